@@ -1,0 +1,1 @@
+"""A GraphQL federation subgraph over Argo CD, git and Palette."""

@@ -1,0 +1,1 @@
+"""Every plane's records in memory, and the questions asked of them."""

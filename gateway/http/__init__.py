@@ -1,0 +1,1 @@
+"""GraphQL over HTTP and WebSocket, GraphiQL, health and metrics."""

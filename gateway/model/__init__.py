@@ -1,0 +1,1 @@
+"""Immutable records and their decoding. No I/O."""

@@ -1,0 +1,162 @@
+"""An Argo CD Application, reduced to what is served."""
+
+import re
+
+from gateway.model.metadata import Condition, Record, object_id
+from gateway.model.times import Timestamp
+
+_COMMIT_ID = re.compile(r"[0-9a-f]{7,64}", re.IGNORECASE)
+
+
+def looks_like_commit(revision: str) -> bool:
+    return _COMMIT_ID.fullmatch(revision) is not None
+
+
+class Source(Record, frozen=True):
+    """One entry of `sources`. Hashable, so it can key a cache."""
+
+    repo_url: str  # without credentials
+    written_url: str  # as written, perhaps with credentials: for fetching only, never for a reply or a log
+    path: str | None = None
+    chart: str | None = None
+    ref: str | None = None
+    target_revision: str | None = None
+    helm: bytes | None = None  # the `helm` block as JSON
+    value_files: tuple[str, ...] = ()
+    other_tool: str | None = None  # kustomize, directory or plugin, when the source asks for one
+
+    @property
+    def is_git(self) -> bool:
+        return not self.chart and not self.repo_url.startswith("oci://")
+
+    @property
+    def renders(self) -> bool:
+        return bool(self.path or not self.ref or not self.is_git)
+
+    def __repr__(self) -> str:
+        return f"Source({self.repo_url!r}, path={self.path!r}, chart={self.chart!r})"
+
+
+class PinnedSource(Record, frozen=True):
+    """A source with the revision recorded beside it: a commit, a chart version or a digest."""
+
+    source: Source
+    revision: str | None
+
+
+Pinned = tuple[PinnedSource, ...]
+
+
+def primary(sources: Pinned) -> PinnedSource | None:
+    """The first source that renders something."""
+    for pinned in sources:
+        if pinned.source.renders:
+            return pinned
+    return sources[0] if sources else None
+
+
+class Deploy(Record, frozen=True):
+    app_id: str
+    deploy_id: int
+    revision: str | None
+    started_at: Timestamp | None
+    deployed_at: Timestamp | None
+    automated: bool
+    initiated_by: str | None
+    rollback_of: int | None
+    sources: Pinned
+
+
+class Operation(Record, frozen=True):
+    phase: str
+    message: str | None
+    started_at: Timestamp | None
+    finished_at: Timestamp | None
+    revision: str | None
+
+    @property
+    def failed(self) -> bool:
+        return self.phase in ("Failed", "Error")
+
+
+class Destination(Record, frozen=True):
+    server: str | None
+    name: str | None
+    namespace: str | None
+
+
+class ManagedResource(Record, frozen=True):
+    group: str | None
+    kind: str
+    namespace: str | None
+    name: str
+    sync: str | None
+    health: str | None
+    message: str | None
+
+
+class Hydrator(Record, frozen=True):
+    """What people edit, when the deployed branch is hydrated from it. Only the latest hydration is recorded."""
+
+    dry_source: Source
+    dry_revision: str | None
+    hydrated_revision: str | None
+
+
+class App(Record, frozen=True, kw_only=True):
+    id: str
+    sort_key: str  # plane, namespace, then name
+    uid: str | None
+    plane: str
+    namespace: str
+    name: str
+    labels: dict[str, str]
+    app_set_name: str | None
+    app_set_uid: str | None
+    project: str | None
+    destination: Destination
+    automated: bool
+    self_heal: bool
+    sources: Pinned  # today's spec; a revision only where it was compared for that same repository
+    compared: Pinned  # what `sync` is a verdict on
+    hydrator: Hydrator | None
+    repo_url: str | None
+    path: str | None
+    target_revision: str | None
+    values_file: str | None
+    revision: str | None
+    applied_revision: str | None
+    sync: str | None
+    health: str | None
+    health_changed_at: Timestamp | None
+    message: str | None
+    reconciled_at: Timestamp | None
+    deploys: tuple[Deploy, ...]  # newest first
+    operation: Operation | None
+    conditions: tuple[Condition, ...]
+    managed_resources: tuple[ManagedResource, ...]
+    images: tuple[str, ...]
+
+    @property
+    def cd_id(self) -> str:
+        return object_id("CdApp", self.plane, self.namespace, self.name)
+
+    @property
+    def effective_project(self) -> str:
+        return self.project or "default"
+
+    @property
+    def phase(self) -> str | None:
+        return self.operation.phase if self.operation else None
+
+    @property
+    def resources(self) -> int:
+        return len(self.managed_resources)
+
+    @property
+    def history(self) -> tuple[Deploy, ...]:
+        return self.deploys[:10]
+
+    def instance_name(self, control_namespace: str) -> str:
+        """What Argo CD calls the app in tracking ids and in ARGOCD_APP_NAME."""
+        return self.name if self.namespace == control_namespace else f"{self.namespace}_{self.name}"

@@ -1,0 +1,88 @@
+"""What all Kubernetes objects share on the wire."""
+
+import sys
+from collections.abc import Iterable
+
+import msgspec
+
+from gateway.model.times import Timestamp, read_timestamp
+from gateway.model.urls import without_credentials
+
+
+class Record(msgspec.Struct, frozen=True, gc=False):
+    """Records hold no cycles, so the garbage collector need not walk a fleet of them."""
+
+
+class Wire(msgspec.Struct, rename="camel", gc=False):
+    """A shape as Kubernetes sends it. Fields that are not declared are never decoded."""
+
+
+class RawOwner(Wire):
+    kind: str = ""
+    name: str = ""
+    uid: str | None = None
+    controller: bool | None = None
+
+
+class RawMetadata(Wire):
+    name: str
+    namespace: str | None = None
+    uid: str | None = None
+    labels: dict[str, str] | None = None
+    annotations: dict[str, str] | None = None
+    owner_references: list[RawOwner] | None = None
+    deletion_timestamp: str | None = None
+
+    @property
+    def controller(self) -> RawOwner | None:
+        return next((owner for owner in self.owner_references or () if owner.controller), None)
+
+
+class RawCondition(Wire):
+    type: str
+    status: str | None = None
+    reason: str | None = None
+    message: str | None = None
+    last_transition_time: str | None = None
+
+
+class Condition(Record, frozen=True):
+    type: str
+    status: str | None
+    reason: str | None
+    message: str | None
+    changed_at: Timestamp | None
+
+
+def shared(text: str | None) -> str | None:
+    """One copy of a string that many records repeat. Go writes an unset string as empty, so empty is None."""
+    return sys.intern(text) if text else None
+
+
+def read_message(text: str | None) -> str | None:
+    """Controllers quote repository URLs in their messages, credentials included."""
+    return without_credentials(text) if text else None
+
+
+def read_conditions(conditions: Iterable[RawCondition] | None) -> tuple[Condition, ...]:
+    return tuple(
+        Condition(
+            raw.type,
+            shared(raw.status),
+            shared(raw.reason),
+            read_message(raw.message),
+            read_timestamp(raw.last_transition_time),
+        )
+        for raw in conditions or ()
+    )
+
+
+def object_id(type_name: str, plane: str, namespace: str | None, name: str) -> str:
+    return f"{type_name}:{plane}/{namespace or ''}/{name}"
+
+
+def split_id(id: str) -> tuple[str, str, str, str] | None:
+    """Type, plane, namespace and name. Split from the right: a kubeconfig context's name may hold `/` and `:`."""
+    type_name, _, place = id.partition(":")
+    parts = place.rsplit("/", 2)
+    return (type_name, parts[0], parts[1], parts[2]) if len(parts) == 3 else None

@@ -1,0 +1,100 @@
+"""Go's regular expressions and globs. They come from resources, so they run on RE2, in linear time."""
+
+from collections.abc import Callable
+from functools import lru_cache
+
+import re2
+
+Matcher = Callable[[str], bool]
+
+_OPTIONS = re2.Options()
+_OPTIONS.log_errors = False
+
+
+@lru_cache(maxsize=4096)
+def regex(pattern: str) -> Matcher:
+    """Unanchored, as Go's MatchString. Raises ValueError for a bad pattern."""
+    try:
+        search = re2.compile(pattern.encode(), _OPTIONS).search
+    except re2.error:
+        raise ValueError(f"{pattern[:200]!r} is not a valid pattern") from None
+    return lambda text: search(text.encode()) is not None
+
+
+@lru_cache(maxsize=4096)
+def glob(pattern: str, separator: str = "") -> Matcher:
+    """Argo CD's glob for access rules, projects and sync windows. A bad pattern matches nothing.
+
+    `*` and `?` stop at `separator`, if there is one; `**` never does.
+    """
+    if not any(special in pattern for special in "*?[{\\"):
+        return pattern.__eq__
+    try:
+        return regex(_translate(pattern, separator, negations="!", braces=True, globstar=False))
+    except ValueError:
+        return lambda text: False
+
+
+def path_glob(pattern: str, *, doublestar: bool) -> Matcher:
+    """Go's path.Match or, with `doublestar`, the library that adds `**/` and `{a,b}`. Raises ValueError."""
+    if doublestar:
+        return regex(_translate(pattern, "/", negations="!^", braces=True, globstar=True))
+    return regex(_translate(_single_stars(pattern), "/", negations="^", braces=False, globstar=False))
+
+
+def _single_stars(pattern: str) -> str:
+    return str(re2.sub(r"(\\.)|(\*)\*+", lambda found: found[1] or found[2], pattern))
+
+
+def _literal(character: str) -> str:
+    return character if character.isalnum() else f"\\x{{{ord(character):x}}}"
+
+
+def _translate(pattern: str, separator: str, *, negations: str, braces: bool, globstar: bool) -> str:
+    one = f"[^{_literal(separator)}]" if separator else "."
+    parts: list[str] = []
+    position = depth = 0
+    try:
+        while position < len(pattern):
+            character, start = pattern[position], position
+            position += 1
+            if globstar and pattern[start:] == "/**":
+                parts.append("(?:/.*)?")
+                break
+            if pattern.startswith("**", start):
+                position += 1
+                begins_segment = start == 0 or pattern[start - 1] in ("/{," if depth else "/")
+                if globstar and begins_segment and pattern.startswith("/", position):
+                    position += 1
+                    parts.append("(?:.*/)?")
+                else:
+                    crosses = not globstar or (begins_segment and position == len(pattern))
+                    parts.append(".*" if crosses else f"{one}*")
+            elif character in "*?":
+                parts.append(f"{one}*" if character == "*" else one)
+            elif character == "[":
+                members, position = _character_class(pattern, position, negations)
+                parts.append(members)
+            elif braces and (character == "{" or (depth and character in ",}")):
+                depth += {"{": 1, ",": 0, "}": -1}[character]
+                parts.append({"{": "(?:", ",": "|", "}": ")"}[character])
+            else:
+                position += character == "\\"
+                parts.append(_literal(pattern[position - 1]))
+    except IndexError:
+        raise ValueError(f"{pattern[:200]!r} is not a valid pattern") from None
+    return f"(?s)^(?:{''.join(parts)})$"
+
+
+def _character_class(pattern: str, position: int, negations: str) -> tuple[str, int]:
+    negated = pattern[position] in negations
+    position += negated
+    members = ""
+    while pattern[position] != "]":
+        is_range = pattern[position] == "-" and members and pattern[position + 1] != "]"
+        position += pattern[position] == "\\"
+        members += "-" if is_range else _literal(pattern[position])
+        position += 1
+    if not members:
+        raise ValueError(f"{pattern[:200]!r} has an empty character class")
+    return f"[{'^' * negated}{members}]", position + 1

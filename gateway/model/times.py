@@ -1,0 +1,28 @@
+"""Times are kept as RFC 3339 text in UTC, which sorts correctly and is served as it is."""
+
+from datetime import UTC, datetime
+
+Timestamp = str
+
+
+def to_timestamp(moment: datetime) -> Timestamp:
+    return moment.astimezone(UTC).isoformat(timespec="seconds")[:-6] + "Z"
+
+
+def parse_time(text: str) -> datetime:
+    """Read an RFC 3339 time. Raises ValueError if it is not one."""
+    try:
+        moment = datetime.fromisoformat(text.upper())
+        if moment.tzinfo:
+            return moment.astimezone(UTC)
+    except (ValueError, OverflowError):
+        pass
+    raise ValueError(f"{text[:60]!r} is not an RFC 3339 time with an offset, such as 2026-12-01T10:00:00Z")
+
+
+def read_timestamp(text: str | None) -> Timestamp | None:
+    if not text:
+        return None
+    moment = parse_time(text)
+    as_kubernetes_writes_it = len(text) == 20 and text[10] == "T" and text[19] == "Z"
+    return text if as_kubernetes_writes_it else to_timestamp(moment)

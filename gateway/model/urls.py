@@ -1,0 +1,26 @@
+"""Repository URLs: hiding their credentials, and comparing them as Argo CD does."""
+
+import re
+
+# Greedy to the authority's last `@`, because passwords often hold one unescaped.
+_USER_INFO = re.compile(r"(?<![a-z0-9+.-])([a-z][a-z0-9+.-]{0,30}://)([^/\s\"'<>]*)@", re.IGNORECASE)
+_SCP_STYLE = re.compile(r"[^/@]+@[^/:]+:")
+
+
+def _hide(match: re.Match[str]) -> str:
+    scheme, user_info = match.groups()
+    # An SSH user name is part of the address. Elsewhere a bare user name is often a token.
+    return f"{scheme}{user_info.partition(':')[0]}@" if "ssh" in scheme.lower() else scheme
+
+
+def without_credentials(text: str) -> str:
+    """Remove the credentials from every URL in `text`."""
+    return _USER_INFO.sub(_hide, text) if "@" in text else text
+
+
+def normalize_repo_url(url: str) -> str:
+    """The form in which Argo CD compares repository URLs."""
+    url = url.strip().lower()
+    if _SCP_STYLE.match(url):
+        url = url.replace(":", "/", 1)
+    return url.removesuffix(".git").removeprefix("ssh://")

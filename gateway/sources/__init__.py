@@ -1,0 +1,1 @@
+"""All outbound I/O: Kubernetes, files, git and the Palette API."""

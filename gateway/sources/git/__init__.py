@@ -1,0 +1,1 @@
+"""Git remotes, read through a bounded local cache."""

@@ -1,0 +1,1 @@
+"""ApplicationSet parameters and Helm values."""

@@ -1,0 +1,1 @@
+"""Server-side apply, and Argo CD's operations."""

@@ -1,0 +1,37 @@
+"""The lab. Its servers are shared by the whole run, so a test makes its objects under names of its own."""
+
+import pytest
+from hypothesis import settings
+
+from tests.lab.argocd import ArgoCd, LiveFleet
+from tests.lab.git import GitDaemon
+from tests.lab.kubernetes import Kubernetes
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def kubernetes(tmp_path_factory):
+    """An API server with Argo CD's and Palette's kinds, where no Argo CD controller runs."""
+    with Kubernetes(tmp_path_factory.mktemp("kubernetes")) as server:
+        yield server.boot()
+
+
+@pytest.fixture(scope="session")
+def git_daemon(tmp_path_factory):
+    with GitDaemon(tmp_path_factory.mktemp("git")) as daemon:
+        yield daemon.boot()
+
+
+@pytest.fixture(scope="session")
+def argocd(tmp_path_factory):
+    """All of Argo CD, on an API server of its own: `argocd.kubernetes`."""
+    folder = tmp_path_factory.mktemp("argocd")
+    with Kubernetes(folder / "kubernetes") as server, ArgoCd(folder, server.boot()) as installation:
+        yield installation.boot()
+
+
+@pytest.fixture(scope="session")
+def live_fleet(argocd, git_daemon):
+    return LiveFleet(argocd, git_daemon.repository("universe"))

@@ -1,0 +1,1 @@
+"""Real Kubernetes and real Argo CD, as plain processes on loopback."""

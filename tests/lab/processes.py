@@ -1,0 +1,68 @@
+"""Starting, awaiting and stopping local servers."""
+
+import http.client
+import socket
+import subprocess
+import time
+
+from tests.lab import tools
+
+LOOPBACK = "127.0.0.1"
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind((LOOPBACK, 0))
+        return probe.getsockname()[1]
+
+
+def wait_for(what, ready, seconds=120):
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        try:
+            if result := ready():
+                return result
+        except (OSError, http.client.HTTPException):
+            pass
+        time.sleep(0.1)
+    raise TimeoutError(f"{what}: not after {seconds:.0f} s")
+
+
+class Processes:
+    """Named background processes that work, and log, in one folder."""
+
+    def __init__(self, folder):
+        self.folder = folder.resolve()
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.env = tools.environment()
+        self.running = {}
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+
+    def start(self, name, *command, **env):
+        with (self.folder / f"{name}.log").open("ab") as log:
+            self.running[name] = subprocess.Popen(
+                [str(word) for word in command],
+                env=self.env | env,
+                cwd=self.folder,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+            )
+
+    def stop(self, *names):
+        for name in names or reversed(list(self.running)):
+            process = self.running.pop(name)
+            process.kill()
+            process.wait()
+
+    def run(self, *command, stdin=None):
+        words = [str(word) for word in command]
+        done = subprocess.run(words, env=self.env, cwd=self.folder, input=stdin, text=True, capture_output=True)
+        if done.returncode:
+            raise RuntimeError(f"{' '.join(words)}: {done.stderr[:2000]}")
+        return done.stdout
