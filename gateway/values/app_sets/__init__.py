@@ -1,0 +1,6 @@
+"""Which generator parameters made an Application: Argo CD's ApplicationSet controller, run again."""
+
+from gateway.values.app_sets.evaluation import AppSetValues, Evaluation
+from gateway.values.app_sets.evaluator import AppSetEvaluator
+
+__all__ = ["AppSetEvaluator", "AppSetValues", "Evaluation"]
