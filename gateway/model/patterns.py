@@ -1,5 +1,6 @@
 """Go's regular expressions and globs. They come from resources, so they run on RE2, in linear time."""
 
+import re
 from collections.abc import Callable
 from functools import lru_cache
 
@@ -9,6 +10,13 @@ Matcher = Callable[[str], bool]
 
 _OPTIONS = re2.Options()
 _OPTIONS.log_errors = False
+
+# Brackets hold one range or one list, never both: `[a-z0-9]` is malformed.
+_GLOB_TOKEN = re.compile(
+    r"\[(?P<negated>!)?+(?:(?P<low>.)-(?P<high>.)|(?!.-)(?P<members>(?:\\.|[^\\\]])++))\]|\*\*|\\.|.", re.DOTALL
+)
+_ESCAPE = re.compile(r"\\(.)", re.DOTALL)
+_ONE_STAR = re.compile(r"([^*?\[{\\]{1,512})(\*\*?)([^*?\[{\\]{1,512})")
 
 
 @lru_cache(maxsize=4096)
@@ -30,16 +38,43 @@ def glob(pattern: str, separator: str = "") -> Matcher:
     if not any(special in pattern for special in "*?[{\\"):
         return pattern.__eq__
     try:
-        return regex(_translate(pattern, separator, negations="!", braces=True, globstar=False))
+        return regex(glob_expression(pattern, separator))
     except ValueError:
         return lambda text: False
+
+
+def glob_expression(pattern: str, separator: str = "") -> str:
+    """The regular expression for `glob`, with the quirks of its library, gobwas/glob. Raises ValueError."""
+    one = f"[^{_literal(separator)}]" if separator else "."
+    parts: list[str] = []
+    depth = 0
+    for token in _GLOB_TOKEN.finditer(pattern):
+        text = token[0]
+        if token["low"] or token["members"]:
+            members = "".join(map(_literal, _ESCAPE.sub(r"\1", token["members"] or "")))
+            members = members or f"{_literal(token['low'])}-{_literal(token['high'])}"
+            parts.append(f"[{'^' * bool(token['negated'])}{members}]")
+        elif text == "[":
+            raise ValueError(f"{pattern[:200]!r} is not a valid pattern")
+        elif text == "{" or (depth and text in ",}"):
+            depth += {"{": 1, ",": 0, "}": -1}[text]
+            parts.append({"{": "(?:", ",": "|", "}": ")"}[text])
+        elif text != "\\":  # a backslash at the very end is dropped
+            parts.append({"**": ".*", "*": f"{one}*", "?": one}.get(text) or _literal(text[-1]))
+    expression = "".join(parts) + ")" * depth  # braces may be left open
+    if (ends := _ONE_STAR.fullmatch(pattern)) and (ends[2] == "**" or not separator):
+        # The two ends are tested apart, so they may overlap: `team/*/web` matches `team/web`.
+        start, end = ends[1], ends[3]
+        overlaps = (start + end[n:] for n in range(1, min(len(start), len(end)) + 1) if start.endswith(end[:n]))
+        expression = "|".join((expression, *("".join(map(_literal, text)) for text in overlaps)))
+    return f"(?s)^(?:{expression})$"
 
 
 def path_glob(pattern: str, *, doublestar: bool) -> Matcher:
     """Go's path.Match or, with `doublestar`, the library that adds `**/` and `{a,b}`. Raises ValueError."""
     if doublestar:
-        return regex(_translate(pattern, "/", negations="!^", braces=True, globstar=True))
-    return regex(_translate(_single_stars(pattern), "/", negations="^", braces=False, globstar=False))
+        return regex(_path_expression(pattern, doublestar=True))
+    return regex(_path_expression(_single_stars(pattern), doublestar=False))
 
 
 def _single_stars(pattern: str) -> str:
@@ -50,32 +85,32 @@ def _literal(character: str) -> str:
     return character if character.isalnum() else f"\\x{{{ord(character):x}}}"
 
 
-def _translate(pattern: str, separator: str, *, negations: str, braces: bool, globstar: bool) -> str:
-    one = f"[^{_literal(separator)}]" if separator else "."
+def _path_expression(pattern: str, *, doublestar: bool) -> str:
+    one, negations = "[^/]", "!^" if doublestar else "^"
     parts: list[str] = []
     position = depth = 0
     try:
         while position < len(pattern):
             character, start = pattern[position], position
             position += 1
-            if globstar and pattern[start:] == "/**":
+            if doublestar and pattern[start:] == "/**":
                 parts.append("(?:/.*)?")
                 break
             if pattern.startswith("**", start):
                 position += 1
                 begins_segment = start == 0 or pattern[start - 1] in ("/{," if depth else "/")
-                if globstar and begins_segment and pattern.startswith("/", position):
+                if doublestar and begins_segment and pattern.startswith("/", position):
                     position += 1
                     parts.append("(?:.*/)?")
                 else:
-                    crosses = not globstar or (begins_segment and position == len(pattern))
+                    crosses = begins_segment and position == len(pattern)
                     parts.append(".*" if crosses else f"{one}*")
             elif character in "*?":
                 parts.append(f"{one}*" if character == "*" else one)
             elif character == "[":
                 members, position = _character_class(pattern, position, negations)
                 parts.append(members)
-            elif braces and (character == "{" or (depth and character in ",}")):
+            elif doublestar and (character == "{" or (depth and character in ",}")):
                 depth += {"{": 1, ",": 0, "}": -1}[character]
                 parts.append({"{": "(?:", ",": "|", "}": ")"}[character])
             else:

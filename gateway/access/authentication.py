@@ -1,0 +1,73 @@
+"""From a bearer token to a caller."""
+
+import time
+from collections.abc import Sequence
+from typing import Self
+
+from cachetools import TLRUCache
+
+from gateway.access.caller import Caller
+from gateway.access.kubernetes_tokens import KubernetesTokens
+from gateway.access.oidc_tokens import OidcTokens, refused, unverified_claims
+from gateway.model.errors import GatewayError
+from gateway.sources.cache import BatchCache
+from gateway.sources.kubernetes.connection import Connection
+from gateway.sources.oidc import IssuerKeys
+
+MAX_TOKEN_BYTES = 64 << 10
+ACCEPTED_SECONDS = 30  # how long a revoked token, or one whose key was withdrawn, is still taken from the cache
+REFUSED_SECONDS = 2
+CACHE_BYTES = 32 << 20
+
+
+def _kept_until(token: str, verdict: Caller | GatewayError, now: float) -> float:
+    return now + (ACCEPTED_SECONDS if isinstance(verdict, Caller) else REFUSED_SECONDS)
+
+
+def _size(verdict: Caller | GatewayError) -> int:
+    # A refusal is kept under a token whose length is not known here.
+    return 1024 + 4 * len(verdict.token) if isinstance(verdict, Caller) else MAX_TOKEN_BYTES
+
+
+class Authenticator:
+    """An async context manager. `token_reviewer` stays its owner's to close."""
+
+    def __init__(
+        self,
+        *,
+        oidc_issuer: str | None,
+        oidc_audiences: Sequence[str],
+        token_reviewer: Connection | None,
+        kubernetes_audiences: Sequence[str] = (),
+    ) -> None:
+        self._oidc = OidcTokens(IssuerKeys(oidc_issuer), oidc_audiences) if oidc_issuer else None
+        self._kubernetes = KubernetesTokens(token_reviewer, kubernetes_audiences) if token_reviewer else None
+        kept = TLRUCache[str, Caller | GatewayError](CACHE_BYTES, _kept_until, getsizeof=_size)
+        self._verdicts = BatchCache[str, Caller](self._verify, kept)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        if self._oidc:
+            await self._oidc.keys.close()
+
+    async def authenticate(self, token: str) -> Caller:
+        """Raises Unauthenticated for a bad token, and SourceUnavailable when whoever could tell cannot be asked."""
+        if not 0 < len(token) <= MAX_TOKEN_BYTES or not token.isascii():
+            raise refused(f"it must be ASCII text of at most {MAX_TOKEN_BYTES >> 10} KB, and not empty")
+        caller = self._verdicts.peek(token)
+        if not isinstance(caller, Caller):
+            caller = await self._verdicts.get(token)
+        if caller.expires_at is not None and caller.expires_at <= time.time():
+            raise refused("it has expired")
+        return caller
+
+    async def _verify(self, tokens: list[str]) -> list[Caller]:
+        (token,) = tokens
+        # One method has the last word, so a token that the issuer's checks refuse gets no second chance.
+        if self._oidc and unverified_claims(token).get("iss") == self._oidc.keys.issuer:
+            return [await self._oidc.verify(token)]
+        if self._kubernetes:
+            return [await self._kubernetes.verify(token)]
+        raise refused("it is not a JWT from the configured OIDC issuer")

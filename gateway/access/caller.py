@@ -1,0 +1,21 @@
+"""Who is asking."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Caller:
+    subject: str
+    username: str  # for initiatedBy and the audit log
+    claims: Mapping[str, Any]
+    token: str = field(repr=False)
+    expires_at: float | None  # seconds since the epoch; None if the token does not say
+
+
+def federated_user(claims: Mapping[str, Any]) -> str | None:
+    """Dex's `sub` is an opaque blend of user and connector, so Argo CD prefers the id that Dex was given."""
+    federated = claims.get("federated_claims")
+    user = federated.get("user_id") if isinstance(federated, dict) else None
+    return user if user and isinstance(user, str) else None

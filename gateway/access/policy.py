@@ -1,0 +1,142 @@
+"""Each plane's Argo CD access policy, read once per change, and its callers' rights."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+
+from cachetools import LRUCache
+
+from gateway.access.caller import Caller, federated_user
+from gateway.access.rights import Policy, Rights, token_project
+from gateway.access.rulebook import Rulebook, built_in
+from gateway.model.documents import read_documents
+from gateway.model.errors import Forbidden, GatewayError
+from gateway.model.installation import Installation, ProjectRole
+
+__all__ = ["Policies", "Rights"]
+
+log = logging.getLogger(__name__)
+
+REMEMBERED_RIGHTS = 1024  # per plane; callers whom the policy cannot tell apart share one
+
+
+class Policies:
+    def __init__(self) -> None:
+        self._planes: dict[str, _PlanePolicy] = {}
+
+    def rights(self, installation: Installation, caller: Caller) -> Rights:
+        """The same object for the same relevant claims, until the policy or a project's roles change.
+
+        Raises Forbidden if the policy cannot be read or parsed.
+        """
+        plane = self._planes.get(installation.plane)
+        if plane is None or not plane.holds_for(installation):
+            plane = self._planes[installation.plane] = _PlanePolicy(installation)
+        return plane.rights(caller)
+
+
+class _PlanePolicy:
+    def __init__(self, installation: Installation) -> None:
+        self._installation = installation
+        self._inputs = _inputs(installation)
+        self._rights: LRUCache[tuple[str | None, frozenset[str]], Rights] = LRUCache(REMEMBERED_RIGHTS)
+        self._policy: Policy | str
+        try:
+            self._policy = _read_policy(installation)
+        except Forbidden as refusal:
+            log.warning("%s", refusal)
+            self._policy = str(refusal)
+
+    def holds_for(self, installation: Installation) -> bool:
+        if installation is not self._installation and _inputs(installation) != self._inputs:
+            return False
+        self._installation = installation
+        return True
+
+    def rights(self, caller: Caller) -> Rights:
+        policy = self._policy
+        if isinstance(policy, str):
+            raise Forbidden(policy)
+        named, subject = policy.projects_naming, federated_user(caller.claims) or caller.subject
+        user = subject if subject in named or token_project(subject) is not None else None
+        groups = frozenset(group for group in _groups(caller, policy.scopes) if group in named)
+        rights = self._rights.get((user, groups))
+        if rights is None:
+            rights = self._rights[user, groups] = Rights(policy, user, groups)
+        # A project's role can deny as well as allow, so without them only the default role's word is sure.
+        if policy.projects_unknown and not rights.sees_everything:
+            raise Forbidden(policy.projects_unknown)
+        return rights
+
+
+def _inputs(installation: Installation) -> object:
+    roles = {name: project.roles for name, project in installation.projects.items() if project.roles}
+    return installation.namespace, installation.policy, installation.policy_error, roles, installation.projects_error
+
+
+def _groups(caller: Caller, scopes: tuple[str, ...]) -> Iterator[str]:
+    for scope in scopes:
+        claim = caller.claims.get(scope)
+        yield from (
+            value for value in (claim if isinstance(claim, list | tuple) else [claim]) if isinstance(value, str)
+        )
+
+
+def _read_policy(installation: Installation) -> Policy:
+    data, denied = installation.policy, f"Access to plane {installation.plane} is denied"
+    if installation.policy_error:
+        raise Forbidden(f"{denied}: Argo CD's access policy cannot be read: {installation.policy_error}")
+    try:
+        book, scopes = _read_files(data), _read_scopes(data.get("scopes", ""))
+    except ValueError as fault:
+        raise Forbidden(f"{denied}: Argo CD's access policy cannot be parsed: {fault}") from None
+    unknown = installation.projects_error
+    projects = {} if unknown else installation.projects
+    return Policy(
+        namespace=installation.namespace,
+        book=book,
+        project_books={name: _project_book(name, project.roles) for name, project in projects.items() if project.roles},
+        projects_unknown=unknown and f"{denied}: the roles of Argo CD's projects cannot be read: {unknown}",
+        default_role=data.get("policy.default", ""),
+        scopes=scopes,
+        is_regex=data.get("policy.matchMode") == "regex",
+    )
+
+
+def _read_files(data: Mapping[str, str]) -> Rulebook:
+    book = built_in()
+    for key in sorted(data, key=lambda key: (key != "policy.csv", key)):
+        if key.startswith("policy.") and key.endswith(".csv"):
+            try:
+                book.read(data[key])
+            except ValueError as fault:
+                raise ValueError(f"{key}, {fault}") from None
+    return book
+
+
+def _read_scopes(text: str) -> tuple[str, ...]:
+    try:
+        documents = read_documents(text, "scopes")
+    except GatewayError:
+        raise ValueError("scopes is not valid YAML") from None
+    if not documents:
+        return ("groups",)
+    scopes = documents[0].value
+    if not isinstance(scopes, list) or any(isinstance(scope, list | dict) for scope in scopes):
+        raise ValueError("scopes is not a list of claims, such as [groups, email]")
+    return tuple(map(str, scopes))
+
+
+@lru_cache(maxsize=16384)
+def _project_book(project: str, roles: tuple[ProjectRole, ...]) -> Rulebook:
+    book = Rulebook()
+    try:
+        for role in roles:
+            subject = f"proj:{project}:{role.name}"
+            # As text, because Argo CD joins them so: a group with a comma must be written in quotes.
+            links = (f"g, {group}, {subject}" for group in role.groups or ())
+            book.read("\n".join((f"p, {subject}, projects, get, {project}, allow", *(role.policies or ()), *links)))
+    except ValueError:
+        log.warning("Project %s: a role has a malformed policy or group, so, as in Argo CD, none counts", project)
+        return Rulebook()
+    return book

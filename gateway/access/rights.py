@@ -1,0 +1,126 @@
+"""What one caller may do under one plane's policy, decided as argocd-server decides it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from cachetools import LRUCache
+
+from gateway.access.grants import Grant, grant
+from gateway.access.rulebook import Rulebook, identities, rules_of
+from gateway.model.errors import Forbidden
+from gateway.model.patterns import Matcher
+
+REMEMBERED_DECISIONS = 20_000  # one per project and action; an app can name any project, so they need a bound
+
+
+@dataclass(frozen=True)
+class Policy:
+    namespace: str  # Argo CD's own
+    book: Rulebook  # the built-in roles and the ConfigMap
+    project_books: Mapping[str, Rulebook]
+    projects_unknown: str | None  # the refusal, if the projects' roles cannot be read
+    default_role: str
+    scopes: tuple[str, ...]
+    is_regex: bool
+
+    @cached_property
+    def projects_naming(self) -> dict[str, list[str]]:
+        """For each name in any line, the projects whose roles speak of it."""
+        index: dict[str, list[str]] = {name: [] for name in self.book.names()}
+        for project, book in self.project_books.items():
+            for name in book.names():
+                index.setdefault(name, []).append(project)
+        return index
+
+
+def token_project(subject: str) -> str | None:
+    """The project to which a subject of the form `proj:<project>:<role>` is confined."""
+    parts = subject.split(":")
+    return parts[1] if len(parts) == 3 and parts[0] == "proj" else None
+
+
+class Rights:
+    """The caller is several subjects: the default role, the user and each group. One that passes is enough.
+
+    While the projects' roles are unknown, a question that they could decide raises Forbidden.
+    """
+
+    def __init__(self, policy: Policy, user: str | None, groups: frozenset[str]) -> None:
+        self._policy, self._user, self._groups = policy, user, groups
+        self._confined_to = token_project(user or "")
+        self._defaults = [policy.default_role] if policy.default_role else []
+        subjects = [*self._defaults, *groups, *([] if user is None else [user])]
+        # Only in these projects can the caller's rules differ from those of the ConfigMap alone.
+        self._own_projects = {
+            project
+            for subject in subjects
+            for name in identities(subject, [policy.book])
+            for project in policy.projects_naming.get(name, ())
+        } | ({self._confined_to} if self._confined_to is not None else set())
+        self._grants: LRUCache[tuple[str, str, str | None], set[Grant]] = LRUCache(REMEMBERED_DECISIONS)
+        self._decisions: dict[tuple[str, str, str], bool | Matcher] = {}
+
+    def allows(self, resource: str, action: str, project: str, namespace: str, name: str) -> bool:
+        decision = self._decision(resource, action, project)
+        if isinstance(decision, bool):
+            return decision
+        at_home = namespace in ("", self._policy.namespace)
+        return decision(f"{project}/{name}" if at_home else f"{project}/{namespace}/{name}")
+
+    def sees_project(self, project: str) -> bool | None:
+        """Whether the caller may get every app in the project, or none. None means: ask app by app."""
+        decision = self._decision("applications", "get", project)
+        return decision if isinstance(decision, bool) else None
+
+    @cached_property
+    def sees_everything(self) -> bool:
+        everywhere = any(found.covers("") for found in self._grants_in("applications", "get", None))
+        return everywhere and all(self.sees_project(project) for project in self._own_projects)
+
+    def _decision(self, resource: str, action: str, project: str) -> bool | Matcher:
+        key = (resource, action, project)
+        decision = self._decisions.get(key)
+        if decision is None:
+            if len(self._decisions) >= REMEMBERED_DECISIONS:
+                self._decisions.clear()
+            decision = self._decisions[key] = self._decide(resource, action, project)
+        return decision
+
+    def _decide(self, resource: str, action: str, project: str) -> bool | Matcher:
+        prefix, owner = f"{project}/", project.partition("/")[0]
+        grants = self._grants_in(resource, action, owner if owner in self._own_projects else None)
+        if any(found.covers(prefix) for found in grants):
+            return True
+        if self._policy.projects_unknown:
+            raise Forbidden(self._policy.projects_unknown)
+        tests = [test for found in grants if (test := found.within(prefix))]
+        if len(tests) > 1:
+            return lambda text: any(test(text) for test in tests)
+        return tests[0] if tests else False
+
+    def _grants_in(self, resource: str, action: str, project: str | None) -> set[Grant]:
+        key = (resource, action, project)
+        if key not in self._grants:
+            grants = (
+                grant(rules_of(subject, books), resource, action, is_regex=self._policy.is_regex)
+                for subject, books in self._subjects_in(project)
+            )
+            self._grants[key] = {found for found in grants if found.allowed}
+        return self._grants[key]
+
+    def _subjects_in(self, project: str | None) -> list[tuple[str, list[Rulebook]]]:
+        """Each subject that Argo CD tries, with the books by which it is judged."""
+        policy = self._policy
+        # These two are tried without the project's roles, which therefore cannot deny them. The last is nameless.
+        tried = [(subject, [policy.book]) for subject in (*self._defaults, "")]
+        if policy.projects_unknown or self._confined_to not in (None, project):
+            return tried
+        books = [policy.book]
+        if project in policy.project_books:
+            books.append(policy.project_books[project])
+        subjects = [*self._defaults, *([] if self._user is None else [self._user])]
+        if self._confined_to is None:
+            # A group counts only as the member of some g line.
+            subjects += (group for group in self._groups if any(group in book.roles for book in books))
+        return tried + [(subject, books) for subject in subjects]

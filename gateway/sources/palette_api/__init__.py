@@ -1,0 +1,7 @@
+"""Live deployment state from Spectro Cloud Palette's REST API."""
+
+from gateway.sources.palette_api.client import PaletteApi
+from gateway.sources.palette_api.options import PaletteOptions
+from gateway.sources.palette_api.records import Deployment, DeploymentKey, Tier
+
+__all__ = ["Deployment", "DeploymentKey", "PaletteApi", "PaletteOptions", "Tier"]
