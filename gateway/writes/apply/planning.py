@@ -1,0 +1,178 @@
+"""Deciding what to do with each object, by reads and dry runs alone."""
+
+import asyncio
+import copy
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from gateway.writes.apply.changes import Action, Cause, Change
+from gateway.writes.apply.diffs import has_drifted, unified_diff
+from gateway.writes.apply.failures import Failure, malformed, missing_namespace
+from gateway.writes.apply.managed_fields import after_cleanup, cleanup_patch, needs_migration
+from gateway.writes.apply.objects import (
+    CRD,
+    NAMESPACE,
+    RBAC_GROUP,
+    SERVICE,
+    Identity,
+    Object,
+    ObjectRef,
+    dig,
+    is_marked,
+    maps_in,
+)
+from gateway.writes.apply.options import ApplyOptions
+from gateway.writes.apply.resources import Address, Resources
+from gateway.writes.apply.targets import Target
+
+_READS_OF_A_BUSY_OBJECT = 3
+
+
+@dataclass(frozen=True)
+class Plan:
+    target: Target
+    change: Change  # what carrying it out should come to
+    live: Object | None = field(default=None, repr=False)
+    failure: Failure | None = None
+
+    @property
+    def writes(self) -> bool:
+        return self.change.action in (Action.CREATED, Action.CONFIGURED)
+
+
+class Planner:
+    def __init__(self, resources: Resources, options: ApplyOptions) -> None:
+        self._resources, self._options = resources, options
+
+    async def plan(self, target: Target, unwritten: Collection[Identity] = ()) -> Plan:
+        """`unwritten` is for a diff: the objects that earlier stages would have created or changed by now."""
+        try:
+            if target.failure:
+                raise target.failure
+            for _ in range(_READS_OF_A_BUSY_OBJECT):
+                live = await self._resources.get(target.address)
+                if self._is_skipped(target.desired, live):
+                    return Plan(target, target.change(Action.SKIPPED))
+                try:
+                    merged = await self._resources.apply(target.address, target.desired, dry_run=True)
+                except Failure as failure:
+                    return await self._despite(failure, target, live, unwritten)
+                # Somebody else's write between the two requests would pass for drift.
+                if dig(merged, "metadata", "resourceVersion") == dig(live, "metadata", "resourceVersion"):
+                    break
+            return await self._compare(target, live, merged, unwritten)
+        except Failure as failure:
+            return Plan(target, target.failed(failure), failure=failure)
+
+    def _is_skipped(self, desired: Object, live: Object | None) -> bool:
+        if is_marked(self._options.exclusion_selector, desired, live):
+            return True
+        return live is not None and is_marked(self._options.if_not_present_selector, desired)
+
+    async def _compare(
+        self, target: Target, live: Object | None, merged: Object, unwritten: Collection[Identity]
+    ) -> Plan:
+        if _has_unwritten_definition(target, unwritten):
+            _check_fields(target)
+        if live is None:
+            return await _planned(target, Action.CREATED, None, merged)
+        held_as_before = dig(live, "metadata", "finalizers") == dig(merged, "metadata", "finalizers")
+        if dig(live, "metadata", "deletionTimestamp") and held_as_before:
+            raise Failure(f"{target.ref.subject} is being deleted; apply it again once it is gone", Cause.REJECTED)
+        manager = self._resources.field_manager
+        if cleanup_patch(target.desired, live, manager, self._options):
+            cleaned = after_cleanup(target.desired, live, merged, manager, self._options.cleanup)
+            if has_drifted(merged, cleaned):
+                # The server puts its defaults back, and says whether what is left is valid.
+                replacement = [{"op": "replace", "path": "", "value": _unconditional(cleaned)}]
+                merged = await self._resources.patch(target.address, replacement, dry_run=True)
+        elif not has_drifted(live, merged):
+            return Plan(target, target.change(Action.UNCHANGED, uid=live["metadata"]["uid"]))
+        return await _planned(target, Action.CONFIGURED, live, merged)
+
+    async def _despite(
+        self, failure: Failure, target: Target, live: Object | None, unwritten: Collection[Identity]
+    ) -> Plan:
+        """The plan for an object whose dry run failed, if an earlier step will remove the obstacle."""
+        if _awaits_earlier_stage(failure, target, unwritten):
+            _check_fields(target)
+            await self._check_namespace(target.ref, unwritten)
+            if live is None:
+                return await _planned(target, Action.CREATED, None, target.desired)
+            return Plan(target, target.change(Action.CONFIGURED), live)
+        if live is None or failure.cause is Cause.MALFORMED:
+            raise failure
+        if failure.undeclared_field and self._options.migrate_api_version and needs_migration(target.desired, live):
+            await self._resources.check_creatable(target.address, target.desired)
+            return Plan(target, target.change(Action.CONFIGURED), live)
+        if not (failure.may_be_immutable and self._may_recreate(target, live)):
+            raise failure
+        if target.ref.group_kind in (CRD, NAMESPACE):
+            raise Failure(f"{failure}; it is never recreated, as its contents would go with it", failure.cause)
+        # No wording tells an immutable field from a typo. Only a typo also stops a fresh create.
+        await self._resources.check_creatable(target.address, _without_held_addresses(target, live))
+        await self._resources.delete(target.address, live["metadata"]["uid"], "Background", dry_run=True)
+        diff = await asyncio.to_thread(unified_diff, target.ref, None, target.desired)
+        return Plan(target, target.change(Action.CREATED, diff=diff, recreated=True), live)
+
+    def _may_recreate(self, target: Target, live: Object) -> bool:
+        if {"uid", "resourceVersion"} & target.desired["metadata"].keys():
+            return False  # the manifest is about one incarnation of the object
+        return self._options.force or is_marked(self._options.force_selector, target.desired, live)
+
+    async def _check_namespace(self, ref: ObjectRef, unwritten: Collection[Identity]) -> None:
+        namespace = ObjectRef("v1", "Namespace", "", ref.namespace)
+        if not ref.namespace or namespace.identity in unwritten:
+            return
+        exists = True
+        with suppress(Failure):  # without the right to look, the stage's own dry run finds out
+            exists = await self._resources.get(Address(namespace, "namespaces")) is not None
+        if not exists:
+            raise missing_namespace(ref)
+
+
+async def _planned(target: Target, action: Action, live: Object | None, merged: Object) -> Plan:
+    diff = await asyncio.to_thread(unified_diff, target.ref, live, merged)
+    return Plan(target, target.change(action, diff=diff), live)
+
+
+def _unconditional(item: Object) -> Object:
+    return item | {"metadata": {key: value for key, value in item["metadata"].items() if key != "resourceVersion"}}
+
+
+def _has_unwritten_definition(target: Target, unwritten: Collection[Identity]) -> bool:
+    return target.definition is not None and target.definition.crd in unwritten
+
+
+def _check_fields(target: Target) -> None:
+    if target.definition and (path := target.definition.unknown_field(target.desired)):
+        raise malformed(target.ref, f"does not fit its CustomResourceDefinition: {path}: field not declared in schema")
+
+
+def _awaits_earlier_stage(failure: Failure, target: Target, unwritten: Collection[Identity]) -> bool:
+    if _has_unwritten_definition(target, unwritten):
+        return failure.cause in (Cause.MALFORMED, Cause.REJECTED)  # judged by a schema that is about to change
+    needs = [Identity(*NAMESPACE, "", target.ref.namespace)]
+    if role := dig(target.desired, "roleRef", "name"):
+        kind = str(dig(target.desired, "roleRef", "kind"))
+        needs.append(Identity(RBAC_GROUP, kind, target.ref.namespace if kind == "Role" else "", str(role)))
+    return failure.status == 404 and any(need in unwritten for need in needs)
+
+
+def _without_held_addresses(target: Target, live: Object) -> Object:
+    """A trial create of a Service would clash with the IP and node ports that its old self still holds."""
+    if target.ref.group_kind != SERVICE or not isinstance(target.desired.get("spec"), dict):
+        return target.desired
+    trial = copy.deepcopy(target.desired)
+    spec, held = trial["spec"], live["spec"]
+    if spec.get("type") != "ExternalName" and held.get("clusterIP") != "None":
+        for key in ("clusterIP", "clusterIPs"):
+            if spec.get(key) == held.get(key):
+                spec.pop(key, None)
+    if spec.get("type") in ("NodePort", "LoadBalancer"):
+        held_ports = [port.get("nodePort") for port in maps_in(held, "ports")]
+        for port in maps_in(spec, "ports"):
+            if port.get("nodePort") in held_ports:
+                port.pop("nodePort", None)
+    return trial

@@ -1,0 +1,117 @@
+"""Carrying out one object's plan."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Coroutine
+from dataclasses import replace
+from typing import Any
+
+from gateway.sources.pacing import backoff
+from gateway.writes.apply.changes import Cause, Change
+from gateway.writes.apply.failures import Failure
+from gateway.writes.apply.managed_fields import cleanup_patch
+from gateway.writes.apply.objects import Object, dig, without_server_fields
+from gateway.writes.apply.options import ApplyOptions
+from gateway.writes.apply.planning import Plan
+from gateway.writes.apply.resources import Resources
+from gateway.writes.apply.targets import Target
+
+_CLEANUP_ATTEMPTS = 5
+
+
+class Writer:
+    def __init__(self, resources: Resources, options: ApplyOptions) -> None:
+        self._resources, self._options = resources, options
+
+    async def carry_out(self, plan: Plan) -> Change:
+        if not plan.writes:
+            return plan.change
+        try:
+            if plan.live and plan.change.recreated:
+                written = await _despite_cancellation(self._recreate(plan.target, plan.live))
+            else:
+                written = await self._apply(plan.target, plan.live)
+        except Failure as failure:
+            return plan.target.failed(failure, while_writing=True)
+        uid, version = (dig(written, "metadata", key) for key in ("uid", "resourceVersion"))
+        return replace(plan.change, uid=uid, resource_version=version)
+
+    async def _apply(self, target: Target, live: Object | None) -> Object:
+        cleaned = await self._clean_up(target, live)
+        try:
+            return await self._resources.apply(target.address, target.desired)
+        except Failure as failure:
+            if not cleaned:
+                raise
+            raise replace(failure, message=f"{failure}; its clean-up had already been written") from None
+
+    async def _clean_up(self, target: Target, live: Object | None) -> bool:
+        delays, attempts = backoff(0.05, 0.5), 0
+        while live and (patch := cleanup_patch(target.desired, live, self._resources.field_manager, self._options)):
+            try:
+                await self._resources.patch(target.address, patch)
+                return True
+            except Failure as failure:
+                attempts += 1
+                # 422 is what a key that somebody else has just removed gives.
+                if failure.status not in (409, 422) or attempts == _CLEANUP_ATTEMPTS:
+                    raise
+            await asyncio.sleep(next(delays))
+            live = await self._resources.get(target.address)
+        return False
+
+    async def _recreate(self, target: Target, old: Object) -> Object:
+        """Each round starts from what is live, so a request whose answer was lost is safe to make again."""
+        uid, deadline = old["metadata"]["uid"], time.monotonic() + self._options.timeout
+        while True:
+            gone = False
+            try:
+                live = await self._resources.get(target.address)
+                if live and live["metadata"]["uid"] == uid and not live["metadata"].get("deletionTimestamp"):
+                    await self._resources.delete(target.address, uid, "Background")
+                    live = await self._resources.get(target.address)
+                if live is None or live["metadata"]["uid"] != uid:
+                    gone = live is None
+                    return await self._resources.apply(target.address, target.desired)
+                holders = ", ".join(live["metadata"].get("finalizers", ())) or "its grace period"
+                obstacle = Failure(
+                    f"{target.ref.subject} recreation timeout: the old object is being deleted, but is held by "
+                    f"{holders}; apply it again once it is gone",
+                    Cause.TIMED_OUT,
+                )
+            except Failure as failure:
+                if failure.cause is not Cause.UNAVAILABLE:
+                    raise await self._restore(target, old, failure) if gone else failure from None
+                obstacle = replace(failure, message=f"{failure}; it may be deleted and not recreated", status=None)
+            if (left := deadline - time.monotonic()) <= 0:
+                raise obstacle
+            await asyncio.sleep(min(self._options.interval, left))
+
+    async def _restore(self, target: Target, old: Object, failure: Failure) -> Failure:
+        """The new object was refused although its dry run passed. The old one is better than none."""
+        former = without_server_fields(old)
+        former["metadata"]["managedFields"] = old["metadata"].get("managedFields")
+        try:
+            await self._resources.create(target.address, former)
+        except Failure as second:
+            outcome = f"the old object is deleted and could not be put back: {second}"
+        else:
+            outcome = "the old object was put back, with a new uid"
+        return Failure(f"{failure}; {outcome}", Cause.REJECTED)
+
+
+async def _despite_cancellation(work: Coroutine[Any, Any, Object]) -> Object:
+    """Hold a cancellation back until the work is done, so that the caller's connection also outlives it."""
+    task = asyncio.create_task(work)
+    cancellation: asyncio.CancelledError | None = None
+    while not task.done():
+        try:
+            await asyncio.wait([task])
+        except asyncio.CancelledError as error:
+            cancellation = error
+    if cancellation is None:
+        return task.result()
+    if not task.cancelled() and (failure := task.exception()):
+        logging.getLogger(__name__).error("A recreation failed after its caller had gone: %s", failure)
+    raise cancellation
