@@ -1,0 +1,115 @@
+"""The two forms of a chart in git: a folder and a .tgz archive."""
+
+import gzip
+import io
+import posixpath
+import tarfile
+import zlib
+from dataclasses import dataclass, replace
+
+from gateway.model.errors import InvalidSourceData
+from gateway.model.patterns import Matcher, path_glob
+from gateway.values.helm.parsing import Parsed
+from gateway.values.helm.shelf import HEAVY_BYTES, Shelf, Tree
+
+MAX_UNPACKED_BYTES = 32 * 2**20
+
+_Rule = tuple[Matcher, bool, bool, bool]  # what matches; whole path, not only its last name; folders only; negated
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ChartFiles:
+    """The files of one chart, by name relative to it."""
+
+    shelf: Shelf
+    tree: Tree
+    folder: str  # from the repository's root; it may run through an archive
+    unpacked: dict[str, bytes] | None = None  # by path from the repository's root
+    ignore_root: str = ""
+    ignore_rules: tuple[_Rule, ...] = ()
+
+    @classmethod
+    def in_git(cls, shelf: Shelf, tree: Tree, folder: str) -> "ChartFiles":
+        """Only the outermost chart's .helmignore counts, and it covers the subcharts too."""
+        path = posixpath.join(folder, ".helmignore")
+        shelf.want(tree, *(posixpath.join(folder, name) for name in ("Chart.yaml", "values.yaml", "requirements.yaml")))
+        file = shelf.file(tree, path)
+        shelf.expect_work(len(file.content) * 20 if file else 0)
+        lines = (line.strip() for line in file.content.decode("utf-8-sig", "replace").split("\n")) if file else ()
+        try:
+            rules = tuple(_rule(line) for line in lines if line and not line.startswith("#"))
+        except ValueError as error:
+            raise InvalidSourceData(f"{tree.describe(path)}: {error}") from None
+        return cls(shelf, tree, folder, None, folder, rules)
+
+    def path(self, name: str) -> str:
+        return posixpath.join(self.folder, name)
+
+    def describe(self, name: str) -> str:
+        return self.tree.describe(self.path(name))
+
+    def values(self, name: str) -> Parsed | None:
+        if self.unpacked is None:
+            return None if self._ignored(name) else self.shelf.values(self.tree, self.path(name))
+        data = self.unpacked.get(self.path(name))
+        if data is None:
+            return None
+        return self.shelf.once(
+            ("packed", self.tree, self.path(name)), lambda: self.shelf.parse(data, self.describe(name))
+        )
+
+    def subcharts(self) -> list["ChartFiles"]:
+        """What Helm finds under charts/."""
+        if self.unpacked is None:
+            paths = self.shelf.paths_under(self.tree, self.path("charts"))
+            self.shelf.expect_work(len(paths) * (1 + 10 * len(self.ignore_rules)))
+            paths = [path for path in paths if not self._ignored(f"charts/{path}")]
+        else:
+            prefix = self.path("charts/")
+            paths = [path.removeprefix(prefix) for path in self.unpacked if path.startswith(prefix)]
+        names = {path.partition("/")[0] for path in paths if not path.startswith(("_", ".")) and path[-5:] != ".prov"}
+        return self.shelf.each(self._subchart, sorted(names))
+
+    def _subchart(self, name: str) -> "ChartFiles":
+        path = self.path(f"charts/{name}")
+        if not name.endswith(".tgz"):
+            return replace(self, folder=path)
+        if self.unpacked is None:
+            file = self.shelf.file(self.tree, path)
+            packed = file.content if file else b""
+        else:
+            packed = self.unpacked.get(path, b"")
+        unpacked = self.shelf.once(("archive", self.tree, path), lambda: self._unpack(packed, path))
+        return ChartFiles(self.shelf, self.tree, path, unpacked)
+
+    def _unpack(self, packed: bytes, path: str) -> dict[str, bytes]:
+        self.shelf.expect_work(HEAVY_BYTES + 1)
+        files = {}
+        try:
+            data = gzip.GzipFile(fileobj=io.BytesIO(packed)).read(MAX_UNPACKED_BYTES + 1)
+            if len(data) > MAX_UNPACKED_BYTES:
+                raise InvalidSourceData(f"{self.tree.describe(path)}: unpacks to over {MAX_UNPACKED_BYTES >> 20} MB")
+            with tarfile.open(fileobj=io.BytesIO(data), mode="r:") as archive:
+                for member in archive:
+                    if member.isfile() and not member.issparse() and "/templates/" not in member.name:
+                        content = data[member.offset_data : member.offset_data + member.size]
+                        files[f"{path}/{member.name.partition('/')[2]}"] = content
+        except (OSError, EOFError, zlib.error, tarfile.TarError):
+            raise InvalidSourceData(f"{self.tree.describe(path)}: not a chart archive") from None
+        return files
+
+    def _ignored(self, name: str) -> bool:
+        parts = self.path(name).removeprefix(self.ignore_root).strip("/").split("/")
+        for depth, last in enumerate(parts, 1):
+            for matches, whole, folders_only, negated in self.ignore_rules:
+                hit = (depth < len(parts) or not folders_only) and matches("/".join(parts[:depth]) if whole else last)
+                if hit != negated:  # to Helm, `!x` means "ignore all but x"
+                    return True
+        return False
+
+
+def _rule(line: str) -> _Rule:
+    if "**" in line:
+        raise ValueError("Helm does not support **")
+    pattern = line.removeprefix("!").removesuffix("/")
+    return path_glob(pattern.removeprefix("/"), doublestar=False), "/" in pattern, line[-1] == "/", line[0] == "!"

@@ -1,0 +1,176 @@
+"""How Helm 3 lays values over a chart's defaults and its subcharts'. No argument is ever changed."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from gateway.model.errors import InvalidSourceData
+from gateway.model.metadata import Record
+from gateway.values.helm.results import Layer, Provenance, Values
+from gateway.values.paths import ValuePath, nested_value_at
+
+
+class Dependency(Record, frozen=True):
+    """An entry of `dependencies` in Chart.yaml."""
+
+    name: str  # its alias, if it has one
+    condition: str
+    tags: tuple[str, ...]
+    imports: tuple[tuple[ValuePath, ValuePath], ...]  # to the parent's path, from the subchart's
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Chart:
+    name: str
+    values: Values
+    values_file: str = ""
+    dependencies: tuple[Dependency, ...] | None = None
+    subcharts: tuple["Chart", ...] = ()  # under their own names
+    aliased: tuple["Chart", ...] = ()  # the same, as `dependencies` names and orders them
+
+
+def merge_files(weaker: Values, stronger: Values) -> Values:
+    """Between value files, null is a value like any other."""
+    if not weaker:
+        return stronger
+    merged = weaker | stronger
+    for key, value in stronger.items():
+        if type(value) is dict and type(weaker.get(key)) is dict:
+            merged[key] = merge_files(weaker[key], value)
+    return merged
+
+
+def coalesce(chart: Chart, values: Values, *, keep_nulls: bool = False) -> Values:
+    result = dict(values)
+    _Coalescer().chart(chart, result, keep_nulls)
+    return result
+
+
+class _Coalescer:
+    """Helm works in place, and some results come from that. So does this, copying each map before its first change."""
+
+    def __init__(self) -> None:
+        self._copies: dict[int, Values] = {}
+
+    def _copy(self, values: Values) -> Values:
+        copy = dict(values)
+        self._copies[id(copy)] = copy
+        return copy
+
+    def _own(self, holder: Values, key: str) -> Values:
+        if id(holder[key]) not in self._copies:
+            holder[key] = self._copy(holder[key])
+        owned: Values = holder[key]
+        return owned
+
+    def _own_throughout(self, holder: Values, key: str) -> Values:
+        owned = self._own(holder, key)
+        for inner, value in owned.items():
+            if type(value) is dict:
+                self._own_throughout(owned, inner)
+        return owned
+
+    def chart(self, chart: Chart, values: Values, keep_nulls: bool) -> None:
+        # A null meant for a subchart must last until that subchart's defaults are laid under it.
+        self.tables(values, chart.values, keep_nulls, {subchart.name for subchart in chart.subcharts})
+        for subchart in chart.subcharts:
+            if type(values.setdefault(subchart.name, {})) is not dict:
+                raise InvalidSourceData(f"the values for subchart {subchart.name} are not a map")
+            below = self._own(values, subchart.name)
+            self._globals(below, values)
+            self.chart(subchart, below, keep_nulls)
+
+    def tables(self, values: Values, defaults: Values, keep_nulls: bool, keep_nulls_in: Any = ()) -> None:
+        for key, default in defaults.items():
+            if key not in values:
+                values[key] = default
+            elif values[key] is None and not keep_nulls:
+                del values[key]
+            elif type(default) is dict and type(values[key]) is dict:
+                self.tables(self._own(values, key), default, keep_nulls or key in keep_nulls_in)
+
+    def _globals(self, below: Values, above: Values) -> None:
+        if type(below.get("global", {})) is not dict or type(above.get("global", {})) is not dict:
+            return
+        below.setdefault("global", {})
+        own = self._own(below, "global")
+        # Helm copies only two levels, so deeper maps are shared and a subchart's additions show in its parent.
+        for key, value in self._own_throughout(above, "global").items() if "global" in above else ():
+            if type(value) is not dict:
+                if type(own.get(key)) is not dict:
+                    own[key] = value
+            elif type(own.get(key, {})) is dict:
+                merged = self._copy(value)
+                self.tables(merged, own.get(key, {}), True)
+                own[key] = merged
+
+
+def without_disabled(chart: Chart, values: Values, prefix: str = "") -> Chart:
+    """The chart with its subcharts aliased, less those that a condition or a tag switches off."""
+    if chart.dependencies is None:
+        return chart
+    seen = coalesce(replace(chart, subcharts=chart.aliased), values)
+    off = {dependency.name for dependency in chart.dependencies if not _enabled(dependency, seen, prefix)}
+    kept = (subchart for subchart in chart.aliased if subchart.name not in off)
+    return replace(
+        chart,
+        dependencies=tuple(dependency for dependency in chart.dependencies if dependency.name not in off),
+        subcharts=tuple(without_disabled(subchart, seen, f"{prefix}{subchart.name}.") for subchart in kept),
+    )
+
+
+def _enabled(dependency: Dependency, values: Values, prefix: str) -> bool:
+    for condition in filter(None, dependency.condition.strip().split(",")):
+        verdict = nested_value_at(values, tuple((prefix + condition).split(".")))
+        if type(verdict) is bool:
+            return verdict
+    tags = [nested_value_at(values, ("tags", tag)) for tag in dependency.tags]
+    return any(tag is True for tag in tags) or not any(tag is False for tag in tags)
+
+
+def outline(chart: Chart) -> tuple[Any, ...]:
+    """Which subcharts are on."""
+    return chart.name, len(chart.dependencies or ()), *map(outline, chart.subcharts)
+
+
+def with_imports(chart: Chart) -> Chart:
+    """A chart with dependencies takes its subcharts' defaults into its own, then whatever `import-values` names."""
+    chart = replace(chart, subcharts=tuple(map(with_imports, chart.subcharts)))
+    if not chart.dependencies:
+        return chart
+    values = _unshared(coalesce(chart, {}, keep_nulls=True))
+    imported: Values = {}
+    for dependency in chart.dependencies:
+        for target, source in dependency.imports:
+            table = nested_value_at(values, (dependency.name, *source))
+            if type(table) is dict:
+                for step in reversed(target):
+                    table = {step: table}
+                _fill(imported, table)
+    values = _unshared(values)
+    _fill(values, _unshared(imported))
+    return replace(chart, values=values)
+
+
+def _fill(values: Values, weaker: Values) -> None:
+    """In place and without copying, as in Helm, where a second import to one place also alters the first's source."""
+    for key, value in list(weaker.items()):
+        if type(values.setdefault(key, value)) is dict and type(value) is dict and values[key] is not value:
+            _fill(values[key], value)
+
+
+def _unshared(values: Values) -> Values:
+    return {key: _unshared(value) if type(value) is dict else value for key, value in values.items()}
+
+
+def provenance(chart: Chart, mount: ValuePath = ()) -> Provenance:
+    layers = [Layer(chart.values_file, chart.values, mount)]
+    imports = [
+        (mount + target, (*mount, dependency.name, *source))
+        for dependency in chart.dependencies or ()
+        for target, source in dependency.imports
+    ]
+    for subchart in chart.subcharts:
+        below = provenance(subchart, (*mount, subchart.name))
+        layers += below.layers
+        imports += below.imports
+    return Provenance(tuple(layers), tuple(imports))

@@ -1,0 +1,69 @@
+"""A values file, as Helm 3 reads it."""
+
+import re
+import sys
+from decimal import Decimal
+from typing import Any
+
+from gateway.model.documents import read_documents
+from gateway.model.errors import InvalidSourceData
+from gateway.model.metadata import Record
+from gateway.values.helm.results import Values
+
+MAX_FILE_BYTES = 4 * 2**20
+
+_OPENING = re.compile(rb"(?:\xef\xbb\xbf)?(?:(?:[ \t]*+(?:#.*+)?|%.*+)\r?\n)*+(?:---(?=\s|\Z))?")
+_BOUNDARY = re.compile(rb"^(?:---|\.\.\.)(?=\s|\Z)", re.MULTILINE)
+
+
+class Parsed(Record, frozen=True):
+    values: Values
+    size: int  # approximate bytes
+
+
+def parse_values(data: bytes, name: str) -> Parsed:
+    """Helm 3 reads only the first document, even if that is empty, and does not look at the rest."""
+    if len(data) > MAX_FILE_BYTES:
+        raise InvalidSourceData(f"{name}: larger than {MAX_FILE_BYTES // 2**20} MB")
+    opening = _OPENING.match(data)
+    boundary = _BOUNDARY.search(data, opening.end() if opening else 0)
+    documents = read_documents(data[: boundary.start()] if boundary else data, name)
+    line, values = documents[0] if documents else (1, {})
+    if type(values) is not dict:
+        raise InvalidSourceData(
+            f"{name}, line {line}: holds a {'list' if type(values) is list else 'scalar'}, not a map"
+        )
+    return from_json(values)
+
+
+def from_json(values: Values) -> Parsed:
+    values = _as_helm_holds(values)
+    return Parsed(values, size_of(values))
+
+
+def _as_helm_holds(value: Any) -> Any:
+    """Every number is a 64-bit float. Keys are interned because a fleet's files repeat them."""
+    kind = type(value)
+    if kind is dict:
+        return {sys.intern(key): _as_helm_holds(item) for key, item in value.items()}
+    if kind is list:
+        return list(map(_as_helm_holds, value))
+    if kind is float or (kind is int and abs(value) > 2**53):
+        number = float(value)
+        return int(Decimal(repr(number))) if number.is_integer() and abs(number) < 1e21 else number
+    return value
+
+
+def size_of(value: Any, *shared_with: Any) -> int:
+    """Approximate bytes, less the parts that are the same objects at the same place in `shared_with`."""
+    for other in shared_with:
+        if other is value:
+            return 0
+    kind = type(value)
+    if kind is dict:
+        maps = [other for other in shared_with if type(other) is dict]
+        inner = (size_of(item, *[other.get(key) for other in maps]) for key, item in value.items())
+        return sys.getsizeof(value) + sum(inner) + (0 if maps else sum(map(len, value)))
+    if kind is list:
+        return sys.getsizeof(value) + sum(map(size_of, value))
+    return 0 if value is None or kind is bool else sys.getsizeof(value)

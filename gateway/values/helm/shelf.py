@@ -1,0 +1,224 @@
+"""The files of one batch.
+
+Each request is worked out by plain code that asks the shelf for files. Asking for one that is not there yet stops that
+request until the next round, and a round fetches what all requests want. So git's work follows the depth of a chart,
+not the number of apps.
+"""
+
+import asyncio
+import threading
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+from cachetools import LRUCache
+
+from gateway.model.application import Source
+from gateway.model.errors import GatewayError, InvalidSourceData
+from gateway.sources.git import File, GitStore, Remote
+from gateway.sources.pacing import Breather
+from gateway.values.helm.parsing import Parsed, parse_values
+from gateway.values.helm.request import Fence, ValuesRequest
+
+T = TypeVar("T")
+
+HEAVY_BYTES = 8_000  # of YAML: a few milliseconds of parsing
+_ENTRY_BYTES = 350
+
+
+class Tree(NamedTuple):
+    remote: Remote
+    commit: str
+    repo_url: str
+
+    def describe(self, path: str) -> str:
+        return f"{path} in {self.repo_url} at {self.commit[:8]}"
+
+
+class _Waiting(Exception):
+    """For the next round's files."""
+
+
+class _Heavy(Exception):
+    """Too much work for the event loop: start this request again in a thread."""
+
+
+class ParsedFiles:
+    """By blob id, so a file is parsed once for all the commits and apps that share it. Threads use it too."""
+
+    def __init__(self, max_bytes: int) -> None:
+        self._kept: LRUCache[str, Parsed] = LRUCache(max_bytes, lambda parsed: parsed.size + _ENTRY_BYTES)
+        self._lock = threading.Lock()
+
+    def get(self, blob: str) -> Parsed | None:
+        with self._lock:
+            return self._kept.get(blob)
+
+    def keep(self, blob: str, parsed: Parsed) -> None:
+        with self._lock:
+            if parsed.size + _ENTRY_BYTES <= self._kept.maxsize:
+                self._kept[blob] = parsed
+
+
+class Shelf:
+    def __init__(self, git: GitStore, parsed_files: ParsedFiles) -> None:
+        self._git, self._parsed_files = git, parsed_files
+        self._files: dict[tuple[Tree, str], File | GatewayError | None] = {}
+        self._listings: dict[tuple[Tree, str], list[str] | GatewayError] = {}
+        self._wanted_files: set[tuple[Tree, str]] = set()
+        self._wanted_listings: set[tuple[Tree, str]] = set()
+        self._done: dict[Hashable, Any] = {}
+        self._waiting: set[Hashable] = set()
+        self._parsed: dict[str, Parsed] = {}
+        self._in_thread = False
+        self._work = 0
+
+    async def answer(
+        self, job: Callable[[ValuesRequest], T], requests: Sequence[ValuesRequest]
+    ) -> list[T | GatewayError]:
+        breather = Breather()
+        answers: dict[int, T | GatewayError] = {}
+        while len(answers) < len(requests):
+            await self._fetch(breather)
+            for place, request in enumerate(requests):
+                if place not in answers:
+                    try:
+                        answers[place] = await self._attempt(job, request)
+                    except GatewayError as error:
+                        answers[place] = _detached(error)
+                    except _Waiting:
+                        pass
+                    await breather.breathe()
+        return [answers[place] for place in range(len(requests))]
+
+    async def _attempt(self, job: Callable[[ValuesRequest], T], request: ValuesRequest) -> T:
+        self._in_thread, self._work = False, 0
+        try:
+            return job(request)
+        except _Heavy:
+            self._in_thread = True
+        return await asyncio.to_thread(job, request)
+
+    def expect_work(self, yaml_bytes: int) -> None:
+        """Call before work comparable to parsing this much YAML."""
+        self._work += yaml_bytes
+        if self._work > HEAVY_BYTES and not self._in_thread:
+            raise _Heavy
+
+    def once(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """Work that many requests of the batch share."""
+        if key not in self._done:
+            if key in self._waiting:
+                raise _Waiting
+            try:
+                self._done[key] = compute()
+            except GatewayError as error:
+                self._done[key] = _detached(error)
+            except _Waiting:
+                self._waiting.add(key)
+                raise
+        return _unwrapped(self._done[key])  # type: ignore[no-any-return]
+
+    def each(self, step: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
+        """As `map`, but all the steps ask for their files in the same round."""
+        results, waiting = [], False
+        for item in items:
+            try:
+                results.append(step(item))
+            except _Waiting:
+                waiting = True
+        if waiting:
+            raise _Waiting
+        return results
+
+    def tree(self, source: Source, commit: str, fence: Fence) -> Tree:
+        def admit() -> Tree:
+            remote = self._git.remote(source.written_url, fence.project, fence.installation)
+            return Tree(remote, commit, source.repo_url)
+
+        return self.once((source.written_url, commit, fence), admit)
+
+    def want(self, tree: Tree, *paths: str) -> None:
+        """Have these fetched in the next round, if there is one."""
+        self._wanted_files.update((tree, path) for path in paths if (tree, path) not in self._files)
+
+    def file(self, tree: Tree, path: str) -> File | None:
+        if (tree, path) not in self._files:
+            self._wanted_files.add((tree, path))
+            raise _Waiting
+        return _unwrapped(self._files[tree, path])
+
+    def paths_under(self, tree: Tree, folder: str) -> list[str]:
+        """Every file below a folder, relative to it."""
+        if (tree, folder) not in self._listings:
+            self._wanted_listings.add((tree, folder))
+            raise _Waiting
+        return _unwrapped(self._listings[tree, folder])
+
+    def values(self, tree: Tree, path: str) -> Parsed | None:
+        file = self.file(tree, path)
+        if file is None:
+            return None
+        parsed = self._parsed.get(file.blob) or self._parsed_files.get(file.blob)
+        if parsed is None:
+            name = tree.describe(path)
+            try:
+                parsed = self.parse(file.content, name)
+            except InvalidSourceData as error:
+                self._files[tree, path] = _detached(error)
+                raise
+            self._parsed_files.keep(file.blob, parsed)
+        self._parsed[file.blob] = parsed
+        return parsed
+
+    def parse(self, data: bytes, name: str) -> Parsed:
+        # A few aliases can stand for far more than the file's length.
+        self.expect_work(len(data) * (1 + data.count(b"*") if b"&" in data else 1))
+        return parse_values(data, name)
+
+    async def _fetch(self, breather: Breather) -> None:
+        places: defaultdict[Remote, list[tuple[Tree, str]]] = defaultdict(list)
+        folders: defaultdict[Tree, list[str]] = defaultdict(list)
+        for place in self._wanted_files:
+            places[place[0].remote].append(place)
+        for tree, folder in self._wanted_listings:
+            folders[tree].append(folder)
+        self._wanted_files, self._wanted_listings, self._waiting = set(), set(), set()
+        await asyncio.gather(*(self._read(remote, wanted, breather) for remote, wanted in places.items()))
+        for tree, wanted_folders in folders.items():
+            await self._list(tree, wanted_folders, breather)
+
+    async def _read(self, remote: Remote, places: list[tuple[Tree, str]], breather: Breather) -> None:
+        files: Sequence[File | GatewayError | None]
+        try:
+            files = await self._git.read_files(remote, [(tree.commit, path) for tree, path in places])
+        except GatewayError as error:
+            files = [_detached(error)] * len(places)
+        for place, file in zip(places, files, strict=True):
+            self._files[place] = file
+            await breather.breathe()
+
+    async def _list(self, tree: Tree, folders: list[str], breather: Breather) -> None:
+        try:
+            paths = sorted(await self._git.list_files(tree.remote, tree.commit))
+        except GatewayError as error:
+            self._listings.update({(tree, folder): _detached(error) for folder in folders})
+            return
+        for folder in folders:
+            # "0" is the character after "/".
+            inside = paths[bisect_left(paths, folder + "/") : bisect_left(paths, folder + "0")] if folder else paths
+            self._listings[tree, folder] = [path.removeprefix(folder + "/") for path in inside]
+            await breather.breathe()
+
+
+def _detached(error: GatewayError) -> GatewayError:
+    """A kept error must not keep the batch alive through its traceback."""
+    error.__context__ = error.__cause__ = None
+    return error.with_traceback(None)
+
+
+def _unwrapped(result: T | GatewayError) -> T:
+    if isinstance(result, GatewayError):
+        raise result.with_traceback(None)
+    return result

@@ -1,0 +1,182 @@
+"""Which of an app's sources Helm renders, and with what settings."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from gateway.model.application import PinnedSource, Source, looks_like_commit
+from gateway.model.errors import InvalidSourceData
+from gateway.model.metadata import Wire
+from gateway.model.urls import normalize_repo_url, without_credentials
+from gateway.values.helm.request import ValuesRequest
+from gateway.values.helm.shelf import Shelf, Tree
+
+_VARIABLE = re.compile(r"\$(?:\{([^}]*+)\}|([-*#$@!?0-9]|\w+)|\{)", re.ASCII)
+_OTHER_TOOLS = ("kustomize", "directory", "plugin")
+_KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
+
+
+class Parameter(Wire):
+    name: str | None = None
+    value: str | None = None
+    path: str | None = None
+    force_string: bool | None = None
+
+
+class HelmSettings(Wire):
+    value_files: list[str] | None = None
+    ignore_missing_value_files: bool | None = None
+    values: str | None = None
+    values_object: Any = None
+    parameters: list[Parameter] | None = None
+    file_parameters: list[Parameter] | None = None
+
+
+@dataclass(slots=True)
+class HelmSource:
+    request: ValuesRequest
+    source: Source
+    revision: str | None
+    tree: Tree | None  # None for a chart in a Helm or OCI repository
+    folder: str
+    settings: HelmSettings
+    # For an earlier hydration, whose settings the Application does not keep: the commands that Argo CD recorded.
+    recorded_commands: list[str] | None = None
+
+    def expand(self, text: str) -> str:
+        """Argo CD's variables, by Go's rules: an unknown name is empty and $$ is a dollar."""
+        if "$" not in text:
+            return text
+        revision = self.revision or ""
+        known = {
+            "NAME": self.request.instance_name,
+            "NAMESPACE": self.request.destination_namespace,
+            "PROJECT_NAME": self.request.fence.project,
+            "REVISION": revision,
+            "REVISION_SHORT": revision[:7],
+            "REVISION_SHORT_8": revision[:8],
+            "SOURCE_REPO_URL": self.source.repo_url,
+            "SOURCE_PATH": self.source.path,
+            "SOURCE_TARGET_REVISION": self.source.target_revision,
+        }
+        variables = {f"ARGOCD_APP_{name}": value for name, value in known.items()} | {"$": "$"}
+        return _VARIABLE.sub(lambda found: variables.get(found[1] or found[2]) or "", text)
+
+
+class NoRevision(Exception):
+    """Argo CD has not resolved a source that is needed."""
+
+
+def inside(folder: str, path: str) -> str:
+    """`path` from `folder` or, with a leading slash, from the repository's root, which is itself empty."""
+    joined = posixpath.normpath(posixpath.join("" if path.startswith("/") else folder, path.lstrip("/")))
+    if joined == ".." or joined.startswith("../"):
+        raise InvalidSourceData(f"the path {without_credentials(path)[:200]!r} leads out of the repository")
+    return "" if joined == "." else joined
+
+
+def tree_of(shelf: Shelf, request: ValuesRequest, pinned: PinnedSource) -> Tree:
+    if not pinned.revision or not looks_like_commit(pinned.revision):
+        raise NoRevision
+    return shelf.tree(pinned.source, pinned.revision, request.fence)
+
+
+def helm_sources(shelf: Shelf, request: ValuesRequest) -> Iterator[HelmSource]:
+    """In the app's order. A source is read only when the caller gets that far."""
+    for pinned in request.sources:
+        if not pinned.source.renders:
+            continue
+        dry, commands = _dry_source(shelf, request, pinned)
+        source = dry.source
+        if source.other_tool:
+            continue
+        if not source.is_git:
+            yield HelmSource(request, source, dry.revision, None, "", _settings(_helm_block(source), source))
+            continue
+        tree, folder = tree_of(shelf, request, dry), inside("", source.path or "")
+        if (settings := _overridden(shelf, request, source, tree, folder)) is not None:
+            yield HelmSource(request, source, dry.revision, tree, folder, settings, commands)
+
+
+def _helm_block(source: Source) -> Any:
+    return msgspec.json.decode(source.helm) if source.helm else None
+
+
+def _settings(block: Any, source: Source) -> HelmSettings:
+    try:
+        return msgspec.convert(block or {}, HelmSettings)
+    except msgspec.ValidationError as error:
+        raise InvalidSourceData(f"the Helm settings for {source.chart or source.path}: {error}") from None
+
+
+def _overridden(shelf: Shelf, request: ValuesRequest, source: Source, tree: Tree, folder: str) -> HelmSettings | None:
+    """The settings once the .argocd-source files have patched them. None if the source is not for Helm."""
+
+    def read(name: str) -> Any:
+        parsed = shelf.values(tree, posixpath.join(folder, name))
+        return parsed.values if parsed else {}
+
+    def exists(name: str) -> bool:
+        return shelf.file(tree, posixpath.join(folder, name)) is not None
+
+    markers = ("Chart.yaml", *_KUSTOMIZATIONS)
+    if source.helm is None:
+        shelf.want(tree, *(posixpath.join(folder, name) for name in markers))
+    patches = shelf.each(read, (".argocd-source.yaml", f".argocd-source-{request.instance_name}.yaml"))
+    shelf.expect_work(len(source.helm or b"") // 8)
+    tools = {"helm": _helm_block(source)}
+    for patch in patches:
+        tools = _merge_patch(tools, patch)
+    if any(tools.get(tool) is not None for tool in _OTHER_TOOLS):
+        return None
+    if tools.get("helm") is None:
+        is_chart, *is_kustomization = shelf.each(exists, markers)
+        if not is_chart or any(is_kustomization):
+            return None
+    return _settings(tools.get("helm"), source)
+
+
+def _merge_patch(target: Any, patch: Any) -> Any:
+    """RFC 7386."""
+    if type(patch) is not dict:
+        return patch
+    merged = dict(target) if type(target) is dict else {}
+    for key, value in patch.items():
+        if value is None:
+            merged.pop(key, None)
+        else:
+            merged[key] = _merge_patch(merged.get(key), value)
+    return merged
+
+
+class _Hydration(Wire):
+    dry_sha: str
+    repo_url: str = msgspec.field(name="repoURL", default="")
+    commands: list[str] = msgspec.field(default_factory=list)
+
+
+def _dry_source(shelf: Shelf, request: ValuesRequest, pinned: PinnedSource) -> tuple[PinnedSource, list[str] | None]:
+    """What a hydrated commit was rendered from; for any other source, that source."""
+    hydrator = request.hydrator
+    if hydrator is None or pinned.source.helm or not pinned.source.is_git:
+        return pinned, None
+    if hydrator.dry_revision and pinned.revision and pinned.revision == hydrator.hydrated_revision:
+        return PinnedSource(hydrator.dry_source, hydrator.dry_revision), None
+    tree = tree_of(shelf, request, pinned)
+    own = posixpath.join(inside("", pinned.source.path or ""), "hydrator.metadata")
+    records = shelf.each(lambda path: shelf.values(tree, path), (own, "hydrator.metadata"))
+    record = records[0] or records[1]
+    if record is None:
+        return pinned, None  # from before the app used the hydrator
+    try:
+        hydration = msgspec.convert(record.values, _Hydration)
+    except msgspec.ValidationError as error:
+        raise InvalidSourceData(f"{tree.describe(own)}: {error}") from None
+    then, now = without_credentials(hydration.repo_url), hydrator.dry_source.repo_url
+    if then and normalize_repo_url(then) != normalize_repo_url(now):
+        raise InvalidSourceData(f"{tree.describe(own)}: hydrated from {then}, but the app's dry source is now {now}")
+    return PinnedSource(hydrator.dry_source, hydration.dry_sha), hydration.commands

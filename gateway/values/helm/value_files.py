@@ -1,0 +1,74 @@
+"""From `valueFiles` and `fileParameters` to files in git."""
+
+import posixpath
+import re
+from typing import NamedTuple
+
+from gateway.model.errors import InvalidSourceData
+from gateway.model.patterns import path_glob
+from gateway.values.helm.results import Gap
+from gateway.values.helm.shelf import Shelf, Tree
+from gateway.values.helm.sources import HelmSource, inside, tree_of
+
+_URL = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]*):(?://(?:[^/]*@)?([^?#]*))?")
+_IS_GLOB = re.compile(r"[*?\[]")
+_GLOB_SYNTAX = re.compile(r"[*?\[{\\]")
+
+
+class Place(NamedTuple):
+    tree: Tree
+    path: str
+
+
+def locate(shelf: Shelf, helm: HelmSource, written: str) -> Place | Gap:
+    """Where a path points, or why that cannot be read."""
+    first, _, rest = written.partition("/")
+    sources = helm.request.sources
+    if first.startswith("$") and len(sources) > 1:
+        for pinned in sources:
+            if pinned.source.ref == first[1:]:
+                path = inside("", helm.expand("/" + rest))
+                if pinned.source.is_git:
+                    return Place(tree_of(shelf, helm.request, pinned), path)
+                return Gap(f"{path} is in {pinned.source.repo_url}, which is not a git repository")
+    expanded = helm.expand(written)
+    if url := _URL.match(expanded):
+        return Gap(f"the file at {url[1]}://{url[2] or ''} is not in git, and is not fetched")
+    if helm.tree is None:
+        identity = (helm.source.repo_url, helm.source.chart, helm.revision, expanded)
+        return Gap(f"{expanded} is inside the chart, which is not in git", identity)
+    return Place(helm.tree, inside(helm.folder, expanded))
+
+
+def value_files(shelf: Shelf, helm: HelmSource) -> list[Place | Gap]:
+    """Weakest first, with globs expanded. Whether each file exists is for the caller to find."""
+    entries = [locate(shelf, helm, written) for written in helm.settings.value_files or ()]
+
+    def expanded(entry: Place | Gap) -> list[Place | Gap]:
+        if isinstance(entry, Gap) or not _IS_GLOB.search(entry.path):
+            return [entry]
+        found = shelf.once(entry, lambda: _glob(shelf, entry))
+        if not found and not helm.settings.ignore_missing_value_files:
+            raise InvalidSourceData(f"no value file matches {entry.tree.describe(entry.path)}")
+        # A file that is also named outright takes that position.
+        return [place for place in found if place not in entries]
+
+    return list(dict.fromkeys(place for places in shelf.each(expanded, entries) for place in places))
+
+
+def _glob(shelf: Shelf, pattern: Place) -> list[Place]:
+    try:
+        matches = path_glob(pattern.path, doublestar=True)
+    except ValueError as error:
+        raise InvalidSourceData(f"value files: {error}") from None
+    folder = posixpath.dirname(_GLOB_SYNTAX.split(pattern.path, maxsplit=1)[0])
+    below = shelf.paths_under(pattern.tree, folder)
+    shelf.expect_work(len(below) * 10)
+    paths = filter(matches, (posixpath.join(folder, path) for path in below))
+    # A folder's files come before its subfolders'.
+    ordered = sorted(paths, key=lambda path: (path.split("/")[:-1], path))
+    return [Place(pattern.tree, path) for path in ordered]
+
+
+def missing(place: Place) -> InvalidSourceData:
+    return InvalidSourceData(f"there is no file {place.tree.describe(place.path)}")
