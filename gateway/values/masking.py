@@ -32,13 +32,15 @@ DEFAULT_REFERENCE_KEYS: tuple[str, ...] = (
 )
 
 _WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])|[^A-Za-z0-9]+")
-_URL_USER = re.compile(r"(?<=://)([^/\s:\"'<>]*+)(:[^\s\"'<>]{0,512}?)?@(?![^/\s\"'<>]{0,512}@)")
+# To the URL's last `@`, because passwords often hold an unescaped `@` or `/`.
+_URL_USER = re.compile(r"(?<=://)([^/\s:\"]{0,256})(:(?:(?!://)[^\s\"]){0,2048})?@(?![^/\s\",]{0,256}@)")
 _PORT_AND_PATH = re.compile(r":[0-9]*[/?#]")
 _TOKEN_LIKE = re.compile(r"[\w-]{20,}")
 _SETTING = re.compile(r"(?<![\w.-])([\w.-]{2,100}+)(?:[\"']?[ \t]*+=[ \t]*+|[\"']:[ \t]*+|:[ \t]++)")
 _SETTING_VALUE = re.compile(r"\"(?:[^\"\\\n]|\\.)*+\"|'[^'\n]*+'|[^\r\n]+")
 _QUERY_VALUE = re.compile(r"[^\s&;]+")
 _BLOCK_START = re.compile(r"[|>][-+0-9]*\s*|[\[{]\s*")
+_SECTION = re.compile(r"(?<![\w.-])(?:([\w.-]{2,100}+):|name: *+[\"']?([\w.-]{2,100}+)[\"']?(?=\s++value:))[ \r]*+\n")
 _PAIR_NAMES = ("name", "key")
 _DEPEND_ON_SIBLINGS = ("value", "key")
 
@@ -142,6 +144,8 @@ class Masker:
     def _mask_text(self, text: str) -> str:
         if "PRIVATE KEY" in text and "-----BEGIN" in text:
             return MASK
+        if "\n" in text and any(self._names_secret(found[1] or found[2]) for found in _SECTION.finditer(text)):
+            return MASK  # YAML within a string, with a credential on the lines below a key
         masked = _URL_USER.sub(_mask_url_user, text) if "@" in text else text
         if "=" in masked or ":" in masked:
             masked = self._mask_settings(masked)
