@@ -1,0 +1,68 @@
+"""An Application as an operation reads it. Sources stay as written, because they are copied into the request."""
+
+from typing import Any
+
+import msgspec
+
+from gateway.model.application_wire import RawAutomated, RawDestination, RawHydrator
+from gateway.model.metadata import Wire
+
+Json = dict[str, Any]
+
+
+class Metadata(Wire):
+    name: str
+    namespace: str
+    uid: str
+    resource_version: str
+    deletion_timestamp: str | None = None
+    annotations: dict[str, str] | None = None
+
+
+class SyncPolicy(Wire):
+    automated: RawAutomated | None = None
+    sync_options: list[str] | None = None
+    retry: Json | None = None
+
+
+class Spec(Wire):
+    project: str | None = None
+    destination: RawDestination | None = None
+    source: Json | None = None
+    sources: list[Json] | None = None
+    source_hydrator: RawHydrator | None = None
+    sync_policy: SyncPolicy | None = None
+
+
+class Application(Wire):
+    api_version: str
+    metadata: Metadata
+    spec: Spec = msgspec.field(default_factory=Spec)
+    operation: Json | None = None
+    status: Json | None = None
+
+    @property
+    def project(self) -> str:
+        return self.spec.project or "default"
+
+    @property
+    def policy(self) -> SyncPolicy:
+        return self.spec.sync_policy or SyncPolicy()
+
+    @property
+    def automated(self) -> bool:
+        return self.policy.automated is not None and self.policy.automated.enabled is not False
+
+    @property
+    def is_multi_source(self) -> bool:
+        """True even for a list of one, which Argo CD also addresses by plurals."""
+        return bool(self.spec.sources) and self.spec.source_hydrator is None
+
+    @property
+    def sources(self) -> list[Json]:
+        """What gets deployed. For a hydrated app that is the hydrated branch."""
+        if hydrator := self.spec.source_hydrator:
+            target = hydrator.sync_source
+            url = target.repo_url or msgspec.json.decode(hydrator.dry_source, type=Json).get("repoURL")
+            return [{"repoURL": url, "path": target.path or "", "targetRevision": target.target_branch or ""}]
+        return self.spec.sources or ([self.spec.source] if self.spec.source else [])

@@ -1,0 +1,62 @@
+"""What an app's project, read fresh, says about starting an operation."""
+
+from contextlib import suppress
+from datetime import UTC, datetime
+from urllib.parse import quote
+
+import msgspec
+
+from gateway.model.application_wire import RawDestination
+from gateway.model.errors import Conflict, Forbidden, SourceUnavailable
+from gateway.model.installation import Installation
+from gateway.model.metadata import RawMetadata, Wire
+from gateway.model.patterns import glob, regex
+from gateway.sources.kubernetes.connection import Connection
+from gateway.writes.operations.application import Application
+from gateway.writes.operations.settings import global_projects
+from gateway.writes.operations.windows import SyncWindow, why_blocked
+
+
+class _Spec(Wire):
+    source_namespaces: list[str] | None = None
+    sync_windows: list[SyncWindow] | None = None
+
+
+class _Project(Wire):
+    metadata: RawMetadata
+    spec: _Spec = msgspec.field(default_factory=_Spec)
+
+
+async def check_project(connection: Connection, installation: Installation, app: Application) -> None:
+    """The controller would not refuse a blocked operation. It would hold it, and run it when the window opens."""
+
+    async def read(name: str) -> _Project | None:
+        if name in ("", ".", "..") or "/" in name or "%" in name:
+            return None  # no object can have that name
+        path = f"/apis/{app.api_version}/namespaces/{quote(installation.namespace)}/appprojects/{quote(name)}"
+        reply = await connection.request("GET", path)
+        if reply.status == 404:
+            return None
+        if not reply.ok:
+            raise SourceUnavailable(f"reading the project {name} for its sync windows gave HTTP {reply.status}")
+        return msgspec.json.decode(reply.body, type=_Project)
+
+    project = await read(app.project)
+    if project is None:
+        raise Conflict(f"its project {app.project} does not exist")
+    home = app.metadata.namespace
+    if home != installation.namespace and not any(_admits(p, home) for p in project.spec.source_namespaces or ()):
+        raise Forbidden(f"the project {app.project} does not admit Applications from the namespace {home}")
+    windows = list(project.spec.sync_windows or ())
+    for name in global_projects(installation, project.metadata.labels or {}):
+        if name != app.project and (inherited := await read(name)):
+            windows += inherited.spec.sync_windows or ()
+    if reason := why_blocked(windows, app.metadata.name, app.spec.destination or RawDestination(), datetime.now(UTC)):
+        raise Forbidden(f"blocked by a sync window of the project {app.project}: {reason}")
+
+
+def _admits(pattern: str, namespace: str) -> bool:
+    if len(pattern) > 1 and pattern[0] == pattern[-1] == "/":
+        with suppress(ValueError):
+            return regex(pattern[1:-1])(namespace)
+    return glob(pattern)(namespace)

@@ -1,0 +1,68 @@
+"""The `operation.sync` block of a sync or a rollback, as argocd-server fills it."""
+
+import re
+
+import msgspec
+
+from gateway.model.errors import BadUserInput, Conflict, NotFound
+from gateway.model.metadata import Wire
+from gateway.model.urls import normalize_repo_url
+from gateway.writes.operations.application import Application, Json
+
+_REVISION = re.compile(r"[^-\s][^\x00-\x1f\x7f]{0,254}")  # a range of chart versions may hold spaces
+
+
+class _Deploy(Wire):
+    id: int = 0
+    revision: str | None = None
+    revisions: list[str] | None = None
+    source: Json | None = None
+    sources: list[Json] | None = None
+
+
+def check_revision(revision: str) -> None:
+    if not _REVISION.fullmatch(revision) or not revision.isprintable():
+        raise BadUserInput("the revision must be one line of at most 255 characters, and not start with - or a space")
+
+
+def target_revision(source: Json) -> str:
+    return str(source.get("targetRevision") or "HEAD")
+
+
+def is_off_target(app: Application, revision: str | None) -> bool:
+    return bool(revision) and any(target_revision(source) != revision for source in app.sources)
+
+
+def sync_to(app: Application, revision: str | None) -> Json:
+    """argocd-server turns a branch into a commit first. Here the controller does, when it starts."""
+    sources = app.sources
+    if not sources:
+        raise Conflict("it declares no source")
+    revisions = [revision or target_revision(source) for source in sources]
+    if not app.is_multi_source:
+        return {"source": sources[0], "revision": revisions[0]}
+    tracked = {
+        (normalize_repo_url(str(s.get("repoURL"))), str(s.get("chart") or ""), target_revision(s)) for s in sources
+    }
+    if revision and len(tracked) > 1:
+        raise BadUserInput(
+            f"its {len(sources)} sources follow different repositories or revisions, so one revision cannot say which "
+            "is meant; sync without a revision, or roll back to a deploy"
+        )
+    return {"sources": sources, "revisions": revisions}
+
+
+def rollback_to(app: Application, deploy_id: int) -> Json:
+    history = msgspec.convert((app.status or {}).get("history") or [], list[_Deploy])
+    deploy = next((entry for entry in history if entry.id == deploy_id), None)
+    if deploy is None:
+        known = ", ".join(str(entry.id) for entry in history[-20:]) or "none"
+        raise NotFound(f"its history has no deploy {deploy_id} (it has: {known})")
+    # Without a revision for each source the controller would deploy the newest commit, and call it a rollback.
+    if deploy.sources and len(deploy.revisions or ()) == len(deploy.sources) and all(deploy.revisions or ()):
+        where: Json = {"sources": deploy.sources, "revisions": deploy.revisions}
+    elif not deploy.sources and deploy.source and deploy.source.get("repoURL") and deploy.revision:
+        where = {"source": deploy.source, "revision": deploy.revision}
+    else:
+        raise Conflict(f"deploy {deploy_id} does not record its sources and revisions; sync to a revision instead")
+    return where | {"syncStrategy": {"apply": {}}}  # so no hooks run
