@@ -1,1 +1,9 @@
-"""Git remotes, read through a bounded local cache."""
+"""Reading git repositories with the `git` program."""
+
+from gateway.sources.git.options import DEFAULT_ALLOW, MAX_FILE_BYTES, GitOptions
+from gateway.sources.git.projects import admits
+from gateway.sources.git.records import Commit, File, Head
+from gateway.sources.git.remotes import Remote
+from gateway.sources.git.store import GitStore
+
+__all__ = ["DEFAULT_ALLOW", "MAX_FILE_BYTES", "Commit", "File", "GitOptions", "GitStore", "Head", "Remote", "admits"]

@@ -1,0 +1,107 @@
+"""Taking an untrusted URL apart, and the allow-list. git is only ever given a URL rebuilt from the checked parts."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from urllib.parse import unquote
+
+from gateway.model.errors import Forbidden, StartupError
+from gateway.model.patterns import glob
+
+_HOST = r"(?P<host>\w[\w.-]*|\[[0-9a-f:.]+\])"
+_SSH_USER = r"(?P<user>\w[\w.+-]*)"
+_PORT_AND_PATH = r"(?::(?P<port>[0-9]{1,5}))?(?P<path>/[^?#]*)?"
+_FORMS = [
+    re.compile(form, re.ASCII | re.IGNORECASE)
+    for form in (
+        rf"(?P<scheme>https?)://(?:(?P<user_info>[^/?#]*)@)?{_HOST}{_PORT_AND_PATH}",
+        rf"(?P<scheme>ssh)://(?:{_SSH_USER}(?::[^/@]*)?@)?{_HOST}{_PORT_AND_PATH}",
+        rf"(?P<scheme>git)://{_HOST}{_PORT_AND_PATH}",
+        rf"{_SSH_USER}@{_HOST}:(?P<path>[^-:?#][^?#]*)",
+    )
+]
+_DOT_SEGMENT = re.compile(r"(?:^|/)\.\.?(?:[/;]|$)")
+_PATTERN = re.compile(r"(?:(?P<scheme>[^/:]+)://(?P<authority>[^/]+)/?|(?P<scp>[^/:]+@[^/:]+):)(?P<path>.*)")
+_DEFAULT_PORTS = {"https": "443", "http": "80", "ssh": "22", "git": "9418"}
+_LONGEST_URL = 4096
+
+
+@dataclass(frozen=True)
+class Address:
+    url: str  # holds no credentials
+    scheme: str
+    host: str
+    port: str
+    path: str
+    ssh_user: str
+    user_info: str = field(repr=False)
+
+
+def printable(url: str) -> str:
+    """For a URL that did not parse, where there is no telling how far a password reaches."""
+    return repr(("***@" * ("@" in url) + re.split("[?#]", url.rpartition("@")[2])[0])[:200])
+
+
+def parse_address(url: str) -> Address:
+    """Raises Forbidden for anything but a plain network address."""
+    url = url.strip()
+    found = next(filter(None, (form.fullmatch(url) for form in _FORMS)), None) if len(url) <= _LONGEST_URL else None
+    if found is None or not url.isprintable():
+        raise Forbidden(f"repository {printable(url)} is not contacted: it is not an https, http, ssh or git address")
+    part = dict.fromkeys(("scheme", "user", "user_info", "port"), "") | found.groupdict("")
+    scheme, host, port, path, user = (
+        part["scheme"].lower(),
+        part["host"].lower(),
+        part["port"],
+        part["path"],
+        part["user"],
+    )
+    decoded = unquote(unquote(path))  # once by a proxy, once by the server behind it
+    if _DOT_SEGMENT.search(decoded) or "\\" in decoded or not decoded.isprintable():
+        raise Forbidden(
+            f"repository {printable(url)} is not contacted: its path holds `.`, `..`, `\\` or a control character"
+        )
+    authority = f"{user}{'@' * bool(user)}{host}{':' * bool(port)}{port}"
+    rebuilt = f"{scheme}://{authority}{path}" if scheme else f"{authority}:{path}"
+    scheme = scheme or "ssh"
+    return Address(rebuilt, scheme, host, port or _DEFAULT_PORTS[scheme], path.lstrip("/"), user, part["user_info"])
+
+
+class _Rule:
+    """Scheme, user, host, port and path are matched apart, so that no `*` runs from one into the next."""
+
+    def __init__(self, pattern: str) -> None:
+        found = _PATTERN.fullmatch("*://*" if pattern == "*" else pattern)
+        if found is None:
+            raise StartupError(f"--git-allow {printable(pattern)} needs a scheme, as in https://git.example/team/*")
+        user, _, host = (found["authority"] or found["scp"]).rpartition("@")
+        host, self._port = host.rsplit(":", 1) if ":" in host.rpartition("]")[2] else (host, "*" * (host == "*"))
+        self._scheme = glob((found["scheme"] or "ssh").lower())
+        self._user = glob(user or "*")
+        self._host = host.lower().__eq__ if host.startswith("[") else glob(host.lower())
+        self._path = glob(_bare(found["path"]) or "*")
+
+    def matches(self, address: Address) -> bool:
+        return (
+            self._scheme(address.scheme)
+            and self._host(address.host)
+            and glob(self._port or _DEFAULT_PORTS[address.scheme])(address.port)
+            and (address.scheme != "ssh" or self._user(address.ssh_user))
+            and self._path(_bare(address.path))
+        )
+
+
+def _bare(path: str) -> str:
+    return path.strip("/").removesuffix(".git")
+
+
+class AllowList:
+    def __init__(self, patterns: Iterable[str]) -> None:
+        self._rules = [_Rule(pattern.strip()) for pattern in patterns]
+
+    def check(self, address: Address) -> None:
+        if not any(rule.matches(address) for rule in self._rules):
+            raise Forbidden(
+                f"repository {address.url} is not contacted: no --git-allow pattern permits it, "
+                "and no --git-mirror stands in for it"
+            )

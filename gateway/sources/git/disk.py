@@ -1,0 +1,155 @@
+"""The clones on disk: who owns them, and which go when there is no room.
+
+Gateways that name the same folder never share a clone. Each locks a numbered slot in it, and keeps the slot until it and
+every git process it started have ended. So whatever lock or temporary file it finds there is stale.
+"""
+
+import asyncio
+import fcntl
+import itertools
+import os
+import shutil
+import tempfile
+import uuid
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from cachetools import LRUCache
+
+from gateway.model.errors import StartupError
+from gateway.sources.git.processes import Job
+
+_MOST_PACKS = 50
+
+
+@dataclass(eq=False)
+class Clone:
+    folder: Path
+    exists: bool = False
+    size: int = 0
+    users: int = 0
+    damaged: bool = False
+    commits: LRUCache[str, str] = field(default_factory=lambda: LRUCache(20_000))  # id as asked for -> full id
+    writing: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+
+def measure(folder: Path) -> int:
+    total = 0
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with suppress(FileNotFoundError):
+                total += Path(parent, name).lstat().st_size
+    return total
+
+
+def prepare_for_fetch(job: Job) -> None:
+    """Make the repository, or clear away what a killed git left in it."""
+    folder = job.git_dir
+    if not folder.exists():
+        draft = folder.with_name(f"{uuid.uuid4().hex}.tmp")
+        job.git_dir = draft
+        try:
+            job.run("init", "--quiet", "--bare", "--template=")
+            draft.rename(folder)
+        finally:
+            job.git_dir = folder
+            shutil.rmtree(draft, ignore_errors=True)
+    packs = folder / "objects/pack"
+    unindexed = (pack for pack in packs.glob("*.pack") if not pack.with_suffix(".idx").exists())
+    for leftover in [*folder.rglob("*.lock"), *packs.glob("*tmp[-_]*"), *packs.glob("*.keep"), *unindexed]:
+        leftover.unlink(missing_ok=True)
+    (folder / "packed-refs.new").unlink(missing_ok=True)
+
+
+def needs_packing(folder: Path) -> bool:
+    return len(list(folder.glob("objects/pack/*.pack"))) > _MOST_PACKS
+
+
+def pack(job: Job) -> None:
+    # Unreachable commits stay: deploy history still names what a force-push removed.
+    job.run("repack", "-a", "-d", "-q", "-n", "--keep-unreachable", "--no-write-bitmap-index")
+    job.run("pack-refs", "--all")
+
+
+def _lock(slot: Path) -> int | None:
+    descriptor = os.open(slot.with_suffix(".lock"), os.O_CREAT | os.O_RDWR, 0o600)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        os.close(descriptor)
+        return None
+    return descriptor
+
+
+class DiskCache:
+    def __init__(self, cache_dir: Path | None, max_bytes: int) -> None:
+        """Blocks, so make it in a thread."""
+        self._max_bytes, self._is_private = max_bytes, cache_dir is None
+        self._clones: dict[str, Clone] = {}  # least recently used first
+        try:
+            self._root = (
+                cache_dir.expanduser().absolute() if cache_dir else Path(tempfile.mkdtemp(prefix="gitops-gateway-"))
+            )
+            self._root.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._claim_slot()
+            self._take_stock()
+        except OSError as error:
+            where = cache_dir or "the temporary folder"
+            raise StartupError(
+                f"the git cache cannot be kept in {where}: {error.strerror}; name a writable folder"
+            ) from None
+
+    def _claim_slot(self) -> None:
+        for number in itertools.count():
+            self._slot = self._root / f"git-slot-{number}"
+            if (lock := _lock(self._slot)) is not None:
+                self.lock = lock
+                break
+        self._slot.mkdir(mode=0o700, exist_ok=True)
+        for abandoned in self._root.glob("git-slot-*"):
+            if abandoned != self._slot and abandoned.is_dir() and (lock := _lock(abandoned)) is not None:
+                shutil.rmtree(abandoned, ignore_errors=True)
+                os.close(lock)
+
+    def _take_stock(self) -> None:
+        for folder in sorted(self._slot.iterdir(), key=lambda folder: folder.lstat().st_mtime):
+            if folder.suffix == ".git" and all((folder / part).exists() for part in ("HEAD", "objects", "refs")):
+                self._clones[folder.stem] = Clone(folder, exists=True, size=measure(folder))
+            else:
+                shutil.rmtree(folder, ignore_errors=True)
+        for folder in self._evict():
+            shutil.rmtree(folder, ignore_errors=True)
+
+    @asynccontextmanager
+    async def use(self, name: str) -> AsyncIterator[Clone]:
+        clone = self._clones[name] = self._clones.pop(name, None) or Clone(self._slot / f"{name}.git")
+        clone.users += 1
+        try:
+            yield clone
+        finally:
+            clone.users -= 1
+            for folder in self._evict():
+                await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
+
+    def _evict(self) -> list[Path]:
+        """Move clones out of the way, and return the folders to delete."""
+        excess = sum(clone.size for clone in self._clones.values() if not clone.damaged) - self._max_bytes
+        discarded = []
+        for name, clone in list(self._clones.items()):
+            if not clone.users and (excess > 0 or clone.damaged or not clone.exists):
+                excess -= 0 if clone.damaged else clone.size
+                del self._clones[name]
+                with suppress(FileNotFoundError):
+                    discarded.append(clone.folder.rename(self._slot / f"{uuid.uuid4().hex}.tmp"))
+        return discarded
+
+    def close(self) -> None:
+        if self._is_private:
+            shutil.rmtree(self._root, ignore_errors=True)
+        else:
+            for order, clone in enumerate(reversed(self._clones.values())):
+                with suppress(OSError):  # the next start reads the order of use from these times
+                    os.utime(clone.folder, (self._slot.stat().st_mtime - order,) * 2)
+        os.close(self.lock)

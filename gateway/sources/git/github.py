@@ -1,0 +1,132 @@
+"""Installation tokens for GitHub Apps."""
+
+import asyncio
+import ssl
+import time
+from typing import Any
+from urllib.parse import quote, urlsplit
+from urllib.request import getproxies, proxy_bypass
+
+import aiohttp
+import jwt
+import msgspec
+from cachetools import TLRUCache
+
+from gateway.model.errors import GatewayError, SourceUnavailable
+from gateway.model.installation import RepoSecret
+from gateway.model.times import parse_time
+from gateway.sources.cache import BatchCache
+from gateway.sources.git.remotes import Access
+from gateway.sources.git.transport import private_file
+from gateway.sources.upstream import count_call
+
+_RENEW_EARLY_SECONDS = 300
+_MOST_REPLY_BYTES = 1 << 20
+
+
+class _App(msgspec.Struct, frozen=True):
+    api: str
+    secret: RepoSecret
+    authorities: str
+    repository: str  # owner/name, if the installation has to be looked up
+
+
+class _Token(msgspec.Struct):
+    token: str
+    expires_at: str
+
+
+class _Installation(msgspec.Struct):
+    id: int
+
+
+def uses_app(secret: RepoSecret) -> bool:
+    return bool(
+        secret.github_app_private_key and not (secret.password or secret.bearer_token or secret.ssh_private_key)
+    )
+
+
+def _app(access: Access) -> _App:
+    secret, host = access.secret, access.address.host
+    api = secret.github_app_enterprise_base_url.strip().rstrip("/") or "https://api.github.com"
+    try:
+        api_host = urlsplit(api).hostname
+    except ValueError:
+        api_host = None
+    # Otherwise one host's token would go to another, or a Secret could aim the gateway past the allow-list.
+    if api_host not in (host, f"api.{host}"):
+        raise SourceUnavailable(f"the GitHub App's API is not on {host} or api.{host}: set githubAppEnterpriseBaseUrl")
+    is_named = secret.github_app_installation_id.strip() not in ("", "0")
+    repository = "" if is_named else access.address.path.rstrip("/").removesuffix(".git")
+    return _App(api, secret, access.authorities if api_host == host else access.api_authorities, repository)
+
+
+def _renewal(_: _App, token: _Token | GatewayError, now: float) -> float:
+    return parse_time(token.expires_at).timestamp() - _RENEW_EARLY_SECONDS if isinstance(token, _Token) else now
+
+
+def _prepare(app: _App) -> tuple[str, ssl.SSLContext]:
+    secret, now = app.secret, int(time.time())
+    claims = {"iss": secret.github_app_id.strip(), "iat": now - 60, "exp": now + 540}  # GitHub allows ten minutes
+    try:
+        assertion = jwt.encode(claims, secret.github_app_private_key, "RS256")
+    except (jwt.PyJWTError, ValueError, TypeError, AttributeError):
+        raise SourceUnavailable("githubAppPrivateKey is not an RSA private key in PEM form") from None
+    context = ssl.create_default_context(cadata=app.authorities or None)
+    if secret.insecure:
+        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    if secret.tls_client_cert_data:
+        with private_file(f"{secret.tls_client_cert_data}\n{secret.tls_client_cert_key}") as pair:
+            context.load_cert_chain(pair, password="")
+    return assertion, context
+
+
+class AppTokens:
+    def __init__(self, timeout_seconds: float) -> None:
+        self._timeout = aiohttp.ClientTimeout(total=timeout_seconds)
+        self._tokens: BatchCache[_App, _Token] = BatchCache(self._mint, TLRUCache(4096, _renewal, time.time))
+
+    async def get(self, access: Access) -> str:
+        """Raises SourceUnavailable with the cause alone."""
+        return (await self._tokens.get(_app(access))).token
+
+    def forget(self, access: Access) -> None:
+        self._tokens.kept.pop(_app(access), None)
+
+    async def _mint(self, apps: list[_App]) -> list[_Token]:
+        (app,) = apps
+        try:
+            assertion, context = await asyncio.to_thread(_prepare, app)
+            url = urlsplit(app.api)
+            async with aiohttp.ClientSession(
+                connector=aiohttp.TCPConnector(ssl=context),
+                headers={"Authorization": f"Bearer {assertion}", "Accept": "application/vnd.github+json"},
+                proxy=None if proxy_bypass(url.netloc) else getproxies().get(url.scheme),
+                timeout=self._timeout,
+            ) as session:
+                installation = quote(app.secret.github_app_installation_id.strip(), safe="")
+                if app.repository:
+                    found = await _call(session, "GET", f"{app.api}/repos/{quote(app.repository)}/installation")
+                    installation = str(msgspec.convert(found, _Installation).id)
+                minted = await _call(session, "POST", f"{app.api}/app/installations/{installation}/access_tokens")
+            token = msgspec.convert(minted, _Token)
+            parse_time(token.expires_at)
+        except (aiohttp.ClientError, OSError, ValueError, msgspec.MsgspecError) as error:
+            # The class alone: the text of some of these quotes the request or the reply.
+            raise SourceUnavailable(f"asking GitHub for the App's token failed: {type(error).__name__}") from None
+        return [token]
+
+
+async def _call(session: aiohttp.ClientSession, method: str, url: str) -> Any:
+    ok = False
+    try:
+        async with session.request(method, url, allow_redirects=False) as response:
+            if response.status >= 300:
+                raise SourceUnavailable(f"GitHub answered {response.status} when asked for the App's token")
+            body = b""
+            while len(body) < _MOST_REPLY_BYTES and (chunk := await response.content.readany()):
+                body += chunk
+        ok = True
+        return msgspec.json.decode(body)
+    finally:
+        count_call("github", ok=ok)

@@ -1,0 +1,236 @@
+"""Reading commits and files, with two processes however many there are. All of this runs in a job's thread.
+
+Trees are walked here because `git cat-file COMMIT:PATH` inflates every tree on the path anew for each file.
+"""
+
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from gateway.model.errors import GatewayError, InvalidSourceData, SourceUnavailable
+from gateway.model.times import to_timestamp
+from gateway.sources.git.options import MAX_FILE_BYTES
+from gateway.sources.git.processes import Job, Pipes
+from gateway.sources.git.records import Commit, File
+
+MOST_BATCH_BYTES = 256 << 20
+_MOST_TREE_BYTES = 64 << 20
+_MOST_LINKS = 40  # as Linux
+_MOST_PATH_LENGTH = 4096
+_REQUESTS_PER_WRITE = 256  # they fit in a pipe, so writing never waits for git, which may be waiting for us
+_TREE_ENTRY = re.compile(rb"([0-7]+) ([^\0]*)\0(.{20})", re.DOTALL)
+_FOLDER, _LINK, _SUBMODULE = b"40000", b"120000", b"160000"
+_SIGNATURE = re.compile(r"(.*) (-?[0-9]+) [-+][0-9]+")
+
+FileResult = File | None | GatewayError
+
+
+class _Unread(NamedTuple):
+    size: int | None  # None: the object is missing
+
+
+def _ask(pipes: Pipes, names: Sequence[str]) -> Iterator[tuple[str, int | None]]:
+    for start in range(0, len(names), _REQUESTS_PER_WRITE):
+        chunk = names[start : start + _REQUESTS_PER_WRITE]
+        pipes.input.write("\n".join(chunk).encode() + b"\n")
+        pipes.input.flush()
+        for name in chunk:
+            header = pipes.output.readline()
+            if not header.endswith(b"\n"):
+                raise EOFError
+            words = header.split()
+            yield name, int(words[2]) if len(words) == 3 else None
+
+
+class _Objects(NamedTuple):
+    sizes: Pipes
+    contents: Pipes
+
+    def read(
+        self, ids: Iterable[str], most_each: int, most_in_all: float = float("inf")
+    ) -> Iterator[tuple[str, bytes | _Unread]]:
+        fitting = []
+        for name, size in _ask(self.sizes, list(ids)):
+            if size is None or size > min(most_each, most_in_all):
+                yield name, _Unread(size)
+            else:
+                most_in_all -= size
+                fitting.append(name)
+        for name, size in _ask(self.contents, fitting):
+            if size is None:
+                yield name, _Unread(None)
+                continue
+            content = self.contents.output.read(size)
+            if self.contents.output.read(1) != b"\n":
+                raise EOFError
+            yield name, content
+
+
+@contextmanager
+def _objects(job: Job) -> Iterator[_Objects]:
+    with job.start("cat-file", "--batch-check") as sizes, job.start("cat-file", "--batch") as contents:
+        yield _Objects(sizes, contents)
+
+
+def _why_unread(subject: str, unread: _Unread, limit: int) -> GatewayError:
+    if unread.size is None:
+        return SourceUnavailable(f"{subject} cannot be read: an object is missing from the clone")
+    if unread.size > limit:
+        return InvalidSourceData(f"{subject} is not read: {unread.size:,} bytes is over the limit of {limit >> 20} MB")
+    return SourceUnavailable(f"{subject} is not read: over {MOST_BATCH_BYTES >> 20} MB was asked for at once")
+
+
+def locate(job: Job, ids: Sequence[str]) -> dict[str, str]:
+    """The full id of each commit that is present. An annotated tag's id stands for its commit."""
+    questions = "".join(f"{name}^{{commit}}\n" for name in ids).encode()
+    answers = job.run("cat-file", "--batch-check=%(objectname)", "--buffer", stdin=questions).decode().splitlines()
+    return {
+        name: answer
+        for name, answer in zip(ids, answers, strict=True)
+        # git would also take an abbreviation for the name of a branch.
+        if " " not in answer and (len(name) == 40 or answer.startswith(name.lower()))
+    }
+
+
+def list_files(job: Job, commit: str) -> dict[str, str]:
+    files = {}
+    for line in job.run("ls-tree", "-r", "-z", "--full-tree", commit).decode(errors="replace").split("\0"):
+        if line.startswith("blob", 7):
+            files[line[53:]] = line[12:52]
+    return files
+
+
+def is_ancestor(job: Job, older: str, newer: str) -> bool:
+    with job.start("merge-base", "--is-ancestor", older, newer, ok=1) as pipes:
+        pass
+    return pipes.status == 0
+
+
+def read_commits(job: Job, url: str, commits: Collection[str]) -> dict[str, Commit | GatewayError]:
+    results: dict[str, Commit | GatewayError] = {}
+    with _objects(job) as objects:
+        for sha, data in objects.read(commits, MAX_FILE_BYTES, MOST_BATCH_BYTES):
+            subject = f"commit {sha} of {url}"
+            try:
+                results[sha] = (
+                    _commit(sha, data) if isinstance(data, bytes) else _why_unread(subject, data, MAX_FILE_BYTES)
+                )
+            except (ValueError, LookupError, OverflowError, OSError):
+                results[sha] = InvalidSourceData(f"{subject} cannot be read: its date or encoding is not valid")
+    return results
+
+
+def _commit(sha: str, data: bytes) -> Commit:
+    encoding = re.search(rb"^encoding (.+)", data.partition(b"\n\n")[0], re.MULTILINE)
+    header, _, message = data.decode(encoding[1].decode() if encoding else "utf-8", "replace").partition("\n\n")
+    fields = dict(line.partition(" ")[::2] for line in header.split("\n"))
+    author, committer = (_SIGNATURE.fullmatch(fields.get(role, "")) for role in ("author", "committer"))
+    if committer is None:
+        raise ValueError("no committer")
+    name = author[1].removesuffix("<>").strip() if author else ""
+    return Commit(sha, name or None, message.strip(), to_timestamp(datetime.fromtimestamp(int(committer[2]), UTC)))
+
+
+@dataclass(slots=True)
+class _Walk:
+    """One path on its way down from a commit."""
+
+    commit: str
+    path: str
+    ahead: list[str]  # the segments still to take, last first
+    trees: list[str]  # from the root down to where it stands
+    links: int = 0
+
+
+class _Walker:
+    """Takes all paths one step at a time, so that a tree is read once for all that pass through it."""
+
+    def __init__(self, objects: _Objects, url: str) -> None:
+        self._objects, self._url = objects, url
+        self._at_trees: defaultdict[str, list[_Walk]] = defaultdict(list)
+        self._at_links: defaultdict[str, list[_Walk]] = defaultdict(list)
+        self._at_files: defaultdict[str, list[_Walk]] = defaultdict(list)
+        self._results: dict[tuple[str, str], FileResult] = {}
+
+    def read(self, wanted: Iterable[tuple[str, str]]) -> dict[tuple[str, str], FileResult]:
+        for commit, path in wanted:
+            self._results[commit, path] = None
+            # As in Argo CD, `..` in the path itself is resolved before any link is.
+            self._turn(_Walk(commit, path, [], [f"{commit}^{{tree}}"]), posixpath.normpath(path))
+        while self._at_trees:
+            for _, tree, walks in self._load(self._at_trees, _MOST_TREE_BYTES):
+                self._step(tree, walks)
+            for _, target, walks in self._load(self._at_links, MAX_FILE_BYTES):
+                for walk in walks:
+                    walk.links += 1
+                    self._turn(walk, target.decode(errors="replace"))
+        for blob, content, walks in self._load(self._at_files, MAX_FILE_BYTES, MOST_BATCH_BYTES):
+            file = File(blob, content)
+            for walk in walks:
+                self._results[walk.commit, walk.path] = file
+        return self._results
+
+    def _load(
+        self, queue: dict[str, list[_Walk]], most_each: int, most_in_all: float = float("inf")
+    ) -> Iterator[tuple[str, bytes, list[_Walk]]]:
+        waiting = dict(queue)
+        queue.clear()
+        for name, data in self._objects.read(waiting, most_each, most_in_all):
+            if isinstance(data, bytes):
+                yield name, data, waiting[name]
+            else:
+                for walk in waiting[name]:
+                    self._results[walk.commit, walk.path] = _why_unread(self._subject(walk), data, most_each)
+
+    def _step(self, tree: bytes, walks: list[_Walk]) -> None:
+        entries = {entry[2].decode(errors="replace"): entry for entry in _TREE_ENTRY.finditer(tree)}
+        for walk in walks:
+            if (entry := entries.get(walk.ahead.pop())) is None:
+                continue
+            mode, target = entry[1].lstrip(b"0"), entry[3].hex()
+            if mode == _FOLDER:
+                walk.trees.append(target)
+                self._queue(walk)
+            elif mode == _LINK:
+                self._at_links[target].append(walk)
+            elif mode == _SUBMODULE and walk.ahead:
+                self._refuse(walk, "it is inside a submodule, and those are not fetched")
+            elif mode != _SUBMODULE and not walk.ahead:
+                self._at_files[target].append(walk)
+
+    def _turn(self, walk: _Walk, path: str) -> None:
+        if path.startswith("/"):
+            self._refuse(walk, "it leads out of the repository")
+        elif walk.links > _MOST_LINKS:
+            self._refuse(walk, "its symlinks form a loop")
+        elif len(path) > _MOST_PATH_LENGTH:
+            self._refuse(walk, f"the path is longer than {_MOST_PATH_LENGTH} characters")
+        else:
+            walk.ahead += reversed(path.split("/"))
+            self._queue(walk)
+
+    def _queue(self, walk: _Walk) -> None:
+        while walk.ahead and walk.ahead[-1] in ("", ".", ".."):
+            if walk.ahead.pop() == "..":
+                walk.trees.pop()
+                if not walk.trees:
+                    self._refuse(walk, "it leads out of the repository")
+                    return
+        if walk.ahead:
+            self._at_trees[walk.trees[-1]].append(walk)
+
+    def _refuse(self, walk: _Walk, cause: str) -> None:
+        self._results[walk.commit, walk.path] = InvalidSourceData(f"{self._subject(walk)} is not read: {cause}")
+
+    def _subject(self, walk: _Walk) -> str:
+        return f"{walk.path[:300]!r} at {walk.commit[:12]} of {self._url}"
+
+
+def read_files(job: Job, url: str, wanted: Iterable[tuple[str, str]]) -> dict[tuple[str, str], FileResult]:
+    with _objects(job) as objects:
+        return _Walker(objects, url).read(wanted)

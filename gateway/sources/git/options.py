@@ -1,0 +1,21 @@
+"""What the operator chooses about git, and the fixed limits."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+DEFAULT_ALLOW = ("https://*", "ssh://*")
+MAX_FILE_BYTES = 4 << 20
+
+
+@dataclass(frozen=True)
+class GitOptions:
+    allow: tuple[str, ...] = ()  # globs of the remotes that may be contacted
+    mirrors: Mapping[str, Path] = field(default_factory=dict)  # by URL: local clones, read in place
+    cache_dir: Path | None = None  # None: a private temporary folder, removed on close
+    max_disk_bytes: int = 4 << 30
+    max_memory_bytes: int = 64 << 20
+    poll_seconds: float = 30
+    timeout_seconds: float = 90  # for one git process
+    retry_seconds: float = 15  # how long a failure is remembered
+    idle_seconds: float = 900  # how long heads are polled after their last use

@@ -1,0 +1,181 @@
+"""Running git: few at once, under a deadline, and off the event loop.
+
+Processes are started and read in threads. uvloop would fork, which stalls the loop of a process that holds a large fleet.
+"""
+
+import asyncio
+import os
+import signal
+import subprocess
+import tempfile
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, TypeVar
+
+from gateway.sources.upstream import count_call
+
+T = TypeVar("T")
+
+LOCAL_JOBS = 4
+NETWORK_JOBS = 16
+_MOST_OUTPUT_BYTES = 128 << 20
+# The rest could point git at another repository, or trace credentials into its messages.
+_INHERITED = ("GIT_CONFIG_", "GIT_SSH", "GIT_SSL_", "GIT_PROXY_", "GIT_HTTP_", "GIT_EXEC_PATH")
+_FIXED = {
+    "LC_ALL": "C",
+    "GIT_ALLOW_PROTOCOL": "none",
+    "GIT_TERMINAL_PROMPT": "0",
+    "GIT_ASKPASS": "",
+    "SSH_ASKPASS_REQUIRE": "never",
+    "GCM_INTERACTIVE": "never",
+    "GIT_NO_LAZY_FETCH": "1",
+    "GIT_NO_REPLACE_OBJECTS": "1",
+    "GIT_OPTIONAL_LOCKS": "0",
+    "GIT_FLUSH": "1",
+}
+_CONFIG = (("core.hooksPath", os.devnull), ("core.fsmonitor", "false"), ("gc.auto", "0"), ("maintenance.auto", "false"))
+
+
+class GitError(Exception):
+    """What git said. It may hold credentials until a Transport has explained it."""
+
+
+class GitExitError(GitError):
+    """git ran and failed, as opposed to being stopped or not starting."""
+
+
+def environment(variables: Mapping[str, str], config: Sequence[tuple[str, str]]) -> dict[str, str]:
+    """Configuration travels in the environment, which other users cannot read as they can a command line."""
+    env = {name: value for name, value in os.environ.items() if name[:4] != "GIT_" or name.startswith(_INHERITED)}
+    count = int(env.get("GIT_CONFIG_COUNT") or 0)
+    for key, value in (*_CONFIG, *config):
+        env[f"GIT_CONFIG_KEY_{count}"], env[f"GIT_CONFIG_VALUE_{count}"] = key, value
+        count += 1
+    return env | _FIXED | dict(variables) | {"GIT_CONFIG_COUNT": str(count)}
+
+
+@dataclass
+class Pipes:
+    input: IO[bytes]
+    output: IO[bytes]
+    status: int = 0  # set once the process has ended
+
+
+class Job:
+    """The processes of one piece of work. Only `kill` is called from outside its thread."""
+
+    def __init__(self, git_dir: Path, held: tuple[int, ...]) -> None:
+        self.git_dir, self._held = git_dir, held
+        self._running: set[subprocess.Popen[bytes]] = set()
+        self._killed = False
+        self._lock = threading.Lock()
+
+    def run(self, *arguments: str, stdin: bytes = b"", env: Mapping[str, str] | None = None, ok: int = 0) -> bytes:
+        """The output of one command. `ok` is an exit status to accept besides 0."""
+        with tempfile.TemporaryFile() as feed:
+            feed.write(stdin)
+            feed.seek(0)
+            with self.start(*arguments, stdin=feed, env=env, ok=ok) as pipes:
+                output = pipes.output.read(_MOST_OUTPUT_BYTES + 1)
+                if len(output) > _MOST_OUTPUT_BYTES:
+                    raise GitError(f"git's answer is over {_MOST_OUTPUT_BYTES >> 20} MB")
+        return output
+
+    @contextmanager
+    def start(
+        self, *arguments: str, stdin: IO[bytes] | None = None, env: Mapping[str, str] | None = None, ok: int = 0
+    ) -> Iterator[Pipes]:
+        succeeded = False
+        try:
+            with tempfile.TemporaryFile() as errors:
+                process = subprocess.Popen(
+                    ["git", f"--git-dir={self.git_dir}", *arguments],
+                    stdin=stdin or subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    stderr=errors,
+                    env=env or environment({}, ()),
+                    start_new_session=True,  # a group to kill, and no terminal to prompt on
+                    pass_fds=self._held,
+                )
+                feed, cut_short = stdin or process.stdin, False
+                assert feed and process.stdout
+                pipes = Pipes(feed, process.stdout)
+                try:
+                    with self._watching(process):
+                        yield pipes
+                        feed.close()
+                        pipes.status = process.wait()
+                except (EOFError, BrokenPipeError):
+                    cut_short = True
+                if cut_short or pipes.status not in (0, ok):
+                    errors.seek(0)
+                    said = errors.read(65536).decode(errors="replace").strip()
+                    raise GitExitError(said or f"git ended with status {process.returncode}")
+                succeeded = True
+        finally:
+            count_call("git", ok=succeeded)
+
+    @contextmanager
+    def _watching(self, process: subprocess.Popen[bytes]) -> Iterator[None]:
+        with self._lock:
+            self._running.add(process)
+            if self._killed:
+                _kill_group(process)
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._running.remove(process)
+                _kill_group(process)
+            with suppress(BrokenPipeError), process:  # closes the pipes, and reaps
+                pass
+
+    def kill(self) -> None:
+        with self._lock:
+            self._killed = True
+            for process in self._running:
+                _kill_group(process)
+
+
+def _kill_group(process: subprocess.Popen[bytes]) -> None:
+    if process.returncode is None:  # else its id may be someone else's by now
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)
+
+
+class Runner:
+    """Local and network jobs queue apart, so that dead remotes cannot keep cached content waiting."""
+
+    def __init__(self, timeout_seconds: float) -> None:
+        self.held: tuple[int, ...] = ()  # descriptors that every process inherits
+        self._timeout = timeout_seconds
+        self._threads = ThreadPoolExecutor(LOCAL_JOBS + NETWORK_JOBS, thread_name_prefix="git")
+        self._local, self._network = asyncio.Semaphore(LOCAL_JOBS), asyncio.Semaphore(NETWORK_JOBS)
+
+    async def run(self, git_dir: Path, work: Callable[[Job], T], *, network: bool = False, seconds: float = 0) -> T:
+        """Raises GitError. However it ends, the job's processes have ended first."""
+        seconds = min(seconds or self._timeout, self._timeout)
+        async with self._network if network else self._local:
+            job = Job(git_dir, self.held)
+            result = asyncio.get_running_loop().run_in_executor(self._threads, work, job)
+            result.add_done_callback(lambda done: done.cancelled() or done.exception())
+            try:
+                in_time, _ = await asyncio.wait([result], timeout=seconds)
+            finally:
+                if not result.done():
+                    job.kill()
+                    await asyncio.wait([result])
+        if not in_time:
+            raise GitError(f"git did not finish within {seconds:g} s")
+        try:
+            return result.result()
+        except OSError as error:
+            missing = isinstance(error, FileNotFoundError) and error.filename == "git"
+            raise GitError("the git program is not installed" if missing else str(error.strerror)) from None
+
+    def close(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)

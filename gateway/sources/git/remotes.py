@@ -1,0 +1,101 @@
+"""From a URL in a resource to a remote that may be read."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from weakref import WeakKeyDictionary, WeakValueDictionary
+
+from gateway.model.errors import Forbidden, GatewayError, SourceUnavailable
+from gateway.model.installation import Installation, RepoSecret
+from gateway.model.urls import normalize_repo_url, without_credentials
+from gateway.sources.git.addresses import Address, AllowList, parse_address
+from gateway.sources.git.credentials import Keyring
+from gateway.sources.git.options import GitOptions
+from gateway.sources.git.projects import admits
+
+_MOST_DECISIONS = 200_000
+
+
+@dataclass(frozen=True, repr=False)
+class Access:
+    """Everything that decides what a fetch can get, and whom it trusts."""
+
+    address: Address
+    secret: RepoSecret
+    known_hosts: str
+    authorities: str  # PEM, for the repository's host
+    api_authorities: str  # PEM, for api.<that host>
+    secrets_error: str | None
+
+
+@dataclass(frozen=True, eq=False)
+class Remote:
+    """A repository as seen with one set of credentials. Equal ones are the same object, and nothing else shares data."""
+
+    url: str
+    origin: Access | Path = field(repr=False)  # a Path is a mirror
+
+
+def _mirror_key(url: str) -> str:
+    return normalize_repo_url(without_credentials(url).strip().rstrip("/"))
+
+
+class Remotes:
+    def __init__(self, options: GitOptions) -> None:
+        self._allow_list = AllowList(options.allow)
+        self._mirrors = {
+            _mirror_key(url): Remote(without_credentials(url), folder.expanduser().absolute())
+            for url, folder in options.mirrors.items()
+        }
+        self._interned: WeakValueDictionary[Access, Remote] = WeakValueDictionary()
+        self._decided: WeakKeyDictionary[Installation, tuple[Keyring, dict[tuple[str, str], Remote | GatewayError]]]
+        self._decided = WeakKeyDictionary()
+
+    def get(self, url: str, project: str, installation: Installation) -> Remote:
+        try:
+            keyring, decided = self._decided[installation]
+        except KeyError:
+            keyring, decided = self._decided[installation] = Keyring(installation.repo_secrets), {}
+        result = decided.get((url, project))
+        if result is None:
+            try:
+                result = self._decide(url, project or "default", installation, keyring)
+            except GatewayError as error:
+                result = type(error)(*error.args)  # a traceback would keep the installation alive
+            if len(decided) >= _MOST_DECISIONS:
+                decided.clear()
+            decided[url, project] = result
+        if isinstance(result, Remote):
+            return result
+        raise type(result)(*result.args)
+
+    def _decide(self, url: str, project: str, installation: Installation, keyring: Keyring) -> Remote:
+        if mirror := self._mirrors.get(_mirror_key(url)):
+            _check_project(installation, project, url, shown=mirror.url)
+            return mirror
+        address = parse_address(url)
+        self._allow_list.check(address)
+        _check_project(installation, project, url, shown=address.url)
+        certificates = installation.tls_certificates if address.scheme == "https" else {}
+        access = Access(
+            address,
+            keyring.choose(url, address, project),
+            installation.known_hosts if address.scheme == "ssh" else "",
+            certificates.get(address.host, ""),
+            certificates.get(f"api.{address.host}", ""),
+            installation.secrets_error,
+        )
+        return self._interned.setdefault(access, Remote(address.url, access))
+
+
+def _check_project(installation: Installation, project: str, url: str, *, shown: str) -> None:
+    if not installation.in_cluster:
+        return
+    refusal = f"repository {shown} is not read"
+    if installation.projects_error:
+        raise SourceUnavailable(f"{refusal}: project {project} could not be checked: {installation.projects_error}")
+    if project not in installation.projects:
+        raise Forbidden(f"{refusal}: project {project} does not exist")
+    if not admits(installation, project, url):
+        unread = installation.secrets_error
+        caveat = f" (Argo CD's Secrets, which may add to them, could not be read: {unread})" if unread else ""
+        raise Forbidden(f"{refusal}: the sourceRepos of project {project} do not admit it{caveat}")
