@@ -89,6 +89,14 @@ class Grant(NamedTuple):
         return lambda text: is_allowed(text) and not is_denied(text)
 
 
+def merged(grants: Iterable[Grant], prefix: str) -> list[Grant]:
+    """For objects that start with `prefix`: those with the same denies as one, so many groups cost one search."""
+    by_denies: dict[frozenset[Pattern], set[Pattern]] = {}
+    for allowed, denied in grants:
+        by_denies.setdefault(frozenset(deny for deny in denied if deny.touches(prefix)), set()).update(allowed)
+    return [Grant(frozenset(allowed), denied) for denied, allowed in by_denies.items()]
+
+
 def grant(rules: Iterable[Rule], resource: str, action: str, *, is_regex: bool) -> Grant:
     effects: dict[str, set[Pattern]] = {"allow": set(), "deny": set()}
     for rule in rules:

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from cachetools import LRUCache
 
-from gateway.access.grants import Grant, grant
+from gateway.access.grants import Grant, grant, merged
 from gateway.access.rulebook import Rulebook, identities, rules_of
 from gateway.model.errors import Forbidden
 from gateway.model.patterns import Matcher
@@ -94,7 +94,7 @@ class Rights:
             return True
         if self._policy.projects_unknown:
             raise Forbidden(self._policy.projects_unknown)
-        tests = [test for found in grants if (test := found.within(prefix))]
+        tests = [test for found in merged(grants, prefix) if (test := found.within(prefix))]
         if len(tests) > 1:
             return lambda text: any(test(text) for test in tests)
         return tests[0] if tests else False
@@ -117,7 +117,7 @@ class Rights:
         if policy.projects_unknown or self._confined_to not in (None, project):
             return tried
         books = [policy.book]
-        if project in policy.project_books:
+        if project is not None and project in policy.project_books:
             books.append(policy.project_books[project])
         subjects = [*self._defaults, *([] if self._user is None else [self._user])]
         if self._confined_to is None:

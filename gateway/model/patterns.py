@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from functools import lru_cache
+from itertools import takewhile
 
 import re2
 
@@ -15,6 +16,7 @@ _OPTIONS.log_errors = False
 _GLOB_TOKEN = re.compile(
     r"\[(?P<negated>!)?+(?:(?P<low>.)-(?P<high>.)|(?!.-)(?P<members>(?:\\.|[^\\\]])++))\]|\*\*|\\.|.", re.DOTALL
 )
+_BRACES = re.compile(r"\\.|\[[^\]]*\]|\{([^{}\[\\]{1,512})\}", re.DOTALL)
 _ESCAPE = re.compile(r"\\(.)", re.DOTALL)
 _ONE_STAR = re.compile(r"([^*?\[{\\]{1,512})(\*\*?)([^*?\[{\\]{1,512})")
 
@@ -48,7 +50,7 @@ def glob_expression(pattern: str, separator: str = "") -> str:
     one = f"[^{_literal(separator)}]" if separator else "."
     parts: list[str] = []
     depth = 0
-    for token in _GLOB_TOKEN.finditer(pattern):
+    for token in _GLOB_TOKEN.finditer(pattern if separator else _BRACES.sub(_as_measured, pattern)):
         text = token[0]
         if token["low"] or token["members"]:
             members = "".join(map(_literal, _ESCAPE.sub(r"\1", token["members"] or "")))
@@ -68,6 +70,27 @@ def glob_expression(pattern: str, separator: str = "") -> str:
         overlaps = (start + end[n:] for n in range(1, min(len(start), len(end)) + 1) if start.endswith(end[:n]))
         expression = "|".join((expression, *("".join(map(_literal, text)) for text in overlaps)))
     return f"(?s)^(?:{expression})$"
+
+
+def _as_measured(braces: re.Match[str]) -> str:
+    """Where starred choices come first and the rest have one length, the library holds them all to that length.
+
+    So `shop/{web*,db}` matches `shop/db` alone. With only stars for neighbours, the braces are not measured.
+    """
+    choices = (braces[1] or "").split(",")
+    starred = list(takewhile(lambda choice: "*" in choice, choices))
+    rest = choices[len(starred) :]
+    neighbours = braces.string[: braces.start()][-1:] + braces.string[braces.end() :][:1]
+    if not starred or "*" in "".join(rest) or len(set(map(len, rest))) != 1 or not neighbours.strip("*"):
+        return braces[0]
+    fitted = []
+    for choice in starred:
+        first, _, others = choice.partition("*")
+        spare = len(rest[0]) - len(choice.replace("*", ""))
+        # The first star takes some of the spare length, and the last the remainder.
+        for taken in range(spare + 1) if "*" in others else [spare] * (spare >= 0):
+            fitted.append(first + "?" * taken + ("?" * (spare - taken)).join(others.rsplit("*", 1)).replace("*", ""))
+    return "{" + ",".join(fitted + rest) + "}"
 
 
 def path_glob(pattern: str, *, doublestar: bool) -> Matcher:

@@ -41,7 +41,8 @@ class PaletteOptions:
         for key, project in self.projects.items():
             if not (_PROJECT_KEY.fullmatch(key) and project):
                 raise StartupError(
-                    f"--palette-project {key}={project}: write namespace/NS=PROJECT, provider-config/NAME=PROJECT or *=PROJECT"
+                    f"--palette-project {key}={project}: "
+                    "write namespace/NS=PROJECT, provider-config/NAME=PROJECT or *=PROJECT"
                 )
         if not (self.cache_seconds >= 0 and self.timeout_seconds > 0 and self.requests_per_second > 0):
             raise StartupError("Palette's timeout and request rate must be above zero, and its cache time not below")
