@@ -1,6 +1,7 @@
 """Which generator parameters made an Application: Argo CD's ApplicationSet controller, run again."""
 
-from gateway.values.app_sets.evaluation import AppSetValues, Evaluation
+from gateway.values.app_sets.catalogue import AppSetValues
+from gateway.values.app_sets.evaluation import Evaluation
 from gateway.values.app_sets.evaluator import AppSetEvaluator
 
 __all__ = ["AppSetEvaluator", "AppSetValues", "Evaluation"]

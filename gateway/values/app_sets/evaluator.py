@@ -1,22 +1,115 @@
 """Runs each set once per change of its inputs."""
 
+import asyncio
+import math
+import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 from gateway.model.app_set import AppSet
+from gateway.model.errors import GatewayError
 from gateway.model.installation import Installation
+from gateway.sources.git import GitStore, Remote
 from gateway.values.app_sets.evaluation import Evaluation
+from gateway.values.app_sets.git_generator import GitSettings
+from gateway.values.app_sets.repositories import Repositories
+from gateway.values.app_sets.run import Reusable, Run
+
+RETRY_SECONDS = 5.0
+_NEW_GLOBBING = "applicationsetcontroller.enable.new.git.file.globbing"
+_HIDDEN_DIRECTORIES = "reposerver.include.hidden.directories"
+
+
+@dataclass(frozen=True, slots=True)
+class _Result:
+    spec: bytes
+    installation: Installation
+    heads: list[tuple[Remote, str, str]]
+    expires: float
+    evaluation: Evaluation
+    reusable: Reusable
+
+    def is_for(self, app_set: AppSet, installation: Installation) -> bool:
+        return self.installation is installation and self.spec == app_set.spec
+
+
+@dataclass(slots=True)
+class _Slot:
+    result: _Result | None = None
+    under_way: asyncio.Task[_Result] | None = None
 
 
 class AppSetEvaluator:
-    def __init__(self, git: Any, mask: Callable[[Any], Any], *, new_globbing: bool | None = None) -> None:
-        self._evaluation = Evaluation()
+    def __init__(self, git: GitStore, mask: Callable[[Any], Any], *, new_globbing: bool | None = None) -> None:
+        """Without `new_globbing`, the installation's argocd-cmd-params-cm decides."""
+        self._git, self._mask, self._new_globbing = git, mask, new_globbing
+        self._slots: dict[str, _Slot] = {}
 
     def peek(self, app_set: AppSet, installation: Installation) -> Evaluation | None:
-        return self._evaluation
+        """The last evaluation, if its inputs are known to be unchanged."""
+        slot = self._slots.get(app_set.id)
+        result = slot.result if slot else None
+        if result is None or not result.is_for(app_set, installation) or result.expires <= time.monotonic():
+            return None
+        for remote, revision, commit in result.heads:
+            head = self._git.known_head(remote, revision)
+            if head is None or head.commit != commit:
+                return None
+        return result.evaluation
 
     async def evaluate(self, app_set: AppSet, installation: Installation) -> Evaluation:
-        return self._evaluation
+        """Failures are inside the evaluation."""
+        while (evaluation := self.peek(app_set, installation)) is None:
+            slot = self._slots.setdefault(app_set.id, _Slot())
+            if slot.under_way is None:
+                slot.under_way = asyncio.create_task(self._refresh(slot, app_set, installation))
+            # Shielded: one caller giving up must not cancel the run for the others.
+            result = await asyncio.shield(slot.under_way)
+            if result.is_for(app_set, installation):
+                return result.evaluation
+        return evaluation
 
     def forget(self, app_set_id: str) -> None:
-        pass
+        self._slots.pop(app_set_id, None)
+
+    async def _refresh(self, slot: _Slot, app_set: AppSet, installation: Installation) -> _Result:
+        try:
+            last = slot.result
+            if last is None or not last.is_for(app_set, installation) or not await self._still_holds(last):
+                earlier = last.reusable if last and last.spec == app_set.spec else Reusable()
+                last = slot.result = await self._run(app_set, installation, earlier)
+            return last
+        finally:
+            slot.under_way = None
+
+    async def _still_holds(self, result: _Result) -> bool:
+        if result.expires <= time.monotonic():
+            return False
+        try:
+            for remote, revision, commit in result.heads:
+                if (await self._git.head(remote, revision)).commit != commit:
+                    return False
+        except GatewayError:
+            return False
+        return True
+
+    async def _run(self, app_set: AppSet, installation: Installation, earlier: Reusable) -> _Result:
+        def switched_on(key: str) -> bool:
+            return installation.parameters.get(key, "").lower() == "true"
+
+        new_globbing = switched_on(_NEW_GLOBBING) if self._new_globbing is None else self._new_globbing
+        repositories = Repositories(self._git, installation)
+        run = Run(repositories, GitSettings(new_globbing, switched_on(_HIDDEN_DIRECTORIES)), earlier)
+        await run.perform(app_set)
+        if repositories.transient:  # an outage must not cost the files that were already parsed
+            for generator, files in earlier.files.items():
+                run.reusable.files[generator] = files | run.reusable.files.get(generator, {})
+        return _Result(
+            app_set.spec,
+            installation,
+            repositories.heads,
+            time.monotonic() + RETRY_SECONDS if repositories.transient else math.inf,
+            Evaluation(app_set, installation, run.blueprints, run.catalogue, self._mask),
+            run.reusable,
+        )

@@ -1,0 +1,237 @@
+"""Runs one entry of `generators`. A part that fails becomes a row with an error, so it costs only what rests on it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from gateway.model.errors import GatewayError, InvalidSourceData, LimitExceeded
+from gateway.model.installation import Installation
+from gateway.values.app_sets import combining
+from gateway.values.app_sets.budget import Budget
+from gateway.values.app_sets.combining import LiveRow, holds_unknown
+from gateway.values.app_sets.git_generator import GitGenerator
+from gateway.values.app_sets.parameters import UNKNOWN, opened
+from gateway.values.app_sets.rows import MAX_ROWS, Row, TooManyRows, failed_row, pack
+from gateway.values.app_sets.simple_generators import cluster_rows, external_row, list_rows
+from gateway.values.app_sets.spec import (
+    KINDS,
+    ClustersSpec,
+    CombinedSpec,
+    ExternalSpec,
+    GitSpec,
+    Json,
+    ListSpec,
+    kinds_of,
+    lookup,
+    read,
+    selector_of,
+)
+from gateway.values.app_sets.templates import Renderer, cause_of
+
+MAX_MATRIX_BYTES = 256 * 2**20
+_MAX_NESTING = 2
+
+
+@dataclass
+class Generators:
+    installation: Installation
+    renderer: Renderer
+    git: GitGenerator
+    budget: Budget
+
+    async def rows(self, kind: str, entry: Json) -> list[Row]:
+        try:
+            return await self._rows(kind, entry, 0, MAX_ROWS if kind == "matrix" else None)
+        except TooManyRows:
+            return [failed_row(LimitExceeded(f"a matrix has more than {MAX_ROWS:,} rows"))]
+
+    async def _rows(self, kind: str, entry: Json, depth: int, limit: int | None) -> list[Row]:
+        """`limit` is how many rows the matrix above has room for."""
+        try:
+            if kind in ("matrix", "merge"):
+                live_rows = await self._combined(kind, entry, depth, limit, keep_live=False)
+                return [live.row for live in live_rows]
+            selector = selector_of(entry.get("selector"))
+            rows = await self._plain_rows(kind, entry[kind], None if selector.requirements else limit)
+        except GatewayError as error:
+            return [failed_row(error)]
+        if not selector.requirements:
+            return rows
+        return [row for row in rows if await self.budget.run(lambda: combining.may_select(selector, row.unpack()))]  # noqa: B023
+
+    async def _plain_rows(self, kind: str, spec: Any, limit: int | None) -> list[Row]:
+        what = f"the {kind} generator"
+        if kind == "list":
+            return await list_rows(read(spec, ListSpec, what), self.renderer.go, self.budget)
+        if kind == "clusters":
+            return await cluster_rows(read(spec, ClustersSpec, what), self.installation, self.renderer, self.budget)
+        if kind == "git":
+            return await self.git.rows(read(spec, GitSpec, what), limit)
+        return [await self.budget.run(external_row, kind, read(spec, ExternalSpec, what), self.renderer, self.budget)]
+
+    async def _combined(self, kind: str, entry: Json, depth: int, limit: int | None, keep_live: bool) -> list[LiveRow]:
+        if depth >= _MAX_NESTING:
+            raise InvalidSourceData("matrix and merge can be nested only once")
+        spec, selector = read(entry[kind], CombinedSpec, f"the {kind} generator"), selector_of(entry.get("selector"))
+        children = spec.generators or []
+        if any(len(kinds_of(child)) != 1 for child in children):
+            raise InvalidSourceData(f"each entry of a {kind} must hold one generator")
+        if not all(isinstance(child[kinds_of(child)[0]], dict) for child in children):
+            raise InvalidSourceData(f"a generator of a {kind} is not a map")
+        if selector.requirements:
+            limit = None
+        if kind == "matrix":
+            if len(children) != 2:
+                raise InvalidSourceData("a matrix takes exactly two generators")
+            needs_live = keep_live or bool(selector.requirements)
+            rows = await self._matrix(
+                *children, depth=depth + 1, limit=MAX_ROWS if limit is None else limit, keep_live=needs_live
+            )
+            if not needs_live:
+                return rows
+        else:
+            if len(children) < 2 or not spec.merge_keys:
+                raise InvalidSourceData("a merge takes two or more generators, and mergeKeys")
+            inputs = [await self._live_rows(child, depth + 1, None if n else limit) for n, child in enumerate(children)]
+            rows = await combining.merged(inputs, spec.merge_keys, self.renderer.go, self.budget)
+        kept = []
+        for live in rows:
+            await self.budget.breathe()
+            if not selector.requirements or combining.may_select(selector, live.parameters):
+                kept.append(live if keep_live else LiveRow(live.row.holding(live.parameters), {}))
+        return kept
+
+    async def _live_rows(self, entry: Json, depth: int, limit: int | None) -> list[LiveRow]:
+        (kind,) = kinds_of(entry)
+        if kind in ("matrix", "merge"):
+            return await self._combined(kind, entry, depth, limit, keep_live=True)
+        rows = []
+        for row in await self._rows(kind, entry, depth, limit):
+            await self.budget.breathe()
+            rows.append(LiveRow(row, row.unpack()))
+        return rows
+
+    async def _matrix(self, first: Json, second: Json, *, depth: int, limit: int, keep_live: bool) -> list[LiveRow]:
+        rows = []
+        for row, partners in await self._partners(first, second, depth, limit):
+            parameters = row.unpack()
+            for partner in partners:
+                await self.budget.breathe()
+                origin = row.resting_on(partner)
+                try:
+                    both = combining.crossed(parameters, partner.unpack(), self.renderer.go)
+                except GatewayError as error:
+                    both, origin = opened(partner.unpack() | parameters), origin.resting_on(failed_row(error))
+                rows.append(LiveRow(origin, both) if keep_live else LiveRow(origin.holding(both), {}))
+        return rows
+
+    async def _partners(self, first: Json, second: Json, depth: int, limit: int) -> list[tuple[Row, list[Row]]]:
+        """Each row of the first generator, with the second's rows for it. All are counted before any is joined."""
+        (first_kind,), (kind,) = kinds_of(first), kinds_of(second)
+        if not _is_templated(second):
+            settled, _ = await self.budget.run_long(self._interpolated, second, Row(pack({"": ""})), False)
+            partners = await self._rows(kind, settled, depth, limit // (_least_rows(first) or 1))
+            firsts = await self._rows(first_kind, first, depth, limit // len(partners) if partners else None)
+            pairs = [(row, partners) for row in firsts]
+            _check_size(
+                len(firsts) * len(partners), _size(firsts) * len(partners) + _size(partners) * len(firsts), limit
+            )
+            return pairs
+        at_least = _least_rows(second)
+        firsts = await self._rows(first_kind, first, depth, limit // at_least if at_least else None)
+        _check_size(len(firsts) * at_least, 0, limit)
+        settled_for = [await self._settled(second, row) for row in firsts]
+        if kind == "git":
+            await self.git.read_ahead([one["git"] for one, _ in settled_for if one and not holds_unknown(one["git"])])
+        pairs, count, size = [], 0, 0
+        known: dict[bytes, list[Row]] = {}
+        for row, (entry, note) in zip(firsts, settled_for, strict=True):
+            await self.budget.breathe()
+            key = pack(entry)
+            if key not in known:
+                known[key] = await self._rows_despite_unknowns(kind, entry, depth, limit)
+            partners = [partner.resting_on(note) for partner in known[key]] if note.partial else known[key]
+            pairs.append((row, partners))
+            count, size = count + len(partners), size + len(row.packed) * len(partners) + _size(partners)
+            _check_size(count, size, limit)
+        return pairs
+
+    async def _settled(self, entry: Json, row: Row) -> tuple[Json, Row]:
+        self.budget.stop_if_hopeless()
+        try:
+            return await self.budget.run(self._interpolated, entry, row, True)
+        except GatewayError as error:
+            return {}, failed_row(error)
+
+    async def _rows_despite_unknowns(self, kind: str, entry: Json, depth: int, limit: int) -> list[Row]:
+        if entry and kind not in ("list", "clusters", "git", "matrix", "merge"):
+            entry = entry | {kind: {key: entry[kind].get(key) for key in ("values", "input")}}
+        elif not entry or holds_unknown(entry[kind].get("elementsYaml") if kind == "list" else entry[kind]):
+            return [Row(pack(opened({})))]
+        return await self._rows(kind, entry, depth, limit)
+
+    def _interpolated(self, entry: Json, row: Row, templated: bool) -> tuple[Json, Row]:
+        """The second generator of a matrix, rendered with a row of the first; and a row that says what was unknown."""
+        parameters, causes = row.unpack(), []
+
+        def text(source: str) -> Any:
+            where = "the second generator of a matrix"
+            pattern = self.renderer.render(source, parameters, self.budget, where, partial=row.partial)
+            if cause := cause_of(pattern):
+                causes.append(f"{where} cannot be reproduced: {cause}")
+            return pattern if isinstance(pattern, str) else UNKNOWN
+
+        def walk(value: Any, path: tuple[str, ...]) -> Any:
+            if isinstance(value, str):
+                return text(value)
+            self.budget.spend(int(templated))
+            if isinstance(value, list):
+                return [walk(item, path) for item in value]
+            if not isinstance(value, dict):
+                return value
+            return {
+                name: item if _left_as_written(path, key) else walk(item, (*path, key))
+                for key, item in value.items()
+                if item is not None and (name := text(key)) is not UNKNOWN
+            }
+
+        settled = walk(entry, ()) if parameters or row.partial else entry
+        return settled, Row(b"", gap=causes[0] if causes else None)
+
+
+def _left_as_written(path: tuple[str, ...], key: str) -> bool:
+    """A generator's own `values` and the entry's selector never see the first generator's row."""
+    if not path:
+        return key == "selector"
+    return key in ("values", "template") and path[-1] in KINDS and not {"elements", "parameters"}.intersection(path)
+
+
+def _is_templated(value: Any, path: tuple[str, ...] = ()) -> bool:
+    if isinstance(value, dict):
+        rendered = (key for key in value if not _left_as_written(path, key))
+        return any("{{" in key or _is_templated(value[key], (*path, key)) for key in rendered)
+    if isinstance(value, list):
+        return b"{{" in msgspec.json.encode(value) and any(_is_templated(item, path) for item in value)
+    return isinstance(value, str) and "{{" in value
+
+
+def _least_rows(entry: Any) -> int:
+    """How many rows an entry has for certain, before it is rendered."""
+    if not isinstance(entry, dict) or entry.get("selector"):
+        return 0
+    if isinstance(elements := lookup(entry, ("list", "elements")), list):
+        return len(elements)
+    first, second = (lookup(entry, ("matrix", "generators", position)) for position in (0, 1))
+    return _least_rows(first) * _least_rows(second) or _least_rows(lookup(entry, ("merge", "generators", 0)))
+
+
+def _size(rows: list[Row]) -> int:
+    return sum(len(row.packed) for row in rows)
+
+
+def _check_size(rows: int, size: int, limit: int) -> None:
+    if rows > limit:
+        raise TooManyRows
+    if size > MAX_MATRIX_BYTES:
+        raise LimitExceeded(f"the rows of a matrix take more than {MAX_MATRIX_BYTES // 2**20} MB")

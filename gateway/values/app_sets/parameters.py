@@ -1,0 +1,102 @@
+"""Parameters with Go's types: every number is a float64, and some maps and lists are typed."""
+
+import sys
+from collections.abc import Iterator
+from decimal import Decimal
+from enum import Enum
+from typing import Any
+
+Parameters = dict[str, Any]
+
+
+class Unknown(Enum):
+    UNKNOWN = "unknown"
+
+
+UNKNOWN = Unknown.UNKNOWN  # a parameter whose value only the controller has
+
+
+class Unknowable(Exception):
+    """A result depends on something only the controller has. `cause` is None for an unknown parameter."""
+
+    def __init__(self, cause: str | None = None) -> None:
+        self.cause = cause
+
+
+class StringMap(dict[str, Any]):
+    """Go's map[string]string: a missing key indexes to "", and Sprig's dict functions refuse it."""
+
+
+class TypedList(list[Any]):
+    """A list other than []any. Flattening prints it whole."""
+
+
+class OpenMap(dict[str, Any]):
+    """Parameters that may hold more keys than are known, all starting with `prefix`."""
+
+    prefix = ""
+
+
+def opened(known: Parameters, prefix: str = "") -> OpenMap:
+    parameters = OpenMap(known)
+    parameters.prefix = prefix
+    return parameters
+
+
+def may_hide(parameters: Parameters, key: str) -> bool:
+    return type(parameters) is OpenMap and key.startswith(parameters.prefix)
+
+
+def with_floats(value: Any) -> Any:
+    """A JSON value as Go decodes it."""
+    kind = type(value)
+    if kind is dict:
+        return {key: with_floats(item) for key, item in value.items()}
+    if kind is list:
+        return [with_floats(item) for item in value]
+    return float(value) if kind is int else value
+
+
+def as_json(value: Any) -> Any:
+    """The known part of a value, as Go encodes it, with one copy of each string that rows repeat."""
+    if isinstance(value, str):
+        return sys.intern(value) if len(value) < 100 else value
+    if isinstance(value, dict):
+        known = ((key, item, as_json(item)) for key, item in value.items() if item is not UNKNOWN)
+        return {sys.intern(key): out for key, item, out in known if out is not UNKNOWN and (out != {} or not item)}
+    if isinstance(value, list):
+        items = [as_json(item) for item in value]
+        return UNKNOWN if UNKNOWN in items else items
+    if type(value) is float and value.is_integer() and abs(value) < 1e21:
+        return int(Decimal(repr(value)))
+    return value
+
+
+def leaves(value: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Each leaf under its dotted key. Empty maps and lists have none."""
+    for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+        if isinstance(item, dict) or type(item) is list:
+            yield from leaves(item, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", item
+
+
+def same(first: Any, second: Any) -> bool:
+    """Equality that tells true from 1."""
+    if isinstance(first, dict) and isinstance(second, dict):
+        return first.keys() == second.keys() and all(same(item, second[key]) for key, item in first.items())
+    if isinstance(first, list) and isinstance(second, list):
+        return len(first) == len(second) and all(map(same, first, second))
+    return type(first) is type(second) and bool(first == second)
+
+
+def agreed(first: Parameters, second: Parameters) -> Parameters:
+    """What both say."""
+    common = {}
+    for key, item in first.items():
+        other = second.get(key, UNKNOWN)
+        if same(item, other):
+            common[key] = item
+        elif isinstance(item, dict) and isinstance(other, dict) and (inner := agreed(item, other)):
+            common[key] = inner
+    return common

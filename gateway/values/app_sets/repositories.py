@@ -1,0 +1,76 @@
+"""The repositories that one run of a set reads, behind the project fence."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from gateway.model.errors import Forbidden, GatewayError, SourceUnavailable
+from gateway.model.installation import Installation, Project
+from gateway.sources.git import File, GitStore, Remote, admits
+from gateway.values.app_sets.git_paths import Tree
+
+_FILES_PER_READ = 10_000
+_ANY_PROJECT = Project("", "templated", source_repos=("*",))
+
+
+@dataclass(frozen=True, slots=True)
+class Checkout:
+    remote: Remote
+    revision: str
+    commit: str
+    tree: Tree
+
+
+@dataclass
+class Repositories:
+    git: GitStore
+    installation: Installation
+    heads: list[tuple[Remote, str, str]] = field(default_factory=list)  # each revision read, with its commit
+    transient: bool = False  # something failed that may work next time
+    _checkouts: dict[tuple[str, str, str], Checkout | GatewayError] = field(default_factory=dict)
+
+    async def checkout(self, url: str, revision: str, project: str) -> Checkout:
+        key = (url, revision, project)
+        if key not in self._checkouts:
+            try:
+                self._checkouts[key] = await self._open(self._remote(url, project), revision)
+            except GatewayError as error:
+                self.transient |= not isinstance(error, Forbidden)
+                self._checkouts[key] = error
+        found = self._checkouts[key]
+        if isinstance(found, GatewayError):
+            raise found.with_traceback(None)
+        return found
+
+    async def read(self, checkout: Checkout, paths: Sequence[str]) -> list[File | GatewayError | None]:
+        files: list[File | GatewayError | None] = []
+        for start in range(0, len(paths), _FILES_PER_READ):
+            wanted = [(checkout.commit, path) for path in paths[start : start + _FILES_PER_READ]]
+            try:
+                files += await self.git.read_files(checkout.remote, wanted)
+            except GatewayError as error:
+                files += [error] * len(wanted)
+        self.transient |= any(isinstance(file, SourceUnavailable) for file in files)
+        return files
+
+    async def _open(self, remote: Remote, revision: str) -> Checkout:
+        commit = (await self.git.head(remote, revision)).commit
+        self.heads.append((remote, revision, commit))
+        return Checkout(remote, revision, commit, Tree(await self.git.list_files(remote, commit)))
+
+    def _remote(self, url: str, project: str) -> Remote:
+        installation = self.installation
+        if "{{" not in project:
+            return self.git.remote(url, project, installation)
+        if installation.in_cluster and not any(admits(installation, name, url) for name in installation.projects):
+            if installation.projects_error:
+                raise SourceUnavailable(f"the projects cannot be read: {installation.projects_error}")
+            raise Forbidden("no project admits the repository of its git generator")
+        return self.git.remote(url, _ANY_PROJECT.name, self._without_projects)
+
+    @cached_property
+    def _without_projects(self) -> Installation:
+        """For a templated project, with which Argo CD uses no credentials that are scoped to a project."""
+        unscoped = tuple(secret for secret in self.installation.repo_secrets if not secret.project)
+        projects = {_ANY_PROJECT.name: _ANY_PROJECT}
+        return replace(self.installation, projects=projects, projects_error=None, repo_secrets=unscoped)

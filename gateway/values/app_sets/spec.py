@@ -1,0 +1,121 @@
+"""The parts of an ApplicationSet's spec that decide its parameters."""
+
+from typing import Any, TypeVar
+
+import msgspec
+
+from gateway.model.errors import InvalidSourceData
+from gateway.model.metadata import Wire
+from gateway.model.selectors import Selector, read_selector
+
+T = TypeVar("T")
+Json = dict[str, Any]
+
+# In the order in which the controller runs those that share an entry.
+KINDS = (
+    "list",
+    "clusters",
+    "git",
+    "scmProvider",
+    "clusterDecisionResource",
+    "pullRequest",
+    "matrix",
+    "merge",
+    "plugin",
+)
+
+
+class IgnoreRule(Wire):
+    name: str | None = None
+    json_pointers: list[str] | None = None
+    jq_path_expressions: list[str] | None = None
+
+
+class PreservedFields(Wire):
+    labels: list[str] | None = None
+
+
+class SetSpec(Wire):
+    go_template: bool | None = None
+    go_template_options: list[str] | None = None
+    generators: list[Json] | None = None
+    template: Json | None = None
+    template_patch: str | None = None
+    ignore_application_differences: list[IgnoreRule] | None = None
+    preserved_fields: PreservedFields | None = None
+
+
+class _Expression(Wire):
+    key: str
+    operator: str
+    values: list[str] | None = None
+
+
+class LabelSelector(Wire):
+    match_labels: dict[str, str] | None = None
+    match_expressions: list[_Expression] | None = None
+
+
+class ListSpec(Wire):
+    elements: list[Any] | None = None
+    elements_yaml: str | None = None
+
+
+class ClustersSpec(Wire):
+    selector: Any = None
+    values: dict[str, str] | None = None
+    flat_list: bool | None = None
+
+
+class PathRule(Wire):
+    path: str = ""
+    exclude: bool | None = None
+
+
+class GitSpec(Wire):
+    repo_url: str = msgspec.field(default="", name="repoURL")
+    revision: str | None = None
+    directories: list[PathRule] | None = None
+    files: list[PathRule] | None = None
+    path_param_prefix: str | None = None
+    values: dict[str, str] | None = None
+
+
+class CombinedSpec(Wire):
+    generators: list[Json] | None = None
+    merge_keys: list[str] | None = None
+
+
+class ExternalSpec(Wire):
+    values: dict[str, str] | None = None
+    input: Json | None = None
+
+
+def read(value: Any, shape: type[T], what: str) -> T:
+    try:
+        return msgspec.convert(value, shape)
+    except msgspec.ValidationError as error:
+        raise InvalidSourceData(f"{what} is malformed: {error}") from None
+
+
+def kinds_of(entry: Json) -> list[str]:
+    return [kind for kind in KINDS if entry.get(kind) is not None]
+
+
+def selector_of(selector: Any) -> Selector:
+    read(selector or {}, LabelSelector, "a selector")
+    try:
+        return read_selector(selector)
+    except ValueError:
+        raise InvalidSourceData("a selector has an unknown operator, or values that do not suit it") from None
+
+
+def lookup(value: Any, path: tuple[str | int, ...]) -> Any:
+    for step in path:
+        if isinstance(value, dict):
+            value = value.get(step)
+        elif isinstance(value, list) and isinstance(step, int) and step < len(value):
+            value = value[step]
+        else:
+            return None
+    return value

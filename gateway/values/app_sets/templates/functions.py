@@ -1,0 +1,184 @@
+"""The functions a template may call. Each call is type-checked as Go does, and paid for before it runs."""
+
+import inspect
+import re
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+from gotpl.funcs.sprig import generic_func_map
+from gotpl.runtime.results import unwrap_function_result
+from gotpl.runtime.sync_vm import _builtin_functions
+
+from gateway.model.errors import InvalidSourceData, LimitExceeded
+from gateway.values.app_sets.budget import Budget
+from gateway.values.app_sets.parameters import UNKNOWN, OpenMap, StringMap, Unknowable
+from gateway.values.app_sets.templates import additions, regexes
+
+Function = Callable[[Budget, list[Any], bool], Any]
+
+
+def _names(text: str) -> frozenset[str]:
+    """The names in `text`, and their `must` twins."""
+    return frozenset(twin for name in text.split() for twin in (name, f"must{name[0].upper()}{name[1:]}"))
+
+
+_REMOVED = {"env", "expandenv", "getHostByName", "call"}
+_NEVER_RUN = {
+    "whose result is random": _names(
+        "randAlpha randAlphaNum randAscii randBytes randInt randNumeric shuffle uuidv4 bcrypt htpasswd encryptAES "
+        "genPrivateKey genCA genCAWithKey genSelfSignedCert genSelfSignedCertWithKey genSignedCert genSignedCertWithKey"
+    ),
+    "which depends on the controller's clock or time zone": _names(
+        "now ago date dateInZone date_in_zone htmlDate htmlDateInZone toDate dateModify date_modify"
+    ),
+    "which the gateway does not run, as it handles keys": _names("derivePassword buildCustomCert"),
+}
+MUTATORS = _names("set unset merge mergeOverwrite")
+# These never look inside the items of their arguments.
+_SHALLOW = _names(
+    "index len not eq ne lt le gt ge default empty coalesce ternary all any kindIs kindOf typeIs typeOf list tuple "
+    "dict get set unset hasKey dig pick omit pluck keys values first last rest initial append push prepend concat "
+    "reverse slice"
+)
+# These handle text at the speed of C; the others go through it character by character.
+_QUICK_WITH_TEXT = _names(
+    "toJson toRawJson toPrettyJson fromJson toYaml toString print println cat indent nindent repeat replace trunc "
+    "substr contains hasPrefix hasSuffix trimPrefix trimSuffix b64enc b64dec sha1sum sha256sum sha512sum join "
+    "deepCopy merge mergeOverwrite has"
+)
+_ORDER_KEEPING = _names("uniq without compact")
+_INDIFFERENT_TO_ORDER = _names("sortAlpha len has empty not") | _ORDER_KEEPING
+_SHUFFLED = "it uses the order of keys or values, which is random"
+
+
+class Unordered(list[Any]):
+    """What `keys` and `values` give: Go shuffles it."""
+
+
+def weigh(budget: Budget, values: Sequence[Any], characters_per_step: int = 16, *, in_order: bool = True) -> int:
+    """Pay for walking `values` as if written out, which ends on cycles too. Returns their size in characters."""
+    pending, size = list(values), 0
+    while pending:
+        value = pending.pop()
+        if type(value) is str:
+            size += len(value)
+            budget.spend(1 + len(value) // characters_per_step)
+        elif value is UNKNOWN or type(value) is OpenMap:
+            raise Unknowable
+        elif type(value) is Unordered and in_order:
+            raise Unknowable(_SHUFFLED)
+        elif isinstance(value, dict | list):
+            budget.spend(2 + 2 * len(value))
+            size += 8 * len(value)
+            pending += value
+            pending += value.values() if isinstance(value, dict) else ()
+    return size
+
+
+def _printf_size(size: int, layout: str, *values: Any) -> int:
+    widths = sum(int(width[:12]) for width in re.findall(r"%[-+# 0]*+(?:\[\d+\])?(\d*+)", layout) if width)
+    widths += sum(int(precision[:12]) for precision in re.findall(r"%[^%a-zA-Z.]*+\.(?:\[\d+\])?(\d+)", layout))
+    if "*" in layout:
+        widths += layout.count("*") * max((abs(value) for value in values if type(value) is int), default=0)
+    padded_items = size if any(isinstance(value, dict | list) for value in values) else 1
+    return widths * padded_items + 16 * size * layout.count("[") + 64 * layout.count("%")
+
+
+def _seq_size(size: int, *bounds: int) -> int:
+    step = bounds[1] if len(bounds) == 3 else 1
+    return 16 * (abs(bounds[-1] - (bounds[0] if len(bounds) > 1 else 1)) // (abs(step) or 1)) if bounds else 0
+
+
+def _indented_size(size: int, spaces: int, text: str) -> int:
+    return spaces * (1 + text.count("\n"))
+
+
+# For functions that can make or do far more than they are given: how much, in characters, of which 16 are a step.
+_GROWTH: dict[str, Callable[..., int]] = {
+    "repeat": lambda size, count, text: count * len(text),
+    "indent": _indented_size,
+    "nindent": _indented_size,
+    "replace": lambda size, old, new, text: text.count(old) * len(new),
+    "join": lambda size, separator, items: len(separator) * len(items) if isinstance(items, list) else 0,
+    "wrapWith": lambda size, width, separator, text: len(separator) * len(text),
+    "trimAll": lambda size, cutset, text: len(cutset) * len(text) // 100,
+    "trimall": lambda size, cutset, text: len(cutset) * len(text) // 100,
+    "until": lambda size, count: 4 * abs(count),
+    "untilStep": lambda size, start, stop, step: 4 * max(0, (stop - start) // step) if step else 0,
+    "seq": _seq_size,
+    **dict.fromkeys(("snakecase", "kebabcase", "camelcase", "swapcase"), lambda size, text: 32 * size),
+    "printf": _printf_size,
+    **dict.fromkeys(_names("uniq"), lambda size, items: size * len(items)),
+    **dict.fromkeys(_names("without"), lambda size, items, *dropped: 2 * size * len(dropped)),
+    **dict.fromkeys(("toYaml", "toPrettyJson", "mustToPrettyJson"), lambda size, value: 4 * size),
+    **dict.fromkeys(("semver", "semverCompare"), lambda size, *texts: 1000 + size * size),
+}
+_RETYPED: dict[str, Callable[[Any], Any]] = {
+    "split": StringMap,
+    "splitn": StringMap,
+    **dict.fromkeys(("keys", "values"), lambda items: Unordered(items) if len(items) > 1 else items),
+}
+_ALL: dict[str, Callable[..., Any]] = {
+    name: function
+    for name, function in {
+        **_builtin_functions("go"),
+        **generic_func_map(),
+        **regexes.FUNCTIONS,
+        **additions.FUNCTIONS,
+    }.items()
+    if name not in _REMOVED
+}
+NAMES = frozenset(_ALL)
+_CHECKED_TYPES = {"str": str, "int": int, "bool": bool, "dict": dict}
+
+
+def _checked_type(parameter: inspect.Parameter) -> type | None:
+    annotation = parameter.annotation
+    name = annotation if isinstance(annotation, str) else getattr(annotation, "__name__", "")
+    return _CHECKED_TYPES.get(name.partition("[")[0])
+
+
+@cache
+def function(name: str) -> Function:
+    """Takes the budget, the arguments, and whether some parameters are unknown. Its errors quote no value."""
+    target = _ALL[name]
+    never_run = next((f"it calls {name}, {why}" for why, names in _NEVER_RUN.items() if name in names), None)
+    declared = [item for item in inspect.signature(target).parameters.values() if item.kind != item.KEYWORD_ONLY]
+    takes_budget = bool(declared) and declared[0].annotation is Budget
+    types = [_checked_type(parameter) for parameter in declared[takes_budget:]] or [None]
+    shallow, growth, retyped = name in _SHALLOW, _GROWTH.get(name), _RETYPED.get(name)
+    characters_per_step = 32 if name in _QUICK_WITH_TEXT else 2
+
+    def call(budget: Budget, arguments: list[Any], partial: bool) -> Any:
+        if never_run:
+            raise Unknowable(never_run)
+        steps = 3
+        for position, argument in enumerate(arguments):
+            wanted, given = types[min(position, len(types) - 1)], type(argument)
+            if wanted is dict and argument is None:
+                arguments[position] = {}
+            elif wanted and given is not wanted and given is not OpenMap:
+                raise InvalidSourceData(f"argument {position + 1} of {name} is missing or of the wrong type")
+            elif given is Unordered and name not in _INDIFFERENT_TO_ORDER:
+                raise Unknowable(_SHUFFLED)
+            steps += 1 + (len(argument) // 32 if isinstance(argument, list | dict | str) else 0)
+        budget.spend(steps)
+        size = 0
+        if not shallow or (partial and name != "index"):
+            size = weigh(budget, arguments, characters_per_step, in_order=name not in _INDIFFERENT_TO_ORDER)
+        try:
+            if growth:
+                budget.spend(max(0, growth(size, *arguments)) // 16)
+            result = unwrap_function_result(target(budget, *arguments) if takes_budget else target(*arguments))
+        except (Unknowable, LimitExceeded):
+            raise
+        except InvalidSourceData as error:  # the YAML reader's, which quotes nothing
+            raise InvalidSourceData(f"the function {name} failed on {error}") from None
+        except Exception:
+            raise InvalidSourceData(f"the function {name} failed") from None
+        if name in _ORDER_KEEPING and type(arguments[0]) is Unordered:
+            return Unordered(result)
+        return retyped(result) if retyped else result
+
+    return call
