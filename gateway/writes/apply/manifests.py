@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from gateway.model.documents import MAX_DEPTH, read_documents
+from gateway.model.documents import read_documents
 from gateway.model.errors import BadUserInput, InvalidSourceData, LimitExceeded
 from gateway.writes.apply.objects import SECRET, SERVICE, Object, ObjectRef, dig, maps_in, without_server_fields
 
@@ -101,8 +101,6 @@ def check_object(item: Object, place: str) -> None:
             raise BadUserInput(f"{place}: {path} must be text")
         if not form.fullmatch(value):
             raise BadUserInput(f"{place}: {path} is too long, or has characters that Kubernetes does not allow there")
-    if _is_too_deep(item):
-        raise BadUserInput(f"{place} is nested more than {MAX_DEPTH} levels deep")
     try:
         msgspec.json.encode(item)
     except (UnicodeError, TypeError):
@@ -110,14 +108,6 @@ def check_object(item: Object, place: str) -> None:
     ref = ObjectRef.of(item)
     if problem := next(_problems(item, ref), None):
         raise BadUserInput(f"{place}: {ref.subject}: {problem}")
-
-
-def _is_too_deep(item: Object) -> bool:
-    level: list[Any] = [item]
-    for _ in range(MAX_DEPTH):
-        children = (child for node in level for child in (node.values() if isinstance(node, dict) else node))
-        level = [child for child in children if isinstance(child, dict | list)]
-    return bool(level)
 
 
 def _problems(item: Object, ref: ObjectRef) -> Iterator[str]:
@@ -154,6 +144,8 @@ def normalise(item: Object) -> Object:
         # The server tracks ownership of stringData, not of the data it becomes, so a dropped key would stay.
         encoded = {key: base64.b64encode(value.encode()).decode() for key, value in plain.items()}
         item["data"] = (item.get("data") or {}) | encoded
+    if kind == ("storage.k8s.io", "StorageClass") and item.get("parameters") == {}:
+        del item["parameters"]  # stored as absent, so sending it again would count as changing an immutable field
     holders = [item.get("spec")] if kind == SERVICE else []
     if kind in _POD_SPECS:
         holders += maps_in(item, *_POD_SPECS[kind], "containers")

@@ -14,6 +14,13 @@ MAX_TIMEOUT_SECONDS = 600
 _STAGE_KIND = re.compile(r"(?:([a-z0-9.-]+)/)?([A-Za-z][A-Za-z0-9-]*)")
 
 
+def _check_pairs(options: object, *names: str) -> None:
+    for name in names:
+        pairs = getattr(options, name)
+        if not isinstance(pairs, Mapping) or not all(isinstance(value, str) for value in pairs.values()):
+            raise BadUserInput(f"the option {name} must map keys to text")
+
+
 @dataclass(frozen=True)
 class Owner:
     field: str = "gitops-gateway"  # the field manager
@@ -55,6 +62,9 @@ class Cleanup:
     field_managers: Collection[FieldManager] = ()
     exclusions: Mapping[str, str] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        _check_pairs(self, "exclusions")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Timing:
@@ -89,6 +99,10 @@ class ApplyOptions(WaitOptions):
     annotations: Mapping[str, str] = field(default_factory=dict)
     wait: bool = False
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _check_pairs(self, "force_selector", "exclusion_selector", "if_not_present_selector", "labels", "annotations")
+
 
 @dataclass(frozen=True, kw_only=True)
 class DeleteOptions(Timing):
@@ -100,6 +114,7 @@ class DeleteOptions(Timing):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        _check_pairs(self, "inclusions", "exclusions")
         if self.propagation not in ("Background", "Foreground", "Orphan"):
             raise BadUserInput(f"propagation is Background, Foreground or Orphan, not {self.propagation!r}")
 

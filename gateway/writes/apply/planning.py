@@ -95,7 +95,7 @@ class Planner:
         self, failure: Failure, target: Target, live: Object | None, unwritten: Collection[Identity]
     ) -> Plan:
         """The plan for an object whose dry run failed, if an earlier step will remove the obstacle."""
-        if _awaits_earlier_stage(failure, target, unwritten):
+        if _awaits_earlier_stage(failure, target, unwritten) and not await self._is_frozen(failure, target, live):
             _check_fields(target)
             await self._check_namespace(target.ref, unwritten)
             if live is None:
@@ -115,6 +115,14 @@ class Planner:
         await self._resources.delete(target.address, live["metadata"]["uid"], "Background", dry_run=True)
         diff = await asyncio.to_thread(unified_diff, target.ref, None, target.desired)
         return Plan(target, target.change(Action.CREATED, diff=diff, recreated=True), live)
+
+    async def _is_frozen(self, failure: Failure, target: Target, live: Object | None) -> bool:
+        """Whether the manifest is valid already, so that only the change to the live object is refused."""
+        with suppress(Failure):
+            if live and failure.may_be_immutable:
+                await self._resources.check_creatable(target.address, target.desired)
+                return True
+        return False
 
     def _may_recreate(self, target: Target, live: Object) -> bool:
         if {"uid", "resourceVersion"} & target.desired["metadata"].keys():

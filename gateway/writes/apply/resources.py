@@ -112,11 +112,6 @@ class Resources:
         )
         return _answer(address.ref, "clean-up", reply)
 
-    async def create(self, address: Address, item: Object) -> Object:
-        body, query = msgspec.json.encode(item), self._write_query(False)
-        reply = await self._send(address.ref, "create", "POST", address.collection, query, body)
-        return _answer(address.ref, "create", reply)
-
     async def check_creatable(self, address: Address, item: Object) -> None:
         """Passes if nothing but its name being taken would stop this object from being created."""
         query = self._write_query(True) | {"fieldValidation": "Strict"}

@@ -18,6 +18,7 @@ from gateway.writes.apply.resources import Resources
 from gateway.writes.apply.targets import Target
 
 _CLEANUP_ATTEMPTS = 5
+_OUTAGE_SECONDS = 30  # a recreation outlasts this much silence, however short its timeout
 
 
 class Writer:
@@ -63,12 +64,13 @@ class Writer:
 
     async def _recreate(self, target: Target, old: Object) -> Object:
         """Each round starts from what is live, so a request whose answer was lost is safe to make again."""
-        uid, deadline = old["metadata"]["uid"], time.monotonic() + self._options.timeout
+        uid, started, delete_sent = old["metadata"]["uid"], time.monotonic(), False
         while True:
-            gone = False
+            gone, patience = False, self._options.timeout
             try:
                 live = await self._resources.get(target.address)
                 if live and live["metadata"]["uid"] == uid and not live["metadata"].get("deletionTimestamp"):
+                    delete_sent = True
                     await self._resources.delete(target.address, uid, "Background")
                     live = await self._resources.get(target.address)
                 if live is None or live["metadata"]["uid"] != uid:
@@ -81,19 +83,22 @@ class Writer:
                     Cause.TIMED_OUT,
                 )
             except Failure as failure:
-                if failure.cause is not Cause.UNAVAILABLE:
-                    raise await self._restore(target, old, failure) if gone else failure from None
-                obstacle = replace(failure, message=f"{failure}; it may be deleted and not recreated", status=None)
-            if (left := deadline - time.monotonic()) <= 0:
+                is_passing = failure.cause is Cause.UNAVAILABLE
+                if gone and not is_passing:
+                    raise await self._restore(target, old, failure) from None
+                in_doubt = Failure(f"{failure}; it may be deleted and not recreated", Cause.UNAVAILABLE)
+                obstacle = in_doubt if delete_sent else failure
+                if not is_passing:
+                    raise obstacle from None
+                patience = max(patience, _OUTAGE_SECONDS)
+            if (left := started + patience - time.monotonic()) <= 0:
                 raise obstacle
             await asyncio.sleep(min(self._options.interval, left))
 
     async def _restore(self, target: Target, old: Object, failure: Failure) -> Failure:
         """The new object was refused although its dry run passed. The old one is better than none."""
-        former = without_server_fields(old)
-        former["metadata"]["managedFields"] = old["metadata"].get("managedFields")
         try:
-            await self._resources.create(target.address, former)
+            await self._resources.apply(target.address, without_server_fields(old))
         except Failure as second:
             outcome = f"the old object is deleted and could not be put back: {second}"
         else:
