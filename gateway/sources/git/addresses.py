@@ -75,7 +75,8 @@ class _Rule:
         if found is None:
             raise StartupError(f"--git-allow {printable(pattern)} needs a scheme, as in https://git.example/team/*")
         user, _, host = (found["authority"] or found["scp"]).rpartition("@")
-        host, self._port = host.rsplit(":", 1) if ":" in host.rpartition("]")[2] else (host, "*" * (host == "*"))
+        host, port = host.rsplit(":", 1) if ":" in host.rpartition("]")[2] else (host, "*" * (host == "*"))
+        self._port: str = port
         self._scheme = glob((found["scheme"] or "ssh").lower())
         self._user = glob(user or "*")
         self._host = host.lower().__eq__ if host.startswith("[") else glob(host.lower())

@@ -1,6 +1,6 @@
 """The clones on disk: who owns them, and which go when there is no room.
 
-Gateways that name the same folder never share a clone. Each locks a numbered slot in it, and keeps the slot until it and
+Gateways that name the same folder never share a clone. Each locks a numbered slot in it, and keeps that until it and
 every git process it started have ended. So whatever lock or temporary file it finds there is stale.
 """
 
@@ -27,11 +27,13 @@ _MOST_PACKS = 50
 @dataclass(eq=False)
 class Clone:
     folder: Path
-    exists: bool = False
+    exists: bool = False  # False until a first fetch has succeeded
     size: int = 0
     users: int = 0
     damaged: bool = False
     commits: LRUCache[str, str] = field(default_factory=lambda: LRUCache(20_000))  # id as asked for -> full id
+    absent: LRUCache[str, bool] = field(default_factory=lambda: LRUCache(20_000))  # since the last fetch
+    locating: asyncio.Lock = field(default_factory=asyncio.Lock)
     writing: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
@@ -124,7 +126,8 @@ class DiskCache:
 
     @asynccontextmanager
     async def use(self, name: str) -> AsyncIterator[Clone]:
-        clone = self._clones[name] = self._clones.pop(name, None) or Clone(self._slot / f"{name}.git")
+        clone = self._clones.pop(name) if name in self._clones else Clone(self._slot / f"{name}.git")
+        self._clones[name] = clone
         clone.users += 1
         try:
             yield clone

@@ -188,11 +188,11 @@ class _Walker:
                     self._results[walk.commit, walk.path] = _why_unread(self._subject(walk), data, most_each)
 
     def _step(self, tree: bytes, walks: list[_Walk]) -> None:
-        entries = {entry[2].decode(errors="replace"): entry for entry in _TREE_ENTRY.finditer(tree)}
+        entries = {entry[2].decode(errors="replace"): entry[0] for entry in _TREE_ENTRY.finditer(tree)}
         for walk in walks:
             if (entry := entries.get(walk.ahead.pop())) is None:
                 continue
-            mode, target = entry[1].lstrip(b"0"), entry[3].hex()
+            mode, target = entry.partition(b" ")[0].lstrip(b"0"), entry[-20:].hex()
             if mode == _FOLDER:
                 walk.trees.append(target)
                 self._queue(walk)

@@ -1,6 +1,6 @@
 """Running git: few at once, under a deadline, and off the event loop.
 
-Processes are started and read in threads. uvloop would fork, which stalls the loop of a process that holds a large fleet.
+Processes are started and read in threads. uvloop would fork, which stalls the loop when the fleet is large.
 """
 
 import asyncio

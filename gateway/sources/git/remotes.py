@@ -29,7 +29,7 @@ class Access:
 
 @dataclass(frozen=True, eq=False)
 class Remote:
-    """A repository as seen with one set of credentials. Equal ones are the same object, and nothing else shares data."""
+    """A repository as seen with one set of credentials. Equal ones are one object; no others share data."""
 
     url: str
     origin: Access | Path = field(repr=False)  # a Path is a mirror

@@ -109,10 +109,12 @@ class Repository(ABC):
             raise SourceUnavailable(f"reading the local copy of {self.url} failed: {cause}") from None
 
     async def _locate(self, clone: Clone, ids: list[str]) -> dict[str, str]:
-        found = {name: clone.commits[name] for name in ids if name in clone.commits}
-        if clone.exists and (unknown := [name for name in ids if name not in found]):
-            found |= await self.read(clone, lambda job: objects.locate(job, unknown))
-            clone.commits.update(found)
+        async with clone.locating:
+            found = {name: clone.commits[name] for name in ids if name in clone.commits}
+            if clone.exists and (unknown := [name for name in ids if name not in found and name not in clone.absent]):
+                found |= await self.read(clone, lambda job: objects.locate(job, unknown))
+                clone.commits.update(found)
+                clone.absent.update({name: True for name in unknown if name not in found})
         return found
 
 
@@ -140,6 +142,7 @@ class Mirror(Repository):
         return nullcontext(self._clone)
 
     async def _obtain(self, clone: Clone, missing: list[str]) -> dict[str, str]:
+        clone.absent.clear()  # its owner may have added to it at any time
         return await self._locate(clone, missing)
 
 
@@ -236,7 +239,6 @@ class Cached(Repository):
     async def _download(self, clone: Clone, refspecs: Collection[str], *, may_be_refused: bool = False) -> bool:
         def fetch(job: Job, transport: Transport) -> bool:
             disk.prepare_for_fetch(job)
-            clone.exists = True
             try:
                 transport.run(job, *_FETCH, "--prune", "--stdin", "--", self.url, stdin="\n".join(refspecs).encode())
             except GitExitError as error:
@@ -267,6 +269,9 @@ class Cached(Repository):
             log.warning("%s", error)
             self._remember(error)
             raise
+        async with clone.locating:
+            clone.exists = True
+            clone.absent.clear()
         self._failure, self._fetch_began = None, began if refspecs is _BRANCHES_AND_TAGS else self._fetch_began
         if await asyncio.to_thread(disk.needs_packing, clone.folder):
             self._shop.spawn(self._pack())

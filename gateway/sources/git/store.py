@@ -112,10 +112,10 @@ class GitStore:
         """A commit is its own ancestor."""
         return await self._one(remote, "ancestry", (older, newer), objects.is_ancestor)
 
-    async def read_files(self, remote: Remote, wanted: Sequence[tuple[str, str]]) -> list[File | None | GatewayError]:
+    async def read_files(self, remote: Remote, wanted: Sequence[tuple[str, str]]) -> list[objects.FileResult]:
         """For each commit and path from the root: the file, None if there is no such file, or why it is not read."""
 
-        def read(job: Job, questions: list[Question]) -> list[File | None | GatewayError]:
+        def read(job: Job, questions: list[Question]) -> list[objects.FileResult]:
             pairs = cast(list[tuple[str, str]], questions)
             files = objects.read_files(job, remote.url, pairs)
             return [files[pair] for pair in pairs]
@@ -154,7 +154,7 @@ class GitStore:
         breather = Breather()
 
         async def recall(asked: Sequence[Question]) -> list[Question]:
-            unanswered = {}
+            unanswered: dict[Question, None] = {}
             for question in asked:
                 if (answer := self._kept.get((remote, kind, question), MISS)) is MISS:
                     unanswered[question] = None

@@ -88,7 +88,7 @@ class Transport:
         scope = f"http.{access.address.url.rstrip('/')}"
         # After a redirect git would send the credentials on, to a host that no allow-list has seen.
         config = [("http.followRedirects", "false"), (f"{scope}.followRedirects", "false")]
-        variables = {}
+        variables: dict[str, str] = {}
         if has_credentials(secret):
             config.append(("credential.helper", ""))
         if not self._authorization.isprintable():

@@ -1,0 +1,111 @@
+"""Decisions only: nothing here contacts a host."""
+
+from contextlib import suppress
+from urllib.parse import urlsplit
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gateway.model.errors import Forbidden, SourceUnavailable
+from gateway.model.installation import Installation, Project, RepoSecret
+from gateway.sources.git import DEFAULT_ALLOW, GitOptions, GitStore, admits
+from gateway.sources.git.revisions import highest_tag
+
+FILES = Installation("lab", in_cluster=False)
+URL = "https://git.example/team/app.git"
+
+
+def remote(url, *allow, installation=FILES, project="p"):
+    return GitStore(GitOptions(allow=allow)).remote(url, project, installation)
+
+
+@pytest.mark.parametrize("url", [URL, "git@git.example:team/app.git", "ssh://git@git.example:2222/app"])
+def test_the_default_allows_https_and_ssh(url):
+    assert remote(url, *DEFAULT_ALLOW).url == url
+
+
+@pytest.mark.parametrize(
+    ("url", "pattern"),
+    [
+        *((url, "*") for url in ("/srv/r", "../r", "file:///srv/r", "ext::true", "--upload-pack=x", "ssh://-oX/r")),
+        *((url, "*") for url in ("git@h:-x", "https://h/a\nb", "https://u:s3c/ret@h/r", "")),
+        ("https://git.example:s3c@evil.example/team/a", "https://git.example*"),
+        ("https://evil.test/.git.example/a", "https://*.git.example/*"),
+        ("https://git.example/team/../other", "https://git.example/team/*"),
+        ("https://git.example/team/%2e%2e/other", "https://git.example/team/*"),
+        ("https://git.example:8443/team/a", "https://git.example/team/*"),
+        ("http://git.example/a", "https://*"),
+    ],
+)
+def test_refused(url, pattern):
+    with pytest.raises(Forbidden) as refusal:
+        remote(url, pattern)
+    assert "s3c" not in str(refusal.value)
+
+
+@given(st.lists(st.sampled_from(["git.example", "evil", "/team/", "/", "@", ":", "..", "#", "?", "\\", "%2e"])))
+def test_whatever_is_allowed_is_on_the_allowed_host(pieces):
+    with suppress(Forbidden):
+        url = urlsplit(remote("https://git.example" + "".join(pieces), "https://git.example/*").url)
+        assert url.netloc == "git.example" and ".." not in url.path.split("/")
+
+
+def cluster(*patterns, **more):
+    projects = {"p": Project("argocd", "p", patterns, labels={"a": "b"}), "all": Project("argocd", "all", ("*",))}
+    return Installation("lab", projects=projects, **more)
+
+
+@pytest.mark.parametrize(
+    ("patterns", "admitted"),
+    [
+        ([], False),
+        (["*"], True),
+        (["https://GIT.example/team/app"], True),
+        (["https://git.example/*"], False),
+        (["https://git.example/**"], True),
+        (["https://git.example/team/{app,web}"], False),
+        (["*", "!https://git.example/team/*"], False),
+        (["!https://git.example/other/*"], True),
+    ],
+)
+def test_source_repos(patterns, admitted):
+    assert admits(cluster(*patterns), "p", URL) is admitted
+
+
+def test_scoped_secrets_and_global_projects_admit_too():
+    assert admits(cluster(repo_secrets=(RepoSecret("s", URL, project="p"),)), "p", URL)
+    assert not admits(cluster(repo_secrets=(RepoSecret("s", URL),)), "p", URL)
+    for label, admitted in (("b", True), ("c", False)):
+        setting = f"- projectName: all\n  labelSelector: {{matchLabels: {{a: {label}}}}}"
+        assert admits(cluster(settings={"globalProjects": setting}), "p", URL) is admitted
+
+
+def test_the_project_fences_a_remote():
+    with pytest.raises(Forbidden, match="sourceRepos"):
+        remote(URL, "*", installation=cluster())
+    with pytest.raises(Forbidden, match="does not exist"):
+        remote(URL, "*", installation=cluster("*"), project="gone")
+    with pytest.raises(SourceUnavailable, match="403"):
+        remote(URL, "*", installation=cluster("*", projects_error="403"))
+
+
+@pytest.mark.parametrize(
+    ("constraint", "tag"),
+    {
+        "*": "v2.0.0",
+        "1.*": "1.10.0",
+        "~1.2": "v1.2.9",
+        "^0.1": "0.1.5",
+        ">=1.0, <1.10": "v1.2.9",
+        "<=1.2": "v1.2.9",
+        "0.1 - 1.2.0": "v1.2.0",
+        "^3 || ^0.2": "0.2.0",
+        ">=2.0.0-0": "2.1.0-rc.10",
+        "1.2": None,
+        "main": None,
+    }.items(),
+)
+def test_version_ranges(constraint, tag):
+    tags = ["0.1.5", "0.2.0", "v1.2.0", "v1.2.9", "1.10.0", "v2.0.0", "2.1.0-rc.9", "2.1.0-rc.10", "latest"]
+    assert highest_tag(constraint, tags) == tag
