@@ -10,9 +10,10 @@ from dataclasses import dataclass, replace
 from gateway.model.errors import InvalidSourceData
 from gateway.model.patterns import Matcher, path_glob
 from gateway.values.helm.parsing import Parsed
-from gateway.values.helm.shelf import HEAVY_BYTES, Shelf, Tree
+from gateway.values.helm.shelf import HEAVY_BYTES, Listing, Shelf, Tree
 
 MAX_UNPACKED_BYTES = 32 * 2**20
+_ALWAYS_READ = ("Chart.yaml", "values.yaml", "requirements.yaml")
 
 _Rule = tuple[Matcher, bool, bool, bool]  # what matches; whole path, not only its last name; folders only; negated
 
@@ -32,7 +33,7 @@ class ChartFiles:
     def in_git(cls, shelf: Shelf, tree: Tree, folder: str) -> "ChartFiles":
         """Only the outermost chart's .helmignore counts, and it covers the subcharts too."""
         path = posixpath.join(folder, ".helmignore")
-        shelf.want(tree, *(posixpath.join(folder, name) for name in ("Chart.yaml", "values.yaml", "requirements.yaml")))
+        shelf.want(tree, *(posixpath.join(folder, name) for name in _ALWAYS_READ))
         file = shelf.file(tree, path)
         shelf.expect_work(len(file.content) * 20 if file else 0)
         lines = (line.strip() for line in file.content.decode("utf-8-sig", "replace").split("\n")) if file else ()
@@ -58,17 +59,32 @@ class ChartFiles:
             ("packed", self.tree, self.path(name)), lambda: self.shelf.parse(data, self.describe(name))
         )
 
-    def subcharts(self) -> list["ChartFiles"]:
-        """What Helm finds under charts/."""
+    def subcharts(self) -> list["ChartFiles"] | None:
+        """What Helm finds under charts/. None if that cannot be listed."""
         if self.unpacked is None:
-            paths = self.shelf.paths_under(self.tree, self.path("charts"))
-            self.shelf.expect_work(len(paths) * (1 + 10 * len(self.ignore_rules)))
-            paths = [path for path in paths if not self._ignored(f"charts/{path}")]
+            self.shelf.want(self.tree, *map(self.path, _ALWAYS_READ))
+            listing = self.shelf.paths_under(self.tree, self.path("charts"))
+            if listing is None and (listing := self._behind_symlink()) is None:
+                return None
+            self.shelf.expect_work(len(listing) * (1 + 10 * len(self.ignore_rules)))
+            paths = [path for path in listing if not self._ignored(f"charts/{path}")]
         else:
             prefix = self.path("charts/")
             paths = [path.removeprefix(prefix) for path in self.unpacked if path.startswith(prefix)]
         names = {path.partition("/")[0] for path in paths if not path.startswith(("_", ".")) and path[-5:] != ".prov"}
         return self.shelf.each(self._subchart, sorted(names))
+
+    def _behind_symlink(self) -> Listing | None:
+        """A linked chart's real folder is one of those that hold the same Chart.yaml."""
+        own, everything = self.shelf.file(self.tree, self.path("Chart.yaml")), self.shelf.paths_under(self.tree, "")
+        if not own or not everything:
+            return None
+        self.shelf.expect_work(len(everything))
+        twins = (posixpath.dirname(path) for path, blob in everything.items() if blob == own.blob)
+        listings = self.shelf.each(
+            lambda twin: self.shelf.paths_under(self.tree, posixpath.join(twin, "charts")), twins
+        )
+        return listings[0] if listings and all(listing == listings[0] for listing in listings) else None
 
     def _subchart(self, name: str) -> "ChartFiles":
         path = self.path(f"charts/{name}")

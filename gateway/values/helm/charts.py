@@ -11,7 +11,7 @@ from gateway.model.errors import InvalidSourceData
 from gateway.model.metadata import Wire
 from gateway.model.urls import without_credentials
 from gateway.values.helm.chart_files import ChartFiles
-from gateway.values.helm.coalescing import Chart, Dependency
+from gateway.values.helm.coalescing import MAX_CHART_BYTES, Chart, Dependency
 from gateway.values.helm.results import Gap
 from gateway.values.helm.shelf import Shelf, Tree
 from gateway.values.helm.sources import inside
@@ -49,6 +49,7 @@ class _Found:
     chart: Chart
     version: _Scalar = None  # None when the chart was not read
     count: int = 1
+    size: int = 0
     alters_itself: bool = False  # it has aliases or imports, which Helm applies to its first use only
 
 
@@ -62,7 +63,7 @@ class LoadedChart:
 def load_chart(shelf: Shelf, tree: Tree, folder: str) -> LoadedChart:
     loader = _Loader(shelf)
     found = loader.load(ChartFiles.in_git(shelf, tree, folder), 0)
-    return LoadedChart(found.chart, loader.gaps, loader.size)
+    return LoadedChart(found.chart, loader.gaps, found.size)
 
 
 class _Loader:
@@ -70,26 +71,20 @@ class _Loader:
         self._shelf = shelf
         self._loaded = 0
         self.gaps: dict[str, Gap] = {}
-        self.size = 0
 
     def load(self, files: ChartFiles, depth: int) -> _Found:
         self._loaded += 1
         self._check_extent(files, self._loaded, depth)
-        chart_file, requirements, defaults, below = self._shelf.each(
-            lambda name: files.values(name) if name else files.subcharts(),
-            ("Chart.yaml", "requirements.yaml", "values.yaml", None),
-        )
-        return self._assemble(files, depth, chart_file, requirements, defaults, below)
-
-    def _assemble(
-        self, files: ChartFiles, depth: int, chart_file: Any, requirements: Any, defaults: Any, below: Any
-    ) -> _Found:
+        below = files.subcharts()
+        chart_file, requirements, defaults = map(files.values, ("Chart.yaml", "requirements.yaml", "values.yaml"))
         if chart_file is None:
             raise InvalidSourceData(f"there is no file {files.describe('Chart.yaml')}")
         metadata = _metadata(chart_file.values | (requirements.values if requirements else {}), files, "Chart.yaml")
         required = metadata.dependencies
-        found = self._shelf.each(lambda subchart: self.load(subchart, depth + 1), below)
-        if depth == 0 and required and not {r.name for r in required} <= {sub.chart.name for sub in found}:
+        found = self._shelf.each(lambda subchart: self.load(subchart, depth + 1), below or ())
+        if below is None:
+            self.gaps[""] = Gap(f"{files.path('charts')} is behind a symlink, so its subcharts cannot be listed")
+        elif depth == 0 and required and not {r.name for r in required} <= {sub.chart.name for sub in found}:
             found = self._build(files, required, found)
         used = [(requirement, _match(requirement, found)) for requirement in required or ()]
         undeclared = [sub for sub in found if not any(_fits(requirement, sub) for requirement, _ in used)]
@@ -97,7 +92,11 @@ class _Loader:
         count = 1 + sum(sub.count for _, sub in named)
         self._check_extent(files, count, depth)
         self._note_ambiguity(files, named)
-        self.size += 1000 + (defaults.size if defaults else 0)
+        size = 1000 + (defaults.size if defaults else 0) + sum(sub.size for _, sub in named)
+        if size > MAX_CHART_BYTES:
+            raise InvalidSourceData(
+                f"{files.describe('Chart.yaml')}: its defaults take over {MAX_CHART_BYTES >> 20} MB"
+            )
         chart = Chart(
             metadata.name,
             defaults.values if defaults else {},
@@ -107,7 +106,7 @@ class _Loader:
             tuple(replace(sub.chart, name=name) for name, sub in named),
         )
         alters_itself = any(r.alias or r.import_values for r in required or ()) or any(s.alters_itself for s in found)
-        return _Found(chart, metadata.version, count, alters_itself)
+        return _Found(chart, metadata.version, count, size, alters_itself)
 
     def _check_extent(self, files: ChartFiles, count: int, depth: int) -> None:
         if count > MAX_CHARTS or depth > MAX_CHART_DEPTH:

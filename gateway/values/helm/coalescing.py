@@ -5,8 +5,11 @@ from typing import Any
 
 from gateway.model.errors import InvalidSourceData
 from gateway.model.metadata import Record
+from gateway.values.helm.parsing import size_of
 from gateway.values.helm.results import Layer, Provenance, Values
 from gateway.values.paths import ValuePath, nested_value_at
+
+MAX_CHART_BYTES = 64 * 2**20  # of defaults in memory; aliases and imports multiply them
 
 
 class Dependency(Record, frozen=True):
@@ -139,10 +142,14 @@ def with_imports(chart: Chart) -> Chart:
         return chart
     values = _unshared(coalesce(chart, {}, keep_nulls=True))
     imported: Values = {}
+    size = 0
     for dependency in chart.dependencies:
         for target, source in dependency.imports:
             table = nested_value_at(values, (dependency.name, *source))
             if type(table) is dict:
+                size += size_of(table)
+                if size > MAX_CHART_BYTES:
+                    raise InvalidSourceData(f"chart {chart.name}: import-values copies over {MAX_CHART_BYTES >> 20} MB")
                 for step in reversed(target):
                     table = {step: table}
                 _fill(imported, table)

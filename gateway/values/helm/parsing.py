@@ -8,9 +8,8 @@ from typing import Any
 from gateway.model.documents import read_documents
 from gateway.model.errors import InvalidSourceData
 from gateway.model.metadata import Record
+from gateway.sources.git import MAX_FILE_BYTES
 from gateway.values.helm.results import Values
-
-MAX_FILE_BYTES = 4 * 2**20
 
 _OPENING = re.compile(rb"(?:\xef\xbb\xbf)?(?:(?:[ \t]*+(?:#.*+)?|%.*+)\r?\n)*+(?:---(?=\s|\Z))?")
 _BOUNDARY = re.compile(rb"^(?:---|\.\.\.)(?=\s|\Z)", re.MULTILINE)

@@ -22,7 +22,7 @@ from gateway.values.helm.request import ValuesRequest
 from gateway.values.helm.results import Declaration, Gap, HelmValues, Layer, Provenance, Values
 from gateway.values.helm.shelf import Shelf
 from gateway.values.helm.sources import HelmSource, NoRevision, helm_sources
-from gateway.values.helm.value_files import Place, locate, missing, value_files
+from gateway.values.helm.value_files import Place, linked_twice, locate, missing, value_files
 from gateway.values.masking import Masker
 from gateway.values.paths import nested_value_at
 
@@ -154,6 +154,7 @@ class Rendering:
             for position, entry in enumerate(entries)
             if isinstance(entry, Gap)
         ]
+        gaps += filter(None, [linked_twice(self._shelf, places)])
         return [(place.path, parsed) for place, parsed in zip(places, read, strict=True) if parsed], gaps
 
     def _inline(self, helm: HelmSource) -> Parsed | None:
@@ -166,7 +167,7 @@ class Rendering:
         return from_json(given)
 
     def _parameters(self, helm: HelmSource) -> tuple[list[list[Assignment]], list[Gap]]:
-        """--set, --set-string and --set-file, which Helm applies in that order. A repeated name keeps its last value."""
+        """--set, --set-string and --set-file, in Helm's order. A repeated name keeps its last value."""
         plain: dict[str, Assignment] = {}
         strings: dict[str, Assignment] = {}
         for parameter in helm.settings.parameters or ():

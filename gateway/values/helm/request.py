@@ -44,13 +44,15 @@ _BY_SNAPSHOT: WeakKeyDictionary[Installation, _Fences] = WeakKeyDictionary()
 
 def _rules(project: str, installation: Installation) -> Hashable:
     declared = installation.projects.get(project)
-    inherits = installation.settings.get("globalProjects")
+    inherits = installation.settings.get("globalProjects", "")
+    lenders = [other for name, other in installation.projects.items() if name in inherits] if inherits else []
     return (
         (installation.plane, installation.namespace, installation.in_cluster, project),
         declared.source_repos if declared else None,
         installation.projects_error is None,
         frozenset(secret.url for secret in installation.repo_secrets if secret.project == project),
-        inherits and (inherits, repr(installation.projects)),
+        (inherits, frozenset(declared.labels.items())) if inherits and declared else None,
+        frozenset((lender.name, lender.source_repos) for lender in lenders),
     )
 
 

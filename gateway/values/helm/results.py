@@ -11,6 +11,8 @@ from gateway.values.paths import ValuePath, format_path, nested_value_at
 
 Values = dict[str, Any]
 
+_MOST_PLACES = 32  # imports to the top level all match, and would double the places to look at
+
 
 class Declaration(Record, frozen=True):
     repo_url: str
@@ -75,11 +77,12 @@ class HelmValues:
         if value is MISS:
             return None
         found = _set_by((*self._layers, *self._chart.layers), path, value)
-        for target, source in self._chart.imports:
-            if found is None and path[: len(target)] == target:
-                found = _set_by(self._chart.layers, source + path[len(target) :], value)
-                path = path if found else _imported_from(path, target, source, self._chart)
-        return found
+        places = [path]
+        for target, source in self._chart.imports:  # outer charts' come first, so a chain of imports is followed
+            places += [
+                source + place[len(target) :] for place in places[:_MOST_PLACES] if place[: len(target)] == target
+            ]
+        return found or next(filter(None, (_set_by(self._chart.layers, place, value) for place in places[1:])), None)
 
     def matches(self, path: ValuePath, equals: Any | Miss) -> bool:
         """With MISS the path need only exist. A value with anything masked in it equals nothing."""
@@ -87,12 +90,6 @@ class HelmValues:
         if value is MISS or equals is MISS:
             return value is not MISS
         return _same(value, equals) and _same(value, nested_value_at(self._unmasked, path))
-
-
-def _imported_from(path: ValuePath, target: ValuePath, source: ValuePath, chart: Provenance) -> ValuePath:
-    """Follow an import one step, if the subchart in turn imported that place from one of its own."""
-    moved = source + path[len(target) :]
-    return moved if any(len(to) > len(target) and moved[: len(to)] == to for to, _ in chart.imports) else path
 
 
 def _set_by(layers: tuple[Layer, ...], path: ValuePath, value: Any) -> str | None:

@@ -1,15 +1,16 @@
 """The files of one batch.
 
 Each request is worked out by plain code that asks the shelf for files. Asking for one that is not there yet stops that
-request until the next round, and a round fetches what all requests want. So git's work follows the depth of a chart,
-not the number of apps.
+request until the next round, and a round fetches what all requests want. So git's work follows the depth of a chart
+and the number of commits, not the number of apps.
 """
 
 import asyncio
 import threading
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from itertools import accumulate
 from typing import Any, NamedTuple, TypeVar
 
 from cachetools import LRUCache
@@ -22,6 +23,7 @@ from gateway.values.helm.parsing import Parsed, parse_values
 from gateway.values.helm.request import Fence, ValuesRequest
 
 T = TypeVar("T")
+Listing = dict[str, str]  # blob ids by path; a symlink's is that of the link itself
 
 HEAVY_BYTES = 8_000  # of YAML: a few milliseconds of parsing
 _ENTRY_BYTES = 350
@@ -65,7 +67,7 @@ class Shelf:
     def __init__(self, git: GitStore, parsed_files: ParsedFiles) -> None:
         self._git, self._parsed_files = git, parsed_files
         self._files: dict[tuple[Tree, str], File | GatewayError | None] = {}
-        self._listings: dict[tuple[Tree, str], list[str] | GatewayError] = {}
+        self._listings: dict[tuple[Tree, str], Listing | GatewayError | None] = {}
         self._wanted_files: set[tuple[Tree, str]] = set()
         self._wanted_listings: set[tuple[Tree, str]] = set()
         self._done: dict[Hashable, Any] = {}
@@ -87,6 +89,8 @@ class Shelf:
                         answers[place] = await self._attempt(job, request)
                     except GatewayError as error:
                         answers[place] = _detached(error)
+                    except (RecursionError, OverflowError):
+                        answers[place] = InvalidSourceData("the values are nested too deeply, or a number is too large")
                     except _Waiting:
                         pass
                     await breather.breathe()
@@ -149,8 +153,8 @@ class Shelf:
             raise _Waiting
         return _unwrapped(self._files[tree, path])
 
-    def paths_under(self, tree: Tree, folder: str) -> list[str]:
-        """Every file below a folder, relative to it."""
+    def paths_under(self, tree: Tree, folder: str) -> Listing | None:
+        """Every file below a folder, relative to it. None for a folder behind a symlink, which git does not list."""
         if (tree, folder) not in self._listings:
             self._wanted_listings.add((tree, folder))
             raise _Waiting
@@ -182,12 +186,13 @@ class Shelf:
         folders: defaultdict[Tree, list[str]] = defaultdict(list)
         for place in self._wanted_files:
             places[place[0].remote].append(place)
+            await breather.breathe()
         for tree, folder in self._wanted_listings:
             folders[tree].append(folder)
         self._wanted_files, self._wanted_listings, self._waiting = set(), set(), set()
         await asyncio.gather(*(self._read(remote, wanted, breather) for remote, wanted in places.items()))
         for tree, wanted_folders in folders.items():
-            await self._list(tree, wanted_folders, breather)
+            await self._list(tree, wanted_folders)
 
     async def _read(self, remote: Remote, places: list[tuple[Tree, str]], breather: Breather) -> None:
         files: Sequence[File | GatewayError | None]
@@ -199,17 +204,28 @@ class Shelf:
             self._files[place] = file
             await breather.breathe()
 
-    async def _list(self, tree: Tree, folders: list[str], breather: Breather) -> None:
+    async def _list(self, tree: Tree, folders: list[str]) -> None:
+        """Only the wanted folders are kept, since a batch may span hundreds of commits."""
         try:
-            paths = sorted(await self._git.list_files(tree.remote, tree.commit))
+            whole = await self._git.list_files(tree.remote, tree.commit)
         except GatewayError as error:
             self._listings.update({(tree, folder): _detached(error) for folder in folders})
-            return
-        for folder in folders:
-            # "0" is the character after "/".
-            inside = paths[bisect_left(paths, folder + "/") : bisect_left(paths, folder + "0")] if folder else paths
-            self._listings[tree, folder] = [path.removeprefix(folder + "/") for path in inside]
-            await breather.breathe()
+        else:
+            for folder, listing in zip(folders, await asyncio.to_thread(_cut, whole, folders), strict=True):
+                self._listings[tree, folder] = listing
+
+
+def _cut(whole: Mapping[str, str], folders: list[str]) -> list[Listing | None]:
+    paths = sorted(whole)
+
+    def below(folder: str) -> Listing | None:
+        if any(above in whole for above in accumulate(folder.split("/"), "{}/{}".format)):
+            return None
+        # "0" is the character after "/".
+        inside = paths[bisect_left(paths, folder + "/") : bisect_left(paths, folder + "0")] if folder else paths
+        return {path.removeprefix(folder + "/"): whole[path] for path in inside}
+
+    return list(map(below, folders))
 
 
 def _detached(error: GatewayError) -> GatewayError:

@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any
 
 import msgspec
@@ -34,6 +35,12 @@ class HelmSettings(Wire):
     values_object: Any = None
     parameters: list[Parameter] | None = None
     file_parameters: list[Parameter] | None = None
+
+
+_FIELDS = {
+    name.lower(): name
+    for name in ("helm", *_OTHER_TOOLS, *HelmSettings.__struct_encode_fields__, *Parameter.__struct_encode_fields__)
+}
 
 
 @dataclass(slots=True)
@@ -117,7 +124,10 @@ def _overridden(shelf: Shelf, request: ValuesRequest, source: Source, tree: Tree
     """The settings once the .argocd-source files have patched them. None if the source is not for Helm."""
 
     def read(name: str) -> Any:
-        parsed = shelf.values(tree, posixpath.join(folder, name))
+        path = posixpath.join(folder, name)
+        file, parsed = shelf.file(tree, path), shelf.values(tree, path)
+        if file and parsed and not parsed.values and b"{" not in file.content:
+            raise InvalidSourceData(f"{tree.describe(path)}: is empty, which Argo CD refuses")
         return parsed.values if parsed else {}
 
     def exists(name: str) -> bool:
@@ -129,8 +139,8 @@ def _overridden(shelf: Shelf, request: ValuesRequest, source: Source, tree: Tree
     patches = shelf.each(read, (".argocd-source.yaml", f".argocd-source-{request.instance_name}.yaml"))
     shelf.expect_work(len(source.helm or b"") // 8)
     tools = {"helm": _helm_block(source)}
-    for patch in patches:
-        tools = _merge_patch(tools, patch)
+    for patch in filter(None, patches):
+        tools = _decoded_over(tools, _merge_patch(tools, patch))
     if any(tools.get(tool) is not None for tool in _OTHER_TOOLS):
         return None
     if tools.get("helm") is None:
@@ -141,7 +151,9 @@ def _overridden(shelf: Shelf, request: ValuesRequest, source: Source, tree: Tree
 
 
 def _merge_patch(target: Any, patch: Any) -> Any:
-    """RFC 7386."""
+    """RFC 7386, except that Argo CD's library also drops the null members of maps within lists."""
+    if type(patch) is list:
+        return [_merge_patch(None, item) for item in patch]
     if type(patch) is not dict:
         return patch
     merged = dict(target) if type(target) is dict else {}
@@ -151,6 +163,22 @@ def _merge_patch(target: Any, patch: Any) -> Any:
         else:
             merged[key] = _merge_patch(merged.get(key), value)
     return merged
+
+
+def _decoded_over(old: Any, new: Any) -> Any:
+    """Argo CD decodes the patched source over the old one, as Go does.
+
+    So names match in any case, and a field that was removed stays, even in the list item at the same position.
+    """
+    if type(new) is list:
+        return [_decoded_over(*pair) for pair in zip_longest(old[: len(new)] if type(old) is list else (), new)]
+    if type(new) is not dict:
+        return old if new is None else new
+    decoded = dict(old) if type(old) is dict else {}
+    for key in sorted(new):
+        if name := _FIELDS.get(key.lower()):
+            decoded[name] = new[key] if name == "valuesObject" else _decoded_over(decoded.get(name), new[key])
+    return decoded
 
 
 class _Hydration(Wire):

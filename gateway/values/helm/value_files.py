@@ -2,6 +2,8 @@
 
 import posixpath
 import re
+from collections import Counter
+from itertools import accumulate
 from typing import NamedTuple
 
 from gateway.model.errors import InvalidSourceData
@@ -31,6 +33,7 @@ def locate(shelf: Shelf, helm: HelmSource, written: str) -> Place | Gap:
                 if pinned.source.is_git:
                     return Place(tree_of(shelf, helm.request, pinned), path)
                 return Gap(f"{path} is in {pinned.source.repo_url}, which is not a git repository")
+        raise InvalidSourceData(f"the path {written[:200]!r} starts with a ref that none of the app's sources has")
     expanded = helm.expand(written)
     if url := _URL.match(expanded):
         return Gap(f"the file at {url[1]}://{url[2] or ''} is not in git, and is not fetched")
@@ -56,18 +59,36 @@ def value_files(shelf: Shelf, helm: HelmSource) -> list[Place | Gap]:
     return list(dict.fromkeys(place for places in shelf.each(expanded, entries) for place in places))
 
 
-def _glob(shelf: Shelf, pattern: Place) -> list[Place]:
+def _glob(shelf: Shelf, pattern: Place) -> list[Place | Gap]:
     try:
         matches = path_glob(pattern.path, doublestar=True)
     except ValueError as error:
         raise InvalidSourceData(f"value files: {error}") from None
     folder = posixpath.dirname(_GLOB_SYNTAX.split(pattern.path, maxsplit=1)[0])
     below = shelf.paths_under(pattern.tree, folder)
+    if below is None:
+        return [Gap(f"the glob {pattern.path} runs through a symlink, and is not expanded")]
     shelf.expect_work(len(below) * 10)
-    paths = filter(matches, (posixpath.join(folder, path) for path in below))
+    everything = [posixpath.join(folder, path) for path in below]
+    if any(map(matches, {above for path in everything for above in accumulate(path.split("/")[:-1], posixpath.join)})):
+        raise InvalidSourceData(f"{pattern.tree.describe(pattern.path)} matches a folder, which Helm cannot read")
+    paths = filter(matches, everything)
     # A folder's files come before its subfolders'.
     ordered = sorted(paths, key=lambda path: (path.split("/")[:-1], path))
     return [Place(pattern.tree, path) for path in ordered]
+
+
+def linked_twice(shelf: Shelf, places: list[Place]) -> Gap | None:
+    """Argo CD drops a file that it has met under another name, but where a symlink points is not known here."""
+    if len(places) < 3:
+        return None  # with nothing in between, a repeat changes nothing
+    blobs = {place: file.blob for place in places if (file := shelf.file(place.tree, place.path)) and file.content}
+    uses = Counter(blobs.values())
+    for place, blob in blobs.items():
+        folder, name = posixpath.split(place.path)
+        if uses[blob] > 1 and (shelf.paths_under(place.tree, folder) or {}).get(name, blob) != blob:
+            return Gap(f"{place.path} is a symlink that may repeat another value file, which Argo CD would skip")
+    return None
 
 
 def missing(place: Place) -> InvalidSourceData:
