@@ -10,8 +10,8 @@ masker = Masker()
 
 SECRET = """password adminPassword DB_PASSWORD rootpassword passwd passphrase smtp_pass token authToken GITHUB_TOKEN
 secret clientSecret client-secret apiKey APIKey api_key apikey privateKey secretKey secretAccessKey
-AWS_SECRET_ACCESS_KEY encryptionKey credentials tls.key .dockerconfigjson db.password spring.datasource.password htpasswd SENTRY_DSN
-passwordHash secret_key_base existingPassword name.password profilePassword"""
+AWS_SECRET_ACCESS_KEY encryptionKey credentials tls.key .dockerconfigjson db.password spring.datasource.password
+htpasswd SENTRY_DSN passwordHash secret_key_base existingPassword name.password profilePassword"""
 SHOWN = """secretName existingSecret existingSecretPasswordKey key tlsSecretName secretRef imagePullSecrets passwordFile
 tokenUrl topologyKey publicKey tokenizer maxTokens bypass compass keycloak username auth.existingSecret secretary
 passwordSecretKey tls.secretName secretStoreRef"""
