@@ -18,7 +18,9 @@ NAME: Field = ("metadata", "name")
 PROJECT: Field = ("spec", "project")
 NAMESPACE: Field = ("spec", "destination", "namespace")
 
-_SILENT_ACTION = re.compile(r"\{\{-?\s*+(?:if|else|end|range|with|/\*|\$\w*\s*+:?=)(?:(?!\}\}|\{\{).)*+\}\}", re.DOTALL)
+_SILENT_ACTION = re.compile(
+    r"\{\{-?\s*+(?:(?:if|else|end|range|with)\b|/\*|\$\w*\s*+:?=)(?:(?!\}\}|\{\{).)*+\}\}", re.DOTALL
+)
 _JQ_START = re.compile(r"\s*+((?:\.\w+)*+)")
 _UNTOUCHED = object()
 
@@ -32,7 +34,7 @@ class Blueprint:
         self._spec, self._renderer = spec, renderer
         self._patch_outline = _SILENT_ACTION.sub("", spec.template_patch or "")
         self._patches: LRUCache[str, Json] = LRUCache(64)
-        self._patchable: dict[Field, bool] = {}
+        self._patch_may_rename = _may_rename(self._patch_outline)
         # One field can then change what the next one sees. The name comes first, so it is safe.
         self._entangled = any(map(renderer.changes_parameters, _texts(self.template)))
 
@@ -53,11 +55,9 @@ class Blueprint:
     def patched(
         self, field: Field, rendered: Pattern, parameters: Parameters, budget: Budget, *, partial: bool
     ) -> Pattern:
-        if not self._may_patch(field):
+        if not self._spec.template_patch or field == PROJECT or (field == NAME and not self._patch_may_rename):
             return rendered
-        patch = self._renderer.render(
-            self._spec.template_patch or "", parameters, budget, "templatePatch", partial=partial
-        )
+        patch = self._renderer.render(self._spec.template_patch, parameters, budget, "templatePatch", partial=partial)
         if not isinstance(patch, str):
             return self._despite_holes(field, patch, rendered)
         if str(field[0]) not in patch and "\\" not in patch:
@@ -82,20 +82,12 @@ class Blueprint:
             for path in (*map(_pointer_path, rule.json_pointers or ()), *map(_jq_path, rule.jq_path_expressions or ()))
         )
 
-    def _may_patch(self, field: Field) -> bool:
-        """Judged from the patch's text, so that most patches need not be rendered for every row."""
-        if field not in self._patchable:
-            outline = self._patch_outline
-            emits_top_level = re.search(r"^[^\s#:]*\{\{|\\", outline, re.MULTILINE) or "{{-" in outline
-            self._patchable[field] = field != PROJECT and bool(emits_top_level or str(field[0]) in outline)
-        return self._patchable[field]
-
     def _despite_holes(self, field: Field, patch: Pattern, rendered: Pattern) -> Pattern:
         """The field stands if the patch neither spells its keys nor prints a structure that could hold them."""
         source = self._spec.template_patch or ""
         spelt = [re.search(rf"\b{re.escape(str(key))}\b", source) is not None for key in field[:2]]
-        prints_structure = re.search(r"^\s*\{\{|to\w*(?:Yaml|Json)", self._patch_outline, re.MULTILINE)
-        has_outline = re.search(r"^\s*(?:spec|metadata):", self._patch_outline, re.MULTILINE)
+        prints_structure = re.search(r"^[ \t]*\{\{|to\w*(?:Yaml|Json)", self._patch_outline, re.MULTILINE)
+        has_outline = re.search(r"^[ \t]*(?:spec|metadata):", self._patch_outline, re.MULTILINE)
         if all(spelt) or (prints_structure and (spelt[0] or not has_outline)):
             return ("", Hole(None, cause_of(patch)), "")
         return rendered
@@ -109,6 +101,12 @@ class Blueprint:
             if len(text) < 10_000:
                 self._patches[text] = patch
         return patch
+
+
+def _may_rename(outline: str) -> bool:
+    """False for a patch that plainly stays within `spec`, which then need not be rendered for every row."""
+    prints_top_level = re.search(r"^[^\s#:]*\{\{|\{\{-|\\", outline, re.MULTILINE)
+    return bool(prints_top_level or "metadata" in outline or not re.search(r"^spec:", outline, re.MULTILINE))
 
 
 def _filled(own: Json, fallback: Json) -> Json:

@@ -15,6 +15,7 @@ FREE_STEPS_ONCE_DRAINED = 100
 RESERVE_STEPS = 400_000  # shared by the rows that need more
 MAX_ROW_STEPS = 250_000
 MAX_STEPS_ON_LOOP = 10_000
+MAX_GRANTED_STEPS = 20_000
 MAX_REFUSALS = 500
 
 
@@ -46,6 +47,11 @@ class Budget:
         if self._reserve < MAX_ROW_STEPS and self._spent <= MAX_ROW_STEPS:
             raise LimitExceeded("the templates loop or expand too much: the generator's rows have used up their steps")
         raise LimitExceeded(f"the template loops or expands past {self._allowed:,} steps")
+
+    def grant(self, steps: int) -> None:
+        """Let this job do work in proportion to its input, unless the reserve has been abused."""
+        if self._reserve > 0:
+            self._spent -= min(steps, MAX_GRANTED_STEPS)
 
     def leave_loop(self) -> None:
         """Call before long work. A job that `run` began on the event loop starts again in a thread."""

@@ -92,7 +92,9 @@ class Evaluation:
         blueprint, budget = self._blueprints[entry.generator], self._current_budget()
         if blueprint.is_exempt(NAMESPACE, name):
             return None
-        rendered = budget.run_now(lambda: blueprint.render(NAMESPACE, entry.row.unpack(), budget, partial=False))
+        rendered = budget.run_now(
+            lambda: blueprint.render(NAMESPACE, entry.row.unpack_for(budget), budget, partial=False)
+        )
         return rendered if isinstance(rendered, str) else None
 
     def _verdict(self, app: App) -> _Verdict:
@@ -118,7 +120,9 @@ class Evaluation:
         if failure and failure.error:
             error = failure.error
             if not self._admits(app, failure):
-                error = type(error)("its git generator failed on a repository that this app's project does not admit")
+                unchecked = self._installation.projects_error
+                why = f"could not be checked against: {unchecked}" if unchecked else "does not admit"
+                error = type(error)(f"its git generator failed on a repository that this app's project {why}")
             return self._named(error), self._named(error)
         if entries is None:
             return AppSetValues(None, None, False, f"too many rows could make this app: {catalogue.first_gap}"), None

@@ -31,6 +31,7 @@ from gateway.values.app_sets.templates import Renderer, cause_of
 
 MAX_MATRIX_BYTES = 256 * 2**20
 _MAX_NESTING = 2
+_STEPS_PER_ELEMENT = 30
 
 
 @dataclass
@@ -58,7 +59,12 @@ class Generators:
             return [failed_row(error)]
         if not selector.requirements:
             return rows
-        return [row for row in rows if await self.budget.run(lambda: combining.may_select(selector, row.unpack()))]  # noqa: B023
+        selected = []
+        for row in rows:
+            await self.budget.breathe()
+            if combining.may_select(selector, row.unpack()):
+                selected.append(row)
+        return selected
 
     async def _plain_rows(self, kind: str, spec: Any, limit: int | None) -> list[Row]:
         what = f"the {kind} generator"
@@ -173,7 +179,8 @@ class Generators:
 
     def _interpolated(self, entry: Json, row: Row, templated: bool) -> tuple[Json, Row]:
         """The second generator of a matrix, rendered with a row of the first; and a row that says what was unknown."""
-        parameters, causes = row.unpack(), []
+        parameters, causes = row.unpack_for(self.budget), []
+        self.budget.grant(_STEPS_PER_ELEMENT * _least_rows(entry))
 
         def text(source: str) -> Any:
             where = "the second generator of a matrix"

@@ -10,8 +10,9 @@ import msgspec
 from gateway.model.errors import GatewayError, InvalidSourceData, LimitExceeded
 from gateway.sources.git import File
 from gateway.values.app_sets.budget import Budget
+from gateway.values.app_sets.git_paths import may_reach
 from gateway.values.app_sets.go_yaml import read_value
-from gateway.values.app_sets.parameters import Parameters, TypedList, leaves
+from gateway.values.app_sets.parameters import Parameters, TypedList, leaves, opened
 from gateway.values.app_sets.repositories import Checkout, Repositories
 from gateway.values.app_sets.rows import Row, TooManyRows, failed_row, pack, with_values
 from gateway.values.app_sets.spec import GitSpec, read
@@ -55,13 +56,16 @@ class GitGenerator:
             return [failed_row(error, None, origin)]
         if limit is not None and len(paths) > limit:
             raise TooManyRows
+        rows = []
+        walked = spec.directories or (spec.files if self.settings.new_globbing else None) or ()
+        if any(may_reach(walked, submodule) for submodule in checkout.submodules):
+            rows.append(Row(pack(opened({})), origin, gap="the git generator reaches a submodule, which is not read"))
         if spec.directories:
-            rows = []
             for path in paths:
                 await self.budget.breathe()
                 rows += await self._with_values(spec, [Row(pack(self._path_parameters(spec, path)), origin)])
             return rows
-        return await self._file_rows(spec, checkout, paths)
+        return rows + await self._file_rows(spec, checkout, paths)
 
     async def read_ahead(self, specs: Sequence[Any]) -> None:
         """Fetch at once the files that the many renderings of a matrix's second generator will ask for."""

@@ -94,5 +94,16 @@ class Tree:
         return self._directories
 
 
+def may_reach(rules: Sequence[PathRule], directory: str) -> bool:
+    """Whether a pattern that stops at `/` could pick `directory` or something in it."""
+    return any(
+        all(fnmatchcase(name, step) or "{" in step for name, step in zip(directory.split("/"), steps, strict=False))
+        and (len(steps) > directory.count("/") or "**" in rule.path)
+        for rule in rules
+        if not rule.exclude
+        for steps in [re.sub(r"\*\*.*", "*", posixpath.normpath(rule.path.lstrip("/"))).split("/")]
+    )
+
+
 def _starting_with(paths: list[str], prefix: str) -> list[str]:
     return paths[bisect_left(paths, prefix) : bisect_left(paths, prefix + "\U0010ffff")]

@@ -16,6 +16,7 @@ from gateway.values.app_sets.spec import lookup
 from gateway.values.app_sets.templates import Pattern, fit
 
 _MAX_ROUNDS = 5
+_STEPS_PER_FIELD = 200
 _HARMLESS = re.compile(r"(?i)(?:tag|image|repository|version|revision|branch|sha|host|hostname|namespace)$")
 _Proven = dict[tuple[str, ...], str]
 
@@ -24,9 +25,10 @@ def recover(row: Row, blueprint: Blueprint, app: App, budget: Budget) -> Paramet
     """The row with all that the app's fields prove. None if they contradict it, or each other."""
     evidence: list[tuple[Pattern, str]] = []
     for field, text in _fields(app, blueprint):
+        budget.grant(_STEPS_PER_FIELD)
         if field == NAME or not blueprint.is_exempt(field, app.name):
             try:
-                evidence.append((blueprint.render(field, row.unpack(), budget, partial=True), text))
+                evidence.append((blueprint.render(field, row.unpack_for(budget), budget, partial=True), text))
             except InvalidSourceData:
                 continue  # such a field proves nothing
     proven: _Proven = {}

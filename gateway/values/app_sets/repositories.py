@@ -1,5 +1,6 @@
 """The repositories that one run of a set reads, behind the project fence."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -9,6 +10,7 @@ from gateway.model.installation import Installation, Project
 from gateway.sources.git import File, GitStore, Remote, admits
 from gateway.values.app_sets.git_paths import Tree
 
+_SUBMODULE = re.compile(r"^[ \t]*path[ \t]*=(.*)", re.MULTILINE)
 _FILES_PER_READ = 10_000
 _ANY_PROJECT = Project("", "templated", source_repos=("*",))
 
@@ -19,6 +21,7 @@ class Checkout:
     revision: str
     commit: str
     tree: Tree
+    submodules: tuple[str, ...]
 
 
 @dataclass
@@ -56,7 +59,13 @@ class Repositories:
     async def _open(self, remote: Remote, revision: str) -> Checkout:
         commit = (await self.git.head(remote, revision)).commit
         self.heads.append((remote, revision, commit))
-        return Checkout(remote, revision, commit, Tree(await self.git.list_files(remote, commit)))
+        blobs, submodules = await self.git.list_files(remote, commit), []
+        if ".gitmodules" in blobs:
+            (listing,) = await self.git.read_files(remote, [(commit, ".gitmodules")])
+            if isinstance(listing, GatewayError):
+                raise listing.with_traceback(None)
+            submodules = _SUBMODULE.findall(listing.content.decode(errors="replace") if listing else "")
+        return Checkout(remote, revision, commit, Tree(blobs), tuple(path.strip('" \t\r') for path in submodules))
 
     def _remote(self, url: str, project: str) -> Remote:
         installation = self.installation

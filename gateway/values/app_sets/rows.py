@@ -38,6 +38,11 @@ class Row(Record, frozen=True):
         parameters: Parameters = pickle.loads(self.packed)
         return parameters
 
+    def unpack_for(self, budget: Budget) -> Parameters:
+        """Unpack to render. A large row earns more steps, as printing it is no abuse."""
+        budget.grant(len(self.packed))
+        return self.unpack()
+
     def holding(self, parameters: Parameters) -> "Row":
         return Row(pack(parameters), self.repositories, self.gap, self.error)
 
@@ -60,7 +65,7 @@ def failed_row(error: GatewayError, known: Parameters | None = None, repositorie
 
 def with_values(row: Row, values: Mapping[str, str], renderer: Renderer, budget: Budget) -> Row:
     """Add a generator's `values`, each rendered against the row."""
-    parameters, gap = row.unpack(), row.gap
+    parameters, gap = row.unpack_for(budget), row.gap
     rendered: dict[str, Any] = StringMap()
     for key, source in values.items():
         try:

@@ -1,11 +1,12 @@
 """One run of a set: its generators, then each row's name."""
 
+import logging
 from dataclasses import dataclass, field
 
 import msgspec
 
 from gateway.model.app_set import AppSet
-from gateway.model.errors import GatewayError, InvalidSourceData, LimitExceeded
+from gateway.model.errors import GatewayError, InvalidSourceData
 from gateway.values.app_sets.blueprint import NAME, PROJECT, Blueprint
 from gateway.values.app_sets.budget import Budget
 from gateway.values.app_sets.catalogue import Catalogue, Entry
@@ -15,6 +16,8 @@ from gateway.values.app_sets.repositories import Repositories
 from gateway.values.app_sets.rows import Row, failed_row
 from gateway.values.app_sets.spec import Json, SetSpec, kinds_of, lookup, read
 from gateway.values.app_sets.templates import ANYTHING, Pattern, Renderer
+
+log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -46,10 +49,11 @@ class Run:
                         await self._generate(kind, entry, spec, renderer)
                     except GatewayError as error:
                         self._fail(error)
+                    except Exception:
+                        log.exception("%s: its %s generator failed", app_set.id, kind)
+                        self._fail(GatewayError(f"running its {kind} generator failed; the gateway's log says why"))
         except GatewayError as error:
             self._fail(error)
-        except (RecursionError, OverflowError):
-            self._fail(LimitExceeded("its spec is nested too deeply, or holds too large a number"))
 
     def _fail(self, error: GatewayError) -> None:
         self.catalogue.add(Entry(failed_row(error), -1, ANYTHING))
@@ -78,7 +82,7 @@ async def _named(row: Row, generator: int, blueprint: Blueprint, budget: Budget)
     unpatched: list[Pattern] = [ANYTHING]
 
     def render() -> Pattern:
-        parameters = row.unpack()
+        parameters = row.unpack_for(budget)
         unpatched[0] = blueprint.unpatched(NAME, parameters, budget, partial=row.partial)
         return blueprint.patched(NAME, unpatched[0], parameters, budget, partial=row.partial)
 

@@ -305,15 +305,56 @@ def accepted(url):
         "patch-printed": spec(
             "x", listed({"p": {"spec": {"destination": {"namespace": "printed"}}}}), templatePatch="{{ toYaml .p }}"
         ),
+        "patch-indented": spec(
+            "x", listed({"p": {"metadata": {"name": "parameters-indented"}}}), templatePatch="  {{ toJson .p }}"
+        ),
+        "patch-replaces": spec(
+            "x",
+            envs | {"selector": {"matchLabels": {"env": "dev"}}},
+            templatePatch="spec: {destination: {$patch: replace, name: in-cluster}}",
+        ),
+        "merge-nested": spec(
+            "{{ .id }}",
+            merge(
+                ["id"],
+                merge(["id"], typed, listed({"id": "a", "m": {"j": 1}})),
+                matrix(listed({"m": {"i": None}}), listed({"id": "a"})),
+            ),
+        ),
+        "matrix-static-nulls": spec("{{ .id }}", matrix(listed({"k": None}), typed)),
+        "matrix-flat": spec(
+            "{{ .env }}",
+            matrix(
+                {
+                    "clusters": OURS
+                    | {"flatList": True, "selector": {"matchLabels": {"env": "dev", "parameters-test": "yes"}}}
+                },
+                listed(elementsYaml="{{ range .clusters }}- env: {{ .metadata.labels.env }}{{ end }}"),
+            ),
+        ),
+        "merge-clusters": spec(
+            "{{ .nameNormalized }}",
+            merge(
+                ["server"],
+                {"clusters": OURS | {"values": {"a": "1", "b": "1"}}},
+                {"clusters": {"selector": {"matchLabels": {"env": "dev"}}, "values": {"b": "2"}}},
+            ),
+        ),
+        "merge-typed-into-plain": spec(
+            "{{ .id }}",
+            merge(["id"], listed({"id": "root", "values": {"a": 1}}), files(url, "root.yaml", values={"b": "2"})),
+        ),
         "patch-legacy": spec("{{env}}", envs, go=False, templatePatch="spec: {destination: {namespace: 'n-{{env}}'}}"),
     }
 
 
 def accepted_with_new_globbing(url):
     return {
-        "new-star": spec("{{ .id }}", files(url, "apps/*/config.yaml")),
-        "new-globstar": spec("{{ .id }}", files(url, "apps/**/config.yaml", "!**/deep/*.yaml")),
-        "new-braces": spec("{{ .id }}", files(url, "/{root,x}.yaml", "./lists/many.{json,yaml}", "apps/[!a]*/c*")),
+        "new-star": spec("{{ .id }}", files(url, "apps/*/config.yaml", revision="new")),
+        "new-globstar": spec("{{ .id }}", files(url, "apps/**/config.yaml", "!**/deep/*.yaml", revision="new")),
+        "new-braces": spec(
+            "{{ .id }}", files(url, "/{root,x}.yaml", "./lists/many.{json,yaml}", "apps/[!a]*/c*", revision="new")
+        ),
     }
 
 

@@ -117,29 +117,32 @@ def run_both(kubernetes, specs, parameters=None):
 
 
 @pytest.fixture(scope="module")
-def url(argocd, git_daemon):
+def repository(argocd, git_daemon):
     repository, kubernetes = git_daemon.repository("parameters"), argocd.kubernetes
     repository.commit("Awkward files", awkward.FILES)
     fence = {"sourceRepos": [repository.url], "destinations": []}
     project = resource(ARGO, "AppProject", PROJECT, "argocd", labels=LABEL) | {"spec": fence}
     kubernetes.apply(project, *_secrets(kubernetes.url))
-    yield repository.url
+    yield repository
     for collection in (APPLICATIONS, SECRETS, PROJECTS):
         kubernetes.request("DELETE", collection + OURS)
 
 
 @pytest.fixture(scope="module")
-def outcomes(argocd, url):
-    return run_both(argocd.kubernetes, awkward.accepted(url) | awkward.refused(url))
+def outcomes(argocd, repository):
+    return run_both(argocd.kubernetes, awkward.accepted(repository.url) | awkward.refused(repository.url))
 
 
 @pytest.fixture(scope="module")
-def outcomes_with_new_globbing(argocd, url):
+def outcomes_with_new_globbing(argocd, repository):
+    # The repo server caches a pattern's files by commit, whatever the mode.
+    repository.commit("The same files, for the new globbing", awkward.FILES, branch="new")
+    directory = {"new-directory": sets.spec("x", sets.files(repository.url, "apps/*", revision="new"))}
     argocd.stop(SET_CONTROLLER)
     try:
         argocd.start_set_controller("--enable-new-git-file-globbing")
         parameters = {"applicationsetcontroller.enable.new.git.file.globbing": "true"}
-        return run_both(argocd.kubernetes, awkward.accepted_with_new_globbing(url), parameters)
+        return run_both(argocd.kubernetes, awkward.accepted_with_new_globbing(repository.url) | directory, parameters)
     finally:
         argocd.stop(SET_CONTROLLER)
         argocd.start_set_controller()
@@ -168,6 +171,13 @@ def assert_same(outcome):
             assert texts == {key: text for key, text in shown.items() if text != "{{" + key + "}}"}
 
 
+def assert_both_refuse(outcome):
+    assert outcome.error
+    assert not outcome.applications
+    with pytest.raises(InvalidSourceData):
+        outcome.evaluation.names()
+
+
 @pytest.mark.parametrize("case", awkward.accepted(""))
 def test_parameters_are_the_controllers(outcomes, case):
     assert_same(outcomes[case])
@@ -175,12 +185,13 @@ def test_parameters_are_the_controllers(outcomes, case):
 
 @pytest.mark.parametrize("case", awkward.refused(""))
 def test_what_the_controller_refuses_is_an_error(outcomes, case):
-    assert outcomes[case].error
-    assert not outcomes[case].applications
-    with pytest.raises(InvalidSourceData):
-        outcomes[case].evaluation.names()
+    assert_both_refuse(outcomes[case])
 
 
 @pytest.mark.parametrize("case", awkward.accepted_with_new_globbing(""))
 def test_new_globbing_picks_the_controllers_files(outcomes_with_new_globbing, case):
     assert_same(outcomes_with_new_globbing[case])
+
+
+def test_new_globbing_refuses_a_pattern_that_matches_a_directory(outcomes_with_new_globbing):
+    assert_both_refuse(outcomes_with_new_globbing["new-directory"])

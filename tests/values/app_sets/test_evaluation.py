@@ -153,6 +153,8 @@ async def test_a_templated_project_gets_no_scoped_credentials(evaluate, reposito
         {"generators": [matrix(listed({"id": "a"}), {"list": "{{ .id }}"})]},
         {"generators": [matrix(listed({"id": "a"}), {"plugin": ["{{ .id }}"]})]},
         {"generators": [listed({"id": "a"}) | {"selector": {"matchLabels": []}}]},
+        # The controller panics on this one, and so leaves no verdict to compare with.
+        {"generators": [matrix(listed({"id": "a", "values": {"k": "1"}}), {"clusters": {"values": {"j": "2"}}})]},
         {"template": {"metadata": {"name": 1}}},
         {"template": {"metadata": {"name": "{{ .id"}}},
         {"templatePatch": "metadata: ["},

@@ -90,6 +90,13 @@ async def test_a_matrix_past_the_limit_costs_only_its_own_apps(evaluate, generat
     assert evaluation.values_for(app("spared")).complete
 
 
+async def test_large_honest_rows_are_not_mistaken_for_an_explosion(evaluate):
+    settings = {f"key-{n}": {"value": n, "enabled": True} for n in range(100)}
+    rows = listed(*({"id": str(n), "settings": settings} for n in range(600)))
+    evaluation = await evaluate(spec("{{ .id }}-{{ toJson .settings | sha256sum | trunc 4 }}", rows))
+    assert len(evaluation.names()) == 600
+
+
 async def test_a_bomb_or_a_huge_file_costs_only_its_own_app(evaluate, repository):
     repository.commit("Files", {"bomb": ALIAS_BOMB, "huge": "k: " + "x" * 4_200_000, "fine": "a: &a 1\nb: *a\n"})
     evaluation = await evaluate(spec("{{ .path.filename }}", files(repository.url, "*")))

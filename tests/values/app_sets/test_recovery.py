@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from gateway.model.errors import SourceUnavailable
 from gateway.model.installation import Installation
 from gateway.values.app_sets.templates import Hole, fit
-from tests.values.app_sets.sets import app, listed, matrix, merge, spec
+from tests.values.app_sets.sets import app, directories, listed, matrix, merge, spec
 
 PULLS = {"pullRequest": {"gitea": {"owner": "o"}, "values": {"team": "web", "from": "{{ .author }}"}}}
 PLUGIN = {"plugin": {"configMapRef": {"name": "p"}}}
@@ -102,6 +102,16 @@ async def test_rows_that_fight_over_a_shared_map_leave_it_unknown(evaluate):
     overrides = listed({"id": "a", "m": {"k": 1}}, {"id": "b", "m": {"k": 2}})
     answer = (await evaluate(spec("{{ .id }}", merge(["id"], base, overrides)))).values_for(app("a"))
     assert (answer.values, answer.complete) == ({"id": "a", "m": {"j": 0}}, False)
+
+
+async def test_an_app_from_a_submodule_is_not_called_undeclared(evaluate, repository):
+    repository.commit(
+        "Files", {".gitmodules": '[submodule "x"]\n\tpath = apps/shared\n', "apps/a/x": "", "own/b/x": ""}
+    )
+    reaching = await evaluate(spec("{{ .path.basename }}", directories(repository.url, "apps/*")))
+    assert (reaching.generates(app("a")), reaching.generates(app("shared"))) == (True, None)
+    assert "submodule" in reaching.values_for(app("shared")).reason
+    assert (await evaluate(spec("{{ .path.basename }}", directories(repository.url, "own/*")))).names() == {"b"}
 
 
 @given(st.lists(st.tuples(st.text("ab-", max_size=3), st.text("ab-", max_size=2)), min_size=1, max_size=4))

@@ -1,5 +1,6 @@
 """Argo CD's own template functions, and those where gotpl differs from the real controller."""
 
+import operator
 import re
 from collections.abc import Callable
 from typing import Any
@@ -85,6 +86,10 @@ def _equal(first: Any, second: Any, *others: Any) -> bool:
     return False
 
 
+def _unequal(first: Any, second: Any) -> bool:
+    return not _equal(first, second)
+
+
 def _print(*values: Any) -> str:
     spaced = (
         " " * (position > 0 and type(value) is not str and type(values[position - 1]) is not str) + go_text(value)
@@ -127,8 +132,8 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "mustMerge": _merge,
     "index": _index,
     "eq": _equal,
-    "ne": lambda first, second: not _equal(first, second),
-    "not": lambda value: not value,
+    "ne": _unequal,
+    "not": operator.not_,
     "print": _print,
     "printf": _printf,
     "println": lambda *values: " ".join(map(go_text, values)) + "\n",

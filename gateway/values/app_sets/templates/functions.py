@@ -170,7 +170,7 @@ def function(name: str) -> Function:
         try:
             if growth:
                 budget.spend(max(0, growth(size, *arguments)) // 16)
-            result = unwrap_function_result(target(budget, *arguments) if takes_budget else target(*arguments))
+            result: Any = unwrap_function_result(target(budget, *arguments) if takes_budget else target(*arguments))
         except (Unknowable, LimitExceeded):
             raise
         except InvalidSourceData as error:  # the YAML reader's, which quotes nothing

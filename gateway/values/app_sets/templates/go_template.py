@@ -24,6 +24,12 @@ _VERSION_FIELDS = {"Major", "Minor", "Patch", "Prerelease", "Metadata", "Origina
 _MAX_CALL_DEPTH = 50
 
 
+@dataclass(slots=True)
+class _Variable:
+    name: str
+    value: Any
+
+
 class GoTemplate:
     def __init__(self, source: str) -> None:
         try:
@@ -37,7 +43,7 @@ class GoTemplate:
 
     def render(self, parameters: Parameters, missing_key: str, budget: Budget, partial: bool) -> Pattern:
         """Each top-level action that cannot be known leaves a hole."""
-        run = _Run(self._definitions, missing_key, budget, partial, [["$", parameters]], [])
+        run = _Run(self._definitions, missing_key, budget, partial, [_Variable("$", parameters)], [])
         for node in self._body:
             written, declared = len(run.output), len(run.variables)
             try:
@@ -47,6 +53,8 @@ class GoTemplate:
                 run.give_up(node, unknowable.cause)
             except RecursionError:
                 raise LimitExceeded("the template or its values are nested too deeply") from None
+            except (ValueError, OverflowError):
+                raise InvalidSourceData("it holds a number or a text that Go cannot represent") from None
         return joined(run.output)
 
 
@@ -69,7 +77,7 @@ class _Run:
     missing_key: str
     budget: Budget
     partial: bool
-    variables: list[list[Any]]  # name and value, innermost last
+    variables: list[_Variable]  # innermost last
     output: list[str | Hole]
     depth: int = 0
     cause: str | None = None  # why variables became unknown
@@ -82,7 +90,7 @@ class _Run:
         self.output.append(Hole(_printed_parameter(node), cause))
         if not isinstance(node, nodes.ActionNode):  # a block may have assigned to any of them
             for variable in self.variables[1:]:
-                variable[1] = UNKNOWN
+                variable.value = UNKNOWN
 
     def step(self, node: Any, dot: Any) -> type | None:
         """Returns BreakNode or ContinueNode when one was met."""
@@ -137,7 +145,7 @@ class _Run:
             if item is UNKNOWN:
                 raise Unknowable
             for name, bound in zip(reversed(names), (item, key), strict=False):
-                self._variable(name.name)[1] = bound
+                self._variable(name.name).value = bound
             stop = self._block(node.body, item) is nodes.BreakNode
             del self.variables[inner:]
             if stop:
@@ -155,22 +163,21 @@ class _Run:
             raise LimitExceeded(f"templates call each other more than {_MAX_CALL_DEPTH} deep")
         self.budget.spend(5)
         dot = self._pipeline(node.pipeline, dot) if node.pipeline else None
-        replace(self, variables=[["$", dot]], depth=self.depth + 1)._block(body, dot)
+        replace(self, variables=[_Variable("$", dot)], depth=self.depth + 1)._block(body, dot)
 
-    def _variable(self, name: str) -> list[Any]:
+    def _variable(self, name: str) -> _Variable:
         self.budget.spend(len(self.variables) // 16)
-        variable: list[Any]
         for variable in reversed(self.variables):
-            if variable[0] == name:
+            if variable.name == name:
                 return variable
         raise InvalidSourceData("it uses a variable that is not defined")
 
     def _bind(self, pipeline: nodes.PipeNode, value: Any) -> None:
         for declared in pipeline.declarations:
             if pipeline.is_assignment:
-                self._variable(declared.name)[1] = value
+                self._variable(declared.name).value = value
             else:
-                self.variables.append([declared.name, value])
+                self.variables.append(_Variable(declared.name, value))
 
     def _pipeline(self, pipeline: nodes.PipeNode, dot: Any) -> Any:
         piped: list[Any] = []
@@ -204,7 +211,7 @@ class _Run:
         if kind is nodes.StringNode or kind is nodes.BoolNode:
             return term.value
         if kind is nodes.VariableNode:
-            return self._fields(self._variable(term.name)[1], term.fields)
+            return self._fields(self._variable(term.name).value, term.fields)
         if kind is nodes.DotNode:
             return dot
         if kind is nodes.ParenthesizedNode:
