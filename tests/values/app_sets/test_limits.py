@@ -26,6 +26,8 @@ EXPLOSIONS = [
     '{{ regexFindAll "(x{1,900})*y|x" (repeat 90000 "x") -1 }}',
     '{{ join (repeat 90000 "x") (until 30000) }}',
     '{{ wrapWith 1 (repeat 90000 "x") (repeat 90000 "x") }}',
+    r'{{ range 9000 }}{{ regexMatch `(\pL{999}x){1}` "x" }}{{ end }}',
+    "{{ $l := list 1 }}{{ range 99 }}{{ $l = list $l $l }}{{ end }}{{ $_ := dict $l 1 }}",
     "{{ uniq (until 30000) }}",
     '{{ $s := "x" }}{{ range 99 }}{{ $s = print $s $s }}{{ end }}',
     "{{ $l := list 1 }}{{ range 99 }}{{ $l = concat $l $l }}{{ end }}",

@@ -64,6 +64,8 @@ def weigh(budget: Budget, values: Sequence[Any], characters_per_step: int = 16, 
         if type(value) is str:
             size += len(value)
             budget.spend(1 + len(value) // characters_per_step)
+        elif type(value) is float:
+            budget.spend(8)  # slow to print
         elif value is UNKNOWN or type(value) is OpenMap:
             raise Unknowable
         elif type(value) is Unordered and in_order:
@@ -107,6 +109,7 @@ _GROWTH: dict[str, Callable[..., int]] = {
     "until": lambda size, count: 4 * abs(count),
     "untilStep": lambda size, start, stop, step: 4 * max(0, (stop - start) // step) if step else 0,
     "seq": _seq_size,
+    **dict.fromkeys(("fromYaml", "fromYamlArray"), lambda size, text: 400 + 16 * size),
     **dict.fromkeys(("snakecase", "kebabcase", "camelcase", "swapcase"), lambda size, text: 32 * size),
     "printf": _printf_size,
     **dict.fromkeys(_names("uniq"), lambda size, items: size * len(items)),
@@ -153,7 +156,7 @@ def function(name: str) -> Function:
     def call(budget: Budget, arguments: list[Any], partial: bool) -> Any:
         if never_run:
             raise Unknowable(never_run)
-        steps = 3
+        steps = 3 if shallow else 8
         for position, argument in enumerate(arguments):
             wanted, given = types[min(position, len(types) - 1)], type(argument)
             if wanted is dict and argument is None:
@@ -167,6 +170,8 @@ def function(name: str) -> Function:
         size = 0
         if not shallow or (partial and name != "index"):
             size = weigh(budget, arguments, characters_per_step, in_order=name not in _INDIFFERENT_TO_ORDER)
+        elif name == "dict":
+            weigh(budget, arguments[::2])  # it prints its keys
         try:
             if growth:
                 budget.spend(max(0, growth(size, *arguments)) // 16)

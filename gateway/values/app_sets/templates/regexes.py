@@ -14,6 +14,7 @@ from gateway.values.app_sets.budget import Budget
 _OPTIONS = re2.Options()
 _OPTIONS.log_errors = False
 _OPTIONS.max_mem = 1 << 20
+_STEPS_TO_FAIL = 10_000
 _REFERENCE = re.compile(rb"\$(?:(\$)|(\w+)|\{(\w+)\})")
 
 
@@ -24,7 +25,13 @@ def _compiled(pattern: str) -> Any:
 
 def _matches(budget: Budget, pattern: str, text: bytes) -> Iterator[Any]:
     """Go's rule: an empty match right after another match does not count."""
-    program = _compiled(pattern)
+    # Unicode classes and counted repeats are slow to compile, whether or not that succeeds.
+    budget.spend(100 * pattern.lower().count("\\p"))
+    try:
+        program = _compiled(pattern)
+    except re2.error:
+        budget.spend(_STEPS_TO_FAIL if "{" in pattern else 50)
+        raise
     budget.spend(program.programsize // 4 + program.programsize * len(text) // 100)
     position, previous_end = 0, -1
     while position <= len(text) and (found := program.search(text, position)):
