@@ -4,6 +4,7 @@ from typing import Any
 
 import msgspec
 
+from gateway.model.application import App
 from gateway.model.metadata import Condition, RawCondition, RawMetadata, Record, Wire, object_id, read_conditions
 
 
@@ -16,6 +17,12 @@ class AppSet(Record, frozen=True):
     project: str  # the template's, unrendered, which is what Argo CD's access rules use
     spec: bytes  # JSON with sorted keys, so that equal specs are equal bytes
     conditions: tuple[Condition, ...]
+    rolling_sync: bool = False
+
+    def owns(self, app: App) -> bool:
+        """A set that was deleted and made again under its old name does not own the old one's apps."""
+        named = app.app_set_name == self.name and app.namespace == self.namespace
+        return named and (not app.app_set_uid or not self.uid or app.app_set_uid == self.uid)
 
     @property
     def sort_key(self) -> str:
@@ -40,6 +47,7 @@ def decode_app_set(data: bytes | msgspec.Raw, plane: str) -> AppSet:
             pass
         case _:
             project = "default"
+    strategy = (raw.spec or {}).get("strategy")
     return AppSet(
         object_id("GitOpsAppSet", plane, namespace, name),
         raw.metadata.uid,
@@ -49,4 +57,5 @@ def decode_app_set(data: bytes | msgspec.Raw, plane: str) -> AppSet:
         project,
         msgspec.json.encode(raw.spec or {}, order="sorted"),
         read_conditions(raw.status.conditions if raw.status else None),
+        isinstance(strategy, dict) and strategy.get("type") == "RollingSync",
     )

@@ -56,7 +56,6 @@ def primary(sources: Pinned) -> PinnedSource | None:
 
 
 class Deploy(Record, frozen=True):
-    app_id: str
     deploy_id: int
     revision: str | None
     started_at: Timestamp | None
@@ -154,8 +153,8 @@ class App(Record, frozen=True, kw_only=True):
         return len(self.managed_resources)
 
     @property
-    def history(self) -> tuple[Deploy, ...]:
-        return self.deploys[:10]
+    def operation_message(self) -> str | None:
+        return self.operation.message if self.operation else None
 
     def instance_name(self, control_namespace: str) -> str:
         """What Argo CD calls the app in tracking ids and in ARGOCD_APP_NAME."""

@@ -121,7 +121,7 @@ def _with_compared_revisions(declared: list[Source], compared: Pinned) -> Pinned
     )
 
 
-def _deploys(app_id: str, history: list[wire.RawDeploy], sources: _Sources) -> tuple[Deploy, ...]:
+def _deploys(history: list[wire.RawDeploy], sources: _Sources) -> tuple[Deploy, ...]:
     deploys: list[Deploy] = []
     latest_with: dict[object, int] = {}
     previous: object = None
@@ -131,7 +131,6 @@ def _deploys(app_id: str, history: list[wire.RawDeploy], sources: _Sources) -> t
         by = raw.initiated_by
         deploys.append(
             Deploy(
-                app_id,
                 raw.id,
                 revision,
                 read_timestamp(raw.deploy_started_at),
@@ -208,7 +207,6 @@ def decode_application(data: bytes | msgspec.Raw, plane: str) -> App:
     meta, spec, status = raw.metadata, raw.spec or wire.RawSpec(), raw.status or wire.RawStatus()
     sync, health = status.sync or wire.RawSync(), status.health or wire.RawHealth()
     namespace = sys.intern(meta.namespace or "")
-    app_id = object_id("GitOpsApp", plane, namespace, meta.name)
 
     sources = _Sources()
     declared, hydrator = _declared(spec, status, sources)
@@ -217,7 +215,7 @@ def decode_application(data: bytes | msgspec.Raw, plane: str) -> App:
     main = first.source if (first := primary(current)) else Source("", "")
     edited = [hydrator.dry_source] if hydrator else declared
 
-    deploys = _deploys(app_id, status.history or [], sources)
+    deploys = _deploys(status.history or [], sources)
     operation = _operation(status.operation_state, declared, sources)
     applied = deploys[0].revision if deploys else None
     if not deploys and operation and _applied_in_full(status.operation_state):
@@ -231,7 +229,7 @@ def decode_application(data: bytes | msgspec.Raw, plane: str) -> App:
     conditions = read_conditions(status.conditions)
     resources = tuple(map(_resource, status.resources or ()))
     return App(
-        id=app_id,
+        id=object_id("GitOpsApp", plane, namespace, meta.name),
         sort_key=f"{plane}\0{namespace}\0{meta.name}",
         uid=meta.uid,
         plane=plane,

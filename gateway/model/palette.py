@@ -97,6 +97,10 @@ class PaletteTarget(Record, frozen=True):
     labels: dict[str, str]
     controller_uid: str | None
 
+    @property
+    def sort_key(self) -> str:
+        return f"{self.namespace or ''}\0{self.object_name}"
+
 
 class _RawPolicy(Wire):
     resolution: str | None = None

@@ -2,8 +2,12 @@
 
 import re
 
-# Greedy to the authority's last `@`, because passwords often hold one unescaped.
-_USER_INFO = re.compile(r"(?<![a-z0-9+.-])([a-z][a-z0-9+.-]{0,30}://)([^/\s\"'<>]*)@", re.IGNORECASE)
+# Passwords often hold an unescaped `@` or `/`. A colon that begins a port, as in host:443/image@sha256, begins none.
+_USER_INFO = re.compile(
+    r"""(?<![a-z0-9+.-])([a-z][a-z0-9+.-]{0,30}://)
+        ([^/\s"'<>]* | [^/:@\[\s"'<>]*+:(?![0-9]*/)[^@\s"'<>]{1,512}+)@""",
+    re.IGNORECASE | re.VERBOSE,
+)
 _SCP_STYLE = re.compile(r"[^/@]+@[^/:]+:")
 
 

@@ -8,6 +8,7 @@ from typing import Generic, TypeVar
 from cachetools import Cache
 
 from gateway.model.errors import GatewayError, SourceUnavailable
+from gateway.sources.pacing import in_slices
 
 K = TypeVar("K", bound=Hashable)
 V = TypeVar("V")
@@ -49,7 +50,9 @@ class BatchCache(Generic[K, V]):
 
     async def get_many(self, keys: Iterable[K]) -> list[V | GatewayError]:
         keys = list(keys)
-        found = {key: result for key in keys if (result := self.peek(key)) is not MISS}
+        found: dict[K, V | GatewayError] = {}
+        async for share in in_slices(keys):
+            found |= {key: result for key in share if (result := self.peek(key)) is not MISS}
         wanted = [key for key in dict.fromkeys(keys) if key not in found]
         if new := [key for key in wanted if key not in self._under_way]:
             self._under_way.update(dict.fromkeys(new, asyncio.create_task(self._load(new))))
@@ -60,13 +63,15 @@ class BatchCache(Generic[K, V]):
 
     async def _load(self, keys: list[K]) -> dict[K, V | GatewayError]:
         try:
-            results = dict(zip(keys, await self._fetch(keys), strict=True))
-        except GatewayError as error:
-            results = dict.fromkeys(keys, error.with_traceback(None))
+            try:
+                results = dict(zip(keys, await self._fetch(keys), strict=True))
+            except GatewayError as error:
+                results = dict.fromkeys(keys, error.with_traceback(None))
+            async for share in in_slices(list(results.items())):
+                for key, result in share:
+                    if not isinstance(result, SourceUnavailable) and self.kept.getsizeof(result) <= self.kept.maxsize:
+                        self.kept[key] = result
+            return results
         finally:
             for key in keys:
                 del self._under_way[key]
-        for key, result in results.items():
-            if not isinstance(result, SourceUnavailable) and self.kept.getsizeof(result) <= self.kept.maxsize:
-                self.kept[key] = result
-        return results

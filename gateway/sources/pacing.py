@@ -3,7 +3,11 @@
 import asyncio
 import random
 import time
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator, Sequence
+from functools import lru_cache
+from typing import TypeVar
+
+T = TypeVar("T")
 
 
 def backoff(first: float, longest: float) -> Iterator[float]:
@@ -12,6 +16,11 @@ def backoff(first: float, longest: float) -> Iterator[float]:
     while True:
         yield random.uniform(delay / 2, delay)
         delay = min(delay * 2, longest)
+
+
+@lru_cache(maxsize=8)
+def _turns(loop: asyncio.AbstractEventLoop) -> asyncio.Lock:
+    return asyncio.Lock()
 
 
 class Breather:
@@ -24,5 +33,16 @@ class Breather:
 
     async def breathe(self) -> None:
         if time.perf_counter() >= self._due:
-            await asyncio.sleep(0)
+            # Long jobs take turns, so a short one waits for one slice however many of them run.
+            async with _turns(asyncio.get_running_loop()):
+                await asyncio.sleep(0)
             self._due = time.perf_counter() + self.SLICE_SECONDS
+
+
+async def in_slices(items: Sequence[T], size: int = 500) -> AsyncIterator[Sequence[T]]:
+    """For work on each item too small to be worth a `breathe` of its own."""
+    breather = Breather()
+    for start in range(0, len(items), size):
+        if start:
+            await breather.breathe()
+        yield items[start : start + size]

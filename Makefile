@@ -1,0 +1,41 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+
+.PHONY: demo test check bench schema constraints
+
+demo: .venv/installed
+	$(BIN)/gitops-gateway serve --demo
+
+test: .venv/installed-dev
+	$(BIN)/python -m tests.lab.tools
+	$(BIN)/pytest
+
+check: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/gitops-gateway schema | diff -u schema.graphql -
+
+bench: .venv/installed-dev
+	$(BIN)/python -m bench
+
+schema: .venv/installed
+	$(BIN)/gitops-gateway schema > schema.graphql
+
+constraints: .venv/installed
+	$(BIN)/python -m pip install --quiet uv
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev --upgrade --no-header --no-annotate \
+		--output-file constraints.txt pyproject.toml
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(PIP) --editable .
+	touch $@
+
+.venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(PIP) --editable '.[dev]'
+	touch .venv/installed $@

@@ -1,0 +1,97 @@
+"""Pages by sort key, so that adding or deleting one item never makes another skip or repeat."""
+
+import base64
+from bisect import bisect_left
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Generic, NamedTuple, TypeVar
+
+import msgspec
+
+from gateway.fleet.index import SORT_KEY
+from gateway.model.errors import BadUserInput, LimitExceeded
+
+T = TypeVar("T")
+MAX_PAGE = 10_000
+
+
+@dataclass(frozen=True)
+class Order(Generic[T]):
+    """By `value`, with nulls last in both directions, then by each item's unique `sort_key`."""
+
+    name: str
+    value: Callable[[T], str | None] = lambda item: None
+    descending: bool = False
+    by_value: bool = True
+
+    def arrange(self, items: list[T]) -> list[T]:
+        """`items` come in `sort_key` order, and sorting is stable."""
+        if not self.by_value:
+            return items
+        valued = [item for item in items if self.value(item) is not None]
+        valued.sort(key=self.value, reverse=self.descending)  # type: ignore[arg-type]
+        return valued if len(valued) == len(items) else valued + [item for item in items if self.value(item) is None]
+
+    def cursor(self, item: T) -> str:
+        position = (self.name, self.descending, self.value(item), SORT_KEY(item))
+        return base64.urlsafe_b64encode(msgspec.json.encode(position)).decode()
+
+    def start(self, items: list[T], cursor: str) -> int:
+        """The index of the first arranged item after `cursor`."""
+        try:
+            position = base64.b64decode(cursor, altchars=b"-_", validate=True)
+            name, descending, value, key = msgspec.json.decode(position, type=tuple[str, bool, str | None, str])
+        except ValueError:
+            raise BadUserInput("after: not a cursor; pass a pageInfo.endCursor as it came") from None
+        if (name, descending) != (self.name, self.descending):
+            raise BadUserInput("after: this cursor belongs to another list or another order")
+
+        def is_after(item: T) -> bool:
+            own = self.value(item)
+            if own == value:
+                return bool(SORT_KEY(item) > key)
+            if own is None or value is None:
+                return own is None
+            return bool(own < value if self.descending else own > value)
+
+        return bisect_left(items, True, key=is_after)
+
+
+class Edge(NamedTuple, Generic[T]):
+    node: T
+    cursor: str
+
+
+class PageInfo(NamedTuple):
+    has_next_page: bool
+    has_previous_page: bool
+    start_cursor: str | None
+    end_cursor: str | None
+
+
+def check_page_size(first: int) -> None:
+    if first < 0:
+        raise BadUserInput(f"first: {first} is negative")
+    if first > MAX_PAGE:
+        raise LimitExceeded(f"first: {first:,} is over the page limit of {MAX_PAGE:,}; page with `after`")
+
+
+class Page(Generic[T]):
+    def __init__(self, items: list[T], order: Order[T], first: int, after: str | None, *, stale: bool) -> None:
+        check_page_size(first)
+        items = order.arrange(items)
+        self._order = order
+        self._start = 0 if after is None else order.start(items, after)
+        self.nodes = items[self._start : self._start + first]
+        self.total_count = len(items)
+        self.stale = stale
+
+    @cached_property
+    def edges(self) -> list[Edge[T]]:
+        return [Edge(node, self._order.cursor(node)) for node in self.nodes]
+
+    @cached_property
+    def page_info(self) -> PageInfo:
+        first, last = (self._order.cursor(self.nodes[end]) if self.nodes else None for end in (0, -1))
+        return PageInfo(self._start + len(self.nodes) < self.total_count, self._start > 0, first, last)

@@ -1,0 +1,37 @@
+"""Where a Palette Application differs from what Palette reports. What either side leaves unsaid is no difference."""
+
+from collections.abc import Iterator, Sequence
+
+from gateway.model.palette import PaletteApp, PaletteSettings
+from gateway.sources.palette_api import Deployment
+
+
+def _tags_agree(declared: Sequence[str], reported: Sequence[str]) -> bool:
+    """Palette keeps tags as labels: text after a second colon is lost, and a repeated key keeps one value."""
+    wanted = {tuple(tag.split(":")[:2]) for tag in declared}
+    found = {tuple(tag.split(":")[:2]) for tag in reported}
+    return found <= wanted and {tag[0] for tag in found} == {tag[0] for tag in wanted}
+
+
+def _differences(declared: PaletteSettings, reported: PaletteSettings | Deployment) -> Iterator[str]:
+    # Not limits, which Palette never reports, nor the cluster group, whose UID may be another kind's.
+    for what, wanted, found in (
+        ("name", declared.name, reported.name),
+        ("profile", declared.profile_uid, reported.profile_uid),
+        ("cluster", declared.cluster_uid, reported.cluster_uid),
+    ):
+        if wanted and found and wanted != found:
+            yield f"declares the {what} {wanted} but Palette reports {found}"
+    if declared.tags and reported.tags and not _tags_agree(declared.tags, reported.tags):
+        wanted, found = (", ".join(sorted(tags)) for tags in (declared.tags, reported.tags))
+        yield f"declares the tags {wanted} but Palette reports {found}"
+
+
+def drift(item: PaletteApp, deployment: Deployment | None, *, asked_palette: bool) -> list[str]:
+    """initProvider is left out: it applies at creation only."""
+    problems = [f"is not {what}" for what, state in (("ready", item.ready), ("synced", item.synced)) if state is False]
+    if asked_palette and deployment is None:
+        problems.append("has no deployment in Palette")
+    if reported := deployment or item.observed:
+        problems += _differences(item.declared, reported)
+    return problems

@@ -1,0 +1,204 @@
+"""One cluster's records, indexed."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import partial
+from typing import Any, NamedTuple
+
+from gateway.fleet.feeds import Availability, StoredFeed
+from gateway.fleet.index import Index
+from gateway.model.app_set import AppSet
+from gateway.model.application import App
+from gateway.model.errors import SourceUnavailable
+from gateway.model.installation import Cluster, Installation, RepoSecret
+from gateway.model.kinds import ConfigMapNames, Key, Kind
+from gateway.model.palette import PaletteApp, PaletteTarget
+from gateway.model.times import Timestamp, to_timestamp
+
+SET_UP_KINDS = (Kind.PROJECT, Kind.SECRET, Kind.CONFIG_MAP)
+TARGET_KINDS = (Kind.PALETTE_PROFILE, Kind.PALETTE_GROUP, Kind.PALETTE_CLUSTER)
+_PALETTE_GROUPS = Kind.PALETTE_APP.value.groups
+
+
+class Change(NamedTuple):
+    """Records of one kind. `old` is None for a new object, and `new` for a deleted one."""
+
+    old: Any
+    new: Any
+
+
+# Called with the changed records of a kind, or with none when only its availability changed.
+Listener = Callable[["Plane", Kind, Sequence[Change]], None]
+
+
+def managed_palette_keys(app: App) -> list[Key]:
+    return [
+        ((resource.namespace or "") if resource.group == _PALETTE_GROUPS[0] else "", resource.name)
+        for resource in app.managed_resources
+        if resource.kind == "Application" and resource.group in _PALETTE_GROUPS
+    ]
+
+
+@dataclass(frozen=True)
+class PlaneOptions:
+    argocd_namespace: str = "argocd"
+    config_maps: ConfigMapNames = ConfigMapNames()  # noqa: RUF009 - frozen
+    in_cluster: bool = True
+
+
+class Plane:
+    """The Sink of one source. Resolvers never hold one: they go through a FleetView."""
+
+    def __init__(self, name: str, options: PlaneOptions, listener: Listener) -> None:
+        self.name, self.options, self._listener = name, options, listener
+        self.feeds: dict[Kind, list[StoredFeed]] = {kind: [] for kind in Kind}
+        self.tables: dict[Kind, dict[Key, Any]] = {kind: {} for kind in Kind}
+        self.availability = {kind: Availability.of([]) for kind in Kind}
+        self.apps: dict[Key, App] = self.tables[Kind.APPLICATION]
+        self.app_sets: dict[Key, AppSet] = self.tables[Kind.APP_SET]
+        self.palette_apps: dict[Key, PaletteApp] = self.tables[Kind.PALETTE_APP]
+        self.app_index: Index[App] = Index(
+            {
+                "name": lambda app: (app.name,),
+                "project": lambda app: (app.effective_project,),
+                "app_set": lambda app: (app.app_set_name,),
+                "destination_namespace": lambda app: (app.destination.namespace,),
+                "manages": managed_palette_keys,
+            }
+        )
+        self.palette_index: Index[PaletteApp] = Index(
+            {"annotation": lambda item: (item.annotated_app,), "tracked_by": lambda item: (item.tracked_by,)}
+        )
+        self.target_indexes: dict[Kind, Index[PaletteTarget]] = {
+            kind: Index(
+                {"uid": lambda item: (item.external_name, item.uid), "namespace": lambda item: (item.namespace,)}
+            )
+            for kind in TARGET_KINDS
+        }
+        self._indexes: dict[Kind, Index[Any]] = {
+            Kind.APPLICATION: self.app_index,
+            Kind.PALETTE_APP: self.palette_index,
+            **self.target_indexes,
+        }
+        self._installation: Installation | None = None
+
+    def feed(self, kind: Kind, scope: str) -> StoredFeed:
+        feed = StoredFeed(scope, partial(self._records_changed, kind), partial(self._state_changed, kind))
+        self.feeds[kind].append(feed)
+        self._state_changed(kind)
+        return feed
+
+    @property
+    def loading(self) -> bool:
+        return any(known.loading for known in self.availability.values())
+
+    @property
+    def listed_so_far(self) -> int:
+        return sum(feed.listed_so_far for feeds in self.feeds.values() for feed in feeds)
+
+    @property
+    def installed(self) -> bool | None:
+        known = self.availability[Kind.APPLICATION]
+        return None if known.unknown else known.served
+
+    @property
+    def stale(self) -> bool:
+        """The apps are incomplete, or something that was being watched no longer is."""
+        return self.availability[Kind.APPLICATION].stale or self._broken() is not None
+
+    @property
+    def reason(self) -> str | None:
+        broken = self._broken()
+        return self.availability[Kind.APPLICATION].reason or (broken.reason if broken else None)
+
+    @property
+    def contacted_at(self) -> float | None:
+        return max((feed.contacted_at for feed in self.feeds[Kind.APPLICATION] if feed.contacted_at), default=None)
+
+    @property
+    def last_contact_at(self) -> Timestamp | None:
+        return to_timestamp(datetime.fromtimestamp(at, UTC)) if (at := self.contacted_at) else None
+
+    def unavailable(self, kind: Kind) -> SourceUnavailable:
+        what = f"{'Palette ' if kind.value.family == 'palette' else ''}{kind.value.kind}s"
+        return SourceUnavailable(f"plane {self.name}: reading {what}: {self.availability[kind].gap}")
+
+    def require(self, kind: Kind) -> None:
+        """Raise unless every object of the kind has been seen, so that finding none means there is none."""
+        if self.availability[kind].gap:
+            raise self.unavailable(kind)
+
+    @property
+    def installation(self) -> Installation:
+        if self._installation is None:
+            self._installation = self._describe_installation()
+        return self._installation
+
+    def _broken(self) -> Availability | None:
+        return next((known for known in self.availability.values() if known.stale and not known.gap), None)
+
+    def _state_changed(self, kind: Kind) -> None:
+        self.availability[kind] = Availability.of(self.feeds[kind])
+        self._announce(kind, ())
+
+    def _records_changed(self, kind: Kind, keys: Iterable[Key]) -> None:
+        table, index, changes = self.tables[kind], self._indexes.get(kind), []
+        feeds = [feed.records for feed in self.feeds[kind] if feed.records]
+        for key in keys:
+            # Two API groups can hold an object of one name. The first group's counts.
+            holder = next((records for records in feeds if key in records), None)
+            old, new = table.get(key), holder[key] if holder else None
+            if old == new:
+                if holder:
+                    holder[key] = old  # keep one copy
+                continue
+            if new is None:
+                del table[key]
+            else:
+                table[key] = new
+            if index:
+                index.change(old, new)
+            changes.append(Change(old, new))
+        if changes:
+            self._announce(kind, changes)
+
+    def _announce(self, kind: Kind, changes: Sequence[Change]) -> None:
+        if kind in SET_UP_KINDS and self._installation:
+            # Caches key on its identity, so a watch that merely reconnects must not make a new one.
+            described = None if changes else self._describe_installation()
+            if described is None or vars(described) != vars(self._installation):
+                self._installation = described
+        self._listener(self, kind, changes)
+
+    def _config_map(self, names: tuple[str, ...]) -> tuple[Mapping[str, str] | None, str | None]:
+        """Its data if it exists, and why it could not be looked for."""
+        for name in names:
+            if found := self.tables[Kind.CONFIG_MAP].get((self.options.argocd_namespace, name)):
+                return found.data, None
+        return None, Availability.of([feed for feed in self.feeds[Kind.CONFIG_MAP] if feed.scope in names]).gap
+
+    def _describe_installation(self) -> Installation:
+        namespace, names = self.options.argocd_namespace, self.options.config_maps
+        secrets = [secret for (at, _), secret in sorted(self.tables[Kind.SECRET].items()) if at == namespace]
+        policy, policy_error = self._config_map(names.policy)
+        if policy is None and not policy_error:
+            policy_error = f"there is no ConfigMap {namespace}/{names.policy[0]}"
+        settings, settings_error = self._config_map(names.settings)
+        return Installation(
+            plane=self.name,
+            namespace=namespace,
+            in_cluster=self.options.in_cluster,
+            projects={name: project for (at, name), project in self.tables[Kind.PROJECT].items() if at == namespace},
+            projects_error=self.availability[Kind.PROJECT].gap,
+            clusters=tuple(secret for secret in secrets if isinstance(secret, Cluster)),
+            repo_secrets=tuple(secret for secret in secrets if isinstance(secret, RepoSecret)),
+            secrets_error=self.availability[Kind.SECRET].gap,
+            policy=policy or {},
+            policy_error=policy_error,
+            settings=settings or {},
+            settings_error=settings_error,
+            parameters=self._config_map(names.parameters)[0] or {},
+            known_hosts=(self._config_map(names.known_hosts)[0] or {}).get("ssh_known_hosts", ""),
+            tls_certificates=self._config_map(names.tls_certificates)[0] or {},
+        )

@@ -1,0 +1,41 @@
+"""All planes."""
+
+import time
+from collections.abc import Sequence
+
+from gateway.fleet.plane import Change, Listener, Plane, PlaneOptions
+from gateway.model.kinds import Kind
+
+FIRST_CONTACT_SECONDS = 5  # how long a plane that has not answered at all may hold up readiness
+
+
+class Fleet:
+    def __init__(self) -> None:
+        self.planes: dict[str, Plane] = {}  # by name, in order
+        self.listeners: list[Listener] = []
+        self._started_at = time.monotonic()
+        self._was_ready = False
+
+    def add_plane(self, name: str, options: PlaneOptions) -> Plane:
+        plane = Plane(name, options, self._announce)
+        self.planes = dict(sorted({**self.planes, name: plane}.items()))
+        return plane
+
+    @property
+    def settled(self) -> bool:
+        """Every plane has loaded, failed, or kept silent for too long to wait for."""
+        patient = time.monotonic() - self._started_at < FIRST_CONTACT_SECONDS or not self._some_plane_answers()
+        return not any(plane.loading and (patient or plane.contacted_at) for plane in self.planes.values())
+
+    @property
+    def ready(self) -> bool:
+        """It stays ready: a replica that has lost touch still serves its last good state, marked stale."""
+        self._was_ready = self._was_ready or (self.settled and self._some_plane_answers())
+        return self._was_ready
+
+    def _some_plane_answers(self) -> bool:
+        return any(plane.installed is not None for plane in self.planes.values())
+
+    def _announce(self, plane: Plane, kind: Kind, changes: Sequence[Change]) -> None:
+        for listener in self.listeners:
+            listener(plane, kind, changes)

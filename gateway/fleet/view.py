@@ -1,0 +1,251 @@
+"""The fleet as one caller may see it. Resolvers reach records through this gate and no other way."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping
+from functools import cached_property
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from gateway.access.policy import Rights
+from gateway.fleet import palette_matching
+from gateway.fleet.index import SORT_KEY
+from gateway.fleet.palette_references import resolve_target
+from gateway.fleet.plane import Plane
+from gateway.fleet.store import Fleet
+from gateway.model.app_set import AppSet
+from gateway.model.application import App
+from gateway.model.errors import Ambiguous, Forbidden, GatewayError
+from gateway.model.installation import Installation
+from gateway.model.kinds import Kind
+from gateway.model.metadata import split_id
+from gateway.model.palette import PaletteApp, PaletteTarget
+
+T = TypeVar("T")
+RightsOf = Callable[[Installation], Rights]  # raises Forbidden when the plane's policy is unusable
+APP_TYPES = ("GitOpsApp", "CdApp")
+
+
+class Found(NamedTuple, Generic[T]):
+    items: list[T]
+    stale: bool = False
+
+
+class Place(NamedTuple):
+    """What a look-up knows of an object."""
+
+    name: str
+    namespace: str | None = None
+    plane: str | None = None
+
+
+def place_of(id: str, types: Collection[str]) -> Place | None:
+    parts = split_id(id)
+    return Place(parts[3], parts[2], parts[1]) if parts and parts[0] in types else None
+
+
+class FleetView:
+    """Lives for one operation or one event. Without `rights_of`, authentication is off and all is visible."""
+
+    def __init__(self, fleet: Fleet, rights_of: RightsOf | None = None) -> None:
+        self._fleet, self._rights_of = fleet, rights_of
+        self._rights: dict[str, Rights] = {}
+        self._touched: set[str] = set()
+        self.caveats: dict[str, GatewayError] = {}  # what an answer leaves out, though it did not fail
+
+    def note(self, caveat: GatewayError) -> None:
+        self.caveats.setdefault(str(caveat), caveat)
+
+    # Planes
+
+    @cached_property
+    def planes(self) -> list[Plane]:
+        """For their status, which names no app."""
+        return list(self._fleet.planes.values())
+
+    def touch(self, plane: str | None) -> None:
+        """The answer rests on this plane, or on all of them."""
+        self._touched.update(self._fleet.planes if plane is None else (plane,))
+
+    def stale_planes(self) -> list[str]:
+        """Of those that this view has read."""
+        return sorted(name for name in self._touched if self._fleet.planes[name].stale)
+
+    def is_stale(self, plane: str) -> bool:
+        return self._fleet.planes[plane].stale
+
+    def installation(self, plane: str) -> Installation:
+        return self._fleet.planes[plane].installation
+
+    def rights(self, plane: str) -> Rights | None:
+        if self._rights_of and plane not in self._rights:
+            self._rights[plane] = self._rights_of(self.installation(plane))
+        return self._rights.get(plane)
+
+    def _readable(self, kind: Kind, names: Collection[str] | None) -> tuple[list[Plane], list[GatewayError]]:
+        """The planes that can answer, and why objects may be missing. Raises if none of them can."""
+        planes: list[Plane] = []
+        gaps: list[GatewayError] = []
+        for plane in self.planes:
+            if names is not None and plane.name not in names:
+                continue
+            self._touched.add(plane.name)
+            known = plane.availability[kind]
+            if known.gap:
+                gaps.append(plane.unavailable(kind))
+            try:
+                if not known.unknown:
+                    if known.served:
+                        self.rights(plane.name)
+                    planes.append(plane)
+            except Forbidden as refusal:
+                gaps.append(refusal)
+        if gaps and not planes:
+            raise gaps[0]
+        return planes, gaps
+
+    def _gather(
+        self, kind: Kind, names: Collection[str] | None, items_of: Callable[[Plane], list[T]], *, marks_stale: bool
+    ) -> Found[T]:
+        planes, gaps = self._readable(kind, names)
+        for gap in gaps:
+            if isinstance(gap, Forbidden) or not marks_stale:
+                self.note(gap)
+        items: list[T] = []
+        for plane in planes:
+            if plane.availability[kind].served:
+                items += items_of(plane)
+        return Found(items, bool(gaps) or any(plane.stale for plane in planes))
+
+    def _one(self, kind: Kind, place: Place, named: Callable[[Plane], Iterable[Any]]) -> Any:
+        """`named` gives a plane's visible objects of that name."""
+        planes, gaps = self._readable(kind, None if place.plane is None else (place.plane,))
+        found = [item for plane in planes for item in named(plane) if place.namespace in (None, item.namespace or "")]
+        if len(found) > 1:
+            ids = ", ".join(item.id for item in sorted(found, key=SORT_KEY))
+            raise Ambiguous(f"{len(found)} objects are named {place.name}: {ids}. Ask by id, namespace or plane")
+        if gaps and not found:
+            raise gaps[0]
+        return found[0] if found else None
+
+    # Apps
+
+    def _visible(self, plane: str, apps: list[App]) -> list[App]:
+        rights = self.rights(plane) if apps else None
+        if rights is None or rights.sees_everything:
+            return apps
+        verdicts = {project: rights.sees_project(project or "default") for project in {app.project for app in apps}}
+        return [
+            app
+            for app in apps
+            if (verdict := verdicts[app.project])
+            or (
+                verdict is None and rights.allows("applications", "get", app.effective_project, app.namespace, app.name)
+            )
+        ]
+
+    def apps(
+        self,
+        planes: Collection[str] | None = None,
+        within: Mapping[str, Collection[str]] | None = None,
+        *,
+        marks_stale: bool = True,
+    ) -> Found[App]:
+        """In order. `within` gives index facets and values that the caller will require anyway, to save a scan.
+
+        An answer with no `stale` of its own passes `marks_stale=False`, and a missing plane becomes a caveat.
+        """
+
+        def apps_of(plane: Plane) -> list[App]:
+            index = plane.app_index
+            if not within:
+                return self._visible(plane.name, index.ordered())
+            choices = ([index.find(facet, value) for value in values] for facet, values in within.items())
+            narrowest = min(choices, key=lambda groups: sum(map(len, groups)))
+            return self._visible(plane.name, sorted((app for group in narrowest for app in group), key=SORT_KEY))
+
+        return self._gather(Kind.APPLICATION, planes, apps_of, marks_stale=marks_stale)
+
+    def app(self, place: Place) -> App | None:
+        def named(plane: Plane) -> list[App]:
+            return self._visible(plane.name, list(plane.app_index.find("name", place.name)))
+
+        found: App | None = self._one(Kind.APPLICATION, place, named)
+        return found
+
+    # ApplicationSets
+
+    def may_get(self, app_set: AppSet) -> bool:
+        rights = self.rights(app_set.plane)
+        return not rights or rights.allows("applicationsets", "get", app_set.project, app_set.namespace, app_set.name)
+
+    def app_sets(self) -> Found[AppSet]:
+        def sets_of(plane: Plane) -> list[AppSet]:
+            return sorted(filter(self.may_get, plane.app_sets.values()), key=SORT_KEY)
+
+        return self._gather(Kind.APP_SET, None, sets_of, marks_stale=True)
+
+    def app_set(self, place: Place) -> AppSet | None:
+        """Also without the right to get it, for whoever sees an app that names it as its owner."""
+
+        def named(plane: Plane) -> list[AppSet]:
+            if place.namespace is None:
+                fitting = [item for item in plane.app_sets.values() if item.name == place.name]
+            else:
+                fitting = [item] if (item := plane.app_sets.get((place.namespace, place.name))) else []
+            return [item for item in fitting if self.may_get(item) or self.children(item).items]
+
+        found: AppSet | None = self._one(Kind.APP_SET, place, named)
+        return found
+
+    def owner(self, app: App) -> AppSet | None:
+        if app.app_set_name is None:
+            return None
+        plane = self._fleet.planes[app.plane]
+        app_set = plane.app_sets.get((app.namespace, app.app_set_name))
+        if app_set is None:
+            plane.require(Kind.APP_SET)
+        return app_set if app_set and app_set.owns(app) else None
+
+    def children(self, app_set: AppSet) -> Found[App]:
+        found = self.apps((app_set.plane,), {"app_set": (app_set.name,)})
+        return Found(list(filter(app_set.owns, found.items)), found.stale)
+
+    def absent(self, app_set: AppSet, names: Iterable[str]) -> list[str]:
+        """Which of a set's names no Application has. Only for those who may get the set."""
+        plane = self._fleet.planes[app_set.plane]
+        plane.require(Kind.APPLICATION)
+        return sorted(name for name in names if (app_set.namespace, name) not in plane.apps)
+
+    # Palette
+
+    def _visible_palette(self, plane: Plane, items: list[PaletteApp]) -> list[PaletteApp]:
+        rights = self.rights(plane.name) if items else None
+        if rights is None or rights.sees_everything:
+            return items
+        return [item for item in items if self.apps_matching(item)]
+
+    def palette_apps(self, matched: bool | None) -> Found[PaletteApp]:
+        def items_of(plane: Plane) -> list[PaletteApp]:
+            items = self._visible_palette(plane, plane.palette_index.ordered())
+            return items if matched is None else [item for item in items if bool(self.apps_matching(item)) == matched]
+
+        return self._gather(Kind.PALETTE_APP, None, items_of, marks_stale=True)
+
+    def palette_app(self, place: Place) -> PaletteApp | None:
+        def named(plane: Plane) -> list[PaletteApp]:
+            item = plane.palette_apps.get((place.namespace or "", place.name))
+            return self._visible_palette(plane, [item] if item else [])
+
+        found: PaletteApp | None = self._one(Kind.PALETTE_APP, place, named)
+        return found
+
+    def palette_matches(self, app: App) -> list[palette_matching.Match]:
+        plane = self._fleet.planes[app.plane]
+        plane.require(Kind.PALETTE_APP)
+        return palette_matching.matches_of(plane, app)
+
+    def apps_matching(self, item: PaletteApp) -> list[App]:
+        plane = self._fleet.planes[item.plane]
+        plane.require(Kind.APPLICATION)
+        return self._visible(plane.name, palette_matching.apps_matching(plane, item))
+
+    def palette_target(self, item: PaletteApp, kind: Kind) -> PaletteTarget | None:
+        return resolve_target(self._fleet.planes[item.plane], item, kind)

@@ -1,0 +1,50 @@
+"""What resolvers may use. A context, with its loaders, lives for one operation or one subscription event."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property
+
+import strawberry
+
+from gateway.access.caller import Caller
+from gateway.access.policy import Policies
+from gateway.fleet.changes import ChangeFeed
+from gateway.fleet.lookups import Lookups, Upstreams
+from gateway.fleet.store import Fleet
+from gateway.fleet.view import FleetView
+from gateway.graph.limits import OperationLimits
+from gateway.graph.loaders import Loaders
+from gateway.writes.desk import WriteDesk
+
+
+@dataclass(frozen=True)
+class Services:
+    fleet: Fleet
+    upstreams: Upstreams
+    changes: ChangeFeed
+    policies: Policies
+    writes: WriteDesk
+    limits: OperationLimits
+
+
+class Context:
+    """`caller` is None only when authentication is off."""
+
+    def __init__(self, services: Services, caller: Caller | None) -> None:
+        self._services = services
+        self.caller = caller
+        self.selected_fields: Collection[str] = ()  # of a subscription, at any depth
+        self.limits, self.changes, self.writes = services.limits, services.changes, services.writes
+        rights = services.policies.rights
+        self.view = FleetView(services.fleet, (lambda installation: rights(installation, caller)) if caller else None)
+        self.lookups = Lookups(self.view, services.upstreams)
+
+    @cached_property
+    def loaders(self) -> Loaders:
+        return Loaders(self.lookups)
+
+    def fresh(self) -> "Context":
+        return Context(self._services, self.caller)
+
+
+Info = strawberry.Info[Context, None]

@@ -1,0 +1,56 @@
+"""Federation's `_entities`. A bad representation costs that entity alone."""
+
+from typing import Any
+
+import msgspec
+
+from gateway.fleet.view import APP_TYPES, FleetView, Place, place_of
+from gateway.model.app_set import AppSet
+from gateway.model.application import App
+from gateway.model.errors import BadUserInput, GatewayError
+from gateway.model.palette import PaletteApp
+
+
+class _AppAsCdApp(App, frozen=True):
+    """Only here must a value tell which of the two views it is for."""
+
+
+_TYPE_NAMES: dict[type, str] = {
+    App: "GitOpsApp",
+    _AppAsCdApp: "CdApp",
+    AppSet: "GitOpsAppSet",
+    PaletteApp: "PaletteApp",
+}
+
+
+def entity_type(entity: object, *_: object) -> str:
+    return _TYPE_NAMES[type(entity)]
+
+
+def _key(representation: Any) -> tuple[str, Place]:
+    match representation:
+        case {"__typename": str(name), "id": str(id)} if name in _TYPE_NAMES.values():
+            if place := place_of(id, APP_TYPES if name in APP_TYPES else (name,)):
+                return name, place
+            raise BadUserInput(f"representations: expected an id like {name}:<plane>/<namespace>/<name>")
+        case {"__typename": "GitOpsApp", "plane": str(plane), "namespace": str(namespace), "name": str(name)}:
+            return "GitOpsApp", Place(name, namespace, plane)
+        case {"__typename": str(name)} if name in _TYPE_NAMES.values():
+            raise BadUserInput(f"representations: this {name} has no complete key")
+    raise BadUserInput(f"representations: __typename must be one of {', '.join(_TYPE_NAMES.values())}")
+
+
+def _entity(view: FleetView, representation: Any) -> object:
+    try:
+        name, place = _key(representation)
+        if name not in APP_TYPES:
+            return view.app_set(place) if name == "GitOpsAppSet" else view.palette_app(place)
+        app = view.app(place)
+    except GatewayError as error:
+        return error
+    return _AppAsCdApp(**msgspec.structs.asdict(app)) if app and name == "CdApp" else app
+
+
+def resolve_entities(view: FleetView, representations: list[Any]) -> list[Any]:
+    """All from memory, in one pass and in the order asked. Their joins are then batched together."""
+    return [_entity(view, representation) for representation in representations]

@@ -1,0 +1,280 @@
+"""The executor. It runs each step once for all the objects at its place in the reply, not once per object.
+
+So an attribute costs one `map`, a join meets its dataloader as a whole list, and no row needs a task. Results and
+errors are those of graphql-core's executor; tests compare the two on generated queries.
+"""
+
+import asyncio
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import accumulate, chain, islice, pairwise, repeat
+from types import NoneType, SimpleNamespace
+from typing import Any, cast
+
+import graphql
+import msgspec
+import strawberry
+
+from gateway.graph.execution.planning import Plan, Step
+from gateway.graph.execution.replies import Errors, Path
+from gateway.graph.limits import OperationLimits
+from gateway.graph.memory import Lease
+from gateway.sources.pacing import Breather
+
+Locate = Callable[[int], Path]  # a position in a column to its path in the reply; called only for errors
+
+_ROWS_PER_BREATH = 2_000
+_RESOLVERS_PER_BREATH = 100
+_LARGEST_BATCH = 2_500
+_BYTES_PER_FIELD = 80  # of its row and its column, while the reply is being built
+_GRACE_SECONDS = 2  # after the deadline, for sending what did arrive in time
+# Leaves whose values are served as they are, given this Python type.
+_READY = {"String": str, "ID": str, "DateTime": str, "Boolean": bool}
+
+
+class _Nulled:
+    """In place of a value whose error has been recorded. It bubbles up to the nearest nullable position."""
+
+
+_NULLED = _Nulled()
+
+
+def _kinds(values: Sequence[Any]) -> set[type]:
+    return set(map(type, values))
+
+
+def _awaitable_kinds(values: Sequence[Any]) -> set[type]:
+    return {kind for kind in _kinds(values) if hasattr(kind, "__await__")}
+
+
+def _scatter(size: int, positions: Sequence[int], values: Sequence[Any], background: Sequence[Any] = ()) -> list[Any]:
+    column = list(background) or [None] * size
+    for position, value in zip(positions, values, strict=True):
+        column[position] = value
+    return column
+
+
+class Execution:
+    def __init__(
+        self, plan: Plan, context: object, limits: OperationLimits, lease: Lease | None = None, *, timed: bool = True
+    ) -> None:
+        self._plan, self._context, self._limits, self._lease = plan, context, limits, lease
+        self._clock = asyncio.get_running_loop().time
+        self._deadline = self._clock() + limits.max_operation_seconds if timed else None
+        self._breather = Breather()
+        self._pending: list[asyncio.Future[Any]] = []
+        self._fields = self._bytes = 0
+        self.errors = Errors()
+
+    async def run(self) -> dict[str, Any] | None:
+        """Raises LimitExceeded if the reply outgrows a limit."""
+        steps = self._plan.steps
+        try:
+            if self._plan.operation.operation is graphql.OperationType.MUTATION:
+                rows = [(await self._objects([step], [None], lambda _: ()))[0] for step in steps]
+                return None if _NULLED in rows else {key: value for row in rows for key, value in row.items()}
+            (data,) = await self._objects(steps, [None], lambda _: ())
+            return None if data is _NULLED else data
+        finally:
+            self._abandon()
+
+    async def run_event(self, event: object) -> dict[str, Any] | None:
+        """A subscription's one root field, with `event` as its value."""
+        (step,) = self._plan.steps
+        try:
+            (value,) = await self._complete(step, step.definition.type, [event], lambda _: (step.key,))
+            return None if value is _NULLED else {step.key: value}
+        finally:
+            self._abandon()
+
+    def resolver(self, step: Step) -> Callable[[Any], Any]:
+        if step.read:
+            return step.read
+        # Of graphql-core's resolve info, our resolvers and introspection's use no more than this.
+        info = SimpleNamespace(context=self._context, schema=self._plan.schema._schema, parent_type=step.parent_type)
+        resolver = step.own and step.own.base_resolver
+        if not step.own or not resolver:
+            resolve = step.definition.resolve or (lambda parent, info: getattr(parent, step.name))
+            return lambda parent: resolve(parent, info, **step.arguments)
+        function = cast("Callable[..., Any]", resolver.wrapped_func)
+        given = step.arguments
+        if resolver.info_parameter:
+            given = {**given, resolver.info_parameter.name: strawberry.Info(cast("Any", info), step.own)}
+        if resolver.root_parameter or resolver.self_parameter:  # always the first parameter
+            return partial(function, **given) if given else function
+        return lambda parent: function(**given)
+
+    def _abandon(self) -> None:
+        for future in self._pending:
+            if not future.cancel() and not future.cancelled():
+                future.exception()  # marks it as seen
+
+    def _spend(self, fields: int, size: int) -> None:
+        self._fields += fields
+        self._bytes += size
+        self._limits.check("max_fields", self._fields, "the number of fields produced")
+        self._limits.check("max_reply_bytes", self._bytes, "the reply's size")
+        if self._lease:
+            self._lease.hold(self._fields * _BYTES_PER_FIELD + self._bytes)
+        if self._deadline and self._clock() > self._deadline + _GRACE_SECONDS:
+            raise self._limits.refusal("max_operation_seconds", "the operation's time")
+
+    async def _objects(self, steps: list[Step], parents: Sequence[Any], locate: Locate) -> list[Any]:
+        self._spend(len(steps) * len(parents), sum(len(step.key) + 6 for step in steps) * len(parents))
+
+        async def column(step: Step) -> list[Any]:
+            values = await self._resolve(step, parents)
+            return await self._complete(step, step.definition.type, values, lambda row: (*locate(row), step.key))
+
+        # Steps that wait for sources wait together.
+        waiting = [step for step in steps if step.waits]
+        tasks = {step.key: asyncio.create_task(column(step)) for step in waiting[1:]}
+        self._pending += tasks.values()
+        columns = {step.key: await column(step) for step in steps if step.key not in tasks}
+        for key, task in tasks.items():
+            columns[key] = await task
+
+        keys = [step.key for step in steps]
+        ordered = [columns[key] for key in keys]
+        rows: list[Any] = []
+        for start in range(0, len(parents), _ROWS_PER_BREATH):
+            cells = zip(*(values[start : start + _ROWS_PER_BREATH] for values in ordered), strict=True)
+            rows += map(dict, map(zip, repeat(keys), cells))
+            await self._breather.breathe()
+        if not steps:
+            return [{} for _ in parents]
+        for values in ordered if self.errors.count else ():
+            for row, value in enumerate(values):
+                if value is _NULLED:
+                    rows[row] = _NULLED
+        return rows
+
+    async def _resolve(self, step: Step, parents: Sequence[Any]) -> list[Any]:
+        values: list[Any] = []
+        results = map(self.resolver(step), parents)
+        rows = _ROWS_PER_BREATH if step.read else _RESOLVERS_PER_BREATH
+        while len(values) < len(parents):
+            start = len(values)
+            try:
+                # After an exception `map` goes on with the next parent, and `values` keeps what came before.
+                values += islice(results, rows)
+            except Exception as error:
+                values.append(error)
+            if step.waits and rows < _LARGEST_BATCH and _awaitable_kinds(values[start:]):
+                rows = _LARGEST_BATCH  # a pause sends a dataloader's batch off, so fill it first
+            elif rows < _LARGEST_BATCH or len(values) - start == rows:
+                await self._breather.breathe()
+        return await self._settle(values) if step.waits else values
+
+    async def _settle(self, values: list[Any]) -> list[Any]:
+        """A source that is too slow costs only the fields that wait for it."""
+        awaitable = _awaitable_kinds(values)
+        if not awaitable:
+            return values
+        futures = {row: asyncio.ensure_future(value) for row, value in enumerate(values) if type(value) in awaitable}
+        self._pending += futures.values()
+        for row, future in futures.items():
+            remaining = self._deadline and self._deadline - self._clock()
+            if not future.done() and (remaining is None or remaining > 0):
+                await asyncio.wait([future], timeout=remaining)
+            if future.done():
+                values[row] = future.exception() or future.result()
+            else:
+                values[row] = self._limits.refusal("max_operation_seconds", "the wait for this field")
+        return values
+
+    def _fail(self, step: Step, error: Exception, path: Callable[[], Path]) -> _Nulled:
+        self.errors.add(error, step.nodes, path)
+        return _NULLED
+
+    async def _complete(self, step: Step, type_: Any, values: list[Any], locate: Locate) -> list[Any]:
+        required = isinstance(type_, graphql.GraphQLNonNull)
+        type_ = type_.of_type if required else type_
+        kinds = _kinds(values)
+        ready = _READY.get(getattr(type_, "name", ""))
+        if ready and kinds <= ({ready} if required else {ready, NoneType}):
+            self._spend(0, sum(map(len, filter(None, values))) if ready is str else 0)
+            return values
+
+        errors_before = self.errors.count
+        absent = {kind for kind in kinds if kind is NoneType or issubclass(kind, Exception)}
+        if not absent:
+            column = await self._complete_present(step, type_, values, locate)
+        else:
+            rows = [row for row, value in enumerate(values) if type(value) not in absent]
+            present = await self._complete_present(
+                step, type_, [values[row] for row in rows], lambda n: locate(rows[n])
+            )
+            column = _scatter(len(values), rows, present)
+            for row, value in enumerate(values) if required or absent != {NoneType} else ():
+                if value is None and required:
+                    value = TypeError(f"Cannot return null for non-nullable field {step.parent_type}.{step.name}.")
+                if isinstance(value, Exception):
+                    column[row] = self._fail(step, value, partial(locate, row))
+        if required or self.errors.count == errors_before:
+            return column
+        return [None if value is _NULLED else value for value in column]
+
+    async def _complete_present(self, step: Step, type_: Any, values: list[Any], locate: Locate) -> list[Any]:
+        if not values:
+            return values
+        if isinstance(type_, graphql.GraphQLList):
+            return await self._lists(step, type_.of_type, values, locate)
+        if isinstance(type_, graphql.GraphQLObjectType):
+            return await self._objects(step.children[type_.name], values, locate)
+        if not step.children:
+            return await self._leaves(step, type_, values, locate)
+        by_type: defaultdict[str, list[int]] = defaultdict(list)
+        for row, value in enumerate(values):
+            by_type[type_.resolve_type(value, None, type_)].append(row)
+        column: list[Any] = []
+        for name, rows in by_type.items():
+            share = [values[row] for row in rows]
+            objects = await self._objects(step.children[name], share, partial(lambda rows, n: locate(rows[n]), rows))
+            column = _scatter(len(values), rows, objects, column)
+        return column
+
+    async def _lists(self, step: Step, item_type: Any, values: list[Any], locate: Locate) -> list[Any]:
+        lists = values if _kinds(values) <= {list, tuple} else [list(value) for value in values]
+        starts = [0, *accumulate(map(len, lists))]
+        # Objects are counted by their fields, but only once they have been made: refuse a fan-out before that.
+        self._limits.check("max_fields", self._fields + starts[-1], "the number of fields produced")
+
+        def locate_item(position: int) -> Path:
+            row = bisect_right(starts, position) - 1
+            return (*locate(row), position - starts[row])
+
+        errors_before = self.errors.count
+        items = await self._complete(step, item_type, list(chain.from_iterable(lists)), locate_item)
+        column = [items[start:end] for start, end in pairwise(starts)]
+        if self.errors.count == errors_before:
+            return column
+        return [_NULLED if _Nulled in _kinds(row) else row for row in column]
+
+    async def _leaves(self, step: Step, type_: Any, values: list[Any], locate: Locate) -> list[Any]:
+        if type_.name == "JSON":
+            return await self._encoded(values)
+        if type_.name == "Int" and _kinds(values) == {int} and min(values) >= -(2**31) and max(values) < 2**31:
+            return values
+        column = []
+        for row, value in enumerate(values):
+            try:
+                column.append(type_.coerce_output_value(value))
+            except Exception as error:
+                column.append(self._fail(step, error, partial(locate, row)))
+        return column
+
+    async def _encoded(self, values: list[Any]) -> list[Any]:
+        """Encoded here, to be weighed: 10,000 apps can share one chart's megabyte of defaults."""
+        column, size = [], 0
+        for value in values:
+            column.append(encoded := msgspec.Raw(msgspec.json.encode(value)))
+            size += len(encoded)
+            if size > 2**18:
+                self._spend(0, size)
+                size = 0
+                await self._breather.breathe()
+        self._spend(0, size)
+        return column

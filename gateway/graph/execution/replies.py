@@ -1,0 +1,71 @@
+"""The shape of a reply. This is the one place where an unexpected error is masked."""
+
+import logging
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import graphql
+
+from gateway.model.errors import BadUserInput, GatewayError, LimitExceeded
+
+log = logging.getLogger(__name__)
+
+MAX_ERRORS = 100
+_MAX_MESSAGE = 2_000  # graphql-core quotes the bad value, whatever its size
+
+Path = tuple[str | int, ...]
+Reply = dict[str, Any]
+
+
+class RequestError(Exception):
+    """The request was refused before execution, so its reply has no `data`."""
+
+    def __init__(self, *errors: Exception) -> None:
+        self.errors = errors
+
+
+def format_error(error: BaseException, nodes: Sequence[graphql.Node] = (), path: Path = ()) -> dict[str, Any]:
+    locations = graphql.GraphQLError("", nodes[:1]).locations
+    if isinstance(error, GatewayError):
+        message, code = str(error), error.code
+    elif isinstance(error, graphql.GraphQLError) and not nodes:  # about the document or its variables
+        message, code, locations = error.message, BadUserInput.code, error.locations
+    else:
+        log.error("unexpected error at %s", ".".join(map(str, path)) or "the request", exc_info=error)
+        message, code = "internal error; the gateway's log has the details", GatewayError.code
+    if len(message) > _MAX_MESSAGE:
+        message = f"{message[: _MAX_MESSAGE // 2]} … {message[-_MAX_MESSAGE // 2 :]}"
+    formatted: dict[str, Any] = {"message": message}
+    if locations:
+        formatted["locations"] = [location.formatted for location in locations]
+    if path:
+        formatted["path"] = list(path)
+    return formatted | {"extensions": {"code": code}}
+
+
+class Errors:
+    """Keeps the first errors, and counts the rest."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._kept: list[dict[str, Any]] = []
+
+    def add(self, error: BaseException, nodes: Sequence[graphql.Node] = (), path: Callable[[], Path] = tuple) -> None:
+        self.count += 1
+        if self.count <= MAX_ERRORS:
+            self._kept.append(format_error(error, nodes, path()))
+
+    def formatted(self) -> list[dict[str, Any]]:
+        if self.count <= MAX_ERRORS:
+            return self._kept
+        # An error of its own, because routers drop a subgraph's top-level extensions.
+        omitted = self.count - MAX_ERRORS + 1
+        summary = {
+            "message": f"{omitted:,} more errors are left out",
+            "extensions": {"code": LimitExceeded.code, "omittedErrors": omitted},
+        }
+        return [*self._kept[:-1], summary]
+
+
+def refusal(error: BaseException) -> Reply:
+    return {"errors": list(map(format_error, error.errors if isinstance(error, RequestError) else [error]))}

@@ -1,0 +1,108 @@
+"""Joins for resolvers: at once when the answer is in memory, else through a dataloader, one source call a batch."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+from typing import Any, TypeAlias, TypeVar
+
+from aiodataloader import DataLoader
+from prometheus_client import Histogram
+
+from gateway.fleet.findings import Finding, findings_of
+from gateway.fleet.lookups import Lookups
+from gateway.fleet.summaries import AppDeploy
+from gateway.model.application import App, Deploy
+from gateway.model.errors import GatewayError
+from gateway.model.palette import PaletteApp
+from gateway.sources.cache import MISS, BatchCache
+from gateway.sources.git import Commit
+from gateway.sources.pacing import Breather
+from gateway.sources.palette_api import Deployment, Tier
+from gateway.values.app_sets import AppSetValues, Evaluation
+from gateway.values.helm import Declaration, HelmValues, ValueChange, ValuesRequest, value_changes
+
+T = TypeVar("T")
+Answer: TypeAlias = T | GatewayError | Awaitable[T | None] | None
+
+_BATCH_SIZES = Histogram(
+    "gateway_loader_batch_size", "Keys in one call on a source", ("loader",), buckets=(1, 10, 100, 1_000, 10_000)
+)
+
+
+class Loaders:
+    def __init__(self, lookups: Lookups) -> None:
+        self._lookups, self._upstreams = lookups, lookups.upstreams
+        self._loaders: dict[str, DataLoader[Any, Any]] = {}
+        self._evaluations: dict[str, Evaluation | None] = {}
+
+    def _load(self, name: str, fetch: Callable[[list[Any]], Awaitable[Sequence[Any]]], key: Any) -> asyncio.Future[Any]:
+        if name not in self._loaders:
+
+            async def load_batch(keys: list[Any]) -> list[Any]:
+                _BATCH_SIZES.labels(name).observe(len(keys))
+                return list(await fetch(keys))
+
+            # The sources cache, and unlike a dataloader's cache theirs is bounded and knows when it is stale.
+            self._loaders[name] = DataLoader(load_batch, cache=False)
+        return self._loaders[name].load(key)
+
+    def _values(self, name: str, cache: BatchCache[ValuesRequest, T], app: App, deploy: Deploy | None) -> Answer[T]:
+        request = self._lookups.request(app, deploy)
+        known = cache.peek(request)
+        return self._load(name, cache.get_many, request) if known is MISS else known
+
+    def declaration(self, app: App) -> Answer[Declaration | None]:
+        return self._values("declaration", self._upstreams.values.declarations, app, None)
+
+    def helm_values(self, app: App, deploy: Deploy | None = None) -> Answer[HelmValues | None]:
+        return self._values("helm_values", self._upstreams.values.helm_values, app, deploy)
+
+    def app_set_values(self, app: App) -> Answer[AppSetValues]:
+        if app.app_set_name is None:
+            return None
+        view = self._lookups.view
+        owner = view.owner(app)
+        if owner is None:
+            return AppSetValues(None, None, False, f"its ApplicationSet {app.app_set_name} no longer exists")
+        if owner.id not in self._evaluations:
+            self._evaluations[owner.id] = self._upstreams.app_sets.peek(owner, view.installation(app.plane))
+        if evaluation := self._evaluations[owner.id]:
+            return evaluation.values_for(app)
+        return self._load("app_set_values", self._app_set_values, app)
+
+    async def _app_set_values(self, apps: list[App]) -> Sequence[AppSetValues | GatewayError | None]:
+        return await self._lookups.from_owners(apps, lambda evaluation, app: evaluation.values_for(app))
+
+    def findings(self, app: App) -> Answer[list[Finding]]:
+        return self._load("findings", partial(findings_of, self._lookups), app)
+
+    def commit(self, deploy: AppDeploy) -> Answer[Commit]:
+        return self._load("commit", self._lookups.commits, deploy)
+
+    def value_changes(self, deploy: AppDeploy) -> Answer[list[ValueChange]]:
+        previous = deploy.previous
+        return self._load("value_changes", self._value_changes, (previous, deploy)) if previous else None
+
+    async def _value_changes(self, pairs: list[tuple[AppDeploy, AppDeploy]]) -> list[Answer[list[ValueChange]]]:
+        requests = [self._lookups.request(item.app, item.deploy) for pair in pairs for item in pair]
+        values = await self._upstreams.values.helm_values.get_many(requests)
+        results: list[Answer[list[ValueChange]]] = []
+        breather = Breather()
+        for before, after in zip(values[::2], values[1::2], strict=True):
+            if isinstance(before, HelmValues) and isinstance(after, HelmValues):
+                try:
+                    results.append(value_changes(before, after))
+                except GatewayError as error:
+                    results.append(error)
+            else:
+                results.append(next((side for side in (after, before) if isinstance(side, GatewayError)), None))
+            await breather.breathe()
+        return results
+
+    def deployment(self, item: PaletteApp) -> Answer[Deployment]:
+        api = self._upstreams.palette
+        return self._load("deployment", api.deployments, key) if api and (key := api.key_for(item)) else None
+
+    def tiers(self, deployment: Deployment) -> Answer[tuple[Tier, ...]]:
+        api = self._upstreams.palette
+        return self._load("tiers", api.tiers, deployment.key) if api else None

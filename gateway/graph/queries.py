@@ -1,0 +1,149 @@
+"""The root query fields."""
+
+from collections.abc import Collection
+from typing import Any
+
+import strawberry
+
+from gateway.fleet.paging import Order, Page
+from gateway.fleet.summaries import NEWEST_FIRST, Facet, OrderField, app_order, count_by, deploys_between
+from gateway.fleet.view import APP_TYPES, Place, place_of
+from gateway.graph.context import Info
+from gateway.graph.types import connections
+from gateway.graph.types.app_sets import GitOpsAppSet
+from gateway.graph.types.apps import CdApp, GitOpsApp
+from gateway.graph.types.details import GitOpsCount, GitOpsPlane
+from gateway.graph.types.fields import computed, joined
+from gateway.graph.types.inputs import GitOpsAppFilter, GitOpsAppOrder, read_filter
+from gateway.graph.types.palette import PaletteApp
+from gateway.graph.types.scalars import DateTime
+from gateway.model.errors import BadUserInput
+
+_LOOK_UP = (
+    "By id or by name. Null if absent or hidden from the caller. If several fit, error AMBIGUOUS names their ids."
+)
+
+
+def read_id(id: str, types: Collection[str]) -> Place:
+    if place := place_of(id, types):
+        return place
+    raise BadUserInput(f"id: expected {next(iter(types))}:<plane>/<namespace>/<name>")
+
+
+def _place(types: Collection[str], id: str | None, name: str | None, namespace: str | None, plane: str | None) -> Place:
+    if id is None:
+        if name is None:
+            raise BadUserInput("id or name: give one of them")
+        return Place(name, namespace, plane)
+    place = read_id(id, types)
+    if any(given not in (None, own) for given, own in zip((name, namespace, plane), place, strict=True)):
+        raise BadUserInput("id: it contradicts the name, namespace or plane given with it")
+    return place
+
+
+def _git_ops_app(
+    info: Info,
+    id: strawberry.ID | None = None,
+    name: str | None = None,
+    namespace: str | None = None,
+    plane: str | None = None,
+) -> Any:
+    return info.context.view.app(_place(APP_TYPES, id, name, namespace, plane))
+
+
+def _cd_app(
+    info: Info,
+    id: strawberry.ID | None = None,
+    name: str | None = None,
+    app_namespace: str | None = None,
+    plane: str | None = None,
+) -> Any:
+    return _git_ops_app(info, id, name, app_namespace, plane)
+
+
+def _apps(default_order: OrderField | None) -> Any:
+    async def resolve(
+        info: Info,
+        where: GitOpsAppFilter | None = None,
+        order_by: GitOpsAppOrder | None = None,
+        first: int = 100,
+        after: str | None = None,
+    ) -> Any:
+        found = await read_filter(where).select(info.context.lookups)
+        order = app_order(order_by.field, order_by.descending) if order_by else app_order(default_order)
+        return Page(found.items, order, first, after, stale=found.stale)
+
+    return resolve
+
+
+async def _counts(info: Info, by: Facet, where: GitOpsAppFilter | None = None) -> Any:
+    return count_by(by, (await read_filter(where).select(info.context.lookups, marks_stale=False)).items)
+
+
+async def _deploys(
+    info: Info,
+    where: GitOpsAppFilter | None = None,
+    since: DateTime | None = None,
+    until: DateTime | None = None,
+    first: int = 100,
+    after: str | None = None,
+) -> Any:
+    found = await read_filter(where).select(info.context.lookups)
+    return Page(await deploys_between(found.items, since, until), NEWEST_FIRST, first, after, stale=found.stale)
+
+
+def _app_set(
+    info: Info,
+    id: strawberry.ID | None = None,
+    name: str | None = None,
+    namespace: str | None = None,
+    plane: str | None = None,
+) -> Any:
+    return info.context.view.app_set(_place(("GitOpsAppSet",), id, name, namespace, plane))
+
+
+def _app_sets(info: Info, first: int = 100, after: str | None = None) -> Any:
+    found = info.context.view.app_sets()
+    return Page(found.items, Order("sets", by_value=False), first, after, stale=found.stale)
+
+
+def _palette_app(info: Info, id: strawberry.ID) -> Any:
+    return info.context.view.palette_app(read_id(id, ("PaletteApp",)))
+
+
+def _palette_apps(info: Info, matched: bool | None = None, first: int = 100, after: str | None = None) -> Any:
+    found = info.context.view.palette_apps(matched)
+    return Page(found.items, Order("palette", by_value=False), first, after, stale=found.stale)
+
+
+def _planes(info: Info) -> Any:
+    return info.context.view.planes
+
+
+@strawberry.type
+class Reads:
+    git_ops_app: GitOpsApp | None = computed(_git_ops_app, _LOOK_UP)
+    git_ops_apps: connections.GitOpsAppConnection | None = joined(
+        _apps(None), "By plane, namespace, then name, unless orderBy says otherwise."
+    )
+    cd_app: CdApp | None = computed(
+        _cd_app, f"{_LOOK_UP} appNamespace is where the Application object lives, not its destination."
+    )
+    cd_apps: connections.CdAppConnection | None = joined(
+        _apps(OrderField.NAME), "By name, unless orderBy says otherwise."
+    )
+    git_ops_counts: list[GitOpsCount] | None = joined(
+        _counts, "How many apps fall under each value of `by`, largest first.", size=100
+    )
+    git_ops_deploys: connections.GitOpsDeployConnection | None = joined(
+        _deploys, "Every recorded deploy of the matching apps, newest first: at or after `since`, and before `until`."
+    )
+    git_ops_app_set: GitOpsAppSet | None = computed(_app_set, _LOOK_UP)
+    git_ops_app_sets: connections.GitOpsAppSetConnection | None = computed(
+        _app_sets, "Those that the caller has the right to get, by plane, namespace, then name."
+    )
+    palette_app: PaletteApp | None = computed(_palette_app)
+    palette_apps: connections.PaletteAppConnection | None = computed(
+        _palette_apps, "matched: false lists those with no Argo CD counterpart."
+    )
+    git_ops_planes: list[GitOpsPlane] | None = computed(_planes, "Every cluster that is watched, and how fresh it is.")

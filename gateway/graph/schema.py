@@ -1,0 +1,72 @@
+"""The subgraph's schema."""
+
+from functools import cache
+from typing import Any
+
+import graphql
+import strawberry
+from strawberry.federation.schema import FederationAny
+from strawberry.schema.config import StrawberryConfig
+
+import gateway.graph.types.enums  # noqa: F401 - publishes the fleet's enums
+from gateway.graph.context import Info
+from gateway.graph.entities import entity_type, resolve_entities
+from gateway.graph.mutations import Mutation, Previews
+from gateway.graph.queries import Reads
+from gateway.graph.subscriptions import Subscription
+from gateway.graph.types.fields import computed
+from gateway.graph.types.scalars import SCALARS
+
+
+@cache
+def print_sdl() -> str:
+    return schema.as_str()
+
+
+def _sdl() -> str:
+    return print_sdl()
+
+
+def _service() -> object:
+    return object()
+
+
+@strawberry.type(name="_Service")
+class Service:
+    sdl: str = computed(_sdl)
+
+
+@strawberry.type(
+    description="Root fields and joins are nullable, so that one failing source costs one field. "
+    "Every list, count, match and error message considers only what the caller may see."
+)
+class Query(Previews, Reads):
+    # In place of Strawberry's, which prints the schema anew for each caller, authenticated or not.
+    service: Service = strawberry.field(name="_service", resolver=_service)  # type: ignore[assignment]
+
+
+class _Subgraph(strawberry.federation.Schema):
+    def entities_resolver(self, info: Info, representations: list[FederationAny]) -> list[Any]:
+        return resolve_entities(info.context.view, representations)
+
+
+def _build() -> strawberry.federation.Schema:
+    built = _Subgraph(
+        query=Query,
+        mutation=Mutation,
+        subscription=Subscription,
+        config=StrawberryConfig(scalar_map=SCALARS),
+        federation_version="2.4",  # the first with subscriptions
+    )
+    entity = built._schema.type_map["_Entity"]
+    if isinstance(entity, graphql.GraphQLUnionType):
+        entity.resolve_type = entity_type
+    for named in built._schema.type_map.values():
+        for field in named.fields.values() if isinstance(named, graphql.GraphQLObjectType) else ():
+            for argument in field.args.values():
+                if argument.default_value is None:  # Python's default, which the schema need not spell out
+                    argument.default_value = graphql.Undefined
+    return built
+
+
+schema = _build()

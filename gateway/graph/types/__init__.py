@@ -1,0 +1,1 @@
+"""Strawberry types. They describe the records of `model` and `fleet`, which are served as they are."""

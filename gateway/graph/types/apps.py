@@ -1,0 +1,149 @@
+"""GitOpsApp and CdApp: two views of one record."""
+
+from typing import Any
+
+import strawberry
+
+from gateway.fleet.palette_matching import counterpart
+from gateway.fleet.summaries import AppDeploy
+from gateway.graph.context import Info
+from gateway.graph.types import details
+from gateway.graph.types.app_sets import GitOpsAppSet
+from gateway.graph.types.deploys import GitOpsDeploy
+from gateway.graph.types.fields import attribute, computed, joined
+from gateway.graph.types.palette import PaletteApp, PaletteMatch
+from gateway.graph.types.scalars import JSON, DateTime
+from gateway.graph.types.values import GitOpsAppSetValues, GitOpsDeclaration, GitOpsHelmValues
+from gateway.model.application import App
+
+HISTORY_LENGTH = 10
+
+
+def _itself(root: App) -> Any:
+    return root
+
+
+def _history(root: App) -> Any:
+    return [AppDeploy(root, deploy) for deploy in root.deploys[:HISTORY_LENGTH]]
+
+
+def _stale(root: App, info: Info) -> bool:
+    return info.context.view.is_stale(root.plane)
+
+
+def _app_set(root: App, info: Info) -> Any:
+    return info.context.view.owner(root)
+
+
+def _app_set_values(root: App, info: Info) -> Any:
+    return info.context.loaders.app_set_values(root)
+
+
+def _declaration(root: App, info: Info) -> Any:
+    return info.context.loaders.declaration(root)
+
+
+def _helm_values(root: App, info: Info) -> Any:
+    return info.context.loaders.helm_values(root)
+
+
+def _palette(root: App, info: Info) -> Any:
+    return counterpart(info.context.view.palette_matches(root))
+
+
+def _palette_matches(root: App, info: Info) -> Any:
+    return info.context.view.palette_matches(root)
+
+
+def _findings(root: App, info: Info) -> Any:
+    return info.context.loaders.findings(root)
+
+
+@strawberry.type
+class _BothViews:
+    name: str
+    project: str | None = attribute("Null when the object declares none; filters and access rules then use `default`.")
+    revision: str | None = attribute(
+        "status.sync.revision (for several sources, that of the first that renders something): "
+        "the revision `sync` is a verdict on. It moves even if nothing is applied."
+    )
+    applied_revision: str | None = attribute("The last revision applied in full. Null if none ever was.")
+    sync: str | None = attribute("Verbatim. Null before the first reconcile.")
+    health: str | None = attribute("Verbatim. Null before the first reconcile.")
+    automated: bool = attribute("The `automated` block is present and its `enabled` is not false.")
+    self_heal: bool = attribute("False unless automated.")
+    reconciled_at: DateTime | None
+    stale: bool = computed(_stale, "Its plane is out of touch, so this is the last good state.")
+    history: list[GitOpsDeploy] = computed(
+        _history, "Newest first, at most ten. Empty, never null. gitOpsDeploys has any beyond ten.", size=HISTORY_LENGTH
+    )
+    app_set: GitOpsAppSet | None = computed(_app_set, "The ApplicationSet that owns it.")
+    app_set_values: GitOpsAppSetValues | None = joined(_app_set_values, "Null for an app that no ApplicationSet owns.")
+    declaration: GitOpsDeclaration | None = joined(
+        _declaration, "The values file this app renders against, at `revision`."
+    )
+    palette: PaletteApp | None = computed(
+        _palette, "The one match under the strongest rule. Null if there is none, or a tie."
+    )
+    findings: list[details.GitOpsFinding] | None = joined(
+        _findings,
+        "Where git, CD and Palette disagree. Empty when they agree; "
+        "null, with an error, when a source that is needed cannot be read.",
+        size=2,
+    )
+
+
+@strawberry.federation.type(
+    keys=["id", "plane namespace name"],
+    description="An Application as the CD plane sees it: what it tracks and what it has deployed.",
+)
+class GitOpsApp(_BothViews):
+    id: strawberry.ID = attribute(
+        "`GitOpsApp:<plane>/<namespace>/<name>`. The prefix keeps client caches from merging it with its CdApp; "
+        "an argument that takes an app's id takes either type's."
+    )
+    uid: str | None
+    plane: str
+    namespace: str = attribute("Where the Application object lives. Not its destination.")
+    repo_url: str | None = attribute(
+        "Of the first source that renders something. Credentials in the URL are removed, here and everywhere."
+    )
+    path: str | None
+    target_revision: str | None
+    health_changed_at: DateTime | None
+    resources: int = attribute("How many objects CD manages.")
+    operation: details.GitOpsOperation | None = attribute("The last sync attempt. Null when none is recorded.")
+    labels: JSON
+    images: list[str]
+    destination: details.GitOpsDestination
+    sources: list[details.GitOpsSource] = attribute(
+        "Today's sources. One has a revision once CD has compared that repository.", size=2
+    )
+    conditions: list[details.GitOpsCondition]
+    managed_resources: list[details.GitOpsResource] = attribute(size=10)
+    cd: "CdApp" = computed(_itself)
+    helm_values: GitOpsHelmValues | None = joined(
+        _helm_values, "Chart defaults, files, inline values and parameters, merged as Helm would at `revision`."
+    )
+    palette_matches: list[PaletteMatch] | None = computed(
+        _palette_matches, "Each match once, under its strongest rule, strongest first.", size=2
+    )
+
+
+@strawberry.federation.type(
+    keys=["id"], description="The same Application as a delivery board sees it: where it lands and why it is unwell."
+)
+class CdApp(_BothViews):
+    id: strawberry.ID = attribute("`CdApp:<plane>/<namespace>/<name>`, with the object's own namespace.", of="cd_id")
+    namespace: str | None = attribute(
+        "The destination namespace, as the object declares it.", of="destination.namespace"
+    )
+    path: str | None = attribute(
+        "The first Helm values file, as written: relative to the chart source.", of="values_file"
+    )
+    message: str | None = attribute(
+        "Why, when not Healthy: the health message, else a resource's, an error condition's or a failed operation's."
+    )
+    phase: str | None
+    operation_message: str | None
+    git_ops: GitOpsApp = computed(_itself)

@@ -1,0 +1,181 @@
+"""The options and results of diff, apply and delete."""
+
+from collections.abc import Sequence
+from enum import Enum
+from typing import Any
+
+import strawberry
+
+from gateway.graph.types.enums import publish
+from gateway.graph.types.fields import about, attribute
+from gateway.model.errors import BadUserInput
+from gateway.writes import apply
+
+MAX_CONCURRENCY = 16
+
+publish(
+    apply.Action,
+    "GitOpsChangeAction",
+    SKIPPED="Left alone: by a selector or, if it has an error, because of an earlier failure.",
+    UNKNOWN="The request was sent and its outcome is not known.",
+)
+
+
+@strawberry.type
+class GitOpsChange:
+    api_version: str
+    subject: str = attribute("Kind/namespace/name")
+    action: apply.Action
+    diff: str | None = attribute("Unified, with Secret values masked.")
+    error: str | None
+
+
+@strawberry.type(description="Lists every object, even after a failure part-way.")
+class GitOpsChangeSet:
+    succeeded: bool
+    entries: list[GitOpsChange]
+
+
+@strawberry.input(description="A label or an annotation.")
+class GitOpsMetadataPair:
+    key: str
+    value: str
+
+
+Pairs = list[GitOpsMetadataPair] | None
+
+
+@strawberry.input(description="The labels `<group>/name` and `<group>/namespace`.")
+class GitOpsOwnerLabels:
+    name: str
+    namespace: str
+    group: str = apply.Owner.group
+
+
+@strawberry.enum
+class GitOpsFieldOperation(Enum):
+    APPLY = "Apply"
+    UPDATE = "Update"
+
+
+@strawberry.enum
+class GitOpsPropagation(Enum):
+    BACKGROUND = "Background"
+    FOREGROUND = "Foreground"
+    ORPHAN = "Orphan"
+
+
+@strawberry.input
+class GitOpsFieldManager:
+    name: str = about("A prefix of the manager's name, unless exactMatch.")
+    operation: GitOpsFieldOperation
+    exact_match: bool = False
+
+
+@strawberry.input(description="What to take off live objects.")
+class GitOpsCleanup:
+    annotations: list[str] | None
+    labels: list[str] | None
+    field_managers: list[GitOpsFieldManager] | None = about(
+        "Taken over: fields that they set and the manifest lacks are deleted."
+    )
+    exclusions: Pairs = about("Objects with any of these are not cleaned up.")
+
+
+@strawberry.input(description="A selector fits when any one of its pairs is among the labels or the annotations.")
+class GitOpsApplyOptions:
+    force: bool = strawberry.field(default=False, description="Recreate an object whose immutable field changed.")
+    wait: bool = strawberry.field(default=False, description="Until every object is ready.")
+    timeout_seconds: int = strawberry.field(default=60, description="For each wait.")
+    interval_seconds: float | None = about("Between polls while waiting. 1 unless given.")
+    fail_fast: bool | None = about("Stop waiting as soon as one object has failed.")
+    force_selector: Pairs = about("As `force`, for the objects that it fits.")
+    exclusion_selector: Pairs = about("Skip an object if it fits the manifest or the live object.")
+    if_not_present_selector: Pairs = about("Skip an object that exists, if it fits the manifest.")
+    cleanup: GitOpsCleanup | None
+    migrate_api_version: bool | None = about("Move managedFields entries to the manifest's apiVersion.")
+    custom_stage_kinds: list[str] | None = about("group/Kind: applied after definitions and classes, before the rest.")
+    concurrency: int | None = about(f"Dry runs at once: 4 unless given, at most {MAX_CONCURRENCY}.")
+    field_manager: str | None = about(f"`{apply.Owner.field}` unless given.")
+    owner: GitOpsOwnerLabels | None = about("Stamped on every object.")
+    labels: Pairs = about("Added to every object.")
+    annotations: Pairs = about("Added to every object.")
+
+
+@strawberry.input
+class GitOpsDeleteOptions:
+    wait: bool = strawberry.field(default=False, description="Until every object is gone.")
+    timeout_seconds: int = 60
+    interval_seconds: float | None = about("Between polls while waiting. 1 unless given.")
+    propagation: GitOpsPropagation | None = about("BACKGROUND unless given.")
+    inclusions: Pairs = about("Delete only live objects that have all of these labels.")
+    exclusions: Pairs = about("Skip live objects that have any of these labels or annotations.")
+    owner: GitOpsOwnerLabels | None = about("Delete only live objects that have these owner labels.")
+
+
+def _mapping(pairs: Pairs) -> dict[str, str]:
+    return {pair.key: pair.value for pair in pairs or ()}
+
+
+def _common(given: GitOpsApplyOptions | GitOpsDeleteOptions) -> dict[str, Any]:
+    if given.interval_seconds is not None and given.interval_seconds < 0.1:
+        raise BadUserInput("options.intervalSeconds: at least 0.1")
+    return {
+        "wait": given.wait,
+        "timeout": given.timeout_seconds,
+        "interval": given.interval_seconds or apply.Timing.interval,
+        "owned_by": given.owner and apply.OwnedBy(given.owner.name, given.owner.namespace),
+    }
+
+
+def read_owner(given: GitOpsApplyOptions | GitOpsDeleteOptions | None) -> apply.Owner:
+    manager = given.field_manager if isinstance(given, GitOpsApplyOptions) else None
+    return apply.Owner(manager or apply.Owner.field, given.owner.group if given and given.owner else apply.Owner.group)
+
+
+def read_concurrency(given: GitOpsApplyOptions | GitOpsDeleteOptions | None) -> int:
+    wanted = given.concurrency if isinstance(given, GitOpsApplyOptions) else None
+    if wanted is not None and not 1 <= wanted <= MAX_CONCURRENCY:
+        raise BadUserInput(f"options.concurrency: from 1 to {MAX_CONCURRENCY}")
+    return wanted or 4
+
+
+def _cleanup(given: GitOpsCleanup) -> apply.Cleanup:
+    managers = [apply.FieldManager(m.name, m.operation.value, m.exact_match) for m in given.field_managers or ()]
+    return apply.Cleanup(
+        annotations=given.annotations or (),
+        labels=given.labels or (),
+        field_managers=managers,
+        exclusions=_mapping(given.exclusions),
+    )
+
+
+def read_apply_options(given: GitOpsApplyOptions | None, argocd_groups: Sequence[str]) -> apply.ApplyOptions:
+    readers = apply.argocd_readers(*argocd_groups)
+    if given is None:
+        return apply.ApplyOptions(readers=readers)
+    return apply.ApplyOptions(
+        **_common(given),
+        readers=readers,
+        force=given.force,
+        fail_fast=bool(given.fail_fast),
+        force_selector=_mapping(given.force_selector),
+        exclusion_selector=_mapping(given.exclusion_selector),
+        if_not_present_selector=_mapping(given.if_not_present_selector),
+        cleanup=_cleanup(given.cleanup) if given.cleanup else apply.Cleanup(),
+        migrate_api_version=bool(given.migrate_api_version),
+        custom_stage_kinds=apply.parse_stage_kinds(",".join(given.custom_stage_kinds or ())),
+        labels=_mapping(given.labels),
+        annotations=_mapping(given.annotations),
+    )
+
+
+def read_delete_options(given: GitOpsDeleteOptions | None) -> apply.DeleteOptions:
+    if given is None:
+        return apply.DeleteOptions()
+    return apply.DeleteOptions(
+        **_common(given),
+        propagation=(given.propagation or GitOpsPropagation.BACKGROUND).value,
+        inclusions=_mapping(given.inclusions),
+        exclusions=_mapping(given.exclusions),
+    )

@@ -1,0 +1,54 @@
+"""An entry of an app's history."""
+
+from typing import Any
+
+import strawberry
+
+from gateway.fleet.summaries import AppDeploy
+from gateway.graph.context import Info
+from gateway.graph.types.details import GitOpsCommit, GitOpsSource
+from gateway.graph.types.fields import attribute, joined
+from gateway.graph.types.references import LazyApp
+from gateway.graph.types.scalars import DateTime
+from gateway.graph.types.values import GitOpsHelmValues, GitOpsValueChange
+
+
+def _commit(root: AppDeploy, info: Info) -> Any:
+    return info.context.loaders.commit(root)
+
+
+def _helm_values(root: AppDeploy, info: Info) -> Any:
+    return info.context.loaders.helm_values(root.app, root.deploy)
+
+
+def _value_changes(root: AppDeploy, info: Info) -> Any:
+    return info.context.loaders.value_changes(root)
+
+
+@strawberry.type(description="A full, successful sync. CD records no others.")
+class GitOpsDeploy:
+    deploy_id: int = attribute(
+        "CD's history id, from 0. Not called `id`, because client caches would merge deploys of different apps.",
+        of="deploy.deploy_id",
+    )
+    revision: str | None = attribute(of="deploy.revision")
+    started_at: DateTime | None = attribute(of="deploy.started_at")
+    deployed_at: DateTime | None = attribute(of="deploy.deployed_at")
+    automated: bool = attribute(of="deploy.automated")
+    initiated_by: str | None = attribute(of="deploy.initiated_by")
+    rollback_of: int | None = attribute(
+        "Inferred: the earlier deployId whose revisions this deploy returned to. "
+        "Null for a repeat of the deploy just before it.",
+        of="deploy.rollback_of",
+    )
+    sources: list[GitOpsSource] = attribute(
+        "The sources stored with this deploy, each with its own revision.", of="deploy.sources", size=2
+    )
+    app: LazyApp
+    commit: GitOpsCommit | None = joined(
+        _commit, "Of the source that renders or, if that is a packaged chart, of the first git source."
+    )
+    helm_values: GitOpsHelmValues | None = joined(_helm_values, "Helm values as they were at this deploy.")
+    value_changes: list[GitOpsValueChange] | None = joined(
+        _value_changes, "How those differ from the previous recorded deploy's. Null when there is none.", size=3
+    )

@@ -1,0 +1,86 @@
+"""The small parts of an app."""
+
+import strawberry
+
+from gateway.fleet.findings import FindingKind
+from gateway.graph.types.fields import attribute
+from gateway.graph.types.scalars import DateTime
+
+
+@strawberry.type(description="A sync attempt.")
+class GitOpsOperation:
+    phase: str = attribute("Running, Terminating, Succeeded, Failed or Error.")
+    message: str | None
+    started_at: DateTime | None
+    finished_at: DateTime | None
+    revision: str | None = attribute("What was attempted, whether or not it landed.")
+
+
+@strawberry.type
+class GitOpsSource:
+    repo_url: str = attribute("Without credentials.", of="source.repo_url")
+    path: str | None = attribute(of="source.path")
+    chart: str | None = attribute(of="source.chart")
+    ref: str | None = attribute(of="source.ref")
+    target_revision: str | None = attribute(of="source.target_revision")
+    revision: str | None = attribute("The commit, chart version or digest recorded for this source.")
+
+
+@strawberry.type
+class GitOpsDestination:
+    server: str | None
+    name: str | None
+    namespace: str | None
+
+
+@strawberry.type
+class GitOpsCondition:
+    type: str
+    status: str | None = attribute("Null on an Application, where a condition that is present holds.")
+    reason: str | None
+    message: str | None
+    changed_at: DateTime | None
+
+
+@strawberry.type(description="health is null when CD does not store it, the default since Argo CD 3.0.")
+class GitOpsResource:
+    group: str | None
+    kind: str
+    namespace: str | None
+    name: str
+    sync: str | None
+    health: str | None
+    message: str | None
+
+
+@strawberry.type
+class GitOpsCommit:
+    sha: str
+    author: str | None
+    message: str
+    committed_at: DateTime
+
+
+@strawberry.type
+class GitOpsFinding:
+    kind: FindingKind
+    message: str
+
+
+@strawberry.type(description="One cluster that runs CD.")
+class GitOpsPlane:
+    name: str = attribute(
+        "Part of every id. The operator's alias if given, else the kubeconfig context, `in-cluster`, `files` or `demo`."
+    )
+    installed: bool | None = attribute(
+        "False only when the cluster does not serve the Application kind. Null when that could not be learnt."
+    )
+    reason: str | None = attribute("Why it is not installed, not loaded or stale.")
+    stale: bool = attribute("The watch is broken, so answers are from the last good state.")
+    last_contact_at: DateTime | None
+
+
+@strawberry.type
+class GitOpsCount:
+    value: str | None
+    count: int = attribute(of="size")

@@ -1,0 +1,53 @@
+"""The fleet's enums, as the schema names and describes them."""
+
+from enum import Enum
+
+import strawberry
+from strawberry.types.enum import StrawberryEnumDefinition
+
+from gateway.fleet.findings import FindingKind
+from gateway.fleet.palette_matching import MatchRule
+from gateway.fleet.subscriber import EventType
+from gateway.fleet.summaries import Facet, OrderField
+
+
+def publish(enum: type[Enum], name: str, description: str | None = None, **values: str) -> None:
+    strawberry.enum(enum, name=name, description=description)
+    definition: StrawberryEnumDefinition = vars(enum)["__strawberry_definition__"]
+    for value in definition.values:
+        value.description = values.get(value.name)
+
+
+publish(
+    FindingKind,
+    "GitOpsFindingKind",
+    OUT_OF_SYNC="The cluster differs from the source.",
+    STUCK="Synced, yet the last operation is Failed or Error.",
+    BEHIND_TARGET="The tracked branch has moved past `revision`: CD has not looked at the newest commit.",
+    AUTOMATION_MISMATCH="cd.automated in the values file is not what the Application does.",
+    NAMESPACE_MISMATCH="The destination namespace is not the one its ApplicationSet renders.",
+    UNDECLARED="Its ApplicationSet no longer generates it.",
+    PALETTE_DRIFT="Its Palette counterpart is not ready, not synced, or differs from what Palette reports.",
+)
+publish(
+    MatchRule,
+    "PaletteMatchRule",
+    "Strongest first.",
+    ANNOTATION="The Palette resource has the annotation gitops-gateway/application: `<namespace>/<name>`, "
+    "or `<name>` if that is unique.",
+    MANAGED="Argo CD manages the Palette resource: status.resources lists it, or its tracking id says so.",
+    NAME="It lives in the app's destination namespace and has the app's name, "
+    "with or without the prefix `<that namespace>-`.",
+)
+publish(
+    OrderField,
+    "GitOpsAppOrderField",
+    "HEALTH ascends from best to worst: Healthy, Suspended, Progressing, Missing, Degraded, Unknown. Nulls come last.",
+)
+publish(Facet, "GitOpsAppFacet")
+publish(
+    EventType,
+    "GitOpsAppEventType",
+    SNAPSHOT_END="Every app that matched at the start has been sent.",
+    RESET="Events were lost: query again.",
+)

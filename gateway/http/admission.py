@@ -1,0 +1,158 @@
+"""What every transport asks before it runs an operation: who is this, and is there room?"""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import graphql
+from aiolimiter import AsyncLimiter
+from cachetools import LRUCache
+from starlette.requests import HTTPConnection
+
+from gateway.access.authentication import Authenticator
+from gateway.access.caller import Caller
+from gateway.graph.engine import Engine
+from gateway.graph.execution.planning import Plan
+from gateway.graph.execution.replies import RequestError
+from gateway.graph.memory import Overloaded
+from gateway.http.options import HttpOptions
+from gateway.http.parameters import Parameters, PersistedQueries
+from gateway.http.problems import RateLimited
+from gateway.model.errors import BadUserInput, SourceUnavailable, Unauthenticated
+
+_RECHECK_SECONDS = 60  # a token can be revoked before it expires
+_OPEN_FIELDS = {"_service", "__typename"}  # a router composes before it has any user's token
+_OPEN_CHARACTERS = 1_000
+_BULKY_CHARACTERS = 2_000
+
+
+class Visitor(NamedTuple):
+    caller: Caller | None
+    key: str  # whose rate it counts against
+    trusted: bool  # False when authentication is on and no token came
+
+
+def bearer_token(header: str | None) -> str | None:
+    if header is None:
+        return None
+    scheme, _, token = header.strip().partition(" ")
+    if scheme.lower() != "bearer":
+        raise Unauthenticated("Authorization: expected `Bearer <token>`")
+    return token.strip()
+
+
+def no_token() -> Unauthenticated:
+    return Unauthenticated("Authorization: a bearer token is required")
+
+
+class Admission:
+    def __init__(self, engine: Engine, authenticator: Authenticator | None, options: HttpOptions) -> None:
+        self.engine, self.options, self._authenticator = engine, options, authenticator
+        self.closing = asyncio.Event()
+        self.requests = 0
+        self.subscriptions: Counter[str] = Counter()
+        self._rates: LRUCache[str, AsyncLimiter] = LRUCache(10_000)
+        self._persisted = PersistedQueries()
+        self._bulky = asyncio.Lock()
+
+    @property
+    def authenticates(self) -> bool:
+        return self._authenticator is not None
+
+    async def identify(self, connection: HTTPConnection, token: str | None) -> Visitor:
+        if self._authenticator and token is not None:
+            caller = await self._authenticator.authenticate(token)
+            return Visitor(caller, f"user {caller.subject}", trusted=True)
+        address = connection.client.host if connection.client else ""
+        return Visitor(None, f"address {address}", trusted=not self._authenticator)
+
+    async def prepare(self, visitor: Visitor, parameters: Parameters, size: int) -> Plan:
+        await self._pace(visitor)
+        if not visitor.trusted:
+            return self._prepare_open(parameters, size)
+        text = self._persisted.text(parameters)
+        if size < _BULKY_CHARACTERS:
+            plan = self.engine.prepare(text, parameters.operation_name, parameters.variables)
+        else:
+            async with self._bulky:  # parsing cannot pause, so small requests get a turn between large ones
+                await asyncio.sleep(0)
+                plan = self.engine.prepare(text, parameters.operation_name, parameters.variables)
+        self._persisted.remember(parameters)
+        return plan
+
+    def _prepare_open(self, parameters: Parameters, size: int) -> Plan:
+        if size > _OPEN_CHARACTERS:
+            raise no_token()
+        try:
+            plan = self.engine.prepare(parameters.query or "", parameters.operation_name, parameters.variables)
+        except (RequestError, BadUserInput):
+            raise no_token() from None
+        names = [step.name for step in plan.steps]
+        is_query = plan.operation.operation is graphql.OperationType.QUERY
+        if not (is_query and "_service" in names and _OPEN_FIELDS.issuperset(names) and plan.cost <= 4):
+            raise no_token()
+        return plan
+
+    async def _pace(self, visitor: Visitor) -> None:
+        limit = self.options.max_requests_per_second
+        rate = self._rates.get(visitor.key) or self._rates.setdefault(visitor.key, AsyncLimiter(limit, 1))
+        if not rate.has_capacity():
+            raise RateLimited(f"your requests are over the limit max-requests-per-second of {limit:,}")
+        await rate.acquire()
+
+    @contextmanager
+    def request_slot(self) -> Iterator[None]:
+        if self.requests >= (limit := self.options.max_concurrent_requests):
+            raise Overloaded(f"the gateway is at the limit max-concurrent-requests of {limit:,}")
+        self.requests += 1
+        try:
+            yield
+        finally:
+            self.requests -= 1
+
+    @contextmanager
+    def slot_for(self, visitor: Visitor, plan: Plan) -> Iterator[None]:
+        if plan.operation.operation is not graphql.OperationType.SUBSCRIPTION:
+            with self.request_slot():
+                yield
+            return
+        if self.closing.is_set():
+            raise shutting_down()
+        if self.subscriptions[visitor.key] >= (limit := self.options.max_subscriptions_per_caller):
+            raise RateLimited(f"you are at the limit max-subscriptions-per-caller of {limit:,}")
+        if self.subscriptions.total() >= (limit := self.options.max_subscriptions):
+            raise Overloaded(f"the gateway is at the limit max-subscriptions of {limit:,}")
+        self.subscriptions[visitor.key] += 1
+        try:
+            yield
+        finally:
+            self.subscriptions[visitor.key] -= 1
+            if not self.subscriptions[visitor.key]:
+                del self.subscriptions[visitor.key]
+
+    async def outstayed(self, visitor: Visitor) -> Unauthenticated | SourceUnavailable:
+        """Waits until a long-lived connection must end, and gives the reason."""
+        caller = visitor.caller
+        while True:
+            left = caller.expires_at - time.time() if caller and caller.expires_at else _RECHECK_SECONDS
+            if left <= 0:
+                return Unauthenticated("the token has expired")
+            try:
+                await asyncio.wait_for(self.closing.wait(), min(left, _RECHECK_SECONDS))
+                return shutting_down()
+            except TimeoutError:
+                pass
+            try:
+                if caller and self._authenticator and left > _RECHECK_SECONDS - 1:
+                    await self._authenticator.authenticate(caller.token)
+            except Unauthenticated as error:
+                return error
+            except SourceUnavailable:
+                pass  # it was good when last asked, and its expiry still holds
+
+
+def shutting_down() -> SourceUnavailable:
+    return SourceUnavailable("this replica is shutting down; subscribe again")

@@ -1,0 +1,59 @@
+"""Server-Sent Events, as graphql-sse's "distinct connections" mode has them."""
+
+import asyncio
+from contextlib import aclosing
+
+import graphql
+import msgspec
+from starlette.types import Receive, Send
+
+from gateway.graph.execution.planning import Plan
+from gateway.graph.execution.replies import Reply, RequestError, refusal
+from gateway.http.admission import Admission, Visitor
+
+_HEARTBEAT_SECONDS = 12  # under the idle timeouts of common proxies
+_HEADERS = [
+    (b"content-type", b"text/event-stream; charset=utf-8"),
+    (b"cache-control", b"no-store"),
+    (b"x-accel-buffering", b"no"),
+]
+
+
+def _next(reply: Reply) -> bytes:
+    return b"event: next\ndata: %s\n\n" % msgspec.json.encode(reply)
+
+
+async def send_event_stream(admission: Admission, visitor: Visitor, plan: Plan, receive: Receive, send: Send) -> None:
+    async def write(data: bytes, *, more: bool = True) -> None:
+        await send({"type": "http.response.body", "body": data, "more_body": more})
+
+    async def relay() -> None:
+        async with aclosing(admission.engine.stream(plan, visitor.caller)) as replies:
+            async for reply in replies:
+                await write(_next(reply))
+
+    async def beat() -> None:
+        while True:
+            await write(b":\n\n")
+            await asyncio.sleep(_HEARTBEAT_SECONDS)
+
+    async def hang_up() -> None:
+        while (await receive())["type"] != "http.disconnect":
+            pass
+
+    async def dismiss() -> None:
+        raise RequestError(await admission.outstayed(visitor))
+
+    await send({"type": "http.response.start", "status": 200, "headers": _HEADERS})
+    # A query or a mutation runs to its end, as it would over plain HTTP.
+    lasting = plan.operation.operation is graphql.OperationType.SUBSCRIPTION
+    tasks = [asyncio.create_task(job()) for job in (relay, beat, *((hang_up, dismiss) if lasting else ()))]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
+    if errors := [error for task in done if (error := task.exception())]:
+        await write(_next(refusal(errors[0])))
+    await write(b"event: complete\ndata:\n\n", more=False)

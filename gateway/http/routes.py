@@ -1,0 +1,73 @@
+"""The ASGI application."""
+
+from prometheus_client import CONTENT_TYPE_LATEST, REGISTRY, CollectorRegistry, generate_latest
+from starlette.datastructures import Headers
+from starlette.middleware.cors import CORSMiddleware
+from starlette.middleware.gzip import GZipMiddleware
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, RedirectResponse, Response
+from starlette.routing import Route, Router, WebSocketRoute
+from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.websockets import WebSocketClose
+
+from gateway.fleet.store import Fleet
+from gateway.http import browsers, graphiql
+from gateway.http.admission import Admission
+from gateway.http.endpoint import GraphQLEndpoint
+from gateway.http.gauges import Gauges
+from gateway.http.problems import HttpProblem
+from gateway.http.telemetry import Telemetry, Tracer
+from gateway.http.websocket import WebSocketEndpoint
+
+_GZIP_FROM_BYTES = 1_400  # below one packet it gains nothing
+
+
+def make_application(fleet: Fleet, admission: Admission, *, on_loopback: bool, tracer: Tracer | None = None) -> ASGIApp:
+    options, gauges = admission.options, CollectorRegistry()
+    gauges.register(Gauges(fleet, admission))
+
+    async def health(request: Request) -> Response:
+        return PlainTextResponse("ok\n")
+
+    async def readiness(request: Request) -> Response:
+        if admission.closing.is_set():
+            return PlainTextResponse("shutting down\n", 503)
+        return PlainTextResponse("ok\n") if fleet.ready else PlainTextResponse("no plane has loaded yet\n", 503)
+
+    async def metrics(request: Request) -> Response:
+        return Response(generate_latest(REGISTRY) + generate_latest(gauges), media_type=CONTENT_TYPE_LATEST)
+
+    async def home(request: Request) -> Response:
+        return RedirectResponse("graphql")
+
+    router = Router(
+        [
+            Route("/graphql", GraphQLEndpoint(admission), methods=["GET", "POST"]),
+            WebSocketRoute("/graphql", WebSocketEndpoint(admission).serve),
+            Route("/healthz", health),
+            Route("/readyz", readiness),
+            Route("/metrics", metrics),
+            Route("/", home),
+            *graphiql.routes(),
+        ]
+    )
+
+    async def checked(scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            browsers.check_host(Headers(scope=scope), options.allowed_host)
+        except HttpProblem as problem:
+            await (problem.response() if scope["type"] == "http" else WebSocketClose())(scope, receive, send)
+        else:
+            await router(scope, receive, send)
+
+    trusts_its_network = on_loopback and not admission.authenticates
+    application: ASGIApp = GZipMiddleware(checked if trusts_its_network else router, _GZIP_FROM_BYTES, compresslevel=1)
+    if options.cors_origin:
+        application = CORSMiddleware(
+            application,
+            allow_origins=options.cors_origin,
+            allow_methods=("GET", "POST"),
+            allow_headers=("*",),
+            expose_headers=("Retry-After", "X-Request-Id"),
+        )
+    return Telemetry(application, tracer)

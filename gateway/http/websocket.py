@@ -1,0 +1,190 @@
+"""The graphql-transport-ws protocol."""
+
+import asyncio
+from contextlib import ExitStack, aclosing, suppress
+from typing import Any, Literal
+
+import msgspec
+from starlette.websockets import WebSocket, WebSocketDisconnect
+
+from gateway.graph.execution.planning import Plan
+from gateway.graph.execution.replies import RequestError, refusal
+from gateway.http import browsers
+from gateway.http.admission import Admission, Visitor, bearer_token, no_token
+from gateway.http.parameters import Parameters, decode
+from gateway.model.errors import BadUserInput, GatewayError, SourceUnavailable, Unauthenticated
+
+PROTOCOL = "graphql-transport-ws"
+_INIT_SECONDS = 5
+_GOING_AWAY, _TRY_LATER = 1001, 1013
+_BAD_MESSAGE, _NOT_INITIALISED, _FORBIDDEN, _BAD_PROTOCOL = 4400, 4401, 4403, 4406
+_INIT_TIMEOUT, _DUPLICATE_ID, _DUPLICATE_INIT = 4408, 4409, 4429
+
+
+class _Message(msgspec.Struct):
+    type: Literal["connection_init", "ping", "pong", "subscribe", "complete"]
+    id: str | None = None
+    payload: dict[str, Any] | None = None
+
+
+class _Close(Exception):
+    def __init__(self, code: int, reason: object) -> None:
+        self.code = code
+        self.reason = str(reason).encode()[:120].decode(errors="ignore")  # a close frame has room for no more
+
+
+def _token(payload: dict[str, Any], header: str | None) -> str | None:
+    """Clients and routers each have their own place for it."""
+    nested = payload.get("headers")
+    given = {key.lower(): value for key, value in ((nested if isinstance(nested, dict) else {}) | payload).items()}
+    written = given.get("authorization") or given.get("token")
+    if not isinstance(written, str):
+        return bearer_token(header)
+    return bearer_token(written) if " " in written.strip() else written
+
+
+class _Session:
+    def __init__(self, socket: WebSocket, admission: Admission) -> None:
+        self._socket, self._admission = socket, admission
+        self._operations: dict[str, asyncio.Task[None]] = {}
+
+    async def run(self) -> None:
+        try:
+            async with asyncio.timeout(_INIT_SECONDS):
+                payload = await self._await_init()
+        except TimeoutError:
+            raise _Close(_INIT_TIMEOUT, "Connection initialisation timeout") from None
+        visitor = await self._identify(payload)
+        await self._send({"type": "connection_ack"})
+        listening = asyncio.create_task(self._listen(visitor))
+        dismissal = asyncio.create_task(self._admission.outstayed(visitor))
+        try:
+            await asyncio.wait([listening, dismissal], return_when=asyncio.FIRST_COMPLETED)
+            if listening.done():
+                listening.result()
+            # Not `complete`, which a client would take for the end. After these codes it connects again.
+            reason = dismissal.result()
+            raise _Close(_FORBIDDEN if isinstance(reason, Unauthenticated) else _GOING_AWAY, reason)
+        finally:
+            tasks = [listening, dismissal, *self._operations.values()]
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _identify(self, payload: dict[str, Any]) -> Visitor:
+        try:
+            token = (
+                _token(payload, self._socket.headers.get("authorization")) if self._admission.authenticates else None
+            )
+            visitor = await self._admission.identify(self._socket, token)
+        except Unauthenticated as error:
+            raise _Close(_FORBIDDEN, error) from None
+        except SourceUnavailable as error:
+            raise _Close(_TRY_LATER, error) from None
+        if not visitor.trusted:
+            raise _Close(_FORBIDDEN, no_token())
+        return visitor
+
+    async def _send(self, message: dict[str, Any]) -> None:
+        await self._socket.send_text(msgspec.json.encode(message).decode())
+
+    async def _receive(self) -> tuple[_Message, int]:
+        """The next message that is not a ping or a pong, and its size."""
+        while True:
+            frame = await self._socket.receive()
+            if frame["type"] == "websocket.disconnect":
+                raise WebSocketDisconnect
+            text = frame.get("text")
+            try:
+                message: _Message = decode(text or "", _Message, "Invalid message")
+            except BadUserInput as error:
+                raise _Close(_BAD_MESSAGE, error) from None
+            if message.type == "ping":
+                await self._send({"type": "pong"})
+            elif message.type != "pong":
+                return message, len(text or "")
+
+    async def _await_init(self) -> dict[str, Any]:
+        message, _ = await self._receive()
+        if message.type != "connection_init":
+            raise _Close(_NOT_INITIALISED, "Unauthorized")
+        return message.payload or {}
+
+    async def _listen(self, visitor: Visitor) -> None:
+        while True:
+            message, size = await self._receive()
+            if message.type == "connection_init":
+                raise _Close(_DUPLICATE_INIT, "Too many initialisation requests")
+            if not message.id:
+                raise _Close(_BAD_MESSAGE, "Invalid message: it needs an id")
+            if message.type == "complete":
+                if task := self._operations.pop(message.id, None):
+                    task.cancel()
+                continue
+            if message.id in self._operations:
+                raise _Close(_DUPLICATE_ID, f"Subscriber for {message.id} already exists")
+            try:
+                parameters = msgspec.convert(message.payload, Parameters)
+            except msgspec.ValidationError as error:
+                raise _Close(_BAD_MESSAGE, f"Invalid message: payload: {error}") from None
+            await self._start(message.id, visitor, parameters, size)
+
+    async def _start(self, id: str, visitor: Visitor, parameters: Parameters, size: int) -> None:
+        # Awaited here, so that a client that never reads its refusals stops being read.
+        with ExitStack() as slots:
+            try:
+                plan = await self._admission.prepare(visitor, parameters, size)
+                slots.enter_context(self._admission.slot_for(visitor, plan))
+            except (RequestError, GatewayError) as error:
+                await self._send(_failure(id, error))
+                return
+            held = slots.pop_all()
+        task = self._operations[id] = asyncio.create_task(self._relay(id, visitor, plan))
+        task.add_done_callback(lambda _: held.close())
+        await asyncio.sleep(0)
+
+    async def _relay(self, id: str, visitor: Visitor, plan: Plan) -> None:
+        with suppress(WebSocketDisconnect):
+            try:
+                async with aclosing(self._admission.engine.stream(plan, visitor.caller)) as replies:
+                    async for reply in replies:
+                        await self._send({"id": id, "type": "next", "payload": reply})
+                last = {"id": id, "type": "complete"}
+            except WebSocketDisconnect:
+                raise
+            except Exception as error:
+                last = _failure(id, error)
+            self._operations.pop(id, None)
+            await self._send(last)
+
+
+def _failure(id: str, error: Exception) -> dict[str, Any]:
+    return {"id": id, "type": "error", "payload": refusal(error)["errors"]}
+
+
+class WebSocketEndpoint:
+    def __init__(self, admission: Admission) -> None:
+        self._admission = admission
+        self._open = 0
+
+    async def serve(self, socket: WebSocket) -> None:
+        options = self._admission.options
+        if not browsers.is_origin_allowed(socket.headers, options.cors_origin):
+            await socket.close()  # before accepting, this is a 403
+            return
+        offered = PROTOCOL in socket.scope["subprotocols"]
+        await socket.accept(PROTOCOL if offered else None)
+        self._open += 1
+        with suppress(WebSocketDisconnect):
+            try:
+                if not offered:
+                    raise _Close(_BAD_PROTOCOL, f"Subprotocol not acceptable: use {PROTOCOL}")
+                if self._open > options.max_subscriptions:
+                    raise _Close(
+                        _TRY_LATER, f"sockets are at the limit max-subscriptions of {options.max_subscriptions}"
+                    )
+                await _Session(socket, self._admission).run()
+            except _Close as close:
+                await socket.close(close.code, close.reason)
+            finally:
+                self._open -= 1

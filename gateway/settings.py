@@ -1,0 +1,145 @@
+"""Every setting. Each is a flag, a GATEWAY_* variable and a key in --config FILE, strongest first."""
+
+from pathlib import Path
+from typing import Any, Literal, Self, get_origin
+
+import msgspec
+import pydantic
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, SecretStr
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
+
+from gateway.graph.limits import OperationLimits
+from gateway.http.options import HttpOptions, Several
+from gateway.model.documents import read_documents
+from gateway.model.errors import InvalidSourceData, StartupError
+from gateway.model.kinds import ARGOCD_GROUPS, ConfigMapNames
+from gateway.sources.git import GitOptions
+from gateway.sources.palette_api import PaletteOptions
+from gateway.values.helm.reader import DEFAULT_MAX_MEMORY_BYTES
+from gateway.values.masking import DEFAULT_REFERENCE_KEYS, DEFAULT_SECRET_KEYS
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _setting(default: Any, description: str) -> Any:
+    return Field(default=default, description=description)
+
+
+class SourceSettings(pydantic.BaseModel):
+    """What the answers are made from."""
+
+    kubeconfig: Path | None = _setting(None, "A kubeconfig file, in place of the usual one.")
+    context: Several = _setting((), "[ALIAS=]NAME: a kubeconfig context to watch, as one plane.")
+    plane_name: str | None = _setting(None, "The name of a single plane, which is part of every id.")
+    namespace: Several = _setting((), "Watch only this namespace, for an account without cluster-wide rights.")
+    argocd_namespace: str = _setting("argocd", "Where projects, policy and Secrets live.")
+    argocd_group: Several = _setting(ARGOCD_GROUPS, "An API group of Argo CD's kinds.")
+    rbac_config_map: str = _setting(ConfigMapNames.policy[0], "The ConfigMap that holds Argo CD's policy.")
+    read_secrets: bool = _setting(True, "Use Argo CD's cluster and repository Secrets, if Kubernetes allows it.")
+    files: Several = _setting((), "A YAML or JSON file of manifests, or a folder of them, in place of a cluster.")
+    demo: bool = _setting(False, "A bundled fleet with its own git history, in place of a cluster.")
+
+    git_allow: Several = _setting((), "A glob of remotes to contact. Default: https and ssh; none for --files.")
+    git_mirror: Several = _setting((), "URL=DIR: read a local clone in place of that remote.")
+    git_cache_dir: Path | None = _setting(None, "Keep fetched repositories here. Default: a temporary folder.")
+    git_disk_bytes: PositiveInt = _setting(GitOptions.max_disk_bytes, "The git cache's bound on disk.")
+    git_memory_bytes: PositiveInt = _setting(GitOptions.max_memory_bytes, "The git cache's bound in memory.")
+    git_poll_seconds: PositiveFloat = _setting(GitOptions.poll_seconds, "Between looks at a remote's branches.")
+    git_timeout_seconds: PositiveFloat = _setting(GitOptions.timeout_seconds, "For one git process.")
+    values_memory_bytes: PositiveInt = _setting(DEFAULT_MAX_MEMORY_BYTES, "The bound on parsed and merged values.")
+    git_file_globbing: Literal["auto", "old", "new"] = _setting("auto", "The git files generator's glob rules.")
+    secret_key_pattern: Several = _setting(DEFAULT_SECRET_KEYS, "A regular expression for keys to mask.")
+    reference_key_pattern: Several = _setting(DEFAULT_REFERENCE_KEYS, "A regular expression for keys not to mask.")
+
+    palette_url: str | None = _setting(None, "Switches on the Palette API.")
+    palette_key_file: Path | None = _setting(None, "A file that holds the API key, else GATEWAY_PALETTE_KEY.")
+    palette_project: Several = _setting((), "KEY=PROJECT, where KEY is namespace/NS, provider-config/NAME or *.")
+    palette_cache_seconds: PositiveFloat = _setting(PaletteOptions.cache_seconds, "How long its answers are kept.")
+    palette_requests_per_second: PositiveFloat = _setting(PaletteOptions.requests_per_second, "Of this replica.")
+
+    allow_writes: bool = _setting(False, "Switches on mutations and gitOpsDiff.")
+    apply_kind: Several = _setting((), "A glob of further kinds to diff, apply and delete: group/Kind, or Kind.")
+    refresh_needs: Literal["sync", "get"] = _setting("sync", "The right that gitOpsRefresh needs.")
+
+    log_level: Literal["debug", "info", "warning", "error"] = _setting("info", "The audit log is always written.")
+    log_format: Literal["auto", "json", "text"] = _setting("auto", "auto is text on a terminal, else JSON.")
+
+
+class ServerSettings(pydantic.BaseModel):
+    host: str = _setting("127.0.0.1", "The address to listen on. Off loopback, choose who may call.")
+    port: int = Field(default=8080, ge=0, le=65535, description="0 takes any free port.")
+    oidc_issuer: str | None = _setting(None, "Accept bearer tokens from this OIDC issuer.")
+    oidc_audience: Several = _setting((), "An audience that OIDC tokens may be for.")
+    kubernetes_auth: bool = _setting(False, "Accept Kubernetes tokens, checked by the first plane's TokenReview.")
+    kubernetes_audience: Several = _setting((), "An audience that Kubernetes tokens must be for.")
+    no_auth: bool = _setting(False, "Let anyone who can connect see everything.")
+    otel: bool = _setting(False, "Export traces, as the OTEL_* variables say. Needs the `otel` extra.")
+    shutdown_delay_seconds: NonNegativeFloat = _setting(0, "After SIGTERM, keep answering this long while unready.")
+
+
+class Settings(OperationLimits, HttpOptions, ServerSettings, SourceSettings, BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="GATEWAY_", env_ignore_empty=True, extra="forbid")
+
+    palette_key: SecretStr | None = None  # never a flag, which other users of the machine could read
+
+    @pydantic.field_validator("*", mode="before")
+    @classmethod
+    def _one_or_several(cls, value: Any, info: pydantic.ValidationInfo) -> Any:
+        if not isinstance(value, str) or get_origin(cls.model_fields[str(info.field_name)].annotation) is not tuple:
+            return value
+        return msgspec.json.decode(value) if value.startswith("[") else [part.strip() for part in value.split(",")]
+
+    @pydantic.model_validator(mode="after")
+    def _coherent(self) -> Self:
+        cluster = [name for name in ("kubeconfig", "context", "namespace") if getattr(self, name)][:1]
+        if len(sources := cluster + [name for name in ("files", "demo") if getattr(self, name)]) > 1:
+            raise ValueError(f"{' and '.join(map(flag, sources))} are different sources: keep one")
+        if bool(self.oidc_issuer) != bool(self.oidc_audience):
+            raise ValueError("--oidc-issuer and --oidc-audience go together: give both")
+        if self.no_auth and self.authenticates:
+            raise ValueError("--no-auth contradicts --oidc-issuer and --kubernetes-auth: keep one")
+        if self.kubernetes_auth and not self.reads_cluster:
+            raise ValueError("--kubernetes-auth needs a cluster to check tokens: drop it, or --files and --demo")
+        if self.palette_url and not (self.palette_key or self.palette_key_file):
+            raise ValueError("--palette-url needs a key: give --palette-key-file, or set GATEWAY_PALETTE_KEY")
+        return self
+
+    @property
+    def authenticates(self) -> bool:
+        return bool(self.oidc_issuer or self.kubernetes_auth)
+
+    @property
+    def reads_cluster(self) -> bool:
+        return not (self.files or self.demo)
+
+    def pairs(self, name: str) -> dict[str, str]:
+        split = [entry.rpartition("=") for entry in getattr(self, name)]
+        if not all(key and value for key, _, value in split):
+            raise StartupError(f"{flag(name)}: expected {type(self).model_fields[name].description}")
+        return {key: value for key, _, value in split}
+
+
+def _read_config(path: Path) -> dict[str, Any]:
+    try:
+        documents = read_documents(path.read_bytes(), str(path))
+    except OSError as error:
+        raise StartupError(f"--config: cannot read {path}: {error.strerror}") from None
+    except InvalidSourceData as error:
+        raise StartupError(f"--config: {error}") from None
+    if len(documents) > 1 or any(not isinstance(document.value, dict) for document in documents):
+        raise StartupError(f"--config: {path} must hold one map, such as `port: 8080`")
+    return {key.replace("-", "_"): value for document in documents for key, value in document.value.items()}
+
+
+def load_settings(flags: dict[str, Any], config: Path | None = None) -> Settings:
+    from_file = _read_config(config) if config else {}
+    if unknown := sorted(from_file.keys() - Settings.model_fields.keys()):
+        raise StartupError(f"--config: {config} has no setting {unknown[0]!r}; --help lists them")
+    try:
+        return Settings(**(from_file | EnvSettingsSource(Settings)() | flags))
+    except pydantic.ValidationError as invalid:
+        error = invalid.errors(include_input=False)[0]
+        message = error["msg"].removeprefix("Value error, ")
+        raise StartupError(f"{flag(str(error['loc'][0]))}: {message}" if error["loc"] else message) from None
