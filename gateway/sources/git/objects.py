@@ -20,6 +20,7 @@ from gateway.sources.git.records import Commit, File
 
 MOST_BATCH_BYTES = 256 << 20
 _MOST_TREE_BYTES = 64 << 20
+_MOST_LISTED = 1_000_000
 _MOST_LINKS = 40  # as Linux
 _MOST_PATH_LENGTH = 4096
 _REQUESTS_PER_WRITE = 256  # they fit in a pipe, so writing never waits for git, which may be waiting for us
@@ -28,6 +29,7 @@ _FOLDER, _LINK, _SUBMODULE = b"40000", b"120000", b"160000"
 _SIGNATURE = re.compile(r"(.*) (-?[0-9]+) [-+][0-9]+")
 
 FileResult = File | None | GatewayError
+FolderResult = dict[str, str] | None | GatewayError
 
 
 class _Unread(NamedTuple):
@@ -155,13 +157,63 @@ class _Walker:
         self._at_trees: defaultdict[str, list[_Walk]] = defaultdict(list)
         self._at_links: defaultdict[str, list[_Walk]] = defaultdict(list)
         self._at_files: defaultdict[str, list[_Walk]] = defaultdict(list)
+        self._at_folders: list[_Walk] = []
         self._results: dict[tuple[str, str], FileResult] = {}
 
     def read(self, wanted: Iterable[tuple[str, str]]) -> dict[tuple[str, str], FileResult]:
+        self._walk(wanted)
+        for blob, content, walks in self._load(self._at_files, MAX_FILE_BYTES, MOST_BATCH_BYTES):
+            file = File(blob, content)
+            for walk in walks:
+                self._results[walk.commit, walk.path] = file
+        return self._results
+
+    def list_folders(self, wanted: Iterable[tuple[str, str]]) -> dict[tuple[str, str], FolderResult]:
+        walks = self._walk(wanted)
+        listings = self._files_below({walk.trees[-1] for walk in self._at_folders if not walk.links})
+        results: dict[tuple[str, str], FolderResult] = {}
+        for walk in walks:
+            failure = self._results[walk.commit, walk.path]
+            results[walk.commit, walk.path] = (
+                None if walk.links else failure if isinstance(failure, GatewayError) else {}
+            )
+        for walk in self._at_folders:
+            if not walk.links:
+                results[walk.commit, walk.path] = listings[walk.trees[-1]]
+        return results
+
+    def _files_below(self, roots: set[str]) -> dict[str, dict[str, str] | GatewayError]:
+        """A level at a time, reading once a tree that several folders or commits share."""
+        listings: dict[str, dict[str, str]] = {root: {} for root in roots}
+        failures: dict[str, GatewayError] = {}
+        level = {root: [(root, "")] for root in roots}
+        entries = 0
+        while level:
+            below: defaultdict[str, list[tuple[str, str]]] = defaultdict(list)
+            for tree, data in self._objects.read(level, _MOST_TREE_BYTES):
+                found = _TREE_ENTRY.findall(data) if isinstance(data, bytes) else []
+                entries += len(found) * len(level[tree])
+                for root, prefix in level[tree]:
+                    if not isinstance(data, bytes):
+                        failures[root] = _why_unread(f"a folder of {self._url}", data, _MOST_TREE_BYTES)
+                    elif entries > _MOST_LISTED:
+                        failures[root] = SourceUnavailable(f"{self._url}: over {_MOST_LISTED:,} files to list at once")
+                    for mode, name, target in found if root not in failures else ():
+                        path = prefix + name.decode(errors="replace")
+                        if mode.lstrip(b"0") == _FOLDER:
+                            below[target.hex()].append((root, f"{path}/"))
+                        elif mode != _SUBMODULE:
+                            listings[root][path] = target.hex()
+            level = below
+        return {**listings, **failures}
+
+    def _walk(self, wanted: Iterable[tuple[str, str]]) -> list[_Walk]:
+        started = []
         for commit, path in wanted:
             self._results[commit, path] = None
             # As in Argo CD, `..` in the path itself is resolved before any link is.
-            self._turn(_Walk(commit, path, [], [f"{commit}^{{tree}}"]), posixpath.normpath(path))
+            started.append(_Walk(commit, path, [], [f"{commit}^{{tree}}"]))
+            self._turn(started[-1], posixpath.normpath(path))
         while self._at_trees:
             for _, tree, walks in self._load(self._at_trees, _MOST_TREE_BYTES):
                 self._step(tree, walks)
@@ -169,11 +221,7 @@ class _Walker:
                 for walk in walks:
                     walk.links += 1
                     self._turn(walk, target.decode(errors="replace"))
-        for blob, content, walks in self._load(self._at_files, MAX_FILE_BYTES, MOST_BATCH_BYTES):
-            file = File(blob, content)
-            for walk in walks:
-                self._results[walk.commit, walk.path] = file
-        return self._results
+        return started
 
     def _load(
         self, queue: dict[str, list[_Walk]], most_each: int, most_in_all: float = float("inf")
@@ -223,6 +271,8 @@ class _Walker:
                     return
         if walk.ahead:
             self._at_trees[walk.trees[-1]].append(walk)
+        else:
+            self._at_folders.append(walk)
 
     def _refuse(self, walk: _Walk, cause: str) -> None:
         self._results[walk.commit, walk.path] = InvalidSourceData(f"{self._subject(walk)} is not read: {cause}")
@@ -234,3 +284,8 @@ class _Walker:
 def read_files(job: Job, url: str, wanted: Iterable[tuple[str, str]]) -> dict[tuple[str, str], FileResult]:
     with _objects(job) as objects:
         return _Walker(objects, url).read(wanted)
+
+
+def list_folders(job: Job, url: str, wanted: Iterable[tuple[str, str]]) -> dict[tuple[str, str], FolderResult]:
+    with _objects(job) as objects:
+        return _Walker(objects, url).list_folders(wanted)

@@ -114,13 +114,20 @@ class GitStore:
 
     async def read_files(self, remote: Remote, wanted: Sequence[tuple[str, str]]) -> list[objects.FileResult]:
         """For each commit and path from the root: the file, None if there is no such file, or why it is not read."""
+        return await self._at_paths(remote, "file", wanted, objects.read_files)
 
-        def read(job: Job, questions: list[Question]) -> list[objects.FileResult]:
-            pairs = cast(list[tuple[str, str]], questions)
-            files = objects.read_files(job, remote.url, pairs)
-            return [files[pair] for pair in pairs]
+    async def list_folders(self, remote: Remote, wanted: Sequence[tuple[str, str]]) -> list[objects.FolderResult]:
+        """For each commit and folder: the blob id of every file below it, by path from it. None behind a symlink."""
+        return await self._at_paths(remote, "folder", wanted, objects.list_folders)
 
-        return await self._many(remote, "file", wanted, read)
+    async def _at_paths(
+        self, remote: Remote, kind: str, wanted: Sequence[Question], work: Callable[..., Mapping[Any, V | GatewayError]]
+    ) -> list[V | GatewayError]:
+        def read(job: Job, questions: list[Question]) -> list[V | GatewayError]:
+            found = work(job, remote.url, questions)
+            return [found[question] for question in questions]
+
+        return await self._many(remote, kind, wanted, read)
 
     async def read_commits(self, remote: Remote, shas: Sequence[str]) -> list[Commit | GatewayError]:
         def read(job: Job, questions: list[Question]) -> list[Commit | GatewayError]:
@@ -146,10 +153,7 @@ class GitStore:
         read: Callable[[Job, list[Question]], Sequence[V | GatewayError]],
         commits_each: int = 1,
     ) -> list[V | GatewayError]:
-        """Answer from memory, and the rest with one job, in which `read` gets full ids of commits that are present.
-
-        This is not a BatchCache, because batches here are large enough to hold the loop.
-        """
+        """Answer from memory, and the rest with one job, in which `read` gets full ids of commits that are present."""
         answers: dict[Question, V | GatewayError] = {}
         breather = Breather()
 

@@ -1,16 +1,14 @@
 """The files of one batch.
 
 Each request is worked out by plain code that asks the shelf for files. Asking for one that is not there yet stops that
-request until the next round, and a round fetches what all requests want. So git's work follows the depth of a chart
-and the number of commits, not the number of apps.
+request until the next round, and a round fetches what all requests want. So git's work follows the depth of a chart,
+not the number of apps or commits.
 """
 
 import asyncio
 import threading
-from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from itertools import accumulate
+from collections.abc import Awaitable, Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from cachetools import LRUCache
@@ -182,50 +180,34 @@ class Shelf:
         return parse_values(data, name)
 
     async def _fetch(self, breather: Breather) -> None:
-        places: defaultdict[Remote, list[tuple[Tree, str]]] = defaultdict(list)
-        folders: defaultdict[Tree, list[str]] = defaultdict(list)
-        for place in self._wanted_files:
-            places[place[0].remote].append(place)
-            await breather.breathe()
-        for tree, folder in self._wanted_listings:
-            folders[tree].append(folder)
+        files, listings = self._wanted_files, self._wanted_listings
         self._wanted_files, self._wanted_listings, self._waiting = set(), set(), set()
-        await asyncio.gather(*(self._read(remote, wanted, breather) for remote, wanted in places.items()))
-        for tree, wanted_folders in folders.items():
-            await self._list(tree, wanted_folders)
+        await asyncio.gather(
+            _fill(self._files, files, self._git.read_files, breather),
+            _fill(self._listings, listings, self._git.list_folders, breather),
+        )
 
-    async def _read(self, remote: Remote, places: list[tuple[Tree, str]], breather: Breather) -> None:
-        files: Sequence[File | GatewayError | None]
+
+async def _fill(
+    shelved: dict[tuple[Tree, str], T | GatewayError],
+    wanted: set[tuple[Tree, str]],
+    read: Callable[[Remote, list[tuple[str, str]]], Awaitable[Sequence[T | GatewayError]]],
+    breather: Breather,
+) -> None:
+    async def from_remote(remote: Remote, places: list[tuple[Tree, str]]) -> None:
         try:
-            files = await self._git.read_files(remote, [(tree.commit, path) for tree, path in places])
+            found = await read(remote, [(tree.commit, path) for tree, path in places])
         except GatewayError as error:
-            files = [_detached(error)] * len(places)
-        for place, file in zip(places, files, strict=True):
-            self._files[place] = file
+            found = [_detached(error)] * len(places)
+        for place, result in zip(places, found, strict=True):
+            shelved[place] = result
             await breather.breathe()
 
-    async def _list(self, tree: Tree, folders: list[str]) -> None:
-        """Only the wanted folders are kept, since a batch may span hundreds of commits."""
-        try:
-            whole = await self._git.list_files(tree.remote, tree.commit)
-        except GatewayError as error:
-            self._listings.update({(tree, folder): _detached(error) for folder in folders})
-        else:
-            for folder, listing in zip(folders, await asyncio.to_thread(_cut, whole, folders), strict=True):
-                self._listings[tree, folder] = listing
-
-
-def _cut(whole: Mapping[str, str], folders: list[str]) -> list[Listing | None]:
-    paths = sorted(whole)
-
-    def below(folder: str) -> Listing | None:
-        if any(above in whole for above in accumulate(folder.split("/"), "{}/{}".format)):
-            return None
-        # "0" is the character after "/".
-        inside = paths[bisect_left(paths, folder + "/") : bisect_left(paths, folder + "0")] if folder else paths
-        return {path.removeprefix(folder + "/"): whole[path] for path in inside}
-
-    return list(map(below, folders))
+    by_remote: defaultdict[Remote, list[tuple[Tree, str]]] = defaultdict(list)
+    for place in wanted:
+        by_remote[place[0].remote].append(place)
+        await breather.breathe()
+    await asyncio.gather(*(from_remote(remote, places) for remote, places in by_remote.items()))
 
 
 def _detached(error: GatewayError) -> GatewayError:

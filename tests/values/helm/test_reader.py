@@ -323,6 +323,17 @@ async def test_git_work_does_not_grow_with_the_number_of_apps(reader, repository
     assert found[499].values["image"]["tag"] == "v1.500.2"
 
 
+async def test_git_work_does_not_grow_with_the_number_of_commits(reader, repository):
+    costs = []
+    for count in (1, 2, 12):  # the first also opens the repository
+        requests = [fleet_requests(repository, size)[0] for size in range(count, 2 * count)]
+        before = git_calls()
+        found = await reader.helm_values.get_many(requests)
+        costs.append(git_calls() - before)
+    assert costs[1] == costs[2] > 0
+    assert [values.values["image"]["tag"] for values in found] == [f"v1.{size}.0" for size in range(12, 24)]
+
+
 async def test_a_batch_larger_than_the_cache_is_answered_in_full(git, repository):
     small = ValuesReader(git, Masker(), max_memory_bytes=40_000)
     requests = fleet_requests(repository, 60)
