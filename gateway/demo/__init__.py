@@ -1,8 +1,18 @@
-"""A bundled fleet with its own git history."""
+"""A bundled fleet with its own git history, written afresh at each start so that its times are recent."""
 
+import time
 from pathlib import Path
+
+import msgspec
+
+from gateway.demo import palette, platform, services
+from gateway.demo.history import REMOTE, write_repository
 
 
 def write_demo(folder: Path) -> tuple[list[Path], dict[str, Path]]:
     """Returns the manifests to read, and the local repository that stands for each remote."""
-    raise NotImplementedError
+    repository, manifests = folder / "deploy.git", folder / "fleet.json"
+    past = write_repository(repository, [*platform.commits(), *services.commits()], now=int(time.time()))
+    items = [*services.manifests(past), *platform.manifests(past), *palette.manifests(past)]
+    manifests.write_bytes(msgspec.json.encode({"apiVersion": "v1", "kind": "List", "items": items}))
+    return [manifests], {REMOTE: repository}

@@ -1,0 +1,120 @@
+"""Argo CD's objects, in the shape that its controllers leave them."""
+
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from gateway.demo.history import Past
+
+Manifest = dict[str, Any]
+API_VERSION = "argoproj.io/v1alpha1"
+AUTOMATED = {"automated": {"prune": True, "selfHeal": True}}
+
+
+class Sync(NamedTuple):
+    """One successful sync. Ages are in minutes before now."""
+
+    age: int
+    by: str | None = None  # None for auto-sync
+    back_to: int | None = None  # the age of the sync that a rollback returns to
+
+
+@dataclass(frozen=True)
+class State:
+    """How an app is now."""
+
+    sync: str = "Synced"
+    health: str = "Healthy"
+    since: int | None = None  # the age of that health, if not the last sync's
+    why: str | None = None  # what its Deployment reports
+    failure: tuple[int, str] | None = None  # the age and message of a sync that failed after the last good one
+    compared: int = 1  # the age of the last comparison
+
+
+def _uid(kind: str, name: str) -> str:
+    return str(uuid.uuid5(uuid.NAMESPACE_DNS, f"{name}.{kind}.example.test"))
+
+
+def _object(kind: str, name: str, spec: Manifest) -> Manifest:
+    metadata = {"name": name, "namespace": "argocd", "uid": _uid(kind, name)}
+    return {"apiVersion": API_VERSION, "kind": kind, "metadata": metadata, "spec": spec}
+
+
+def project(name: str) -> Manifest:
+    return _object("AppProject", name, {"sourceRepos": ["*"], "destinations": [{"name": "*", "namespace": "*"}]})
+
+
+def application_set(past: Past, name: str, spec: Manifest) -> Manifest:
+    condition = {
+        "type": "ResourcesUpToDate",
+        "status": "True",
+        "reason": "ApplicationSetUpToDate",
+        "message": "All applications have been generated successfully",
+        "lastTransitionTime": past.time(3),
+    }
+    return _object("ApplicationSet", name, {"goTemplate": True} | spec) | {"status": {"conditions": [condition]}}
+
+
+def application(name: str, team: str, spec: Manifest, owner: str | None = None) -> Manifest:
+    app = _object("Application", name, spec)
+    app["metadata"]["labels"] = {"team": team}
+    if owner:
+        reference = {"apiVersion": API_VERSION, "kind": "ApplicationSet", "name": owner, "controller": True}
+        app["metadata"]["ownerReferences"] = [reference | {"uid": _uid("ApplicationSet", owner)}]
+    return app
+
+
+def _pinned(past: Past, spec: Manifest, age: int) -> Manifest:
+    """The app's sources, with the revisions that they resolved to then."""
+
+    def revision(source: Manifest) -> str:
+        return past.head(age) if source["targetRevision"] == "main" else str(source["targetRevision"])
+
+    if "sources" in spec:
+        return {"sources": spec["sources"], "revisions": [revision(source) for source in spec["sources"]]}
+    return {"source": spec["source"], "revision": revision(spec["source"])}
+
+
+def _operation(past: Past, spec: Manifest, last: Sync, state: State) -> Manifest:
+    age, message = state.failure or (last.age, "successfully synced (all tasks run)")
+    return {
+        "phase": "Failed" if state.failure else "Succeeded",
+        "message": message,
+        "startedAt": past.time(age + 0.2),
+        "finishedAt": past.time(age),
+        "operation": {"sync": {}},
+        "syncResult": _pinned(past, spec, age if state.failure else last.back_to or age),
+    }
+
+
+def reconciled(past: Past, app: Manifest, image: str, syncs: Sequence[Sync], state: State) -> Manifest:
+    """`syncs` is oldest first."""
+    spec, name = app["spec"], image.rpartition("/")[2].partition(":")[0]
+    compared = _pinned(past, spec, state.compared)
+    sources = {key: compared.pop(key) for key in ("source", "sources") if key in compared}
+    place = {"version": "v1", "namespace": spec["destination"]["namespace"], "name": name}
+    health = {"status": state.health, "message": state.why}
+    history = [
+        {
+            "id": number,
+            "deployStartedAt": past.time(sync.age + 0.2),
+            "deployedAt": past.time(sync.age),
+            "initiatedBy": {"username": sync.by} if sync.by else {"automated": True},
+            **_pinned(past, spec, sync.back_to or sync.age),
+        }
+        for number, sync in enumerate(syncs)
+    ]
+    status = {
+        "sync": {"status": state.sync, "comparedTo": sources | {"destination": spec["destination"]}, **compared},
+        "health": {"status": state.health, "lastTransitionTime": past.time(state.since or syncs[-1].age)},
+        "reconciledAt": past.time(state.compared),
+        "history": history,
+        "operationState": _operation(past, spec, syncs[-1], state),
+        "resources": [
+            {"group": "apps", "kind": "Deployment", **place, "status": state.sync, "health": health},
+            {"kind": "Service", **place, "status": "Synced", "health": {"status": "Healthy"}},
+        ],
+        "summary": {"images": [image]},
+    }
+    return app | {"status": status}

@@ -1,0 +1,71 @@
+"""The demo's git repository. Ages are in minutes before now."""
+
+import os
+import subprocess
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import yaml
+
+from gateway.model.errors import StartupError
+
+REMOTE = "https://git.example.test/platform/deploy.git"
+HOUR, DAY = 60, 24 * 60
+
+
+class Commit(NamedTuple):
+    age: int
+    author: str
+    message: str
+    files: Mapping[str, Any]  # each is written as YAML
+
+
+@dataclass(frozen=True)
+class Past:
+    now: int
+    commits: list[tuple[int, str]]  # age and id, newest first
+
+    def time(self, age: float) -> str:
+        return datetime.fromtimestamp(self.now - age * 60, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+    def head(self, age: float = 0) -> str:
+        """Where the branch stood then."""
+        return next(commit for made, commit in self.commits if made >= age)
+
+
+def _data(text: str) -> str:
+    return f"data {len(text.encode())}\n{text}\n"
+
+
+def _import_text(commit: Commit, mark: int, now: int) -> str:
+    who = f"{commit.author} <{commit.author.lower().replace(' ', '-')}@example.test>"
+    files = "".join(
+        f"M 100644 inline {path}\n{_data(yaml.safe_dump(content, sort_keys=False))}"
+        for path, content in commit.files.items()
+    )
+    header = f"commit refs/heads/main\nmark :{mark}\ncommitter {who} {now - commit.age * 60} +0000\n"
+    return f"{header}{_data(commit.message)}{files}\nget-mark :{mark}\n"
+
+
+def _git(*arguments: str | Path, stdin: str = "") -> str:
+    # The user's GIT_DIR or configuration must not redirect or reshape this repository.
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+    environment |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+    try:
+        done = subprocess.run(["git", *arguments], input=stdin.encode(), capture_output=True, env=environment)
+    except OSError as error:
+        raise StartupError(f"--demo needs the git program: {error.strerror}. Install git.") from None
+    if done.returncode:
+        raise StartupError(f"--demo: git could not write its history: {done.stderr.decode(errors='replace').strip()}")
+    return done.stdout.decode()
+
+
+def write_repository(folder: Path, commits: Iterable[Commit], now: int) -> Past:
+    oldest_first = sorted(commits, key=lambda commit: -commit.age)
+    stream = "".join(_import_text(commit, mark, now) for mark, commit in enumerate(oldest_first, 1))
+    _git("init", "--quiet", "--bare", "--template=", "--initial-branch=main", folder)
+    ids = _git("-C", folder, "fast-import", "--quiet", stdin=stream).split()
+    return Past(now, [(commit.age, made) for commit, made in zip(oldest_first, ids, strict=True)][::-1])

@@ -1,0 +1,88 @@
+"""The platform team's apps: add-ons on every cluster from a matrix, and a few written by hand."""
+
+from collections.abc import Iterator
+
+from gateway.demo import argocd
+from gateway.demo.argocd import AUTOMATED, Manifest, State, Sync
+from gateway.demo.history import DAY, REMOTE, Commit, Past
+
+_CHARTS = "https://charts.example.test"
+_IMAGES = "registry.example.test/platform"
+_CLUSTERS = {"prod-eu": "eu-west", "prod-us": "us-east"}
+_ADD_ONS = {"ingress": "1.11.3", "log-shipper": "3.1.9", "metrics-agent": "0.42.0", "dns-cache": "1.23.1"}
+_RETIRED = "dns-cache"  # gone from the generator; the set may not delete, so its app stays
+_INSTALLED, _RETENTION_RAISED = 30 * DAY, 10 * DAY
+
+
+def commits() -> Iterator[Commit]:
+    files: Manifest = {"monitoring/dashboards.yaml": {"retentionDays": 14, "adminPassword": "not-a-real-password"}}
+    for name, tag in (_ADD_ONS | {"status-page": "0.3.0", "backups": "2.2.0"}).items():
+        files[f"add-ons/{name}/Chart.yaml"] = {"apiVersion": "v2", "name": name, "version": "1.0.0"}
+        files[f"add-ons/{name}/values.yaml"] = {"image": {"repository": f"{_IMAGES}/{name}", "tag": tag}}
+    yield Commit(_INSTALLED, "Platform Team", "Add the cluster add-ons", files)
+    longer = {"monitoring/dashboards.yaml": files["monitoring/dashboards.yaml"] | {"retentionDays": 30}}
+    yield Commit(_RETENTION_RAISED, "Platform Team", "Keep dashboards' data for 30 days", longer)
+
+
+def _spec(cluster: str, namespace: str, **sources: object) -> Manifest:
+    destination = {"name": cluster, "namespace": namespace}
+    return {"project": "platform", **sources, "destination": destination, "syncPolicy": AUTOMATED}
+
+
+def _from_git(name: str, revision: str = "main") -> Manifest:
+    return {"repoURL": REMOTE, "targetRevision": revision, "path": f"add-ons/{name}"}
+
+
+def _add_on_spec(name: str, cluster: str, region: str) -> Manifest:
+    helm = {"parameters": [{"name": "region", "value": region}]}
+    return _spec(cluster, name, source=_from_git(name) | {"helm": helm})
+
+
+def _running(past: Past, name: str, image: str, spec: Manifest, *later: Sync, owner: str | None = None) -> Manifest:
+    app = argocd.application(name, "platform", spec, owner)
+    return argocd.reconciled(past, app, f"{_IMAGES}/{image}", [Sync(_INSTALLED - 1), *later], State())
+
+
+def _add_ons(past: Past) -> Iterator[Manifest]:
+    clusters = [{"cluster": cluster, "region": region} for cluster, region in _CLUSTERS.items()]
+    add_ons = [{"addOn": name} for name in _ADD_ONS if name != _RETIRED]
+    template = {
+        "metadata": {"name": "{{.addOn}}-{{.cluster}}", "labels": {"team": "platform"}},
+        "spec": _add_on_spec("{{.addOn}}", "{{.cluster}}", "{{.region}}"),
+    }
+    set_spec = {
+        "generators": [{"matrix": {"generators": [{"list": {"elements": clusters}}, {"list": {"elements": add_ons}}]}}],
+        "syncPolicy": {"applicationsSync": "create-only"},
+        "template": template,
+    }
+    yield argocd.application_set(past, "add-ons", set_spec)
+    for cluster, region in _CLUSTERS.items():
+        for name, tag in _ADD_ONS.items():
+            spec = _add_on_spec(name, cluster, region)
+            if (name, cluster) == ("log-shipper", "prod-us"):
+                spec["destination"]["namespace"] = "logging"  # edited by hand
+            if (name, cluster) != (_RETIRED, "prod-us"):
+                yield _running(past, f"{name}-{cluster}", f"{name}:{tag}", spec, owner="add-ons")
+
+
+def manifests(past: Past) -> Iterator[Manifest]:
+    yield argocd.project("platform")
+    yield from _add_ons(past)
+
+    chart = {"repoURL": _CHARTS, "chart": "certificates", "targetRevision": "1.16.2"}
+    source = chart | {"helm": {"valuesObject": {"issuer": "https://acme.example.test/directory"}}}
+    yield _running(past, "certificates", "certificates:1.16.2", _spec("prod-eu", "certificates", source=source))
+
+    chart = {"repoURL": _CHARTS, "chart": "dashboards", "targetRevision": "8.5.1"}
+    sources = [
+        chart | {"helm": {"valueFiles": ["$values/monitoring/dashboards.yaml"]}},
+        {"repoURL": REMOTE, "targetRevision": "main", "ref": "values"},
+    ]
+    spec = _spec("prod-eu", "monitoring", sources=sources)
+    yield _running(past, "dashboards", "dashboards:11.2.0", spec, Sync(_RETENTION_RAISED - 1))
+
+    pinned = _spec("prod-us", "backups", source=_from_git("backups", past.head(_INSTALLED)))
+    yield _running(past, "backups", "backups:2.2.0", pinned)
+
+    # Just created, so it has no status yet.
+    yield argocd.application("status-page", "platform", _spec("prod-eu", "status", source=_from_git("status-page")))
