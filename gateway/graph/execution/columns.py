@@ -8,8 +8,8 @@ import asyncio
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from functools import partial
-from itertools import accumulate, chain, islice, pairwise, repeat
+from functools import lru_cache, partial
+from itertools import accumulate, chain, islice, pairwise
 from types import NoneType, SimpleNamespace
 from typing import Any, cast
 
@@ -25,6 +25,7 @@ from gateway.sources.pacing import Breather
 
 Locate = Callable[[int], Path]  # a position in a column to its path in the reply; called only for errors
 
+_MANY_ROWS = 16
 _ROWS_PER_BREATH = 2_000
 _RESOLVERS_PER_BREATH = 100
 _LARGEST_BATCH = 2_500
@@ -47,6 +48,13 @@ def _kinds(values: Sequence[Any]) -> set[type]:
 
 def _awaitable_kinds(values: Sequence[Any]) -> set[type]:
     return {kind for kind in _kinds(values) if hasattr(kind, "__await__")}
+
+
+@lru_cache(maxsize=128)
+def _row_type(keys: tuple[str, ...]) -> type:
+    """Encodes as a dict with these keys would, and is made in a tenth of the time."""
+    names = {f"field{position}": key for position, key in enumerate(keys)}
+    return msgspec.defstruct("Row", list(names), rename=names, gc=False)
 
 
 def _scatter(size: int, positions: Sequence[int], values: Sequence[Any], background: Sequence[Any] = ()) -> list[Any]:
@@ -136,15 +144,16 @@ class Execution:
         for key, task in tasks.items():
             columns[key] = await task
 
-        keys = [step.key for step in steps]
+        keys = tuple(step.key for step in steps)
         ordered = [columns[key] for key in keys]
         rows: list[Any] = []
-        for start in range(0, len(parents), _ROWS_PER_BREATH):
-            cells = zip(*(values[start : start + _ROWS_PER_BREATH] for values in ordered), strict=True)
-            rows += map(dict, map(zip, repeat(keys), cells))
-            await self._breather.breathe()
-        if not steps:
-            return [{} for _ in parents]
+        if keys and len(parents) >= _MANY_ROWS:
+            made = map(_row_type(keys), *ordered)
+            while len(rows) < len(parents):
+                rows += islice(made, _ROWS_PER_BREATH)
+                await self._breather.breathe()
+        else:
+            rows = [{key: columns[key][row] for key in keys} for row in range(len(parents))]
         for values in ordered if self.errors.count else ():
             for row, value in enumerate(values):
                 if value is _NULLED:

@@ -25,7 +25,7 @@ class RequestError(Exception):
 
 
 def format_error(error: BaseException, nodes: Sequence[graphql.Node] = (), path: Path = ()) -> dict[str, Any]:
-    locations = graphql.GraphQLError("", nodes[:1]).locations
+    locations = graphql.GraphQLError("", nodes).locations
     if isinstance(error, GatewayError):
         message, code = str(error), error.code
     elif isinstance(error, graphql.GraphQLError) and not nodes:  # about the document or its variables
