@@ -45,11 +45,11 @@ def read_documents(data: bytes | str, name: str) -> list[Document]:
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise InvalidSourceData(f"{name}, line {line}: not {error.encoding.upper()} text") from None
-    if text.lstrip().startswith("{"):
+    if text.lstrip().startswith(("{", "[")):
         try:
-            return list(_json_documents(text))
+            return [document for document in _json_documents(text, name) if document.value is not None]
         except (ValueError, RecursionError):
-            pass  # YAML may open with a brace too
+            pass  # YAML may open with a bracket too
     return [document for document in _yaml_documents(text, name) if document.value is not None]
 
 
@@ -74,13 +74,24 @@ def _number_or_text(text: str) -> Any:
     return text
 
 
-def _json_documents(text: str) -> Iterator[Document]:
+def _json_documents(text: str, name: str) -> Iterator[Document]:
     decoder = json.JSONDecoder(parse_constant=int, parse_float=_number_or_text)  # int() refuses NaN and Infinity
     line, counted, end = 1, 0, 0
     while (space := _JSON_SPACE.match(text, end)) and (start := space.end()) < len(text):
         line, counted = line + text.count("\n", counted, start), start
         value, end = decoder.raw_decode(text, start)
+        if _is_too_deep(value):
+            raise InvalidSourceData(f"{name}, line {line}: nested more than {MAX_DEPTH} levels deep")
         yield Document(line, value)
+
+
+def _is_too_deep(value: Any) -> bool:
+    level: list[Any] = [[value]]
+    for _ in range(MAX_DEPTH + 1):
+        children = (child for each in level for child in (each.values() if type(each) is dict else each))
+        if not (level := [child for child in children if type(child) in (dict, list)]):
+            return False
+    return True
 
 
 def _yaml_documents(text: str, name: str) -> Iterator[Document]:
@@ -89,10 +100,11 @@ def _yaml_documents(text: str, name: str) -> Iterator[Document]:
         for event in yaml.parse(text, Loader=yaml.CSafeLoader):
             line = event.start_mark.line + 1 if event.start_mark else line
             if type(event) is yaml.DocumentStartEvent:
-                builder, first_line = _Builder(), line
+                builder, first_line = _Builder(), 0
             elif type(event) is yaml.DocumentEndEvent:
                 yield Document(first_line, builder.root)
             else:
+                first_line = first_line or line  # of the content, past the `---` and any comments
                 builder.take(event)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else line

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import socket
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
@@ -33,6 +34,16 @@ class _Call:
     caller_token: str | None = field(default=None, repr=False)
 
 
+def _probed_socket(address: aiohttp.AddrInfoType) -> socket.socket:
+    """Keep-alives notice within 8 s that a firewall has dropped one quiet connection, while the others still work."""
+    opened = socket.socket(*address[:3])
+    opened.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    for name, value in (("TCP_KEEPIDLE", 4), ("TCP_KEEPALIVE", 4), ("TCP_KEEPINTVL", 1), ("TCP_KEEPCNT", 4)):
+        if hasattr(socket, name):  # the first is Linux's name, the second macOS's
+            opened.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+    return opened
+
+
 class Client:
     """A Connection with the gateway's own credentials, which are first loaded when a request needs them."""
 
@@ -42,7 +53,7 @@ class Client:
 
     async def __aenter__(self) -> Self:
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0),  # each watch holds a connection for minutes
+            connector=aiohttp.TCPConnector(limit=0, socket_factory=_probed_socket),  # each watch holds a connection
             cookie_jar=aiohttp.DummyCookieJar(),  # a proxy's cookie must not pass from one identity to another
             timeout=aiohttp.ClientTimeout(sock_connect=10),
             headers={"Accept": "application/json", "User-Agent": "gitops-gateway"},

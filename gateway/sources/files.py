@@ -1,0 +1,168 @@
+"""Manifest files as a source: what `kubectl get -o yaml` writes, or a folder that `kubectl apply` would read."""
+
+import logging
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from gateway.model.documents import read_documents
+from gateway.model.errors import InvalidSourceData, StartupError
+from gateway.model.installation import SECRET_TYPE_LABEL, key_prefix
+from gateway.model.kinds import ARGOCD_GROUPS, ConfigMapNames, FeedState, Key, Kind, Sink
+from gateway.sources.kubernetes.objects import decode_object
+
+logger = logging.getLogger(__name__)
+
+SUFFIXES = (".yaml", ".yml", ".json")
+_USUAL_CONFIG_MAPS = ConfigMapNames()
+_INSTALLATION = (Kind.PROJECT, Kind.SECRET, Kind.CONFIG_MAP)  # these count only in Argo CD's own namespace
+
+
+def load_files(
+    paths: Sequence[Path],
+    sink: Sink,
+    *,
+    argocd_groups: Sequence[str] = ARGOCD_GROUPS,
+    argocd_namespace: str = "argocd",
+    config_maps: ConfigMapNames = _USUAL_CONFIG_MAPS,
+) -> None:
+    """Fill a feed for every kind. Raises StartupError, before any feed is opened, for a broken or missing file."""
+    found = _Manifests(sink.name, argocd_groups, argocd_namespace, config_maps)
+    try:
+        for file in _files(paths):
+            for line, value in read_documents(file.read_bytes(), str(file)):
+                for place, manifest in _objects(value, f"{file}, line {line}"):
+                    found.add(place, manifest)
+    except OSError as error:
+        raise StartupError(f"Cannot read {error.filename}: {error.strerror}. Check the --files path.") from None
+    except InvalidSourceData as error:
+        raise StartupError(f"Cannot read {error}. Mend the file, or leave it out of --files.") from None
+    if not any(found.records.values()):
+        logger.warning("No Argo CD or Palette object was read from %s", ", ".join(map(str, paths)))
+
+    for kind, records in found.records.items():
+        if kind is Kind.CONFIG_MAP:
+            continue
+        feed = sink.feed(kind, "files")
+        if kind is Kind.SECRET and not records:
+            feed.report(FeedState.FORBIDDEN, "The files hold none of Argo CD's cluster or repository Secrets")
+        else:
+            feed.replace(records)
+            feed.report(FeedState.LIVE)
+    for name in dict.fromkeys(config_maps.all()):
+        feed, key = sink.feed(Kind.CONFIG_MAP, name), (argocd_namespace, name)
+        record = found.records[Kind.CONFIG_MAP].get(key)
+        if (
+            Kind.CONFIG_MAP,
+            key,
+        ) in found.places and record is None:  # a policy that cannot be read is not an empty one
+            feed.report(FeedState.FAILED, f"ConfigMap {name} is malformed; the log has the cause")
+        else:
+            feed.replace({key: record} if record else {})
+            feed.report(FeedState.LIVE)
+
+
+def _files(paths: Sequence[Path]) -> list[Path]:
+    files: dict[str, Path] = {}
+    for path in paths:
+        within = sorted(_folder(path)) if path.is_dir() else [path]
+        if not within:
+            raise StartupError(f"{path} holds no {', '.join(SUFFIXES)} file: check the --files path.")
+        for file in within:
+            files.setdefault(os.path.realpath(file), file)
+    return list(files.values())
+
+
+def _folder(folder: Path) -> Iterator[Path]:
+    """Hidden entries are passed over: .git, an editor's locks, and the second copy in a mounted ConfigMap."""
+    for entry in folder.iterdir():
+        if entry.name.startswith("."):
+            continue
+        if not entry.is_dir():
+            if entry.suffix.lower() in SUFFIXES:
+                yield entry
+        elif not any(entry.samefile(ancestor) for ancestor in entry.parents):  # a link may lead back up
+            yield from _folder(entry)
+
+
+def _objects(value: Any, place: str) -> Iterator[tuple[str, dict[str, Any]]]:
+    implied = {}
+    match value:
+        case {"kind": str(kind), "items": list(items)} if kind.endswith("List"):
+            if kind != "List":  # the API leaves these out of a typed list's items
+                implied = {"kind": kind.removesuffix("List"), "apiVersion": value.get("apiVersion")}
+        case {"items": list(items)} if "kind" not in value:
+            pass
+        case list(items):
+            pass
+        case _:
+            if isinstance(value, dict):
+                yield place, value
+            return
+    for number, item in enumerate(items, 1):
+        yield from _objects(implied | item if isinstance(item, dict) else item, f"{place}, item {number}")
+
+
+class _Manifests:
+    def __init__(self, plane: str, groups: Sequence[str], home: str, config_maps: ConfigMapNames) -> None:
+        self.records: dict[Kind, dict[Key, Any]] = {kind: {} for kind in Kind}
+        self.places: dict[tuple[Kind, Key], str] = {}
+        self._plane, self._home, self._config_maps = plane, home, config_maps.all()
+        self._secret_labels = [f"{key_prefix(group)}/{SECRET_TYPE_LABEL}" for group in groups]
+        self._kinds = {
+            (group, kind.value.kind): kind
+            for kind in Kind
+            for group in {"argocd": groups, "palette": kind.value.groups, "core": ("",)}[kind.value.family]
+        }
+
+    def add(self, place: str, manifest: dict[str, Any]) -> None:
+        kind_name, api_version = manifest.get("kind"), manifest.get("apiVersion")
+        if not isinstance(kind_name, str) or not isinstance(api_version, str):
+            if "metadata" in manifest or any(kind_name == name for _, name in self._kinds):
+                logger.warning("%s: an object is left out: it needs both apiVersion and kind", place)
+            return
+        group = api_version.rpartition("/")[0]
+        if (kind := self._kinds.get((group, kind_name))) is None:
+            return
+        metadata: Any = manifest.get("metadata")
+        match metadata:
+            case {"name": str(name)} if name and isinstance(metadata.get("namespace") or "", str):
+                pass
+            case _:
+                logger.warning("%s: %s is left out: metadata.name and namespace must be text", place, kind_name)
+                return
+        if not self._is_argocds(kind, name, metadata.get("labels")):
+            return
+        namespace = self._namespace(kind, group, metadata.get("namespace"))
+        if kind in _INSTALLATION and namespace != self._home:
+            message = "%s: %s %s/%s is left out: it is not in namespace %s (see --argocd-namespace)"
+            logger.warning(message, place, kind_name, namespace, name, self._home)
+            return
+        self._keep(kind, (namespace, name), place, manifest | {"metadata": metadata | {"namespace": namespace}})
+
+    def _is_argocds(self, kind: Kind, name: str, labels: Any) -> bool:
+        if kind is Kind.SECRET:
+            return isinstance(labels, dict) and any(label in labels for label in self._secret_labels)
+        return kind is not Kind.CONFIG_MAP or name in self._config_maps
+
+    def _namespace(self, kind: Kind, group: str, written: str | None) -> str:
+        if kind.value.family != "palette":
+            return written or self._home
+        return (written or "default") if group == kind.value.groups[0] else ""
+
+    def _keep(self, kind: Kind, key: Key, place: str, manifest: dict[str, Any]) -> None:
+        earlier_place, self.places[kind, key] = self.places.get((kind, key)), place
+        try:
+            record = decode_object(kind, key, msgspec.json.encode(manifest), self._plane, place)
+        except UnicodeError:
+            logger.warning("%s: %s is left out: it holds half of a surrogate pair", place, kind.value.kind)
+            return
+        if record is None:
+            return
+        if self.records[kind].get(key, record) != record:  # the later one wins, as with kubectl apply
+            name = "/".join(filter(None, key))
+            logger.warning("%s: %s %s replaces the one at %s", place, kind.value.kind, name, earlier_place)
+        self.records[kind][key] = record

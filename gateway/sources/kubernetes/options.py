@@ -1,0 +1,25 @@
+"""What is watched, and how patiently."""
+
+from dataclasses import dataclass, field
+
+from gateway.model.kinds import ARGOCD_GROUPS, ConfigMapNames
+
+
+@dataclass(frozen=True)
+class WatchOptions:
+    namespaces: tuple[str, ...] = ()
+    argocd_namespace: str = "argocd"
+    argocd_groups: tuple[str, ...] = ARGOCD_GROUPS
+    config_maps: ConfigMapNames = field(default_factory=ConfigMapNames)
+    read_secrets: bool = True
+    page_size: int = 500
+    compress_lists: bool = True
+    # The rest are seconds.
+    probe_interval: float = 2  # with `answer_timeout`, bounds how long a dead server goes unnoticed
+    answer_timeout: float = 6
+    page_timeout: float = 60  # of silence, within a list
+    watch_seconds: int = 30  # the server ends each watch within this, so a longer silence is a fault
+    discovery_interval: float = 10  # between looks for a kind that is not served
+    forbidden_interval: float = 60
+    first_retry: float = 0.25
+    longest_retry: float = 4
