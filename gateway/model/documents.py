@@ -48,7 +48,7 @@ def read_documents(data: bytes | str, name: str) -> list[Document]:
     if text.lstrip().startswith(("{", "[")):
         try:
             return [document for document in _json_documents(text, name) if document.value is not None]
-        except (ValueError, RecursionError):
+        except ValueError:
             pass  # YAML may open with a bracket too
     return [document for document in _yaml_documents(text, name) if document.value is not None]
 
@@ -79,8 +79,12 @@ def _json_documents(text: str, name: str) -> Iterator[Document]:
     line, counted, end = 1, 0, 0
     while (space := _JSON_SPACE.match(text, end)) and (start := space.end()) < len(text):
         line, counted = line + text.count("\n", counted, start), start
-        value, end = decoder.raw_decode(text, start)
-        if _is_too_deep(value):
+        try:
+            value, end = decoder.raw_decode(text, start)
+            too_deep = _is_too_deep(value)
+        except RecursionError:
+            too_deep = True
+        if too_deep:
             raise InvalidSourceData(f"{name}, line {line}: nested more than {MAX_DEPTH} levels deep")
         yield Document(line, value)
 

@@ -1,0 +1,29 @@
+"""A source running against a server, with its waits shortened."""
+
+import asyncio
+from contextlib import asynccontextmanager
+
+from gateway.sources.kubernetes.client import Client, ClusterChoice
+from gateway.sources.kubernetes.source import ClusterSource, WatchOptions
+from tests.sources.recording import RecordingSink
+
+QUICK = {"probe_interval": 0.2, "discovery_interval": 0.2, "first_retry": 0.05, "longest_retry": 0.3}
+
+
+@asynccontextmanager
+async def running(kubeconfig, **options):
+    sink = RecordingSink()
+    async with Client(ClusterChoice("lab", kubeconfig, "lab")) as client:
+        source = ClusterSource(client, sink, WatchOptions(**QUICK | options))
+        task = asyncio.create_task(source.run())
+        try:
+            yield source, sink
+            assert not task.done()
+        finally:
+            task.cancel()
+            await asyncio.wait([task])
+
+
+def app(name, namespace="argocd", project="default", api_version="argoproj.io/v1alpha1", **metadata):
+    metadata = {"name": name, "namespace": namespace, **metadata}
+    return {"apiVersion": api_version, "kind": "Application", "metadata": metadata, "spec": {"project": project}}

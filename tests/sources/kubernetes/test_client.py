@@ -1,0 +1,149 @@
+import json
+import os
+import ssl
+import subprocess
+import sys
+
+import pytest
+from aiohttp import web
+
+from gateway.model.errors import SourceUnavailable, StartupError, Unauthenticated
+from gateway.sources.kubernetes import credentials, kubeconfig
+from gateway.sources.kubernetes.client import Client, ClusterChoice, choose_clusters
+from tests.lab.processes import LOOPBACK
+
+GROUP = "authentication.k8s.io/v1"
+
+
+def config(folder, name, *contexts, current=None):
+    content = {
+        "current-context": current,
+        "clusters": [{"name": "c", "cluster": {"server": f"https://{LOOPBACK}:1"}}],
+        "contexts": [{"name": context, "context": {"cluster": "c"}} for context in contexts],
+    }
+    (folder / name).write_text(json.dumps(content))
+    return folder / name
+
+
+def client(kubernetes, user):
+    return Client(ClusterChoice("lab", kubernetes.write_kubeconfig("client-test", user), "lab"))
+
+
+async def who(connection):
+    body = json.dumps({"apiVersion": GROUP, "kind": "SelfSubjectReview"}).encode()
+    reply = await connection.request("POST", f"/apis/{GROUP}/selfsubjectreviews", body=body)
+    return reply.json()["status"]["userInfo"]["username"] if reply.ok else reply.status
+
+
+def plugin(script):
+    return {"exec": {"apiVersion": "client.authentication.k8s.io/v1", "command": "sh", "args": ["-c", script]}}
+
+
+def test_contexts_become_planes(tmp_path, monkeypatch):
+    first, second = config(tmp_path, "1", "eu", "a=b", current="eu"), config(tmp_path, "2", "us", current="us")
+    monkeypatch.setenv("KUBECONFIG", os.pathsep.join(map(str, [tmp_path / "absent", first, second])))
+    assert choose_clusters(None, [], None) == [ClusterChoice("eu", None, "eu")]
+    assert choose_clusters(second, [], "prod") == [ClusterChoice("prod", second, "us")]
+    chosen = choose_clusters(None, ["west=us", "a=b"], None)
+    assert [(each.name, each.context) for each in chosen] == [("west", "us"), ("a=b", "a=b")]
+
+
+@pytest.mark.parametrize(
+    ("content", "contexts", "plane", "message"),
+    [
+        (None, ["asia"], None, "no context 'asia': pass --context with one of eu, us"),
+        (None, [], None, "names no current context"),
+        (None, ["x=eu", "x=us"], None, "Two planes are named 'x'"),
+        (None, ["eu", "us"], "x", "--plane-name names a single plane"),
+        (None, ["x="], None, "names no context"),
+        ("users:\n- token: 'hunter2\n", [], None, "line 3"),
+        ("users: hunter2", [], None, "Expected `array"),
+        ("contexts: [{name: a, context: {cluster: b}}]", ["a"], None, "has no server"),
+    ],
+)
+def test_a_bad_choice_gets_one_line(tmp_path, content, contexts, plane, message):
+    path = config(tmp_path, "config", "eu", "us")
+    if content:
+        path.write_text(content)
+    with pytest.raises(StartupError, match=message) as raised:
+        choose_clusters(path, contexts, plane)
+    assert "\n" not in str(raised.value) and "hunter2" not in str(raised.value)
+
+
+def test_no_kubeconfig(tmp_path):
+    with pytest.raises(StartupError, match=r"No kubeconfig at .*--demo"):
+        choose_clusters(tmp_path / "absent", [], None)
+
+
+async def test_the_pods_account_is_reread_before_it_is_refused(kubernetes, tmp_path, monkeypatch):
+    (tmp_path / "token").write_text(kubernetes.tokens["reader"])
+    (tmp_path / "ca.crt").write_bytes(kubernetes.certificate.read_bytes())
+    monkeypatch.setattr(kubeconfig, "SERVICE_ACCOUNT", tmp_path)
+    monkeypatch.setattr(credentials, "REREAD_SECONDS", 0)
+    monkeypatch.delenv("KUBECONFIG", raising=False)
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", LOOPBACK)
+    monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(kubernetes.port))
+    [choice] = choose_clusters(None, [], None)
+    assert choice == ClusterChoice("in-cluster", None, None)
+    async with Client(choice) as connection:
+        assert await who(connection) == "reader"
+        (tmp_path / "token").write_text(kubernetes.tokens["writer"])
+        assert [await who(connection) for _ in range(2)][-1] == "writer"
+
+
+async def test_an_exec_plugin_runs_again_on_401(kubernetes, tmp_path):
+    for name, token in ("first", "expired"), ("next", kubernetes.tokens["writer"]):
+        answer = {"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": {"token": token}}
+        (tmp_path / name).write_text(json.dumps(answer))
+    async with client(kubernetes, plugin(f"cd '{tmp_path}'; cat first; cp next first")) as connection:
+        assert await who(connection) == "writer"
+
+
+async def test_a_failing_plugin_fails_the_request_with_its_words(kubernetes):
+    async with client(kubernetes, plugin("echo log in first >&2; exit 3")) as connection:
+        with pytest.raises(SourceUnavailable, match=r"Plane lab: loading credentials: .*3.*log in first"):
+            await who(connection)
+
+
+async def test_a_caller_gets_nothing_of_the_gateways_identity(kubernetes):
+    async with client(kubernetes, {"token": kubernetes.tokens["admin"], "as": "gateway"}) as connection:
+        assert await who(connection) == "gateway"
+        assert await who(connection.as_caller(kubernetes.tokens["nobody"])) == "nobody"
+        assert await who(connection.as_caller("wrong")) == 401
+        for token in "", " ", "a\r\nImpersonate-User: admin":
+            with pytest.raises(Unauthenticated):
+                connection.as_caller(token)
+
+
+async def test_a_caller_gets_no_client_certificate_and_no_redirect_is_followed(kubernetes, tmp_path):
+    async def handle(request):
+        shown = bool(request.transport.get_extra_info("peercert"))
+        return web.json_response(shown, status=307, headers={"Location": "/elsewhere"})
+
+    own, key = tmp_path / "own.crt", tmp_path / "own.key"
+    kubernetes.run(
+        "openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN=gateway", "-out", own, "-keyout", key
+    )
+    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=own)
+    tls.verify_mode = ssl.CERT_OPTIONAL
+    tls.load_cert_chain(kubernetes.certificate, kubernetes.certificate.with_suffix(".key"))
+    runner = web.ServerRunner(web.Server(handle))
+    await runner.setup()
+    await web.TCPSite(runner, LOOPBACK, 0, ssl_context=tls).start()
+    user = {"client-certificate": str(own), "client-key": str(key)}
+    path = kubernetes.write_kubeconfig("client-test", user, f"https://{LOOPBACK}:{runner.addresses[0][1]}")
+    try:
+        async with Client(ClusterChoice("lab", path, "lab")) as connection:
+            replies = [await each.request("GET", "/") for each in (connection, connection.as_caller("x"), connection)]
+    finally:
+        await runner.cleanup()
+    assert [(reply.status, reply.json()) for reply in replies] == [(307, True), (307, False), (307, True)]
+
+
+def test_the_librarys_generated_classes_are_never_imported():
+    program = (
+        "import gc; from gateway.sources.kubernetes.credentials import _config_library;"
+        "_config_library().kube_config.KubeConfigLoader;"
+        "assert not any(isinstance(each, type) and each.__name__ == 'V1Pod' for each in gc.get_objects())"
+    )
+    subprocess.run([sys.executable, "-c", program], check=True)
