@@ -1,0 +1,44 @@
+// node build.js FOLDER: writes GraphiQL's page, scripts and licence notices there.
+import { copyFileSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { build } from "esbuild";
+
+const outdir = process.argv[2];
+const read = (...path) => readFileSync(join(...path), "utf8");
+const examples = readdirSync("examples").sort().map((name) => read("examples", name));
+
+const { metafile } = await build({
+  entryPoints: {
+    app: "src/app.jsx",
+    "editor.worker": "monaco-editor/editor/editor.worker.js",
+    "json.worker": "monaco-editor/languages/features/json/json.worker.js",
+    "graphql.worker": "monaco-graphql/esm/graphql.worker.js",
+  },
+  outdir,
+  bundle: true,
+  splitting: true,
+  format: "esm",
+  minify: true,
+  jsx: "automatic",
+  loader: { ".ttf": "file" },
+  define: { EXAMPLES: JSON.stringify(examples) },
+  metafile: true,
+  logLevel: "warning",
+});
+
+function notice(folder) {
+  const { name, version, license } = JSON.parse(read(folder, "package.json"));
+  const texts = readdirSync(folder)
+    .filter((file) => /^(licen[cs]e|notice|third.?party)/i.test(file))
+    .map((file) => read(folder, file).trim());
+  return [`${name} ${version} (${license})`, ...texts].join("\n\n");
+}
+
+const bundled = Object.values(metafile.outputs).flatMap((output) => Object.keys(output.inputs));
+const packages = new Set(bundled.flatMap((path) => path.match(/^.*node_modules\/(@[^/]+\/)?[^/]+/)?.[0] ?? []));
+const preface = `GraphiQL's page is made of the packages below.
+The stylesheet of the graphiql package also embeds the fonts Roboto and Fira Code, under their own open licences:
+Roboto, by Google, under Apache-2.0; Fira Code, by the Fira Code Project Authors, under OFL-1.1.`;
+const notices = [preface, ...[...packages].sort().map(notice)];
+writeFileSync(join(outdir, "LICENSES.txt"), notices.join(`\n\n${"=".repeat(80)}\n`));
+for (const name of ["index.html", "icon.svg"]) copyFileSync(join("src", name), join(outdir, name));

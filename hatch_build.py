@@ -1,0 +1,67 @@
+"""Bundles GraphiQL into gateway/http/static/ for a wheel or an editable install. Also runs as a script."""
+
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from hatchling.builders.hooks.plugin.interface import BuildHookInterface
+
+ROOT = Path(__file__).resolve().parent
+PROJECT, STATIC = ROOT / "graphiql", ROOT / "gateway" / "http" / "static"
+STAMP = "sources.sha256"
+OPT_OUT = "GITOPS_GATEWAY_NO_NPM"
+_INPUTS = ("package.json", "package-lock.json", "build.js", "src/*", "examples/*.graphql")
+
+
+def _sources() -> dict[str, bytes]:
+    paths = sorted(path for pattern in _INPUTS for path in PROJECT.glob(pattern))
+    return {path.relative_to(PROJECT).as_posix(): path.read_bytes() for path in paths}
+
+
+def _run(folder: Path, *command: str) -> None:
+    if status := subprocess.run(command, cwd=folder, stdin=subprocess.DEVNULL).returncode:
+        raise SystemExit(
+            f"GraphiQL: `{' '.join(command)}` failed with status {status}. It needs Node.js 20 or later and an npm "
+            f"registry. To build without GraphiQL's assets, set {OPT_OUT}=1."
+        )
+
+
+def _build(npm: str, sources: dict[str, bytes], digest: str) -> None:
+    # Elsewhere, so that the checkout gets no node_modules and a failure leaves no half of a bundle.
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        for name, content in sources.items():
+            (folder / name).parent.mkdir(exist_ok=True)
+            (folder / name).write_bytes(content)
+        _run(folder, npm, "ci", "--ignore-scripts", "--prefer-offline", "--no-audit", "--no-fund")
+        _run(folder, "node", "build.js", "static")
+        shutil.rmtree(STATIC, ignore_errors=True)
+        shutil.copytree(folder / "static", STATIC)
+    (STATIC / STAMP).write_text(digest)
+
+
+def bundle() -> None:
+    sources = _sources()
+    digest = hashlib.sha256(repr(sources).encode()).hexdigest()
+    if (STATIC / STAMP).exists() and (STATIC / STAMP).read_text() == digest:
+        return
+    npm = shutil.which("npm")
+    if npm and not os.environ.get(OPT_OUT):
+        _build(npm, sources, digest)
+        return
+    shutil.rmtree(STATIC, ignore_errors=True)  # made from other sources
+    print("GraphiQL: building without npm, so Strawberry's page is served, which needs the internet.", file=sys.stderr)
+
+
+class GraphiQLHook(BuildHookInterface):
+    def initialize(self, version: str, build_data: dict[str, Any]) -> None:
+        bundle()
+
+
+if __name__ == "__main__":
+    bundle()
