@@ -16,7 +16,7 @@ import yaml
 from gateway.model.errors import InvalidSourceData
 
 MAX_DEPTH = 100
-MAX_ALIASED_NODES = 200_000  # per document; far above real anchors, far below an alias bomb
+MAX_ALIASED_NODES = 200_000  # in one file; far above real anchors, far below an alias bomb
 MAX_ALIASED_CHARACTERS = 16_000_000
 
 _WORDS: dict[str, bool | None] = {
@@ -104,7 +104,8 @@ def _yaml_documents(text: str, name: str) -> Iterator[Document]:
         for event in yaml.parse(text, Loader=yaml.CSafeLoader):
             line = event.start_mark.line + 1 if event.start_mark else line
             if type(event) is yaml.DocumentStartEvent:
-                builder, first_line = _Builder(), 0
+                first_line = 0
+                builder.begin_document()
             elif type(event) is yaml.DocumentEndEvent:
                 yield Document(first_line, builder.root)
             else:
@@ -136,13 +137,16 @@ class _Node:
 
 
 class _Builder:
-    """Builds one document from parser events, without recursion, so depth and aliases are bounded as they come."""
+    """Builds documents from parser events, without recursion, so depth and aliases are bounded as they come."""
 
     def __init__(self) -> None:
         self.root: Any = None
         self._open: list[_Node] = []
         self._anchors: dict[str, _Node] = {}
         self._aliased_nodes = self._aliased_characters = 0
+
+    def begin_document(self) -> None:
+        self.root, self._anchors = None, {}
 
     def take(self, event: Any) -> None:
         kind = type(event)

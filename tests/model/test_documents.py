@@ -88,3 +88,11 @@ def test_any_text_is_json_values_or_a_refusal(text):
         assert str(error).startswith("f, line ")
     else:
         assert json.loads(json.dumps(read, allow_nan=False)) == read
+
+
+def test_many_small_alias_bombs_share_one_budget():
+    levels = "".join(f"l{n}: &l{n} [{', '.join([f'*l{n - 1}'] * 10)}]\n" for n in range(1, 5))
+    document = f"---\nl0: &l0 [x]\n{levels}"
+    assert len(read_documents(document, "bombs.yaml")) == 1
+    with pytest.raises(InvalidSourceData, match=r"bombs\.yaml, line \d+: aliases expand"):
+        read_documents(document * 20, "bombs.yaml")
