@@ -24,7 +24,13 @@ class StoredFeed:
 
     def replace(self, records: Mapping[Key, Any]) -> None:
         before, self.records = self.records, dict(records)
-        self._records_changed([*(before.keys() - self.records.keys()), *self.records])
+        changed = [key for key in before if key not in records]
+        for key, record in records.items():
+            if before.get(key) == record:
+                self.records[key] = before[key]  # keep one copy
+            else:
+                changed.append(key)
+        self._records_changed(changed)
 
     def put(self, key: Key, record: Any | None) -> None:
         if record is None:
@@ -36,6 +42,8 @@ class StoredFeed:
     def report(self, state: FeedState, reason: str | None = None) -> None:
         if state in (FeedState.LIVE, FeedState.NOT_SERVED):
             self.contacted_at, self.served = time.time(), state is FeedState.LIVE
+        elif state is FeedState.STALE:
+            self.served = True  # it has listed, even if its watch never opened
         if (state, reason) != (self.state, self.reason):
             self.state, self.reason = state, reason
             self._state_changed()
@@ -51,6 +59,7 @@ class Availability:
     served: bool  # some feed has listed its objects
     loading: bool
     gap: str | None  # why some objects have never been seen
+    refused: bool  # for want of a right, which no wait will mend
     stale: bool
     reason: str | None
 
@@ -70,6 +79,7 @@ class Availability:
             served=served,
             loading=any(feed.state is FeedState.LOADING for feed in feeds),
             gap=gap,
+            refused=any(feed.state is FeedState.FORBIDDEN for feed in feeds),
             stale=bool(missing or broken),
             reason=gap or "; ".join(dict.fromkeys(feed.reason for feed in explaining if feed.reason)) or None,
         )

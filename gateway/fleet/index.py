@@ -1,6 +1,6 @@
 """Records in order, and by whatever else they are looked up."""
 
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from operator import attrgetter
 from typing import Generic, Protocol, TypeVar
 
@@ -24,6 +24,7 @@ class Index(Generic[T]):
         self._facets = facets
         self._groups: dict[str, dict[Hashable, dict[str, T]]] = {facet: {} for facet in facets}
         self._sorted: SortedKeyList[T, str] = SortedKeyList(key=SORT_KEY)
+        self.version = 0  # grows with every change
 
     def ordered(self) -> list[T]:
         return list(self._sorted)
@@ -32,17 +33,24 @@ class Index(Generic[T]):
         group = self._groups[facet].get(value)
         return group.values() if group else ()
 
-    def change(self, old: T | None, new: T | None) -> None:
-        if old is not None:
-            del self._sorted[self._sorted.bisect_key_left(old.sort_key)]
-            for facet, values in self._facets.items():
-                groups = self._groups[facet]
-                for value in set(values(old)):
-                    del groups[value][old.sort_key]
-                    if not groups[value]:
+    def change(self, changes: Sequence[tuple[T | None, T | None]]) -> None:
+        """Each is a record's old and new state."""
+        self.version += 1
+        removed = [old for old, _ in changes if old is not None]
+        added = [new for _, new in changes if new is not None]
+        if len(removed) * 10 > len(self._sorted):  # sorting once is quicker
+            gone = set(map(SORT_KEY, removed))
+            self._sorted = SortedKeyList([item for item in self._sorted if item.sort_key not in gone], key=SORT_KEY)
+        else:
+            for old in removed:
+                del self._sorted[self._sorted.bisect_key_left(old.sort_key)]
+        self._sorted.update(added)
+        for facet, values in self._facets.items():
+            groups = self._groups[facet]
+            for old in removed:
+                for value in values(old):
+                    if (group := groups.get(value)) and group.pop(old.sort_key, None) and not group:
                         del groups[value]
-        if new is not None:
-            self._sorted.add(new)
-            for facet, values in self._facets.items():
+            for new in added:
                 for value in values(new):
-                    self._groups[facet].setdefault(value, {})[new.sort_key] = new
+                    groups.setdefault(value, {})[new.sort_key] = new

@@ -149,7 +149,7 @@ class Plane:
             # Two API groups can hold an object of one name. The first group's counts.
             holder = next((records for records in feeds if key in records), None)
             old, new = table.get(key), holder[key] if holder else None
-            if old == new:
+            if old is new or old == new:
                 if holder:
                     holder[key] = old  # keep one copy
                 continue
@@ -157,10 +157,10 @@ class Plane:
                 del table[key]
             else:
                 table[key] = new
-            if index:
-                index.change(old, new)
             changes.append(Change(old, new))
         if changes:
+            if index:
+                index.change(changes)
             self._announce(kind, changes)
 
     def _announce(self, kind: Kind, changes: Sequence[Change]) -> None:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 
 from gateway.fleet.plane import Change, Listener, Plane, PlaneOptions
+from gateway.fleet.sights import Sights
 from gateway.model.kinds import Kind
 
 FIRST_CONTACT_SECONDS = 5  # how long a plane that has not answered at all may hold up readiness
@@ -13,6 +14,7 @@ class Fleet:
     def __init__(self) -> None:
         self.planes: dict[str, Plane] = {}  # by name, in order
         self.listeners: list[Listener] = []
+        self.sights = Sights()
         self._started_at = time.monotonic()
         self._was_ready = False
 

@@ -1,71 +1,39 @@
-"""One subscription: which apps it has been told of, and which have changed since.
-
-Its queue holds apps, not events. An event is made when the reader is ready for it, from the state at that moment,
-so a slow reader gets one event per app and holds nobody up.
-"""
+"""One subscription: which apps match it, kept current by a task that never waits for the reader."""
 
 import asyncio
-from collections import OrderedDict
-from collections.abc import AsyncGenerator, Callable, Iterable, Iterator
+from collections import deque
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Sequence
 from dataclasses import dataclass
-from enum import Enum
-from itertools import chain
-from typing import NamedTuple
+from typing import Any
 
 from gateway.fleet.changes import ChangeFeed
 from gateway.fleet.filters import AppFilter
-from gateway.fleet.findings import findings_of
+from gateway.fleet.lanes import Batch, Lanes
 from gateway.fleet.lookups import Lookups
+from gateway.fleet.outbox import Event, EventType, Outbox
 from gateway.fleet.view import APP_TYPES, FleetView, place_of
 from gateway.model.application import App
-from gateway.model.errors import Forbidden, GatewayError
-from gateway.model.metadata import Record
+from gateway.model.errors import GatewayError
+from gateway.sources.pacing import Breather
 
-_BATCH = 100  # apps judged together, so that a filter on values reads git once for all of them
+__all__ = ["Event", "EventType", "Interest", "Join", "Subscriber"]
 
+Join = Callable[[Lookups, Sequence[App]], Awaitable[object]]
 
-class EventType(Enum):
-    ADDED = "ADDED"
-    MODIFIED = "MODIFIED"
-    REMOVED = "REMOVED"
-    SNAPSHOT_END = "SNAPSHOT_END"
-    RESET = "RESET"
-
-
-class Event(NamedTuple):
-    type: EventType
-    app_id: str | None = None
-    app: App | None = None
-    caveat: GatewayError | None = None
-
-    @property
-    def cd_app_id(self) -> str | None:
-        return self.app_id and f"CdApp:{self.app_id.partition(':')[2]}"
+_SLICE = 250
+_FEW = 5  # so few apps are judged at once, without waiting for a turn
+_MOST_CAVEATS = 5
+_LEFT = object()  # equal to no app's extras
 
 
 @dataclass(frozen=True)
 class Interest:
-    """Fields that change often, or with no change of a record. Only those who selected them hear of that."""
+    """What the reader selected. The flags are fields that change often, or with no change of a record."""
 
     reconciled_at: bool = False
     findings: bool = False
     stale: bool = False
-
-
-class _Match(Record, frozen=True):
-    app: App
-    extras: object  # what the reader takes an interest in, besides the record
-
-
-Matches = dict[str, _Match]
-
-
-def _current(view: FleetView, id: str) -> App | None:
-    place = place_of(id, APP_TYPES)
-    try:
-        return place and view.app(place)
-    except GatewayError:
-        return None
+    joins: tuple[Join, ...] = ()  # read in batches before the events go out, so that no event waits for git
 
 
 class Subscriber:
@@ -76,98 +44,214 @@ class Subscriber:
         where: AppFilter,
         interest: Interest,
         max_queue: int,
+        *,
+        initial: bool,
     ) -> None:
         self._changes, self._fresh_lookups = changes, fresh_lookups
-        self._where, self._interest, self._max_queue = where, interest, max_queue
-        self._told: dict[str, object] = {}  # by app id: the extras that the reader last heard
-        self._queue: OrderedDict[str, None] = OrderedDict()
-        self._overflowed = self._review_due = False
-        self._wake = asyncio.Event()
+        self._where, self._interest, self._initial = where, interest, initial
+        self._follows_upstream = where.reads_upstream or interest.findings
+        self._matching: dict[str, object] = {}  # by app id: what the reader follows, besides the record
+        self._unjudged: set[str] = set()  # of the apps that were there at the start
+        self._inbox: deque[Sequence[App]] = deque()  # batches, which all subscribers share
+        self._outbox = Outbox(max_queue, initial=initial)
+        self._lanes = Lanes(self._judge_upstream, self._spawn)
+        self._standing: dict[str, object] = {}
+        self._caveats: dict[object, GatewayError] = {}  # for the next event that can carry them
+        self._review_due = False
+        self._work_due = asyncio.Event()
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._failure: BaseException | None = None
+        # It lasts, so it is overdue after any pause: subscribers that are woken together take turns from the start.
+        self._breather = Breather()
 
-    def app_changed(self, app: App, *, only_reconciled: bool) -> None:
-        if self._overflowed or (only_reconciled and not self._interest.reconciled_at):
-            return
-        self._queue[app.id] = None
-        if len(self._queue) > self._max_queue:
-            self._queue.clear()
-            self._overflowed = True
-        self._wake.set()
+    def apps_changed(self, apps: Sequence[App], *, only_reconciled: bool) -> None:
+        if self._interest.reconciled_at or not only_reconciled:
+            self._inbox.append(apps)
+            self._work_due.set()
 
-    def review(self, *, rights_changed: bool) -> None:
-        if rights_changed or self._where.reads_upstream or self._interest.findings:
+    def review(self, *, upstream: bool) -> None:
+        if (upstream and self._follows_upstream) or self._standing_in(self._fresh_lookups().view) != self._standing:
             self._review_due = True
-            self._wake.set()
+            self._work_due.set()
 
-    async def events(self, *, initial: bool) -> AsyncGenerator[Event, None]:
+    async def events(self) -> AsyncGenerator[Event, None]:
+        view = self._fresh_lookups().view
+        self._spawn(self._follow(view.apps(self._where.planes, self._where.within, marks_stale=False).items))
+        self._standing = self._standing_in(view)
+        self._caveats.update(view.caveats.items())
         self._changes.join(self)
+        outbox, breather = self._outbox, Breather()
         try:
-            for event in await self._begin(initial=initial):
-                yield event
             while True:
-                if not (self._queue or self._overflowed or self._review_due):
-                    self._wake.clear()
-                    await self._wake.wait()
-                for event in await self._catch_up():
+                while not (outbox or self._failure):
+                    outbox.stirred.clear()
+                    await outbox.stirred.wait()
+                if self._failure:
+                    raise self._failure
+                if event := self._cleared(outbox.take()):
                     yield event
+                if outbox:
+                    await breather.breathe()  # writing to a socket with room never pauses
         finally:
             self._changes.leave(self)
+            for task in self._tasks:
+                task.cancel()
 
-    async def _begin(self, *, initial: bool) -> Iterable[Event]:
-        lookups = self._fresh_lookups()
-        matches = await self._describe(lookups, (await self._where.select(lookups, marks_stale=False)).items)
-        if not initial:
-            self._told = {id: match.extras for id, match in matches.items()}
-            return ()
-        end = Event(EventType.SNAPSHOT_END, caveat=next(iter(lookups.view.caveats.values()), None))
-        return chain(self._tell(matches, matches), [end])
+    def _cleared(self, event: Event) -> Event | None:
+        """The last check before an event leaves: the right to its app may have gone since it was judged."""
+        view = self._fresh_lookups().view
+        if event.app and not (view.sees(event.app) and view.current(event.app)):
+            self._matching.pop(event.app.id, None)
+            if event.type is EventType.ADDED:
+                return None
+            event = Event(EventType.REMOVED, event.app_id)
+        if event.type is EventType.REMOVED and (place := place_of(event.app_id or "", APP_TYPES)):
+            refusal = view.refusal(place.plane or "")
+            if refusal:
+                self._caveats[str(refusal)] = refusal
+        if not self._caveats or self._outbox.in_snapshot:  # SNAPSHOT_END says what the snapshot lacks
+            return event
+        caveats, self._caveats = list(self._caveats.values())[:_MOST_CAVEATS], {}
+        return event._replace(caveat=type(caveats[0])("; ".join(map(str, caveats))))
 
-    async def _catch_up(self) -> Iterable[Event]:
-        if self._overflowed:
-            self._overflowed = False
-            self._told = {id: match.extras for id, match in (await self._survey()).items()}
-            return [Event(EventType.RESET)]
-        if self._review_due:
-            self._review_due = False
-            matches = await self._survey()
-            changed = [id for id, match in matches.items() if id not in self._told or self._told[id] != match.extras]
-            return self._tell([*(id for id in self._told if id not in matches), *changed], matches)
-        ids = [self._queue.popitem(last=False)[0] for _ in range(min(_BATCH, len(self._queue)))]
-        lookups = self._fresh_lookups()
-        return self._tell(ids, await self._judge(lookups, [app for id in ids if (app := _current(lookups.view, id))]))
+    def _spawn(self, job: Coroutine[Any, Any, None]) -> None:
+        def ended(task: asyncio.Task[None]) -> None:
+            self._tasks.discard(task)
+            if not task.cancelled() and task.exception():
+                self._failure = task.exception()
+                self._outbox.stirred.set()
 
-    def _tell(self, ids: Iterable[str], matches: Matches) -> Iterator[Event]:
-        for id in ids:
-            match = matches.get(id)
-            # The reader may have been slow, and the right to the app withdrawn meanwhile.
-            current = match and _current(self._fresh_lookups().view, id)
-            if match and current:
-                if current is match.app:
-                    self._queue.pop(id, None)
-                known, self._told[id] = id in self._told, match.extras
-                yield Event(EventType.MODIFIED if known else EventType.ADDED, id, match.app)
-            elif id in self._told:
-                del self._told[id]
-                yield Event(EventType.REMOVED, id)
+        task = asyncio.create_task(job)
+        self._tasks.add(task)
+        task.add_done_callback(ended)
 
-    async def _survey(self) -> Matches:
-        lookups = self._fresh_lookups()
-        try:
-            apps = lookups.view.apps(self._where.planes, self._where.within).items
-        except Forbidden:
-            apps = []
-        return await self._judge(lookups, apps)
-
-    async def _judge(self, lookups: Lookups, apps: list[App]) -> Matches:
-        """An app in doubt stays as the reader has it: git being down is no reason to say that it left."""
-        sifted = await self._where.sift(lookups, apps)
-        kept = [app for app in sifted.possible if app.id not in sifted.doubts or app.id in self._told]
-        return await self._describe(lookups, kept)
-
-    async def _describe(self, lookups: Lookups, apps: list[App]) -> Matches:
-        stale = {plane.name: self._interest.stale and plane.stale for plane in lookups.view.planes}
-        if not self._interest.findings:
-            return {app.id: _Match(app, stale[app.plane]) for app in apps}
+    def _standing_in(self, view: FleetView) -> dict[str, object]:
+        """For each plane, all that decides what the reader has of it, besides records and upstream sources."""
         return {
-            app.id: _Match(app, (stale[app.plane], isinstance(found, GatewayError) or found))
-            for app, found in zip(apps, await findings_of(lookups, apps), strict=True)
+            plane.name: str(refusal)
+            if plane.installed and (refusal := view.refusal(plane.name))
+            else (plane.installed and (view.rights(plane.name),), self._interest.stale and plane.stale)
+            for plane in view.planes
+            if self._where.planes is None or plane.name in self._where.planes
         }
+
+    async def _follow(self, apps: list[App]) -> None:
+        await self._changes.prepared()
+        await self._breather.breathe()
+        self._unjudged = {app.id for app in apps}
+        if not apps:
+            self._outbox.end_snapshot()
+        await self._judge(apps, changed=False)
+        del apps  # or every record of that moment would live as long as the subscription
+        while True:
+            await self._work_due.wait()
+            self._work_due.clear()
+            if self._review_due:
+                await self._review()
+            while self._inbox:
+                await self._take_in(self._inbox.popleft())
+
+    async def _take_in(self, changed: Sequence[App]) -> None:
+        for start in range(0, len(changed), _SLICE):
+            if len(changed) > _FEW or len(self._inbox) > _FEW:
+                await self._breather.breathe()
+            view, present = self._fresh_lookups().view, []
+            for app in changed[start : start + _SLICE]:
+                if current := view.current(app):
+                    present.append(current)
+                else:
+                    self._drop(app.id)
+            await self._judge(present, changed=True)
+
+    async def _review(self) -> None:
+        await self._breather.breathe()
+        self._review_due = False
+        view = self._fresh_lookups().view
+        before, self._standing = self._standing, self._standing_in(view)
+        for withdrawn in before.values():
+            if withdrawn not in self._standing.values():
+                self._caveats.pop(withdrawn, None)
+        try:
+            apps = view.apps(self._where.planes, self._where.within).items
+        except GatewayError:
+            apps = []
+        gone = (self._matching.keys() | self._lanes.ids()) - {app.id for app in apps}
+        for plane, standing in self._standing.items():
+            if standing != before.get(plane) and isinstance(standing, str) and (refusal := view.refusal(plane)):
+                self._caveats[standing] = refusal
+                if not (gone or self._outbox):
+                    self._outbox.reset()  # there is no other event to say why
+        for id in sorted(gone):
+            self._drop(id)
+            await self._breather.breathe()
+        await self._judge(apps, changed=False)
+
+    async def _judge(self, apps: list[App], *, changed: bool) -> None:
+        """Settle what memory alone can, and hand the rest to the lanes."""
+        for start in range(0, len(apps), _SLICE):
+            if len(apps) > _FEW:
+                await self._breather.breathe()
+            lookups, share = self._fresh_lookups(), apps[start : start + _SLICE]
+            passed = share if self._where.reads_upstream else (await self._where.sift(lookups, share)).possible
+            if len(passed) < len(share):
+                for id in {app.id for app in share} - {app.id for app in passed}:
+                    self._drop(id)
+            for app in passed:
+                stale = self._interest.stale and lookups.view.is_stale(app.plane)
+                if self._follows_upstream or (self._interest.joins and self._is_news(app.id, stale, changed=changed)):
+                    if app.id in self._unjudged and not self._initial:
+                        self._matching.setdefault(app.id, None)  # the reader may have it, from a query
+                    await self._lanes.add(app, changed=changed)
+                else:
+                    self._settle(app.id, app, stale, changed=changed)
+
+    async def _judge_upstream(self, batch: Batch) -> None:
+        lookups = self._fresh_lookups()
+        apps, doubts = await self._where.sift(lookups, [waiting.app for waiting in batch.values()])
+        # An app in doubt stays as the reader has it: git being down is no reason to say that it left.
+        apps = [
+            app for app in apps if app.id not in doubts or (app.id in self._matching and app.id not in self._unjudged)
+        ]
+        findings = await self._changes.findings(apps) if self._interest.findings else [None] * len(apps)
+        extras = {
+            app.id: (stale, found) if self._interest.findings else stale
+            for app, found in zip(apps, findings, strict=True)
+            for stale in [self._interest.stale and lookups.view.is_stale(app.plane)]
+        }
+        news = [
+            app
+            for app in apps
+            if app.id in batch and self._is_news(app.id, extras[app.id], changed=batch[app.id].changed)
+        ]
+        for join in self._interest.joins if news else ():
+            await join(lookups, news)
+        if doubted := next((id for id in doubts if id in batch), None):
+            error = doubts[doubted]
+            self._caveats["doubt"] = type(error)(f"where: some apps could not be judged, such as {doubted}: {error}")
+        for id, (app, changed) in batch.items():
+            self._settle(id, app if id in extras else None, extras.get(id), changed=changed)
+
+    def _is_news(self, id: str, extras: object, *, changed: bool) -> bool:
+        if not (changed or self._initial) and id in self._unjudged:
+            return False
+        return changed or id not in self._matching or self._matching[id] != extras
+
+    def _drop(self, id: str) -> None:
+        self._lanes.discard(id)
+        if id in self._matching or id in self._unjudged:
+            self._settle(id, None, None, changed=True)
+
+    def _settle(self, id: str, app: App | None, extras: object, *, changed: bool) -> None:
+        """`app` is None when it does not match."""
+        matched_before = id in self._matching
+        if (app or matched_before) and self._is_news(id, extras if app else _LEFT, changed=changed):
+            self._outbox.put(id, app, matched_before=matched_before)
+        if app:
+            self._matching[id] = extras
+        elif matched_before:
+            del self._matching[id]
+        if id in self._unjudged:
+            self._unjudged.remove(id)
+            if not self._unjudged:
+                self._unjudged = set()  # an emptied set keeps its memory
+                self._outbox.end_snapshot()

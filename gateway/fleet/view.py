@@ -79,6 +79,14 @@ class FleetView:
             self._rights[plane] = self._rights_of(self.installation(plane))
         return self._rights.get(plane)
 
+    def refusal(self, plane: str) -> Forbidden | None:
+        """Why the caller is denied the whole plane."""
+        try:
+            self.rights(plane)
+        except Forbidden as refusal:
+            return refusal.with_traceback(None)
+        return None
+
     def _readable(self, kind: Kind, names: Collection[str] | None) -> tuple[list[Plane], list[GatewayError]]:
         """The planes that can answer, and why objects may be missing. Raises if none of them can."""
         planes: list[Plane] = []
@@ -105,14 +113,21 @@ class FleetView:
         self, kind: Kind, names: Collection[str] | None, items_of: Callable[[Plane], list[T]], *, marks_stale: bool
     ) -> Found[T]:
         planes, gaps = self._readable(kind, names)
-        for gap in gaps:
-            if isinstance(gap, Forbidden) or not marks_stale:
-                self.note(gap)
         items: list[T] = []
+        failures: list[GatewayError] = []
         for plane in planes:
-            if plane.availability[kind].served:
-                items += items_of(plane)
-        return Found(items, bool(gaps) or any(plane.stale for plane in planes))
+            try:
+                items += items_of(plane) if plane.availability[kind].served else ()
+            except GatewayError as failure:  # such as rights that rest on projects which cannot be read
+                failures.append(failure)
+        if failures and len(failures) == len(planes):
+            raise failures[0]
+        for plane in self.planes:
+            if plane.availability[kind].refused and (names is None or plane.name in names):
+                self.note(plane.unavailable(kind))
+        for gap in (*failures, *(gap for gap in gaps if isinstance(gap, Forbidden) or not marks_stale)):
+            self.note(gap)
+        return Found(items, bool(gaps or failures) or any(plane.stale for plane in planes))
 
     def _one(self, kind: Kind, place: Place, named: Callable[[Plane], Iterable[Any]]) -> Any:
         """`named` gives a plane's visible objects of that name."""
@@ -125,21 +140,32 @@ class FleetView:
             raise gaps[0]
         return found[0] if found else None
 
+    def _require_apps_unless(self, seen: Collection[object], plane: Plane, kind: Kind) -> None:
+        """Apps not yet listed could reveal the object. The error must not depend on whether it exists."""
+        if not seen and plane.availability[kind].served:
+            rights = self.rights(plane.name)
+            if rights and not rights.sees_everything:
+                plane.require(Kind.APPLICATION)
+
     # Apps
 
     def _visible(self, plane: str, apps: list[App]) -> list[App]:
         rights = self.rights(plane) if apps else None
         if rights is None or rights.sees_everything:
             return apps
-        verdicts = {project: rights.sees_project(project or "default") for project in {app.project for app in apps}}
-        return [
-            app
-            for app in apps
-            if (verdict := verdicts[app.project])
-            or (
-                verdict is None and rights.allows("applications", "get", app.effective_project, app.namespace, app.name)
-            )
-        ]
+        return self._fleet.sights.among(rights, apps)
+
+    def sees(self, app: App) -> bool:
+        try:
+            return bool(self._visible(app.plane, [app]))
+        except Forbidden:
+            return False
+
+    def current(self, app: App) -> App | None:
+        """That app as it is now, if a list would show it."""
+        plane = self._fleet.planes[app.plane]
+        found = plane.apps.get((app.namespace, app.name))
+        return found if found and plane.installed and self.sees(found) else None
 
     def apps(
         self,
@@ -156,7 +182,8 @@ class FleetView:
         def apps_of(plane: Plane) -> list[App]:
             index = plane.app_index
             if not within:
-                return self._visible(plane.name, index.ordered())
+                rights = self.rights(plane.name)
+                return self._fleet.sights.all(rights, index) if rights else index.ordered()
             choices = ([index.find(facet, value) for value in values] for facet, values in within.items())
             narrowest = min(choices, key=lambda groups: sum(map(len, groups)))
             return self._visible(plane.name, sorted((app for group in narrowest for app in group), key=SORT_KEY))
@@ -190,10 +217,15 @@ class FleetView:
                 fitting = [item for item in plane.app_sets.values() if item.name == place.name]
             else:
                 fitting = [item] if (item := plane.app_sets.get((place.namespace, place.name))) else []
-            return [item for item in fitting if self.may_get(item) or self.children(item).items]
+            seen = [item for item in fitting if self._sees_child(plane, item) or self.may_get(item)]
+            self._require_apps_unless(seen, plane, Kind.APP_SET)
+            return seen
 
         found: AppSet | None = self._one(Kind.APP_SET, place, named)
         return found
+
+    def _sees_child(self, plane: Plane, app_set: AppSet) -> bool:
+        return any(self.sees(app) for app in plane.app_index.find("app_set", app_set.name) if app_set.owns(app))
 
     def owner(self, app: App) -> AppSet | None:
         if app.app_set_name is None:
@@ -232,7 +264,9 @@ class FleetView:
     def palette_app(self, place: Place) -> PaletteApp | None:
         def named(plane: Plane) -> list[PaletteApp]:
             item = plane.palette_apps.get((place.namespace or "", place.name))
-            return self._visible_palette(plane, [item] if item else [])
+            seen = self._visible_palette(plane, [item] if item else [])
+            self._require_apps_unless(seen, plane, Kind.PALETTE_APP)
+            return seen
 
         found: PaletteApp | None = self._one(Kind.PALETTE_APP, place, named)
         return found

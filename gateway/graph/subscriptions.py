@@ -1,14 +1,35 @@
 """The root subscription field."""
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Sequence
 
 import strawberry
 
-from gateway.fleet.subscriber import Event, EventType, Interest, Subscriber
+from gateway.fleet.lookups import Lookups
+from gateway.fleet.subscriber import Event, EventType, Interest, Join, Subscriber
+from gateway.fleet.summaries import AppDeploy
 from gateway.graph.context import Info
-from gateway.graph.types.apps import GitOpsApp
+from gateway.graph.types.apps import HISTORY_LENGTH, GitOpsApp
 from gateway.graph.types.fields import attribute
 from gateway.graph.types.inputs import GitOpsAppFilter, read_filter
+from gateway.model.application import App
+
+
+async def _app_set_values(lookups: Lookups, apps: Sequence[App]) -> object:
+    return await lookups.from_owners(apps, lambda evaluation, app: None)
+
+
+async def _commits(lookups: Lookups, apps: Sequence[App]) -> object:
+    return await lookups.commits([AppDeploy(app, deploy) for app in apps for deploy in app.deploys[:HISTORY_LENGTH]])
+
+
+# For each field that may wait for git, what to read ahead of its event.
+_JOINS: dict[str, Join] = {
+    "appSetValues": _app_set_values,
+    "declaration": Lookups.declarations,
+    "helmValues": Lookups.helm_values,
+    "valueChanges": Lookups.helm_values,
+    "commit": _commits,
+}
 
 
 @strawberry.type
@@ -31,12 +52,14 @@ class Subscription:
     ) -> AsyncGenerator[Event, None]:
         context = info.context
         selected = context.selected_fields
-        interest = Interest("reconciledAt" in selected, "findings" in selected, "stale" in selected)
+        joins = tuple(dict.fromkeys(join for name, join in _JOINS.items() if name in selected))
+        interest = Interest("reconciledAt" in selected, "findings" in selected, "stale" in selected, joins)
         subscriber = Subscriber(
             context.changes,
             lambda: context.fresh().lookups,
             read_filter(where),
             interest,
             context.limits.max_queued_events,
+            initial=initial,
         )
-        return subscriber.events(initial=initial)
+        return subscriber.events()
