@@ -1,44 +1,33 @@
 """The root fields that need --allow-writes."""
 
-from collections.abc import Awaitable, Callable
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
 import strawberry
 
-from gateway.fleet.view import APP_TYPES
+from gateway.fleet.view import APP_TYPES, Place
 from gateway.graph.context import Info
 from gateway.graph.queries import read_id
-from gateway.graph.types import changes
 from gateway.graph.types.apps import GitOpsApp
-from gateway.graph.types.changes import GitOpsApplyOptions, GitOpsChangeSet, GitOpsDeleteOptions
-from gateway.graph.types.fields import joined
-from gateway.model.application import App
-from gateway.writes.apply import Applier, ChangeSet, apply_manifests, delete_manifests, diff_manifests
-from gateway.writes.apply.requests import Accepts
-from gateway.writes.audit import audited
+from gateway.graph.types.changes import GitOpsApplyOptions, GitOpsChangeSet, GitOpsDeleteOptions, to_apply, to_delete
+from gateway.graph.types.fields import computed, joined
+from gateway.writes.desk import Operate
 from gateway.writes.operations import Operations
 
 
-class _Accepted(NamedTuple):
-    app: App | None
-
-
-async def _operate(
-    info: Info, action: str, id: str, act: Callable[[Operations, str], Awaitable[object]], **details: object
-) -> _Accepted:
-    context = info.context
-    with audited(context.caller, action, app=id, **details):
-        context.writes.check_enabled()
-        needs = context.writes.options.refresh_needs if action == "refresh" else "get"
+async def _operate(info: Info, action: str, id: str, act: Operate, also_needs: str = "get", **details: object) -> Place:
+    desk = info.context.writes
+    with desk.attempt(info.context.caller, action, app=id, **details) as attempt:
         place = read_id(id, APP_TYPES)
-        return _Accepted(await context.writes.operate(context.view, context.caller, place, act, also_needs=needs))
+        await desk.operate(attempt, info.context.view, place, act, also_needs=also_needs)
+    return place
 
 
 async def _sync(
     info: Info, id: strawberry.ID, revision: str | None = None, prune: bool = False, dry_run: bool = False
 ) -> Any:
     given: dict[str, Any] = {"revision": revision, "prune": prune, "dry_run": dry_run}
-    return await _operate(info, "sync", id, lambda operations, path: operations.sync(path, **given), **given)
+    return await _operate(info, "sync", id, partial(Operations.sync, **given), **given)
 
 
 async def _rollback(
@@ -50,57 +39,48 @@ async def _rollback(
     dry_run: bool = False,
 ) -> Any:
     given: dict[str, Any] = {"deploy_id": deploy_id, "app_uid": app_uid, "prune": prune, "dry_run": dry_run}
-    return await _operate(info, "rollback", id, lambda operations, path: operations.rollback(path, **given), **given)
+    return await _operate(info, "rollback", id, partial(Operations.rollback, **given), **given)
 
 
 async def _refresh(info: Info, id: strawberry.ID, hard: bool = False) -> Any:
-    return await _operate(info, "refresh", id, lambda operations, path: operations.refresh(path, hard=hard), hard=hard)
+    right = info.context.writes.options.refresh_needs
+    return await _operate(info, "refresh", id, partial(Operations.refresh, hard=hard), also_needs=right, hard=hard)
 
 
 async def _terminate(info: Info, id: strawberry.ID) -> Any:
     return await _operate(info, "terminate", id, Operations.terminate)
 
 
-async def _change(
-    info: Info, action: str, manifests: str, plane: str | None, given: GitOpsApplyOptions | GitOpsDeleteOptions | None
-) -> ChangeSet:
-    desk = info.context.writes
-
-    def act(applier: Applier, accepts: Accepts) -> Awaitable[ChangeSet]:
-        if action == "delete":
-            deleting = given if isinstance(given, GitOpsDeleteOptions) else None
-            return delete_manifests(applier, manifests, changes.read_delete_options(deleting), accepts=accepts)
-        applying = given if isinstance(given, GitOpsApplyOptions) else None
-        options = changes.read_apply_options(applying, desk.options.argocd_groups)
-        return (diff_manifests if action == "diff" else apply_manifests)(applier, manifests, options, accepts=accepts)
-
-    with audited(info.context.caller, action, plane=plane) as entry:
-        desk.check_enabled()
-        owner, concurrency = changes.read_owner(given), changes.read_concurrency(given)
-        result = await desk.change(info.context.caller, plane, owner, concurrency, act, writes=action != "diff")
-        entry |= {"outcome": "succeeded" if result.succeeded else "failed", "objects": list(map(str, result.entries))}
-        return result
-
-
 async def _diff(info: Info, manifests: str, plane: str | None = None, options: GitOpsApplyOptions | None = None) -> Any:
-    return await _change(info, "diff", manifests, plane, options)
+    desk = info.context.writes
+    with desk.attempt(info.context.caller, "diff", plane=plane) as attempt:
+        return await desk.diff(attempt, to_apply(manifests, plane, options, desk.options.argocd_groups))
 
 
 async def _apply(
     info: Info, manifests: str, plane: str | None = None, options: GitOpsApplyOptions | None = None
 ) -> Any:
-    return await _change(info, "apply", manifests, plane, options)
+    desk = info.context.writes
+    with desk.attempt(info.context.caller, "apply", plane=plane) as attempt:
+        return await desk.apply(attempt, to_apply(manifests, plane, options, desk.options.argocd_groups))
 
 
 async def _delete(
     info: Info, manifests: str, plane: str | None = None, options: GitOpsDeleteOptions | None = None
 ) -> Any:
-    return await _change(info, "delete", manifests, plane, options)
+    desk = info.context.writes
+    with desk.attempt(info.context.caller, "delete", plane=plane) as attempt:
+        return await desk.delete(attempt, to_delete(manifests, plane, options))
+
+
+def _app(root: Place, info: Info) -> Any:
+    """Looked up apart from the write, so that a failure here cannot pass for a refusal."""
+    return info.context.view.app(root)
 
 
 @strawberry.type(description="CD has accepted the request. It may not have finished.")
 class GitOpsActionPayload:
-    app: GitOpsApp | None
+    app: GitOpsApp | None = computed(_app)
 
 
 @strawberry.type

@@ -3,31 +3,36 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from dataclasses import dataclass
 
 from gateway.access.caller import Caller
 from gateway.model.errors import GatewayError
 
 log = logging.getLogger("gateway.audit")
 
+_LONGEST_TEXT = 2_000  # arguments are the caller's, and log collectors drop or split a huge line
+
+
+@dataclass
+class Attempt:
+    caller: Caller | None  # None only when authentication is off
+    details: dict[str, object]
+    outcome: str = "accepted"
+
 
 @contextmanager
-def audited(caller: Caller | None, action: str, **details: object) -> Iterator[dict[str, Any]]:
-    """The body may add to the entry, and set its outcome."""
-    entry: dict[str, Any] = {
-        "who": caller.username if caller else "anonymous",
-        "subject": caller.subject if caller else None,
-        "action": action,
-        **details,
-        "outcome": "accepted",
-    }
+def audited(caller: Caller | None, action: str, **details: object) -> Iterator[Attempt]:
+    """The body may add to the details, and set the outcome."""
+    attempt = Attempt(caller, details)
     try:
-        yield entry
+        yield attempt
     except GatewayError as error:
-        entry |= {"outcome": error.code, "cause": str(error)}
+        attempt.outcome, details["cause"] = error.code, str(error)
         raise
     except BaseException as error:
-        entry["outcome"] = GatewayError.code if isinstance(error, Exception) else "interrupted"
+        attempt.outcome = GatewayError.code if isinstance(error, Exception) else "interrupted"
         raise
     finally:
-        log.info("write", extra={"fields": entry})
+        who = {"who": caller.username, "subject": caller.subject} if caller else {"who": "anonymous"}
+        what = {name: value[:_LONGEST_TEXT] if isinstance(value, str) else value for name, value in details.items()}
+        log.info("write", extra={"fields": {**who, "action": action, **what, "outcome": attempt.outcome}})

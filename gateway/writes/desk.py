@@ -1,23 +1,40 @@
 """Where a caller's write meets a plane: whether it may happen, as whom, and making it visible before the reply."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 from gateway.access.caller import Caller
 from gateway.fleet.view import FleetView, Place
-from gateway.model.application import App
 from gateway.model.errors import BadUserInput, Forbidden, NotFound, WritesDisabled
 from gateway.model.kinds import ARGOCD_GROUPS, Kind
 from gateway.model.patterns import glob
 from gateway.sources.kubernetes.client import Client
 from gateway.sources.kubernetes.source import ClusterSource
-from gateway.writes.apply import Action, Applier, ChangeSet, Owner
-from gateway.writes.apply.requests import Accepts
+from gateway.writes.apply import (
+    Action,
+    Applier,
+    ApplyOptions,
+    ChangeSet,
+    DeleteOptions,
+    ObjectRef,
+    Owner,
+    apply_manifests,
+    delete_manifests,
+    diff_manifests,
+    read_manifests,
+)
+from gateway.writes.audit import Attempt, audited
 from gateway.writes.operations import Operations
 
 ANONYMOUS_USER = "gitops-gateway"
+DEFAULT_CONCURRENCY = 4
+_CONFIRMATIONS_AT_ONCE = 16
+
+Operate = Callable[[Operations, str], Awaitable[object]]  # also takes the Application's API path
+Options = TypeVar("Options", ApplyOptions, DeleteOptions)
 
 
 @dataclass(frozen=True)
@@ -28,6 +45,17 @@ class WriteOptions:
     refresh_needs: str = "sync"
 
 
+@dataclass(frozen=True, repr=False)
+class Submission(Generic[Options]):
+    """Manifests to diff, apply or delete, and how."""
+
+    manifests: str
+    plane: str | None
+    options: Options
+    owner: Owner
+    concurrency: int = DEFAULT_CONCURRENCY
+
+
 class Cluster(NamedTuple):
     client: Client
     source: ClusterSource
@@ -36,63 +64,87 @@ class Cluster(NamedTuple):
 class WriteDesk:
     def __init__(self, clusters: Mapping[str, Cluster], options: WriteOptions) -> None:
         self._clusters, self.options = clusters, options
+        self._under_way: set[asyncio.Future[ChangeSet]] = set()
         self._own_kinds = {
             (group, kind.value.kind)
             for kind in Kind
             for group in (options.argocd_groups if kind.value.family == "argocd" else kind.value.groups)
         }
 
-    def check_enabled(self) -> None:
-        if self.options.refused_because:
-            raise WritesDisabled(f"writes are off: {self.options.refused_because}")
+    @contextmanager
+    def attempt(self, caller: Caller | None, action: str, **details: object) -> Iterator[Attempt]:
+        """Every verb takes the attempt, so none can run unaudited or while writes are off."""
+        with audited(caller, action, **details) as attempt:
+            if self.options.refused_because:
+                raise WritesDisabled(f"writes are off: {self.options.refused_because}")
+            yield attempt
 
     async def operate(
-        self,
-        view: FleetView,
-        caller: Caller | None,
-        place: Place,
-        act: Callable[[Operations, str], Awaitable[object]],
-        *,
-        also_needs: str = "get",
-    ) -> App | None:
-        """As the gateway's account, once Argo CD's policy has allowed the caller. Returns the app as it then is."""
-        missing = NotFound(f"Application {place.plane}/{place.namespace}/{place.name}: there is no such app")
+        self, attempt: Attempt, view: FleetView, place: Place, act: Operate, *, also_needs: str = "get"
+    ) -> None:
+        """As the gateway's account, once Argo CD's policy has allowed the caller."""
         app = view.app(place)
         if app is None:
-            raise missing
+            raise NotFound(f"Application {place.plane}/{place.namespace}/{place.name}: there is no such app")
         rights = view.rights(app.plane)
 
         def authorize(action: str, project: str) -> None:
-            for needed in ("get", also_needs, action) if rights else ():
-                if rights and not rights.allows("applications", needed, project, app.namespace, app.name):
-                    raise (
-                        missing if needed == "get" else Forbidden(f"Argo CD's policy does not grant you {needed} on it")
-                    )
+            def lacks(right: str) -> bool:
+                return rights is not None and not rights.allows("applications", right, project, app.namespace, app.name)
+
+            if lacks("get"):  # it has just moved to another project
+                raise NotFound("it does not exist")
+            if missing := next(filter(lacks, (action, also_needs)), None):
+                raise Forbidden(f"Argo CD's policy does not grant you {missing} on it")
 
         client, source = self._clusters[app.plane]
         path = source.object_path(Kind.APPLICATION, app.namespace, app.name)
-        user = caller.username if caller else ANONYMOUS_USER
+        user = attempt.caller.username if attempt.caller else ANONYMOUS_USER
         await act(Operations(client, view.installation(app.plane), user, authorize), path)
-        await source.caught_up(path.split("/")[2], "Application", app.namespace, app.name)
-        return view.app(place)
+        group = path.split("/")[2]
+        await source.caught_up(group, Kind.APPLICATION.value.kind, app.namespace, app.name)
 
-    async def change(
-        self,
-        caller: Caller | None,
-        plane: str | None,
-        owner: Owner,
-        concurrency: int,
-        act: Callable[[Applier, Accepts], Awaitable[ChangeSet]],
-        *,
-        writes: bool,
+    async def diff(self, attempt: Attempt, submission: Submission[ApplyOptions]) -> ChangeSet:
+        return await self._submit(attempt, submission, diff_manifests)
+
+    async def apply(self, attempt: Attempt, submission: Submission[ApplyOptions]) -> ChangeSet:
+        changes = await self._submit(attempt, submission, apply_manifests)
+        return await self._made_visible(submission.plane, changes)
+
+    async def delete(self, attempt: Attempt, submission: Submission[DeleteOptions]) -> ChangeSet:
+        changes = await self._submit(attempt, submission, delete_manifests)
+        return await self._made_visible(submission.plane, changes)
+
+    async def finish(self) -> None:
+        """Await this before the clients close: a recreation outlives the request that began it."""
+        await asyncio.gather(*self._under_way, return_exceptions=True)
+
+    async def _submit(
+        self, attempt: Attempt, submission: Submission[Options], verb: Callable[..., Awaitable[ChangeSet]]
     ) -> ChangeSet:
         """With the caller's own token, so that Kubernetes decides. The gateway's only when there are no callers."""
-        client, source = self._cluster(plane)
-        connection = client.as_caller(caller.token) if caller else client
-        changes = await act(Applier(connection, owner, concurrency), self._accepts)
-        touched = [entry.ref for entry in changes.entries if entry.action not in (Action.UNCHANGED, Action.SKIPPED)]
-        if writes:
-            await asyncio.gather(*(source.caught_up(*ref.group_kind, ref.namespace, ref.name) for ref in touched))
+        client = self._cluster(submission.plane).client
+        # Named now, because a refused or interrupted attempt has no change set.
+        attempt.details |= {"plane": client.name, "objects": await asyncio.to_thread(_subjects, submission.manifests)}
+        connection = client.as_caller(attempt.caller.token) if attempt.caller else client
+        applier = Applier(connection, submission.owner, submission.concurrency)
+        work = asyncio.ensure_future(verb(applier, submission.manifests, submission.options, accepts=self._accepts))
+        self._under_way.add(work)
+        work.add_done_callback(self._under_way.discard)
+        changes = await work
+        attempt.details["objects"] = [str(entry) for entry in changes.entries]
+        attempt.outcome = "succeeded" if changes.succeeded else "failed"
+        return changes
+
+    async def _made_visible(self, plane: str | None, changes: ChangeSet) -> ChangeSet:
+        source, turns = self._cluster(plane).source, asyncio.Semaphore(_CONFIRMATIONS_AT_ONCE)
+
+        async def confirm(ref: ObjectRef) -> None:
+            async with turns:
+                await source.caught_up(*ref.group_kind, ref.namespace, ref.name)
+
+        # UNCHANGED too: it may be the retry of a write whose reply was lost, or that another replica made.
+        await asyncio.gather(*(confirm(entry.ref) for entry in changes.entries if entry.action is not Action.SKIPPED))
         return changes
 
     def _cluster(self, plane: str | None) -> Cluster:
@@ -105,3 +157,7 @@ class WriteDesk:
     def _accepts(self, group: str, kind: str) -> bool:
         written = f"{group}/{kind}" if group else kind
         return (group, kind) in self._own_kinds or any(glob(pattern)(written) for pattern in self.options.more_kinds)
+
+
+def _subjects(manifests: str) -> list[str]:
+    return [ObjectRef.of(item).subject for item in read_manifests(manifests).objects]

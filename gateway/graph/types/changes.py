@@ -10,8 +10,10 @@ from gateway.graph.types.enums import publish
 from gateway.graph.types.fields import about, attribute
 from gateway.model.errors import BadUserInput
 from gateway.writes import apply
+from gateway.writes.desk import DEFAULT_CONCURRENCY, Submission
 
 MAX_CONCURRENCY = 16
+MIN_INTERVAL_SECONDS = 0.1
 
 publish(
     apply.Action,
@@ -95,7 +97,7 @@ class GitOpsApplyOptions:
     cleanup: GitOpsCleanup | None
     migrate_api_version: bool | None = about("Move managedFields entries to the manifest's apiVersion.")
     custom_stage_kinds: list[str] | None = about("group/Kind: applied after definitions and classes, before the rest.")
-    concurrency: int | None = about(f"Dry runs at once: 4 unless given, at most {MAX_CONCURRENCY}.")
+    concurrency: int | None = about(f"Dry runs at once: {DEFAULT_CONCURRENCY} unless given, at most {MAX_CONCURRENCY}.")
     field_manager: str | None = about(f"`{apply.Owner.field}` unless given.")
     owner: GitOpsOwnerLabels | None = about("Stamped on every object.")
     labels: Pairs = about("Added to every object.")
@@ -113,13 +115,18 @@ class GitOpsDeleteOptions:
     owner: GitOpsOwnerLabels | None = about("Delete only live objects that have these owner labels.")
 
 
-def _mapping(pairs: Pairs) -> dict[str, str]:
-    return {pair.key: pair.value for pair in pairs or ()}
+def _mapping(option: str, pairs: Pairs) -> dict[str, str]:
+    mapping: dict[str, str] = {}
+    for pair in pairs or ():
+        # Keeping only one would, in an exclusion, drop the protection that the other asks for.
+        if mapping.setdefault(pair.key, pair.value) != pair.value:
+            raise BadUserInput(f"options.{option}: the key {pair.key[:100]!r} has two values; give each key once")
+    return mapping
 
 
 def _common(given: GitOpsApplyOptions | GitOpsDeleteOptions) -> dict[str, Any]:
-    if given.interval_seconds is not None and given.interval_seconds < 0.1:
-        raise BadUserInput("options.intervalSeconds: at least 0.1")
+    if given.interval_seconds is not None and given.interval_seconds < MIN_INTERVAL_SECONDS:
+        raise BadUserInput(f"options.intervalSeconds: at least {MIN_INTERVAL_SECONDS}")
     return {
         "wait": given.wait,
         "timeout": given.timeout_seconds,
@@ -128,54 +135,55 @@ def _common(given: GitOpsApplyOptions | GitOpsDeleteOptions) -> dict[str, Any]:
     }
 
 
-def read_owner(given: GitOpsApplyOptions | GitOpsDeleteOptions | None) -> apply.Owner:
-    manager = given.field_manager if isinstance(given, GitOpsApplyOptions) else None
-    return apply.Owner(manager or apply.Owner.field, given.owner.group if given and given.owner else apply.Owner.group)
-
-
-def read_concurrency(given: GitOpsApplyOptions | GitOpsDeleteOptions | None) -> int:
-    wanted = given.concurrency if isinstance(given, GitOpsApplyOptions) else None
-    if wanted is not None and not 1 <= wanted <= MAX_CONCURRENCY:
-        raise BadUserInput(f"options.concurrency: from 1 to {MAX_CONCURRENCY}")
-    return wanted or 4
+def _owner(labels: GitOpsOwnerLabels | None, field_manager: str | None = None) -> apply.Owner:
+    return apply.Owner(field_manager or apply.Owner.field, labels.group if labels else apply.Owner.group)
 
 
 def _cleanup(given: GitOpsCleanup) -> apply.Cleanup:
     managers = [apply.FieldManager(m.name, m.operation.value, m.exact_match) for m in given.field_managers or ()]
+    if not all(manager.name for manager in managers):
+        raise BadUserInput("options.cleanup.fieldManagers: an empty name would take over every manager")
     return apply.Cleanup(
         annotations=given.annotations or (),
         labels=given.labels or (),
         field_managers=managers,
-        exclusions=_mapping(given.exclusions),
+        exclusions=_mapping("cleanup.exclusions", given.exclusions),
     )
 
 
-def read_apply_options(given: GitOpsApplyOptions | None, argocd_groups: Sequence[str]) -> apply.ApplyOptions:
+def to_apply(
+    manifests: str, plane: str | None, given: GitOpsApplyOptions | None, argocd_groups: Sequence[str]
+) -> Submission[apply.ApplyOptions]:
     readers = apply.argocd_readers(*argocd_groups)
     if given is None:
-        return apply.ApplyOptions(readers=readers)
-    return apply.ApplyOptions(
+        return Submission(manifests, plane, apply.ApplyOptions(readers=readers), apply.Owner())
+    if given.concurrency is not None and not 1 <= given.concurrency <= MAX_CONCURRENCY:
+        raise BadUserInput(f"options.concurrency: from 1 to {MAX_CONCURRENCY}")
+    options = apply.ApplyOptions(
         **_common(given),
         readers=readers,
         force=given.force,
         fail_fast=bool(given.fail_fast),
-        force_selector=_mapping(given.force_selector),
-        exclusion_selector=_mapping(given.exclusion_selector),
-        if_not_present_selector=_mapping(given.if_not_present_selector),
+        force_selector=_mapping("forceSelector", given.force_selector),
+        exclusion_selector=_mapping("exclusionSelector", given.exclusion_selector),
+        if_not_present_selector=_mapping("ifNotPresentSelector", given.if_not_present_selector),
         cleanup=_cleanup(given.cleanup) if given.cleanup else apply.Cleanup(),
         migrate_api_version=bool(given.migrate_api_version),
         custom_stage_kinds=apply.parse_stage_kinds(",".join(given.custom_stage_kinds or ())),
-        labels=_mapping(given.labels),
-        annotations=_mapping(given.annotations),
+        labels=_mapping("labels", given.labels),
+        annotations=_mapping("annotations", given.annotations),
     )
+    owner = _owner(given.owner, given.field_manager)
+    return Submission(manifests, plane, options, owner, given.concurrency or DEFAULT_CONCURRENCY)
 
 
-def read_delete_options(given: GitOpsDeleteOptions | None) -> apply.DeleteOptions:
+def to_delete(manifests: str, plane: str | None, given: GitOpsDeleteOptions | None) -> Submission[apply.DeleteOptions]:
     if given is None:
-        return apply.DeleteOptions()
-    return apply.DeleteOptions(
+        return Submission(manifests, plane, apply.DeleteOptions(), apply.Owner())
+    options = apply.DeleteOptions(
         **_common(given),
         propagation=(given.propagation or GitOpsPropagation.BACKGROUND).value,
-        inclusions=_mapping(given.inclusions),
-        exclusions=_mapping(given.exclusions),
+        inclusions=_mapping("inclusions", given.inclusions),
+        exclusions=_mapping("exclusions", given.exclusions),
     )
+    return Submission(manifests, plane, options, _owner(given.owner))
