@@ -1,0 +1,29 @@
+# From the repository's root: docker build --file deploy/Dockerfile --tag YOUR-REGISTRY/gitops-gateway:0.1.0 .
+FROM node:22.21.1-trixie-slim AS node
+FROM python:3.11.14-slim-trixie AS base
+
+FROM base AS build
+# With npm on the PATH, the wheel's build bundles GraphiQL.
+COPY --from=node /usr/local /opt/node
+ENV PATH=$PATH:/opt/node/bin PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
+WORKDIR /source
+COPY . .
+RUN python -m venv /opt/gateway \
+ && /opt/gateway/bin/pip install --constraint constraints.txt '.[otel]' \
+ && /opt/gateway/bin/python -I -c 'from gateway.http import graphiql; assert graphiql.is_bundled()' \
+ && /opt/gateway/bin/pip uninstall --yes pip setuptools
+
+FROM base
+# ssh will not run for a user that /etc/passwd lacks. tini reaps what a killed git leaves behind.
+RUN apt-get update \
+ && apt-get install --yes --no-install-recommends ca-certificates git openssh-client tini \
+ && rm -rf /var/lib/apt/lists/* \
+ && groupadd --gid 10001 gateway \
+ && useradd --uid 10001 --gid 10001 --create-home gateway
+COPY --from=build /opt/gateway /opt/gateway
+ENV PATH=/opt/gateway/bin:$PATH
+USER 10001:10001
+WORKDIR /home/gateway
+EXPOSE 8080
+ENTRYPOINT ["tini", "--", "gitops-gateway"]
+CMD ["serve", "--host=0.0.0.0"]

@@ -1,0 +1,74 @@
+{{/* Refuses, at install time, what would otherwise crash the pod or leave it open. */}}
+{{- define "gateway.check" -}}
+{{- $auth := .Values.auth -}}
+{{- $authenticates := or $auth.kubernetes.enabled (not (empty $auth.oidc.issuer)) -}}
+{{- if and $auth.none $authenticates -}}
+  {{- fail "auth.none contradicts auth.kubernetes.enabled and auth.oidc.issuer: switch those off, or it" -}}
+{{- else if not (or $auth.none $authenticates) -}}
+  {{- fail "choose who may call: auth.kubernetes.enabled, auth.oidc.issuer or auth.none" -}}
+{{- else if ne (empty $auth.oidc.issuer) (empty $auth.oidc.audiences) -}}
+  {{- fail "auth.oidc.issuer and auth.oidc.audiences go together: give both" -}}
+{{- else if and $auth.none .Values.writes.enabled (not .Values.networkPolicy.enabled) -}}
+  {{- fail "writes.enabled with auth.none would let any pod edit any Application: authenticate, or set networkPolicy" -}}
+{{- else if ne (empty .Values.extraPlanes.secretName) (empty .Values.extraPlanes.contexts) -}}
+  {{- fail "extraPlanes.secretName and extraPlanes.contexts go together: give both" -}}
+{{- else if and .Values.palette.url (not .Values.palette.secretName) -}}
+  {{- fail "palette.url needs palette.secretName, a Secret that holds the API key" -}}
+{{- else if and .Values.networkPolicy.enabled (not .Values.networkPolicy.from) -}}
+  {{- fail "networkPolicy.from is required: Kubernetes reads an empty list as everyone" -}}
+{{- end -}}
+{{- end }}
+
+{{/* One flag for each value. Takes the flag's name and a list. */}}
+{{- define "gateway.flag" -}}
+{{- range last . }}
+- {{ printf "--%s=%v" (first $) . | quote }}
+{{- end -}}
+{{- end }}
+
+{{- define "gateway.arguments" -}}
+{{- with .Values -}}
+- serve
+- --host=0.0.0.0
+- --port=8080
+- --shutdown-delay-seconds={{ int .shutdownDelaySeconds }}
+- --git-cache-dir=/var/cache/gateway/git
+- --git-disk-bytes={{ mul .git.cacheMiB 1048576 }}
+- {{ ternary "--read-secrets" "--no-read-secrets" .readSecrets }}
+{{- include "gateway.flag" (list "git-allow" .git.allow) }}
+{{- include "gateway.flag" (list "argocd-namespace" (list .argocd.namespace)) }}
+{{- include "gateway.flag" (list "argocd-group" .argocd.groups) }}
+{{- include "gateway.flag" (list "rbac-config-map" (list .argocd.rbacConfigMap)) }}
+{{- include "gateway.flag" (list "namespace" .namespaces) }}
+{{- if .extraPlanes.contexts }}
+{{- /* This cluster comes first, because the first plane reviews tokens. */}}
+{{- include "gateway.flag" (list "context" (prepend .extraPlanes.contexts (printf "%s=gateway-pod" .planeName))) }}
+{{- else }}
+{{- include "gateway.flag" (list "plane-name" (list .planeName)) }}
+{{- end }}
+{{- if .auth.kubernetes.enabled }}
+- --kubernetes-auth
+{{- include "gateway.flag" (list "kubernetes-audience" .auth.kubernetes.audiences) }}
+{{- end }}
+{{- if .auth.oidc.issuer }}
+{{- include "gateway.flag" (list "oidc-issuer" (list .auth.oidc.issuer)) }}
+{{- include "gateway.flag" (list "oidc-audience" .auth.oidc.audiences) }}
+{{- end }}
+{{- if .auth.none }}
+- --no-auth
+{{- end }}
+{{- if .writes.enabled }}
+- --allow-writes
+- --refresh-needs={{ .writes.refreshNeeds }}
+{{- include "gateway.flag" (list "apply-kind" .writes.applyKinds) }}
+{{- end }}
+{{- if .palette.url }}
+- --palette-key-file=/etc/gateway/palette/key
+{{- include "gateway.flag" (list "palette-url" (list .palette.url)) }}
+{{- include "gateway.flag" (list "palette-project" .palette.projects) }}
+{{- end }}
+{{- range .extraArgs }}
+- {{ quote . }}
+{{- end }}
+{{- end }}
+{{- end }}

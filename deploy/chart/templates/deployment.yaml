@@ -1,0 +1,129 @@
+{{- include "gateway.check" . -}}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "gateway.metadata" . | nindent 2 }}
+spec:
+  {{- if not .Values.autoscaling.enabled }}
+  replicas: {{ int .Values.replicas }}
+  {{- end }}
+  progressDeadlineSeconds: {{ add .Values.startupSeconds 120 }}
+  strategy:
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+  selector:
+    matchLabels:
+      {{- include "gateway.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- merge (include "gateway.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+      {{- with .Values.podAnnotations }}
+      annotations:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: {{ include "gateway.name" . }}
+      # A Service named `gateway` would otherwise set GATEWAY_PORT, which is a setting.
+      enableServiceLinks: false
+      # The delay, 25 s for requests to end, and time to tidy up.
+      terminationGracePeriodSeconds: {{ add .Values.shutdownDelaySeconds 35 }}
+      securityContext:
+        {{- toYaml .Values.podSecurityContext | nindent 8 }}
+      {{- with .Values.image.pullSecrets }}
+      imagePullSecrets:
+        {{- range . }}
+        - name: {{ quote . }}
+        {{- end }}
+      {{- end }}
+      {{- range $key, $value := pick .Values "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
+      {{- if $value }}
+      {{- dict $key $value | toYaml | nindent 6 }}
+      {{- end }}
+      {{- end }}
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              {{- include "gateway.selector" . | nindent 14 }}
+      containers:
+        - name: gateway
+          image: {{ include "gateway.image" . | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args:
+            {{- include "gateway.arguments" . | nindent 12 }}
+          {{- if or .Values.extraPlanes.contexts .Values.extraEnv }}
+          env:
+            {{- if .Values.extraPlanes.contexts }}
+            - name: KUBECONFIG
+              value: /etc/gateway/planes/own:/etc/gateway/planes/extra
+            {{- end }}
+            {{- with .Values.extraEnv }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+          {{- end }}
+          ports:
+            - {name: http, containerPort: 8080}
+          startupProbe:
+            httpGet: {path: /readyz, port: http}
+            periodSeconds: 2
+            timeoutSeconds: 2
+            failureThreshold: {{ div .Values.startupSeconds 2 }}
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          # Patient, because a restart costs a whole new list.
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 10
+            timeoutSeconds: 5
+            failureThreshold: 6
+          resources:
+            {{- toYaml .Values.resources | nindent 12 }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          volumeMounts:
+            - {name: cache, mountPath: /var/cache/gateway}
+            - {name: tmp, mountPath: /tmp}
+            {{- if .Values.extraPlanes.contexts }}
+            - {name: planes, mountPath: /etc/gateway/planes, readOnly: true}
+            {{- end }}
+            {{- if .Values.palette.url }}
+            - {name: palette, mountPath: /etc/gateway/palette, readOnly: true}
+            {{- end }}
+            {{- with .Values.extraVolumeMounts }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+      volumes:
+        - name: cache
+          emptyDir: {sizeLimit: {{ mul .Values.git.cacheMiB 2 }}Mi}
+        # In memory, because a kubeconfig's keys pass through it.
+        - name: tmp
+          emptyDir: {medium: Memory, sizeLimit: 64Mi}
+        {{- if .Values.extraPlanes.contexts }}
+        - name: planes
+          projected:
+            sources:
+              - configMap:
+                  name: {{ include "gateway.name" . }}
+                  items: [{key: kubeconfig, path: own}]
+              - secret:
+                  name: {{ quote .Values.extraPlanes.secretName }}
+                  items: [{key: {{ quote .Values.extraPlanes.secretKey }}, path: extra}]
+        {{- end }}
+        {{- if .Values.palette.url }}
+        - name: palette
+          projected:
+            sources:
+              - secret:
+                  name: {{ quote .Values.palette.secretName }}
+                  items: [{key: {{ quote .Values.palette.secretKey }}, path: key}]
+        {{- end }}
+        {{- with .Values.extraVolumes }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}

@@ -1,0 +1,99 @@
+"""The chart as real Helm renders it, and its container as a process."""
+
+import base64
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import yaml
+
+from gateway.sources.kubernetes.kubeconfig import SERVICE_ACCOUNT
+from tests.lab import tools
+from tests.lab.fleet import IN_CLUSTER, resource
+from tests.lab.processes import LOOPBACK, wait_for
+from tests.running import COMMAND, serving_command
+
+DEPLOY = Path(__file__).parents[2] / "deploy"
+NAME = "gitops-gateway"
+RESTRICTED = {"pod-security.kubernetes.io/enforce": "restricted"}
+# The command, with the one path that a kubelet would have mounted moved to its first argument.
+IN_POD = """import pathlib, sys
+from gateway import cli
+from gateway.sources.kubernetes import kubeconfig
+kubeconfig.SERVICE_ACCOUNT = pathlib.Path(sys.argv.pop(1))
+cli.main()"""
+
+
+def render(namespace="tools", **values):
+    """The objects. Raises ValueError with what Helm said."""
+    given = json.dumps({"image": {"repository": "registry.example/gateway"}} | values)
+    words = [tools.programs() / "helm", "template", NAME, DEPLOY / "chart", f"--namespace={namespace}", "--values=-"]
+    done = subprocess.run(words, input=given, text=True, capture_output=True)
+    if done.returncode:
+        raise ValueError(done.stderr)
+    return [item for item in yaml.safe_load_all(done.stdout) if item]
+
+
+def one(objects, kind):
+    (found,) = (item for item in objects if item["kind"] == kind)
+    return found
+
+
+def pod_of(objects):
+    return one(objects, "Deployment")["spec"]["template"]["spec"]
+
+
+class Release:
+    """The chart, installed in a namespace of its own."""
+
+    def __init__(self, kubernetes, namespace, **values):
+        self.kubernetes, self.namespace, self.objects = kubernetes, namespace, render(namespace, **values)
+        kubernetes.apply(resource("v1", "Namespace", namespace, labels=RESTRICTED), *self.objects)
+        self.account = f"system:serviceaccount:{namespace}:{NAME}"
+        wait_for("its roles", lambda: self.may("list", "appprojects.argoproj.io", "argocd"))
+
+    def may(self, verb, what, namespace="", name=""):
+        plural, _, group = what.partition(".")
+        asked = {"verb": verb, "resource": plural, "group": group, "namespace": namespace, "name": name}
+        review = {"spec": {"user": self.account, "resourceAttributes": asked}}
+        _, answer = self.kubernetes.request("POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews", review)
+        return answer["status"]["allowed"]
+
+    def run(self, root):
+        """What a kubelet would start, with its files under `root`, but listening on loopback."""
+        kubernetes, pod = self.kubernetes, pod_of(self.objects)
+        (container,) = pod["containers"]
+        volumes = {volume["name"]: volume for volume in pod["volumes"]}
+        mounts = {mount["mountPath"]: volumes[mount["name"]] for mount in container["volumeMounts"]}
+        del mounts["/tmp"]
+
+        def moved(text):
+            for path in (*mounts, str(SERVICE_ACCOUNT)):
+                text = text.replace(path, f"{root}{path}")
+            return text.replace(IN_CLUSTER, kubernetes.url)
+
+        token = kubernetes.run("kubectl", "create", "token", pod["serviceAccountName"], "-n", self.namespace).strip()
+        files = {f"{SERVICE_ACCOUNT}/token": token, f"{SERVICE_ACCOUNT}/ca.crt": kubernetes.certificate.read_text()}
+        for path, volume in mounts.items():
+            files |= {f"{path}/{name}": moved(content) for name, content in self._projected(volume)}
+        for path, content in files.items():
+            Path(moved(path)).parent.mkdir(parents=True, exist_ok=True)
+            Path(moved(path)).write_text(content)
+        env = {"PATH": os.environ["PATH"], "HOME": str(root)}
+        env |= {"KUBERNETES_SERVICE_HOST": LOOPBACK, "KUBERNETES_SERVICE_PORT": str(kubernetes.port)}
+        env |= {variable["name"]: moved(variable["value"]) for variable in container.get("env", ())}
+        verb, *flags = map(moved, container["args"])
+        assert verb == "serve"
+        command = (COMMAND[0], "-c", IN_POD, moved(str(SERVICE_ACCOUNT)))
+        here = (f"--host={LOOPBACK}", "--port=0", "--shutdown-delay-seconds=0")
+        return serving_command(*flags, *here, log=root / "log", command=command, env=env)
+
+    def _projected(self, volume):
+        for source in volume.get("projected", {}).get("sources", ()):
+            ((kind, wanted),) = source.items()
+            path = f"/api/v1/namespaces/{self.namespace}/{kind.lower()}s/{wanted['name']}"
+            data = self.kubernetes.request("GET", path)[1]["data"]
+            for item in wanted["items"]:
+                content = data[item["key"]]
+                yield item["path"], base64.b64decode(content).decode() if kind == "secret" else content
