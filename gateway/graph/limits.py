@@ -7,11 +7,13 @@ from gateway.model.errors import LimitExceeded
 
 class OperationLimits(BaseModel):
     max_document_characters: PositiveInt = Field(default=100_000, description="Length of a query's text.")
-    max_tokens: PositiveInt = Field(default=4_000, description="Tokens in a query's text.")
+    max_tokens: PositiveInt = Field(default=3_000, description="Tokens in a query's text.")
     max_depth: PositiveInt = Field(default=20, description="Levels of fields, and of fragments.")
     max_aliases: PositiveInt = Field(default=200, description="Aliases, with fragments written out.")
     max_selections: PositiveInt = Field(default=1_000, description="Fields and fragments, written out.")
-    max_variable_values: PositiveInt = Field(default=60_000, description="JSON values in the variables.")
+    max_field_merges: PositiveInt = Field(default=3_000, description="Pairs of equal fields, or fragments, in a place.")
+    max_variable_values: PositiveInt = Field(default=15_000, description="Values in variables and arguments.")
+    max_input_objects: PositiveInt = Field(default=500, description="Objects among those, representations aside.")
     max_entities: PositiveInt = Field(default=10_000, description="Representations in one _entities.")
     max_filter_depth: PositiveInt = Field(default=8, description="Levels of anyOf and not in one filter.")
     max_filter_terms: PositiveInt = Field(default=200, description="Filters within one filter.")
