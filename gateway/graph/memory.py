@@ -4,7 +4,9 @@ from typing import Self
 
 from gateway.model.errors import LimitExceeded
 
-_ALWAYS_GRANTED = 2**19  # so that large requests cannot crowd out ordinary ones
+# Beyond the budget there is a reserve for ordinary requests alone, so that large ones cannot crowd them out.
+_ORDINARY_BYTES = 2**19
+_RESERVE_BYTES = 128 * 2**20
 
 
 class Overloaded(LimitExceeded):
@@ -27,12 +29,16 @@ class Lease:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.hold(0)
+        self.record(0)
 
-    def hold(self, size: int, *, always_granted: int = _ALWAYS_GRANTED) -> None:
-        """This request now holds `size` bytes in all."""
+    def hold(self, size: int, *, ordinary: int = _ORDINARY_BYTES) -> None:
+        """This request is about to hold `size` bytes in all. Up to `ordinary`, it may draw on the reserve."""
         budget, more = self._budget, size - self._held
-        if more > 0 and size > always_granted and budget.held + more > budget.size:
+        if more > 0 and budget.held + more > budget.size + _RESERVE_BYTES * (size <= ordinary):
             raise Overloaded(f"large requests together are over the limit max-working-bytes of {budget.size:,}")
-        budget.held += more
+        self.record(size)
+
+    def record(self, size: int) -> None:
+        """It holds them already, so a refusal would save nothing."""
+        self._budget.held += size - self._held
         self._held = size

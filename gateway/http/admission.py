@@ -3,8 +3,8 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from typing import NamedTuple
 
 import graphql
@@ -22,11 +22,16 @@ from gateway.http.options import HttpOptions
 from gateway.http.parameters import Parameters, PersistedQueries
 from gateway.http.problems import RateLimited
 from gateway.model.errors import BadUserInput, SourceUnavailable, Unauthenticated
+from gateway.sources.pacing import Breather
 
 _RECHECK_SECONDS = 60  # a token can be revoked before it expires
 _OPEN_FIELDS = {"_service", "__typename"}  # a router composes before it has any user's token
-_OPEN_CHARACTERS = 1_000
-_BULKY_CHARACTERS = 2_000
+OPEN_BYTES = 1_000  # the most that is read from a visitor without a token
+DECODED_GROWTH = 16  # about what JSON of tiny values takes once decoded
+_BULKY_BYTES = 2_000
+_BYTES_PER_CHARACTER = 100  # of a document's syntax tree and plan
+_DENSE_CHARACTERS = 10_000  # a longer document is mostly strings, as its tokens are limited
+_ORDINARY_PLAN_BYTES = 2**17
 
 
 class Visitor(NamedTuple):
@@ -64,27 +69,40 @@ class Admission:
 
     async def identify(self, connection: HTTPConnection, token: str | None) -> Visitor:
         if self._authenticator and token is not None:
-            caller = await self._authenticator.authenticate(token)
+            with self.request_slot():  # a body piles up unread meanwhile
+                caller = await self._authenticator.authenticate(token)
             return Visitor(caller, f"user {caller.subject}", trusted=True)
         address = connection.client.host if connection.client else ""
         return Visitor(None, f"address {address}", trusted=not self._authenticator)
 
+    @asynccontextmanager
+    async def turn(self, size: int) -> AsyncIterator[None]:
+        """Decoding and parsing cannot pause, so large requests queue, and small ones get as long between them."""
+        if size < _BULKY_BYTES:
+            yield
+            return
+        with self.request_slot():
+            await self._bulky.acquire()
+        started = time.thread_time()
+        try:
+            yield
+        finally:
+            if (spent := time.thread_time() - started) > Breather.SLICE_SECONDS:
+                asyncio.get_running_loop().call_later(spent, self._bulky.release)
+            else:
+                asyncio.get_running_loop().call_soon(self._bulky.release)
+
     async def prepare(self, visitor: Visitor, parameters: Parameters, size: int) -> Plan:
-        await self._pace(visitor)
         if not visitor.trusted:
             return self._prepare_open(parameters, size)
         text = self._persisted.text(parameters)
-        if size < _BULKY_CHARACTERS:
+        async with self.turn(size if parameters.query else size + len(text)):
             plan = self.engine.prepare(text, parameters.operation_name, parameters.variables)
-        else:
-            async with self._bulky:  # parsing cannot pause, so small requests get a turn between large ones
-                await asyncio.sleep(0)
-                plan = self.engine.prepare(text, parameters.operation_name, parameters.variables)
         self._persisted.remember(parameters)
         return plan
 
     def _prepare_open(self, parameters: Parameters, size: int) -> Plan:
-        if size > _OPEN_CHARACTERS:
+        if size > OPEN_BYTES:
             raise no_token()
         try:
             plan = self.engine.prepare(parameters.query or "", parameters.operation_name, parameters.variables)
@@ -96,7 +114,7 @@ class Admission:
             raise no_token()
         return plan
 
-    async def _pace(self, visitor: Visitor) -> None:
+    async def pace(self, visitor: Visitor) -> None:
         limit = self.options.max_requests_per_second
         rate = self._rates.get(visitor.key) or self._rates.setdefault(visitor.key, AsyncLimiter(limit, 1))
         if not rate.has_capacity():
@@ -114,11 +132,17 @@ class Admission:
             self.requests -= 1
 
     @contextmanager
-    def slot_for(self, visitor: Visitor, plan: Plan) -> Iterator[None]:
-        if plan.operation.operation is not graphql.OperationType.SUBSCRIPTION:
-            with self.request_slot():
-                yield
-            return
+    def slot_for(self, visitor: Visitor, plan: Plan, unleased_bytes: int = 0) -> Iterator[None]:
+        """Room to run, and memory for the plan. `unleased_bytes` is the request's size, if no lease covers it yet."""
+        lasting = plan.operation.operation is graphql.OperationType.SUBSCRIPTION
+        characters = min(len(plan.operation.loc.source.body), _DENSE_CHARACTERS) if plan.operation.loc else 0
+        with self._subscription_slot(visitor) if lasting else self.request_slot(), self.engine.memory.lease() as lease:
+            size = characters * _BYTES_PER_CHARACTER + unleased_bytes * DECODED_GROWTH
+            lease.hold(size, ordinary=_ORDINARY_PLAN_BYTES if lasting else size)
+            yield
+
+    @contextmanager
+    def _subscription_slot(self, visitor: Visitor) -> Iterator[None]:
         if self.closing.is_set():
             raise shutting_down()
         if self.subscriptions[visitor.key] >= (limit := self.options.max_subscriptions_per_caller):

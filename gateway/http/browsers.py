@@ -30,7 +30,7 @@ def check_host(headers: Headers, allowed: Sequence[str]) -> None:
         host = urlsplit(f"//{headers.get('host', '')}").hostname or ""
     except ValueError:
         host = ""
-    if not is_loopback(host) and host not in allowed:
+    if not is_loopback(host) and host not in map(str.lower, allowed):
         raise HttpProblem(
             403, Forbidden("Host: without authentication only loopback names and --allowed-host are served")
         )

@@ -1,5 +1,6 @@
 """GraphQL over HTTP."""
 
+import codecs
 from functools import lru_cache
 
 import graphql
@@ -10,25 +11,25 @@ from starlette.types import Receive, Scope, Send
 from gateway.graph.execution.replies import Reply, RequestError, refusal
 from gateway.graph.memory import Lease
 from gateway.http import browsers
-from gateway.http.admission import Admission, bearer_token
+from gateway.http.admission import DECODED_GROWTH, OPEN_BYTES, Admission, Visitor, bearer_token, no_token
 from gateway.http.event_stream import send_event_stream
 from gateway.http.graphiql import page
 from gateway.http.parameters import Parameters, decode, from_url
 from gateway.http.problems import HttpProblem
 from gateway.http.telemetry import describe_operation
 from gateway.model.errors import BadUserInput, GatewayError, LimitExceeded
+from gateway.sources.pacing import Breather
 
 JSON, GRAPHQL_JSON, EVENTS = "application/json", "application/graphql-response+json", "text/event-stream"
-_CHUNK_BYTES = 2**20  # sent in pieces, so that a slow reader's reply stays on the memory budget
+_CHUNK_BYTES = 2**18  # compressed a piece at a time
 _SMALL_BODY_BYTES = 2**14
-_DECODED_GROWTH = 16  # about what JSON of tiny values takes once decoded
 
 
 @lru_cache(maxsize=64)
 def _acceptable(accept: str) -> list[str]:
     """The reply types that the client takes, best first."""
     weights: dict[str, float] = {}
-    for choice in (accept or JSON).split(","):
+    for choice in (accept.lower() or JSON).split(","):
         name = browsers.media_type(choice)
         name = JSON if name in ("*/*", "application/*") else name
         try:
@@ -37,7 +38,7 @@ def _acceptable(accept: str) -> list[str]:
             weight = 1
         weights.setdefault(name, weight)
     return sorted(
-        (name for name in weights if name in (JSON, GRAPHQL_JSON, EVENTS) and weights[name]),
+        (name for name in weights if name in (JSON, GRAPHQL_JSON, EVENTS) and weights[name] > 0),
         key=weights.__getitem__,
         reverse=True,
     )
@@ -46,16 +47,21 @@ def _acceptable(accept: str) -> list[str]:
 async def _send_reply(send: Send, status: int, media_type: str, reply: Reply, lease: Lease) -> None:
     body = msgspec.json.encode(reply)
     reply.clear()
-    lease.hold(len(body), always_granted=len(body))
+    lease.record(len(body))
     headers = [
         (b"content-type", f"{media_type}; charset=utf-8".encode()),
         (b"content-length", b"%d" % len(body)),
         (b"cache-control", b"no-store"),
     ]
     await send({"type": "http.response.start", "status": status, "headers": headers})
+    if len(body) <= _CHUNK_BYTES // 4:
+        await send({"type": "http.response.body", "body": body})
+        return
+    breather = Breather()
     for start in range(0, len(body), _CHUNK_BYTES):
-        end = start + _CHUNK_BYTES
-        await send({"type": "http.response.body", "body": body[start:end], "more_body": end < len(body)})
+        await send({"type": "http.response.body", "body": body[start : start + _CHUNK_BYTES], "more_body": True})
+        await breather.breathe()
+    await send({"type": "http.response.body"})  # waits for a slow reader, whose reply so stays on the memory budget
 
 
 class GraphQLEndpoint:
@@ -90,14 +96,9 @@ class GraphQLEndpoint:
             raise HttpProblem(406, BadUserInput(f"Accept: the reply can be {GRAPHQL_JSON}, {JSON} or {EVENTS}"))
         token = bearer_token(request.headers.get("authorization")) if admission.authenticates else None
         visitor = await admission.identify(request, token)
+        await admission.pace(visitor)
         browsers.check_preflighted(request.headers)
-        if request.method == "POST":
-            body = await self._read_body(request, lease)
-            parameters, size = decode(body, Parameters, "the request's body"), len(body)
-        else:
-            parameters, size = from_url(request.query_params), len(request.scope["query_string"])
-        with admission.request_slot():
-            plan = await admission.prepare(visitor, parameters, size)
+        plan = await admission.prepare(visitor, *await self._read(request, visitor, lease))
         kind = plan.operation.operation
         describe_operation(plan, visitor.caller)
         if kind is graphql.OperationType.MUTATION and request.method != "POST":
@@ -112,19 +113,32 @@ class GraphQLEndpoint:
             reply = await self._engine.execute(plan, visitor.caller, lease)
         await _send_reply(send, 200, media_type, reply, lease)
 
-    async def _read_body(self, request: Request, lease: Lease) -> bytearray:
+    async def _read(self, request: Request, visitor: Visitor, lease: Lease) -> tuple[Parameters, int]:
+        body = await self._read_body(request, visitor, lease) if request.method == "POST" else None
+        size = len(request.scope["query_string"] if body is None else body)
+        async with self._admission.turn(size):
+            lease.hold(size * DECODED_GROWTH, ordinary=_SMALL_BODY_BYTES * DECODED_GROWTH)
+            if body is None:
+                return from_url(request.query_params), size
+            return decode(body.removeprefix(codecs.BOM_UTF8), Parameters, "the request's body"), size
+
+    async def _read_body(self, request: Request, visitor: Visitor, lease: Lease) -> bytearray:
         content_type = request.headers.get("content-type", "").lower()
         charset = content_type.partition("charset=")[2].partition(";")[0].strip('" ')
         if browsers.media_type(content_type) != JSON or charset not in ("", "utf-8", "utf8"):
             raise HttpProblem(415, BadUserInput(f"Content-Type: expected {JSON}, in UTF-8"))
-        limit = self._admission.options.max_body_bytes
-        too_large = HttpProblem(413, LimitExceeded(f"the request's body is over the limit max-body-bytes of {limit:,}"))
-        if int(request.headers.get("content-length", 0)) > limit:
-            raise too_large
+        if request.headers.get("content-encoding", "identity").lower() != "identity":
+            raise HttpProblem(415, BadUserInput("Content-Encoding: the request's body must not be compressed"))
+        self._check_size(int(request.headers.get("content-length", 0)), visitor)
         body = bytearray()
         async for chunk in request.stream():
             body += chunk
-            if len(body) > limit:
-                raise too_large
-            lease.hold(len(body) * _DECODED_GROWTH, always_granted=_SMALL_BODY_BYTES * _DECODED_GROWTH)
+            self._check_size(len(body), visitor)
+            lease.hold(len(body), ordinary=_SMALL_BODY_BYTES)
         return body
+
+    def _check_size(self, size: int, visitor: Visitor) -> None:
+        if size > OPEN_BYTES and not visitor.trusted:
+            raise no_token()
+        if size > (limit := self._admission.options.max_body_bytes):
+            raise HttpProblem(413, LimitExceeded(f"the request's body is over the limit max-body-bytes of {limit:,}"))

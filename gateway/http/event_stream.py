@@ -31,6 +31,7 @@ async def send_event_stream(admission: Admission, visitor: Visitor, plan: Plan, 
         async with aclosing(admission.engine.stream(plan, visitor.caller)) as replies:
             async for reply in replies:
                 await write(_next(reply))
+                await write(b"")  # waits for a slow reader, whose reply so stays on the memory budget
 
     async def beat() -> None:
         while True:

@@ -32,3 +32,4 @@ class Gauges(Collector):
         admission = self._admission
         yield GaugeMetricFamily("gateway_subscriptions", "Open subscriptions", admission.subscriptions.total())
         yield GaugeMetricFamily("gateway_requests_running", "Queries and mutations under way", admission.requests)
+        yield GaugeMetricFamily("gateway_working_bytes", "Memory held by requests", admission.engine.memory.held)

@@ -23,10 +23,15 @@ log = logging.getLogger("gateway.requests")
 Tracer = Callable[[Mapping[str, str], dict[str, Any]], AbstractContextManager[object]]
 
 _ROUTES = ("/graphql", "/healthz", "/readyz", "/metrics")
+_HANDSHAKE_STATUS = {"websocket.accept": 101, "websocket.close": 403}
 _USABLE_ID = re.compile(r"[\w.:-]{1,128}", re.ASCII)
 _REQUESTS = Counter("gateway_http_requests", "HTTP requests answered", ("route", "status"))
 _SECONDS = Histogram("gateway_http_request_seconds", "Time to the first byte of the reply", ("route",))
 _facts: ContextVar[dict[str, Any]] = ContextVar("facts")
+
+
+def describe_caller(caller: Caller | None) -> None:
+    _facts.get({})["who"] = caller and caller.username
 
 
 def describe_operation(plan: Plan, caller: Caller | None) -> None:
@@ -36,8 +41,8 @@ def describe_operation(plan: Plan, caller: Caller | None) -> None:
         type=plan.operation.operation.value,
         operation=name and name.value[:100],
         cost=plan.cost,
-        who=caller and caller.username,
     )
+    describe_caller(caller)
 
 
 class Telemetry:
@@ -48,18 +53,17 @@ class Telemetry:
         headers = Headers(scope=scope)
         given = headers.get("x-request-id", "")
         request_id.set(id := given if _USABLE_ID.fullmatch(given) else secrets.token_hex(8))
-        if scope["type"] != "http":
-            await self._app(scope, receive, send)
-            return
         route, started = scope["path"] if scope["path"] in _ROUTES else "other", time.perf_counter()
-        _facts.set(facts := {"method": scope["method"], "route": route})
+        _facts.set(facts := {"method": scope.get("method", "GET"), "route": route})
 
         async def observe(message: Message) -> None:
-            if message["type"] == "http.response.start":
-                facts["status"] = message["status"]
-                message["headers"] = [*message["headers"], (b"x-request-id", id.encode())]
-                _REQUESTS.labels(route, message["status"]).inc()
+            if "status" not in facts:  # the first message answers a request or a handshake
+                status = facts["status"] = message.get("status") or _HANDSHAKE_STATUS[message["type"]]
+                message["headers"] = [*(message.get("headers") or ()), (b"x-request-id", id.encode())]
+                _REQUESTS.labels(route, status).inc()
                 _SECONDS.labels(route).observe(time.perf_counter() - started)
+            elif message["type"] == "websocket.close":
+                facts["close"] = message["code"]
             await send(message)
 
         if route != "/graphql":

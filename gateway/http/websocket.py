@@ -9,9 +9,11 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from gateway.graph.execution.planning import Plan
 from gateway.graph.execution.replies import RequestError, refusal
+from gateway.graph.memory import Overloaded
 from gateway.http import browsers
 from gateway.http.admission import Admission, Visitor, bearer_token, no_token
 from gateway.http.parameters import Parameters, decode
+from gateway.http.telemetry import describe_caller
 from gateway.model.errors import BadUserInput, GatewayError, SourceUnavailable, Unauthenticated
 
 PROTOCOL = "graphql-transport-ws"
@@ -47,6 +49,7 @@ class _Session:
     def __init__(self, socket: WebSocket, admission: Admission) -> None:
         self._socket, self._admission = socket, admission
         self._operations: dict[str, asyncio.Task[None]] = {}
+        self._sending = asyncio.Lock()
 
     async def run(self) -> None:
         try:
@@ -55,6 +58,7 @@ class _Session:
         except TimeoutError:
             raise _Close(_INIT_TIMEOUT, "Connection initialisation timeout") from None
         visitor = await self._identify(payload)
+        describe_caller(visitor.caller)
         await self._send({"type": "connection_ack"})
         listening = asyncio.create_task(self._listen(visitor))
         dismissal = asyncio.create_task(self._admission.outstayed(visitor))
@@ -79,14 +83,15 @@ class _Session:
             visitor = await self._admission.identify(self._socket, token)
         except Unauthenticated as error:
             raise _Close(_FORBIDDEN, error) from None
-        except SourceUnavailable as error:
+        except (SourceUnavailable, Overloaded) as error:
             raise _Close(_TRY_LATER, error) from None
         if not visitor.trusted:
             raise _Close(_FORBIDDEN, no_token())
         return visitor
 
     async def _send(self, message: dict[str, Any]) -> None:
-        await self._socket.send_text(msgspec.json.encode(message).decode())
+        async with self._sending:
+            await self._socket.send_text(msgspec.json.encode(message).decode())
 
     async def _receive(self) -> tuple[_Message, int]:
         """The next message that is not a ping or a pong, and its size."""
@@ -118,8 +123,9 @@ class _Session:
             if not message.id:
                 raise _Close(_BAD_MESSAGE, "Invalid message: it needs an id")
             if message.type == "complete":
-                if task := self._operations.pop(message.id, None):
-                    task.cancel()
+                async with self._sending:  # a reply that is still being sent keeps its memory lease
+                    if task := self._operations.pop(message.id, None):
+                        task.cancel()
                 continue
             if message.id in self._operations:
                 raise _Close(_DUPLICATE_ID, f"Subscriber for {message.id} already exists")
@@ -133,8 +139,9 @@ class _Session:
         # Awaited here, so that a client that never reads its refusals stops being read.
         with ExitStack() as slots:
             try:
+                await self._admission.pace(visitor)
                 plan = await self._admission.prepare(visitor, parameters, size)
-                slots.enter_context(self._admission.slot_for(visitor, plan))
+                slots.enter_context(self._admission.slot_for(visitor, plan, size))
             except (RequestError, GatewayError) as error:
                 await self._send(_failure(id, error))
                 return
