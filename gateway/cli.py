@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 import sys
 from collections.abc import Callable, Coroutine
 from contextlib import aclosing
@@ -36,7 +37,7 @@ def _option(name: str) -> Callable[[Command], Command]:
     field = Settings.model_fields[name]
     kind, help_text = field.annotation, field.description or ""
     if kind is bool:
-        names = f"{flag(name)}/--no-{flag(name)[2:]}" if field.default else flag(name)
+        names = f"{flag(name)}/--no-{flag(name)[2:]}" if name != "no_auth" else flag(name)
         return click.option(names, name, is_flag=True, default=None, help=help_text)
     if get_origin(kind) is tuple:
         return click.option(flag(name), name, multiple=True, help=f"{help_text} Repeatable.")
@@ -55,10 +56,15 @@ def _options(*groups: type[BaseModel]) -> Callable[[Command], Command]:
     return decorate
 
 
-def _run(job: Callable[[Settings], Coroutine[Any, Any, bool]], config: Path | None, flags: dict[str, Any]) -> None:
+def _run(
+    job: Callable[[Settings], Coroutine[Any, Any, bool]],
+    config: Path | None,
+    flags: dict[str, Any],
+    quiet: str | None = None,
+) -> None:
     try:
         settings = load_settings({name: value for name, value in flags.items() if value not in (None, ())}, config)
-        configure_logs(settings.log_level, settings.log_format)
+        configure_logs(settings.log_level, settings.log_format, quiet=quiet)
         tune_process(settings)
         succeeded = uvloop.run(job(settings))
     except StartupError as error:
@@ -128,7 +134,7 @@ def _print(reply: Reply) -> None:
 @_options(SourceSettings, OperationLimits)
 def query(document: str, variables: str, operation_name: str | None, config: Path | None, **flags: Any) -> None:
     async def job(settings: Settings) -> bool:
-        text = sys.stdin.buffer.read().decode("utf-8-sig", "replace") if document == "-" else document
+        text = (sys.stdin.buffer.read() if document == "-" else os.fsencode(document)).decode("utf-8-sig", "replace")
         succeeded = True
         async with open_gateway(settings) as gateway:
             try:
@@ -156,7 +162,6 @@ def schema() -> None:
 @_options(SourceSettings, ServerSettings)
 def doctor(config: Path | None, **flags: Any) -> None:
     async def job(settings: Settings) -> bool:
-        logging.getLogger("gateway.sources.kubernetes").setLevel(logging.ERROR)  # the report says the same
         async with open_gateway(settings) as gateway:
             await _load(gateway)
             checks = await examine(gateway)
@@ -169,4 +174,4 @@ def doctor(config: Path | None, **flags: Any) -> None:
             )
         return all(check.level != "problem" for check in checks)
 
-    _run(job, config, flags)
+    _run(job, config, flags, quiet="gateway.sources.kubernetes")  # the report says the same

@@ -1,12 +1,11 @@
 """Logs: JSON lines, or plain ones on a terminal."""
 
+import json
 import logging
 import sys
 from contextvars import ContextVar
 from datetime import UTC, datetime
 from typing import Any
-
-import msgspec
 
 request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
 
@@ -19,15 +18,15 @@ def _fields(record: logging.LogRecord) -> dict[str, Any]:
 class _JsonLines(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         line = {
-            "time": datetime.fromtimestamp(record.created, UTC),
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat().replace("+00:00", "Z"),
             "level": record.levelname.lower(),
             "logger": record.name,
-            "message": record.getMessage().encode(errors="replace").decode(),
+            "message": record.getMessage(),
             **_fields(record),
         }
         if record.exc_info:
             line["error"] = self.formatException(record.exc_info)
-        return msgspec.json.encode(line).decode()
+        return json.dumps(line, separators=(",", ":"), default=str)  # unlike msgspec, it takes any text a caller sent
 
 
 class _PlainLines(logging.Formatter):
@@ -49,11 +48,15 @@ class _StandardError(logging.Handler):
             self.handleError(record)
 
 
-def configure_logs(level: str, style: str) -> None:
+def configure_logs(level: str, style: str, *, quiet: str | None = None) -> None:
+    """Of the logger named by `quiet`, only errors are written."""
     handler = _StandardError()
     plain = style == "text" or (style == "auto" and sys.stderr.isatty())
     handler.setFormatter(_PlainLines() if plain else _JsonLines())
     # Libraries stay at WARNING: their debug output holds headers and frames, and so tokens.
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    logging.captureWarnings(True)
     logging.getLogger("gateway").setLevel(level.upper())
     logging.getLogger("gateway.audit").setLevel(logging.INFO)
+    if quiet:
+        logging.getLogger(quiet).setLevel(logging.ERROR)

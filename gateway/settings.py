@@ -1,5 +1,8 @@
 """Every setting. Each is a flag, a GATEWAY_* variable and a key in --config FILE, strongest first."""
 
+import os
+import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, Self, get_origin
 
@@ -17,6 +20,8 @@ from gateway.sources.git import GitOptions
 from gateway.sources.palette_api import PaletteOptions
 from gateway.values.helm.reader import DEFAULT_MAX_MEMORY_BYTES
 from gateway.values.masking import DEFAULT_REFERENCE_KEYS, DEFAULT_SECRET_KEYS
+
+_SEPARATOR = re.compile(r",(?![^{}]*})")  # not within a glob's braces
 
 
 def flag(name: str) -> str:
@@ -80,7 +85,9 @@ class ServerSettings(pydantic.BaseModel):
 
 
 class Settings(OperationLimits, HttpOptions, ServerSettings, SourceSettings, BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="GATEWAY_", env_ignore_empty=True, extra="forbid")
+    model_config = SettingsConfigDict(
+        env_prefix="GATEWAY_", env_ignore_empty=True, extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False
+    )
 
     palette_key: SecretStr | None = None  # never a flag, which other users of the machine could read
 
@@ -89,7 +96,26 @@ class Settings(OperationLimits, HttpOptions, ServerSettings, SourceSettings, Bas
     def _one_or_several(cls, value: Any, info: pydantic.ValidationInfo) -> Any:
         if not isinstance(value, str) or get_origin(cls.model_fields[str(info.field_name)].annotation) is not tuple:
             return value
-        return msgspec.json.decode(value) if value.startswith("[") else [part.strip() for part in value.split(",")]
+        with suppress(ValueError):
+            return msgspec.json.decode(value, type=list[str])
+        if value.startswith('["'):
+            raise ValueError("expected a JSON list of strings")
+        if str(info.field_name).endswith("_pattern"):
+            return [value]  # a comma is part of a regular expression
+        return [part.strip() for part in _SEPARATOR.split(value) if part.strip()]
+
+    @pydantic.field_validator("kubeconfig", "git_cache_dir", "palette_key_file")
+    @classmethod
+    def _at_home(cls, path: Path | None) -> Path | None:
+        return path and Path(os.path.expanduser(path))  # noqa: PTH111 (Path.expanduser raises for an unknown user)
+
+    @pydantic.field_validator("cors_origin")
+    @classmethod
+    def _as_browsers_write_them(cls, origins: tuple[str, ...]) -> tuple[str, ...]:
+        for origin in origins:
+            if not re.fullmatch(r"\*|[\w+.-]+://[^/*\s]+/?", origin):
+                raise ValueError("expected an origin such as https://portal.example.com, or *")
+        return tuple(origin.lower().removesuffix("/") for origin in origins)
 
     @pydantic.model_validator(mode="after")
     def _coherent(self) -> Self:
@@ -130,16 +156,22 @@ def _read_config(path: Path) -> dict[str, Any]:
         raise StartupError(f"--config: {error}") from None
     if len(documents) > 1 or any(not isinstance(document.value, dict) for document in documents):
         raise StartupError(f"--config: {path} must hold one map, such as `port: 8080`")
-    return {key.replace("-", "_"): value for document in documents for key, value in document.value.items()}
+    return {str(key).replace("-", "_"): value for document in documents for key, value in document.value.items()}
 
 
 def load_settings(flags: dict[str, Any], config: Path | None = None) -> Settings:
     from_file = _read_config(config) if config else {}
     if unknown := sorted(from_file.keys() - Settings.model_fields.keys()):
         raise StartupError(f"--config: {config} has no setting {unknown[0]!r}; --help lists them")
+    from_file = {name: value for name, value in from_file.items() if value is not None}
+    from_environment = EnvSettingsSource(Settings)()
     try:
-        return Settings(**(from_file | EnvSettingsSource(Settings)() | flags))
+        return Settings(**(from_file | from_environment | flags))
     except pydantic.ValidationError as invalid:
         error = invalid.errors(include_input=False)[0]
         message = error["msg"].removeprefix("Value error, ")
-        raise StartupError(f"{flag(str(error['loc'][0]))}: {message}" if error["loc"] else message) from None
+        if not error["loc"]:
+            raise StartupError(message) from None
+        name = str(error["loc"][0])
+        elsewhere = f"GATEWAY_{name.upper()}" if name in from_environment else f"{flag(name)[2:]} in {config}"
+        raise StartupError(f"{flag(name) if name in flags else elsewhere}: {message}") from None
