@@ -2,10 +2,12 @@
 
 import re
 
-# Passwords often hold an unescaped `@` or `/`. A colon that begins a port, as in host:443/image@sha256, begins none.
+# Passwords often hold an unescaped `@`, `/` or `'`. A port's colon, as in host:443/image@sha256, begins none.
+# A `/` after an `@` ends the host, since user:p@s/s@host cannot be told from user:p@host/image@sha256.
 _USER_INFO = re.compile(
     r"""(?<![a-z0-9+.-])([a-z][a-z0-9+.-]{0,30}://)
-        ([^/\s"'<>]* | [^/:@\[\s"'<>]*+:(?![0-9]*/)[^@\s"'<>]{1,512}+)@""",
+        ( [^/:\s"'<>]* (?::[^/\s"<>]*)?
+        | [^/:@\[\s"'<>]*+ :(?![0-9]*/) [^@\s"<>]{1,512}+ (?:@[^/\s"<>]{0,512})? )@""",
     re.IGNORECASE | re.VERBOSE,
 )
 _SCP_STYLE = re.compile(r"[^/@]+@[^/:]+:")
