@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from gateway.fleet.findings import has_finding
 from gateway.fleet.lookups import Lookups
-from gateway.fleet.view import APP_TYPES, Found, place_of
+from gateway.fleet.view import APP_TYPES, Found, Place, place_of
 from gateway.model.application import App
 from gateway.model.errors import BadUserInput, GatewayError
 from gateway.model.metadata import object_id
@@ -24,6 +24,12 @@ MAX_SELECTOR_LENGTH = 4096
 _INDEXED = ("name", "project", "app_set", "destination_namespace")
 
 
+def read_id(id: str, types: Collection[str], argument: str = "id") -> Place:
+    if place := place_of(id, types):
+        return place
+    raise BadUserInput(f"{argument}: expected {next(iter(types))}:<plane>/<namespace>/<name>")
+
+
 def _one_of(attribute: str, wanted: list[str]) -> Test:
     read, values = attrgetter(attribute), set(wanted)
     return lambda app: read(app) in values
@@ -35,7 +41,7 @@ def _one_of_any_case(attribute: str, wanted: list[str]) -> Test:
 
 
 def _id(ids: list[str]) -> Test:
-    places = filter(None, (place_of(id, APP_TYPES) for id in ids))
+    places = [read_id(id, APP_TYPES, "where.id") for id in ids]
     return _one_of("id", [object_id("GitOpsApp", at.plane or "", at.namespace, at.name) for at in places])
 
 
@@ -45,7 +51,7 @@ def _search(text: str) -> Test:
 
 
 def _cluster(clusters: list[str]) -> Test:
-    names, servers = set(clusters), {server.rstrip("/") for server in clusters if server}
+    names, servers = set(clusters), {server.rstrip("/") for server in clusters} - {""}
     return lambda app: app.destination.name in names or (app.destination.server or "").rstrip("/") in servers
 
 
@@ -105,7 +111,10 @@ _TESTS: dict[str, Callable[[Any], Test]] = {
 
 
 def _value(wanted: Mapping[str, Any]) -> Judge:
-    path, equals = parse_path(wanted["path"]), wanted.get("equals", MISS)
+    try:
+        path, equals = parse_path(wanted["path"]), wanted.get("equals", MISS)
+    except BadUserInput as error:
+        raise BadUserInput(f"where.value.{error}") from None
 
     async def judge(lookups: Lookups, apps: Sequence[App]) -> list[bool | GatewayError]:
         found = await lookups.helm_values(apps)
@@ -147,24 +156,33 @@ class AppFilter:
         return Found(await self.keep(lookups, found.items), found.stale)
 
     async def keep(self, lookups: Lookups, apps: list[App]) -> list[App]:
-        """Apps in doubt are left out, and the reply says so."""
-        sifted = await self.sift(lookups, apps)
+        """Apps in doubt are left out, and the reply says so. Raises if not one could be judged."""
+        apps = await self._passing(apps)
+        sifted = await self._weigh(lookups, apps)
         if sifted.doubts:
             id, error = next(iter(sifted.doubts.items()))
-            summary = f"where: {len(sifted.doubts):,} apps could not be judged and are left out, such as {id}"
-            if not sifted.certain and len(sifted.doubts) == len(apps):
+            summary = f"where: {len(sifted.doubts):,} of the apps could not be judged and are left out, such as {id}"
+            if len(sifted.doubts) == len(apps):
                 raise type(error)(f"{summary}: {error}")
             lookups.view.note(type(error)(f"{summary}: {error}"))
         return sifted.certain
 
     async def sift(self, lookups: Lookups, apps: list[App]) -> Sifted:
-        doubts: dict[str, GatewayError] = {}
-        breather = Breather()
+        return await self._weigh(lookups, await self._passing(apps))
+
+    async def _passing(self, apps: list[App]) -> list[App]:
+        """The terms that an app's own record decides."""
         for test in self._tests:
             passed: list[App] = []
             async for share in in_slices(apps):
                 passed += filter(test, share)
             apps = passed
+        return apps
+
+    async def _weigh(self, lookups: Lookups, apps: list[App]) -> Sifted:
+        """The terms that can leave an app in doubt."""
+        doubts: dict[str, GatewayError] = {}
+        breather = Breather()
         if self._any_of is not None:
             certain: set[str] = set()
             for branch in self._any_of:

@@ -5,9 +5,10 @@ from typing import Any
 
 import strawberry
 
+from gateway.fleet.filters import read_id
 from gateway.fleet.paging import Order, Page
 from gateway.fleet.summaries import NEWEST_FIRST, Facet, OrderField, app_order, count_by, deploys_between
-from gateway.fleet.view import APP_TYPES, Place, place_of
+from gateway.fleet.view import APP_TYPES, Place
 from gateway.graph.context import Info
 from gateway.graph.types import connections
 from gateway.graph.types.app_sets import GitOpsAppSet
@@ -19,15 +20,11 @@ from gateway.graph.types.palette import PaletteApp
 from gateway.graph.types.scalars import DateTime
 from gateway.model.errors import BadUserInput
 
+__all__ = ["Reads", "read_id"]
+
 _LOOK_UP = (
     "By id or by name. Null if absent or hidden from the caller. If several fit, error AMBIGUOUS names their ids."
 )
-
-
-def read_id(id: str, types: Collection[str]) -> Place:
-    if place := place_of(id, types):
-        return place
-    raise BadUserInput(f"id: expected {next(iter(types))}:<plane>/<namespace>/<name>")
 
 
 def _place(types: Collection[str], id: str | None, name: str | None, namespace: str | None, plane: str | None) -> Place:

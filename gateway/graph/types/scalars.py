@@ -3,6 +3,7 @@
 from datetime import timedelta
 from typing import NewType
 
+import graphql
 import strawberry
 from strawberry.types.scalar import ScalarDefinition
 
@@ -20,12 +21,24 @@ def _read_time(value: object) -> str:
     return to_timestamp(moment + timedelta(seconds=1) if moment.microsecond and moment.year < 9999 else moment)
 
 
+def _read_time_literal(node: graphql.ValueNode, variables: object = None) -> str:
+    """graphql-core names the variable that holds a bad value, but not the argument that a bad literal was given to."""
+    try:
+        return _read_time(graphql.value_from_ast_untyped(node))
+    except ValueError as error:
+        colon = node.loc.start_token.prev if node.loc else None
+        if colon and colon.kind is graphql.TokenKind.COLON and colon.prev:
+            raise graphql.GraphQLError(f"{colon.prev.value}: {error}", node) from None
+        raise
+
+
 SCALARS: dict[object, ScalarDefinition] = {
     DateTime: strawberry.scalar(
         name="DateTime",
         description="RFC 3339 in UTC: 2026-12-01T10:00:00Z. As input, any offset is accepted.",
         serialize=str,
         parse_value=_read_time,
+        parse_literal=_read_time_literal,
     ),
     JSON: strawberry.scalar(name="JSON", description="Any JSON value.", serialize=lambda value: value),
 }

@@ -1,0 +1,97 @@
+"""Corners of decoding. The fields themselves are tested through GraphQL, in tests/fleet."""
+
+import json
+
+import pytest
+
+from gateway.model.application_decoding import decode_application
+from tests.fleet.manifests import A, B, app, helm_source
+
+
+def decoded(status, **spec):
+    return decode_application(json.dumps(app("web", status, **spec)).encode(), "plane")
+
+
+@pytest.mark.parametrize(
+    ("phase", "request_", "applied"),
+    [
+        ("Succeeded", {}, A),
+        ("Succeeded", {"dryRun": True}, None),
+        ("Succeeded", {"resources": [{"kind": "Service", "name": "web"}]}, None),
+        ("Failed", {}, None),
+        ("Running", {}, None),
+    ],
+)
+def test_with_no_history_only_a_full_successful_sync_counts_as_applied(phase, request_, applied):
+    state = {"phase": phase, "operation": {"sync": request_}, "syncResult": {"revision": A}}
+    assert decoded({"operationState": state}, source=helm_source()).applied_revision == applied
+
+
+@pytest.mark.parametrize(
+    ("source", "recorded"),
+    [
+        (helm_source(target="main"), "main"),
+        (helm_source(target=""), "HEAD"),
+        (helm_source(target="v1.2.3"), "v1.2.3"),
+        ({"repoURL": "https://charts.example", "chart": "web", "targetRevision": "1.*"}, "1.*"),
+        ({"repoURL": "oci://registry.example/web", "path": ".", "targetRevision": "1.2.3"}, "1.2.3"),
+    ],
+)
+def test_what_was_asked_for_is_not_a_revision(source, recorded):
+    assert decoded({"sync": {"status": "Unknown", "revision": recorded}}, source=source).revision is None
+
+
+def test_a_running_sync_has_no_revision_until_its_ref_is_resolved():
+    state = {"phase": "Running", "operation": {"sync": {"revision": "hotfix"}}, "syncResult": {"revision": "hotfix"}}
+    assert decoded({"operationState": state}, source=helm_source()).operation.revision is None
+
+
+def test_a_rollback_returns_every_source_to_the_latest_deploy_that_had_them():
+    landed = [[A, A], [A, B], [A, A], [B, A], [A, A]]
+    history = [{"id": n, "revisions": each, "sources": [helm_source()] * 2} for n, each in enumerate(landed)]
+    assert [deploy.rollback_of for deploy in decoded({"history": history}).deploys] == [2, None, 0, None, None]
+
+
+def test_the_reason_for_ill_health_comes_from_the_first_place_that_has_one():
+    def resource(health):
+        return {"kind": "Pod", "name": "web", "health": {"status": health, "message": f"a {health} resource"}}
+
+    status = {
+        "health": {"status": "Degraded", "message": "health"},
+        "resources": [resource("Healthy"), resource("Progressing"), resource("Degraded")],
+        "conditions": [
+            {"type": "OrphanedResourceWarning", "message": "warning"},
+            {"type": "SyncError", "message": "error"},
+        ],
+        "operationState": {"phase": "Failed", "message": "operation"},
+    }
+    assert decoded(status | {"health": {"status": "Healthy"}}).message is None
+    for expected, holder, key in (
+        ("health", status["health"], "message"),
+        ("a Degraded resource", status["resources"], -1),
+        ("a Progressing resource", status["resources"], -1),
+        ("error", status["conditions"], -1),
+        ("operation", status, "operationState"),
+    ):
+        assert decoded(status).message == expected
+        del holder[key]
+    assert decoded(status).message is None
+
+
+def test_nulls_read_as_absent():
+    status = dict.fromkeys(("sync", "health", "history", "operationState", "conditions", "resources", "summary"))
+    assert decoded(status, **dict.fromkeys(("source", "sources", "destination", "syncPolicy"))) == decoded(None)
+
+
+@pytest.mark.parametrize(
+    ("status", "spec", "cause"),
+    [
+        ({"history": "none"}, {}, "status.history"),
+        ({"history": [{"id": 2**31}]}, {}, "id"),
+        ({"reconciledAt": "yesterday"}, {}, "yesterday"),
+        (None, {"source": {"repoURL": 5}}, "repoURL"),
+    ],
+)
+def test_a_malformed_application_is_refused_with_its_cause(status, spec, cause):
+    with pytest.raises(ValueError, match=cause):
+        decoded(status, **spec)
