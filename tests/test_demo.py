@@ -1,0 +1,96 @@
+import json
+from datetime import UTC, datetime, timedelta
+
+import graphql
+import pytest
+
+from gateway.demo import write_demo
+from gateway.model.errors import StartupError
+from tests.queries import MAIN_QUERY
+from tests.running import serving
+
+
+@pytest.fixture(scope="module")
+def client():
+    with serving(demo=True) as client:
+        yield client
+
+
+def every_field(type, within=()):
+    """A selection of all that `type` reaches. A type met again inside itself is only named."""
+    type = graphql.get_named_type(type)
+    if graphql.is_leaf_type(type):
+        return ""
+    if type.name in within or (len(within) > 2 and "id" in type.fields and type.name != "PaletteApp"):
+        return "{ __typename }"
+    selections = (
+        f"""{name}{'(path: "replicas")' if name == "origin" else ""} {every_field(field.type, (*within, type.name))}"""
+        for name, field in type.fields.items()
+        if name != "edges"
+    )
+    return f"{{ {' '.join(selections)} }}"
+
+
+def test_every_field_answers_without_an_error_and_no_credential_shows(client):
+    schema = graphql.build_client_schema(client.reply(graphql.get_introspection_query())["data"])
+    replies = {
+        root: client.data(f"{{ {root} {every_field(schema.query_type.fields[root].type)} }}")
+        for root in ("gitOpsApps", "cdApps", "gitOpsDeploys", "gitOpsAppSets", "paletteApps", "gitOpsPlanes")
+    }
+    apps = replies["gitOpsApps"]["nodes"]
+    assert len(apps) == 28
+    assert {finding["kind"] for app in apps for finding in app["findings"]} == set(
+        schema.type_map["GitOpsFindingKind"].values
+    )
+    assert {match["rule"] for app in apps for match in app["paletteMatches"]} == {"ANNOTATION", "MANAGED", "NAME"}
+    assert all(app["cd"]["message"] for app in apps if app["health"] not in ("Healthy", None))
+    assert all(app["appSetValues"]["complete"] for app in apps if app["appSet"] and app["name"] != "dns-cache-prod-eu")
+    text = json.dumps(replies)
+    assert '"password": "***"' in text
+    assert "not-a-real-password" not in text
+
+
+def test_only_the_intended_apps_have_findings(client):
+    apps = client.data("{ gitOpsApps { nodes { name findings { kind } } } }")["nodes"]
+    assert {app["name"]: [finding["kind"] for finding in app["findings"]] for app in apps if app["findings"]} == {
+        "accounts-login": ["PALETTE_DRIFT"],
+        "dns-cache-prod-eu": ["UNDECLARED"],
+        "log-shipper-prod-us": ["NAMESPACE_MISMATCH"],
+        "logistics-tracking": ["BEHIND_TARGET"],
+        "payments-api": ["OUT_OF_SYNC", "AUTOMATION_MISMATCH"],
+        "payments-ledger": ["STUCK"],
+        "payments-payouts": ["OUT_OF_SYNC"],
+        "shop-checkout": ["PALETTE_DRIFT"],
+    }
+
+
+def test_the_main_query_has_a_short_and_recent_answer(client):
+    checkout, storefront = client.data(MAIN_QUERY)["nodes"]
+    assert (checkout["name"], checkout["health"], storefront["health"]) == ("shop-checkout", "Degraded", "Healthy")
+    assert checkout["appSetValues"] == {"values": "2.4.0"}
+    assert checkout["declaration"] == {"path": "teams/shop/checkout.yaml", "automated": True}
+    assert checkout["palette"] == {
+        "name": "checkout",
+        "ready": False,
+        "profile": {"name": "checkout", "version": "2.0.1"},
+    }
+    assert checkout["revision"] != checkout["appliedRevision"] == checkout["history"][0]["revision"]
+    age = datetime.now(UTC) - datetime.fromisoformat(checkout["history"][0]["deployedAt"])
+    assert timedelta(0) < age < timedelta(hours=1)
+
+
+def test_the_users_git_settings_do_not_reach_it(tmp_path, monkeypatch):
+    monkeypatch.setenv("GIT_DIR", str(tmp_path / "theirs"))
+    monkeypatch.setenv("GIT_DEFAULT_HASH", "sha256")
+    (manifests,), mirrors = write_demo(tmp_path)
+    assert sorted(tmp_path.iterdir()) == sorted([manifests, *mirrors.values()])
+    revisions = {
+        item.get("status", {}).get("sync", {}).get("revision") for item in json.loads(manifests.read_text())["items"]
+    }
+    assert max(len(revision or "") for revision in revisions) == 40
+
+
+def test_without_git_it_says_what_to_do(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(StartupError, match="Install git"):
+        write_demo(tmp_path)

@@ -1,0 +1,152 @@
+"""Runs the queries in docs/recipes.md and docs/querying.md on the demo."""
+
+import re
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import pytest
+
+from tests.fleet.manifests import names
+from tests.running import serving
+
+DOCS = Path(__file__).parents[1] / "docs"
+
+
+def queries_in(page):
+    return re.findall(r"```graphql\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
+
+
+RECIPES = dict(enumerate(queries_in("recipes.md"), 1))
+
+
+@pytest.fixture(scope="module")
+def client():
+    with serving(demo=True) as client:
+        yield client
+
+
+@pytest.fixture
+def answer(client):
+    def run(number, minutes_ago=0):
+        reply = client.reply(RECIPES[number], time=(datetime.now(UTC) - timedelta(minutes=minutes_ago)).isoformat())
+        assert "errors" not in reply
+        roots = list(reply["data"].values())
+        return roots if len(roots) > 1 else roots[0]
+
+    return run
+
+
+def rows(items, *fields):
+    return [tuple(item[field] for field in fields) for item in items]
+
+
+def test_every_recipe_has_a_query_and_a_test():
+    headings = re.findall(r"^## (\d+)\.", (DOCS / "recipes.md").read_text(), re.MULTILINE)
+    tested = [found[1] for name in globals() if (found := re.match(r"test_(\d+)_", name))]
+    assert headings == tested == list(map(str, RECIPES))
+
+
+def test_1_unwell_with_counts(answer):
+    apps, counts = answer(1)
+    assert names(apps) == ["shop-checkout", "payments-api", "payments-payouts"]
+    assert rows(counts, "value", "count") == [("org-01", 2), ("org-00", 1)]
+
+
+def test_2_failed_last_sync(answer):
+    (app,) = answer(2)["nodes"]
+    assert app["name"] == "payments-ledger"
+    assert "ledger-migrate failed" in app["operation"]["message"]
+
+
+def test_3_unwell_for_too_long(answer):
+    assert list(map(names, answer(3, minutes_ago=15))) == [["shop-checkout"], []]
+    assert names(answer(3)[0]) == ["search-indexer", "shop-checkout"]
+
+
+def test_4_the_degraded_resource(answer):
+    app = answer(4)
+    assert rows(app["managedResources"], "kind", "health") == [("Deployment", "Degraded"), ("Service", "Healthy")]
+    assert "progress deadline" in app["cd"]["message"]
+
+
+def test_5_recent_deploys(answer):
+    deploys = answer(5, minutes_ago=60)["nodes"]
+    assert [deploy["app"]["name"] for deploy in deploys] == ["search-indexer", "shop-checkout", "payments-api"]
+    assert deploys[1]["commit"]["message"] == "Release shop/checkout 2.4.0"
+    assert rows(deploys[1]["valueChanges"], "path", "before", "after") == [
+        ("image.tag", "2.3.1", "2.4.0"),
+        ("replicas", 2, 4),
+        ("resources.limits.memory", "512Mi", "256Mi"),
+    ]
+
+
+def test_6_a_rollback(answer):
+    latest = rows(answer(6)["history"], "deployId", "automated", "initiatedBy", "rollbackOf")[:2]
+    assert latest == [(3, False, "on-call", 1), (2, True, None, None)]
+
+
+def test_7_the_last_attempt(answer):
+    (failed,), deploys = (root["nodes"] for root in answer(7))
+    assert (failed["name"], rows(deploys, "deployId")) == ("payments-ledger", [(1,), (0,)])
+    assert failed["operation"]["finishedAt"] > deploys[0]["deployedAt"]
+
+
+def test_8_the_deployed_commit(answer):
+    app = answer(8)
+    latest = app["history"][0]
+    assert app["revision"] != app["appliedRevision"] == latest["commit"]["sha"]
+    assert (app["declared"]["values"], latest["deployed"]["values"]) == ("2.1.0", "2.0.3")
+
+
+def test_9_images(answer):
+    running, declared = answer(9)
+    assert [app["destination"]["name"] for app in running["nodes"]] == ["prod-eu", "prod-us"]
+    assert rows(declared["nodes"], "images", "helmValues") == [
+        (["registry.example.test/payments/api:5.2.0"], {"origin": "teams/payments/api.yaml"})
+    ]
+
+
+def test_10_auto_sync_off(answer):
+    forgotten = {app["name"]: ("AUTOMATION_MISMATCH",) in rows(app["findings"], "kind") for app in answer(10)["nodes"]}
+    assert forgotten == {"payments-api": True, "payments-payouts": False}
+
+
+def test_11_a_rollout(answer):
+    found = answer(11)
+    assert (found["all"]["totalCount"], found["done"]["totalCount"], len(found["rest"]["nodes"])) == (17, 12, 5)
+    assert found["missingApps"] == ["accounts-consent"]
+
+
+def test_12_generator_values(answer):
+    values = {"addOn": "ingress", "cluster": "prod-us", "region": "us-east"}
+    assert answer(12)["appSetValues"] == {"generator": "matrix", "values": values, "complete": True, "reason": None}
+
+
+def test_13_a_resources_owner(answer):
+    owner, deployers = answer(13)
+    assert names(owner) == ["payments-ledger"]
+    assert rows(deployers, "value", "count") == [("platform", 4), ("org-02", 2), ("org-03", 2), ("org-04", 1)]
+
+
+def test_14_planes(answer):
+    planes, counts, apps = answer(14)
+    assert rows(planes, "name", "installed", "stale") == [("demo", True, False)]
+    assert rows(counts, "value", "count") == [("demo", 28)]
+    assert (len(apps["nodes"]), apps["pageInfo"]["hasNextPage"]) == (10, True)
+
+
+def test_15_palette_drift(answer):
+    drifting, unmatched = answer(15)
+    login, checkout = (app["palette"] for app in drifting["nodes"])
+    assert login["desired"] != login["observed"]
+    assert (checkout["id"], checkout["ready"]) == ("PaletteApp:demo/shop/checkout", False)
+    assert unmatched["nodes"] == [{"id": "PaletteApp:demo/search/relevance-sandbox"}]
+
+
+def test_the_manuals_examples_find_apps(client):
+    filtering, paging = queries_in("querying.md")
+    assert names(client.data(filtering)) == ["payments-api", "shop-checkout"]
+    first = client.data(paging)
+    second = client.data(paging, after=first["pageInfo"]["endCursor"])
+    assert (names(first)[0], names(second)[-1]) == ("search-indexer", "status-page")
+    assert len({*names(first), *names(second)}) == first["totalCount"]
