@@ -17,6 +17,7 @@ from gateway.model.errors import LimitExceeded
 
 _CACHED_CHARACTERS = 500_000  # a syntax tree takes about 200 bytes a character
 _MAX_VARIABLE_DEPTH = 40
+_MAX_NAME_CHARACTERS = 1_000  # looking for a name like an unknown one takes time by its length
 _MAX_KEY_FIELDS = 8  # a representation up to this size counts as one value, as it is not coerced
 _NEWLINE = re.compile(r"\r\n|[\n\r]")
 
@@ -139,6 +140,8 @@ def _weigh(level: list[Any], uses: int, total: Inputs, limits: OperationLimits) 
             return
         coerced = [value for value in containers if not _is_representation(value)]
         total.add(uses * sum(map(len, coerced)), uses * sum(type(value) is dict for value in coerced), limits)
+        if any(len(name) > _MAX_NAME_CHARACTERS for value in coerced if type(value) is dict for name in value):
+            raise LimitExceeded(f"a key in the variables is over the limit of {_MAX_NAME_CHARACTERS:,} characters")
         level = [item for value in containers for item in (value.values() if type(value) is dict else value)]
     raise LimitExceeded(f"the variables' nesting is over the limit of {_MAX_VARIABLE_DEPTH} levels")
 
