@@ -7,10 +7,13 @@ import sys
 import threading
 from concurrent.futures import Future
 from contextlib import closing, contextmanager
+from unittest import mock
 
 import httpx
+from click.testing import CliRunner
 from websockets.sync.client import connect
 
+from gateway import cli
 from gateway.app import open_server
 from gateway.settings import load_settings
 from tests.lab.processes import wait_for
@@ -133,3 +136,9 @@ def serving_command(*arguments, log, command=COMMAND, wait=True, **popen):
                 process.wait(40)
             finally:
                 process.kill()
+
+
+def run_command(*words, **options):
+    """A command in this process, leaving its logging and garbage collector as they are. Gives click's Result."""
+    with mock.patch.object(cli, "configure_logs"), mock.patch.object(cli, "tune_process"):
+        return CliRunner().invoke(cli.main, list(map(str, words)), catch_exceptions=False, **options)
