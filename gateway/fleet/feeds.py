@@ -33,8 +33,10 @@ class StoredFeed:
         self._records_changed(changed)
 
     def put(self, key: Key, record: Any | None) -> None:
+        if self.records.get(key) == record:
+            return
         if record is None:
-            self.records.pop(key, None)
+            del self.records[key]
         else:
             self.records[key] = record
         self._records_changed([key])

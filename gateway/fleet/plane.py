@@ -149,9 +149,7 @@ class Plane:
             # Two API groups can hold an object of one name. The first group's counts.
             holder = next((records for records in feeds if key in records), None)
             old, new = table.get(key), holder[key] if holder else None
-            if old is new or old == new:
-                if holder:
-                    holder[key] = old  # keep one copy
+            if old is new:
                 continue
             if new is None:
                 del table[key]

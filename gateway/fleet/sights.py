@@ -7,6 +7,7 @@ from weakref import WeakKeyDictionary
 from gateway.access.policy import Rights
 from gateway.fleet.index import Index
 from gateway.model.application import App
+from gateway.sources.pacing import in_slices
 
 MOST_REMEMBERED = 500_000  # verdicts and listed apps, of all callers together: about 15 MB
 
@@ -60,6 +61,12 @@ class Sights:
             sight.listed_version = index.version
             self._grow(rights, sight, len(sight.listed) - len(before))
         return sight.listed
+
+    async def learn(self, rights: Rights, index: Index[App]) -> None:
+        """Do the slow first matching in slices, so that `all` need not hold the event loop."""
+        if not rights.sees_everything and self._sight(rights).listed_version is None:
+            async for share in in_slices(index.ordered()):
+                self.among(rights, share)
 
     def _sight(self, rights: Rights) -> _Sight:
         return self._sights.get(rights) or self._sights.setdefault(rights, _Sight())

@@ -165,6 +165,7 @@ class Subscriber:
 
     async def _review(self) -> None:
         await self._breather.breathe()
+        await self._fresh_lookups().view.learn_rights()
         self._review_due = False
         view = self._fresh_lookups().view
         before, self._standing = self._standing, self._standing_in(view)
@@ -213,15 +214,16 @@ class Subscriber:
             app for app in apps if app.id not in doubts or (app.id in self._matching and app.id not in self._unjudged)
         ]
         findings = await self._changes.findings(apps) if self._interest.findings else [None] * len(apps)
-        extras = {
-            app.id: (stale, found) if self._interest.findings else stale
-            for app, found in zip(apps, findings, strict=True)
-            for stale in [self._interest.stale and lookups.view.is_stale(app.plane)]
-        }
+        kept = {app.id: found for app, found in zip(apps, findings, strict=True)}
+
+        def extras(app: App) -> object:
+            stale = self._interest.stale and lookups.view.is_stale(app.plane)
+            return (stale, kept.get(app.id)) if self._interest.findings else stale
+
         news = [
             app
-            for app in apps
-            if app.id in batch and self._is_news(app.id, extras[app.id], changed=batch[app.id].changed)
+            for id, (app, changed) in batch.items()
+            if id in kept and self._is_news(id, extras(app), changed=changed)
         ]
         for join in self._interest.joins if news else ():
             await join(lookups, news)
@@ -229,7 +231,7 @@ class Subscriber:
             error = doubts[doubted]
             self._caveats["doubt"] = type(error)(f"where: some apps could not be judged, such as {doubted}: {error}")
         for id, (app, changed) in batch.items():
-            self._settle(id, app if id in extras else None, extras.get(id), changed=changed)
+            self._settle(id, app if id in kept else None, extras(app), changed=changed)
 
     def _is_news(self, id: str, extras: object, *, changed: bool) -> bool:
         if not (changed or self._initial) and id in self._unjudged:

@@ -155,6 +155,12 @@ class FleetView:
             return apps
         return self._fleet.sights.among(rights, apps)
 
+    async def learn_rights(self) -> None:
+        """Optional, before a long list: under a new policy it spares the event loop one long step."""
+        for plane in self.planes:
+            if plane.installed and not self.refusal(plane.name) and (rights := self.rights(plane.name)):
+                await self._fleet.sights.learn(rights, plane.app_index)
+
     def sees(self, app: App) -> bool:
         try:
             return bool(self._visible(app.plane, [app]))

@@ -1,0 +1,130 @@
+"""Two teams that share all they can. Whatever is the other team's own has `crimson` in it."""
+
+from tests.lab.fleet import resource
+from tests.live.objects import PALETTE, REPO, app, app_set, git_files, listing, palette_app, policy, profile, project
+
+MINE, THEIRS = "azure", "crimson"
+UIDS = {MINE: "a" * 24, THEIRS: "c" * 24, "common": "d" * 24}
+POLICY = policy(
+    "p, role:azure, applications, get, azure/*, allow",
+    "p, role:azure, applications, get, azure/crimson-*, deny",
+    "p, role:azure, applications, get, joint/azure-*, allow",
+    "p, role:azure, applicationsets, get, azure/*, allow",
+    "g, azure, role:azure",
+    "g, admins, role:admin",
+)
+
+
+def fill(repository):
+    """Two releases of one chart, with a values file and a generator file for each team."""
+    commits = []
+    for release in (1, 2):
+        files = {"chart/Chart.yaml": "name: app\n", "chart/values.yaml": "replicas: 1\n"}
+        for team in (MINE, THEIRS):
+            files[f"chart/{team}.yaml"] = f"tag: {team}-value-{release}\n{team}-key: 1\ncd: {{automated: true}}\n"
+            files[f"apps/{team}.yaml"] = f"name: {team}-shop\ntag: {team}-parameter\n"
+        files["apps/missing.yaml"] = "name: crimson-missing\n"
+        commits.append(repository.commit(f"Release {release}", files))
+    return commits
+
+
+def _app(team, name, commits, namespace="argocd", *, project=None, file=None, owner=None):
+    common = {"group": PALETTE.partition("/")[0], "kind": "Application", "namespace": "palette", "name": "common"}
+    item = app(
+        name,
+        namespace,
+        project=project or team,
+        owner=owner,
+        commit=commits[-1],
+        health="Degraded" if team == THEIRS else "Healthy",
+        sync="OutOfSync",
+        destination=f"{team}-space",
+        helm={"valueFiles": [file or f"{team}.yaml"]},
+        summary={"images": [f"{team}-image"]},
+        resources=[{"kind": "Service", "name": f"{team}-service"}, common],
+        conditions=[{"type": "SyncError", "message": f"{team}-condition"}],
+        operationState={"phase": "Failed", "message": f"{team}-operation"},
+    )
+    item["metadata"]["labels"] = {"team": team}
+    item["status"]["history"] = [
+        {"id": n, "revision": commit, "source": item["spec"]["source"], "deployedAt": f"2026-11-0{n + 1}T10:00:00Z"}
+        for n, commit in enumerate(commits)
+    ]
+    return item
+
+
+def _palette(name, annotation, team):
+    config = {"clusterUidRef": {"name": "vc"}, "clusterGroupUidRef": {"name": "group"}, "limits": [{"cpu": 1}]}
+    item = palette_app(name, annotation, applicationProfileUidRef={"name": team}, config=[config], tags=[f"{team}-tag"])
+    item["spec"]["initProvider"] = item["spec"]["forProvider"]
+    item["status"]["atProvider"] = item["spec"]["forProvider"] | {"id": UIDS[team]}
+    return item
+
+
+def of_team(team, commits):
+    own_set = app_set(f"{team}-set", listing(**{f"{team}-api": f"{team}-row", f"{team}-absent": "x"}), team)
+    own_set["status"] = {"conditions": [{"type": "ErrorOccurred", "message": f"{team}-trouble"}]}
+    return [
+        project(team),
+        own_set,
+        _app(team, f"{team}-shop", commits, owner="shared"),
+        _app(team, f"{team}-api", commits, owner=f"{team}-set"),
+        _app(team, f"{team}-joint", commits, project="joint"),
+        _app(team, "web", commits, "argocd" if team == MINE else "crimson-namespace"),
+        _palette(f"{team}-palette", f"argocd/{team}-shop", team),
+        profile(team, f"{team}-version"),
+    ]
+
+
+def world(commits, *, with_theirs):
+    shared = app_set("shared", git_files(REPO), "{{ .project }}")
+    objects = [
+        POLICY,
+        shared | {"status": {"conditions": [{"type": "ErrorOccurred", "message": "crimson-shop is invalid"}]}},
+        _palette("common", None, "common"),
+        profile("common", "1"),
+        resource("virtual.palette.m.crossplane.io/v1alpha1", "Cluster", "vc", "palette"),
+        resource("cluster.palette.m.crossplane.io/v1alpha1", "Group", "group", "palette"),
+        *of_team(MINE, commits),
+    ]
+    theirs = [
+        *of_team(THEIRS, commits),
+        _app(THEIRS, "crimson-denied", commits, project=MINE, owner="azure-set"),
+        _app(THEIRS, "crimson-broken", commits, file="crimson-gone.yaml"),
+        palette_app("crimson-unmatched"),
+    ]
+    return objects + theirs * with_theirs
+
+
+_IDS = [
+    *(f"GitOpsApp:files/argocd/{name}" for name in ("azure-shop", "crimson-shop", "crimson-denied")),
+    "CdApp:files/crimson-namespace/web",
+    *(f"GitOpsAppSet:files/argocd/{name}" for name in ("shared", "crimson-set")),
+    *(f"PaletteApp:files/palette/{name}" for name in ("common", "crimson-palette", "crimson-unmatched")),
+]
+SAMPLES = {
+    "*": ["crimson"],
+    "id": _IDS,
+    "name": ["web", "azure-api", "crimson-joint", "shared", "crimson-set"],
+    "plane": ["files"],
+    "namespace": ["crimson-namespace"],
+    "appNamespace": ["crimson-namespace"],
+    "destinationNamespace": ["crimson-space"],
+    "appSet": ["shared"],
+    "repoUrl": [REPO],
+    "health": ["Degraded"],
+    "sync": ["OutOfSync"],
+    "phase": ["Failed"],
+    "kind": ["Service"],
+    "labelSelector": ["team=crimson"],
+    "path": ["tag", "crimson-key"],
+    "equals": ["crimson-value-2"],
+    "key": ["team"],
+    "value": ["crimson"],
+    "after": ["not a cursor"],
+    "manifests": ["{}"],
+    "representations": [
+        *({"__typename": id.partition(":")[0], "id": id} for id in _IDS),
+        {"__typename": "GitOpsApp", "plane": "files", "namespace": "crimson-namespace", "name": "web"},
+    ],
+}

@@ -1,0 +1,128 @@
+"""No path through the schema shows a member of one team anything of another's."""
+
+import base64
+import json
+import re
+from collections import defaultdict
+from types import SimpleNamespace
+
+import graphql
+import pytest
+
+from tests.lab.git import Repository
+from tests.lab.palette_api import PaletteServer
+from tests.live.objects import REPO
+from tests.live.stage import staged
+from tests.visibility import teams
+from tests.visibility.teams import MINE, THEIRS
+from tests.visibility.walk import Walk
+
+NAMES_NO_APP = {"gitOpsPlanes", "_service"}
+NEEDS_A_CLUSTER = ("GitOpsActionPayload.", "GitOpsChangeSet.", "GitOpsChange.")
+
+
+@pytest.fixture(scope="module")
+def worlds(tmp_path_factory, issuer):
+    """One gateway with both teams, and one where the other team never existed."""
+    repository = Repository(tmp_path_factory.mktemp("git") / "fleet.git", REPO)
+    commits = teams.fill(repository)
+    with PaletteServer() as palette:
+        for team, uid in teams.UIDS.items():
+            palette.add(uid, state=f"{team}-state", tiers={f"{team}-tier": None})
+        settings = issuer.settings | {
+            "git_mirror": [f"{REPO}={repository.folder}"],
+            "palette_url": palette.url,
+            "palette_key": palette.api_key,
+            "palette_project": ["*=Default"],
+            **dict.fromkeys(("max_selections", "max_tokens", "max_aliases"), 20_000),
+            "max_cost": 10**12,
+            "max_depth": 40,
+        }
+        with (
+            staged(tmp_path_factory.mktemp("both"), teams.world(commits, with_theirs=True), **settings) as both,
+            staged(tmp_path_factory.mktemp("alone"), teams.world(commits, with_theirs=False), **settings) as alone,
+        ):
+            member, admin = issuer.token("member", groups=[MINE]), issuer.token("admin", groups=["admins"])
+            schema = graphql.build_client_schema(both.client.reply(graphql.get_introspection_query(), admin)["data"])
+            yield SimpleNamespace(both=both.client, alone=alone.client, member=member, admin=admin, schema=schema)
+
+
+def ask(client, token, probe):
+    if not probe.document.startswith("subscription"):
+        return [client.reply(probe.document, token, **probe.variables)]
+    with client.subscribe(probe.document, token, **probe.variables) as stream:
+        replies = []
+        while (message := stream.message())["type"] == "next":
+            replies.append(message["payload"])
+            if message["payload"]["data"]["gitOpsAppChanged"]["type"] == "SNAPSHOT_END":
+                return sorted(replies, key=json.dumps)
+        return [{"errors": message["payload"]}]
+
+
+def readable(replies):
+    """As text, with cursors opened."""
+    text = json.dumps(replies)
+    cursors = re.findall(r'[cC]ursor": "([^"]+)"', text)
+    return " ".join([text, *(base64.urlsafe_b64decode(cursor).decode() for cursor in cursors)])
+
+
+def timeless(replies):
+    return re.sub(r'"lastContactAt": "[^"]+"', "", json.dumps(replies))
+
+
+def followed(value):
+    """The joins that led to something."""
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            if inner:
+                yield f"{value.get('__typename')}.{key.rpartition('__')[2]}"
+                yield from followed(inner)
+    elif isinstance(value, list):
+        for inner in value:
+            yield from followed(inner)
+
+
+def test_no_path_shows_the_other_team_and_an_administrator_finds_it_on_every_one(worlds):
+    walk = Walk(worlds.schema, teams.SAMPLES)
+    reached, found_by_admin = set(), defaultdict(str)
+    for probe in walk.probes():
+        replies = ask(worlds.both, worlds.member, probe)
+        assert all("data" in reply for reply in replies) or probe.document.startswith("subscription"), replies
+        assert THEIRS not in readable(replies), probe
+        # Counts, page info and errors can tell without naming: they must be as if the other team did not exist.
+        assert timeless(replies) == timeless(ask(worlds.alone, worlds.member, probe)), probe
+        reached.update(followed(replies))
+        if THEIRS not in found_by_admin[probe.root] or len(probe.document) > 3_000:
+            found_by_admin[probe.root] += readable(ask(worlds.both, worlds.admin, probe))
+
+    assert {edge for edge in walk.edges - reached if not edge.startswith(NEEDS_A_CLUSTER)} == set()
+    blind = {root for root, text in found_by_admin.items() if THEIRS not in text}
+    assert blind == NAMES_NO_APP | {"gitOpsDiff", *worlds.schema.mutation_type.fields}
+    everything = " ".join(found_by_admin.values())
+    for marker in ("shop", "value-1", "parameter", "row", "missing", "gone", "trouble", "unmatched", "version", "tier"):
+        assert f"{THEIRS}-{marker}" in everything
+
+
+def test_the_walk_takes_up_new_fields_and_fails_on_what_it_cannot_fill():
+    def probes(field):
+        roots = "type Query { all: Thing } type Mutation { a: Int } type Subscription { a: Int }"
+        schema = graphql.build_schema(f"{roots} type Thing {{ {field} }}")
+        return list(Walk(schema, teams.SAMPLES).probes())
+
+    assert any("novel(hint:" in probe.document for probe in probes("novel(hint: String): String"))
+    with pytest.raises(AssertionError, match="cannot fill the required riddle"):
+        probes("novel(riddle: String!): String")
+
+
+def test_an_administrators_cursor_opens_nothing(worlds):
+    page = "query($after: String) { gitOpsApps(after: $after) { totalCount edges { cursor node { id } } } }"
+    for edge in worlds.both.data(page, worlds.admin)["edges"]:
+        seen = worlds.both.data(page, worlds.member, after=edge["cursor"])
+        assert seen == worlds.alone.data(page, worlds.member, after=edge["cursor"])
+
+
+def test_metrics_and_health_name_no_app(worlds):
+    worlds.both.reply("{ gitOpsApps { nodes { helmValues { complete } findings { kind } } } }", worlds.admin)
+    text = "".join(worlds.both.http.get(path).raise_for_status().text for path in ("/metrics", "/healthz", "/readyz"))
+    assert "gateway_store_objects" in text
+    assert not re.search(f"{MINE}|{THEIRS}", text)
