@@ -209,11 +209,13 @@ class Subscriber:
     async def _judge_upstream(self, batch: Batch) -> None:
         lookups = self._fresh_lookups()
         apps, doubts = await self._where.sift(lookups, [waiting.app for waiting in batch.values()])
+        await self._take_turn(batch)
         # An app in doubt stays as the reader has it: git being down is no reason to say that it left.
         apps = [
             app for app in apps if app.id not in doubts or (app.id in self._matching and app.id not in self._unjudged)
         ]
         findings = await self._changes.findings(apps) if self._interest.findings else [None] * len(apps)
+        await self._take_turn(batch)
         kept = {app.id: found for app, found in zip(apps, findings, strict=True)}
 
         def extras(app: App) -> object:
@@ -227,11 +229,17 @@ class Subscriber:
         ]
         for join in self._interest.joins if news else ():
             await join(lookups, news)
+            await self._take_turn(batch)
         if doubted := next((id for id in doubts if id in batch), None):
             error = doubts[doubted]
             self._caveats["doubt"] = type(error)(f"where: some apps could not be judged, such as {doubted}: {error}")
         for id, (app, changed) in batch.items():
             self._settle(id, app if id in kept else None, extras(app), changed=changed)
+
+    async def _take_turn(self, batch: Batch) -> None:
+        """One read of git ends for all the subscribers that shared it at the same moment."""
+        if len(batch) > _FEW:
+            await self._breather.breathe()
 
     def _is_news(self, id: str, extras: object, *, changed: bool) -> bool:
         if not (changed or self._initial) and id in self._unjudged:
