@@ -150,9 +150,9 @@ async def open_gateway(settings: Settings) -> AsyncIterator[Gateway]:
         changes = ChangeFeed(fleet, upstreams)
         _run_until_exit(stack, changes.run())
         clusters = await _watch_clusters(stack, settings, fleet) if settings.reads_cluster else {}
-        services = Services(
-            fleet, upstreams, changes, Policies(), WriteDesk(clusters, _write_options(settings)), settings
-        )
+        writes = WriteDesk(clusters, _write_options(settings))
+        stack.push_async_callback(writes.finish)
+        services = Services(fleet, upstreams, changes, Policies(), writes, settings)
         yield Gateway(settings, services, Engine(services), clusters)
 
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import strawberry
 
+from gateway.fleet.filters import read_id
 from gateway.fleet.view import APP_TYPES, Place
 from gateway.graph.context import Info
-from gateway.graph.queries import read_id
 from gateway.graph.types.apps import GitOpsApp
 from gateway.graph.types.changes import GitOpsApplyOptions, GitOpsChangeSet, GitOpsDeleteOptions, to_apply, to_delete
 from gateway.graph.types.fields import computed, joined

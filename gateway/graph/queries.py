@@ -20,8 +20,6 @@ from gateway.graph.types.palette import PaletteApp
 from gateway.graph.types.scalars import DateTime
 from gateway.model.errors import BadUserInput
 
-__all__ = ["Reads", "read_id"]
-
 _LOOK_UP = (
     "By id or by name. Null if absent or hidden from the caller. If several fit, error AMBIGUOUS names their ids."
 )

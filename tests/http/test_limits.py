@@ -49,6 +49,11 @@ def aliased(count, field):
 
 
 OVER = [
+    (
+        "max-input-objects",
+        "query($w: GitOpsAppFilter) " + aliased(6, "gitOpsApps(where: $w) { stale }"),
+        {"w": {"anyOf": [{}] * 99}},
+    ),
     ("max-document-characters", COUNT + " " * 100_000, {}),
     ("max-tokens", "{ " + "a " * 3_000 + "}", {}),
     ("max-depth", "{ gitOpsApp { " + "cd { gitOps { " * 10 + "name" + " } }" * 11, {}),

@@ -5,7 +5,8 @@ import base64
 import json
 import re
 import socket
-from contextlib import contextmanager
+import subprocess
+from contextlib import contextmanager, suppress
 from urllib.parse import urlsplit
 
 import pytest
@@ -192,3 +193,18 @@ def test_a_client_that_leaves_in_mid_recreation_leaves_the_object_recreated(plan
     (line,) = audit
     assert line["outcome"] == outcome
     assert new["metadata"]["name"] in line["objects"][0]
+
+
+def test_a_shutdown_waits_for_a_recreation(plane, tmp_path):
+    old, new = (plane.config_map("at-shutdown", a=a) | {"immutable": True} for a in "12")
+    plane.create(marked(old, finalizers=HOLD))
+    flags = (f"--kubeconfig={plane.kubernetes.kubeconfig}", "--allow-writes", "--apply-kind=ConfigMap")
+    with serving_command(*flags, log=tmp_path / "log") as client:
+        with client.subscribe(APPLY, manifests=text(new), options={"force": True, "intervalSeconds": 0.1}):
+            wait_for("the deletion", lambda: "deletionTimestamp" in plane.live(old)["metadata"])
+        client.process.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            client.process.wait(3)  # long enough for it to exit, were it not waiting
+        plane.release(old)
+        assert client.process.wait(60) == 0
+    assert (plane.live(new) or {}).get("data") == {"a": "2"}

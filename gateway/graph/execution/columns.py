@@ -7,7 +7,7 @@ errors are those of graphql-core's executor; tests compare the two on generated 
 import asyncio
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from functools import lru_cache, partial
 from itertools import accumulate, chain, islice, pairwise
 from types import NoneType, SimpleNamespace
@@ -48,6 +48,18 @@ def _kinds(values: Sequence[Any]) -> set[type]:
 
 def _awaitable_kinds(values: Sequence[Any]) -> set[type]:
     return {kind for kind in _kinds(values) if hasattr(kind, "__await__")}
+
+
+def _once_per_parent(resolve: Callable[[Any], Awaitable[Any]]) -> Callable[[Any], asyncio.Future[Any]]:
+    """A column can hold one object many times, as when 10,000 apps lead to one ApplicationSet."""
+    started: dict[int, asyncio.Future[Any]] = {}
+
+    def start(parent: Any) -> asyncio.Future[Any]:
+        if id(parent) not in started:
+            started[id(parent)] = asyncio.ensure_future(resolve(parent))
+        return started[id(parent)]
+
+    return start
 
 
 @lru_cache(maxsize=128)
@@ -162,7 +174,8 @@ class Execution:
 
     async def _resolve(self, step: Step, parents: Sequence[Any]) -> list[Any]:
         values: list[Any] = []
-        results = map(self.resolver(step), parents)
+        resolve = self.resolver(step)
+        results = map(_once_per_parent(resolve) if step.own and step.own.is_async else resolve, parents)
         rows = _ROWS_PER_BREATH if step.read else _RESOLVERS_PER_BREATH
         while len(values) < len(parents):
             start = len(values)

@@ -146,9 +146,9 @@ def _weigh(level: list[Any], uses: int, total: Inputs, limits: OperationLimits) 
     raise LimitExceeded(f"the variables' nesting is over the limit of {_MAX_VARIABLE_DEPTH} levels")
 
 
-def check_variables(variables: dict[str, Any], limits: OperationLimits, document: Document | None = None) -> None:
-    """With the document, its arguments count too, and a variable counts once for each use."""
-    written = document.inputs if document else Inputs()
+def check_variables(variables: dict[str, Any], limits: OperationLimits, document: Document) -> None:
+    """The document's own arguments count too, and a variable counts once for each use."""
+    written = document.inputs
     total = Inputs(written.values, written.objects)
     total.add(len(variables), 0, limits)
     _weigh(list(variables.values()), 1, total, limits)

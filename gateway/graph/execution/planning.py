@@ -84,7 +84,7 @@ class _Planner:
         self._schema, self._core, self._limits = schema, schema._schema, limits
         self._fragments, self._operation = document.fragments, operation
         definitions = operation.variable_definitions or ()
-        check_variables(variables, limits)
+        check_variables(variables, limits, document)
         for definition in definitions:  # coercing a huge filter would itself take too long
             if _FILTER in graphql.print_ast(definition.type):
                 _check_filter(variables.get(definition.variable.name.value), limits)
