@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+BUILD_INPUTS := pyproject.toml constraints.txt hatch_build.py $(wildcard graphiql/*.* graphiql/*/*.*)
 
 .PHONY: demo test check bench schema constraints
 
@@ -9,6 +10,7 @@ demo: .venv/installed
 
 test: .venv/installed-dev
 	$(BIN)/python -m tests.lab.tools
+	$(BIN)/python -m tests.lab.node
 	$(BIN)/pytest
 
 check: .venv/installed-dev
@@ -24,18 +26,17 @@ bench: .venv/installed-dev
 schema: .venv/installed
 	$(BIN)/gitops-gateway schema > schema.graphql
 
-constraints: .venv/installed
-	$(BIN)/python -m pip install --quiet uv
+constraints: .venv/installed-dev
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev --upgrade --no-header --no-annotate \
 		--output-file constraints.txt pyproject.toml
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-.venv/installed: pyproject.toml constraints.txt | $(BIN)/python
+.venv/installed: $(BUILD_INPUTS) | $(BIN)/python
 	$(PIP) --editable .
 	touch $@
 
-.venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
+.venv/installed-dev: $(BUILD_INPUTS) | $(BIN)/python
 	$(PIP) --editable '.[dev]'
 	touch .venv/installed $@

@@ -13,7 +13,7 @@ from pathlib import Path
 from bench import fleets
 from bench.report import Row, duration, megabytes, timing
 from bench.subscribers import fan_out
-from bench.traffic import for_seconds, in_turn, link_to, repeat
+from bench.traffic import Request, for_seconds, in_turn, link_to, repeat
 from bench.workload import Workload, check_agreement, every_page, graphql, load_values
 from tests.lab import fleet
 from tests.lab.argocd import ArgoCd
@@ -76,6 +76,7 @@ class Bench:
                 ours.append(time.perf_counter() - started)
             started = time.perf_counter()
             self.argocd.start_server()
+            await self._peer_has_every_app()
             theirs.append(time.perf_counter() - started)
         our, their = statistics.median(ours), statistics.median(theirs)
         result = f"{our / their:.2f} of its time"
@@ -88,6 +89,14 @@ class Bench:
             our <= their,
             their / our,
         )
+
+    async def _peer_has_every_app(self) -> None:
+        """Its /healthz passes while its cache is still empty, and it then answers with an empty list."""
+        last = max(app.application for app in self.work.apps)
+        async with asyncio.timeout(300), link_to(self.argocd.url) as link:
+            while not (await link.json(Request(f"/api/v1/applications?name={last}"))).get("items"):
+                print("peer not ready", file=sys.stderr)
+                await asyncio.sleep(0.1)
 
     async def beside_argocd(self):
         work, peer = self.work, self.argocd.url
@@ -114,6 +123,7 @@ class Bench:
             )
 
     async def agreement(self) -> None:
+        await self._peer_has_every_app()
         with self.gateway() as gateway:
             async with link_to(gateway.url) as ours, link_to(self.argocd.url) as theirs:
                 await check_agreement(self.work, ours, theirs)

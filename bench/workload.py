@@ -71,8 +71,12 @@ async def every_page(link: Link, fields: str = _BOARD) -> tuple[float, int]:
 
 
 async def load_values(link: Link) -> float:
-    fields = 'appSetValues { values(path: "image.tag") } declaration { path } helmValues { values(path: "replicas") }'
-    return (await every_page(link, fields))[0]
+    joins = (
+        'appSetValues { values(path: "image.tag") }',
+        "declaration { path }",
+        'helmValues { values(path: "replicas") }',
+    )
+    return sum([(await every_page(link, join))[0] for join in joins])
 
 
 def _require_equal(what: str, ours: object, theirs: object) -> None:

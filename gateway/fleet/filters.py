@@ -152,6 +152,7 @@ class AppFilter:
 
     async def select(self, lookups: Lookups, *, marks_stale: bool = True) -> Found[App]:
         """Every visible app that matches, in order."""
+        await lookups.view.learn_rights()
         found = lookups.view.apps(self.planes, self.within, marks_stale=marks_stale)
         return Found(await self.keep(lookups, found.items), found.stale)
 

@@ -9,6 +9,7 @@ from gateway.model.app_set import AppSet
 from gateway.model.application import App
 from gateway.model.errors import BadUserInput, GatewayError
 from gateway.model.palette import PaletteApp
+from gateway.sources.pacing import in_slices
 
 
 class _AppAsCdApp(App, frozen=True):
@@ -51,6 +52,6 @@ def _entity(view: FleetView, representation: Any) -> object:
     return _AppAsCdApp(**msgspec.structs.asdict(app)) if app and name == "CdApp" else app
 
 
-def resolve_entities(view: FleetView, representations: list[Any]) -> list[Any]:
+async def resolve_entities(view: FleetView, representations: list[Any]) -> list[Any]:
     """All from memory, in one pass and in the order asked. Their joins are then batched together."""
-    return [_entity(view, representation) for representation in representations]
+    return [_entity(view, item) async for share in in_slices(representations) for item in share]

@@ -46,8 +46,8 @@ class Query(Previews, Reads):
 
 
 class _Subgraph(strawberry.federation.Schema):
-    def entities_resolver(self, info: Info, representations: list[FederationAny]) -> list[Any]:
-        return resolve_entities(info.context.view, representations)
+    async def entities_resolver(self, info: Info, representations: list[FederationAny]) -> list[Any]:  # type: ignore[override]
+        return await resolve_entities(info.context.view, representations)
 
 
 def _build() -> strawberry.federation.Schema:

@@ -3,7 +3,7 @@
 import asyncio
 import random
 import time
-from collections.abc import AsyncGenerator, Callable, Mapping
+from collections.abc import AsyncGenerator, Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -17,6 +17,7 @@ from gateway.sources.kubernetes.connection import Reply
 from gateway.sources.kubernetes.faults import BUSY_ATTEMPTS, Refusal, require_json
 from gateway.sources.kubernetes.objects import decode_envelope, decode_object, identify
 from gateway.sources.kubernetes.options import WatchOptions
+from gateway.sources.kubernetes.pages import PageMetadata, PageSplitter
 from gateway.sources.pacing import Breather
 
 MAX_EVENT_BYTES = 64 * 2**20  # etcd's usual limit is 1.5 MB, and JSON's escapes can make that six times as long
@@ -34,16 +35,6 @@ class Change:
     record: Any | None
 
 
-class _PageMetadata(Wire):
-    resource_version: str
-    continue_: str = msgspec.field(default="", name="continue")
-
-
-class _Page(Wire):
-    metadata: _PageMetadata
-    items: list[msgspec.Raw] | None
-
-
 class _Event(Wire):
     type: Literal["ADDED", "MODIFIED", "DELETED", "BOOKMARK", "ERROR"]
     object: msgspec.Raw
@@ -53,7 +44,7 @@ class _Status(Wire):
     code: int = 500
 
 
-_PAGE, _EVENT = msgspec.json.Decoder(_Page), msgspec.json.Decoder(_Event)
+_EVENT = msgspec.json.Decoder(_Event)
 
 
 @dataclass(frozen=True)
@@ -65,77 +56,85 @@ class Collection:
     path: str
     selectors: Mapping[str, str]
 
-    async def list(self, progress: Callable[[int], None]) -> tuple[str, dict[Key, Any]]:
-        """One consistent, current snapshot, and its version."""
+    async def list(self, progress: Callable[[int], None], not_before: str = "") -> tuple[str, dict[Key, Any]]:
+        """One consistent snapshot, and its version, which the watch then brings up to date."""
         size = self.options.page_size
-        for _ in range(_LIST_RESTARTS):
+        # First from the cache that also serves the watch: a quarter of the time, and no load on etcd.
+        attempts = [{"resourceVersion": "0"}, *({} for _ in range(_LIST_RESTARTS))]
+        for start in attempts:
             try:
-                return await self._list(size, progress)
+                version, records = await self._list(size, start, progress)
+                # A lagging replica's cache must not turn the clock back.
+                if not start or not not_before or int(version) >= int(not_before):
+                    return version, records
             except Refusal as refusal:
                 # An expired token comes with another, but that one would join pages of different moments.
                 if refusal.status != 410:
                     raise
                 size *= 2
-        return await self._list(size, progress)
+        return await self._list(size, {}, progress)
 
-    async def _list(self, size: int, progress: Callable[[int], None]) -> tuple[str, dict[Key, Any]]:
+    async def _list(
+        self, size: int, start: Mapping[str, str], progress: Callable[[int], None]
+    ) -> tuple[str, dict[Key, Any]]:
         records: dict[Key, Any] = {}
-        query, breather, count = {**self.selectors, "limit": str(size)}, Breather(), 0
-        coming = asyncio.create_task(self._page(query))
-        try:
-            while True:
-                page = await coming
-                if token := page.metadata.continue_:  # the server encodes the next page while this one is decoded
-                    coming = asyncio.create_task(self._page(query | {"continue": token}))
-                for item in page.items or ():
-                    await breather.breathe()
-                    key = identify(item).key
-                    if (record := decode_object(self.kind, key, item, self.plane)) is not None:
-                        records[key] = record
-                count += len(page.items or ())
-                progress(count)
-                if not token:
-                    return page.metadata.resource_version, records
-        finally:
-            coming.cancel()
-            await asyncio.gather(coming, return_exceptions=True)
+        query = {**self.selectors, "limit": str(size)}
+        page = await self._read_page({**query, **start}, records, progress)
+        while page.continue_:
+            page = await self._next_page(query | {"continue": page.continue_}, records, progress)
+        return page.resource_version, records
 
-    async def _page(self, query: Mapping[str, str]) -> _Page:
-        for _ in range(BUSY_ATTEMPTS if "continue" in query else 0):  # rather than lose the pages so far
+    async def _next_page(
+        self, query: Mapping[str, str], records: dict[Key, Any], progress: Callable[[int], None]
+    ) -> PageMetadata:
+        for _ in range(BUSY_ATTEMPTS):  # rather than lose the pages so far
             try:
-                return await self._read_page(query)
+                return await self._read_page(query, records, progress)
             except Refusal as refusal:
                 if refusal.status != 429:
                     raise
                 await asyncio.sleep(refusal.retry_after + random.uniform(0, self.options.first_retry))
-        return await self._read_page(query)
+        return await self._read_page(query, records, progress)
 
-    async def _read_page(self, query: Mapping[str, str]) -> _Page:
+    async def _read_page(
+        self, query: Mapping[str, str], records: dict[Key, Any], progress: Callable[[int], None]
+    ) -> PageMetadata:
         step, patience = f"Plane {self.plane}: listing {self.path}", self.options.page_timeout
         headers = {"Accept-Encoding": "gzip" if self.options.compress_lists else "identity"}
-        body, breather = bytearray(), Breather()
+        splitter, breather = PageSplitter(), Breather()
+
+        async def keep(items: Iterable[msgspec.Raw]) -> None:
+            for item in items:
+                key = identify(item).key
+                if (record := decode_object(self.kind, key, item, self.plane)) is not None:
+                    records[key] = record
+                await breather.breathe()
+            progress(len(records))
+
         async with (
             self.client.stream(self.path, query, headers, timeout=patience) as response,
             asyncio.timeout(patience) as silence,
         ):
             await require_json(response, step)
-            async for chunk in response.content.iter_any():
-                body += chunk
-                silence.reschedule(asyncio.get_running_loop().time() + patience)
-                await breather.breathe()
-        try:
-            return decode_envelope(_PAGE, body)
-        except msgspec.DecodeError:
-            raise Refusal(step, Reply(response.status, b"")) from None
+            try:
+                async for chunk in response.content.iter_any():
+                    if items := splitter.feed(chunk):
+                        await keep(items)
+                    silence.reschedule(asyncio.get_running_loop().time() + patience)
+                page = splitter.end()
+                await keep(page.items or ())
+            except msgspec.DecodeError:
+                raise Refusal(step, Reply(response.status, b"")) from None
+        return page.metadata
 
     async def read(self, key: Key) -> Change:
         """One object or its absence, as of now. A list, since it dates an absence and needs no further right."""
         escaped = (part.replace("\\", "\\\\").replace(",", "\\,").replace("=", "\\=") for part in key)
         fields = zip(("metadata.namespace", "metadata.name"), escaped, strict=True)
         selector = ",".join(f"{field}={value}" for field, value in fields if value)
-        page = await self._read_page({**self.selectors, "fieldSelector": selector})
-        record = decode_object(self.kind, key, page.items[0], self.plane) if page.items else None
-        return Change(page.metadata.resource_version, key, record)
+        found: dict[Key, Any] = {}
+        page = await self._read_page({**self.selectors, "fieldSelector": selector}, found, lambda count: None)
+        return Change(page.resource_version, key, found.get(key))
 
     async def watch(self, version: str, opened: Callable[[], None]) -> AsyncGenerator[Change]:
         """The changes after `version`, until the server ends the watch in good order."""

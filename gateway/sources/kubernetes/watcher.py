@@ -177,7 +177,7 @@ class Watcher:
         if self._state is FeedState.NOT_SERVED:
             self._report(FeedState.LOADING)
         collection = self._collection(self.resource)
-        version, records = await collection.list(self._feed.progress)
+        version, records = await collection.list(self._feed.progress, not_before=self._version)
         self._ahead = {key: change for key, change in self._ahead.items() if _later(change.version, version)}
         for key, change in self._ahead.items():
             if change.record is None:

@@ -7,6 +7,9 @@ import pytest
 
 from gateway.model.errors import SourceUnavailable
 from gateway.model.kinds import FeedState, Kind
+from gateway.sources.kubernetes.client import Client, ClusterChoice
+from gateway.sources.kubernetes.collection import Collection
+from gateway.sources.kubernetes.options import WatchOptions
 from tests.lab import crds
 from tests.lab.fleet import resource
 from tests.lab.kubernetes import Kubernetes
@@ -47,13 +50,22 @@ def apps(sink, space):
     return sink.feeds[Kind.APPLICATION, f"argoproj.io/{space}"]
 
 
-async def test_lists_in_pages_then_follows_changes(server, space):
+async def test_a_cache_that_is_behind_gives_way_to_a_list_in_pages(server, space):
+    server.create_many(app(name, space) for name in "abcde")
+    counts, path = [], f"/apis/argoproj.io/v1alpha1/namespaces/{space}/applications"
+    async with Client(ClusterChoice("lab", server.kubeconfig, None)) as client:
+        collection = Collection(client, WatchOptions(page_size=2), Kind.APPLICATION, "lab", path, {})
+        _, records = await collection.list(counts.append, not_before=str(2**60))
+    assert (counts[-3:], [name for _, name in records]) == ([2, 4, 5], list("abcde"))
+
+
+async def test_lists_then_follows_changes(server, space):
     server.create_many(app(name, space) for name in "abcde")
     async with running(server.kubeconfig, namespaces=(space,), page_size=2) as (source, sink):
         assert apps(sink, space).state is LOADING
         await until(lambda: sink.states == SOUND)
         feed = apps(sink, space)
-        assert (feed.lists, feed.counts, feed.states) == ([list("abcde")], [2, 4, 5], [LOADING, LIVE])
+        assert (feed.lists, feed.counts[-1], feed.states) == ([list("abcde")], 5, [LOADING, LIVE])
         assert sink.feeds[Kind.CONFIG_MAP, "argocd-cm"].names == ["argocd-cm"]
         assert "does not serve" in sink.feeds[Kind.APPLICATION, f"apps.hanzo.ai/{space}"].reason
         assert "cluster-scoped" in sink.feeds[Kind.PALETTE_APP, "spectrocloud.palette.crossplane.io"].reason
