@@ -73,9 +73,16 @@ class _Watch:
         self._installations = {name: plane.installation for name, plane in planes}
         self._breather = Breather()
         self.findings = _SharedFindings(fleet, upstreams)
-        self.backlog: asyncio.Queue[tuple[Plane, Kind, Sequence[Change]]] = asyncio.Queue()
+        self._backlog: asyncio.Queue[tuple[Plane, Kind, Sequence[Change]]] = asyncio.Queue()
         self.prepared = asyncio.Event()
         self._task = asyncio.create_task(self._run())
+        for parameters in self._parameters.values():
+            parameters.check_all()
+
+    def note(self, plane: Plane, kind: Kind, changes: Sequence[Change]) -> None:
+        if not self.prepared.is_set():
+            self._palette[plane.name].doubt(kind)
+        self._backlog.put_nowait((plane, kind, changes))
 
     def close(self) -> None:
         self._task.cancel()
@@ -104,14 +111,13 @@ class _Watch:
             member.apps_changed(distinct, only_reconciled=only_reconciled)
 
     async def _run(self) -> None:
-        for name, palette in self._palette.items():
-            self._parameters[name].check_all()
+        for palette in self._palette.values():
             for _ in palette.take_stock():
                 await self._breather.breathe()
         self.prepared.set()
         while True:
             try:
-                await self._digest(*await self.backlog.get())
+                await self._digest(*await self._backlog.get())
             except Exception:
                 log.exception("working out which apps changed failed")
 
@@ -184,7 +190,7 @@ class ChangeFeed:
         elif kind is Kind.APPLICATION:
             self._notice_commits(plane, changes)
         if self._watch:
-            self._watch.backlog.put_nowait((plane, kind, changes))
+            self._watch.note(plane, kind, changes)
 
     def _notice_commits(self, plane: Plane, changes: Sequence[Change]) -> None:
         """CD has often seen a commit before our next poll would."""

@@ -36,10 +36,14 @@ class PaletteChanges:
     def __init__(self, plane: Plane) -> None:
         self._plane = plane
         self._targets: dict[tuple[str, Kind], object] = {}  # by Palette Application id
+        self._unsure: set[Kind] = set()  # changed while stock was being taken, so the notes may be too new
         self._complete = not plane.availability[Kind.PALETTE_APP].gap
 
     def take_stock(self) -> Iterator[bool]:
         return (self._retarget(item, TARGET_KINDS) for item in self._plane.palette_index.ordered())
+
+    def doubt(self, kind: Kind) -> None:
+        self._unsure.add(kind)
 
     def affected(self, kind: Kind, changes: Sequence[Change]) -> Steps:
         plane = self._plane
@@ -48,8 +52,10 @@ class PaletteChanges:
         elif kind is Kind.PALETTE_APP:
             yield from self._counterparts(changes)
         elif kind in TARGET_KINDS:
+            unsure = kind in self._unsure
+            self._unsure.discard(kind)
             for item in plane.palette_index.ordered():
-                yield _apps_of(plane, item) if self._retarget(item, (kind,)) else ()
+                yield _apps_of(plane, item) if self._retarget(item, (kind,)) or unsure else ()
 
     def _counterparts(self, changes: Sequence[Change]) -> Steps:
         plane = self._plane

@@ -28,6 +28,7 @@ class ParameterChanges:
     def __init__(self, plane: Plane, evaluator: AppSetEvaluator, publish: Callable[[Sequence[App]], None]) -> None:
         self._plane, self._evaluator, self._publish = plane, evaluator, publish
         self._evaluations: dict[Key, Evaluation] = {}
+        self._at_start = dict(plane.app_sets)  # those not yet evaluated
         self._tasks: dict[Key, asyncio.Task[None]] = {}
         self._due: set[Key] = set()
         self._breather = Breather()
@@ -49,6 +50,7 @@ class ParameterChanges:
         key = (changed.namespace, changed.name)
         if not (old and new and old.uid == new.uid and key in self._evaluations):  # there is nothing to compare with
             self._evaluations.pop(key, None)
+            self._at_start.pop(key, None)
             if task := self._tasks.pop(key, None):
                 task.cancel()
             self._publish([app for app_set in (old, new) if app_set for app in self._children(app_set)])
@@ -78,6 +80,9 @@ class ParameterChanges:
             return
         now = await self._evaluator.evaluate(app_set, self._plane.installation)
         before, self._evaluations[key] = self._evaluations.get(key), now
+        first = self._at_start.pop(key, app_set)
+        if before is None and first.spec != app_set.spec:  # it changed before there was anything to compare with
+            self._publish(self._children(app_set))
         if before is None or before is now:
             return
         changed = []

@@ -56,6 +56,7 @@ class Subscriber:
         self._outbox = Outbox(max_queue, initial=initial)
         self._lanes = Lanes(self._judge_upstream, self._spawn)
         self._standing: dict[str, object] = {}
+        self._stale_at_start: list[str] = []
         self._caveats: dict[object, GatewayError] = {}  # for the next event that can carry them
         self._review_due = False
         self._work_due = asyncio.Event()
@@ -77,7 +78,7 @@ class Subscriber:
     async def events(self) -> AsyncGenerator[Event, None]:
         view = self._fresh_lookups().view
         self._spawn(self._follow(view.apps(self._where.planes, self._where.within, marks_stale=False).items))
-        self._standing = self._standing_in(view)
+        self._standing, self._stale_at_start = self._standing_in(view), view.stale_planes()
         self._caveats.update(view.caveats.items())
         self._changes.join(self)
         outbox, breather = self._outbox, Breather()
@@ -199,12 +200,17 @@ class Subscriber:
                     self._drop(id)
             for app in passed:
                 stale = self._interest.stale and lookups.view.is_stale(app.plane)
-                if self._follows_upstream or (self._interest.joins and self._is_news(app.id, stale, changed=changed)):
+                moved = changed or self._turned_at_start(app, stale=stale)
+                if self._follows_upstream or (self._interest.joins and self._is_news(app.id, stale, changed=moved)):
                     if app.id in self._unjudged and not self._initial:
                         self._matching.setdefault(app.id, None)  # the reader may have it, from a query
-                    await self._lanes.add(app, changed=changed)
+                    await self._lanes.add(app, changed=moved)
                 else:
-                    self._settle(app.id, app, stale, changed=changed)
+                    self._settle(app.id, app, stale, changed=moved)
+
+    def _turned_at_start(self, app: App, *, stale: bool) -> bool:
+        """Whether its plane was lost or found between the start and the app's first judgement."""
+        return self._interest.stale and app.id in self._unjudged and stale != (app.plane in self._stale_at_start)
 
     async def _judge_upstream(self, batch: Batch) -> None:
         lookups = self._fresh_lookups()
