@@ -44,8 +44,8 @@ class StoredFeed:
     def report(self, state: FeedState, reason: str | None = None) -> None:
         if state in (FeedState.LIVE, FeedState.NOT_SERVED):
             self.contacted_at, self.served = time.time(), state is FeedState.LIVE
-        elif state is FeedState.STALE:
-            self.served = True  # it has listed, even if its watch never opened
+        else:
+            self.served = state is FeedState.STALE  # it has listed, even if its watch never opened
         if (state, reason) != (self.state, self.reason):
             self.state, self.reason = state, reason
             self._state_changed()
@@ -62,6 +62,7 @@ class Availability:
     loading: bool
     gap: str | None  # why some objects have never been seen
     refused: bool  # for want of a right, which no wait will mend
+    broken: str | None  # why some objects that were seen are no longer watched
     stale: bool
     reason: str | None
 
@@ -76,12 +77,17 @@ class Availability:
         broken = [feed for feed in feeds if feed.state is FeedState.STALE]
         served = any(feed.served for feed in feeds)
         gap = next((feed.reason for feed in missing if feed.reason), "still loading") if missing else None
-        explaining = broken or ([] if served else feeds)
+        why_broken = _reasons(broken) or "out of touch" if broken else None
         return cls(
             served=served,
             loading=any(feed.state is FeedState.LOADING for feed in feeds),
             gap=gap,
             refused=any(feed.state is FeedState.FORBIDDEN for feed in feeds),
+            broken=why_broken,
             stale=bool(missing or broken),
-            reason=gap or "; ".join(dict.fromkeys(feed.reason for feed in explaining if feed.reason)) or None,
+            reason=gap or why_broken or (None if served else _reasons(feeds)),
         )
+
+
+def _reasons(feeds: Sequence[StoredFeed]) -> str | None:
+    return "; ".join(dict.fromkeys(feed.reason for feed in feeds if feed.reason)) or None

@@ -109,8 +109,7 @@ class Plane:
 
     @property
     def reason(self) -> str | None:
-        broken = self._broken()
-        return self.availability[Kind.APPLICATION].reason or (broken.reason if broken else None)
+        return self.availability[Kind.APPLICATION].reason or self._broken()
 
     @property
     def contacted_at(self) -> float | None:
@@ -135,8 +134,8 @@ class Plane:
             self._installation = self._describe_installation()
         return self._installation
 
-    def _broken(self) -> Availability | None:
-        return next((known for known in self.availability.values() if known.stale and not known.gap), None)
+    def _broken(self) -> str | None:
+        return next((known.broken for known in self.availability.values() if known.broken), None)
 
     def _state_changed(self, kind: Kind) -> None:
         self.availability[kind] = Availability.of(self.feeds[kind])

@@ -131,6 +131,16 @@ def test_apps_that_were_listed_but_cannot_be_watched_are_served_as_stale(tmp_pat
         assert stage.client.data(PLANES)[1]["installed"] is True
 
 
+def test_a_stale_policy_shows_even_beside_a_config_map_that_was_never_readable(tmp_path):
+    with staged(tmp_path, [app("a")]) as stage:
+        feeds = {feed.scope: feed for feed in stage.fleet.planes["files"].feeds[Kind.CONFIG_MAP]}
+        stage.inside(lambda: feeds["hanzocd-cm"].report(FeedState.FORBIDDEN, "no right"))
+        assert listed(stage.client) == (["files/argocd/a"], False)
+        stage.inside(lambda: feeds["argocd-rbac-cm"].report(FeedState.STALE, "cut"))
+        assert listed(stage.client) == (["files/argocd/a"], True)
+        assert stage.client.data(PLANES)[0]["reason"] == "cut"
+
+
 def test_a_cluster_without_the_kind_says_so(server):
     with serving(kubeconfig=server.kubeconfig, argocd_group=["absent.example.test"]) as client:
         (plane,) = client.data(PLANES)

@@ -136,6 +136,12 @@ class Collection:
         page = await self._read_page({**self.selectors, "fieldSelector": selector}, found, lambda count: None)
         return Change(page.resource_version, key, found.get(key))
 
+    async def require_reached(self, version: str) -> None:
+        """A server restored from a backup accepts a watch from a version that it has not reached, and stays silent."""
+        page = await self._read_page({**self.selectors, "limit": "1"}, {}, lambda count: None)
+        if int(page.resource_version) < int(version):
+            raise PlaceLost(f"Plane {self.plane}: watching {self.path}: the server has gone back to an earlier state")
+
     async def watch(self, version: str, opened: Callable[[], None]) -> AsyncGenerator[Change]:
         """The changes after `version`, until the server ends the watch in good order."""
         step, options = f"Plane {self.plane}: watching {self.path}", self.options

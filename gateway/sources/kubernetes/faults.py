@@ -16,6 +16,7 @@ class Refusal(SourceUnavailable):
         cause = failure.get("message") if failure.get("kind") == "Status" else None
         super().__init__(f"{step}: HTTP {reply.status}: {str(cause or 'not a Kubernetes API answer')[:500]}")
         self.status = reply.status
+        self.is_denial = reply.status == 403 and cause is not None  # by Kubernetes itself, not by a proxy
         self.retry_after = min(float(retry_after), LONGEST_RETRY_AFTER) if retry_after.isdecimal() else 0.0
 
 

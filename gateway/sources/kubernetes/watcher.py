@@ -20,6 +20,7 @@ from gateway.sources.pacing import backoff
 logger = logging.getLogger(__name__)
 
 _SOUND = (FeedState.LIVE, FeedState.NOT_SERVED)
+_GRANTING = (Kind.CONFIG_MAP, Kind.PROJECT, Kind.SECRET)  # an old copy of these keeps withdrawn access alive
 _SETTLE_SECONDS = 0.3  # a watch from an expired version first answers 200, and only then sends its error
 
 
@@ -64,6 +65,7 @@ class Watcher:
         self._ahead: dict[Key, Change] = {}  # objects that `catch_up` read before the watch reached them
         self._watching: asyncio.Timeout | None = None
         self._interruption = ""
+        self._allowed_at = time.monotonic()  # Kubernetes has denied every request since
 
     @property
     def is_watching(self) -> bool:
@@ -75,6 +77,8 @@ class Watcher:
         while True:
             started = time.monotonic()
             try:
+                if collection:
+                    await collection.require_reached(self._version)
                 collection = collection or await self._list()
                 if collection is None:
                     await self._pause(options.discovery_interval)
@@ -90,7 +94,10 @@ class Watcher:
             status, retry_after = (fault.status, fault.retry_after) if isinstance(fault, Refusal) else (0, 0.0)
             if self._state is FeedState.LIVE and time.monotonic() - started > options.longest_retry:
                 delays = backoff(options.first_retry, options.longest_retry)
-            if isinstance(fault, PlaceLost) or status in (404, 410):
+            shut_out = self._is_shut_out(fault)
+            if shut_out and collection is None:  # it may not list either
+                self._forget()
+            if shut_out or isinstance(fault, PlaceLost) or status in (404, 410):
                 collection = None
             busy += status == 429
             if not (status == 429 and self._state is FeedState.LOADING and busy <= BUSY_ATTEMPTS):
@@ -125,12 +132,25 @@ class Watcher:
                     )
                     self._put_ahead(change)
         except (SourceUnavailable, TimeoutError, ValueError) as error:
-            what = f"{self.target.kind.value.kind} {'/'.join(filter(None, key))}"
-            reason = f"Plane {self._plane.name}: confirming a write to {what}: {str(error) or 'no answer in time'}"
+            step = f"Plane {self._plane.name}: confirming a write to {self.target.kind.value.plural}"
+            logger.warning("%s: %s: %s", step, "/".join(filter(None, key)), str(error) or "no answer in time")
+            reason = f"{step} failed"  # every caller can read it, and the cause may name the object
             if self._watching:
                 self.interrupt(reason)
             elif self._loaded.is_set():
                 self._report_fault(reason)
+
+    def _is_shut_out(self, fault: SourceUnavailable) -> bool:
+        """Whether records that grant access have been denied for longer than a server's restart explains."""
+        if self._state is FeedState.LIVE or not (isinstance(fault, Refusal) and fault.is_denial):
+            self._allowed_at = time.monotonic()
+        lasted = time.monotonic() - self._allowed_at
+        return self.target.kind in _GRANTING and self._loaded.is_set() and lasted > self._options.forbidden_interval
+
+    def _forget(self) -> None:
+        self._loaded.clear()
+        self.keys = set()
+        self._feed.replace({})
 
     def _put_ahead(self, change: Change) -> None:
         assert change.key is not None
@@ -166,10 +186,8 @@ class Watcher:
         )
         self._ahead.clear()
         if self.resource is None:
-            self._loaded.clear()
-            self.keys = set()
             if self._state is not FeedState.NOT_SERVED:
-                self._feed.replace({})
+                self._forget()
             self._report(
                 FeedState.NOT_SERVED, f"The cluster does not serve {self.target.kind.value.plural}.{self.target.group}"
             )
@@ -184,7 +202,7 @@ class Watcher:
                 records.pop(key, None)
             else:
                 records[key] = change.record
-        self._version, self.keys = version, set(records)
+        self._version, self.keys, self._allowed_at = version, set(records), time.monotonic()
         self._feed.replace(records)
         self._loaded.set()
         return collection

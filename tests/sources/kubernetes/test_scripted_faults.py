@@ -20,6 +20,7 @@ class Script:
 
     def __init__(self):
         self.lists, self.watches, self.asked = [], [], []
+        self.version = "5000"  # what it says when asked how far it is
         self.fixed = {
             "/apis": answer({"groups": [{"name": "argoproj.io", "versions": [{"version": "v1"}]}]}),
             "/apis/argoproj.io/v1": answer({"resources": [{"name": "applications", "namespaced": True}]}),
@@ -28,6 +29,8 @@ class Script:
     async def handle(self, request):
         if request.path in self.fixed:
             return await self.fixed[request.path](request)
+        if request.query.get("limit") == "1":
+            return await page(self.version)(request)
         steps = []
         if request.path.endswith("/applications"):
             self.asked.append(dict(request.query))
@@ -126,6 +129,42 @@ async def test_a_lost_place_is_listed_again_in_one_step(script, lost):
         await until(lambda: apps(sink).states[-2:] == [STALE, LIVE])
         assert (apps(sink).lists, apps(sink).puts) == ([["a", "b"], ["a", "c"]], [])
         assert script.watched_from == ["10", "900"]
+
+
+async def test_a_server_restored_from_a_backup_is_listed_again(script):
+    script.lists, script.watches = [page("10", "a", "b"), page("7", "a"), page("7", "a")], [stream(then="cut")]
+    script.version = "7"
+    async with running(script.kubeconfig) as (_, sink):
+        await until(lambda: apps(sink).states[-2:] == [STALE, LIVE])
+        assert (apps(sink).names, script.watched_from) == (["a"], ["10", "7"])
+
+
+@pytest.mark.parametrize(("body", "state"), [(status(403), FORBIDDEN), ("<html>Sign in</html>", STALE)])
+async def test_a_lasting_403_of_kubernetes_takes_away_the_policy_but_not_the_apps(script, body, state):
+    maps, applications = "/api/v1/namespaces/argocd/configmaps", "/apis/argoproj.io/v1/applications"
+    policy = {"metadata": {"name": "argocd-rbac-cm", "namespace": "argocd"}, "data": {}}
+    withdrawn, refusals = asyncio.Event(), []
+
+    def until_withdrawn(listed):
+        async def step(request):
+            if withdrawn.is_set():
+                refusals.append(request.path)
+                return await answer(body, 403)(request)
+            return await (stream(withdrawn, then="end") if "watch" in request.query else listed)(request)
+
+        return step
+
+    script.fixed |= {maps: until_withdrawn(page("1", policy)), applications: until_withdrawn(page("1", "a"))}
+    async with running(script.kubeconfig, forbidden_interval=0.3) as (_, sink):
+        feed = sink.feeds[Kind.CONFIG_MAP, "argocd-rbac-cm"]
+        await until(lambda: feed.state is apps(sink).state is LIVE)
+        withdrawn.set()
+        await until(lambda: refusals.count(applications) >= 8 and feed.state is state)
+        assert feed.states[:3] == [LOADING, LIVE, STALE]
+        assert feed.names == (["argocd-rbac-cm"] if state is STALE else [])
+        assert (apps(sink).state, apps(sink).names) == (STALE, ["a"])
+        withdrawn.clear()
+        await until(lambda: (feed.state, feed.names) == (LIVE, ["argocd-rbac-cm"]))
 
 
 async def test_a_silent_watch_is_reopened_from_its_bookmark(script):

@@ -202,7 +202,7 @@ async def test_caught_up_reads_a_write_that_the_watch_has_not_brought(server, sp
         assert feed.state is LIVE
         await source.caught_up("argoproj.io", "Application", space, "a", timeout=0.1)
         assert feed.state is STALE
-        assert "confirming a write" in feed.reason
+        assert feed.reason == "Plane lab: confirming a write to applications failed"  # it names no app
 
 
 async def test_a_restart_that_expires_the_watch_brings_one_new_list(server, space, proxy):
