@@ -36,6 +36,11 @@ def _failed(cause: str) -> SourceUnavailable:
     return SourceUnavailable(f"Kubernetes: reviewing a bearer token failed: {cause}")
 
 
+def _apart(name: str) -> str:
+    """Argo CD never sees Kubernetes' names, so one that happens to be a built-in of its own must not get its rights."""
+    return f"kubernetes:{name}" if name == "admin" or name.startswith(("role:", "proj:")) else name
+
+
 class KubernetesTokens:
     def __init__(self, connection: Connection, audiences: Sequence[str]) -> None:
         self._connection = connection
@@ -59,8 +64,8 @@ class KubernetesTokens:
         # An authenticator that knows nothing of audiences answers yes without naming one.
         if self._audiences and set(self._audiences).isdisjoint(verdict.audiences or ()):
             raise refused("it is meant for another audience")
-        name = verdict.user.username
-        return Caller(name, name, {"sub": name, "groups": verdict.user.groups or []}, token, expires_at)
+        subject, groups = _apart(verdict.user.username), list(map(_apart, verdict.user.groups or ()))
+        return Caller(subject, verdict.user.username, {"sub": subject, "groups": groups}, token, expires_at)
 
     async def _review(self, token: str) -> Reply:
         spec = {"token": token, "audiences": self._audiences}

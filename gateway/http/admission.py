@@ -49,6 +49,12 @@ def bearer_token(header: str | None) -> str | None:
     return token.strip()
 
 
+def _identity(caller: Caller) -> object:
+    """A TokenReview may list the same groups in another order."""
+    groups = caller.claims.get("groups")
+    return caller.subject, sorted(map(str, groups)) if isinstance(groups, list) else groups
+
+
 def no_token() -> Unauthenticated:
     return Unauthenticated("Authorization: a bearer token is required")
 
@@ -170,8 +176,10 @@ class Admission:
             except TimeoutError:
                 pass
             try:
-                if caller and self._authenticator and left > _RECHECK_SECONDS - 1:
-                    await self._authenticator.authenticate(caller.token)
+                if caller and self._authenticator and left >= _RECHECK_SECONDS:
+                    now = await self._authenticator.authenticate(caller.token)
+                    if _identity(now) != _identity(caller):
+                        return Unauthenticated("the token's user or groups have changed")
             except Unauthenticated as error:
                 return error
             except SourceUnavailable:

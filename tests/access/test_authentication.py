@@ -225,6 +225,19 @@ async def test_a_wrong_review_is_no_verdict(status, body):
     assert "secret-token" not in str(failure.value)
 
 
+async def test_kubernetes_names_are_kept_apart_from_argocds_built_in_ones():
+    user = {"username": "admin", "groups": ["admin", "role:admin", "proj:shop:dev", "admins"]}
+    review = {"spec": {}, "status": {"authenticated": True, "user": user}}
+    caller = await trusting(reviewer=ScriptedReviewer(201, review)).authenticate("token")
+    assert (caller.subject, caller.username) == ("kubernetes:admin", "admin")
+    assert caller.claims["groups"] == [
+        "kubernetes:admin",
+        "kubernetes:role:admin",
+        "kubernetes:proj:shop:dev",
+        "admins",
+    ]
+
+
 async def test_a_yes_that_ignores_the_audience_is_a_no():
     with pytest.raises(Unauthenticated, match="another audience"):
         await trusting(reviewer=ScriptedReviewer(201, YES), audiences=["gateway"]).authenticate("token")

@@ -1,0 +1,41 @@
+"""A subscription's token is asked about again and again."""
+
+import asyncio
+import json
+
+import pytest
+
+from gateway.access import authentication
+from gateway.access.authentication import Authenticator
+from gateway.http import admission
+from gateway.http.options import HttpOptions
+from gateway.model.errors import Unauthenticated
+from gateway.sources.kubernetes.connection import Reply
+
+
+def accepted(*groups):
+    return 201, {"authenticated": True, "user": {"username": "ann", "groups": groups}}
+
+
+class Reviewer:
+    def __init__(self, *verdicts):
+        self.verdicts = list(verdicts)
+
+    async def request(self, *_, **__):
+        code, status = self.verdicts.pop(0)
+        return Reply(code, json.dumps({"spec": {}, "status": status}).encode())
+
+
+@pytest.mark.parametrize(
+    ("last", "why"),
+    [((201, {"authenticated": False}), "does not accept it"), (accepted("a"), "groups have changed")],
+)
+async def test_it_outlasts_an_outage_and_ends_when_the_token_or_a_group_is_withdrawn(monkeypatch, last, why):
+    monkeypatch.setattr(admission, "_RECHECK_SECONDS", 0.01)
+    monkeypatch.setattr(authentication, "ACCEPTED_SECONDS", 0)
+    monkeypatch.setattr(authentication, "REFUSED_SECONDS", 0)
+    reviewer = Reviewer(accepted("a", "b"), accepted("b", "a"), (500, {}), last)
+    gate = Authenticator(oidc_issuer=None, oidc_audiences=(), token_reviewer=reviewer)
+    visitor = admission.Visitor(await gate.authenticate("token"), "ann", trusted=True)
+    reason = await asyncio.wait_for(admission.Admission(None, gate, HttpOptions()).outstayed(visitor), 60)
+    assert (type(reason), why in str(reason), reviewer.verdicts) == (Unauthenticated, True, [])
