@@ -1,11 +1,15 @@
 """`doctor` against a real API server, with and without rights."""
 
+import json
+
 import pytest
 
 from tests.http.wire import REPO, write_fleet
 from tests.lab import fleet
 from tests.lab.oidc import Issuer
+from tests.lab.palette_api import PaletteServer
 from tests.lab.processes import LOOPBACK, free_port
+from tests.live.objects import palette_app
 from tests.running import run_command
 
 HOME = "doctor"
@@ -92,6 +96,26 @@ def test_remotes_and_the_issuer_are_tried(tmp_path):
         assert (code, level, "--git-allow" in text, said(checks, "OIDC")[0]) == (1, "problem", True, "ok")
         issuer.replies["/keys"] = (500, {}, {})
         assert said(doctor(*words)[1], "OIDC")[0] == "problem"
+
+
+def test_palette_is_tried_with_its_key_and_project(tmp_path):
+    manifest, key, item = tmp_path / "palette.json", tmp_path / "key", palette_app("shop")
+    with PaletteServer() as palette:
+
+        def check(*words):
+            flags = ("--files", manifest, "--palette-url", palette.url, "--palette-key-file", key, *words)
+            return said(doctor(*flags)[1], "Palette API")
+
+        key.write_text(f"{palette.api_key}\r\n")
+        manifest.write_text(json.dumps(item))
+        assert check() == ("warning", "Palette API: not tried: no Palette Application has a UID")
+        item["status"]["atProvider"] = {"id": "a" * 24}
+        manifest.write_text(json.dumps(item))
+        assert check() == ("ok", "Palette API: Default: reachable")
+        assert check("--palette-project=*=Misspelt")[0] == "problem"
+        key.write_text("wrong-key")
+        level, text = check()
+        assert (level, "401" in text, "wrong-key" in text) == ("problem", True, False)
 
 
 def test_the_demo_is_in_good_health():
