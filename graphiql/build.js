@@ -36,9 +36,16 @@ function notice(folder) {
 
 const bundled = Object.values(metafile.outputs).flatMap((output) => Object.keys(output.inputs));
 const packages = new Set(bundled.flatMap((path) => path.match(/^.*node_modules\/(@[^/]+\/)?[^/]+/)?.[0] ?? []));
+// Roboto's and Fira Code's notices are those in the fonts' own name tables.
 const preface = `GraphiQL's page is made of the packages below.
-The stylesheet of the graphiql package also embeds the fonts Roboto and Fira Code, under their own open licences:
-Roboto, by Google, under Apache-2.0; Fira Code, by the Fira Code Project Authors, under OFL-1.1.`;
+They embed three fonts, unchanged, under licences of their own:
+
+Roboto: Copyright 2011 Google Inc. All Rights Reserved.
+  Apache License 2.0, http://www.apache.org/licenses/LICENSE-2.0
+Fira Code: Copyright 2014-2020 The Fira Code Project Authors (https://github.com/tonsky/FiraCode)
+  SIL Open Font License, http://scripts.sil.org/OFL
+Codicons: by Microsoft and contributors (https://github.com/microsoft/vscode-codicons)
+  Creative Commons Attribution 4.0, https://creativecommons.org/licenses/by/4.0/legalcode`;
 const notices = [preface, ...[...packages].sort().map(notice)];
 writeFileSync(join(outdir, "LICENSES.txt"), notices.join(`\n\n${"=".repeat(80)}\n`));
 for (const name of ["index.html", "icon.svg"]) copyFileSync(join("src", name), join(outdir, name));
