@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import msgspec
-from gotpl.funcs.sprig.semver import semver_compare
 
 from gateway.model.errors import InvalidSourceData
 from gateway.model.metadata import Wire
 from gateway.model.urls import without_credentials
+from gateway.model.versions import in_range
 from gateway.values.helm.chart_files import ChartFiles
 from gateway.values.helm.coalescing import MAX_CHART_BYTES, Chart, Dependency
 from gateway.values.helm.results import Gap
@@ -168,7 +168,7 @@ def _remote_gap(requirement: _Requirement, locked: list[_Requirement]) -> Gap:
 
 def _satisfies(constraint: _Scalar, version: _Scalar) -> bool:
     try:
-        return bool(constraint) and semver_compare(str(constraint)[:256], str(version)[:256])
+        return bool(constraint) and in_range(str(constraint), str(version))
     except ValueError:
         return False
 

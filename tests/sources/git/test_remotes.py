@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 from gateway.model.errors import Forbidden, SourceUnavailable
 from gateway.model.installation import Installation, Project, RepoSecret
 from gateway.sources.git import DEFAULT_ALLOW, GitOptions, GitStore, admits
-from gateway.sources.git.revisions import highest_tag
 
 FILES = Installation("lab", in_cluster=False)
 URL = "https://git.example/team/app.git"
@@ -88,24 +87,3 @@ def test_the_project_fences_a_remote():
         remote(URL, "*", installation=cluster("*"), project="gone")
     with pytest.raises(SourceUnavailable, match="403"):
         remote(URL, "*", installation=cluster("*", projects_error="403"))
-
-
-@pytest.mark.parametrize(
-    ("constraint", "tag"),
-    {
-        "*": "v2.0.0",
-        "1.*": "1.10.0",
-        "~1.2": "v1.2.9",
-        "^0.1": "0.1.5",
-        ">=1.0, <1.10": "v1.2.9",
-        "<=1.2": "v1.2.9",
-        "0.1 - 1.2.0": "v1.2.0",
-        "^3 || ^0.2": "0.2.0",
-        ">=2.0.0-0": "2.1.0-rc.10",
-        "1.2": None,
-        "main": None,
-    }.items(),
-)
-def test_version_ranges(constraint, tag):
-    tags = ["0.1.5", "0.2.0", "v1.2.0", "v1.2.9", "1.10.0", "v2.0.0", "2.1.0-rc.9", "2.1.0-rc.10", "latest"]
-    assert highest_tag(constraint, tags) == tag

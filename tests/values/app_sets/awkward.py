@@ -96,6 +96,11 @@ EXPRESSIONS = {
         *('base "a/b/"', 'dir "a"', 'ext "a.tar.gz"', "adler32sum .s", 'indent 2 "a\\nb"', "nospace .s", "index .s 1"),
         *('semverCompare ">=1.2" "v1.10.0"', '(semver "1.2.3-rc.1").Minor', '(urlParse "git://h:1/a?b").host'),
     ],
+    "versions": [
+        f'semverCompare "{constraint}" "{version}"'
+        for constraint in ("^1.x", "~1.2.x", ">1.x", "<=1.2.x", "!=1.x", ">=1.2-0", "1.0 - 1.2", "^0.0 || >=2, <3", "*")
+        for version in ("1.2.3", "v1.3.0-eks.1", "2.0.0")
+    ],
     "regexes": [
         *('regexReplaceAll "(\\\\w)_(?P<x>\\\\w)" .s "${x}-$1x$$$1"', 'regexReplaceAll "a*" "baaéc" "-"'),
         *('regexReplaceAllLiteral "[._]" .s "$1"', 'regexFind "[a-z]+" .s', 'regexFindAll "o." .s 2'),

@@ -202,6 +202,7 @@ CASES = {
         "second: {port: 2}", [{"name": "db", "alias": "first"}, {"name": "db", "alias": "second", "version": "^1"}], DB
     ),
     "subchart-other-version": umbrella("", [{"name": "db", "alias": "first", "version": "2.x"}], DB),
+    "subchart-wildcard-range": umbrella("", [{"name": "db", "alias": "first", "version": "^1.x.x"}], DB),
     "subchart-without-version": umbrella("", [{"name": "db", "alias": "first", "version": ""}], DB),
     "subchart-conditions": umbrella(
         "db: {enabled: true}",

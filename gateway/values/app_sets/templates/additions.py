@@ -9,6 +9,7 @@ from gotpl import GoFormatSpec
 from gotpl._compat.gofmt.go import sprintf
 from gotpl.funcs.sprig.numeric import mulf
 
+from gateway.model.versions import in_range
 from gateway.values.app_sets.budget import Budget
 from gateway.values.app_sets.go_yaml import read_value, to_yaml
 from gateway.values.app_sets.parameters import UNKNOWN, StringMap, Unknowable, may_hide
@@ -128,6 +129,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "fromYaml": _from_yaml(dict),
     "fromYamlArray": _from_yaml(list),
     "mulf": lambda *factors: mulf(*factors) + 0.0,  # Sprig's decimals have no negative zero
+    "semverCompare": in_range,  # gotpl refuses a wildcard after an operator, as in ^1.x
     "merge": _merge,
     "mustMerge": _merge,
     "index": _index,
