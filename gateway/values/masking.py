@@ -1,5 +1,6 @@
 """Hides the credentials in values, and keeps their shape."""
 
+import base64
 import re
 from collections.abc import Iterable
 from enum import Enum
@@ -12,13 +13,16 @@ MASK = "***"
 
 # Regular expressions, searched for in a key and in its words joined by `_`: apiKey and API-KEY are both api_key.
 DEFAULT_SECRET_KEYS: tuple[str, ...] = (
-    r"pass_?(word|wd|phrase)|(^|_)(pass|pwd|pw)[0-9]*$",
+    r"pass_?(word|wd|phrase)|(^|_)(pass|pwd|pw)[0-9]*$|(db|key|require|store)pass$|(bind|root)pw$",
     r"token[0-9]*(_|$)|(^|(api|auth|access)_)tokens$",
     r"secret(s|key)?[0-9]*(_|$)",
     r"credential|(^|_)creds$",
     r"(api|app|access|account|admin|auth|client|crypt(ion)?|fernet|hmac|jwt|licen[cs]e|master)_?keys?(_|$)",
     r"(priv(ate)?|root|session|shared|signing|ssh|ssl|tls|unseal)_?keys?(_|$)",
-    r"(^|_)(authorization|dsn|connection_?string|docker_?config_?json|kube_?config)$",
+    r"(deploy|gossip|integration|routing|service|write)_?key$",
+    r"(?-i:[A-Z0-9]_KEY$)",  # STRIPE_KEY: in capitals it is a variable, not a chart's topologyKey
+    r"(^|_)(authorization|dsn|connection_?string|docker_?config_?json|kube_?config|pat|psk|salt|sig)$",
+    r"(basic|master)_?auth$|^auths$|erlang_?cookie$|secure_?json_?data$|service_?account_?json$|^string_?data$",
     r"(webhook|slack_api)_?url$",
 )
 # These win over the patterns above: they say where a credential is kept, or how it is used.
@@ -26,9 +30,11 @@ DEFAULT_REFERENCE_KEYS: tuple[str, ...] = (
     r"(^|_)existing_?(.*secret|.*key$)",
     r"(secret|_)(name|ref|reference|namespace)s?$",
     r"_(file|path|dir|arn|store|class|provider|selector)$",
-    r"pull_?secrets?$",
-    r"(password|token)_(secret_)?key$",
-    r"(token|secrets?|password)_(url|uri|endpoint|type|ttl|length|policy|annotations|labels|expiry)$",
+    r"(pull|env_from|extra_env_vars)_?secrets?$|(^|_)(tls|certificates?)_secret$",
+    r"(password|token)_(secret_)?key$|(^|_)(public|partition)_key$",
+    r"(token|secrets?|password)_(url|uri|endpoint|type|policy|annotations|labels)$",
+    r"(token|secrets?|password)_(m(in|ax)_)?(ttl|length|limit|lifespan|lifetime|expiry|expiration)(_seconds)?$",
+    r"^(image|resources|replicas|replica_count)$",  # of a component with a name such as sealed-secrets
 )
 
 _WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])|[^A-Za-z0-9]+")
@@ -41,8 +47,19 @@ _SETTING_VALUE = re.compile(r"\"(?:[^\"\\\n]|\\.)*+\"|'[^'\n]*+'|[^\r\n]+")
 _QUERY_VALUE = re.compile(r"[^\s&;]+")
 _BLOCK_START = re.compile(r"[|>][-+0-9]*\s*|[\[{]\s*")
 _SECTION = re.compile(r"(?<![\w.-])(?:([\w.-]{2,100}+):|name: *+[\"']?([\w.-]{2,100}+)[\"']?(?=\s++value:))[ \r]*+\n")
+_FLAG = re.compile(
+    r"(?<![\w.-])((--[\w.-]{2,100}+|requirepass|masterauth) ++)(?![-=:])(?:\"[^\"\n]{0,256}\"|'[^'\n]{0,256}'|\S+)"
+)
+# Credentials known by their own form: what follows a chat webhook's host, and the password in a Go MySQL address.
+_WEBHOOK = re.compile(
+    r"(://(?:hooks\.slack\.com|discord(?:app)?\.com/api/webhooks|[\w-]{1,63}\.webhook\.office\.com)/)[^\s\"']+"
+)
+_MYSQL_PASSWORD = re.compile(r"(?<!\S)([^\s:]++:)(?!//)\S+(?=@(?:tcp|unix)\()")
+_BASE64_PEM = re.compile(r"LS0tLS1CRUdJTi[A-Za-z0-9+/]{34}")  # the first 36 bytes, which say what it holds
+_SECRET_MANIFEST = re.compile(r"^[ -]*+kind: *+[\"']?Secret[\"']?\s*?$", re.MULTILINE)
 _PAIR_NAMES = ("name", "key")
-_DEPEND_ON_SIBLINGS = ("value", "key")
+_PAYLOADS = ("data", "stringData")
+_DEPEND_ON_SIBLINGS = ("value", "key", "data", "stringdata")
 
 
 class _Verdict(Enum):
@@ -105,7 +122,9 @@ class Masker:
     def _mask_map(self, values: dict[str, Any], secret: bool, model: dict[str, Any], masked_model: Any) -> Any:
         result = values
         for key, item in values.items():
-            if key in model and key.rpartition(".")[2].lower() not in _DEPEND_ON_SIBLINGS:
+            if key in _PAYLOADS and type(item) is dict and values.get("kind") == "Secret":
+                masked = {name: self._mask(entry, True) for name, entry in item.items()}  # even one called tls_file
+            elif key in model and key.rpartition(".")[2].lower() not in _DEPEND_ON_SIBLINGS:
                 masked = masked_model[key]
                 if item is not model[key]:
                     masked = self._mask(item, self._is_secret(key, values, secret), model[key], masked)
@@ -142,14 +161,24 @@ class Masker:
         return items if all(new is old for new, old in zip(masked, items, strict=True)) else masked
 
     def _mask_text(self, text: str) -> str:
-        if "PRIVATE KEY" in text and "-----BEGIN" in text:
+        if _holds_private_key(text) or ("data:" in text and _SECRET_MANIFEST.search(text)):
             return MASK
         if "\n" in text and any(self._names_secret(found[1] or found[2]) for found in _SECTION.finditer(text)):
             return MASK  # YAML within a string, with a credential on the lines below a key
         masked = _URL_USER.sub(_mask_url_user, text) if "@" in text else text
+        if "@tcp(" in masked or "@unix(" in masked:
+            masked = _MYSQL_PASSWORD.sub(rf"\1{MASK}", masked)
+        if "hook" in masked:
+            masked = _WEBHOOK.sub(rf"\1{MASK}", masked)
         if "=" in masked or ":" in masked:
             masked = self._mask_settings(masked)
+        if " " in masked:
+            masked = _FLAG.sub(self._mask_flag, masked)
         return text if masked == text else masked
+
+    def _mask_flag(self, found: re.Match[str]) -> str:
+        """A value after a space, as in a shell command or redis.conf."""
+        return found[1] + MASK if self._names_secret(found[2]) else found[0]
 
     def _mask_settings(self, text: str) -> str:
         """Settings written inside a string: a query, a flag, NAME=value, or a whole configuration file."""
@@ -164,6 +193,12 @@ class Masker:
                 parts += [text[kept_from : setting.end()], MASK]
                 kept_from = value.end()
         return "".join(parts) + text[kept_from:]
+
+
+def _holds_private_key(text: str) -> bool:
+    if "PRIVATE KEY" in text and "-----BEGIN" in text:
+        return True
+    return "LS0tLS1CRUdJTi" in text and any(b"PRIVATE" in base64.b64decode(pem) for pem in _BASE64_PEM.findall(text))
 
 
 def _mask_url_user(found: re.Match[str]) -> str:

@@ -11,10 +11,12 @@ masker = Masker()
 SECRET = """password adminPassword DB_PASSWORD rootpassword passwd passphrase smtp_pass token authToken GITHUB_TOKEN
 secret clientSecret client-secret apiKey APIKey api_key apikey privateKey secretKey secretAccessKey
 AWS_SECRET_ACCESS_KEY encryptionKey credentials tls.key .dockerconfigjson db.password spring.datasource.password
-htpasswd SENTRY_DSN passwordHash secret_key_base existingPassword name.password profilePassword"""
+htpasswd SENTRY_DSN passwordHash secret_key_base existingPassword name.password profilePassword
+erlangCookie routing_key STRIPE_KEY GITHUB_PAT APP_SALT requirepass masterauth bindpw keystorepass basicAuth"""
 SHOWN = """secretName existingSecret existingSecretPasswordKey key tlsSecretName secretRef imagePullSecrets passwordFile
 tokenUrl topologyKey publicKey tokenizer maxTokens bypass compass keycloak username auth.existingSecret secretary
-passwordSecretKey tls.secretName secretStoreRef"""
+passwordSecretKey tls.secretName secretStoreRef envFromSecret extraEnvVarsSecret tlsSecret JWT_PUBLIC_KEY
+TOKEN_TTL_SECONDS passwordMinLength tokenService.image.tag"""
 
 
 @pytest.mark.parametrize("key", SECRET.split())
@@ -34,6 +36,9 @@ def test_references_and_lookalikes_are_shown(key):
         {"env": [{"name": "DB_PASSWORD", "valueFrom": {"secretKeyRef": {"name": "db", "key": "password"}}}]},
         {"env": [{"name": "SECRET_NAME", "value": "db"}, {"name": "LEVEL", "value": "info"}]},
         {"volumes": [{"secret": {"secretName": "tls"}}], "passwordSecret": {"name": "db", "key": "pw"}},
+        {"sealed-secrets": {"image": {"tag": "v1"}, "replicaCount": 2, "resources": {"limits": {"cpu": 1}}}},
+        {"kind": "ConfigMap", "data": {"a": "b"}, "ca": "LS0tLS1CRUdJTiBDRVJUSUZJQ0FURS0tLS0tCk1JSUMvakNDQWVh"},
+        {"command": "run --port 80 --use-token --password-file /a"},
         {"passwordSecret.name": "db", "passwordSecret.key": "pw"},
         {"image": "oci://registry:5000/vault/secret@sha256:abc", "url": "http://token:8080/a?b=c"},
         {"repo": "ssh://git@host/a.git", "arn": "arn:aws:secretsmanager:eu:1:secret:db"},
@@ -68,6 +73,17 @@ def test_values_without_credentials_come_back_as_the_same_object(values):
         ("secrets:\n  db: x\n", MASK),
         ("env:\n- name: TOKEN\n  value: x\n", MASK),
         ("-----BEGIN RSA PRIVATE KEY-----\nx", MASK),
+        ({"key": "LS0tLS1CRUdJTiBSU0EgUFJJVkFURSBLRVktLS0tLQpNSUlFb3dJQkFB"}, {"key": MASK}),
+        (
+            {"kind": "Secret", "data": {"a": "eA==", "db_name": "eA=="}, "stringData": {"b": "x"}},
+            {"kind": "Secret", "data": {"a": MASK, "db_name": MASK}, "stringData": {"b": MASK}},
+        ),
+        ("kind: Secret\ndata:\n  a: eA==\n", MASK),
+        ("https://hooks.slack.com/services/T0/B0/x", "https://hooks.slack.com/***"),
+        ("app:p@ss@tcp(db:3306)/shop", "app:***@tcp(db:3306)/shop"),
+        ("https://a.example/b?sv=1&sig=x", "https://a.example/b?sv=1&sig=***"),
+        ("mysql --port 1 --password 'x y' -h db", "mysql --port 1 --password *** -h db"),
+        ("requirepass x\nmaxmemory 1", "requirepass ***\nmaxmemory 1"),
     ],
 )
 def test_credentials_are_found_by_their_surroundings(values, expected):
@@ -82,8 +98,8 @@ def test_the_patterns_can_be_replaced():
         Masker(["("])
 
 
-keys = st.sampled_from(["a", "password", "secretName", "name", "key", "value", "b.name", "b.value"])
-leaves = st.sampled_from(["TOKEN", "plain", "x://u:p@h", 1, None])
+keys = st.sampled_from(["a", "password", "secretName", "name", "key", "value", "b.name", "b.value", "kind", "data"])
+leaves = st.sampled_from(["TOKEN", "Secret", "plain", "x://u:p@h", 1, None])
 trees = st.recursive(leaves, lambda inner: st.lists(inner, max_size=2) | st.dictionaries(keys, inner), max_leaves=12)
 maps = st.dictionaries(keys, trees)
 
