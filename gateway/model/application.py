@@ -1,6 +1,9 @@
 """An Argo CD Application, reduced to what is served."""
 
 import re
+from typing import Any
+
+import msgspec
 
 from gateway.model.metadata import Condition, Record, object_id
 from gateway.model.times import Timestamp
@@ -10,6 +13,12 @@ _COMMIT_ID = re.compile(r"[0-9a-f]{7,64}", re.IGNORECASE)
 
 def looks_like_commit(revision: str) -> bool:
     return _COMMIT_ID.fullmatch(revision) is not None
+
+
+def _without_nulls(value: Any) -> Any:
+    if type(value) is not dict:
+        return value
+    return {key: _without_nulls(item) for key, item in value.items() if item is not None}
 
 
 class Source(Record, frozen=True):
@@ -32,6 +41,12 @@ class Source(Record, frozen=True):
     @property
     def renders(self) -> bool:
         return bool(self.path or not self.ref or not self.is_git)
+
+    def as_recorded(self) -> "Source":
+        """As it appears in a status. Argo CD writes that by merge patch, which drops the nulls of `valuesObject`."""
+        if not self.helm or b":null" not in self.helm:
+            return self
+        return msgspec.structs.replace(self, helm=msgspec.json.encode(_without_nulls(msgspec.json.decode(self.helm))))
 
     def __repr__(self) -> str:
         return f"Source({self.repo_url!r}, path={self.path!r}, chart={self.chart!r})"

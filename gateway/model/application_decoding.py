@@ -112,6 +112,12 @@ def _origin(source: Source) -> tuple[str, str | None]:
     return normalize_repo_url(source.repo_url), source.chart
 
 
+def _with_nulls(recorded: list[Source], declared: list[Source]) -> list[Source]:
+    """A null deletes a chart's default, and only the spec keeps it."""
+    written = {source.as_recorded(): source for source in declared}
+    return [written.get(source, source) for source in recorded]
+
+
 def _with_compared_revisions(declared: list[Source], compared: Pinned) -> Pinned:
     if declared == [pinned.source for pinned in compared]:
         return compared
@@ -210,7 +216,7 @@ def decode_application(data: bytes | msgspec.Raw, plane: str) -> App:
 
     sources = _Sources()
     declared, hydrator = _declared(spec, status, sources)
-    compared, revision = _pin(sources.of(sync.compared_to) or declared, sync)
+    compared, revision = _pin(_with_nulls(sources.of(sync.compared_to), declared) or declared, sync)
     current = _with_compared_revisions(declared, compared)
     main = first.source if (first := primary(current)) else Source("", "")
     edited = [hydrator.dry_source] if hydrator else declared

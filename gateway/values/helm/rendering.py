@@ -29,6 +29,7 @@ from gateway.values.paths import nested_value_at
 _ENTRY_BYTES = 600  # the result, its key and the cache's own records
 _BYTES_PER_WORK = 40  # merging and masking this much memory takes as long as parsing one byte
 _NO_CHART = Chart("", {})
+_LOST_NULLS = Gap("Argo CD drops the nulls of valuesObject from its history, so a deleted key may be shown", "nulls")
 
 
 @dataclass(frozen=True, repr=False)
@@ -121,6 +122,8 @@ class Rendering:
         live = {"", *(subchart.name for subchart in defaults.chart.subcharts)}
         gaps = [gap for name, gap in loaded.gaps.items() if name in live]
         gaps += filter(None, (*file_gaps, *parameter_gaps, disorder, _unrecorded(helm, files, groups, inline)))
+        if helm.request.may_lack_nulls and helm.settings.values_object is not None:
+            gaps.append(_LOST_NULLS)
         return HelmValues(masked, merged, tuple(reversed(layers)), defaults.provenance, tuple(gaps), size)
 
     def _chart(self, helm: HelmSource) -> LoadedChart:

@@ -23,6 +23,7 @@ class ValuesRequest(Record, frozen=True):
     instance_name: str
     destination_namespace: str | None
     fence: Fence
+    may_lack_nulls: bool = False  # a deploy of an app whose `valuesObject` has nulls today
 
 
 class _Fences(dict[str, Fence]):
@@ -67,4 +68,5 @@ def request_for(app: App, installation: Installation, deploy: Deploy | None = No
         app.instance_name(installation.namespace) if app.namespace else app.name,
         app.destination.namespace,
         fences[app.effective_project],
+        deploy is not None and any(pinned.source.as_recorded() != pinned.source for pinned in app.sources),
     )
