@@ -12,7 +12,7 @@ from gateway.fleet.palette_matching import counterpart
 from gateway.model.application import App, PinnedSource
 from gateway.model.errors import GatewayError
 from gateway.model.palette import PaletteApp
-from gateway.sources.git import GitStore, Remote
+from gateway.sources.git import CommitGone, GitStore, Remote
 from gateway.sources.pacing import Breather
 from gateway.sources.palette_api import Deployment
 from gateway.values.app_sets import Evaluation
@@ -60,9 +60,16 @@ async def _branch_has_moved(git: GitStore, remote: Remote, target: str | None, r
     if head.is_branch and head.commit != revision:
         git.saw_commit(remote, revision)  # CD may have seen the newer commit before we did
         head = await git.head(remote, target)
-    if not head.is_branch or head.commit == revision or await git.is_ancestor(remote, head.commit, revision):
+    if not head.is_branch or head.commit == revision:
         return None
-    return f"{target or 'HEAD'} of {remote.url} is at {head.commit[:7]}, but CD last compared {revision[:7]}."
+    moved = f"{target or 'HEAD'} of {remote.url} is at {head.commit[:7]}, but CD last compared {revision[:7]}"
+    try:
+        return None if await git.is_ancestor(remote, head.commit, revision) else f"{moved}."
+    except CommitGone:
+        (compared,) = await git.read_commits(remote, [revision])
+        if not isinstance(compared, CommitGone):
+            raise  # it is the head that has gone, since the last poll
+        return f"{moved}, which is no longer in the repository."
 
 
 async def _behind_target(lookups: Lookups, apps: Sequence[App]) -> list[Verdict]:

@@ -213,6 +213,20 @@ def test_a_commit_lost_to_a_force_push_costs_only_the_fields_that_need_it(tmp_pa
     assert all("force-push" in error["message"] for error in reply["errors"])
 
 
+def test_a_compared_commit_that_the_remote_has_lost_is_behind_but_one_that_a_mirror_lacks_is_in_doubt(
+    tmp_path, git_daemon
+):
+    remote, mirror = git_daemon.repository("force-pushed"), repository(tmp_path)
+    for git in (remote, mirror):
+        git.commit("Rewritten", FILES)
+    apps = [tracking("fetched", helm_source(url=remote.url), A), tracking("mirrored", helm_source(), A)]
+    with serving_manifests(tmp_path, apps, mirror, git_allow=[git_daemon.ALLOW]) as client:
+        reply = client.reply("{ gitOpsApps(where: {finding: [BEHIND_TARGET]}) { nodes { name } } }")
+    assert names(reply["data"]["gitOpsApps"]) == ["fetched"]
+    (error,) = reply["errors"]
+    assert "GitOpsApp:files/argocd/mirrored" in error["message"]
+
+
 class TestWithOneRemoteDown:
     QUERY = "query($where: GitOpsAppFilter) { gitOpsApps(where: $where) { nodes { name } } }"
 

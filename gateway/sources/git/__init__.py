@@ -4,6 +4,18 @@ from gateway.sources.git.options import DEFAULT_ALLOW, MAX_FILE_BYTES, GitOption
 from gateway.sources.git.projects import admits
 from gateway.sources.git.records import Commit, File, Head
 from gateway.sources.git.remotes import Remote
+from gateway.sources.git.repositories import CommitGone
 from gateway.sources.git.store import GitStore
 
-__all__ = ["DEFAULT_ALLOW", "MAX_FILE_BYTES", "Commit", "File", "GitOptions", "GitStore", "Head", "Remote", "admits"]
+__all__ = [
+    "DEFAULT_ALLOW",
+    "MAX_FILE_BYTES",
+    "Commit",
+    "CommitGone",
+    "File",
+    "GitOptions",
+    "GitStore",
+    "Head",
+    "Remote",
+    "admits",
+]

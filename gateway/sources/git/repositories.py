@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator, Callable, Collection, Coroutine
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import msgspec
 from cachetools import TTLCache
@@ -46,6 +46,10 @@ _FETCH = (
 )
 
 
+class CommitGone(SourceUnavailable):
+    """The remote itself was asked, and has the commit on no branch."""
+
+
 @dataclass
 class Workshop:
     """What all the repositories of a store share."""
@@ -70,6 +74,8 @@ class Workshop:
 
 
 class Repository(ABC):
+    _absent: ClassVar[type[SourceUnavailable]] = SourceUnavailable  # a mirror may only be out of date
+
     def __init__(self, url: str, shop: Workshop) -> None:
         self.url, self._shop = url, shop
 
@@ -98,7 +104,7 @@ class Repository(ABC):
     def _absence(self, name: str, failure: SourceUnavailable | None) -> SourceUnavailable:
         if not is_commit_id(name):
             return SourceUnavailable(f"{self.url} cannot be read at {name[:100]!r}: that is not a commit id")
-        return failure or SourceUnavailable(f"commit {name} is not in {self.url}: a force-push may have removed it")
+        return failure or self._absent(f"commit {name} is not in {self.url}: a force-push may have removed it")
 
     async def read(self, clone: Clone, work: Callable[[Job], T]) -> T:
         try:
@@ -154,6 +160,8 @@ class _Failure:
 
 
 class Cached(Repository):
+    _absent = CommitGone
+
     def __init__(self, access: Access, shop: Workshop) -> None:
         super().__init__(access.address.url, shop)
         self._access, self._name = access, ""
