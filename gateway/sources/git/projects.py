@@ -15,7 +15,8 @@ from gateway.model.urls import normalize_repo_url
 
 log = logging.getLogger(__name__)
 
-_URL = re.compile(r"((?:[a-z][a-z0-9+.-]*://|(?=[^/]*@))(?:[^/?#]*@)?([^/?#]*))?([^?#]*)(.*)", re.DOTALL)
+_URL = re.compile(r"(?:([a-z][a-z0-9+.-]*://|(?=[^/]*@))([^/?#]*@)?([^/?#]*))?([^?#]*)(.*)", re.DOTALL)
+_GO_USER = re.compile(r"[\w.~!$&'()*+,;=:@%-]*", re.ASCII)
 _GO_HOST = re.compile(r"(?:\[[^/]*\]|[\w.~!$&'()*+,;=\]<>\"-]*)(?::[0-9]*)?")
 _GO_PATH = re.compile(r"[\w.~!$&'()*+,;=:@\[\]/%-]*", re.ASCII)
 
@@ -64,10 +65,12 @@ def _global_projects(setting: str) -> list[tuple[str, Selector]]:
 
 @lru_cache(maxsize=16384)
 def _as_go_prints_it(url: str) -> str:
-    """Argo CD passes patterns through Go's URL parser, which voids `host:*` and escapes `{a,b}` in a path."""
+    """Argo CD passes patterns through Go's URL parser, which voids `host:*` and escapes `*@` and a path's `{a,b}`."""
     found = _URL.fullmatch(normalize_repo_url(url))
     assert found  # every group may be empty
-    origin, host, path, rest = found.groups("")
-    if not _GO_HOST.fullmatch(host) or re.search(r"%(?![0-9a-f]{2})", path):
+    scheme, user, host, path, rest = found.groups("")
+    if not _GO_USER.fullmatch(user) or not _GO_HOST.fullmatch(host) or re.search(r"%(?![0-9a-f]{2})", user + path):
         return ""
+    user = user and ":".join(quote(unquote(part), safe="$&+,;=") for part in user[:-1].split(":", 1)) + "@"
+    origin = scheme + user + host
     return origin + (path if _GO_PATH.fullmatch(path) else quote(unquote(path), safe="$&+,/:;=@")) + rest

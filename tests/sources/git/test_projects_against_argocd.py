@@ -1,0 +1,62 @@
+"""Which repositories a project admits, by the gateway and by real Argo CD. No repository is contacted."""
+
+import http.client
+import json
+from contextlib import closing
+
+from gateway.model.installation import Installation, Project
+from gateway.sources.git import admits
+from tests.lab import fleet
+from tests.lab.processes import LOOPBACK, wait_for
+
+HOST = "git.example.test"
+URLS = [
+    *(f"https://{HOST}/{path}" for path in ("team/app.git", "Team/App", "team/app/", "team/sub/app", "other/app")),
+    *(f"https://{HOST}:8443/team/app", f"https://me@{HOST}/team/app", f"https://{HOST}/team/my%20app"),
+    *(f"git@{HOST}:team/app.git", f"ssh://git@{HOST}/team/app", f"ssh://git@{HOST}:2222/team/app"),
+    f"ssh://{HOST}/team/app",
+]
+FENCES = [
+    *([], ["*"], ["**"], ["https://*"], ["https://**"], ["*/*/*/*/*"], [f"https://{HOST}:*/**"]),
+    *([f"https://{HOST}/{path}"] for path in ("TEAM/app.git", "*", "**", "team/*", "team/*.git", "*/app", "team/ap?")),
+    *([f"https://{HOST}/team/{name}"] for name in ("{app,web}", "[a-c]pp", "[!a]pp", "my app")),
+    *(["https://*.example.test/team/*"], [f"https://*@{HOST}/**"], ["https://{git,hg}.example.test/**"]),
+    *([f"git@{HOST}:team/*"], [f"ssh://git@{HOST}/team/*"], [f"ssh://git@{HOST}:2222/**"], [f"{HOST}/**"]),
+    *(["git@*"], ["git@*:team/*"], [f"*@{HOST}:team/*"], ["ssh://**"]),
+    *(["*", f"!https://{HOST}/team/*"], [f"!git@{HOST}:team/app.git"], ["!**/app", "*"], [f"!https://{HOST}:*/**"]),
+]
+
+
+def admitted_by(argocd, project, url):
+    """The projects have no destination, so each app is refused; the refusal also names a repository not admitted."""
+    destination = {"server": fleet.IN_CLUSTER, "namespace": "fenced"}
+    spec = {"project": project, "source": {"repoURL": url, "path": "."}, "destination": destination}
+    with closing(http.client.HTTPConnection(LOOPBACK, argocd.port, timeout=120)) as link:
+        body = json.dumps({"metadata": {"name": "fenced"}, "spec": spec})
+        link.request("POST", "/api/v1/applications?validate=false", body, {"Content-Type": "application/json"})
+        message = json.load(link.getresponse())["message"]
+    return ["application repo" not in message] if "application destination" in message else None
+
+
+def test_a_project_admits_what_argo_cd_admits(argocd):
+    fences = {f"fence-{number}": patterns for number, patterns in enumerate(FENCES)}
+    projects = {name: Project("argocd", name, tuple(patterns)) for name, patterns in fences.items()}
+    installation = Installation("lab", projects=projects)
+    try:
+        argocd.kubernetes.create_many(
+            fleet.resource(fleet.ARGO, "AppProject", name, "argocd", labels={"fence-test": "yes"})
+            | {"spec": {"sourceRepos": patterns}}
+            for name, patterns in fences.items()
+        )
+        differences = [
+            (patterns, url, ours)
+            for name, patterns in fences.items()
+            for url in URLS
+            if [ours := admits(installation, name, url)]
+            != wait_for(name, lambda name=name, url=url: admitted_by(argocd, name, url))
+        ]
+    finally:
+        argocd.kubernetes.request(
+            "DELETE", f"/apis/{fleet.ARGO}/namespaces/argocd/appprojects?labelSelector=fence-test"
+        )
+    assert differences == []
