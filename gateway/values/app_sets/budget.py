@@ -43,10 +43,13 @@ class Budget:
         if self._spent <= self._allowed:
             return
         self.leave_loop()
-        self._refusals += 1
         if self._reserve < MAX_ROW_STEPS and self._spent <= MAX_ROW_STEPS:
-            raise LimitExceeded("the templates loop or expand too much: the generator's rows have used up their steps")
-        raise LimitExceeded(f"the template loops or expands past {self._allowed:,} steps")
+            raise self.refusal("the templates loop or expand too much: the generator's rows have used up their steps")
+        raise self.refusal(f"the template loops or expands past {self._allowed:,} steps")
+
+    def refusal(self, reason: str) -> LimitExceeded:
+        self._refusals += 1
+        return LimitExceeded(reason)
 
     def grant(self, steps: int) -> None:
         """Let this job do work in proportion to its input, unless the reserve has been abused."""

@@ -151,8 +151,11 @@ class GitGenerator:
     async def _with_values(self, spec: GitSpec, rows: list[Row]) -> list[Row]:
         if not spec.values:
             return rows
-        self.budget.stop_if_hopeless()
-        return [await self.budget.run(with_values, row, spec.values, self.renderer, self.budget) for row in rows]
+        extended = []
+        for row in rows:
+            self.budget.stop_if_hopeless()
+            extended.append(await self.budget.run(with_values, row, spec.values, self.renderer, self.budget))
+        return extended
 
     def _path_parameters(self, spec: GitSpec, directory: str, filename: str | None = None) -> Parameters:
         segments, prefix = (directory or ".").split("/"), spec.path_param_prefix

@@ -53,6 +53,14 @@ async def test_an_exploding_template_costs_one_app(evaluate, explosion):
     assert evaluation.values_for(app("b")).complete
 
 
+async def test_endless_recursion_on_many_rows_is_given_up_early(evaluate):
+    name = '{{ define "t" }}{{ template "t" }}{{ end }}{{ if .bad }}{{ template "t" }}{{ end }}{{ .id }}'
+    rows = [{"id": "first"}, *({"id": n, "bad": True} for n in range(600)), {"id": "last"}]
+    evaluation = await evaluate(spec(name, listed(*rows)))
+    assert evaluation.values_for(app("first")).complete
+    assert isinstance(evaluation.values_for(app("last")), LimitExceeded)
+
+
 async def test_a_regex_cannot_backtrack(evaluate):
     name = '{{ regexMatch "^(a+)+$" (print (repeat 100 "a") "!") }}'
     assert (await evaluate(spec(name, listed({"k": 1})))).names() == {"false"}
