@@ -16,7 +16,7 @@ from gateway.model.errors import GatewayError
 from gateway.model.palette import PaletteApp
 from gateway.sources.cache import MISS, BatchCache
 from gateway.sources.git import Commit
-from gateway.sources.pacing import Breather
+from gateway.sources.pacing import Breather, in_slices
 from gateway.sources.palette_api import Deployment, Tier
 from gateway.values.app_sets import AppSetValues, Evaluation
 from gateway.values.helm import Declaration, HelmValues, ValueChange, ValuesRequest, value_changes
@@ -84,7 +84,9 @@ class Loaders:
         return self._load("value_changes", self._value_changes, (previous, deploy)) if previous else None
 
     async def _value_changes(self, pairs: list[tuple[AppDeploy, AppDeploy]]) -> list[Answer[list[ValueChange]]]:
-        requests = [self._lookups.request(item.app, item.deploy) for pair in pairs for item in pair]
+        requests: list[ValuesRequest] = []
+        async for share in in_slices(pairs):
+            requests += (self._lookups.request(item.app, item.deploy) for pair in share for item in pair)
         values = await self._upstreams.values.helm_values.get_many(requests)
         results: list[Answer[list[ValueChange]]] = []
         breather = Breather()

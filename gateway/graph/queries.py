@@ -1,5 +1,6 @@
 """The root query fields."""
 
+import asyncio
 from collections.abc import Collection
 from typing import Any
 
@@ -84,7 +85,9 @@ async def _deploys(
     after: str | None = None,
 ) -> Any:
     found = await read_filter(where).select(info.context.lookups)
-    return Page(await deploys_between(found.items, since, until), NEWEST_FIRST, first, after, stale=found.stale)
+    deploys = await deploys_between(found.items, since, until)
+    # In a thread: there are ten deploys to an app, too many to sort on the event loop.
+    return await asyncio.to_thread(Page, deploys, NEWEST_FIRST, first, after, stale=found.stale)
 
 
 def _app_set(
