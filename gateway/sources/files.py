@@ -55,10 +55,8 @@ def load_files(
     for name in dict.fromkeys(config_maps.all()):
         feed, key = sink.feed(Kind.CONFIG_MAP, name), (argocd_namespace, name)
         record = found.records[Kind.CONFIG_MAP].get(key)
-        if (
-            Kind.CONFIG_MAP,
-            key,
-        ) in found.places and record is None:  # a policy that cannot be read is not an empty one
+        # A policy that cannot be read is not an empty one.
+        if (Kind.CONFIG_MAP, key) in found.places and record is None:
             feed.report(FeedState.FAILED, f"ConfigMap {name} is malformed; the log has the cause")
         else:
             feed.replace({key: record} if record else {})
@@ -126,6 +124,9 @@ class _Manifests:
             return
         group = api_version.rpartition("/")[0]
         if (kind := self._kinds.get((group, kind_name))) is None:
+            for known_group, known in self._kinds:
+                if known_group == group and known.lower() == kind_name.strip(" .").lower():
+                    logger.warning("%s: an object is left out: its kind is %r, not %s", place, kind_name, known)
             return
         metadata: Any = manifest.get("metadata")
         match metadata:

@@ -50,6 +50,12 @@ def test_the_later_duplicate_wins_and_a_malformed_object_costs_only_itself(tmp_p
     assert f"Application argocd/a replaces the one at {file}, line 1" in caplog.text
 
 
+def test_a_misspelt_kind_is_not_passed_over_in_silence(tmp_path, caplog):
+    file = write(tmp_path / "a.yaml", app("a"), app("b") | {"kind": "application"})
+    assert list(load(file)[APPS].records) == [("argocd", "a")]
+    assert "its kind is 'application', not Application" in caplog.text
+
+
 def test_settings_count_only_in_argocds_namespace_and_malformed_is_not_empty(tmp_path, caplog):
     labels = {"argocd.argoproj.io/secret-type": "cluster"}
     file = write(
