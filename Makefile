@@ -11,7 +11,7 @@ demo: .venv/installed
 test: .venv/installed-dev
 	$(BIN)/python -m tests.lab.tools
 	$(BIN)/python -m tests.lab.node
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup -rs
 
 check: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -1,12 +1,13 @@
 """Runs every measurement, prints the table, and exits with 1 if a target is missed."""
 
 import argparse
-import asyncio
 import os
 import platform
 import sys
 import tempfile
 from pathlib import Path
+
+import uvloop
 
 from bench import fleets, report
 from bench.measurements import PEER, Bench, tenfold
@@ -54,7 +55,7 @@ def main() -> None:
     chart = parser.parse_args().chart
     tools.programs()
     with tempfile.TemporaryDirectory(prefix="gateway-bench-") as folder:
-        rows = asyncio.run(measure(Path(folder)))
+        rows = uvloop.run(measure(Path(folder)))
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}\n\n{report.table(rows)}")
     if chart:
         chart.write_text(report.chart(rows))

@@ -91,11 +91,9 @@ class Bench:
         )
 
     async def _peer_has_every_app(self) -> None:
-        """Its /healthz passes while its cache is still empty, and it then answers with an empty list."""
         last = max(app.application for app in self.work.apps)
         async with asyncio.timeout(300), link_to(self.argocd.url) as link:
             while not (await link.json(Request(f"/api/v1/applications?name={last}"))).get("items"):
-                print("peer not ready", file=sys.stderr)
                 await asyncio.sleep(0.1)
 
     async def beside_argocd(self):
@@ -176,14 +174,17 @@ class Bench:
 
     async def _relist(self, url: str) -> None:
         """A restarted API server cannot resume an old watch."""
+        await asyncio.to_thread(self.kubernetes.apply, fleet.resource("v1", "Namespace", "newer-than-the-watch"))
         self.kubernetes.stop("kube-apiserver")
         await asyncio.to_thread(self.kubernetes.start_api_server)
         async with asyncio.timeout(280), link_to(url) as link:
             while (await link.json(graphql("gitOpsPlanes { stale }")))["data"]["gitOpsPlanes"][0]["stale"]:
                 await asyncio.sleep(0.5)
         _, metrics = await asyncio.to_thread(self.kubernetes.request, "GET", "/metrics")
-        listed = r'apiserver_request_total\{code="200".*"argoproj.io",resource="applications".*verb="LIST"'
-        if not re.search(listed, metrics):
+        listed = re.search(
+            r'apiserver_response_sizes_sum.*"argoproj.io",resource="applications".*"LIST".* (.+)', metrics
+        )
+        if not listed or float(listed[1]) < 100 * len(self.work.apps):
             raise RuntimeError("the restart caused no relist")
 
 

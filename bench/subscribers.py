@@ -12,7 +12,7 @@ from tests.lab.argocd import APPLICATIONS
 from tests.lab.fleet import Member
 from tests.lab.kubernetes import Kubernetes
 
-_SUBSCRIPTION = "subscription { gitOpsAppChanged { type app { name health sync revision operation { message } } } }"
+_SELECTION = "{ gitOpsAppChanged { type app { name health sync revision operation { message } } } }"
 
 
 async def fan_out(
@@ -41,15 +41,20 @@ async def fan_out(
 
     async with AsyncExitStack() as stack:
         session = await stack.enter_async_context(aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)))
-        for _ in range(subscribers):
+        for number in range(subscribers):
+            query = f"subscription Reader{number} {_SELECTION}"
             socket = await stack.enter_async_context(
                 session.ws_connect(f"{url}/graphql", protocols=["graphql-transport-ws"])
             )
             await socket.send_str(json.dumps({"type": "connection_init"}))
             await socket.receive()
-            await socket.send_str(json.dumps({"type": "subscribe", "id": "1", "payload": {"query": _SUBSCRIPTION}}))
+            await socket.send_str(json.dumps({"type": "subscribe", "id": "1", "payload": {"query": query}}))
+            await socket.send_str(json.dumps({"type": "ping"}))
+            await socket.receive()  # the pong: it has joined
             stack.callback(asyncio.create_task(listen(socket)).cancel)
-        await asyncio.sleep(3)  # a subscription has no acknowledgement
+        # Each then takes stock of the fleet. One change that all have heard shows that this is over.
+        await asyncio.to_thread(write, -1)
+        await until_all_heard(range(-1, 0))
         started, changes = time.perf_counter(), range(rate * seconds)
         for number in changes:
             await asyncio.sleep(started + number / rate - time.perf_counter())

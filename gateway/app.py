@@ -129,7 +129,7 @@ async def _open_upstreams(stack: AsyncExitStack, settings: Settings, mirrors: di
     if settings.palette_url:
         palette = await stack.enter_async_context(PaletteApi(_palette_options(settings, settings.palette_url)))
     new_globbing = {"auto": None, "old": False, "new": True}[settings.git_file_globbing]
-    app_sets = AppSetEvaluator(git, masker.mask, new_globbing=new_globbing)
+    app_sets = AppSetEvaluator(git, masker.mask, new_globbing=new_globbing, discreet=settings.authenticates)
     return Upstreams(git, app_sets, ValuesReader(git, masker, settings.values_memory_bytes), palette)
 
 

@@ -1,5 +1,7 @@
 """The lab. Its servers are shared by the whole run, so a test makes its objects under names of its own."""
 
+from itertools import groupby
+
 import pytest
 from hypothesis import settings
 
@@ -9,6 +11,17 @@ from tests.lab.kubernetes import Kubernetes
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share a server, or a module, go to one worker, so that nothing is started twice."""
+    for path, tests in groupby(items, lambda item: item.path):
+        tests = list(tests)
+        used = {name for test in tests for name in test.fixturenames}
+        group = next((server for server in ("argocd", "kubernetes") if server in used), path.stem)
+        for test in tests:
+            test.add_marker(pytest.mark.xdist_group(group))
 
 
 @pytest.fixture(scope="session")

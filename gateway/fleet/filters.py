@@ -169,7 +169,9 @@ class AppFilter:
         return sifted.certain
 
     async def sift(self, lookups: Lookups, apps: list[App]) -> Sifted:
-        return await self._weigh(lookups, await self._passing(apps))
+        apps = await self._passing(apps) if self._tests else apps
+        can_doubt = self._any_of is not None or self._not or self._judges
+        return await self._weigh(lookups, apps) if can_doubt else Sifted(apps, {})
 
     async def _passing(self, apps: list[App]) -> list[App]:
         """The terms that an app's own record decides."""

@@ -82,6 +82,8 @@ class Plane:
             **self.target_indexes,
         }
         self._installation: Installation | None = None
+        self.installed: bool | None = False
+        self.stale = False  # the apps are incomplete, or something that was being watched no longer is
 
     def feed(self, kind: Kind, scope: str) -> StoredFeed:
         feed = StoredFeed(scope, partial(self._records_changed, kind), partial(self._state_changed, kind))
@@ -96,16 +98,6 @@ class Plane:
     @property
     def listed_so_far(self) -> int:
         return sum(feed.listed_so_far for feeds in self.feeds.values() for feed in feeds)
-
-    @property
-    def installed(self) -> bool | None:
-        known = self.availability[Kind.APPLICATION]
-        return None if known.unknown else known.served
-
-    @property
-    def stale(self) -> bool:
-        """The apps are incomplete, or something that was being watched no longer is."""
-        return self.availability[Kind.APPLICATION].stale or self._broken() is not None
 
     @property
     def reason(self) -> str | None:
@@ -139,6 +131,9 @@ class Plane:
 
     def _state_changed(self, kind: Kind) -> None:
         self.availability[kind] = Availability.of(self.feeds[kind])
+        apps = self.availability[Kind.APPLICATION]
+        self.installed = None if apps.unknown else apps.served
+        self.stale = apps.stale or self._broken() is not None
         self._announce(kind, ())
 
     def _records_changed(self, kind: Kind, keys: Iterable[Key]) -> None:

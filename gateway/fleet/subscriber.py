@@ -101,7 +101,7 @@ class Subscriber:
     def _cleared(self, event: Event) -> Event | None:
         """The last check before an event leaves: the right to its app may have gone since it was judged."""
         view = self._fresh_lookups().view
-        if event.app and not (view.sees(event.app) and view.current(event.app)):
+        if event.app and not (view.current(event.app) and view.sees(event.app)):
             self._matching.pop(event.app.id, None)
             if event.type is EventType.ADDED:
                 return None

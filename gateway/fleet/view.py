@@ -66,7 +66,7 @@ class FleetView:
 
     def stale_planes(self) -> list[str]:
         """Of those that this view has read."""
-        return sorted(name for name in self._touched if self._fleet.planes[name].stale)
+        return [name for name, plane in self._fleet.planes.items() if plane.stale and name in self._touched]
 
     def is_stale(self, plane: str) -> bool:
         return self._fleet.planes[plane].stale

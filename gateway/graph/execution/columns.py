@@ -29,10 +29,9 @@ _MANY_ROWS = 16
 _ROWS_PER_BREATH = 2_000
 _RESOLVERS_PER_BREATH = 100
 _LARGEST_BATCH = 2_500
+_WEIGHED_BYTES = 2**18  # the most text that is produced between two looks at the memory budget
 _BYTES_PER_FIELD = 80  # of its row and its column, while the reply is being built
 _GRACE_SECONDS = 2  # after the deadline, for sending what did arrive in time
-# Leaves whose values are served as they are, given this Python type.
-_READY = {"String": str, "ID": str, "DateTime": str, "Boolean": bool}
 
 
 class _Nulled:
@@ -134,27 +133,30 @@ class Execution:
     def _spend(self, fields: int, size: int) -> None:
         self._fields += fields
         self._bytes += size
-        self._limits.check("max_fields", self._fields, "the number of fields produced")
-        self._limits.check("max_reply_bytes", self._bytes, "the reply's size")
+        if self._fields > self._limits.max_fields:
+            raise self._limits.refusal("max_fields", "the number of fields produced")
+        if self._bytes > self._limits.max_reply_bytes:
+            raise self._limits.refusal("max_reply_bytes", "the reply's size")
         if self._lease:
             self._lease.hold(self._fields * _BYTES_PER_FIELD + self._bytes)
         if self._deadline and self._clock() > self._deadline + _GRACE_SECONDS:
             raise self._limits.refusal("max_operation_seconds", "the operation's time")
 
     async def _objects(self, steps: list[Step], parents: Sequence[Any], locate: Locate) -> list[Any]:
-        self._spend(len(steps) * len(parents), sum(len(step.key) + 6 for step in steps) * len(parents))
-
-        async def column(step: Step) -> list[Any]:
-            values = await self._resolve(step, parents)
-            return await self._complete(step, step.definition.type, values, lambda row: (*locate(row), step.key))
-
+        self._spend(len(steps) * len(parents), sum([len(step.key) + 6 for step in steps]) * len(parents))
         # Steps that wait for sources wait together.
         waiting = [step for step in steps if step.waits]
-        tasks = {step.key: asyncio.create_task(column(step)) for step in waiting[1:]}
+        tasks = {step.key: asyncio.create_task(self._column(step, parents, locate)) for step in waiting[1:]}
         self._pending += tasks.values()
-        columns = {step.key: await column(step) for step in steps if step.key not in tasks}
+        columns = {}
+        for step in steps:
+            if step.key not in tasks:
+                columns[step.key] = self._projection(step, parents) or await self._column(step, parents, locate)
+            if len(parents) > _ROWS_PER_BREATH:
+                await self._breather.breathe()
         for key, task in tasks.items():
             columns[key] = await task
+        self._spend(0, 0)
 
         keys = tuple(step.key for step in steps)
         ordered = [columns[key] for key in keys]
@@ -172,6 +174,51 @@ class Execution:
                     rows[row] = _NULLED
         return rows
 
+    def _projection(self, step: Step, parents: Sequence[Any]) -> list[Any] | None:
+        """The common case in one go: attributes that are served as they are. None if any row needs more."""
+        if not (step.read and step.plain):
+            return None
+        try:
+            if len(parents) == 1:
+                return [self._plain_value(step, parents[0])]
+            values = list(map(step.read, parents)) if step.ready else None
+        except Exception:  # the general way meets it again, and reports it
+            return None
+        return values if values and self._accept_as_is(step, values) else None
+
+    def _plain_value(self, step: Step, parent: Any) -> Any:
+        """For one row, as in a subscription's event, columns cost more than they save."""
+        value = step.read(parent) if step.read else None
+        if type(value) in step.ready:
+            if type(value) is str:
+                self._bytes += len(value)
+            return value
+        type_ = step.definition.type
+        if isinstance(type_, graphql.GraphQLNonNull):
+            type_ = type_.of_type
+        elif value is None:
+            return None
+        if isinstance(type_, graphql.GraphQLEnumType):
+            return type_.coerce_output_value(value)
+        if value is None or isinstance(value, Exception) or not step.children:
+            raise TypeError("not plain after all")
+        (steps,) = step.children.values()
+        self._fields += len(steps)
+        return {child.key: self._plain_value(child, value) for child in steps}
+
+    def _accept_as_is(self, step: Step, values: list[Any]) -> bool:
+        if not step.ready.issuperset(map(type, values)):
+            return False
+        if str in step.ready:
+            self._bytes += sum(map(len, filter(None, values)))
+        return True
+
+    async def _column(self, step: Step, parents: Sequence[Any], locate: Locate) -> list[Any]:
+        values = await self._resolve(step, parents)
+        if self._accept_as_is(step, values):
+            return values
+        return await self._complete(step, step.definition.type, values, lambda row: (*locate(row), step.key))
+
     async def _resolve(self, step: Step, parents: Sequence[Any]) -> list[Any]:
         values: list[Any] = []
         resolve = self.resolver(step)
@@ -186,7 +233,7 @@ class Execution:
                 values.append(error)
             if step.waits and rows < _LARGEST_BATCH and _awaitable_kinds(values[start:]):
                 rows = _LARGEST_BATCH  # a pause sends a dataloader's batch off, so fill it first
-            elif rows < _LARGEST_BATCH or len(values) - start == rows:
+            elif len(values) - start == rows:
                 await self._breather.breathe()
         return await self._settle(values) if step.waits else values
 
@@ -215,11 +262,6 @@ class Execution:
         required = isinstance(type_, graphql.GraphQLNonNull)
         type_ = type_.of_type if required else type_
         kinds = _kinds(values)
-        ready = _READY.get(getattr(type_, "name", ""))
-        if ready and kinds <= ({ready} if required else {ready, NoneType}):
-            self._spend(0, sum(map(len, filter(None, values))) if ready is str else 0)
-            return values
-
         errors_before = self.errors.count
         absent = {kind for kind in kinds if kind is NoneType or issubclass(kind, Exception)}
         if not absent:
@@ -280,6 +322,8 @@ class Execution:
             return await self._encoded(values)
         if type_.name == "Int" and _kinds(values) == {int} and min(values) >= -(2**31) and max(values) < 2**31:
             return values
+        if _kinds(values) == {str}:
+            self._spend(0, sum(map(len, values)))
         column = []
         for row, value in enumerate(values):
             try:
@@ -294,7 +338,7 @@ class Execution:
         for value in values:
             column.append(encoded := msgspec.Raw(msgspec.json.encode(value)))
             size += len(encoded)
-            if size > 2**18:
+            if size > _WEIGHED_BYTES:
                 self._spend(0, size)
                 size = 0
                 await self._breather.breathe()

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from operator import attrgetter
+from types import NoneType
 from typing import Any
 
 import graphql
@@ -19,6 +20,7 @@ from gateway.graph.limits import OperationLimits
 from gateway.graph.types.fields import ATTRIBUTE, PAGE, SIZE, WAITS
 
 _USUAL_LIST_SIZE = 3
+_READY = {"String": str, "ID": str, "DateTime": str, "Boolean": bool}
 _FILTER = "GitOpsAppFilter"
 
 
@@ -33,8 +35,10 @@ class Step:
     definition: graphql.GraphQLField
     own: StrawberryField | None  # None for introspection
     read: Callable[[Any], Any] | None = None  # when the value needs no resolver
+    ready: frozenset[type] = frozenset()  # for a leaf: the Python types that are served as they are
     arguments: dict[str, Any] = field(default_factory=dict)
     children: dict[str, list["Step"]] = field(default_factory=dict)  # by the name of each possible type
+    plain: bool = False  # nothing but attributes from here down, and no list
     waits: bool = False  # it, or a step below it, may wait for a source
     cost: int = 1
 
@@ -119,6 +123,8 @@ class _Planner:
             self._bind(step, own)
 
         named = graphql.get_named_type(definition.type)
+        if named.name in _READY and graphql.get_nullable_type(definition.type) is named:
+            step.ready = frozenset([_READY[named.name], *([NoneType] if definition.type is named else ())])
         if isinstance(named, graphql.GraphQLObjectType | graphql.GraphQLUnionType):
             for concrete in named.types if isinstance(named, graphql.GraphQLUnionType) else [named]:
                 inner = collect_subfields(
@@ -129,6 +135,10 @@ class _Planner:
             step.waits |= any(child.waits for children in step.children.values() for child in children)
             each = max(sum(child.cost for child in children) for children in step.children.values())
             step.cost += self._size(step, given, page) * each
+        if step.read and graphql.get_nullable_type(definition.type) is named:
+            inner_steps = step.children.get(named.name)
+            is_served_leaf = bool(step.ready) or isinstance(named, graphql.GraphQLEnumType)
+            step.plain = all(child.plain for child in inner_steps) if inner_steps else is_served_leaf
         return step
 
     def _bind(self, step: Step, own: StrawberryField) -> None:

@@ -36,7 +36,10 @@ class Evaluation:
         blueprints: Sequence[Blueprint],
         catalogue: Catalogue,
         mask: Callable[[Any], Any],
+        *,
+        discreet: bool,
     ) -> None:
+        self._discreet = discreet
         self._subject = f"ApplicationSet {app_set.namespace}/{app_set.name}"
         self._installation, self._blueprints, self._catalogue, self._mask = installation, blueprints, catalogue, mask
         self._admitted: dict[tuple[str | None, tuple[str, ...]], bool] = {}
@@ -123,6 +126,8 @@ class Evaluation:
                 unchecked = self._installation.projects_error
                 why = f"could not be checked against: {unchecked}" if unchecked else "does not admit"
                 error = type(error)(f"its git generator failed on a repository that this app's project {why}")
+            elif self._discreet and not any(entry.row is failure and entry.name == app.name for entry in entries or ()):
+                error = type(error)("a row that may be this app's or another's failed; the set's missingApps says why")
             return self._named(error), self._named(error)
         if entries is None:
             return AppSetValues(None, None, False, f"too many rows could make this app: {catalogue.first_gap}"), None

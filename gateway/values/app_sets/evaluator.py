@@ -41,8 +41,14 @@ class _Slot:
 
 
 class AppSetEvaluator:
-    def __init__(self, git: GitStore, mask: Callable[[Any], Any], *, new_globbing: bool | None = None) -> None:
-        """Without `new_globbing`, the installation's argocd-cmd-params-cm decides."""
+    def __init__(
+        self, git: GitStore, mask: Callable[[Any], Any], *, new_globbing: bool | None = None, discreet: bool = False
+    ) -> None:
+        """Without `new_globbing`, the installation's argocd-cmd-params-cm decides.
+
+        When `discreet`, an app's error never describes a row that may be another team's.
+        """
+        self._discreet = discreet
         self._git, self._mask, self._new_globbing = git, mask, new_globbing
         self._slots: dict[str, _Slot] = {}
 
@@ -110,6 +116,6 @@ class AppSetEvaluator:
             installation,
             repositories.heads,
             time.monotonic() + RETRY_SECONDS if repositories.transient else math.inf,
-            Evaluation(app_set, installation, run.blueprints, run.catalogue, self._mask),
+            Evaluation(app_set, installation, run.blueprints, run.catalogue, self._mask, discreet=self._discreet),
             run.reusable,
         )
