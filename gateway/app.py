@@ -1,41 +1,33 @@
-"""Wiring: from settings to a running gateway."""
+"""Wiring: from settings and planes to a running gateway."""
 
-import asyncio
-import gc
 import socket
-import tempfile
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from gateway.access.authentication import Authenticator
 from gateway.access.policy import Policies
-from gateway.demo import write_demo
 from gateway.fleet.changes import ChangeFeed
 from gateway.fleet.lookups import Upstreams
-from gateway.fleet.plane import PlaneOptions
 from gateway.fleet.store import Fleet
 from gateway.graph.context import Services
 from gateway.graph.engine import Engine
 from gateway.http.admission import Admission
-from gateway.http.browsers import is_loopback
+from gateway.http.listening import is_loopback
 from gateway.http.routes import make_application
-from gateway.http.server import Server, allow_open_files, listen
+from gateway.http.server import Server
 from gateway.http.telemetry import Tracer
 from gateway.model.errors import StartupError
-from gateway.model.kinds import ConfigMapNames
+from gateway.planes import Planes, run_until_exit
 from gateway.settings import Settings
-from gateway.sources.files import load_files
 from gateway.sources.git import DEFAULT_ALLOW, GitOptions, GitStore
-from gateway.sources.kubernetes.client import Client, choose_clusters
-from gateway.sources.kubernetes.source import ClusterSource, WatchOptions
+from gateway.sources.kubernetes.source import Cluster
 from gateway.sources.palette_api import PaletteApi, PaletteOptions
 from gateway.values.app_sets import AppSetEvaluator
 from gateway.values.helm import ValuesReader
 from gateway.values.masking import Masker
-from gateway.writes.desk import Cluster, WriteDesk, WriteOptions
+from gateway.writes.desk import WriteDesk, WriteOptions
 
 
 @dataclass(frozen=True)
@@ -48,50 +40,6 @@ class Gateway:
     @property
     def fleet(self) -> Fleet:
         return self.services.fleet
-
-    async def settle(self) -> None:
-        """Wait until every plane has loaded or failed."""
-        while not self.fleet.settled:
-            await asyncio.sleep(0.02)
-
-
-def _run_until_exit(stack: AsyncExitStack, job: Coroutine[Any, Any, None]) -> None:
-    task = asyncio.create_task(job)
-    stack.push_async_callback(asyncio.wait, [task])
-    stack.callback(task.cancel)
-
-
-async def _watch_clusters(stack: AsyncExitStack, settings: Settings, fleet: Fleet) -> dict[str, Cluster]:
-    names = ConfigMapNames(policy=(settings.rbac_config_map,))
-    watch = WatchOptions(
-        namespaces=settings.namespace,
-        argocd_namespace=settings.argocd_namespace,
-        argocd_groups=settings.argocd_group,
-        config_maps=names,
-        read_secrets=settings.read_secrets,
-    )
-    clusters = {}
-    for choice in choose_clusters(settings.kubeconfig, settings.context, settings.plane_name):
-        client = await stack.enter_async_context(Client(choice))
-        plane = fleet.add_plane(choice.name, PlaneOptions(settings.argocd_namespace, names))
-        clusters[choice.name] = Cluster(client, ClusterSource(client, plane, watch))
-        _run_until_exit(stack, clusters[choice.name].source.run())
-    return clusters
-
-
-def _read_files(stack: AsyncExitStack, settings: Settings, fleet: Fleet) -> dict[str, Path]:
-    """Returns the mirrors that the files need."""
-    paths = [Path(path).expanduser() for path in settings.files]
-    mirrors: dict[str, Path] = {}
-    if settings.demo:
-        paths, mirrors = write_demo(Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="gateway-demo-"))))
-    names = ConfigMapNames(policy=(settings.rbac_config_map,))
-    options = PlaneOptions(settings.argocd_namespace, names, in_cluster=False)
-    plane = fleet.add_plane(settings.plane_name or ("demo" if settings.demo else "files"), options)
-    load_files(
-        paths, plane, argocd_groups=settings.argocd_group, argocd_namespace=settings.argocd_namespace, config_maps=names
-    )
-    return mirrors
 
 
 def _palette_options(settings: Settings, url: str) -> PaletteOptions:
@@ -141,15 +89,12 @@ def _write_options(settings: Settings) -> WriteOptions:
 
 
 @asynccontextmanager
-async def open_gateway(settings: Settings) -> AsyncIterator[Gateway]:
-    """Clusters are still loading when this yields."""
+async def open_gateway(settings: Settings, planes: Planes) -> AsyncIterator[Gateway]:
     async with AsyncExitStack() as stack:
-        fleet = Fleet()
-        mirrors = {} if settings.reads_cluster else _read_files(stack, settings, fleet)
-        upstreams = await _open_upstreams(stack, settings, mirrors)
+        fleet, clusters = planes.fleet, planes.clusters
+        upstreams = await _open_upstreams(stack, settings, planes.mirrors)
         changes = ChangeFeed(fleet, upstreams)
-        _run_until_exit(stack, changes.run())
-        clusters = await _watch_clusters(stack, settings, fleet) if settings.reads_cluster else {}
+        run_until_exit(stack, changes.run())
         writes = WriteDesk(clusters, _write_options(settings))
         stack.push_async_callback(writes.finish)
         services = Services(fleet, upstreams, changes, Policies(), writes, settings)
@@ -180,16 +125,9 @@ class Serving:
 
 
 @asynccontextmanager
-async def open_server(settings: Settings) -> AsyncIterator[Serving]:
-    on_loopback = is_loopback(settings.host)
-    if not (on_loopback or settings.authenticates or settings.no_auth):
-        raise StartupError(
-            f"--host {settings.host} is open to others: choose who may call, "
-            "with --oidc-issuer and --oidc-audience, --kubernetes-auth or --no-auth"
-        )
+async def open_server(settings: Settings, planes: Planes, listener: socket.socket) -> AsyncIterator[Serving]:
     async with AsyncExitStack() as stack:
-        listener = stack.enter_context(listen(settings.host, settings.port))
-        gateway = await stack.enter_async_context(open_gateway(settings))
+        gateway = await stack.enter_async_context(open_gateway(settings, planes))
         authenticator = None
         if settings.authenticates:
             authenticator = Authenticator(
@@ -201,12 +139,5 @@ async def open_server(settings: Settings) -> AsyncIterator[Serving]:
             await stack.enter_async_context(authenticator)
         admission = Admission(gateway.engine, authenticator, settings)
         tracer = _open_tracer(stack) if settings.otel else None
-        application = make_application(gateway.fleet, admission, on_loopback=on_loopback, tracer=tracer)
+        application = make_application(gateway.fleet, admission, on_loopback=is_loopback(settings.host), tracer=tracer)
         yield Serving(gateway, Server(application, admission, settings.shutdown_delay_seconds), listener)
-
-
-def tune_process(settings: Settings) -> None:
-    allow_open_files(settings.max_connections + 1_000)
-    # A large reply makes 100,000 containers and no cycles. By default that would set off a hundred collections.
-    gc.freeze()
-    gc.set_threshold(50_000, 20, 20)

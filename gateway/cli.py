@@ -1,34 +1,25 @@
 """The `gitops-gateway` command."""
 
 import asyncio
-import logging
+import gc
 import os
 import sys
-from collections.abc import Callable, Coroutine
-from contextlib import aclosing
+from collections.abc import Callable
+from importlib import import_module
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
 import click
-import msgspec
 import uvloop
 from pydantic import BaseModel
-from rich.console import Console
-from rich.markup import escape
 
-from gateway.app import Gateway, open_gateway, open_server, tune_process
-from gateway.doctor import examine
-from gateway.graph.execution.replies import Reply, RequestError, refusal
 from gateway.graph.limits import OperationLimits
-from gateway.graph.schema import print_sdl
-from gateway.http import graphiql
+from gateway.http.listening import allow_open_files, is_loopback, listen
 from gateway.http.options import HttpOptions
-from gateway.http.parameters import decode
 from gateway.logs import configure_logs
-from gateway.model.errors import BadUserInput, StartupError
+from gateway.model.errors import StartupError
+from gateway.planes import open_planes
 from gateway.settings import ServerSettings, Settings, SourceSettings, flag, load_settings
-
-log = logging.getLogger(__name__)
 
 Command = Callable[..., Any]
 
@@ -56,41 +47,38 @@ def _options(*groups: type[BaseModel]) -> Callable[[Command], Command]:
     return decorate
 
 
-def _run(
-    job: Callable[[Settings], Coroutine[Any, Any, bool]],
-    config: Path | None,
-    flags: dict[str, Any],
-    quiet: str | None = None,
-) -> None:
-    try:
-        settings = load_settings({name: value for name, value in flags.items() if value not in (None, ())}, config)
-        configure_logs(settings.log_level, settings.log_format, quiet=quiet)
-        tune_process(settings)
-        succeeded = uvloop.run(job(settings))
-    except StartupError as error:
-        raise click.ClickException(str(error)) from None
-    sys.exit(0 if succeeded else 1)
+def _settings(config: Path | None, flags: dict[str, Any], *, quiet: str | None = None) -> Settings:
+    settings = load_settings({name: value for name, value in flags.items() if value not in (None, ())}, config)
+    configure_logs(settings.log_level, settings.log_format, quiet=quiet)
+    return settings
 
 
-async def _load(gateway: Gateway) -> None:
-    """Wait for the first lists, showing how far they are if someone is looking."""
-    settling = asyncio.create_task(gateway.settle())
-    try:
-        await asyncio.wait([settling], timeout=0.5 if sys.stderr.isatty() else None)
-        if settling.done():
-            return
-        with Console(stderr=True).status("") as status:
-            while not settling.done():
-                counts = (
-                    f"{escape(plane.name)}: {plane.listed_so_far:,} objects" for plane in gateway.fleet.planes.values()
-                )
-                status.update(f"Listing {', '.join(counts)}")
-                await asyncio.wait([settling], timeout=0.1)
-    finally:
-        settling.cancel()
+def _run(name: str, settings: Settings, *arguments: object) -> None:
+    """Run a function of gateway.commands. Importing that takes a second, which the API server spends listing."""
+
+    async def run() -> bool:
+        async with open_planes(settings) as planes:
+            commands = await asyncio.to_thread(import_module, "gateway.commands")
+            gc.freeze()
+            return bool(await getattr(commands, name)(settings, planes, *arguments))
+
+    # A large reply makes 100,000 containers and no cycles. By default that would set off a hundred collections.
+    gc.set_threshold(50_000, 20, 20)
+    allow_open_files(settings.max_connections + 1_000)
+    sys.exit(0 if uvloop.run(run()) else 1)
 
 
-@click.group(help="A GraphQL subgraph over Argo CD, git and Palette. Every flag is also a GATEWAY_* variable.")
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except StartupError as error:
+            raise click.ClickException(str(error)) from None
+
+
+@click.group(
+    cls=_Commands, help="A GraphQL subgraph over Argo CD, git and Palette. Every flag is also a GATEWAY_* variable."
+)
 @click.version_option(package_name="gitops-gateway")
 def main() -> None:
     pass
@@ -99,32 +87,14 @@ def main() -> None:
 @main.command(help="Serve /graphql, /healthz, /readyz and /metrics.")
 @_options(SourceSettings, ServerSettings, HttpOptions, OperationLimits)
 def serve(config: Path | None, **flags: Any) -> None:
-    async def announce(gateway: Gateway) -> None:
-        await _load(gateway)
-        for plane in gateway.fleet.planes.values():
-            fields = {"plane": plane.name, "apps": len(plane.apps), "reason": plane.reason}
-            level, message = (
-                (logging.INFO, "plane loaded") if plane.installed else (logging.WARNING, "plane has no apps to serve")
-            )
-            log.log(level, message, extra={"fields": fields})
-
-    async def job(settings: Settings) -> bool:
-        async with open_server(settings) as serving:
-            serving.server.stop_on_signals()
-            click.echo(f"GraphiQL: {serving.url}/graphql")
-            if not graphiql.is_bundled():
-                log.warning(graphiql.NOT_BUNDLED)
-            announcing = asyncio.create_task(announce(serving.gateway))
-            await serving.run()
-            announcing.cancel()
-        return True
-
-    _run(job, config, flags)
-
-
-def _print(reply: Reply) -> None:
-    encoded = msgspec.json.encode(reply)
-    click.echo(msgspec.json.format(encoded) if sys.stdout.isatty() else encoded)
+    settings = _settings(config, flags)
+    if not (is_loopback(settings.host) or settings.authenticates or settings.no_auth):
+        raise StartupError(
+            f"--host {settings.host} is open to others: choose who may call, "
+            "with --oidc-issuer and --oidc-audience, --kubernetes-auth or --no-auth"
+        )
+    with listen(settings.host, settings.port) as listener:
+        _run("serve", settings, listener)
 
 
 @main.command(help="Run one DOCUMENT (- for standard input) and print the reply. Exits with 1 if it has errors.")
@@ -133,45 +103,19 @@ def _print(reply: Reply) -> None:
 @click.option("--operation-name", help="Which of the document's operations to run.")
 @_options(SourceSettings, OperationLimits)
 def query(document: str, variables: str, operation_name: str | None, config: Path | None, **flags: Any) -> None:
-    async def job(settings: Settings) -> bool:
-        text = (sys.stdin.buffer.read() if document == "-" else os.fsencode(document)).decode("utf-8-sig", "replace")
-        succeeded = True
-        async with open_gateway(settings) as gateway:
-            try:
-                given = decode(variables, dict[str, Any] | None, "--variables")
-                plan = gateway.engine.prepare(text, operation_name, given)
-                await _load(gateway)
-                async with aclosing(gateway.engine.stream(plan, None)) as replies:
-                    async for reply in replies:
-                        _print(reply)
-                        succeeded &= "errors" not in reply
-            except (RequestError, BadUserInput) as error:
-                _print(refusal(error))
-                return False
-        return succeeded
-
-    _run(job, config, flags)
+    settings = _settings(config, flags)
+    text = (sys.stdin.buffer.read() if document == "-" else os.fsencode(document)).decode("utf-8-sig", "replace")
+    _run("query", settings, text, operation_name, variables)
 
 
 @main.command(help="Print the subgraph's SDL.")
 def schema() -> None:
+    from gateway.graph.schema import print_sdl
+
     click.echo(print_sdl())
 
 
 @main.command(help="Say what is reachable and permitted, and how to mend the rest. Exits with 1 on a problem.")
 @_options(SourceSettings, ServerSettings)
 def doctor(config: Path | None, **flags: Any) -> None:
-    async def job(settings: Settings) -> bool:
-        async with open_gateway(settings) as gateway:
-            await _load(gateway)
-            checks = await examine(gateway)
-        for check in checks:
-            level = click.style(
-                f"{check.level:8}", fg={"ok": "green", "warning": "yellow", "problem": "red"}[check.level]
-            )
-            click.echo(
-                f"{level}{check.subject}: {check.detail}" + (f"\n{'':8}→ {check.remedy}" if check.remedy else "")
-            )
-        return all(check.level != "problem" for check in checks)
-
-    _run(job, config, flags, quiet="gateway.sources.kubernetes")  # the report says the same
+    _run("doctor", _settings(config, flags, quiet="gateway.sources.kubernetes"))  # the report says the same

@@ -15,6 +15,8 @@ from websockets.sync.client import connect
 
 from gateway import cli
 from gateway.app import open_server
+from gateway.http.listening import listen
+from gateway.planes import open_planes
 from gateway.settings import load_settings
 from tests.lab.processes import wait_for
 
@@ -95,9 +97,11 @@ def serving(*, wait=True, **settings):
 
     async def serve():
         try:
-            async with open_server(load_settings({"port": 0} | settings)) as server:
-                started.set_result((server, asyncio.get_running_loop()))
-                await server.run()
+            chosen = load_settings({"port": 0} | settings)
+            with listen(chosen.host, chosen.port) as listener:
+                async with open_planes(chosen) as planes, open_server(chosen, planes, listener) as server:
+                    started.set_result((server, asyncio.get_running_loop()))
+                    await server.run()
         except Exception as error:
             started.set_exception(error)
 

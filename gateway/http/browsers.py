@@ -1,23 +1,16 @@
 """Keeping other people's web pages from using a visitor's browser to reach the gateway."""
 
-import ipaddress
 from collections.abc import Sequence
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
 
+from gateway.http.listening import is_loopback
 from gateway.http.problems import HttpProblem
 from gateway.model.errors import BadUserInput, Forbidden
 
 _SIMPLE_TYPES = ("", "application/x-www-form-urlencoded", "multipart/form-data", "text/plain")
 _PREFLIGHT_HEADERS = ("apollo-require-preflight", "x-apollo-operation-name")
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"
 
 
 def media_type(header: str) -> str:

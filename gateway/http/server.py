@@ -1,36 +1,18 @@
 """uvicorn: listening, and an orderly end."""
 
 import asyncio
-import errno
-import resource
 import signal
-import socket
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 import uvicorn
 from starlette.types import ASGIApp
 
 from gateway.http.admission import Admission
 from gateway.http.connections import BoundedWebSocket, bounded_http
-from gateway.model.errors import StartupError
 
 _KEEP_ALIVE_SECONDS = 75  # longer than load balancers keep theirs, so that they close first
 _DRAIN_SECONDS = 25  # within Kubernetes' default grace period
-
-
-def listen(host: str, port: int) -> socket.socket:
-    try:
-        family = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0][0]
-        return socket.create_server((host, port), family=family, backlog=2048)
-    except UnicodeError:
-        raise StartupError(f"--host {host!r} is neither a host name nor an address") from None
-    except OSError as error:
-        if error.errno == errno.EADDRINUSE:
-            raise StartupError(
-                f"port {port} on {host} is in use: stop what holds it, or choose another --port"
-            ) from None
-        raise StartupError(f"cannot listen on {host} port {port} ({error.strerror}): check --host and --port") from None
 
 
 class Server(uvicorn.Server):
@@ -67,9 +49,3 @@ class Server(uvicorn.Server):
         self._admission.closing.set()
         delay = 0 if self.force_exit else max(self._shutdown_delay, 0.1)
         asyncio.get_running_loop().call_later(delay, setattr, self, "should_exit", True)
-
-
-def allow_open_files(wanted: int) -> None:
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with suppress(ValueError):  # macOS caps it below what it reports
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted if hard < 0 else min(wanted, hard)), hard))

@@ -4,15 +4,14 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, TypeVar
 
 from gateway.access.caller import Caller
 from gateway.fleet.view import FleetView, Place
 from gateway.model.errors import BadUserInput, Forbidden, NotFound, WritesDisabled
 from gateway.model.kinds import ARGOCD_GROUPS, Kind
 from gateway.model.patterns import glob
-from gateway.sources.kubernetes.client import Client
-from gateway.sources.kubernetes.source import ClusterSource
+from gateway.sources.kubernetes.source import Cluster
 from gateway.writes.apply import (
     Action,
     Applier,
@@ -54,11 +53,6 @@ class Submission(Generic[Options]):
     options: Options
     owner: Owner
     concurrency: int = DEFAULT_CONCURRENCY
-
-
-class Cluster(NamedTuple):
-    client: Client
-    source: ClusterSource
 
 
 class WriteDesk:

@@ -20,6 +20,7 @@ from gateway.graph.execution.planning import make_plan
 from gateway.graph.limits import OperationLimits
 from gateway.graph.schema import schema
 from gateway.model.errors import LimitExceeded, SourceUnavailable
+from gateway.planes import open_planes
 from gateway.settings import load_settings
 from tests.graph.generated_queries import QueryWriter
 from tests.lab import fleet
@@ -45,7 +46,7 @@ async def services(tmp_path):
     ]
     (tmp_path / "fleet.json").write_text("".join(map(json.dumps, objects)))
     settings = load_settings({"files": [str(tmp_path / "fleet.json")], "git_mirror": [f"{url}={repository.folder}"]})
-    async with open_gateway(settings) as gateway:
+    async with open_planes(settings) as planes, open_gateway(settings, planes) as gateway:
         yield gateway.services
 
 

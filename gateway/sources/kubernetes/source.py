@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from gateway.model.errors import SourceUnavailable
 from gateway.model.installation import SECRET_TYPE_LABEL, key_prefix
@@ -12,7 +13,7 @@ from gateway.sources.kubernetes.faults import Refusal
 from gateway.sources.kubernetes.options import WatchOptions
 from gateway.sources.kubernetes.watcher import Plane, Target, Watcher
 
-__all__ = ["ClusterSource", "WatchOptions"]
+__all__ = ["Cluster", "ClusterSource", "WatchOptions"]
 
 
 class ClusterSource:
@@ -79,6 +80,11 @@ class ClusterSource:
             except SourceUnavailable as error:
                 for watcher in self._watchers:
                     watcher.interrupt(str(error))
+
+
+class Cluster(NamedTuple):
+    client: Client
+    source: ClusterSource
 
 
 def _targets(options: WatchOptions) -> Iterator[tuple[str, Target]]:
