@@ -14,7 +14,7 @@ import uvloop
 from pydantic import BaseModel
 
 from gateway.graph.limits import OperationLimits
-from gateway.http.listening import allow_open_files, is_loopback, listen
+from gateway.http.listening import allow_open_files, listen
 from gateway.http.options import HttpOptions
 from gateway.logs import configure_logs
 from gateway.model.errors import StartupError
@@ -53,18 +53,22 @@ def _settings(config: Path | None, flags: dict[str, Any], *, quiet: str | None =
     return settings
 
 
+def tune_process(settings: Settings) -> None:
+    allow_open_files(settings.max_connections + 1_000)
+    # A large reply makes 100,000 containers and no cycles. By default that would set off a hundred collections.
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 20)
+
+
 def _run(name: str, settings: Settings, *arguments: object) -> None:
     """Run a function of gateway.commands. Importing that takes a second, which the API server spends listing."""
 
     async def run() -> bool:
         async with open_planes(settings) as planes:
             commands = await asyncio.to_thread(import_module, "gateway.commands")
-            gc.freeze()
+            tune_process(settings)
             return bool(await getattr(commands, name)(settings, planes, *arguments))
 
-    # A large reply makes 100,000 containers and no cycles. By default that would set off a hundred collections.
-    gc.set_threshold(50_000, 20, 20)
-    allow_open_files(settings.max_connections + 1_000)
     sys.exit(0 if uvloop.run(run()) else 1)
 
 
@@ -88,12 +92,7 @@ def main() -> None:
 @_options(SourceSettings, ServerSettings, HttpOptions, OperationLimits)
 def serve(config: Path | None, **flags: Any) -> None:
     settings = _settings(config, flags)
-    if not (is_loopback(settings.host) or settings.authenticates or settings.no_auth):
-        raise StartupError(
-            f"--host {settings.host} is open to others: choose who may call, "
-            "with --oidc-issuer and --oidc-audience, --kubernetes-auth or --no-auth"
-        )
-    with listen(settings.host, settings.port) as listener:
+    with listen(settings.host, settings.port, callers_chosen=settings.callers_chosen) as listener:
         _run("serve", settings, listener)
 
 

@@ -137,6 +137,10 @@ class Settings(OperationLimits, HttpOptions, ServerSettings, SourceSettings, Bas
         return bool(self.oidc_issuer or self.kubernetes_auth)
 
     @property
+    def callers_chosen(self) -> bool:
+        return self.authenticates or self.no_auth
+
+    @property
     def reads_cluster(self) -> bool:
         return not (self.files or self.demo)
 

@@ -16,7 +16,12 @@ def is_loopback(host: str) -> bool:
         return host.lower() == "localhost"
 
 
-def listen(host: str, port: int) -> socket.socket:
+def listen(host: str, port: int, *, callers_chosen: bool) -> socket.socket:
+    if not (callers_chosen or is_loopback(host)):
+        raise StartupError(
+            f"--host {host} is open to others: choose who may call, "
+            "with --oidc-issuer and --oidc-audience, --kubernetes-auth or --no-auth"
+        )
     try:
         family = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0][0]
         return socket.create_server((host, port), family=family, backlog=2048)

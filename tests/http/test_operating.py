@@ -37,6 +37,7 @@ def test_metrics_count_requests_and_their_labels_owe_nothing_to_callers(client):
         client.http.get(f"/{word}")
         return series()
 
+    series()  # a scrape is itself a request
     before, after = visit("one"), visit("two")
     assert after.keys() == before.keys()
     answered = ("gateway_http_requests_total", ("route", "/graphql"), ("status", "200"))
