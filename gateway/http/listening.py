@@ -24,7 +24,10 @@ def listen(host: str, port: int, *, callers_chosen: bool) -> socket.socket:
         )
     try:
         family = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0][0]
-        return socket.create_server((host, port), family=family, backlog=2048)
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+        # Accepted sockets inherit it. Without it a reply's body waits 40 ms for the peer to acknowledge its head.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        return listener
     except UnicodeError:
         raise StartupError(f"--host {host!r} is neither a host name nor an address") from None
     except OSError as error:
