@@ -166,7 +166,7 @@ class Bench:
             )
             yield _prompt("One app, while 4 clients fetch boards", probed)
             heard = await fan_out(url, self.kubernetes, work.apps, subscribers=200, rate=20, seconds=20)
-            yield _prompt("A write to the last of 200 subscribers, 20 a second", heard)
+            yield _prompt("A watch event to the last of 200 subscribers, 20 a second", heard)
             relist = asyncio.create_task(self._relist(url))
             probed = await repeat(url, work.one, lambda: not relist.done(), pause=0.01)
             await relist

@@ -12,6 +12,10 @@ import msgspec
 PATIENCE_SECONDS = 300
 
 
+class OutOfTime(RuntimeError):
+    pass
+
+
 @dataclass(frozen=True)
 class Request:
     path: str
@@ -47,7 +51,9 @@ class Link:
                 body = b"".join(chunks)
         seconds = time.perf_counter() - started
         if head.split()[1] != b"200" or b'"errors":' in body:
-            raise RuntimeError(f"{request.path}: {head[:15]!r} {body[-600:]!r}")
+            raise (OutOfTime if b"max-operation-seconds" in body else RuntimeError)(
+                f"{request.path}: {head[:15]!r} {body[-600:]!r}"
+            )
         return seconds, body
 
     async def json(self, request: Request) -> dict:

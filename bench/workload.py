@@ -2,8 +2,10 @@
 
 import itertools
 import json
+import time
+from contextlib import suppress
 
-from bench.traffic import Link, Request
+from bench.traffic import Link, OutOfTime, Request
 from tests.lab.fleet import Member
 
 _BOARD = "name namespace project health sync revision reconciledAt"
@@ -71,12 +73,14 @@ async def every_page(link: Link, fields: str = _BOARD) -> tuple[float, int]:
 
 
 async def load_values(link: Link) -> float:
-    joins = (
-        'appSetValues { values(path: "image.tag") }',
-        "declaration { path }",
-        'helmValues { values(path: "replicas") }',
-    )
-    return sum([(await every_page(link, join))[0] for join in joins])
+    """The seconds until every app's parameters, values file and Helm values have been read once."""
+    started, parameters = time.perf_counter(), 'appSetValues { values(path: "image.tag") }'
+    for _ in range(3):  # a large set's first evaluation can outlast one request, and goes on regardless
+        with suppress(OutOfTime):
+            await link.timed(graphql(f"gitOpsApps(first: 1) {{ nodes {{ {parameters} }} }}"))
+            break
+    await every_page(link, f'{parameters} declaration {{ path }} helmValues {{ values(path: "replicas") }}')
+    return time.perf_counter() - started
 
 
 def _require_equal(what: str, ours: object, theirs: object) -> None:

@@ -55,9 +55,9 @@ def _settings(config: Path | None, flags: dict[str, Any], *, quiet: str | None =
 
 def tune_process(settings: Settings) -> None:
     allow_open_files(settings.max_connections + 1_000)
-    # A large reply makes 100,000 containers and no cycles. By default that would set off a hundred collections.
+    # Validating a new query leaves cycles, so young collections stay small. Full ones pause for long, and are rare.
     gc.freeze()
-    gc.set_threshold(50_000, 20, 20)
+    gc.set_threshold(2_000, 10, 200)
 
 
 def _run(name: str, settings: Settings, *arguments: object) -> None:
@@ -67,9 +67,14 @@ def _run(name: str, settings: Settings, *arguments: object) -> None:
         async with open_planes(settings) as planes:
             commands = await asyncio.to_thread(import_module, "gateway.commands")
             tune_process(settings)
+            gc.enable()
             return bool(await getattr(commands, name)(settings, planes, *arguments))
 
-    sys.exit(0 if uvloop.run(run()) else 1)
+    gc.disable()  # imports and files make millions of objects and next to no garbage
+    try:
+        sys.exit(0 if uvloop.run(run()) else 1)
+    finally:
+        gc.enable()
 
 
 class _Commands(click.Group):

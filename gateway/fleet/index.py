@@ -24,10 +24,14 @@ class Index(Generic[T]):
         self._facets = facets
         self._groups: dict[str, dict[Hashable, dict[str, T]]] = {facet: {} for facet in facets}
         self._sorted: SortedKeyList[T, str] = SortedKeyList(key=SORT_KEY)
+        self._ordered: list[T] | None = None
         self.version = 0  # grows with every change
 
     def ordered(self) -> list[T]:
-        return list(self._sorted)
+        """The list is shared until the next change: do not alter it."""
+        if self._ordered is None:
+            self._ordered = list(self._sorted)
+        return self._ordered
 
     def find(self, facet: str, value: Hashable) -> Collection[T]:
         group = self._groups[facet].get(value)
@@ -36,6 +40,7 @@ class Index(Generic[T]):
     def change(self, changes: Sequence[tuple[T | None, T | None]]) -> None:
         """Each is a record's old and new state."""
         self.version += 1
+        self._ordered = None
         removed = [old for old, _ in changes if old is not None]
         added = [new for _, new in changes if new is not None]
         if len(removed) * 10 > len(self._sorted):  # sorting once is quicker

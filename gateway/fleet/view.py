@@ -117,7 +117,8 @@ class FleetView:
         failures: list[GatewayError] = []
         for plane in planes:
             try:
-                items += items_of(plane) if plane.availability[kind].served else ()
+                if plane.availability[kind].served:
+                    items = items + items_of(plane) if items else items_of(plane)  # one plane's list is not copied
             except GatewayError as failure:  # such as rights that rest on projects which cannot be read
                 failures.append(failure)
         if failures and len(failures) == len(planes):

@@ -15,7 +15,7 @@ from gateway.graph.execution.replies import RequestError
 from gateway.graph.limits import OperationLimits
 from gateway.model.errors import LimitExceeded
 
-_CACHED_CHARACTERS = 500_000  # a syntax tree takes about 200 bytes a character
+_CACHED_CHARACTERS = 250_000  # a syntax tree takes about 200 bytes a character
 _MAX_VARIABLE_DEPTH = 40
 _MAX_NAME_CHARACTERS = 1_000  # looking for a name like an unknown one takes time by its length
 _MAX_KEY_FIELDS = 8  # a representation up to this size counts as one value, as it is not coerced
