@@ -22,7 +22,7 @@ def say(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
 
 
-async def measure(folder: Path) -> list[report.Row]:
+async def measure(folder: Path, *, cluster_only: bool) -> list[report.Row]:
     rows = []
 
     async def take(measurement) -> None:
@@ -45,20 +45,22 @@ async def measure(folder: Path) -> list[report.Row]:
         argocd.stop(PEER)
         for measurement in (bench.beside_stock, bench.under_policy, bench.under_load):
             await take(measurement())
-    await take(tenfold(folder))
+    if not cluster_only:
+        await take(tenfold(folder))
     return rows
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
     parser.add_argument("--chart", type=Path, help="write an SVG chart here")
-    chart = parser.parse_args().chart
+    parser.add_argument("--cluster-only", action="store_true", help="leave out the rows for 100,000 apps")
+    chosen = parser.parse_args()
     tools.programs()
     with tempfile.TemporaryDirectory(prefix="gateway-bench-") as folder:
-        rows = uvloop.run(measure(Path(folder)))
+        rows = uvloop.run(measure(Path(folder), cluster_only=chosen.cluster_only))
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}\n\n{report.table(rows)}")
-    if chart:
-        chart.write_text(report.chart(rows))
+    if chosen.chart:
+        chosen.chart.write_text(report.chart(rows))
     sys.exit(0 if all(row.met for row in rows) else 1)
 
 

@@ -17,7 +17,8 @@ from tests.lab.argocd import APPLICATIONS
 from tests.lab.fleet import Member
 from tests.lab.kubernetes import Kubernetes
 
-_SELECTION = "{ gitOpsAppChanged { type app { name health sync revision operation { message } } } }"
+_SELECTION = "{ gitOpsAppChanged { type app { view%d: name health sync revision operation { message } } } }"
+_SELECTIONS = 10
 _CHANGE = re.compile(rb'"change (-?\d+)"')
 _HANDSHAKE = (
     "GET /graphql HTTP/1.1\r\nHost: 127.0.0.1\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n"
@@ -78,7 +79,7 @@ async def fan_out(
     with ExitStack() as stack:
         writing, watching = (stack.enter_context(closing(kubernetes.connect())) for _ in range(2))
         for number in range(subscribers):
-            reader = _Reader(f"subscription Reader{number} {_SELECTION}", heard)
+            reader = _Reader(f"subscription Reader{number} {_SELECTION % (number % _SELECTIONS)}", heard)
             connecting = asyncio.get_running_loop().create_connection(
                 lambda r=reader: r, address.hostname, address.port
             )

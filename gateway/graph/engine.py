@@ -1,5 +1,6 @@
 """Runs GraphQL requests, whatever transport they came by."""
 
+import asyncio
 import time
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
@@ -9,6 +10,7 @@ import graphql
 from prometheus_client import Counter, Histogram
 
 from gateway.access.caller import Caller
+from gateway.fleet.outbox import Event
 from gateway.graph.context import Context, Services
 from gateway.graph.execution.columns import Execution
 from gateway.graph.execution.documents import Documents
@@ -27,6 +29,7 @@ class Engine:
         self._services, self._limits = services, services.limits
         self._documents = Documents(schema._schema, services.limits)
         self.memory = MemoryBudget(services.limits.max_working_bytes)
+        self._rendered: dict[object, tuple[Reply, object]] | None = None
 
     def prepare(self, text: str, operation_name: str | None = None, variables: dict[str, Any] | None = None) -> Plan:
         """Raises RequestError."""
@@ -59,18 +62,35 @@ class Engine:
                     yield await self.execute(plan, caller, lease)
                 return
             opening = Context(self._services, caller)
-            opening.selected_fields = plan.field_names()
+            opening.selected_fields, shape = plan.field_names(), plan.result_shape()
             async with aclosing(Execution(plan, opening, self._limits).resolver(plan.steps[0])(None)) as events:
                 async for event in events:
-                    context = opening.fresh()
-                    context.view.touch(event.app.plane if event.app else None)
-                    if event.caveat:
-                        context.view.note(event.caveat)
                     with self.memory.lease() as lease:
-                        execution = Execution(plan, context, self._limits, lease)
-                        yield _reply(await execution.run_event(event), execution, context)
+                        yield await self._render(plan, shape, event, opening.fresh(), lease)
         except GatewayError as error:
             raise RequestError(error) from None
+
+    async def _render(self, plan: Plan, shape: str, event: Event, context: Context, lease: Lease) -> Reply:
+        """Subscribers that one change wakes together share its reply, if they select the same under the same rights."""
+        app, view, rendered = event.app, context.view, self._rendered_this_turn()
+        key = (shape, event.type, id(app), view.rights(app.plane)) if app and not event.caveat else None
+        if key in rendered:
+            return rendered[key][0]
+        view.touch(app.plane if app else None)
+        if event.caveat:
+            view.note(event.caveat)
+        execution = Execution(plan, context, self._limits, lease)
+        reply = _reply(await execution.run_event(event), execution, context)
+        if key and "errors" not in reply:  # an error points into one subscriber's own document
+            rendered[key] = reply, app  # the app, so that its id stays its own
+        return reply
+
+    def _rendered_this_turn(self) -> dict[object, tuple[Reply, object]]:
+        """Dropped at the event loop's next turn, before any later change can bring an event."""
+        if self._rendered is None:
+            self._rendered = {}
+            asyncio.get_running_loop().call_soon(setattr, self, "_rendered", None)
+        return self._rendered
 
 
 def _reply(data: dict[str, Any] | None, execution: Execution, context: Context) -> Reply:

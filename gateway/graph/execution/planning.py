@@ -50,6 +50,17 @@ class Plan:
     steps: list[Step]
     cost: int
 
+    def result_shape(self) -> str:
+        """Equal for two subscriptions that make the same reply of any one event, whatever their filters."""
+
+        def describe(step: Step) -> object:
+            inner = {
+                name: [(describe(each), each.arguments) for each in steps] for name, steps in step.children.items()
+            }
+            return step.key, step.name, inner
+
+        return repr(describe(self.steps[0]))
+
     def field_names(self) -> set[str]:
         def walk(steps: list[Step]) -> Iterator[str]:
             for step in steps:
