@@ -8,26 +8,26 @@ from pathlib import Path
 
 from gateway.access.authentication import Authenticator
 from gateway.access.policy import Policies
-from gateway.fleet.changes import ChangeFeed
-from gateway.fleet.lookups import Upstreams
+from gateway.errors import StartupError
+from gateway.fleet.joins import ExternalSources
 from gateway.fleet.store import Fleet
 from gateway.graph.context import Services
 from gateway.graph.engine import Engine
 from gateway.http.admission import Admission
-from gateway.http.listening import is_loopback
 from gateway.http.routes import make_application
 from gateway.http.server import Server
+from gateway.http.sockets import is_loopback
 from gateway.http.telemetry import Tracer
-from gateway.model.errors import StartupError
-from gateway.planes import Planes, run_until_exit
 from gateway.settings import Settings
 from gateway.sources.git import DEFAULT_ALLOW, GitOptions, GitStore
-from gateway.sources.kubernetes.source import Cluster
+from gateway.sources.kubernetes.source import ClusterHandle
 from gateway.sources.palette_api import PaletteApi, PaletteOptions
+from gateway.startup_sources import Planes, run_until_exit
+from gateway.subscriptions.change_feed import ChangeFeed
 from gateway.values.app_sets import AppSetEvaluator
 from gateway.values.helm import ValuesReader
 from gateway.values.masking import Masker
-from gateway.writes.desk import WriteDesk, WriteOptions
+from gateway.writes.service import WriteOptions, WriteService
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Gateway:
     settings: Settings
     services: Services
     engine: Engine
-    clusters: dict[str, Cluster]  # in the order given
+    clusters: dict[str, ClusterHandle]  # in the order given
 
     @property
     def fleet(self) -> Fleet:
@@ -58,7 +58,9 @@ def _palette_options(settings: Settings, url: str) -> PaletteOptions:
     )
 
 
-async def _open_upstreams(stack: AsyncExitStack, settings: Settings, mirrors: dict[str, Path]) -> Upstreams:
+async def _open_external_sources(
+    stack: AsyncExitStack, settings: Settings, mirrors: dict[str, Path]
+) -> ExternalSources:
     try:
         masker = Masker(settings.secret_key_pattern, settings.reference_key_pattern)
     except ValueError as error:
@@ -77,8 +79,10 @@ async def _open_upstreams(stack: AsyncExitStack, settings: Settings, mirrors: di
     if settings.palette_url:
         palette = await stack.enter_async_context(PaletteApi(_palette_options(settings, settings.palette_url)))
     new_globbing = {"auto": None, "old": False, "new": True}[settings.git_file_globbing]
-    app_sets = AppSetEvaluator(git, masker.mask, new_globbing=new_globbing, discreet=settings.authenticates)
-    return Upstreams(git, app_sets, ValuesReader(git, masker, settings.values_memory_bytes), palette)
+    app_sets = AppSetEvaluator(
+        git, masker.mask, new_globbing=new_globbing, hide_other_teams_rows=settings.authenticates
+    )
+    return ExternalSources(git, app_sets, ValuesReader(git, masker, settings.values_memory_bytes), palette)
 
 
 def _write_options(settings: Settings) -> WriteOptions:
@@ -92,12 +96,12 @@ def _write_options(settings: Settings) -> WriteOptions:
 async def open_gateway(settings: Settings, planes: Planes) -> AsyncIterator[Gateway]:
     async with AsyncExitStack() as stack:
         fleet, clusters = planes.fleet, planes.clusters
-        upstreams = await _open_upstreams(stack, settings, planes.mirrors)
-        changes = ChangeFeed(fleet, upstreams)
+        external = await _open_external_sources(stack, settings, planes.mirrors)
+        changes = ChangeFeed(fleet, external)
         run_until_exit(stack, changes.run())
-        writes = WriteDesk(clusters, _write_options(settings))
-        stack.push_async_callback(writes.finish)
-        services = Services(fleet, upstreams, changes, Policies(), writes, settings)
+        writes = WriteService(clusters, _write_options(settings))
+        stack.push_async_callback(writes.drain)
+        services = Services(fleet, external, changes, Policies(), writes, settings)
         yield Gateway(settings, services, Engine(services), clusters)
 
 
@@ -110,7 +114,7 @@ def _open_tracer(stack: AsyncExitStack) -> Tracer:
 
 
 @dataclass(frozen=True)
-class Serving:
+class RunningServer:
     gateway: Gateway
     server: Server
     socket: socket.socket
@@ -125,7 +129,7 @@ class Serving:
 
 
 @asynccontextmanager
-async def open_server(settings: Settings, planes: Planes, listener: socket.socket) -> AsyncIterator[Serving]:
+async def open_server(settings: Settings, planes: Planes, listener: socket.socket) -> AsyncIterator[RunningServer]:
     async with AsyncExitStack() as stack:
         gateway = await stack.enter_async_context(open_gateway(settings, planes))
         authenticator = None
@@ -140,4 +144,4 @@ async def open_server(settings: Settings, planes: Planes, listener: socket.socke
         admission = Admission(gateway.engine, authenticator, settings)
         tracer = _open_tracer(stack) if settings.otel else None
         application = make_application(gateway.fleet, admission, on_loopback=is_loopback(settings.host), tracer=tracer)
-        yield Serving(gateway, Server(application, admission, settings.shutdown_delay_seconds), listener)
+        yield RunningServer(gateway, Server(application, admission, settings.shutdown_delay_seconds), listener)

@@ -11,10 +11,10 @@ import pydantic
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, SecretStr
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
 
+from gateway.errors import InvalidSourceData, StartupError
+from gateway.formats.yaml import read_documents
 from gateway.graph.limits import OperationLimits
-from gateway.http.options import HttpOptions, Several
-from gateway.model.documents import read_documents
-from gateway.model.errors import InvalidSourceData, StartupError
+from gateway.http.options import HttpOptions, StringList
 from gateway.model.kinds import ARGOCD_GROUPS, ConfigMapNames
 from gateway.sources.git import GitOptions
 from gateway.sources.palette_api import PaletteOptions
@@ -36,18 +36,18 @@ class SourceSettings(pydantic.BaseModel):
     """What the answers are made from."""
 
     kubeconfig: Path | None = _setting(None, "A kubeconfig file, in place of the usual one.")
-    context: Several = _setting((), "[ALIAS=]NAME: a kubeconfig context to watch, as one plane.")
+    context: StringList = _setting((), "[ALIAS=]NAME: a kubeconfig context to watch, as one plane.")
     plane_name: str | None = _setting(None, "The name of a single plane, which is part of every id.")
-    namespace: Several = _setting((), "Watch only this namespace, for an account without cluster-wide rights.")
+    namespace: StringList = _setting((), "Watch only this namespace, for an account without cluster-wide rights.")
     argocd_namespace: str = _setting("argocd", "Where projects, policy and Secrets live.")
-    argocd_group: Several = _setting(ARGOCD_GROUPS, "An API group of Argo CD's kinds.")
+    argocd_group: StringList = _setting(ARGOCD_GROUPS, "An API group of Argo CD's kinds.")
     rbac_config_map: str = _setting(ConfigMapNames.policy[0], "The ConfigMap that holds Argo CD's policy.")
     read_secrets: bool = _setting(True, "Use Argo CD's cluster and repository Secrets, if Kubernetes allows it.")
-    files: Several = _setting((), "A YAML or JSON file of manifests, or a folder of them, in place of a cluster.")
+    files: StringList = _setting((), "A YAML or JSON file of manifests, or a folder of them, in place of a cluster.")
     demo: bool = _setting(False, "A bundled fleet with its own git history, in place of a cluster.")
 
-    git_allow: Several = _setting((), "A glob of remotes to contact. Default: https and ssh; none for --files.")
-    git_mirror: Several = _setting((), "URL=DIR: read a local clone in place of that remote.")
+    git_allow: StringList = _setting((), "A glob of remotes to contact. Default: https and ssh; none for --files.")
+    git_mirror: StringList = _setting((), "URL=DIR: read a local clone in place of that remote.")
     git_cache_dir: Path | None = _setting(None, "Keep fetched repositories here. Default: a temporary folder.")
     git_disk_bytes: PositiveInt = _setting(GitOptions.max_disk_bytes, "The git cache's bound on disk.")
     git_memory_bytes: PositiveInt = _setting(GitOptions.max_memory_bytes, "The git cache's bound in memory.")
@@ -55,17 +55,17 @@ class SourceSettings(pydantic.BaseModel):
     git_timeout_seconds: PositiveFloat = _setting(GitOptions.timeout_seconds, "For one git process.")
     values_memory_bytes: PositiveInt = _setting(DEFAULT_MAX_MEMORY_BYTES, "The bound on parsed and merged values.")
     git_file_globbing: Literal["auto", "old", "new"] = _setting("auto", "The git files generator's glob rules.")
-    secret_key_pattern: Several = _setting(DEFAULT_SECRET_KEYS, "A regular expression for keys to mask.")
-    reference_key_pattern: Several = _setting(DEFAULT_REFERENCE_KEYS, "A regular expression for keys not to mask.")
+    secret_key_pattern: StringList = _setting(DEFAULT_SECRET_KEYS, "A regular expression for keys to mask.")
+    reference_key_pattern: StringList = _setting(DEFAULT_REFERENCE_KEYS, "A regular expression for keys not to mask.")
 
     palette_url: str | None = _setting(None, "Switches on the Palette API.")
     palette_key_file: Path | None = _setting(None, "A file that holds the API key, else GATEWAY_PALETTE_KEY.")
-    palette_project: Several = _setting((), "KEY=PROJECT, where KEY is namespace/NS, provider-config/NAME or *.")
+    palette_project: StringList = _setting((), "KEY=PROJECT, where KEY is namespace/NS, provider-config/NAME or *.")
     palette_cache_seconds: PositiveFloat = _setting(PaletteOptions.cache_seconds, "How long its answers are kept.")
     palette_requests_per_second: PositiveFloat = _setting(PaletteOptions.requests_per_second, "Of this replica.")
 
     allow_writes: bool = _setting(False, "Switches on mutations and gitOpsDiff.")
-    apply_kind: Several = _setting((), "A glob of further kinds to diff, apply and delete: group/Kind, or Kind.")
+    apply_kind: StringList = _setting((), "A glob of further kinds to diff, apply and delete: group/Kind, or Kind.")
     refresh_needs: Literal["sync", "get"] = _setting("sync", "The right that gitOpsRefresh needs.")
 
     log_level: Literal["debug", "info", "warning", "error"] = _setting("info", "The audit log is always written.")
@@ -76,9 +76,9 @@ class ServerSettings(pydantic.BaseModel):
     host: str = _setting("127.0.0.1", "The address to listen on. Off loopback, choose who may call.")
     port: int = Field(default=8080, ge=0, le=65535, description="0 takes any free port.")
     oidc_issuer: str | None = _setting(None, "Accept bearer tokens from this OIDC issuer.")
-    oidc_audience: Several = _setting((), "An audience that OIDC tokens may be for.")
+    oidc_audience: StringList = _setting((), "An audience that OIDC tokens may be for.")
     kubernetes_auth: bool = _setting(False, "Accept Kubernetes tokens, checked by the first plane's TokenReview.")
-    kubernetes_audience: Several = _setting((), "An audience that Kubernetes tokens must be for.")
+    kubernetes_audience: StringList = _setting((), "An audience that Kubernetes tokens must be for.")
     no_auth: bool = _setting(False, "Let anyone who can connect see everything.")
     otel: bool = _setting(False, "Export traces, as the OTEL_* variables say. Needs the `otel` extra.")
     shutdown_delay_seconds: NonNegativeFloat = _setting(0, "After SIGTERM, keep answering this long while unready.")
@@ -106,19 +106,19 @@ class Settings(OperationLimits, HttpOptions, ServerSettings, SourceSettings, Bas
 
     @pydantic.field_validator("kubeconfig", "git_cache_dir", "palette_key_file")
     @classmethod
-    def _at_home(cls, path: Path | None) -> Path | None:
+    def _expand_user(cls, path: Path | None) -> Path | None:
         return path and Path(os.path.expanduser(path))  # noqa: PTH111 (Path.expanduser raises for an unknown user)
 
     @pydantic.field_validator("cors_origin")
     @classmethod
-    def _as_browsers_write_them(cls, origins: tuple[str, ...]) -> tuple[str, ...]:
+    def _normalize_origins(cls, origins: tuple[str, ...]) -> tuple[str, ...]:
         for origin in origins:
             if not re.fullmatch(r"\*|[\w+.-]+://[^/*\s]+/?", origin):
                 raise ValueError("expected an origin such as https://portal.example.com, or *")
         return tuple(origin.lower().removesuffix("/") for origin in origins)
 
     @pydantic.model_validator(mode="after")
-    def _coherent(self) -> Self:
+    def _check_combinations(self) -> Self:
         cluster = [name for name in ("kubeconfig", "context", "namespace") if getattr(self, name)][:1]
         if len(sources := cluster + [name for name in ("files", "demo") if getattr(self, name)]) > 1:
             raise ValueError(f"{' and '.join(map(flag, sources))} are different sources: keep one")
@@ -137,7 +137,7 @@ class Settings(OperationLimits, HttpOptions, ServerSettings, SourceSettings, Bas
         return bool(self.oidc_issuer or self.kubernetes_auth)
 
     @property
-    def callers_chosen(self) -> bool:
+    def auth_mode_is_set(self) -> bool:
         return self.authenticates or self.no_auth
 
     @property

@@ -13,11 +13,11 @@ import httpx
 from click.testing import CliRunner
 from websockets.sync.client import connect
 
-from gateway import cli
 from gateway.app import open_server
-from gateway.http.listening import listen
-from gateway.planes import open_planes
+from gateway.cli import main as cli
+from gateway.http.sockets import listen
 from gateway.settings import load_settings
+from gateway.startup_sources import open_planes
 from tests.lab.processes import wait_for
 
 COMMAND = (sys.executable, "-m", "gateway")
@@ -98,7 +98,7 @@ def serving(*, wait=True, **settings):
     async def serve():
         try:
             chosen = load_settings({"port": 0} | settings)
-            with listen(chosen.host, chosen.port, callers_chosen=chosen.callers_chosen) as listener:
+            with listen(chosen.host, chosen.port, callers_chosen=chosen.auth_mode_is_set) as listener:
                 async with open_planes(chosen) as planes, open_server(chosen, planes, listener) as server:
                     started.set_result((server, asyncio.get_running_loop()))
                     await server.run()

@@ -5,7 +5,7 @@ import graphql
 import pytest
 
 from gateway.demo import write_demo
-from gateway.model.errors import StartupError
+from gateway.errors import StartupError
 from tests.queries import MAIN_QUERY
 from tests.running import serving
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from gateway.model.errors import StartupError
+from gateway.errors import StartupError
 from gateway.settings import Settings, flag, load_settings
 
 DOCS = Path(__file__).parent.parent / "docs"

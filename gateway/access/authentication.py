@@ -9,8 +9,8 @@ from cachetools import TLRUCache
 from gateway.access.caller import Caller
 from gateway.access.kubernetes_tokens import KubernetesTokens
 from gateway.access.oidc_tokens import OidcTokens, refused, unverified_claims
-from gateway.model.errors import GatewayError
-from gateway.sources.cache import BatchCache
+from gateway.errors import GatewayError
+from gateway.runtime.cache import BatchCache
 from gateway.sources.kubernetes.connection import Connection
 from gateway.sources.oidc import IssuerKeys
 

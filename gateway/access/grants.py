@@ -8,8 +8,8 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from gateway.access.rulebook import Rule
-from gateway.model.patterns import Matcher, glob_expression, regex
+from gateway.access.policy_csv import Rule
+from gateway.formats.globs import Matcher, glob_expression, regex
 
 _GLOB_HEAD = re.compile(r"[^*?\[{\\]*")
 _REGEX_HEAD = re.compile(r"\^((?:[\w/-](?![*?{]))*)[^|]*")
@@ -25,13 +25,13 @@ class Pattern(NamedTuple):
     open_start: bool  # a match survives any text put before it
     open_end: bool  # and any text put after it
 
-    def covers(self, prefix: str) -> bool:
+    def matches_all_with_prefix(self, prefix: str) -> bool:
         """Whether it matches every object that starts with `prefix`. Every object at all, if that is empty."""
         if not prefix:
             return self.open_start and self.open_end and self.matches("/")
         return self.open_end and self.matches(prefix)
 
-    def touches(self, prefix: str) -> bool:
+    def may_match_prefix(self, prefix: str) -> bool:
         return self.head.startswith(prefix) or prefix.startswith(self.head)
 
 
@@ -72,19 +72,19 @@ class Grant(NamedTuple):
     allowed: frozenset[Pattern]
     denied: frozenset[Pattern]
 
-    def covers(self, prefix: str) -> bool:
-        return not any(deny.touches(prefix) for deny in self.denied) and any(
-            allow.covers(prefix) for allow in self.allowed
+    def matches_all_with_prefix(self, prefix: str) -> bool:
+        return not any(deny.may_match_prefix(prefix) for deny in self.denied) and any(
+            allow.matches_all_with_prefix(prefix) for allow in self.allowed
         )
 
     def within(self, prefix: str) -> Matcher | None:
         """The test for objects that start with `prefix`. None if none of them can pass."""
-        allowed = [allow for allow in self.allowed if allow.touches(prefix)]
-        denied = [deny for deny in self.denied if deny.touches(prefix)]
-        if not allowed or any(deny.covers(prefix) for deny in denied):
+        allowed = [allow for allow in self.allowed if allow.may_match_prefix(prefix)]
+        denied = [deny for deny in self.denied if deny.may_match_prefix(prefix)]
+        if not allowed or any(deny.matches_all_with_prefix(prefix) for deny in denied):
             return None
         is_allowed, is_denied = _any_of(allowed), _any_of(denied)
-        if any(allow.covers(prefix) for allow in allowed):
+        if any(allow.matches_all_with_prefix(prefix) for allow in allowed):
             return lambda text: not is_denied(text)
         return lambda text: is_allowed(text) and not is_denied(text)
 
@@ -93,7 +93,7 @@ def merged(grants: Iterable[Grant], prefix: str) -> list[Grant]:
     """For objects that start with `prefix`: those with the same denies as one, so many groups cost one search."""
     by_denies: dict[frozenset[Pattern], set[Pattern]] = {}
     for allowed, denied in grants:
-        by_denies.setdefault(frozenset(deny for deny in denied if deny.touches(prefix)), set()).update(allowed)
+        by_denies.setdefault(frozenset(deny for deny in denied if deny.may_match_prefix(prefix)), set()).update(allowed)
     return [Grant(frozenset(allowed), denied) for denied, allowed in by_denies.items()]
 
 

@@ -7,8 +7,8 @@ import msgspec
 
 from gateway.access.caller import Caller
 from gateway.access.oidc_tokens import expiry, refused, unverified_claims
-from gateway.model.errors import SourceUnavailable
-from gateway.model.metadata import Wire
+from gateway.errors import SourceUnavailable
+from gateway.model.metadata import WireStruct
 from gateway.sources.kubernetes.connection import Connection, Reply
 
 TIMEOUT_SECONDS = 10
@@ -16,18 +16,18 @@ CONCURRENT_REVIEWS = 8  # any stranger can cause a review, so they must not swam
 _API_VERSION = "authentication.k8s.io/v1"
 
 
-class _User(Wire):
+class _User(WireStruct):
     username: str = ""
     groups: list[str] | None = None
 
 
-class _Verdict(Wire):
+class _Verdict(WireStruct):
     authenticated: bool = False
     user: _User | None = None
     audiences: list[str] | None = None
 
 
-class _Review(Wire):
+class _Review(WireStruct):
     spec: msgspec.Raw  # tells a review from a Status, which also has `status`
     status: _Verdict
 

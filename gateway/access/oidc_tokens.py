@@ -7,7 +7,7 @@ from typing import Any
 import jwt
 
 from gateway.access.caller import Caller, federated_user
-from gateway.model.errors import StartupError, Unauthenticated
+from gateway.errors import StartupError, Unauthenticated
 from gateway.sources.oidc import KEY_TYPES, IssuerKeys
 
 CLOCK_SKEW_SECONDS = 60  # for a token's start only; its expiry is exact

@@ -7,10 +7,10 @@ from functools import lru_cache
 from cachetools import LRUCache
 
 from gateway.access.caller import Caller, federated_user
+from gateway.access.policy_csv import PolicyRules, built_in
 from gateway.access.rights import Policy, Rights, token_project
-from gateway.access.rulebook import Rulebook, built_in
-from gateway.model.documents import read_documents
-from gateway.model.errors import Forbidden, GatewayError
+from gateway.errors import Forbidden, GatewayError
+from gateway.formats.yaml import read_documents
 from gateway.model.installation import Installation, ProjectRole
 
 __all__ = ["Policies", "Rights"]
@@ -30,7 +30,7 @@ class Policies:
         Raises Forbidden if the policy cannot be read or parsed.
         """
         plane = self._planes.get(installation.plane)
-        if plane is None or not plane.holds_for(installation):
+        if plane is None or not plane.is_current_for(installation):
             plane = self._planes[installation.plane] = _PlanePolicy(installation)
         return plane.rights(caller)
 
@@ -47,7 +47,7 @@ class _PlanePolicy:
             log.warning("%s", refusal)
             self._policy = str(refusal)
 
-    def holds_for(self, installation: Installation) -> bool:
+    def is_current_for(self, installation: Installation) -> bool:
         if installation is not self._installation and _inputs(installation) != self._inputs:
             return False
         self._installation = installation
@@ -95,7 +95,9 @@ def _read_policy(installation: Installation) -> Policy:
     return Policy(
         namespace=installation.namespace,
         book=book,
-        project_books={name: _project_book(name, project.roles) for name, project in projects.items() if project.roles},
+        project_books={
+            name: _project_rules(name, project.roles) for name, project in projects.items() if project.roles
+        },
         projects_unknown=unknown and f"{denied}: the roles of Argo CD's projects cannot be read: {unknown}",
         default_role=data.get("policy.default", ""),
         scopes=scopes,
@@ -103,7 +105,7 @@ def _read_policy(installation: Installation) -> Policy:
     )
 
 
-def _read_files(data: Mapping[str, str]) -> Rulebook:
+def _read_files(data: Mapping[str, str]) -> PolicyRules:
     book = built_in()
     for key in sorted(data, key=lambda key: (key != "policy.csv", key)):
         if key.startswith("policy.") and key.endswith(".csv"):
@@ -128,8 +130,8 @@ def _read_scopes(text: str) -> tuple[str, ...]:
 
 
 @lru_cache(maxsize=16384)
-def _project_book(project: str, roles: tuple[ProjectRole, ...]) -> Rulebook:
-    book = Rulebook()
+def _project_rules(project: str, roles: tuple[ProjectRole, ...]) -> PolicyRules:
+    book = PolicyRules()
     try:
         for role in roles:
             subject = f"proj:{project}:{role.name}"
@@ -138,5 +140,5 @@ def _project_book(project: str, roles: tuple[ProjectRole, ...]) -> Rulebook:
             book.read("\n".join((f"p, {subject}, projects, get, {project}, allow", *(role.policies or ()), *links)))
     except ValueError:
         log.warning("Project %s: a role has a malformed policy or group, so, as in Argo CD, none counts", project)
-        return Rulebook()
+        return PolicyRules()
     return book

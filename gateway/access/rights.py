@@ -7,9 +7,9 @@ from functools import cached_property
 from cachetools import LRUCache
 
 from gateway.access.grants import Grant, grant, merged
-from gateway.access.rulebook import Rulebook, identities, rules_of
-from gateway.model.errors import Forbidden
-from gateway.model.patterns import Matcher
+from gateway.access.policy_csv import PolicyRules, identities, rules_of
+from gateway.errors import Forbidden
+from gateway.formats.globs import Matcher
 
 REMEMBERED_DECISIONS = 20_000  # one per project and action; an app can name any project, so they need a bound
 
@@ -17,8 +17,8 @@ REMEMBERED_DECISIONS = 20_000  # one per project and action; an app can name any
 @dataclass(frozen=True)
 class Policy:
     namespace: str  # Argo CD's own
-    book: Rulebook  # the built-in roles and the ConfigMap
-    project_books: Mapping[str, Rulebook]
+    book: PolicyRules  # the built-in roles and the ConfigMap
+    project_books: Mapping[str, PolicyRules]
     projects_unknown: str | None  # the refusal, if the projects' roles cannot be read
     default_role: str
     scopes: tuple[str, ...]
@@ -75,7 +75,7 @@ class Rights:
 
     @cached_property
     def sees_everything(self) -> bool:
-        everywhere = any(found.covers("") for found in self._grants_in("applications", "get", None))
+        everywhere = any(found.matches_all_with_prefix("") for found in self._grants_in("applications", "get", None))
         return everywhere and all(self.sees_project(project) for project in self._own_projects)
 
     def _decision(self, resource: str, action: str, project: str) -> bool | Matcher:
@@ -90,7 +90,7 @@ class Rights:
     def _decide(self, resource: str, action: str, project: str) -> bool | Matcher:
         prefix, owner = f"{project}/", project.partition("/")[0]
         grants = self._grants_in(resource, action, owner if owner in self._own_projects else None)
-        if any(found.covers(prefix) for found in grants):
+        if any(found.matches_all_with_prefix(prefix) for found in grants):
             return True
         if self._policy.projects_unknown:
             raise Forbidden(self._policy.projects_unknown)
@@ -109,7 +109,7 @@ class Rights:
             self._grants[key] = {found for found in grants if found.allowed}
         return self._grants[key]
 
-    def _subjects_in(self, project: str | None) -> list[tuple[str, list[Rulebook]]]:
+    def _subjects_in(self, project: str | None) -> list[tuple[str, list[PolicyRules]]]:
         """Each subject that Argo CD tries, with the books by which it is judged."""
         policy = self._policy
         # These two are tried without the project's roles, which therefore cannot deny them. The last is nameless.

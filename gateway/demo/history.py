@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from gateway.model.errors import StartupError
+from gateway.errors import StartupError
 
 REMOTE = "https://git.example.test/platform/deploy.git"
 HOUR, DAY = 60, 24 * 60

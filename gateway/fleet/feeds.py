@@ -60,16 +60,16 @@ class Availability:
 
     served: bool  # some feed has listed its objects
     loading: bool
-    gap: str | None  # why some objects have never been seen
+    never_loaded_reason: str | None  # why some objects have never been seen
     refused: bool  # for want of a right, which no wait will mend
-    broken: str | None  # why some objects that were seen are no longer watched
+    stale_reason: str | None  # why some objects that were seen are no longer watched
     stale: bool
     reason: str | None
 
     @property
     def unknown(self) -> bool:
         """Nothing at all can be said: not even that there are no such objects."""
-        return self.gap is not None and not self.served
+        return self.never_loaded_reason is not None and not self.served
 
     @classmethod
     def of(cls, feeds: Sequence[StoredFeed]) -> "Availability":
@@ -81,9 +81,9 @@ class Availability:
         return cls(
             served=served,
             loading=any(feed.state is FeedState.LOADING for feed in feeds),
-            gap=gap,
+            never_loaded_reason=gap,
             refused=any(feed.state is FeedState.FORBIDDEN for feed in feeds),
-            broken=why_broken,
+            stale_reason=why_broken,
             stale=bool(missing or broken),
             reason=gap or why_broken or (None if served else _reasons(feeds)),
         )

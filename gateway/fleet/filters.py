@@ -5,52 +5,52 @@ from functools import lru_cache, partial
 from operator import attrgetter
 from typing import Any, NamedTuple
 
+from gateway.errors import BadUserInput, GatewayError
 from gateway.fleet.findings import has_finding
-from gateway.fleet.lookups import Lookups
-from gateway.fleet.view import APP_TYPES, Found, Place, place_of
+from gateway.fleet.joins import Joins
+from gateway.fleet.view import APP_TYPES, Listing, ObjectLocator, parse_id
+from gateway.formats.selectors import parse_selector
+from gateway.formats.urls import normalize_repo_url, without_credentials
 from gateway.model.application import App
-from gateway.model.errors import BadUserInput, GatewayError
 from gateway.model.metadata import object_id
-from gateway.model.selectors import parse_selector
-from gateway.model.urls import normalize_repo_url, without_credentials
-from gateway.sources.cache import MISS
-from gateway.sources.pacing import Breather, in_slices
+from gateway.runtime.cache import MISS
+from gateway.runtime.yielding import LoopYielder, in_chunks
 from gateway.values.helm import HelmValues
 from gateway.values.paths import parse_path
 
-Test = Callable[[App], object]
-Judge = Callable[[Lookups, Sequence[App]], Awaitable[Sequence[bool | GatewayError]]]
+Predicate = Callable[[App], object]
+AsyncPredicate = Callable[[Joins, Sequence[App]], Awaitable[Sequence[bool | GatewayError]]]
 MAX_SELECTOR_LENGTH = 4096
 _INDEXED = ("name", "project", "app_set", "destination_namespace")
 
 
-def read_id(id: str, types: Collection[str], argument: str = "id") -> Place:
-    if place := place_of(id, types):
+def read_id(id: str, types: Collection[str], argument: str = "id") -> ObjectLocator:
+    if place := parse_id(id, types):
         return place
     raise BadUserInput(f"{argument}: expected {next(iter(types))}:<plane>/<namespace>/<name>")
 
 
-def _one_of(attribute: str, wanted: list[str]) -> Test:
+def _one_of(attribute: str, wanted: list[str]) -> Predicate:
     read, values = attrgetter(attribute), set(wanted)
     return lambda app: read(app) in values
 
 
-def _one_of_any_case(attribute: str, wanted: list[str]) -> Test:
+def _one_of_any_case(attribute: str, wanted: list[str]) -> Predicate:
     read, values = attrgetter(attribute), {value.lower() for value in wanted}
     return lambda app: (value := read(app)) and value.lower() in values
 
 
-def _id(ids: list[str]) -> Test:
+def _id(ids: list[str]) -> Predicate:
     places = [read_id(id, APP_TYPES, "where.id") for id in ids]
     return _one_of("id", [object_id("GitOpsApp", at.plane or "", at.namespace, at.name) for at in places])
 
 
-def _search(text: str) -> Test:
+def _search(text: str) -> Predicate:
     part = text.lower()
     return lambda app: part in app.name.lower()
 
 
-def _cluster(clusters: list[str]) -> Test:
+def _cluster(clusters: list[str]) -> Predicate:
     names, servers = set(clusters), {server.rstrip("/") for server in clusters} - {""}
     return lambda app: app.destination.name in names or (app.destination.server or "").rstrip("/") in servers
 
@@ -60,7 +60,7 @@ def _repository(url: str) -> str:
     return normalize_repo_url(without_credentials(url).rstrip("/"))
 
 
-def _repo_url(urls: list[str]) -> Test:
+def _repo_url(urls: list[str]) -> Predicate:
     wanted = set(map(_repository.__wrapped__, urls))  # the caller's text stays out of the cache
     return lambda app: (
         any(_repository(pinned.source.repo_url) in wanted for pinned in app.sources)
@@ -68,7 +68,7 @@ def _repo_url(urls: list[str]) -> Test:
     )
 
 
-def _label_selector(text: str) -> Test:
+def _label_selector(text: str) -> Predicate:
     try:
         if len(text) > MAX_SELECTOR_LENGTH:
             raise ValueError(f"longer than {MAX_SELECTOR_LENGTH:,} characters")
@@ -78,7 +78,7 @@ def _label_selector(text: str) -> Test:
     return lambda app: selector.matches(app.labels)
 
 
-def _resource(wanted: Mapping[str, str | None]) -> Test:
+def _resource(wanted: Mapping[str, str | None]) -> Predicate:
     # "" asks for the core group, or for no namespace.
     given = {name: value or None for name, value in wanted.items() if value is not None}
     if not given:
@@ -88,7 +88,7 @@ def _resource(wanted: Mapping[str, str | None]) -> Test:
     return lambda app: expected in map(read, app.managed_resources)
 
 
-_TESTS: dict[str, Callable[[Any], Test]] = {
+_TESTS: dict[str, Callable[[Any], Predicate]] = {
     "id": _id,
     "plane": partial(_one_of, "plane"),
     "name": partial(_one_of, "name"),
@@ -110,26 +110,28 @@ _TESTS: dict[str, Callable[[Any], Test]] = {
 }
 
 
-def _value(wanted: Mapping[str, Any]) -> Judge:
+def _value(wanted: Mapping[str, Any]) -> AsyncPredicate:
     try:
         path, equals = parse_path(wanted["path"]), wanted.get("equals", MISS)
     except BadUserInput as error:
         raise BadUserInput(f"where.value.{error}") from None
 
-    async def judge(lookups: Lookups, apps: Sequence[App]) -> list[bool | GatewayError]:
-        found = await lookups.helm_values(apps)
+    async def judge(joins: Joins, apps: Sequence[App]) -> list[bool | GatewayError]:
+        found = await joins.helm_values(apps)
         return [values.matches(path, equals) if isinstance(values, HelmValues) else values or False for values in found]
 
     return judge
 
 
-class Sifted(NamedTuple):
+class FilterResult(NamedTuple):
     possible: list[App]
-    doubts: dict[str, GatewayError]  # by app id
+    errors_by_app: dict[str, GatewayError]  # by app id
 
     @property
     def certain(self) -> list[App]:
-        return [app for app in self.possible if app.id not in self.doubts] if self.doubts else self.possible
+        return (
+            [app for app in self.possible if app.id not in self.errors_by_app] if self.errors_by_app else self.possible
+        )
 
 
 class AppFilter:
@@ -150,57 +152,59 @@ class AppFilter:
         branches = [*(self._any_of or ()), *([self._not] if self._not else ())]
         self.reads_upstream: bool = bool(self._judges) or any(branch.reads_upstream for branch in branches)
 
-    async def select(self, lookups: Lookups, *, marks_stale: bool = True) -> Found[App]:
+    async def select(self, joins: Joins, *, marks_stale: bool = True) -> Listing[App]:
         """Every visible app that matches, in order."""
-        await lookups.view.learn_rights()
-        found = lookups.view.apps(self.planes, self.within, marks_stale=marks_stale)
-        return Found(await self.keep(lookups, found.items), found.stale)
+        await joins.view.warm_visibility_cache()
+        found = joins.view.apps(self.planes, self.within, marks_stale=marks_stale)
+        return Listing(await self.matching(joins, found.items), found.stale)
 
-    async def keep(self, lookups: Lookups, apps: list[App]) -> list[App]:
+    async def matching(self, joins: Joins, apps: list[App]) -> list[App]:
         """Apps in doubt are left out, and the reply says so. Raises if not one could be judged."""
-        apps = await self._passing(apps)
-        sifted = await self._weigh(lookups, apps)
-        if sifted.doubts:
-            id, error = next(iter(sifted.doubts.items()))
-            summary = f"where: {len(sifted.doubts):,} of the apps could not be judged and are left out, such as {id}"
-            if len(sifted.doubts) == len(apps):
+        apps = await self._apply_record_terms(apps)
+        result = await self._apply_fallible_terms(joins, apps)
+        if result.errors_by_app:
+            id, error = next(iter(result.errors_by_app.items()))
+            summary = (
+                f"where: {len(result.errors_by_app):,} of the apps could not be judged and are left out, such as {id}"
+            )
+            if len(result.errors_by_app) == len(apps):
                 raise type(error)(f"{summary}: {error}")
-            lookups.view.note(type(error)(f"{summary}: {error}"))
-        return sifted.certain
+            joins.view.add_warning(type(error)(f"{summary}: {error}"))
+        return result.certain
 
-    async def sift(self, lookups: Lookups, apps: list[App]) -> Sifted:
-        apps = await self._passing(apps) if self._tests else apps
+    async def evaluate(self, joins: Joins, apps: list[App]) -> FilterResult:
+        apps = await self._apply_record_terms(apps) if self._tests else apps
         can_doubt = self._any_of is not None or self._not or self._judges
-        return await self._weigh(lookups, apps) if can_doubt else Sifted(apps, {})
+        return await self._apply_fallible_terms(joins, apps) if can_doubt else FilterResult(apps, {})
 
-    async def _passing(self, apps: list[App]) -> list[App]:
+    async def _apply_record_terms(self, apps: list[App]) -> list[App]:
         """The terms that an app's own record decides."""
         for test in self._tests:
             passed: list[App] = []
-            async for share in in_slices(apps):
-                passed += filter(test, share)
+            async for chunk in in_chunks(apps):
+                passed += filter(test, chunk)
             apps = passed
         return apps
 
-    async def _weigh(self, lookups: Lookups, apps: list[App]) -> Sifted:
+    async def _apply_fallible_terms(self, joins: Joins, apps: list[App]) -> FilterResult:
         """The terms that can leave an app in doubt."""
         doubts: dict[str, GatewayError] = {}
-        breather = Breather()
+        yielder = LoopYielder()
         if self._any_of is not None:
             certain: set[str] = set()
             for branch in self._any_of:
-                sifted = await branch.sift(lookups, [app for app in apps if app.id not in certain])
-                certain.update(app.id for app in sifted.certain)
-                doubts |= sifted.doubts
-                await breather.breathe()
+                result = await branch.evaluate(joins, [app for app in apps if app.id not in certain])
+                certain.update(app.id for app in result.certain)
+                doubts |= result.errors_by_app
+                await yielder.yield_if_due()
             doubts = {id: error for id, error in doubts.items() if id not in certain}
             apps = [app for app in apps if app.id in certain or app.id in doubts]
         if self._not:
-            sifted = await self._not.sift(lookups, apps)
-            excluded = {app.id for app in sifted.certain}
-            apps, doubts = [app for app in apps if app.id not in excluded], doubts | sifted.doubts
+            result = await self._not.evaluate(joins, apps)
+            excluded = {app.id for app in result.certain}
+            apps, doubts = [app for app in apps if app.id not in excluded], doubts | result.errors_by_app
         for judge in self._judges:
-            verdicts = list(zip(apps, await judge(lookups, apps), strict=True))
+            verdicts = list(zip(apps, await judge(joins, apps), strict=True))
             doubts |= {app.id: verdict for app, verdict in verdicts if isinstance(verdict, GatewayError)}
             apps = [app for app, verdict in verdicts if verdict]
-        return Sifted(apps, {app.id: doubts[app.id] for app in apps if app.id in doubts} if doubts else {})
+        return FilterResult(apps, {app.id: doubts[app.id] for app in apps if app.id in doubts} if doubts else {})

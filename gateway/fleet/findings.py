@@ -6,14 +6,14 @@ from enum import Enum
 from functools import partial
 from typing import NamedTuple
 
-from gateway.fleet.lookups import Lookups, by_group
-from gateway.fleet.palette_drift import drift
-from gateway.fleet.palette_matching import counterpart
+from gateway.errors import GatewayError
+from gateway.fleet.joins import Joins, by_group
+from gateway.fleet.palette.drift import drift
+from gateway.fleet.palette.matching import best_match
 from gateway.model.application import App, PinnedSource
-from gateway.model.errors import GatewayError
 from gateway.model.palette import PaletteApp
+from gateway.runtime.yielding import LoopYielder
 from gateway.sources.git import CommitGone, GitStore, Remote
-from gateway.sources.pacing import Breather
 from gateway.sources.palette_api import Deployment
 from gateway.values.app_sets import Evaluation
 from gateway.values.helm import Declaration
@@ -34,11 +34,11 @@ class Finding(NamedTuple):
     message: str
 
 
-Verdict = str | GatewayError | None  # the finding's message, why it cannot be judged, or all is well
-Check = Callable[[Lookups, Sequence[App]], Awaitable[Sequence[Verdict]]]
+CheckResult = str | GatewayError | None  # the finding's message, why it cannot be judged, or all is well
+Check = Callable[[Joins, Sequence[App]], Awaitable[Sequence[CheckResult]]]
 
 
-async def _out_of_sync(lookups: Lookups, apps: Sequence[App]) -> list[Verdict]:
+async def _out_of_sync(joins: Joins, apps: Sequence[App]) -> list[CheckResult]:
     def describe(app: App) -> str:
         count = sum(resource.sync == "OutOfSync" for resource in app.managed_resources)
         return f"The cluster differs from the source{f' in {count} of {app.resources} resources' if count else ''}."
@@ -46,7 +46,7 @@ async def _out_of_sync(lookups: Lookups, apps: Sequence[App]) -> list[Verdict]:
     return [describe(app) if app.sync == "OutOfSync" else None for app in apps]
 
 
-async def _stuck(lookups: Lookups, apps: Sequence[App]) -> list[Verdict]:
+async def _stuck(joins: Joins, apps: Sequence[App]) -> list[CheckResult]:
     return [
         f"Synced, yet the last operation ended as {last.phase}: {last.message or 'no message'}"
         if app.sync == "Synced" and (last := app.operation) and last.failed
@@ -72,7 +72,7 @@ async def _branch_has_moved(git: GitStore, remote: Remote, target: str | None, r
         return f"{moved}, which is no longer in the repository."
 
 
-async def _behind_target(lookups: Lookups, apps: Sequence[App]) -> list[Verdict]:
+async def _behind_target(joins: Joins, apps: Sequence[App]) -> list[CheckResult]:
     Tracked = tuple[int, PinnedSource]  # noqa: N806 - a type
     tracked = [(position, pinned) for position, app in enumerate(apps) for pinned in app.compared]
 
@@ -81,44 +81,44 @@ async def _behind_target(lookups: Lookups, apps: Sequence[App]) -> list[Verdict]
         target, revision = pinned.source.target_revision, pinned.revision
         if not pinned.source.is_git or not revision or (target and len(target) >= 7 and revision.startswith(target)):
             return None
-        return lookups.remote(apps[position], pinned), target, revision
+        return joins.remote(apps[position], pinned), target, revision
 
-    async def judge(branch: tuple[Remote, str | None, str], share: list[Tracked]) -> list[str | None]:
-        return [await _branch_has_moved(lookups.upstreams.git, *branch)] * len(share)
+    async def judge(branch: tuple[Remote, str | None, str], chunk: list[Tracked]) -> list[str | None]:
+        return [await _branch_has_moved(joins.external.git, *branch)] * len(chunk)
 
-    verdicts: list[Verdict] = [None] * len(apps)
+    verdicts: list[CheckResult] = [None] * len(apps)
     for (position, _), verdict in zip(tracked, await by_group(tracked, branch_of, judge), strict=True):
         if verdict and not isinstance(verdicts[position], str):
             verdicts[position] = verdict
     return verdicts
 
 
-async def _automation_mismatch(lookups: Lookups, apps: Sequence[App]) -> list[Verdict]:
-    def judge(app: App, declared: Declaration | GatewayError | None) -> Verdict:
+async def _automation_mismatch(joins: Joins, apps: Sequence[App]) -> list[CheckResult]:
+    def judge(app: App, declared: Declaration | GatewayError | None) -> CheckResult:
         if not isinstance(declared, Declaration):
             return declared
         if declared.automated in (None, app.automated):
             return None
         try:
             # A RollingSync set switches its children's auto-sync off, and syncs them itself.
-            if not app.automated and (owner := lookups.view.owner(app)) and owner.rolling_sync:
+            if not app.automated and (owner := joins.view.owner(app)) and owner.rolling_sync:
                 return None
         except GatewayError as error:
             return error
         wanted, state = ("false", "on") if app.automated else ("true", "off")
         return f"{declared.path} sets cd.automated to {wanted}, but auto-sync is {state}."
 
-    return list(map(judge, apps, await lookups.declarations(apps)))
+    return list(map(judge, apps, await joins.declarations(apps)))
 
 
-def _namespace_mismatch(evaluation: Evaluation, app: App) -> Verdict:
+def _namespace_mismatch(evaluation: Evaluation, app: App) -> CheckResult:
     rendered, actual = evaluation.destination_namespace(app), app.destination.namespace or ""
     if not isinstance(rendered, str):
         return rendered
     return None if rendered == actual else f"{app.app_set_name} renders the namespace {rendered!r}, not {actual!r}."
 
 
-def _undeclared(evaluation: Evaluation, app: App) -> Verdict:
+def _undeclared(evaluation: Evaluation, app: App) -> CheckResult:
     generated = evaluation.generates(app)
     if isinstance(generated, GatewayError):
         return generated
@@ -126,27 +126,27 @@ def _undeclared(evaluation: Evaluation, app: App) -> Verdict:
 
 
 async def _from_owner(
-    read: Callable[[Evaluation, App], Verdict], lookups: Lookups, apps: Sequence[App]
-) -> list[Verdict]:
-    return await lookups.from_owners(apps, read)
+    read: Callable[[Evaluation, App], CheckResult], joins: Joins, apps: Sequence[App]
+) -> list[CheckResult]:
+    return await joins.map_app_set_evaluations(apps, read)
 
 
-async def _palette_drift(lookups: Lookups, apps: Sequence[App]) -> list[Verdict]:
-    api = lookups.upstreams.palette
+async def _palette_drift(joins: Joins, apps: Sequence[App]) -> list[CheckResult]:
+    api = joins.external.palette
     items: list[PaletteApp | GatewayError | None] = []
-    breather = Breather()
+    yielder = LoopYielder()
     for app in apps:
         try:
-            items.append(counterpart(lookups.view.palette_matches(app)))
+            items.append(best_match(joins.view.palette_matches(app)))
         except GatewayError as error:
             items.append(error)
-        await breather.breathe()
+        await yielder.yield_if_due()
     keys = {item.id: key for item in items if api and isinstance(item, PaletteApp) and (key := api.key_for(item))}
     deployments: dict[str, Deployment | GatewayError | None] = {}
     if api and keys:
         deployments = dict(zip(keys, await api.deployments(list(keys.values())), strict=True))
 
-    def judge(item: PaletteApp) -> Verdict:
+    def judge(item: PaletteApp) -> CheckResult:
         deployment = deployments.get(item.id)
         if isinstance(deployment, GatewayError):
             return deployment
@@ -167,16 +167,16 @@ _CHECKS: dict[FindingKind, Check] = {
 }
 
 
-async def _verdicts(lookups: Lookups, apps: Sequence[App], kinds: Collection[FindingKind]) -> list[tuple[Verdict, ...]]:
-    columns = await asyncio.gather(*(_CHECKS[kind](lookups, apps) for kind in kinds))
+async def _verdicts(joins: Joins, apps: Sequence[App], kinds: Collection[FindingKind]) -> list[tuple[CheckResult, ...]]:
+    columns = await asyncio.gather(*(_CHECKS[kind](joins, apps) for kind in kinds))
     return list(zip(*columns, strict=True)) if kinds else [()] * len(apps)
 
 
-def _first_error(verdicts: tuple[Verdict, ...]) -> GatewayError | None:
+def _first_error(verdicts: tuple[CheckResult, ...]) -> GatewayError | None:
     return next((verdict for verdict in verdicts if isinstance(verdict, GatewayError)), None)
 
 
-async def findings_of(lookups: Lookups, apps: Sequence[App]) -> list[list[Finding] | GatewayError]:
+async def findings_of(joins: Joins, apps: Sequence[App]) -> list[list[Finding] | GatewayError]:
     kinds = list(FindingKind)
     return [
         (
@@ -185,12 +185,10 @@ async def findings_of(lookups: Lookups, apps: Sequence[App]) -> list[list[Findin
         )
         if any(row)
         else []
-        for row in await _verdicts(lookups, apps, kinds)
+        for row in await _verdicts(joins, apps, kinds)
     ]
 
 
-async def has_finding(
-    lookups: Lookups, apps: Sequence[App], kinds: Collection[FindingKind]
-) -> list[bool | GatewayError]:
+async def has_finding(joins: Joins, apps: Sequence[App], kinds: Collection[FindingKind]) -> list[bool | GatewayError]:
     """Reads only the sources that these kinds need."""
-    return [str in map(type, row) or _first_error(row) or False for row in await _verdicts(lookups, apps, kinds)]
+    return [str in map(type, row) or _first_error(row) or False for row in await _verdicts(joins, apps, kinds)]

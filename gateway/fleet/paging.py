@@ -9,8 +9,8 @@ from typing import Generic, NamedTuple, TypeVar
 
 import msgspec
 
+from gateway.errors import BadUserInput, LimitExceeded
 from gateway.fleet.index import SORT_KEY
-from gateway.model.errors import BadUserInput, LimitExceeded
 
 T = TypeVar("T")
 MAX_PAGE = 10_000
@@ -25,7 +25,7 @@ class Order(Generic[T]):
     descending: bool = False
     by_value: bool = True
 
-    def arrange(self, items: list[T]) -> list[T]:
+    def sort(self, items: list[T]) -> list[T]:
         """`items` come in `sort_key` order, and sorting is stable."""
         if not self.by_value:
             return items
@@ -80,7 +80,7 @@ def check_page_size(first: int) -> None:
 class Page(Generic[T]):
     def __init__(self, items: list[T], order: Order[T], first: int, after: str | None, *, stale: bool) -> None:
         check_page_size(first)
-        items = order.arrange(items)
+        items = order.sort(items)
         self._order = order
         self._start = 0 if after is None else order.start(items, after)
         self.nodes = items[self._start : self._start + first]

@@ -6,22 +6,22 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import Any, NamedTuple
 
+from gateway.errors import SourceUnavailable
 from gateway.fleet.feeds import Availability, StoredFeed
 from gateway.fleet.index import Index
+from gateway.formats.times import Timestamp, to_timestamp
 from gateway.model.app_set import AppSet
 from gateway.model.application import App
-from gateway.model.errors import SourceUnavailable
 from gateway.model.installation import Cluster, Installation, RepoSecret
 from gateway.model.kinds import ConfigMapNames, Key, Kind
 from gateway.model.palette import PaletteApp, PaletteTarget
-from gateway.model.times import Timestamp, to_timestamp
 
 SET_UP_KINDS = (Kind.PROJECT, Kind.SECRET, Kind.CONFIG_MAP)
 TARGET_KINDS = (Kind.PALETTE_PROFILE, Kind.PALETTE_GROUP, Kind.PALETTE_CLUSTER)
 _PALETTE_GROUPS = Kind.PALETTE_APP.value.groups
 
 
-class Change(NamedTuple):
+class RecordChange(NamedTuple):
     """Records of one kind. `old` is None for a new object, and `new` for a deleted one."""
 
     old: Any
@@ -29,7 +29,7 @@ class Change(NamedTuple):
 
 
 # Called with the changed records of a kind, or with none when only its availability changed.
-Listener = Callable[["Plane", Kind, Sequence[Change]], None]
+Listener = Callable[["Plane", Kind, Sequence[RecordChange]], None]
 
 
 def managed_palette_keys(app: App) -> list[Key]:
@@ -113,11 +113,11 @@ class Plane:
 
     def unavailable(self, kind: Kind) -> SourceUnavailable:
         what = f"{'Palette ' if kind.value.family == 'palette' else ''}{kind.value.kind}s"
-        return SourceUnavailable(f"plane {self.name}: reading {what}: {self.availability[kind].gap}")
+        return SourceUnavailable(f"plane {self.name}: reading {what}: {self.availability[kind].never_loaded_reason}")
 
     def require(self, kind: Kind) -> None:
         """Raise unless every object of the kind has been seen, so that finding none means there is none."""
-        if self.availability[kind].gap:
+        if self.availability[kind].never_loaded_reason:
             raise self.unavailable(kind)
 
     @property
@@ -127,14 +127,14 @@ class Plane:
         return self._installation
 
     def _broken(self) -> str | None:
-        return next((known.broken for known in self.availability.values() if known.broken), None)
+        return next((known.stale_reason for known in self.availability.values() if known.stale_reason), None)
 
     def _state_changed(self, kind: Kind) -> None:
         self.availability[kind] = Availability.of(self.feeds[kind])
         apps = self.availability[Kind.APPLICATION]
         self.installed = None if apps.unknown else apps.served
         self.stale = apps.stale or self._broken() is not None
-        self._announce(kind, ())
+        self._notify(kind, ())
 
     def _records_changed(self, kind: Kind, keys: Iterable[Key]) -> None:
         table, index, changes = self.tables[kind], self._indexes.get(kind), []
@@ -149,13 +149,13 @@ class Plane:
                 del table[key]
             else:
                 table[key] = new
-            changes.append(Change(old, new))
+            changes.append(RecordChange(old, new))
         if changes:
             if index:
                 index.change(changes)
-            self._announce(kind, changes)
+            self._notify(kind, changes)
 
-    def _announce(self, kind: Kind, changes: Sequence[Change]) -> None:
+    def _notify(self, kind: Kind, changes: Sequence[RecordChange]) -> None:
         if kind in SET_UP_KINDS and self._installation:
             # Caches key on its identity, so a watch that merely reconnects must not make a new one.
             described = None if changes else self._describe_installation()
@@ -168,7 +168,9 @@ class Plane:
         for name in names:
             if found := self.tables[Kind.CONFIG_MAP].get((self.options.argocd_namespace, name)):
                 return found.data, None
-        return None, Availability.of([feed for feed in self.feeds[Kind.CONFIG_MAP] if feed.scope in names]).gap
+        return None, Availability.of(
+            [feed for feed in self.feeds[Kind.CONFIG_MAP] if feed.scope in names]
+        ).never_loaded_reason
 
     def _describe_installation(self) -> Installation:
         namespace, names = self.options.argocd_namespace, self.options.config_maps
@@ -182,10 +184,10 @@ class Plane:
             namespace=namespace,
             in_cluster=self.options.in_cluster,
             projects={name: project for (at, name), project in self.tables[Kind.PROJECT].items() if at == namespace},
-            projects_error=self.availability[Kind.PROJECT].gap,
+            projects_error=self.availability[Kind.PROJECT].never_loaded_reason,
             clusters=tuple(secret for secret in secrets if isinstance(secret, Cluster)),
             repo_secrets=tuple(secret for secret in secrets if isinstance(secret, RepoSecret)),
-            secrets_error=self.availability[Kind.SECRET].gap,
+            secrets_error=self.availability[Kind.SECRET].never_loaded_reason,
             policy=policy or {},
             policy_error=policy_error,
             settings=settings or {},

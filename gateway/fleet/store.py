@@ -3,8 +3,8 @@
 import time
 from collections.abc import Sequence
 
-from gateway.fleet.plane import Change, Listener, Plane, PlaneOptions
-from gateway.fleet.sights import Sights
+from gateway.fleet.plane import Listener, Plane, PlaneOptions, RecordChange
+from gateway.fleet.visibility_cache import VisibilityCache
 from gateway.model.kinds import Kind
 
 FIRST_CONTACT_SECONDS = 5  # how long a plane that has not answered at all may hold up readiness
@@ -14,12 +14,12 @@ class Fleet:
     def __init__(self) -> None:
         self.planes: dict[str, Plane] = {}  # by name, in order
         self.listeners: list[Listener] = []
-        self.sights = Sights()
+        self.visibility = VisibilityCache()
         self._started_at = time.monotonic()
         self._was_ready = False
 
     def add_plane(self, name: str, options: PlaneOptions) -> Plane:
-        plane = Plane(name, options, self._announce)
+        plane = Plane(name, options, self._notify)
         self.planes = dict(sorted({**self.planes, name: plane}.items()))
         return plane
 
@@ -38,6 +38,6 @@ class Fleet:
     def _some_plane_answers(self) -> bool:
         return any(plane.installed is not None for plane in self.planes.values())
 
-    def _announce(self, plane: Plane, kind: Kind, changes: Sequence[Change]) -> None:
+    def _notify(self, plane: Plane, kind: Kind, changes: Sequence[RecordChange]) -> None:
         for listener in self.listeners:
             listener(plane, kind, changes)

@@ -5,14 +5,14 @@ from functools import cached_property
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from gateway.access.policy import Rights
-from gateway.fleet import palette_matching
+from gateway.errors import Ambiguous, Forbidden, GatewayError
 from gateway.fleet.index import SORT_KEY
-from gateway.fleet.palette_references import resolve_target
+from gateway.fleet.palette import matching
+from gateway.fleet.palette.references import resolve_target
 from gateway.fleet.plane import Plane
 from gateway.fleet.store import Fleet
 from gateway.model.app_set import AppSet
 from gateway.model.application import App
-from gateway.model.errors import Ambiguous, Forbidden, GatewayError
 from gateway.model.installation import Installation
 from gateway.model.kinds import Kind
 from gateway.model.metadata import split_id
@@ -23,12 +23,12 @@ RightsOf = Callable[[Installation], Rights]  # raises Forbidden when the plane's
 APP_TYPES = ("GitOpsApp", "CdApp")
 
 
-class Found(NamedTuple, Generic[T]):
+class Listing(NamedTuple, Generic[T]):
     items: list[T]
     stale: bool = False
 
 
-class Place(NamedTuple):
+class ObjectLocator(NamedTuple):
     """What a look-up knows of an object."""
 
     name: str
@@ -36,9 +36,9 @@ class Place(NamedTuple):
     plane: str | None = None
 
 
-def place_of(id: str, types: Collection[str]) -> Place | None:
+def parse_id(id: str, types: Collection[str]) -> ObjectLocator | None:
     parts = split_id(id)
-    return Place(parts[3], parts[2], parts[1]) if parts and parts[0] in types else None
+    return ObjectLocator(parts[3], parts[2], parts[1]) if parts and parts[0] in types else None
 
 
 class FleetView:
@@ -48,10 +48,10 @@ class FleetView:
         self._fleet, self._rights_of = fleet, rights_of
         self._rights: dict[str, Rights] = {}
         self._touched: set[str] = set()
-        self.caveats: dict[str, GatewayError] = {}  # what an answer leaves out, though it did not fail
+        self.warnings: dict[str, GatewayError] = {}  # what an answer leaves out, though it did not fail
 
-    def note(self, caveat: GatewayError) -> None:
-        self.caveats.setdefault(str(caveat), caveat)
+    def add_warning(self, caveat: GatewayError) -> None:
+        self.warnings.setdefault(str(caveat), caveat)
 
     # Planes
 
@@ -60,7 +60,7 @@ class FleetView:
         """For their status, which names no app."""
         return list(self._fleet.planes.values())
 
-    def touch(self, plane: str | None) -> None:
+    def mark_plane_used(self, plane: str | None) -> None:
         """The answer rests on this plane, or on all of them."""
         self._touched.update(self._fleet.planes if plane is None else (plane,))
 
@@ -79,7 +79,7 @@ class FleetView:
             self._rights[plane] = self._rights_of(self.installation(plane))
         return self._rights.get(plane)
 
-    def refusal(self, plane: str) -> Forbidden | None:
+    def access_error(self, plane: str) -> Forbidden | None:
         """Why the caller is denied the whole plane."""
         try:
             self.rights(plane)
@@ -96,7 +96,7 @@ class FleetView:
                 continue
             self._touched.add(plane.name)
             known = plane.availability[kind]
-            if known.gap:
+            if known.never_loaded_reason:
                 gaps.append(plane.unavailable(kind))
             try:
                 if not known.unknown:
@@ -111,7 +111,7 @@ class FleetView:
 
     def _gather(
         self, kind: Kind, names: Collection[str] | None, items_of: Callable[[Plane], list[T]], *, marks_stale: bool
-    ) -> Found[T]:
+    ) -> Listing[T]:
         planes, gaps = self._readable(kind, names)
         items: list[T] = []
         failures: list[GatewayError] = []
@@ -125,12 +125,12 @@ class FleetView:
             raise failures[0]
         for plane in self.planes:
             if plane.availability[kind].refused and (names is None or plane.name in names):
-                self.note(plane.unavailable(kind))
+                self.add_warning(plane.unavailable(kind))
         for gap in (*failures, *(gap for gap in gaps if isinstance(gap, Forbidden) or not marks_stale)):
-            self.note(gap)
-        return Found(items, bool(gaps or failures) or any(plane.stale for plane in planes))
+            self.add_warning(gap)
+        return Listing(items, bool(gaps or failures) or any(plane.stale for plane in planes))
 
-    def _one(self, kind: Kind, place: Place, named: Callable[[Plane], Iterable[Any]]) -> Any:
+    def _one(self, kind: Kind, place: ObjectLocator, named: Callable[[Plane], Iterable[Any]]) -> Any:
         """`named` gives a plane's visible objects of that name."""
         planes, gaps = self._readable(kind, None if place.plane is None else (place.plane,))
         found = [item for plane in planes for item in named(plane) if place.namespace in (None, item.namespace or "")]
@@ -154,13 +154,13 @@ class FleetView:
         rights = self.rights(plane) if apps else None
         if rights is None or rights.sees_everything:
             return apps
-        return self._fleet.sights.among(rights, apps)
+        return self._fleet.visibility.filter_visible(rights, apps)
 
-    async def learn_rights(self) -> None:
+    async def warm_visibility_cache(self) -> None:
         """Optional, before a long list: under a new policy it spares the event loop one long step."""
         for plane in self.planes:
-            if plane.installed and not self.refusal(plane.name) and (rights := self.rights(plane.name)):
-                await self._fleet.sights.learn(rights, plane.app_index)
+            if plane.installed and not self.access_error(plane.name) and (rights := self.rights(plane.name)):
+                await self._fleet.visibility.warm(rights, plane.app_index)
 
     def sees(self, app: App) -> bool:
         try:
@@ -180,7 +180,7 @@ class FleetView:
         within: Mapping[str, Collection[str]] | None = None,
         *,
         marks_stale: bool = True,
-    ) -> Found[App]:
+    ) -> Listing[App]:
         """In order. `within` gives index facets and values that the caller will require anyway, to save a scan.
 
         An answer with no `stale` of its own passes `marks_stale=False`, and a missing plane becomes a caveat.
@@ -190,14 +190,14 @@ class FleetView:
             index = plane.app_index
             if not within:
                 rights = self.rights(plane.name)
-                return self._fleet.sights.all(rights, index) if rights else index.ordered()
+                return self._fleet.visibility.all(rights, index) if rights else index.ordered()
             choices = ([index.find(facet, value) for value in values] for facet, values in within.items())
             narrowest = min(choices, key=lambda groups: sum(map(len, groups)))
             return self._visible(plane.name, sorted((app for group in narrowest for app in group), key=SORT_KEY))
 
         return self._gather(Kind.APPLICATION, planes, apps_of, marks_stale=marks_stale)
 
-    def app(self, place: Place) -> App | None:
+    def app(self, place: ObjectLocator) -> App | None:
         def named(plane: Plane) -> list[App]:
             return self._visible(plane.name, list(plane.app_index.find("name", place.name)))
 
@@ -210,13 +210,13 @@ class FleetView:
         rights = self.rights(app_set.plane)
         return not rights or rights.allows("applicationsets", "get", app_set.project, app_set.namespace, app_set.name)
 
-    def app_sets(self) -> Found[AppSet]:
+    def app_sets(self) -> Listing[AppSet]:
         def sets_of(plane: Plane) -> list[AppSet]:
             return sorted(filter(self.may_get, plane.app_sets.values()), key=SORT_KEY)
 
         return self._gather(Kind.APP_SET, None, sets_of, marks_stale=True)
 
-    def app_set(self, place: Place) -> AppSet | None:
+    def app_set(self, place: ObjectLocator) -> AppSet | None:
         """Also without the right to get it, for whoever sees an app that names it as its owner."""
 
         def named(plane: Plane) -> list[AppSet]:
@@ -243,11 +243,11 @@ class FleetView:
             plane.require(Kind.APP_SET)
         return app_set if app_set and app_set.owns(app) else None
 
-    def children(self, app_set: AppSet) -> Found[App]:
+    def children(self, app_set: AppSet) -> Listing[App]:
         found = self.apps((app_set.plane,), {"app_set": (app_set.name,)})
-        return Found(list(filter(app_set.owns, found.items)), found.stale)
+        return Listing(list(filter(app_set.owns, found.items)), found.stale)
 
-    def absent(self, app_set: AppSet, names: Iterable[str]) -> list[str]:
+    def missing_app_names(self, app_set: AppSet, names: Iterable[str]) -> list[str]:
         """Which of a set's names no Application has. Only for those who may get the set."""
         plane = self._fleet.planes[app_set.plane]
         plane.require(Kind.APPLICATION)
@@ -261,14 +261,14 @@ class FleetView:
             return items
         return [item for item in items if self.apps_matching(item)]
 
-    def palette_apps(self, matched: bool | None) -> Found[PaletteApp]:
+    def palette_apps(self, matched: bool | None) -> Listing[PaletteApp]:
         def items_of(plane: Plane) -> list[PaletteApp]:
             items = self._visible_palette(plane, plane.palette_index.ordered())
             return items if matched is None else [item for item in items if bool(self.apps_matching(item)) == matched]
 
         return self._gather(Kind.PALETTE_APP, None, items_of, marks_stale=True)
 
-    def palette_app(self, place: Place) -> PaletteApp | None:
+    def palette_app(self, place: ObjectLocator) -> PaletteApp | None:
         def named(plane: Plane) -> list[PaletteApp]:
             item = plane.palette_apps.get((place.namespace or "", place.name))
             seen = self._visible_palette(plane, [item] if item else [])
@@ -278,15 +278,15 @@ class FleetView:
         found: PaletteApp | None = self._one(Kind.PALETTE_APP, place, named)
         return found
 
-    def palette_matches(self, app: App) -> list[palette_matching.Match]:
+    def palette_matches(self, app: App) -> list[matching.Match]:
         plane = self._fleet.planes[app.plane]
         plane.require(Kind.PALETTE_APP)
-        return palette_matching.matches_of(plane, app)
+        return matching.matches_of(plane, app)
 
     def apps_matching(self, item: PaletteApp) -> list[App]:
         plane = self._fleet.planes[item.plane]
         plane.require(Kind.APPLICATION)
-        return self._visible(plane.name, palette_matching.apps_matching(plane, item))
+        return self._visible(plane.name, matching.apps_matching(plane, item))
 
     def palette_target(self, item: PaletteApp, kind: Kind) -> PaletteTarget | None:
         return resolve_target(self._fleet.planes[item.plane], item, kind)

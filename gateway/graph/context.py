@@ -8,22 +8,22 @@ import strawberry
 
 from gateway.access.caller import Caller
 from gateway.access.policy import Policies
-from gateway.fleet.changes import ChangeFeed
-from gateway.fleet.lookups import Lookups, Upstreams
+from gateway.fleet.joins import ExternalSources, Joins
 from gateway.fleet.store import Fleet
 from gateway.fleet.view import FleetView
 from gateway.graph.limits import OperationLimits
 from gateway.graph.loaders import Loaders
-from gateway.writes.desk import WriteDesk
+from gateway.subscriptions.change_feed import ChangeFeed
+from gateway.writes.service import WriteService
 
 
 @dataclass(frozen=True)
 class Services:
     fleet: Fleet
-    upstreams: Upstreams
+    external: ExternalSources
     changes: ChangeFeed
     policies: Policies
-    writes: WriteDesk
+    writes: WriteService
     limits: OperationLimits
 
 
@@ -37,11 +37,11 @@ class Context:
         self.limits, self.changes, self.writes = services.limits, services.changes, services.writes
         rights = services.policies.rights
         self.view = FleetView(services.fleet, (lambda installation: rights(installation, caller)) if caller else None)
-        self.lookups = Lookups(self.view, services.upstreams)
+        self.joins = Joins(self.view, services.external)
 
     @cached_property
     def loaders(self) -> Loaders:
-        return Loaders(self.lookups)
+        return Loaders(self.joins)
 
     def fresh(self) -> "Context":
         return Context(self._services, self.caller)

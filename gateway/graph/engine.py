@@ -10,15 +10,15 @@ import graphql
 from prometheus_client import Counter, Histogram
 
 from gateway.access.caller import Caller
-from gateway.fleet.outbox import Event
+from gateway.errors import GatewayError, LimitExceeded
 from gateway.graph.context import Context, Services
-from gateway.graph.execution.columns import Execution
 from gateway.graph.execution.documents import Documents
+from gateway.graph.execution.executor import Execution
 from gateway.graph.execution.planning import Plan, make_plan
-from gateway.graph.execution.replies import Reply, RequestError, refusal
+from gateway.graph.execution.replies import Reply, RequestError, error_reply
 from gateway.graph.memory import Lease, MemoryBudget, Overloaded
 from gateway.graph.schema import schema
-from gateway.model.errors import GatewayError, LimitExceeded
+from gateway.subscriptions.pending_events import Event
 
 _SECONDS = Histogram("gateway_operation_seconds", "Time to execute an operation", ("type",))
 _ERRORS = Counter("gateway_graphql_errors", "Errors in executed replies", ("code",))
@@ -50,7 +50,7 @@ class Engine:
         except Overloaded:
             raise
         except LimitExceeded as error:
-            reply = {"data": None, **refusal(error)}
+            reply = {"data": None, **error_reply(error)}
         _SECONDS.labels(kind.value).observe(time.perf_counter() - started)
         return reply
 
@@ -72,20 +72,20 @@ class Engine:
 
     async def _render(self, plan: Plan, shape: str, event: Event, context: Context, lease: Lease) -> Reply:
         """Subscribers that one change wakes together share its reply, if they select the same under the same rights."""
-        app, view, rendered = event.app, context.view, self._rendered_this_turn()
+        app, view, rendered = event.app, context.view, self._event_reply_cache()
         key = (shape, event.type, id(app), view.rights(app.plane)) if app and not event.caveat else None
         if key in rendered:
             return rendered[key][0]
-        view.touch(app.plane if app else None)
+        view.mark_plane_used(app.plane if app else None)
         if event.caveat:
-            view.note(event.caveat)
+            view.add_warning(event.caveat)
         execution = Execution(plan, context, self._limits, lease)
         reply = _reply(await execution.run_event(event), execution, context)
         if key and "errors" not in reply:  # an error points into one subscriber's own document
             rendered[key] = reply, app  # the app, so that its id stays its own
         return reply
 
-    def _rendered_this_turn(self) -> dict[object, tuple[Reply, object]]:
+    def _event_reply_cache(self) -> dict[object, tuple[Reply, object]]:
         """Dropped at the event loop's next turn, before any later change can bring an event."""
         if self._rendered is None:
             self._rendered = {}
@@ -95,7 +95,7 @@ class Engine:
 
 def _reply(data: dict[str, Any] | None, execution: Execution, context: Context) -> Reply:
     reply: Reply = {"data": data}
-    for caveat in context.view.caveats.values():
+    for caveat in context.view.warnings.values():
         execution.errors.add(caveat)
     if execution.errors.count:
         reply["errors"] = execution.errors.formatted()

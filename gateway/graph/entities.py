@@ -4,12 +4,12 @@ from typing import Any
 
 import msgspec
 
-from gateway.fleet.view import APP_TYPES, FleetView, Place, place_of
+from gateway.errors import BadUserInput, GatewayError
+from gateway.fleet.view import APP_TYPES, FleetView, ObjectLocator, parse_id
 from gateway.model.app_set import AppSet
 from gateway.model.application import App
-from gateway.model.errors import BadUserInput, GatewayError
 from gateway.model.palette import PaletteApp
-from gateway.sources.pacing import in_slices
+from gateway.runtime.yielding import in_chunks
 
 
 class _AppAsCdApp(App, frozen=True):
@@ -28,14 +28,14 @@ def entity_type(entity: object, *_: object) -> str:
     return _TYPE_NAMES[type(entity)]
 
 
-def _key(representation: Any) -> tuple[str, Place]:
+def _key(representation: Any) -> tuple[str, ObjectLocator]:
     match representation:
         case {"__typename": str(name), "id": str(id)} if name in _TYPE_NAMES.values():
-            if place := place_of(id, APP_TYPES if name in APP_TYPES else (name,)):
+            if place := parse_id(id, APP_TYPES if name in APP_TYPES else (name,)):
                 return name, place
             raise BadUserInput(f"representations: expected an id like {name}:<plane>/<namespace>/<name>")
         case {"__typename": "GitOpsApp", "plane": str(plane), "namespace": str(namespace), "name": str(name)}:
-            return "GitOpsApp", Place(name, namespace, plane)
+            return "GitOpsApp", ObjectLocator(name, namespace, plane)
         case {"__typename": str(name)} if name in _TYPE_NAMES.values():
             raise BadUserInput(f"representations: this {name} has no complete key")
     raise BadUserInput(f"representations: __typename must be one of {', '.join(_TYPE_NAMES.values())}")
@@ -54,4 +54,4 @@ def _entity(view: FleetView, representation: Any) -> object:
 
 async def resolve_entities(view: FleetView, representations: list[Any]) -> list[Any]:
     """All from memory, in one pass and in the order asked. Their joins are then batched together."""
-    return [_entity(view, item) async for share in in_slices(representations) for item in share]
+    return [_entity(view, item) async for chunk in in_chunks(representations) for item in chunk]

@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel, Field, PositiveFloat, PositiveInt
 
-from gateway.model.errors import LimitExceeded
+from gateway.errors import LimitExceeded
 
 
 class OperationLimits(BaseModel):
@@ -24,9 +24,9 @@ class OperationLimits(BaseModel):
     max_operation_seconds: PositiveFloat = Field(default=30, description="Time for one query or one event.")
     max_queued_events: PositiveInt = Field(default=10_000, description="Changed apps that a subscriber may lag by.")
 
-    def refusal(self, limit: str, what: str) -> LimitExceeded:
+    def limit_error(self, limit: str, what: str) -> LimitExceeded:
         return LimitExceeded(f"{what} is over the limit {limit.replace('_', '-')} of {getattr(self, limit):,.10g}")
 
     def check(self, limit: str, amount: float, what: str) -> None:
         if amount > getattr(self, limit):
-            raise self.refusal(limit, what)
+            raise self.limit_error(limit, what)

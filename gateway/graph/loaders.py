@@ -8,18 +8,19 @@ from typing import Any, TypeAlias, TypeVar
 from aiodataloader import DataLoader
 from prometheus_client import Histogram
 
+from gateway.errors import GatewayError
 from gateway.fleet.findings import Finding, findings_of
-from gateway.fleet.lookups import Lookups
-from gateway.fleet.summaries import AppDeploy
+from gateway.fleet.joins import Joins
+from gateway.history.deploys import AppDeploy, read_commits
 from gateway.model.application import App, Deploy
-from gateway.model.errors import GatewayError
 from gateway.model.palette import PaletteApp
-from gateway.sources.cache import MISS, BatchCache
+from gateway.runtime.cache import MISS, BatchCache
+from gateway.runtime.yielding import LoopYielder, in_chunks
 from gateway.sources.git import Commit
-from gateway.sources.pacing import Breather, in_slices
 from gateway.sources.palette_api import Deployment, Tier
 from gateway.values.app_sets import AppSetValues, Evaluation
-from gateway.values.helm import Declaration, HelmValues, ValueChange, ValuesRequest, value_changes
+from gateway.values.diff import ValueChange
+from gateway.values.helm import Declaration, HelmValues, ValuesRequest, value_changes
 
 T = TypeVar("T")
 Answer: TypeAlias = T | GatewayError | Awaitable[T | None] | None
@@ -30,8 +31,8 @@ _BATCH_SIZES = Histogram(
 
 
 class Loaders:
-    def __init__(self, lookups: Lookups) -> None:
-        self._lookups, self._upstreams = lookups, lookups.upstreams
+    def __init__(self, joins: Joins) -> None:
+        self._joins, self._external = joins, joins.external
         self._loaders: dict[str, DataLoader[Any, Any]] = {}
         self._evaluations: dict[str, Evaluation | None] = {}
 
@@ -47,37 +48,37 @@ class Loaders:
         return self._loaders[name].load(key)
 
     def _values(self, name: str, cache: BatchCache[ValuesRequest, T], app: App, deploy: Deploy | None) -> Answer[T]:
-        request = self._lookups.request(app, deploy)
+        request = self._joins.request(app, deploy)
         known = cache.peek(request)
         return self._load(name, cache.get_many, request) if known is MISS else known
 
     def declaration(self, app: App) -> Answer[Declaration | None]:
-        return self._values("declaration", self._upstreams.values.declarations, app, None)
+        return self._values("declaration", self._external.values.declarations, app, None)
 
     def helm_values(self, app: App, deploy: Deploy | None = None) -> Answer[HelmValues | None]:
-        return self._values("helm_values", self._upstreams.values.helm_values, app, deploy)
+        return self._values("helm_values", self._external.values.helm_values, app, deploy)
 
     def app_set_values(self, app: App) -> Answer[AppSetValues]:
         if app.app_set_name is None:
             return None
-        view = self._lookups.view
+        view = self._joins.view
         owner = view.owner(app)
         if owner is None:
             return AppSetValues(None, None, False, f"its ApplicationSet {app.app_set_name} no longer exists")
         if owner.id not in self._evaluations:
-            self._evaluations[owner.id] = self._upstreams.app_sets.peek(owner, view.installation(app.plane))
+            self._evaluations[owner.id] = self._external.app_sets.peek(owner, view.installation(app.plane))
         if evaluation := self._evaluations[owner.id]:
             return evaluation.values_for(app)
         return self._load("app_set_values", self._app_set_values, app)
 
     async def _app_set_values(self, apps: list[App]) -> Sequence[AppSetValues | GatewayError | None]:
-        return await self._lookups.from_owners(apps, lambda evaluation, app: evaluation.values_for(app))
+        return await self._joins.map_app_set_evaluations(apps, lambda evaluation, app: evaluation.values_for(app))
 
     def findings(self, app: App) -> Answer[list[Finding]]:
-        return self._load("findings", partial(findings_of, self._lookups), app)
+        return self._load("findings", partial(findings_of, self._joins), app)
 
     def commit(self, deploy: AppDeploy) -> Answer[Commit]:
-        return self._load("commit", self._lookups.commits, deploy)
+        return self._load("commit", partial(read_commits, self._joins), deploy)
 
     def value_changes(self, deploy: AppDeploy) -> Answer[list[ValueChange]]:
         previous = deploy.previous
@@ -85,11 +86,11 @@ class Loaders:
 
     async def _value_changes(self, pairs: list[tuple[AppDeploy, AppDeploy]]) -> list[Answer[list[ValueChange]]]:
         requests: list[ValuesRequest] = []
-        async for share in in_slices(pairs):
-            requests += (self._lookups.request(item.app, item.deploy) for pair in share for item in pair)
-        values = await self._upstreams.values.helm_values.get_many(requests)
+        async for chunk in in_chunks(pairs):
+            requests += (self._joins.request(item.app, item.deploy) for pair in chunk for item in pair)
+        values = await self._external.values.helm_values.get_many(requests)
         results: list[Answer[list[ValueChange]]] = []
-        breather = Breather()
+        yielder = LoopYielder()
         for before, after in zip(values[::2], values[1::2], strict=True):
             if isinstance(before, HelmValues) and isinstance(after, HelmValues):
                 try:
@@ -98,13 +99,13 @@ class Loaders:
                     results.append(error)
             else:
                 results.append(next((side for side in (after, before) if isinstance(side, GatewayError)), None))
-            await breather.breathe()
+            await yielder.yield_if_due()
         return results
 
     def deployment(self, item: PaletteApp) -> Answer[Deployment]:
-        api = self._upstreams.palette
+        api = self._external.palette
         return self._load("deployment", api.deployments, key) if api and (key := api.key_for(item)) else None
 
     def tiers(self, deployment: Deployment) -> Answer[tuple[Tier, ...]]:
-        api = self._upstreams.palette
+        api = self._external.palette
         return self._load("tiers", api.tiers, deployment.key) if api else None

@@ -2,7 +2,7 @@
 
 from typing import Self
 
-from gateway.model.errors import LimitExceeded
+from gateway.errors import LimitExceeded
 
 # Beyond the budget there is a reserve for ordinary requests alone, so that large ones cannot crowd them out.
 _ORDINARY_BYTES = 2**19
@@ -29,16 +29,16 @@ class Lease:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.record(0)
+        self.set_usage(0)
 
-    def hold(self, size: int, *, ordinary: int = _ORDINARY_BYTES) -> None:
+    def reserve(self, size: int, *, ordinary: int = _ORDINARY_BYTES) -> None:
         """This request is about to hold `size` bytes in all. Up to `ordinary`, it may draw on the reserve."""
         budget, more = self._budget, size - self._held
         if more > 0 and budget.held + more > budget.size + _RESERVE_BYTES * (size <= ordinary):
             raise Overloaded(f"large requests together are over the limit max-working-bytes of {budget.size:,}")
-        self.record(size)
+        self.set_usage(size)
 
-    def record(self, size: int) -> None:
+    def set_usage(self, size: int) -> None:
         """It holds them already, so a refusal would save nothing."""
         self._budget.held += size - self._held
         self._held = size

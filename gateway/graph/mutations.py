@@ -6,20 +6,22 @@ from typing import Any
 import strawberry
 
 from gateway.fleet.filters import read_id
-from gateway.fleet.view import APP_TYPES, Place
+from gateway.fleet.view import APP_TYPES, ObjectLocator
 from gateway.graph.context import Info
+from gateway.graph.types.apply import GitOpsApplyOptions, GitOpsChangeSet, GitOpsDeleteOptions, to_apply, to_delete
 from gateway.graph.types.apps import GitOpsApp
-from gateway.graph.types.changes import GitOpsApplyOptions, GitOpsChangeSet, GitOpsDeleteOptions, to_apply, to_delete
-from gateway.graph.types.fields import computed, joined
-from gateway.writes.desk import Operate
+from gateway.graph.types.fields import async_field, sync_field
 from gateway.writes.operations import Operations
+from gateway.writes.service import Operate
 
 
-async def _operate(info: Info, action: str, id: str, act: Operate, also_needs: str = "get", **details: object) -> Place:
-    desk = info.context.writes
-    with desk.attempt(info.context.caller, action, app=id, **details) as attempt:
+async def _operate(
+    info: Info, action: str, id: str, act: Operate, also_needs: str = "get", **details: object
+) -> ObjectLocator:
+    service = info.context.writes
+    with service.attempt(info.context.caller, action, app=id, **details) as attempt:
         place = read_id(id, APP_TYPES)
-        await desk.operate(attempt, info.context.view, place, act, also_needs=also_needs)
+        await service.operate(attempt, info.context.view, place, act, also_needs=also_needs)
     return place
 
 
@@ -52,40 +54,40 @@ async def _terminate(info: Info, id: strawberry.ID) -> Any:
 
 
 async def _diff(info: Info, manifests: str, plane: str | None = None, options: GitOpsApplyOptions | None = None) -> Any:
-    desk = info.context.writes
-    with desk.attempt(info.context.caller, "diff", plane=plane) as attempt:
-        return await desk.diff(attempt, to_apply(manifests, plane, options, desk.options.argocd_groups))
+    service = info.context.writes
+    with service.attempt(info.context.caller, "diff", plane=plane) as attempt:
+        return await service.diff(attempt, to_apply(manifests, plane, options, service.options.argocd_groups))
 
 
 async def _apply(
     info: Info, manifests: str, plane: str | None = None, options: GitOpsApplyOptions | None = None
 ) -> Any:
-    desk = info.context.writes
-    with desk.attempt(info.context.caller, "apply", plane=plane) as attempt:
-        return await desk.apply(attempt, to_apply(manifests, plane, options, desk.options.argocd_groups))
+    service = info.context.writes
+    with service.attempt(info.context.caller, "apply", plane=plane) as attempt:
+        return await service.apply(attempt, to_apply(manifests, plane, options, service.options.argocd_groups))
 
 
 async def _delete(
     info: Info, manifests: str, plane: str | None = None, options: GitOpsDeleteOptions | None = None
 ) -> Any:
-    desk = info.context.writes
-    with desk.attempt(info.context.caller, "delete", plane=plane) as attempt:
-        return await desk.delete(attempt, to_delete(manifests, plane, options))
+    service = info.context.writes
+    with service.attempt(info.context.caller, "delete", plane=plane) as attempt:
+        return await service.delete(attempt, to_delete(manifests, plane, options))
 
 
-def _app(root: Place, info: Info) -> Any:
+def _app(root: ObjectLocator, info: Info) -> Any:
     """Looked up apart from the write, so that a failure here cannot pass for a refusal."""
     return info.context.view.app(root)
 
 
 @strawberry.type(description="CD has accepted the request. It may not have finished.")
 class GitOpsActionPayload:
-    app: GitOpsApp | None = computed(_app)
+    app: GitOpsApp | None = sync_field(_app)
 
 
 @strawberry.type
-class Previews:
-    git_ops_diff: GitOpsChangeSet | None = joined(
+class DiffQueryFields:
+    git_ops_diff: GitOpsChangeSet | None = async_field(
         _diff,
         "What gitOpsApply would do. Writes nothing, but Kubernetes asks for the right to patch, "
         "so it too needs --allow-writes.",
@@ -97,11 +99,15 @@ class Previews:
     "Without --allow-writes each answers WRITES_DISABLED."
 )
 class Mutation:
-    git_ops_sync: GitOpsActionPayload | None = joined(_sync, "To the target revision, or to `revision`.")
-    git_ops_rollback: GitOpsActionPayload | None = joined(
+    git_ops_sync: GitOpsActionPayload | None = async_field(_sync, "To the target revision, or to `revision`.")
+    git_ops_rollback: GitOpsActionPayload | None = async_field(
         _rollback, "Deploy ids restart when an Application is recreated; appUid, if given, must be the app's uid."
     )
-    git_ops_refresh: GitOpsActionPayload | None = joined(_refresh, "Have CD compare now. `hard` renders again too.")
-    git_ops_terminate: GitOpsActionPayload | None = joined(_terminate, "Stop the operation in progress.")
-    git_ops_apply: GitOpsChangeSet | None = joined(_apply, "Server-side apply, with the caller's own token.")
-    git_ops_delete: GitOpsChangeSet | None = joined(_delete, "With the caller's own token, in reverse apply order.")
+    git_ops_refresh: GitOpsActionPayload | None = async_field(
+        _refresh, "Have CD compare now. `hard` renders again too."
+    )
+    git_ops_terminate: GitOpsActionPayload | None = async_field(_terminate, "Stop the operation in progress.")
+    git_ops_apply: GitOpsChangeSet | None = async_field(_apply, "Server-side apply, with the caller's own token.")
+    git_ops_delete: GitOpsChangeSet | None = async_field(
+        _delete, "With the caller's own token, in reverse apply order."
+    )

@@ -6,31 +6,35 @@ from typing import Any
 
 import strawberry
 
+from gateway.errors import BadUserInput
+from gateway.fleet.counts import Facet, count_by
 from gateway.fleet.filters import read_id
+from gateway.fleet.ordering import OrderField, app_order
 from gateway.fleet.paging import Order, Page
-from gateway.fleet.summaries import NEWEST_FIRST, Facet, OrderField, app_order, count_by, deploys_between
-from gateway.fleet.view import APP_TYPES, Place
+from gateway.fleet.view import APP_TYPES, ObjectLocator
 from gateway.graph.context import Info
 from gateway.graph.types import connections
+from gateway.graph.types.app_parts import GitOpsCount, GitOpsPlane
 from gateway.graph.types.app_sets import GitOpsAppSet
 from gateway.graph.types.apps import CdApp, GitOpsApp
-from gateway.graph.types.details import GitOpsCount, GitOpsPlane
-from gateway.graph.types.fields import computed, joined
+from gateway.graph.types.fields import async_field, sync_field
 from gateway.graph.types.inputs import GitOpsAppFilter, GitOpsAppOrder, read_filter
 from gateway.graph.types.palette import PaletteApp
 from gateway.graph.types.scalars import DateTime
-from gateway.model.errors import BadUserInput
+from gateway.history.deploys import NEWEST_FIRST, deploys_between
 
 _LOOK_UP = (
     "By id or by name. Null if absent or hidden from the caller. If several fit, error AMBIGUOUS names their ids."
 )
 
 
-def _place(types: Collection[str], id: str | None, name: str | None, namespace: str | None, plane: str | None) -> Place:
+def _locator_from_arguments(
+    types: Collection[str], id: str | None, name: str | None, namespace: str | None, plane: str | None
+) -> ObjectLocator:
     if id is None:
         if name is None:
             raise BadUserInput("id or name: give one of them")
-        return Place(name, namespace, plane)
+        return ObjectLocator(name, namespace, plane)
     place = read_id(id, types)
     if any(given not in (None, own) for given, own in zip((name, namespace, plane), place, strict=True)):
         raise BadUserInput("id: it contradicts the name, namespace or plane given with it")
@@ -44,7 +48,7 @@ def _git_ops_app(
     namespace: str | None = None,
     plane: str | None = None,
 ) -> Any:
-    return info.context.view.app(_place(APP_TYPES, id, name, namespace, plane))
+    return info.context.view.app(_locator_from_arguments(APP_TYPES, id, name, namespace, plane))
 
 
 def _cd_app(
@@ -65,7 +69,7 @@ def _apps(default_order: OrderField | None) -> Any:
         first: int = 100,
         after: str | None = None,
     ) -> Any:
-        found = await read_filter(where).select(info.context.lookups)
+        found = await read_filter(where).select(info.context.joins)
         order = app_order(order_by.field, order_by.descending) if order_by else app_order(default_order)
         return Page(found.items, order, first, after, stale=found.stale)
 
@@ -73,7 +77,7 @@ def _apps(default_order: OrderField | None) -> Any:
 
 
 async def _counts(info: Info, by: Facet, where: GitOpsAppFilter | None = None) -> Any:
-    return count_by(by, (await read_filter(where).select(info.context.lookups, marks_stale=False)).items)
+    return count_by(by, (await read_filter(where).select(info.context.joins, marks_stale=False)).items)
 
 
 async def _deploys(
@@ -84,7 +88,7 @@ async def _deploys(
     first: int = 100,
     after: str | None = None,
 ) -> Any:
-    found = await read_filter(where).select(info.context.lookups)
+    found = await read_filter(where).select(info.context.joins)
     deploys = await deploys_between(found.items, since, until)
     # In a thread: there are ten deploys to an app, too many to sort on the event loop.
     return await asyncio.to_thread(Page, deploys, NEWEST_FIRST, first, after, stale=found.stale)
@@ -97,7 +101,7 @@ def _app_set(
     namespace: str | None = None,
     plane: str | None = None,
 ) -> Any:
-    return info.context.view.app_set(_place(("GitOpsAppSet",), id, name, namespace, plane))
+    return info.context.view.app_set(_locator_from_arguments(("GitOpsAppSet",), id, name, namespace, plane))
 
 
 def _app_sets(info: Info, first: int = 100, after: str | None = None) -> Any:
@@ -119,29 +123,31 @@ def _planes(info: Info) -> Any:
 
 
 @strawberry.type
-class Reads:
-    git_ops_app: GitOpsApp | None = computed(_git_ops_app, _LOOK_UP)
-    git_ops_apps: connections.GitOpsAppConnection | None = joined(
+class QueryFields:
+    git_ops_app: GitOpsApp | None = sync_field(_git_ops_app, _LOOK_UP)
+    git_ops_apps: connections.GitOpsAppConnection | None = async_field(
         _apps(None), "By plane, namespace, then name, unless orderBy says otherwise."
     )
-    cd_app: CdApp | None = computed(
+    cd_app: CdApp | None = sync_field(
         _cd_app, f"{_LOOK_UP} appNamespace is where the Application object lives, not its destination."
     )
-    cd_apps: connections.CdAppConnection | None = joined(
+    cd_apps: connections.CdAppConnection | None = async_field(
         _apps(OrderField.NAME), "By name, unless orderBy says otherwise."
     )
-    git_ops_counts: list[GitOpsCount] | None = joined(
+    git_ops_counts: list[GitOpsCount] | None = async_field(
         _counts, "How many apps fall under each value of `by`, largest first.", size=100
     )
-    git_ops_deploys: connections.GitOpsDeployConnection | None = joined(
+    git_ops_deploys: connections.GitOpsDeployConnection | None = async_field(
         _deploys, "Every recorded deploy of the matching apps, newest first: at or after `since`, and before `until`."
     )
-    git_ops_app_set: GitOpsAppSet | None = computed(_app_set, _LOOK_UP)
-    git_ops_app_sets: connections.GitOpsAppSetConnection | None = computed(
+    git_ops_app_set: GitOpsAppSet | None = sync_field(_app_set, _LOOK_UP)
+    git_ops_app_sets: connections.GitOpsAppSetConnection | None = sync_field(
         _app_sets, "Those that the caller has the right to get, by plane, namespace, then name."
     )
-    palette_app: PaletteApp | None = computed(_palette_app)
-    palette_apps: connections.PaletteAppConnection | None = computed(
+    palette_app: PaletteApp | None = sync_field(_palette_app)
+    palette_apps: connections.PaletteAppConnection | None = sync_field(
         _palette_apps, "matched: false lists those with no Argo CD counterpart."
     )
-    git_ops_planes: list[GitOpsPlane] | None = computed(_planes, "Every cluster that is watched, and how fresh it is.")
+    git_ops_planes: list[GitOpsPlane] | None = sync_field(
+        _planes, "Every cluster that is watched, and how fresh it is."
+    )

@@ -11,10 +11,10 @@ from strawberry.schema.config import StrawberryConfig
 import gateway.graph.types.enums  # noqa: F401 - publishes the fleet's enums
 from gateway.graph.context import Info
 from gateway.graph.entities import entity_type, resolve_entities
-from gateway.graph.mutations import Mutation, Previews
-from gateway.graph.queries import Reads
+from gateway.graph.mutations import DiffQueryFields, Mutation
+from gateway.graph.queries import QueryFields
 from gateway.graph.subscriptions import Subscription
-from gateway.graph.types.fields import computed
+from gateway.graph.types.fields import sync_field
 from gateway.graph.types.scalars import SCALARS
 
 
@@ -33,14 +33,14 @@ def _service() -> object:
 
 @strawberry.type(name="_Service")
 class Service:
-    sdl: str = computed(_sdl)
+    sdl: str = sync_field(_sdl)
 
 
 @strawberry.type(
     description="Root fields and joins are nullable, so that one failing source costs one field. "
     "Every list, count, match and error message considers only what the caller may see."
 )
-class Query(Previews, Reads):
+class Query(DiffQueryFields, QueryFields):
     # In place of Strawberry's, which prints the schema anew for each caller, authenticated or not.
     service: Service = strawberry.field(name="_service", resolver=_service)  # type: ignore[assignment]
 

@@ -4,30 +4,32 @@ from collections.abc import AsyncGenerator, Sequence
 
 import strawberry
 
-from gateway.fleet.lookups import Lookups
-from gateway.fleet.subscriber import Event, EventType, Interest, Join, Subscriber
-from gateway.fleet.summaries import AppDeploy
+from gateway.fleet.joins import Joins
 from gateway.graph.context import Info
 from gateway.graph.types.apps import HISTORY_LENGTH, GitOpsApp
 from gateway.graph.types.fields import attribute
 from gateway.graph.types.inputs import GitOpsAppFilter, read_filter
+from gateway.history.deploys import AppDeploy, read_commits
 from gateway.model.application import App
+from gateway.subscriptions.subscriber import Event, EventType, Prefetch, SelectedFields, Subscriber
 
 
-async def _app_set_values(lookups: Lookups, apps: Sequence[App]) -> object:
-    return await lookups.from_owners(apps, lambda evaluation, app: None)
+async def _app_set_values(joins: Joins, apps: Sequence[App]) -> object:
+    return await joins.map_app_set_evaluations(apps, lambda evaluation, app: None)
 
 
-async def _commits(lookups: Lookups, apps: Sequence[App]) -> object:
-    return await lookups.commits([AppDeploy(app, deploy) for app in apps for deploy in app.deploys[:HISTORY_LENGTH]])
+async def _commits(joins: Joins, apps: Sequence[App]) -> object:
+    return await read_commits(
+        joins, [AppDeploy(app, deploy) for app in apps for deploy in app.deploys[:HISTORY_LENGTH]]
+    )
 
 
 # For each field that may wait for git, what to read ahead of its event.
-_JOINS: dict[str, Join] = {
+_JOINS: dict[str, Prefetch] = {
     "appSetValues": _app_set_values,
-    "declaration": Lookups.declarations,
-    "helmValues": Lookups.helm_values,
-    "valueChanges": Lookups.helm_values,
+    "declaration": Joins.declarations,
+    "helmValues": Joins.helm_values,
+    "valueChanges": Joins.helm_values,
     "commit": _commits,
 }
 
@@ -53,12 +55,12 @@ class Subscription:
         context = info.context
         selected = context.selected_fields
         joins = tuple(dict.fromkeys(join for name, join in _JOINS.items() if name in selected))
-        interest = Interest("reconciledAt" in selected, "findings" in selected, "stale" in selected, joins)
+        selected_fields = SelectedFields("reconciledAt" in selected, "findings" in selected, "stale" in selected, joins)
         subscriber = Subscriber(
             context.changes,
-            lambda: context.fresh().lookups,
+            lambda: context.fresh().joins,
             read_filter(where),
-            interest,
+            selected_fields,
             context.limits.max_queued_events,
             initial=initial,
         )

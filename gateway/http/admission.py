@@ -14,27 +14,27 @@ from starlette.requests import HTTPConnection
 
 from gateway.access.authentication import Authenticator
 from gateway.access.caller import Caller
+from gateway.errors import BadUserInput, SourceUnavailable, Unauthenticated
 from gateway.graph.engine import Engine
 from gateway.graph.execution.planning import Plan
 from gateway.graph.execution.replies import RequestError
 from gateway.graph.memory import Overloaded
+from gateway.http.errors import RateLimited
 from gateway.http.options import HttpOptions
 from gateway.http.parameters import Parameters, PersistedQueries
-from gateway.http.problems import RateLimited
-from gateway.model.errors import BadUserInput, SourceUnavailable, Unauthenticated
-from gateway.sources.pacing import Breather
+from gateway.runtime.yielding import LoopYielder
 
 _RECHECK_SECONDS = 60  # a token can be revoked before it expires
 _OPEN_FIELDS = {"_service", "__typename"}  # a router composes before it has any user's token
-OPEN_BYTES = 1_000  # the most that is read from a visitor without a token
+MAX_UNAUTHENTICATED_BYTES = 1_000  # the most that is read from a visitor without a token
 DECODED_GROWTH = 16  # about what JSON of tiny values takes once decoded
-_BULKY_BYTES = 2_000
+_LARGE_REQUEST_BYTES = 2_000
 _BYTES_PER_CHARACTER = 100  # of a document's syntax tree and plan
 _DENSE_CHARACTERS = 10_000  # a longer document is mostly strings, as its tokens are limited
 _ORDINARY_PLAN_BYTES = 2**17
 
 
-class Visitor(NamedTuple):
+class Requester(NamedTuple):
     caller: Caller | None
     key: str  # whose rate it counts against
     trusted: bool  # False when authentication is on and no token came
@@ -73,18 +73,18 @@ class Admission:
     def authenticates(self) -> bool:
         return self._authenticator is not None
 
-    async def identify(self, connection: HTTPConnection, token: str | None) -> Visitor:
+    async def identify(self, connection: HTTPConnection, token: str | None) -> Requester:
         if self._authenticator and token is not None:
             with self.request_slot():  # a body piles up unread meanwhile
                 caller = await self._authenticator.authenticate(token)
-            return Visitor(caller, f"user {caller.subject}", trusted=True)
+            return Requester(caller, f"user {caller.subject}", trusted=True)
         address = connection.client.host if connection.client else ""
-        return Visitor(None, f"address {address}", trusted=not self._authenticator)
+        return Requester(None, f"address {address}", trusted=not self._authenticator)
 
     @asynccontextmanager
-    async def turn(self, size: int) -> AsyncIterator[None]:
+    async def large_request_lock(self, size: int) -> AsyncIterator[None]:
         """Decoding and parsing cannot pause, so large requests queue, and small ones get as long between them."""
-        if size < _BULKY_BYTES:
+        if size < _LARGE_REQUEST_BYTES:
             yield
             return
         with self.request_slot():
@@ -93,22 +93,22 @@ class Admission:
         try:
             yield
         finally:
-            if (spent := time.thread_time() - started) > Breather.SLICE_SECONDS:
+            if (spent := time.thread_time() - started) > LoopYielder.SLICE_SECONDS:
                 asyncio.get_running_loop().call_later(spent, self._bulky.release)
             else:
                 asyncio.get_running_loop().call_soon(self._bulky.release)
 
-    async def prepare(self, visitor: Visitor, parameters: Parameters, size: int) -> Plan:
-        if not visitor.trusted:
-            return self._prepare_open(parameters, size)
+    async def prepare(self, requester: Requester, parameters: Parameters, size: int) -> Plan:
+        if not requester.trusted:
+            return self._prepare_unauthenticated(parameters, size)
         text = self._persisted.text(parameters)
-        async with self.turn(size if parameters.query else size + len(text)):
+        async with self.large_request_lock(size if parameters.query else size + len(text)):
             plan = self.engine.prepare(text, parameters.operation_name, parameters.variables)
         self._persisted.remember(parameters)
         return plan
 
-    def _prepare_open(self, parameters: Parameters, size: int) -> Plan:
-        if size > OPEN_BYTES:
+    def _prepare_unauthenticated(self, parameters: Parameters, size: int) -> Plan:
+        if size > MAX_UNAUTHENTICATED_BYTES:
             raise no_token()
         try:
             plan = self.engine.prepare(parameters.query or "", parameters.operation_name, parameters.variables)
@@ -120,9 +120,9 @@ class Admission:
             raise no_token()
         return plan
 
-    async def pace(self, visitor: Visitor) -> None:
+    async def check_rate_limit(self, requester: Requester) -> None:
         limit = self.options.max_requests_per_second
-        rate = self._rates.get(visitor.key) or self._rates.setdefault(visitor.key, AsyncLimiter(limit, 1))
+        rate = self._rates.get(requester.key) or self._rates.setdefault(requester.key, AsyncLimiter(limit, 1))
         if not rate.has_capacity():
             raise RateLimited(f"your requests are over the limit max-requests-per-second of {limit:,}")
         await rate.acquire()
@@ -138,34 +138,37 @@ class Admission:
             self.requests -= 1
 
     @contextmanager
-    def slot_for(self, visitor: Visitor, plan: Plan, unleased_bytes: int = 0) -> Iterator[None]:
+    def slot_for(self, requester: Requester, plan: Plan, unleased_bytes: int = 0) -> Iterator[None]:
         """Room to run, and memory for the plan. `unleased_bytes` is the request's size, if no lease covers it yet."""
         lasting = plan.operation.operation is graphql.OperationType.SUBSCRIPTION
         characters = min(len(plan.operation.loc.source.body), _DENSE_CHARACTERS) if plan.operation.loc else 0
-        with self._subscription_slot(visitor) if lasting else self.request_slot(), self.engine.memory.lease() as lease:
+        with (
+            self._subscription_slot(requester) if lasting else self.request_slot(),
+            self.engine.memory.lease() as lease,
+        ):
             size = characters * _BYTES_PER_CHARACTER + unleased_bytes * DECODED_GROWTH
-            lease.hold(size, ordinary=_ORDINARY_PLAN_BYTES if lasting else size)
+            lease.reserve(size, ordinary=_ORDINARY_PLAN_BYTES if lasting else size)
             yield
 
     @contextmanager
-    def _subscription_slot(self, visitor: Visitor) -> Iterator[None]:
+    def _subscription_slot(self, requester: Requester) -> Iterator[None]:
         if self.closing.is_set():
             raise shutting_down()
-        if self.subscriptions[visitor.key] >= (limit := self.options.max_subscriptions_per_caller):
+        if self.subscriptions[requester.key] >= (limit := self.options.max_subscriptions_per_caller):
             raise RateLimited(f"you are at the limit max-subscriptions-per-caller of {limit:,}")
         if self.subscriptions.total() >= (limit := self.options.max_subscriptions):
             raise Overloaded(f"the gateway is at the limit max-subscriptions of {limit:,}")
-        self.subscriptions[visitor.key] += 1
+        self.subscriptions[requester.key] += 1
         try:
             yield
         finally:
-            self.subscriptions[visitor.key] -= 1
-            if not self.subscriptions[visitor.key]:
-                del self.subscriptions[visitor.key]
+            self.subscriptions[requester.key] -= 1
+            if not self.subscriptions[requester.key]:
+                del self.subscriptions[requester.key]
 
-    async def outstayed(self, visitor: Visitor) -> Unauthenticated | SourceUnavailable:
+    async def wait_for_disconnect_reason(self, requester: Requester) -> Unauthenticated | SourceUnavailable:
         """Waits until a long-lived connection must end, and gives the reason."""
-        caller = visitor.caller
+        caller = requester.caller
         while True:
             left = caller.expires_at - time.time() if caller and caller.expires_at else _RECHECK_SECONDS
             if left <= 0:

@@ -8,17 +8,24 @@ import msgspec
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import Receive, Scope, Send
 
-from gateway.graph.execution.replies import Reply, RequestError, refusal
+from gateway.errors import BadUserInput, GatewayError, LimitExceeded
+from gateway.graph.execution.replies import Reply, RequestError, error_reply
 from gateway.graph.memory import Lease
-from gateway.http import browsers
-from gateway.http.admission import DECODED_GROWTH, OPEN_BYTES, Admission, Visitor, bearer_token, no_token
+from gateway.http import csrf
+from gateway.http.admission import (
+    DECODED_GROWTH,
+    MAX_UNAUTHENTICATED_BYTES,
+    Admission,
+    Requester,
+    bearer_token,
+    no_token,
+)
+from gateway.http.errors import HttpProblem
 from gateway.http.event_stream import send_event_stream
 from gateway.http.graphiql import page
 from gateway.http.parameters import Parameters, decode, from_url
-from gateway.http.problems import HttpProblem
 from gateway.http.telemetry import describe_operation
-from gateway.model.errors import BadUserInput, GatewayError, LimitExceeded
-from gateway.sources.pacing import Breather
+from gateway.runtime.yielding import LoopYielder
 
 JSON, GRAPHQL_JSON, EVENTS = "application/json", "application/graphql-response+json", "text/event-stream"
 _CHUNK_BYTES = 2**18  # compressed a piece at a time
@@ -30,7 +37,7 @@ def _acceptable(accept: str) -> list[str]:
     """The reply types that the client takes, best first."""
     weights: dict[str, float] = {}
     for choice in (accept.lower() or JSON).split(","):
-        name = browsers.media_type(choice)
+        name = csrf.media_type(choice)
         name = JSON if name in ("*/*", "application/*") else name
         try:
             weight = float(choice.partition("q=")[2].partition(";")[0] or 1)
@@ -47,7 +54,7 @@ def _acceptable(accept: str) -> list[str]:
 async def _send_reply(send: Send, status: int, media_type: str, reply: Reply, lease: Lease) -> None:
     body = msgspec.json.encode(reply)
     reply.clear()
-    lease.record(len(body))
+    lease.set_usage(len(body))
     headers = [
         (b"content-type", f"{media_type}; charset=utf-8".encode()),
         (b"content-length", b"%d" % len(body)),
@@ -57,10 +64,10 @@ async def _send_reply(send: Send, status: int, media_type: str, reply: Reply, le
     if len(body) <= _CHUNK_BYTES // 4:
         await send({"type": "http.response.body", "body": body})
         return
-    breather = Breather()
+    yielder = LoopYielder()
     for start in range(0, len(body), _CHUNK_BYTES):
         await send({"type": "http.response.body", "body": body[start : start + _CHUNK_BYTES], "more_body": True})
-        await breather.breathe()
+        await yielder.yield_if_due()
     await send({"type": "http.response.body"})  # waits for a slow reader, whose reply so stays on the memory budget
 
 
@@ -82,7 +89,7 @@ class GraphQLEndpoint:
             except RequestError as refused:
                 # Clients of plain JSON read any other status as a failure of the transport.
                 status = 400 if media_type == GRAPHQL_JSON or acceptable == [EVENTS] else 200
-                await _send_reply(send, status, media_type, refusal(refused), lease)
+                await _send_reply(send, status, media_type, error_reply(refused), lease)
             except GatewayError as error:
                 await HttpProblem.of(error).response(media_type)(scope, receive, send)
             except HttpProblem as problem:
@@ -95,50 +102,50 @@ class GraphQLEndpoint:
         if not acceptable:
             raise HttpProblem(406, BadUserInput(f"Accept: the reply can be {GRAPHQL_JSON}, {JSON} or {EVENTS}"))
         token = bearer_token(request.headers.get("authorization")) if admission.authenticates else None
-        visitor = await admission.identify(request, token)
-        await admission.pace(visitor)
-        browsers.check_preflighted(request.headers)
-        plan = await admission.prepare(visitor, *await self._read(request, visitor, lease))
+        requester = await admission.identify(request, token)
+        await admission.check_rate_limit(requester)
+        csrf.check_preflighted(request.headers)
+        plan = await admission.prepare(requester, *await self._read(request, requester, lease))
         kind = plan.operation.operation
-        describe_operation(plan, visitor.caller)
+        describe_operation(plan, requester.caller)
         if kind is graphql.OperationType.MUTATION and request.method != "POST":
             raise HttpProblem(405, BadUserInput("a mutation must be sent by POST"), {"Allow": "POST"})
         if kind is graphql.OperationType.SUBSCRIPTION and EVENTS not in acceptable:
             raise HttpProblem(406, BadUserInput(f"Accept: a subscription needs {EVENTS}, or a WebSocket"))
 
-        with admission.slot_for(visitor, plan):
+        with admission.slot_for(requester, plan):
             if kind is graphql.OperationType.SUBSCRIPTION or acceptable[0] == EVENTS:
-                await send_event_stream(admission, visitor, plan, request.receive, send)
+                await send_event_stream(admission, requester, plan, request.receive, send)
                 return
-            reply = await self._engine.execute(plan, visitor.caller, lease)
+            reply = await self._engine.execute(plan, requester.caller, lease)
         await _send_reply(send, 200, media_type, reply, lease)
 
-    async def _read(self, request: Request, visitor: Visitor, lease: Lease) -> tuple[Parameters, int]:
-        body = await self._read_body(request, visitor, lease) if request.method == "POST" else None
+    async def _read(self, request: Request, requester: Requester, lease: Lease) -> tuple[Parameters, int]:
+        body = await self._read_body(request, requester, lease) if request.method == "POST" else None
         size = len(request.scope["query_string"] if body is None else body)
-        async with self._admission.turn(size):
-            lease.hold(size * DECODED_GROWTH, ordinary=_SMALL_BODY_BYTES * DECODED_GROWTH)
+        async with self._admission.large_request_lock(size):
+            lease.reserve(size * DECODED_GROWTH, ordinary=_SMALL_BODY_BYTES * DECODED_GROWTH)
             if body is None:
                 return from_url(request.query_params), size
             return decode(body.removeprefix(codecs.BOM_UTF8), Parameters, "the request's body"), size
 
-    async def _read_body(self, request: Request, visitor: Visitor, lease: Lease) -> bytearray:
+    async def _read_body(self, request: Request, requester: Requester, lease: Lease) -> bytearray:
         content_type = request.headers.get("content-type", "").lower()
         charset = content_type.partition("charset=")[2].partition(";")[0].strip('" ')
-        if browsers.media_type(content_type) != JSON or charset not in ("", "utf-8", "utf8"):
+        if csrf.media_type(content_type) != JSON or charset not in ("", "utf-8", "utf8"):
             raise HttpProblem(415, BadUserInput(f"Content-Type: expected {JSON}, in UTF-8"))
         if request.headers.get("content-encoding", "identity").lower() != "identity":
             raise HttpProblem(415, BadUserInput("Content-Encoding: the request's body must not be compressed"))
-        self._check_size(int(request.headers.get("content-length", 0)), visitor)
+        self._check_size(int(request.headers.get("content-length", 0)), requester)
         body = bytearray()
         async for chunk in request.stream():
             body += chunk
-            self._check_size(len(body), visitor)
-            lease.hold(len(body), ordinary=_SMALL_BODY_BYTES)
+            self._check_size(len(body), requester)
+            lease.reserve(len(body), ordinary=_SMALL_BODY_BYTES)
         return body
 
-    def _check_size(self, size: int, visitor: Visitor) -> None:
-        if size > OPEN_BYTES and not visitor.trusted:
+    def _check_size(self, size: int, requester: Requester) -> None:
+        if size > MAX_UNAUTHENTICATED_BYTES and not requester.trusted:
             raise no_token()
         if size > (limit := self._admission.options.max_body_bytes):
             raise HttpProblem(413, LimitExceeded(f"the request's body is over the limit max-body-bytes of {limit:,}"))

@@ -8,8 +8,8 @@ import msgspec
 from starlette.types import Receive, Send
 
 from gateway.graph.execution.planning import Plan
-from gateway.graph.execution.replies import Reply, RequestError, refusal
-from gateway.http.admission import Admission, Visitor
+from gateway.graph.execution.replies import Reply, RequestError, error_reply
+from gateway.http.admission import Admission, Requester
 
 _HEARTBEAT_SECONDS = 12  # under the idle timeouts of common proxies
 _HEADERS = [
@@ -23,12 +23,14 @@ def _next(reply: Reply) -> bytes:
     return b"event: next\ndata: %s\n\n" % msgspec.json.encode(reply)
 
 
-async def send_event_stream(admission: Admission, visitor: Visitor, plan: Plan, receive: Receive, send: Send) -> None:
+async def send_event_stream(
+    admission: Admission, requester: Requester, plan: Plan, receive: Receive, send: Send
+) -> None:
     async def write(data: bytes, *, more: bool = True) -> None:
         await send({"type": "http.response.body", "body": data, "more_body": more})
 
     async def relay() -> None:
-        async with aclosing(admission.engine.stream(plan, visitor.caller)) as replies:
+        async with aclosing(admission.engine.stream(plan, requester.caller)) as replies:
             async for reply in replies:
                 await write(_next(reply))
                 await write(b"")  # waits for a slow reader, whose reply so stays on the memory budget
@@ -43,7 +45,7 @@ async def send_event_stream(admission: Admission, visitor: Visitor, plan: Plan, 
             pass
 
     async def dismiss() -> None:
-        raise RequestError(await admission.outstayed(visitor))
+        raise RequestError(await admission.wait_for_disconnect_reason(requester))
 
     await send({"type": "http.response.start", "status": 200, "headers": _HEADERS})
     # A query or a mutation runs to its end, as it would over plain HTTP.
@@ -56,5 +58,5 @@ async def send_event_stream(admission: Admission, visitor: Visitor, plan: Plan, 
             task.cancel()
         await asyncio.wait(tasks)
     if errors := [error for task in done if (error := task.exception())]:
-        await write(_next(refusal(errors[0])))
+        await write(_next(error_reply(errors[0])))
     await write(b"event: complete\ndata:\n\n", more=False)

@@ -5,12 +5,12 @@ from typing import Annotated
 from pydantic import BaseModel, Field, PositiveFloat, PositiveInt
 from pydantic_settings import NoDecode
 
-Several = Annotated[tuple[str, ...], NoDecode]
+StringList = Annotated[tuple[str, ...], NoDecode]
 
 
 class HttpOptions(BaseModel):
-    cors_origin: Several = Field(default=(), description="A web origin that may call from a browser.")
-    allowed_host: Several = Field(default=(), description="A Host name to serve on loopback without authentication.")
+    cors_origin: StringList = Field(default=(), description="A web origin that may call from a browser.")
+    allowed_host: StringList = Field(default=(), description="A Host name to serve on loopback without authentication.")
     max_body_bytes: PositiveInt = Field(default=2 * 2**20, description="Size of an HTTP request's body.")
     max_message_bytes: PositiveInt = Field(default=2**17, description="Size of a WebSocket message.")
     max_receive_seconds: PositiveFloat = Field(default=10, description="Time to send one request.")

@@ -7,8 +7,8 @@ from typing import Any
 import msgspec
 from cachetools import LRUCache
 
+from gateway.errors import BadUserInput, GatewayError
 from gateway.graph.execution.replies import RequestError
-from gateway.model.errors import BadUserInput, GatewayError
 
 _PERSISTED_CHARACTERS = 4_000_000
 

@@ -11,11 +11,11 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
 from gateway.fleet.store import Fleet
-from gateway.http import browsers, graphiql
+from gateway.http import csrf, graphiql
 from gateway.http.admission import Admission
 from gateway.http.endpoint import GraphQLEndpoint
+from gateway.http.errors import HttpProblem
 from gateway.http.gauges import Gauges
-from gateway.http.problems import HttpProblem
 from gateway.http.telemetry import Telemetry, Tracer
 from gateway.http.websocket import WebSocketEndpoint
 
@@ -54,7 +54,7 @@ def make_application(fleet: Fleet, admission: Admission, *, on_loopback: bool, t
 
     async def checked(scope: Scope, receive: Receive, send: Send) -> None:
         try:
-            browsers.check_host(Headers(scope=scope), options.allowed_host)
+            csrf.check_host(Headers(scope=scope), options.allowed_host)
         except HttpProblem as problem:
             await (problem.response() if scope["type"] == "http" else WebSocketClose())(scope, receive, send)
         else:

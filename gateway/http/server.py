@@ -9,7 +9,7 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from gateway.http.admission import Admission
-from gateway.http.connections import BoundedWebSocket, bounded_http
+from gateway.http.uvicorn_limits import BoundedWebSocket, bounded_http
 
 _KEEP_ALIVE_SECONDS = 75  # longer than load balancers keep theirs, so that they close first
 _DRAIN_SECONDS = 25  # within Kubernetes' default grace period

@@ -7,14 +7,14 @@ from typing import Any, Literal
 import msgspec
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
+from gateway.errors import BadUserInput, GatewayError, SourceUnavailable, Unauthenticated
 from gateway.graph.execution.planning import Plan
-from gateway.graph.execution.replies import RequestError, refusal
+from gateway.graph.execution.replies import RequestError, error_reply
 from gateway.graph.memory import Overloaded
-from gateway.http import browsers
-from gateway.http.admission import Admission, Visitor, bearer_token, no_token
+from gateway.http import csrf
+from gateway.http.admission import Admission, Requester, bearer_token, no_token
 from gateway.http.parameters import Parameters, decode
 from gateway.http.telemetry import describe_caller
-from gateway.model.errors import BadUserInput, GatewayError, SourceUnavailable, Unauthenticated
 
 PROTOCOL = "graphql-transport-ws"
 _INIT_SECONDS = 5
@@ -57,11 +57,11 @@ class _Session:
                 payload = await self._await_init()
         except TimeoutError:
             raise _Close(_INIT_TIMEOUT, "Connection initialisation timeout") from None
-        visitor = await self._identify(payload)
-        describe_caller(visitor.caller)
+        requester = await self._identify(payload)
+        describe_caller(requester.caller)
         await self._send({"type": "connection_ack"})
-        listening = asyncio.create_task(self._listen(visitor))
-        dismissal = asyncio.create_task(self._admission.outstayed(visitor))
+        listening = asyncio.create_task(self._listen(requester))
+        dismissal = asyncio.create_task(self._admission.wait_for_disconnect_reason(requester))
         try:
             await asyncio.wait([listening, dismissal], return_when=asyncio.FIRST_COMPLETED)
             if listening.done():
@@ -75,19 +75,19 @@ class _Session:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
 
-    async def _identify(self, payload: dict[str, Any]) -> Visitor:
+    async def _identify(self, payload: dict[str, Any]) -> Requester:
         try:
             token = (
                 _token(payload, self._socket.headers.get("authorization")) if self._admission.authenticates else None
             )
-            visitor = await self._admission.identify(self._socket, token)
+            requester = await self._admission.identify(self._socket, token)
         except Unauthenticated as error:
             raise _Close(_FORBIDDEN, error) from None
         except (SourceUnavailable, Overloaded) as error:
             raise _Close(_TRY_LATER, error) from None
-        if not visitor.trusted:
+        if not requester.trusted:
             raise _Close(_FORBIDDEN, no_token())
-        return visitor
+        return requester
 
     async def _send(self, message: dict[str, Any]) -> None:
         async with self._sending:
@@ -115,7 +115,7 @@ class _Session:
             raise _Close(_NOT_INITIALISED, "Unauthorized")
         return message.payload or {}
 
-    async def _listen(self, visitor: Visitor) -> None:
+    async def _listen(self, requester: Requester) -> None:
         while True:
             message, size = await self._receive()
             if message.type == "connection_init":
@@ -133,27 +133,27 @@ class _Session:
                 parameters = msgspec.convert(message.payload, Parameters)
             except msgspec.ValidationError as error:
                 raise _Close(_BAD_MESSAGE, f"Invalid message: payload: {error}") from None
-            await self._start(message.id, visitor, parameters, size)
+            await self._start(message.id, requester, parameters, size)
 
-    async def _start(self, id: str, visitor: Visitor, parameters: Parameters, size: int) -> None:
+    async def _start(self, id: str, requester: Requester, parameters: Parameters, size: int) -> None:
         # Awaited here, so that a client that never reads its refusals stops being read.
         with ExitStack() as slots:
             try:
-                await self._admission.pace(visitor)
-                plan = await self._admission.prepare(visitor, parameters, size)
-                slots.enter_context(self._admission.slot_for(visitor, plan, size))
+                await self._admission.check_rate_limit(requester)
+                plan = await self._admission.prepare(requester, parameters, size)
+                slots.enter_context(self._admission.slot_for(requester, plan, size))
             except (RequestError, GatewayError) as error:
                 await self._send(_failure(id, error))
                 return
             held = slots.pop_all()
-        task = self._operations[id] = asyncio.create_task(self._relay(id, visitor, plan))
+        task = self._operations[id] = asyncio.create_task(self._relay(id, requester, plan))
         task.add_done_callback(lambda _: held.close())
         await asyncio.sleep(0)
 
-    async def _relay(self, id: str, visitor: Visitor, plan: Plan) -> None:
+    async def _relay(self, id: str, requester: Requester, plan: Plan) -> None:
         with suppress(WebSocketDisconnect):
             try:
-                async with aclosing(self._admission.engine.stream(plan, visitor.caller)) as replies:
+                async with aclosing(self._admission.engine.stream(plan, requester.caller)) as replies:
                     async for reply in replies:
                         await self._send({"id": id, "type": "next", "payload": reply})
                 last = {"id": id, "type": "complete"}
@@ -166,7 +166,7 @@ class _Session:
 
 
 def _failure(id: str, error: Exception) -> dict[str, Any]:
-    return {"id": id, "type": "error", "payload": refusal(error)["errors"]}
+    return {"id": id, "type": "error", "payload": error_reply(error)["errors"]}
 
 
 class WebSocketEndpoint:
@@ -176,7 +176,7 @@ class WebSocketEndpoint:
 
     async def serve(self, socket: WebSocket) -> None:
         options = self._admission.options
-        if not browsers.is_origin_allowed(socket.headers, options.cors_origin):
+        if not csrf.is_origin_allowed(socket.headers, options.cors_origin):
             await socket.close()  # before accepting, this is a 403
             return
         offered = PROTOCOL in socket.scope["subprotocols"]

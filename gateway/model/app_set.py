@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from gateway.model.application import App
-from gateway.model.metadata import Condition, RawCondition, RawMetadata, Record, Wire, object_id, read_conditions
+from gateway.model.metadata import Condition, RawCondition, RawMetadata, Record, WireStruct, object_id, read_conditions
 
 
 class AppSet(Record, frozen=True):
@@ -29,11 +29,11 @@ class AppSet(Record, frozen=True):
         return f"{self.plane}\0{self.namespace}\0{self.name}"
 
 
-class _RawStatus(Wire):
+class _RawStatus(WireStruct):
     conditions: list[RawCondition] | None = None
 
 
-class _RawAppSet(Wire):
+class _RawAppSet(WireStruct):
     metadata: RawMetadata
     spec: dict[str, Any] | None = None
     status: _RawStatus | None = None

@@ -5,8 +5,8 @@ from typing import Any
 
 import msgspec
 
+from gateway.formats.times import Timestamp
 from gateway.model.metadata import Condition, Record, object_id
-from gateway.model.times import Timestamp
 
 _COMMIT_ID = re.compile(r"[0-9a-f]{7,64}", re.IGNORECASE)
 
@@ -25,14 +25,14 @@ class Source(Record, frozen=True):
     """One entry of `sources`. Hashable, so it can key a cache."""
 
     repo_url: str  # without credentials
-    written_url: str  # as written, perhaps with credentials: for fetching only, never for a reply or a log
+    url_with_credentials: str  # as written, perhaps with credentials: for fetching only, never for a reply or a log
     path: str | None = None
     chart: str | None = None
     ref: str | None = None
     target_revision: str | None = None
     helm: bytes | None = None  # the `helm` block as JSON
     value_files: tuple[str, ...] = ()
-    other_tool: str | None = None  # kustomize, directory or plugin, when the source asks for one
+    non_helm_tool: str | None = None  # kustomize, directory or plugin, when the source asks for one
 
     @property
     def is_git(self) -> bool:
@@ -59,10 +59,10 @@ class PinnedSource(Record, frozen=True):
     revision: str | None
 
 
-Pinned = tuple[PinnedSource, ...]
+PinnedSources = tuple[PinnedSource, ...]
 
 
-def primary(sources: Pinned) -> PinnedSource | None:
+def primary(sources: PinnedSources) -> PinnedSource | None:
     """The first source that renders something."""
     for pinned in sources:
         if pinned.source.renders:
@@ -78,7 +78,7 @@ class Deploy(Record, frozen=True):
     automated: bool
     initiated_by: str | None
     rollback_of: int | None
-    sources: Pinned
+    sources: PinnedSources
 
 
 class Operation(Record, frozen=True):
@@ -131,8 +131,8 @@ class App(Record, frozen=True, kw_only=True):
     destination: Destination
     automated: bool
     self_heal: bool
-    sources: Pinned  # today's spec; a revision only where it was compared for that same repository
-    compared: Pinned  # what `sync` is a verdict on
+    sources: PinnedSources  # today's spec; a revision only where it was compared for that same repository
+    compared: PinnedSources  # what `sync` is a verdict on
     hydrator: Hydrator | None
     repo_url: str | None
     path: str | None

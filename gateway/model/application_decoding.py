@@ -7,6 +7,8 @@ from itertools import zip_longest
 
 import msgspec
 
+from gateway.formats.times import read_timestamp
+from gateway.formats.urls import normalize_repo_url, without_credentials
 from gateway.model import application_wire as wire
 from gateway.model.application import (
     App,
@@ -15,15 +17,13 @@ from gateway.model.application import (
     Hydrator,
     ManagedResource,
     Operation,
-    Pinned,
     PinnedSource,
+    PinnedSources,
     Source,
     looks_like_commit,
     primary,
 )
-from gateway.model.metadata import Condition, object_id, read_conditions, read_message, shared
-from gateway.model.times import read_timestamp
-from gateway.model.urls import normalize_repo_url, without_credentials
+from gateway.model.metadata import Condition, intern_or_none, object_id, read_conditions, read_message
 
 _APPLICATION = msgspec.json.Decoder(wire.RawApplication)
 _SOURCE = msgspec.json.Decoder(wire.RawSource | None)
@@ -59,10 +59,10 @@ def _source(raw: wire.RawSource | None) -> Source | None:
     return Source(
         sys.intern(without_credentials(url)),
         sys.intern(url),
-        shared(raw.path),
-        shared(raw.chart),
-        shared(raw.ref),
-        shared(raw.target_revision),
+        intern_or_none(raw.path),
+        intern_or_none(raw.chart),
+        intern_or_none(raw.ref),
+        intern_or_none(raw.target_revision),
         None if raw.helm is None else msgspec.json.encode(raw.helm, order="sorted"),
         msgspec.convert((raw.helm or {}).get("valueFiles") or (), tuple[str, ...]),
         next((name for name, settings in tools if settings is not None), None),
@@ -81,9 +81,9 @@ def _resolved(revision: str | None, source: Source | None, requested: Sequence[s
     return None if revision in ("HEAD", source and source.target_revision, *requested) else revision
 
 
-def _pin(
+def _pair_revisions(
     sources: list[Source], recorded: wire.RawSourced | wire.RawSync, requested: Sequence[str | None] = ()
-) -> tuple[Pinned, str | None]:
+) -> tuple[PinnedSources, str | None]:
     """Pair sources with the revisions recorded for them, and give the primary one's."""
     revisions = recorded.revisions or [recorded.revision or ""]
     if len(sources) == 1:
@@ -102,10 +102,12 @@ def _declared(spec: wire.RawSpec, status: wire.RawStatus, sources: _Sources) -> 
     if not spec.source_hydrator or not dry:
         return sources.of(spec), None
     target = spec.source_hydrator.sync_source
-    url = target.repo_url or dry.written_url
+    url = target.repo_url or dry.url_with_credentials
     last = (status.source_hydrator and status.source_hydrator.last_successful_operation) or wire.RawHydration()
-    deployed = Source(without_credentials(url), url, shared(target.path), target_revision=shared(target.target_branch))
-    return [deployed], Hydrator(dry, shared(last.dry_sha), shared(last.hydrated_sha))
+    deployed = Source(
+        without_credentials(url), url, intern_or_none(target.path), target_revision=intern_or_none(target.target_branch)
+    )
+    return [deployed], Hydrator(dry, intern_or_none(last.dry_sha), intern_or_none(last.hydrated_sha))
 
 
 def _origin(source: Source) -> tuple[str, str | None]:
@@ -118,7 +120,7 @@ def _with_nulls(recorded: list[Source], declared: list[Source]) -> list[Source]:
     return [written.get(source, source) for source in recorded]
 
 
-def _with_compared_revisions(declared: list[Source], compared: Pinned) -> Pinned:
+def _with_compared_revisions(declared: list[Source], compared: PinnedSources) -> PinnedSources:
     if declared == [pinned.source for pinned in compared]:
         return compared
     return tuple(
@@ -132,7 +134,7 @@ def _deploys(history: list[wire.RawDeploy], sources: _Sources) -> tuple[Deploy, 
     latest_with: dict[object, int] = {}
     previous: object = None
     for raw in history:
-        pinned, revision = _pin(sources.of(raw), raw)
+        pinned, revision = _pair_revisions(sources.of(raw), raw)
         landed = tuple(raw.revisions or ()) or raw.revision
         by = raw.initiated_by
         deploys.append(
@@ -142,7 +144,7 @@ def _deploys(history: list[wire.RawDeploy], sources: _Sources) -> tuple[Deploy, 
                 read_timestamp(raw.deploy_started_at),
                 read_timestamp(raw.deployed_at),
                 bool(by and by.automated),
-                shared(by.username) if by else None,
+                intern_or_none(by.username) if by else None,
                 latest_with.get(landed) if landed and landed != previous else None,
                 pinned,
             )
@@ -159,7 +161,7 @@ def _operation(state: wire.RawOperationState | None, declared: list[Source], sou
         request = (state.operation and state.operation.sync) or wire.RawSyncRequest()
         # Once it has succeeded, whatever was asked for has been resolved.
         requested = () if state.phase == "Succeeded" else (request.revision, *(request.revisions or ()))
-        _, revision = _pin(sources.of(result) or declared, result, requested)
+        _, revision = _pair_revisions(sources.of(result) or declared, result, requested)
     return Operation(
         sys.intern(state.phase),
         read_message(state.message),
@@ -179,17 +181,17 @@ def _applied_in_full(state: wire.RawOperationState | None) -> bool:
 def _resource(raw: wire.RawResource) -> ManagedResource:
     health = raw.health
     return ManagedResource(
-        shared(raw.group),
+        intern_or_none(raw.group),
         sys.intern(raw.kind),
-        shared(raw.namespace),
+        intern_or_none(raw.namespace),
         raw.name,
-        shared(raw.status),
-        shared(health.status) if health else None,
+        intern_or_none(raw.status),
+        intern_or_none(health.status) if health else None,
         read_message(health.message) if health else None,
     )
 
 
-def _why_unwell(
+def _health_message(
     health: wire.RawHealth,
     resources: tuple[ManagedResource, ...],
     conditions: tuple[Condition, ...],
@@ -216,7 +218,7 @@ def decode_application(data: bytes | msgspec.Raw, plane: str) -> App:
 
     sources = _Sources()
     declared, hydrator = _declared(spec, status, sources)
-    compared, revision = _pin(_with_nulls(sources.of(sync.compared_to), declared) or declared, sync)
+    compared, revision = _pair_revisions(_with_nulls(sources.of(sync.compared_to), declared) or declared, sync)
     current = _with_compared_revisions(declared, compared)
     main = first.source if (first := primary(current)) else Source("", "")
     edited = [hydrator.dry_source] if hydrator else declared
@@ -242,11 +244,13 @@ def decode_application(data: bytes | msgspec.Raw, plane: str) -> App:
         namespace=namespace,
         name=meta.name,
         labels=meta.labels or {},
-        app_set_name=shared(app_set.name) if app_set else None,
-        app_set_uid=shared(app_set.uid) if app_set else None,
-        project=shared(spec.project),
+        app_set_name=intern_or_none(app_set.name) if app_set else None,
+        app_set_uid=intern_or_none(app_set.uid) if app_set else None,
+        project=intern_or_none(spec.project),
         destination=Destination(
-            shared(without_credentials(target.server or "")), shared(target.name), shared(target.namespace)
+            intern_or_none(without_credentials(target.server or "")),
+            intern_or_none(target.name),
+            intern_or_none(target.namespace),
         ),
         automated=automated,
         self_heal=automated and bool(automation and automation.self_heal),
@@ -259,10 +263,10 @@ def decode_application(data: bytes | msgspec.Raw, plane: str) -> App:
         values_file=next((without_credentials(s.value_files[0]) for s in edited if s.value_files), None),
         revision=revision,
         applied_revision=applied,
-        sync=shared(sync.status),
-        health=shared(health.status),
+        sync=intern_or_none(sync.status),
+        health=intern_or_none(health.status),
         health_changed_at=read_timestamp(health.last_transition_time),
-        message=_why_unwell(health, resources, conditions, operation),
+        message=_health_message(health, resources, conditions, operation),
         reconciled_at=read_timestamp(status.reconciled_at),
         deploys=deploys,
         operation=operation,

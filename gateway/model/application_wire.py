@@ -4,12 +4,12 @@ from typing import Annotated, Any
 
 import msgspec
 
-from gateway.model.metadata import RawCondition, RawMetadata, Wire
+from gateway.model.metadata import RawCondition, RawMetadata, WireStruct
 
 ABSENT = msgspec.Raw(b"null")
 
 
-class RawSource(Wire):
+class RawSource(WireStruct):
     repo_url: str | None = msgspec.field(name="repoURL", default=None)
     path: str | None = None
     chart: str | None = None
@@ -21,7 +21,7 @@ class RawSource(Wire):
     plugin: dict[str, msgspec.Raw] | None = None
 
 
-class RawSourced(Wire):
+class RawSourced(WireStruct):
     """Sources stay undecoded here: one app repeats the same source a dozen times, and it is decoded once."""
 
     source: msgspec.Raw = ABSENT
@@ -30,29 +30,29 @@ class RawSourced(Wire):
     revisions: list[str] | None = None
 
 
-class RawSyncSource(Wire):
+class RawSyncSource(WireStruct):
     repo_url: str | None = msgspec.field(name="repoURL", default=None)
     target_branch: str | None = None
     path: str | None = None
 
 
-class RawHydrator(Wire):
+class RawHydrator(WireStruct):
     dry_source: msgspec.Raw
     sync_source: RawSyncSource
 
 
-class RawDestination(Wire):
+class RawDestination(WireStruct):
     server: str | None = None
     name: str | None = None
     namespace: str | None = None
 
 
-class RawAutomated(Wire):
+class RawAutomated(WireStruct):
     enabled: bool | None = None
     self_heal: bool | None = None
 
 
-class RawSyncPolicy(Wire):
+class RawSyncPolicy(WireStruct):
     automated: RawAutomated | None = None
 
 
@@ -63,20 +63,20 @@ class RawSpec(RawSourced):
     sync_policy: RawSyncPolicy | None = None
 
 
-class RawSync(Wire):
+class RawSync(WireStruct):
     status: str | None = None
     revision: str | None = None
     revisions: list[str] | None = None
     compared_to: RawSourced | None = None
 
 
-class RawHealth(Wire):
+class RawHealth(WireStruct):
     status: str | None = None
     message: str | None = None
     last_transition_time: str | None = None
 
 
-class RawInitiator(Wire):
+class RawInitiator(WireStruct):
     username: str | None = None
     automated: bool | None = None
 
@@ -93,11 +93,11 @@ class RawSyncRequest(RawSourced):
     resources: list[msgspec.Raw] | None = None
 
 
-class RawRequest(Wire):
+class RawRequest(WireStruct):
     sync: RawSyncRequest | None = None
 
 
-class RawOperationState(Wire):
+class RawOperationState(WireStruct):
     phase: str | None = None
     message: str | None = None
     started_at: str | None = None
@@ -106,7 +106,7 @@ class RawOperationState(Wire):
     sync_result: RawSourced | None = None
 
 
-class RawResource(Wire):
+class RawResource(WireStruct):
     kind: str = ""
     name: str = ""
     group: str | None = None
@@ -115,20 +115,20 @@ class RawResource(Wire):
     health: RawHealth | None = None
 
 
-class RawSummary(Wire):
+class RawSummary(WireStruct):
     images: list[str] | None = None
 
 
-class RawHydration(Wire):
+class RawHydration(WireStruct):
     dry_sha: str | None = msgspec.field(name="drySHA", default=None)
     hydrated_sha: str | None = msgspec.field(name="hydratedSHA", default=None)
 
 
-class RawHydratorStatus(Wire):
+class RawHydratorStatus(WireStruct):
     last_successful_operation: RawHydration | None = None
 
 
-class RawStatus(Wire):
+class RawStatus(WireStruct):
     sync: RawSync | None = None
     health: RawHealth | None = None
     reconciled_at: str | None = None
@@ -140,7 +140,7 @@ class RawStatus(Wire):
     source_hydrator: RawHydratorStatus | None = None
 
 
-class RawApplication(Wire):
+class RawApplication(WireStruct):
     metadata: RawMetadata
     spec: RawSpec | None = None
     status: RawStatus | None = None

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from gateway.model.metadata import RawMetadata, Record, Wire
+from gateway.model.metadata import RawMetadata, Record, WireStruct
 
 SECRET_TYPE_LABEL = "secret-type"
 
@@ -94,23 +94,23 @@ class Installation:
     tls_certificates: Mapping[str, str] = field(default_factory=dict)  # argocd-tls-certs-cm, by host
 
 
-class _RawProjectSpec(Wire):
+class _RawProjectSpec(WireStruct):
     source_repos: tuple[str, ...] | None = None
     source_namespaces: tuple[str, ...] | None = None
     roles: tuple[ProjectRole, ...] | None = None
 
 
-class _RawProject(Wire):
+class _RawProject(WireStruct):
     metadata: RawMetadata
     spec: _RawProjectSpec | None = None
 
 
-class _RawConfigMap(Wire):
+class _RawConfigMap(WireStruct):
     metadata: RawMetadata
     data: dict[str, str] | None = None
 
 
-class _RawSecret(Wire):
+class _RawSecret(WireStruct):
     metadata: RawMetadata
     data: dict[str, bytes] | None = None
     string_data: dict[str, str] | None = None

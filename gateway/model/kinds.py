@@ -83,7 +83,7 @@ class Feed(Protocol):
         """How many objects the list under way has brought so far."""
 
 
-class Sink(Protocol):
+class RecordStore(Protocol):
     """One plane's store, as a source sees it."""
 
     name: str

@@ -5,26 +5,26 @@ from collections.abc import Iterable
 
 import msgspec
 
-from gateway.model.times import Timestamp, read_timestamp
-from gateway.model.urls import without_credentials
+from gateway.formats.times import Timestamp, read_timestamp
+from gateway.formats.urls import without_credentials
 
 
 class Record(msgspec.Struct, frozen=True, gc=False):
     """Records hold no cycles, so the garbage collector need not walk a fleet of them."""
 
 
-class Wire(msgspec.Struct, rename="camel", gc=False):
+class WireStruct(msgspec.Struct, rename="camel", gc=False):
     """A shape as Kubernetes sends it. Fields that are not declared are never decoded."""
 
 
-class RawOwner(Wire):
+class RawOwner(WireStruct):
     kind: str = ""
     name: str = ""
     uid: str | None = None
     controller: bool | None = None
 
 
-class RawMetadata(Wire):
+class RawMetadata(WireStruct):
     name: str
     namespace: str | None = None
     uid: str | None = None
@@ -38,7 +38,7 @@ class RawMetadata(Wire):
         return next((owner for owner in self.owner_references or () if owner.controller), None)
 
 
-class RawCondition(Wire):
+class RawCondition(WireStruct):
     type: str
     status: str | None = None
     reason: str | None = None
@@ -54,7 +54,7 @@ class Condition(Record, frozen=True):
     changed_at: Timestamp | None
 
 
-def shared(text: str | None) -> str | None:
+def intern_or_none(text: str | None) -> str | None:
     """One copy of a string that many records repeat. Go writes an unset string as empty, so empty is None."""
     return sys.intern(text) if text else None
 
@@ -68,8 +68,8 @@ def read_conditions(conditions: Iterable[RawCondition] | None) -> tuple[Conditio
     return tuple(
         Condition(
             raw.type,
-            shared(raw.status),
-            shared(raw.reason),
+            intern_or_none(raw.status),
+            intern_or_none(raw.reason),
             read_message(raw.message),
             read_timestamp(raw.last_transition_time),
         )

@@ -12,10 +12,10 @@ from gateway.model.metadata import (
     RawCondition,
     RawMetadata,
     Record,
-    Wire,
+    WireStruct,
+    intern_or_none,
     object_id,
     read_conditions,
-    shared,
 )
 
 APPLICATION_ANNOTATION = "gitops-gateway/application"
@@ -102,12 +102,12 @@ class PaletteTarget(Record, frozen=True):
         return f"{self.namespace or ''}\0{self.object_name}"
 
 
-class _RawPolicy(Wire):
+class _RawPolicy(WireStruct):
     resolution: str | None = None
     resolve: str | None = None
 
 
-class _RawRef(Wire):
+class _RawRef(WireStruct):
     name: str | None = None
     namespace: str | None = None
     match_labels: dict[str, str] | None = None
@@ -115,13 +115,13 @@ class _RawRef(Wire):
     policy: _RawPolicy | None = None
 
 
-class _RawLimits(Wire):
+class _RawLimits(WireStruct):
     cpu: float | None = None
     memory: float | None = None
     storage: float | None = None
 
 
-class _RawConfig(Wire):
+class _RawConfig(WireStruct):
     cluster_context: str | None = None
     cluster_name: str | None = None
     cluster_uid: str | None = None
@@ -133,7 +133,7 @@ class _RawConfig(Wire):
     limits: list[_RawLimits] | None = None
 
 
-class _RawParameters(Wire):
+class _RawParameters(WireStruct):
     id: str | None = None
     name: str | None = None
     version: str | None = None
@@ -147,7 +147,7 @@ class _RawAppParameters(_RawParameters):
     config: list[_RawConfig] | None = None
 
 
-class _RawSpec(Wire):
+class _RawSpec(WireStruct):
     for_provider: _RawAppParameters | None = None
     init_provider: _RawAppParameters | None = None
     management_policies: tuple[str, ...] | None = None
@@ -155,12 +155,12 @@ class _RawSpec(Wire):
     write_connection_secret_to_ref: _RawRef | None = None
 
 
-class _RawStatus(Wire):
+class _RawStatus(WireStruct):
     at_provider: _RawAppParameters | None = None
     conditions: list[RawCondition] | None = None
 
 
-class _RawResource(Wire):
+class _RawResource(WireStruct):
     api_version: str
     metadata: RawMetadata
     spec: _RawSpec | None = None
@@ -172,7 +172,7 @@ class _RawResource(Wire):
 
     @property
     def namespace(self) -> str | None:
-        return shared(self.metadata.namespace) if ".m." in self.group else None
+        return intern_or_none(self.metadata.namespace) if ".m." in self.group else None
 
 
 def _reference(ref: _RawRef | None, selector: _RawRef | None) -> Reference | None:
@@ -182,7 +182,7 @@ def _reference(ref: _RawRef | None, selector: _RawRef | None) -> Reference | Non
     policy = deciding.policy or _RawPolicy()
     shown = (ref and ref.policy) or policy
     return Reference(
-        name=shared(ref.name) if ref else None,
+        name=intern_or_none(ref.name) if ref else None,
         namespace=(ref and ref.namespace) or deciding.namespace,
         match_labels=selector.match_labels if selector else None,
         match_controller_ref=selector.match_controller_ref if selector else None,
@@ -201,11 +201,11 @@ def _settings(raw: _RawAppParameters) -> PaletteSettings:
     return PaletteSettings(
         name=raw.name or None,
         tags=tuple(raw.tags or ()),
-        profile_uid=shared(raw.application_profile_uid),
-        cluster_context=shared(config.cluster_context),
-        cluster_name=shared(config.cluster_name),
-        cluster_uid=shared(config.cluster_uid),
-        cluster_group_uid=shared(config.cluster_group_uid),
+        profile_uid=intern_or_none(raw.application_profile_uid),
+        cluster_context=intern_or_none(config.cluster_context),
+        cluster_name=intern_or_none(config.cluster_name),
+        cluster_uid=intern_or_none(config.cluster_uid),
+        cluster_group_uid=intern_or_none(config.cluster_group_uid),
         limits=Limits(limits.cpu, limits.memory, limits.storage) if limits else None,
         profile_ref=_reference(raw.application_profile_uid_ref, raw.application_profile_uid_selector),
         cluster_ref=_reference(config.cluster_uid_ref, config.cluster_uid_selector),
@@ -219,7 +219,7 @@ def _filled(value: Any, initial: Any) -> Any:
         return initial
     if isinstance(value, list) and initial:
         return [_filled(item, initial[n]) if n < len(initial) else item for n, item in enumerate(value)]
-    if isinstance(value, Wire) and not isinstance(value, _RawRef) and initial:
+    if isinstance(value, WireStruct) and not isinstance(value, _RawRef) and initial:
         return type(value)(*map(_filled, msgspec.structs.astuple(value), msgspec.structs.astuple(initial)))
     return value
 

@@ -8,13 +8,13 @@ from typing import Any
 
 import msgspec
 
-from gateway.model.documents import read_documents
-from gateway.model.errors import InvalidSourceData, StartupError
+from gateway.errors import InvalidSourceData, StartupError
+from gateway.formats.yaml import read_documents
 from gateway.model.installation import SECRET_TYPE_LABEL, key_prefix
-from gateway.model.kinds import ARGOCD_GROUPS, ConfigMapNames, FeedState, Key, Kind, Sink
+from gateway.model.kinds import ARGOCD_GROUPS, ConfigMapNames, FeedState, Key, Kind, RecordStore
 from gateway.sources.kubernetes.objects import decode_object
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 SUFFIXES = (".yaml", ".yml", ".json")
 _USUAL_CONFIG_MAPS = ConfigMapNames()
@@ -23,7 +23,7 @@ _INSTALLATION = (Kind.PROJECT, Kind.SECRET, Kind.CONFIG_MAP)  # these count only
 
 def load_files(
     paths: Sequence[Path],
-    sink: Sink,
+    sink: RecordStore,
     *,
     argocd_groups: Sequence[str] = ARGOCD_GROUPS,
     argocd_namespace: str = "argocd",
@@ -41,7 +41,7 @@ def load_files(
     except InvalidSourceData as error:
         raise StartupError(f"Cannot read {error}. Mend the file, or leave it out of --files.") from None
     if not any(found.records.values()):
-        logger.warning("No Argo CD or Palette object was read from %s", ", ".join(map(str, paths)))
+        log.warning("No Argo CD or Palette object was read from %s", ", ".join(map(str, paths)))
 
     for kind, records in found.records.items():
         if kind is Kind.CONFIG_MAP:
@@ -120,27 +120,27 @@ class _Manifests:
         kind_name, api_version = manifest.get("kind"), manifest.get("apiVersion")
         if not isinstance(kind_name, str) or not isinstance(api_version, str):
             if "metadata" in manifest or any(kind_name == name for _, name in self._kinds):
-                logger.warning("%s: an object is left out: it needs both apiVersion and kind", place)
+                log.warning("%s: an object is left out: it needs both apiVersion and kind", place)
             return
         group = api_version.rpartition("/")[0]
         if (kind := self._kinds.get((group, kind_name))) is None:
             for known_group, known in self._kinds:
                 if known_group == group and known.lower() == kind_name.strip(" .").lower():
-                    logger.warning("%s: an object is left out: its kind is %r, not %s", place, kind_name, known)
+                    log.warning("%s: an object is left out: its kind is %r, not %s", place, kind_name, known)
             return
         metadata: Any = manifest.get("metadata")
         match metadata:
             case {"name": str(name)} if name and isinstance(metadata.get("namespace") or "", str):
                 pass
             case _:
-                logger.warning("%s: %s is left out: metadata.name and namespace must be text", place, kind_name)
+                log.warning("%s: %s is left out: metadata.name and namespace must be text", place, kind_name)
                 return
         if not self._is_argocds(kind, name, metadata.get("labels")):
             return
         namespace = self._namespace(kind, group, metadata.get("namespace"))
         if kind in _INSTALLATION and namespace != self._home:
             message = "%s: %s %s/%s is left out: it is not in namespace %s (see --argocd-namespace)"
-            logger.warning(message, place, kind_name, namespace, name, self._home)
+            log.warning(message, place, kind_name, namespace, name, self._home)
             return
         self._keep(kind, (namespace, name), place, manifest | {"metadata": metadata | {"namespace": namespace}})
 
@@ -159,11 +159,11 @@ class _Manifests:
         try:
             record = decode_object(kind, key, msgspec.json.encode(manifest), self._plane, place)
         except UnicodeError:
-            logger.warning("%s: %s is left out: it holds half of a surrogate pair", place, kind.value.kind)
+            log.warning("%s: %s is left out: it holds half of a surrogate pair", place, kind.value.kind)
             return
         if record is None:
             return
         if self.records[kind].get(key, record) != record:  # the later one wins, as with kubectl apply
             name = "/".join(filter(None, key))
-            logger.warning("%s: %s %s replaces the one at %s", place, kind.value.kind, name, earlier_place)
+            log.warning("%s: %s %s replaces the one at %s", place, kind.value.kind, name, earlier_place)
         self.records[kind][key] = record

@@ -12,9 +12,9 @@ import aiohttp
 import jwt
 import msgspec
 
-from gateway.model.errors import SourceUnavailable, StartupError
-from gateway.model.urls import without_credentials
-from gateway.sources.upstream import count_call
+from gateway.errors import SourceUnavailable, StartupError
+from gateway.formats.urls import without_credentials
+from gateway.runtime.metrics import count_call
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")

@@ -7,7 +7,7 @@ from enum import Enum
 from functools import lru_cache
 from typing import Any
 
-from gateway.model.patterns import regex
+from gateway.formats.globs import regex
 
 MASK = "***"
 
@@ -62,7 +62,7 @@ _PAYLOADS = ("data", "stringData")
 _DEPEND_ON_SIBLINGS = ("value", "key", "data", "stringdata")
 
 
-class _Verdict(Enum):
+class _KeyClass(Enum):
     PLAIN = 0
     SECRET = 1
     REFERENCE = 2
@@ -76,7 +76,7 @@ class Masker:
     ) -> None:
         self._secret_keys = [regex(f"(?i){pattern}") for pattern in secret_keys]
         self._reference_keys = [regex(f"(?i){pattern}") for pattern in reference_keys]
-        self._verdict = lru_cache(maxsize=16_384)(self._judge)
+        self._verdict = lru_cache(maxsize=16_384)(self._classify_key)
 
     def mask(self, value: Any) -> Any:
         """`value` is never changed. Each part of it that holds no credential is returned as the same object."""
@@ -86,26 +86,26 @@ class Masker:
         """As `mask`, taking from `masked_model` whatever `value` shares with `model`."""
         return self._mask(value, False, model, masked_model)
 
-    def _judge(self, key: str) -> _Verdict:
+    def _classify_key(self, key: str) -> _KeyClass:
         """A dotted key is judged as the nested keys it stands for, then as one name: tls.key, api.key."""
         if "." not in key:
             return self._judge_name(key)
         parts = [part for part in key.split(".") if not part.isdigit()]
         if not parts or parts[-1] in ("name", "enabled"):
-            return _Verdict.PLAIN
+            return _KeyClass.PLAIN
         verdicts = (self._judge_name(name) for name in (parts[-1], *reversed(parts[:-1]), key))
-        return next((verdict for verdict in verdicts if verdict is not _Verdict.PLAIN), _Verdict.PLAIN)
+        return next((verdict for verdict in verdicts if verdict is not _KeyClass.PLAIN), _KeyClass.PLAIN)
 
-    def _judge_name(self, name: str) -> _Verdict:
+    def _judge_name(self, name: str) -> _KeyClass:
         words = _WORD_BREAK.sub("_", name).strip("_").lower()
         spellings = (words, name.encode(errors="replace").decode())
-        for verdict, patterns in ((_Verdict.REFERENCE, self._reference_keys), (_Verdict.SECRET, self._secret_keys)):
+        for verdict, patterns in ((_KeyClass.REFERENCE, self._reference_keys), (_KeyClass.SECRET, self._secret_keys)):
             if any(matches(spelling) for matches in patterns for spelling in spellings):
                 return verdict
-        return _Verdict.PLAIN
+        return _KeyClass.PLAIN
 
     def _names_secret(self, name: Any) -> bool:
-        return type(name) is str and len(name) <= 256 and self._verdict(name) is _Verdict.SECRET
+        return type(name) is str and len(name) <= 256 and self._verdict(name) is _KeyClass.SECRET
 
     def _mask(self, value: Any, secret: bool, model: Any = None, masked_model: Any = None) -> Any:
         kind = type(value)
@@ -145,11 +145,11 @@ class Masker:
             names = (siblings.get(prefix + (name if last == "value" else name.title())) for name in _PAIR_NAMES)
             if any(map(self._names_secret, names)):
                 return True
-        elif (inside_secret or verdict is _Verdict.SECRET) and (last := key.rpartition(".")[2]) in _PAIR_NAMES:
+        elif (inside_secret or verdict is _KeyClass.SECRET) and (last := key.rpartition(".")[2]) in _PAIR_NAMES:
             # {name, key} under a secret's key points into a Secret. A `key` with no name may be the credential.
             prefix = key[: -len(last)]
             return last == "key" and prefix + "name" not in siblings and prefix + "secretName" not in siblings
-        return inside_secret if verdict is _Verdict.PLAIN else verdict is _Verdict.SECRET
+        return inside_secret if verdict is _KeyClass.PLAIN else verdict is _KeyClass.SECRET
 
     def _mask_list(self, items: Any, secret: bool) -> Any:
         masked = []

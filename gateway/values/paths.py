@@ -4,8 +4,8 @@ import re
 from functools import lru_cache
 from typing import Any
 
-from gateway.model.errors import BadUserInput
-from gateway.sources.cache import MISS, Miss
+from gateway.errors import BadUserInput
+from gateway.runtime.cache import MISS, Miss
 
 ValuePath = tuple[str | int, ...]
 

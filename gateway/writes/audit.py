@@ -6,24 +6,24 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from gateway.access.caller import Caller
-from gateway.model.errors import GatewayError
+from gateway.errors import GatewayError
 
 log = logging.getLogger("gateway.audit")
 
-_LONGEST_TEXT = 2_000  # arguments are the caller's, and log collectors drop or split a huge line
+_MAX_TEXT = 2_000  # arguments are the caller's, and log collectors drop or split a huge line
 
 
 @dataclass
-class Attempt:
+class AuditRecord:
     caller: Caller | None  # None only when authentication is off
     details: dict[str, object]
     outcome: str = "accepted"
 
 
 @contextmanager
-def audited(caller: Caller | None, action: str, **details: object) -> Iterator[Attempt]:
+def audited(caller: Caller | None, action: str, **details: object) -> Iterator[AuditRecord]:
     """The body may add to the details, and set the outcome."""
-    attempt = Attempt(caller, details)
+    attempt = AuditRecord(caller, details)
     try:
         yield attempt
     except GatewayError as error:
@@ -34,5 +34,5 @@ def audited(caller: Caller | None, action: str, **details: object) -> Iterator[A
         raise
     finally:
         who = {"who": caller.username, "subject": caller.subject} if caller else {"who": "anonymous"}
-        what = {name: value[:_LONGEST_TEXT] if isinstance(value, str) else value for name, value in details.items()}
+        what = {name: value[:_MAX_TEXT] if isinstance(value, str) else value for name, value in details.items()}
         log.info("write", extra={"fields": {**who, "action": action, **what, "outcome": attempt.outcome}})

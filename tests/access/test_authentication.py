@@ -7,7 +7,7 @@ import pytest
 
 from gateway.access import authentication
 from gateway.access.authentication import Authenticator
-from gateway.model.errors import SourceUnavailable, StartupError, Unauthenticated
+from gateway.errors import SourceUnavailable, StartupError, Unauthenticated
 from gateway.sources.kubernetes.client import Client
 from gateway.sources.kubernetes.connection import Reply
 from gateway.sources.kubernetes.kubeconfig import ClusterChoice

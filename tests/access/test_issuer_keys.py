@@ -1,6 +1,6 @@
 import pytest
 
-from gateway.model.errors import SourceUnavailable, StartupError
+from gateway.errors import SourceUnavailable, StartupError
 from gateway.sources import oidc
 from gateway.sources.oidc import IssuerKeys
 from tests.lab.oidc import DISCOVERY, Issuer

@@ -5,10 +5,10 @@ import pytest
 
 from gateway.access import grants, policy
 from gateway.access.policy import Policies
-from gateway.access.rulebook import rules_of
-from gateway.model.errors import Forbidden
+from gateway.access.policy_csv import rules_of
+from gateway.errors import Forbidden
+from gateway.formats.globs import glob, regex
 from gateway.model.installation import Project, ProjectRole
-from gateway.model.patterns import glob, regex
 from tests.access import policies
 from tests.access.policies import caller, installation, rights
 

@@ -7,7 +7,7 @@ from random import Random
 
 import pytest
 
-from gateway.model.errors import Forbidden
+from gateway.errors import Forbidden
 from tests.access import policies
 from tests.lab import tools
 

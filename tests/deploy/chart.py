@@ -19,7 +19,7 @@ NAME = "gitops-gateway"
 RESTRICTED = {"pod-security.kubernetes.io/enforce": "restricted"}
 # The command, with the one path that a kubelet would have mounted moved to its first argument.
 IN_POD = """import pathlib, sys
-from gateway import cli
+from gateway.cli import main as cli
 from gateway.sources.kubernetes import kubeconfig
 kubeconfig.SERVICE_ACCOUNT = pathlib.Path(sys.argv.pop(1))
 cli.main()"""

@@ -7,7 +7,7 @@ import tomllib
 import pytest
 import yaml
 
-from gateway.cli import serve
+from gateway.cli.main import serve
 from gateway.model.kinds import ARGOCD_GROUPS, ConfigMapNames, Kind
 from gateway.settings import load_settings
 from tests.deploy.chart import DEPLOY, NAME, Release, one, pod_of, render

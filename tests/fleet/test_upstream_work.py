@@ -70,7 +70,9 @@ def cost_of_the_main_query(kubernetes, git_daemon, size):
 
 def test_the_main_query_costs_no_kubernetes_request_and_no_more_git_for_more_apps(kubernetes, git_daemon, monkeypatch):
     # Probes and watch renewals go by the clock, not by queries, so they are put off past the test.
-    monkeypatch.setattr("gateway.planes.WatchOptions", partial(WatchOptions, watch_seconds=3600, probe_interval=3600))
+    monkeypatch.setattr(
+        "gateway.startup_sources.WatchOptions", partial(WatchOptions, watch_seconds=3600, probe_interval=3600)
+    )
     few, many = (cost_of_the_main_query(kubernetes, git_daemon, size) for size in (5, 500))
     assert few[0] == many[0] == 0
     assert few[1] == many[1] > 0

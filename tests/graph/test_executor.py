@@ -12,16 +12,16 @@ import strawberry
 
 from gateway.access.caller import Caller
 from gateway.app import open_gateway
+from gateway.errors import LimitExceeded, SourceUnavailable
 from gateway.graph.context import Context
 from gateway.graph.execution import replies
-from gateway.graph.execution.columns import Execution
 from gateway.graph.execution.documents import Documents
+from gateway.graph.execution.executor import Execution
 from gateway.graph.execution.planning import make_plan
 from gateway.graph.limits import OperationLimits
 from gateway.graph.schema import schema
-from gateway.model.errors import LimitExceeded, SourceUnavailable
-from gateway.planes import open_planes
 from gateway.settings import load_settings
+from gateway.startup_sources import open_planes
 from tests.graph.generated_queries import QueryWriter
 from tests.lab import fleet
 from tests.lab.git import Repository

@@ -7,11 +7,11 @@ from contextlib import ExitStack, contextmanager
 import graphql
 import pytest
 
+from gateway.errors import LimitExceeded
 from gateway.graph.execution.documents import Documents, check_variables
 from gateway.graph.limits import OperationLimits
 from gateway.graph.memory import MemoryBudget, Overloaded
 from gateway.graph.schema import schema
-from gateway.model.errors import LimitExceeded
 from tests.http.wire import (
     COUNT,
     ENTITIES,
@@ -254,7 +254,7 @@ def test_ordinary_requests_together_are_bounded_too():
     budget = MemoryBudget(2**20)
     with pytest.raises(Overloaded), ExitStack() as stack:
         for _ in range(1_000):
-            stack.enter_context(budget.lease()).hold(2**19)
+            stack.enter_context(budget.lease()).reserve(2**19)
     assert budget.held == 0
 
 

@@ -11,7 +11,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 
-from gateway.http.listening import allow_open_files
+from gateway.http.sockets import allow_open_files
 from tests.http.wire import (
     FILTERED,
     JSON,

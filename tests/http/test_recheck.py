@@ -7,9 +7,9 @@ import pytest
 
 from gateway.access import authentication
 from gateway.access.authentication import Authenticator
+from gateway.errors import Unauthenticated
 from gateway.http import admission
 from gateway.http.options import HttpOptions
-from gateway.model.errors import Unauthenticated
 from gateway.sources.kubernetes.connection import Reply
 
 
@@ -36,6 +36,8 @@ async def test_it_outlasts_an_outage_and_ends_when_the_token_or_a_group_is_withd
     monkeypatch.setattr(authentication, "REFUSED_SECONDS", 0)
     reviewer = Reviewer(accepted("a", "b"), accepted("b", "a"), (500, {}), last)
     gate = Authenticator(oidc_issuer=None, oidc_audiences=(), token_reviewer=reviewer)
-    visitor = admission.Visitor(await gate.authenticate("token"), "ann", trusted=True)
-    reason = await asyncio.wait_for(admission.Admission(None, gate, HttpOptions()).outstayed(visitor), 60)
+    visitor = admission.Requester(await gate.authenticate("token"), "ann", trusted=True)
+    reason = await asyncio.wait_for(
+        admission.Admission(None, gate, HttpOptions()).wait_for_disconnect_reason(visitor), 60
+    )
     assert (type(reason), why in str(reason), reviewer.verdicts) == (Unauthenticated, True, [])

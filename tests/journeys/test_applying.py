@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from gateway.sources.kubernetes.collection import Collection
+from gateway.sources.kubernetes.list_watch import Collection
 from tests.journeys.writing import APPLY, DELETE, DIFF, QuietPlane, audit_lines
 from tests.lab.oidc import Issuer
 from tests.lab.processes import wait_for

@@ -2,7 +2,7 @@
 
 import pytest
 
-from gateway.writes import apply, desk
+from gateway.writes import apply, service
 from tests.journeys.writing import APPLY, DELETE, DIFF, QuietPlane
 from tests.writes.scratch import text
 
@@ -55,9 +55,9 @@ def received(plane, gateway, monkeypatch):
         return apply.ChangeSet()
 
     calls = []
-    monkeypatch.setattr(desk, "Applier", lambda connection, owner, concurrency: (owner, concurrency))
+    monkeypatch.setattr(service, "Applier", lambda connection, owner, concurrency: (owner, concurrency))
     for verb in ("diff", "apply", "delete"):
-        monkeypatch.setattr(desk, f"{verb}_manifests", record)
+        monkeypatch.setattr(service, f"{verb}_manifests", record)
 
     def send(document, options):
         gateway.data(document, manifests=text(plane.application("shop")), options=options)

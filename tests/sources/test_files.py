@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from gateway.model.errors import StartupError
+from gateway.errors import StartupError
 from gateway.model.kinds import FeedState, Kind
 from gateway.sources.files import load_files
 from tests.lab.fleet import resource

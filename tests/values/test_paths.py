@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.model.errors import BadUserInput
-from gateway.sources.cache import MISS
+from gateway.errors import BadUserInput
+from gateway.runtime.cache import MISS
 from gateway.values.paths import format_path, parse_path, value_at
 
 

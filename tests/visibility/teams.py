@@ -1,7 +1,18 @@
 """Two teams that share all they can. Whatever is the other team's own has `crimson` in it."""
 
 from tests.lab.fleet import resource
-from tests.live.objects import PALETTE, REPO, app, app_set, git_files, listing, palette_app, policy, profile, project
+from tests.subscriptions.objects import (
+    PALETTE,
+    REPO,
+    app,
+    app_set,
+    git_files,
+    listing,
+    palette_app,
+    policy,
+    profile,
+    project,
+)
 
 MINE, THEIRS = "azure", "crimson"
 UIDS = {MINE: "a" * 24, THEIRS: "c" * 24, "common": "d" * 24}

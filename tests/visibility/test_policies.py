@@ -1,12 +1,12 @@
 """Rights that change while people are subscribed, and policies that cannot be used."""
 
 from gateway.access.rights import Rights
-from gateway.fleet.sights import Sights
+from gateway.fleet.visibility_cache import VisibilityCache
 from gateway.model.kinds import FeedState, Kind
 from tests.lab.processes import wait_for
-from tests.live.objects import app, app_set, listing, may_read, namespaces, policy, project
-from tests.live.stage import brief, staged, subscription
 from tests.running import serving
+from tests.subscriptions.objects import app, app_set, listing, may_read, namespaces, policy, project
+from tests.subscriptions.stage import brief, staged, subscription
 
 LIST = "{ gitOpsApps { nodes { id } } }"
 BROKEN = "p, too, short"
@@ -140,7 +140,7 @@ def test_each_app_is_matched_against_the_policy_once_within_a_bound(tmp_path, is
             assert (len(seen), all(f"/{user}-" in id for id in seen)) == (sees, True)
             return len(asked)
 
-        stage.fleet.sights = Sights(bound=50)
+        stage.fleet.visibility = VisibilityCache(bound=50)
         assert [questions("a", 10), questions("a", 10)] == [20, 0]
         stage.put(app("a-new"))
         assert questions("a", 11) == 1

@@ -2,8 +2,8 @@
 
 from contextlib import ExitStack
 
-from tests.live.objects import app, app_set, listing, policy, project
-from tests.live.stage import staged, subscription
+from tests.subscriptions.objects import app, app_set, listing, policy, project
+from tests.subscriptions.stage import staged, subscription
 
 POLICY = policy("p, ann, applications, get, azure/*, allow", "g, root, role:admin")
 

@@ -2,8 +2,8 @@
 
 from tests.lab.git import Repository
 from tests.lab.oidc import Issuer
-from tests.live.objects import REPO, app, app_set, git_files, policy, project
-from tests.live.stage import staged
+from tests.subscriptions.objects import REPO, app, app_set, git_files, policy, project
+from tests.subscriptions.stage import staged
 
 POLICY = "p, ann, applications, get, azure/*, allow\ng, root, role:admin"
 

@@ -11,8 +11,8 @@ import pytest
 
 from tests.lab.git import Repository
 from tests.lab.palette_api import PaletteServer
-from tests.live.objects import REPO
-from tests.live.stage import staged
+from tests.subscriptions.objects import REPO
+from tests.subscriptions.stage import staged
 from tests.visibility import teams
 from tests.visibility.teams import MINE, THEIRS
 from tests.visibility.walk import Walk

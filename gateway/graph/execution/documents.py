@@ -11,9 +11,9 @@ import graphql
 from cachetools import LRUCache
 from graphql.execution.collect_fields import FragmentDetails
 
+from gateway.errors import LimitExceeded
 from gateway.graph.execution.replies import RequestError
 from gateway.graph.limits import OperationLimits
-from gateway.model.errors import LimitExceeded
 
 _CACHED_CHARACTERS = 250_000  # a syntax tree takes about 200 bytes a character
 _MAX_VARIABLE_DEPTH = 40
@@ -35,7 +35,7 @@ class _Source(graphql.Source):
 
 
 @dataclass
-class Inputs:
+class InputCounts:
     """What arguments hold. Each is coerced once for every place where its field ends up."""
 
     values: int = 0
@@ -50,11 +50,11 @@ class Inputs:
 
 
 @dataclass(frozen=True)
-class Document:
+class ParsedQuery:
     tree: graphql.DocumentNode
     fragments: dict[str, FragmentDetails]
     characters: int
-    inputs: Inputs
+    inputs: InputCounts
 
     def operation(self, name: str | None) -> graphql.OperationDefinitionNode:
         if found := graphql.get_operation_ast(self.tree, name):
@@ -63,7 +63,7 @@ class Document:
         raise RequestError(graphql.GraphQLError(f"operationName: {problem}"))
 
 
-class _Tally:
+class _SelectionCounter:
     """Measures selections with fragments written out, stopping at the first limit, so doubling costs nothing."""
 
     def __init__(self, fragments: dict[str, FragmentDetails], limits: OperationLimits) -> None:
@@ -72,7 +72,7 @@ class _Tally:
         self._repeats: Counter[tuple[str, ...]] = Counter()
         self._defaults: dict[str, graphql.ValueNode | None] = {}
         self.spread: set[str] = set()
-        self.inputs = Inputs()
+        self.inputs = InputCounts()
 
     def add_operation(self, node: graphql.OperationDefinitionNode, position: int) -> None:
         self._selections += 2  # about what validating one costs
@@ -133,7 +133,7 @@ def _is_representation(value: Any) -> bool:
     return type(value) is dict and "__typename" in value and len(value) <= _MAX_KEY_FIELDS
 
 
-def _weigh(level: list[Any], uses: int, total: Inputs, limits: OperationLimits) -> None:
+def _count_values(level: list[Any], uses: int, total: InputCounts, limits: OperationLimits) -> None:
     for _ in range(_MAX_VARIABLE_DEPTH):
         containers = [value for value in level if type(value) in (dict, list)]
         if not containers:
@@ -146,23 +146,23 @@ def _weigh(level: list[Any], uses: int, total: Inputs, limits: OperationLimits) 
     raise LimitExceeded(f"the variables' nesting is over the limit of {_MAX_VARIABLE_DEPTH} levels")
 
 
-def check_variables(variables: dict[str, Any], limits: OperationLimits, document: Document) -> None:
+def check_variables(variables: dict[str, Any], limits: OperationLimits, document: ParsedQuery) -> None:
     """The document's own arguments count too, and a variable counts once for each use."""
     written = document.inputs
-    total = Inputs(written.values, written.objects)
+    total = InputCounts(written.values, written.objects)
     total.add(len(variables), 0, limits)
-    _weigh(list(variables.values()), 1, total, limits)
+    _count_values(list(variables.values()), 1, total, limits)
     for name, uses in written.variable_uses.items():
         if uses > 1:
-            _weigh([variables.get(name)], uses - 1, total, limits)
+            _count_values([variables.get(name)], uses - 1, total, limits)
 
 
 class Documents:
     def __init__(self, schema: graphql.GraphQLSchema, limits: OperationLimits) -> None:
         self._schema, self._limits = schema, limits
-        self._valid: LRUCache[str, Document] = LRUCache(_CACHED_CHARACTERS, lambda document: document.characters)
+        self._valid: LRUCache[str, ParsedQuery] = LRUCache(_CACHED_CHARACTERS, lambda document: document.characters)
 
-    def get(self, text: str) -> Document:
+    def get(self, text: str) -> ParsedQuery:
         document = self._valid.get(text)
         if document is None:
             document = self._parse(text)
@@ -172,20 +172,20 @@ class Documents:
                 self._valid[text] = document
         return document
 
-    def _parse(self, text: str) -> Document:
+    def _parse(self, text: str) -> ParsedQuery:
         limits = self._limits
         limits.check("max_document_characters", len(text), "the document's length (pass long text as a variable)")
         try:
             tree = graphql.parse(_Source(text), max_tokens=limits.max_tokens, allow_empty_selection_sets=False)
         except graphql.GraphQLError as error:
             if "tokens. Parsing aborted" in error.message:
-                raise limits.refusal("max_tokens", "the number of tokens") from None
+                raise limits.limit_error("max_tokens", "the number of tokens") from None
             if "too deeply" in error.message:
-                raise limits.refusal("max_depth", "the document's nesting") from None
+                raise limits.limit_error("max_depth", "the document's nesting") from None
             raise RequestError(error) from None
         defined = [node for node in tree.definitions if isinstance(node, graphql.FragmentDefinitionNode)]
         fragments = {node.name.value: FragmentDetails(node) for node in defined}
-        tally = _Tally(fragments, limits)
+        tally = _SelectionCounter(fragments, limits)
         for position, node in enumerate(tree.definitions):
             if isinstance(node, graphql.OperationDefinitionNode):
                 tally.add_operation(node, position)
@@ -193,4 +193,4 @@ class Documents:
             # Validation walks the unused and the twice-defined too, before it refuses them.
             if node.name.value not in tally.spread or fragments[node.name.value].definition is not node:
                 tally.add(node.selection_set, (f"fragment {position}",), ())
-        return Document(tree, fragments, len(text), tally.inputs)
+        return ParsedQuery(tree, fragments, len(text), tally.inputs)

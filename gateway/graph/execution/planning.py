@@ -14,7 +14,7 @@ from strawberry.types.arguments import convert_arguments
 from strawberry.types.field import StrawberryField
 
 from gateway.fleet.paging import MAX_PAGE
-from gateway.graph.execution.documents import Document, check_variables
+from gateway.graph.execution.documents import ParsedQuery, check_variables
 from gateway.graph.execution.replies import RequestError
 from gateway.graph.limits import OperationLimits
 from gateway.graph.types.fields import ATTRIBUTE, PAGE, SIZE, WAITS
@@ -33,13 +33,13 @@ class Step:
     nodes: list[graphql.FieldNode]
     parent_type: graphql.GraphQLObjectType
     definition: graphql.GraphQLField
-    own: StrawberryField | None  # None for introspection
+    strawberry_field: StrawberryField | None  # None for introspection
     read: Callable[[Any], Any] | None = None  # when the value needs no resolver
-    ready: frozenset[type] = frozenset()  # for a leaf: the Python types that are served as they are
+    passthrough_types: frozenset[type] = frozenset()  # for a leaf: the Python types that are served as they are
     arguments: dict[str, Any] = field(default_factory=dict)
     children: dict[str, list["Step"]] = field(default_factory=dict)  # by the name of each possible type
-    plain: bool = False  # nothing but attributes from here down, and no list
-    waits: bool = False  # it, or a step below it, may wait for a source
+    attributes_only: bool = False  # nothing but attributes from here down, and no list
+    is_async: bool = False  # it, or a step below it, may wait for a source
     cost: int = 1
 
 
@@ -91,7 +91,7 @@ class _Planner:
     def __init__(
         self,
         schema: strawberry.Schema,
-        document: Document,
+        document: ParsedQuery,
         operation: graphql.OperationDefinitionNode,
         variables: dict[str, Any],
         limits: OperationLimits,
@@ -135,7 +135,7 @@ class _Planner:
 
         named = graphql.get_named_type(definition.type)
         if named.name in _READY and graphql.get_nullable_type(definition.type) is named:
-            step.ready = frozenset([_READY[named.name], *([NoneType] if definition.type is named else ())])
+            step.passthrough_types = frozenset([_READY[named.name], *([NoneType] if definition.type is named else ())])
         if isinstance(named, graphql.GraphQLObjectType | graphql.GraphQLUnionType):
             for concrete in named.types if isinstance(named, graphql.GraphQLUnionType) else [named]:
                 inner = collect_subfields(
@@ -143,19 +143,21 @@ class _Planner:
                 )
                 first = min(max(given.get("first", 1), 0), MAX_PAGE)
                 step.children[concrete.name] = self._steps(concrete, inner.grouped_field_set, first)
-            step.waits |= any(child.waits for children in step.children.values() for child in children)
+            step.is_async |= any(child.is_async for children in step.children.values() for child in children)
             each = max(sum(child.cost for child in children) for children in step.children.values())
             step.cost += self._size(step, given, page) * each
         if step.read and graphql.get_nullable_type(definition.type) is named:
             inner_steps = step.children.get(named.name)
-            is_served_leaf = bool(step.ready) or isinstance(named, graphql.GraphQLEnumType)
-            step.plain = all(child.plain for child in inner_steps) if inner_steps else is_served_leaf
+            is_served_leaf = bool(step.passthrough_types) or isinstance(named, graphql.GraphQLEnumType)
+            step.attributes_only = (
+                all(child.attributes_only for child in inner_steps) if inner_steps else is_served_leaf
+            )
         return step
 
     def _bind(self, step: Step, own: StrawberryField) -> None:
         if own.base_resolver is None or ATTRIBUTE in own.metadata:
             step.read = attrgetter(own.metadata.get(ATTRIBUTE, own.python_name))
-        step.waits = own.is_async or WAITS in own.metadata
+        step.is_async = own.is_async or WAITS in own.metadata
         if step.arguments:
             scalars = self._schema.schema_converter.scalar_registry
             step.arguments = convert_arguments(step.arguments, own.arguments, scalars, self._schema.config)
@@ -166,12 +168,16 @@ class _Planner:
         if step.name == "_entities":
             self._limits.check("max_entities", len(given["representations"]), "the number of representations")
             return len(given["representations"])
-        size = step.own and step.own.metadata.get(SIZE)
+        size = step.strawberry_field and step.strawberry_field.metadata.get(SIZE)
         return page if size == PAGE else int(size or _USUAL_LIST_SIZE)
 
 
 def make_plan(
-    schema: strawberry.Schema, document: Document, name: str | None, variables: dict[str, Any], limits: OperationLimits
+    schema: strawberry.Schema,
+    document: ParsedQuery,
+    name: str | None,
+    variables: dict[str, Any],
+    limits: OperationLimits,
 ) -> Plan:
     operation = document.operation(name)
     try:

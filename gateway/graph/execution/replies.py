@@ -6,7 +6,7 @@ from typing import Any
 
 import graphql
 
-from gateway.model.errors import BadUserInput, GatewayError, LimitExceeded
+from gateway.errors import BadUserInput, GatewayError, LimitExceeded
 
 log = logging.getLogger(__name__)
 
@@ -67,5 +67,5 @@ class Errors:
         return [*self._kept[:-1], summary]
 
 
-def refusal(error: BaseException) -> Reply:
+def error_reply(error: BaseException) -> Reply:
     return {"errors": list(map(format_error, error.errors if isinstance(error, RequestError) else [error]))}

@@ -4,16 +4,16 @@ from typing import Any
 
 import strawberry
 
-from gateway.fleet.palette_matching import counterpart
-from gateway.fleet.summaries import AppDeploy
+from gateway.fleet.palette.matching import best_match
 from gateway.graph.context import Info
-from gateway.graph.types import details
+from gateway.graph.types import app_parts
 from gateway.graph.types.app_sets import GitOpsAppSet
 from gateway.graph.types.deploys import GitOpsDeploy
-from gateway.graph.types.fields import attribute, computed, joined
+from gateway.graph.types.fields import async_field, attribute, sync_field
 from gateway.graph.types.palette import PaletteApp, PaletteMatch
 from gateway.graph.types.scalars import JSON, DateTime
 from gateway.graph.types.values import GitOpsAppSetValues, GitOpsDeclaration, GitOpsHelmValues
+from gateway.history.deploys import AppDeploy
 from gateway.model.application import App
 
 HISTORY_LENGTH = 10
@@ -48,7 +48,7 @@ def _helm_values(root: App, info: Info) -> Any:
 
 
 def _palette(root: App, info: Info) -> Any:
-    return counterpart(info.context.view.palette_matches(root))
+    return best_match(info.context.view.palette_matches(root))
 
 
 def _palette_matches(root: App, info: Info) -> Any:
@@ -60,7 +60,7 @@ def _findings(root: App, info: Info) -> Any:
 
 
 @strawberry.type
-class _BothViews:
+class _CommonAppFields:
     name: str
     project: str | None = attribute("Null when the object declares none; filters and access rules then use `default`.")
     revision: str | None = attribute(
@@ -73,19 +73,21 @@ class _BothViews:
     automated: bool = attribute("The `automated` block is present and its `enabled` is not false.")
     self_heal: bool = attribute("False unless automated.")
     reconciled_at: DateTime | None
-    stale: bool = computed(_stale, "Its plane is out of touch, so this is the last good state.")
-    history: list[GitOpsDeploy] = computed(
+    stale: bool = sync_field(_stale, "Its plane is out of touch, so this is the last good state.")
+    history: list[GitOpsDeploy] = sync_field(
         _history, "Newest first, at most ten. Empty, never null. gitOpsDeploys has any beyond ten.", size=HISTORY_LENGTH
     )
-    app_set: GitOpsAppSet | None = computed(_app_set, "The ApplicationSet that owns it.")
-    app_set_values: GitOpsAppSetValues | None = joined(_app_set_values, "Null for an app that no ApplicationSet owns.")
-    declaration: GitOpsDeclaration | None = joined(
+    app_set: GitOpsAppSet | None = sync_field(_app_set, "The ApplicationSet that owns it.")
+    app_set_values: GitOpsAppSetValues | None = async_field(
+        _app_set_values, "Null for an app that no ApplicationSet owns."
+    )
+    declaration: GitOpsDeclaration | None = async_field(
         _declaration, "The values file this app renders against, at `revision`."
     )
-    palette: PaletteApp | None = computed(
+    palette: PaletteApp | None = sync_field(
         _palette, "The one match under the strongest rule. Null if there is none, or a tie."
     )
-    findings: list[details.GitOpsFinding] | None = joined(
+    findings: list[app_parts.GitOpsFinding] | None = async_field(
         _findings,
         "Where git, CD and Palette disagree. Empty when they agree; "
         "null, with an error, when a source that is needed cannot be read.",
@@ -97,7 +99,7 @@ class _BothViews:
     keys=["id", "plane namespace name"],
     description="An Application as the CD plane sees it: what it tracks and what it has deployed.",
 )
-class GitOpsApp(_BothViews):
+class GitOpsApp(_CommonAppFields):
     id: strawberry.ID = attribute(
         "`GitOpsApp:<plane>/<namespace>/<name>`. The prefix keeps client caches from merging it with its CdApp; "
         "an argument that takes an app's id takes either type's."
@@ -112,20 +114,20 @@ class GitOpsApp(_BothViews):
     target_revision: str | None
     health_changed_at: DateTime | None
     resources: int = attribute("How many objects CD manages.")
-    operation: details.GitOpsOperation | None = attribute("The last sync attempt. Null when none is recorded.")
+    operation: app_parts.GitOpsOperation | None = attribute("The last sync attempt. Null when none is recorded.")
     labels: JSON
     images: list[str]
-    destination: details.GitOpsDestination
-    sources: list[details.GitOpsSource] = attribute(
+    destination: app_parts.GitOpsDestination
+    sources: list[app_parts.GitOpsSource] = attribute(
         "Today's sources. One has a revision once CD has compared that repository.", size=2
     )
-    conditions: list[details.GitOpsCondition]
-    managed_resources: list[details.GitOpsResource] = attribute(size=10)
-    cd: "CdApp" = computed(_itself)
-    helm_values: GitOpsHelmValues | None = joined(
+    conditions: list[app_parts.GitOpsCondition]
+    managed_resources: list[app_parts.GitOpsResource] = attribute(size=10)
+    cd: "CdApp" = sync_field(_itself)
+    helm_values: GitOpsHelmValues | None = async_field(
         _helm_values, "Chart defaults, files, inline values and parameters, merged as Helm would at `revision`."
     )
-    palette_matches: list[PaletteMatch] | None = computed(
+    palette_matches: list[PaletteMatch] | None = sync_field(
         _palette_matches, "Each match once, under its strongest rule, strongest first.", size=2
     )
 
@@ -133,7 +135,7 @@ class GitOpsApp(_BothViews):
 @strawberry.federation.type(
     keys=["id"], description="The same Application as a delivery board sees it: where it lands and why it is unwell."
 )
-class CdApp(_BothViews):
+class CdApp(_CommonAppFields):
     id: strawberry.ID = attribute("`CdApp:<plane>/<namespace>/<name>`, with the object's own namespace.", of="cd_id")
     namespace: str | None = attribute(
         "The destination namespace, as the object declares it.", of="destination.namespace"
@@ -146,4 +148,4 @@ class CdApp(_BothViews):
     )
     phase: str | None
     operation_message: str | None
-    git_ops: GitOpsApp = computed(_itself)
+    git_ops: GitOpsApp = sync_field(_itself)

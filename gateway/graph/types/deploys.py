@@ -4,13 +4,13 @@ from typing import Any
 
 import strawberry
 
-from gateway.fleet.summaries import AppDeploy
 from gateway.graph.context import Info
-from gateway.graph.types.details import GitOpsCommit, GitOpsSource
-from gateway.graph.types.fields import attribute, joined
-from gateway.graph.types.references import LazyApp
+from gateway.graph.types.app_parts import GitOpsCommit, GitOpsSource
+from gateway.graph.types.fields import async_field, attribute
+from gateway.graph.types.lazy import LazyApp
 from gateway.graph.types.scalars import DateTime
 from gateway.graph.types.values import GitOpsHelmValues, GitOpsValueChange
+from gateway.history.deploys import AppDeploy
 
 
 def _commit(root: AppDeploy, info: Info) -> Any:
@@ -45,10 +45,10 @@ class GitOpsDeploy:
         "The sources stored with this deploy, each with its own revision.", of="deploy.sources", size=2
     )
     app: LazyApp
-    commit: GitOpsCommit | None = joined(
+    commit: GitOpsCommit | None = async_field(
         _commit, "Of the source that renders or, if that is a packaged chart, of the first git source."
     )
-    helm_values: GitOpsHelmValues | None = joined(_helm_values, "Helm values as they were at this deploy.")
-    value_changes: list[GitOpsValueChange] | None = joined(
+    helm_values: GitOpsHelmValues | None = async_field(_helm_values, "Helm values as they were at this deploy.")
+    value_changes: list[GitOpsValueChange] | None = async_field(
         _value_changes, "How those differ from the previous recorded deploy's. Null when there is none.", size=3
     )

@@ -5,10 +5,11 @@ from enum import Enum
 import strawberry
 from strawberry.types.enum import StrawberryEnumDefinition
 
+from gateway.fleet.counts import Facet
 from gateway.fleet.findings import FindingKind
-from gateway.fleet.palette_matching import MatchRule
-from gateway.fleet.subscriber import EventType
-from gateway.fleet.summaries import Facet, OrderField
+from gateway.fleet.ordering import OrderField
+from gateway.fleet.palette.matching import MatchRule
+from gateway.subscriptions.subscriber import EventType
 
 
 def publish(enum: type[Enum], name: str, description: str | None = None, **values: str) -> None:

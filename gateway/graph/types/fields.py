@@ -24,16 +24,16 @@ def attribute(description: str | None = None, *, of: str | None = None, size: in
     return strawberry.field(resolver=resolve, description=description, metadata={ATTRIBUTE: of, SIZE: size})
 
 
-def computed(resolver: Callable[..., Any], description: str | None = None, *, size: int | None = None) -> Any:
+def sync_field(resolver: Callable[..., Any], description: str | None = None, *, size: int | None = None) -> Any:
     """Worked out from what is in memory."""
     return strawberry.field(resolver=resolver, description=description, metadata={SIZE: size})
 
 
-def joined(resolver: Callable[..., Any], description: str | None = None, *, size: int | None = None) -> Any:
+def async_field(resolver: Callable[..., Any], description: str | None = None, *, size: int | None = None) -> Any:
     """May have to wait for a source."""
     return strawberry.field(resolver=resolver, description=description, metadata={WAITS: True, SIZE: size})
 
 
-def about(description: str) -> Any:
+def input_field(description: str) -> Any:
     """A field of an input."""
     return strawberry.field(description=description)

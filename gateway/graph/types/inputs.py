@@ -6,8 +6,8 @@ import strawberry
 
 from gateway.fleet.filters import AppFilter
 from gateway.fleet.findings import FindingKind
-from gateway.fleet.summaries import OrderField
-from gateway.graph.types.fields import about
+from gateway.fleet.ordering import OrderField
+from gateway.graph.types.fields import input_field
 from gateway.graph.types.scalars import JSON, DateTime
 
 
@@ -30,29 +30,29 @@ class GitOpsResourceFilter:
     "sync, health and phase ignore letter case."
 )
 class GitOpsAppFilter:
-    id: list[strawberry.ID] | None = about("GitOpsApp or CdApp ids.")
+    id: list[strawberry.ID] | None = input_field("GitOpsApp or CdApp ids.")
     plane: list[str] | None
     name: list[str] | None
-    search: str | None = about("Part of the name, in any letter case.")
-    app_namespace: list[str] | None = about("Where the Application object lives, for cdApps too.")
+    search: str | None = input_field("Part of the name, in any letter case.")
+    app_namespace: list[str] | None = input_field("Where the Application object lives, for cdApps too.")
     destination_namespace: list[str] | None
-    cluster: list[str] | None = about("Destination name or server, as the app writes it.")
-    project: list[str] | None = about("An app that declares none is in `default`.")
+    cluster: list[str] | None = input_field("Destination name or server, as the app writes it.")
+    project: list[str] | None = input_field("An app that declares none is in `default`.")
     sync: list[str] | None
     health: list[str] | None
     phase: list[str] | None
-    health_changed_before: DateTime | None = about("Health has been what it is since before this time.")
+    health_changed_before: DateTime | None = input_field("Health has been what it is since before this time.")
     automated: bool | None
-    repo_url: list[str] | None = about("Of any source. Letter case and a final `.git` are ignored.")
-    app_set: list[str] | None = about("The name of the owning ApplicationSet.")
-    label_selector: str | None = about("Kubernetes label selector syntax.")
-    image: str | None = about("Part of an image reference.")
-    resource: GitOpsResourceFilter | None = about("The app manages such an object.")
-    value: GitOpsValueFilter | None = about(
+    repo_url: list[str] | None = input_field("Of any source. Letter case and a final `.git` are ignored.")
+    app_set: list[str] | None = input_field("The name of the owning ApplicationSet.")
+    label_selector: str | None = input_field("Kubernetes label selector syntax.")
+    image: str | None = input_field("Part of an image reference.")
+    resource: GitOpsResourceFilter | None = input_field("The app manages such an object.")
+    value: GitOpsValueFilter | None = input_field(
         "Matches on helmValues. Masked values never match. Apps whose values cannot be read are left out, "
         "and an error says so."
     )
-    finding: list[FindingKind] | None = about("Apps that cannot be judged are left out, and an error says so.")
+    finding: list[FindingKind] | None = input_field("Apps that cannot be judged are left out, and an error says so.")
     any_of: list["GitOpsAppFilter"] | None
     not_: "GitOpsAppFilter | None" = strawberry.field(name="not")
 
@@ -63,13 +63,13 @@ class GitOpsAppOrder:
     descending: bool = False
 
 
-def _plain(value: Any) -> Any:
+def _as_mapping(value: Any) -> Any:
     if isinstance(value, GitOpsAppFilter | GitOpsResourceFilter):
-        return {name: _plain(item) for name, item in vars(value).items() if item is not None}
+        return {name: _as_mapping(item) for name, item in vars(value).items() if item is not None}
     if isinstance(value, GitOpsValueFilter):
         return {name: item for name, item in vars(value).items() if item is not strawberry.UNSET}
-    return list(map(_plain, value)) if isinstance(value, list) else value
+    return list(map(_as_mapping, value)) if isinstance(value, list) else value
 
 
 def read_filter(where: GitOpsAppFilter | None) -> AppFilter:
-    return AppFilter(_plain(where) if where else {})
+    return AppFilter(_as_mapping(where) if where else {})

@@ -5,11 +5,11 @@ from typing import Any
 
 import strawberry
 
-from gateway.fleet.palette_matching import MatchRule
+from gateway.fleet.palette.matching import MatchRule
 from gateway.graph.context import Info
-from gateway.graph.types.details import GitOpsCondition
-from gateway.graph.types.fields import attribute, computed, joined
-from gateway.graph.types.references import LazyApp
+from gateway.graph.types.app_parts import GitOpsCondition
+from gateway.graph.types.fields import async_field, attribute, sync_field
+from gateway.graph.types.lazy import LazyApp
 from gateway.graph.types.scalars import JSON
 from gateway.model import palette as records
 from gateway.model.kinds import Kind
@@ -100,7 +100,7 @@ class PaletteTier:
 class PaletteDeployment:
     state: str | None
     cluster_health: str | None
-    tiers: list[PaletteTier] | None = joined(_tiers, "Costs one request to Palette per deployment.")
+    tiers: list[PaletteTier] | None = async_field(_tiers, "Costs one request to Palette per deployment.")
 
 
 @strawberry.federation.type(
@@ -122,11 +122,13 @@ class PaletteApp:
     desired: PaletteAppSettings = attribute("forProvider, with initProvider filling its gaps.")
     initial: PaletteAppSettings | None = attribute("initProvider alone.")
     observed: PaletteAppSettings | None = attribute("atProvider.")
-    profile: PaletteProfile | None = computed(_target(Kind.PALETTE_PROFILE))
-    cluster_group: PaletteClusterGroup | None = computed(_target(Kind.PALETTE_GROUP))
-    virtual_cluster: PaletteVirtualCluster | None = computed(_target(Kind.PALETTE_CLUSTER))
-    deployment: PaletteDeployment | None = joined(_deployment, "From the Palette API. Null when none is configured.")
-    git_ops_apps: list[LazyApp] | None = computed(_apps, "The apps that it matches, under any rule.", size=2)
+    profile: PaletteProfile | None = sync_field(_target(Kind.PALETTE_PROFILE))
+    cluster_group: PaletteClusterGroup | None = sync_field(_target(Kind.PALETTE_GROUP))
+    virtual_cluster: PaletteVirtualCluster | None = sync_field(_target(Kind.PALETTE_CLUSTER))
+    deployment: PaletteDeployment | None = async_field(
+        _deployment, "From the Palette API. Null when none is configured."
+    )
+    git_ops_apps: list[LazyApp] | None = sync_field(_apps, "The apps that it matches, under any rule.", size=2)
 
 
 @strawberry.type

@@ -7,7 +7,7 @@ import graphql
 import strawberry
 from strawberry.types.scalar import ScalarDefinition
 
-from gateway.model.times import parse_time, to_timestamp
+from gateway.formats.times import parse_time, to_timestamp
 
 DateTime = NewType("DateTime", str)
 JSON = NewType("JSON", object)

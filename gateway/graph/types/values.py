@@ -4,9 +4,9 @@ from typing import Annotated, Any
 
 import strawberry
 
-from gateway.graph.types.fields import attribute, computed
+from gateway.graph.types.fields import attribute, sync_field
 from gateway.graph.types.scalars import JSON
-from gateway.sources.cache import MISS
+from gateway.runtime.cache import MISS
 from gateway.values.app_sets import AppSetValues
 from gateway.values.helm import Declaration, HelmValues
 from gateway.values.paths import parse_path, value_at
@@ -26,7 +26,7 @@ def _origin(root: HelmValues, path: Annotated[str, _PATH]) -> str | None:
 
 @strawberry.type(description="The generator parameters that produce this app.")
 class GitOpsAppSetValues:
-    values: JSON | None = computed(_values, _VALUES)
+    values: JSON | None = sync_field(_values, _VALUES)
     generator: str | None = attribute("The generator's key in the spec: list, git, matrix and so on.")
     complete: bool = attribute(
         "False when some parameters could not be recovered; reason says why. Nothing is guessed."
@@ -40,13 +40,13 @@ class GitOpsDeclaration:
     path: str = attribute("From the repository root.")
     revision: str = attribute("The commit at which it was read.")
     automated: bool | None = attribute("cd.automated in the file. Null when the file does not set it.")
-    values: JSON | None = computed(_values, _VALUES)
+    values: JSON | None = sync_field(_values, _VALUES)
 
 
 @strawberry.type(description="Chart defaults, files, inline values and parameters, merged as Helm would.")
 class GitOpsHelmValues:
-    values: JSON | None = computed(_values, _VALUES)
-    origin: str | None = computed(
+    values: JSON | None = sync_field(_values, _VALUES)
+    origin: str | None = sync_field(
         _origin, "Which layer set the value at path: a file's path from the repository root, `inline` or `parameter`."
     )
     complete: bool = attribute(

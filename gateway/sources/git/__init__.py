@@ -1,7 +1,6 @@
 """Reading git repositories with the `git` program."""
 
 from gateway.sources.git.options import DEFAULT_ALLOW, MAX_FILE_BYTES, GitOptions
-from gateway.sources.git.projects import admits
 from gateway.sources.git.records import Commit, File, Head
 from gateway.sources.git.remotes import Remote
 from gateway.sources.git.repositories import CommitGone
@@ -17,5 +16,4 @@ __all__ = [
     "GitStore",
     "Head",
     "Remote",
-    "admits",
 ]

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from urllib.parse import unquote
 
-from gateway.model.errors import Forbidden, StartupError
-from gateway.model.patterns import glob
+from gateway.errors import Forbidden, StartupError
+from gateway.formats.globs import glob
 
 _HOST = r"(?P<host>\w[\w.-]*|\[[0-9a-f:.]+\])"
 _SSH_USER = r"(?P<user>\w[\w.+-]*)"
@@ -23,11 +23,11 @@ _FORMS = [
 _DOT_SEGMENT = re.compile(r"(?:^|/)\.\.?(?:[/;]|$)")
 _PATTERN = re.compile(r"(?:(?P<scheme>[^/:]+)://(?P<authority>[^/]+)/?|(?P<scp>[^/:]+@[^/:]+):)(?P<path>.*)")
 _DEFAULT_PORTS = {"https": "443", "http": "80", "ssh": "22", "git": "9418"}
-_LONGEST_URL = 4096
+_MAX_URL = 4096
 
 
 @dataclass(frozen=True)
-class Address:
+class GitUrl:
     url: str  # holds no credentials
     scheme: str
     host: str
@@ -37,17 +37,17 @@ class Address:
     user_info: str = field(repr=False)
 
 
-def printable(url: str) -> str:
+def redacted(url: str) -> str:
     """For a URL that did not parse, where there is no telling how far a password reaches."""
     return repr(("***@" * ("@" in url) + re.split("[?#]", url.rpartition("@")[2])[0])[:200])
 
 
-def parse_address(url: str) -> Address:
+def parse_address(url: str) -> GitUrl:
     """Raises Forbidden for anything but a plain network address."""
     url = url.strip()
-    found = next(filter(None, (form.fullmatch(url) for form in _FORMS)), None) if len(url) <= _LONGEST_URL else None
+    found = next(filter(None, (form.fullmatch(url) for form in _FORMS)), None) if len(url) <= _MAX_URL else None
     if found is None or not url.isprintable():
-        raise Forbidden(f"repository {printable(url)} is not contacted: it is not an https, http, ssh or git address")
+        raise Forbidden(f"repository {redacted(url)} is not contacted: it is not an https, http, ssh or git address")
     part = dict.fromkeys(("scheme", "user", "user_info", "port"), "") | found.groupdict("")
     scheme, host, port, path, user = (
         part["scheme"].lower(),
@@ -59,12 +59,12 @@ def parse_address(url: str) -> Address:
     decoded = unquote(unquote(path))  # once by a proxy, once by the server behind it
     if _DOT_SEGMENT.search(decoded) or "\\" in decoded or not decoded.isprintable():
         raise Forbidden(
-            f"repository {printable(url)} is not contacted: its path holds `.`, `..`, `\\` or a control character"
+            f"repository {redacted(url)} is not contacted: its path holds `.`, `..`, `\\` or a control character"
         )
     authority = f"{user}{'@' * bool(user)}{host}{':' * bool(port)}{port}"
     rebuilt = f"{scheme}://{authority}{path}" if scheme else f"{authority}:{path}"
     scheme = scheme or "ssh"
-    return Address(rebuilt, scheme, host, port or _DEFAULT_PORTS[scheme], path.lstrip("/"), user, part["user_info"])
+    return GitUrl(rebuilt, scheme, host, port or _DEFAULT_PORTS[scheme], path.lstrip("/"), user, part["user_info"])
 
 
 class _Rule:
@@ -73,7 +73,7 @@ class _Rule:
     def __init__(self, pattern: str) -> None:
         found = _PATTERN.fullmatch("*://*" if pattern == "*" else pattern)
         if found is None:
-            raise StartupError(f"--git-allow {printable(pattern)} needs a scheme, as in https://git.example/team/*")
+            raise StartupError(f"--git-allow {redacted(pattern)} needs a scheme, as in https://git.example/team/*")
         user, _, host = (found["authority"] or found["scp"]).rpartition("@")
         host, port = host.rsplit(":", 1) if ":" in host.rpartition("]")[2] else (host, "*" * (host == "*"))
         self._port: str = port
@@ -82,7 +82,7 @@ class _Rule:
         self._host = host.lower().__eq__ if host.startswith("[") else glob(host.lower())
         self._path = glob(_bare(found["path"]) or "*")
 
-    def matches(self, address: Address) -> bool:
+    def matches(self, address: GitUrl) -> bool:
         return (
             self._scheme(address.scheme)
             and self._host(address.host)
@@ -100,7 +100,7 @@ class AllowList:
     def __init__(self, patterns: Iterable[str]) -> None:
         self._rules = [_Rule(pattern.strip()) for pattern in patterns]
 
-    def check(self, address: Address) -> None:
+    def check(self, address: GitUrl) -> None:
         if not any(rule.matches(address) for rule in self._rules):
             raise Forbidden(
                 f"repository {address.url} is not contacted: no --git-allow pattern permits it, "

@@ -5,9 +5,9 @@ from urllib.parse import unquote
 
 from msgspec.structs import replace
 
+from gateway.formats.urls import normalize_repo_url
 from gateway.model.installation import RepoSecret
-from gateway.model.urls import normalize_repo_url
-from gateway.sources.git.addresses import Address
+from gateway.sources.git.addresses import GitUrl
 
 _ORIGIN = re.compile(r"(?:[^/]*://)?[^/]*")
 _NONE = RepoSecret("", "")
@@ -24,7 +24,7 @@ def has_credentials(secret: RepoSecret) -> bool:
     )
 
 
-class Keyring:
+class RepoCredentials:
     """One installation's repository Secrets."""
 
     def __init__(self, secrets: tuple[RepoSecret, ...]) -> None:
@@ -38,7 +38,7 @@ class Keyring:
                 self._exact[url, secret.project] = secret  # Argo CD takes the first scoped, or the last unscoped.
         self._prefixes.sort(key=lambda entry: -len(entry[0]))
 
-    def choose(self, written_url: str, address: Address, project: str) -> RepoSecret:
+    def choose(self, written_url: str, address: GitUrl, project: str) -> RepoSecret:
         """The result has no name, URL or project, so that equal credentials share a clone."""
         url = normalize_repo_url(written_url)
         secret = self._exact.get((url, project)) or self._exact.get((url, ""), _NONE)

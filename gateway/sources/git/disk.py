@@ -18,10 +18,10 @@ from pathlib import Path
 
 from cachetools import LRUCache
 
-from gateway.model.errors import StartupError
+from gateway.errors import StartupError
 from gateway.sources.git.processes import Job
 
-_MOST_PACKS = 50
+_MAX_PACKS = 50
 
 
 @dataclass(eq=False)
@@ -66,7 +66,7 @@ def prepare_for_fetch(job: Job) -> None:
 
 
 def needs_packing(folder: Path) -> bool:
-    return len(list(folder.glob("objects/pack/*.pack"))) > _MOST_PACKS
+    return len(list(folder.glob("objects/pack/*.pack"))) > _MAX_PACKS
 
 
 def pack(job: Job) -> None:
@@ -96,7 +96,7 @@ class DiskCache:
             )
             self._root.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._claim_slot()
-            self._take_stock()
+            self._scan_clones()
         except OSError as error:
             where = cache_dir or "the temporary folder"
             raise StartupError(
@@ -115,7 +115,7 @@ class DiskCache:
                 shutil.rmtree(abandoned, ignore_errors=True)
                 os.close(lock)
 
-    def _take_stock(self) -> None:
+    def _scan_clones(self) -> None:
         for folder in sorted(self._slot.iterdir(), key=lambda folder: folder.lstat().st_mtime):
             if folder.suffix == ".git" and all((folder / part).exists() for part in ("HEAD", "objects", "refs")):
                 self._clones[folder.stem] = Clone(folder, exists=True, size=measure(folder))

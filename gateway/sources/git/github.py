@@ -12,16 +12,16 @@ import jwt
 import msgspec
 from cachetools import TLRUCache
 
-from gateway.model.errors import GatewayError, SourceUnavailable
+from gateway.errors import GatewayError, SourceUnavailable
+from gateway.formats.times import parse_time
 from gateway.model.installation import RepoSecret
-from gateway.model.times import parse_time
-from gateway.sources.cache import BatchCache
-from gateway.sources.git.remotes import Access
+from gateway.runtime.cache import BatchCache
+from gateway.runtime.metrics import count_call
+from gateway.sources.git.remotes import RemoteCredentials
 from gateway.sources.git.transport import private_file
-from gateway.sources.upstream import count_call
 
 _RENEW_EARLY_SECONDS = 300
-_MOST_REPLY_BYTES = 1 << 20
+_MAX_REPLY_BYTES = 1 << 20
 
 
 class _App(msgspec.Struct, frozen=True):
@@ -46,7 +46,7 @@ def uses_app(secret: RepoSecret) -> bool:
     )
 
 
-def _app(access: Access) -> _App:
+def _app(access: RemoteCredentials) -> _App:
     secret, host = access.secret, access.address.host
     api = secret.github_app_enterprise_base_url.strip().rstrip("/") or "https://api.github.com"
     try:
@@ -86,12 +86,12 @@ class AppTokens:
         self._timeout = aiohttp.ClientTimeout(total=timeout_seconds)
         self._tokens: BatchCache[_App, _Token] = BatchCache(self._mint, TLRUCache(4096, _renewal, time.time))
 
-    async def get(self, access: Access) -> str:
+    async def get(self, access: RemoteCredentials) -> str:
         """Raises SourceUnavailable with the cause alone."""
         return (await self._tokens.get(_app(access))).token
 
-    def forget(self, access: Access) -> None:
-        self._tokens.kept.pop(_app(access), None)
+    def forget(self, access: RemoteCredentials) -> None:
+        self._tokens.cache.pop(_app(access), None)
 
     async def _mint(self, apps: list[_App]) -> list[_Token]:
         (app,) = apps
@@ -124,7 +124,7 @@ async def _call(session: aiohttp.ClientSession, method: str, url: str) -> Any:
             if response.status >= 300:
                 raise SourceUnavailable(f"GitHub answered {response.status} when asked for the App's token")
             body = b""
-            while len(body) < _MOST_REPLY_BYTES and (chunk := await response.content.readany()):
+            while len(body) < _MAX_REPLY_BYTES and (chunk := await response.content.readany()):
                 body += chunk
         ok = True
         return msgspec.json.decode(body)

@@ -9,22 +9,22 @@ from contextlib import suppress
 
 from cachetools import LRUCache
 
-from gateway.model.errors import SourceUnavailable
+from gateway.errors import SourceUnavailable
+from gateway.runtime.retry import backoff
 from gateway.sources.git.records import Head
-from gateway.sources.git.repositories import Repository, Workshop
+from gateway.sources.git.repositories import GitResources, Repository
 from gateway.sources.git.revisions import resolve
-from gateway.sources.pacing import backoff
 
 log = logging.getLogger(__name__)
 
 _LEAST_GAP_SECONDS = 1  # between polls, however many apps report new commits
 _GRACE_SECONDS = 5  # how long the last answer still counts while the next poll is under way
-_MOST_REVISIONS = 20_000
+_MAX_REVISIONS = 20_000
 
 
 class Heads:
-    def __init__(self, repository: Repository, shop: Workshop, moved: Callable[[], None]) -> None:
-        self._repository, self._shop, self._moved = repository, shop, moved
+    def __init__(self, repository: Repository, resources: GitResources, moved: Callable[[], None]) -> None:
+        self._repository, self._resources, self._moved = repository, resources, moved
         self.polling = False
         self._refs: dict[str, str] = {}
         self._tips: frozenset[str] = frozenset()
@@ -33,7 +33,7 @@ class Heads:
         self._failure: str | None = None
         self._fresh_until = self._used_at = self._polled_at = 0.0
         self._wanted = asyncio.Event()  # someone needs a poll that has not begun yet
-        self._under_way: asyncio.Event | None = None
+        self._in_flight: asyncio.Event | None = None
         self._next = asyncio.Event()
 
     def known(self, revision: str) -> Head | None:
@@ -45,11 +45,11 @@ class Heads:
         self._used_at = now = time.monotonic()
         if not self.polling:
             self.polling = True
-            self._shop.spawn(self._keep_polling())
+            self._resources.spawn(self._keep_polling())
         if self._failure is None and now >= self._fresh_until:
-            await (self._under_way if self._under_way and not self._wanted.is_set() else self._next).wait()
+            await (self._in_flight if self._in_flight and not self._wanted.is_set() else self._next).wait()
         head = await self._resolve(revision)
-        if head is None and time.monotonic() > self._polled_at + self._shop.options.retry_seconds:
+        if head is None and time.monotonic() > self._polled_at + self._resources.options.retry_seconds:
             self._wanted.set()  # It may have been pushed since. The other heads stay known meanwhile.
             await self._next.wait()
             head = await self._resolve(revision)
@@ -60,7 +60,7 @@ class Heads:
             refs = self._refs
             head = await asyncio.to_thread(resolve, refs, revision)
             if refs is self._refs:
-                if len(self._resolved) >= _MOST_REVISIONS:
+                if len(self._resolved) >= _MAX_REVISIONS:
                     self._resolved = {}
                     self._moved()  # they are no longer watched
                 self._resolved[revision] = head
@@ -75,7 +75,7 @@ class Heads:
             self._wanted.set()
 
     async def _keep_polling(self) -> None:
-        options = self._shop.options
+        options = self._resources.options
         gap = min(_LEAST_GAP_SECONDS, options.poll_seconds)
         delays = backoff(gap, options.poll_seconds)
         try:
@@ -100,7 +100,7 @@ class Heads:
         self._moved()  # Whoever keeps an answer built on these heads would no longer hear of a move.
 
     async def _poll(self) -> None:
-        done = self._under_way = self._next
+        done = self._in_flight = self._next
         self._next = asyncio.Event()
         self._wanted.clear()
         failed_before, changed = self._failure is not None, False
@@ -108,7 +108,7 @@ class Heads:
             changed = await self._adopt(await self._repository.refs())
             self._failure, self._polled_at = None, time.monotonic()
             if not self._wanted.is_set():
-                self._fresh_until = self._polled_at + self._shop.options.poll_seconds + _GRACE_SECONDS
+                self._fresh_until = self._polled_at + self._resources.options.poll_seconds + _GRACE_SECONDS
         except SourceUnavailable as error:
             self._failure, self._fresh_until = str(error), 0
             if not failed_before:
@@ -117,7 +117,7 @@ class Heads:
             log.exception("polling %s failed", self._repository.url)
             self._failure, self._fresh_until = f"polling {self._repository.url} failed: see the gateway's log", 0
         finally:
-            self._under_way = None
+            self._in_flight = None
             done.set()
         if changed or failed_before != (self._failure is not None):
             self._moved()

@@ -12,17 +12,17 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from gateway.model.errors import GatewayError, InvalidSourceData, SourceUnavailable
-from gateway.model.times import to_timestamp
+from gateway.errors import GatewayError, InvalidSourceData, SourceUnavailable
+from gateway.formats.times import to_timestamp
 from gateway.sources.git.options import MAX_FILE_BYTES
 from gateway.sources.git.processes import Job, Pipes
 from gateway.sources.git.records import Commit, File
 
-MOST_BATCH_BYTES = 256 << 20
-_MOST_TREE_BYTES = 64 << 20
-_MOST_LISTED = 1_000_000
-_MOST_LINKS = 40  # as Linux
-_MOST_PATH_LENGTH = 4096
+MAX_BATCH_BYTES = 256 << 20
+_MAX_TREE_BYTES = 64 << 20
+_MAX_LISTED = 1_000_000
+_MAX_LINKS = 40  # as Linux
+_MAX_PATH_LENGTH = 4096
 _REQUESTS_PER_WRITE = 256  # they fit in a pipe, so writing never waits for git, which may be waiting for us
 _TREE_ENTRY = re.compile(rb"([0-7]+) ([^\0]*)\0(.{20})", re.DOTALL)
 _FOLDER, _LINK, _SUBMODULE = b"40000", b"120000", b"160000"
@@ -84,7 +84,7 @@ def _why_unread(subject: str, unread: _Unread, limit: int) -> GatewayError:
         return SourceUnavailable(f"{subject} cannot be read: an object is missing from the clone")
     if unread.size > limit:
         return InvalidSourceData(f"{subject} is not read: {unread.size:,} bytes is over the limit of {limit >> 20} MB")
-    return SourceUnavailable(f"{subject} is not read: over {MOST_BATCH_BYTES >> 20} MB was asked for at once")
+    return SourceUnavailable(f"{subject} is not read: over {MAX_BATCH_BYTES >> 20} MB was asked for at once")
 
 
 def locate(job: Job, ids: Sequence[str]) -> dict[str, str]:
@@ -116,7 +116,7 @@ def is_ancestor(job: Job, older: str, newer: str) -> bool:
 def read_commits(job: Job, url: str, commits: Collection[str]) -> dict[str, Commit | GatewayError]:
     results: dict[str, Commit | GatewayError] = {}
     with _objects(job) as objects:
-        for sha, data in objects.read(commits, MAX_FILE_BYTES, MOST_BATCH_BYTES):
+        for sha, data in objects.read(commits, MAX_FILE_BYTES, MAX_BATCH_BYTES):
             subject = f"commit {sha} of {url}"
             try:
                 results[sha] = (
@@ -162,7 +162,7 @@ class _Walker:
 
     def read(self, wanted: Iterable[tuple[str, str]]) -> dict[tuple[str, str], FileResult]:
         self._walk(wanted)
-        for blob, content, walks in self._load(self._at_files, MAX_FILE_BYTES, MOST_BATCH_BYTES):
+        for blob, content, walks in self._load(self._at_files, MAX_FILE_BYTES, MAX_BATCH_BYTES):
             file = File(blob, content)
             for walk in walks:
                 self._results[walk.commit, walk.path] = file
@@ -190,14 +190,14 @@ class _Walker:
         entries = 0
         while level:
             below: defaultdict[str, list[tuple[str, str]]] = defaultdict(list)
-            for tree, data in self._objects.read(level, _MOST_TREE_BYTES):
+            for tree, data in self._objects.read(level, _MAX_TREE_BYTES):
                 found = _TREE_ENTRY.findall(data) if isinstance(data, bytes) else []
                 entries += len(found) * len(level[tree])
                 for root, prefix in level[tree]:
                     if not isinstance(data, bytes):
-                        failures[root] = _why_unread(f"a folder of {self._url}", data, _MOST_TREE_BYTES)
-                    elif entries > _MOST_LISTED:
-                        failures[root] = SourceUnavailable(f"{self._url}: over {_MOST_LISTED:,} files to list at once")
+                        failures[root] = _why_unread(f"a folder of {self._url}", data, _MAX_TREE_BYTES)
+                    elif entries > _MAX_LISTED:
+                        failures[root] = SourceUnavailable(f"{self._url}: over {_MAX_LISTED:,} files to list at once")
                     for mode, name, target in found if root not in failures else ():
                         path = prefix + name.decode(errors="replace")
                         if mode.lstrip(b"0") == _FOLDER:
@@ -215,7 +215,7 @@ class _Walker:
             started.append(_Walk(commit, path, [], [f"{commit}^{{tree}}"]))
             self._turn(started[-1], posixpath.normpath(path))
         while self._at_trees:
-            for _, tree, walks in self._load(self._at_trees, _MOST_TREE_BYTES):
+            for _, tree, walks in self._load(self._at_trees, _MAX_TREE_BYTES):
                 self._step(tree, walks)
             for _, target, walks in self._load(self._at_links, MAX_FILE_BYTES):
                 for walk in walks:
@@ -254,10 +254,10 @@ class _Walker:
     def _turn(self, walk: _Walk, path: str) -> None:
         if path.startswith("/"):
             self._refuse(walk, "it leads out of the repository")
-        elif walk.links > _MOST_LINKS:
+        elif walk.links > _MAX_LINKS:
             self._refuse(walk, "its symlinks form a loop")
-        elif len(path) > _MOST_PATH_LENGTH:
-            self._refuse(walk, f"the path is longer than {_MOST_PATH_LENGTH} characters")
+        elif len(path) > _MAX_PATH_LENGTH:
+            self._refuse(walk, f"the path is longer than {_MAX_PATH_LENGTH} characters")
         else:
             walk.ahead += reversed(path.split("/"))
             self._queue(walk)

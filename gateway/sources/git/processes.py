@@ -16,13 +16,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, TypeVar
 
-from gateway.sources.upstream import count_call
+from gateway.runtime.metrics import count_call
 
 T = TypeVar("T")
 
 LOCAL_JOBS = 4
 NETWORK_JOBS = 16
-_MOST_OUTPUT_BYTES = 128 << 20
+_MAX_OUTPUT_BYTES = 128 << 20
 # The rest could point git at another repository, or trace credentials into its messages.
 _INHERITED = ("GIT_CONFIG_", "GIT_SSH", "GIT_SSL_", "GIT_PROXY_", "GIT_HTTP_", "GIT_EXEC_PATH")
 _FIXED = {
@@ -80,9 +80,9 @@ class Job:
             feed.write(stdin)
             feed.seek(0)
             with self.start(*arguments, stdin=feed, env=env, ok=ok) as pipes:
-                output = pipes.output.read(_MOST_OUTPUT_BYTES + 1)
-                if len(output) > _MOST_OUTPUT_BYTES:
-                    raise GitError(f"git's answer is over {_MOST_OUTPUT_BYTES >> 20} MB")
+                output = pipes.output.read(_MAX_OUTPUT_BYTES + 1)
+                if len(output) > _MAX_OUTPUT_BYTES:
+                    raise GitError(f"git's answer is over {_MAX_OUTPUT_BYTES >> 20} MB")
         return output
 
     @contextmanager

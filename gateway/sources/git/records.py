@@ -2,8 +2,8 @@
 
 import re
 
+from gateway.formats.times import Timestamp
 from gateway.model.metadata import Record
-from gateway.model.times import Timestamp
 
 is_full_id = re.compile(r"[0-9a-fA-F]{40}").fullmatch
 is_commit_id = re.compile(r"[0-9a-fA-F]{7,40}").fullmatch  # Argo CD takes abbreviations too

@@ -4,22 +4,22 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
-from gateway.model.errors import Forbidden, GatewayError, SourceUnavailable
+from gateway.errors import Forbidden, GatewayError, SourceUnavailable
+from gateway.formats.urls import normalize_repo_url, without_credentials
 from gateway.model.installation import Installation, RepoSecret
-from gateway.model.urls import normalize_repo_url, without_credentials
-from gateway.sources.git.addresses import Address, AllowList, parse_address
-from gateway.sources.git.credentials import Keyring
+from gateway.model.projects import project_allows_repo
+from gateway.sources.git.addresses import AllowList, GitUrl, parse_address
+from gateway.sources.git.credentials import RepoCredentials
 from gateway.sources.git.options import GitOptions
-from gateway.sources.git.projects import admits
 
-_MOST_DECISIONS = 200_000
+_MAX_DECISIONS = 200_000
 
 
 @dataclass(frozen=True, repr=False)
-class Access:
+class RemoteCredentials:
     """Everything that decides what a fetch can get, and whom it trusts."""
 
-    address: Address
+    address: GitUrl
     secret: RepoSecret
     known_hosts: str
     authorities: str  # PEM, for the repository's host
@@ -32,7 +32,7 @@ class Remote:
     """A repository as seen with one set of credentials. Equal ones are one object; no others share data."""
 
     url: str
-    origin: Access | Path = field(repr=False)  # a Path is a mirror
+    origin: RemoteCredentials | Path = field(repr=False)  # a Path is a mirror
 
 
 def _mirror_key(url: str) -> str:
@@ -46,29 +46,31 @@ class Remotes:
             _mirror_key(url): Remote(without_credentials(url), folder.expanduser().absolute())
             for url, folder in options.mirrors.items()
         }
-        self._interned: WeakValueDictionary[Access, Remote] = WeakValueDictionary()
-        self._decided: WeakKeyDictionary[Installation, tuple[Keyring, dict[tuple[str, str], Remote | GatewayError]]]
+        self._interned: WeakValueDictionary[RemoteCredentials, Remote] = WeakValueDictionary()
+        self._decided: WeakKeyDictionary[
+            Installation, tuple[RepoCredentials, dict[tuple[str, str], Remote | GatewayError]]
+        ]
         self._decided = WeakKeyDictionary()
 
     def get(self, url: str, project: str, installation: Installation) -> Remote:
         try:
-            keyring, decided = self._decided[installation]
+            repo_credentials, decided = self._decided[installation]
         except KeyError:
-            keyring, decided = self._decided[installation] = Keyring(installation.repo_secrets), {}
+            repo_credentials, decided = self._decided[installation] = RepoCredentials(installation.repo_secrets), {}
         result = decided.get((url, project))
         if result is None:
             try:
-                result = self._decide(url, project or "default", installation, keyring)
+                result = self._decide(url, project or "default", installation, repo_credentials)
             except GatewayError as error:
                 result = type(error)(*error.args)  # a traceback would keep the installation alive
-            if len(decided) >= _MOST_DECISIONS:
+            if len(decided) >= _MAX_DECISIONS:
                 decided.clear()
             decided[url, project] = result
         if isinstance(result, Remote):
             return result
         raise type(result)(*result.args)
 
-    def _decide(self, url: str, project: str, installation: Installation, keyring: Keyring) -> Remote:
+    def _decide(self, url: str, project: str, installation: Installation, repo_credentials: RepoCredentials) -> Remote:
         if mirror := self._mirrors.get(_mirror_key(url)):
             _check_project(installation, project, url, shown=mirror.url)
             return mirror
@@ -76,9 +78,9 @@ class Remotes:
         self._allow_list.check(address)
         _check_project(installation, project, url, shown=address.url)
         certificates = installation.tls_certificates if address.scheme == "https" else {}
-        access = Access(
+        access = RemoteCredentials(
             address,
-            keyring.choose(url, address, project),
+            repo_credentials.choose(url, address, project),
             installation.known_hosts if address.scheme == "ssh" else "",
             certificates.get(address.host, ""),
             certificates.get(f"api.{address.host}", ""),
@@ -95,7 +97,7 @@ def _check_project(installation: Installation, project: str, url: str, *, shown:
         raise SourceUnavailable(f"{refusal}: project {project} could not be checked: {installation.projects_error}")
     if project not in installation.projects:
         raise Forbidden(f"{refusal}: project {project} does not exist")
-    if not admits(installation, project, url):
+    if not project_allows_repo(installation, project, url):
         unread = installation.secrets_error
         caveat = f" (Argo CD's Secrets, which may add to them, could not be read: {unread})" if unread else ""
         raise Forbidden(f"{refusal}: the sourceRepos of project {project} do not admit it{caveat}")

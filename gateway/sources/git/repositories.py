@@ -15,16 +15,16 @@ from typing import Any, ClassVar, TypeVar
 import msgspec
 from cachetools import TTLCache
 
-from gateway.model.errors import SourceUnavailable
+from gateway.errors import SourceUnavailable
 from gateway.sources.git import disk, objects
 from gateway.sources.git.disk import Clone, DiskCache
 from gateway.sources.git.github import AppTokens, uses_app
 from gateway.sources.git.options import GitOptions
 from gateway.sources.git.processes import NETWORK_JOBS, GitError, GitExitError, Job, Runner
 from gateway.sources.git.records import is_commit_id, is_full_id
-from gateway.sources.git.remotes import Access
+from gateway.sources.git.remotes import RemoteCredentials
 from gateway.sources.git.revisions import parse_refs
-from gateway.sources.git.transport import Transport, is_refusal, summary
+from gateway.sources.git.transport import GitAuth, is_refusal, summary
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -51,7 +51,7 @@ class CommitGone(SourceUnavailable):
 
 
 @dataclass
-class Workshop:
+class GitResources:
     """What all the repositories of a store share."""
 
     options: GitOptions
@@ -76,8 +76,8 @@ class Workshop:
 class Repository(ABC):
     _absent: ClassVar[type[SourceUnavailable]] = SourceUnavailable  # a mirror may only be out of date
 
-    def __init__(self, url: str, shop: Workshop) -> None:
-        self.url, self._shop = url, shop
+    def __init__(self, url: str, resources: GitResources) -> None:
+        self.url, self._resources = url, resources
 
     @abstractmethod
     async def refs(self) -> dict[str, str]:
@@ -87,7 +87,7 @@ class Repository(ABC):
     def open(self) -> AbstractAsyncContextManager[Clone]: ...
 
     @abstractmethod
-    async def _obtain(self, clone: Clone, missing: list[str]) -> dict[str, str]:
+    async def _ensure_commits(self, clone: Clone, missing: list[str]) -> dict[str, str]:
         """Raises SourceUnavailable if the repository could not be asked."""
 
     async def find(self, clone: Clone, ids: Collection[str]) -> dict[str, str | SourceUnavailable]:
@@ -96,19 +96,22 @@ class Repository(ABC):
         failure = None
         if missing := [name for name in ids if name not in found and is_commit_id(name)]:
             try:
-                found |= await self._obtain(clone, missing)
+                found |= await self._ensure_commits(clone, missing)
             except SourceUnavailable as error:
                 failure = error.with_traceback(None)
-        return {name: found.get(name) or clone.commits.get(name) or self._absence(name, failure) for name in ids}
+        return {
+            name: found.get(name) or clone.commits.get(name) or self._missing_commit_error(name, failure)
+            for name in ids
+        }
 
-    def _absence(self, name: str, failure: SourceUnavailable | None) -> SourceUnavailable:
+    def _missing_commit_error(self, name: str, failure: SourceUnavailable | None) -> SourceUnavailable:
         if not is_commit_id(name):
             return SourceUnavailable(f"{self.url} cannot be read at {name[:100]!r}: that is not a commit id")
         return failure or self._absent(f"commit {name} is not in {self.url}: a force-push may have removed it")
 
     async def read(self, clone: Clone, work: Callable[[Job], T]) -> T:
         try:
-            return await self._shop.runner.run(clone.folder, work)
+            return await self._resources.runner.run(clone.folder, work)
         except GitError as error:
             clone.damaged |= isinstance(error, GitExitError)
             cause = summary(str(error).replace(str(clone.folder), "."))
@@ -125,8 +128,8 @@ class Repository(ABC):
 
 
 class Mirror(Repository):
-    def __init__(self, url: str, folder: Path, shop: Workshop) -> None:
-        super().__init__(url, shop)
+    def __init__(self, url: str, folder: Path, resources: GitResources) -> None:
+        super().__init__(url, resources)
         self._clone = Clone(folder / ".git" if (folder / ".git").exists() else folder, exists=True)
 
     async def refs(self) -> dict[str, str]:
@@ -147,7 +150,7 @@ class Mirror(Repository):
     def open(self) -> AbstractAsyncContextManager[Clone]:
         return nullcontext(self._clone)
 
-    async def _obtain(self, clone: Clone, missing: list[str]) -> dict[str, str]:
+    async def _ensure_commits(self, clone: Clone, missing: list[str]) -> dict[str, str]:
         clone.absent.clear()  # its owner may have added to it at any time
         return await self._locate(clone, missing)
 
@@ -159,18 +162,18 @@ class _Failure:
     of_listing: bool
 
 
-class Cached(Repository):
+class FetchedRepository(Repository):
     _absent = CommitGone
 
-    def __init__(self, access: Access, shop: Workshop) -> None:
-        super().__init__(access.address.url, shop)
+    def __init__(self, access: RemoteCredentials, resources: GitResources) -> None:
+        super().__init__(access.address.url, resources)
         self._access, self._name = access, ""
         self._failure: _Failure | None = None
         self._retry_began = self._fetch_began = 0.0
-        self._lost: TTLCache[str, bool] = TTLCache(100_000, shop.options.retry_seconds)
+        self._lost: TTLCache[str, bool] = TTLCache(100_000, resources.options.retry_seconds)
 
     async def refs(self) -> dict[str, str]:
-        def list_refs(job: Job, transport: Transport) -> dict[str, str]:
+        def list_refs(job: Job, transport: GitAuth) -> dict[str, str]:
             return parse_refs(transport.run(job, "ls-remote", "--", self.url))
 
         try:
@@ -188,7 +191,7 @@ class Cached(Repository):
     @asynccontextmanager
     async def open(self) -> AsyncIterator[Clone]:
         self._name = self._name or await asyncio.to_thread(self._folder_name)
-        async with self._shop.disk.use(self._name) as clone:
+        async with self._resources.disk.use(self._name) as clone:
             yield clone
 
     def _folder_name(self) -> str:
@@ -196,9 +199,11 @@ class Cached(Repository):
         return hashlib.pbkdf2_hmac("sha256", msgspec.json.encode(self._access), self.url.encode(), 20_000).hex()[:40]
 
     def _remember(self, error: SourceUnavailable, *, of_listing: bool = False, factor: int = 1) -> None:
-        self._failure = _Failure(str(error), time.monotonic() + self._shop.options.retry_seconds * factor, of_listing)
+        self._failure = _Failure(
+            str(error), time.monotonic() + self._resources.options.retry_seconds * factor, of_listing
+        )
 
-    async def _obtain(self, clone: Clone, missing: list[str]) -> dict[str, str]:
+    async def _ensure_commits(self, clone: Clone, missing: list[str]) -> dict[str, str]:
         asked_at = time.monotonic()
         found = await self._locate(clone, [name for name in missing if name not in self._lost])
         if not (missing := [name for name in missing if name not in found and name not in self._lost]):
@@ -208,7 +213,7 @@ class Cached(Repository):
             raise SourceUnavailable(failure.message)
         if not clone.writing.locked():
             self._retry_began = asked_at
-        fetch = self._shop.spawn(self._fetch(missing, asked_at))
+        fetch = self._resources.spawn(self._fetch(missing, asked_at))
         # A remote that has just failed is tried again, but nobody waits out a second timeout for it.
         await asyncio.wait([fetch], timeout=_RETRY_PATIENCE_SECONDS if failure else None)
         if failure and not fetch.done():
@@ -245,7 +250,7 @@ class Cached(Repository):
             return found
 
     async def _download(self, clone: Clone, refspecs: Collection[str], *, may_be_refused: bool = False) -> bool:
-        def fetch(job: Job, transport: Transport) -> bool:
+        def fetch(job: Job, transport: GitAuth) -> bool:
             disk.prepare_for_fetch(job)
             try:
                 transport.run(job, *_FETCH, "--prune", "--stdin", "--", self.url, stdin="\n".join(refspecs).encode())
@@ -256,8 +261,8 @@ class Cached(Repository):
                 raise
             return True
 
-        began, limit = time.monotonic(), self._shop.options.max_disk_bytes
-        download = self._shop.spawn(self._contact(clone.folder, "fetching", fetch))
+        began, limit = time.monotonic(), self._resources.options.max_disk_bytes
+        download = self._resources.spawn(self._contact(clone.folder, "fetching", fetch))
         finished = False
         while not finished:
             finished = bool((await asyncio.wait([download], timeout=0.5))[0])
@@ -282,28 +287,30 @@ class Cached(Repository):
             clone.absent.clear()
         self._failure, self._fetch_began = None, began if refspecs is _BRANCHES_AND_TAGS else self._fetch_began
         if await asyncio.to_thread(disk.needs_packing, clone.folder):
-            self._shop.spawn(self._pack())
+            self._resources.spawn(self._pack())
         return succeeded
 
     async def _pack(self) -> None:
         async with self.open() as clone, clone.writing:
             if await asyncio.to_thread(disk.needs_packing, clone.folder):
                 with suppress(GitError):  # many packs only make reading slower
-                    await self._shop.runner.run(clone.folder, disk.pack)
+                    await self._resources.runner.run(clone.folder, disk.pack)
                 clone.size = await asyncio.to_thread(disk.measure, clone.folder)
 
-    async def _contact(self, folder: Path, step: str, work: Callable[[Job, Transport], T], seconds: float = 0) -> T:
-        shop, access = self._shop, self._access
+    async def _contact(self, folder: Path, step: str, work: Callable[[Job, GitAuth], T], seconds: float = 0) -> T:
+        resources, access = self._resources, self._access
         try:
-            token = await shop.tokens.get(access) if uses_app(access.secret) else ""
+            token = await resources.tokens.get(access) if uses_app(access.secret) else ""
         except SourceUnavailable as error:
             raise SourceUnavailable(f"{step} {self.url} failed: {error}") from None
-        transport = Transport(access, token)
+        transport = GitAuth(access, token)
         try:
-            async with shop.hosts[f"{access.address.host}:{access.address.port}"]:
-                return await shop.runner.run(folder, lambda job: work(job, transport), network=True, seconds=seconds)
+            async with resources.hosts[f"{access.address.host}:{access.address.port}"]:
+                return await resources.runner.run(
+                    folder, lambda job: work(job, transport), network=True, seconds=seconds
+                )
         except GitError as error:
             if token and is_refusal(str(error)):
-                shop.tokens.forget(access)
+                resources.tokens.forget(access)
             cause = transport.explain(error).replace(str(folder), ".")
         raise SourceUnavailable(f"{step} {self.url} failed: {cause}")

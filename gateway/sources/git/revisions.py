@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from gateway.model.versions import highest_tag
+from gateway.formats.semver import highest_tag
 from gateway.sources.git.records import Head
 
 

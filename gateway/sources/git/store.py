@@ -10,9 +10,10 @@ from typing import Any, Self, TypeVar, cast
 
 from cachetools import LRUCache
 
-from gateway.model.errors import GatewayError, SourceUnavailable
+from gateway.errors import GatewayError, SourceUnavailable
 from gateway.model.installation import Installation
-from gateway.sources.cache import MISS
+from gateway.runtime.cache import MISS
+from gateway.runtime.yielding import LoopYielder
 from gateway.sources.git import objects
 from gateway.sources.git.disk import DiskCache
 from gateway.sources.git.github import AppTokens
@@ -21,18 +22,17 @@ from gateway.sources.git.options import GitOptions
 from gateway.sources.git.processes import Job, Runner
 from gateway.sources.git.records import Commit, File, Head, is_commit_id, is_full_id
 from gateway.sources.git.remotes import Remote, Remotes
-from gateway.sources.git.repositories import LISTING_SECONDS, Cached, Mirror, Repository, Workshop
-from gateway.sources.pacing import Breather
+from gateway.sources.git.repositories import LISTING_SECONDS, FetchedRepository, GitResources, Mirror, Repository
 
 log = logging.getLogger(__name__)
 V = TypeVar("V")
-Question = tuple[str, ...]  # one or more commit ids, then perhaps a path
+CacheKey = tuple[str, ...]  # one or more commit ids, then perhaps a path
 
 _ENTRY_BYTES = 600  # a key, its place in the cache and the record around the content
 _LISTED_FILE_BYTES = 250
 
 
-def _weight(value: object) -> int:
+def _size_in_bytes(value: object) -> int:
     if isinstance(value, File):
         return _ENTRY_BYTES + len(value.content)
     if isinstance(value, Commit):
@@ -53,7 +53,7 @@ class GitStore:
         self._options = options
         self._remotes = Remotes(options)
         self._tracked: dict[Remote, _Tracked] = {}
-        self._kept: LRUCache[Hashable, Any] = LRUCache(options.max_memory_bytes, _weight)
+        self._kept: LRUCache[Hashable, Any] = LRUCache(options.max_memory_bytes, _size_in_bytes)
         self._listeners: list[Callable[[], None]] = []
 
     async def __aenter__(self) -> Self:
@@ -61,17 +61,17 @@ class GitStore:
         disk = await asyncio.to_thread(DiskCache, options.cache_dir, options.max_disk_bytes)
         runner = Runner(options.timeout_seconds)
         runner.held = (disk.lock,)
-        self._shop = Workshop(options, runner, disk, AppTokens(min(options.timeout_seconds, LISTING_SECONDS)))
-        self._shop.spawn(self._forget_idle())
+        self._resources = GitResources(options, runner, disk, AppTokens(min(options.timeout_seconds, LISTING_SECONDS)))
+        self._resources.spawn(self._forget_idle())
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        while tasks := list(self._shop.tasks):
+        while tasks := list(self._resources.tasks):
             for task in tasks:
                 task.cancel()
             await asyncio.wait(tasks)
-        self._shop.runner.close()
-        await asyncio.to_thread(self._shop.disk.close)
+        self._resources.runner.close()
+        await asyncio.to_thread(self._resources.disk.close)
 
     def remote(self, url: str, project: str, installation: Installation) -> Remote:
         """`url` is as written. Raises Forbidden, or SourceUnavailable if the projects are unknown."""
@@ -121,23 +121,23 @@ class GitStore:
         return await self._at_paths(remote, "folder", wanted, objects.list_folders)
 
     async def _at_paths(
-        self, remote: Remote, kind: str, wanted: Sequence[Question], work: Callable[..., Mapping[Any, V | GatewayError]]
+        self, remote: Remote, kind: str, wanted: Sequence[CacheKey], work: Callable[..., Mapping[Any, V | GatewayError]]
     ) -> list[V | GatewayError]:
-        def read(job: Job, questions: list[Question]) -> list[V | GatewayError]:
+        def read(job: Job, questions: list[CacheKey]) -> list[V | GatewayError]:
             found = work(job, remote.url, questions)
             return [found[question] for question in questions]
 
         return await self._many(remote, kind, wanted, read)
 
     async def read_commits(self, remote: Remote, shas: Sequence[str]) -> list[Commit | GatewayError]:
-        def read(job: Job, questions: list[Question]) -> list[Commit | GatewayError]:
+        def read(job: Job, questions: list[CacheKey]) -> list[Commit | GatewayError]:
             commits = objects.read_commits(job, remote.url, {sha for (sha,) in questions})
             return [commits[sha] for (sha,) in questions]
 
         return await self._many(remote, "commit", [(sha,) for sha in shas], read)
 
-    async def _one(self, remote: Remote, kind: str, commits: Question, work: Callable[..., V]) -> V:
-        def read(job: Job, questions: list[Question]) -> list[V]:
+    async def _one(self, remote: Remote, kind: str, commits: CacheKey, work: Callable[..., V]) -> V:
+        def read(job: Job, questions: list[CacheKey]) -> list[V]:
             return [work(job, *questions[0])]
 
         (result,) = await self._many(remote, kind, [commits], read, commits_each=len(commits))
@@ -149,37 +149,37 @@ class GitStore:
         self,
         remote: Remote,
         kind: str,
-        questions: Sequence[Question],
-        read: Callable[[Job, list[Question]], Sequence[V | GatewayError]],
+        questions: Sequence[CacheKey],
+        read: Callable[[Job, list[CacheKey]], Sequence[V | GatewayError]],
         commits_each: int = 1,
     ) -> list[V | GatewayError]:
         """Answer from memory, and the rest with one job, in which `read` gets full ids of commits that are present."""
-        answers: dict[Question, V | GatewayError] = {}
-        breather = Breather()
+        answers: dict[CacheKey, V | GatewayError] = {}
+        yielder = LoopYielder()
 
-        async def recall(asked: Sequence[Question]) -> list[Question]:
-            unanswered: dict[Question, None] = {}
+        async def recall(asked: Sequence[CacheKey]) -> list[CacheKey]:
+            unanswered: dict[CacheKey, None] = {}
             for question in asked:
                 if (answer := self._kept.get((remote, kind, question), MISS)) is MISS:
                     unanswered[question] = None
                 else:
                     answers[question] = answer
-                await breather.breathe()
+                await yielder.yield_if_due()
             return list(unanswered)
 
-        async def look_up(asked: list[Question]) -> None:
+        async def look_up(asked: list[CacheKey]) -> None:
             tracked = self._track(remote)
             async with tracked.repository.open() as clone:
                 found = await tracked.repository.find(clone, {name for each in asked for name in each[:commits_each]})
                 async with tracked.reading:  # Those who ask the same at once find it in memory when their turn comes.
-                    readable: dict[Question, Question] = {}
+                    readable: dict[CacheKey, CacheKey] = {}
                     for question in await recall(asked):
                         commits = [found[name] for name in question[:commits_each]]
                         if failure := next((commit for commit in commits if not isinstance(commit, str)), None):
                             answers[question] = failure
                         else:
                             readable[question] = (*cast(list[str], commits), *question[commits_each:])
-                        await breather.breathe()
+                        await yielder.yield_if_due()
                     if not readable:
                         return
                     results: Sequence[V | GatewayError]
@@ -189,19 +189,23 @@ class GitStore:
                         results = [error.with_traceback(None)] * len(readable)
                     for question, result in zip(readable, results, strict=True):
                         answers[question] = result
-                        if not isinstance(result, SourceUnavailable) and _weight(result) <= self._kept.maxsize:
+                        if not isinstance(result, SourceUnavailable) and _size_in_bytes(result) <= self._kept.maxsize:
                             self._kept[remote, kind, question] = result
-                        await breather.breathe()
+                        await yielder.yield_if_due()
 
         if unanswered := await recall(questions):
-            await asyncio.shield(self._shop.spawn(look_up(unanswered)))
+            await asyncio.shield(self._resources.spawn(look_up(unanswered)))
         return [answers[question] for question in questions]
 
     def _track(self, remote: Remote) -> _Tracked:
         if (tracked := self._tracked.get(remote)) is None:
-            origin, shop = remote.origin, self._shop
-            repository = Mirror(remote.url, origin, shop) if isinstance(origin, Path) else Cached(origin, shop)
-            tracked = self._tracked[remote] = _Tracked(repository, Heads(repository, shop, self._tell_listeners))
+            origin, resources = remote.origin, self._resources
+            repository = (
+                Mirror(remote.url, origin, resources)
+                if isinstance(origin, Path)
+                else FetchedRepository(origin, resources)
+            )
+            tracked = self._tracked[remote] = _Tracked(repository, Heads(repository, resources, self._tell_listeners))
         tracked.used_at = time.monotonic()
         return tracked
 

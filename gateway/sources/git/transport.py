@@ -8,10 +8,10 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from gateway.model.urls import without_credentials
+from gateway.formats.urls import without_credentials
 from gateway.sources.git.credentials import has_credentials
 from gateway.sources.git.processes import GitError, Job, environment
-from gateway.sources.git.remotes import Access
+from gateway.sources.git.remotes import RemoteCredentials
 
 # Many hosts answer "not found" to a stranger who asks for a private repository.
 is_refusal = re.compile(
@@ -43,8 +43,8 @@ def summary(said: str) -> str:
     return "".join(filter(str.isprintable, text[:400]))
 
 
-class Transport:
-    def __init__(self, access: Access, app_token: str = "") -> None:
+class GitAuth:
+    def __init__(self, access: RemoteCredentials, app_token: str = "") -> None:
         self._access = access
         secret = access.secret
         # A Secret made with `echo` ends in a newline.

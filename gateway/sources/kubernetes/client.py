@@ -12,12 +12,12 @@ from urllib.parse import quote, urlencode
 import aiohttp
 from yarl import URL
 
-from gateway.model.errors import SourceUnavailable, Unauthenticated
-from gateway.model.urls import without_credentials
+from gateway.errors import SourceUnavailable, Unauthenticated
+from gateway.formats.urls import without_credentials
+from gateway.runtime.metrics import count_call
 from gateway.sources.kubernetes.connection import Connection, Reply
-from gateway.sources.kubernetes.credentials import Access, Credentials
+from gateway.sources.kubernetes.credentials import ClusterCredentials, Credentials
 from gateway.sources.kubernetes.kubeconfig import ClusterChoice, choose_clusters
-from gateway.sources.upstream import count_call
 
 __all__ = ["Client", "ClusterChoice", "choose_clusters"]
 
@@ -121,7 +121,7 @@ class Client:
         renewed = await self._credentials.renewed(access)
         return await self._send(call, renewed) if renewed else response
 
-    async def _send(self, call: _Call, access: Access) -> aiohttp.ClientResponse:
+    async def _send(self, call: _Call, access: ClusterCredentials) -> aiohttp.ClientResponse:
         identity, tls = access.own_headers, access.own_tls
         if call.caller_token is not None:
             if not access.server.startswith("https://"):  # such as `kubectl proxy`, which adds its own identity

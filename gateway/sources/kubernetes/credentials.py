@@ -17,12 +17,12 @@ from typing import Any
 
 from yarl import URL
 
-from gateway.model.errors import SourceUnavailable
-from gateway.model.urls import without_credentials
+from gateway.errors import SourceUnavailable
+from gateway.formats.urls import without_credentials
 from gateway.sources.kubernetes import kubeconfig
-from gateway.sources.kubernetes.kubeconfig import ClusterChoice, Context, Kubeconfig
+from gateway.sources.kubernetes.kubeconfig import ClusterChoice, Kubeconfig, KubeContext
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 REREAD_SECONDS = 60.0  # as client-go rereads a token file
 PLUGIN_RERUN_SECONDS = 600.0  # when the plugin names no expiry
@@ -32,7 +32,7 @@ _LIBRARY = "kubernetes_asyncio"
 
 
 @dataclass(frozen=True, repr=False)
-class Access:
+class ClusterCredentials:
     server: str
     server_name: str | None
     proxy: str | None
@@ -45,12 +45,12 @@ class Access:
 class Credentials:
     def __init__(self, choice: ClusterChoice) -> None:
         self._choice = choice
-        self._access: Access | None = None
+        self._access: ClusterCredentials | None = None
         self._failure = ""
         self._due = self._next_renewal = -math.inf
         self._loading: asyncio.Task[None] | None = None
 
-    async def current(self) -> Access:
+    async def current(self) -> ClusterCredentials:
         """Raises SourceUnavailable if none could ever be loaded. Routine reloads happen in the background."""
         if time.monotonic() >= self._due:
             self._start_loading()
@@ -60,7 +60,7 @@ class Credentials:
             raise SourceUnavailable(self._failure)
         return self._access
 
-    async def renewed(self, refused: Access) -> Access | None:
+    async def renewed(self, refused: ClusterCredentials) -> ClusterCredentials | None:
         """Other credentials than those that the server refused, if there are any."""
         if self._access == refused and time.monotonic() >= self._next_renewal:
             self._next_renewal = time.monotonic() + PAUSE_SECONDS
@@ -89,7 +89,7 @@ class Credentials:
             cause = " ".join(without_credentials(cause).split())[:400] or type(error).__name__
             failure = f"Plane {self._choice.name}: loading credentials: {cause}"
             if failure != self._failure:
-                logger.warning("%s", failure)
+                log.warning("%s", failure)
             self._failure, self._due = failure, time.monotonic() + PAUSE_SECONDS
         finally:
             self._loading = None
@@ -111,7 +111,7 @@ def _config_library() -> Any:
             del sys.modules[name]
 
 
-async def _load_access(choice: ClusterChoice) -> Access:
+async def _load_access(choice: ClusterChoice) -> ClusterCredentials:
     library = _config_library()
     loaded: Any = SimpleNamespace(
         api_key={}, ssl_ca_cert=None, cert_file=None, key_file=None, verify_ssl=True, tls_server_name=None, proxy=None
@@ -139,10 +139,10 @@ async def _load_access(choice: ClusterChoice) -> Access:
     if loaded.cert_file:
         own_tls = _tls(trust, loaded.verify_ssl, loaded.cert_file, loaded.key_file, Path(loaded.cert_file).read_bytes())
     proxy = loaded.proxy or _proxy_from_environment(URL(server))
-    return Access(server, loaded.tls_server_name, proxy, tuple(headers), own_tls, anonymous_tls, lifetime)
+    return ClusterCredentials(server, loaded.tls_server_name, proxy, tuple(headers), own_tls, anonymous_tls, lifetime)
 
 
-def _single(context: Context) -> dict[str, Any]:
+def _single(context: KubeContext) -> dict[str, Any]:
     return {
         "current-context": "chosen",
         "contexts": [{"name": "chosen", "context": {"cluster": "chosen", "user": "chosen"}}],

@@ -9,34 +9,34 @@ from urllib.parse import quote
 
 import msgspec
 
-from gateway.model.errors import SourceUnavailable
-from gateway.model.metadata import Wire
+from gateway.errors import SourceUnavailable
+from gateway.model.metadata import WireStruct
 from gateway.sources.kubernetes.client import Client
 from gateway.sources.kubernetes.connection import Reply
-from gateway.sources.kubernetes.faults import Refusal, require_json
+from gateway.sources.kubernetes.errors import ApiStatusError, require_json
 
 T = TypeVar("T")
 
 
-class _Version(Wire):
+class _Version(WireStruct):
     version: str
 
 
-class _Group(Wire):
+class _Group(WireStruct):
     name: str
     versions: list[_Version]  # the preferred one first
 
 
-class _Groups(Wire):
+class _Groups(WireStruct):
     groups: list[_Group]
 
 
-class _Resource(Wire):
+class _Resource(WireStruct):
     name: str
     namespaced: bool
 
 
-class _Resources(Wire):
+class _Resources(WireStruct):
     resources: list[_Resource]
 
 
@@ -101,4 +101,4 @@ class Discovery:
         try:
             return ready, msgspec.json.decode(body, type=shape)
         except msgspec.DecodeError:
-            raise Refusal(step, Reply(response.status, body)) from None
+            raise ApiStatusError(step, Reply(response.status, body)) from None

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from gateway.model.documents import read_documents
-from gateway.model.errors import InvalidSourceData, StartupError
+from gateway.errors import InvalidSourceData, StartupError
+from gateway.formats.yaml import read_documents
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 _PATH_FIELDS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
@@ -24,7 +24,7 @@ class ClusterChoice:
     context: str | None
 
 
-class Context(NamedTuple):
+class KubeContext(NamedTuple):
     """A context's `cluster` and `user` blocks, with their paths made absolute."""
 
     cluster: dict[str, Any]
@@ -70,11 +70,11 @@ class Kubeconfig:
             for entry in file.contexts or ():
                 self.contexts.setdefault(entry.name, entry.context or {})
             for entry in file.clusters or ():
-                self._clusters.setdefault(entry.name, _anchored(entry.cluster or {}, folder))
+                self._clusters.setdefault(entry.name, _with_absolute_paths(entry.cluster or {}, folder))
             for entry in file.users or ():
-                self._users.setdefault(entry.name, _anchored(entry.user or {}, folder))
+                self._users.setdefault(entry.name, _with_absolute_paths(entry.user or {}, folder))
 
-    def context(self, name: str | None) -> Context:
+    def context(self, name: str | None) -> KubeContext:
         """The named context, else the current one."""
         name = name or self.current
         if not name or name not in self.contexts:
@@ -88,7 +88,7 @@ class Kubeconfig:
             raise StartupError(f"{where} names cluster {cluster!r}, which has no server: add it to that file.")
         if user and user not in self._users:
             raise StartupError(f"{where} names user {user!r}, who is not defined: add it to that file.")
-        return Context(self._clusters[cluster], self._users.get(user, {}))
+        return KubeContext(self._clusters[cluster], self._users.get(user, {}))
 
 
 def choose_clusters(kubeconfig: Path | None, contexts: Sequence[str], plane_name: str | None) -> list[ClusterChoice]:
@@ -136,7 +136,7 @@ def _read(path: Path) -> _File:
     raise StartupError(f"Cannot read kubeconfig {cause}. Mend it, or pass another with --kubeconfig.")
 
 
-def _anchored(block: dict[str, Any], folder: Path) -> dict[str, Any]:
+def _with_absolute_paths(block: dict[str, Any], folder: Path) -> dict[str, Any]:
     block = {key: value for key, value in block.items() if value not in (None, "")}
     block |= {key: str(folder / str(block[key])) for key in _PATH_FIELDS if key in block}
     match block.get("exec"):

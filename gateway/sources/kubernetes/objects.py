@@ -7,15 +7,15 @@ from typing import Any, TypeVar
 import msgspec
 
 from gateway.model.kinds import Key, Kind
-from gateway.model.metadata import Wire
+from gateway.model.metadata import WireStruct
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 _KUBERNETES_DEPTH = 10_000  # the deepest JSON that the API server stores
 T = TypeVar("T")
 
 
-class Identity(Wire):
+class ObjectVersion(WireStruct):
     name: str = ""
     namespace: str = ""
     resource_version: str = ""
@@ -25,8 +25,8 @@ class Identity(Wire):
         return sys.intern(self.namespace), self.name
 
 
-class _Identified(Wire):
-    metadata: Identity
+class _Identified(WireStruct):
+    metadata: ObjectVersion
 
 
 _IDENTIFIED = msgspec.json.Decoder(_Identified)
@@ -45,7 +45,7 @@ def decode_envelope(decoder: msgspec.json.Decoder[T], data: bytes | bytearray | 
             sys.setrecursionlimit(limit)
 
 
-def identify(data: msgspec.Raw) -> Identity:
+def identify(data: msgspec.Raw) -> ObjectVersion:
     return decode_envelope(_IDENTIFIED, data).metadata
 
 
@@ -59,5 +59,5 @@ def decode_object(kind: Kind, key: Key, data: bytes | msgspec.Raw, plane: str, p
         )
         cause = "nested too deeply" if isinstance(error, RecursionError) else type(error).__name__
         where, name = place or f"Plane {plane}", "/".join(filter(None, key))
-        logger.warning("%s: %s %s is left out: %s", where, kind.value.kind, name, error if explained else cause)
+        log.warning("%s: %s %s is left out: %s", where, kind.value.kind, name, error if explained else cause)
         return None

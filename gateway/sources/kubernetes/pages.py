@@ -4,7 +4,7 @@ import re
 
 import msgspec
 
-from gateway.model.metadata import Wire
+from gateway.model.metadata import WireStruct
 from gateway.sources.kubernetes.objects import decode_envelope
 
 _SPLIT_BYTES = 2**20
@@ -12,20 +12,20 @@ _SPLIT_BYTES = 2**20
 _OPENING = re.compile(rb'"items":\s*\[\s*(\{[^{}\[\]]{0,200}?"metadata")')
 
 
-class PageMetadata(Wire):
+class PageMetadata(WireStruct):
     resource_version: str
     continue_: str = msgspec.field(default="", name="continue")
 
 
-class _Items(Wire):
+class _Items(WireStruct):
     items: list[msgspec.Raw] | None
 
 
-class Page(_Items):
+class ListResponse(_Items):
     metadata: PageMetadata
 
 
-_ITEMS, _PAGE = msgspec.json.Decoder(_Items), msgspec.json.Decoder(Page)
+_ITEMS, _PAGE = msgspec.json.Decoder(_Items), msgspec.json.Decoder(ListResponse)
 
 
 class PageSplitter:
@@ -42,7 +42,7 @@ class PageSplitter:
         self._due = len(self._text) + (self._split_bytes if items else len(self._text))
         return items
 
-    def end(self) -> Page:
+    def end(self) -> ListResponse:
         """With the remaining items. Raises msgspec.DecodeError if the reply was no list."""
         return decode_envelope(_PAGE, self._text)
 

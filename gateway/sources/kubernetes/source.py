@@ -4,22 +4,22 @@ import asyncio
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gateway.model.errors import SourceUnavailable
+from gateway.errors import SourceUnavailable
 from gateway.model.installation import SECRET_TYPE_LABEL, key_prefix
-from gateway.model.kinds import FeedState, Kind, Sink
+from gateway.model.kinds import FeedState, Kind, RecordStore
 from gateway.sources.kubernetes.client import Client
 from gateway.sources.kubernetes.discovery import Discovery
-from gateway.sources.kubernetes.faults import Refusal
+from gateway.sources.kubernetes.errors import ApiStatusError
 from gateway.sources.kubernetes.options import WatchOptions
-from gateway.sources.kubernetes.watcher import Plane, Target, Watcher
+from gateway.sources.kubernetes.watcher import WatchContext, Watcher, WatchTarget
 
-__all__ = ["Cluster", "ClusterSource", "WatchOptions"]
+__all__ = ["ClusterHandle", "ClusterSource", "WatchOptions"]
 
 
 class ClusterSource:
-    def __init__(self, client: Client, sink: Sink, options: WatchOptions) -> None:
+    def __init__(self, client: Client, sink: RecordStore, options: WatchOptions) -> None:
         """Opens every feed, so that the sink knows what it is still waiting for."""
-        self._plane = Plane(sink.name, client, Discovery(client, options.answer_timeout), options)
+        self._plane = WatchContext(sink.name, client, Discovery(client, options.answer_timeout), options)
         self._watchers: list[Watcher] = []
         for scope, target in _targets(options):
             feed = sink.feed(target.kind, scope)
@@ -55,7 +55,7 @@ class ClusterSource:
             f"Plane {self._plane.name}: locating {kind.value.kind} {namespace}/{name}: no watched API group holds it"
         )
 
-    async def caught_up(self, group: str, kind: str, namespace: str, name: str, timeout: float = 5) -> None:
+    async def wait_until_visible(self, group: str, kind: str, namespace: str, name: str, timeout: float = 5) -> None:
         """Returns once the sink shows that object, or its absence, as of this call. Else its feed is STALE."""
         await asyncio.gather(
             *(
@@ -76,36 +76,36 @@ class ClusterSource:
             try:
                 reply = await plane.client.request("GET", "/version", timeout=plane.options.answer_timeout)
                 if reply.status >= 500:
-                    raise Refusal(f"Plane {plane.name}: GET /version", reply)
+                    raise ApiStatusError(f"Plane {plane.name}: GET /version", reply)
             except SourceUnavailable as error:
                 for watcher in self._watchers:
                     watcher.interrupt(str(error))
 
 
-class Cluster(NamedTuple):
+class ClusterHandle(NamedTuple):
     client: Client
     source: ClusterSource
 
 
-def _targets(options: WatchOptions) -> Iterator[tuple[str, Target]]:
+def _targets(options: WatchOptions) -> Iterator[tuple[str, WatchTarget]]:
     home, groups = options.argocd_namespace, dict.fromkeys(options.argocd_groups)
     for kind in Kind:
         if kind is Kind.CONFIG_MAP:
             for name in dict.fromkeys(options.config_maps.all()):
-                yield name, Target(kind, "", home, name)
+                yield name, WatchTarget(kind, "", home, name)
         elif kind is Kind.SECRET:
             for prefix in map(key_prefix, groups):
                 selector = f"{prefix}/{SECRET_TYPE_LABEL} in (cluster,repository,repo-creds)"
-                yield prefix, Target(kind, "", home, label_selector=selector)
+                yield prefix, WatchTarget(kind, "", home, label_selector=selector)
         else:
             for group in kind.value.groups or groups:
                 if kind is Kind.PROJECT:
-                    yield f"{group}/{home}", Target(kind, group, home)
+                    yield f"{group}/{home}", WatchTarget(kind, group, home)
                 elif options.namespaces and not _is_cluster_scoped(kind, group):
                     for namespace in dict.fromkeys(options.namespaces):
-                        yield f"{group}/{namespace}", Target(kind, group, namespace)
+                        yield f"{group}/{namespace}", WatchTarget(kind, group, namespace)
                 else:
-                    yield group, Target(kind, group)
+                    yield group, WatchTarget(kind, group)
 
 
 def _is_cluster_scoped(kind: Kind, group: str) -> bool:

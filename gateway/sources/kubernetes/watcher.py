@@ -8,24 +8,24 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from gateway.model.errors import SourceUnavailable
+from gateway.errors import SourceUnavailable
 from gateway.model.kinds import Feed, FeedState, Key, Kind
+from gateway.runtime.retry import backoff
 from gateway.sources.kubernetes.client import Client
-from gateway.sources.kubernetes.collection import Change, Collection, PlaceLost
 from gateway.sources.kubernetes.discovery import Discovery, Resource
-from gateway.sources.kubernetes.faults import BUSY_ATTEMPTS, Refusal
+from gateway.sources.kubernetes.errors import BUSY_ATTEMPTS, ApiStatusError
+from gateway.sources.kubernetes.list_watch import Collection, RelistRequired, WatchEvent
 from gateway.sources.kubernetes.options import WatchOptions
-from gateway.sources.pacing import backoff
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
-_SOUND = (FeedState.LIVE, FeedState.NOT_SERVED)
-_GRANTING = (Kind.CONFIG_MAP, Kind.PROJECT, Kind.SECRET)  # an old copy of these keeps withdrawn access alive
+_HEALTHY_STATES = (FeedState.LIVE, FeedState.NOT_SERVED)
+_ACCESS_KINDS = (Kind.CONFIG_MAP, Kind.PROJECT, Kind.SECRET)  # an old copy of these keeps withdrawn access alive
 _SETTLE_SECONDS = 0.3  # a watch from an expired version first answers 200, and only then sends its error
 
 
 @dataclass(frozen=True)
-class Target:
+class WatchTarget:
     kind: Kind
     group: str
     namespace: str | None = None
@@ -42,18 +42,18 @@ class Target:
 
 
 @dataclass(frozen=True)
-class Plane:
+class WatchContext:
     """What the watchers of one cluster share."""
 
     name: str
     client: Client
     discovery: Discovery
     options: WatchOptions
-    logged_faults: dict[Target, str] = field(default_factory=dict)
+    logged_faults: dict[WatchTarget, str] = field(default_factory=dict)
 
 
 class Watcher:
-    def __init__(self, plane: Plane, target: Target, feed: Feed) -> None:
+    def __init__(self, plane: WatchContext, target: WatchTarget, feed: Feed) -> None:
         self.target = target
         self.resource: Resource | None = None
         self.keys: set[Key] = set()
@@ -62,7 +62,7 @@ class Watcher:
         self._loaded = asyncio.Event()
         self._woken = asyncio.Event()
         self._version = ""  # of the last list or event that the feed was given
-        self._ahead: dict[Key, Change] = {}  # objects that `catch_up` read before the watch reached them
+        self._ahead: dict[Key, WatchEvent] = {}  # objects that `catch_up` read before the watch reached them
         self._watching: asyncio.Timeout | None = None
         self._interruption = ""
         self._allowed_at = time.monotonic()  # Kubernetes has denied every request since
@@ -78,7 +78,7 @@ class Watcher:
             started = time.monotonic()
             try:
                 if collection:
-                    await collection.require_reached(self._version)
+                    await collection.check_not_restored(self._version)
                 collection = collection or await self._list()
                 if collection is None:
                     await self._pause(options.discovery_interval)
@@ -89,15 +89,17 @@ class Watcher:
             except SourceUnavailable as error:
                 fault = error
             except Exception:
-                logger.exception("Plane %s: reading %s failed", self._plane.name, self.target.kind.value.plural)
-                fault = PlaceLost(f"Plane {self._plane.name}: reading {self.target.kind.value.plural}: internal error")
-            status, retry_after = (fault.status, fault.retry_after) if isinstance(fault, Refusal) else (0, 0.0)
+                log.exception("Plane %s: reading %s failed", self._plane.name, self.target.kind.value.plural)
+                fault = RelistRequired(
+                    f"Plane {self._plane.name}: reading {self.target.kind.value.plural}: internal error"
+                )
+            status, retry_after = (fault.status, fault.retry_after) if isinstance(fault, ApiStatusError) else (0, 0.0)
             if self._state is FeedState.LIVE and time.monotonic() - started > options.longest_retry:
                 delays = backoff(options.first_retry, options.longest_retry)
-            shut_out = self._is_shut_out(fault)
+            shut_out = self._denied_too_long(fault)
             if shut_out and collection is None:  # it may not list either
                 self._forget()
-            if shut_out or isinstance(fault, PlaceLost) or status in (404, 410):
+            if shut_out or isinstance(fault, RelistRequired) or status in (404, 410):
                 collection = None
             busy += status == 429
             if not (status == 429 and self._state is FeedState.LOADING and busy <= BUSY_ATTEMPTS):
@@ -130,35 +132,35 @@ class Watcher:
                     change = await self._collection(self.resource).read(
                         key if self.resource.namespaced else ("", key[1])
                     )
-                    self._put_ahead(change)
+                    self._apply_read_before_watch(change)
         except (SourceUnavailable, TimeoutError, ValueError) as error:
             step = f"Plane {self._plane.name}: confirming a write to {self.target.kind.value.plural}"
-            logger.warning("%s: %s: %s", step, "/".join(filter(None, key)), str(error) or "no answer in time")
+            log.warning("%s: %s: %s", step, "/".join(filter(None, key)), str(error) or "no answer in time")
             reason = f"{step} failed"  # every caller can read it, and the cause may name the object
             if self._watching:
                 self.interrupt(reason)
             elif self._loaded.is_set():
                 self._report_fault(reason)
 
-    def _is_shut_out(self, fault: SourceUnavailable) -> bool:
+    def _denied_too_long(self, fault: SourceUnavailable) -> bool:
         """Whether records that grant access have been denied for longer than a server's restart explains."""
-        if self._state is FeedState.LIVE or not (isinstance(fault, Refusal) and fault.is_denial):
+        if self._state is FeedState.LIVE or not (isinstance(fault, ApiStatusError) and fault.is_denial):
             self._allowed_at = time.monotonic()
         lasted = time.monotonic() - self._allowed_at
-        return self.target.kind in _GRANTING and self._loaded.is_set() and lasted > self._options.forbidden_interval
+        return self.target.kind in _ACCESS_KINDS and self._loaded.is_set() and lasted > self._options.forbidden_interval
 
     def _forget(self) -> None:
         self._loaded.clear()
         self.keys = set()
         self._feed.replace({})
 
-    def _put_ahead(self, change: Change) -> None:
+    def _apply_read_before_watch(self, change: WatchEvent) -> None:
         assert change.key is not None
         if _later(change.version, self._version) and not self._is_behind(change):
             self._ahead[change.key] = change
             self._put(change.key, change.record)
 
-    def _is_behind(self, change: Change) -> bool:
+    def _is_behind(self, change: WatchEvent) -> bool:
         known = self._ahead.get(change.key) if change.key else None
         return known is not None and not _later(change.version, known.version)
 
@@ -248,7 +250,7 @@ class Watcher:
         faults = self._plane.logged_faults
         if self.target not in faults or (forbidden and faults[self.target] != reason):
             if reason not in faults.values():
-                logger.warning("%s", reason)
+                log.warning("%s", reason)
             faults[self.target] = reason
         if self._loaded.is_set():
             self._report(FeedState.STALE, reason)
@@ -256,9 +258,9 @@ class Watcher:
             self._report(FeedState.FORBIDDEN if forbidden else FeedState.FAILED, reason)
 
     def _report(self, state: FeedState, reason: str | None = None) -> None:
-        mended = self._plane.logged_faults.pop(self.target, "") if state in _SOUND else ""
+        mended = self._plane.logged_faults.pop(self.target, "") if state in _HEALTHY_STATES else ""
         if mended and state is FeedState.LIVE:
-            logger.info("Plane %s: watching %s again", self._plane.name, self.target.kind.value.plural)
+            log.info("Plane %s: watching %s again", self._plane.name, self.target.kind.value.plural)
         self._state = state
         self._feed.report(state, reason)
 

@@ -6,11 +6,11 @@ import time
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple, Self, TypeVar
 
-from gateway.model.errors import GatewayError, LimitExceeded
+from gateway.errors import GatewayError, LimitExceeded
 from gateway.model.palette import PaletteApp
-from gateway.sources.pacing import Breather
+from gateway.runtime.ttl_cache import SingleFlightTtlCache
+from gateway.runtime.yielding import LoopYielder
 from gateway.sources.palette_api.options import PaletteOptions
-from gateway.sources.palette_api.recent import Recent
 from gateway.sources.palette_api.records import (
     Deployment,
     DeploymentKey,
@@ -21,7 +21,7 @@ from gateway.sources.palette_api.records import (
     read_deployment,
     read_tiers,
 )
-from gateway.sources.palette_api.transport import Request, Transport, invalid, unavailable
+from gateway.sources.palette_api.transport import PaletteHttp, Request, invalid, unavailable
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -51,13 +51,13 @@ class PaletteApi:
 
     def __init__(self, options: PaletteOptions) -> None:
         self._options = options
-        self._projects = Recent(self._read_projects, PROJECTS_SECONDS, size=1)
-        self._listings = Recent(self._read_listing, options.cache_seconds, size=1024)
-        self._tiers = Recent(self._read_tiers, options.cache_seconds, size=10_000)
+        self._projects = SingleFlightTtlCache(self._read_projects, PROJECTS_SECONDS, size=1)
+        self._listings = SingleFlightTtlCache(self._read_listing, options.cache_seconds, size=1024)
+        self._tiers = SingleFlightTtlCache(self._read_tiers, options.cache_seconds, size=10_000)
         self._single_reads = asyncio.Semaphore(CONCURRENT_SINGLE_READS)
 
     async def __aenter__(self) -> Self:
-        self._transport = Transport(self._options)
+        self._transport = PaletteHttp(self._options)
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -80,7 +80,7 @@ class PaletteApi:
         """None where Palette has no such deployment."""
         keys = list(keys)
         reads = {project: self._listings.get(project) for project in {key.project for key in keys}}
-        listings = await self._in_time(reads, "listing deployments")
+        listings = await self._wait_with_timeout(reads, "listing deployments")
         results: list[Deployment | GatewayError | None] = []
         for key in keys:
             found = listings[key.project]
@@ -89,20 +89,20 @@ class PaletteApi:
 
     async def tiers(self, keys: Iterable[DeploymentKey]) -> list[tuple[Tier, ...] | GatewayError | None]:
         """Each costs a request. Those that the rate limit cannot fit into the timeout are refused at once."""
-        keys, reads, breather = list(keys), {}, Breather()
+        keys, reads, yielder = list(keys), {}, LoopYielder()
         budget = max(1, int(self._options.requests_per_second * self._options.timeout_seconds))
         for key in keys:
-            if len(self._tiers.under_way) < budget or self._tiers.find(key):
+            if len(self._tiers.in_flight) < budget or self._tiers.find(key):
                 reads[key] = self._tiers.get(key)
-            await breather.breathe()
-        found = await self._in_time(reads, "reading tiers")
+            await yielder.yield_if_due()
+        found = await self._wait_with_timeout(reads, "reading tiers")
         too_many = LimitExceeded(
             f"Palette API: tiers cost a request for each app, and the rate limit allows {budget} at a time; "
             "select tiers for fewer apps"
         )
         return [found.get(key, too_many) for key in keys]
 
-    async def _in_time(self, reads: Mapping[K, asyncio.Task[V]], step: str) -> dict[K, V | GatewayError]:
+    async def _wait_with_timeout(self, reads: Mapping[K, asyncio.Task[V]], step: str) -> dict[K, V | GatewayError]:
         seconds = self._options.timeout_seconds
         if waiting := [read for read in reads.values() if not read.done()]:
             await asyncio.wait(waiting, timeout=seconds)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from yarl import URL
 
-from gateway.model.errors import StartupError
+from gateway.errors import StartupError
 
 _PROJECT_KEY = re.compile(r"\*|(namespace|provider-config)/[^/\s]+")
 

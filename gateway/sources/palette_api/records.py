@@ -2,7 +2,7 @@
 
 import msgspec
 
-from gateway.model.metadata import RawCondition, Record, Wire, read_message, shared
+from gateway.model.metadata import RawCondition, Record, WireStruct, intern_or_none, read_message
 
 _BARE_TAG = "spectro__tag"  # the label value that stands for a tag without one
 
@@ -28,77 +28,77 @@ class Tier(Record, frozen=True):
     message: str | None
 
 
-class _Metadata(Wire):
+class _Metadata(WireStruct):
     uid: str
     name: str | None = None
     labels: dict[str, str] | None = None
 
 
-class _Ref(Wire):
+class _Ref(WireStruct):
     uid: str | None = None
 
 
-class _Target(Wire):
+class _Target(WireStruct):
     cluster_ref: _Ref | None = None
 
 
-class _Config(Wire):
+class _Config(WireStruct):
     target: _Target | None = None
 
 
-class _Profile(Wire):
+class _Profile(WireStruct):
     metadata: _Ref | None = None
 
 
-class _Spec(Wire):
+class _Spec(WireStruct):
     config: _Config | None = None
     profile: _Profile | None = None
 
 
-class _Health(Wire):
+class _Health(WireStruct):
     state: str | None = None
 
 
-class _Cluster(Wire):
+class _Cluster(WireStruct):
     health: _Health | None = None
 
 
-class _RawTier(Wire):
+class _RawTier(WireStruct):
     name: str = ""
     condition: RawCondition | None = None
 
 
-class _Status(Wire):
+class _Status(WireStruct):
     state: str | None = None
     cluster: _Cluster | None = None  # in the list only
     app_tiers: list[_RawTier] | None = None  # in a single read only
 
 
-class RawDeployment(Wire):
+class RawDeployment(WireStruct):
     metadata: _Metadata
     spec: _Spec | None = None
     status: _Status | None = None
 
 
-class _ListMeta(Wire):
+class _ListMeta(WireStruct):
     next_page: str | None = msgspec.field(default=None, name="continue")
     count: int | None = None
 
 
-class RawPage(Wire):
+class RawPage(WireStruct):
     app_deployments: list[RawDeployment] | None  # required, or any JSON object would read as an empty list
     listmeta: _ListMeta | None = None
 
 
-class _RawProject(Wire):
+class _RawProject(WireStruct):
     metadata: _Metadata
 
 
-class RawProjects(Wire):
+class RawProjects(WireStruct):
     items: list[_RawProject] | None
 
 
-class RawError(Wire):
+class RawError(WireStruct):
     code: str
 
 
@@ -110,11 +110,11 @@ def read_deployment(raw: RawDeployment, project: str | None) -> Deployment:
     tags = (key if value == _BARE_TAG else f"{key}:{value}" for key, value in (meta.labels or {}).items())
     return Deployment(
         key=DeploymentKey(project, meta.uid),
-        state=shared(status.state),
-        cluster_health=shared(health.state) if health else None,
+        state=intern_or_none(status.state),
+        cluster_health=intern_or_none(health.state) if health else None,
         name=meta.name or None,
-        profile_uid=shared(profile.uid) if profile else None,
-        cluster_uid=shared(cluster.uid) if cluster else None,
+        profile_uid=intern_or_none(profile.uid) if profile else None,
+        cluster_uid=intern_or_none(cluster.uid) if cluster else None,
         tags=None if meta.labels is None else tuple(sorted(tags)),
     )
 

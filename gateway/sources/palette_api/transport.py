@@ -10,17 +10,17 @@ import aiohttp
 import msgspec
 from aiolimiter import AsyncLimiter
 
-from gateway.model.errors import InvalidSourceData, SourceUnavailable
-from gateway.sources.pacing import backoff
+from gateway.errors import InvalidSourceData, SourceUnavailable
+from gateway.runtime.metrics import count_call
+from gateway.runtime.retry import backoff
 from gateway.sources.palette_api.options import PaletteOptions
 from gateway.sources.palette_api.records import RawError
-from gateway.sources.upstream import count_call
 
 T = TypeVar("T")
 
 ATTEMPTS = 3
 FIRST_RETRY_SECONDS = 0.5
-LONGEST_PAUSE_SECONDS = 60
+MAX_PAUSE_SECONDS = 60
 MAX_REPLY_BYTES = 8 << 20
 _HINTS = {401: ": check the API key", 403: ": the API key has no right to this project", 429: ": too many requests"}
 
@@ -33,7 +33,7 @@ class Request(NamedTuple):
     body: object = None  # makes it a POST
 
 
-class Answer(NamedTuple):
+class Response(NamedTuple):
     step: str
     status: int
     body: bytes
@@ -74,7 +74,7 @@ def _describe(error: aiohttp.ClientError) -> str:
     return f"the exchange broke off ({type(error).__name__})"
 
 
-class Transport:
+class PaletteHttp:
     def __init__(self, options: PaletteOptions) -> None:
         self._options = options
         burst = max(1.0, options.requests_per_second)
@@ -89,16 +89,16 @@ class Transport:
     async def close(self) -> None:
         await self._session.close()
 
-    async def send(self, request: Request) -> Answer:
+    async def send(self, request: Request) -> Response:
         """The last answer, whatever its status. Raises SourceUnavailable if none came in time."""
         seconds = self._options.timeout_seconds
         deadline = time.monotonic() + seconds
-        delays = backoff(FIRST_RETRY_SECONDS, LONGEST_PAUSE_SECONDS)
+        delays = backoff(FIRST_RETRY_SECONDS, MAX_PAUSE_SECONDS)
         try:
             async with asyncio.timeout(seconds):
                 for attempts_left in reversed(range(ATTEMPTS)):
                     delay = next(delays)
-                    await self._await_turn(request, deadline)
+                    await self._wait_for_rate_limit(request, deadline)
                     try:
                         answer = await self._exchange(request, delay)
                         if answer.status != 429 and answer.status < 500:
@@ -113,7 +113,7 @@ class Transport:
             cause = f"no answer in {seconds:g} s"
         raise unavailable(request.step, cause)
 
-    async def _await_turn(self, request: Request, deadline: float) -> None:
+    async def _wait_for_rate_limit(self, request: Request, deadline: float) -> None:
         while True:
             if self._paused_until >= deadline:
                 raise unavailable(request.step, "HTTP 429: Palette asked for a pause")
@@ -122,7 +122,7 @@ class Transport:
             if self._paused_until <= time.monotonic():
                 return
 
-    async def _exchange(self, request: Request, pause: float) -> Answer:
+    async def _exchange(self, request: Request, pause: float) -> Response:
         ok = False
         try:
             async with self._session.request(
@@ -135,14 +135,14 @@ class Transport:
             ) as reply:
                 if reply.status == 429:  # the budget is shared, so every request waits
                     asked = reply.headers.get("Retry-After", "")
-                    pause = max(pause, min(float(asked), LONGEST_PAUSE_SECONDS)) if asked.isdecimal() else pause
+                    pause = max(pause, min(float(asked), MAX_PAUSE_SECONDS)) if asked.isdecimal() else pause
                     self._paused_until = max(self._paused_until, time.monotonic() + pause)
                 body = bytearray()
                 async for chunk in reply.content.iter_any():
                     body += chunk
                     if len(body) > MAX_REPLY_BYTES:
                         raise invalid(request.step, f"the reply is over {MAX_REPLY_BYTES >> 20} MB")
-            answer = Answer(request.step, reply.status, bytes(body))
+            answer = Response(request.step, reply.status, bytes(body))
             ok = answer.status == 200 or answer.is_not_found
             return answer
         finally:

@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Callable
 from typing import TypeVar, TypeVarTuple
 
-from gateway.model.errors import LimitExceeded
-from gateway.sources.pacing import Breather
+from gateway.errors import LimitExceeded
+from gateway.runtime.yielding import LoopYielder
 
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
@@ -23,17 +23,17 @@ class _NeedsThread(BaseException):
     """Not an Exception, so that it passes the handlers which turn a function's failure into a template error."""
 
 
-class Budget:
+class StepBudget:
     """One generator's allowance. Its jobs run one at a time."""
 
     def __init__(self) -> None:
-        self.breathe = Breather().breathe
+        self.yield_if_due = LoopYielder().yield_if_due
         self._refusals = 0
         self._reserve = RESERVE_STEPS
         self._spent = self._allowed = 0
         self._may_move = False
 
-    def stop_if_hopeless(self) -> None:
+    def raise_if_too_many_failures(self) -> None:
         """Even being refused takes time, so the rows that are left are given up together."""
         if self._refusals >= MAX_REFUSALS:
             raise LimitExceeded(f"the templates loop or expand too much on {MAX_REFUSALS} rows or more")
@@ -42,7 +42,7 @@ class Budget:
         self._spent += steps
         if self._spent <= self._allowed:
             return
-        self.leave_loop()
+        self.move_to_thread()
         if self._reserve < MAX_ROW_STEPS and self._spent <= MAX_ROW_STEPS:
             raise self.refusal("the templates loop or expand too much: the generator's rows have used up their steps")
         raise self.refusal(f"the template loops or expands past {self._allowed:,} steps")
@@ -56,14 +56,14 @@ class Budget:
         if self._reserve > 0:
             self._spent -= min(steps, MAX_GRANTED_STEPS)
 
-    def leave_loop(self) -> None:
+    def move_to_thread(self) -> None:
         """Call before long work. A job that `run` began on the event loop starts again in a thread."""
         if self._may_move:
             raise _NeedsThread
 
     async def run(self, job: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
         """`job` may be started twice, so it must leave its arguments as they were."""
-        await self.breathe()
+        await self.yield_if_due()
         try:
             return self._attempt(job, arguments, MAX_STEPS_ON_LOOP, may_move=self._reserve > 0)
         except _NeedsThread:

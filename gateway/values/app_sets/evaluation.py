@@ -5,16 +5,16 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any, NamedTuple
 
+from gateway.errors import GatewayError, LimitExceeded, SourceUnavailable
 from gateway.model.app_set import AppSet
 from gateway.model.application import App
-from gateway.model.errors import GatewayError, LimitExceeded, SourceUnavailable
 from gateway.model.installation import Installation
-from gateway.sources.git import admits
-from gateway.values.app_sets.blueprint import NAMESPACE, Blueprint
-from gateway.values.app_sets.budget import Budget
-from gateway.values.app_sets.catalogue import AppSetValues, Catalogue, Entry
-from gateway.values.app_sets.parameters import Parameters, agreed, as_json
-from gateway.values.app_sets.recovery import recover
+from gateway.model.projects import project_allows_repo
+from gateway.values.app_sets.app_template import NAMESPACE, ApplicationTemplate
+from gateway.values.app_sets.budget import StepBudget
+from gateway.values.app_sets.inference import recover
+from gateway.values.app_sets.parameters import Parameters, as_json, common_values
+from gateway.values.app_sets.row_index import AppSetValues, NamedRow, RowIndex
 from gateway.values.app_sets.rows import Row
 
 _MAX_CANDIDATES = 200
@@ -22,7 +22,7 @@ _BUDGET_SECONDS = 10
 _FENCED = "its parameters come from a repository that this app's project does not admit"
 
 
-class _Verdict(NamedTuple):
+class _AppMatch(NamedTuple):
     app: App
     values: AppSetValues | GatewayError
     generates: bool | GatewayError | None
@@ -33,23 +33,28 @@ class Evaluation:
         self,
         app_set: AppSet,
         installation: Installation,
-        blueprints: Sequence[Blueprint],
-        catalogue: Catalogue,
+        app_templates: Sequence[ApplicationTemplate],
+        row_index: RowIndex,
         mask: Callable[[Any], Any],
         *,
-        discreet: bool,
+        hide_other_teams_rows: bool,
     ) -> None:
-        self._discreet = discreet
+        self._hide_other_teams_rows = hide_other_teams_rows
         self._subject = f"ApplicationSet {app_set.namespace}/{app_set.name}"
-        self._installation, self._blueprints, self._catalogue, self._mask = installation, blueprints, catalogue, mask
+        self._installation, self._app_templates, self._row_index, self._mask = (
+            installation,
+            app_templates,
+            row_index,
+            mask,
+        )
         self._admitted: dict[tuple[str | None, tuple[str, ...]], bool] = {}
-        self._verdicts: dict[str, _Verdict] = {}
+        self._verdicts: dict[str, _AppMatch] = {}
         self._namespaces: dict[str, str | GatewayError | None] = {}
         self._names: frozenset[str] | None = None
-        self._budget, self._budget_renewed = Budget(), time.monotonic()
+        self._budget, self._budget_renewed = StepBudget(), time.monotonic()
 
     def values_for(self, app: App) -> AppSetValues | GatewayError:
-        entry = self._catalogue.certain.get(app.name)
+        entry = self._row_index.certain.get(app.name)
         if entry is None:
             return self._verdict(app).values
         if entry.row.repositories and not self._admits(app, entry.row):
@@ -60,11 +65,11 @@ class Evaluation:
 
     def generates(self, app: App) -> bool | GatewayError | None:
         """None when that cannot be known by design; an error when a source that is needed is down or broken."""
-        return app.name in self._catalogue.certain or self._verdict(app).generates
+        return app.name in self._row_index.certain or self._verdict(app).generates
 
     def destination_namespace(self, app: App) -> str | GatewayError | None:
         """What the set renders for the app. None when that is unknown, or the set lets the field differ."""
-        entry = self._catalogue.certain.get(app.name)
+        entry = self._row_index.certain.get(app.name)
         if entry is None:
             generates = self._verdict(app).generates
             return generates if isinstance(generates, GatewayError) else None
@@ -82,43 +87,43 @@ class Evaluation:
 
     def names(self) -> frozenset[str]:
         """Every name generated today. Raises when the list would be incomplete."""
-        catalogue = self._catalogue
-        if catalogue.error:
-            raise self._named(catalogue.error)
-        if catalogue.first_gap:
-            raise self._named(SourceUnavailable(f"not all its names can be known: {catalogue.first_gap}"))
+        row_index = self._row_index
+        if row_index.error:
+            raise self._named(row_index.error)
+        if row_index.first_gap:
+            raise self._named(SourceUnavailable(f"not all its names can be known: {row_index.first_gap}"))
         if self._names is None:
-            self._names = frozenset(catalogue.certain).union(catalogue.duplicated)
+            self._names = frozenset(row_index.certain).union(row_index.duplicated)
         return self._names
 
-    def _namespace(self, entry: Entry, name: str) -> str | None:
-        blueprint, budget = self._blueprints[entry.generator], self._current_budget()
-        if blueprint.is_exempt(NAMESPACE, name):
+    def _namespace(self, entry: NamedRow, name: str) -> str | None:
+        app_template, budget = self._app_templates[entry.generator], self._current_budget()
+        if app_template.is_exempt(NAMESPACE, name):
             return None
         rendered = budget.run_now(
-            lambda: blueprint.render(NAMESPACE, entry.row.unpack_for(budget), budget, partial=False)
+            lambda: app_template.render(NAMESPACE, entry.row.unpack_for(budget), budget, partial=False)
         )
         return rendered if isinstance(rendered, str) else None
 
-    def _verdict(self, app: App) -> _Verdict:
+    def _verdict(self, app: App) -> _AppMatch:
         verdict = self._verdicts.get(app.name)
         if verdict is None or verdict.app is not app:
             try:
-                verdict = self._verdicts[app.name] = _Verdict(app, *self._judge(app))
+                verdict = self._verdicts[app.name] = _AppMatch(app, *self._match_app(app))
             except LimitExceeded as error:
-                return _Verdict(app, self._named(error), None)
+                return _AppMatch(app, self._named(error), None)
         return verdict
 
-    def _judge(self, app: App) -> tuple[AppSetValues | GatewayError, bool | GatewayError | None]:
+    def _match_app(self, app: App) -> tuple[AppSetValues | GatewayError, bool | GatewayError | None]:
         """For an app that no single, fully known row makes."""
-        catalogue = self._catalogue
-        if entries := catalogue.duplicated.get(app.name):
+        row_index = self._row_index
+        if entries := row_index.duplicated.get(app.name):
             reason = "several rows render this name, so Argo CD updates it from none; only what they share is shown"
             rows = [entry.row.unpack() for entry in entries] if len(entries) <= _MAX_CANDIDATES else []
             return self._partly(app, entries, rows, reason), True
-        entries = catalogue.candidates(app.name, _MAX_CANDIDATES)
+        entries = row_index.candidates(app.name, _MAX_CANDIDATES)
         failure = (
-            next((entry.row for entry in entries if entry.row.error), None) if entries else catalogue.first_failure
+            next((entry.row for entry in entries if entry.row.error), None) if entries else row_index.first_failure
         )
         if failure and failure.error:
             error = failure.error
@@ -126,19 +131,21 @@ class Evaluation:
                 unchecked = self._installation.projects_error
                 why = f"could not be checked against: {unchecked}" if unchecked else "does not admit"
                 error = type(error)(f"its git generator failed on a repository that this app's project {why}")
-            elif self._discreet and not any(entry.row is failure and entry.name == app.name for entry in entries or ()):
+            elif self._hide_other_teams_rows and not any(
+                entry.row is failure and entry.name == app.name for entry in entries or ()
+            ):
                 error = type(error)("a row that may be this app's or another's failed; the set's missingApps says why")
             return self._named(error), self._named(error)
         if entries is None:
-            return AppSetValues(None, None, False, f"too many rows could make this app: {catalogue.first_gap}"), None
+            return AppSetValues(None, None, False, f"too many rows could make this app: {row_index.first_gap}"), None
         if not entries:
             return AppSetValues(None, None, False, f"{self._subject} no longer generates this app"), False
         return self._recovered(app, entries), None
 
-    def _recovered(self, app: App, entries: list[Entry]) -> AppSetValues:
+    def _recovered(self, app: App, entries: list[NamedRow]) -> AppSetValues:
         budget, gap = self._current_budget(), entries[0].gap
         attempts = [
-            (entry, budget.run_now(recover, entry.row, self._blueprints[entry.generator], app, budget))
+            (entry, budget.run_now(recover, entry.row, self._app_templates[entry.generator], app, budget))
             for entry in entries
         ]
         fitting = [(entry, found) for entry, found in attempts if found is not None]
@@ -148,32 +155,34 @@ class Evaluation:
         reason = f"{fitting[0][0].gap}; only what is certain is shown, and what was read off the Application is text"
         return self._partly(app, [entry for entry, _ in fitting], [found for _, found in fitting], reason)
 
-    def _partly(self, app: App, entries: list[Entry], rows: list[Parameters], reason: str) -> AppSetValues:
+    def _partly(self, app: App, entries: list[NamedRow], rows: list[Parameters], reason: str) -> AppSetValues:
         if not all(self._admits(app, entry.row) for entry in entries):
             return AppSetValues(None, self._kind(entries), False, _FENCED)
-        shared = self._shown(reduce(agreed, rows)) if rows else None
+        shared = self._shown(reduce(common_values, rows)) if rows else None
         return AppSetValues(shared or None, self._kind(entries), False, reason)
 
     def _shown(self, parameters: Parameters) -> dict[str, Any]:
         masked: dict[str, Any] = self._mask(as_json(parameters))
         return masked
 
-    def _kind(self, entries: Sequence[Entry]) -> str | None:
-        kinds = {self._blueprints[entry.generator].kind for entry in entries}
+    def _kind(self, entries: Sequence[NamedRow]) -> str | None:
+        kinds = {self._app_templates[entry.generator].kind for entry in entries}
         return kinds.pop() if len(kinds) == 1 else None
 
     def _admits(self, app: App, row: Row) -> bool:
         key = (app.project, row.repositories)
         if (admitted := self._admitted.get(key)) is None:
-            admitted = all(admits(self._installation, app.effective_project, url) for url in row.repositories)
+            admitted = all(
+                project_allows_repo(self._installation, app.effective_project, url) for url in row.repositories
+            )
             self._admitted[key] = admitted
         return admitted
 
     def _named(self, error: GatewayError) -> GatewayError:
         return type(error)(f"{self._subject}: {error}")
 
-    def _current_budget(self) -> Budget:
+    def _current_budget(self) -> StepBudget:
         """An evaluation may live for weeks, and ordinary use must not drain it."""
         if time.monotonic() > self._budget_renewed + _BUDGET_SECONDS:
-            self._budget, self._budget_renewed = Budget(), time.monotonic()
+            self._budget, self._budget_renewed = StepBudget(), time.monotonic()
         return self._budget

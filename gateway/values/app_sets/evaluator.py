@@ -7,14 +7,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from gateway.errors import GatewayError
 from gateway.model.app_set import AppSet
-from gateway.model.errors import GatewayError
 from gateway.model.installation import Installation
 from gateway.sources.git import GitStore, Remote
 from gateway.values.app_sets.evaluation import Evaluation
+from gateway.values.app_sets.generator_run import GeneratorRun, RunCache
 from gateway.values.app_sets.git_generator import GitSettings
 from gateway.values.app_sets.repositories import Repositories
-from gateway.values.app_sets.run import Reusable, Run
 
 RETRY_SECONDS = 5.0
 _NEW_GLOBBING = "applicationsetcontroller.enable.new.git.file.globbing"
@@ -28,7 +28,7 @@ class _Result:
     heads: list[tuple[Remote, str, str]]
     expires: float
     evaluation: Evaluation
-    reusable: Reusable
+    reusable: RunCache
 
     def is_for(self, app_set: AppSet, installation: Installation) -> bool:
         return self.installation is installation and self.spec == app_set.spec
@@ -37,18 +37,23 @@ class _Result:
 @dataclass(slots=True)
 class _Slot:
     result: _Result | None = None
-    under_way: asyncio.Task[_Result] | None = None
+    in_flight: asyncio.Task[_Result] | None = None
 
 
 class AppSetEvaluator:
     def __init__(
-        self, git: GitStore, mask: Callable[[Any], Any], *, new_globbing: bool | None = None, discreet: bool = False
+        self,
+        git: GitStore,
+        mask: Callable[[Any], Any],
+        *,
+        new_globbing: bool | None = None,
+        hide_other_teams_rows: bool = False,
     ) -> None:
         """Without `new_globbing`, the installation's argocd-cmd-params-cm decides.
 
-        When `discreet`, an app's error never describes a row that may be another team's.
+        When `hide_other_teams_rows`, an app's error never describes a row that may be another team's.
         """
-        self._discreet = discreet
+        self._hide_other_teams_rows = hide_other_teams_rows
         self._git, self._mask, self._new_globbing = git, mask, new_globbing
         self._slots: dict[str, _Slot] = {}
 
@@ -68,10 +73,10 @@ class AppSetEvaluator:
         """Failures are inside the evaluation."""
         while (evaluation := self.peek(app_set, installation)) is None:
             slot = self._slots.setdefault(app_set.id, _Slot())
-            if slot.under_way is None:
-                slot.under_way = asyncio.create_task(self._refresh(slot, app_set, installation))
+            if slot.in_flight is None:
+                slot.in_flight = asyncio.create_task(self._refresh(slot, app_set, installation))
             # Shielded: one caller giving up must not cancel the run for the others.
-            result = await asyncio.shield(slot.under_way)
+            result = await asyncio.shield(slot.in_flight)
             if result.is_for(app_set, installation):
                 return result.evaluation
         return evaluation
@@ -82,14 +87,14 @@ class AppSetEvaluator:
     async def _refresh(self, slot: _Slot, app_set: AppSet, installation: Installation) -> _Result:
         try:
             last = slot.result
-            if last is None or not last.is_for(app_set, installation) or not await self._still_holds(last):
-                earlier = last.reusable if last and last.spec == app_set.spec else Reusable()
+            if last is None or not last.is_for(app_set, installation) or not await self._is_current(last):
+                earlier = last.reusable if last and last.spec == app_set.spec else RunCache()
                 last = slot.result = await self._run(app_set, installation, earlier)
             return last
         finally:
-            slot.under_way = None
+            slot.in_flight = None
 
-    async def _still_holds(self, result: _Result) -> bool:
+    async def _is_current(self, result: _Result) -> bool:
         if result.expires <= time.monotonic():
             return False
         try:
@@ -100,13 +105,13 @@ class AppSetEvaluator:
             return False
         return True
 
-    async def _run(self, app_set: AppSet, installation: Installation, earlier: Reusable) -> _Result:
+    async def _run(self, app_set: AppSet, installation: Installation, earlier: RunCache) -> _Result:
         def switched_on(key: str) -> bool:
             return installation.parameters.get(key, "").lower() == "true"
 
         new_globbing = switched_on(_NEW_GLOBBING) if self._new_globbing is None else self._new_globbing
         repositories = Repositories(self._git, installation)
-        run = Run(repositories, GitSettings(new_globbing, switched_on(_HIDDEN_DIRECTORIES)), earlier)
+        run = GeneratorRun(repositories, GitSettings(new_globbing, switched_on(_HIDDEN_DIRECTORIES)), earlier)
         await run.perform(app_set)
         if repositories.transient:  # an outage must not cost the files that were already parsed
             for generator, files in earlier.files.items():
@@ -116,6 +121,13 @@ class AppSetEvaluator:
             installation,
             repositories.heads,
             time.monotonic() + RETRY_SECONDS if repositories.transient else math.inf,
-            Evaluation(app_set, installation, run.blueprints, run.catalogue, self._mask, discreet=self._discreet),
+            Evaluation(
+                app_set,
+                installation,
+                run.app_templates,
+                run.row_index,
+                self._mask,
+                hide_other_teams_rows=self._hide_other_teams_rows,
+            ),
             run.reusable,
         )

@@ -5,13 +5,13 @@ from typing import Any
 
 import msgspec
 
-from gateway.model.errors import GatewayError, InvalidSourceData, LimitExceeded
+from gateway.errors import GatewayError, InvalidSourceData, LimitExceeded
 from gateway.model.installation import Installation
-from gateway.values.app_sets import combining
-from gateway.values.app_sets.budget import Budget
-from gateway.values.app_sets.combining import LiveRow, holds_unknown
+from gateway.values.app_sets import matrix_merge
+from gateway.values.app_sets.budget import StepBudget
 from gateway.values.app_sets.git_generator import GitGenerator
-from gateway.values.app_sets.parameters import UNKNOWN, opened
+from gateway.values.app_sets.matrix_merge import MergeRow, holds_unknown
+from gateway.values.app_sets.parameters import UNKNOWN, as_partial
 from gateway.values.app_sets.rows import MAX_ROWS, Row, TooManyRows, failed_row, pack
 from gateway.values.app_sets.simple_generators import cluster_rows, external_row, list_rows
 from gateway.values.app_sets.spec import (
@@ -39,7 +39,7 @@ class Generators:
     installation: Installation
     renderer: Renderer
     git: GitGenerator
-    budget: Budget
+    budget: StepBudget
 
     async def rows(self, kind: str, entry: Json) -> list[Row]:
         try:
@@ -61,8 +61,8 @@ class Generators:
             return rows
         selected = []
         for row in rows:
-            await self.budget.breathe()
-            if combining.may_select(selector, row.unpack()):
+            await self.budget.yield_if_due()
+            if matrix_merge.may_select(selector, row.unpack()):
                 selected.append(row)
         return selected
 
@@ -76,7 +76,7 @@ class Generators:
             return await self.git.rows(read(spec, GitSpec, what), limit)
         return [await self.budget.run(external_row, kind, read(spec, ExternalSpec, what), self.renderer, self.budget)]
 
-    async def _combined(self, kind: str, entry: Json, depth: int, limit: int | None, keep_live: bool) -> list[LiveRow]:
+    async def _combined(self, kind: str, entry: Json, depth: int, limit: int | None, keep_live: bool) -> list[MergeRow]:
         if depth >= _MAX_NESTING:
             raise InvalidSourceData("matrix and merge can be nested only once")
         spec, selector = read(entry[kind], CombinedSpec, f"the {kind} generator"), selector_of(entry.get("selector"))
@@ -100,36 +100,39 @@ class Generators:
             if len(children) < 2 or not spec.merge_keys:
                 raise InvalidSourceData("a merge takes two or more generators, and mergeKeys")
             inputs = [await self._live_rows(child, depth + 1, None if n else limit) for n, child in enumerate(children)]
-            rows = await combining.merged(inputs, spec.merge_keys, self.renderer.go, self.budget)
+            rows = await matrix_merge.merged(inputs, spec.merge_keys, self.renderer.go, self.budget)
         kept = []
         for live in rows:
-            await self.budget.breathe()
-            if not selector.requirements or combining.may_select(selector, live.parameters):
-                kept.append(live if keep_live else LiveRow(live.row.holding(live.parameters), {}))
+            await self.budget.yield_if_due()
+            if not selector.requirements or matrix_merge.may_select(selector, live.parameters):
+                kept.append(live if keep_live else MergeRow(live.row.with_parameters(live.parameters), {}))
         return kept
 
-    async def _live_rows(self, entry: Json, depth: int, limit: int | None) -> list[LiveRow]:
+    async def _live_rows(self, entry: Json, depth: int, limit: int | None) -> list[MergeRow]:
         (kind,) = kinds_of(entry)
         if kind in ("matrix", "merge"):
             return await self._combined(kind, entry, depth, limit, keep_live=True)
         rows = []
         for row in await self._rows(kind, entry, depth, limit):
-            await self.budget.breathe()
-            rows.append(LiveRow(row, row.unpack()))
+            await self.budget.yield_if_due()
+            rows.append(MergeRow(row, row.unpack()))
         return rows
 
-    async def _matrix(self, first: Json, second: Json, *, depth: int, limit: int, keep_live: bool) -> list[LiveRow]:
+    async def _matrix(self, first: Json, second: Json, *, depth: int, limit: int, keep_live: bool) -> list[MergeRow]:
         rows = []
         for row, partners in await self._partners(first, second, depth, limit):
             parameters = row.unpack()
             for partner in partners:
-                await self.budget.breathe()
-                origin = row.resting_on(partner)
+                await self.budget.yield_if_due()
+                origin = row.with_provenance_of(partner)
                 try:
-                    both = combining.crossed(parameters, partner.unpack(), self.renderer.go)
+                    both = matrix_merge.matrix_row(parameters, partner.unpack(), self.renderer.go)
                 except GatewayError as error:
-                    both, origin = opened(partner.unpack() | parameters), origin.resting_on(failed_row(error))
-                rows.append(LiveRow(origin, both) if keep_live else LiveRow(origin.holding(both), {}))
+                    both, origin = (
+                        as_partial(partner.unpack() | parameters),
+                        origin.with_provenance_of(failed_row(error)),
+                    )
+                rows.append(MergeRow(origin, both) if keep_live else MergeRow(origin.with_parameters(both), {}))
         return rows
 
     async def _partners(self, first: Json, second: Json, depth: int, limit: int) -> list[tuple[Row, list[Row]]]:
@@ -153,18 +156,18 @@ class Generators:
         pairs, count, size = [], 0, 0
         known: dict[bytes, list[Row]] = {}
         for row, (entry, note) in zip(firsts, settled_for, strict=True):
-            await self.budget.breathe()
+            await self.budget.yield_if_due()
             key = pack(entry)
             if key not in known:
                 known[key] = await self._rows_despite_unknowns(kind, entry, depth, limit)
-            partners = [partner.resting_on(note) for partner in known[key]] if note.partial else known[key]
+            partners = [partner.with_provenance_of(note) for partner in known[key]] if note.partial else known[key]
             pairs.append((row, partners))
             count, size = count + len(partners), size + len(row.packed) * len(partners) + _size(partners)
             _check_size(count, size, limit)
         return pairs
 
     async def _settled(self, entry: Json, row: Row) -> tuple[Json, Row]:
-        self.budget.stop_if_hopeless()
+        self.budget.raise_if_too_many_failures()
         try:
             return await self.budget.run(self._interpolated, entry, row, True)
         except GatewayError as error:
@@ -174,7 +177,7 @@ class Generators:
         if entry and kind not in ("list", "clusters", "git", "matrix", "merge"):
             entry = entry | {kind: {key: entry[kind].get(key) for key in ("values", "input")}}
         elif not entry or holds_unknown(entry[kind].get("elementsYaml") if kind == "list" else entry[kind]):
-            return [Row(pack(opened({})))]
+            return [Row(pack(as_partial({})))]
         return await self._rows(kind, entry, depth, limit)
 
     def _interpolated(self, entry: Json, row: Row, templated: bool) -> tuple[Json, Row]:

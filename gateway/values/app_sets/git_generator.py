@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from gateway.model.errors import GatewayError, InvalidSourceData, LimitExceeded
+from gateway.errors import GatewayError, InvalidSourceData, LimitExceeded
 from gateway.sources.git import File
-from gateway.values.app_sets.budget import Budget
+from gateway.values.app_sets.budget import StepBudget
 from gateway.values.app_sets.git_paths import may_reach
 from gateway.values.app_sets.go_yaml import read_value
-from gateway.values.app_sets.parameters import Parameters, TypedList, leaves, opened
+from gateway.values.app_sets.parameters import Parameters, TypedList, as_partial, leaves
 from gateway.values.app_sets.repositories import Checkout, Repositories
 from gateway.values.app_sets.rows import Row, TooManyRows, failed_row, pack, with_values
 from gateway.values.app_sets.spec import GitSpec, read
@@ -41,7 +41,7 @@ class GitGenerator:
     project: str
     settings: GitSettings
     renderer: Renderer
-    budget: Budget
+    budget: StepBudget
     earlier: ParsedFiles  # from the previous run of the same spec
     parsed: ParsedFiles
     _ahead: dict[tuple[str, str, str], File | GatewayError | None] = field(default_factory=dict)
@@ -59,10 +59,12 @@ class GitGenerator:
         rows = []
         walked = spec.directories or (spec.files if self.settings.new_globbing else None) or ()
         if any(may_reach(walked, submodule) for submodule in checkout.submodules):
-            rows.append(Row(pack(opened({})), origin, gap="the git generator reaches a submodule, which is not read"))
+            rows.append(
+                Row(pack(as_partial({})), origin, gap="the git generator reaches a submodule, which is not read")
+            )
         if spec.directories:
             for path in paths:
-                await self.budget.breathe()
+                await self.budget.yield_if_due()
                 rows += await self._with_values(spec, [Row(pack(self._path_parameters(spec, path)), origin)])
             return rows
         return rows + await self._file_rows(spec, checkout, paths)
@@ -71,7 +73,7 @@ class GitGenerator:
         """Fetch at once the files that the many renderings of a matrix's second generator will ask for."""
         wanted: dict[int, tuple[Checkout, str, set[str]]] = {}
         for written in specs:
-            await self.budget.breathe()
+            await self.budget.yield_if_due()
             try:
                 spec = read(written, GitSpec, "the git generator")
                 if spec.files and not spec.directories:
@@ -96,7 +98,7 @@ class GitGenerator:
         earlier, parsed = self.earlier.get(_options(spec), {}), self.parsed.setdefault(_options(spec), {})
         changed = []
         for path in paths:
-            await self.budget.breathe()
+            await self.budget.yield_if_due()
             if path not in parsed:
                 # A symlink is listed under its own blob and kept under its target's, so it is always read again.
                 if (before := earlier.get(path)) and before.blob == checkout.tree.blobs[path]:
@@ -111,7 +113,7 @@ class GitGenerator:
         files = dict(zip(unread, await self.repositories.read(checkout, unread), strict=True))
         origin, rows = (spec.repo_url,), list[Row]()
         for path in paths:
-            await self.budget.breathe()
+            await self.budget.yield_if_due()
             if path not in parsed:
                 file = files.pop(path) if path in files else self._ahead[spec.repo_url, checkout.commit, path]
                 parsed[path] = await self._parse(spec, path, file, origin)
@@ -142,7 +144,7 @@ class GitGenerator:
         if not all(isinstance(item, dict | None) for item in objects):
             raise InvalidSourceData(f"{path}, line 1: holds neither a map nor a list of maps")
         if len(objects) > _MAX_ROWS_ON_LOOP:
-            self.budget.leave_loop()
+            self.budget.move_to_thread()
         if not self.renderer.go:
             objects = [{key: go_text(leaf) for key, leaf in leaves(item or {})} for item in objects]
         place = self._path_parameters(spec, *posixpath.split(path))
@@ -153,7 +155,7 @@ class GitGenerator:
             return rows
         extended = []
         for row in rows:
-            self.budget.stop_if_hopeless()
+            self.budget.raise_if_too_many_failures()
             extended.append(await self.budget.run(with_values, row, spec.values, self.renderer, self.budget))
         return extended
 

@@ -7,21 +7,21 @@ from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import partial
 
-from gateway.model.errors import InvalidSourceData
-from gateway.model.patterns import Matcher, path_glob
-from gateway.sources.pacing import Breather
+from gateway.errors import InvalidSourceData
+from gateway.formats.globs import Matcher, path_glob
+from gateway.runtime.yielding import LoopYielder
 from gateway.values.app_sets.spec import PathRule
 
 _LITERAL_START = re.compile(r"[^*?\[{\\]*")
 _MAGIC = re.compile(r":\((glob|literal|top)\)|:/")
 
 
-class Tree:
+class PathIndex:
     def __init__(self, blobs: Mapping[str, str]) -> None:
         self.blobs = blobs
         self._files = sorted(blobs)
         self._directories: list[str] | None = None
-        self._breathe = Breather().breathe
+        self._breathe = LoopYielder().yield_if_due
 
     async def directories(self, rules: Sequence[PathRule], *, hidden: bool) -> list[str]:
         chosen: dict[bool, set[str]] = {False: set(), True: set()}

@@ -6,9 +6,9 @@ from typing import Any
 
 import yaml
 
-from gateway.model.documents import plain_scalar, read_documents
-from gateway.model.errors import InvalidSourceData
-from gateway.values.app_sets.budget import FREE_STEPS, MAX_ROW_STEPS, Budget
+from gateway.errors import InvalidSourceData
+from gateway.formats.yaml import plain_scalar, read_documents
+from gateway.values.app_sets.budget import FREE_STEPS, MAX_ROW_STEPS, StepBudget
 from gateway.values.app_sets.parameters import as_json, leaves, with_floats
 
 _PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf)?(?:[ \t]*+(?:[#%][^\n]*+)?\r?\n)*+(?:---(?=\s))?")
@@ -21,14 +21,14 @@ _LOOKS_TYPED = re.compile(
 )
 
 
-def read_value(data: bytes, name: str, budget: Budget) -> Any:
+def read_value(data: bytes, name: str, budget: StepBudget) -> Any:
     """The first document, even an empty one; the controller reads no further."""
     preamble = _PREAMBLE.match(data)
     if end := _DOCUMENT_END.search(data, max(0, preamble.end() - 1) if preamble else 0):
         data = data[: end.start() + 1]
     may_expand = b"&" in data and len(_ALIAS.findall(data)) > _HARMLESS_ALIASES
     if may_expand:
-        budget.leave_loop()
+        budget.move_to_thread()
         budget.spend(FREE_STEPS // 2)
     try:
         documents = read_documents(data, name)

@@ -16,7 +16,7 @@ class Unknown(Enum):
 UNKNOWN = Unknown.UNKNOWN  # a parameter whose value only the controller has
 
 
-class Unknowable(Exception):
+class UnknownValueError(Exception):
     """A result depends on something only the controller has. `cause` is None for an unknown parameter."""
 
     def __init__(self, cause: str | None = None) -> None:
@@ -31,20 +31,20 @@ class TypedList(list[Any]):
     """A list other than []any. Flattening prints it whole."""
 
 
-class OpenMap(dict[str, Any]):
+class PartialMap(dict[str, Any]):
     """Parameters that may hold more keys than are known, all starting with `prefix`."""
 
     prefix = ""
 
 
-def opened(known: Parameters, prefix: str = "") -> OpenMap:
-    parameters = OpenMap(known)
+def as_partial(known: Parameters, prefix: str = "") -> PartialMap:
+    parameters = PartialMap(known)
     parameters.prefix = prefix
     return parameters
 
 
-def may_hide(parameters: Parameters, key: str) -> bool:
-    return type(parameters) is OpenMap and key.startswith(parameters.prefix)
+def may_have_unknown_key(parameters: Parameters, key: str) -> bool:
+    return type(parameters) is PartialMap and key.startswith(parameters.prefix)
 
 
 def with_floats(value: Any) -> Any:
@@ -90,13 +90,13 @@ def same(first: Any, second: Any) -> bool:
     return type(first) is type(second) and bool(first == second)
 
 
-def agreed(first: Parameters, second: Parameters) -> Parameters:
+def common_values(first: Parameters, second: Parameters) -> Parameters:
     """What both say."""
     common = {}
     for key, item in first.items():
         other = second.get(key, UNKNOWN)
         if same(item, other):
             common[key] = item
-        elif isinstance(item, dict) and isinstance(other, dict) and (inner := agreed(item, other)):
+        elif isinstance(item, dict) and isinstance(other, dict) and (inner := common_values(item, other)):
             common[key] = inner
     return common

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from gateway.model.errors import Forbidden, GatewayError, SourceUnavailable
+from gateway.errors import Forbidden, GatewayError, SourceUnavailable
 from gateway.model.installation import Installation, Project
-from gateway.sources.git import File, GitStore, Remote, admits
-from gateway.values.app_sets.git_paths import Tree
+from gateway.model.projects import project_allows_repo
+from gateway.sources.git import File, GitStore, Remote
+from gateway.values.app_sets.git_paths import PathIndex
 
 _SUBMODULE = re.compile(r"^[ \t]*path[ \t]*=(.*)", re.MULTILINE)
 _FILES_PER_READ = 10_000
@@ -20,7 +21,7 @@ class Checkout:
     remote: Remote
     revision: str
     commit: str
-    tree: Tree
+    tree: PathIndex
     submodules: tuple[str, ...]
 
 
@@ -65,13 +66,15 @@ class Repositories:
             if isinstance(listing, GatewayError):
                 raise listing.with_traceback(None)
             submodules = _SUBMODULE.findall(listing.content.decode(errors="replace") if listing else "")
-        return Checkout(remote, revision, commit, Tree(blobs), tuple(path.strip('" \t\r') for path in submodules))
+        return Checkout(remote, revision, commit, PathIndex(blobs), tuple(path.strip('" \t\r') for path in submodules))
 
     def _remote(self, url: str, project: str) -> Remote:
         installation = self.installation
         if "{{" not in project:
             return self.git.remote(url, project, installation)
-        if installation.in_cluster and not any(admits(installation, name, url) for name in installation.projects):
+        if installation.in_cluster and not any(
+            project_allows_repo(installation, name, url) for name in installation.projects
+        ):
             if installation.projects_error:
                 raise SourceUnavailable(f"the projects cannot be read: {installation.projects_error}")
             raise Forbidden("no project admits the repository of its git generator")

@@ -6,10 +6,10 @@ from typing import Any
 
 import msgspec
 
-from gateway.model.errors import GatewayError
+from gateway.errors import GatewayError
 from gateway.model.metadata import Record
-from gateway.values.app_sets.budget import Budget
-from gateway.values.app_sets.parameters import UNKNOWN, Parameters, StringMap, opened
+from gateway.values.app_sets.budget import StepBudget
+from gateway.values.app_sets.parameters import UNKNOWN, Parameters, StringMap, as_partial
 from gateway.values.app_sets.templates import Renderer, cause_of
 
 MAX_ROWS = 100_000
@@ -38,15 +38,15 @@ class Row(Record, frozen=True):
         parameters: Parameters = pickle.loads(self.packed)
         return parameters
 
-    def unpack_for(self, budget: Budget) -> Parameters:
+    def unpack_for(self, budget: StepBudget) -> Parameters:
         """Unpack to render. A large row earns more steps, as printing it is no abuse."""
         budget.grant(len(self.packed))
         return self.unpack()
 
-    def holding(self, parameters: Parameters) -> "Row":
+    def with_parameters(self, parameters: Parameters) -> "Row":
         return Row(pack(parameters), self.repositories, self.gap, self.error)
 
-    def resting_on(self, other: "Row") -> "Row":
+    def with_provenance_of(self, other: "Row") -> "Row":
         """This row, once `other` has had a part in it."""
         repositories = self.repositories or other.repositories
         if other.repositories not in ((), repositories):
@@ -60,10 +60,10 @@ def pack(parameters: Parameters) -> bytes:
 
 def failed_row(error: GatewayError, known: Parameters | None = None, repositories: tuple[str, ...] = ()) -> Row:
     # A new error, as the caught one keeps its frames, and with them whatever exploded.
-    return Row(pack(opened(known or {})), repositories, error=type(error)(str(error)))
+    return Row(pack(as_partial(known or {})), repositories, error=type(error)(str(error)))
 
 
-def with_values(row: Row, values: Mapping[str, str], renderer: Renderer, budget: Budget) -> Row:
+def with_values(row: Row, values: Mapping[str, str], renderer: Renderer, budget: StepBudget) -> Row:
     """Add a generator's `values`, each rendered against the row."""
     parameters, gap = row.unpack_for(budget), row.gap
     rendered: dict[str, Any] = StringMap()

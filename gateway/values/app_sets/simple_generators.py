@@ -2,11 +2,11 @@
 
 from collections import Counter
 
-from gateway.model.errors import InvalidSourceData
+from gateway.errors import InvalidSourceData
 from gateway.model.installation import Cluster, Installation
-from gateway.values.app_sets.budget import Budget
+from gateway.values.app_sets.budget import StepBudget
 from gateway.values.app_sets.go_yaml import read_value
-from gateway.values.app_sets.parameters import UNKNOWN, Parameters, StringMap, TypedList, opened, with_floats
+from gateway.values.app_sets.parameters import UNKNOWN, Parameters, StringMap, TypedList, as_partial, with_floats
 from gateway.values.app_sets.rows import Row, pack, with_values
 from gateway.values.app_sets.spec import ClustersSpec, ExternalSpec, ListSpec, selector_of
 from gateway.values.app_sets.templates import Renderer, normalize
@@ -20,10 +20,10 @@ _KNOWN_KEYS = {
 }
 
 
-async def list_rows(spec: ListSpec, go: bool, budget: Budget) -> list[Row]:
+async def list_rows(spec: ListSpec, go: bool, budget: StepBudget) -> list[Row]:
     rows = []
     for element in spec.elements or ():
-        await budget.breathe()
+        await budget.yield_if_due()
         rows.append(Row(pack(with_floats(_as_map(element)) if go else _legacy_element(_as_map(element)))))
     if text := spec.elements_yaml:
         run = budget.run_long if len(text) > 8_000 else budget.run
@@ -31,7 +31,7 @@ async def list_rows(spec: ListSpec, go: bool, budget: Budget) -> list[Row]:
         if not isinstance(elements, list | None):
             raise InvalidSourceData("elementsYaml is not a list")
         for element in elements or ():
-            await budget.breathe()
+            await budget.yield_if_due()
             rows.append(Row(pack(_as_map(element))))
     return rows
 
@@ -50,20 +50,24 @@ def _legacy_element(element: Parameters) -> Parameters:
     return flat
 
 
-async def cluster_rows(spec: ClustersSpec, installation: Installation, renderer: Renderer, budget: Budget) -> list[Row]:
+async def cluster_rows(
+    spec: ClustersSpec, installation: Installation, renderer: Renderer, budget: StepBudget
+) -> list[Row]:
     selector = selector_of(spec.selector)
     if installation.secrets_error:
         gap = f"cluster Secrets cannot be read: {installation.secrets_error}"
         if spec.flat_list:
             return [Row(pack({"clusters": UNKNOWN}), gap=gap)]
         outline: Parameters = dict.fromkeys(_LOCAL_CLUSTER, UNKNOWN)
-        rows = [Row(pack(outline | {"metadata": UNKNOWN} if renderer.go else opened(outline, "metadata.")), gap=gap)]
+        rows = [
+            Row(pack(outline | {"metadata": UNKNOWN} if renderer.go else as_partial(outline, "metadata.")), gap=gap)
+        ]
     else:
         clusters = sorted((one for one in installation.clusters if selector.matches(one.labels)), key=lambda c: c.name)
         uses = Counter(cluster.name for cluster in clusters)
         rows = []
         for cluster in clusters:
-            await budget.breathe()
+            await budget.yield_if_due()
             clash = (
                 "several cluster Secrets share a name, and Argo CD takes any one" if uses[cluster.name] > 1 else None
             )
@@ -76,7 +80,7 @@ async def cluster_rows(spec: ClustersSpec, installation: Installation, renderer:
         return rows
     flat = Row(pack({"clusters": TypedList(row.unpack() for row in rows) or None}))
     for row in rows:
-        flat = flat.resting_on(row)
+        flat = flat.with_provenance_of(row)
     return [flat]
 
 
@@ -93,9 +97,9 @@ def _cluster_parameters(cluster: Cluster, go: bool) -> Parameters:
     return parameters | {f"metadata.{part}.{key}": metadata[part][key] for part in metadata for key in metadata[part]}
 
 
-def external_row(kind: str, spec: ExternalSpec, renderer: Renderer, budget: Budget) -> Row:
+def external_row(kind: str, spec: ExternalSpec, renderer: Renderer, budget: StepBudget) -> Row:
     """What every row of such a generator has in common."""
-    parameters: Parameters = dict.fromkeys(_KNOWN_KEYS.get(kind, "").split(), UNKNOWN) or opened({})
+    parameters: Parameters = dict.fromkeys(_KNOWN_KEYS.get(kind, "").split(), UNKNOWN) or as_partial({})
     values = spec.values
     if kind == "pullRequest" and renderer.go:
         parameters["labels"] = UNKNOWN

@@ -4,9 +4,9 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from gateway.model.errors import InvalidSourceData
-from gateway.model.metadata import Wire
-from gateway.model.selectors import Selector, read_selector
+from gateway.errors import InvalidSourceData
+from gateway.formats.selectors import Selector, read_selector
+from gateway.model.metadata import WireStruct
 
 T = TypeVar("T")
 Json = dict[str, Any]
@@ -25,17 +25,17 @@ KINDS = (
 )
 
 
-class IgnoreRule(Wire):
+class IgnoreRule(WireStruct):
     name: str | None = None
     json_pointers: list[str] | None = None
     jq_path_expressions: list[str] | None = None
 
 
-class PreservedFields(Wire):
+class PreservedFields(WireStruct):
     labels: list[str] | None = None
 
 
-class SetSpec(Wire):
+class SetSpec(WireStruct):
     go_template: bool | None = None
     go_template_options: list[str] | None = None
     generators: list[Json] | None = None
@@ -45,34 +45,34 @@ class SetSpec(Wire):
     preserved_fields: PreservedFields | None = None
 
 
-class _Expression(Wire):
+class _Expression(WireStruct):
     key: str
     operator: str
     values: list[str] | None = None
 
 
-class LabelSelector(Wire):
+class LabelSelector(WireStruct):
     match_labels: dict[str, str] | None = None
     match_expressions: list[_Expression] | None = None
 
 
-class ListSpec(Wire):
+class ListSpec(WireStruct):
     elements: list[Any] | None = None
     elements_yaml: str | None = None
 
 
-class ClustersSpec(Wire):
+class ClustersSpec(WireStruct):
     selector: Any = None
     values: dict[str, str] | None = None
     flat_list: bool | None = None
 
 
-class PathRule(Wire):
+class PathRule(WireStruct):
     path: str = ""
     exclude: bool | None = None
 
 
-class GitSpec(Wire):
+class GitSpec(WireStruct):
     repo_url: str = msgspec.field(default="", name="repoURL")
     revision: str | None = None
     directories: list[PathRule] | None = None
@@ -81,12 +81,12 @@ class GitSpec(Wire):
     values: dict[str, str] | None = None
 
 
-class CombinedSpec(Wire):
+class CombinedSpec(WireStruct):
     generators: list[Json] | None = None
     merge_keys: list[str] | None = None
 
 
-class ExternalSpec(Wire):
+class ExternalSpec(WireStruct):
     values: dict[str, str] | None = None
     input: Json | None = None
 

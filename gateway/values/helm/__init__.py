@@ -2,6 +2,6 @@
 
 from gateway.values.helm.reader import ValuesReader
 from gateway.values.helm.request import ValuesRequest, request_for
-from gateway.values.helm.results import Declaration, HelmValues, ValueChange, value_changes
+from gateway.values.helm.results import Declaration, HelmValues, value_changes
 
-__all__ = ["Declaration", "HelmValues", "ValueChange", "ValuesReader", "ValuesRequest", "request_for", "value_changes"]
+__all__ = ["Declaration", "HelmValues", "ValuesReader", "ValuesRequest", "request_for", "value_changes"]

@@ -7,10 +7,10 @@ import tarfile
 import zlib
 from dataclasses import dataclass, replace
 
-from gateway.model.errors import InvalidSourceData
-from gateway.model.patterns import Matcher, path_glob
+from gateway.errors import InvalidSourceData
+from gateway.formats.globs import Matcher, path_glob
+from gateway.values.batch_files import HEAVY_BYTES, BatchFileReader, FolderListing, RepoAtCommit
 from gateway.values.helm.parsing import Parsed
-from gateway.values.helm.shelf import HEAVY_BYTES, Listing, Shelf, Tree
 
 MAX_UNPACKED_BYTES = 32 * 2**20
 _ALWAYS_READ = ("Chart.yaml", "values.yaml", "requirements.yaml")
@@ -22,26 +22,26 @@ _Rule = tuple[Matcher, bool, bool, bool]  # what matches; whole path, not only i
 class ChartFiles:
     """The files of one chart, by name relative to it."""
 
-    shelf: Shelf
-    tree: Tree
+    reader: BatchFileReader
+    tree: RepoAtCommit
     folder: str  # from the repository's root; it may run through an archive
     unpacked: dict[str, bytes] | None = None  # by path from the repository's root
     ignore_root: str = ""
     ignore_rules: tuple[_Rule, ...] = ()
 
     @classmethod
-    def in_git(cls, shelf: Shelf, tree: Tree, folder: str) -> "ChartFiles":
+    def in_git(cls, reader: BatchFileReader, tree: RepoAtCommit, folder: str) -> "ChartFiles":
         """Only the outermost chart's .helmignore counts, and it covers the subcharts too."""
         path = posixpath.join(folder, ".helmignore")
-        shelf.want(tree, *(posixpath.join(folder, name) for name in _ALWAYS_READ))
-        file = shelf.file(tree, path)
-        shelf.expect_work(len(file.content) * 20 if file else 0)
+        reader.prefetch(tree, *(posixpath.join(folder, name) for name in _ALWAYS_READ))
+        file = reader.file(tree, path)
+        reader.charge_cpu(len(file.content) * 20 if file else 0)
         lines = (line.strip() for line in file.content.decode("utf-8-sig", "replace").split("\n")) if file else ()
         try:
             rules = tuple(_rule(line) for line in lines if line and not line.startswith("#"))
         except ValueError as error:
             raise InvalidSourceData(f"{tree.describe(path)}: {error}") from None
-        return cls(shelf, tree, folder, None, folder, rules)
+        return cls(reader, tree, folder, None, folder, rules)
 
     def path(self, name: str) -> str:
         return posixpath.join(self.folder, name)
@@ -51,38 +51,38 @@ class ChartFiles:
 
     def values(self, name: str) -> Parsed | None:
         if self.unpacked is None:
-            return None if self._ignored(name) else self.shelf.values(self.tree, self.path(name))
+            return None if self._ignored(name) else self.reader.values(self.tree, self.path(name))
         data = self.unpacked.get(self.path(name))
         if data is None:
             return None
-        return self.shelf.once(
-            ("packed", self.tree, self.path(name)), lambda: self.shelf.parse(data, self.describe(name))
+        return self.reader.memoize(
+            ("packed", self.tree, self.path(name)), lambda: self.reader.parse(data, self.describe(name))
         )
 
     def subcharts(self) -> list["ChartFiles"] | None:
         """What Helm finds under charts/. None if that cannot be listed."""
         if self.unpacked is None:
-            self.shelf.want(self.tree, *map(self.path, _ALWAYS_READ))
-            listing = self.shelf.paths_under(self.tree, self.path("charts"))
+            self.reader.prefetch(self.tree, *map(self.path, _ALWAYS_READ))
+            listing = self.reader.paths_under(self.tree, self.path("charts"))
             if listing is None and (listing := self._behind_symlink()) is None:
                 return None
-            self.shelf.expect_work(len(listing) * (1 + 10 * len(self.ignore_rules)))
+            self.reader.charge_cpu(len(listing) * (1 + 10 * len(self.ignore_rules)))
             paths = [path for path in listing if not self._ignored(f"charts/{path}")]
         else:
             prefix = self.path("charts/")
             paths = [path.removeprefix(prefix) for path in self.unpacked if path.startswith(prefix)]
         names = {path.partition("/")[0] for path in paths if not path.startswith(("_", ".")) and path[-5:] != ".prov"}
-        return self.shelf.each(self._subchart, sorted(names))
+        return self.reader.map_prefetching(self._subchart, sorted(names))
 
-    def _behind_symlink(self) -> Listing | None:
+    def _behind_symlink(self) -> FolderListing | None:
         """A linked chart's real folder is one of those that hold the same Chart.yaml."""
-        own, everything = self.shelf.file(self.tree, self.path("Chart.yaml")), self.shelf.paths_under(self.tree, "")
+        own, everything = self.reader.file(self.tree, self.path("Chart.yaml")), self.reader.paths_under(self.tree, "")
         if not own or not everything:
             return None
-        self.shelf.expect_work(len(everything))
+        self.reader.charge_cpu(len(everything))
         twins = (posixpath.dirname(path) for path, blob in everything.items() if blob == own.blob)
-        listings = self.shelf.each(
-            lambda twin: self.shelf.paths_under(self.tree, posixpath.join(twin, "charts")), twins
+        listings = self.reader.map_prefetching(
+            lambda twin: self.reader.paths_under(self.tree, posixpath.join(twin, "charts")), twins
         )
         return listings[0] if listings and all(listing == listings[0] for listing in listings) else None
 
@@ -91,15 +91,15 @@ class ChartFiles:
         if not name.endswith(".tgz"):
             return replace(self, folder=path)
         if self.unpacked is None:
-            file = self.shelf.file(self.tree, path)
+            file = self.reader.file(self.tree, path)
             packed = file.content if file else b""
         else:
             packed = self.unpacked.get(path, b"")
-        unpacked = self.shelf.once(("archive", self.tree, path), lambda: self._unpack(packed, path))
-        return ChartFiles(self.shelf, self.tree, path, unpacked)
+        unpacked = self.reader.memoize(("archive", self.tree, path), lambda: self._unpack(packed, path))
+        return ChartFiles(self.reader, self.tree, path, unpacked)
 
     def _unpack(self, packed: bytes, path: str) -> dict[str, bytes]:
-        self.shelf.expect_work(HEAVY_BYTES + 1)
+        self.reader.charge_cpu(HEAVY_BYTES + 1)
         files = {}
         try:
             data = gzip.GzipFile(fileobj=io.BytesIO(packed)).read(MAX_UNPACKED_BYTES + 1)

@@ -6,15 +6,15 @@ from typing import Any
 
 import msgspec
 
-from gateway.model.errors import InvalidSourceData
-from gateway.model.metadata import Wire
-from gateway.model.urls import without_credentials
-from gateway.model.versions import in_range
+from gateway.errors import InvalidSourceData
+from gateway.formats.semver import in_range
+from gateway.formats.urls import without_credentials
+from gateway.model.metadata import WireStruct
+from gateway.values.batch_files import BatchFileReader, RepoAtCommit
 from gateway.values.helm.chart_files import ChartFiles
 from gateway.values.helm.coalescing import MAX_CHART_BYTES, Chart, Dependency
-from gateway.values.helm.results import Gap
-from gateway.values.helm.shelf import Shelf, Tree
-from gateway.values.helm.sources import inside
+from gateway.values.helm.results import IncompleteReason
+from gateway.values.helm.sources import resolve_repo_path
 from gateway.values.paths import ValuePath
 
 MAX_CHARTS = 500  # counting each alias
@@ -23,12 +23,12 @@ MAX_CHART_DEPTH = 10
 _Scalar = str | int | float | None  # Helm takes an unquoted number where it expects text
 
 
-class _Import(Wire):
+class _Import(WireStruct):
     child: str
     parent: str
 
 
-class _Requirement(Wire):
+class _Requirement(WireStruct):
     name: str
     version: _Scalar = None
     repository: str | None = None
@@ -38,7 +38,7 @@ class _Requirement(Wire):
     import_values: list[str | _Import] | None = msgspec.field(name="import-values", default=None)
 
 
-class _Metadata(Wire):
+class _Metadata(WireStruct):
     name: str = ""
     version: _Scalar = None
     dependencies: list[_Requirement] | None = None
@@ -56,21 +56,21 @@ class _Found:
 @dataclass(repr=False)
 class LoadedChart:
     chart: Chart
-    gaps: dict[str, Gap] = field(default_factory=dict)  # by the subchart it matters to; "" for the whole
+    gaps: dict[str, IncompleteReason] = field(default_factory=dict)  # by the subchart it matters to; "" for the whole
     size: int = 0
 
 
-def load_chart(shelf: Shelf, tree: Tree, folder: str) -> LoadedChart:
-    loader = _Loader(shelf)
-    found = loader.load(ChartFiles.in_git(shelf, tree, folder), 0)
+def load_chart(reader: BatchFileReader, tree: RepoAtCommit, folder: str) -> LoadedChart:
+    loader = _Loader(reader)
+    found = loader.load(ChartFiles.in_git(reader, tree, folder), 0)
     return LoadedChart(found.chart, loader.gaps, found.size)
 
 
 class _Loader:
-    def __init__(self, shelf: Shelf) -> None:
-        self._shelf = shelf
+    def __init__(self, reader: BatchFileReader) -> None:
+        self._reader = reader
         self._loaded = 0
-        self.gaps: dict[str, Gap] = {}
+        self.gaps: dict[str, IncompleteReason] = {}
 
     def load(self, files: ChartFiles, depth: int) -> _Found:
         self._loaded += 1
@@ -81,9 +81,11 @@ class _Loader:
             raise InvalidSourceData(f"there is no file {files.describe('Chart.yaml')}")
         metadata = _metadata(chart_file.values | (requirements.values if requirements else {}), files, "Chart.yaml")
         required = metadata.dependencies
-        found = self._shelf.each(lambda subchart: self.load(subchart, depth + 1), below or ())
+        found = self._reader.map_prefetching(lambda subchart: self.load(subchart, depth + 1), below or ())
         if below is None:
-            self.gaps[""] = Gap(f"{files.path('charts')} is behind a symlink, so its subcharts cannot be listed")
+            self.gaps[""] = IncompleteReason(
+                f"{files.path('charts')} is behind a symlink, so its subcharts cannot be listed"
+            )
         elif depth == 0 and required and not {r.name for r in required} <= {sub.chart.name for sub in found}:
             found = self._build(files, required, found)
         used = [(requirement, _match(requirement, found)) for requirement in required or ()]
@@ -116,21 +118,27 @@ class _Loader:
     def _note_ambiguity(self, files: ChartFiles, named: list[tuple[str, _Found]]) -> None:
         where = files.path("Chart.yaml")
         if any(uses > 1 for uses in Counter(name for name, _ in named).values()):
-            self.gaps[""] = Gap(f"{where} has two subcharts of one name, which Helm takes in no fixed order")
+            self.gaps[""] = IncompleteReason(
+                f"{where} has two subcharts of one name, which Helm takes in no fixed order"
+            )
         if any(uses > 1 for uses in Counter(id(sub) for _, sub in named if sub.alters_itself).values()):
-            self.gaps[""] = Gap(f"{where} uses twice a subchart with aliases or imports, which is not reproduced")
+            self.gaps[""] = IncompleteReason(
+                f"{where} uses twice a subchart with aliases or imports, which is not reproduced"
+            )
 
     def _build(self, files: ChartFiles, required: list[_Requirement], present: list[_Found]) -> list[_Found]:
         """When any dependency is missing, Argo CD runs `helm dependency build`, which fetches them all anew."""
-        locks = [lock for lock in self._shelf.each(files.values, ("Chart.lock", "requirements.lock")) if lock]
+        locks = [
+            lock for lock in self._reader.map_prefetching(files.values, ("Chart.lock", "requirements.lock")) if lock
+        ]
         locked = _metadata(locks[0].values, files, "Chart.lock").dependencies or [] if locks else []
         fetched: dict[tuple[str, _Scalar], _Found] = {}
 
         def fetch(requirement: _Requirement) -> None:
             repository, key = requirement.repository or "", (requirement.name, requirement.version)
             if repository.startswith("file://") and not repository.startswith("file:///"):
-                folder = inside(files.folder, repository.removeprefix("file://"))
-                found = self.load(ChartFiles.in_git(self._shelf, files.tree, folder), 1)
+                folder = resolve_repo_path(files.folder, repository.removeprefix("file://"))
+                found = self.load(ChartFiles.in_git(self._reader, files.tree, folder), 1)
                 fetched[found.chart.name, found.version] = found
             elif repository:
                 fetched[key] = _Found(Chart(requirement.name, {}))
@@ -138,7 +146,7 @@ class _Loader:
             elif all(sub.chart.name != requirement.name for sub in present):
                 raise InvalidSourceData(f"{files.describe('Chart.yaml')}: {requirement.name} is not under charts/")
 
-        self._shelf.each(fetch, required)
+        self._reader.map_prefetching(fetch, required)
         replaced = {name for name, _ in fetched}
         # Archives that the build did not write are deleted.
         kept = [sub for sub in present if sub.chart.name not in replaced]
@@ -156,14 +164,14 @@ def _metadata(values: Any, files: ChartFiles, name: str) -> _Metadata:
         raise InvalidSourceData(f"{files.describe(name)}: {error}") from None
 
 
-def _remote_gap(requirement: _Requirement, locked: list[_Requirement]) -> Gap:
+def _remote_gap(requirement: _Requirement, locked: list[_Requirement]) -> IncompleteReason:
     repository = without_credentials(requirement.repository or "")
     versions = tuple(entry.version for entry in locked if entry.name == requirement.name) or (requirement.version,)
     # Without a lock file, a range means whatever was newest on the day.
     exact = all(str(v).count(".") >= 2 and _satisfies(v, v) for v in versions)
     imports = msgspec.json.encode(requirement.import_values)
     identity = (repository, requirement.name, requirement.alias, versions, imports) if exact else None
-    return Gap(f"the defaults of dependency {requirement.name} are in {repository}, not in git", identity)
+    return IncompleteReason(f"the defaults of dependency {requirement.name} are in {repository}, not in git", identity)
 
 
 def _satisfies(constraint: _Scalar, version: _Scalar) -> bool:

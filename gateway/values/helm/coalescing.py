@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from gateway.model.errors import InvalidSourceData
+from gateway.errors import InvalidSourceData
 from gateway.model.metadata import Record
 from gateway.values.helm.parsing import size_of
 from gateway.values.helm.results import Layer, Provenance, Values
@@ -130,9 +130,9 @@ def _enabled(dependency: Dependency, values: Values, prefix: str) -> bool:
     return any(tag is True for tag in tags) or not any(tag is False for tag in tags)
 
 
-def outline(chart: Chart) -> tuple[Any, ...]:
+def subchart_signature(chart: Chart) -> tuple[Any, ...]:
     """Which subcharts are on."""
-    return chart.name, len(chart.dependencies or ()), *map(outline, chart.subcharts)
+    return chart.name, len(chart.dependencies or ()), *map(subchart_signature, chart.subcharts)
 
 
 def with_imports(chart: Chart) -> Chart:

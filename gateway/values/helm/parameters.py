@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from gateway.model.errors import InvalidSourceData
+from gateway.errors import InvalidSourceData
 from gateway.model.metadata import Record
-from gateway.values.helm.results import Gap, Values
+from gateway.values.helm.results import IncompleteReason, Values
 
 MAX_INDEX = 65_536  # Helm's own limit, as is the next
 MAX_DOTS = 30
@@ -45,7 +45,7 @@ def typed(text: str) -> Any:
     return text
 
 
-def apply_parameters(values: Values, groups: Sequence[Sequence[Assignment]]) -> tuple[Values, Gap | None]:
+def apply_parameters(values: Values, groups: Sequence[Sequence[Assignment]]) -> tuple[Values, IncompleteReason | None]:
     """`values` is never changed. Argo CD passes each group in random order, so a result that depends on it is a gap."""
     gap = None
     for group in filter(None, groups):
@@ -55,7 +55,7 @@ def apply_parameters(values: Values, groups: Sequence[Sequence[Assignment]]) -> 
         if not succeeded:
             raise InvalidSourceData(str(outcomes[0]))
         if outcomes[0] != outcomes[-1]:
-            gap = Gap("some parameters overlap, and Argo CD passes them to Helm in no fixed order")
+            gap = IncompleteReason("some parameters overlap, and Argo CD passes them to Helm in no fixed order")
         values = succeeded[0]
     return values, gap
 

@@ -5,8 +5,8 @@ import sys
 from decimal import Decimal
 from typing import Any
 
-from gateway.model.documents import read_documents
-from gateway.model.errors import InvalidSourceData
+from gateway.errors import InvalidSourceData
+from gateway.formats.yaml import read_documents
 from gateway.model.metadata import Record
 from gateway.sources.git import MAX_FILE_BYTES
 from gateway.values.helm.results import Values

@@ -2,13 +2,13 @@
 
 from cachetools import FIFOCache
 
-from gateway.model.errors import GatewayError
-from gateway.sources.cache import BatchCache
+from gateway.errors import GatewayError
+from gateway.runtime.cache import BatchCache
 from gateway.sources.git import GitStore
-from gateway.values.helm.rendering import Rendering
+from gateway.values.batch_files import BatchFileReader, ParsedFiles
+from gateway.values.helm.merging import ValuesMerger
 from gateway.values.helm.request import ValuesRequest
 from gateway.values.helm.results import Declaration, HelmValues
-from gateway.values.helm.shelf import ParsedFiles, Shelf
 from gateway.values.masking import Masker
 
 DEFAULT_MAX_MEMORY_BYTES = 96 * 2**20
@@ -33,9 +33,9 @@ class ValuesReader:
         )
 
     async def _read_declarations(self, requests: list[ValuesRequest]) -> list[Declaration | GatewayError | None]:
-        shelf = Shelf(self._git, self._parsed_files)
-        return await shelf.answer(Rendering(shelf, self._masker).declaration, requests)
+        reader = BatchFileReader(self._git, self._parsed_files)
+        return await reader.run_batch(ValuesMerger(reader, self._masker).declaration, requests)
 
     async def _read_helm_values(self, requests: list[ValuesRequest]) -> list[HelmValues | GatewayError | None]:
-        shelf = Shelf(self._git, self._parsed_files)
-        return await shelf.answer(Rendering(shelf, self._masker).helm_values, requests)
+        reader = BatchFileReader(self._git, self._parsed_files)
+        return await reader.run_batch(ValuesMerger(reader, self._masker).helm_values, requests)

@@ -4,12 +4,12 @@ import dataclasses
 from collections.abc import Hashable
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
-from gateway.model.application import App, Deploy, Hydrator, Pinned
+from gateway.model.application import App, Deploy, Hydrator, PinnedSources
 from gateway.model.installation import Installation
 from gateway.model.metadata import Record
 
 
-class Fence:
+class ProjectRepoScope:
     """What one project may read. It stays the same object until that changes, and so do the keys that hold it."""
 
     def __init__(self, project: str, installation: Installation) -> None:
@@ -18,29 +18,29 @@ class Fence:
 
 
 class ValuesRequest(Record, frozen=True):
-    sources: Pinned
+    sources: PinnedSources
     hydrator: Hydrator | None
     instance_name: str
     destination_namespace: str | None
-    fence: Fence
+    scope: ProjectRepoScope
     may_lack_nulls: bool = False  # a deploy of an app whose `valuesObject` has nulls today
 
 
-class _Fences(dict[str, Fence]):
+class _ScopesByProject(dict[str, ProjectRepoScope]):
     """The fences of one snapshot, by project."""
 
     def __init__(self, installation: Installation) -> None:
         self._installation = dataclasses.replace(installation)  # a copy, so that the weak key can die
 
-    def __missing__(self, project: str) -> Fence:
-        fence = _BY_RULES.setdefault(_rules(project, self._installation), Fence(project, self._installation))
-        fence.installation = self._installation
-        self[project] = fence
-        return fence
+    def __missing__(self, project: str) -> ProjectRepoScope:
+        scope = _BY_RULES.setdefault(_rules(project, self._installation), ProjectRepoScope(project, self._installation))
+        scope.installation = self._installation
+        self[project] = scope
+        return scope
 
 
-_BY_RULES: WeakValueDictionary[Hashable, Fence] = WeakValueDictionary()
-_BY_SNAPSHOT: WeakKeyDictionary[Installation, _Fences] = WeakKeyDictionary()
+_BY_RULES: WeakValueDictionary[Hashable, ProjectRepoScope] = WeakValueDictionary()
+_BY_SNAPSHOT: WeakKeyDictionary[Installation, _ScopesByProject] = WeakKeyDictionary()
 
 
 def _rules(project: str, installation: Installation) -> Hashable:
@@ -59,14 +59,14 @@ def _rules(project: str, installation: Installation) -> Hashable:
 
 def request_for(app: App, installation: Installation, deploy: Deploy | None = None) -> ValuesRequest:
     """For what was last compared or, given a deploy, for the sources stored with it."""
-    fences = _BY_SNAPSHOT.get(installation)
-    if fences is None:
-        fences = _BY_SNAPSHOT[installation] = _Fences(installation)
+    scopes = _BY_SNAPSHOT.get(installation)
+    if scopes is None:
+        scopes = _BY_SNAPSHOT[installation] = _ScopesByProject(installation)
     return ValuesRequest(
         deploy.sources if deploy else app.compared,
         app.hydrator,
         app.instance_name(installation.namespace) if app.namespace else app.name,
         app.destination.namespace,
-        fences[app.effective_project],
+        scopes[app.effective_project],
         deploy is not None and any(pinned.source.as_recorded() != pinned.source for pinned in app.sources),
     )

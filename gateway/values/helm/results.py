@@ -1,17 +1,19 @@
 """What is known of an app's values, and the questions that can be put to it."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
-from gateway.model.errors import SourceUnavailable
+from gateway.errors import SourceUnavailable
+from gateway.formats.json import json_equal
 from gateway.model.metadata import Record
-from gateway.sources.cache import MISS, Miss
-from gateway.values.paths import ValuePath, format_path, nested_value_at
+from gateway.runtime.cache import MISS, Miss
+from gateway.values.diff import ValueChange, changed_leaves
+from gateway.values.paths import ValuePath, nested_value_at
 
 Values = dict[str, Any]
 
-_MOST_PLACES = 32  # imports to the top level all match, and would double the places to look at
+_MAX_PLACES = 32  # imports to the top level all match, and would double the places to look at
 
 
 class Declaration(Record, frozen=True):
@@ -21,12 +23,6 @@ class Declaration(Record, frozen=True):
     automated: bool | None
     values: Values  # masked
     size: int = 0  # approximate bytes, for the cache
-
-
-class ValueChange(Record, frozen=True):
-    path: str
-    before: Any
-    after: Any
 
 
 class Layer(Record, frozen=True):
@@ -40,7 +36,7 @@ class Layer(Record, frozen=True):
         return f"Layer({self.name!r})"
 
 
-class Gap(Record, frozen=True):
+class IncompleteReason(Record, frozen=True):
     """Something that could not be read or reproduced. Equal identities mean equal content; None promises nothing."""
 
     reason: str
@@ -60,7 +56,7 @@ class HelmValues:
     _unmasked: Values  # to tell a masked value from a plain one, and to see that a secret changed
     _layers: tuple[Layer, ...]  # strongest first
     _chart: Provenance
-    gaps: tuple[Gap, ...]
+    gaps: tuple[IncompleteReason, ...]
     size: int  # approximate bytes, for the cache
 
     @property
@@ -80,7 +76,7 @@ class HelmValues:
         places = [path]
         for target, source in self._chart.imports:  # outer charts' come first, so a chain of imports is followed
             places += [
-                source + place[len(target) :] for place in places[:_MOST_PLACES] if place[: len(target)] == target
+                source + place[len(target) :] for place in places[:_MAX_PLACES] if place[: len(target)] == target
             ]
         return found or next(filter(None, (_set_by(self._chart.layers, place, value) for place in places[1:])), None)
 
@@ -89,7 +85,7 @@ class HelmValues:
         value = nested_value_at(self.values, path)
         if value is MISS or equals is MISS:
             return value is not MISS
-        return _same(value, equals) and _same(value, nested_value_at(self._unmasked, path))
+        return json_equal(value, equals) and json_equal(value, nested_value_at(self._unmasked, path))
 
 
 def _set_by(layers: tuple[Layer, ...], path: ValuePath, value: Any) -> str | None:
@@ -102,20 +98,9 @@ def _set_by(layers: tuple[Layer, ...], path: ValuePath, value: Any) -> str | Non
         for layer in layers:
             if place[: len(layer.mount)] == layer.mount:
                 given = nested_value_at(layer.values, place[len(layer.mount) :])
-                if type(given) is type(value) if type(value) in (dict, list) else _same(given, value):
+                if type(given) is type(value) if type(value) in (dict, list) else json_equal(given, value):
                     return layer.name
     return None
-
-
-def _same(left: Any, right: Any) -> bool:
-    """JSON equality: 1 equals 1.0, but not true."""
-    if left is right:
-        return True
-    if type(left) is dict and type(right) is dict:
-        return left.keys() == right.keys() and all(_same(item, right[key]) for key, item in left.items())
-    if type(left) is list and type(right) is list:
-        return len(left) == len(right) and all(map(_same, left, right))
-    return bool(left == right) and (type(left) is bool) == (type(right) is bool)
 
 
 def value_changes(before: HelmValues, after: HelmValues) -> list[ValueChange]:
@@ -128,30 +113,4 @@ def value_changes(before: HelmValues, after: HelmValues) -> list[ValueChange]:
                     f"cannot list the changed values, as what is not known may differ: {gap.reason}"
                 )
 
-    def shown(side: HelmValues, path: ValuePath, value: Any) -> Any:
-        masked = MISS if value is MISS else nested_value_at(side.values, path)
-        return None if masked is MISS else masked
-
-    changes = sorted(
-        _differences(before._unmasked, after._unmasked, ()),
-        key=lambda change: [(type(step) is str, step) for step in change[0]],
-    )
-    return [
-        ValueChange(format_path(path), shown(before, path, old), shown(after, path, new)) for path, old, new in changes
-    ]
-
-
-def _children(value: Any) -> dict[Any, Any]:
-    return value if type(value) is dict else dict(enumerate(value)) if type(value) is list else {}
-
-
-def _differences(old: Any, new: Any, path: ValuePath) -> Iterator[tuple[ValuePath, Any, Any]]:
-    if old is new:
-        return
-    old_children, new_children = _children(old), _children(new)
-    for step in old_children.keys() | new_children.keys():
-        yield from _differences(old_children.get(step, MISS), new_children.get(step, MISS), (*path, step))
-    if type(old) is not type(new) or type(old) not in (dict, list):
-        old_leaf, new_leaf = MISS if old_children else old, MISS if new_children else new
-        if not _same(old_leaf, new_leaf):
-            yield path, old_leaf, new_leaf
+    return changed_leaves(before._unmasked, after._unmasked, before.values, after.values)

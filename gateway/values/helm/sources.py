@@ -9,26 +9,26 @@ from typing import Any
 
 import msgspec
 
+from gateway.errors import InvalidSourceData
+from gateway.formats.urls import normalize_repo_url, without_credentials
 from gateway.model.application import PinnedSource, Source, looks_like_commit
-from gateway.model.errors import InvalidSourceData
-from gateway.model.metadata import Wire
-from gateway.model.urls import normalize_repo_url, without_credentials
+from gateway.model.metadata import WireStruct
+from gateway.values.batch_files import BatchFileReader, RepoAtCommit
 from gateway.values.helm.request import ValuesRequest
-from gateway.values.helm.shelf import Shelf, Tree
 
 _VARIABLE = re.compile(r"\$(?:\{([^}]*+)\}|([-*#$@!?0-9]|\w+)|\{)", re.ASCII)
 _OTHER_TOOLS = ("kustomize", "directory", "plugin")
 _KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 
 
-class Parameter(Wire):
+class Parameter(WireStruct):
     name: str | None = None
     value: str | None = None
     path: str | None = None
     force_string: bool | None = None
 
 
-class HelmSettings(Wire):
+class HelmSettings(WireStruct):
     value_files: list[str] | None = None
     ignore_missing_value_files: bool | None = None
     values: str | None = None
@@ -48,7 +48,7 @@ class HelmSource:
     request: ValuesRequest
     source: Source
     revision: str | None
-    tree: Tree | None  # None for a chart in a Helm or OCI repository
+    tree: RepoAtCommit | None  # None for a chart in a Helm or OCI repository
     folder: str
     settings: HelmSettings
     # For an earlier hydration, whose settings the Application does not keep: the commands that Argo CD recorded.
@@ -62,7 +62,7 @@ class HelmSource:
         known = {
             "NAME": self.request.instance_name,
             "NAMESPACE": self.request.destination_namespace,
-            "PROJECT_NAME": self.request.fence.project,
+            "PROJECT_NAME": self.request.scope.project,
             "REVISION": revision,
             "REVISION_SHORT": revision[:7],
             "REVISION_SHORT_8": revision[:8],
@@ -78,7 +78,7 @@ class NoRevision(Exception):
     """Argo CD has not resolved a source that is needed."""
 
 
-def inside(folder: str, path: str) -> str:
+def resolve_repo_path(folder: str, path: str) -> str:
     """`path` from `folder` or, with a leading slash, from the repository's root, which is itself empty."""
     joined = posixpath.normpath(posixpath.join("" if path.startswith("/") else folder, path.lstrip("/")))
     if joined == ".." or joined.startswith("../"):
@@ -86,26 +86,26 @@ def inside(folder: str, path: str) -> str:
     return "" if joined == "." else joined
 
 
-def tree_of(shelf: Shelf, request: ValuesRequest, pinned: PinnedSource) -> Tree:
+def tree_of(reader: BatchFileReader, request: ValuesRequest, pinned: PinnedSource) -> RepoAtCommit:
     if not pinned.revision or not looks_like_commit(pinned.revision):
         raise NoRevision
-    return shelf.tree(pinned.source, pinned.revision, request.fence)
+    return reader.tree(pinned.source, pinned.revision, request.scope)
 
 
-def helm_sources(shelf: Shelf, request: ValuesRequest) -> Iterator[HelmSource]:
+def helm_sources(reader: BatchFileReader, request: ValuesRequest) -> Iterator[HelmSource]:
     """In the app's order. A source is read only when the caller gets that far."""
     for pinned in request.sources:
         if not pinned.source.renders:
             continue
-        dry, commands = _dry_source(shelf, request, pinned)
+        dry, commands = _dry_source(reader, request, pinned)
         source = dry.source
-        if source.other_tool:
+        if source.non_helm_tool:
             continue
         if not source.is_git:
             yield HelmSource(request, source, dry.revision, None, "", _settings(_helm_block(source), source))
             continue
-        tree, folder = tree_of(shelf, request, dry), inside("", source.path or "")
-        if (settings := _overridden(shelf, request, source, tree, folder)) is not None:
+        tree, folder = tree_of(reader, request, dry), resolve_repo_path("", source.path or "")
+        if (settings := _overridden(reader, request, source, tree, folder)) is not None:
             yield HelmSource(request, source, dry.revision, tree, folder, settings, commands)
 
 
@@ -120,31 +120,33 @@ def _settings(block: Any, source: Source) -> HelmSettings:
         raise InvalidSourceData(f"the Helm settings for {source.chart or source.path}: {error}") from None
 
 
-def _overridden(shelf: Shelf, request: ValuesRequest, source: Source, tree: Tree, folder: str) -> HelmSettings | None:
+def _overridden(
+    reader: BatchFileReader, request: ValuesRequest, source: Source, tree: RepoAtCommit, folder: str
+) -> HelmSettings | None:
     """The settings once the .argocd-source files have patched them. None if the source is not for Helm."""
 
     def read(name: str) -> Any:
         path = posixpath.join(folder, name)
-        file, parsed = shelf.file(tree, path), shelf.values(tree, path)
+        file, parsed = reader.file(tree, path), reader.values(tree, path)
         if file and parsed and not parsed.values and b"{" not in file.content:
             raise InvalidSourceData(f"{tree.describe(path)}: is empty, which Argo CD refuses")
         return parsed.values if parsed else {}
 
     def exists(name: str) -> bool:
-        return shelf.file(tree, posixpath.join(folder, name)) is not None
+        return reader.file(tree, posixpath.join(folder, name)) is not None
 
     markers = ("Chart.yaml", *_KUSTOMIZATIONS)
     if source.helm is None:
-        shelf.want(tree, *(posixpath.join(folder, name) for name in markers))
-    patches = shelf.each(read, (".argocd-source.yaml", f".argocd-source-{request.instance_name}.yaml"))
-    shelf.expect_work(len(source.helm or b"") // 8)
+        reader.prefetch(tree, *(posixpath.join(folder, name) for name in markers))
+    patches = reader.map_prefetching(read, (".argocd-source.yaml", f".argocd-source-{request.instance_name}.yaml"))
+    reader.charge_cpu(len(source.helm or b"") // 8)
     tools = {"helm": _helm_block(source)}
     for patch in filter(None, patches):
-        tools = _decoded_over(tools, _merge_patch(tools, patch))
+        tools = _go_unmarshal_into(tools, _merge_patch(tools, patch))
     if any(tools.get(tool) is not None for tool in _OTHER_TOOLS):
         return None
     if tools.get("helm") is None:
-        is_chart, *is_kustomization = shelf.each(exists, markers)
+        is_chart, *is_kustomization = reader.map_prefetching(exists, markers)
         if not is_chart or any(is_kustomization):
             return None
     return _settings(tools.get("helm"), source)
@@ -165,38 +167,40 @@ def _merge_patch(target: Any, patch: Any) -> Any:
     return merged
 
 
-def _decoded_over(old: Any, new: Any) -> Any:
+def _go_unmarshal_into(old: Any, new: Any) -> Any:
     """Argo CD decodes the patched source over the old one, as Go does.
 
     So names match in any case, and a field that was removed stays, even in the list item at the same position.
     """
     if type(new) is list:
-        return [_decoded_over(*pair) for pair in zip_longest(old[: len(new)] if type(old) is list else (), new)]
+        return [_go_unmarshal_into(*pair) for pair in zip_longest(old[: len(new)] if type(old) is list else (), new)]
     if type(new) is not dict:
         return old if new is None else new
     decoded = dict(old) if type(old) is dict else {}
     for key in sorted(new):
         if name := _FIELDS.get(key.lower()):
-            decoded[name] = new[key] if name == "valuesObject" else _decoded_over(decoded.get(name), new[key])
+            decoded[name] = new[key] if name == "valuesObject" else _go_unmarshal_into(decoded.get(name), new[key])
     return decoded
 
 
-class _Hydration(Wire):
+class _Hydration(WireStruct):
     dry_sha: str
     repo_url: str = msgspec.field(name="repoURL", default="")
     commands: list[str] = msgspec.field(default_factory=list)
 
 
-def _dry_source(shelf: Shelf, request: ValuesRequest, pinned: PinnedSource) -> tuple[PinnedSource, list[str] | None]:
+def _dry_source(
+    reader: BatchFileReader, request: ValuesRequest, pinned: PinnedSource
+) -> tuple[PinnedSource, list[str] | None]:
     """What a hydrated commit was rendered from; for any other source, that source."""
     hydrator = request.hydrator
     if hydrator is None or pinned.source.helm or not pinned.source.is_git:
         return pinned, None
     if hydrator.dry_revision and pinned.revision and pinned.revision == hydrator.hydrated_revision:
         return PinnedSource(hydrator.dry_source, hydrator.dry_revision), None
-    tree = tree_of(shelf, request, pinned)
-    own = posixpath.join(inside("", pinned.source.path or ""), "hydrator.metadata")
-    records = shelf.each(lambda path: shelf.values(tree, path), (own, "hydrator.metadata"))
+    tree = tree_of(reader, request, pinned)
+    own = posixpath.join(resolve_repo_path("", pinned.source.path or ""), "hydrator.metadata")
+    records = reader.map_prefetching(lambda path: reader.values(tree, path), (own, "hydrator.metadata"))
     record = records[0] or records[1]
     if record is None:
         return pinned, None  # from before the app used the hydrator

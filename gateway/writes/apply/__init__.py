@@ -2,7 +2,7 @@
 
 from gateway.writes.apply.applier import Applier, jobs_with_ttl
 from gateway.writes.apply.changes import Action, Cause, Change, ChangeSet
-from gateway.writes.apply.delivery_readiness import argocd_readers
+from gateway.writes.apply.entry_points import apply_manifests, delete_manifests, diff_manifests
 from gateway.writes.apply.manifests import MAX_MANIFEST_CHARACTERS, MAX_OBJECTS, Manifests, normalise, read_manifests
 from gateway.writes.apply.objects import ObjectRef
 from gateway.writes.apply.options import (
@@ -17,8 +17,8 @@ from gateway.writes.apply.options import (
     WaitOptions,
     parse_stage_kinds,
 )
-from gateway.writes.apply.requests import apply_manifests, delete_manifests, diff_manifests
-from gateway.writes.apply.verdicts import Status, Verdict
+from gateway.writes.apply.readiness_argocd_crossplane import argocd_readers
+from gateway.writes.apply.status import Status, Verdict
 from gateway.writes.apply.waiting import WaitFailed
 
 __all__ = [

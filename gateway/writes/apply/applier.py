@@ -6,8 +6,8 @@ from dataclasses import replace
 from functools import partial
 from itertools import islice
 
+from gateway.runtime.retry import backoff
 from gateway.sources.kubernetes.connection import Connection
-from gateway.sources.pacing import backoff
 from gateway.writes.apply.changes import Action, Cause, Change, ChangeSet
 from gateway.writes.apply.failures import Failure
 from gateway.writes.apply.objects import (
@@ -22,9 +22,9 @@ from gateway.writes.apply.objects import (
     with_metadata,
 )
 from gateway.writes.apply.options import ApplyOptions, DeleteOptions, Owner, Timing, WaitOptions
-from gateway.writes.apply.planning import Plan, Planner
+from gateway.writes.apply.planning import ObjectPlan, Planner
 from gateway.writes.apply.resources import Resources
-from gateway.writes.apply.targets import Target, check_objects, find_targets, unaddressable
+from gateway.writes.apply.targets import ApplyTarget, check_objects, find_targets, unaddressable
 from gateway.writes.apply.waiting import WaitFailed, wait_until_gone, wait_until_ready
 from gateway.writes.apply.writing import Writer
 
@@ -46,7 +46,7 @@ class Applier:
         """What `apply_staged` would do. Writes nothing, and goes on past failures."""
         resources, options = self._resources(), options or ApplyOptions()
         planner = Planner(resources, options)
-        plans: list[Plan] = []
+        plans: list[ObjectPlan] = []
         for stage in _stages(await self._targets(resources, objects, options), options).values():
             unwritten: set[Identity] = {plan.target.ref.identity for plan in plans if plan.writes or plan.failure}
             plans += await resources.each(partial(planner.plan, unwritten=unwritten), stage)
@@ -78,7 +78,9 @@ class Applier:
         uids = {entry.ref: entry.uid for entry in changes.entries if entry.action is Action.DELETED and entry.uid}
         await wait_until_gone(self._resources(), uids, timing or Timing())
 
-    async def _targets(self, resources: Resources, objects: Sequence[Object], options: ApplyOptions) -> list[Target]:
+    async def _targets(
+        self, resources: Resources, objects: Sequence[Object], options: ApplyOptions
+    ) -> list[ApplyTarget]:
         await check_objects(objects)
         labels = {**options.labels, **self.owner.labels(options.owned_by)}
         return await find_targets(resources, [with_metadata(item, labels, options.annotations) for item in objects])
@@ -90,7 +92,7 @@ class Applier:
             return ChangeSet(tuple(refused))
         entries: list[Change] = []
         for number, stage in (_stages(targets, options) if staged else {0: targets}).items():
-            if culprit := _culprit(entries):
+            if culprit := _first_failure(entries):
                 entries += (target.not_attempted(culprit) for target in stage)
                 continue
             follows_writes = any(entry.resource_version for entry in entries)
@@ -104,7 +106,7 @@ class Applier:
         waiting = replace(options, jobs_with_ttl=(*options.jobs_with_ttl, *jobs_with_ttl(objects)))
         return await _noting(changes, self.wait(changes.refs(*_IN_PLACE), waiting))
 
-    async def _delete(self, resources: Resources, target: Target, options: DeleteOptions) -> Change:
+    async def _delete(self, resources: Resources, target: ApplyTarget, options: DeleteOptions) -> Change:
         try:
             live = await resources.get(target.address)
         except Failure as failure:
@@ -128,37 +130,37 @@ def jobs_with_ttl(objects: Iterable[Object]) -> list[ObjectRef]:
     return [ref for ref in map(ObjectRef.of, expiring) if ref.group_kind == JOB]
 
 
-def _stages(targets: list[Target], options: ApplyOptions) -> dict[int, list[Target]]:
-    stages: dict[int, list[Target]] = {}
+def _stages(targets: list[ApplyTarget], options: ApplyOptions) -> dict[int, list[ApplyTarget]]:
+    stages: dict[int, list[ApplyTarget]] = {}
     for target in targets:
         stages.setdefault(stage_of(target.ref, options.custom_stage_kinds), []).append(target)
     return dict(sorted(stages.items()))
 
 
-def _culprit(entries: Iterable[Change]) -> ObjectRef | None:
+def _first_failure(entries: Iterable[Change]) -> ObjectRef | None:
     return next((entry.ref for entry in entries if entry.cause not in (None, Cause.NOT_ATTEMPTED)), None)
 
 
 async def _apply_stage(
-    resources: Resources, targets: list[Target], options: ApplyOptions, follows_writes: bool
+    resources: Resources, targets: list[ApplyTarget], options: ApplyOptions, follows_writes: bool
 ) -> ChangeSet:
     planner, writer = Planner(resources, options), Writer(resources, options)
     plans = await resources.each(planner.plan, targets)
     for delay in islice(backoff(0.2, 2), _CATCH_UP_ATTEMPTS if follows_writes else 0):
-        if not any(map(_may_be_early, plans)):
+        if not any(map(_may_need_retry, plans)):
             break
         await asyncio.sleep(delay)
         plans = await resources.each(planner.plan, targets)
-    culprit = _culprit(plan.change for plan in plans)
+    culprit = _first_failure(plan.change for plan in plans)
     entries = []
     for plan in plans:
-        entry = plan.target.not_attempted(culprit) if culprit and not plan.failure else await writer.carry_out(plan)
+        entry = plan.target.not_attempted(culprit) if culprit and not plan.failure else await writer.execute(plan)
         entries.append(entry)
-        culprit = culprit or _culprit([entry])
+        culprit = culprit or _first_failure([entry])
     return ChangeSet(tuple(entries))
 
 
-def _may_be_early(plan: Plan) -> bool:
+def _may_need_retry(plan: ObjectPlan) -> bool:
     """API servers learn of a new CRD, schema or Namespace a moment after it is ready."""
     failure = plan.failure
     is_custom = plan.target.definition is not None

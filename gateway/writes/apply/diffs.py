@@ -7,14 +7,14 @@ from typing import Any
 import msgspec
 import yaml
 
-from gateway.model.documents import plain_scalar
+from gateway.formats.yaml import plain_scalar
 from gateway.writes.apply.objects import SECRET, Object, ObjectRef, dig, without_server_fields
 
 MASK = "***"
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _COMPARED_METADATA = ("labels", "annotations", "finalizers", "ownerReferences")
 _SHORTEST_TELLING_VALUE = 6  # a shorter one, such as "true", turns up in annotations by chance
-_MOST_LINES_MATCHED = 20_000  # matching is quadratic at worst
+_MAX_LINES_MATCHED = 20_000  # matching is quadratic at worst
 
 
 def has_drifted(live: Object, merged: Object) -> bool:
@@ -36,7 +36,7 @@ def unified_diff(ref: ObjectRef, before: Object | None, after: Object) -> str | 
     if old_lines == new_lines:
         return None
     names = f"live/{ref.subject}" if before else "/dev/null", f"merged/{ref.subject}"
-    if not before or len(old_lines) + len(new_lines) <= _MOST_LINES_MATCHED:
+    if not before or len(old_lines) + len(new_lines) <= _MAX_LINES_MATCHED:
         return "".join(difflib.unified_diff(old_lines, new_lines, *names))
     header = f"--- {names[0]}\n+++ {names[1]}\n@@ -1,{len(old_lines)} +1,{len(new_lines)} @@\n"
     return "".join((header, *(f"-{line}" for line in old_lines), *(f"+{line}" for line in new_lines)))

@@ -7,7 +7,7 @@ from gateway.sources.kubernetes.connection import Reply
 from gateway.writes.apply.changes import Cause
 from gateway.writes.apply.objects import SECRET, ObjectRef, dig, maps_in
 
-_LONGEST_DETAIL = 600
+_MAX_DETAIL = 600
 _IMMUTABLE = re.compile(r"is\simmutable|immutable\sfield")
 # The server answers 500 to a manifest that does not fit its schema.
 _MISFIT = re.compile(r"failed to create typed patch object|strict decoding error|error decoding YAML")
@@ -75,5 +75,5 @@ def _field_paths(reply: Reply, text: str) -> str:
 
 def _shortened(text: str) -> str:
     """The field comes first and the verdict last, often with a dump of the value between them."""
-    half = _LONGEST_DETAIL // 2
-    return text if len(text) <= _LONGEST_DETAIL else f"{text[:half]} ... {text[-half:]}"
+    half = _MAX_DETAIL // 2
+    return text if len(text) <= _MAX_DETAIL else f"{text[:half]} ... {text[-half:]}"

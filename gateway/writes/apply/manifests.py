@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from gateway.model.documents import read_documents
-from gateway.model.errors import BadUserInput, InvalidSourceData, LimitExceeded
+from gateway.errors import BadUserInput, InvalidSourceData, LimitExceeded
+from gateway.formats.yaml import read_documents
 from gateway.writes.apply.objects import SECRET, SERVICE, Object, ObjectRef, dig, maps_in, without_server_fields
 
 MAX_OBJECTS = 500

@@ -5,9 +5,9 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from gateway.model.errors import BadUserInput, LimitExceeded
+from gateway.errors import BadUserInput, LimitExceeded
 from gateway.writes.apply.objects import GroupKind, ObjectRef
-from gateway.writes.apply.verdicts import Reader
+from gateway.writes.apply.status import Reader
 
 MAX_TIMEOUT_SECONDS = 600
 

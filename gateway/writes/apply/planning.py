@@ -23,15 +23,15 @@ from gateway.writes.apply.objects import (
     maps_in,
 )
 from gateway.writes.apply.options import ApplyOptions
-from gateway.writes.apply.resources import Address, Resources
-from gateway.writes.apply.targets import Target
+from gateway.writes.apply.resources import ResourcePath, Resources
+from gateway.writes.apply.targets import ApplyTarget
 
 _READS_OF_A_BUSY_OBJECT = 3
 
 
 @dataclass(frozen=True)
-class Plan:
-    target: Target
+class ObjectPlan:
+    target: ApplyTarget
     change: Change  # what carrying it out should come to
     live: Object | None = field(default=None, repr=False)
     failure: Failure | None = None
@@ -45,7 +45,7 @@ class Planner:
     def __init__(self, resources: Resources, options: ApplyOptions) -> None:
         self._resources, self._options = resources, options
 
-    async def plan(self, target: Target, unwritten: Collection[Identity] = ()) -> Plan:
+    async def plan(self, target: ApplyTarget, unwritten: Collection[Identity] = ()) -> ObjectPlan:
         """`unwritten` is for a diff: the objects that earlier stages would have created or changed by now."""
         try:
             if target.failure:
@@ -53,17 +53,17 @@ class Planner:
             for _ in range(_READS_OF_A_BUSY_OBJECT):
                 live = await self._resources.get(target.address)
                 if self._is_skipped(target.desired, live):
-                    return Plan(target, target.change(Action.SKIPPED))
+                    return ObjectPlan(target, target.change(Action.SKIPPED))
                 try:
                     merged = await self._resources.apply(target.address, target.desired, dry_run=True)
                 except Failure as failure:
-                    return await self._despite(failure, target, live, unwritten)
+                    return await self._plan_after_dry_run_failure(failure, target, live, unwritten)
                 # Somebody else's write between the two requests would pass for drift.
                 if dig(merged, "metadata", "resourceVersion") == dig(live, "metadata", "resourceVersion"):
                     break
             return await self._compare(target, live, merged, unwritten)
         except Failure as failure:
-            return Plan(target, target.failed(failure), failure=failure)
+            return ObjectPlan(target, target.failed(failure), failure=failure)
 
     def _is_skipped(self, desired: Object, live: Object | None) -> bool:
         if is_marked(self._options.exclusion_selector, desired, live):
@@ -71,8 +71,8 @@ class Planner:
         return live is not None and is_marked(self._options.if_not_present_selector, desired)
 
     async def _compare(
-        self, target: Target, live: Object | None, merged: Object, unwritten: Collection[Identity]
-    ) -> Plan:
+        self, target: ApplyTarget, live: Object | None, merged: Object, unwritten: Collection[Identity]
+    ) -> ObjectPlan:
         if _has_unwritten_definition(target, unwritten):
             _check_fields(target)
         if live is None:
@@ -88,24 +88,26 @@ class Planner:
                 replacement = [{"op": "replace", "path": "", "value": _unconditional(cleaned)}]
                 merged = await self._resources.patch(target.address, replacement, dry_run=True)
         elif not has_drifted(live, merged):
-            return Plan(target, target.change(Action.UNCHANGED, uid=live["metadata"]["uid"]))
+            return ObjectPlan(target, target.change(Action.UNCHANGED, uid=live["metadata"]["uid"]))
         return await _planned(target, Action.CONFIGURED, live, merged)
 
-    async def _despite(
-        self, failure: Failure, target: Target, live: Object | None, unwritten: Collection[Identity]
-    ) -> Plan:
+    async def _plan_after_dry_run_failure(
+        self, failure: Failure, target: ApplyTarget, live: Object | None, unwritten: Collection[Identity]
+    ) -> ObjectPlan:
         """The plan for an object whose dry run failed, if an earlier step will remove the obstacle."""
-        if _awaits_earlier_stage(failure, target, unwritten) and not await self._is_frozen(failure, target, live):
+        if _awaits_earlier_stage(failure, target, unwritten) and not await self._is_immutable_change(
+            failure, target, live
+        ):
             _check_fields(target)
             await self._check_namespace(target.ref, unwritten)
             if live is None:
                 return await _planned(target, Action.CREATED, None, target.desired)
-            return Plan(target, target.change(Action.CONFIGURED), live)
+            return ObjectPlan(target, target.change(Action.CONFIGURED), live)
         if live is None or failure.cause is Cause.MALFORMED:
             raise failure
         if failure.undeclared_field and self._options.migrate_api_version and needs_migration(target.desired, live):
             await self._resources.check_creatable(target.address, target.desired)
-            return Plan(target, target.change(Action.CONFIGURED), live)
+            return ObjectPlan(target, target.change(Action.CONFIGURED), live)
         if not (failure.may_be_immutable and self._may_recreate(target, live)):
             raise failure
         if target.ref.group_kind in (CRD, NAMESPACE):
@@ -114,9 +116,9 @@ class Planner:
         await self._resources.check_creatable(target.address, _without_held_addresses(target, live))
         await self._resources.delete(target.address, live["metadata"]["uid"], "Background", dry_run=True)
         diff = await asyncio.to_thread(unified_diff, target.ref, None, target.desired)
-        return Plan(target, target.change(Action.CREATED, diff=diff, recreated=True), live)
+        return ObjectPlan(target, target.change(Action.CREATED, diff=diff, recreated=True), live)
 
-    async def _is_frozen(self, failure: Failure, target: Target, live: Object | None) -> bool:
+    async def _is_immutable_change(self, failure: Failure, target: ApplyTarget, live: Object | None) -> bool:
         """Whether the manifest is valid already, so that only the change to the live object is refused."""
         with suppress(Failure):
             if live and failure.may_be_immutable:
@@ -124,7 +126,7 @@ class Planner:
                 return True
         return False
 
-    def _may_recreate(self, target: Target, live: Object) -> bool:
+    def _may_recreate(self, target: ApplyTarget, live: Object) -> bool:
         if {"uid", "resourceVersion"} & target.desired["metadata"].keys():
             return False  # the manifest is about one incarnation of the object
         return self._options.force or is_marked(self._options.force_selector, target.desired, live)
@@ -135,30 +137,30 @@ class Planner:
             return
         exists = True
         with suppress(Failure):  # without the right to look, the stage's own dry run finds out
-            exists = await self._resources.get(Address(namespace, "namespaces")) is not None
+            exists = await self._resources.get(ResourcePath(namespace, "namespaces")) is not None
         if not exists:
             raise missing_namespace(ref)
 
 
-async def _planned(target: Target, action: Action, live: Object | None, merged: Object) -> Plan:
+async def _planned(target: ApplyTarget, action: Action, live: Object | None, merged: Object) -> ObjectPlan:
     diff = await asyncio.to_thread(unified_diff, target.ref, live, merged)
-    return Plan(target, target.change(action, diff=diff), live)
+    return ObjectPlan(target, target.change(action, diff=diff), live)
 
 
 def _unconditional(item: Object) -> Object:
     return item | {"metadata": {key: value for key, value in item["metadata"].items() if key != "resourceVersion"}}
 
 
-def _has_unwritten_definition(target: Target, unwritten: Collection[Identity]) -> bool:
+def _has_unwritten_definition(target: ApplyTarget, unwritten: Collection[Identity]) -> bool:
     return target.definition is not None and target.definition.crd in unwritten
 
 
-def _check_fields(target: Target) -> None:
+def _check_fields(target: ApplyTarget) -> None:
     if target.definition and (path := target.definition.unknown_field(target.desired)):
         raise malformed(target.ref, f"does not fit its CustomResourceDefinition: {path}: field not declared in schema")
 
 
-def _awaits_earlier_stage(failure: Failure, target: Target, unwritten: Collection[Identity]) -> bool:
+def _awaits_earlier_stage(failure: Failure, target: ApplyTarget, unwritten: Collection[Identity]) -> bool:
     if _has_unwritten_definition(target, unwritten):
         return failure.cause in (Cause.MALFORMED, Cause.REJECTED)  # judged by a schema that is about to change
     needs = [Identity(*NAMESPACE, "", target.ref.namespace)]
@@ -168,7 +170,7 @@ def _awaits_earlier_stage(failure: Failure, target: Target, unwritten: Collectio
     return failure.status == 404 and any(need in unwritten for need in needs)
 
 
-def _without_held_addresses(target: Target, live: Object) -> Object:
+def _without_held_addresses(target: ApplyTarget, live: Object) -> Object:
     """A trial create of a Service would clash with the IP and node ports that its old self still holds."""
     if target.ref.group_kind != SERVICE or not isinstance(target.desired.get("spec"), dict):
         return target.desired

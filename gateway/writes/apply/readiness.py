@@ -3,16 +3,16 @@
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 
-from gateway.model.times import parse_time
-from gateway.writes.apply.delivery_readiness import delivery_reader
+from gateway.formats.times import parse_time
 from gateway.writes.apply.objects import CRD, JOB, SERVICE, GroupKind, Object, ObjectRef, dig, maps_in
-from gateway.writes.apply.verdicts import CURRENT, Reader, Status, Verdict, condition, current_if, described, holds
+from gateway.writes.apply.readiness_argocd_crossplane import delivery_reader
+from gateway.writes.apply.status import CURRENT, Reader, Status, Verdict, condition, current_if, described, holds
 
 _SCHEDULING_GRACE = timedelta(seconds=15)
 _NO_PROGRESS_DEADLINE = (None, 2**31 - 1)
 
 
-def judge(item: Object, readers: Mapping[GroupKind, Reader] | None = None) -> Verdict:
+def compute_status(item: Object, readers: Mapping[GroupKind, Reader] | None = None) -> Verdict:
     kind = ObjectRef.of(item).group_kind
     if dig(item, "metadata", "deletionTimestamp"):
         return Verdict(Status.TERMINATING)
@@ -44,7 +44,7 @@ def _wanted(item: Object) -> int:
     return 1 if replicas is None else int(replicas)
 
 
-def _shortfall(item: Object, wanted: int, *counters: str) -> str:
+def _missing_replicas(item: Object, wanted: int, *counters: str) -> str:
     """Empty when every counter has reached `wanted` and no old replica is left."""
     if _count(item, "replicas") > wanted:
         return f"{_count(item, 'replicas') - wanted} replicas are yet to go"
@@ -55,7 +55,9 @@ def _deployment(item: Object) -> Verdict:
     progressing = condition(item, "Progressing")
     if progressing.get("reason") == "ProgressDeadlineExceeded":
         return Verdict(Status.FAILED, described(progressing))
-    if short := _shortfall(item, _wanted(item), "replicas", "updatedReplicas", "readyReplicas", "availableReplicas"):
+    if short := _missing_replicas(
+        item, _wanted(item), "replicas", "updatedReplicas", "readyReplicas", "availableReplicas"
+    ):
         return Verdict(Status.IN_PROGRESS, short)
     rolled_out = holds(item, "Progressing") and progressing.get("reason") == "NewReplicaSetAvailable"
     waived = dig(item, "spec", "progressDeadlineSeconds") in _NO_PROGRESS_DEADLINE
@@ -66,7 +68,7 @@ def _stateful_set(item: Object) -> Verdict:
     strategy, wanted = dig(item, "spec", "updateStrategy"), _wanted(item)
     if dig(strategy, "type") == "OnDelete":
         return CURRENT
-    if short := _shortfall(item, wanted, "replicas", "readyReplicas"):
+    if short := _missing_replicas(item, wanted, "replicas", "readyReplicas"):
         return Verdict(Status.IN_PROGRESS, short)
     if (partition := dig(strategy, "rollingUpdate", "partition")) is not None:
         return current_if(_count(item, "updatedReplicas") >= wanted - partition, "the partition is not yet updated")
@@ -79,14 +81,14 @@ def _daemon_set(item: Object) -> Verdict:
     if wanted is None or dig(item, "status", "observedGeneration") is None:
         return Verdict(Status.IN_PROGRESS, "its controller has not seen it")
     counters = ("currentNumberScheduled", "updatedNumberScheduled", "numberAvailable", "numberReady")
-    short = _shortfall(item, wanted, *counters)
+    short = _missing_replicas(item, wanted, *counters)
     return current_if(not short, short)
 
 
 def _replica_set(item: Object) -> Verdict:
     if holds(item, "ReplicaFailure"):
         return Verdict(Status.IN_PROGRESS, described(condition(item, "ReplicaFailure")))
-    short = _shortfall(item, _wanted(item), "fullyLabeledReplicas", "availableReplicas", "readyReplicas")
+    short = _missing_replicas(item, _wanted(item), "fullyLabeledReplicas", "availableReplicas", "readyReplicas")
     return current_if(not short, short)
 
 

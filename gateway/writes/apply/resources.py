@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 import msgspec
 
-from gateway.model.errors import SourceUnavailable
+from gateway.errors import SourceUnavailable
 from gateway.sources.kubernetes.connection import Connection, Reply
 from gateway.writes.apply.changes import Cause
 from gateway.writes.apply.failures import Failure, malformed, refusal
@@ -21,12 +21,12 @@ _Result = TypeVar("_Result")
 _NOT_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 
 
-class Served(NamedTuple):
+class ApiResource(NamedTuple):
     plural: str
     namespaced: bool
 
 
-class Address(NamedTuple):
+class ResourcePath(NamedTuple):
     ref: ObjectRef
     plural: str
 
@@ -55,7 +55,7 @@ class Resources:
         self._connection, self.field_manager = connection, field_manager
         self._slots = asyncio.Semaphore(concurrency)
         self._discovering = asyncio.Lock()
-        self._served: dict[str, dict[str, Served]] = {}
+        self._served: dict[str, dict[str, ApiResource]] = {}
 
     async def each(self, work: Callable[[_Item], Awaitable[_Result]], items: Iterable[_Item]) -> list[_Result]:
         """The results in the order of the items, with no more than `concurrency` under way."""
@@ -68,35 +68,35 @@ class Resources:
             tasks = [group.create_task(in_turn(item)) for item in items]
         return [task.result() for task in tasks]
 
-    async def locate(self, ref: ObjectRef, declared: Served | None = None) -> Address:
+    async def locate(self, ref: ObjectRef, declared: ApiResource | None = None) -> ResourcePath:
         """`declared` stands in for discovery. A cluster-scoped object loses any stray namespace."""
         served = declared or await self._discover(ref)
         if served is None:
             raise malformed(ref, f"has an unknown kind: the cluster does not serve {ref.kind} in {ref.api_version}")
         if served.namespaced and not ref.namespace:
             raise malformed(ref, "namespace not specified: set metadata.namespace")
-        return Address(ref if served.namespaced else ref._replace(namespace=""), served.plural)
+        return ResourcePath(ref if served.namespaced else ref._replace(namespace=""), served.plural)
 
-    async def _discover(self, ref: ObjectRef) -> Served | None:
+    async def _discover(self, ref: ObjectRef) -> ApiResource | None:
         async with self._discovering:
             if ref.kind not in self._served.get(ref.api_version, {}):
                 listing = await self._read(ref, "discovery", _version_path(ref))
                 self._served[ref.api_version] = {
-                    found["kind"]: Served(found["name"], found["namespaced"])
+                    found["kind"]: ApiResource(found["name"], found["namespaced"])
                     for found in maps_in(listing, "resources")
                     if "/" not in found["name"]
                 }
         return self._served[ref.api_version].get(ref.kind)
 
-    async def get(self, address: Address) -> Object | None:
+    async def get(self, address: ResourcePath) -> Object | None:
         """None for 404 only: any other failure could hide a mark on the live object."""
         return await self._read(address.ref, "read", address.path)
 
     async def pods(self, owner: ObjectRef, selector: str) -> list[Object]:
-        path = Address(ObjectRef("v1", "Pod", owner.namespace, ""), "pods").collection
+        path = ResourcePath(ObjectRef("v1", "Pod", owner.namespace, ""), "pods").collection
         return maps_in(await self._read(owner, "listing of pods", path, {"labelSelector": selector}), "items")
 
-    async def apply(self, address: Address, item: Object, *, dry_run: bool = False) -> Object:
+    async def apply(self, address: ResourcePath, item: Object, *, dry_run: bool = False) -> Object:
         text = _NOT_YAML.sub(lambda found: f"\\u{ord(found[0]):04x}", msgspec.json.encode(item).decode())
         query = self._write_query(dry_run) | {"force": "true", "fieldValidation": "Strict"}
         step = "dry-run" if dry_run else "apply"
@@ -105,21 +105,21 @@ class Resources:
         )
         return _answer(address.ref, step, reply)
 
-    async def patch(self, address: Address, operations: list[Object], *, dry_run: bool = False) -> Object:
+    async def patch(self, address: ResourcePath, operations: list[Object], *, dry_run: bool = False) -> Object:
         body, query = msgspec.json.encode(operations), self._write_query(dry_run)
         reply = await self._send(
             address.ref, "clean-up", "PATCH", address.path, query, body, "application/json-patch+json"
         )
         return _answer(address.ref, "clean-up", reply)
 
-    async def check_creatable(self, address: Address, item: Object) -> None:
+    async def check_creatable(self, address: ResourcePath, item: Object) -> None:
         """Passes if nothing but its name being taken would stop this object from being created."""
         query = self._write_query(True) | {"fieldValidation": "Strict"}
         reply = await self._send(address.ref, "dry-run", "POST", address.collection, query, msgspec.json.encode(item))
         if not reply.ok and reply.failure.get("reason") != "AlreadyExists":
             raise refusal(address.ref, "dry-run", reply)
 
-    async def delete(self, address: Address, uid: str, propagation: str, *, dry_run: bool = False) -> None:
+    async def delete(self, address: ResourcePath, uid: str, propagation: str, *, dry_run: bool = False) -> None:
         # With a body, the server ignores dryRun in the query, and really deletes.
         options = {"propagationPolicy": propagation, "preconditions": {"uid": uid}, "dryRun": ["All"] * dry_run}
         reply = await self._send(address.ref, "delete", "DELETE", address.path, None, msgspec.json.encode(options))

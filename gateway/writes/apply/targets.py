@@ -6,17 +6,17 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from gateway.writes.apply.changes import Action, Cause, Change
-from gateway.writes.apply.definitions import Definition, definitions_in, without_placeholder_bundle
+from gateway.writes.apply.crds import Definition, definitions_in, without_placeholder_bundle
 from gateway.writes.apply.failures import Failure, malformed
 from gateway.writes.apply.manifests import check_count, check_object
 from gateway.writes.apply.objects import CRD, Identity, Object, ObjectRef, apply_order
-from gateway.writes.apply.resources import Address, Resources
+from gateway.writes.apply.resources import ResourcePath, Resources
 
 
 @dataclass(frozen=True)
-class Target:
+class ApplyTarget:
     position: int
-    address: Address
+    address: ResourcePath
     desired: Object = field(repr=False)
     definition: Definition | None = field(default=None, repr=False)  # when its CRD is in the same call
     failure: Failure | None = None
@@ -47,7 +47,7 @@ async def check_objects(items: Sequence[Object]) -> None:
     await asyncio.to_thread(check)
 
 
-async def find_targets(resources: Resources, items: Sequence[Object]) -> list[Target]:
+async def find_targets(resources: Resources, items: Sequence[Object]) -> list[ApplyTarget]:
     """One for each checked item, in apply order."""
     definitions = definitions_in(items)
     seen: set[Identity] = set()
@@ -57,7 +57,7 @@ async def find_targets(resources: Resources, items: Sequence[Object]) -> list[Ta
         ref = ObjectRef.of(item)
         definition = definitions.get((ref.api_version, ref.kind))
         if outage:  # asking again for each object could take a timeout each
-            targets.append(Target(position, Address(ref, ""), item, failure=outage))
+            targets.append(ApplyTarget(position, ResourcePath(ref, ""), item, failure=outage))
             continue
         try:
             address = await resources.locate(ref, definition.served if definition else None)
@@ -65,14 +65,14 @@ async def find_targets(resources: Resources, items: Sequence[Object]) -> list[Ta
                 raise malformed(address.ref, "is a duplicate: an earlier document has the same object")
         except Failure as failure:
             outage = failure if failure.cause is Cause.UNAVAILABLE and failure.status is None else None
-            targets.append(Target(position, Address(ref, ""), item, failure=failure))
+            targets.append(ApplyTarget(position, ResourcePath(ref, ""), item, failure=failure))
         else:
             seen.add(address.ref.identity)
-            targets.append(Target(position, address, _as_sent(item, address.ref), definition))
+            targets.append(ApplyTarget(position, address, _as_sent(item, address.ref), definition))
     return sorted(targets, key=lambda target: apply_order(target.ref))
 
 
-def unaddressable(targets: Sequence[Target]) -> list[Change]:
+def unaddressable(targets: Sequence[ApplyTarget]) -> list[Change]:
     """The whole outcome of a call in which some target has no address, so that nothing is written. Else empty."""
     culprit = next((target.ref for target in targets if target.failure), None)
     if culprit is None:

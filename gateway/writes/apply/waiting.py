@@ -5,15 +5,15 @@ import time
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import suppress
 
-from gateway.model.errors import GatewayError
-from gateway.model.selectors import read_selector
+from gateway.errors import GatewayError
+from gateway.formats.selectors import read_selector
 from gateway.writes.apply.changes import Cause
 from gateway.writes.apply.failures import Failure
 from gateway.writes.apply.objects import Object, ObjectRef, dig
 from gateway.writes.apply.options import Timing, WaitOptions
-from gateway.writes.apply.readiness import is_crash_looping, judge
+from gateway.writes.apply.readiness import compute_status, is_crash_looping
 from gateway.writes.apply.resources import Resources
-from gateway.writes.apply.verdicts import CURRENT, Status, Verdict
+from gateway.writes.apply.status import CURRENT, Status, Verdict
 
 _ROUND_GRACE_SECONDS = 10  # a round begun in time may finish, so that the last word on each object is a real one
 _POD_OWNERS = (("apps", "StatefulSet"), ("apps", "ReplicaSet"))
@@ -36,7 +36,7 @@ async def wait_until_ready(resources: Resources, refs: Iterable[ObjectRef], opti
         live = await resources.get(await resources.locate(ref))
         if live is None:
             return CURRENT if ref.identity in reaped else Verdict(Status.NOT_FOUND)
-        verdict = judge(live, options.readers)
+        verdict = compute_status(live, options.readers)
         if verdict.status is Status.IN_PROGRESS and ref.group_kind in _POD_OWNERS:
             return await _crashing_pod(resources, ref, live) or verdict
         return verdict

@@ -7,15 +7,15 @@ from collections.abc import Coroutine
 from dataclasses import replace
 from typing import Any
 
-from gateway.sources.pacing import backoff
+from gateway.runtime.retry import backoff
 from gateway.writes.apply.changes import Cause, Change
 from gateway.writes.apply.failures import Failure
 from gateway.writes.apply.managed_fields import cleanup_patch
 from gateway.writes.apply.objects import Object, dig, without_server_fields
 from gateway.writes.apply.options import ApplyOptions
-from gateway.writes.apply.planning import Plan
+from gateway.writes.apply.planning import ObjectPlan
 from gateway.writes.apply.resources import Resources
-from gateway.writes.apply.targets import Target
+from gateway.writes.apply.targets import ApplyTarget
 
 _CLEANUP_ATTEMPTS = 5
 _OUTAGE_SECONDS = 30  # a recreation outlasts this much silence, however short its timeout
@@ -25,12 +25,12 @@ class Writer:
     def __init__(self, resources: Resources, options: ApplyOptions) -> None:
         self._resources, self._options = resources, options
 
-    async def carry_out(self, plan: Plan) -> Change:
+    async def execute(self, plan: ObjectPlan) -> Change:
         if not plan.writes:
             return plan.change
         try:
             if plan.live and plan.change.recreated:
-                written = await _despite_cancellation(self._recreate(plan.target, plan.live))
+                written = await _run_shielded(self._recreate(plan.target, plan.live))
             else:
                 written = await self._apply(plan.target, plan.live)
         except Failure as failure:
@@ -38,7 +38,7 @@ class Writer:
         uid, version = (dig(written, "metadata", key) for key in ("uid", "resourceVersion"))
         return replace(plan.change, uid=uid, resource_version=version)
 
-    async def _apply(self, target: Target, live: Object | None) -> Object:
+    async def _apply(self, target: ApplyTarget, live: Object | None) -> Object:
         cleaned = await self._clean_up(target, live)
         try:
             return await self._resources.apply(target.address, target.desired)
@@ -47,7 +47,7 @@ class Writer:
                 raise
             raise replace(failure, message=f"{failure}; its clean-up had already been written") from None
 
-    async def _clean_up(self, target: Target, live: Object | None) -> bool:
+    async def _clean_up(self, target: ApplyTarget, live: Object | None) -> bool:
         delays, attempts = backoff(0.05, 0.5), 0
         while live and (patch := cleanup_patch(target.desired, live, self._resources.field_manager, self._options)):
             try:
@@ -62,7 +62,7 @@ class Writer:
             live = await self._resources.get(target.address)
         return False
 
-    async def _recreate(self, target: Target, old: Object) -> Object:
+    async def _recreate(self, target: ApplyTarget, old: Object) -> Object:
         """Each round starts from what is live, so a request whose answer was lost is safe to make again."""
         uid, started, delete_sent = old["metadata"]["uid"], time.monotonic(), False
         while True:
@@ -95,7 +95,7 @@ class Writer:
                 raise obstacle
             await asyncio.sleep(min(self._options.interval, left))
 
-    async def _restore(self, target: Target, old: Object, failure: Failure) -> Failure:
+    async def _restore(self, target: ApplyTarget, old: Object, failure: Failure) -> Failure:
         """The new object was refused although its dry run passed. The old one is better than none."""
         try:
             await self._resources.apply(target.address, without_server_fields(old))
@@ -106,7 +106,7 @@ class Writer:
         return Failure(f"{failure}; {outcome}", Cause.REJECTED)
 
 
-async def _despite_cancellation(work: Coroutine[Any, Any, Object]) -> Object:
+async def _run_shielded(work: Coroutine[Any, Any, Object]) -> Object:
     """Hold a cancellation back until the work is done, so that the caller's connection also outlives it."""
     task = asyncio.create_task(work)
     cancellation: asyncio.CancelledError | None = None

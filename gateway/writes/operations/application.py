@@ -5,12 +5,12 @@ from typing import Any
 import msgspec
 
 from gateway.model.application_wire import RawAutomated, RawDestination, RawHydrator
-from gateway.model.metadata import Wire
+from gateway.model.metadata import WireStruct
 
 Json = dict[str, Any]
 
 
-class Metadata(Wire):
+class Metadata(WireStruct):
     name: str
     namespace: str
     uid: str
@@ -19,13 +19,13 @@ class Metadata(Wire):
     annotations: dict[str, str] | None = None
 
 
-class SyncPolicy(Wire):
+class SyncPolicy(WireStruct):
     automated: RawAutomated | None = None
     sync_options: list[str] | None = None
     retry: Json | None = None
 
 
-class Spec(Wire):
+class Spec(WireStruct):
     project: str | None = None
     destination: RawDestination | None = None
     source: Json | None = None
@@ -34,7 +34,7 @@ class Spec(Wire):
     sync_policy: SyncPolicy | None = None
 
 
-class Application(Wire):
+class Application(WireStruct):
     api_version: str
     metadata: Metadata
     spec: Spec = msgspec.field(default_factory=Spec)

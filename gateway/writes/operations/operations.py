@@ -8,10 +8,10 @@ from urllib.parse import unquote
 
 import msgspec
 
-from gateway.model.errors import Conflict, Forbidden, GatewayError, InvalidSourceData, NotFound, SourceUnavailable
+from gateway.errors import Conflict, Forbidden, GatewayError, InvalidSourceData, NotFound, SourceUnavailable
 from gateway.model.installation import Installation, key_prefix
+from gateway.runtime.retry import backoff
 from gateway.sources.kubernetes.connection import Connection, Reply
-from gateway.sources.pacing import backoff
 from gateway.writes.operations import settings
 from gateway.writes.operations.application import Application, Json
 from gateway.writes.operations.projects import check_project

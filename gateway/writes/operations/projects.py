@@ -6,23 +6,23 @@ from urllib.parse import quote
 
 import msgspec
 
+from gateway.errors import Conflict, Forbidden, SourceUnavailable
+from gateway.formats.globs import glob, regex
 from gateway.model.application_wire import RawDestination
-from gateway.model.errors import Conflict, Forbidden, SourceUnavailable
 from gateway.model.installation import Installation
-from gateway.model.metadata import RawMetadata, Wire
-from gateway.model.patterns import glob, regex
+from gateway.model.metadata import RawMetadata, WireStruct
 from gateway.sources.kubernetes.connection import Connection
 from gateway.writes.operations.application import Application
 from gateway.writes.operations.settings import global_projects
 from gateway.writes.operations.windows import SyncWindow, why_blocked
 
 
-class _Spec(Wire):
+class _Spec(WireStruct):
     source_namespaces: list[str] | None = None
     sync_windows: list[SyncWindow] | None = None
 
 
-class _Project(Wire):
+class _Project(WireStruct):
     metadata: RawMetadata
     spec: _Spec = msgspec.field(default_factory=_Spec)
 

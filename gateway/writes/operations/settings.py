@@ -5,11 +5,11 @@ from typing import Any
 
 import msgspec
 
-from gateway.model.documents import read_documents
-from gateway.model.errors import InvalidSourceData, SourceUnavailable
+from gateway.errors import InvalidSourceData, SourceUnavailable
+from gateway.formats.selectors import read_selector
+from gateway.formats.yaml import read_documents
 from gateway.model.installation import Installation
-from gateway.model.metadata import Wire
-from gateway.model.selectors import read_selector
+from gateway.model.metadata import WireStruct
 
 _BOOLEANS = {
     spelling: value
@@ -19,7 +19,7 @@ _BOOLEANS = {
 }
 
 
-class _GlobalProject(Wire):
+class _GlobalProject(WireStruct):
     project_name: str = ""
     label_selector: dict[str, Any] | None = None
 

@@ -4,15 +4,15 @@ import re
 
 import msgspec
 
-from gateway.model.errors import BadUserInput, Conflict, NotFound
-from gateway.model.metadata import Wire
-from gateway.model.urls import normalize_repo_url
+from gateway.errors import BadUserInput, Conflict, NotFound
+from gateway.formats.urls import normalize_repo_url
+from gateway.model.metadata import WireStruct
 from gateway.writes.operations.application import Application, Json
 
 _REVISION = re.compile(r"[^-\s][^\x00-\x1f\x7f]{0,254}")  # a range of chart versions may hold spaces
 
 
-class _Deploy(Wire):
+class _Deploy(WireStruct):
     id: int = 0
     revision: str | None = None
     revisions: list[str] | None = None

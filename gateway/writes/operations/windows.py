@@ -9,9 +9,9 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from cronsim import CronSim, CronSimError
 from goduration import Duration
 
+from gateway.formats.globs import glob
 from gateway.model.application_wire import RawDestination
-from gateway.model.metadata import Wire
-from gateway.model.patterns import glob
+from gateway.model.metadata import WireStruct
 
 _ZONE_PREFIX = re.compile(r"(?:CRON_)?TZ=(\S+) ")
 _VALUE = r"(?:[0-9]{1,4}|[A-Za-z]{3})"
@@ -19,7 +19,7 @@ _TERM = re.compile(rf"(?:(?P<any>[*?])|(?P<first>{_VALUE})(?:-(?P<last>{_VALUE})
 _RANGES = ((0, 59), (0, 23), (1, 31), (1, 12), (0, 6))
 
 
-class SyncWindow(Wire):
+class SyncWindow(WireStruct):
     kind: str = ""
     schedule: str = ""
     duration: str = ""

@@ -2,7 +2,7 @@ import base64
 
 import pytest
 
-from gateway.model.errors import SourceUnavailable
+from gateway.errors import SourceUnavailable
 from gateway.model.installation import Installation, RepoSecret
 from gateway.sources.git import GitOptions, GitStore
 from tests.lab.git import Repository

@@ -5,7 +5,7 @@ import json
 from contextlib import closing
 
 from gateway.model.installation import Installation, Project
-from gateway.sources.git import admits
+from gateway.model.projects import project_allows_repo
 from tests.lab import fleet
 from tests.lab.processes import LOOPBACK, wait_for
 
@@ -52,7 +52,7 @@ def test_a_project_admits_what_argo_cd_admits(argocd):
             (patterns, url, ours)
             for name, patterns in fences.items()
             for url in URLS
-            if [ours := admits(installation, name, url)]
+            if [ours := project_allows_repo(installation, name, url)]
             != wait_for(name, lambda name=name, url=url: admitted_by(argocd, name, url))
         ]
     finally:

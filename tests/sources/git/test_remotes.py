@@ -7,9 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.model.errors import Forbidden, SourceUnavailable
+from gateway.errors import Forbidden, SourceUnavailable
 from gateway.model.installation import Installation, Project, RepoSecret
-from gateway.sources.git import DEFAULT_ALLOW, GitOptions, GitStore, admits
+from gateway.model.projects import project_allows_repo
+from gateway.sources.git import DEFAULT_ALLOW, GitOptions, GitStore
 
 FILES = Installation("lab", in_cluster=False)
 URL = "https://git.example/team/app.git"
@@ -69,15 +70,15 @@ def cluster(*patterns, **more):
     ],
 )
 def test_source_repos(patterns, admitted):
-    assert admits(cluster(*patterns), "p", URL) is admitted
+    assert project_allows_repo(cluster(*patterns), "p", URL) is admitted
 
 
 def test_scoped_secrets_and_global_projects_admit_too():
-    assert admits(cluster(repo_secrets=(RepoSecret("s", URL, project="p"),)), "p", URL)
-    assert not admits(cluster(repo_secrets=(RepoSecret("s", URL),)), "p", URL)
+    assert project_allows_repo(cluster(repo_secrets=(RepoSecret("s", URL, project="p"),)), "p", URL)
+    assert not project_allows_repo(cluster(repo_secrets=(RepoSecret("s", URL),)), "p", URL)
     for label, admitted in (("b", True), ("c", False)):
         setting = f"- projectName: all\n  labelSelector: {{matchLabels: {{a: {label}}}}}"
-        assert admits(cluster(settings={"globalProjects": setting}), "p", URL) is admitted
+        assert project_allows_repo(cluster(settings={"globalProjects": setting}), "p", URL) is admitted
 
 
 def test_the_project_fences_a_remote():

@@ -5,7 +5,7 @@ import uuid
 import pytest
 from prometheus_client import REGISTRY
 
-from gateway.model.errors import InvalidSourceData, SourceUnavailable
+from gateway.errors import InvalidSourceData, SourceUnavailable
 from gateway.model.installation import Installation
 from gateway.sources.git import MAX_FILE_BYTES, GitOptions, GitStore, Head
 from tests.lab.git import GitDaemon, Symlink
@@ -179,7 +179,7 @@ async def test_the_disk_is_bounded(git_daemon, tmp_path):
 
 
 async def test_packs_are_merged_and_what_a_force_push_removed_stays(repository, tmp_path, monkeypatch):
-    monkeypatch.setattr("gateway.sources.git.disk._MOST_PACKS", 1)
+    monkeypatch.setattr("gateway.sources.git.disk._MAX_PACKS", 1)
     async with git_store(cache_dir=tmp_path) as store, asyncio.timeout(60):
         commits = []
         for text in "12":

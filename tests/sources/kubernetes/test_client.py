@@ -7,7 +7,7 @@ import sys
 import pytest
 from aiohttp import web
 
-from gateway.model.errors import SourceUnavailable, StartupError, Unauthenticated
+from gateway.errors import SourceUnavailable, StartupError, Unauthenticated
 from gateway.sources.kubernetes import credentials, kubeconfig
 from gateway.sources.kubernetes.client import Client, ClusterChoice, choose_clusters
 from tests.lab.processes import LOOPBACK

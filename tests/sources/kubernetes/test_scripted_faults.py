@@ -226,7 +226,7 @@ async def test_older_events_never_undo_what_caught_up_read(script):
     script.watches = [stream(late, *older, event("MODIFIED", "a", "100", project="newer"))]
     async with running(script.kubeconfig) as (source, sink):
         for name in "ab":
-            await source.caught_up("argoproj.io", "Application", "argocd", name, timeout=60)
+            await source.wait_until_visible("argoproj.io", "Application", "argocd", name, timeout=60)
         late.set()
         await until(lambda: len(apps(sink).puts) >= 3)
         told = [(name, record and record.project) for name, record in apps(sink).puts]

@@ -5,10 +5,10 @@ import uuid
 
 import pytest
 
-from gateway.model.errors import SourceUnavailable
+from gateway.errors import SourceUnavailable
 from gateway.model.kinds import FeedState, Kind
 from gateway.sources.kubernetes.client import Client, ClusterChoice
-from gateway.sources.kubernetes.collection import Collection
+from gateway.sources.kubernetes.list_watch import Collection
 from gateway.sources.kubernetes.options import WatchOptions
 from tests.lab import crds
 from tests.lab.fleet import resource
@@ -178,7 +178,7 @@ async def test_follows_a_definition_installed_and_removed_at_another_version(ser
         assert (feed.state, source.argocd_group) == (NOT_SERVED, None)
         server.install(definition)
         server.create_many([app("a", space, api_version="apps.hanzo.ai/v1")])
-        await source.caught_up("apps.hanzo.ai", "Application", space, "a", timeout=60)
+        await source.wait_until_visible("apps.hanzo.ai", "Application", space, "a", timeout=60)
         assert source.object_path(Kind.APPLICATION, space, "a").startswith("/apis/apps.hanzo.ai/v1/")
         await asyncio.to_thread(server.run, "kubectl", "delete", "crd", definition["metadata"]["name"])
         await until(lambda: feed.state is NOT_SERVED)
@@ -193,14 +193,14 @@ async def test_caught_up_reads_a_write_that_the_watch_has_not_brought(server, sp
         server.request("PATCH", path(space, "a"), {"spec": {"project": "new"}})
         server.request("DELETE", path(space, "b"))
         for name in "ab":
-            await source.caught_up("argoproj.io", "Application", space, name, timeout=60)
+            await source.wait_until_visible("argoproj.io", "Application", space, name, timeout=60)
         assert {name: record.project for (_, name), record in feed.records.items()} == {"a": "new"}
 
         proxy.black_hole()
-        await source.caught_up("apps", "Deployment", space, "a", timeout=600)
-        await source.caught_up("argoproj.io", "Application", "elsewhere", "a", timeout=600)
+        await source.wait_until_visible("apps", "Deployment", space, "a", timeout=600)
+        await source.wait_until_visible("argoproj.io", "Application", "elsewhere", "a", timeout=600)
         assert feed.state is LIVE
-        await source.caught_up("argoproj.io", "Application", space, "a", timeout=0.1)
+        await source.wait_until_visible("argoproj.io", "Application", space, "a", timeout=0.1)
         assert feed.state is STALE
         assert feed.reason == "Plane lab: confirming a write to applications failed"  # it names no app
 

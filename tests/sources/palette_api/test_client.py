@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gateway.model.errors import GatewayError, InvalidSourceData, LimitExceeded, SourceUnavailable, StartupError
+from gateway.errors import GatewayError, InvalidSourceData, LimitExceeded, SourceUnavailable, StartupError
 from gateway.model.palette import decode_palette_app
 from gateway.sources.palette_api import Deployment, DeploymentKey, PaletteApi, PaletteOptions, Tier, client, transport
 from tests.lab import palette_api

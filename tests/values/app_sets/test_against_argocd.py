@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import pytest
 
+from gateway.errors import InvalidSourceData
 from gateway.model.application_decoding import decode_application
-from gateway.model.errors import InvalidSourceData
 from gateway.model.installation import Installation, decode_project, decode_secret
 from gateway.sources.git import GitOptions, GitStore
 from gateway.values.app_sets import AppSetEvaluator, Evaluation

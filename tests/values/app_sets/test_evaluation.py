@@ -2,7 +2,7 @@
 
 import pytest
 
-from gateway.model.errors import Forbidden, InvalidSourceData, SourceUnavailable
+from gateway.errors import Forbidden, InvalidSourceData, SourceUnavailable
 from gateway.model.installation import Installation, Project, RepoSecret
 from gateway.values.app_sets import AppSetEvaluator, AppSetValues
 from tests.lab.processes import LOOPBACK, free_port

@@ -5,7 +5,7 @@ import dataclasses
 
 import pytest
 
-from gateway.model.errors import SourceUnavailable
+from gateway.errors import SourceUnavailable
 from gateway.values.app_sets import evaluator as evaluator_module
 from tests.lab.git import Symlink
 from tests.values.app_sets.sets import app, app_set, directories, files, listed, matrix, spec

@@ -2,7 +2,7 @@
 
 import pytest
 
-from gateway.model.errors import GatewayError, InvalidSourceData, LimitExceeded
+from gateway.errors import GatewayError, InvalidSourceData, LimitExceeded
 from tests.values.app_sets.sets import app, files, listed, matrix, spec
 
 ALIAS_BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))

@@ -6,7 +6,7 @@ import json
 
 import pytest
 
-from gateway.model.errors import InvalidSourceData
+from gateway.errors import InvalidSourceData
 from gateway.sources.git import GitOptions, GitStore
 from gateway.values.helm import ValuesReader, request_for
 from gateway.values.masking import Masker

@@ -9,7 +9,7 @@ from pathlib import Path
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from gateway.model.errors import InvalidSourceData
+from gateway.errors import InvalidSourceData
 from gateway.sources.git import GitOptions, GitStore
 from gateway.values.helm import ValuesReader, request_for
 from gateway.values.helm.parameters import Assignment

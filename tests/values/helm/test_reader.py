@@ -5,11 +5,12 @@ from dataclasses import replace
 import pytest
 from prometheus_client import REGISTRY
 
-from gateway.model.errors import Forbidden, InvalidSourceData, SourceUnavailable
+from gateway.errors import Forbidden, InvalidSourceData, SourceUnavailable
 from gateway.model.installation import Cluster, Installation, Project
-from gateway.sources.cache import MISS
+from gateway.runtime.cache import MISS
 from gateway.sources.git import GitOptions, GitStore
-from gateway.values.helm import ValueChange, ValuesReader, request_for, value_changes
+from gateway.values.diff import ValueChange
+from gateway.values.helm import ValuesReader, request_for, value_changes
 from gateway.values.masking import MASK, Masker
 from gateway.values.paths import parse_path
 from tests.lab import fleet
@@ -342,7 +343,7 @@ async def test_a_batch_larger_than_the_cache_is_answered_in_full(git, repository
     )
     for found in (values, declarations):
         assert [one.values["replicas"] for one in found] == [1, 2, 3] * 20
-    assert 0 < len(small.helm_values.kept) < 20
+    assert 0 < len(small.helm_values.cache) < 20
 
 
 async def test_apps_share_the_defaults_they_leave_alone(reader, repository):

@@ -7,7 +7,7 @@ import random
 
 import pytest
 
-from gateway.model.errors import BadUserInput, Forbidden, SourceUnavailable, Unauthenticated
+from gateway.errors import BadUserInput, Forbidden, SourceUnavailable, Unauthenticated
 from gateway.writes.apply import Applier, Cause, OwnedBy, apply_manifests, diff_manifests, parse_stage_kinds
 from tests.writes.scratch import RBAC, actions, marked, options, text
 

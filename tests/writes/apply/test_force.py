@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from gateway.model.errors import SourceUnavailable
+from gateway.errors import SourceUnavailable
 from gateway.sources.kubernetes.connection import Reply
 from gateway.writes.apply import Applier, Cause, apply_manifests
 from tests.writes.scratch import BRIEF, actions, marked, options, text

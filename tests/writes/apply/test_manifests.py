@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.model.documents import read_documents
-from gateway.model.errors import BadUserInput, LimitExceeded
+from gateway.errors import BadUserInput, LimitExceeded
+from gateway.formats.yaml import read_documents
 from gateway.writes.apply import MAX_MANIFEST_CHARACTERS, MAX_OBJECTS, ObjectRef, normalise, read_manifests
 from gateway.writes.apply.diffs import unified_diff
 from gateway.writes.apply.objects import apply_order

@@ -1,7 +1,7 @@
 import pytest
 
 from gateway.writes.apply import argocd_readers
-from gateway.writes.apply.readiness import judge
+from gateway.writes.apply.readiness import compute_status
 from tests.lab.fleet import resource
 
 ARGO = "argoproj.io/v1alpha1"
@@ -85,9 +85,9 @@ CASES = {
 
 @pytest.mark.parametrize(("status", "found"), [(status, found) for status, cases in CASES.items() for found in cases])
 def test_verdicts(status, found):
-    assert judge(found).status == status
+    assert compute_status(found).status == status
 
 
 def test_argo_cd_under_another_group():
     behind = app("OutOfSync", api_version="cd.example.test/v1")
-    assert judge(behind, argocd_readers("cd.example.test")).status == "InProgress"
+    assert compute_status(behind, argocd_readers("cd.example.test")).status == "InProgress"

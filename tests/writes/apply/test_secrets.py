@@ -5,7 +5,7 @@ import traceback
 
 import pytest
 
-from gateway.model.errors import BadUserInput
+from gateway.errors import BadUserInput
 from gateway.sources.kubernetes.connection import Reply
 from gateway.writes.apply import apply_manifests, delete_manifests, diff_manifests, read_manifests
 from tests.writes.scratch import actions, marked, options, text

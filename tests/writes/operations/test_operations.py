@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from gateway.model.errors import BadUserInput, Conflict, Forbidden, InvalidSourceData, NotFound, SourceUnavailable
+from gateway.errors import BadUserInput, Conflict, Forbidden, InvalidSourceData, NotFound, SourceUnavailable
 from gateway.model.installation import Installation
 from gateway.writes.operations import Operations
 from gateway.writes.operations.operations import ATTEMPTS

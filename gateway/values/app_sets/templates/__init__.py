@@ -5,15 +5,31 @@ from collections.abc import Iterable
 
 from cachetools import LRUCache
 
-from gateway.model.errors import GatewayError, InvalidSourceData
-from gateway.values.app_sets.budget import Budget
-from gateway.values.app_sets.parameters import UNKNOWN, Parameters, may_hide
-from gateway.values.app_sets.templates.additions import go_text, normalize
+from gateway.errors import GatewayError, InvalidSourceData
+from gateway.values.app_sets.budget import StepBudget
+from gateway.values.app_sets.parameters import UNKNOWN, Parameters, may_have_unknown_key
+from gateway.values.app_sets.templates.argocd_functions import go_text, normalize
 from gateway.values.app_sets.templates.functions import MUTATORS
 from gateway.values.app_sets.templates.go_template import GoTemplate
-from gateway.values.app_sets.templates.patterns import ANYTHING, Hole, Pattern, cause_of, fit, joined
+from gateway.values.app_sets.templates.partial_text import (
+    ANYTHING,
+    PartialText,
+    UnknownSpan,
+    cause_of,
+    joined,
+    match_partial_text,
+)
 
-__all__ = ["ANYTHING", "Hole", "Pattern", "Renderer", "cause_of", "fit", "go_text", "normalize"]
+__all__ = [
+    "ANYTHING",
+    "PartialText",
+    "Renderer",
+    "UnknownSpan",
+    "cause_of",
+    "go_text",
+    "match_partial_text",
+    "normalize",
+]
 
 _MUTATOR = re.compile(rf"(?:\{{\{{-?|[(|=]|\bif|\bwith|\brange)\s*+(?:{'|'.join(sorted(MUTATORS))})\s")
 
@@ -24,7 +40,9 @@ class Renderer:
         self._missing_key = next((option.removeprefix("missingkey=") for option in reversed([*options])), "default")
         self._parsed: LRUCache[str, GoTemplate | GatewayError] = LRUCache(4096)
 
-    def render(self, source: str, parameters: Parameters, budget: Budget, where: str, *, partial: bool) -> Pattern:
+    def render(
+        self, source: str, parameters: Parameters, budget: StepBudget, where: str, *, partial: bool
+    ) -> PartialText:
         """`partial` says that some parameters are unknown. Errors name `where` and quote no value."""
         if "{{" not in source:
             return source
@@ -38,7 +56,7 @@ class Renderer:
     def changes_parameters(self, source: str) -> bool:
         return self.go and _MUTATOR.search(source) is not None
 
-    def _template(self, source: str, budget: Budget) -> GoTemplate:
+    def _template(self, source: str, budget: StepBudget) -> GoTemplate:
         if self._missing_key not in ("default", "invalid", "zero", "error"):
             raise InvalidSourceData("goTemplateOptions holds an option that Go does not know")
         template = self._parsed.get(source)
@@ -54,20 +72,20 @@ class Renderer:
         return template
 
 
-def _substitute(source: str, parameters: Parameters, budget: Budget) -> Pattern:
+def _substitute(source: str, parameters: Parameters, budget: StepBudget) -> PartialText:
     """The legacy mode: a tag that names no text parameter stays as written."""
     if not any("}}" in line.partition("{{")[2] for line in source.split("\n")):
         return source
-    parts: list[str | Hole] = []
+    parts: list[str | UnknownSpan] = []
     position = 0
     while (start := source.find("{{", position)) >= 0:
         end = source.find("}}", start + 2)
         if end < 0:
             raise InvalidSourceData("a {{ is never closed")
         key = source[start + 2 : end].strip()
-        value = parameters.get(key, UNKNOWN if may_hide(parameters, key) else None) if key else None
+        value = parameters.get(key, UNKNOWN if may_have_unknown_key(parameters, key) else None) if key else None
         text = value if isinstance(value, str) else source[start : end + 2]
         budget.spend(2 + len(text) // 16)
-        parts += [source[position:start], Hole((key,)) if value is UNKNOWN else text]
+        parts += [source[position:start], UnknownSpan((key,)) if value is UNKNOWN else text]
         position = end + 2
     return joined([*parts, source[position:]])

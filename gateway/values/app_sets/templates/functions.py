@@ -10,12 +10,12 @@ from gotpl.funcs.sprig import generic_func_map
 from gotpl.runtime.results import unwrap_function_result
 from gotpl.runtime.sync_vm import _builtin_functions
 
-from gateway.model.errors import InvalidSourceData, LimitExceeded
-from gateway.values.app_sets.budget import Budget
-from gateway.values.app_sets.parameters import UNKNOWN, OpenMap, StringMap, Unknowable
-from gateway.values.app_sets.templates import additions, regexes
+from gateway.errors import InvalidSourceData, LimitExceeded
+from gateway.values.app_sets.budget import StepBudget
+from gateway.values.app_sets.parameters import UNKNOWN, PartialMap, StringMap, UnknownValueError
+from gateway.values.app_sets.templates import argocd_functions, regexes
 
-Function = Callable[[Budget, list[Any], bool], Any]
+Function = Callable[[StepBudget, list[Any], bool], Any]
 
 
 def _names(text: str) -> frozenset[str]:
@@ -56,7 +56,9 @@ class Unordered(list[Any]):
     """What `keys` and `values` give: Go shuffles it."""
 
 
-def weigh(budget: Budget, values: Sequence[Any], characters_per_step: int = 16, *, in_order: bool = True) -> int:
+def charge_for_values(
+    budget: StepBudget, values: Sequence[Any], characters_per_step: int = 16, *, in_order: bool = True
+) -> int:
     """Pay for walking `values` as if written out, which ends on cycles too. Returns their size in characters."""
     pending, size = list(values), 0
     while pending:
@@ -66,10 +68,10 @@ def weigh(budget: Budget, values: Sequence[Any], characters_per_step: int = 16, 
             budget.spend(1 + len(value) // characters_per_step)
         elif type(value) is float:
             budget.spend(8)  # slow to print
-        elif value is UNKNOWN or type(value) is OpenMap:
-            raise Unknowable
+        elif value is UNKNOWN or type(value) is PartialMap:
+            raise UnknownValueError
         elif type(value) is Unordered and in_order:
-            raise Unknowable(_SHUFFLED)
+            raise UnknownValueError(_SHUFFLED)
         elif isinstance(value, dict | list):
             budget.spend(2 + 2 * len(value))
             size += 8 * len(value)
@@ -128,7 +130,7 @@ _ALL: dict[str, Callable[..., Any]] = {
         **_builtin_functions("go"),
         **generic_func_map(),
         **regexes.FUNCTIONS,
-        **additions.FUNCTIONS,
+        **argocd_functions.FUNCTIONS,
     }.items()
     if name not in _REMOVED
 }
@@ -148,35 +150,35 @@ def function(name: str) -> Function:
     target = _ALL[name]
     never_run = next((f"it calls {name}, {why}" for why, names in _NEVER_RUN.items() if name in names), None)
     declared = [item for item in inspect.signature(target).parameters.values() if item.kind != item.KEYWORD_ONLY]
-    takes_budget = bool(declared) and declared[0].annotation is Budget
+    takes_budget = bool(declared) and declared[0].annotation is StepBudget
     types = [_checked_type(parameter) for parameter in declared[takes_budget:]] or [None]
     shallow, growth, retyped = name in _SHALLOW, _GROWTH.get(name), _RETYPED.get(name)
     characters_per_step = 32 if name in _QUICK_WITH_TEXT else 2
 
-    def call(budget: Budget, arguments: list[Any], partial: bool) -> Any:
+    def call(budget: StepBudget, arguments: list[Any], partial: bool) -> Any:
         if never_run:
-            raise Unknowable(never_run)
+            raise UnknownValueError(never_run)
         steps = 3 if shallow else 8
         for position, argument in enumerate(arguments):
             wanted, given = types[min(position, len(types) - 1)], type(argument)
             if wanted is dict and argument is None:
                 arguments[position] = {}
-            elif wanted and given is not wanted and given is not OpenMap:
+            elif wanted and given is not wanted and given is not PartialMap:
                 raise InvalidSourceData(f"argument {position + 1} of {name} is missing or of the wrong type")
             elif given is Unordered and name not in _INDIFFERENT_TO_ORDER:
-                raise Unknowable(_SHUFFLED)
+                raise UnknownValueError(_SHUFFLED)
             steps += 1 + (len(argument) // 32 if isinstance(argument, list | dict | str) else 0)
         budget.spend(steps)
         size = 0
         if not shallow or (partial and name != "index"):
-            size = weigh(budget, arguments, characters_per_step, in_order=name not in _INDIFFERENT_TO_ORDER)
+            size = charge_for_values(budget, arguments, characters_per_step, in_order=name not in _INDIFFERENT_TO_ORDER)
         elif name == "dict":
-            weigh(budget, arguments[::2])  # it prints its keys
+            charge_for_values(budget, arguments[::2])  # it prints its keys
         try:
             if growth:
                 budget.spend(max(0, growth(size, *arguments)) // 16)
             result: Any = unwrap_function_result(target(budget, *arguments) if takes_budget else target(*arguments))
-        except (Unknowable, LimitExceeded):
+        except (UnknownValueError, LimitExceeded):
             raise
         except InvalidSourceData as error:  # the YAML reader's, which quotes nothing
             raise InvalidSourceData(f"the function {name} failed on {error}") from None

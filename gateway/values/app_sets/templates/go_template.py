@@ -13,12 +13,12 @@ from gotpl.parse import nodes
 from gotpl.parse.parser import parse_template
 from gotpl.runtime.values import number_value
 
-from gateway.model.errors import InvalidSourceData, LimitExceeded
-from gateway.values.app_sets.budget import Budget
-from gateway.values.app_sets.parameters import UNKNOWN, Parameters, StringMap, Unknowable, may_hide
-from gateway.values.app_sets.templates.additions import go_text
-from gateway.values.app_sets.templates.functions import NAMES, function, weigh
-from gateway.values.app_sets.templates.patterns import Hole, Pattern, joined
+from gateway.errors import InvalidSourceData, LimitExceeded
+from gateway.values.app_sets.budget import StepBudget
+from gateway.values.app_sets.parameters import UNKNOWN, Parameters, StringMap, UnknownValueError, may_have_unknown_key
+from gateway.values.app_sets.templates.argocd_functions import go_text
+from gateway.values.app_sets.templates.functions import NAMES, charge_for_values, function
+from gateway.values.app_sets.templates.partial_text import PartialText, UnknownSpan, joined
 
 _VERSION_FIELDS = {"Major", "Minor", "Patch", "Prerelease", "Metadata", "Original"}
 _MAX_CALL_DEPTH = 50
@@ -41,16 +41,16 @@ class GoTemplate:
         self._body = parsed.root.nodes
         self._definitions = {definition.name: definition.body for definition in parsed.definitions}
 
-    def render(self, parameters: Parameters, missing_key: str, budget: Budget, partial: bool) -> Pattern:
+    def render(self, parameters: Parameters, missing_key: str, budget: StepBudget, partial: bool) -> PartialText:
         """Each top-level action that cannot be known leaves a hole."""
         run = _Run(self._definitions, missing_key, budget, partial, [_Variable("$", parameters)], [])
         for node in self._body:
             written, declared = len(run.output), len(run.variables)
             try:
                 run.step(node, parameters)
-            except Unknowable as unknowable:
+            except UnknownValueError as unknowable:
                 del run.output[written:], run.variables[declared:]
-                run.give_up(node, unknowable.cause)
+                run.emit_unknown(node, unknowable.cause)
             except RecursionError:
                 raise LimitExceeded("the template or its values are nested too deeply") from None
             except (ValueError, OverflowError):
@@ -75,19 +75,19 @@ def _printed_parameter(node: nodes.TemplateNode) -> tuple[str, ...] | None:
 class _Run:
     definitions: dict[str, nodes.ListNode]
     missing_key: str
-    budget: Budget
+    budget: StepBudget
     partial: bool
     variables: list[_Variable]  # innermost last
-    output: list[str | Hole]
+    output: list[str | UnknownSpan]
     depth: int = 0
     cause: str | None = None  # why variables became unknown
 
-    def give_up(self, node: nodes.TemplateNode, cause: str | None) -> None:
+    def emit_unknown(self, node: nodes.TemplateNode, cause: str | None) -> None:
         self.cause = cause = cause or self.cause
         if isinstance(node, nodes.ActionNode) and node.pipeline.declarations:
             self._bind(node.pipeline, UNKNOWN)
             return
-        self.output.append(Hole(_printed_parameter(node), cause))
+        self.output.append(UnknownSpan(_printed_parameter(node), cause))
         if not isinstance(node, nodes.ActionNode):  # a block may have assigned to any of them
             for variable in self.variables[1:]:
                 variable.value = UNKNOWN
@@ -101,7 +101,7 @@ class _Run:
         elif kind is nodes.ActionNode:
             value = self._pipeline(node.pipeline, dot)
             if not node.pipeline.declarations:
-                weigh(self.budget, (value,))
+                charge_for_values(self.budget, (value,))
                 self.output.append("<no value>" if value is None else go_text(value))
         elif kind is nodes.IfNode or kind is nodes.WithNode:
             declared = len(self.variables)
@@ -130,8 +130,8 @@ class _Run:
         outer = len(self.variables)
         value, names = self._pipeline(node.pipeline, dot), node.pipeline.declarations
         if isinstance(value, dict):
-            if may_hide(value, getattr(value, "prefix", "")):
-                raise Unknowable
+            if may_have_unknown_key(value, getattr(value, "prefix", "")):
+                raise UnknownValueError
             self.budget.spend(len(value) // 2)
             items: Any = sorted(value.items())
         elif isinstance(value, list) or value is None:
@@ -143,7 +143,7 @@ class _Run:
         inner, jump = len(self.variables), None
         for key, item in items:
             if item is UNKNOWN:
-                raise Unknowable
+                raise UnknownValueError
             for name, bound in zip(reversed(names), (item, key), strict=False):
                 self._variable(name.name).value = bound
             stop = self._block(node.body, item) is nodes.BreakNode
@@ -232,8 +232,8 @@ class _Run:
             if isinstance(value, dict):
                 if field in value:
                     value = value[field]
-                elif may_hide(value, field):
-                    raise Unknowable
+                elif may_have_unknown_key(value, field):
+                    raise UnknownValueError
                 elif self.missing_key == "error":
                     raise InvalidSourceData(f"no parameter is called {field}, and missingkey=error is set")
                 elif self.missing_key == "zero":
@@ -250,5 +250,5 @@ class _Run:
             else:
                 raise InvalidSourceData(f"it reads .{field} of a value that is not a map")
         if value is UNKNOWN:
-            raise Unknowable
+            raise UnknownValueError
         return value

@@ -9,7 +9,7 @@ from typing import Any
 import re2
 from gotpl.funcs.sprig._values import NilSlice
 
-from gateway.values.app_sets.budget import Budget
+from gateway.values.app_sets.budget import StepBudget
 
 _OPTIONS = re2.Options()
 _OPTIONS.log_errors = False
@@ -23,7 +23,7 @@ def _compiled(pattern: str) -> Any:
     return re2.compile(pattern.encode(), _OPTIONS)
 
 
-def _matches(budget: Budget, pattern: str, text: bytes) -> Iterator[Any]:
+def _matches(budget: StepBudget, pattern: str, text: bytes) -> Iterator[Any]:
     """Go's rule: an empty match right after another match does not count."""
     # Unicode classes and counted repeats are slow to compile, whether or not that succeeds.
     budget.spend(100 * pattern.lower().count("\\p"))
@@ -46,27 +46,27 @@ def _matches(budget: Budget, pattern: str, text: bytes) -> Iterator[Any]:
                 position += 1
 
 
-def must_match(budget: Budget, pattern: str, text: str) -> bool:
+def must_match(budget: StepBudget, pattern: str, text: str) -> bool:
     return next(_matches(budget, pattern, text.encode()), None) is not None
 
 
-def match(budget: Budget, pattern: str, text: str) -> bool:
+def match(budget: StepBudget, pattern: str, text: str) -> bool:
     try:
         return must_match(budget, pattern, text)
     except re2.error:
         return False
 
 
-def find_all(budget: Budget, pattern: str, text: str, count: int) -> list[Any]:
+def find_all(budget: StepBudget, pattern: str, text: str, count: int) -> list[Any]:
     found = islice(_matches(budget, pattern, text.encode()), None if count < 0 else count)
     return [one.group().decode() for one in found] or NilSlice()
 
 
-def find(budget: Budget, pattern: str, text: str) -> str:
+def find(budget: StepBudget, pattern: str, text: str) -> str:
     return "".join(find_all(budget, pattern, text, 1))
 
 
-def _replace(budget: Budget, pattern: str, text: str, replacement: Callable[[Any], bytes]) -> str:
+def _replace(budget: StepBudget, pattern: str, text: str, replacement: Callable[[Any], bytes]) -> str:
     data, parts, position = text.encode(), [], 0
     for found in _matches(budget, pattern, data):
         parts += [data[position : found.start()], replacement(found)]
@@ -75,11 +75,11 @@ def _replace(budget: Budget, pattern: str, text: str, replacement: Callable[[Any
     return b"".join([*parts, data[position:]]).decode()
 
 
-def replace_literal(budget: Budget, pattern: str, text: str, replacement: str) -> str:
+def replace_literal(budget: StepBudget, pattern: str, text: str, replacement: str) -> str:
     return _replace(budget, pattern, text, lambda found: replacement.encode())
 
 
-def replace(budget: Budget, pattern: str, text: str, replacement: str) -> str:
+def replace(budget: StepBudget, pattern: str, text: str, replacement: str) -> str:
     def group(found: Any, reference: re.Match[bytes]) -> bytes:
         name = reference[2] or reference[3]
         if not name:
@@ -94,7 +94,7 @@ def replace(budget: Budget, pattern: str, text: str, replacement: str) -> str:
     return _replace(budget, pattern, text, lambda found: _REFERENCE.sub(lambda name: group(found, name), template))
 
 
-def split(budget: Budget, pattern: str, text: str, count: int) -> list[str]:
+def split(budget: StepBudget, pattern: str, text: str, count: int) -> list[str]:
     if count == 0:
         return []
     if pattern and not text:

@@ -1,0 +1,100 @@
+"""Argo CD's policy text: its rules, and its links from members to roles."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+MAX_LINKS = 10  # casbin follows a chain of roles no further
+
+# Go's idea of white space, and its strict CSV. Python's reader accepts lines that Argo CD refuses.
+_SPACE = "\t\n\v\f\r \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))
+_FIELD = re.compile(f'[{_SPACE}]*+(?:"((?:[^"]|"")*+)"|([^",]*+))(,|\\Z)')
+_UNUSED_SECTIONS = ("r", "e", "m")  # of casbin's model: such lines load, and do nothing
+
+
+class Rule(NamedTuple):
+    resource: str
+    action: str
+    object: str
+    effect: str
+
+
+@dataclass
+class PolicyRules:
+    rules: dict[str, list[Rule]] = field(default_factory=dict)  # by subject
+    roles: dict[str, list[str]] = field(default_factory=dict)  # by member
+
+    def read(self, text: str) -> None:
+        """Add the lines of `text`. Raises ValueError, which names a bad line by number and never quotes it."""
+        for number, padded in enumerate(text.split("\n"), 1):
+            line = padded.strip(_SPACE)
+            if not line or line.startswith("#"):
+                continue
+            match _fields(line):
+                case ["p", subject, resource, action, target, effect]:
+                    self.rules.setdefault(subject, []).append(Rule(resource, action, target, effect))
+                case ["g", member, role]:
+                    self.roles.setdefault(member, []).append(role)
+                case [section, *_] if section in _UNUSED_SECTIONS:
+                    pass
+                case fields:
+                    raise ValueError(f"line {number} {_describe_bad_line(line, fields)}")
+
+    def names(self) -> set[str]:
+        """The subjects and members of its lines. Anyone else is a stranger to it."""
+        return self.rules.keys() | self.roles.keys()
+
+
+def _fields(line: str) -> list[str] | None:
+    fields: list[str] = []
+    position = 0
+    while found := _FIELD.match(line, position):
+        quoted, plain, comma = found.groups()
+        fields.append(plain if quoted is None else quoted.replace('""', '"'))
+        if not comma:
+            return fields
+        position = found.end()
+    return None
+
+
+def _describe_bad_line(line: str, fields: list[str] | None) -> str:
+    if line.startswith("\ufeff"):
+        return "starts with a byte order mark, which Argo CD refuses too"
+    if fields is None:
+        return "has a misplaced quotation mark"
+    if expected := {"p": 6, "g": 3}.get(fields[0]):
+        return f"has {len(fields)} fields, where a {fields[0]} line needs {expected}"
+    return "starts with neither p nor g"
+
+
+def identities(subject: str, books: Sequence[PolicyRules]) -> set[str]:
+    """The subject, and every role that it holds."""
+    reached = newest = {subject}
+    for _ in range(MAX_LINKS):
+        newest = {role for member in newest for book in books for role in book.roles.get(member, ())} - reached
+        if not newest:
+            break
+        reached = reached | newest
+    return reached
+
+
+def rules_of(subject: str, books: Sequence[PolicyRules]) -> Iterable[Rule]:
+    return (rule for name in identities(subject, books) for book in books for rule in book.rules.get(name, ()))
+
+
+def built_in() -> PolicyRules:
+    """Argo CD's own roles, as far as they concern applications and their sets."""
+    changes = ("create", "update", "delete")
+    app_actions = (*changes, "update/*", "delete/*", "sync", "override", "action/*")
+
+    def allowed(resource: str, *actions: str) -> list[Rule]:
+        return [Rule(resource, action, "*/*", "allow") for action in actions]
+
+    return PolicyRules(
+        rules={
+            "role:readonly": allowed("applications", "get") + allowed("applicationsets", "get"),
+            "role:admin": allowed("applications", *app_actions) + allowed("applicationsets", "get", *changes),
+        },
+        roles={"role:admin": ["role:readonly"], "admin": ["role:admin"]},
+    )

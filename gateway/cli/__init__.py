@@ -1,0 +1,1 @@
+"""The `gitops-gateway` command and its subcommands."""

@@ -1,0 +1,99 @@
+"""What each command does. Each returns whether it succeeded."""
+
+import asyncio
+import logging
+import socket
+import sys
+from contextlib import aclosing
+from typing import Any
+
+import click
+import msgspec
+from rich.console import Console
+from rich.markup import escape
+
+from gateway.app import open_gateway, open_server
+from gateway.cli.doctor import run_checks
+from gateway.errors import BadUserInput
+from gateway.fleet.store import Fleet
+from gateway.graph.execution.replies import Reply, RequestError, error_reply
+from gateway.http import graphiql
+from gateway.http.parameters import decode
+from gateway.settings import Settings
+from gateway.startup_sources import Planes
+
+log = logging.getLogger(__name__)
+
+
+async def _wait_until_loaded(fleet: Fleet) -> None:
+    while not fleet.settled:
+        await asyncio.sleep(0.02)
+
+
+async def _load(fleet: Fleet) -> None:
+    """Wait for the first lists, showing how far they are if someone is looking."""
+    settling = asyncio.create_task(_wait_until_loaded(fleet))
+    try:
+        await asyncio.wait([settling], timeout=0.5 if sys.stderr.isatty() else None)
+        if settling.done():
+            return
+        with Console(stderr=True).status("") as status:
+            while not settling.done():
+                counts = (f"{escape(plane.name)}: {plane.listed_so_far:,} objects" for plane in fleet.planes.values())
+                status.update(f"Listing {', '.join(counts)}")
+                await asyncio.wait([settling], timeout=0.1)
+    finally:
+        settling.cancel()
+
+
+async def _log_loaded_planes(fleet: Fleet) -> None:
+    await _load(fleet)
+    for plane in fleet.planes.values():
+        fields = {"fields": {"plane": plane.name, "apps": len(plane.apps), "reason": plane.reason}}
+        if plane.installed:
+            log.info("plane loaded", extra=fields)
+        else:
+            log.warning("plane has no apps to serve", extra=fields)
+
+
+async def serve(settings: Settings, planes: Planes, listener: socket.socket) -> bool:
+    async with open_server(settings, planes, listener) as serving:
+        serving.server.stop_on_signals()
+        click.echo(f"GraphiQL: {serving.url}/graphql")
+        if not graphiql.is_bundled():
+            log.warning(graphiql.NOT_BUNDLED)
+        announcing = asyncio.create_task(_log_loaded_planes(planes.fleet))
+        await serving.run()
+        announcing.cancel()
+    return True
+
+
+def _print(reply: Reply) -> None:
+    encoded = msgspec.json.encode(reply)
+    click.echo(msgspec.json.format(encoded) if sys.stdout.isatty() else encoded)
+
+
+async def query(settings: Settings, planes: Planes, text: str, operation_name: str | None, variables: str) -> bool:
+    succeeded = True
+    async with open_gateway(settings, planes) as gateway:
+        try:
+            plan = gateway.engine.prepare(text, operation_name, decode(variables, dict[str, Any] | None, "--variables"))
+            await _load(planes.fleet)
+            async with aclosing(gateway.engine.stream(plan, None)) as replies:
+                async for reply in replies:
+                    _print(reply)
+                    succeeded &= "errors" not in reply
+        except (RequestError, BadUserInput) as error:
+            _print(error_reply(error))
+            return False
+    return succeeded
+
+
+async def doctor(settings: Settings, planes: Planes) -> bool:
+    async with open_gateway(settings, planes) as gateway:
+        await _load(planes.fleet)
+        checks = await run_checks(gateway)
+    for check in checks:
+        level = click.style(f"{check.level:8}", fg={"ok": "green", "warning": "yellow", "problem": "red"}[check.level])
+        click.echo(f"{level}{check.subject}: {check.detail}" + (f"\n{'':8}→ {check.remedy}" if check.remedy else ""))
+    return all(check.level != "problem" for check in checks)

@@ -1,0 +1,149 @@
+"""What is reachable and permitted, and how to mend the rest."""
+
+import asyncio
+import shutil
+from collections.abc import AsyncIterator, Iterator
+from typing import Literal, NamedTuple
+
+import msgspec
+
+from gateway.access.caller import Caller
+from gateway.app import Gateway
+from gateway.errors import GatewayError
+from gateway.fleet.joins import Joins
+from gateway.fleet.plane import Plane
+from gateway.fleet.view import FleetView
+from gateway.model.application import App, PinnedSource
+from gateway.model.kinds import Kind
+from gateway.sources.kubernetes.connection import Connection
+from gateway.sources.oidc import IssuerKeys
+
+Level = Literal["ok", "warning", "problem"]
+_REMOTES_TRIED = 20
+
+
+class Check(NamedTuple):
+    level: Level
+    subject: str
+    detail: str
+    remedy: str = ""
+
+
+_RIGHTS = "let the account list and watch them (docs/clusters.md), and check that the API server is reachable"
+_IF_UNREADABLE: dict[Kind, tuple[Level, str]] = {
+    Kind.APPLICATION: ("problem", f"{_RIGHTS}; without cluster-wide rights, pass --namespace"),
+    Kind.SECRET: (
+        "warning",
+        "optional: without them git uses your own credentials, and cluster generators are incomplete",
+    ),
+    Kind.CONFIG_MAP: ("warning", f"{_RIGHTS}; with authentication on, the policy is required"),
+}
+
+
+def _kinds(plane: Plane) -> Iterator[Check]:
+    for kind, known in plane.availability.items():
+        subject = f"plane {plane.name}: {'Palette ' * (kind.value.family == 'palette')}{kind.value.kind}s"
+        if known.stale:
+            level, remedy = _IF_UNREADABLE.get(kind, ("problem", _RIGHTS))
+            yield Check(level, subject, known.reason or "", remedy)
+            if kind is Kind.APPLICATION and all(other.unknown for other in plane.availability.values()):
+                return  # one cause, said once
+        elif known.served:
+            yield Check("ok", subject, f"{len(plane.tables[kind]):,}")
+        elif kind is Kind.APPLICATION:
+            yield Check(
+                "problem",
+                subject,
+                known.reason or "",
+                "choose Argo CD's cluster with --context, or its API group with --argocd-group",
+            )
+        else:
+            yield Check("ok", subject, "not installed")
+    if plane.options.in_cluster and plane.apps and not plane.installation.projects:
+        detail = f"none in the namespace {plane.options.argocd_namespace}, so no repository may be read"
+        yield Check("problem", f"plane {plane.name}: AppProjects", detail, "name Argo CD's with --argocd-namespace")
+
+
+async def _remote(joins: Joins, app: App, pinned: PinnedSource) -> Check:
+    subject = f"git {pinned.source.repo_url}"
+    try:
+        await joins.external.git.head(joins.remote(app, pinned), pinned.source.target_revision)
+    except GatewayError as error:
+        return Check(
+            "problem", subject, str(error), "check --git-allow, the credentials, or pass --git-mirror (docs/git.md)"
+        )
+    return Check("ok", subject, "reachable")
+
+
+async def _git(gateway: Gateway) -> list[Check]:
+    if not shutil.which("git"):
+        return [Check("problem", "git", "not on the PATH", "install git: values and commits need it")]
+    joins = Joins(FleetView(gateway.fleet), gateway.services.external)
+    apps = (app for plane in gateway.fleet.planes.values() for app in plane.apps.values())
+    remotes = {p.source.repo_url: (app, p) for app in apps for p in app.sources if p.source.is_git}
+    checks = await asyncio.gather(*(_remote(joins, *use) for use in list(remotes.values())[:_REMOTES_TRIED]))
+    if len(remotes) > _REMOTES_TRIED:
+        checks.append(Check("warning", "git", f"{len(remotes) - _REMOTES_TRIED:,} more remotes were not tried"))
+    return checks
+
+
+async def _check_permission(connection: Connection, plane: str, needed_by: str, **attributes: str) -> Check:
+    subject = f"plane {plane}: {attributes['verb']} {attributes['resource']}"
+    review = msgspec.json.encode({"spec": {"resourceAttributes": attributes}})
+    try:
+        reply = await connection.request("POST", "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", body=review)
+    except GatewayError as error:
+        return Check("problem", subject, str(error), "check that the API server is reachable")
+    if reply.ok and reply.json()["status"]["allowed"]:
+        return Check("ok", subject, "permitted")
+    return Check("problem", subject, "not permitted", f"grant it to the account: {needed_by} needs it")
+
+
+async def _access(gateway: Gateway) -> AsyncIterator[Check]:
+    settings = gateway.settings
+    for position, (name, (client, source)) in enumerate(gateway.clusters.items()):
+        if settings.allow_writes and source.argocd_group:
+            for namespace in settings.namespace or (settings.argocd_namespace,):
+                where = {"group": source.argocd_group, "resource": "applications", "namespace": namespace}
+                yield await _check_permission(client, name, "--allow-writes", verb="patch", **where)
+        if settings.kubernetes_auth and position == 0:
+            where = {"group": "authentication.k8s.io", "resource": "tokenreviews"}
+            yield await _check_permission(client, name, "--kubernetes-auth", verb="create", **where)
+    for plane in gateway.fleet.planes.values() if settings.authenticates else ():
+        try:
+            gateway.services.policies.rights(plane.installation, Caller("", "", {}, "", None))
+            yield Check("ok", f"plane {plane.name}: policy", "readable")
+        except GatewayError as error:
+            remedy = "let the account list and watch ConfigMaps and AppProjects, mend it, or pass --rbac-config-map"
+            yield Check("problem", f"plane {plane.name}: policy", str(error), remedy)
+    if settings.oidc_issuer:
+        keys = IssuerKeys(settings.oidc_issuer)
+        try:
+            await keys.refetch()
+            yield Check("ok", "OIDC issuer", "its keys are readable")
+        except GatewayError as error:
+            yield Check("problem", "OIDC issuer", str(error), "check --oidc-issuer")
+        finally:
+            await keys.close()
+
+
+async def _palette(gateway: Gateway) -> AsyncIterator[Check]:
+    if not (api := gateway.services.external.palette):
+        return
+    items = (item for plane in gateway.fleet.planes.values() for item in plane.palette_apps.values())
+    one_each = {key.project: key for item in items if (key := api.key_for(item))}
+    if not one_each:
+        yield Check("warning", "Palette API", "not tried: no Palette Application has a UID")
+    for project, result in zip(one_each, await api.deployments(list(one_each.values())), strict=True):
+        subject = f"Palette API: {project or 'tenant scope'}"
+        if isinstance(result, GatewayError):
+            yield Check("problem", subject, str(result), "check --palette-url, the key and --palette-project")
+        else:
+            yield Check("ok", subject, "reachable")
+
+
+async def run_checks(gateway: Gateway) -> list[Check]:
+    checks = [check for plane in gateway.fleet.planes.values() for check in _kinds(plane)]
+    checks += [check async for check in _access(gateway)]
+    checks += await _git(gateway)
+    return checks + [check async for check in _palette(gateway)]

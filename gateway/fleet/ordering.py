@@ -1,0 +1,36 @@
+"""The orders in which apps can be listed."""
+
+from collections.abc import Callable
+from enum import Enum
+from operator import attrgetter
+
+from gateway.fleet.paging import Order
+from gateway.model.application import App
+
+_HEALTH_RANKS = {
+    health: str(rank)
+    for rank, health in enumerate(("Healthy", "Suspended", "Progressing", "Missing", "Degraded", "Unknown"))
+}
+
+
+class OrderField(Enum):
+    NAME = "NAME"
+    PROJECT = "PROJECT"
+    HEALTH = "HEALTH"
+    SYNC = "SYNC"
+    DEPLOYED_AT = "DEPLOYED_AT"
+    RECONCILED_AT = "RECONCILED_AT"
+
+
+_ORDER_VALUES: dict[OrderField, Callable[[App], str | None]] = {
+    OrderField.NAME: attrgetter("name"),
+    OrderField.PROJECT: attrgetter("effective_project"),
+    OrderField.HEALTH: lambda app: app.health and _HEALTH_RANKS.get(app.health, f"9{app.health}"),
+    OrderField.SYNC: attrgetter("sync"),
+    OrderField.DEPLOYED_AT: lambda app: app.deploys[0].deployed_at if app.deploys else None,
+    OrderField.RECONCILED_AT: attrgetter("reconciled_at"),
+}
+
+
+def app_order(field: OrderField | None, descending: bool = False) -> Order[App]:
+    return Order(f"apps by {field.name}", _ORDER_VALUES[field], descending) if field else Order("apps", by_value=False)

@@ -1,0 +1,1 @@
+"""Matches apps with their Palette counterparts, and finds drift between them."""

@@ -1,0 +1,77 @@
+"""Which Palette Applications belong to which Argo CD apps, within one plane."""
+
+from enum import Enum
+
+from gateway.fleet.index import SORT_KEY
+from gateway.fleet.plane import Plane, managed_palette_keys
+from gateway.model.application import App
+from gateway.model.metadata import Record
+from gateway.model.palette import PaletteApp
+
+
+class MatchRule(Enum):
+    """Strongest first."""
+
+    ANNOTATION = "ANNOTATION"
+    MANAGED = "MANAGED"
+    NAME = "NAME"
+
+
+class Match(Record, frozen=True):
+    app: PaletteApp
+    rule: MatchRule
+
+
+def _name_variants(name: str, namespace: str) -> tuple[str, ...]:
+    return name, name.removeprefix(f"{namespace}-"), f"{namespace}-{name}"
+
+
+def matches_of(plane: Plane, app: App) -> list[Match]:
+    """Each matching Palette Application once, under its strongest rule, strongest first."""
+    if not plane.palette_apps:
+        return []
+    find, stored = plane.palette_index.find, plane.palette_apps
+    annotated = [*find("annotation", f"{app.namespace}/{app.name}")]
+    # Unique among all apps, not the caller's: else hiding an app would hand its counterpart to a namesake.
+    if (by_name := find("annotation", app.name)) and len(plane.app_index.find("name", app.name)) == 1:
+        annotated += by_name
+    managed = [*find("tracked_by", app.instance_name(plane.options.argocd_namespace))]
+    managed += [stored[key] for key in managed_palette_keys(app) if key in stored]
+    named = []
+    if namespace := app.destination.namespace:
+        named = [item for name in _name_variants(app.name, namespace) if (item := stored.get((namespace, name)))]
+    found: dict[str, Match] = {}
+    for rule, items in ((MatchRule.ANNOTATION, annotated), (MatchRule.MANAGED, managed), (MatchRule.NAME, named)):
+        if len(items) > 1:
+            items.sort(key=SORT_KEY)
+        for item in items:
+            if item.id not in found:
+                found[item.id] = Match(item, rule)
+    return list(found.values())
+
+
+def best_match(matches: list[Match]) -> PaletteApp | None:
+    """The one match under the strongest rule."""
+    tied = len(matches) > 1 and matches[0].rule is matches[1].rule
+    return matches[0].app if matches and not tied else None
+
+
+def candidates_for(plane: Plane, item: PaletteApp) -> list[App]:
+    """The apps that `item` points at, whether or not it is still in the plane."""
+    find, control_namespace = plane.app_index.find, plane.options.argocd_namespace
+    apps = [*find("manages", (item.namespace or "", item.name))]
+    if item.annotated_app:
+        namespace, _, name = item.annotated_app.rpartition("/")
+        apps += [app for app in find("name", name) if namespace in ("", app.namespace)]
+    if item.tracked_by:
+        named = find("name", item.tracked_by.rpartition("_")[2])
+        apps += [app for app in named if app.instance_name(control_namespace) == item.tracked_by]
+    if item.namespace:
+        for name in _name_variants(item.name, item.namespace):
+            apps += [app for app in find("name", name) if app.destination.namespace == item.namespace]
+    return sorted({app.id: app for app in apps}.values(), key=SORT_KEY)
+
+
+def apps_matching(plane: Plane, item: PaletteApp) -> list[App]:
+    candidates = candidates_for(plane, item)
+    return [app for app in candidates if any(match.app.id == item.id for match in matches_of(plane, app))]

@@ -1,0 +1,177 @@
+"""uvicorn's protocols, with bounds on what a silent, slow or chattering peer can hold."""
+
+import asyncio
+import logging
+from http import HTTPStatus
+from typing import Any
+
+import msgspec
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
+from websockets.frames import CloseCode, Frame
+
+from gateway.errors import LimitExceeded
+from gateway.graph.execution.replies import error_reply
+from gateway.http.options import HttpOptions
+
+_MAX_HEAD_BYTES = 2**17
+_MAX_HEADERS = 100
+_LARGE_HEAD_BYTES, _MAX_LARGE_HEADS = 2**14, 256
+_MAX_PIPELINED = 16
+_MAX_FRAGMENTS = 1_024
+_STALLED_READER_SECONDS = 60
+
+
+def _response(status: int, message: str) -> bytes:
+    body = msgspec.json.encode(error_reply(LimitExceeded(message)))
+    retry = "retry-after: 1\r\n" if status == 503 else ""
+    head = f"HTTP/1.1 {status} {HTTPStatus(status).phrase}\r\nconnection: close\r\n{retry}"
+    return f"{head}content-type: application/json\r\ncontent-length: {len(body)}\r\n\r\n".encode() + body
+
+
+_HEAD_TOO_LARGE = _response(431, f"the head is over the limit of {_MAX_HEAD_BYTES:,} bytes or {_MAX_HEADERS} headers")
+_TOO_MANY_LARGE = _response(503, f"requests with large heads are at the limit of {_MAX_LARGE_HEADS}")
+
+
+class _DropsStalledReaders(asyncio.Protocol):
+    transport: asyncio.Transport
+    _stalled: asyncio.TimerHandle | None = None
+
+    def pause_writing(self) -> None:
+        super().pause_writing()
+        self._stalled = asyncio.get_running_loop().call_later(_STALLED_READER_SECONDS, self.transport.abort)
+
+    def resume_writing(self) -> None:
+        super().resume_writing()
+        if self._stalled:
+            self._stalled.cancel()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        if self._stalled:
+            self._stalled.cancel()
+        super().connection_lost(exc)
+
+
+def bounded_http(options: HttpOptions) -> type[asyncio.Protocol]:
+    waiting: dict[Any, None] = {}  # for their peer to speak, longest first
+    large: set[Any] = set()
+    seconds = options.max_receive_seconds
+    too_slow = _response(408, f"the time to send the request is over the limit max-receive-seconds of {seconds:g}")
+    full = _response(503, f"the gateway is at the limit max-connections of {options.max_connections:,}")
+
+    class Bounded(_DropsStalledReaders, HttpToolsProtocol):
+        _receiving: asyncio.TimerHandle | None = None
+        _overhead = 0  # bytes of this request that are not its body
+
+        def connection_made(self, transport: Any) -> None:
+            super().connection_made(transport)
+            self._start_receive_timer()
+            if len(self.connections) > options.max_connections:
+                next(iter(waiting)).reject_and_close(full)  # this one, if no other is idle
+
+        def connection_lost(self, exc: Exception | None) -> None:
+            self._stop_expecting()
+            super().connection_lost(exc)
+
+        def data_received(self, data: bytes) -> None:
+            self._overhead += len(data)
+            super().data_received(data)
+            if not self._receiving:
+                self._overhead = 0
+            elif self._overhead > _MAX_HEAD_BYTES:
+                self.reject_and_close(_HEAD_TOO_LARGE)
+            elif self._overhead > _LARGE_HEAD_BYTES:
+                large.add(self)
+                if len(large) > _MAX_LARGE_HEADS:
+                    self.reject_and_close(_TOO_MANY_LARGE)
+
+        def on_message_begin(self) -> None:
+            super().on_message_begin()
+            self._require(len(self.pipeline) < _MAX_PIPELINED, b"")
+            if not self._receiving:
+                self._start_receive_timer()
+
+        def on_header(self, name: bytes, value: bytes) -> None:
+            self._require(len(self.headers) < _MAX_HEADERS, _HEAD_TOO_LARGE)
+            super().on_header(name, value)
+
+        def on_headers_complete(self) -> None:
+            size = len(self.url) + sum(len(name) + len(value) for name, value in self.headers)
+            self._require(size <= _MAX_HEAD_BYTES, _HEAD_TOO_LARGE)
+            super().on_headers_complete()
+
+        def on_body(self, body: bytes) -> None:
+            self._overhead -= len(body)
+            super().on_body(body)
+
+        def on_message_complete(self) -> None:
+            self._stop_expecting()
+            self._overhead = 0
+            super().on_message_complete()
+
+        def on_response_complete(self) -> None:
+            if not self.pipeline and not self.transport.is_closing():
+                waiting[self] = None
+            super().on_response_complete()
+
+        def send_400_response(self, msg: str) -> None:
+            if not self.transport.is_closing():
+                super().send_400_response(msg)
+
+        def reject_and_close(self, response: bytes) -> None:
+            cycle, receiving = self.cycle, self._receiving
+            self._stop_expecting()
+            # Only where the peer will read it as the answer to the request that it is sending.
+            its_turn = not cycle or (
+                not cycle.response_started if cycle.scope is self.scope else cycle.response_complete
+            )
+            if receiving and its_turn and not self.pipeline and not self.transport.is_closing():
+                self.transport.write(response)
+            self.connections.discard(self)
+            self.transport.close()
+
+        def _require(self, condition: bool, response: bytes) -> None:
+            if not condition:
+                self.reject_and_close(response)
+                raise LimitExceeded  # stops the parser
+
+        def _start_receive_timer(self) -> None:
+            waiting.pop(self, None)
+            waiting[self] = None
+            self._receiving = self.loop.call_later(seconds, self.reject_and_close, too_slow)
+
+        def _stop_expecting(self) -> None:
+            waiting.pop(self, None)
+            large.discard(self)
+            if self._receiving:
+                self._receiving.cancel()
+                self._receiving = None
+
+    return Bounded
+
+
+class BoundedWebSocket(_DropsStalledReaders, WebSocketsSansIOProtocol):
+    async def send(self, message: Any) -> None:
+        await super().send(message)
+        await self.writable.wait()  # so that a slow reader's reply stays on the memory budget
+
+    def handle_ping(self) -> None:
+        if self.writable.is_set():
+            super().handle_ping()
+        else:
+            self.conn.data_to_send()  # pongs would pile up without end
+
+    def handle_cont(self, event: Frame) -> None:
+        if len(self.frames) < _MAX_FRAGMENTS:
+            super().handle_cont(event)
+        elif not self.transport.is_closing():
+            self.conn.fail(CloseCode.MESSAGE_TOO_BIG, f"over the limit of {_MAX_FRAGMENTS} fragments")
+            self.handle_parser_exception()
+
+
+def _should_log(record: logging.LogRecord) -> bool:
+    """uvicorn logs a traceback for a peer's malformed text, though the close code has said it all."""
+    return not str(record.msg).startswith("Invalid UTF-8 sequence")
+
+
+logging.getLogger("uvicorn.error").addFilter(_should_log)

@@ -1,0 +1,76 @@
+"""Which repositories an AppProject admits, by Argo CD's rule."""
+
+import logging
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from urllib.parse import quote, unquote
+
+from gateway.errors import GatewayError
+from gateway.formats.globs import glob
+from gateway.formats.selectors import Selector, read_selector
+from gateway.formats.urls import normalize_repo_url
+from gateway.formats.yaml import read_documents
+from gateway.model.installation import Installation, Project
+
+log = logging.getLogger(__name__)
+
+_URL = re.compile(r"(?:([a-z][a-z0-9+.-]*://|(?=[^/]*@))([^/?#]*@)?([^/?#]*))?([^?#]*)(.*)", re.DOTALL)
+_GO_USER = re.compile(r"[\w.~!$&'()*+,;=:@%-]*", re.ASCII)
+_GO_HOST = re.compile(r"(?:\[[^/]*\]|[\w.~!$&'()*+,;=\]<>\"-]*)(?::[0-9]*)?")
+_GO_PATH = re.compile(r"[\w.~!$&'()*+,;=:@\[\]/%-]*", re.ASCII)
+
+
+def project_allows_repo(installation: Installation, project: str, url: str) -> bool:
+    if not installation.in_cluster:
+        return True
+    found = installation.projects.get(project or "default")
+    if found is None:
+        return False
+    url, admitted = _go_normalized_url(url), False
+    for pattern in _source_repos(installation, found):
+        if pattern.startswith("!"):
+            if glob(_go_normalized_url(pattern[1:]), "/")(url):
+                return False
+            admitted = True  # In Argo CD a deny pattern admits whatever it does not match.
+        elif not admitted:
+            pattern = _go_normalized_url(pattern)
+            admitted = pattern == "*" or (bool(url) and glob(pattern, "/")(url))
+    return admitted
+
+
+def _source_repos(installation: Installation, project: Project) -> Iterator[str]:
+    yield from project.source_repos
+    for secret in installation.repo_secrets:
+        if secret.project == project.name and not secret.is_prefix:
+            yield secret.url
+    for name, selector in _global_projects(installation.settings.get("globalProjects", "")):
+        if selector.matches(project.labels):
+            if name not in installation.projects:
+                return
+            yield from installation.projects[name].source_repos
+
+
+@lru_cache(maxsize=32)
+def _global_projects(setting: str) -> list[tuple[str, Selector]]:
+    found = []
+    try:
+        for document in read_documents(setting, "globalProjects")[:1]:
+            for entry in document.value:
+                found.append((str(entry.get("projectName")), read_selector(entry.get("labelSelector"))))
+    except (GatewayError, ValueError, TypeError, AttributeError) as error:
+        log.warning("argocd-cm: globalProjects is ignored from its first bad entry, as by Argo CD: %s", error)
+    return found
+
+
+@lru_cache(maxsize=16384)
+def _go_normalized_url(url: str) -> str:
+    """Argo CD passes patterns through Go's URL parser, which voids `host:*` and escapes `*@` and a path's `{a,b}`."""
+    found = _URL.fullmatch(normalize_repo_url(url))
+    assert found  # every group may be empty
+    scheme, user, host, path, rest = found.groups("")
+    if not _GO_USER.fullmatch(user) or not _GO_HOST.fullmatch(host) or re.search(r"%(?![0-9a-f]{2})", user + path):
+        return ""
+    user = user and ":".join(quote(unquote(part), safe="$&+,;=") for part in user[:-1].split(":", 1)) + "@"
+    origin = scheme + user + host
+    return origin + (path if _GO_PATH.fullmatch(path) else quote(unquote(path), safe="$&+,/:;=@")) + rest

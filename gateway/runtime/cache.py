@@ -1,0 +1,71 @@
+"""A bounded cache whose misses are fetched in batches, once however many ask."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Hashable, Iterable, Sequence
+from enum import Enum
+from typing import Generic, TypeVar
+
+from cachetools import Cache
+
+from gateway.errors import GatewayError, SourceUnavailable
+from gateway.runtime.single_flight import SingleFlight
+from gateway.runtime.yielding import in_chunks
+
+K = TypeVar("K", bound=Hashable)
+V = TypeVar("V")
+
+
+class Miss(Enum):
+    MISS = "miss"
+
+
+MISS = Miss.MISS
+
+
+class BatchCache(Generic[K, V]):
+    """`fetch` gives one result per key, in order. A GatewayError, returned or raised, is the result of its keys.
+
+    SourceUnavailable is not kept, since the next try may succeed.
+    """
+
+    def __init__(
+        self,
+        fetch: Callable[[list[K]], Awaitable[Sequence[V | GatewayError]]],
+        kept: Cache[K, V | GatewayError],
+    ) -> None:
+        self._fetch = fetch
+        self.cache = kept
+        self._loads: SingleFlight[K, dict[K, V | GatewayError]] = SingleFlight()
+
+    def peek(self, key: K) -> V | GatewayError | Miss:
+        try:
+            return self.cache[key]
+        except KeyError:
+            return MISS
+
+    async def get(self, key: K) -> V:
+        (result,) = await self.get_many([key])
+        if isinstance(result, GatewayError):
+            raise result.with_traceback(None)
+        return result
+
+    async def get_many(self, keys: Iterable[K]) -> list[V | GatewayError]:
+        keys = list(keys)
+        found: dict[K, V | GatewayError] = {}
+        async for chunk in in_chunks(keys):
+            found |= {key: result for key in chunk if (result := self.peek(key)) is not MISS}
+        wanted = [key for key in dict.fromkeys(keys) if key not in found]
+        for task in self._loads.start_batch(wanted, self._load):
+            found |= await asyncio.shield(task)
+        return [found[key] for key in keys]
+
+    async def _load(self, keys: list[K]) -> dict[K, V | GatewayError]:
+        try:
+            results = dict(zip(keys, await self._fetch(keys), strict=True))
+        except GatewayError as error:
+            results = dict.fromkeys(keys, error.with_traceback(None))
+        async for chunk in in_chunks(list(results.items())):
+            for key, result in chunk:
+                if not isinstance(result, SourceUnavailable) and self.cache.getsizeof(result) <= self.cache.maxsize:
+                    self.cache[key] = result
+        return results

@@ -1,0 +1,61 @@
+"""The one way to set up an outbound HTTP client, and to read a reply within a bound."""
+
+import os
+import ssl
+from collections.abc import Mapping
+from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
+
+import aiohttp
+
+LOOPBACK_HOSTS = ("localhost", "127.0.0.1", "::1")
+
+
+class ReplyTooLarge(Exception):
+    """The body is longer than the caller allows. The message names the bound."""
+
+
+def proxy_for(url: str) -> str | None:
+    """Return the proxy that the environment names for this URL. Loopback is never proxied."""
+    parts = urlsplit(url)
+    if parts.hostname in LOOPBACK_HOSTS or proxy_bypass(parts.netloc):
+        return None
+    return getproxies().get(parts.scheme)
+
+
+def open_session(
+    url: str,
+    *,
+    headers: Mapping[str, str] | None = None,
+    tls: ssl.SSLContext | bool = True,
+    timeout_seconds: float | None = None,
+) -> aiohttp.ClientSession:
+    """Open a client for the server at `url`. It keeps no cookies and reads no .netrc, so it sends only `headers`."""
+    return aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(ssl=tls),
+        headers=headers,
+        cookie_jar=aiohttp.DummyCookieJar(),
+        proxy=proxy_for(url),
+        timeout=aiohttp.ClientTimeout(total=timeout_seconds),
+    )
+
+
+async def read_body(response: aiohttp.ClientResponse, max_bytes: int) -> bytes:
+    """Read the whole body. Raises ReplyTooLarge as soon as it passes `max_bytes`."""
+    body = bytearray()
+    async for chunk in response.content.iter_any():
+        body += chunk
+        if len(body) > max_bytes:
+            raise ReplyTooLarge(f"the reply is over {max_bytes >> 20} MB")
+    return bytes(body)
+
+
+def describe_error(error: aiohttp.ClientError) -> str:
+    """Say why a request failed without the error's own text, which can quote a credential from the request."""
+    if isinstance(error, aiohttp.ClientSSLError):
+        return "the TLS handshake failed; is its certificate trusted?"
+    if isinstance(error, aiohttp.ClientConnectorDNSError):
+        return "its host name was not found"
+    if isinstance(error, OSError) and error.errno:
+        return os.strerror(error.errno)
+    return f"the exchange broke off ({type(error).__name__})"

@@ -1,0 +1,74 @@
+"""From settings to planes that are being filled. It imports little, so that listing can begin early."""
+
+import asyncio
+import tempfile
+from collections.abc import AsyncIterator, Coroutine
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from gateway.demo import write_demo
+from gateway.fleet.plane import PlaneOptions
+from gateway.fleet.store import Fleet
+from gateway.model.kinds import ConfigMapNames
+from gateway.settings import Settings
+from gateway.sources.files import load_files
+from gateway.sources.kubernetes.client import Client, choose_clusters
+from gateway.sources.kubernetes.source import ClusterHandle, ClusterSource, WatchOptions
+
+
+@dataclass(frozen=True)
+class Planes:
+    fleet: Fleet
+    clusters: dict[str, ClusterHandle]  # in the order given
+    mirrors: dict[str, Path]  # that the files need
+
+
+def run_until_exit(stack: AsyncExitStack, job: Coroutine[Any, Any, None]) -> None:
+    task = asyncio.create_task(job)
+    stack.push_async_callback(asyncio.wait, [task])
+    stack.callback(task.cancel)
+
+
+async def _watch_clusters(stack: AsyncExitStack, settings: Settings, fleet: Fleet) -> dict[str, ClusterHandle]:
+    names = ConfigMapNames(policy=(settings.rbac_config_map,))
+    watch = WatchOptions(
+        namespaces=settings.namespace,
+        argocd_namespace=settings.argocd_namespace,
+        argocd_groups=settings.argocd_group,
+        config_maps=names,
+        read_secrets=settings.read_secrets,
+    )
+    clusters = {}
+    for choice in choose_clusters(settings.kubeconfig, settings.context, settings.plane_name):
+        client = await stack.enter_async_context(Client(choice))
+        plane = fleet.add_plane(choice.name, PlaneOptions(settings.argocd_namespace, names))
+        clusters[choice.name] = ClusterHandle(client, ClusterSource(client, plane, watch))
+        run_until_exit(stack, clusters[choice.name].source.run())
+    return clusters
+
+
+def _read_files(stack: AsyncExitStack, settings: Settings, fleet: Fleet) -> dict[str, Path]:
+    paths = [Path(path).expanduser() for path in settings.files]
+    mirrors: dict[str, Path] = {}
+    if settings.demo:
+        paths, mirrors = write_demo(Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="gateway-demo-"))))
+    names = ConfigMapNames(policy=(settings.rbac_config_map,))
+    options = PlaneOptions(settings.argocd_namespace, names, in_cluster=False)
+    plane = fleet.add_plane(settings.plane_name or ("demo" if settings.demo else "files"), options)
+    load_files(
+        paths, plane, argocd_groups=settings.argocd_group, argocd_namespace=settings.argocd_namespace, config_maps=names
+    )
+    return mirrors
+
+
+@asynccontextmanager
+async def open_planes(settings: Settings) -> AsyncIterator[Planes]:
+    """Clusters are still loading when this yields."""
+    async with AsyncExitStack() as stack:
+        fleet = Fleet()
+        if settings.reads_cluster:
+            yield Planes(fleet, await _watch_clusters(stack, settings, fleet), {})
+        else:
+            yield Planes(fleet, {}, _read_files(stack, settings, fleet))

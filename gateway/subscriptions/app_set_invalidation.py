@@ -1,0 +1,93 @@
+"""Which apps a change of an ApplicationSet's parameters is a change of."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Sequence
+
+import msgspec
+
+from gateway.errors import GatewayError
+from gateway.fleet.plane import Plane
+from gateway.model.app_set import AppSet
+from gateway.model.application import App
+from gateway.model.kinds import Key
+from gateway.runtime.yielding import LoopYielder
+from gateway.values.app_sets import AppSetEvaluator, Evaluation
+
+log = logging.getLogger(__name__)
+
+
+def _outcome(evaluation: Evaluation, app: App) -> object:
+    values = evaluation.values_for(app)
+    return type(values) if isinstance(values, GatewayError) else msgspec.json.encode(values, order="sorted")
+
+
+class ParameterChanges:
+    """Of one plane. Each set is evaluated in a task of its own, so that a dead remote holds up no other."""
+
+    def __init__(self, plane: Plane, evaluator: AppSetEvaluator, publish: Callable[[Sequence[App]], None]) -> None:
+        self._plane, self._evaluator, self._publish = plane, evaluator, publish
+        self._evaluations: dict[Key, Evaluation] = {}
+        self._at_start = dict(plane.app_sets)  # those not yet evaluated
+        self._tasks: dict[Key, asyncio.Task[None]] = {}
+        self._due: set[Key] = set()
+        self._yielder = LoopYielder()
+
+    def close(self) -> None:
+        for task in self._tasks.values():
+            task.cancel()
+
+    def check_all(self) -> None:
+        for key, app_set in self._plane.app_sets.items():
+            known = self._evaluator.peek(app_set, self._plane.installation)
+            if known is None or known is not self._evaluations.setdefault(key, known):
+                self._check(key)
+
+    def set_changed(self, old: AppSet | None, new: AppSet | None) -> None:
+        changed = new or old
+        if not changed or (old and new and (old.uid, old.spec) == (new.uid, new.spec)):
+            return
+        key = (changed.namespace, changed.name)
+        if not (old and new and old.uid == new.uid and key in self._evaluations):  # there is nothing to compare with
+            self._evaluations.pop(key, None)
+            self._at_start.pop(key, None)
+            if task := self._tasks.pop(key, None):
+                task.cancel()
+            self._publish([app for app_set in (old, new) if app_set for app in self._children(app_set)])
+        self._check(key)
+
+    def _children(self, app_set: AppSet) -> list[App]:
+        return list(filter(app_set.owns, self._plane.app_index.find("app_set", app_set.name)))
+
+    def _check(self, key: Key) -> None:
+        self._due.add(key)
+        if key not in self._tasks:
+            self._tasks[key] = asyncio.create_task(self._follow(key))
+
+    async def _follow(self, key: Key) -> None:
+        while key in self._due:
+            self._due.remove(key)
+            try:
+                await self._compare(key)
+            except Exception:
+                log.exception("comparing an ApplicationSet's parameters failed")
+        del self._tasks[key]
+
+    async def _compare(self, key: Key) -> None:
+        await self._yielder.yield_if_due()
+        app_set = self._plane.app_sets.get(key)
+        if app_set is None:
+            return
+        now = await self._evaluator.evaluate(app_set, self._plane.installation)
+        before, self._evaluations[key] = self._evaluations.get(key), now
+        first = self._at_start.pop(key, app_set)
+        if before is None and first.spec != app_set.spec:  # it changed before there was anything to compare with
+            self._publish(self._children(app_set))
+        if before is None or before is now:
+            return
+        changed = []
+        for app in self._children(app_set):
+            if _outcome(before, app) != _outcome(now, app):
+                changed.append(app)
+            await self._yielder.yield_if_due()
+        self._publish(changed)

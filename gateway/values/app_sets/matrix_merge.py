@@ -1,0 +1,173 @@
+"""How matrix and merge join rows, and how a selector filters them, also when part of a row is unknown."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from gateway.errors import InvalidSourceData, LimitExceeded
+from gateway.formats.selectors import Selector
+from gateway.values.app_sets.budget import StepBudget
+from gateway.values.app_sets.parameters import (
+    UNKNOWN,
+    Parameters,
+    PartialMap,
+    StringMap,
+    as_json,
+    as_partial,
+    leaves,
+    may_have_unknown_key,
+    same,
+)
+from gateway.values.app_sets.rows import Row, failed_row
+from gateway.values.app_sets.templates import go_text
+
+MAX_UNCERTAIN_PAIRS = 1_000_000
+_Writes = dict[tuple[int, str], Any]
+
+
+@dataclass(slots=True)
+class MergeRow:
+    """A row being merged. As in the controller, the rows of a matrix share the nested maps of its first generator."""
+
+    row: Row
+    parameters: Parameters
+
+
+def holds_unknown(value: Any) -> bool:
+    if isinstance(value, dict | list):
+        return any(map(holds_unknown, value.values() if isinstance(value, dict) else value))
+    return value is UNKNOWN
+
+
+def may_select(selector: Selector, parameters: Parameters) -> bool:
+    """False only if the selector certainly drops the row."""
+    flat = dict(leaves(parameters))
+    unknown = tuple(f"{key}." for key, value in flat.items() if holds_unknown(value))
+    for requirement in selector.requirements:
+        key = requirement.key
+        if f"{key}.".startswith(unknown) or (key not in flat and may_have_unknown_key(parameters, key)):
+            continue
+        if not requirement.holds({key: go_text(flat[key])} if key in flat else {}):
+            return False
+    return True
+
+
+def matrix_row(first: Parameters, second: Parameters, go: bool) -> Parameters:
+    """One row of a matrix, built in `second`."""
+    if go:
+        return _overridden(second, first, None)
+    both = {key: _legacy_text(value) for key, value in first.items()}
+    for key, value in second.items():
+        text = _legacy_text(value)
+        if both.get(key, UNKNOWN) is UNKNOWN:
+            both[key] = text
+        elif text not in (UNKNOWN, both[key]):
+            raise InvalidSourceData(f"both generators of a matrix set {key}, which needs goTemplate")
+    return _inherit_unknown_keys(both, first, second)
+
+
+def _legacy_text(value: Any) -> Any:
+    return UNKNOWN if holds_unknown(value) else go_text(value)
+
+
+def _inherit_unknown_keys(parameters: Parameters, *sources: Parameters) -> Parameters:
+    prefixes = {source.prefix for source in sources if isinstance(source, PartialMap)}
+    return as_partial(parameters, prefixes.pop() if len(prefixes) == 1 else "") if prefixes else parameters
+
+
+def _overridden(target: Parameters, source: Parameters, writes: _Writes | None, deep: bool = True) -> Parameters:
+    if type(source) is PartialMap:
+        target.update({key: UNKNOWN for key in target if key not in source and may_have_unknown_key(source, key)})
+    if deep:
+        _override(target, source, writes)
+    else:
+        target.update(source)
+    return _inherit_unknown_keys(target, target, source)
+
+
+def _override(target: Parameters, source: Parameters, writes: _Writes | None) -> None:
+    """The mergo library with its override option."""
+    if type(target) is StringMap and type(source) is not StringMap and source:
+        raise InvalidSourceData("a map cannot override a generator's values or a cluster's metadata; Argo CD fails too")
+    for key, value in source.items():
+        present = target.get(key)
+        if isinstance(value, dict) and present and isinstance(present, dict):
+            _override(present, value, writes)
+        else:
+            if writes is not None and not same(writes.setdefault((id(target), key), value), value):
+                value = writes[id(target), key] = UNKNOWN  # rows share this map, and their order is random
+            target[key] = value
+
+
+async def merged(
+    children: Sequence[list[MergeRow]], keys: Sequence[str], go: bool, budget: StepBudget
+) -> list[MergeRow]:
+    base = children[0]
+    identities = await _identities(base, keys, budget)
+    for child in children[1:]:
+        others = list(zip(await _identities(child, keys, budget), child, strict=True))
+        certain = {identity: other for identity, other in others if None not in identity}
+        uncertain = [pair for pair in others if None in pair[0]]
+        unsure = sum(None in identity for identity in identities)
+        if len(uncertain) * len(base) + unsure * len(others) > MAX_UNCERTAIN_PAIRS:
+            raise LimitExceeded("too many rows of a merge have unknown mergeKeys")
+        writes: _Writes = {}
+        for identity, live in zip(identities, base, strict=True):
+            await budget.yield_if_due()
+            if other := certain.get(identity):
+                _apply(live, other, writes, go)
+                continue
+            for candidate, other in others if None in identity else uncertain:
+                if all(None in pair or pair[0] == pair[1] for pair in zip(identity, candidate, strict=True)):
+                    _mark_possibly_overridden(live, other, keys)
+                    await budget.yield_if_due()
+        if any(value is UNKNOWN for value in writes.values()):
+            for live in base:
+                if not live.row.partial and holds_unknown(live.parameters):
+                    gap = "several rows of a merge override one shared map, in an order that Argo CD leaves to chance"
+                    live.row = msgspec.structs.replace(live.row, gap=gap)
+    return base
+
+
+def _apply(live: MergeRow, other: MergeRow, writes: _Writes, go: bool) -> None:
+    try:
+        live.parameters = _overridden(live.parameters, other.parameters, writes, deep=go)
+    except InvalidSourceData as error:
+        live.row = live.row.with_provenance_of(failed_row(error))
+    live.row = live.row.with_provenance_of(other.row)
+
+
+def _mark_possibly_overridden(live: MergeRow, other: MergeRow, keys: Sequence[str]) -> None:
+    """Whether `other` overrides this row is unknown, so all that it could change is."""
+    parameters, source = live.parameters, other.parameters
+    for key in {*source, *(key for key in parameters if may_have_unknown_key(source, key))}.difference(keys):
+        parameters[key] = _either(parameters.get(key, UNKNOWN), source.get(key, UNKNOWN))
+    live.parameters = _inherit_unknown_keys(parameters, parameters, source)
+    live.row = live.row.with_provenance_of(other.row)
+
+
+def _either(present: Any, override: Any) -> Any:
+    if isinstance(present, dict) and isinstance(override, dict):
+        return type(present)(present | {key: _either(present.get(key, UNKNOWN), override[key]) for key in override})
+    return present if same(present, override) else UNKNOWN
+
+
+async def _identities(rows: list[MergeRow], keys: Sequence[str], budget: StepBudget) -> list[tuple[bytes | None, ...]]:
+    """Each row's mergeKeys as JSON, with None where one is unknown."""
+    identities, seen = [], set()
+    for live in rows:
+        await budget.yield_if_due()
+        values = (
+            live.parameters.get(key, UNKNOWN if may_have_unknown_key(live.parameters, key) else None) for key in keys
+        )
+        identity = tuple(
+            None if holds_unknown(value) else msgspec.json.encode(as_json(value), order="sorted") for value in values
+        )
+        if not live.row.partial:
+            if identity in seen:
+                raise InvalidSourceData("two rows of one generator in a merge have the same mergeKeys")
+            seen.add(identity)
+        identities.append(identity)
+    return identities

@@ -1,0 +1,222 @@
+"""The files of one batch.
+
+Each request is worked out by plain code that asks the shelf for files. Asking for one that is not there yet stops that
+request until the next round, and a round fetches what all requests want. So git's work follows the depth of a chart,
+not the number of apps or commits.
+"""
+
+import asyncio
+import threading
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Hashable, Iterable, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+from cachetools import LRUCache
+
+from gateway.errors import GatewayError, InvalidSourceData
+from gateway.model.application import Source
+from gateway.runtime.yielding import LoopYielder
+from gateway.sources.git import File, GitStore, Remote
+from gateway.values.helm.parsing import Parsed, parse_values
+from gateway.values.helm.request import ProjectRepoScope, ValuesRequest
+
+T = TypeVar("T")
+FolderListing = dict[str, str]  # blob ids by path; a symlink's is that of the link itself
+
+HEAVY_BYTES = 8_000  # of YAML: a few milliseconds of parsing
+_ENTRY_BYTES = 350
+
+
+class RepoAtCommit(NamedTuple):
+    remote: Remote
+    commit: str
+    repo_url: str
+
+    def describe(self, path: str) -> str:
+        return f"{path} in {self.repo_url} at {self.commit[:8]}"
+
+
+class _FileNotFetched(Exception):
+    """For the next round's files."""
+
+
+class _NeedsThread(Exception):
+    """Too much work for the event loop: start this request again in a thread."""
+
+
+class ParsedFiles:
+    """By blob id, so a file is parsed once for all the commits and apps that share it. Threads use it too."""
+
+    def __init__(self, max_bytes: int) -> None:
+        self._kept: LRUCache[str, Parsed] = LRUCache(max_bytes, lambda parsed: parsed.size + _ENTRY_BYTES)
+        self._lock = threading.Lock()
+
+    def get(self, blob: str) -> Parsed | None:
+        with self._lock:
+            return self._kept.get(blob)
+
+    def keep(self, blob: str, parsed: Parsed) -> None:
+        with self._lock:
+            if parsed.size + _ENTRY_BYTES <= self._kept.maxsize:
+                self._kept[blob] = parsed
+
+
+class BatchFileReader:
+    def __init__(self, git: GitStore, parsed_files: ParsedFiles) -> None:
+        self._git, self._parsed_files = git, parsed_files
+        self._files: dict[tuple[RepoAtCommit, str], File | GatewayError | None] = {}
+        self._listings: dict[tuple[RepoAtCommit, str], FolderListing | GatewayError | None] = {}
+        self._wanted_files: set[tuple[RepoAtCommit, str]] = set()
+        self._wanted_listings: set[tuple[RepoAtCommit, str]] = set()
+        self._done: dict[Hashable, Any] = {}
+        self._waiting: set[Hashable] = set()
+        self._parsed: dict[str, Parsed] = {}
+        self._in_thread = False
+        self._work = 0
+
+    async def run_batch(
+        self, job: Callable[[ValuesRequest], T], requests: Sequence[ValuesRequest]
+    ) -> list[T | GatewayError]:
+        yielder = LoopYielder()
+        answers: dict[int, T | GatewayError] = {}
+        while len(answers) < len(requests):
+            await self._fetch(yielder)
+            for place, request in enumerate(requests):
+                if place not in answers:
+                    try:
+                        answers[place] = await self._attempt(job, request)
+                    except GatewayError as error:
+                        answers[place] = _detached(error)
+                    except (RecursionError, OverflowError):
+                        answers[place] = InvalidSourceData("the values are nested too deeply, or a number is too large")
+                    except _FileNotFetched:
+                        pass
+                    await yielder.yield_if_due()
+        return [answers[place] for place in range(len(requests))]
+
+    async def _attempt(self, job: Callable[[ValuesRequest], T], request: ValuesRequest) -> T:
+        self._in_thread, self._work = False, 0
+        try:
+            return job(request)
+        except _NeedsThread:
+            self._in_thread = True
+        return await asyncio.to_thread(job, request)
+
+    def charge_cpu(self, yaml_bytes: int) -> None:
+        """Call before work comparable to parsing this much YAML."""
+        self._work += yaml_bytes
+        if self._work > HEAVY_BYTES and not self._in_thread:
+            raise _NeedsThread
+
+    def memoize(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """Work that many requests of the batch share."""
+        if key not in self._done:
+            if key in self._waiting:
+                raise _FileNotFetched
+            try:
+                self._done[key] = compute()
+            except GatewayError as error:
+                self._done[key] = _detached(error)
+            except _FileNotFetched:
+                self._waiting.add(key)
+                raise
+        return _unwrapped(self._done[key])  # type: ignore[no-any-return]
+
+    def map_prefetching(self, step: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
+        """As `map`, but all the steps ask for their files in the same round."""
+        results, waiting = [], False
+        for item in items:
+            try:
+                results.append(step(item))
+            except _FileNotFetched:
+                waiting = True
+        if waiting:
+            raise _FileNotFetched
+        return results
+
+    def tree(self, source: Source, commit: str, scope: ProjectRepoScope) -> RepoAtCommit:
+        def admit() -> RepoAtCommit:
+            remote = self._git.remote(source.url_with_credentials, scope.project, scope.installation)
+            return RepoAtCommit(remote, commit, source.repo_url)
+
+        return self.memoize((source.url_with_credentials, commit, scope), admit)
+
+    def prefetch(self, tree: RepoAtCommit, *paths: str) -> None:
+        """Have these fetched in the next round, if there is one."""
+        self._wanted_files.update((tree, path) for path in paths if (tree, path) not in self._files)
+
+    def file(self, tree: RepoAtCommit, path: str) -> File | None:
+        if (tree, path) not in self._files:
+            self._wanted_files.add((tree, path))
+            raise _FileNotFetched
+        return _unwrapped(self._files[tree, path])
+
+    def paths_under(self, tree: RepoAtCommit, folder: str) -> FolderListing | None:
+        """Every file below a folder, relative to it. None for a folder behind a symlink, which git does not list."""
+        if (tree, folder) not in self._listings:
+            self._wanted_listings.add((tree, folder))
+            raise _FileNotFetched
+        return _unwrapped(self._listings[tree, folder])
+
+    def values(self, tree: RepoAtCommit, path: str) -> Parsed | None:
+        file = self.file(tree, path)
+        if file is None:
+            return None
+        parsed = self._parsed.get(file.blob) or self._parsed_files.get(file.blob)
+        if parsed is None:
+            name = tree.describe(path)
+            try:
+                parsed = self.parse(file.content, name)
+            except InvalidSourceData as error:
+                self._files[tree, path] = _detached(error)
+                raise
+            self._parsed_files.keep(file.blob, parsed)
+        self._parsed[file.blob] = parsed
+        return parsed
+
+    def parse(self, data: bytes, name: str) -> Parsed:
+        # A few aliases can stand for far more than the file's length.
+        self.charge_cpu(len(data) * (1 + data.count(b"*") if b"&" in data else 1))
+        return parse_values(data, name)
+
+    async def _fetch(self, yielder: LoopYielder) -> None:
+        files, listings = self._wanted_files, self._wanted_listings
+        self._wanted_files, self._wanted_listings, self._waiting = set(), set(), set()
+        await asyncio.gather(
+            _fill(self._files, files, self._git.read_files, yielder),
+            _fill(self._listings, listings, self._git.list_folders, yielder),
+        )
+
+
+async def _fill(
+    shelved: dict[tuple[RepoAtCommit, str], T | GatewayError],
+    wanted: set[tuple[RepoAtCommit, str]],
+    read: Callable[[Remote, list[tuple[str, str]]], Awaitable[Sequence[T | GatewayError]]],
+    yielder: LoopYielder,
+) -> None:
+    async def from_remote(remote: Remote, places: list[tuple[RepoAtCommit, str]]) -> None:
+        try:
+            found = await read(remote, [(tree.commit, path) for tree, path in places])
+        except GatewayError as error:
+            found = [_detached(error)] * len(places)
+        for place, result in zip(places, found, strict=True):
+            shelved[place] = result
+            await yielder.yield_if_due()
+
+    by_remote: defaultdict[Remote, list[tuple[RepoAtCommit, str]]] = defaultdict(list)
+    for place in wanted:
+        by_remote[place[0].remote].append(place)
+        await yielder.yield_if_due()
+    await asyncio.gather(*(from_remote(remote, places) for remote, places in by_remote.items()))
+
+
+def _detached(error: GatewayError) -> GatewayError:
+    """A kept error must not keep the batch alive through its traceback."""
+    error.__context__ = error.__cause__ = None
+    return error.with_traceback(None)
+
+
+def _unwrapped(result: T | GatewayError) -> T:
+    if isinstance(result, GatewayError):
+        raise result.with_traceback(None)
+    return result

@@ -1,0 +1,49 @@
+"""Lists the leaves that differ between two JSON values."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from gateway.formats.json import json_equal
+from gateway.model.metadata import Record
+from gateway.runtime.cache import MISS
+from gateway.values.paths import ValuePath, format_path, nested_value_at
+
+
+class ValueChange(Record, frozen=True):
+    path: str
+    before: Any
+    after: Any
+
+
+def changed_leaves(before: Any, after: Any, masked_before: Any, masked_after: Any) -> list[ValueChange]:
+    """List each leaf that differs, in order of path. A side that lacks the leaf is None.
+
+    The unmasked values are compared and the masked ones are shown, so a changed secret is listed but not revealed.
+    """
+    differences = list(_differences(before, after, ()))
+    differences.sort(key=lambda difference: [(type(step) is str, step) for step in difference[0]])
+    return [
+        ValueChange(format_path(path), _shown(masked_before, path, old), _shown(masked_after, path, new))
+        for path, old, new in differences
+    ]
+
+
+def _shown(masked: Any, path: ValuePath, leaf: Any) -> Any:
+    found = MISS if leaf is MISS else nested_value_at(masked, path)
+    return None if found is MISS else found
+
+
+def _children(value: Any) -> dict[Any, Any]:
+    return value if type(value) is dict else dict(enumerate(value)) if type(value) is list else {}
+
+
+def _differences(old: Any, new: Any, path: ValuePath) -> Iterator[tuple[ValuePath, Any, Any]]:
+    if old is new:
+        return
+    old_children, new_children = _children(old), _children(new)
+    for step in old_children.keys() | new_children.keys():
+        yield from _differences(old_children.get(step, MISS), new_children.get(step, MISS), (*path, step))
+    if type(old) is not type(new) or type(old) not in (dict, list):
+        old_leaf, new_leaf = MISS if old_children else old, MISS if new_children else new
+        if not json_equal(old_leaf, new_leaf):
+            yield path, old_leaf, new_leaf
