@@ -19,25 +19,36 @@ PACKAGES = [
     "nodejs=22",
     "openssl",
 ]
+HELM_4 = ["kubernetes-helm=4.2"]  # one prefix cannot hold two versions of a package
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "gitops-gateway-tests"
 
 
-async def _install(prefix):
-    records = await rattler.solve(["conda-forge"], PACKAGES, virtual_packages=rattler.VirtualPackage.detect())
+async def _install(packages, prefix):
+    records = await rattler.solve(["conda-forge"], packages, virtual_packages=rattler.VirtualPackage.detect())
     await rattler.install(records, prefix, show_progress=False)
 
 
 @cache
-def programs():
-    """The folder that holds the programs. The first call, which installs them, needs no running event loop."""
-    prefix = CACHE / hashlib.sha256(" ".join(PACKAGES).encode()).hexdigest()[:12]
+def _installed(*packages):
+    """The folder that holds the packages' programs. The first call installs them, and needs no running event loop."""
+    prefix = CACHE / hashlib.sha256(" ".join(packages).encode()).hexdigest()[:12]
     prefix.mkdir(parents=True, exist_ok=True)
     with (CACHE / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (prefix / "installed").exists():
-            asyncio.run(_install(prefix))
+            asyncio.run(_install(packages, prefix))
             (prefix / "installed").touch()
     return prefix / "bin"
+
+
+def programs():
+    """The folder that holds the lab's programs."""
+    return _installed(*PACKAGES)
+
+
+def helm(version):
+    """The `helm` program of major version 3 or 4."""
+    return _installed(*{3: PACKAGES, 4: HELM_4}[version]) / "helm"
 
 
 def environment():
