@@ -1,6 +1,6 @@
 """Federation's `_entities`. A bad representation costs that entity alone."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import msgspec
 
@@ -10,6 +10,8 @@ from gateway.model.app_set import AppSet
 from gateway.model.application import App
 from gateway.model.palette import PaletteApp
 from gateway.runtime.yielding import in_chunks
+
+Entity = App | AppSet | PaletteApp
 
 
 class _AppAsCdApp(App, frozen=True):
@@ -28,7 +30,7 @@ def entity_type(entity: object, *_: object) -> str:
     return _TYPE_NAMES[type(entity)]
 
 
-def _key(representation: Any) -> tuple[str, ObjectLocator]:
+def _key(representation: object) -> tuple[str, ObjectLocator]:
     match representation:
         case {"__typename": str(name), "id": str(id)} if name in _TYPE_NAMES.values():
             if place := parse_id(id, APP_TYPES if name in APP_TYPES else (name,)):
@@ -41,7 +43,7 @@ def _key(representation: Any) -> tuple[str, ObjectLocator]:
     raise BadUserInput(f"representations: __typename must be one of {', '.join(_TYPE_NAMES.values())}")
 
 
-def _entity(view: FleetView, representation: Any) -> object:
+def _entity(view: FleetView, representation: object) -> Entity | GatewayError | None:
     try:
         name, place = _key(representation)
         if name not in APP_TYPES:
@@ -52,6 +54,6 @@ def _entity(view: FleetView, representation: Any) -> object:
     return _AppAsCdApp(**msgspec.structs.asdict(app)) if app and name == "CdApp" else app
 
 
-async def resolve_entities(view: FleetView, representations: list[Any]) -> list[Any]:
+async def resolve_entities(view: FleetView, representations: Sequence[object]) -> list[Entity | GatewayError | None]:
     """All from memory, in one pass and in the order asked. Their joins are then batched together."""
     return [_entity(view, item) async for chunk in in_chunks(representations) for item in chunk]

@@ -11,6 +11,8 @@ from gateway.graph.context import Info
 from gateway.graph.types.apply import GitOpsApplyOptions, GitOpsChangeSet, GitOpsDeleteOptions, to_apply, to_delete
 from gateway.graph.types.apps import GitOpsApp
 from gateway.graph.types.fields import async_field, sync_field
+from gateway.model.application import App
+from gateway.writes.apply import ChangeSet
 from gateway.writes.operations import Operations
 from gateway.writes.service import Operate
 
@@ -27,7 +29,7 @@ async def _operate(
 
 async def _sync(
     info: Info, id: strawberry.ID, revision: str | None = None, prune: bool = False, dry_run: bool = False
-) -> Any:
+) -> ObjectLocator:
     given: dict[str, Any] = {"revision": revision, "prune": prune, "dry_run": dry_run}
     return await _operate(info, "sync", id, partial(Operations.sync, **given), **given)
 
@@ -39,21 +41,23 @@ async def _rollback(
     app_uid: str | None = None,
     prune: bool = False,
     dry_run: bool = False,
-) -> Any:
+) -> ObjectLocator:
     given: dict[str, Any] = {"deploy_id": deploy_id, "app_uid": app_uid, "prune": prune, "dry_run": dry_run}
     return await _operate(info, "rollback", id, partial(Operations.rollback, **given), **given)
 
 
-async def _refresh(info: Info, id: strawberry.ID, hard: bool = False) -> Any:
+async def _refresh(info: Info, id: strawberry.ID, hard: bool = False) -> ObjectLocator:
     right = info.context.writes.options.refresh_needs
     return await _operate(info, "refresh", id, partial(Operations.refresh, hard=hard), also_needs=right, hard=hard)
 
 
-async def _terminate(info: Info, id: strawberry.ID) -> Any:
+async def _terminate(info: Info, id: strawberry.ID) -> ObjectLocator:
     return await _operate(info, "terminate", id, Operations.terminate)
 
 
-async def _diff(info: Info, manifests: str, plane: str | None = None, options: GitOpsApplyOptions | None = None) -> Any:
+async def _diff(
+    info: Info, manifests: str, plane: str | None = None, options: GitOpsApplyOptions | None = None
+) -> ChangeSet:
     service = info.context.writes
     with service.attempt(info.context.caller, "diff", plane=plane) as attempt:
         return await service.diff(attempt, to_apply(manifests, plane, options, service.options.argocd_groups))
@@ -61,7 +65,7 @@ async def _diff(info: Info, manifests: str, plane: str | None = None, options: G
 
 async def _apply(
     info: Info, manifests: str, plane: str | None = None, options: GitOpsApplyOptions | None = None
-) -> Any:
+) -> ChangeSet:
     service = info.context.writes
     with service.attempt(info.context.caller, "apply", plane=plane) as attempt:
         return await service.apply(attempt, to_apply(manifests, plane, options, service.options.argocd_groups))
@@ -69,13 +73,13 @@ async def _apply(
 
 async def _delete(
     info: Info, manifests: str, plane: str | None = None, options: GitOpsDeleteOptions | None = None
-) -> Any:
+) -> ChangeSet:
     service = info.context.writes
     with service.attempt(info.context.caller, "delete", plane=plane) as attempt:
         return await service.delete(attempt, to_delete(manifests, plane, options))
 
 
-def _app(root: ObjectLocator, info: Info) -> Any:
+def _app(root: ObjectLocator, info: Info) -> App | None:
     """Looked up apart from the write, so that a failure here cannot pass for a refusal."""
     return info.context.view.app(root)
 

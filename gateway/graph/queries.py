@@ -1,16 +1,16 @@
 """The root query fields."""
 
 import asyncio
-from collections.abc import Collection
-from typing import Any
+from collections.abc import Awaitable, Callable, Collection
 
 import strawberry
 
 from gateway.errors import BadUserInput
-from gateway.fleet.counts import Facet, count_by
+from gateway.fleet.counts import Count, Facet, count_by
 from gateway.fleet.filters import read_id
 from gateway.fleet.ordering import OrderField, app_order
 from gateway.fleet.paging import Order, Page
+from gateway.fleet.plane import Plane
 from gateway.fleet.view import APP_TYPES, ObjectLocator
 from gateway.graph.context import Info
 from gateway.graph.types import connections
@@ -21,7 +21,10 @@ from gateway.graph.types.fields import async_field, sync_field
 from gateway.graph.types.inputs import GitOpsAppFilter, GitOpsAppOrder, read_filter
 from gateway.graph.types.palette import PaletteApp
 from gateway.graph.types.scalars import DateTime
-from gateway.history.deploys import NEWEST_FIRST, deploys_between
+from gateway.history.deploys import NEWEST_FIRST, AppDeploy, deploys_between
+from gateway.model import palette
+from gateway.model.app_set import AppSet
+from gateway.model.application import App
 
 _LOOK_UP = (
     "By id or by name. Null if absent or hidden from the caller. If several fit, error AMBIGUOUS names their ids."
@@ -47,7 +50,7 @@ def _git_ops_app(
     name: str | None = None,
     namespace: str | None = None,
     plane: str | None = None,
-) -> Any:
+) -> App | None:
     return info.context.view.app(_locator_from_arguments(APP_TYPES, id, name, namespace, plane))
 
 
@@ -57,18 +60,18 @@ def _cd_app(
     name: str | None = None,
     app_namespace: str | None = None,
     plane: str | None = None,
-) -> Any:
+) -> App | None:
     return _git_ops_app(info, id, name, app_namespace, plane)
 
 
-def _apps(default_order: OrderField | None) -> Any:
+def _apps(default_order: OrderField | None) -> Callable[..., Awaitable[Page[App]]]:
     async def resolve(
         info: Info,
         where: GitOpsAppFilter | None = None,
         order_by: GitOpsAppOrder | None = None,
         first: int = 100,
         after: str | None = None,
-    ) -> Any:
+    ) -> Page[App]:
         found = await read_filter(where).select(info.context.joins)
         order = app_order(order_by.field, order_by.descending) if order_by else app_order(default_order)
         return Page(found.items, order, first, after, stale=found.stale)
@@ -76,7 +79,7 @@ def _apps(default_order: OrderField | None) -> Any:
     return resolve
 
 
-async def _counts(info: Info, by: Facet, where: GitOpsAppFilter | None = None) -> Any:
+async def _counts(info: Info, by: Facet, where: GitOpsAppFilter | None = None) -> list[Count]:
     return count_by(by, (await read_filter(where).select(info.context.joins, marks_stale=False)).items)
 
 
@@ -87,7 +90,7 @@ async def _deploys(
     until: DateTime | None = None,
     first: int = 100,
     after: str | None = None,
-) -> Any:
+) -> Page[AppDeploy]:
     found = await read_filter(where).select(info.context.joins)
     deploys = await deploys_between(found.items, since, until)
     # In a thread: there are ten deploys to an app, too many to sort on the event loop.
@@ -100,25 +103,27 @@ def _app_set(
     name: str | None = None,
     namespace: str | None = None,
     plane: str | None = None,
-) -> Any:
+) -> AppSet | None:
     return info.context.view.app_set(_locator_from_arguments(("GitOpsAppSet",), id, name, namespace, plane))
 
 
-def _app_sets(info: Info, first: int = 100, after: str | None = None) -> Any:
+def _app_sets(info: Info, first: int = 100, after: str | None = None) -> Page[AppSet]:
     found = info.context.view.app_sets()
     return Page(found.items, Order("sets", by_value=False), first, after, stale=found.stale)
 
 
-def _palette_app(info: Info, id: strawberry.ID) -> Any:
+def _palette_app(info: Info, id: strawberry.ID) -> palette.PaletteApp | None:
     return info.context.view.palette_app(read_id(id, ("PaletteApp",)))
 
 
-def _palette_apps(info: Info, matched: bool | None = None, first: int = 100, after: str | None = None) -> Any:
+def _palette_apps(
+    info: Info, matched: bool | None = None, first: int = 100, after: str | None = None
+) -> Page[palette.PaletteApp]:
     found = info.context.view.palette_apps(matched)
     return Page(found.items, Order("palette", by_value=False), first, after, stale=found.stale)
 
 
-def _planes(info: Info) -> Any:
+def _planes(info: Info) -> list[Plane]:
     return info.context.view.planes
 
 

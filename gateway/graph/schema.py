@@ -1,7 +1,6 @@
 """The subgraph's schema."""
 
 from functools import cache
-from typing import Any
 
 import graphql
 import strawberry
@@ -9,8 +8,9 @@ from strawberry.federation.schema import FederationAny
 from strawberry.schema.config import StrawberryConfig
 
 import gateway.graph.types.enums  # noqa: F401 - publishes the fleet's enums
+from gateway.errors import GatewayError
 from gateway.graph.context import Info
-from gateway.graph.entities import entity_type, resolve_entities
+from gateway.graph.entities import Entity, entity_type, resolve_entities
 from gateway.graph.mutations import DiffQueryFields, Mutation
 from gateway.graph.queries import QueryFields
 from gateway.graph.subscriptions import Subscription
@@ -46,7 +46,9 @@ class Query(DiffQueryFields, QueryFields):
 
 
 class _Subgraph(strawberry.federation.Schema):
-    async def entities_resolver(self, info: Info, representations: list[FederationAny]) -> list[Any]:  # type: ignore[override]
+    async def entities_resolver(  # type: ignore[override]
+        self, info: Info, representations: list[FederationAny]
+    ) -> list[Entity | GatewayError | None]:
         return await resolve_entities(info.context.view, representations)
 
 

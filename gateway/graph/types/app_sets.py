@@ -1,7 +1,5 @@
 """An ApplicationSet."""
 
-from typing import Any
-
 import strawberry
 
 from gateway.fleet.ordering import app_order
@@ -12,15 +10,17 @@ from gateway.graph.types.fields import async_field, attribute, sync_field
 from gateway.graph.types.inputs import GitOpsAppFilter, read_filter
 from gateway.graph.types.lazy import LazyAppConnection
 from gateway.model.app_set import AppSet
+from gateway.model.application import App
+from gateway.model.metadata import Condition
 
 
-def _conditions(root: AppSet, info: Info) -> Any:
+def _conditions(root: AppSet, info: Info) -> tuple[Condition, ...] | None:
     return root.conditions if info.context.view.may_get(root) else None
 
 
 async def _apps(
     root: AppSet, info: Info, where: GitOpsAppFilter | None = None, first: int = 100, after: str | None = None
-) -> Any:
+) -> Page[App]:
     children = info.context.view.children(root)
     apps = await read_filter(where).matching(info.context.joins, children.items)
     return Page(apps, app_order(None), first, after, stale=children.stale)

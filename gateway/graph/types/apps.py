@@ -1,11 +1,11 @@
 """GitOpsApp and CdApp: two views of one record."""
 
-from typing import Any
-
 import strawberry
 
-from gateway.fleet.palette.matching import best_match
+from gateway.fleet.findings import Finding
+from gateway.fleet.palette.matching import Match, best_match
 from gateway.graph.context import Info
+from gateway.graph.loaders import Answer
 from gateway.graph.types import app_parts
 from gateway.graph.types.app_sets import GitOpsAppSet
 from gateway.graph.types.deploys import GitOpsDeploy
@@ -14,16 +14,20 @@ from gateway.graph.types.palette import PaletteApp, PaletteMatch
 from gateway.graph.types.scalars import JSON, DateTime
 from gateway.graph.types.values import GitOpsAppSetValues, GitOpsDeclaration, GitOpsHelmValues
 from gateway.history.deploys import AppDeploy
+from gateway.model import palette
+from gateway.model.app_set import AppSet
 from gateway.model.application import App
+from gateway.values.app_sets import AppSetValues
+from gateway.values.helm import Declaration, HelmValues
 
 HISTORY_LENGTH = 10
 
 
-def _itself(root: App) -> Any:
+def _itself(root: App) -> App:
     return root
 
 
-def _history(root: App) -> Any:
+def _history(root: App) -> list[AppDeploy]:
     return [AppDeploy(root, deploy) for deploy in root.deploys[:HISTORY_LENGTH]]
 
 
@@ -31,31 +35,31 @@ def _stale(root: App, info: Info) -> bool:
     return info.context.view.is_stale(root.plane)
 
 
-def _app_set(root: App, info: Info) -> Any:
+def _app_set(root: App, info: Info) -> AppSet | None:
     return info.context.view.owner(root)
 
 
-def _app_set_values(root: App, info: Info) -> Any:
+def _app_set_values(root: App, info: Info) -> Answer[AppSetValues]:
     return info.context.loaders.app_set_values(root)
 
 
-def _declaration(root: App, info: Info) -> Any:
+def _declaration(root: App, info: Info) -> Answer[Declaration | None]:
     return info.context.loaders.declaration(root)
 
 
-def _helm_values(root: App, info: Info) -> Any:
+def _helm_values(root: App, info: Info) -> Answer[HelmValues | None]:
     return info.context.loaders.helm_values(root)
 
 
-def _palette(root: App, info: Info) -> Any:
+def _palette(root: App, info: Info) -> palette.PaletteApp | None:
     return best_match(info.context.view.palette_matches(root))
 
 
-def _palette_matches(root: App, info: Info) -> Any:
+def _palette_matches(root: App, info: Info) -> list[Match]:
     return info.context.view.palette_matches(root)
 
 
-def _findings(root: App, info: Info) -> Any:
+def _findings(root: App, info: Info) -> Answer[list[Finding]]:
     return info.context.loaders.findings(root)
 
 

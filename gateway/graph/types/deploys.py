@@ -1,27 +1,29 @@
 """An entry of an app's history."""
 
-from typing import Any
-
 import strawberry
 
 from gateway.graph.context import Info
+from gateway.graph.loaders import Answer
 from gateway.graph.types.app_parts import GitOpsCommit, GitOpsSource
 from gateway.graph.types.fields import async_field, attribute
 from gateway.graph.types.lazy import LazyApp
 from gateway.graph.types.scalars import DateTime
 from gateway.graph.types.values import GitOpsHelmValues, GitOpsValueChange
 from gateway.history.deploys import AppDeploy
+from gateway.sources.git import Commit
+from gateway.values.diff import ValueChange
+from gateway.values.helm import HelmValues
 
 
-def _commit(root: AppDeploy, info: Info) -> Any:
+def _commit(root: AppDeploy, info: Info) -> Answer[Commit]:
     return info.context.loaders.commit(root)
 
 
-def _helm_values(root: AppDeploy, info: Info) -> Any:
+def _helm_values(root: AppDeploy, info: Info) -> Answer[HelmValues | None]:
     return info.context.loaders.helm_values(root.app, root.deploy)
 
 
-def _value_changes(root: AppDeploy, info: Info) -> Any:
+def _value_changes(root: AppDeploy, info: Info) -> Answer[list[ValueChange]]:
     return info.context.loaders.value_changes(root)
 
 

@@ -1,37 +1,38 @@
 """Palette, from Crossplane's resources and from the Palette API."""
 
 from collections.abc import Callable
-from typing import Any
 
 import strawberry
 
 from gateway.fleet.palette.matching import MatchRule
 from gateway.graph.context import Info
+from gateway.graph.loaders import Answer
 from gateway.graph.types.app_parts import GitOpsCondition
 from gateway.graph.types.fields import async_field, attribute, sync_field
 from gateway.graph.types.lazy import LazyApp
 from gateway.graph.types.scalars import JSON
 from gateway.model import palette as records
+from gateway.model.application import App
 from gateway.model.kinds import Kind
-from gateway.sources.palette_api import Deployment
+from gateway.sources.palette_api import Deployment, Tier
 
 
-def _target(kind: Kind) -> Callable[..., Any]:
-    def resolve(root: records.PaletteApp, info: Info) -> Any:
+def _target(kind: Kind) -> Callable[[records.PaletteApp, Info], records.PaletteTarget | None]:
+    def resolve(root: records.PaletteApp, info: Info) -> records.PaletteTarget | None:
         return info.context.view.palette_target(root, kind)
 
     return resolve
 
 
-def _deployment(root: records.PaletteApp, info: Info) -> Any:
+def _deployment(root: records.PaletteApp, info: Info) -> Answer[Deployment]:
     return info.context.loaders.deployment(root)
 
 
-def _tiers(root: Deployment, info: Info) -> Any:
+def _tiers(root: Deployment, info: Info) -> Answer[tuple[Tier, ...]]:
     return info.context.loaders.tiers(root)
 
 
-def _apps(root: records.PaletteApp, info: Info) -> Any:
+def _apps(root: records.PaletteApp, info: Info) -> list[App]:
     return info.context.view.apps_matching(root)
 
 

@@ -1,6 +1,6 @@
 """Values: from an ApplicationSet, from one file, and as Helm merges them."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import strawberry
 
@@ -15,7 +15,7 @@ _PATH = strawberry.argument(description="Written as for `helm --set`: image.tag,
 _VALUES = 'All of them, or the one at `path`; a missing path is null. Credentials are masked as "***".'
 
 
-def _values(root: AppSetValues | Declaration | HelmValues, path: Annotated[str | None, _PATH] = None) -> Any:
+def _values(root: AppSetValues | Declaration | HelmValues, path: Annotated[str | None, _PATH] = None) -> object | None:
     found = root.values if path is None else value_at(root.values, parse_path(path))
     return None if found is MISS else found
 
