@@ -1,19 +1,14 @@
 """Which repositories an AppProject admits, by Argo CD's rule."""
 
-import logging
 import re
 from collections.abc import Iterator
 from functools import lru_cache
 from urllib.parse import quote, unquote
 
-from gateway.errors import GatewayError
 from gateway.formats.globs import glob
-from gateway.formats.selectors import Selector, read_selector
 from gateway.formats.urls import normalize_repo_url
-from gateway.formats.yaml import read_documents
+from gateway.model.global_projects import inherited_projects
 from gateway.model.installation import Installation, Project
-
-log = logging.getLogger(__name__)
 
 _URL = re.compile(r"(?:([a-z][a-z0-9+.-]*://|(?=[^/]*@))([^/?#]*@)?([^/?#]*))?([^?#]*)(.*)", re.DOTALL)
 _GO_USER = re.compile(r"[\w.~!$&'()*+,;=:@%-]*", re.ASCII)
@@ -22,6 +17,7 @@ _GO_PATH = re.compile(r"[\w.~!$&'()*+,;=:@\[\]/%-]*", re.ASCII)
 
 
 def project_allows_repo(installation: Installation, project: str, url: str) -> bool:
+    """Say whether the project may read the repository. Projects read from files restrict nothing."""
     if not installation.in_cluster:
         return True
     found = installation.projects.get(project or "default")
@@ -44,28 +40,16 @@ def _source_repos(installation: Installation, project: Project) -> Iterator[str]
     for secret in installation.repo_secrets:
         if secret.project == project.name and not secret.is_prefix:
             yield secret.url
-    for name, selector in _global_projects(installation.settings.get("globalProjects", "")):
-        if selector.matches(project.labels):
-            if name not in installation.projects:
-                return
-            yield from installation.projects[name].source_repos
-
-
-@lru_cache(maxsize=32)
-def _global_projects(setting: str) -> list[tuple[str, Selector]]:
-    found = []
-    try:
-        for document in read_documents(setting, "globalProjects")[:1]:
-            for entry in document.value:
-                found.append((str(entry.get("projectName")), read_selector(entry.get("labelSelector"))))
-    except (GatewayError, ValueError, TypeError, AttributeError) as error:
-        log.warning("argocd-cm: globalProjects is ignored from its first bad entry, as by Argo CD: %s", error)
-    return found
+    for inherited in inherited_projects(installation, project):
+        yield from inherited.source_repos
 
 
 @lru_cache(maxsize=16384)
 def _go_normalized_url(url: str) -> str:
-    """Argo CD passes patterns through Go's URL parser, which voids `host:*` and escapes `*@` and a path's `{a,b}`."""
+    """Rewrite a URL or a pattern as Argo CD does, by passing it through Go's URL parser.
+
+    That parser turns `host:*` into the empty string, and escapes `*@` and a path's `{a,b}`.
+    """
     found = _URL.fullmatch(normalize_repo_url(url))
     assert found  # every group may be empty
     scheme, user, host, path, rest = found.groups("")

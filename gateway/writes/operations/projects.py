@@ -1,4 +1,4 @@
-"""What an app's project, read fresh, says about starting an operation."""
+"""Reads an app's project afresh, and checks that it lets an operation start."""
 
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -28,7 +28,10 @@ class _Project(WireStruct):
 
 
 async def check_project(connection: Connection, installation: Installation, app: Application) -> None:
-    """The controller would not refuse a blocked operation. It would hold it, and run it when the window opens."""
+    """Raise if the project does not admit the app, or a sync window blocks it.
+
+    The controller would not refuse a blocked operation. It would hold it, and run it when the window opens.
+    """
 
     async def read(name: str) -> _Project | None:
         if name in ("", ".", "..") or "/" in name or "%" in name:
@@ -48,9 +51,11 @@ async def check_project(connection: Connection, installation: Installation, app:
     if home != installation.namespace and not any(_admits(p, home) for p in project.spec.source_namespaces or ()):
         raise Forbidden(f"the project {app.project} does not admit Applications from the namespace {home}")
     windows = list(project.spec.sync_windows or ())
-    for name in global_projects(installation, project.metadata.labels or {}):
-        if name != app.project and (inherited := await read(name)):
-            windows += inherited.spec.sync_windows or ()
+    for name in global_projects(installation, app.project, project.metadata.labels or {}):
+        inherited = await read(name)
+        if inherited is None:
+            break
+        windows += inherited.spec.sync_windows or ()
     if reason := why_blocked(windows, app.metadata.name, app.spec.destination or RawDestination(), datetime.now(UTC)):
         raise Forbidden(f"blocked by a sync window of the project {app.project}: {reason}")
 

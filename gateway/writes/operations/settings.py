@@ -1,15 +1,10 @@
 """The switches in Argo CD's ConfigMaps that bear on operations."""
 
 from collections.abc import Mapping
-from typing import Any
-
-import msgspec
 
 from gateway.errors import InvalidSourceData, SourceUnavailable
-from gateway.formats.selectors import read_selector
-from gateway.formats.yaml import read_documents
+from gateway.model.global_projects import read_global_projects
 from gateway.model.installation import Installation
-from gateway.model.metadata import WireStruct
 
 _BOOLEANS = {
     spelling: value
@@ -17,11 +12,6 @@ _BOOLEANS = {
     for word in words.split()
     for spelling in (word, word.title(), word.upper())
 }
-
-
-class _GlobalProject(WireStruct):
-    project_name: str = ""
-    label_selector: dict[str, Any] | None = None
 
 
 def needs_override_for_revision(installation: Installation) -> bool:
@@ -36,14 +26,12 @@ def allows_replace(installation: Installation) -> bool:
     return installation.parameters.get("server.sync.replace.allowed", "").lower() != "false"
 
 
-def global_projects(installation: Installation, labels: Mapping[str, str]) -> list[str]:
-    """The names of the projects that a project with these labels inherits from."""
-    documents = read_documents(_settings(installation).get("globalProjects", ""), "argocd-cm's globalProjects")
-    try:
-        rules = msgspec.convert(documents[0].value if documents else [], list[_GlobalProject])
-        return [rule.project_name for rule in rules if read_selector(rule.label_selector).matches(labels)]
-    except (ValueError, AttributeError, TypeError) as error:
-        raise InvalidSourceData(f"argocd-cm's globalProjects is malformed: {error}") from None
+def global_projects(installation: Installation, project: str, labels: Mapping[str, str]) -> list[str]:
+    """List the projects that this one inherits from. A malformed setting is refused: it may have meant to block."""
+    setting = read_global_projects(_settings(installation).get("globalProjects", ""))
+    if setting.error:
+        raise InvalidSourceData(setting.error)
+    return setting.names_for(project, labels)
 
 
 def _settings(installation: Installation) -> Mapping[str, str]:
