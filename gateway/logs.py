@@ -1,4 +1,4 @@
-"""Logs: JSON lines, or plain ones on a terminal."""
+"""Sets up logging, as JSON lines or, on a terminal, as plain ones."""
 
 import json
 import logging
@@ -39,7 +39,7 @@ class _PlainLines(logging.Formatter):
 
 
 class _StandardError(logging.Handler):
-    """Looks the stream up each time, because a progress display replaces it."""
+    """Writes to whatever standard error is at the moment, because a progress display replaces it."""
 
     def emit(self, record: logging.LogRecord) -> None:
         try:
@@ -49,7 +49,7 @@ class _StandardError(logging.Handler):
 
 
 def configure_logs(level: str, style: str, *, quiet: str | None = None) -> None:
-    """Of the logger named by `quiet`, only errors are written."""
+    """Send logs to standard error. The logger named by `quiet` writes only its errors."""
     handler = _StandardError()
     plain = style == "text" or (style == "auto" and sys.stderr.isatty())
     handler.setFormatter(_PlainLines() if plain else _JsonLines())

@@ -1,4 +1,4 @@
-"""From settings to planes that are being filled. It imports little, so that listing can begin early."""
+"""Starts filling the fleet from clusters or files. It imports little, so that listing can begin early."""
 
 import asyncio
 import tempfile
@@ -22,7 +22,7 @@ from gateway.sources.kubernetes.source import ClusterHandle, ClusterSource, Watc
 class Planes:
     fleet: Fleet
     clusters: dict[str, ClusterHandle]  # in the order given
-    mirrors: dict[str, Path]  # that the files need
+    mirrors: dict[str, Path]  # the demo's local repositories, by the URL that each stands for
 
 
 def run_until_exit(stack: AsyncExitStack, job: Coroutine[Any, Any, None]) -> None:
@@ -65,7 +65,7 @@ def _read_files(stack: AsyncExitStack, settings: Settings, fleet: Fleet) -> dict
 
 @asynccontextmanager
 async def open_planes(settings: Settings) -> AsyncIterator[Planes]:
-    """Clusters are still loading when this yields."""
+    """Open the sources that the settings name. Files are loaded when this yields, but clusters are still listing."""
     async with AsyncExitStack() as stack:
         fleet = Fleet()
         if settings.reads_cluster:

@@ -10,7 +10,7 @@ from gateway.demo.history import REMOTE, write_repository
 
 
 def write_demo(folder: Path) -> tuple[list[Path], dict[str, Path]]:
-    """Returns the manifests to read, and the local repository that stands for each remote."""
+    """Write the demo into `folder`. Returns the manifests to read, and the local repository for each remote."""
     repository, manifests = folder / "deploy.git", folder / "fleet.json"
     past = write_repository(repository, [*platform.commits(), *services.commits()], now=int(time.time()))
     items = [*services.manifests(past), *platform.manifests(past), *palette.manifests(past)]

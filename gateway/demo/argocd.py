@@ -1,4 +1,4 @@
-"""Argo CD's objects, in the shape that its controllers leave them."""
+"""Builds the demo's Argo CD objects, in the shape in which its controllers leave them."""
 
 import uuid
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ class Sync(NamedTuple):
 
 @dataclass(frozen=True)
 class State:
-    """How an app is now."""
+    """The present state of an app."""
 
     sync: str = "Synced"
     health: str = "Healthy"
@@ -66,7 +66,7 @@ def application(name: str, team: str, spec: Manifest, owner: str | None = None) 
 
 
 def _pinned(past: Past, spec: Manifest, age: int) -> Manifest:
-    """The app's sources, with the revisions that they resolved to then."""
+    """Return the app's sources, with the revisions that they resolved to at that age."""
 
     def revision(source: Manifest) -> str:
         return past.head(age) if source["targetRevision"] == "main" else str(source["targetRevision"])
@@ -89,7 +89,7 @@ def _operation(past: Past, spec: Manifest, last: Sync, state: State) -> Manifest
 
 
 def reconciled(past: Past, app: Manifest, image: str, syncs: Sequence[Sync], state: State) -> Manifest:
-    """`syncs` is oldest first."""
+    """Add the status that Argo CD would have written after these syncs, which are given oldest first."""
     spec, name = app["spec"], image.rpartition("/")[2].partition(":")[0]
     compared = _pinned(past, spec, state.compared)
     sources = {key: compared.pop(key) for key in ("source", "sources") if key in compared}

@@ -1,4 +1,4 @@
-"""The demo's git repository. Ages are in minutes before now."""
+"""Writes the demo's git repository. Ages are in minutes before now."""
 
 import os
 import subprocess
@@ -32,7 +32,7 @@ class Past:
         return datetime.fromtimestamp(self.now - age * 60, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
     def head(self, age: float = 0) -> str:
-        """Where the branch stood then."""
+        """Return the commit that the branch pointed to at that age."""
         return next(commit for made, commit in self.commits if made >= age)
 
 

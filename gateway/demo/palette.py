@@ -29,7 +29,7 @@ def _resource(group: str, kind: str, namespace: str, name: str, **settings: obje
 def _application(
     past: Past, namespace: str, name: str, version: str, *, ready: bool = True, annotations: Manifest | None = None
 ) -> tuple[Manifest, Manifest]:
-    """A Palette Application, and its profile."""
+    """Build a Palette Application and its profile."""
     config = {
         "clusterContext": "project",
         "clusterName": namespace,

@@ -26,7 +26,7 @@ class Service:
     pending: bool = False  # the last release is in git but not deployed
 
     def versions(self) -> Iterator[tuple[int, dict[str, Any]]]:
-        """Each version of its values file, with its age."""
+        """List each version of the service's values file, with its age."""
         values: dict[str, Any] = {"team": self.team, "service": self.name}
         values |= {"project": _PROJECTS[self.team], "cluster": self.cluster}
         first = {"tag": self.first_tag, "replicas": 2, "cd": {"automated": True}, **self.values}

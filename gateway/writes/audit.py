@@ -1,4 +1,4 @@
-"""One log line for each attempt to write: who, what and the outcome."""
+"""Writes one log line for each attempt to write, with who tried what and the outcome."""
 
 import logging
 from collections.abc import Iterator
@@ -22,7 +22,7 @@ class AuditRecord:
 
 @contextmanager
 def audited(caller: Caller | None, action: str, **details: object) -> Iterator[AuditRecord]:
-    """The body may add to the details, and set the outcome."""
+    """Log the attempt when the block ends, however it ends. The block may add details and set the outcome."""
     attempt = AuditRecord(caller, details)
     try:
         yield attempt

@@ -1,4 +1,4 @@
-"""Which generator parameters made an Application: Argo CD's ApplicationSet controller, run again."""
+"""Finds the generator parameters that made an Application, by doing what Argo CD's ApplicationSet controller does."""
 
 from gateway.values.app_sets.evaluation import Evaluation
 from gateway.values.app_sets.evaluator import AppSetEvaluator

@@ -1,4 +1,4 @@
-"""The Application that a generator's rows fill in: its template, then templatePatch, rendered field by field."""
+"""Renders single fields of a set's Application template, and then its templatePatch, for a generator's row."""
 
 import re
 from collections.abc import Iterator
@@ -26,17 +26,19 @@ _UNTOUCHED = object()
 
 
 class ApplicationTemplate:
-    """Not for two threads at once."""
+    """The template of one generator, merged with the set's. It caches patches, so use it from one thread at a time."""
 
     def __init__(self, kind: str, own_template: Any, spec: SetSpec, renderer: Renderer) -> None:
         self.kind = kind
-        self.template: Json = _filled(own_template if isinstance(own_template, dict) else {}, spec.template or {})
+        self.template: Json = _with_fallback(
+            own_template if isinstance(own_template, dict) else {}, spec.template or {}
+        )
         self._spec, self._renderer = spec, renderer
         self._patch_outline = _SILENT_ACTION.sub("", spec.template_patch or "")
         self._patches: LRUCache[str, Json] = LRUCache(64)
         self._patch_may_rename = _may_rename(self._patch_outline)
-        # One field can then change what the next one sees. The name comes first, so it is safe.
-        self._entangled = any(map(renderer.changes_parameters, _texts(self.template)))
+        # A field that calls `set` or `merge` changes what later fields see. The name is rendered first.
+        self._mutates_parameters = any(map(renderer.changes_parameters, _texts(self.template)))
 
     def render(self, field: Field, parameters: Parameters, budget: StepBudget, *, partial: bool) -> PartialText:
         rendered = self.unpatched(field, parameters, budget, partial=partial)
@@ -46,7 +48,7 @@ class ApplicationTemplate:
         source, where = lookup(self.template, field) or "", ".".join(map(str, field))
         if not isinstance(source, str):
             raise InvalidSourceData(f"{where} of the template is not text")
-        if self._entangled and field != NAME:
+        if self._mutates_parameters and field != NAME:
             return ANYTHING
         if not parameters and not partial:  # the controller renders nothing for an empty row
             return source
@@ -70,7 +72,7 @@ class ApplicationTemplate:
         return patched or ""
 
     def is_exempt(self, field: Field, app_name: str) -> bool:
-        """Whether the controller lets this field of the live app differ from what it renders."""
+        """Say whether the controller lets this field of the live app differ from what it renders."""
         preserved = self._spec.preserved_fields
         if field[:2] == ("metadata", "labels") and preserved and field[2] in (preserved.labels or ()):
             return True
@@ -83,7 +85,10 @@ class ApplicationTemplate:
         )
 
     def _render_partial(self, field: Field, patch: PartialText, rendered: PartialText) -> PartialText:
-        """The field stands if the patch neither spells its keys nor prints a structure that could hold them."""
+        """Handle a patch that is only partly known.
+
+        The field keeps its value if the patch neither names its keys nor prints a structure that could hold them.
+        """
         source = self._spec.template_patch or ""
         spelt = [re.search(rf"\b{re.escape(str(key))}\b", source) is not None for key in field[:2]]
         prints_structure = re.search(r"^[ \t]*\{\{|to\w*(?:Yaml|Json)", self._patch_outline, re.MULTILINE)
@@ -104,16 +109,16 @@ class ApplicationTemplate:
 
 
 def _may_rename(outline: str) -> bool:
-    """False for a patch that plainly stays within `spec`, which then need not be rendered for every row."""
+    """Say whether the patch could set the name. One that stays within `spec` need not be rendered for every row."""
     prints_top_level = re.search(r"^[^\s#:]*\{\{|\{\{-|\\", outline, re.MULTILINE)
     return bool(prints_top_level or "metadata" in outline or not re.search(r"^spec:", outline, re.MULTILINE))
 
 
-def _filled(own: Json, fallback: Json) -> Json:
+def _with_fallback(own: Json, fallback: Json) -> Json:
     result = dict(own)
     for key, value in fallback.items():
         if isinstance(own.get(key), dict) and isinstance(value, dict):
-            result[key] = _filled(own[key], value)
+            result[key] = _with_fallback(own[key], value)
         elif not own.get(key):
             result[key] = value
     return result
@@ -128,7 +133,7 @@ def _texts(value: Any) -> Iterator[str]:
 
 
 def _patched(patch: Any, field: Field) -> Any:
-    """What a strategic merge patch puts at `field`. It replaces lists whole."""
+    """Return what a strategic merge patch puts at `field`. Such a patch replaces lists whole."""
     for position, step in enumerate(field):
         if not isinstance(patch, dict) or patch.get("$patch") == "replace":
             return lookup(patch, field[position:])
@@ -145,6 +150,6 @@ def _pointer_path(pointer: str) -> list[str]:
 
 
 def _jq_path(expression: str) -> list[str]:
-    """A path that covers all the expression can select."""
+    """Return a path that covers all that the jq expression can select."""
     start = _JQ_START.match(expression)
     return start[1].split(".")[1:] if start and "," not in expression and "//" not in expression else []

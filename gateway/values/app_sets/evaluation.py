@@ -1,4 +1,4 @@
-"""What one run of a set says about each app."""
+"""Answers questions about each app from one run of its set's generators."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -19,7 +19,7 @@ from gateway.values.app_sets.rows import Row
 
 _MAX_CANDIDATES = 200
 _BUDGET_SECONDS = 10
-_FENCED = "its parameters come from a repository that this app's project does not admit"
+_REPOSITORY_NOT_ADMITTED = "its parameters come from a repository that this app's project does not admit"
 
 
 class _AppMatch(NamedTuple):
@@ -48,7 +48,7 @@ class Evaluation:
             mask,
         )
         self._admitted: dict[tuple[str | None, tuple[str, ...]], bool] = {}
-        self._verdicts: dict[str, _AppMatch] = {}
+        self._matches: dict[str, _AppMatch] = {}
         self._namespaces: dict[str, str | GatewayError | None] = {}
         self._names: frozenset[str] | None = None
         self._budget, self._budget_renewed = StepBudget(), time.monotonic()
@@ -56,22 +56,22 @@ class Evaluation:
     def values_for(self, app: App) -> AppSetValues | GatewayError:
         entry = self._row_index.certain.get(app.name)
         if entry is None:
-            return self._verdict(app).values
+            return self._cached_match(app).values
         if entry.row.repositories and not self._admits(app, entry.row):
-            return AppSetValues(None, self._kind([entry]), False, _FENCED)
+            return AppSetValues(None, self._kind([entry]), False, _REPOSITORY_NOT_ADMITTED)
         if entry.answer is None:
             entry.answer = AppSetValues(self._shown(entry.row.unpack()), self._kind([entry]), True, None)
         return entry.answer
 
     def generates(self, app: App) -> bool | GatewayError | None:
-        """None when that cannot be known by design; an error when a source that is needed is down or broken."""
-        return app.name in self._row_index.certain or self._verdict(app).generates
+        """Say whether the set makes the app. None if only Argo CD can know, and an error if a source cannot be read."""
+        return app.name in self._row_index.certain or self._cached_match(app).generates
 
     def destination_namespace(self, app: App) -> str | GatewayError | None:
-        """What the set renders for the app. None when that is unknown, or the set lets the field differ."""
+        """Render the app's destination namespace. None if it is unknown, or the set lets the field differ."""
         entry = self._row_index.certain.get(app.name)
         if entry is None:
-            generates = self._verdict(app).generates
+            generates = self._cached_match(app).generates
             return generates if isinstance(generates, GatewayError) else None
         if not self._admits(app, entry.row):
             return None
@@ -79,19 +79,21 @@ class Evaluation:
             try:
                 self._namespaces[app.name] = self._namespace(entry, app.name)
             except LimitExceeded as error:
-                return self._named(error)
+                return self._with_subject(error)
             except GatewayError as error:
-                self._namespaces[app.name] = self._named(error)
+                self._namespaces[app.name] = self._with_subject(error)
         namespace = self._namespaces[app.name]
         return None if namespace == "" and app.destination.namespace is None else namespace
 
     def names(self) -> frozenset[str]:
-        """Every name generated today. Raises when the list would be incomplete."""
+        """Return every name that the set generates today. Raises if the list would be incomplete."""
         row_index = self._row_index
         if row_index.error:
-            raise self._named(row_index.error)
-        if row_index.first_gap:
-            raise self._named(SourceUnavailable(f"not all its names can be known: {row_index.first_gap}"))
+            raise self._with_subject(row_index.error)
+        if row_index.first_incomplete_reason:
+            raise self._with_subject(
+                SourceUnavailable(f"not all its names can be known: {row_index.first_incomplete_reason}")
+            )
         if self._names is None:
             self._names = frozenset(row_index.certain).union(row_index.duplicated)
         return self._names
@@ -105,22 +107,22 @@ class Evaluation:
         )
         return rendered if isinstance(rendered, str) else None
 
-    def _verdict(self, app: App) -> _AppMatch:
-        verdict = self._verdicts.get(app.name)
-        if verdict is None or verdict.app is not app:
+    def _cached_match(self, app: App) -> _AppMatch:
+        match = self._matches.get(app.name)
+        if match is None or match.app is not app:
             try:
-                verdict = self._verdicts[app.name] = _AppMatch(app, *self._match_app(app))
+                match = self._matches[app.name] = _AppMatch(app, *self._match_app(app))
             except LimitExceeded as error:
-                return _AppMatch(app, self._named(error), None)
-        return verdict
+                return _AppMatch(app, self._with_subject(error), None)
+        return match
 
     def _match_app(self, app: App) -> tuple[AppSetValues | GatewayError, bool | GatewayError | None]:
-        """For an app that no single, fully known row makes."""
+        """Find the values of an app that no single, fully known row makes, and whether the set generates it."""
         row_index = self._row_index
         if entries := row_index.duplicated.get(app.name):
             reason = "several rows render this name, so Argo CD updates it from none; only what they share is shown"
             rows = [entry.row.unpack() for entry in entries] if len(entries) <= _MAX_CANDIDATES else []
-            return self._partly(app, entries, rows, reason), True
+            return self._shared_values(app, entries, rows, reason), True
         entries = row_index.candidates(app.name, _MAX_CANDIDATES)
         failure = (
             next((entry.row for entry in entries if entry.row.error), None) if entries else row_index.first_failure
@@ -135,29 +137,34 @@ class Evaluation:
                 entry.row is failure and entry.name == app.name for entry in entries or ()
             ):
                 error = type(error)("a row that may be this app's or another's failed; the set's missingApps says why")
-            return self._named(error), self._named(error)
+            return self._with_subject(error), self._with_subject(error)
         if entries is None:
-            return AppSetValues(None, None, False, f"too many rows could make this app: {row_index.first_gap}"), None
+            return AppSetValues(
+                None, None, False, f"too many rows could make this app: {row_index.first_incomplete_reason}"
+            ), None
         if not entries:
             return AppSetValues(None, None, False, f"{self._subject} no longer generates this app"), False
         return self._recovered(app, entries), None
 
     def _recovered(self, app: App, entries: list[NamedRow]) -> AppSetValues:
-        budget, gap = self._current_budget(), entries[0].gap
+        budget, incomplete_reason = self._current_budget(), entries[0].incomplete_reason
         attempts = [
             (entry, budget.run_now(recover, entry.row, self._app_templates[entry.generator], app, budget))
             for entry in entries
         ]
         fitting = [(entry, found) for entry, found in attempts if found is not None]
         if not fitting:
-            reason = f"{gap}; the Application differs from what the template renders, so it proves nothing"
+            reason = (
+                f"{incomplete_reason}; the Application differs from what the template renders, so it proves nothing"
+            )
             return AppSetValues(None, self._kind(entries), False, reason)
-        reason = f"{fitting[0][0].gap}; only what is certain is shown, and what was read off the Application is text"
-        return self._partly(app, [entry for entry, _ in fitting], [found for _, found in fitting], reason)
+        cause = fitting[0][0].incomplete_reason
+        reason = f"{cause}; only what is certain is shown, and what was read off the Application is text"
+        return self._shared_values(app, [entry for entry, _ in fitting], [found for _, found in fitting], reason)
 
-    def _partly(self, app: App, entries: list[NamedRow], rows: list[Parameters], reason: str) -> AppSetValues:
+    def _shared_values(self, app: App, entries: list[NamedRow], rows: list[Parameters], reason: str) -> AppSetValues:
         if not all(self._admits(app, entry.row) for entry in entries):
-            return AppSetValues(None, self._kind(entries), False, _FENCED)
+            return AppSetValues(None, self._kind(entries), False, _REPOSITORY_NOT_ADMITTED)
         shared = self._shown(reduce(common_values, rows)) if rows else None
         return AppSetValues(shared or None, self._kind(entries), False, reason)
 
@@ -178,11 +185,11 @@ class Evaluation:
             self._admitted[key] = admitted
         return admitted
 
-    def _named(self, error: GatewayError) -> GatewayError:
+    def _with_subject(self, error: GatewayError) -> GatewayError:
         return type(error)(f"{self._subject}: {error}")
 
     def _current_budget(self) -> StepBudget:
-        """An evaluation may live for weeks, and ordinary use must not drain it."""
+        """Renew the budget every few seconds, since ordinary use would drain it in an evaluation's long life."""
         if time.monotonic() > self._budget_renewed + _BUDGET_SECONDS:
             self._budget, self._budget_renewed = StepBudget(), time.monotonic()
         return self._budget

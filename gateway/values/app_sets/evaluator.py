@@ -1,15 +1,16 @@
-"""Runs each set once per change of its inputs."""
+"""Runs each set's generators once for each change of its inputs."""
 
-import asyncio
 import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from gateway.errors import GatewayError
 from gateway.model.app_set import AppSet
 from gateway.model.installation import Installation
+from gateway.runtime.single_flight import SingleFlight
 from gateway.sources.git import GitStore, Remote
 from gateway.values.app_sets.evaluation import Evaluation
 from gateway.values.app_sets.generator_run import GeneratorRun, RunCache
@@ -34,12 +35,6 @@ class _Result:
         return self.installation is installation and self.spec == app_set.spec
 
 
-@dataclass(slots=True)
-class _Slot:
-    result: _Result | None = None
-    in_flight: asyncio.Task[_Result] | None = None
-
-
 class AppSetEvaluator:
     def __init__(
         self,
@@ -49,18 +44,18 @@ class AppSetEvaluator:
         new_globbing: bool | None = None,
         hide_other_teams_rows: bool = False,
     ) -> None:
-        """Without `new_globbing`, the installation's argocd-cmd-params-cm decides.
+        """Without `new_globbing`, the installation's argocd-cmd-params-cm chooses the glob rules.
 
-        When `hide_other_teams_rows`, an app's error never describes a row that may be another team's.
+        With `hide_other_teams_rows`, an app's error never describes a row that may be another team's.
         """
         self._hide_other_teams_rows = hide_other_teams_rows
         self._git, self._mask, self._new_globbing = git, mask, new_globbing
-        self._slots: dict[str, _Slot] = {}
+        self._results: dict[str, _Result | None] = {}  # by set id; None during the first run
+        self._runs: SingleFlight[str, _Result] = SingleFlight()
 
     def peek(self, app_set: AppSet, installation: Installation) -> Evaluation | None:
-        """The last evaluation, if its inputs are known to be unchanged."""
-        slot = self._slots.get(app_set.id)
-        result = slot.result if slot else None
+        """Return the last evaluation, if its inputs are known to be unchanged."""
+        result = self._results.get(app_set.id)
         if result is None or not result.is_for(app_set, installation) or result.expires <= time.monotonic():
             return None
         for remote, revision, commit in result.heads:
@@ -70,29 +65,26 @@ class AppSetEvaluator:
         return result.evaluation
 
     async def evaluate(self, app_set: AppSet, installation: Installation) -> Evaluation:
-        """Failures are inside the evaluation."""
+        """Return a current evaluation. It does not raise, because failures are recorded in the evaluation."""
         while (evaluation := self.peek(app_set, installation)) is None:
-            slot = self._slots.setdefault(app_set.id, _Slot())
-            if slot.in_flight is None:
-                slot.in_flight = asyncio.create_task(self._refresh(slot, app_set, installation))
-            # Shielded: one caller giving up must not cancel the run for the others.
-            result = await asyncio.shield(slot.in_flight)
+            self._results.setdefault(app_set.id, None)
+            result = await self._runs.run(app_set.id, partial(self._refresh, app_set, installation))
             if result.is_for(app_set, installation):
                 return result.evaluation
         return evaluation
 
     def forget(self, app_set_id: str) -> None:
-        self._slots.pop(app_set_id, None)
+        self._results.pop(app_set_id, None)
 
-    async def _refresh(self, slot: _Slot, app_set: AppSet, installation: Installation) -> _Result:
-        try:
-            last = slot.result
-            if last is None or not last.is_for(app_set, installation) or not await self._is_current(last):
-                earlier = last.reusable if last and last.spec == app_set.spec else RunCache()
-                last = slot.result = await self._run(app_set, installation, earlier)
+    async def _refresh(self, app_set: AppSet, installation: Installation) -> _Result:
+        last = self._results.get(app_set.id)
+        if last and last.is_for(app_set, installation) and await self._is_current(last):
             return last
-        finally:
-            slot.in_flight = None
+        earlier = last.reusable if last and last.spec == app_set.spec else RunCache()
+        result = await self._run(app_set, installation, earlier)
+        if app_set.id in self._results:  # not if the set was forgotten during the run
+            self._results[app_set.id] = result
+        return result
 
     async def _is_current(self, result: _Result) -> bool:
         if result.expires <= time.monotonic():

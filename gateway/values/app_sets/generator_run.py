@@ -1,4 +1,4 @@
-"""One run of a set: its generators, then each row's name."""
+"""Runs a set's generators once, and renders the name of each row."""
 
 import logging
 from dataclasses import dataclass, field
@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 @dataclass
 class RunCache:
-    """What the next run of the same spec need not do again, by generator."""
+    """Holds, by generator number, what the next run of the same spec can reuse."""
 
     files: dict[int, ParsedFiles] = field(default_factory=dict)
     entries: dict[int, dict[bytes, NamedRow]] = field(default_factory=dict)
@@ -72,13 +72,13 @@ class GeneratorRun:
             entry = earlier.get(row.packed)
             if entry is None or entry.row != row:
                 budget.raise_if_too_many_failures()
-                entry = await _named(row, number, app_template, budget)
+                entry = await _render_name(row, number, app_template, budget)
             if not entry.row.partial:
                 kept[row.packed] = entry
             self.row_index.add(entry)
 
 
-async def _named(row: Row, generator: int, app_template: ApplicationTemplate, budget: StepBudget) -> NamedRow:
+async def _render_name(row: Row, generator: int, app_template: ApplicationTemplate, budget: StepBudget) -> NamedRow:
     unpatched: list[PartialText] = [ANYTHING]
 
     def render() -> PartialText:

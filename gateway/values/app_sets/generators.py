@@ -1,4 +1,4 @@
-"""Runs one entry of `generators`. A part that fails becomes a row with an error, so it costs only what rests on it."""
+"""Runs one entry of `generators`. A part that fails becomes a row with an error, so the other rows still work."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -48,11 +48,11 @@ class Generators:
             return [failed_row(LimitExceeded(f"a matrix has more than {MAX_ROWS:,} rows"))]
 
     async def _rows(self, kind: str, entry: Json, depth: int, limit: int | None) -> list[Row]:
-        """`limit` is how many rows the matrix above has room for."""
+        """Run one generator. `limit` is how many rows the matrix above it has room for."""
         try:
             if kind in ("matrix", "merge"):
-                live_rows = await self._combined(kind, entry, depth, limit, keep_live=False)
-                return [live.row for live in live_rows]
+                merge_rows = await self._combined(kind, entry, depth, limit, keep_unpacked=False)
+                return [merge_row.row for merge_row in merge_rows]
             selector = selector_of(entry.get("selector"))
             rows = await self._plain_rows(kind, entry[kind], None if selector.requirements else limit)
         except GatewayError as error:
@@ -76,7 +76,9 @@ class Generators:
             return await self.git.rows(read(spec, GitSpec, what), limit)
         return [await self.budget.run(external_row, kind, read(spec, ExternalSpec, what), self.renderer, self.budget)]
 
-    async def _combined(self, kind: str, entry: Json, depth: int, limit: int | None, keep_live: bool) -> list[MergeRow]:
+    async def _combined(
+        self, kind: str, entry: Json, depth: int, limit: int | None, keep_unpacked: bool
+    ) -> list[MergeRow]:
         if depth >= _MAX_NESTING:
             raise InvalidSourceData("matrix and merge can be nested only once")
         spec, selector = read(entry[kind], CombinedSpec, f"the {kind} generator"), selector_of(entry.get("selector"))
@@ -90,35 +92,41 @@ class Generators:
         if kind == "matrix":
             if len(children) != 2:
                 raise InvalidSourceData("a matrix takes exactly two generators")
-            needs_live = keep_live or bool(selector.requirements)
+            needs_unpacked = keep_unpacked or bool(selector.requirements)
             rows = await self._matrix(
-                *children, depth=depth + 1, limit=MAX_ROWS if limit is None else limit, keep_live=needs_live
+                *children, depth=depth + 1, limit=MAX_ROWS if limit is None else limit, keep_unpacked=needs_unpacked
             )
-            if not needs_live:
+            if not needs_unpacked:
                 return rows
         else:
             if len(children) < 2 or not spec.merge_keys:
                 raise InvalidSourceData("a merge takes two or more generators, and mergeKeys")
-            inputs = [await self._live_rows(child, depth + 1, None if n else limit) for n, child in enumerate(children)]
+            inputs = [
+                await self._merge_rows(child, depth + 1, None if n else limit) for n, child in enumerate(children)
+            ]
             rows = await matrix_merge.merged(inputs, spec.merge_keys, self.renderer.go, self.budget)
         kept = []
-        for live in rows:
+        for merge_row in rows:
             await self.budget.yield_if_due()
-            if not selector.requirements or matrix_merge.may_select(selector, live.parameters):
-                kept.append(live if keep_live else MergeRow(live.row.with_parameters(live.parameters), {}))
+            if not selector.requirements or matrix_merge.may_select(selector, merge_row.parameters):
+                kept.append(
+                    merge_row if keep_unpacked else MergeRow(merge_row.row.with_parameters(merge_row.parameters), {})
+                )
         return kept
 
-    async def _live_rows(self, entry: Json, depth: int, limit: int | None) -> list[MergeRow]:
+    async def _merge_rows(self, entry: Json, depth: int, limit: int | None) -> list[MergeRow]:
         (kind,) = kinds_of(entry)
         if kind in ("matrix", "merge"):
-            return await self._combined(kind, entry, depth, limit, keep_live=True)
+            return await self._combined(kind, entry, depth, limit, keep_unpacked=True)
         rows = []
         for row in await self._rows(kind, entry, depth, limit):
             await self.budget.yield_if_due()
             rows.append(MergeRow(row, row.unpack()))
         return rows
 
-    async def _matrix(self, first: Json, second: Json, *, depth: int, limit: int, keep_live: bool) -> list[MergeRow]:
+    async def _matrix(
+        self, first: Json, second: Json, *, depth: int, limit: int, keep_unpacked: bool
+    ) -> list[MergeRow]:
         rows = []
         for row, partners in await self._partners(first, second, depth, limit):
             parameters = row.unpack()
@@ -132,15 +140,15 @@ class Generators:
                         as_partial(partner.unpack() | parameters),
                         origin.with_provenance_of(failed_row(error)),
                     )
-                rows.append(MergeRow(origin, both) if keep_live else MergeRow(origin.with_parameters(both), {}))
+                rows.append(MergeRow(origin, both) if keep_unpacked else MergeRow(origin.with_parameters(both), {}))
         return rows
 
     async def _partners(self, first: Json, second: Json, depth: int, limit: int) -> list[tuple[Row, list[Row]]]:
-        """Each row of the first generator, with the second's rows for it. All are counted before any is joined."""
+        """Pair each row of the first generator with the second's rows for it. All are counted before any is joined."""
         (first_kind,), (kind,) = kinds_of(first), kinds_of(second)
         if not _is_templated(second):
-            settled, _ = await self.budget.run_long(self._interpolated, second, Row(pack({"": ""})), False)
-            partners = await self._rows(kind, settled, depth, limit // (_least_rows(first) or 1))
+            rendered, _ = await self.budget.run_long(self._interpolated, second, Row(pack({"": ""})), False)
+            partners = await self._rows(kind, rendered, depth, limit // (_least_rows(first) or 1))
             firsts = await self._rows(first_kind, first, depth, limit // len(partners) if partners else None)
             pairs = [(row, partners) for row in firsts]
             _check_size(
@@ -150,12 +158,12 @@ class Generators:
         at_least = _least_rows(second)
         firsts = await self._rows(first_kind, first, depth, limit // at_least if at_least else None)
         _check_size(len(firsts) * at_least, 0, limit)
-        settled_for = [await self._settled(second, row) for row in firsts]
+        rendered_for = [await self._render_second(second, row) for row in firsts]
         if kind == "git":
-            await self.git.read_ahead([one["git"] for one, _ in settled_for if one and not holds_unknown(one["git"])])
+            await self.git.read_ahead([one["git"] for one, _ in rendered_for if one and not holds_unknown(one["git"])])
         pairs, count, size = [], 0, 0
         known: dict[bytes, list[Row]] = {}
-        for row, (entry, note) in zip(firsts, settled_for, strict=True):
+        for row, (entry, note) in zip(firsts, rendered_for, strict=True):
             await self.budget.yield_if_due()
             key = pack(entry)
             if key not in known:
@@ -166,7 +174,7 @@ class Generators:
             _check_size(count, size, limit)
         return pairs
 
-    async def _settled(self, entry: Json, row: Row) -> tuple[Json, Row]:
+    async def _render_second(self, entry: Json, row: Row) -> tuple[Json, Row]:
         self.budget.raise_if_too_many_failures()
         try:
             return await self.budget.run(self._interpolated, entry, row, True)
@@ -181,7 +189,7 @@ class Generators:
         return await self._rows(kind, entry, depth, limit)
 
     def _interpolated(self, entry: Json, row: Row, templated: bool) -> tuple[Json, Row]:
-        """The second generator of a matrix, rendered with a row of the first; and a row that says what was unknown."""
+        """Render a matrix's second generator with a row of the first. The returned row says what was unknown."""
         parameters, causes = row.unpack_for(self.budget), []
         self.budget.grant(_STEPS_PER_ELEMENT * _least_rows(entry))
 
@@ -206,12 +214,12 @@ class Generators:
                 if item is not None and (name := text(key)) is not UNKNOWN
             }
 
-        settled = walk(entry, ()) if parameters or row.partial else entry
-        return settled, Row(b"", gap=causes[0] if causes else None)
+        rendered = walk(entry, ()) if parameters or row.partial else entry
+        return rendered, Row(b"", incomplete_reason=causes[0] if causes else None)
 
 
 def _left_as_written(path: tuple[str, ...], key: str) -> bool:
-    """A generator's own `values` and the entry's selector never see the first generator's row."""
+    """Say whether a key is exempt from that rendering, as a generator's `values` and the entry's selector are."""
     if not path:
         return key == "selector"
     return key in ("values", "template") and path[-1] in KINDS and not {"elements", "parameters"}.intersection(path)
@@ -227,7 +235,7 @@ def _is_templated(value: Any, path: tuple[str, ...] = ()) -> bool:
 
 
 def _least_rows(entry: Any) -> int:
-    """How many rows an entry has for certain, before it is rendered."""
+    """Count the rows that an entry has for certain, before it is rendered."""
     if not isinstance(entry, dict) or entry.get("selector"):
         return 0
     if isinstance(elements := lookup(entry, ("list", "elements")), list):

@@ -1,4 +1,4 @@
-"""The git generator: a row for each directory, or for each object in a file."""
+"""Runs the git generator, which gives a row for each directory, or for each object in a file."""
 
 import posixpath
 from collections.abc import Sequence
@@ -60,7 +60,11 @@ class GitGenerator:
         walked = spec.directories or (spec.files if self.settings.new_globbing else None) or ()
         if any(may_reach(walked, submodule) for submodule in checkout.submodules):
             rows.append(
-                Row(pack(as_partial({})), origin, gap="the git generator reaches a submodule, which is not read")
+                Row(
+                    pack(as_partial({})),
+                    origin,
+                    incomplete_reason="the git generator reaches a submodule, which is not read",
+                )
             )
         if spec.directories:
             for path in paths:
@@ -81,7 +85,7 @@ class GitGenerator:
                     _, _, changed = wanted.setdefault(id(checkout), (checkout, spec.repo_url, set()))
                     changed.update(await self._changed(spec, checkout, paths))
             except GatewayError:
-                continue  # `rows` meets it again, and knows whose it is
+                continue  # `rows` gets the same error later, and attaches it to the right row
         for checkout, url, changed in wanted.values():
             paths = list(changed)
             files = await self.repositories.read(checkout, paths)
@@ -94,7 +98,7 @@ class GitGenerator:
         return checkout, await checkout.tree.files(spec.files or (), new_globbing=self.settings.new_globbing)
 
     async def _changed(self, spec: GitSpec, checkout: Checkout, paths: list[str]) -> list[str]:
-        """Carry over the rows of the files that are as they were, and name the others."""
+        """Reuse the rows of the files that have not changed since the last run, and list the others."""
         earlier, parsed = self.earlier.get(_options(spec), {}), self.parsed.setdefault(_options(spec), {})
         changed = []
         for path in paths:
@@ -123,7 +127,7 @@ class GitGenerator:
     async def _parse(
         self, spec: GitSpec, path: str, file: File | GatewayError | None, origin: tuple[str, ...]
     ) -> ParsedFile:
-        blob = ""  # until the outcome is known to depend on nothing but the file
+        blob = ""  # an empty id keeps the next run from reusing a failure that may not recur
         try:
             if file is None:
                 raise InvalidSourceData(f"{path} is a symlink to nothing, or not a file")

@@ -1,4 +1,4 @@
-"""Which files and directories of a commit a git generator picks."""
+"""Selects the files and directories of a commit that a git generator's patterns match."""
 
 import posixpath
 import re
@@ -21,7 +21,7 @@ class PathIndex:
         self.blobs = blobs
         self._files = sorted(blobs)
         self._directories: list[str] | None = None
-        self._breathe = LoopYielder().yield_if_due
+        self._yield_if_due = LoopYielder().yield_if_due
 
     async def directories(self, rules: Sequence[PathRule], *, hidden: bool) -> list[str]:
         chosen: dict[bool, set[str]] = {False: set(), True: set()}
@@ -51,7 +51,7 @@ class PathIndex:
         return await self._find(self._files, pattern, matches)
 
     async def _by_pathspec(self, pattern: str) -> list[str]:
-        """As `git ls-files`: a directory stands for all below it, and `*` crosses `/`."""
+        """Match as `git ls-files` does: a directory stands for all below it, and `*` crosses `/`."""
         magic = _MAGIC.match(pattern)
         written = pattern[magic.end() :] if magic else pattern
         pattern = posixpath.normpath(written)
@@ -78,7 +78,7 @@ class PathIndex:
         start = _LITERAL_START.match(pattern)
         found = []
         for path in _starting_with(paths, start[0] if start else ""):
-            await self._breathe()
+            await self._yield_if_due()
             if matches(path):
                 found.append(path)
         return found
@@ -87,7 +87,7 @@ class PathIndex:
         if self._directories is None:
             seen: set[str] = set()
             for path in self._files:
-                await self._breathe()
+                await self._yield_if_due()
                 while (path := path.rpartition("/")[0]) and path not in seen:
                     seen.add(path)
             self._directories = sorted(seen)
@@ -95,7 +95,7 @@ class PathIndex:
 
 
 def may_reach(rules: Sequence[PathRule], directory: str) -> bool:
-    """Whether a pattern that stops at `/` could pick `directory` or something in it."""
+    """Say whether a pattern whose `*` stops at `/` could match `directory` or something in it."""
     return any(
         all(fnmatchcase(name, step) or "{" in step for name, step in zip(directory.split("/"), steps, strict=False))
         and (len(steps) > directory.count("/") or "**" in rule.path)

@@ -1,4 +1,4 @@
-"""How matrix and merge join rows, and how a selector filters them, also when part of a row is unknown."""
+"""Joins and filters rows as the matrix and merge generators do, even when the rows are partly unknown."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -42,7 +42,7 @@ def holds_unknown(value: Any) -> bool:
 
 
 def may_select(selector: Selector, parameters: Parameters) -> bool:
-    """False only if the selector certainly drops the row."""
+    """Say whether the selector may keep the row. It is False only if the row is certainly dropped."""
     flat = dict(leaves(parameters))
     unknown = tuple(f"{key}." for key, value in flat.items() if holds_unknown(value))
     for requirement in selector.requirements:
@@ -55,7 +55,7 @@ def may_select(selector: Selector, parameters: Parameters) -> bool:
 
 
 def matrix_row(first: Parameters, second: Parameters, go: bool) -> Parameters:
-    """One row of a matrix, built in `second`."""
+    """Combine two rows into one row of a matrix. `second` is changed in place."""
     if go:
         return _overridden(second, first, None)
     both = {key: _legacy_text(value) for key, value in first.items()}
@@ -88,7 +88,7 @@ def _overridden(target: Parameters, source: Parameters, writes: _Writes | None, 
 
 
 def _override(target: Parameters, source: Parameters, writes: _Writes | None) -> None:
-    """The mergo library with its override option."""
+    """Merge `source` into `target` as Go's mergo library does with its override option."""
     if type(target) is StringMap and type(source) is not StringMap and source:
         raise InvalidSourceData("a map cannot override a generator's values or a cluster's metadata; Argo CD fails too")
     for key, value in source.items():
@@ -114,38 +114,40 @@ async def merged(
         if len(uncertain) * len(base) + unsure * len(others) > MAX_UNCERTAIN_PAIRS:
             raise LimitExceeded("too many rows of a merge have unknown mergeKeys")
         writes: _Writes = {}
-        for identity, live in zip(identities, base, strict=True):
+        for identity, merge_row in zip(identities, base, strict=True):
             await budget.yield_if_due()
             if other := certain.get(identity):
-                _apply(live, other, writes, go)
+                _apply(merge_row, other, writes, go)
                 continue
             for candidate, other in others if None in identity else uncertain:
                 if all(None in pair or pair[0] == pair[1] for pair in zip(identity, candidate, strict=True)):
-                    _mark_possibly_overridden(live, other, keys)
+                    _mark_possibly_overridden(merge_row, other, keys)
                     await budget.yield_if_due()
         if any(value is UNKNOWN for value in writes.values()):
-            for live in base:
-                if not live.row.partial and holds_unknown(live.parameters):
-                    gap = "several rows of a merge override one shared map, in an order that Argo CD leaves to chance"
-                    live.row = msgspec.structs.replace(live.row, gap=gap)
+            for merge_row in base:
+                if not merge_row.row.partial and holds_unknown(merge_row.parameters):
+                    reason = (
+                        "several rows of a merge override one shared map, in an order that Argo CD leaves to chance"
+                    )
+                    merge_row.row = msgspec.structs.replace(merge_row.row, incomplete_reason=reason)
     return base
 
 
-def _apply(live: MergeRow, other: MergeRow, writes: _Writes, go: bool) -> None:
+def _apply(merge_row: MergeRow, other: MergeRow, writes: _Writes, go: bool) -> None:
     try:
-        live.parameters = _overridden(live.parameters, other.parameters, writes, deep=go)
+        merge_row.parameters = _overridden(merge_row.parameters, other.parameters, writes, deep=go)
     except InvalidSourceData as error:
-        live.row = live.row.with_provenance_of(failed_row(error))
-    live.row = live.row.with_provenance_of(other.row)
+        merge_row.row = merge_row.row.with_provenance_of(failed_row(error))
+    merge_row.row = merge_row.row.with_provenance_of(other.row)
 
 
-def _mark_possibly_overridden(live: MergeRow, other: MergeRow, keys: Sequence[str]) -> None:
-    """Whether `other` overrides this row is unknown, so all that it could change is."""
-    parameters, source = live.parameters, other.parameters
+def _mark_possibly_overridden(merge_row: MergeRow, other: MergeRow, keys: Sequence[str]) -> None:
+    """Mark as unknown all that `other` could change, since it is not known whether it overrides this row."""
+    parameters, source = merge_row.parameters, other.parameters
     for key in {*source, *(key for key in parameters if may_have_unknown_key(source, key))}.difference(keys):
         parameters[key] = _either(parameters.get(key, UNKNOWN), source.get(key, UNKNOWN))
-    live.parameters = _inherit_unknown_keys(parameters, parameters, source)
-    live.row = live.row.with_provenance_of(other.row)
+    merge_row.parameters = _inherit_unknown_keys(parameters, parameters, source)
+    merge_row.row = merge_row.row.with_provenance_of(other.row)
 
 
 def _either(present: Any, override: Any) -> Any:
@@ -155,17 +157,18 @@ def _either(present: Any, override: Any) -> Any:
 
 
 async def _identities(rows: list[MergeRow], keys: Sequence[str], budget: StepBudget) -> list[tuple[bytes | None, ...]]:
-    """Each row's mergeKeys as JSON, with None where one is unknown."""
+    """Encode each row's mergeKeys as JSON, with None where one is unknown."""
     identities, seen = [], set()
-    for live in rows:
+    for merge_row in rows:
         await budget.yield_if_due()
         values = (
-            live.parameters.get(key, UNKNOWN if may_have_unknown_key(live.parameters, key) else None) for key in keys
+            merge_row.parameters.get(key, UNKNOWN if may_have_unknown_key(merge_row.parameters, key) else None)
+            for key in keys
         )
         identity = tuple(
             None if holds_unknown(value) else msgspec.json.encode(as_json(value), order="sorted") for value in values
         )
-        if not live.row.partial:
+        if not merge_row.row.partial:
             if identity in seen:
                 raise InvalidSourceData("two rows of one generator in a merge have the same mergeKeys")
             seen.add(identity)

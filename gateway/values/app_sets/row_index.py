@@ -1,4 +1,4 @@
-"""A set's rows, by the name that each renders."""
+"""Indexes a set's rows by the name that each renders."""
 
 from collections import defaultdict
 from typing import Any
@@ -19,7 +19,7 @@ class AppSetValues(Record, frozen=True):
 
 
 class NamedRow(msgspec.Struct, gc=False):
-    """Outlives a run for as long as its row is unchanged, and so does its masked answer."""
+    """A row with its rendered name. Later runs reuse it, and its masked answer, while the row is unchanged."""
 
     row: Row
     generator: int
@@ -27,9 +27,9 @@ class NamedRow(msgspec.Struct, gc=False):
     answer: AppSetValues | None = None
 
     @property
-    def gap(self) -> str | None:
+    def incomplete_reason(self) -> str | None:
         cause = cause_of(self.name) if isinstance(self.name, tuple) else None
-        return self.row.gap or (cause and f"the name cannot be reproduced: {cause}")
+        return self.row.incomplete_reason or (cause and f"the name cannot be reproduced: {cause}")
 
 
 class RowIndex:
@@ -37,7 +37,7 @@ class RowIndex:
         self.certain: dict[str, NamedRow] = {}  # the one fully known row for a name
         self.duplicated: dict[str, list[NamedRow]] = {}
         self.first_failure: Row | None = None
-        self.first_gap: str | None = None
+        self.first_incomplete_reason: str | None = None
         # Rows that are partly unknown, by the text that their names begin and end with.
         self._uncertain: defaultdict[tuple[str, str], list[NamedRow]] = defaultdict(list)
         self._lengths: set[tuple[int, int]] = set()
@@ -55,19 +55,19 @@ class RowIndex:
         start, end = (name, "") if isinstance(name, str) else (str(name[0]), str(name[-1]))
         self._uncertain[start, end].append(entry)
         self._lengths.add((len(start), len(end)))
-        self.first_gap = self.first_gap or entry.gap
+        self.first_incomplete_reason = self.first_incomplete_reason or entry.incomplete_reason
         if entry.row.error and not self.first_failure:
             self.first_failure = entry.row
 
-    def candidates(self, name: str, most: int) -> list[NamedRow] | None:
-        """The partly unknown rows that could make `name`, the closest fit first. None if too many to look through."""
+    def candidates(self, name: str, limit: int) -> list[NamedRow] | None:
+        """List the partly unknown rows that could make `name`, the closest fit first. None if there are too many."""
         entries: list[NamedRow] = []
         for start, end in sorted(self._lengths, key=sum, reverse=True):
             if start + end <= len(name):
-                entries += self._uncertain.get((name[:start], name[len(name) - end :]), [])[: most + 1]
-        fitting = [entry for entry in entries[:most] if match_partial_text(entry.name, name) is not None]
+                entries += self._uncertain.get((name[:start], name[len(name) - end :]), [])[: limit + 1]
+        fitting = [entry for entry in entries[:limit] if match_partial_text(entry.name, name) is not None]
         named = [entry for entry in fitting if entry.name == name]
-        return named or (fitting if len(entries) <= most else None)
+        return named or (fitting if len(entries) <= limit else None)
 
     @property
     def error(self) -> GatewayError | None:

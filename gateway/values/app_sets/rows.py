@@ -1,4 +1,4 @@
-"""One set of parameters, with what is known about where it came from."""
+"""Defines a row: one set of a generator's parameters, with what is known about where it came from."""
 
 import pickle
 from collections.abc import Mapping
@@ -20,38 +20,40 @@ class TooManyRows(Exception):
 
 
 class Row(Record, frozen=True):
-    """Packed, because that takes a fifth of the memory, can key a cache, and lets a template change its own copy.
+    """One row, pickled: that takes a fifth of the memory, can key a cache, and gives each template its own copy.
 
-    A row with a `gap` or an `error` stands for any number of real rows, of which only part is known.
+    A row with an `incomplete_reason` or an `error` stands for any number of real rows, of which only part is known.
     """
 
     packed: bytes  # only ever made by `pack`, never read from outside
     repositories: tuple[str, ...] = ()
-    gap: str | None = None  # why part is unknown by design
+    incomplete_reason: str | None = None  # why only Argo CD can know part of it
     error: GatewayError | None = None  # why part could not be read
 
     @property
     def partial(self) -> bool:
-        return self.gap is not None or self.error is not None
+        return self.incomplete_reason is not None or self.error is not None
 
     def unpack(self) -> Parameters:
         parameters: Parameters = pickle.loads(self.packed)
         return parameters
 
     def unpack_for(self, budget: StepBudget) -> Parameters:
-        """Unpack to render. A large row earns more steps, as printing it is no abuse."""
+        """Unpack the row to render it. A large row is granted more steps, since printing it takes longer."""
         budget.grant(len(self.packed))
         return self.unpack()
 
     def with_parameters(self, parameters: Parameters) -> "Row":
-        return Row(pack(parameters), self.repositories, self.gap, self.error)
+        return Row(pack(parameters), self.repositories, self.incomplete_reason, self.error)
 
     def with_provenance_of(self, other: "Row") -> "Row":
-        """This row, once `other` has had a part in it."""
+        """Add the repositories, reason and error of another row that has contributed to this one."""
         repositories = self.repositories or other.repositories
         if other.repositories not in ((), repositories):
             repositories = tuple(dict.fromkeys(repositories + other.repositories))
-        return Row(self.packed, repositories, self.gap or other.gap, self.error or other.error)
+        return Row(
+            self.packed, repositories, self.incomplete_reason or other.incomplete_reason, self.error or other.error
+        )
 
 
 def pack(parameters: Parameters) -> bytes:
@@ -59,13 +61,13 @@ def pack(parameters: Parameters) -> bytes:
 
 
 def failed_row(error: GatewayError, known: Parameters | None = None, repositories: tuple[str, ...] = ()) -> Row:
-    # A new error, as the caught one keeps its frames, and with them whatever exploded.
+    # The error is copied, because its traceback would keep alive whatever large value caused it.
     return Row(pack(as_partial(known or {})), repositories, error=type(error)(str(error)))
 
 
 def with_values(row: Row, values: Mapping[str, str], renderer: Renderer, budget: StepBudget) -> Row:
     """Add a generator's `values`, each rendered against the row."""
-    parameters, gap = row.unpack_for(budget), row.gap
+    parameters, incomplete_reason = row.unpack_for(budget), row.incomplete_reason
     rendered: dict[str, Any] = StringMap()
     for key, source in values.items():
         try:
@@ -76,6 +78,6 @@ def with_values(row: Row, values: Mapping[str, str], renderer: Renderer, budget:
             continue
         rendered[key] = pattern if isinstance(pattern, str) else UNKNOWN
         if cause := cause_of(pattern):
-            gap = gap or f"values.{key} cannot be reproduced: {cause}"
+            incomplete_reason = incomplete_reason or f"values.{key} cannot be reproduced: {cause}"
     parameters.update({"values": rendered} if renderer.go else {f"values.{key}": rendered[key] for key in rendered})
-    return Row(pack(parameters), row.repositories, gap, row.error)
+    return Row(pack(parameters), row.repositories, incomplete_reason, row.error)

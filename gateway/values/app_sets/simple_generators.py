@@ -1,4 +1,4 @@
-"""The generators that need no I/O: list, clusters, and the outline of those that only the controller can run."""
+"""Runs the generators that need no I/O, list and clusters, and outlines those that only the controller can run."""
 
 from collections import Counter
 
@@ -55,12 +55,15 @@ async def cluster_rows(
 ) -> list[Row]:
     selector = selector_of(spec.selector)
     if installation.secrets_error:
-        gap = f"cluster Secrets cannot be read: {installation.secrets_error}"
+        incomplete_reason = f"cluster Secrets cannot be read: {installation.secrets_error}"
         if spec.flat_list:
-            return [Row(pack({"clusters": UNKNOWN}), gap=gap)]
+            return [Row(pack({"clusters": UNKNOWN}), incomplete_reason=incomplete_reason)]
         outline: Parameters = dict.fromkeys(_LOCAL_CLUSTER, UNKNOWN)
         rows = [
-            Row(pack(outline | {"metadata": UNKNOWN} if renderer.go else as_partial(outline, "metadata.")), gap=gap)
+            Row(
+                pack(outline | {"metadata": UNKNOWN} if renderer.go else as_partial(outline, "metadata.")),
+                incomplete_reason=incomplete_reason,
+            )
         ]
     else:
         clusters = sorted((one for one in installation.clusters if selector.matches(one.labels)), key=lambda c: c.name)
@@ -71,7 +74,7 @@ async def cluster_rows(
             clash = (
                 "several cluster Secrets share a name, and Argo CD takes any one" if uses[cluster.name] > 1 else None
             )
-            rows.append(Row(pack(_cluster_parameters(cluster, renderer.go)), gap=clash))
+            rows.append(Row(pack(_cluster_parameters(cluster, renderer.go)), incomplete_reason=clash))
         if not selector.requirements and all(cluster.server != _LOCAL_SERVER for cluster in clusters):
             rows.append(Row(pack(_LOCAL_CLUSTER)))
     if spec.values:
@@ -98,7 +101,7 @@ def _cluster_parameters(cluster: Cluster, go: bool) -> Parameters:
 
 
 def external_row(kind: str, spec: ExternalSpec, renderer: Renderer, budget: StepBudget) -> Row:
-    """What every row of such a generator has in common."""
+    """Build the row of what is known about a generator whose source only Argo CD reads."""
     parameters: Parameters = dict.fromkeys(_KNOWN_KEYS.get(kind, "").split(), UNKNOWN) or as_partial({})
     values = spec.values
     if kind == "pullRequest" and renderer.go:
@@ -108,5 +111,8 @@ def external_row(kind: str, spec: ExternalSpec, renderer: Renderer, budget: Step
     elif kind == "clusterDecisionResource" and values:  # the only one whose values are not rendered
         parameters.update({"values": StringMap(values)} if renderer.go else {f"values.{k}": values[k] for k in values})
         values = None
-    row = Row(pack(parameters), gap=f"the {kind} generator's parameters come from a source that only Argo CD reads")
+    row = Row(
+        pack(parameters),
+        incomplete_reason=f"the {kind} generator's parameters come from a source that only Argo CD reads",
+    )
     return with_values(row, values, renderer, budget) if values else row

@@ -1,4 +1,4 @@
-"""The parts of an ApplicationSet's spec that decide its parameters."""
+"""Decodes the parts of an ApplicationSet's spec that decide its parameters."""
 
 from typing import Any, TypeVar
 

@@ -1,4 +1,4 @@
-"""The engine's verbs, on objects."""
+"""Diffs, applies, deletes and waits for Kubernetes objects that are already parsed."""
 
 import asyncio
 from collections.abc import Awaitable, Iterable, Sequence
@@ -33,7 +33,7 @@ _CATCH_UP_ATTEMPTS = 5
 
 
 class Applier:
-    """Keeps no state between calls, and never changes the objects it is given.
+    """Runs server-side apply on one connection. It keeps no state between calls, and never changes its arguments.
 
     A failure on an object is an entry in the change set. Only input that names no object raises.
     """
@@ -43,7 +43,7 @@ class Applier:
         self._resources = partial(Resources, connection, self.owner.field, max(concurrency, 1))
 
     async def diff(self, objects: Sequence[Object], options: ApplyOptions | None = None) -> ChangeSet:
-        """What `apply_staged` would do. Writes nothing, and goes on past failures."""
+        """Report what `apply_staged` would do. It writes nothing, and goes on past failures."""
         resources, options = self._resources(), options or ApplyOptions()
         planner = Planner(resources, options)
         plans: list[ObjectPlan] = []
@@ -57,7 +57,7 @@ class Applier:
         return await self._apply(objects, options or ApplyOptions(), staged=False)
 
     async def apply_staged(self, objects: Sequence[Object], options: ApplyOptions | None = None) -> ChangeSet:
-        """`apply` for each stage in turn, so that objects may need a Namespace, CRD or class that comes with them."""
+        """Apply each stage in turn, so that objects may need a Namespace, CRD or class that comes with them."""
         return await self._apply(objects, options or ApplyOptions(), staged=True)
 
     async def delete(self, objects: Sequence[Object], options: DeleteOptions | None = None) -> ChangeSet:
@@ -67,7 +67,9 @@ class Applier:
         targets = (await find_targets(resources, objects))[::-1]
         entries = unaddressable(targets) or [await self._delete(resources, target, options) for target in targets]
         changes = ChangeSet(tuple(entries))
-        return await _noting(changes, self.wait_for_termination(changes, options)) if options.wait else changes
+        return (
+            await _with_wait_errors(changes, self.wait_for_termination(changes, options)) if options.wait else changes
+        )
 
     async def wait(self, refs: Iterable[ObjectRef], options: WaitOptions | None = None) -> None:
         """Return once all are ready. Raises WaitFailed."""
@@ -92,19 +94,21 @@ class Applier:
             return ChangeSet(tuple(refused))
         entries: list[Change] = []
         for number, stage in (_stages(targets, options) if staged else {0: targets}).items():
-            if culprit := _first_failure(entries):
-                entries += (target.not_attempted(culprit) for target in stage)
+            if first_failed := _first_failure(entries):
+                entries += (target.not_attempted(first_failed) for target in stage)
                 continue
             follows_writes = any(entry.resource_version for entry in entries)
             done = await _apply_stage(resources, stage, options, follows_writes)
             if number in AWAITED_STAGES and done.succeeded:
-                done = await _noting(done, self.wait(done.refs(*_IN_PLACE), replace(options, fail_fast=False)))
+                done = await _with_wait_errors(
+                    done, self.wait(done.refs(*_IN_PLACE), replace(options, fail_fast=False))
+                )
             entries += done.entries
         changes = ChangeSet(tuple(entries))
         if not (options.wait and changes.succeeded):
             return changes
         waiting = replace(options, jobs_with_ttl=(*options.jobs_with_ttl, *jobs_with_ttl(objects)))
-        return await _noting(changes, self.wait(changes.refs(*_IN_PLACE), waiting))
+        return await _with_wait_errors(changes, self.wait(changes.refs(*_IN_PLACE), waiting))
 
     async def _delete(self, resources: Resources, target: ApplyTarget, options: DeleteOptions) -> Change:
         try:
@@ -125,7 +129,7 @@ class Applier:
 
 
 def jobs_with_ttl(objects: Iterable[Object]) -> list[ObjectRef]:
-    """The Jobs that Kubernetes removes once they finish."""
+    """List the Jobs that Kubernetes removes once they finish."""
     expiring = (item for item in objects if dig(item, "spec", "ttlSecondsAfterFinished") is not None)
     return [ref for ref in map(ObjectRef.of, expiring) if ref.group_kind == JOB]
 
@@ -151,23 +155,25 @@ async def _apply_stage(
             break
         await asyncio.sleep(delay)
         plans = await resources.each(planner.plan, targets)
-    culprit = _first_failure(plan.change for plan in plans)
+    first_failed = _first_failure(plan.change for plan in plans)
     entries = []
     for plan in plans:
-        entry = plan.target.not_attempted(culprit) if culprit and not plan.failure else await writer.execute(plan)
+        entry = (
+            plan.target.not_attempted(first_failed) if first_failed and not plan.failure else await writer.execute(plan)
+        )
         entries.append(entry)
-        culprit = culprit or _first_failure([entry])
+        first_failed = first_failed or _first_failure([entry])
     return ChangeSet(tuple(entries))
 
 
 def _may_need_retry(plan: ObjectPlan) -> bool:
-    """API servers learn of a new CRD, schema or Namespace a moment after it is ready."""
+    """Say whether the dry run may have failed only because the API server has not yet seen a new CRD or Namespace."""
     failure = plan.failure
     is_custom = plan.target.definition is not None
     return failure is not None and (failure.status == 404 or (is_custom and failure.cause is Cause.MALFORMED))
 
 
-async def _noting(changes: ChangeSet, waiting: Awaitable[None]) -> ChangeSet:
+async def _with_wait_errors(changes: ChangeSet, waiting: Awaitable[None]) -> ChangeSet:
     try:
         await waiting
     except WaitFailed as failure:

@@ -1,4 +1,4 @@
-"""What happened, or would happen, to each object."""
+"""Records what happened, or would happen, to each object."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -56,7 +56,7 @@ class Change:
 
 @dataclass(frozen=True)
 class ChangeSet:
-    """One entry for each object given, even after a failure part-way."""
+    """Holds one entry for each object given, even after a failure part-way."""
 
     entries: tuple[Change, ...] = ()
 
@@ -66,7 +66,7 @@ class ChangeSet:
 
     @property
     def error(self) -> str | None:
-        """The errors of the objects that were attempted, in one line."""
+        """Join the errors of the objects that were attempted into one line."""
         attempted = (entry for entry in self.entries if entry.cause is not Cause.NOT_ATTEMPTED)
         return "; ".join(entry.error for entry in attempted if entry.error) or None
 
@@ -74,7 +74,7 @@ class ChangeSet:
         return [entry.ref for entry in self.entries if entry.action in actions]
 
     def with_errors(self, errors: Mapping[ObjectRef, str], cause: Cause) -> "ChangeSet":
-        """Each action stays, because what was written stays written."""
+        """Add errors to some entries. Their actions stay, because what was written stays written."""
         return ChangeSet(
             tuple(
                 replace(entry, error=errors[entry.ref], cause=cause) if entry.ref in errors else entry

@@ -1,4 +1,4 @@
-"""What a CustomResourceDefinition in the request says about its instances, before the server knows it."""
+"""Reads the CustomResourceDefinitions in a request, to check their instances before the server knows them."""
 
 import base64
 import copy
@@ -25,7 +25,7 @@ class Definition(NamedTuple):
 
 
 def definitions_in(items: Iterable[Object]) -> dict[tuple[str, str], Definition]:
-    """By apiVersion and kind."""
+    """Index the CRDs among the items by the apiVersion and kind that they define."""
     found = {}
     for item in items:
         ref, spec = ObjectRef.of(item), item.get("spec")
@@ -57,14 +57,17 @@ def _unknown_fields(value: Any, schema: Any, path: str) -> Iterator[str]:
 
 
 def without_placeholder_bundle(crd: Object) -> Object:
-    """Charts ship a dummy caBundle for an injector to replace. Sending it would undo the injector's work."""
-    way = ("spec", "conversion", "webhook", "clientConfig")
-    bundle = dig(crd, *way, "caBundle")
+    """Drop a conversion webhook's caBundle if it is not a certificate.
+
+    Charts ship a dummy one for an injector to replace, and sending it would undo the injector's work.
+    """
+    path = ("spec", "conversion", "webhook", "clientConfig")
+    bundle = dig(crd, *path, "caBundle")
     if not bundle:
         return crd
     try:
         ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=base64.b64decode(bundle).decode())
     except (ValueError, TypeError, ssl.SSLError):
         crd = copy.deepcopy(crd)
-        del dig(crd, *way)["caBundle"]
+        del dig(crd, *path)["caBundle"]
     return crd

@@ -1,4 +1,4 @@
-"""Whether an apply would change an object, and the change as text with Secret values masked."""
+"""Decides whether an apply would change an object, and prints the change with Secret values masked."""
 
 import base64
 import difflib
@@ -13,7 +13,7 @@ from gateway.writes.apply.objects import SECRET, Object, ObjectRef, dig, without
 MASK = "***"
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _COMPARED_METADATA = ("labels", "annotations", "finalizers", "ownerReferences")
-_SHORTEST_TELLING_VALUE = 6  # a shorter one, such as "true", turns up in annotations by chance
+_MIN_SEARCHED_LENGTH = 6  # a shorter Secret value, such as "true", turns up in annotations by chance
 _MAX_LINES_MATCHED = 20_000  # matching is quadratic at worst
 
 
@@ -28,7 +28,7 @@ def _compared(item: Object) -> bytes:
 
 
 def unified_diff(ref: ObjectRef, before: Object | None, after: Object) -> str | None:
-    """`before` is None for an object that would be created. The result is None when no difference shows."""
+    """Print the change, or return None if none shows. `before` is None for an object that would be created."""
     old, new = without_server_fields(before) if before else {}, without_server_fields(after)
     if ref.group_kind == SECRET:
         old, new = _masked(old, new, "before"), _masked(new, old, "after")
@@ -46,19 +46,19 @@ def _masked(secret: Object, other: Object, side: str) -> Object:
     if not secret:
         return secret
 
-    def mask(value: str, *way: str) -> str:
-        return MASK if dig(other, *way) in (None, value) else f"{MASK} ({side})"
+    def mask(value: str, *path: str) -> str:
+        return MASK if dig(other, *path) in (None, value) else f"{MASK} ({side})"
 
     masked = secret | {"metadata": dict(secret["metadata"])}
     for section in ("data", "stringData"):
         if secret.get(section):
             masked[section] = {key: mask(value, section, key) for key, value in secret[section].items()}
     # kubectl, and tools like it, keep a copy of the whole Secret in an annotation.
-    telling = {'"data"', '"stringData"', *_spellings(secret), *_spellings(other)}
+    secret_texts = {'"data"', '"stringData"', *_spellings(secret), *_spellings(other)}
     if annotations := secret["metadata"].get("annotations"):
         masked["metadata"]["annotations"] = {
             key: mask(value, "metadata", "annotations", key)
-            if key == _LAST_APPLIED or any(text in value for text in telling)
+            if key == _LAST_APPLIED or any(text in value for text in secret_texts)
             else value
             for key, value in annotations.items()
         }
@@ -66,12 +66,13 @@ def _masked(secret: Object, other: Object, side: str) -> Object:
 
 
 def _spellings(secret: Object) -> list[str]:
+    """List the Secret's values, plain and in base64, to look for in its annotations."""
     values = [base64.b64decode(value or "") for value in (secret.get("data") or {}).values()]
     values += [value.encode() for value in (secret.get("stringData") or {}).values()]
     return [
         spelling.decode(errors="replace")
         for value in values
-        if len(value.strip()) >= _SHORTEST_TELLING_VALUE
+        if len(value.strip()) >= _MIN_SEARCHED_LENGTH
         for spelling in (value.strip(), base64.b64encode(value))
     ]
 

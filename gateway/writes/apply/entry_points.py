@@ -1,4 +1,4 @@
-"""Whole requests: manifest text in, a change set out, and bad input refused before any write."""
+"""Runs whole requests, from manifest text to a change set. Bad input is refused before any write."""
 
 import asyncio
 from collections.abc import Callable
@@ -13,7 +13,7 @@ from gateway.writes.apply.options import ApplyOptions, DeleteOptions
 Accepts = Callable[[str, str], bool]  # group ("" for the core group) and kind
 
 _MAX_PROBLEMS_NAMED = 10
-_REFUSALS: dict[Cause, type[GatewayError]] = {
+_ERRORS_BY_CAUSE: dict[Cause, type[GatewayError]] = {
     Cause.UNAUTHENTICATED: Unauthenticated,
     Cause.FORBIDDEN: Forbidden,
     Cause.UNAVAILABLE: SourceUnavailable,
@@ -45,11 +45,11 @@ async def delete_manifests(
 
 async def _read(text: str | bytes, accepts: Accepts | None) -> Manifests:
     manifests = await asyncio.to_thread(read_manifests, text)
-    _refuse(BadUserInput, [f"{place} {reason}" for place, reason in manifests.dropped])
+    _raise_if_any(BadUserInput, [f"{place} {reason}" for place, reason in manifests.dropped])
     if not manifests.objects:
         raise BadUserInput("the manifests hold no object")
     refs = zip(manifests.places, map(ObjectRef.of, manifests.objects), strict=True)
-    _refuse(
+    _raise_if_any(
         Forbidden,
         [
             f"{place}: {ref.subject}: {ref.kind} of {ref.api_version} is not among the accepted kinds"
@@ -62,20 +62,20 @@ async def _read(text: str | bytes, accepts: Accepts | None) -> Manifests:
 
 def _raise_on_bad_input(changes: ChangeSet, manifests: Manifests) -> ChangeSet:
     bad = sorted((entry.position, entry.error) for entry in changes.entries if entry.cause is Cause.MALFORMED)
-    _refuse(BadUserInput, [f"{manifests.places[position]}: {error}" for position, error in bad])
+    _raise_if_any(BadUserInput, [f"{manifests.places[position]}: {error}" for position, error in bad])
     return _raise_if_all_denied(changes)
 
 
 def _raise_if_all_denied(changes: ChangeSet) -> ChangeSet:
-    """When Kubernetes turned away all that was tried, nothing was written, and one error says it best."""
+    """Raise one error if every object that was tried failed for the same cause, since nothing was then written."""
     tried = [entry for entry in changes.entries if entry.cause is not Cause.NOT_ATTEMPTED]
-    for cause, error in _REFUSALS.items():
+    for cause, error in _ERRORS_BY_CAUSE.items():
         if all(entry.action is Action.FAILED and entry.cause is cause for entry in tried):
-            _refuse(error, list(dict.fromkeys(str(entry.error) for entry in tried)))
+            _raise_if_any(error, list(dict.fromkeys(str(entry.error) for entry in tried)))
     return changes
 
 
-def _refuse(error: type[GatewayError], problems: list[str]) -> None:
+def _raise_if_any(error: type[GatewayError], problems: list[str]) -> None:
     if problems:
         more = len(problems) - _MAX_PROBLEMS_NAMED
         raise error("; ".join(problems[:_MAX_PROBLEMS_NAMED]) + (f"; and {more} more" if more > 0 else ""))

@@ -1,4 +1,4 @@
-"""Why a step on one object failed, in words that are safe to show."""
+"""Turns the API server's error replies into messages that are safe to show."""
 
 import re
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from gateway.writes.apply.objects import SECRET, ObjectRef, dig, maps_in
 _MAX_DETAIL = 600
 _IMMUTABLE = re.compile(r"is\simmutable|immutable\sfield")
 # The server answers 500 to a manifest that does not fit its schema.
-_MISFIT = re.compile(r"failed to create typed patch object|strict decoding error|error decoding YAML")
+_SCHEMA_MISMATCH = re.compile(r"failed to create typed patch object|strict decoding error|error decoding YAML")
 _UNDECLARED = re.compile(r"(\.[\w.-]{1,200}): field not declared in schema")
 _FIELD_PATH = re.compile(r"[\w.\[\]/-]{1,300}")
 _REASON = re.compile(r"[A-Za-z]{1,40}")
@@ -36,7 +36,7 @@ def missing_namespace(ref: ObjectRef) -> Failure:
     return Failure(f"{ref.subject}: namespace {ref.namespace} not found", Cause.MALFORMED, 404)
 
 
-def refusal(ref: ObjectRef, step: str, reply: Reply) -> Failure:
+def failure_from_reply(ref: ObjectRef, step: str, reply: Reply) -> Failure:
     status = reply.failure
     text, reason = str(status.get("message") or ""), str(status.get("reason"))
     if reply.status == 404 and ref.namespace and dig(status, "details", "kind") == "namespaces":
@@ -56,16 +56,16 @@ def refusal(ref: ObjectRef, step: str, reply: Reply) -> Failure:
 
 
 def _cause(status: int, text: str) -> Cause:
-    if status in (400, 500) and _MISFIT.search(text):
+    if status in (400, 500) and _SCHEMA_MISMATCH.search(text):
         return Cause.MALFORMED
     if status in (401, 403):
         return Cause.UNAUTHENTICATED if status == 401 else Cause.FORBIDDEN
-    is_fault = status == 429 or (status >= 500 and "field not declared in schema" not in text)
-    return Cause.UNAVAILABLE if is_fault else Cause.REJECTED
+    is_transient = status == 429 or (status >= 500 and "field not declared in schema" not in text)
+    return Cause.UNAVAILABLE if is_transient else Cause.REJECTED
 
 
 def _field_paths(reply: Reply, text: str) -> str:
-    if _MISFIT.search(text):
+    if _SCHEMA_MISMATCH.search(text):
         unknown = _UNDECLARED.findall(text)
         return f"{', '.join(unknown)}: field not declared in schema" if unknown else "a field has the wrong type"
     fields = (str(cause.get("field") or "") for cause in maps_in(reply.failure, "details", "causes"))
@@ -74,6 +74,6 @@ def _field_paths(reply: Reply, text: str) -> str:
 
 
 def _shortened(text: str) -> str:
-    """The field comes first and the verdict last, often with a dump of the value between them."""
+    """Cut out the middle of a long message. The field comes first and the cause last, with the value between them."""
     half = _MAX_DETAIL // 2
     return text if len(text) <= _MAX_DETAIL else f"{text[:half]} ... {text[-half:]}"

@@ -1,4 +1,4 @@
-"""Clean-up of live objects: dropping marks, taking over other managers' fields, and migrating API versions.
+"""Cleans up live objects: drops labels and annotations, takes over other managers' fields, migrates API versions.
 
 A field set is a trie keyed `f:<field>`, `k:<JSON key>`, `v:<JSON value>` or `i:<index>`. A node is a member if it
 is empty or has the key `.`.
@@ -16,11 +16,14 @@ FieldSet = dict[str, Any]
 
 
 def cleanup_patch(desired: Object, live: Object, manager: str, options: ApplyOptions) -> list[Object]:
-    """A JSON Patch that fails with 409 if the object has changed since. Empty when there is nothing to do."""
+    """Build the clean-up as a JSON Patch, which is empty when there is nothing to do.
+
+    It names the resourceVersion, so it fails with 409 if the object has changed since it was read.
+    """
     cleanup = _in_force(options.cleanup, desired, live)
     operations: list[Object] = [
         {"op": "remove", "path": f"/metadata/{section}/{key.replace('~', '~0').replace('/', '~1')}"}
-        for section, key in _unwanted_marks(cleanup, desired, live)
+        for section, key in _unwanted_metadata(cleanup, desired, live)
     ]
     entries = found = maps_in(live, "metadata", "managedFields")
     if options.migrate_api_version:
@@ -37,7 +40,7 @@ def needs_migration(desired: Object, live: Object) -> bool:
 
 
 def after_cleanup(desired: Object, live: Object, merged: Object, manager: str, cleanup: Cleanup) -> Object:
-    """A dry run's result, less what the clean-up and the apply after it will delete. No dry run can show that."""
+    """Remove from a dry run's result what the clean-up and the next apply will delete, which no dry run can show."""
     cleanup = _in_force(cleanup, desired, live)
     taken: FieldSet = {}
     kept: FieldSet = {}
@@ -48,13 +51,13 @@ def after_cleanup(desired: Object, live: Object, merged: Object, manager: str, c
             kept = union(kept, entry.get("fieldsV1") or {})
     result = {**_pruned(merged, taken, kept)}
     metadata = result["metadata"] = dict(result["metadata"])
-    for section, unwanted in _unwanted_marks(cleanup, desired, live):
+    for section, unwanted in _unwanted_metadata(cleanup, desired, live):
         metadata[section] = {key: value for key, value in metadata.get(section, {}).items() if key != unwanted}
     return result
 
 
 def take_over(entries: list[Object], rules: Collection[FieldManager], manager: str) -> list[Object]:
-    """The entries, with those that the rules pick folded into the manager's own Apply entry."""
+    """Fold the managedFields entries that the rules pick into the manager's own Apply entry."""
     taken = [entry for entry in entries if _is_taken(entry, rules, manager)]
     if not taken:
         return entries
@@ -77,7 +80,7 @@ def _in_force(cleanup: Cleanup, desired: Object, live: Object) -> Cleanup:
     return Cleanup() if is_marked(cleanup.exclusions, desired, live) else cleanup
 
 
-def _unwanted_marks(cleanup: Cleanup, desired: Object, live: Object) -> list[tuple[str, str]]:
+def _unwanted_metadata(cleanup: Cleanup, desired: Object, live: Object) -> list[tuple[str, str]]:
     # A key that the manifest sets would come straight back, and the object would never be unchanged.
     return [
         (section, key)
@@ -103,7 +106,7 @@ def _is_taken(entry: Object, rules: Collection[FieldManager], manager: str) -> b
 
 
 def _pruned(value: Any, taken: FieldSet, kept: FieldSet) -> Any:
-    """The value without the members of `taken` that nobody in `kept` has a share in."""
+    """Remove from the value the members of `taken`, unless a manager in `kept` also owns them."""
     if not taken or not isinstance(value, dict | list):
         return value
     left = {}

@@ -1,4 +1,4 @@
-"""From YAML or JSON text to checked, normalised objects. No message here quotes a value."""
+"""Parses YAML or JSON text into checked, normalised objects. No message here quotes a value."""
 
 import base64
 import copy
@@ -40,7 +40,7 @@ class Manifests:
 
 
 def read_manifests(text: str | bytes) -> Manifests:
-    """The objects of a stream, in input order, normalised. Raises BadUserInput or LimitExceeded."""
+    """Parse and normalise the objects of a stream, in input order. Raises BadUserInput or LimitExceeded."""
     if len(text) > MAX_MANIFEST_CHARACTERS:
         raise LimitExceeded(f"the manifests are longer than the limit of {MAX_MANIFEST_CHARACTERS:,} characters")
     found = list(_candidates(text))
@@ -120,7 +120,7 @@ def _problems(item: Object, ref: ObjectRef) -> Iterator[str]:
             continue
         for key, value in pairs.items():
             if path in secret_maps and not _SECRET_KEY.fullmatch(key):
-                # Not named: `{password:value}`, with no space, is one key.
+                # The key is not quoted: `{password:value}`, with no space, parses as a key that holds the secret.
                 yield f"a key of {path} has characters other than letters, digits, '-', '_' and '.'"
             elif not isinstance(value, str):
                 yield f"the value of {key!r} in {path} must be text; put it in quotes"
@@ -137,7 +137,7 @@ def _is_base64(text: str) -> bool:
 
 
 def normalise(item: Object) -> Object:
-    """A copy of a checked object that applies cleanly, even if it was pasted from `kubectl get`."""
+    """Copy a checked object into a form that applies cleanly, even if it was pasted from `kubectl get`."""
     item = copy.deepcopy(without_server_fields(item))
     kind = ObjectRef.of(item).group_kind
     if kind == SECRET and (plain := item.pop("stringData", None)):

@@ -1,4 +1,4 @@
-"""Naming Kubernetes objects, and the order and stages in which they are applied."""
+"""Names Kubernetes objects, and gives the order and the stages in which they are applied."""
 
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
@@ -27,7 +27,7 @@ AWAITED_STAGES = (1, 2)
 
 
 class Identity(NamedTuple):
-    """What makes two manifests the same object. The version is no part of it."""
+    """Two manifests with the same identity are the same object, whatever their API versions."""
 
     group: str
     kind: str
@@ -72,20 +72,20 @@ def stage_of(ref: ObjectRef, custom_kinds: Collection[GroupKind]) -> int:
 
 
 def dig(value: Any, *keys: str) -> Any:
-    """The value under nested keys, or None where the way is not all maps."""
+    """Return the value under nested keys, or None if a step is missing or is not a map."""
     for key in keys:
         value = value.get(key) if isinstance(value, dict) else None
     return value
 
 
 def maps_in(value: Any, *keys: str) -> list[Object]:
-    """The maps in the list under nested keys."""
+    """Return the maps in the list under nested keys."""
     found = dig(value, *keys)
     return [item for item in found if isinstance(item, dict)] if isinstance(found, list) else []
 
 
 def is_marked(selector: Mapping[str, str], *items: Object | None) -> bool:
-    """Whether any pair of the selector is a label or an annotation of any item. Values ignore case."""
+    """Say whether any pair of the selector is a label or an annotation of any item. Values ignore case."""
     return any(
         value and (dig(item, "metadata", section, key) or "").lower() == value.lower()
         for key, value in selector.items()
@@ -95,7 +95,7 @@ def is_marked(selector: Mapping[str, str], *items: Object | None) -> bool:
 
 
 def with_metadata(item: Object, labels: Mapping[str, str], annotations: Mapping[str, str]) -> Object:
-    """A copy with these merged into its top-level metadata."""
+    """Copy the object, with these labels and annotations merged into its top-level metadata."""
     metadata = dict(item["metadata"])
     for section, given in (("labels", labels), ("annotations", annotations)):
         if given:
@@ -107,6 +107,6 @@ _SERVER_SET = ("managedFields", "uid", "resourceVersion", "generation", "creatio
 
 
 def without_server_fields(item: Object) -> Object:
-    """A copy without status and the metadata that only the server writes."""
+    """Copy the object without its status and the metadata that only the server writes."""
     metadata = {key: value for key, value in item["metadata"].items() if key not in _SERVER_SET}
     return {key: value for key, value in item.items() if key != "status"} | {"metadata": metadata}

@@ -1,4 +1,4 @@
-"""The options of each verb. A value that cannot work is refused when the record is made."""
+"""Defines the options of diff, apply, delete and wait. A value that cannot work is refused at construction."""
 
 import re
 from collections.abc import Collection, Mapping
@@ -55,7 +55,7 @@ class FieldManager:
 
 @dataclass(frozen=True, kw_only=True)
 class Cleanup:
-    """What to take off live objects. Fields that the named managers set and the manifest lacks are deleted."""
+    """Says what to remove from live objects. Fields that the named managers set and the manifest lacks are deleted."""
 
     annotations: Collection[str] = ()
     labels: Collection[str] = ()

@@ -1,4 +1,4 @@
-"""Deciding what to do with each object, by reads and dry runs alone."""
+"""Decides what to do with each object, by reads and dry runs alone."""
 
 import asyncio
 import copy
@@ -32,7 +32,7 @@ _READS_OF_A_BUSY_OBJECT = 3
 @dataclass(frozen=True)
 class ObjectPlan:
     target: ApplyTarget
-    change: Change  # what carrying it out should come to
+    change: Change  # the expected outcome
     live: Object | None = field(default=None, repr=False)
     failure: Failure | None = None
 
@@ -46,7 +46,7 @@ class Planner:
         self._resources, self._options = resources, options
 
     async def plan(self, target: ApplyTarget, unwritten: Collection[Identity] = ()) -> ObjectPlan:
-        """`unwritten` is for a diff: the objects that earlier stages would have created or changed by now."""
+        """Plan one object. In a diff, `unwritten` names the objects that earlier stages would have written by now."""
         try:
             if target.failure:
                 raise target.failure
@@ -94,7 +94,7 @@ class Planner:
     async def _plan_after_dry_run_failure(
         self, failure: Failure, target: ApplyTarget, live: Object | None, unwritten: Collection[Identity]
     ) -> ObjectPlan:
-        """The plan for an object whose dry run failed, if an earlier step will remove the obstacle."""
+        """Plan an object whose dry run failed, if an earlier stage or a recreation will fix that. Otherwise raise."""
         if _awaits_earlier_stage(failure, target, unwritten) and not await self._is_immutable_change(
             failure, target, live
         ):
@@ -112,14 +112,14 @@ class Planner:
             raise failure
         if target.ref.group_kind in (CRD, NAMESPACE):
             raise Failure(f"{failure}; it is never recreated, as its contents would go with it", failure.cause)
-        # No wording tells an immutable field from a typo. Only a typo also stops a fresh create.
+        # The message does not tell an immutable field from a typo, but only a typo also fails a trial create.
         await self._resources.check_creatable(target.address, _without_held_addresses(target, live))
         await self._resources.delete(target.address, live["metadata"]["uid"], "Background", dry_run=True)
         diff = await asyncio.to_thread(unified_diff, target.ref, None, target.desired)
         return ObjectPlan(target, target.change(Action.CREATED, diff=diff, recreated=True), live)
 
     async def _is_immutable_change(self, failure: Failure, target: ApplyTarget, live: Object | None) -> bool:
-        """Whether the manifest is valid already, so that only the change to the live object is refused."""
+        """Say whether the manifest is valid in itself, so that only the change to the live object is refused."""
         with suppress(Failure):
             if live and failure.may_be_immutable:
                 await self._resources.check_creatable(target.address, target.desired)
@@ -128,7 +128,7 @@ class Planner:
 
     def _may_recreate(self, target: ApplyTarget, live: Object) -> bool:
         if {"uid", "resourceVersion"} & target.desired["metadata"].keys():
-            return False  # the manifest is about one incarnation of the object
+            return False  # the manifest names the very object that a recreation would delete
         return self._options.force or is_marked(self._options.force_selector, target.desired, live)
 
     async def _check_namespace(self, ref: ObjectRef, unwritten: Collection[Identity]) -> None:
@@ -162,7 +162,7 @@ def _check_fields(target: ApplyTarget) -> None:
 
 def _awaits_earlier_stage(failure: Failure, target: ApplyTarget, unwritten: Collection[Identity]) -> bool:
     if _has_unwritten_definition(target, unwritten):
-        return failure.cause in (Cause.MALFORMED, Cause.REJECTED)  # judged by a schema that is about to change
+        return failure.cause in (Cause.MALFORMED, Cause.REJECTED)  # checked against a schema that is about to change
     needs = [Identity(*NAMESPACE, "", target.ref.namespace)]
     if role := dig(target.desired, "roleRef", "name"):
         kind = str(dig(target.desired, "roleRef", "kind"))
@@ -171,7 +171,7 @@ def _awaits_earlier_stage(failure: Failure, target: ApplyTarget, unwritten: Coll
 
 
 def _without_held_addresses(target: ApplyTarget, live: Object) -> Object:
-    """A trial create of a Service would clash with the IP and node ports that its old self still holds."""
+    """Drop a Service's IP and node ports for a trial create, which would clash with the live Service's own."""
     if target.ref.group_kind != SERVICE or not isinstance(target.desired.get("spec"), dict):
         return target.desired
     trial = copy.deepcopy(target.desired)

@@ -1,11 +1,11 @@
-"""Whether an object has reached what its spec asks for: the general rules, and Kubernetes' own kinds."""
+"""Decides whether an object has reached what its spec asks for, by general rules and those of Kubernetes' kinds."""
 
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 
 from gateway.formats.times import parse_time
 from gateway.writes.apply.objects import CRD, JOB, SERVICE, GroupKind, Object, ObjectRef, dig, maps_in
-from gateway.writes.apply.readiness_argocd_crossplane import delivery_reader
+from gateway.writes.apply.readiness_argocd_crossplane import argocd_or_crossplane_rule
 from gateway.writes.apply.status import CURRENT, Reader, Status, Verdict, condition, current_if, described, holds
 
 _SCHEDULING_GRACE = timedelta(seconds=15)
@@ -27,7 +27,7 @@ def compute_status(item: Object, readers: Mapping[GroupKind, Reader] | None = No
     for found in maps_in(item, "status", "conditions"):
         if found.get("status") == "True" and found.get("type") in ("Reconciling", "Stalled"):
             return Verdict(Status.FAILED if found["type"] == "Stalled" else Status.IN_PROGRESS, described(found))
-    return (_READERS.get(kind) or delivery_reader(kind, item) or _by_ready_condition)(item)
+    return (_READERS.get(kind) or argocd_or_crossplane_rule(kind, item) or _by_ready_condition)(item)
 
 
 def _by_ready_condition(item: Object) -> Verdict:
@@ -45,7 +45,7 @@ def _wanted(item: Object) -> int:
 
 
 def _missing_replicas(item: Object, wanted: int, *counters: str) -> str:
-    """Empty when every counter has reached `wanted` and no old replica is left."""
+    """Describe the first counter that is short of `wanted`, or an old replica that is left. Empty if all is done."""
     if _count(item, "replicas") > wanted:
         return f"{_count(item, 'replicas') - wanted} replicas are yet to go"
     return next((f"{name} is {_count(item, name)} of {wanted}" for name in counters if _count(item, name) < wanted), "")

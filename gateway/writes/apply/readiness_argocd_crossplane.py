@@ -1,4 +1,4 @@
-"""Readiness of Argo CD's and Crossplane's kinds, which the general rules would pass before anything had happened."""
+"""Decides the readiness of Argo CD's and Crossplane's kinds, which the general rules would pass too early."""
 
 from functools import partial
 from typing import Any
@@ -16,7 +16,7 @@ _CROSSPLANE_CONDITIONS: dict[GroupKind, tuple[str, ...]] = {
 }
 
 
-def delivery_reader(kind: GroupKind, item: Object) -> Reader | None:
+def argocd_or_crossplane_rule(kind: GroupKind, item: Object) -> Reader | None:
     group, name = kind
     if group in ARGOCD_GROUPS:
         return argocd_readers(group).get((group, name))
@@ -28,13 +28,13 @@ def delivery_reader(kind: GroupKind, item: Object) -> Reader | None:
 
 
 def argocd_readers(*groups: str) -> dict[GroupKind, Reader]:
-    """For WaitOptions.readers, where Argo CD runs under a group of another name."""
+    """Build the rules for WaitOptions.readers, for an Argo CD that runs under other API groups."""
     readers = {"Application": _application, "ApplicationSet": _application_set}
     return {(group, kind): reader for group in groups for kind, reader in readers.items()}
 
 
 def _all_conditions(names: tuple[str, ...], item: Object) -> Verdict:
-    """Never Failed: Crossplane retries for ever."""
+    """Require each named condition to hold. The result is never Failed, because Crossplane retries for ever."""
     generation = dig(item, "metadata", "generation")
     for name in names:
         if not (found := condition(item, name)):
@@ -63,7 +63,7 @@ def _application(item: Object) -> Verdict:
 
 
 def _has_compared_spec(item: Object) -> bool:
-    """An Application has no observedGeneration, but its status repeats the spec that it is about."""
+    """Say whether the status is about today's spec. It has no observedGeneration, but repeats the spec it compared."""
     spec, compared = item.get("spec"), dig(item, "status", "sync", "comparedTo")
     keys = ["destination", "ignoreDifferences"]
     if hydrator := dig(spec, "sourceHydrator"):
@@ -76,7 +76,7 @@ def _has_compared_spec(item: Object) -> bool:
 
 
 def _as_go_writes(value: Any) -> Any:
-    """Without the empty values, which Argo CD leaves out of its copy."""
+    """Drop the empty values, as Argo CD does from its copy of the spec."""
     if isinstance(value, dict):
         value = {key: kept for key, child in value.items() if (kept := _as_go_writes(child))}
     elif isinstance(value, list):
@@ -85,7 +85,10 @@ def _as_go_writes(value: Any) -> Any:
 
 
 def _application_set(item: Object) -> Verdict:
-    """Never Failed: the conditions name no generation, so an error may be about the spec that was just mended."""
+    """Require the set's Applications to be up to date.
+
+    The result is never Failed: the conditions name no generation, so an error may be about a spec that was just fixed.
+    """
     for name in ("ErrorOccurred", "RolloutProgressing"):
         if holds(item, name):
             return Verdict(Status.IN_PROGRESS, described(condition(item, name)))

@@ -1,4 +1,4 @@
-"""The requests that are made about one object, and the discovery that finds its path."""
+"""Sends the requests about one object, and finds its path by discovery."""
 
 import asyncio
 import re
@@ -11,7 +11,7 @@ import msgspec
 from gateway.errors import SourceUnavailable
 from gateway.sources.kubernetes.connection import Connection, Reply
 from gateway.writes.apply.changes import Cause
-from gateway.writes.apply.failures import Failure, malformed, refusal
+from gateway.writes.apply.failures import Failure, failure_from_reply, malformed
 from gateway.writes.apply.objects import Object, ObjectRef, maps_in
 
 _Item = TypeVar("_Item")
@@ -49,7 +49,10 @@ def _version_path(ref: ObjectRef) -> str:
 
 
 class Resources:
-    """Lives for one call of the engine, so what it has discovered cannot go stale. Each method raises Failure."""
+    """Sends the requests of one diff, apply or delete. Each method raises Failure.
+
+    It lives for that one call, so what it has discovered cannot go stale.
+    """
 
     def __init__(self, connection: Connection, field_manager: str, concurrency: int) -> None:
         self._connection, self.field_manager = connection, field_manager
@@ -58,7 +61,7 @@ class Resources:
         self._served: dict[str, dict[str, ApiResource]] = {}
 
     async def each(self, work: Callable[[_Item], Awaitable[_Result]], items: Iterable[_Item]) -> list[_Result]:
-        """The results in the order of the items, with no more than `concurrency` under way."""
+        """Run `work` on each item, at most `concurrency` at a time, and return the results in order."""
 
         async def in_turn(item: _Item) -> _Result:
             async with self._slots:
@@ -69,7 +72,9 @@ class Resources:
         return [task.result() for task in tasks]
 
     async def locate(self, ref: ObjectRef, declared: ApiResource | None = None) -> ResourcePath:
-        """`declared` stands in for discovery. A cluster-scoped object loses any stray namespace."""
+        """Find an object's path, by discovery unless `declared` gives its kind. A cluster-scoped one loses its
+        namespace.
+        """
         served = declared or await self._discover(ref)
         if served is None:
             raise malformed(ref, f"has an unknown kind: the cluster does not serve {ref.kind} in {ref.api_version}")
@@ -89,7 +94,7 @@ class Resources:
         return self._served[ref.api_version].get(ref.kind)
 
     async def get(self, address: ResourcePath) -> Object | None:
-        """None for 404 only: any other failure could hide a mark on the live object."""
+        """Read the live object. Only a 404 gives None, as any other failure could hide a label that protects it."""
         return await self._read(address.ref, "read", address.path)
 
     async def pods(self, owner: ObjectRef, selector: str) -> list[Object]:
@@ -103,28 +108,28 @@ class Resources:
         reply = await self._send(
             address.ref, step, "PATCH", address.path, query, text.encode(), "application/apply-patch+yaml"
         )
-        return _answer(address.ref, step, reply)
+        return _decode_reply(address.ref, step, reply)
 
     async def patch(self, address: ResourcePath, operations: list[Object], *, dry_run: bool = False) -> Object:
         body, query = msgspec.json.encode(operations), self._write_query(dry_run)
         reply = await self._send(
             address.ref, "clean-up", "PATCH", address.path, query, body, "application/json-patch+json"
         )
-        return _answer(address.ref, "clean-up", reply)
+        return _decode_reply(address.ref, "clean-up", reply)
 
     async def check_creatable(self, address: ResourcePath, item: Object) -> None:
-        """Passes if nothing but its name being taken would stop this object from being created."""
+        """Raise if anything but its name being taken would stop this object from being created."""
         query = self._write_query(True) | {"fieldValidation": "Strict"}
         reply = await self._send(address.ref, "dry-run", "POST", address.collection, query, msgspec.json.encode(item))
         if not reply.ok and reply.failure.get("reason") != "AlreadyExists":
-            raise refusal(address.ref, "dry-run", reply)
+            raise failure_from_reply(address.ref, "dry-run", reply)
 
     async def delete(self, address: ResourcePath, uid: str, propagation: str, *, dry_run: bool = False) -> None:
         # With a body, the server ignores dryRun in the query, and really deletes.
         options = {"propagationPolicy": propagation, "preconditions": {"uid": uid}, "dryRun": ["All"] * dry_run}
         reply = await self._send(address.ref, "delete", "DELETE", address.path, None, msgspec.json.encode(options))
         if not reply.ok and reply.status != 404:
-            raise refusal(address.ref, "delete", reply)
+            raise failure_from_reply(address.ref, "delete", reply)
 
     def _write_query(self, dry_run: bool) -> dict[str, str]:
         return {"fieldManager": self.field_manager} | ({"dryRun": "All"} if dry_run else {})
@@ -133,7 +138,7 @@ class Resources:
         self, ref: ObjectRef, step: str, path: str, query: Mapping[str, str] | None = None
     ) -> Object | None:
         reply = await self._send(ref, step, "GET", path, query)
-        return None if reply.status == 404 else _answer(ref, step, reply)
+        return None if reply.status == 404 else _decode_reply(ref, step, reply)
 
     async def _send(
         self,
@@ -151,9 +156,9 @@ class Resources:
             raise Failure(f"{ref.subject} {step} got no answer: {error}", Cause.UNAVAILABLE) from None
 
 
-def _answer(ref: ObjectRef, step: str, reply: Reply) -> Object:
+def _decode_reply(ref: ObjectRef, step: str, reply: Reply) -> Object:
     if not reply.ok:
-        raise refusal(ref, step, reply)
+        raise failure_from_reply(ref, step, reply)
     try:
         return msgspec.json.decode(reply.body, type=dict[str, Any])
     except msgspec.DecodeError:

@@ -1,4 +1,4 @@
-"""What a readiness rule says about an object."""
+"""Defines the result of a readiness rule, with helpers for reading conditions."""
 
 from collections.abc import Callable
 from enum import StrEnum
@@ -33,7 +33,7 @@ def current_if(ready: object, otherwise: str) -> Verdict:
 
 
 def condition(item: Object, name: str) -> Object:
-    """The first condition of that type, or {}."""
+    """Return the first condition of that type, or {}."""
     return next((found for found in maps_in(item, "status", "conditions") if found.get("type") == name), {})
 
 

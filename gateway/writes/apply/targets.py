@@ -1,4 +1,4 @@
-"""The objects of one call, each with its address on the cluster or the reason it has none."""
+"""Finds each object's path on the cluster, or the reason why it has none."""
 
 import asyncio
 from collections.abc import Sequence
@@ -30,11 +30,11 @@ class ApplyTarget:
 
     def failed(self, failure: Failure, *, while_writing: bool = False) -> Change:
         # A lost answer or a 5xx may follow a write that went through. A 429 comes before it.
-        in_doubt = while_writing and failure.cause is Cause.UNAVAILABLE and failure.status != 429
-        return self.change(Action.UNKNOWN if in_doubt else Action.FAILED, error=str(failure), cause=failure.cause)
+        is_unknown = while_writing and failure.cause is Cause.UNAVAILABLE and failure.status != 429
+        return self.change(Action.UNKNOWN if is_unknown else Action.FAILED, error=str(failure), cause=failure.cause)
 
-    def not_attempted(self, culprit: ObjectRef) -> Change:
-        error = f"{self.ref.subject} was not attempted, because {culprit.subject} failed"
+    def not_attempted(self, first_failed: ObjectRef) -> Change:
+        error = f"{self.ref.subject} was not attempted, because {first_failed.subject} failed"
         return self.change(Action.SKIPPED, error=error, cause=Cause.NOT_ATTEMPTED)
 
 
@@ -48,7 +48,7 @@ async def check_objects(items: Sequence[Object]) -> None:
 
 
 async def find_targets(resources: Resources, items: Sequence[Object]) -> list[ApplyTarget]:
-    """One for each checked item, in apply order."""
+    """Locate each checked item, and return the targets in apply order."""
     definitions = definitions_in(items)
     seen: set[Identity] = set()
     outage: Failure | None = None
@@ -73,11 +73,13 @@ async def find_targets(resources: Resources, items: Sequence[Object]) -> list[Ap
 
 
 def unaddressable(targets: Sequence[ApplyTarget]) -> list[Change]:
-    """The whole outcome of a call in which some target has no address, so that nothing is written. Else empty."""
-    culprit = next((target.ref for target in targets if target.failure), None)
-    if culprit is None:
+    """Return the entries of a call that must write nothing because a target has no path. Empty if all have one."""
+    first_failed = next((target.ref for target in targets if target.failure), None)
+    if first_failed is None:
         return []
-    return [target.failed(target.failure) if target.failure else target.not_attempted(culprit) for target in targets]
+    return [
+        target.failed(target.failure) if target.failure else target.not_attempted(first_failed) for target in targets
+    ]
 
 
 def _as_sent(item: Object, ref: ObjectRef) -> Object:

@@ -1,4 +1,4 @@
-"""Polling until objects are ready, or gone."""
+"""Polls until objects are ready, or gone."""
 
 import asyncio
 import time
@@ -15,12 +15,12 @@ from gateway.writes.apply.readiness import compute_status, is_crash_looping
 from gateway.writes.apply.resources import Resources
 from gateway.writes.apply.status import CURRENT, Status, Verdict
 
-_ROUND_GRACE_SECONDS = 10  # a round begun in time may finish, so that the last word on each object is a real one
+_ROUND_GRACE_SECONDS = 10  # a round begun in time may finish, so that each object's last status is a real one
 _POD_OWNERS = (("apps", "StatefulSet"), ("apps", "ReplicaSet"))
 
 
 class WaitFailed(GatewayError):
-    """`verdicts` has the objects to blame."""
+    """A wait timed out or cannot succeed. `verdicts` has the status of each object that held it up."""
 
     def __init__(self, heading: str, cause: Cause, verdicts: Mapping[ObjectRef, Verdict]) -> None:
         items = {ref: f"{ref.subject} {verdict}" for ref, verdict in verdicts.items()}
@@ -32,7 +32,7 @@ class WaitFailed(GatewayError):
 async def wait_until_ready(resources: Resources, refs: Iterable[ObjectRef], options: WaitOptions) -> None:
     reaped = {ref.identity for ref in options.jobs_with_ttl}
 
-    async def look(ref: ObjectRef) -> Verdict:
+    async def read_status(ref: ObjectRef) -> Verdict:
         live = await resources.get(await resources.locate(ref))
         if live is None:
             return CURRENT if ref.identity in reaped else Verdict(Status.NOT_FOUND)
@@ -41,11 +41,11 @@ async def wait_until_ready(resources: Resources, refs: Iterable[ObjectRef], opti
             return await _crashing_pod(resources, ref, live) or verdict
         return verdict
 
-    await _poll(resources, refs, look, options, "timeout waiting for", fail_fast=options.fail_fast)
+    await _poll(resources, refs, read_status, options, "timeout waiting for", fail_fast=options.fail_fast)
 
 
 async def wait_until_gone(resources: Resources, uids: Mapping[ObjectRef, str | None], timing: Timing) -> None:
-    async def look(ref: ObjectRef) -> Verdict:
+    async def read_status(ref: ObjectRef) -> Verdict:
         try:
             live = await resources.get(await resources.locate(ref))
         except Failure as failure:
@@ -57,13 +57,13 @@ async def wait_until_gone(resources: Resources, uids: Mapping[ObjectRef, str | N
         holders = ", ".join(live["metadata"].get("finalizers", ()))
         return Verdict(Status.TERMINATING, holders and f"held by {holders}")
 
-    await _poll(resources, uids, look, timing, "termination timeout", fail_fast=False)
+    await _poll(resources, uids, read_status, timing, "termination timeout", fail_fast=False)
 
 
 async def _poll(
     resources: Resources,
     refs: Iterable[ObjectRef],
-    look: Callable[[ObjectRef], Awaitable[Verdict]],
+    read_status: Callable[[ObjectRef], Awaitable[Verdict]],
     timing: Timing,
     timeout_heading: str,
     *,
@@ -71,7 +71,7 @@ async def _poll(
 ) -> None:
     async def update(ref: ObjectRef) -> None:
         try:
-            verdicts[ref] = await look(ref)
+            verdicts[ref] = await read_status(ref)
         except Failure as failure:
             verdicts[ref] = Verdict(Status.UNKNOWN, str(failure))
 
@@ -93,7 +93,7 @@ async def _poll(
 
 
 async def _crashing_pod(resources: Resources, ref: ObjectRef, owner: Object) -> Verdict | None:
-    """These kinds have no progress deadline, so only their pods can tell that they are stuck."""
+    """Look for a crashing pod. These kinds have no progress deadline, so only their pods show that they are stuck."""
     selector = dig(owner, "spec", "selector")
     narrowed = ",".join(f"{key}={value}" for key, value in (dig(selector, "matchLabels") or {}).items())
     selects = read_selector(selector).matches

@@ -1,4 +1,4 @@
-"""Carrying out one object's plan."""
+"""Carries out the plan for one object."""
 
 import asyncio
 import logging
@@ -18,7 +18,7 @@ from gateway.writes.apply.resources import Resources
 from gateway.writes.apply.targets import ApplyTarget
 
 _CLEANUP_ATTEMPTS = 5
-_OUTAGE_SECONDS = 30  # a recreation outlasts this much silence, however short its timeout
+_OUTAGE_SECONDS = 30  # a recreation retries an unreachable server this long, however short its timeout
 
 
 class Writer:
@@ -63,10 +63,13 @@ class Writer:
         return False
 
     async def _recreate(self, target: ApplyTarget, old: Object) -> Object:
-        """Each round starts from what is live, so a request whose answer was lost is safe to make again."""
+        """Delete the old object and create the new one.
+
+        Each round starts from what is live, so a request whose reply was lost is safe to send again.
+        """
         uid, started, delete_sent = old["metadata"]["uid"], time.monotonic(), False
         while True:
-            gone, patience = False, self._options.timeout
+            gone, timeout = False, self._options.timeout
             try:
                 live = await self._resources.get(target.address)
                 if live and live["metadata"]["uid"] == uid and not live["metadata"].get("deletionTimestamp"):
@@ -77,26 +80,26 @@ class Writer:
                     gone = live is None
                     return await self._resources.apply(target.address, target.desired)
                 holders = ", ".join(live["metadata"].get("finalizers", ())) or "its grace period"
-                obstacle = Failure(
+                error = Failure(
                     f"{target.ref.subject} recreation timeout: the old object is being deleted, but is held by "
                     f"{holders}; apply it again once it is gone",
                     Cause.TIMED_OUT,
                 )
             except Failure as failure:
-                is_passing = failure.cause is Cause.UNAVAILABLE
-                if gone and not is_passing:
+                is_transient = failure.cause is Cause.UNAVAILABLE
+                if gone and not is_transient:
                     raise await self._restore(target, old, failure) from None
-                in_doubt = Failure(f"{failure}; it may be deleted and not recreated", Cause.UNAVAILABLE)
-                obstacle = in_doubt if delete_sent else failure
-                if not is_passing:
-                    raise obstacle from None
-                patience = max(patience, _OUTAGE_SECONDS)
-            if (left := started + patience - time.monotonic()) <= 0:
-                raise obstacle
+                unknown_outcome = Failure(f"{failure}; it may be deleted and not recreated", Cause.UNAVAILABLE)
+                error = unknown_outcome if delete_sent else failure
+                if not is_transient:
+                    raise error from None
+                timeout = max(timeout, _OUTAGE_SECONDS)
+            if (left := started + timeout - time.monotonic()) <= 0:
+                raise error
             await asyncio.sleep(min(self._options.interval, left))
 
     async def _restore(self, target: ApplyTarget, old: Object, failure: Failure) -> Failure:
-        """The new object was refused although its dry run passed. The old one is better than none."""
+        """Put the old object back, after the new one was refused although its dry run passed."""
         try:
             await self._resources.apply(target.address, without_server_fields(old))
         except Failure as second:

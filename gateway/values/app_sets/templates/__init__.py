@@ -1,4 +1,4 @@
-"""Both of Argo CD's template modes. Nothing outside this package touches gotpl."""
+"""Renders templates in both of Argo CD's modes. Nothing outside this package touches gotpl."""
 
 import re
 from collections.abc import Iterable
@@ -43,7 +43,10 @@ class Renderer:
     def render(
         self, source: str, parameters: Parameters, budget: StepBudget, where: str, *, partial: bool
     ) -> PartialText:
-        """`partial` says that some parameters are unknown. Errors name `where` and quote no value."""
+        """Render one template. `partial` says that some parameters are unknown.
+
+        Errors name `where` and quote no value.
+        """
         if "{{" not in source:
             return source
         try:
@@ -73,7 +76,7 @@ class Renderer:
 
 
 def _substitute(source: str, parameters: Parameters, budget: StepBudget) -> PartialText:
-    """The legacy mode: a tag that names no text parameter stays as written."""
+    """Render in the legacy mode, where a tag that names no text parameter stays as written."""
     if not any("}}" in line.partition("{{")[2] for line in source.split("\n")):
         return source
     parts: list[str | UnknownSpan] = []

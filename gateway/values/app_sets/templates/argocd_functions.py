@@ -1,4 +1,4 @@
-"""Argo CD's own template functions, and those where gotpl differs from the real controller."""
+"""Implements Argo CD's own template functions, and those where gotpl differs from the real controller."""
 
 import operator
 import re
@@ -18,7 +18,7 @@ _NOT_IN_A_NAME = re.compile(r"[^-a-z0-9.]")
 
 
 def go_text(value: Any) -> str:
-    """Go's %v."""
+    """Print a value as Go's %v does."""
     return value if type(value) is str else sprintf("%v", value)
 
 
@@ -49,7 +49,7 @@ def _from_yaml(kind: type) -> Callable[..., Any]:
 
 
 def _merge(target: dict[str, Any], *sources: dict[str, Any]) -> dict[str, Any]:
-    """Unlike gotpl's, and like Sprig's, it copies no null."""
+    """Merge as Sprig does, which unlike gotpl copies no null."""
     for source in sources:
         for key, value in source.items():
             present = target.get(key)
@@ -100,7 +100,7 @@ def _print(*values: Any) -> str:
 
 
 class _ItemByItem:
-    """Go applies a verb to each item of a list or a map."""
+    """Formats a list or a map as Go's printf does, by applying the verb to each item."""
 
     def __init__(self, value: Any) -> None:
         self._value = value

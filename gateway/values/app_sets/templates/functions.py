@@ -1,4 +1,4 @@
-"""The functions a template may call. Each call is type-checked as Go does, and paid for before it runs."""
+"""Lists the functions that a template may call. Each call is type-checked as in Go, and charged before it runs."""
 
 import inspect
 import re
@@ -19,7 +19,7 @@ Function = Callable[[StepBudget, list[Any], bool], Any]
 
 
 def _names(text: str) -> frozenset[str]:
-    """The names in `text`, and their `must` twins."""
+    """List the names in `text`, each also with the prefix `must`."""
     return frozenset(twin for name in text.split() for twin in (name, f"must{name[0].upper()}{name[1:]}"))
 
 
@@ -53,13 +53,13 @@ _SHUFFLED = "it uses the order of keys or values, which is random"
 
 
 class Unordered(list[Any]):
-    """What `keys` and `values` give: Go shuffles it."""
+    """The result of `keys` or `values`, whose order Go leaves to chance."""
 
 
 def charge_for_values(
     budget: StepBudget, values: Sequence[Any], characters_per_step: int = 16, *, in_order: bool = True
 ) -> int:
-    """Pay for walking `values` as if written out, which ends on cycles too. Returns their size in characters."""
+    """Charge the budget for walking `values`, which also ends a cycle. Returns their size in characters."""
     pending, size = list(values), 0
     while pending:
         value = pending.pop()
@@ -98,7 +98,7 @@ def _indented_size(size: int, spaces: int, text: str) -> int:
     return spaces * (1 + text.count("\n"))
 
 
-# For functions that can make or do far more than they are given: how much, in characters, of which 16 are a step.
+# Estimates the work of functions whose output can far exceed their input, in characters. Sixteen make a step.
 _GROWTH: dict[str, Callable[..., int]] = {
     "repeat": lambda size, count, text: count * len(text),
     "indent": _indented_size,
@@ -146,7 +146,10 @@ def _checked_type(parameter: inspect.Parameter) -> type | None:
 
 @cache
 def function(name: str) -> Function:
-    """Takes the budget, the arguments, and whether some parameters are unknown. Its errors quote no value."""
+    """Look up a function. It takes the budget, the arguments, and whether some parameters are unknown.
+
+    Its errors quote no value.
+    """
     target = _ALL[name]
     never_run = next((f"it calls {name}, {why}" for why, names in _NEVER_RUN.items() if name in names), None)
     declared = [item for item in inspect.signature(target).parameters.values() if item.kind != item.KEYWORD_ONLY]

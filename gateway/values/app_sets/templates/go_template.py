@@ -42,7 +42,7 @@ class GoTemplate:
         self._definitions = {definition.name: definition.body for definition in parsed.definitions}
 
     def render(self, parameters: Parameters, missing_key: str, budget: StepBudget, partial: bool) -> PartialText:
-        """Each top-level action that cannot be known leaves a hole."""
+        """Render the template. Each top-level action that cannot be known leaves an UnknownSpan."""
         run = _Run(self._definitions, missing_key, budget, partial, [_Variable("$", parameters)], [])
         for node in self._body:
             written, declared = len(run.output), len(run.variables)
@@ -59,7 +59,7 @@ class GoTemplate:
 
 
 def _printed_parameter(node: nodes.TemplateNode) -> tuple[str, ...] | None:
-    """The path of the parameter that an action prints unchanged."""
+    """Return the path of the parameter that an action prints unchanged, if it does."""
     match node:
         case nodes.ActionNode(pipeline=nodes.PipeNode(commands=[nodes.CommandNode(arguments=arguments)])):
             match arguments:
@@ -93,7 +93,7 @@ class _Run:
                 variable.value = UNKNOWN
 
     def step(self, node: Any, dot: Any) -> type | None:
-        """Returns BreakNode or ContinueNode when one was met."""
+        """Run one node, and return BreakNode or ContinueNode if one was met."""
         kind = type(node)
         if kind is nodes.TextNode:
             self.budget.spend(1 + len(node.text) // 64)

@@ -1,4 +1,4 @@
-"""Rendered text with holes where the value is unknown, and what a real text proves about those holes."""
+"""Represents rendered text with unknown spans, and finds what a real text proves about those spans."""
 
 from collections.abc import Mapping
 from itertools import groupby
@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 
 class UnknownSpan(NamedTuple):
-    parameter: tuple[str, ...] | None = None  # set when the hole is exactly that parameter, printed
+    parameter: tuple[str, ...] | None = None  # set when the span is exactly that parameter, printed
     cause: str | None = None  # set when it is not just a parameter that is unknown
 
 
-PartialText = str | tuple[str | UnknownSpan, ...]  # text and holes alternate, with text at both ends
+PartialText = str | tuple[str | UnknownSpan, ...]  # text and spans alternate, with text at both ends
 ANYTHING: PartialText = ("", UnknownSpan(), "")
 
 
@@ -32,7 +32,10 @@ def cause_of(pattern: PartialText) -> str | None:
 def match_partial_text(
     pattern: PartialText, text: str, known: Mapping[tuple[str, ...], str] | None = None
 ) -> dict[tuple[str, ...], str] | None:
-    """None if `pattern` cannot give `text`. Else each parameter that is the same however the text is divided."""
+    """Match `text` against `pattern`, and return None if it cannot match.
+
+    Otherwise return each parameter that has the same value in every way of matching.
+    """
     if known and isinstance(pattern, tuple):
         pattern = joined(
             [known.get(part.parameter or (), part) if isinstance(part, UnknownSpan) else part for part in pattern]
@@ -43,7 +46,7 @@ def match_partial_text(
     start, end = len(first), len(text) - len(last)
     if start > end or not text.startswith(first) or not text.endswith(last):
         return None
-    # Every division lies between the one that puts each text earliest and the one that puts it latest.
+    # Every match lies between the one that puts each literal part earliest and the one that puts it latest.
     earliest, latest, position = [0], [end], start
     for literal in middle:
         earliest.append(text.find(literal, position, end))

@@ -1,4 +1,4 @@
-"""Sprig's regex functions on RE2, which cannot backtrack. Each takes the budget first."""
+"""Implements Sprig's regex functions on RE2, which cannot backtrack. Each takes the budget first."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -24,7 +24,7 @@ def _compiled(pattern: str) -> Any:
 
 
 def _matches(budget: StepBudget, pattern: str, text: bytes) -> Iterator[Any]:
-    """Go's rule: an empty match right after another match does not count."""
+    """Find all matches by Go's rule, under which an empty match right after another match does not count."""
     # Unicode classes and counted repeats are slow to compile, whether or not that succeeds.
     budget.spend(100 * pattern.lower().count("\\p"))
     try:
