@@ -17,11 +17,11 @@ from gateway.errors import GatewayError, InvalidSourceData
 from gateway.model.application import Source
 from gateway.runtime.yielding import LoopYielder
 from gateway.sources.git import File, GitStore, Remote
+from gateway.sources.git import FolderListing as FolderListing
 from gateway.values.helm.parsing import Parsed, parse_values
 from gateway.values.helm.request import ProjectRepoScope, ValuesRequest
 
 T = TypeVar("T")
-FolderListing = dict[str, str]  # blob ids by path; a symlink's is that of the link itself
 
 HEAVY_BYTES = 8_000  # of YAML: a few milliseconds of parsing
 _ENTRY_BYTES = 350
@@ -146,13 +146,17 @@ class BatchFileReader:
         self._wanted_files.update((tree, path) for path in paths if (tree, path) not in self._files)
 
     def file(self, tree: RepoAtCommit, path: str) -> File | None:
+        """Return the file, or None if there is none. Raises InSubmodule for a path in or under a submodule."""
         if (tree, path) not in self._files:
             self._wanted_files.add((tree, path))
             raise _FileNotFetched
         return _unwrapped(self._files[tree, path])
 
     def paths_under(self, tree: RepoAtCommit, folder: str) -> FolderListing | None:
-        """Every file below a folder, relative to it. None for a folder behind a symlink, which git does not list."""
+        """List the files and submodules below a folder. None for a folder behind a symlink, which git does not list.
+
+        Raises InSubmodule if the folder is a submodule or lies under one.
+        """
         if (tree, folder) not in self._listings:
             self._wanted_listings.add((tree, folder))
             raise _FileNotFetched

@@ -1,7 +1,7 @@
 """Reading git repositories with the `git` program."""
 
 from gateway.sources.git.options import DEFAULT_ALLOW, MAX_FILE_BYTES, GitOptions
-from gateway.sources.git.records import Commit, File, Head
+from gateway.sources.git.records import Commit, File, FolderListing, Head, InSubmodule
 from gateway.sources.git.remotes import Remote
 from gateway.sources.git.repositories import CommitGone
 from gateway.sources.git.store import GitStore
@@ -12,8 +12,10 @@ __all__ = [
     "Commit",
     "CommitGone",
     "File",
+    "FolderListing",
     "GitOptions",
     "GitStore",
     "Head",
+    "InSubmodule",
     "Remote",
 ]

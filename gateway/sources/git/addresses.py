@@ -18,6 +18,7 @@ _FORMS = [
         rf"(?P<scheme>ssh)://(?:{_SSH_USER}(?::[^/@]*)?@)?{_HOST}{_PORT_AND_PATH}",
         rf"(?P<scheme>git)://{_HOST}{_PORT_AND_PATH}",
         rf"{_SSH_USER}@{_HOST}:(?P<path>[^-:?#][^?#]*)",
+        rf"{_SSH_USER}@{_HOST}(?P<slash>)(?P<path>/[^@?#]*)",  # SSH to Argo CD, though git would take it for a folder
     )
 ]
 _DOT_SEGMENT = re.compile(r"(?:^|/)\.\.?(?:[/;]|$)")
@@ -56,6 +57,8 @@ def parse_address(url: str) -> GitUrl:
         part["path"],
         part["user"],
     )
+    if "slash" in part:
+        scheme = "ssh"
     decoded = unquote(unquote(path))  # once by a proxy, once by the server behind it
     if _DOT_SEGMENT.search(decoded) or "\\" in decoded or not decoded.isprintable():
         raise Forbidden(

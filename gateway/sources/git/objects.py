@@ -16,7 +16,7 @@ from gateway.errors import GatewayError, InvalidSourceData, SourceUnavailable
 from gateway.formats.times import to_timestamp
 from gateway.sources.git.options import MAX_FILE_BYTES
 from gateway.sources.git.processes import Job, Pipes
-from gateway.sources.git.records import Commit, File
+from gateway.sources.git.records import Commit, File, FolderListing, InSubmodule
 
 MAX_BATCH_BYTES = 256 << 20
 _MAX_TREE_BYTES = 64 << 20
@@ -29,7 +29,7 @@ _FOLDER, _LINK, _SUBMODULE = b"40000", b"120000", b"160000"
 _SIGNATURE = re.compile(r"(.*) (-?[0-9]+) [-+][0-9]+")
 
 FileResult = File | None | GatewayError
-FolderResult = dict[str, str] | None | GatewayError
+FolderResult = FolderListing | None | GatewayError
 
 
 class _Unread(NamedTuple):
@@ -99,11 +99,13 @@ def locate(job: Job, ids: Sequence[str]) -> dict[str, str]:
     }
 
 
-def list_files(job: Job, commit: str) -> dict[str, str]:
-    files = {}
+def list_files(job: Job, commit: str) -> FolderListing:
+    files = FolderListing()
     for line in job.run("ls-tree", "-r", "-z", "--full-tree", commit).decode(errors="replace").split("\0"):
         if line.startswith("blob", 7):
             files[line[53:]] = line[12:52]
+        elif line.startswith("commit", 7):
+            files.submodules[line[55:]] = line[14:54]
     return files
 
 
@@ -147,6 +149,7 @@ class _Walk:
     ahead: list[str]  # the segments still to take, last first
     trees: list[str]  # from the root down to where it stands
     links: int = 0
+    folders: tuple[str, ...] = ()  # the names of those trees, without the root
 
 
 class _Walker:
@@ -174,17 +177,18 @@ class _Walker:
         results: dict[tuple[str, str], FolderResult] = {}
         for walk in walks:
             failure = self._results[walk.commit, walk.path]
-            results[walk.commit, walk.path] = (
-                None if walk.links else failure if isinstance(failure, GatewayError) else {}
-            )
+            if walk.links and not isinstance(failure, InSubmodule):
+                results[walk.commit, walk.path] = None
+            else:
+                results[walk.commit, walk.path] = failure if isinstance(failure, GatewayError) else FolderListing()
         for walk in self._at_folders:
             if not walk.links:
                 results[walk.commit, walk.path] = listings[walk.trees[-1]]
         return results
 
-    def _files_below(self, roots: set[str]) -> dict[str, dict[str, str] | GatewayError]:
+    def _files_below(self, roots: set[str]) -> dict[str, FolderListing | GatewayError]:
         """A level at a time, reading once a tree that several folders or commits share."""
-        listings: dict[str, dict[str, str]] = {root: {} for root in roots}
+        listings = {root: FolderListing() for root in roots}
         failures: dict[str, GatewayError] = {}
         level = {root: [(root, "")] for root in roots}
         entries = 0
@@ -202,7 +206,9 @@ class _Walker:
                         path = prefix + name.decode(errors="replace")
                         if mode.lstrip(b"0") == _FOLDER:
                             below[target.hex()].append((root, f"{path}/"))
-                        elif mode != _SUBMODULE:
+                        elif mode == _SUBMODULE:
+                            listings[root].submodules[path] = target.hex()
+                        else:
                             listings[root][path] = target.hex()
             level = below
         return {**listings, **failures}
@@ -238,17 +244,22 @@ class _Walker:
     def _step(self, tree: bytes, walks: list[_Walk]) -> None:
         entries = {entry[2].decode(errors="replace"): entry[0] for entry in _TREE_ENTRY.finditer(tree)}
         for walk in walks:
-            if (entry := entries.get(walk.ahead.pop())) is None:
+            name = walk.ahead.pop()
+            if (entry := entries.get(name)) is None:
                 continue
             mode, target = entry.partition(b" ")[0].lstrip(b"0"), entry[-20:].hex()
             if mode == _FOLDER:
                 walk.trees.append(target)
+                walk.folders += (name,)
                 self._queue(walk)
             elif mode == _LINK:
                 self._at_links[target].append(walk)
-            elif mode == _SUBMODULE and walk.ahead:
-                self._refuse(walk, "it is inside a submodule, and those are not fetched")
-            elif mode != _SUBMODULE and not walk.ahead:
+            elif mode == _SUBMODULE:
+                submodule = "/".join((*walk.folders, name))
+                cause = f"it is in the submodule {submodule[:300]!r}, and submodules are not fetched"
+                message = f"{self._subject(walk)} is not read: {cause}"
+                self._results[walk.commit, walk.path] = InSubmodule(message, submodule)
+            elif not walk.ahead:
                 self._at_files[target].append(walk)
 
     def _turn(self, walk: _Walk, path: str) -> None:
@@ -266,6 +277,7 @@ class _Walker:
         while walk.ahead and walk.ahead[-1] in ("", ".", ".."):
             if walk.ahead.pop() == "..":
                 walk.trees.pop()
+                walk.folders = walk.folders[:-1]
                 if not walk.trees:
                     self._refuse(walk, "it leads out of the repository")
                     return

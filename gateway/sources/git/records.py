@@ -2,6 +2,7 @@
 
 import re
 
+from gateway.errors import InvalidSourceData
 from gateway.formats.times import Timestamp
 from gateway.model.metadata import Record
 
@@ -17,6 +18,25 @@ class Head(Record, frozen=True):
 class File(Record, frozen=True):
     blob: str
     content: bytes
+
+
+class FolderListing(dict[str, str]):
+    """The blob id of every file below a folder, by path from that folder. A symlink's id is that of the link itself.
+
+    Submodules are not fetched, so their files are missing. `submodules` has the commit id of each, by path.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.submodules: dict[str, str] = {}
+
+
+class InSubmodule(InvalidSourceData):
+    """The path is a submodule or lies under one, so whether it exists and what it holds are unknown."""
+
+    def __init__(self, message: str, submodule: str = "") -> None:
+        super().__init__(message)
+        self.submodule = submodule  # its path from the repository's root
 
 
 class Commit(Record, frozen=True):

@@ -90,6 +90,9 @@ class Repository(ABC):
     async def _ensure_commits(self, clone: Clone, missing: list[str]) -> dict[str, str]:
         """Raises SourceUnavailable if the repository could not be asked."""
 
+    def forget_missing(self, commit: str) -> None:  # noqa: B027 - a mirror remembers no missing commit
+        """Make the next `find` look for this commit again, even if it was missing a moment ago."""
+
     async def find(self, clone: Clone, ids: Collection[str]) -> dict[str, str | SourceUnavailable]:
         """The full id of each commit, fetched if need be, or why it is not to be had."""
         found = {name: clone.commits[name] for name in ids if name in clone.commits}
@@ -193,6 +196,9 @@ class FetchedRepository(Repository):
         self._name = self._name or await asyncio.to_thread(self._folder_name)
         async with self._resources.disk.use(self._name) as clone:
             yield clone
+
+    def forget_missing(self, commit: str) -> None:
+        self._lost.pop(commit, None)
 
     def _folder_name(self) -> str:
         # A slow hash, because the name is on disk and a password is among its inputs.

@@ -10,7 +10,7 @@ from typing import Any, Self, TypeVar, cast
 
 from cachetools import LRUCache
 
-from gateway.errors import GatewayError, SourceUnavailable
+from gateway.errors import Forbidden, GatewayError, SourceUnavailable
 from gateway.model.installation import Installation
 from gateway.runtime.cache import MISS
 from gateway.runtime.yielding import LoopYielder
@@ -20,9 +20,17 @@ from gateway.sources.git.github import AppTokens
 from gateway.sources.git.heads import Heads
 from gateway.sources.git.options import GitOptions
 from gateway.sources.git.processes import Job, Runner
-from gateway.sources.git.records import Commit, File, Head, is_commit_id, is_full_id
+from gateway.sources.git.records import Commit, File, FolderListing, Head, is_commit_id, is_full_id
 from gateway.sources.git.remotes import Remote, Remotes
-from gateway.sources.git.repositories import LISTING_SECONDS, FetchedRepository, GitResources, Mirror, Repository
+from gateway.sources.git.repositories import (
+    LISTING_SECONDS,
+    CommitGone,
+    FetchedRepository,
+    GitResources,
+    Mirror,
+    Repository,
+)
+from gateway.sources.git.revisions import resolve
 
 log = logging.getLogger(__name__)
 V = TypeVar("V")
@@ -88,6 +96,30 @@ class GitStore:
             raise SourceUnavailable(f"{remote.url} has no branch or tag that matches {revision[:100]!r}")
         return Head(await self._one(remote, "id", (revision,), lambda job, commit: commit), is_branch=False)
 
+    async def current_head(self, remote: Remote, revision: str | None) -> Head | None:
+        """Ask the remote what a revision stands for at this moment. None if it has no such ref, range or commit.
+
+        Raises SourceUnavailable if the remote cannot be read. Raises Forbidden if a mirror stands in for it, since a
+        mirror may be out of date and its remote is never contacted.
+        """
+        if isinstance(remote.origin, Path):
+            raise Forbidden(f"repository {remote.url} is not contacted: a --git-mirror stands in for it")
+        revision, repository = revision or "HEAD", self._track(remote).repository
+        refs = await repository.refs()
+        if is_full_id(revision):
+            revision = revision.lower()
+            if revision in refs.values():
+                return Head(revision, is_branch=False)
+        elif head := await asyncio.to_thread(resolve, refs, revision):
+            return head
+        if not is_commit_id(revision):
+            return None
+        repository.forget_missing(revision)
+        try:
+            return Head(await self._one(remote, "id", (revision,), lambda job, commit: commit), is_branch=False)
+        except CommitGone:
+            return None
+
     def known_head(self, remote: Remote, revision: str | None) -> Head | None:
         """None if it is not known, or no longer fresh."""
         if revision and len(revision) == 40 and is_full_id(revision):
@@ -104,8 +136,8 @@ class GitStore:
         """Called after a head that was asked for moves, and when polling starts to fail, recovers or stops."""
         self._listeners.append(listener)
 
-    async def list_files(self, remote: Remote, commit: str) -> Mapping[str, str]:
-        """The blob id of every file and symlink, by path."""
+    async def list_files(self, remote: Remote, commit: str) -> FolderListing:
+        """List every file, symlink and submodule of a commit."""
         return await self._one(remote, "listing", (commit,), objects.list_files)
 
     async def is_ancestor(self, remote: Remote, older: str, newer: str) -> bool:

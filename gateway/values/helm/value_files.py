@@ -86,7 +86,7 @@ def check_duplicate_symlink(reader: BatchFileReader, places: list[FileLocation])
     uses = Counter(blobs.values())
     for place, blob in blobs.items():
         folder, name = posixpath.split(place.path)
-        if uses[blob] > 1 and (reader.paths_under(place.tree, folder) or {}).get(name, blob) != blob:
+        if uses[blob] > 1 and (listing := reader.paths_under(place.tree, folder)) and listing.get(name, blob) != blob:
             return IncompleteReason(
                 f"{place.path} is a symlink that may repeat another value file, which Argo CD would skip"
             )

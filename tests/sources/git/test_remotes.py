@@ -51,6 +51,14 @@ def test_whatever_is_allowed_is_on_the_allowed_host(pieces):
         assert url.netloc == "git.example" and ".." not in url.path.split("/")
 
 
+def test_a_user_host_and_slash_is_ssh_as_in_argo_cd():
+    installation = cluster(
+        "git@git.example:team/*", repo_secrets=(RepoSecret("s", "git@git.example:team/cfg", password="p"),)
+    )
+    found = remote("git@git.example/team/cfg", "git@git.example:team/*", installation=installation)
+    assert (found.url, found.origin.secret.password) == ("ssh://git@git.example/team/cfg", "p")
+
+
 def cluster(*patterns, **more):
     projects = {"p": Project("argocd", "p", patterns, labels={"a": "b"}), "all": Project("argocd", "all", ("*",))}
     return Installation("lab", projects=projects, **more)

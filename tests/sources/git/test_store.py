@@ -5,9 +5,9 @@ import uuid
 import pytest
 from prometheus_client import REGISTRY
 
-from gateway.errors import InvalidSourceData, SourceUnavailable
+from gateway.errors import Forbidden, InvalidSourceData, SourceUnavailable
 from gateway.model.installation import Installation
-from gateway.sources.git import MAX_FILE_BYTES, GitOptions, GitStore, Head
+from gateway.sources.git import MAX_FILE_BYTES, GitOptions, GitStore, Head, InSubmodule
 from tests.lab.git import GitDaemon, Symlink
 
 FILES = Installation("lab", in_cluster=False)
@@ -189,3 +189,55 @@ async def test_packs_are_merged_and_what_a_force_push_removed_stays(repository, 
         while len(list(tmp_path.rglob("*.pack"))) != 1:
             await asyncio.sleep(0.05)
         assert await read(store, repository, *((commit, "b") for commit in commits)) == [b"1", b"2"]
+
+
+async def test_the_current_head_is_asked_for_afresh(repository):
+    old = repository.commit("c", {"a": "1"})
+    repository.git("tag", "v1.0.0", old)
+    async with git_store(poll_seconds=600, retry_seconds=600) as store:
+        remote = store.remote(repository.url, "", FILES)
+        await store.head(remote, "main")
+        new = repository.commit("c", {"a": "2"})
+        for revision in (None, "main"):
+            assert await store.current_head(remote, revision) == Head(new, True)
+        for revision in ("v1.0.0", "1.*", old, old.upper(), old[:8]):
+            assert await store.current_head(remote, revision) == Head(old, False)
+        for revision in ("mian", "2.*", "1" * 40, "1" * 8, "--help"):
+            assert await store.current_head(remote, revision) is None
+        shutil.rmtree(repository.folder)
+        for revision in ("main", old):
+            with pytest.raises(SourceUnavailable):
+                await store.current_head(remote, revision)
+
+
+async def test_a_commit_that_was_missing_a_moment_ago_can_be_the_current_head(repository):
+    old, new = repository.commit("c", {"a": "1"}), repository.commit("c", {"a": "2"})
+    repository.git("update-ref", "refs/heads/main", old)
+    async with git_store(retry_seconds=600) as store:
+        remote = store.remote(repository.url, "", FILES)
+        assert await store.current_head(remote, new[:8]) is None
+        repository.git("update-ref", "refs/heads/main", new)
+        assert await store.current_head(remote, new[:8]) == Head(new, False)
+
+
+async def test_a_mirror_does_not_speak_for_its_remote(repository):
+    repository.commit("c", {"a": "1"})
+    async with git_store(mirrors={repository.url: repository.folder}) as store:
+        with pytest.raises(Forbidden, match="git-mirror"):
+            await store.current_head(store.remote(repository.url, "", FILES), "main")
+
+
+async def test_a_submodule_never_reads_as_missing(repository):
+    base = repository.commit("c", {"web/charts/own/a": "1", "web/link": Symlink("../web/charts/db")})
+    header = "commit refs/heads/main\ncommitter Lab <lab@example.test> 1 +0000\ndata 0\n"
+    repository.git("fast-import", "--quiet", stdin=f"{header}from {base}\nM 160000 {'1' * 40} web/charts/db\n".encode())
+    commit = repository.git("rev-parse", "main")
+    inside = [(commit, path) for path in ("web/charts/db", "web/charts/db/values.yaml", "web/link", "web/link/a")]
+    async with git_store() as store:
+        remote = store.remote(repository.url, "", FILES)
+        for error in [*await store.read_files(remote, inside), *await store.list_folders(remote, inside)]:
+            assert isinstance(error, InSubmodule)
+            assert error.submodule == "web/charts/db" and "submodule 'web/charts/db'" in str(error)
+        (listing,) = await store.list_folders(remote, [(commit, "web/charts")])
+        assert (list(listing), listing.submodules) == (["own/a"], {"db": "1" * 40})
+        assert (await store.list_files(remote, commit)).submodules == {"web/charts/db": "1" * 40}
