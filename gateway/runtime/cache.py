@@ -1,6 +1,7 @@
 """A bounded cache whose misses are fetched in batches, once however many ask."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Hashable, Iterable, Sequence
 from enum import Enum
 from typing import Generic, TypeVar
@@ -23,18 +24,22 @@ MISS = Miss.MISS
 
 
 class BatchCache(Generic[K, V]):
-    """`fetch` gives one result per key, in order. A GatewayError, returned or raised, is the result of its keys.
+    """Serves keys from `cache`, and passes the rest to `fetch`, which gives one result per key, in order.
 
-    SourceUnavailable is not kept, since the next try may succeed.
+    A GatewayError that `fetch` returns or raises is the result of its keys. SourceUnavailable is not cached, since the
+    next try may succeed. Keys for which `group_of` differs are fetched apart, so that whoever asks for one group never
+    waits for another group's slow source.
     """
 
     def __init__(
         self,
         fetch: Callable[[list[K]], Awaitable[Sequence[V | GatewayError]]],
-        kept: Cache[K, V | GatewayError],
+        cache: Cache[K, V | GatewayError],
+        group_of: Callable[[K], Hashable] = lambda _: None,
     ) -> None:
         self._fetch = fetch
-        self.cache = kept
+        self.cache = cache
+        self._group_of = group_of
         self._loads: SingleFlight[K, dict[K, V | GatewayError]] = SingleFlight()
 
     def peek(self, key: K) -> V | GatewayError | Miss:
@@ -52,10 +57,16 @@ class BatchCache(Generic[K, V]):
     async def get_many(self, keys: Iterable[K]) -> list[V | GatewayError]:
         keys = list(keys)
         found: dict[K, V | GatewayError] = {}
+        missing: defaultdict[Hashable, dict[K, None]] = defaultdict(dict)
         async for chunk in in_chunks(keys):
-            found |= {key: result for key in chunk if (result := self.peek(key)) is not MISS}
-        wanted = [key for key in dict.fromkeys(keys) if key not in found]
-        for task in self._loads.start_batch(wanted, self._load):
+            for key in chunk:
+                result = self.peek(key)
+                if result is MISS:
+                    missing[self._group_of(key)][key] = None
+                else:
+                    found[key] = result
+        tasks = {task for group in missing.values() for task in self._loads.start_batch(group, self._load)}
+        for task in tasks:
             found |= await asyncio.shield(task)
         return [found[key] for key in keys]
 

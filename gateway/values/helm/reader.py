@@ -18,6 +18,11 @@ def _size(result: Declaration | HelmValues | GatewayError | None) -> int:
     return 800 if result is None or isinstance(result, GatewayError) else result.size
 
 
+def _repositories(request: ValuesRequest) -> frozenset[str]:
+    """Name the repositories that a request waits for. Only requests that wait for the same ones share a batch."""
+    return frozenset(pinned.source.repo_url for pinned in request.sources if pinned.source.is_git)
+
+
 class ValuesReader:
     """The three caches each count a parsed file in full, so together they use well under `max_memory_bytes`."""
 
@@ -26,10 +31,10 @@ class ValuesReader:
         self._parsed_files = ParsedFiles(max_memory_bytes // 4)
         # First in, first out: a hit costs least, and what a batch shares leaves with that batch.
         self.declarations: BatchCache[ValuesRequest, Declaration | None] = BatchCache(
-            self._read_declarations, FIFOCache(max_memory_bytes * 3 // 10, _size)
+            self._read_declarations, FIFOCache(max_memory_bytes * 3 // 10, _size), _repositories
         )
         self.helm_values: BatchCache[ValuesRequest, HelmValues | None] = BatchCache(
-            self._read_helm_values, FIFOCache(max_memory_bytes * 9 // 20, _size)
+            self._read_helm_values, FIFOCache(max_memory_bytes * 9 // 20, _size), _repositories
         )
 
     async def _read_declarations(self, requests: list[ValuesRequest]) -> list[Declaration | GatewayError | None]:
