@@ -7,8 +7,8 @@ def json_equal(left: Any, right: Any) -> bool:
     """Compare as JSON does: 1 equals 1.0, but unlike in Python it does not equal true."""
     if left is right:
         return True
-    if type(left) is dict and type(right) is dict:
+    if isinstance(left, dict) and isinstance(right, dict):
         return left.keys() == right.keys() and all(json_equal(item, right[key]) for key, item in left.items())
-    if type(left) is list and type(right) is list:
+    if isinstance(left, list) and isinstance(right, list):
         return len(left) == len(right) and all(map(json_equal, left, right))
     return bool(left == right) and (type(left) is bool) == (type(right) is bool)

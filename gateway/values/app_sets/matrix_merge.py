@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from gateway.errors import InvalidSourceData, LimitExceeded
+from gateway.formats.json import json_equal
 from gateway.formats.selectors import Selector
 from gateway.values.app_sets.budget import StepBudget
 from gateway.values.app_sets.parameters import (
@@ -18,7 +19,6 @@ from gateway.values.app_sets.parameters import (
     as_partial,
     leaves,
     may_have_unknown_key,
-    same,
 )
 from gateway.values.app_sets.rows import Row, failed_row
 from gateway.values.app_sets.templates import go_text
@@ -96,7 +96,7 @@ def _override(target: Parameters, source: Parameters, writes: _Writes | None) ->
         if isinstance(value, dict) and present and isinstance(present, dict):
             _override(present, value, writes)
         else:
-            if writes is not None and not same(writes.setdefault((id(target), key), value), value):
+            if writes is not None and not json_equal(writes.setdefault((id(target), key), value), value):
                 value = writes[id(target), key] = UNKNOWN  # rows share this map, and their order is random
             target[key] = value
 
@@ -153,7 +153,7 @@ def _mark_possibly_overridden(merge_row: MergeRow, other: MergeRow, keys: Sequen
 def _either(present: Any, override: Any) -> Any:
     if isinstance(present, dict) and isinstance(override, dict):
         return type(present)(present | {key: _either(present.get(key, UNKNOWN), override[key]) for key in override})
-    return present if same(present, override) else UNKNOWN
+    return present if json_equal(present, override) else UNKNOWN
 
 
 async def _identities(rows: list[MergeRow], keys: Sequence[str], budget: StepBudget) -> list[tuple[bytes | None, ...]]:

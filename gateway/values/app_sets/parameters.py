@@ -6,6 +6,8 @@ from decimal import Decimal
 from enum import Enum
 from typing import Any
 
+from gateway.formats.json import json_equal
+
 Parameters = dict[str, Any]
 
 
@@ -81,21 +83,12 @@ def leaves(value: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
             yield f"{prefix}{key}", item
 
 
-def same(first: Any, second: Any) -> bool:
-    """Equality that tells true from 1."""
-    if isinstance(first, dict) and isinstance(second, dict):
-        return first.keys() == second.keys() and all(same(item, second[key]) for key, item in first.items())
-    if isinstance(first, list) and isinstance(second, list):
-        return len(first) == len(second) and all(map(same, first, second))
-    return type(first) is type(second) and bool(first == second)
-
-
 def common_values(first: Parameters, second: Parameters) -> Parameters:
     """What both say."""
     common = {}
     for key, item in first.items():
         other = second.get(key, UNKNOWN)
-        if same(item, other):
+        if json_equal(item, other):
             common[key] = item
         elif isinstance(item, dict) and isinstance(other, dict) and (inner := common_values(item, other)):
             common[key] = inner
