@@ -47,8 +47,18 @@ class PlaneOptions:
     in_cluster: bool = True
 
 
+class PlaneStatus(NamedTuple):
+    """What any caller may know about a plane. It leads to none of the plane's records."""
+
+    name: str
+    installed: bool | None
+    reason: str | None
+    stale: bool
+    last_contact_at: Timestamp | None
+
+
 class Plane:
-    """The Sink of one source. Resolvers never hold one: they go through a FleetView."""
+    """Holds what one source has read. Resolvers never hold a Plane: a FleetView gives them records and statuses."""
 
     def __init__(self, name: str, options: PlaneOptions, listener: Listener) -> None:
         self.name, self.options, self._listener = name, options, listener
@@ -110,6 +120,9 @@ class Plane:
     @property
     def last_contact_at(self) -> Timestamp | None:
         return to_timestamp(datetime.fromtimestamp(at, UTC)) if (at := self.contacted_at) else None
+
+    def status(self) -> PlaneStatus:
+        return PlaneStatus(self.name, self.installed, self.reason, self.stale, self.last_contact_at)
 
     def unavailable(self, kind: Kind) -> SourceUnavailable:
         what = f"{'Palette ' if kind.value.family == 'palette' else ''}{kind.value.kind}s"

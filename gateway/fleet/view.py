@@ -1,7 +1,6 @@
 """The fleet as one caller may see it. Resolvers reach records through this gate and no other way."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
-from functools import cached_property
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from gateway.access.policy import Rights
@@ -9,7 +8,7 @@ from gateway.errors import Ambiguous, Forbidden, GatewayError
 from gateway.fleet.index import SORT_KEY
 from gateway.fleet.palette import matching
 from gateway.fleet.palette.references import resolve_target
-from gateway.fleet.plane import Plane
+from gateway.fleet.plane import Plane, PlaneStatus
 from gateway.fleet.store import Fleet
 from gateway.model.app_set import AppSet
 from gateway.model.application import App
@@ -55,10 +54,10 @@ class FleetView:
 
     # Planes
 
-    @cached_property
-    def planes(self) -> list[Plane]:
-        """For their status, which names no app."""
-        return list(self._fleet.planes.values())
+    @property
+    def planes(self) -> list[PlaneStatus]:
+        """The status of every plane. All callers see the same, because a status names no app."""
+        return [plane.status() for plane in self._fleet.planes.values()]
 
     def mark_plane_used(self, plane: str | None) -> None:
         """The answer rests on this plane, or on all of them."""
@@ -91,7 +90,7 @@ class FleetView:
         """The planes that can answer, and why objects may be missing. Raises if none of them can."""
         planes: list[Plane] = []
         gaps: list[GatewayError] = []
-        for plane in self.planes:
+        for plane in self._fleet.planes.values():
             if names is not None and plane.name not in names:
                 continue
             self._touched.add(plane.name)
@@ -123,7 +122,7 @@ class FleetView:
                 failures.append(failure)
         if failures and len(failures) == len(planes):
             raise failures[0]
-        for plane in self.planes:
+        for plane in self._fleet.planes.values():
             if plane.availability[kind].refused and (names is None or plane.name in names):
                 self.add_warning(plane.unavailable(kind))
         for gap in (*failures, *(gap for gap in gaps if isinstance(gap, Forbidden) or not marks_stale)):
@@ -158,7 +157,7 @@ class FleetView:
 
     async def warm_visibility_cache(self) -> None:
         """Optional, before a long list: under a new policy it spares the event loop one long step."""
-        for plane in self.planes:
+        for plane in self._fleet.planes.values():
             if plane.installed and not self.access_error(plane.name) and (rights := self.rights(plane.name)):
                 await self._fleet.visibility.warm(rights, plane.app_index)
 

@@ -10,7 +10,7 @@ from gateway.fleet.counts import Count, Facet, count_by
 from gateway.fleet.filters import read_id
 from gateway.fleet.ordering import OrderField, app_order
 from gateway.fleet.paging import Order, Page
-from gateway.fleet.plane import Plane
+from gateway.fleet.plane import PlaneStatus
 from gateway.fleet.view import APP_TYPES, ObjectLocator
 from gateway.graph.context import Info
 from gateway.graph.types import connections
@@ -123,7 +123,7 @@ def _palette_apps(
     return Page(found.items, Order("palette", by_value=False), first, after, stale=found.stale)
 
 
-def _planes(info: Info) -> list[Plane]:
+def _planes(info: Info) -> list[PlaneStatus]:
     return info.context.view.planes
 
 
