@@ -78,6 +78,10 @@ def check_page_size(first: int) -> None:
 
 
 class Page(Generic[T]):
+    nodes: list[T]
+    total_count: int
+    stale: bool
+
     def __init__(self, items: list[T], order: Order[T], first: int, after: str | None, *, stale: bool) -> None:
         check_page_size(first)
         items = order.sort(items)

@@ -11,6 +11,7 @@ import gateway.graph.types.enums  # noqa: F401 - publishes the fleet's enums
 from gateway.errors import GatewayError
 from gateway.graph.context import Info
 from gateway.graph.entities import Entity, entity_type, resolve_entities
+from gateway.graph.execution.supported import check_supported
 from gateway.graph.mutations import DiffQueryFields, Mutation
 from gateway.graph.queries import QueryFields
 from gateway.graph.subscriptions import Subscription
@@ -68,6 +69,7 @@ def _build() -> strawberry.federation.Schema:
             for argument in field.args.values():
                 if argument.default_value is None:  # Python's default, which the schema need not spell out
                     argument.default_value = graphql.Undefined
+    check_supported(built)
     return built
 
 

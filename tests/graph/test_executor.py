@@ -1,73 +1,22 @@
 """The column-wise executor gives what Strawberry's stock execution gives."""
 
 import asyncio
-import json
 import random
-from collections import Counter
 
 import graphql
-import msgspec
 import pytest
 import strawberry
 
 from gateway.access.caller import Caller
-from gateway.app import open_gateway
 from gateway.errors import LimitExceeded, SourceUnavailable
 from gateway.graph.context import Context
 from gateway.graph.execution import replies
-from gateway.graph.execution.documents import Documents
-from gateway.graph.execution.executor import Execution
-from gateway.graph.execution.planning import make_plan
 from gateway.graph.limits import OperationLimits
 from gateway.graph.schema import schema
-from gateway.settings import load_settings
-from gateway.startup_sources import open_planes
+from tests.graph.executors import execution, ours, stock
 from tests.graph.generated_queries import QueryWriter
-from tests.lab import fleet
-from tests.lab.git import Repository
 
-ROOMY = OperationLimits(max_cost=10**15, max_aliases=10_000, max_selections=10_000, max_tokens=100_000)
-POLICY = "p, role:one, applications, get, org-00/*, allow\ng, team-0, role:one"
 CALLERS = [None, Caller("member", "member", {"sub": "member", "groups": ["team-0"]}, "token", None)]
-
-
-@pytest.fixture
-async def services(tmp_path):
-    apps, url = fleet.members(6, orgs=2), "https://git.example.test/universe.git"
-    repository = Repository(tmp_path / "git", url)
-    broken = {f"charts/app/{apps[2].values_file}": "image: [unclosed"}
-    commits = [repository.commit("Release", fleet.CHART | fleet.values_files(apps, n) | broken) for n in range(2)]
-    objects = [
-        *(fleet.application(app, url, commits, "owner") for app in apps),
-        *fleet.palette(apps),
-        fleet.application_set(url),
-        fleet.resource(fleet.ARGO, "Application", "bare", "argocd"),
-        fleet.resource("v1", "ConfigMap", "argocd-rbac-cm", "argocd") | {"data": {"policy.csv": POLICY}},
-    ]
-    (tmp_path / "fleet.json").write_text("".join(map(json.dumps, objects)))
-    settings = load_settings({"files": [str(tmp_path / "fleet.json")], "git_mirror": [f"{url}={repository.folder}"]})
-    async with open_planes(settings) as planes, open_gateway(settings, planes) as gateway:
-        yield gateway.services
-
-
-def execution(served, query, context=None, variables=None, limits=ROOMY):
-    plan = make_plan(served, Documents(served._schema, limits).get(query), None, variables or {}, limits)
-    return Execution(plan, context, limits)
-
-
-async def ours(served, query, context=None, variables=None, limits=ROOMY):
-    running = execution(served, query, context, variables, limits)
-    data = await running.run()
-    errors = Counter(
-        (*error["path"], error["message"], str(error["locations"])) for error in running.errors.formatted()
-    )
-    return msgspec.json.encode(data), errors
-
-
-async def stock(served, query, context=None, variables=None):
-    result = await served.execute(query, variables, context)
-    errors = Counter((*e.path, e.message, str(e.formatted["locations"])) for e in result.errors or ())
-    return msgspec.json.encode(result.data), errors
 
 
 async def test_generated_queries_give_the_same_data_and_errors(services, monkeypatch, caplog):

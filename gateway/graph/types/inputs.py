@@ -1,5 +1,6 @@
 """Filters and ordering."""
 
+import dataclasses
 from typing import Any
 
 import strawberry
@@ -64,11 +65,12 @@ class GitOpsAppOrder:
 
 
 def _as_mapping(value: Any) -> Any:
-    if isinstance(value, GitOpsAppFilter | GitOpsResourceFilter):
-        return {name: _as_mapping(item) for name, item in vars(value).items() if item is not None}
-    if isinstance(value, GitOpsValueFilter):
-        return {name: item for name, item in vars(value).items() if item is not strawberry.UNSET}
-    return list(map(_as_mapping, value)) if isinstance(value, list) else value
+    """Turns input objects, at any depth, into the dicts that AppFilter reads. A field left UNSET has no key."""
+    if isinstance(value, list):
+        return [_as_mapping(item) for item in value]
+    if dataclasses.is_dataclass(value):
+        return {name: _as_mapping(item) for name, item in vars(value).items() if item is not strawberry.UNSET}
+    return value
 
 
 def read_filter(where: GitOpsAppFilter | None) -> AppFilter:
