@@ -1,4 +1,4 @@
-"""Wiring: from settings and planes to a running gateway."""
+"""Builds a running gateway from the settings and the planes."""
 
 import socket
 from collections.abc import AsyncIterator
@@ -86,10 +86,10 @@ async def _open_external_sources(
 
 
 def _write_options(settings: Settings) -> WriteOptions:
-    refusal = None if settings.allow_writes else WriteOptions.refused_because
+    disabled_reason = None if settings.allow_writes else WriteOptions.refused_because
     if not settings.reads_cluster:
-        refusal = "--files and --demo have no cluster to write to"
-    return WriteOptions(refusal, settings.argocd_group, settings.apply_kind, settings.refresh_needs)
+        disabled_reason = "--files and --demo have no cluster to write to"
+    return WriteOptions(disabled_reason, settings.argocd_group, settings.apply_kind, settings.refresh_needs)
 
 
 @asynccontextmanager
@@ -99,7 +99,7 @@ async def open_gateway(settings: Settings, planes: Planes) -> AsyncIterator[Gate
         external = await _open_external_sources(stack, settings, planes.mirrors)
         changes = ChangeFeed(fleet, external)
         run_until_exit(stack, changes.run())
-        writes = WriteService(clusters, _write_options(settings))
+        writes = WriteService(clusters, external.git, _write_options(settings))
         stack.push_async_callback(writes.drain)
         services = Services(fleet, external, changes, Policies(), writes, settings)
         yield Gateway(settings, services, Engine(services), clusters)

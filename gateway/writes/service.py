@@ -1,4 +1,4 @@
-"""Where a caller's write meets a plane: whether it may happen, as whom, and making it visible before the reply."""
+"""Decides whether a caller's write may happen and as whom, and waits until queries can see it."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
@@ -11,6 +11,7 @@ from gateway.errors import BadUserInput, Forbidden, NotFound, WritesDisabled
 from gateway.fleet.view import FleetView, ObjectLocator
 from gateway.formats.globs import glob
 from gateway.model.kinds import ARGOCD_GROUPS, Kind
+from gateway.sources.git import GitStore
 from gateway.sources.kubernetes.source import ClusterHandle
 from gateway.writes.apply import (
     Action,
@@ -27,6 +28,7 @@ from gateway.writes.apply import (
 )
 from gateway.writes.audit import AuditRecord, audited
 from gateway.writes.operations import Operations
+from gateway.writes.operations.revisions import RevisionResolver
 
 ANONYMOUS_USER = "gitops-gateway"
 DEFAULT_CONCURRENCY = 4
@@ -46,7 +48,7 @@ class WriteOptions:
 
 @dataclass(frozen=True, repr=False)
 class ManifestRequest(Generic[Options]):
-    """Manifests to diff, apply or delete, and how."""
+    """Holds manifests to diff, apply or delete, with their options."""
 
     manifests: str
     plane: str | None
@@ -56,8 +58,8 @@ class ManifestRequest(Generic[Options]):
 
 
 class WriteService:
-    def __init__(self, clusters: Mapping[str, ClusterHandle], options: WriteOptions) -> None:
-        self._clusters, self.options = clusters, options
+    def __init__(self, clusters: Mapping[str, ClusterHandle], git: GitStore, options: WriteOptions) -> None:
+        self._clusters, self._git, self.options = clusters, git, options
         self._in_flight: set[asyncio.Future[ChangeSet]] = set()
         self._own_kinds = {
             (group, kind.value.kind)
@@ -67,7 +69,7 @@ class WriteService:
 
     @contextmanager
     def attempt(self, caller: Caller | None, action: str, **details: object) -> Iterator[AuditRecord]:
-        """Every verb takes the attempt, so none can run unaudited or while writes are off."""
+        """Begin an audited attempt, or raise if writes are off. Every write takes its record, so none can skip this."""
         with audited(caller, action, **details) as attempt:
             if self.options.refused_because:
                 raise WritesDisabled(f"writes are off: {self.options.refused_because}")
@@ -76,7 +78,7 @@ class WriteService:
     async def operate(
         self, attempt: AuditRecord, view: FleetView, place: ObjectLocator, act: Operate, *, also_needs: str = "get"
     ) -> None:
-        """As the gateway's account, once Argo CD's policy has allowed the caller."""
+        """Run an operation as the gateway's own account, once Argo CD's policy has allowed the caller."""
         app = view.app(place)
         if app is None:
             raise NotFound(f"Application {place.plane}/{place.namespace}/{place.name}: there is no such app")
@@ -94,35 +96,39 @@ class WriteService:
         client, source = self._clusters[app.plane]
         path = source.object_path(Kind.APPLICATION, app.namespace, app.name)
         user = attempt.caller.username if attempt.caller else ANONYMOUS_USER
-        await act(Operations(client, view.installation(app.plane), user, authorize), path)
+        installation = view.installation(app.plane)
+        await act(Operations(client, installation, user, authorize, RevisionResolver(self._git, installation)), path)
         group = path.split("/")[2]
         await source.wait_until_visible(group, Kind.APPLICATION.value.kind, app.namespace, app.name)
 
-    async def diff(self, attempt: AuditRecord, submission: ManifestRequest[ApplyOptions]) -> ChangeSet:
-        return await self._submit(attempt, submission, diff_manifests)
+    async def diff(self, attempt: AuditRecord, request: ManifestRequest[ApplyOptions]) -> ChangeSet:
+        return await self._submit(attempt, request, diff_manifests)
 
-    async def apply(self, attempt: AuditRecord, submission: ManifestRequest[ApplyOptions]) -> ChangeSet:
-        changes = await self._submit(attempt, submission, apply_manifests)
-        return await self._wait_until_visible(submission.plane, changes)
+    async def apply(self, attempt: AuditRecord, request: ManifestRequest[ApplyOptions]) -> ChangeSet:
+        changes = await self._submit(attempt, request, apply_manifests)
+        return await self._wait_until_visible(request.plane, changes)
 
-    async def delete(self, attempt: AuditRecord, submission: ManifestRequest[DeleteOptions]) -> ChangeSet:
-        changes = await self._submit(attempt, submission, delete_manifests)
-        return await self._wait_until_visible(submission.plane, changes)
+    async def delete(self, attempt: AuditRecord, request: ManifestRequest[DeleteOptions]) -> ChangeSet:
+        changes = await self._submit(attempt, request, delete_manifests)
+        return await self._wait_until_visible(request.plane, changes)
 
     async def drain(self) -> None:
-        """Await this before the clients close: a recreation outlives the request that began it."""
+        """Wait for running writes. Call it before the clients close, since a recreation outlives its request."""
         await asyncio.gather(*self._in_flight, return_exceptions=True)
 
     async def _submit(
-        self, attempt: AuditRecord, submission: ManifestRequest[Options], verb: Callable[..., Awaitable[ChangeSet]]
+        self, attempt: AuditRecord, request: ManifestRequest[Options], verb: Callable[..., Awaitable[ChangeSet]]
     ) -> ChangeSet:
-        """With the caller's own token, so that Kubernetes decides. The gateway's only when there are no callers."""
-        client = self._cluster(submission.plane).client
-        # Named now, because a refused or interrupted attempt has no change set.
-        attempt.details |= {"plane": client.name, "objects": await asyncio.to_thread(_subjects, submission.manifests)}
+        """Send manifests with the caller's own token, so that Kubernetes decides.
+
+        The gateway's own account is used only when authentication is off.
+        """
+        client = self._cluster(request.plane).client
+        # The objects are logged now, because a refused or interrupted attempt has no change set.
+        attempt.details |= {"plane": client.name, "objects": await asyncio.to_thread(_subjects, request.manifests)}
         connection = client.as_caller(attempt.caller.token) if attempt.caller else client
-        applier = Applier(connection, submission.owner, submission.concurrency)
-        work = asyncio.ensure_future(verb(applier, submission.manifests, submission.options, accepts=self._accepts))
+        applier = Applier(connection, request.owner, request.concurrency)
+        work = asyncio.ensure_future(verb(applier, request.manifests, request.options, accepts=self._accepts))
         self._in_flight.add(work)
         work.add_done_callback(self._in_flight.discard)
         changes = await work
@@ -137,7 +143,7 @@ class WriteService:
             async with turns:
                 await source.wait_until_visible(*ref.group_kind, ref.namespace, ref.name)
 
-        # UNCHANGED too: it may be the retry of a write whose reply was lost, or that another replica made.
+        # An UNCHANGED object is awaited too, since an earlier attempt or another replica may just have written it.
         await asyncio.gather(*(confirm(entry.ref) for entry in changes.entries if entry.action is not Action.SKIPPED))
         return changes
 

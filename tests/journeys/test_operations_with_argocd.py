@@ -8,6 +8,7 @@ import pytest
 from tests.journeys.writing import REFRESH, ROLLBACK, SYNC, TERMINATE
 from tests.lab.argocd import APPLICATIONS
 from tests.lab.fleet import ARGO, IN_CLUSTER, resource
+from tests.lab.git import GitDaemon
 from tests.lab.processes import wait_for
 from tests.running import serving
 
@@ -27,12 +28,13 @@ def gateway(argocd):
     policies = [f"p, proj:{PROJECT}:ops, applications, {action}, {PROJECT}/*, allow" for action in ("get", "sync")]
     spec = {
         "sourceRepos": ["*"],
-        "destinations": [{"server": IN_CLUSTER, "namespace": PROJECT}],
+        "destinations": [{"server": IN_CLUSTER, "namespace": f"{PROJECT}*"}],
         "roles": [{"name": "ops", "groups": ["writers"], "policies": policies}],
     }
     project = resource(ARGO, "AppProject", PROJECT, "argocd") | {"spec": spec}
     argocd.kubernetes.apply(resource("v1", "Namespace", PROJECT), project)
-    with serving(kubeconfig=argocd.kubernetes.kubeconfig, kubernetes_auth=True, allow_writes=True) as client:
+    switches = {"kubernetes_auth": True, "allow_writes": True, "git_allow": [GitDaemon.ALLOW]}
+    with serving(kubeconfig=argocd.kubernetes.kubeconfig, **switches) as client:
         yield client
 
 
@@ -63,9 +65,9 @@ def operate(argocd, gateway):
     kubernetes, token = argocd.kubernetes, argocd.kubernetes.tokens["writer"]
     with ExitStack() as stack:
 
-        def operate(name, repositories):
+        def operate(name, repositories, namespace=PROJECT, **more):
             sources = [{"repoURL": each.url, "path": "app", "targetRevision": "main"} for each in repositories]
-            spec = {"project": PROJECT, "destination": {"server": IN_CLUSTER, "namespace": PROJECT}}
+            spec = {"project": PROJECT, "destination": {"server": IN_CLUSTER, "namespace": namespace}, **more}
             spec |= {"sources": sources} if len(sources) > 1 else {"source": sources[0]}
             kubernetes.create_many([resource(ARGO, "Application", name, "argocd") | {"spec": spec}])
             stack.callback(kubernetes.request, "DELETE", f"{APPLICATIONS}/{name}")
@@ -110,6 +112,21 @@ def test_a_sync_a_refresh_and_a_rollback(argocd, git_daemon, gateway, operate, s
         for id, undone, commits in ((2, 0, first), (1, None, second), (0, None, first))
     ]
     assert app.send(f"query($id: ID) {{ gitOpsApp(id: $id) {{ {STATE} }} }}")["history"] == history
+
+
+def test_a_retry_deploys_the_commit_of_the_request_and_not_a_later_one(argocd, git_daemon, operate):
+    name, repository = f"{PROJECT}-retried", git_daemon.repository("operated-retried")
+    requested = repository.commit("Asked for", {"app/cm.json": config_map(name, "requested")})
+    retry = {"limit": 100, "backoff": {"duration": "2s", "factor": 1}}
+    app = operate(name, [repository], namespace=name, syncPolicy={"retry": retry})
+    app.send(SYNC)
+    app.pushed(lambda state: "Retrying" in ((state["operation"] or {}).get("message") or ""))  # for lack of a namespace
+
+    later = repository.commit("Pushed later", {"app/cm.json": config_map(name, "later")})
+    argocd.refresh(name)
+    app.pushed(lambda state: state["revision"] == later)
+    argocd.kubernetes.apply(resource("v1", "Namespace", name))
+    assert app.deployed(1)["appliedRevision"] == requested
 
 
 def test_a_termination(argocd, git_daemon, gateway, operate):

@@ -4,6 +4,7 @@ import logging
 from contextlib import contextmanager
 
 from tests.lab.fleet import ARGO
+from tests.lab.git import GitDaemon
 from tests.running import serving
 from tests.writes.scratch import Scratch
 
@@ -54,7 +55,8 @@ class QuietPlane(Scratch):
     def serving(self, **settings):
         """Its own account is the administrator's, so whatever it did in a caller's place would succeed."""
         where = {"kubeconfig": self.kubernetes.kubeconfig, "namespace": [self.name], "argocd_namespace": self.name}
-        return serving(**where | {"kubernetes_auth": True, "allow_writes": True} | settings)
+        switches = {"kubernetes_auth": True, "allow_writes": True, "git_allow": [GitDaemon.ALLOW]}
+        return serving(**where | switches | settings)
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Argo CD's sync, rollback, refresh and terminate, asked for through the Application object."""
+"""Asks Argo CD to sync, roll back, refresh or terminate, by writing to the Application object."""
 
 from gateway.writes.operations.operations import Accepted, Authorize, Operations
 

@@ -1,4 +1,4 @@
-"""An Application as an operation reads it. Sources stay as written, because they are copied into the request."""
+"""Decodes an Application for an operation. Sources stay as written, because they are copied into the request."""
 
 from typing import Any
 
@@ -55,12 +55,12 @@ class Application(WireStruct):
 
     @property
     def is_multi_source(self) -> bool:
-        """True even for a list of one, which Argo CD also addresses by plurals."""
+        """Say whether the app uses `sources`. Argo CD takes `revisions` for it even if the list has one entry."""
         return bool(self.spec.sources) and self.spec.source_hydrator is None
 
     @property
     def sources(self) -> list[Json]:
-        """What gets deployed. For a hydrated app that is the hydrated branch."""
+        """Return the sources that get deployed. For a hydrated app that is the hydrated branch."""
         if hydrator := self.spec.source_hydrator:
             target = hydrator.sync_source
             url = target.repo_url or msgspec.json.decode(hydrator.dry_source, type=Json).get("repoURL")

@@ -1,4 +1,4 @@
-"""Whoever writes the Application object bypasses argocd-server, so its rules are enforced here."""
+"""Starts and stops operations. Writing the Application bypasses argocd-server, so its rules are enforced here."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -15,7 +15,14 @@ from gateway.sources.kubernetes.connection import Connection, Reply
 from gateway.writes.operations import settings
 from gateway.writes.operations.application import Application, Json
 from gateway.writes.operations.projects import check_project
-from gateway.writes.operations.sync_requests import check_revision, is_off_target, rollback_to, sync_to
+from gateway.writes.operations.revisions import RevisionResolver
+from gateway.writes.operations.sync_requests import (
+    check_revision,
+    is_off_target,
+    requested_revisions,
+    rollback_to,
+    sync_to,
+)
 
 ATTEMPTS = 8
 
@@ -25,7 +32,7 @@ _Edits = dict[str, Json]  # new values, by JSON pointer
 
 @dataclass(frozen=True)
 class Accepted:
-    """The Application as the write left it. Argo CD may not have acted yet."""
+    """Holds the Application as the write left it. Argo CD may not have acted yet."""
 
     uid: str
     resource_version: str
@@ -33,11 +40,19 @@ class Accepted:
 
 
 class Operations:
-    """One caller's operations on one plane. Each `path` is an Application's escaped API path."""
+    """Runs one caller's operations on one plane. Each `path` is an Application's escaped API path."""
 
-    def __init__(self, connection: Connection, installation: Installation, user: str, authorize: Authorize) -> None:
+    def __init__(
+        self,
+        connection: Connection,
+        installation: Installation,
+        user: str,
+        authorize: Authorize,
+        resolver: RevisionResolver | None = None,
+    ) -> None:
         self._connection, self._installation = connection, installation
         self._user, self._authorize = user, authorize
+        self._resolver = resolver
 
     async def sync(
         self, path: str, *, revision: str | None = None, prune: bool = False, dry_run: bool = False
@@ -47,7 +62,7 @@ class Operations:
             self._authorize("sync", app.project)
             if revision:
                 check_revision(revision)
-            request = sync_to(app, revision)
+            revisions = requested_revisions(app, revision)
             if is_off_target(app, revision):
                 if settings.needs_override_for_revision(self._installation):
                     self._authorize("override", app.project)
@@ -55,6 +70,7 @@ class Operations:
                     raise Conflict(f"auto-sync is on, and would undo a sync to {revision}, which is not its target")
             if "Replace=true" in (app.policy.sync_options or ()) and not settings.allows_replace(self._installation):
                 raise Forbidden("it syncs with Replace=true, which server.sync.replace.allowed switches off")
+            request = sync_to(app, await self._pin(app, revisions))
             return await self._start(app, request | _set_only(prune=prune, dryRun=dry_run), app.policy.retry)
 
         return await self._write("sync", path, decide)
@@ -68,7 +84,7 @@ class Operations:
                 raise Conflict("its uid is not the one given, so it was recreated and its deploy ids have restarted")
             if app.automated:
                 raise Conflict("auto-sync is on, and would undo a rollback")
-            # Like argocd-server, no retry: one that sets `refresh` would go on to deploy the newest revision.
+            # Like argocd-server, it sets no retry: one with `refresh` would go on to deploy the newest revision.
             return await self._start(app, rollback_to(app, deploy_id) | _set_only(prune=prune, dryRun=dry_run), None)
 
         return await self._write("rollback", path, decide)
@@ -95,6 +111,12 @@ class Operations:
             return {"/status": app.status | {"operationState": state | {"phase": "Terminating"}}}
 
         return await self._write("terminate", path, decide)
+
+    async def _pin(self, app: Application, revisions: list[str]) -> list[str]:
+        if self._resolver is None:
+            return revisions
+        pairs = zip(app.sources, revisions, strict=True)
+        return [await self._resolver.resolve(source, revision, app.project) for source, revision in pairs]
 
     async def _start(self, app: Application, request: Json, retry: Json | None) -> _Edits:
         if app.metadata.deletion_timestamp:

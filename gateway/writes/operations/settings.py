@@ -1,4 +1,4 @@
-"""The switches in Argo CD's ConfigMaps that bear on operations."""
+"""Reads the switches in Argo CD's ConfigMaps that bear on operations."""
 
 from collections.abc import Mapping
 

@@ -1,4 +1,4 @@
-"""The `operation.sync` block of a sync or a rollback, as argocd-server fills it."""
+"""Builds the `operation.sync` block of a sync or a rollback, as argocd-server does."""
 
 import re
 
@@ -33,14 +33,11 @@ def is_off_target(app: Application, revision: str | None) -> bool:
     return bool(revision) and any(target_revision(source) != revision for source in app.sources)
 
 
-def sync_to(app: Application, revision: str | None) -> Json:
-    """argocd-server turns a branch into a commit first. Here the controller does, when it starts."""
+def requested_revisions(app: Application, revision: str | None) -> list[str]:
+    """List the revision that each source is to be synced to, as it is written."""
     sources = app.sources
     if not sources:
         raise Conflict("it declares no source")
-    revisions = [revision or target_revision(source) for source in sources]
-    if not app.is_multi_source:
-        return {"source": sources[0], "revision": revisions[0]}
     tracked = {
         (normalize_repo_url(str(s.get("repoURL"))), str(s.get("chart") or ""), target_revision(s)) for s in sources
     }
@@ -49,7 +46,13 @@ def sync_to(app: Application, revision: str | None) -> Json:
             f"its {len(sources)} sources follow different repositories or revisions, so one revision cannot say which "
             "is meant; sync without a revision, or roll back to a deploy"
         )
-    return {"sources": sources, "revisions": revisions}
+    return [revision or target_revision(source) for source in sources]
+
+
+def sync_to(app: Application, revisions: list[str]) -> Json:
+    if app.is_multi_source:
+        return {"sources": app.sources, "revisions": revisions}
+    return {"source": app.sources[0], "revision": revisions[0]}
 
 
 def rollback_to(app: Application, deploy_id: int) -> Json:

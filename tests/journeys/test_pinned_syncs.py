@@ -1,0 +1,89 @@
+"""A sync names a commit, so that a later push cannot change what it deploys."""
+
+import socket
+
+import pytest
+
+from gateway.writes.operations import revisions
+from tests.journeys.writing import SYNC, QuietPlane
+from tests.lab.processes import wait_for
+
+NAMED = "query($id: ID) { gitOpsApp(id: $id) { name } }"
+
+
+@pytest.fixture(scope="module")
+def plane(kubernetes):
+    plane = QuietPlane(kubernetes)
+    yield plane
+    plane.clear()
+
+
+@pytest.fixture(scope="module")
+def gateway(plane):
+    with plane.serving() as client:
+        yield client
+
+
+@pytest.fixture
+def repository(git_daemon, request):
+    repository = git_daemon.repository(f"pinned-{request.node.name.replace('[', '-').strip(']')}")
+    repository.commit("First", {"web/a.yaml": "a: 1"})
+    return repository
+
+
+@pytest.fixture
+def create(plane, gateway):
+    def create(name, **spec):
+        app = plane.application(name, **spec)
+        plane.create(app)
+        wait_for("the app", lambda: gateway.data(NAMED, plane.reader, id=plane.id(name)))
+        return app
+
+    return create
+
+
+def source(url, revision="main"):
+    return {"repoURL": url, "path": "web", "targetRevision": revision}
+
+
+def test_a_branch_is_resolved_afresh_and_not_from_the_last_poll(plane, gateway, repository, create):
+    app = create("afresh", source=source(repository.url))
+    for number in range(2):
+        commit = repository.commit("Next", {"web/a.yaml": f"b: {number}"})
+        gateway.data(SYNC, plane.writer, id=plane.id("afresh"))
+        assert plane.live(app)["operation"]["sync"] == {"source": source(repository.url), "revision": commit}
+        plane.edit(app, {"operation": None})
+
+
+def test_a_tag_a_range_and_a_short_id_become_the_full_commit(plane, gateway, repository, create):
+    app, tagged = create("tagged", source=source(repository.url)), repository.git("rev-parse", "main")
+    repository.git("tag", "v1.2.0", tagged)
+    repository.commit("Later", {"web/a.yaml": "a: 2"})
+    for revision in ("v1.2.0", "1.*", tagged[:10], tagged):
+        gateway.data(SYNC, plane.writer, id=plane.id("tagged"), revision=revision)
+        assert plane.live(app)["operation"]["sync"]["revision"] == tagged
+        plane.edit(app, {"operation": None})
+
+
+@pytest.mark.parametrize("revision", ["mian", "9.*", "0123456", "0" * 39 + "1"], ids=["branch", "range", "short", "id"])
+def test_an_unknown_revision_is_refused_and_changes_nothing(plane, gateway, repository, create, request, revision):
+    name = f"unknown-{request.node.callspec.id}"
+    app = create(name, source=source(repository.url))
+    before = plane.live(app)
+    code, message = gateway.error(SYNC, plane.writer, id=plane.id(name), revision=revision)
+    assert (code, repr(revision) in message, plane.live(app)) == ("BAD_USER_INPUT", True, before)
+
+
+def test_each_source_that_can_be_read_is_pinned_and_the_others_stay_as_written(plane, gateway, repository, create):
+    app = create("mixed", source=None, sources=[source(repository.url), source("https://git.example/refused", "next")])
+    gateway.data(SYNC, plane.writer, id=plane.id("mixed"))
+    assert plane.live(app)["operation"]["sync"]["revisions"] == [repository.git("rev-parse", "main"), "next"]
+
+
+def test_a_silent_remote_does_not_stop_a_sync(plane, gateway, create, monkeypatch, caplog):
+    monkeypatch.setattr(revisions, "TIMEOUT_SECONDS", 0.2)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        app = create("silent", source=source(f"git://127.0.0.1:{silent.getsockname()[1]}/silent.git"))
+        gateway.data(SYNC, plane.writer, id=plane.id("silent"))
+    assert plane.live(app)["operation"]["sync"]["revision"] == "main"
+    assert "not pinned" in caplog.text
