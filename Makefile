@@ -3,7 +3,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 BUILD_INPUTS := pyproject.toml constraints.txt hatch_build.py $(wildcard graphiql/*.* graphiql/*/*.*)
 
-.PHONY: demo test check bench schema constraints
+.PHONY: demo test test-quick check bench schema constraints
 
 demo: .venv/installed
 	$(BIN)/gitops-gateway serve --demo
@@ -12,6 +12,9 @@ test: .venv/installed-dev
 	$(BIN)/python -m tests.lab.tools
 	$(BIN)/python -m tests.lab.node
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup -rs
+
+test-quick: .venv/installed-dev
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup -rs -m "not slow"
 
 check: .venv/installed-dev
 	$(BIN)/ruff check .

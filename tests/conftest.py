@@ -15,13 +15,18 @@ settings.load_profile("seeded")
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Tests that share a server, or a module, go to one worker, so that nothing is started twice."""
+    """Group the tests that share a server, or a module, on one worker, so that nothing is started twice.
+
+    Those that use the shared clusters are also marked `slow`, which `make test-quick` leaves out.
+    """
     for path, tests in groupby(items, lambda item: item.path):
         tests = list(tests)
         used = {name for test in tests for name in test.fixturenames}
         group = next((server for server in ("argocd", "kubernetes") if server in used), path.stem)
         for test in tests:
             test.add_marker(pytest.mark.xdist_group(group))
+            if {"argocd", "kubernetes"} & set(test.fixturenames):
+                test.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(scope="session")

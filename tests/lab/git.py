@@ -1,5 +1,6 @@
 """Git repositories to test with, and a daemon that serves them."""
 
+import os
 import socket
 import subprocess
 import time
@@ -54,6 +55,7 @@ class GitDaemon(Processes):
 
     def __init__(self, folder):
         super().__init__(folder)
+        self.env = dict(os.environ)  # it needs none of the lab's programs
         self.port = free_port()
 
     def boot(self):

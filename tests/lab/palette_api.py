@@ -9,6 +9,7 @@ from typing import NamedTuple
 from urllib.parse import parse_qsl, urlsplit
 
 import jsonschema
+import pytest
 
 from tests.lab.oidc import LoopbackServer
 
@@ -29,8 +30,10 @@ def _validator(definition):
 
 
 def violations(definition, document):
-    """How a document departs from Palette's OpenAPI file. Nothing, where that file is absent."""
-    return [error.message for error in _validator(definition).iter_errors(document)] if SPEC.exists() else []
+    """List how a document departs from Palette's OpenAPI file. Without that file the test is skipped."""
+    if not SPEC.exists():
+        pytest.skip("Palette's OpenAPI file is not in ../shared/upstream")
+    return [error.message for error in _validator(definition).iter_errors(document)]
 
 
 class Seen(NamedTuple):
@@ -44,7 +47,7 @@ class Seen(NamedTuple):
 class PaletteServer(LoopbackServer):
     """`with PaletteServer() as palette`: `url`, `api_key`, `add`, `remove`, `fail`, and `requests`, a list of Seen.
 
-    Leaving the block fails if a request or an unscripted reply departed from the OpenAPI file.
+    `violations()` checks every request and unscripted reply so far against the OpenAPI file.
     """
 
     api_key = "palette-key-0815"
@@ -55,11 +58,17 @@ class PaletteServer(LoopbackServer):
         self.requests = []
         self.script = deque()
         self.outage = None
-        self.violations = []
+        self.documents = []  # each with the name of its definition in the OpenAPI file
+        self.unknown_operations = []
 
     def __exit__(self, *details):
         super().__exit__(*details)
-        assert not self.violations
+        assert not self.unknown_operations
+        if SPEC.exists():  # without it, the test of conformance says that it was skipped
+            assert not self.violations()
+
+    def violations(self):
+        return [message for definition, document in self.documents for message in violations(definition, document)]
 
     def add(self, uid, *, project="Default", name=None, state="Deployed", health="Healthy", labels=None, **details):
         """Add or replace a deployment. `details`: profile_uid, cluster_uid, and tiers, from name to condition."""
@@ -130,11 +139,11 @@ class PaletteServer(LoopbackServer):
             return self._error(403, "Forbidden")
         held = self.deployments.get(seen.project_uid, {})
         if (seen.method, seen.path) == ("POST", LIST):
-            self.violations += violations("v1AppDeploymentsFilterSpec", json.loads(body))
+            self.documents.append(("v1AppDeploymentsFilterSpec", json.loads(body)))
             return self._page([summary for summary, _ in held.values()], seen.query)
         folder, _, uid = seen.path.rpartition("/")
         if (seen.method, folder) != ("GET", "/v1/appDeployments"):
-            self.violations.append(f"no such operation: {seen.method} {seen.path}")
+            self.unknown_operations.append(f"{seen.method} {seen.path}")
             return self._error(400, "BadRequest")
         return (
             self._checked(200, "v1AppDeployment", held[uid][1]) if uid in held else self._error(404, "ResourceNotFound")
@@ -153,5 +162,5 @@ class PaletteServer(LoopbackServer):
         return self._checked(status, "V1Error", {"code": code, "message": code, "ref": "1"})
 
     def _checked(self, status, definition, document):
-        self.violations += violations(definition, document)
+        self.documents.append((definition, document))
         return status, {}, document

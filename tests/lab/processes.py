@@ -4,6 +4,7 @@ import http.client
 import socket
 import subprocess
 import time
+from functools import cached_property
 
 from tests.lab import tools
 
@@ -34,8 +35,11 @@ class Processes:
     def __init__(self, folder):
         self.folder = folder.resolve()
         self.folder.mkdir(parents=True, exist_ok=True)
-        self.env = tools.environment()
         self.running = {}
+
+    @cached_property
+    def env(self):
+        return tools.environment()
 
     def __enter__(self):
         return self

@@ -309,7 +309,16 @@ def test_options_that_cannot_work_are_refused(change):
     assert "secret" not in f"{refusal.value} {PaletteOptions(**good)}"
 
 
-@pytest.mark.skipif(not palette_api.SPEC.exists(), reason="Palette's OpenAPI file is not in ../shared/upstream")
+async def test_the_client_and_the_stand_in_follow_the_openapi_file(palette):
+    keys = fill(palette, 51, "Default")
+    async with connect(palette) as api:
+        await api.deployments(keys)
+        await api.tiers([keys[0], DeploymentKey("Default", "absent")])
+    checked = {definition for definition, _ in palette.documents}
+    assert checked >= {"v1ProjectsMetadata", "v1AppDeploymentsFilterSpec", "v1AppDeploymentsSummary", "v1AppDeployment"}
+    assert palette.violations() == []
+
+
 def test_the_stand_in_s_validation_can_fail():
     assert palette_api.violations("v1AppDeployment", {"status": {"sate": "Deployed"}})
     assert not palette_api.violations("v1AppDeployment", {"status": {"state": "Deployed"}})
