@@ -1,4 +1,4 @@
-"""All planes."""
+"""Holds every plane, and passes their changes on to listeners."""
 
 import time
 from collections.abc import Sequence
@@ -25,13 +25,14 @@ class Fleet:
 
     @property
     def settled(self) -> bool:
-        """Every plane has loaded, failed, or kept silent for too long to wait for."""
-        patient = time.monotonic() - self._started_at < FIRST_CONTACT_SECONDS or not self._some_plane_answers()
-        return not any(plane.loading and (patient or plane.contacted_at) for plane in self.planes.values())
+        """Whether every plane has loaded, failed, or been silent for too long to wait for."""
+        just_started = time.monotonic() - self._started_at < FIRST_CONTACT_SECONDS
+        wait_for_silent = just_started or not self._some_plane_answers()
+        return not any(plane.loading and (wait_for_silent or plane.contacted_at) for plane in self.planes.values())
 
     @property
     def ready(self) -> bool:
-        """It stays ready: a replica that has lost touch still serves its last good state, marked stale."""
+        """Whether to take traffic. It stays true, since a disconnected replica serves its last state, marked stale."""
         self._was_ready = self._was_ready or (self.settled and self._some_plane_answers())
         return self._was_ready
 

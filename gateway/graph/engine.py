@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from typing import Any
+from typing import Any, NamedTuple
 
 import graphql
 from prometheus_client import Counter, Histogram
@@ -18,10 +18,16 @@ from gateway.graph.execution.planning import Plan, make_plan
 from gateway.graph.execution.replies import Reply, RequestError, error_reply
 from gateway.graph.memory import Lease, MemoryBudget, Overloaded
 from gateway.graph.schema import schema
+from gateway.model.application import App
 from gateway.subscriptions.pending_events import Event
 
 _SECONDS = Histogram("gateway_operation_seconds", "Time to execute an operation", ("type",))
 _ERRORS = Counter("gateway_graphql_errors", "Errors in executed replies", ("code",))
+
+
+class _SharedReply(NamedTuple):
+    reply: Reply
+    app: App  # the cache key holds `id(app)`, which must not pass to another object
 
 
 class Engine:
@@ -29,17 +35,17 @@ class Engine:
         self._services, self._limits = services, services.limits
         self._documents = Documents(schema._schema, services.limits)
         self.memory = MemoryBudget(services.limits.max_working_bytes)
-        self._rendered: dict[object, tuple[Reply, object]] | None = None
+        self._shared_replies: dict[object, _SharedReply] | None = None
 
     def prepare(self, text: str, operation_name: str | None = None, variables: dict[str, Any] | None = None) -> Plan:
-        """Raises RequestError."""
+        """Parse, validate and plan an operation. Raises RequestError if it is invalid or over a limit."""
         try:
             return make_plan(schema, self._documents.get(text), operation_name, variables or {}, self._limits)
         except LimitExceeded as error:
             raise RequestError(error) from None
 
     async def execute(self, plan: Plan, caller: Caller | None, lease: Lease) -> Reply:
-        """A query or a mutation. Raises Overloaded."""
+        """Run a query or a mutation. Raises Overloaded."""
         started, kind = time.perf_counter(), plan.operation.operation
         context = Context(self._services, caller)
         # A mutation has its own timeout, and is never told to try again once it may have written.
@@ -55,15 +61,17 @@ class Engine:
         return reply
 
     async def stream(self, plan: Plan, caller: Caller | None) -> AsyncGenerator[Reply, None]:
-        """A subscription's events, or any other operation's one reply. Raises RequestError if it fails."""
+        """Yield a subscription's events, or any other operation's one reply. Raises RequestError if it fails."""
         try:
             if plan.operation.operation is not graphql.OperationType.SUBSCRIPTION:
                 with self.memory.lease() as lease:
                     yield await self.execute(plan, caller, lease)
                 return
             opening = Context(self._services, caller)
-            opening.selected_fields, shape = plan.field_names(), plan.result_shape()
-            async with aclosing(Execution(plan, opening, self._limits).resolver(plan.steps[0])(None)) as events:
+            opening.selected_fields = plan.field_names()
+            shape = plan.result_shape()
+            subscribe = Execution(plan, opening, self._limits).resolver(plan.steps[0])
+            async with aclosing(subscribe(None)) as events:
                 async for event in events:
                     with self.memory.lease() as lease:
                         yield await self._render(plan, shape, event, opening.fresh(), lease)
@@ -71,32 +79,36 @@ class Engine:
             raise RequestError(error) from None
 
     async def _render(self, plan: Plan, shape: str, event: Event, context: Context, lease: Lease) -> Reply:
-        """Subscribers that one change wakes together share its reply, if they select the same under the same rights."""
-        app, view, rendered = event.app, context.view, self._event_reply_cache()
-        key = (shape, event.type, id(app), view.rights(app.plane)) if app and not event.caveat else None
-        if key in rendered:
-            return rendered[key][0]
+        """Make an event's reply. Subscribers that select the same fields under the same rights share one."""
+        app = event.app
+        view = context.view
+        cache = self._event_reply_cache()
+        key = None
+        if app and not event.warning:
+            key = (shape, event.type, id(app), view.rights(app.plane))
+        if key in cache:
+            return cache[key].reply
         view.mark_plane_used(app.plane if app else None)
-        if event.caveat:
-            view.add_warning(event.caveat)
+        if event.warning:
+            view.add_warning(event.warning)
         execution = Execution(plan, context, self._limits, lease)
         reply = _reply(await execution.run_event(event), execution, context)
-        if key and "errors" not in reply:  # an error points into one subscriber's own document
-            rendered[key] = reply, app  # the app, so that its id stays its own
+        if app and key and "errors" not in reply:  # an error points into one subscriber's own document
+            cache[key] = _SharedReply(reply, app)
         return reply
 
-    def _event_reply_cache(self) -> dict[object, tuple[Reply, object]]:
-        """Dropped at the event loop's next turn, before any later change can bring an event."""
-        if self._rendered is None:
-            self._rendered = {}
-            asyncio.get_running_loop().call_soon(setattr, self, "_rendered", None)
-        return self._rendered
+    def _event_reply_cache(self) -> dict[object, _SharedReply]:
+        """Return this turn's cache. It is dropped at the event loop's next turn, before a change can outdate it."""
+        if self._shared_replies is None:
+            self._shared_replies = {}
+            asyncio.get_running_loop().call_soon(setattr, self, "_shared_replies", None)
+        return self._shared_replies
 
 
 def _reply(data: dict[str, Any] | None, execution: Execution, context: Context) -> Reply:
     reply: Reply = {"data": data}
-    for caveat in context.view.warnings.values():
-        execution.errors.add(caveat)
+    for warning in context.view.warnings.values():
+        execution.errors.add(warning)
     if execution.errors.count:
         reply["errors"] = execution.errors.formatted()
         for error in reply["errors"]:

@@ -1,6 +1,6 @@
 """The root subscription field."""
 
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Collection, Sequence
 
 import strawberry
 
@@ -11,7 +11,9 @@ from gateway.graph.types.fields import attribute
 from gateway.graph.types.inputs import GitOpsAppFilter, read_filter
 from gateway.history.deploys import AppDeploy, read_commits
 from gateway.model.application import App
-from gateway.subscriptions.subscriber import Event, EventType, Prefetch, SelectedFields, Subscriber
+from gateway.subscriptions.matcher import Prefetch, SelectedFields, SubscriptionRequest
+from gateway.subscriptions.pending_events import Event, EventType
+from gateway.subscriptions.subscriber import Subscriber
 
 
 async def _app_set_values(joins: Joins, apps: Sequence[App]) -> object:
@@ -25,13 +27,23 @@ async def _commits(joins: Joins, apps: Sequence[App]) -> object:
 
 
 # For each field that may wait for git, what to read ahead of its event.
-_JOINS: dict[str, Prefetch] = {
+_PREFETCHES: dict[str, Prefetch] = {
     "appSetValues": _app_set_values,
     "declaration": Joins.declarations,
     "helmValues": Joins.helm_values,
     "valueChanges": Joins.helm_values,
     "commit": _commits,
 }
+
+
+def _selected_fields(names: Collection[str]) -> SelectedFields:
+    prefetches = [prefetch for name, prefetch in _PREFETCHES.items() if name in names]
+    return SelectedFields(
+        reconciled_at="reconciledAt" in names,
+        findings="findings" in names,
+        stale="stale" in names,
+        prefetches=tuple(dict.fromkeys(prefetches)),
+    )
 
 
 @strawberry.type
@@ -53,15 +65,6 @@ class Subscription:
         self, info: Info, where: GitOpsAppFilter | None = None, initial: bool = False
     ) -> AsyncGenerator[Event, None]:
         context = info.context
-        selected = context.selected_fields
-        joins = tuple(dict.fromkeys(join for name, join in _JOINS.items() if name in selected))
-        selected_fields = SelectedFields("reconciledAt" in selected, "findings" in selected, "stale" in selected, joins)
-        subscriber = Subscriber(
-            context.changes,
-            lambda: context.fresh().joins,
-            read_filter(where),
-            selected_fields,
-            context.limits.max_queued_events,
-            initial=initial,
-        )
-        return subscriber.events()
+        request = SubscriptionRequest(read_filter(where), _selected_fields(context.selected_fields), initial)
+        max_events = context.limits.max_queued_events
+        return Subscriber(request, context.changes, lambda: context.fresh().joins, max_events).events()

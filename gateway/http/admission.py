@@ -1,4 +1,4 @@
-"""What every transport asks before it runs an operation: who is this, and is there room?"""
+"""The checks that every transport makes before it runs an operation: authentication, rate limits and capacity."""
 
 import asyncio
 import time
@@ -26,17 +26,17 @@ from gateway.runtime.yielding import LoopYielder
 
 _RECHECK_SECONDS = 60  # a token can be revoked before it expires
 _OPEN_FIELDS = {"_service", "__typename"}  # a router composes before it has any user's token
-MAX_UNAUTHENTICATED_BYTES = 1_000  # the most that is read from a visitor without a token
-DECODED_GROWTH = 16  # about what JSON of tiny values takes once decoded
+MAX_UNAUTHENTICATED_BYTES = 1_000  # the most that is read of a request without a token
+DECODED_GROWTH = 16  # JSON made of tiny values takes about this many times its size once decoded
 _LARGE_REQUEST_BYTES = 2_000
-_BYTES_PER_CHARACTER = 100  # of a document's syntax tree and plan
+_BYTES_PER_CHARACTER = 100  # the memory that a document's syntax tree and plan take
 _DENSE_CHARACTERS = 10_000  # a longer document is mostly strings, as its tokens are limited
 _ORDINARY_PLAN_BYTES = 2**17
 
 
 class Requester(NamedTuple):
     caller: Caller | None
-    key: str  # whose rate it counts against
+    key: str  # the user or address that its requests are counted against
     trusted: bool  # False when authentication is on and no token came
 
 
@@ -50,7 +50,7 @@ def bearer_token(header: str | None) -> str | None:
 
 
 def _identity(caller: Caller) -> object:
-    """A TokenReview may list the same groups in another order."""
+    """Return the caller's subject and groups. The groups are sorted, since a TokenReview may reorder them."""
     groups = caller.claims.get("groups")
     return caller.subject, sorted(map(str, groups)) if isinstance(groups, list) else groups
 
@@ -67,7 +67,7 @@ class Admission:
         self.subscriptions: Counter[str] = Counter()
         self._rates: LRUCache[str, AsyncLimiter] = LRUCache(10_000)
         self._persisted = PersistedQueries()
-        self._bulky = asyncio.Lock()
+        self._large_request_lock = asyncio.Lock()
 
     @property
     def authenticates(self) -> bool:
@@ -75,7 +75,7 @@ class Admission:
 
     async def identify(self, connection: HTTPConnection, token: str | None) -> Requester:
         if self._authenticator and token is not None:
-            with self.request_slot():  # a body piles up unread meanwhile
+            with self.request_slot():  # the request's unread body takes memory while this waits
                 caller = await self._authenticator.authenticate(token)
             return Requester(caller, f"user {caller.subject}", trusted=True)
         address = connection.client.host if connection.client else ""
@@ -83,20 +83,23 @@ class Admission:
 
     @asynccontextmanager
     async def large_request_lock(self, size: int) -> AsyncIterator[None]:
-        """Decoding and parsing cannot pause, so large requests queue, and small ones get as long between them."""
+        """Let one large request at a time be decoded or parsed, since that work cannot yield to the event loop.
+
+        The lock is then held for as long again as the work took, which leaves that time to small requests.
+        """
         if size < _LARGE_REQUEST_BYTES:
             yield
             return
         with self.request_slot():
-            await self._bulky.acquire()
+            await self._large_request_lock.acquire()
         started = time.thread_time()
         try:
             yield
         finally:
             if (spent := time.thread_time() - started) > LoopYielder.SLICE_SECONDS:
-                asyncio.get_running_loop().call_later(spent, self._bulky.release)
+                asyncio.get_running_loop().call_later(spent, self._large_request_lock.release)
             else:
-                asyncio.get_running_loop().call_soon(self._bulky.release)
+                asyncio.get_running_loop().call_soon(self._large_request_lock.release)
 
     async def prepare(self, requester: Requester, parameters: Parameters, size: int) -> Plan:
         if not requester.trusted:
@@ -139,15 +142,15 @@ class Admission:
 
     @contextmanager
     def slot_for(self, requester: Requester, plan: Plan, unleased_bytes: int = 0) -> Iterator[None]:
-        """Room to run, and memory for the plan. `unleased_bytes` is the request's size, if no lease covers it yet."""
-        lasting = plan.operation.operation is graphql.OperationType.SUBSCRIPTION
+        """Hold a slot, and memory for the plan. `unleased_bytes` is the request's size, if no lease covers it yet."""
+        is_subscription = plan.operation.operation is graphql.OperationType.SUBSCRIPTION
         characters = min(len(plan.operation.loc.source.body), _DENSE_CHARACTERS) if plan.operation.loc else 0
         with (
-            self._subscription_slot(requester) if lasting else self.request_slot(),
+            self._subscription_slot(requester) if is_subscription else self.request_slot(),
             self.engine.memory.lease() as lease,
         ):
             size = characters * _BYTES_PER_CHARACTER + unleased_bytes * DECODED_GROWTH
-            lease.reserve(size, ordinary=_ORDINARY_PLAN_BYTES if lasting else size)
+            lease.reserve(size, ordinary=_ORDINARY_PLAN_BYTES if is_subscription else size)
             yield
 
     @contextmanager
@@ -167,26 +170,26 @@ class Admission:
                 del self.subscriptions[requester.key]
 
     async def wait_for_disconnect_reason(self, requester: Requester) -> Unauthenticated | SourceUnavailable:
-        """Waits until a long-lived connection must end, and gives the reason."""
+        """Wait until a long-lived connection must end, and return the reason."""
         caller = requester.caller
         while True:
-            left = caller.expires_at - time.time() if caller and caller.expires_at else _RECHECK_SECONDS
-            if left <= 0:
+            seconds_left = caller.expires_at - time.time() if caller and caller.expires_at else _RECHECK_SECONDS
+            if seconds_left <= 0:
                 return Unauthenticated("the token has expired")
             try:
-                await asyncio.wait_for(self.closing.wait(), min(left, _RECHECK_SECONDS))
+                await asyncio.wait_for(self.closing.wait(), min(seconds_left, _RECHECK_SECONDS))
                 return shutting_down()
             except TimeoutError:
                 pass
             try:
-                if caller and self._authenticator and left >= _RECHECK_SECONDS:
+                if caller and self._authenticator and seconds_left >= _RECHECK_SECONDS:
                     now = await self._authenticator.authenticate(caller.token)
                     if _identity(now) != _identity(caller):
                         return Unauthenticated("the token's user or groups have changed")
             except Unauthenticated as error:
                 return error
             except SourceUnavailable:
-                pass  # it was good when last asked, and its expiry still holds
+                pass  # the token was good at the last check, and its expiry is still enforced
 
 
 def shutting_down() -> SourceUnavailable:

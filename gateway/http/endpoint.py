@@ -20,7 +20,7 @@ from gateway.http.admission import (
     bearer_token,
     no_token,
 )
-from gateway.http.errors import HttpProblem
+from gateway.http.errors import HttpError
 from gateway.http.event_stream import send_event_stream
 from gateway.http.graphiql import page
 from gateway.http.parameters import Parameters, decode, from_url
@@ -28,13 +28,13 @@ from gateway.http.telemetry import describe_operation
 from gateway.runtime.yielding import LoopYielder
 
 JSON, GRAPHQL_JSON, EVENTS = "application/json", "application/graphql-response+json", "text/event-stream"
-_CHUNK_BYTES = 2**18  # compressed a piece at a time
+_CHUNK_BYTES = 2**18  # a large reply is sent, and so compressed, in pieces of this size
 _SMALL_BODY_BYTES = 2**14
 
 
 @lru_cache(maxsize=64)
 def _acceptable(accept: str) -> list[str]:
-    """The reply types that the client takes, best first."""
+    """Return the reply types that the client accepts, best first."""
     weights: dict[str, float] = {}
     for choice in (accept.lower() or JSON).split(","):
         name = csrf.media_type(choice)
@@ -68,7 +68,8 @@ async def _send_reply(send: Send, status: int, media_type: str, reply: Reply, le
     for start in range(0, len(body), _CHUNK_BYTES):
         await send({"type": "http.response.body", "body": body[start : start + _CHUNK_BYTES], "more_body": True})
         await yielder.yield_if_due()
-    await send({"type": "http.response.body"})  # waits for a slow reader, whose reply so stays on the memory budget
+    # This last write waits for a slow client, so the reply counts against the memory budget until it has been sent.
+    await send({"type": "http.response.body"})
 
 
 class GraphQLEndpoint:
@@ -86,21 +87,21 @@ class GraphQLEndpoint:
         with self._engine.memory.lease() as lease:
             try:
                 await self._serve(request, send, acceptable, media_type, lease)
-            except RequestError as refused:
+            except RequestError as error:
                 # Clients of plain JSON read any other status as a failure of the transport.
                 status = 400 if media_type == GRAPHQL_JSON or acceptable == [EVENTS] else 200
-                await _send_reply(send, status, media_type, error_reply(refused), lease)
+                await _send_reply(send, status, media_type, error_reply(error), lease)
             except GatewayError as error:
-                await HttpProblem.of(error).response(media_type)(scope, receive, send)
-            except HttpProblem as problem:
-                await problem.response(media_type)(scope, receive, send)
+                await HttpError.of(error).response(media_type)(scope, receive, send)
+            except HttpError as error:
+                await error.response(media_type)(scope, receive, send)
             except ClientDisconnect:
                 pass
 
     async def _serve(self, request: Request, send: Send, acceptable: list[str], media_type: str, lease: Lease) -> None:
         admission = self._admission
         if not acceptable:
-            raise HttpProblem(406, BadUserInput(f"Accept: the reply can be {GRAPHQL_JSON}, {JSON} or {EVENTS}"))
+            raise HttpError(406, BadUserInput(f"Accept: the reply can be {GRAPHQL_JSON}, {JSON} or {EVENTS}"))
         token = bearer_token(request.headers.get("authorization")) if admission.authenticates else None
         requester = await admission.identify(request, token)
         await admission.check_rate_limit(requester)
@@ -109,9 +110,9 @@ class GraphQLEndpoint:
         kind = plan.operation.operation
         describe_operation(plan, requester.caller)
         if kind is graphql.OperationType.MUTATION and request.method != "POST":
-            raise HttpProblem(405, BadUserInput("a mutation must be sent by POST"), {"Allow": "POST"})
+            raise HttpError(405, BadUserInput("a mutation must be sent by POST"), {"Allow": "POST"})
         if kind is graphql.OperationType.SUBSCRIPTION and EVENTS not in acceptable:
-            raise HttpProblem(406, BadUserInput(f"Accept: a subscription needs {EVENTS}, or a WebSocket"))
+            raise HttpError(406, BadUserInput(f"Accept: a subscription needs {EVENTS}, or a WebSocket"))
 
         with admission.slot_for(requester, plan):
             if kind is graphql.OperationType.SUBSCRIPTION or acceptable[0] == EVENTS:
@@ -133,9 +134,9 @@ class GraphQLEndpoint:
         content_type = request.headers.get("content-type", "").lower()
         charset = content_type.partition("charset=")[2].partition(";")[0].strip('" ')
         if csrf.media_type(content_type) != JSON or charset not in ("", "utf-8", "utf8"):
-            raise HttpProblem(415, BadUserInput(f"Content-Type: expected {JSON}, in UTF-8"))
+            raise HttpError(415, BadUserInput(f"Content-Type: expected {JSON}, in UTF-8"))
         if request.headers.get("content-encoding", "identity").lower() != "identity":
-            raise HttpProblem(415, BadUserInput("Content-Encoding: the request's body must not be compressed"))
+            raise HttpError(415, BadUserInput("Content-Encoding: the request's body must not be compressed"))
         self._check_size(int(request.headers.get("content-length", 0)), requester)
         body = bytearray()
         async for chunk in request.stream():
@@ -148,4 +149,4 @@ class GraphQLEndpoint:
         if size > MAX_UNAUTHENTICATED_BYTES and not requester.trusted:
             raise no_token()
         if size > (limit := self._admission.options.max_body_bytes):
-            raise HttpProblem(413, LimitExceeded(f"the request's body is over the limit max-body-bytes of {limit:,}"))
+            raise HttpError(413, LimitExceeded(f"the request's body is over the limit max-body-bytes of {limit:,}"))

@@ -1,4 +1,4 @@
-"""Refusals that have an HTTP status of their own."""
+"""Errors that have an HTTP status of their own."""
 
 from collections.abc import Mapping
 
@@ -13,15 +13,15 @@ _RETRY = {"Retry-After": "1"}
 
 
 class RateLimited(LimitExceeded):
-    """This caller, not the gateway, is asking too much."""
+    """One caller is over its own limit, though the gateway may have capacity."""
 
 
-class HttpProblem(Exception):
+class HttpError(Exception):
     def __init__(self, status: int, error: GatewayError, headers: Mapping[str, str] | None = None) -> None:
         self.status, self.error, self.headers = status, error, headers
 
     @classmethod
-    def of(cls, error: GatewayError) -> "HttpProblem":
+    def of(cls, error: GatewayError) -> "HttpError":
         match error:
             case Unauthenticated():
                 return cls(401, error, {"WWW-Authenticate": "Bearer"})

@@ -1,4 +1,4 @@
-"""Server-Sent Events, as graphql-sse's "distinct connections" mode has them."""
+"""Server-Sent Events, in graphql-sse's "distinct connections" mode."""
 
 import asyncio
 from contextlib import aclosing
@@ -29,28 +29,31 @@ async def send_event_stream(
     async def write(data: bytes, *, more: bool = True) -> None:
         await send({"type": "http.response.body", "body": data, "more_body": more})
 
-    async def relay() -> None:
+    async def send_replies() -> None:
         async with aclosing(admission.engine.stream(plan, requester.caller)) as replies:
             async for reply in replies:
                 await write(_next(reply))
-                await write(b"")  # waits for a slow reader, whose reply so stays on the memory budget
+                # This write waits for a slow client, so the reply counts against the memory budget until it is sent.
+                await write(b"")
 
-    async def beat() -> None:
+    async def send_heartbeats() -> None:
         while True:
             await write(b":\n\n")
             await asyncio.sleep(_HEARTBEAT_SECONDS)
 
-    async def hang_up() -> None:
+    async def wait_for_client_to_leave() -> None:
         while (await receive())["type"] != "http.disconnect":
             pass
 
-    async def dismiss() -> None:
+    async def raise_disconnect_reason() -> None:
         raise RequestError(await admission.wait_for_disconnect_reason(requester))
 
     await send({"type": "http.response.start", "status": 200, "headers": _HEADERS})
-    # A query or a mutation runs to its end, as it would over plain HTTP.
-    lasting = plan.operation.operation is graphql.OperationType.SUBSCRIPTION
-    tasks = [asyncio.create_task(job()) for job in (relay, beat, *((hang_up, dismiss) if lasting else ()))]
+    jobs = [send_replies, send_heartbeats]
+    # Only a subscription is ended early. A query or a mutation runs to its end, as it would over plain HTTP.
+    if plan.operation.operation is graphql.OperationType.SUBSCRIPTION:
+        jobs += [wait_for_client_to_leave, raise_disconnect_reason]
+    tasks = [asyncio.create_task(job()) for job in jobs]
     try:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
     finally:

@@ -36,8 +36,8 @@ class _Assets(StaticFiles):
     async def get_response(self, path: str, scope: Scope) -> Response:
         try:
             response = await super().get_response(path, scope)
-        except HTTPException as refusal:  # no layer above turns these into replies
-            return PlainTextResponse(refusal.detail, refusal.status_code, refusal.headers)
+        except HTTPException as error:  # no layer above turns these into replies
+            return PlainTextResponse(error.detail, error.status_code, error.headers)
         response.headers.update(_HEADERS)
         return response
 

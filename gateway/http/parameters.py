@@ -70,7 +70,7 @@ class PersistedQueries:
         raise RequestError(PersistedQueryNotFound("PersistedQueryNotFound"))  # clients match on this very text
 
     def remember(self, parameters: Parameters) -> None:
-        """Once the query has proved valid, and its sender welcome."""
+        """Store a persisted query. Call this only once the query is validated and its sender authenticated."""
         persisted = parameters.extensions.persisted_query if parameters.extensions else None
         if persisted and parameters.query and len(parameters.query) < _PERSISTED_CHARACTERS // 2:
             self._texts[persisted.sha256_hash.lower()] = parameters.query

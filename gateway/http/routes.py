@@ -14,7 +14,7 @@ from gateway.fleet.store import Fleet
 from gateway.http import csrf, graphiql
 from gateway.http.admission import Admission
 from gateway.http.endpoint import GraphQLEndpoint
-from gateway.http.errors import HttpProblem
+from gateway.http.errors import HttpError
 from gateway.http.gauges import Gauges
 from gateway.http.telemetry import Telemetry, Tracer
 from gateway.http.websocket import WebSocketEndpoint
@@ -52,16 +52,18 @@ def make_application(fleet: Fleet, admission: Admission, *, on_loopback: bool, t
         ]
     )
 
-    async def checked(scope: Scope, receive: Receive, send: Send) -> None:
+    async def check_host_then_route(scope: Scope, receive: Receive, send: Send) -> None:
         try:
             csrf.check_host(Headers(scope=scope), options.allowed_host)
-        except HttpProblem as problem:
-            await (problem.response() if scope["type"] == "http" else WebSocketClose())(scope, receive, send)
+        except HttpError as error:
+            await (error.response() if scope["type"] == "http" else WebSocketClose())(scope, receive, send)
         else:
             await router(scope, receive, send)
 
     trusts_its_network = on_loopback and not admission.authenticates
-    application: ASGIApp = GZipMiddleware(checked if trusts_its_network else router, _GZIP_FROM_BYTES, compresslevel=1)
+    application: ASGIApp = GZipMiddleware(
+        check_host_then_route if trusts_its_network else router, _GZIP_FROM_BYTES, compresslevel=1
+    )
     if options.cors_origin:
         application = CORSMiddleware(
             application,

@@ -1,4 +1,4 @@
-"""uvicorn: listening, and an orderly end."""
+"""Configures uvicorn, and shuts it down gracefully."""
 
 import asyncio
 import signal

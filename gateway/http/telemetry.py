@@ -1,4 +1,4 @@
-"""For each request: an id, a log line, metrics and, if asked for, a trace."""
+"""Gives each request an id, a log line, metrics and, if enabled, a trace."""
 
 import logging
 import re
@@ -35,7 +35,7 @@ def describe_caller(caller: Caller | None) -> None:
 
 
 def describe_operation(plan: Plan, caller: Caller | None) -> None:
-    """Neither its text nor its variables, which may hold manifests."""
+    """Add the operation to the request's log line, without its text or variables, which may hold manifests."""
     name = plan.operation.name
     _facts.get({}).update(
         type=plan.operation.operation.value,

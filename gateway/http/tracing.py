@@ -23,7 +23,7 @@ _ATTRIBUTES = {
 
 @contextmanager
 def exporting() -> Iterator[Tracer]:
-    """Where spans go, and how many, is set by the standard OTEL_* variables."""
+    """Yield a tracer that exports spans. The standard OTEL_* variables set their destination and sampling."""
     resource = Resource.create({"service.name": "gitops-gateway"}).merge(OTELResourceDetector().detect())
     provider = TracerProvider(resource=resource)
     provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))

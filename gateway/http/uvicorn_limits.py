@@ -1,4 +1,4 @@
-"""uvicorn's protocols, with bounds on what a silent, slow or chattering peer can hold."""
+"""uvicorn's protocols, with limits on what a peer can hold by sending nothing, too slowly or too much."""
 
 import asyncio
 import logging
@@ -53,8 +53,8 @@ class _DropsStalledReaders(asyncio.Protocol):
 
 
 def bounded_http(options: HttpOptions) -> type[asyncio.Protocol]:
-    waiting: dict[Any, None] = {}  # for their peer to speak, longest first
-    large: set[Any] = set()
+    waiting: dict[Any, None] = {}  # the connections that wait for a request, longest wait first
+    large: set[Any] = set()  # the connections that are receiving a large head
     seconds = options.max_receive_seconds
     too_slow = _response(408, f"the time to send the request is over the limit max-receive-seconds of {seconds:g}")
     full = _response(503, f"the gateway is at the limit max-connections of {options.max_connections:,}")
@@ -67,10 +67,10 @@ def bounded_http(options: HttpOptions) -> type[asyncio.Protocol]:
             super().connection_made(transport)
             self._start_receive_timer()
             if len(self.connections) > options.max_connections:
-                next(iter(waiting)).reject_and_close(full)  # this one, if no other is idle
+                next(iter(waiting)).reject_and_close(full)  # the new connection itself, if no other is idle
 
         def connection_lost(self, exc: Exception | None) -> None:
-            self._stop_expecting()
+            self._stop_receive_timer()
             super().connection_lost(exc)
 
         def data_received(self, data: bytes) -> None:
@@ -105,7 +105,7 @@ def bounded_http(options: HttpOptions) -> type[asyncio.Protocol]:
             super().on_body(body)
 
         def on_message_complete(self) -> None:
-            self._stop_expecting()
+            self._stop_receive_timer()
             self._overhead = 0
             super().on_message_complete()
 
@@ -120,12 +120,12 @@ def bounded_http(options: HttpOptions) -> type[asyncio.Protocol]:
 
         def reject_and_close(self, response: bytes) -> None:
             cycle, receiving = self.cycle, self._receiving
-            self._stop_expecting()
-            # Only where the peer will read it as the answer to the request that it is sending.
-            its_turn = not cycle or (
+            self._stop_receive_timer()
+            # Write the response only if the peer will read it as the answer to the request that it is sending.
+            is_next_response = not cycle or (
                 not cycle.response_started if cycle.scope is self.scope else cycle.response_complete
             )
-            if receiving and its_turn and not self.pipeline and not self.transport.is_closing():
+            if receiving and is_next_response and not self.pipeline and not self.transport.is_closing():
                 self.transport.write(response)
             self.connections.discard(self)
             self.transport.close()
@@ -140,7 +140,7 @@ def bounded_http(options: HttpOptions) -> type[asyncio.Protocol]:
             waiting[self] = None
             self._receiving = self.loop.call_later(seconds, self.reject_and_close, too_slow)
 
-        def _stop_expecting(self) -> None:
+        def _stop_receive_timer(self) -> None:
             waiting.pop(self, None)
             large.discard(self)
             if self._receiving:
@@ -153,13 +153,13 @@ def bounded_http(options: HttpOptions) -> type[asyncio.Protocol]:
 class BoundedWebSocket(_DropsStalledReaders, WebSocketsSansIOProtocol):
     async def send(self, message: Any) -> None:
         await super().send(message)
-        await self.writable.wait()  # so that a slow reader's reply stays on the memory budget
+        await self.writable.wait()  # a reply counts against the memory budget until a slow client has read it
 
     def handle_ping(self) -> None:
         if self.writable.is_set():
             super().handle_ping()
         else:
-            self.conn.data_to_send()  # pongs would pile up without end
+            self.conn.data_to_send()  # discards the pong, or they would pile up for a peer that does not read
 
     def handle_cont(self, event: Frame) -> None:
         if len(self.frames) < _MAX_FRAGMENTS:
@@ -170,7 +170,7 @@ class BoundedWebSocket(_DropsStalledReaders, WebSocketsSansIOProtocol):
 
 
 def _should_log(record: logging.LogRecord) -> bool:
-    """uvicorn logs a traceback for a peer's malformed text, though the close code has said it all."""
+    """Drop the traceback that uvicorn logs for a peer's malformed text. The close code already reports it."""
     return not str(record.msg).startswith("Invalid UTF-8 sequence")
 
 

@@ -36,7 +36,7 @@ class _Close(Exception):
 
 
 def _token(payload: dict[str, Any], header: str | None) -> str | None:
-    """Clients and routers each have their own place for it."""
+    """Find the token in `connection_init`, where clients and routers each use their own key, or else in the header."""
     nested = payload.get("headers")
     given = {key.lower(): value for key, value in ((nested if isinstance(nested, dict) else {}) | payload).items()}
     written = given.get("authorization") or given.get("token")
@@ -61,16 +61,16 @@ class _Session:
         describe_caller(requester.caller)
         await self._send({"type": "connection_ack"})
         listening = asyncio.create_task(self._listen(requester))
-        dismissal = asyncio.create_task(self._admission.wait_for_disconnect_reason(requester))
+        disconnecting = asyncio.create_task(self._admission.wait_for_disconnect_reason(requester))
         try:
-            await asyncio.wait([listening, dismissal], return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait([listening, disconnecting], return_when=asyncio.FIRST_COMPLETED)
             if listening.done():
                 listening.result()
-            # Not `complete`, which a client would take for the end. After these codes it connects again.
-            reason = dismissal.result()
+            # A client connects again after these close codes, whereas `complete` would end its subscriptions for good.
+            reason = disconnecting.result()
             raise _Close(_FORBIDDEN if isinstance(reason, Unauthenticated) else _GOING_AWAY, reason)
         finally:
-            tasks = [listening, dismissal, *self._operations.values()]
+            tasks = [listening, disconnecting, *self._operations.values()]
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
@@ -94,7 +94,7 @@ class _Session:
             await self._socket.send_text(msgspec.json.encode(message).decode())
 
     async def _receive(self) -> tuple[_Message, int]:
-        """The next message that is not a ping or a pong, and its size."""
+        """Return the next message that is not a ping or a pong, and its size."""
         while True:
             frame = await self._socket.receive()
             if frame["type"] == "websocket.disconnect":
@@ -136,21 +136,21 @@ class _Session:
             await self._start(message.id, requester, parameters, size)
 
     async def _start(self, id: str, requester: Requester, parameters: Parameters, size: int) -> None:
-        # Awaited here, so that a client that never reads its refusals stops being read.
+        # Errors are sent before the next message is read, so a client that never reads them cannot pile them up.
         with ExitStack() as slots:
             try:
                 await self._admission.check_rate_limit(requester)
                 plan = await self._admission.prepare(requester, parameters, size)
                 slots.enter_context(self._admission.slot_for(requester, plan, size))
             except (RequestError, GatewayError) as error:
-                await self._send(_failure(id, error))
+                await self._send(_error_message(id, error))
                 return
             held = slots.pop_all()
-        task = self._operations[id] = asyncio.create_task(self._relay(id, requester, plan))
+        task = self._operations[id] = asyncio.create_task(self._send_replies(id, requester, plan))
         task.add_done_callback(lambda _: held.close())
         await asyncio.sleep(0)
 
-    async def _relay(self, id: str, requester: Requester, plan: Plan) -> None:
+    async def _send_replies(self, id: str, requester: Requester, plan: Plan) -> None:
         with suppress(WebSocketDisconnect):
             try:
                 async with aclosing(self._admission.engine.stream(plan, requester.caller)) as replies:
@@ -160,12 +160,12 @@ class _Session:
             except WebSocketDisconnect:
                 raise
             except Exception as error:
-                last = _failure(id, error)
+                last = _error_message(id, error)
             self._operations.pop(id, None)
             await self._send(last)
 
 
-def _failure(id: str, error: Exception) -> dict[str, Any]:
+def _error_message(id: str, error: Exception) -> dict[str, Any]:
     return {"id": id, "type": "error", "payload": error_reply(error)["errors"]}
 
 
@@ -177,7 +177,7 @@ class WebSocketEndpoint:
     async def serve(self, socket: WebSocket) -> None:
         options = self._admission.options
         if not csrf.is_origin_allowed(socket.headers, options.cors_origin):
-            await socket.close()  # before accepting, this is a 403
+            await socket.close()  # closing before the handshake is accepted sends a 403
             return
         offered = PROTOCOL in socket.scope["subprotocols"]
         await socket.accept(PROTOCOL if offered else None)

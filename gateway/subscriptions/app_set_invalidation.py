@@ -1,4 +1,4 @@
-"""Which apps a change of an ApplicationSet's parameters is a change of."""
+"""Finds the apps affected by a change to an ApplicationSet's parameters."""
 
 import asyncio
 import logging
@@ -18,17 +18,18 @@ log = logging.getLogger(__name__)
 
 
 def _outcome(evaluation: Evaluation, app: App) -> object:
+    """Return the app's parameters, or the type of their error, in a form that can be compared."""
     values = evaluation.values_for(app)
     return type(values) if isinstance(values, GatewayError) else msgspec.json.encode(values, order="sorted")
 
 
 class ParameterChanges:
-    """Of one plane. Each set is evaluated in a task of its own, so that a dead remote holds up no other."""
+    """Follows one plane. Each set is evaluated in a task of its own, so that a dead remote delays no other set."""
 
     def __init__(self, plane: Plane, evaluator: AppSetEvaluator, publish: Callable[[Sequence[App]], None]) -> None:
         self._plane, self._evaluator, self._publish = plane, evaluator, publish
         self._evaluations: dict[Key, Evaluation] = {}
-        self._at_start = dict(plane.app_sets)  # those not yet evaluated
+        self._at_start = dict(plane.app_sets)  # the sets that have not been evaluated yet, as they first were
         self._tasks: dict[Key, asyncio.Task[None]] = {}
         self._due: set[Key] = set()
         self._yielder = LoopYielder()
@@ -38,6 +39,7 @@ class ParameterChanges:
             task.cancel()
 
     def check_all(self) -> None:
+        """Evaluate again each set whose cached evaluation is missing, or is not the one last compared."""
         for key, app_set in self._plane.app_sets.items():
             known = self._evaluator.peek(app_set, self._plane.installation)
             if known is None or known is not self._evaluations.setdefault(key, known):
@@ -48,7 +50,8 @@ class ParameterChanges:
         if not changed or (old and new and (old.uid, old.spec) == (new.uid, new.spec)):
             return
         key = (changed.namespace, changed.name)
-        if not (old and new and old.uid == new.uid and key in self._evaluations):  # there is nothing to compare with
+        can_compare = old and new and old.uid == new.uid and key in self._evaluations
+        if not can_compare:
             self._evaluations.pop(key, None)
             self._at_start.pop(key, None)
             if task := self._tasks.pop(key, None):
@@ -62,9 +65,9 @@ class ParameterChanges:
     def _check(self, key: Key) -> None:
         self._due.add(key)
         if key not in self._tasks:
-            self._tasks[key] = asyncio.create_task(self._follow(key))
+            self._tasks[key] = asyncio.create_task(self._compare_while_due(key))
 
-    async def _follow(self, key: Key) -> None:
+    async def _compare_while_due(self, key: Key) -> None:
         while key in self._due:
             self._due.remove(key)
             try:
@@ -79,7 +82,8 @@ class ParameterChanges:
         if app_set is None:
             return
         now = await self._evaluator.evaluate(app_set, self._plane.installation)
-        before, self._evaluations[key] = self._evaluations.get(key), now
+        before = self._evaluations.get(key)
+        self._evaluations[key] = now
         first = self._at_start.pop(key, app_set)
         if before is None and first.spec != app_set.spec:  # it changed before there was anything to compare with
             self._publish(self._children(app_set))

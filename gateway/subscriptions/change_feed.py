@@ -1,114 +1,106 @@
-"""Turns changes of any record, and of git, into "these apps changed", once for all subscribers."""
+"""Turns changes to any record, and to git, into lists of changed apps. The work is done once for all subscribers."""
 
 import asyncio
 import logging
-from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import msgspec
-from cachetools import FIFOCache
 
 from gateway.errors import GatewayError
-from gateway.fleet.findings import findings_of
-from gateway.fleet.joins import ExternalSources, Joins
+from gateway.fleet.joins import ExternalSources
 from gateway.fleet.plane import SET_UP_KINDS, Plane, RecordChange
 from gateway.fleet.store import Fleet
-from gateway.fleet.view import FleetView
 from gateway.model.application import App
 from gateway.model.kinds import Kind
-from gateway.runtime.cache import BatchCache
 from gateway.runtime.yielding import LoopYielder
 from gateway.subscriptions.app_set_invalidation import ParameterChanges
+from gateway.subscriptions.findings_cache import Findings, FindingsCache
 from gateway.subscriptions.palette_invalidation import PaletteChanges
 
 log = logging.getLogger(__name__)
 
-REVIEW_SECONDS = 30  # keeps branch heads polled, and notices the Palette API, which has no watch
-_MAX_FINDINGS = 200_000
+# A regular recheck keeps branch heads polled, and notices changes in the Palette API, which has no watch.
+RECHECK_SECONDS = 30
 
 
 class ChangeListener(Protocol):
     def apps_changed(self, apps: Sequence[App], *, only_reconciled: bool) -> None:
-        """They, or what joins to them, changed. Some may be gone."""
+        """Take note that these apps, or objects joined to them, have changed. Some may have been deleted."""
 
-    def recheck(self, *, upstream: bool) -> None:
-        """No app changed, yet rights or freshness may have; with `upstream`, values and findings too."""
+    def recheck(self, *, sources_changed: bool) -> None:
+        """Take note that rights or staleness may have changed and, with `sources_changed`, values and findings too."""
 
 
-def _only_reconciled(old: App | None, new: App | None) -> bool:
+class _Update(NamedTuple):
+    """One notification from the fleet. `changes` is empty when only the kind's availability changed."""
+
+    plane: Plane
+    kind: Kind
+    changes: Sequence[RecordChange]
+
+
+def _only_reconciled(change: RecordChange) -> bool:
+    """Whether nothing but the app's `reconciledAt` changed, as it does every few minutes."""
+    old, new = change
     return bool(old and new and msgspec.structs.replace(old, reconciled_at=new.reconciled_at) == new)
 
 
-class _SharedFindings:
-    """Findings are the same for all who see the app, so one review works them out once."""
-
-    def __init__(self, fleet: Fleet, external: ExternalSources) -> None:
-        self._fleet, self._external = fleet, external
-        self.versions: Counter[str] = Counter()  # by app id
-        self._latest: dict[str, App] = {}
-        self._cache: BatchCache[tuple[str, int], object] = BatchCache(self._compute, FIFOCache(_MAX_FINDINGS))
-
-    async def of(self, apps: Sequence[App]) -> list[object]:
-        self._latest.update((app.id, app) for app in apps)
-        return await self._cache.get_many([(app.id, self.versions.get(app.id, 0)) for app in apps])
-
-    async def _compute(self, keys: list[tuple[str, int]]) -> list[object]:
-        view = FleetView(self._fleet)
-        apps = [view.current(app) or app for app in (self._latest[id] for id, _ in keys)]
-        # That they cannot be read is one state, whatever the wording of the error.
-        found = await findings_of(Joins(view, self._external), apps)
-        return [None if isinstance(each, GatewayError) else tuple(each) for each in found]
+def _spec_changed(change: RecordChange) -> bool:
+    old, new = change
+    return old is None or new is None or old.spec != new.spec
 
 
 class _ChangeTracker:
-    """All that is kept only while someone listens."""
+    """The state and the task that find the changed apps. It exists only while the feed has a listener."""
 
-    def __init__(self, fleet: Fleet, external: ExternalSources, audience: set[ChangeListener]) -> None:
-        self._fleet, self._external, self._audience = fleet, external, audience
+    def __init__(self, fleet: Fleet, external: ExternalSources, listeners: set[ChangeListener]) -> None:
+        self._fleet = fleet
+        self._external = external
+        self._listeners = listeners
         planes = fleet.planes.items()
         self._palette = {name: PaletteChanges(plane) for name, plane in planes}
         self._parameters = {name: ParameterChanges(plane, external.app_sets, self._publish) for name, plane in planes}
         self._installations = {name: plane.installation for name, plane in planes}
         self._yielder = LoopYielder()
-        self.findings = _SharedFindings(fleet, external)
-        self._backlog: asyncio.Queue[tuple[Plane, Kind, Sequence[RecordChange]]] = asyncio.Queue()
+        self._updates: asyncio.Queue[_Update] = asyncio.Queue()
+        self.findings = FindingsCache(fleet, external)
         self.prepared = asyncio.Event()
         self._task = asyncio.create_task(self._run())
         for parameters in self._parameters.values():
             parameters.check_all()
 
-    def enqueue(self, plane: Plane, kind: Kind, changes: Sequence[RecordChange]) -> None:
+    def enqueue(self, update: _Update) -> None:
         if not self.prepared.is_set():
-            self._palette[plane.name].mark_changed_during_snapshot(kind)
-        self._backlog.put_nowait((plane, kind, changes))
+            self._palette[update.plane.name].mark_changed_during_snapshot(update.kind)
+        self._updates.put_nowait(update)
 
     def close(self) -> None:
         self._task.cancel()
         for parameters in self._parameters.values():
             parameters.close()
 
-    def upstream_changed(self) -> None:
+    def sources_changed(self) -> None:
         for parameters in self._parameters.values():
             parameters.check_all()
-        self._review(upstream=True)
+        self._recheck(sources_changed=True)
 
-    def _review(self, *, upstream: bool) -> None:
-        if upstream:
-            self.findings = _SharedFindings(self._fleet, self._external)
-        for member in self._audience:
-            member.recheck(upstream=upstream)
+    def _recheck(self, *, sources_changed: bool) -> None:
+        if sources_changed:
+            self.findings = FindingsCache(self._fleet, self._external)
+        for listener in self._listeners:
+            listener.recheck(sources_changed=sources_changed)
 
     def _publish(self, apps: Sequence[App], *, only_reconciled: bool = False) -> None:
         if not apps:
             return
         by_id = {app.id: app for app in apps}
         if not only_reconciled:
-            self.findings.versions.update(by_id.keys())
+            self.findings.invalidate(by_id.keys())
         distinct = list(by_id.values())
-        for member in self._audience:
-            member.apps_changed(distinct, only_reconciled=only_reconciled)
+        for listener in self._listeners:
+            listener.apps_changed(distinct, only_reconciled=only_reconciled)
 
     async def _run(self) -> None:
         for palette in self._palette.values():
@@ -116,19 +108,24 @@ class _ChangeTracker:
                 await self._yielder.yield_if_due()
         self.prepared.set()
         while True:
+            update = await self._updates.get()
             try:
-                await self._process_changes(*await self._backlog.get())
+                await self._publish_changed_apps(update)
+                self._recheck_if_needed(update)
             except Exception:
                 log.exception("working out which apps changed failed")
 
-    async def _process_changes(self, plane: Plane, kind: Kind, changes: Sequence[RecordChange]) -> None:
+    async def _publish_changed_apps(self, update: _Update) -> None:
+        plane, kind, changes = update
         changed: list[App] = []
         reconciled: list[App] = []
-        for old, new in changes:
-            if kind is Kind.APPLICATION:
-                (reconciled if _only_reconciled(old, new) else changed).append(new or old)
-            elif kind is Kind.APP_SET:
-                self._parameters[plane.name].set_changed(old, new)
+        for change in changes:
+            if kind is Kind.APP_SET:
+                self._parameters[plane.name].set_changed(change.old, change.new)
+            elif kind is Kind.APPLICATION and _only_reconciled(change):
+                reconciled.append(change.new)
+            elif kind is Kind.APPLICATION:
+                changed.append(change.new or change.old)
             if len(changes) > 1:
                 await self._yielder.yield_if_due()
         for apps in self._palette[plane.name].affected(kind, changes):
@@ -136,72 +133,77 @@ class _ChangeTracker:
             await self._yielder.yield_if_due()
         self._publish(changed)
         self._publish(reconciled, only_reconciled=True)
+
+    def _recheck_if_needed(self, update: _Update) -> None:
+        """Have the listeners look at every app again, if the update can affect apps that it does not name."""
+        plane, kind, changes = update
         if kind in SET_UP_KINDS and self._installations[plane.name] is not plane.installation:
             self._installations[plane.name] = plane.installation
-            self.upstream_changed()
-        elif kind is Kind.APP_SET and any(not (old and new and old.spec == new.spec) for old, new in changes):
-            self._review(upstream=True)
+            self.sources_changed()
+        elif kind is Kind.APP_SET and any(map(_spec_changed, changes)):
+            self._recheck(sources_changed=True)
         elif not changes:
-            self._review(upstream=kind in (Kind.APP_SET, Kind.PALETTE_APP))
+            self._recheck(sources_changed=kind in (Kind.APP_SET, Kind.PALETTE_APP))
 
 
 class ChangeFeed:
     def __init__(self, fleet: Fleet, external: ExternalSources) -> None:
-        self._fleet, self._external = fleet, external
-        self.audience: set[ChangeListener] = set()
-        self._watch: _ChangeTracker | None = None
-        fleet.listeners.append(self._record_changed)
-        external.git.on_heads_moved(self._upstream_changed)
+        self._fleet = fleet
+        self._external = external
+        self.listeners: set[ChangeListener] = set()
+        self._tracker: _ChangeTracker | None = None
+        fleet.listeners.append(self._records_changed)
+        external.git.on_heads_moved(self._sources_changed)
 
-    def join(self, member: ChangeListener) -> None:
-        self.audience.add(member)
-        self._watch = self._watch or _ChangeTracker(self._fleet, self._external, self.audience)
+    def join(self, listener: ChangeListener) -> None:
+        if self._tracker is None:
+            self._tracker = _ChangeTracker(self._fleet, self._external, self.listeners)
+        self.listeners.add(listener)
 
-    def leave(self, member: ChangeListener) -> None:
-        self.audience.discard(member)
-        if self._watch and not self.audience:
-            self._watch.close()
-            self._watch = None
+    def leave(self, listener: ChangeListener) -> None:
+        self.listeners.discard(listener)
+        if self._tracker and not self.listeners:
+            self._tracker.close()
+            self._tracker = None
 
     async def prepared(self) -> None:
-        """Returns once every later change of a join is sure to be noticed."""
-        assert self._watch
-        await self._watch.prepared.wait()
+        """Wait until the feed is sure to notice every later change to an object that is joined to an app."""
+        assert self._tracker
+        await self._tracker.prepared.wait()
 
-    async def findings(self, apps: Sequence[App]) -> list[object]:
-        """For each app, something that compares equal for as long as its findings are the same."""
-        assert self._watch
-        return await self._watch.findings.of(apps)
+    async def findings(self, apps: Sequence[App]) -> list[Findings]:
+        assert self._tracker
+        return await self._tracker.findings.get(apps)
 
     async def run(self) -> None:
         while True:
-            await asyncio.sleep(REVIEW_SECONDS)
-            self._upstream_changed()
+            await asyncio.sleep(RECHECK_SECONDS)
+            self._sources_changed()
 
-    def _upstream_changed(self) -> None:
-        if self._watch:
-            self._watch.upstream_changed()
+    def _sources_changed(self) -> None:
+        if self._tracker:
+            self._tracker.sources_changed()
 
-    def _record_changed(self, plane: Plane, kind: Kind, changes: Sequence[RecordChange]) -> None:
+    def _records_changed(self, plane: Plane, kind: Kind, changes: Sequence[RecordChange]) -> None:
         if kind is Kind.APP_SET:
             for old, new in changes:
                 if new is None:
                     self._external.app_sets.forget(old.id)
         elif kind is Kind.APPLICATION:
-            self._notice_commits(plane, changes)
-        if self._watch:
-            self._watch.enqueue(plane, kind, changes)
+            self._report_new_commits(plane, changes)
+        if self._tracker:
+            self._tracker.enqueue(_Update(plane, kind, changes))
 
-    def _notice_commits(self, plane: Plane, changes: Sequence[RecordChange]) -> None:
-        """CD has often seen a commit before our next poll would."""
+    def _report_new_commits(self, plane: Plane, changes: Sequence[RecordChange]) -> None:
+        """Tell the git store of the commits that Argo CD has seen, which is often before the store's next poll."""
         git = self._external.git
-        seen = {
+        commits = {
             (pinned.source.url_with_credentials, new.effective_project, pinned.revision)
             for old, new in changes
             if old and new and old.compared != new.compared
             for pinned in new.compared
             if pinned.revision and pinned.source.is_git
         }
-        for url, project, revision in seen:
-            with suppress(GatewayError):  # a remote that may not be read is not being polled
+        for url, project, revision in commits:
+            with suppress(GatewayError):  # a remote that may not be read is not polled either
                 git.saw_commit(git.remote(url, project, plane.installation), revision)

@@ -1,4 +1,4 @@
-"""Which apps a change on the Palette side is a change of."""
+"""Finds the apps affected by a change to a Palette object."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -12,17 +12,18 @@ from gateway.model.application import App
 from gateway.model.kinds import Kind
 from gateway.model.palette import PaletteApp
 
-Steps = Iterator[Sequence[App]]  # the changed apps, a few at a time, so that the caller can pause between
+AppChunks = Iterator[Sequence[App]]  # the affected apps, a few at a time, so that the caller can yield in between
 
 
 def _apps_of(plane: Plane, item: PaletteApp) -> list[App]:
-    """Those that it matches, or did before it changed. A bare name that several apps share matches none."""
+    """Find the apps that this version of the object matches. A bare name that several apps share matches none."""
     if item.annotated_app and len(plane.app_index.find("name", item.annotated_app)) > 1:
         item = msgspec.structs.replace(item, annotated_app=None)
     return candidates_for(plane, item)
 
 
 def _served_target(plane: Plane, item: PaletteApp, kind: Kind) -> object:
+    """Return what a client sees of the object's profile, cluster group or cluster, in a form that can be compared."""
     try:
         target = resolve_target(plane, item, kind)
     except GatewayError as error:
@@ -31,33 +32,34 @@ def _served_target(plane: Plane, item: PaletteApp, kind: Kind) -> object:
 
 
 class PaletteChanges:
-    """Of one plane. It notes what each reference gives, so that a later change can be told from no change."""
+    """Follows one plane. It remembers what each reference resolves to, and reports apps only when that differs."""
 
     def __init__(self, plane: Plane) -> None:
         self._plane = plane
         self._targets: dict[tuple[str, Kind], object] = {}  # by Palette Application id
-        self._unsure: set[Kind] = set()  # changed while stock was being taken, so the notes may be too new
+        self._changed_during_snapshot: set[Kind] = set()  # `_targets` may already hold the new state of these
         self._complete = not plane.availability[Kind.PALETTE_APP].never_loaded_reason
 
     def snapshot_targets(self) -> Iterator[bool]:
         return (self._refresh_targets(item, TARGET_KINDS) for item in self._plane.palette_index.ordered())
 
     def mark_changed_during_snapshot(self, kind: Kind) -> None:
-        self._unsure.add(kind)
+        self._changed_during_snapshot.add(kind)
 
-    def affected(self, kind: Kind, changes: Sequence[RecordChange]) -> Steps:
+    def affected(self, kind: Kind, changes: Sequence[RecordChange]) -> AppChunks:
         plane = self._plane
         if kind is Kind.APPLICATION:
             yield from self._apps_with_same_name(changes)
         elif kind is Kind.PALETTE_APP:
-            yield from self._counterparts(changes)
+            yield from self._apps_matching(changes)
         elif kind in TARGET_KINDS:
-            unsure = kind in self._unsure
-            self._unsure.discard(kind)
+            report_all = kind in self._changed_during_snapshot
+            self._changed_during_snapshot.discard(kind)
             for item in plane.palette_index.ordered():
-                yield _apps_of(plane, item) if self._refresh_targets(item, (kind,)) or unsure else ()
+                target_changed = self._refresh_targets(item, (kind,))
+                yield _apps_of(plane, item) if target_changed or report_all else ()
 
-    def _counterparts(self, changes: Sequence[RecordChange]) -> Steps:
+    def _apps_matching(self, changes: Sequence[RecordChange]) -> AppChunks:
         plane = self._plane
         for old, new in changes:
             if new:
@@ -66,12 +68,13 @@ class PaletteChanges:
                 for kind in TARGET_KINDS:
                     self._targets.pop((old.id, kind), None)
             yield [app for item in (old, new) if item for app in _apps_of(plane, item)]
-        was_complete, self._complete = self._complete, not plane.availability[Kind.PALETTE_APP].never_loaded_reason
-        if self._complete and not was_complete:  # until now the join was an error
+        was_complete = self._complete
+        self._complete = not plane.availability[Kind.PALETTE_APP].never_loaded_reason
+        if self._complete and not was_complete:  # the join was an error until this list arrived
             yield from (_apps_of(plane, item) for item in plane.palette_index.ordered())
 
-    def _apps_with_same_name(self, changes: Sequence[RecordChange]) -> Steps:
-        """An annotation with a bare name holds only while one app has that name."""
+    def _apps_with_same_name(self, changes: Sequence[RecordChange]) -> AppChunks:
+        """Find apps that gain or lose a match because an annotation's bare name holds only while one app has it."""
         for old, new in changes:
             app = new or old
             if not (old and new) and self._plane.palette_index.find("annotation", app.name):
@@ -79,6 +82,7 @@ class PaletteChanges:
                 yield others if len(others) == 1 or len(changes) > 1 else ()
 
     def _refresh_targets(self, item: PaletteApp, kinds: Iterable[Kind]) -> bool:
+        """Store what the object's references resolve to, and return whether any of them changed."""
         changed = False
         for kind in kinds:
             target = _served_target(self._plane, item, kind)

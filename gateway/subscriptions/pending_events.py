@@ -1,6 +1,6 @@
-"""What one reader has yet to be told.
+"""The events that one client has yet to be sent.
 
-It holds apps, not events, so however often an app changes, a slow reader gets one event with its latest state.
+There is at most one for each app, so however often an app changes, a slow client gets only its latest state.
 """
 
 import asyncio
@@ -24,7 +24,7 @@ class Event(NamedTuple):
     type: EventType
     app_id: str | None = None
     app: App | None = None
-    caveat: GatewayError | None = None
+    warning: GatewayError | None = None
 
     @property
     def cd_app_id(self) -> str | None:
@@ -32,20 +32,21 @@ class Event(NamedTuple):
 
 
 class PendingEvents:
-    """The snapshot goes first, and does not count towards `bound`."""
+    """Past `max_events`, the events are replaced by one RESET. The snapshot is sent first, and does not count."""
 
-    def __init__(self, bound: int, *, initial: bool) -> None:
+    def __init__(self, max_events: int, *, initial: bool) -> None:
         self.changed = asyncio.Event()
-        self._bound = bound
+        self.warnings: dict[str, GatewayError] = {}  # for the next event that can carry them
+        self._max_events = max_events
         self._snapshot: OrderedDict[str, App] | None = OrderedDict() if initial else None
-        self._gathering = initial
+        self._filling_snapshot = initial
         self._events: OrderedDict[str, Event] = OrderedDict()
         self._reset_due = False
 
     def __bool__(self) -> bool:
         """Whether `take` has an event to give."""
         if self._snapshot is not None:
-            return bool(self._snapshot) or not self._gathering
+            return bool(self._snapshot) or not self._filling_snapshot
         return self._reset_due or bool(self._events)
 
     @property
@@ -53,25 +54,30 @@ class PendingEvents:
         return self._snapshot is not None
 
     def put(self, id: str, app: App | None, *, matched_before: bool) -> None:
-        """`app` is None when it has left."""
+        """Queue an app's event, merged with any that is already waiting. `app` is None when it no longer matches."""
         self.changed.set()
         waiting = self._events.get(id)
-        known = waiting.type is not EventType.ADDED if waiting else matched_before
-        if self._snapshot is not None and (id in self._snapshot or (self._gathering and not known)):
+        client_has_app = waiting.type is not EventType.ADDED if waiting else matched_before
+        if self._snapshot is not None and (id in self._snapshot or (self._filling_snapshot and not client_has_app)):
             if app:
                 self._snapshot[id] = app
             else:
                 self._snapshot.pop(id, None)
-        elif not (app or known):
+        elif not (app or client_has_app):
             self._events.pop(id, None)
         elif not self._reset_due:
-            type = EventType.REMOVED if app is None else EventType.MODIFIED if known else EventType.ADDED
+            if app is None:
+                type = EventType.REMOVED
+            elif client_has_app:
+                type = EventType.MODIFIED
+            else:
+                type = EventType.ADDED
             self._events[id] = Event(type, id, app)
-            if len(self._events) > self._bound:
+            if len(self._events) > self._max_events:
                 self.reset()
 
     def end_snapshot(self) -> None:
-        self._gathering = False
+        self._filling_snapshot = False
         self.changed.set()
 
     def reset(self) -> None:

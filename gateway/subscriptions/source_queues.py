@@ -1,16 +1,16 @@
-"""Apps that wait for git, in a queue for each set of sources, so that a dead remote holds up only its own."""
+"""Queues the apps that wait for git, by their sources, so that a dead remote delays only its own apps."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Hashable, KeysView
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from gateway.model.application import App
 from gateway.runtime.yielding import LoopYielder
 
-_MAX_LANES = 64
-_BATCH = 500
+_MAX_QUEUES = 64
+_BATCH_SIZE = 500
 
 
 class QueuedApp(NamedTuple):
@@ -19,6 +19,7 @@ class QueuedApp(NamedTuple):
 
 
 Batch = dict[str, QueuedApp]  # by app id
+Spawn = Callable[[Coroutine[None, None, None]], None]
 
 
 @dataclass(slots=True)
@@ -28,36 +29,37 @@ class _SourceQueue:
 
 
 class SourceQueues:
-    """`work` must pass over an app that leaves its batch while it waits: that app has gone, or moved lanes."""
+    """Calls `work` with batches of apps that have the same sources.
 
-    def __init__(
-        self, work: Callable[[Batch], Awaitable[None]], spawn: Callable[[Coroutine[Any, Any, None]], None]
-    ) -> None:
+    An app that is deleted or changes its sources is taken out of its batch, even while `work` is waiting.
+    """
+
+    def __init__(self, work: Callable[[Batch], Awaitable[None]], spawn: Spawn) -> None:
         self._work, self._spawn = work, spawn
         self._queues: dict[Hashable, _SourceQueue] = {}
-        self._lane_of: dict[str, _SourceQueue] = {}
-        self._vacancies = asyncio.Semaphore(_MAX_LANES)
-        self._yielder = LoopYielder()  # shared, so that many lanes together take no more than one long job
+        self._queue_by_app: dict[str, _SourceQueue] = {}
+        self._free_queues = asyncio.Semaphore(_MAX_QUEUES)
+        self._yielder = LoopYielder()  # one for all the queues, so that together they count as one long job
 
     def ids(self) -> KeysView[str]:
-        return self._lane_of.keys()
+        return self._queue_by_app.keys()
 
     async def add(self, app: App, *, changed: bool) -> None:
         key = (app.app_set_name, *(pinned.source.repo_url for pinned in app.compared))
         if key not in self._queues:
-            await self._vacancies.acquire()
+            await self._free_queues.acquire()
             self._queues[key] = _SourceQueue()
             self._spawn(self._drain(key))
         queue = self._queues[key]
-        if self._lane_of.get(app.id, queue) is not queue:
+        if self._queue_by_app.get(app.id, queue) is not queue:
             self.discard(app.id)
             changed = True
         earlier = queue.queued.get(app.id)
         queue.queued[app.id] = QueuedApp(app, changed or bool(earlier and earlier.changed))
-        self._lane_of[app.id] = queue
+        self._queue_by_app[app.id] = queue
 
     def discard(self, id: str) -> None:
-        if queue := self._lane_of.pop(id, None):
+        if queue := self._queue_by_app.pop(id, None):
             queue.queued.pop(id, None)
             queue.in_flight.pop(id, None)
 
@@ -65,10 +67,10 @@ class SourceQueues:
         queue = self._queues[key]
         while queue.queued:
             await self._yielder.yield_if_due()
-            queue.in_flight = {id: queue.queued.pop(id) for id in list(islice(queue.queued, _BATCH))}
+            queue.in_flight = {id: queue.queued.pop(id) for id in list(islice(queue.queued, _BATCH_SIZE))}
             await self._work(queue.in_flight)
             for id in queue.in_flight.keys() - queue.queued.keys():
-                del self._lane_of[id]
+                del self._queue_by_app[id]
             queue.in_flight = {}
         del self._queues[key]
-        self._vacancies.release()
+        self._free_queues.release()

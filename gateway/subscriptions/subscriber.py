@@ -1,275 +1,212 @@
-"""One subscription: which apps match it, kept current by a task that never waits for the reader."""
+"""One subscription. A background task follows the change feed and queues events, and never waits for the client."""
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import AsyncGenerator, Callable, Coroutine, Sequence
+from typing import NamedTuple
 
+from gateway.access.policy import Rights
 from gateway.errors import GatewayError
-from gateway.fleet.filters import AppFilter
 from gateway.fleet.joins import Joins
 from gateway.fleet.view import APP_TYPES, FleetView, parse_id
 from gateway.model.application import App
 from gateway.runtime.yielding import LoopYielder
 from gateway.subscriptions.change_feed import ChangeFeed
+from gateway.subscriptions.matcher import CHUNK_SIZE, SMALL_BATCH, Matcher, SubscriptionRequest
 from gateway.subscriptions.pending_events import Event, EventType, PendingEvents
-from gateway.subscriptions.source_queues import Batch, SourceQueues
 
-__all__ = ["Event", "EventType", "Prefetch", "SelectedFields", "Subscriber"]
-
-Prefetch = Callable[[Joins, Sequence[App]], Awaitable[object]]
-
-_SLICE = 250
-_FEW = 5  # so few apps are judged at once, without waiting for a turn
-_MAX_CAVEATS = 5
-_LEFT = object()  # equal to no app's extras
+_MAX_WARNINGS = 5  # in one event
 
 
-@dataclass(frozen=True)
-class SelectedFields:
-    """What the reader selected. The flags are fields that change often, or with no change of a record."""
+class _PlaneAccess(NamedTuple):
+    """What decides the client's view of one plane, apart from its records and the external sources."""
 
-    reconciled_at: bool = False
-    findings: bool = False
-    stale: bool = False
-    prefetches: tuple[Prefetch, ...] = ()  # read in batches before the events go out, so that no event waits for git
+    installed: bool | None
+    denial: str | None = None  # the error's message, if the caller is denied the whole plane
+    rights: Rights | None = None
+    stale: bool = False  # always False unless the client selected `stale`
 
 
 class Subscriber:
     def __init__(
-        self,
-        changes: ChangeFeed,
-        fresh_lookups: Callable[[], Joins],
-        where: AppFilter,
-        selected_fields: SelectedFields,
-        max_queue: int,
-        *,
-        initial: bool,
+        self, request: SubscriptionRequest, feed: ChangeFeed, new_joins: Callable[[], Joins], max_queued_events: int
     ) -> None:
-        self._changes, self._fresh_lookups = changes, fresh_lookups
-        self._where, self._selected_fields, self._initial = where, selected_fields, initial
-        self._follows_upstream = where.reads_upstream or selected_fields.findings
-        self._matching: dict[str, object] = {}  # by app id: what the reader follows, besides the record
-        self._unjudged: set[str] = set()  # of the apps that were there at the start
-        self._inbox: deque[Sequence[App]] = deque()  # batches, which all subscribers share
-        self._pending = PendingEvents(max_queue, initial=initial)
-        self._queues = SourceQueues(self._match_with_sources, self._spawn)
-        self._standing: dict[str, object] = {}
-        self._stale_at_start: list[str] = []
-        self._caveats: dict[object, GatewayError] = {}  # for the next event that can carry them
-        self._review_due = False
+        """`new_joins` gives joins on a new view of the fleet, so that each step sees the caller's current rights."""
+        self._request = request
+        self._feed = feed
+        self._new_joins = new_joins
+        # After any pause this yielder is overdue, so subscribers that wake together take turns from their first step.
+        self._yielder = LoopYielder()
+        self._changes: deque[Sequence[App]] = deque()  # batches from the feed, which all subscribers share
+        self._pending = PendingEvents(max_queued_events, initial=request.initial)
+        self._matcher = Matcher(request, feed, new_joins, self._pending, self._spawn, self._yielder)
+        self._access: dict[str, _PlaneAccess] = {}  # by plane name
+        self._recheck_due = False
         self._work_due = asyncio.Event()
         self._tasks: set[asyncio.Task[None]] = set()
-        self._failure: BaseException | None = None
-        # It lasts, so it is overdue after any pause: subscribers that are woken together take turns from the start.
-        self._yielder = LoopYielder()
+        self._task_error: BaseException | None = None
+
+    # Called by the change feed
 
     def apps_changed(self, apps: Sequence[App], *, only_reconciled: bool) -> None:
-        if self._selected_fields.reconciled_at or not only_reconciled:
-            self._inbox.append(apps)
+        if self._request.selected.reconciled_at or not only_reconciled:
+            self._changes.append(apps)
             self._work_due.set()
 
-    def recheck(self, *, upstream: bool) -> None:
-        if (upstream and self._follows_upstream) or self._access_state(self._fresh_lookups().view) != self._standing:
-            self._review_due = True
+    def recheck(self, *, sources_changed: bool) -> None:
+        results_may_differ = sources_changed and self._request.depends_on_sources
+        if results_may_differ or self._access_by_plane(self._new_view()) != self._access:
+            self._recheck_due = True
             self._work_due.set()
+
+    # Sending events
 
     async def events(self) -> AsyncGenerator[Event, None]:
-        view = self._fresh_lookups().view
-        self._spawn(self._run(view.apps(self._where.planes, self._where.within, marks_stale=False).items))
-        self._standing, self._stale_at_start = self._access_state(view), view.stale_planes()
-        self._caveats.update(view.warnings.items())
-        self._changes.join(self)
-        pending, yielder = self._pending, LoopYielder()
+        self._start()
+        yielder = LoopYielder()
         try:
             while True:
-                while not (pending or self._failure):
-                    pending.changed.clear()
-                    await pending.changed.wait()
-                if self._failure:
-                    raise self._failure
-                if event := self._recheck_access(pending.take()):
-                    yield event
-                if pending:
-                    await yielder.yield_if_due()  # writing to a socket with room never pauses
+                await self._wait_for_event()
+                if event := self._recheck_access(self._pending.take()):
+                    yield self._attach_warnings(event)
+                if self._pending:
+                    await yielder.yield_if_due()  # a write to a socket that has room never yields by itself
         finally:
-            self._changes.leave(self)
+            self._feed.leave(self)
             for task in self._tasks:
                 task.cancel()
 
+    def _start(self) -> None:
+        """List the apps and join the feed with no await in between, so that no change is missed."""
+        view = self._new_view()
+        where = self._request.where
+        apps = view.apps(where.planes, where.within, marks_stale=False).items
+        self._access = self._access_by_plane(view)
+        self._pending.warnings.update(view.warnings)
+        stale_planes = view.stale_planes()
+        self._feed.join(self)
+        self._spawn(self._run(apps, stale_planes))
+
+    async def _wait_for_event(self) -> None:
+        """Return when an event is pending. Raise the error of any background task that has failed."""
+        while not (self._pending or self._task_error):
+            self._pending.changed.clear()
+            await self._pending.changed.wait()
+        if self._task_error:
+            raise self._task_error
+
     def _recheck_access(self, event: Event) -> Event | None:
-        """The last check before an event leaves: the right to its app may have gone since it was judged."""
-        view = self._fresh_lookups().view
+        """Withhold the event's app if the caller has lost the right to see it since the event was queued."""
+        view = self._new_view()
         if event.app and not (view.current(event.app) and view.sees(event.app)):
-            self._matching.pop(event.app.id, None)
+            self._matcher.forget(event.app.id)
             if event.type is EventType.ADDED:
                 return None
             event = Event(EventType.REMOVED, event.app_id)
-        if event.type is EventType.REMOVED and (place := parse_id(event.app_id or "", APP_TYPES)):
-            refusal = view.access_error(place.plane or "")
-            if refusal:
-                self._caveats[str(refusal)] = refusal
-        if not self._caveats or self._pending.in_snapshot:  # SNAPSHOT_END says what the snapshot lacks
+        if event.type is EventType.REMOVED:
+            locator = parse_id(event.app_id or "", APP_TYPES)
+            if locator and (error := view.access_error(locator.plane or "")):
+                self._pending.warnings[str(error)] = error
+        return event
+
+    def _attach_warnings(self, event: Event) -> Event:
+        """Move the pending warnings onto the event. During a snapshot they wait for SNAPSHOT_END."""
+        if not self._pending.warnings or self._pending.in_snapshot:
             return event
-        caveats, self._caveats = list(self._caveats.values())[:_MAX_CAVEATS], {}
-        return event._replace(caveat=type(caveats[0])("; ".join(map(str, caveats))))
+        warnings = list(self._pending.warnings.values())[:_MAX_WARNINGS]
+        self._pending.warnings.clear()
+        error_type = type(warnings[0])
+        return event._replace(warning=error_type("; ".join(map(str, warnings))))
 
-    def _spawn(self, job: Coroutine[Any, Any, None]) -> None:
-        def ended(task: asyncio.Task[None]) -> None:
-            self._tasks.discard(task)
-            if not task.cancelled() and task.exception():
-                self._failure = task.exception()
-                self._pending.changed.set()
+    # Following changes
 
+    def _spawn(self, job: Coroutine[None, None, None]) -> None:
+        """Run a background task for at most as long as the subscription. If it fails, so does the subscription."""
         task = asyncio.create_task(job)
         self._tasks.add(task)
-        task.add_done_callback(ended)
+        task.add_done_callback(self._task_ended)
 
-    def _access_state(self, view: FleetView) -> dict[str, object]:
-        """For each plane, all that decides what the reader has of it, besides records and upstream sources."""
-        return {
-            plane.name: str(refusal)
-            if plane.installed and (refusal := view.access_error(plane.name))
-            else (plane.installed and (view.rights(plane.name),), self._selected_fields.stale and plane.stale)
-            for plane in view.planes
-            if self._where.planes is None or plane.name in self._where.planes
-        }
+    def _task_ended(self, task: asyncio.Task[None]) -> None:
+        self._tasks.discard(task)
+        if not task.cancelled() and task.exception():
+            self._task_error = task.exception()
+            self._pending.changed.set()
 
-    async def _run(self, apps: list[App]) -> None:
-        await self._changes.prepared()
+    async def _run(self, apps_at_start: list[App], stale_planes: list[str]) -> None:
+        await self._feed.prepared()
         await self._yielder.yield_if_due()
-        self._unjudged = {app.id for app in apps}
-        if not apps:
-            self._pending.end_snapshot()
-        await self._match(apps, changed=False)
-        del apps  # or every record of that moment would live as long as the subscription
+        await self._matcher.start(apps_at_start, stale_planes)
+        del apps_at_start  # otherwise these records would stay in memory for as long as the subscription
         while True:
             await self._work_due.wait()
             self._work_due.clear()
-            if self._review_due:
-                await self._review()
-            while self._inbox:
-                await self._apply_changes(self._inbox.popleft())
+            if self._recheck_due:
+                await self._recheck_all_apps()
+            while self._changes:
+                await self._apply_changes(self._changes.popleft())
 
     async def _apply_changes(self, changed: Sequence[App]) -> None:
-        for start in range(0, len(changed), _SLICE):
-            if len(changed) > _FEW or len(self._inbox) > _FEW:
+        for start in range(0, len(changed), CHUNK_SIZE):
+            if len(changed) > SMALL_BATCH or len(self._changes) > SMALL_BATCH:
                 await self._yielder.yield_if_due()
-            view, present = self._fresh_lookups().view, []
-            for app in changed[start : start + _SLICE]:
+            view = self._new_view()
+            visible = []
+            for app in changed[start : start + CHUNK_SIZE]:
                 if current := view.current(app):
-                    present.append(current)
+                    visible.append(current)
                 else:
-                    self._drop(app.id)
-            await self._match(present, changed=True)
+                    self._matcher.remove(app.id)
+            await self._matcher.match(visible, changed=True)
 
-    async def _review(self) -> None:
+    async def _recheck_all_apps(self) -> None:
+        """Evaluate every app again, after a change to the caller's rights, a plane's state or an external source."""
         await self._yielder.yield_if_due()
-        await self._fresh_lookups().view.warm_visibility_cache()
-        self._review_due = False
-        view = self._fresh_lookups().view
-        before, self._standing = self._standing, self._access_state(view)
-        for withdrawn in before.values():
-            if withdrawn not in self._standing.values():
-                self._caveats.pop(withdrawn, None)
+        await self._new_view().warm_visibility_cache()
+        self._recheck_due = False
+        view = self._new_view()
+        where = self._request.where
         try:
-            apps = view.apps(self._where.planes, self._where.within).items
+            apps = view.apps(where.planes, where.within).items
         except GatewayError:
             apps = []
-        gone = (self._matching.keys() | self._queues.ids()) - {app.id for app in apps}
-        for plane, standing in self._standing.items():
-            if standing != before.get(plane) and isinstance(standing, str) and (refusal := view.access_error(plane)):
-                self._caveats[standing] = refusal
-                if not (gone or self._pending):
-                    self._pending.reset()  # there is no other event to say why
+        gone = self._matcher.tracked_ids() - {app.id for app in apps}
+        newly_denied = self._update_access(view)
+        if newly_denied and not (gone or self._pending):
+            self._pending.reset()  # no other event is coming that could carry the warning
         for id in sorted(gone):
-            self._drop(id)
+            self._matcher.remove(id)
             await self._yielder.yield_if_due()
-        await self._match(apps, changed=False)
+        await self._matcher.match(apps, changed=False)
 
-    async def _match(self, apps: list[App], *, changed: bool) -> None:
-        """Settle what memory alone can, and hand the rest to the lanes."""
-        for start in range(0, len(apps), _SLICE):
-            if len(apps) > _FEW:
-                await self._yielder.yield_if_due()
-            joins, chunk = self._fresh_lookups(), apps[start : start + _SLICE]
-            passed = chunk if self._where.reads_upstream else (await self._where.evaluate(joins, chunk)).possible
-            if len(passed) < len(chunk):
-                for id in {app.id for app in chunk} - {app.id for app in passed}:
-                    self._drop(id)
-            for app in passed:
-                stale = self._selected_fields.stale and joins.view.is_stale(app.plane)
-                moved = changed or self._staleness_changed_since_start(app, stale=stale)
-                if self._follows_upstream or (
-                    self._selected_fields.prefetches and self._needs_event(app.id, stale, changed=moved)
-                ):
-                    if app.id in self._unjudged and not self._initial:
-                        self._matching.setdefault(app.id, None)  # the reader may have it, from a query
-                    await self._queues.add(app, changed=moved)
-                else:
-                    self._record_match(app.id, app, stale, changed=moved)
+    def _update_access(self, view: FleetView) -> bool:
+        """Store the caller's access, and keep the warnings in step with it. Return whether a plane is newly denied."""
+        before = self._access
+        self._access = self._access_by_plane(view)
+        denials = {access.denial for access in self._access.values()}
+        for access in before.values():
+            if access.denial and access.denial not in denials:
+                self._pending.warnings.pop(access.denial, None)
+        newly_denied = False
+        for plane, access in self._access.items():
+            if access.denial and access != before.get(plane) and (error := view.access_error(plane)):
+                self._pending.warnings[access.denial] = error
+                newly_denied = True
+        return newly_denied
 
-    def _staleness_changed_since_start(self, app: App, *, stale: bool) -> bool:
-        """Whether its plane was lost or found between the start and the app's first judgement."""
-        return self._selected_fields.stale and app.id in self._unjudged and stale != (app.plane in self._stale_at_start)
+    def _access_by_plane(self, view: FleetView) -> dict[str, _PlaneAccess]:
+        wanted = self._request.where.planes
+        access = {}
+        for plane in view.planes:
+            if wanted is not None and plane.name not in wanted:
+                continue
+            stale = self._request.selected.stale and plane.stale
+            if not plane.installed:
+                access[plane.name] = _PlaneAccess(plane.installed, stale=stale)
+            elif error := view.access_error(plane.name):
+                access[plane.name] = _PlaneAccess(plane.installed, denial=str(error))
+            else:
+                access[plane.name] = _PlaneAccess(plane.installed, rights=view.rights(plane.name), stale=stale)
+        return access
 
-    async def _match_with_sources(self, batch: Batch) -> None:
-        joins = self._fresh_lookups()
-        apps, doubts = await self._where.evaluate(joins, [waiting.app for waiting in batch.values()])
-        await self._yield_if_large(batch)
-        # An app in doubt stays as the reader has it: git being down is no reason to say that it left.
-        apps = [
-            app for app in apps if app.id not in doubts or (app.id in self._matching and app.id not in self._unjudged)
-        ]
-        findings = await self._changes.findings(apps) if self._selected_fields.findings else [None] * len(apps)
-        await self._yield_if_large(batch)
-        kept = {app.id: found for app, found in zip(apps, findings, strict=True)}
-
-        def extras(app: App) -> object:
-            stale = self._selected_fields.stale and joins.view.is_stale(app.plane)
-            return (stale, kept.get(app.id)) if self._selected_fields.findings else stale
-
-        news = [
-            app
-            for id, (app, changed) in batch.items()
-            if id in kept and self._needs_event(id, extras(app), changed=changed)
-        ]
-        for join in self._selected_fields.prefetches if news else ():
-            await join(joins, news)
-            await self._yield_if_large(batch)
-        if doubted := next((id for id in doubts if id in batch), None):
-            error = doubts[doubted]
-            self._caveats["doubt"] = type(error)(f"where: some apps could not be judged, such as {doubted}: {error}")
-        for id, (app, changed) in batch.items():
-            self._record_match(id, app if id in kept else None, extras(app), changed=changed)
-
-    async def _yield_if_large(self, batch: Batch) -> None:
-        """One read of git ends for all the subscribers that shared it at the same moment."""
-        if len(batch) > _FEW:
-            await self._yielder.yield_if_due()
-
-    def _needs_event(self, id: str, extras: object, *, changed: bool) -> bool:
-        if not (changed or self._initial) and id in self._unjudged:
-            return False
-        return changed or id not in self._matching or self._matching[id] != extras
-
-    def _drop(self, id: str) -> None:
-        self._queues.discard(id)
-        if id in self._matching or id in self._unjudged:
-            self._record_match(id, None, None, changed=True)
-
-    def _record_match(self, id: str, app: App | None, extras: object, *, changed: bool) -> None:
-        """`app` is None when it does not match."""
-        matched_before = id in self._matching
-        if (app or matched_before) and self._needs_event(id, extras if app else _LEFT, changed=changed):
-            self._pending.put(id, app, matched_before=matched_before)
-        if app:
-            self._matching[id] = extras
-        elif matched_before:
-            del self._matching[id]
-        if id in self._unjudged:
-            self._unjudged.remove(id)
-            if not self._unjudged:
-                self._unjudged = set()  # an emptied set keeps its memory
-                self._pending.end_snapshot()
+    def _new_view(self) -> FleetView:
+        return self._new_joins().view

@@ -1,4 +1,4 @@
-"""Another site's page cannot use a visitor's browser to reach the gateway."""
+"""Another site's page cannot use a user's browser to reach the gateway."""
 
 import json
 

@@ -18,11 +18,11 @@ def accepted(*groups):
 
 
 class Reviewer:
-    def __init__(self, *verdicts):
-        self.verdicts = list(verdicts)
+    def __init__(self, *results):
+        self.results = list(results)
 
     async def request(self, *_, **__):
-        code, status = self.verdicts.pop(0)
+        code, status = self.results.pop(0)
         return Reply(code, json.dumps({"spec": {}, "status": status}).encode())
 
 
@@ -36,8 +36,8 @@ async def test_it_outlasts_an_outage_and_ends_when_the_token_or_a_group_is_withd
     monkeypatch.setattr(authentication, "REFUSED_SECONDS", 0)
     reviewer = Reviewer(accepted("a", "b"), accepted("b", "a"), (500, {}), last)
     gate = Authenticator(oidc_issuer=None, oidc_audiences=(), token_reviewer=reviewer)
-    visitor = admission.Requester(await gate.authenticate("token"), "ann", trusted=True)
+    requester = admission.Requester(await gate.authenticate("token"), "ann", trusted=True)
     reason = await asyncio.wait_for(
-        admission.Admission(None, gate, HttpOptions()).wait_for_disconnect_reason(visitor), 60
+        admission.Admission(None, gate, HttpOptions()).wait_for_disconnect_reason(requester), 60
     )
-    assert (type(reason), why in str(reason), reviewer.verdicts) == (Unauthenticated, True, [])
+    assert (type(reason), why in str(reason), reviewer.results) == (Unauthenticated, True, [])

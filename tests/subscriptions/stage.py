@@ -69,8 +69,8 @@ class Stage:
         path = _write(self._folder / f"{name}.json", objects)
         self.inside(lambda: load_files([path], self.fleet.add_plane(name, PlaneOptions(in_cluster=False))))
 
-    def await_audience(self, size):
-        wait_for(f"{size} subscribers", lambda: len(self.changes.audience) == size)
+    def await_subscribers(self, size):
+        wait_for(f"{size} subscribers", lambda: len(self.changes.listeners) == size)
 
     def heard(self, stream, **bell):
         """All events up to now. Events keep their order, so it changes the app `bell` and reads up to that."""

@@ -34,7 +34,7 @@ def test_snapshot_then_added_modified_removed(tmp_path):
 def test_without_a_snapshot_only_changes_come(tmp_path, fields):
     objects = [app("a"), app("b"), app("c")]
     with staged(tmp_path, objects) as stage, stage.client.subscribe(subscription(fields, initial=False)) as stream:
-        stage.await_audience(1)
+        stage.await_subscribers(1)
         stage.delete(app("b"))
         assert brief(stream.event()) == "REMOVED b"
         stage.put(app("a", health="Degraded"))

@@ -82,10 +82,10 @@ def test_neither_a_snapshot_nor_apps_outside_the_filter_count_towards_the_bound(
 
 @given(st.lists(st.none() | st.tuples(st.sampled_from("abcde"), st.none() | st.integers(1, 3))), st.integers(1, 6))
 def test_however_reads_and_changes_interleave_the_reader_ends_with_the_truth(steps, bound):
-    outbox, truth, copy = PendingEvents(bound, initial=True), {}, {}
+    pending, truth, copy = PendingEvents(bound, initial=True), {}, {}
 
     def read():
-        event = outbox.take()
+        event = pending.take()
         if event.type is EventType.RESET:
             copy.clear()
             copy.update(truth)
@@ -97,15 +97,15 @@ def test_however_reads_and_changes_interleave_the_reader_ends_with_the_truth(ste
 
     for position, step in enumerate(steps):
         if position == 4:
-            outbox.end_snapshot()
+            pending.end_snapshot()
         if step:
             id, state = step
-            outbox.put(id, state, matched_before=truth.pop(id, None) is not None)
+            pending.put(id, state, matched_before=truth.pop(id, None) is not None)
             truth |= {id: state} if state else {}
-        elif outbox:
+        elif pending:
             read()
-    outbox.end_snapshot()
-    while outbox:
+    pending.end_snapshot()
+    while pending:
         read()
     assert copy == truth
 
@@ -129,9 +129,9 @@ def test_nothing_is_left_behind_when_subscribers_go(tmp_path):
                 stream.snapshot()
             assert subscribers() == 3
             streams[0].socket.send(json.dumps({"type": "complete", "id": "1"}))
-            stage.await_audience(2)
+            stage.await_subscribers(2)
             streams[1].socket.socket.shutdown(socket.SHUT_RDWR)
-            stage.await_audience(1)
-        stage.await_audience(0)
+            stage.await_subscribers(1)
+        stage.await_subscribers(0)
         wait_for("the tasks to end", lambda: tasks() <= before, 30)
         wait_for("the subscribers to be freed", lambda: subscribers() == 0, 30)

@@ -1,4 +1,4 @@
-"""Changes that land after a subscription has joined, but before it has taken stock."""
+"""Changes that land after a subscription has joined, but before it has evaluated the apps."""
 
 import asyncio
 
@@ -50,6 +50,6 @@ def test_a_pong_means_that_the_subscription_before_it_has_joined(tmp_path):
     with staged(tmp_path, [app("a")]) as stage, stage.client.subscribe(subscription(initial=False)) as stream:
         stream.socket.send('{"type": "ping"}')
         assert stream.message() == {"type": "pong"}
-        assert len(stage.changes.audience) == 1
+        assert len(stage.changes.listeners) == 1
         stage.delete(app("a"))
         assert brief(stream.event()) == "REMOVED a"

@@ -9,7 +9,7 @@ from gateway.fleet.counts import Facet
 from gateway.fleet.findings import FindingKind
 from gateway.fleet.ordering import OrderField
 from gateway.fleet.palette.matching import MatchRule
-from gateway.subscriptions.subscriber import EventType
+from gateway.subscriptions.pending_events import EventType
 
 
 def publish(enum: type[Enum], name: str, description: str | None = None, **values: str) -> None:

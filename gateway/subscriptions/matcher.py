@@ -1,0 +1,207 @@
+"""Tracks which apps match one subscription, and queues an event whenever the client's copy of one is out of date."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from gateway.errors import GatewayError
+from gateway.fleet.filters import AppFilter
+from gateway.fleet.joins import Joins
+from gateway.fleet.view import FleetView
+from gateway.model.application import App
+from gateway.runtime.yielding import LoopYielder
+from gateway.subscriptions.change_feed import ChangeFeed
+from gateway.subscriptions.findings_cache import Findings
+from gateway.subscriptions.pending_events import PendingEvents
+from gateway.subscriptions.source_queues import Batch, SourceQueues, Spawn
+
+Prefetch = Callable[[Joins, Sequence[App]], Awaitable[object]]
+
+CHUNK_SIZE = 250
+SMALL_BATCH = 5  # up to this many apps are evaluated without yielding to the event loop
+
+
+@dataclass(frozen=True)
+class SelectedFields:
+    """What the client selected. The flags are for fields that change often, or without a change to the app's record."""
+
+    reconciled_at: bool = False
+    findings: bool = False
+    stale: bool = False
+    prefetches: tuple[Prefetch, ...] = ()  # run in batches before events are queued, so that no event waits for git
+
+
+@dataclass(frozen=True)
+class SubscriptionRequest:
+    where: AppFilter
+    selected: SelectedFields
+    initial: bool  # whether the client asked for a snapshot
+
+    @property
+    def depends_on_sources(self) -> bool:
+        """Whether a change in git or the Palette API alone can call for an event."""
+        return self.where.reads_upstream or self.selected.findings
+
+
+class _DerivedState(NamedTuple):
+    """The selected values that are not in an app's record. A field that was not selected keeps its default."""
+
+    stale: bool = False
+    findings: Findings = None
+
+
+# Most apps are in one of these states. Sharing them saves a tuple for each app of each subscription.
+_FRESH = _DerivedState(stale=False)
+_STALE = _DerivedState(stale=True)
+
+
+class Matcher:
+    def __init__(
+        self,
+        request: SubscriptionRequest,
+        feed: ChangeFeed,
+        new_joins: Callable[[], Joins],
+        pending: PendingEvents,
+        spawn: Spawn,
+        yielder: LoopYielder,
+    ) -> None:
+        self._request = request
+        self._feed = feed
+        self._new_joins = new_joins
+        self._pending = pending
+        self._yielder = yielder
+        self._source_queues = SourceQueues(self._match_with_sources, spawn)
+        self._matching: dict[str, _DerivedState | None] = {}  # by app id; None until the app has been evaluated
+        self._unevaluated: set[str] = set()  # ids of the apps that existed at the start and are yet to be evaluated
+        self._stale_at_start: list[str] = []  # plane names
+
+    def tracked_ids(self) -> set[str]:
+        """Return the ids of the apps that match, or are waiting for git to say whether they do."""
+        return self._matching.keys() | self._source_queues.ids()
+
+    async def start(self, apps: list[App], stale_planes: list[str]) -> None:
+        """Evaluate the apps that existed when the subscription began. The snapshot ends with the last of them."""
+        self._unevaluated = {app.id for app in apps}
+        self._stale_at_start = stale_planes
+        if not apps:
+            self._pending.end_snapshot()
+        await self.match(apps, changed=False)
+
+    async def match(self, apps: list[App], *, changed: bool) -> None:
+        """Evaluate the apps that memory alone decides, and queue the others to wait for their sources."""
+        where = self._request.where
+        for start in range(0, len(apps), CHUNK_SIZE):
+            if len(apps) > SMALL_BATCH:
+                await self._yielder.yield_if_due()
+            joins = self._new_joins()
+            chunk = apps[start : start + CHUNK_SIZE]
+            candidates = chunk
+            if not where.reads_upstream:
+                candidates = (await where.evaluate(joins, chunk)).possible
+            if len(candidates) < len(chunk):
+                for id in {app.id for app in chunk} - {app.id for app in candidates}:
+                    self.remove(id)
+            for app in candidates:
+                await self._match_candidate(joins.view, app, changed=changed)
+
+    def remove(self, id: str) -> None:
+        """Record that an app does not match. If it did before, the client gets REMOVED."""
+        self._source_queues.discard(id)
+        if id in self._matching or id in self._unevaluated:
+            self._record(id, None, None, changed=True)
+
+    def forget(self, id: str) -> None:
+        """Record that the client does not have this app, without queueing an event."""
+        self._matching.pop(id, None)
+
+    async def _match_candidate(self, view: FleetView, app: App, *, changed: bool) -> None:
+        request = self._request
+        state = self._derived_state(view, app)
+        if request.selected.stale and app.id in self._unevaluated:
+            was_stale = app.plane in self._stale_at_start
+            changed = changed or state.stale != was_stale
+        needs_prefetch = request.selected.prefetches and self._needs_event(app.id, state, changed=changed)
+        if not (request.depends_on_sources or needs_prefetch):
+            self._record(app.id, app, state, changed=changed)
+            return
+        if app.id in self._unevaluated and not request.initial:
+            self._matching.setdefault(app.id, None)  # the client may already have the app, from a query
+        await self._source_queues.add(app, changed=changed)
+
+    async def _match_with_sources(self, batch: Batch) -> None:
+        """Evaluate apps that share their sources. Apps can leave `batch` at any await, so each step reads it anew."""
+        selected = self._request.selected
+        joins = self._new_joins()
+        result = await self._request.where.evaluate(joins, [queued.app for queued in batch.values()])
+        errors = result.errors_by_app
+        await self._yield_if_large(batch)
+
+        # An app that cannot be evaluated stays as the client has it: an outage of git does not mean that it left.
+        matches = [app for app in result.possible if app.id not in errors or self._is_known_match(app.id)]
+        findings = await self._feed.findings(matches) if selected.findings else [None] * len(matches)
+        await self._yield_if_large(batch)
+        findings_by_id = {app.id: found for app, found in zip(matches, findings, strict=True)}
+
+        def state_of(app: App) -> _DerivedState:
+            return self._derived_state(joins.view, app, findings_by_id.get(app.id))
+
+        to_send = [
+            queued.app
+            for id, queued in batch.items()
+            if id in findings_by_id and self._needs_event(id, state_of(queued.app), changed=queued.changed)
+        ]
+        if to_send:
+            for prefetch in selected.prefetches:
+                await prefetch(joins, to_send)
+                await self._yield_if_large(batch)
+
+        self._warn_of_filter_errors(batch, errors)
+        for id, queued in batch.items():
+            if id in findings_by_id:
+                self._record(id, queued.app, state_of(queued.app), changed=queued.changed)
+            else:
+                self._record(id, None, None, changed=queued.changed)
+
+    async def _yield_if_large(self, batch: Batch) -> None:
+        """Yield after a read of git, because it resumes every subscriber that shared it at the same moment."""
+        if len(batch) > SMALL_BATCH:
+            await self._yielder.yield_if_due()
+
+    def _warn_of_filter_errors(self, batch: Batch, errors: dict[str, GatewayError]) -> None:
+        for id, error in errors.items():
+            if id in batch:
+                message = f"where: some apps could not be judged, such as {id}: {error}"
+                self._pending.warnings["where"] = type(error)(message)
+                return
+
+    def _derived_state(self, view: FleetView, app: App, findings: Findings = None) -> _DerivedState:
+        stale = self._request.selected.stale and view.is_stale(app.plane)
+        if findings is None:
+            return _STALE if stale else _FRESH
+        return _DerivedState(stale, findings)
+
+    def _is_known_match(self, id: str) -> bool:
+        return id in self._matching and id not in self._unevaluated
+
+    def _needs_event(self, id: str, state: _DerivedState | None, *, changed: bool) -> bool:
+        """Whether the client's copy of the app is out of date. `state` is None for an app that does not match."""
+        if changed:
+            return True
+        if id in self._unevaluated and not self._request.initial:
+            return False
+        return state is None or self._matching.get(id) != state
+
+    def _record(self, id: str, app: App | None, state: _DerivedState | None, *, changed: bool) -> None:
+        """Store the result for one app, and queue its event. `app` and `state` are None when it does not match."""
+        matched_before = id in self._matching
+        if (app or matched_before) and self._needs_event(id, state, changed=changed):
+            self._pending.put(id, app, matched_before=matched_before)
+        if app:
+            self._matching[id] = state
+        elif matched_before:
+            del self._matching[id]
+        if id in self._unevaluated:
+            self._unevaluated.remove(id)
+            if not self._unevaluated:
+                self._unevaluated = set()  # an emptied set would keep its memory
+                self._pending.end_snapshot()
