@@ -67,7 +67,7 @@ class Joins:
 
     def remote(self, app: App, pinned: PinnedSource) -> Remote:
         installation = self.view.installation(app.plane)
-        return self.external.git.remote(pinned.source.url_with_credentials, app.effective_project, installation)
+        return self.external.git.remote(pinned.source.fetch_url, app.effective_project, installation)
 
     async def requests(self, apps: Sequence[App]) -> list[ValuesRequest]:
         requests, yielder = [], LoopYielder()

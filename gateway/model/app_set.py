@@ -5,7 +5,9 @@ from typing import Any
 import msgspec
 
 from gateway.model.application import App
+from gateway.model.hidden import Hidden
 from gateway.model.metadata import Condition, RawCondition, RawMetadata, Record, WireStruct, object_id, read_conditions
+from gateway.model.source_decoding import without_credentials_anywhere
 
 
 class AppSet(Record, frozen=True):
@@ -15,9 +17,15 @@ class AppSet(Record, frozen=True):
     namespace: str
     name: str
     project: str  # the template's, unrendered, which is what Argo CD's access rules use
-    spec: bytes  # JSON with sorted keys, so that equal specs are equal bytes
+    spec_without_credentials: bytes  # JSON with sorted keys, so that equal specs are equal bytes
     conditions: tuple[Condition, ...]
     rolling_sync: bool = False
+    written_spec: Hidden[bytes] | None = None  # set only if a URL in the spec has credentials
+
+    @property
+    def spec(self) -> bytes:
+        """The spec to evaluate. Its URLs may hold passwords, so it must never reach a reply, a log or a database."""
+        return (self.written_spec and self.written_spec.reveal()) or self.spec_without_credentials
 
     def owns(self, app: App) -> bool:
         """A set that was deleted and made again under its old name does not own the old one's apps."""
@@ -48,6 +56,8 @@ def decode_app_set(data: bytes | msgspec.Raw, plane: str) -> AppSet:
         case _:
             project = "default"
     strategy = (raw.spec or {}).get("strategy")
+    written = msgspec.json.encode(raw.spec or {}, order="sorted")
+    clean = msgspec.json.encode(without_credentials_anywhere(raw.spec or {}), order="sorted")
     return AppSet(
         object_id("GitOpsAppSet", plane, namespace, name),
         raw.metadata.uid,
@@ -55,7 +65,8 @@ def decode_app_set(data: bytes | msgspec.Raw, plane: str) -> AppSet:
         namespace,
         name,
         project,
-        msgspec.json.encode(raw.spec or {}, order="sorted"),
+        clean,
         read_conditions(raw.status.conditions if raw.status else None),
         isinstance(strategy, dict) and strategy.get("type") == "RollingSync",
+        None if clean == written else Hidden.of(written),
     )

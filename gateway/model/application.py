@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from gateway.formats.times import Timestamp
+from gateway.model.hidden import Hidden
 from gateway.model.metadata import Condition, Record, object_id
 
 _COMMIT_ID = re.compile(r"[0-9a-f]{7,64}", re.IGNORECASE)
@@ -22,17 +23,37 @@ def _without_nulls(value: Any) -> Any:
 
 
 class Source(Record, frozen=True):
-    """One entry of `sources`. Hashable, so it can key a cache."""
+    """One entry of `sources`. It is hashable, so it can key a cache. Its URLs have no credentials."""
 
-    repo_url: str  # without credentials
-    url_with_credentials: str  # as written, perhaps with credentials: for fetching only, never for a reply or a log
+    repo_url: str
     path: str | None = None
     chart: str | None = None
     ref: str | None = None
     target_revision: str | None = None
-    helm: bytes | None = None  # the `helm` block as JSON
+    name: str | None = None
+    # Each tool's settings are JSON with sorted keys, so that equal settings are equal bytes.
+    helm: bytes | None = None
+    kustomize: bytes | None = None
+    directory: bytes | None = None
+    plugin: bytes | None = None
     value_files: tuple[str, ...] = ()
-    non_helm_tool: str | None = None  # kustomize, directory or plugin, when the source asks for one
+    # `repoURL` as written. It is set only if credentials were removed from it or from a URL in the settings.
+    written_url: Hidden[str] | None = None
+
+    @property
+    def fetch_url(self) -> str:
+        """The URL to fetch from. It may hold a password, so it must never reach a reply, a log or a database."""
+        return (self.written_url and self.written_url.reveal()) or self.repo_url
+
+    @property
+    def url_with_credentials(self) -> str:
+        """The earlier name of `fetch_url`, until its last callers have moved."""
+        return self.fetch_url
+
+    @property
+    def non_helm_tool(self) -> str | None:
+        """The tool other than Helm that the source has settings for, if any."""
+        return next((tool for tool in ("kustomize", "directory", "plugin") if getattr(self, tool)), None)
 
     @property
     def is_git(self) -> bool:
@@ -132,7 +153,9 @@ class App(Record, frozen=True, kw_only=True):
     automated: bool
     self_heal: bool
     sources: PinnedSources  # today's spec; a revision only where it was compared for that same repository
-    compared: PinnedSources  # what `sync` is a verdict on
+    compared: PinnedSources  # the sources that `sync` is the result for
+    # Helm, Kustomize, Directory or Plugin, as Argo CD detected it, for each of `compared`. None where it has not said.
+    source_types: tuple[str | None, ...]
     hydrator: Hydrator | None
     repo_url: str | None
     path: str | None

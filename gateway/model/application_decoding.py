@@ -3,6 +3,7 @@
 import re
 import sys
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import zip_longest
 
 import msgspec
@@ -24,49 +25,10 @@ from gateway.model.application import (
     primary,
 )
 from gateway.model.metadata import Condition, intern_or_none, object_id, read_conditions, read_message
+from gateway.model.source_decoding import NO_SOURCE, SourceDecoder, read_source
 
 _APPLICATION = msgspec.json.Decoder(wire.RawApplication)
-_SOURCE = msgspec.json.Decoder(wire.RawSource | None)
 _EXACT_VERSION = re.compile(r"v?\d+(\.\d+){0,2}([-+][\w.+-]+)?|sha256:[0-9a-f]+")
-
-
-class _Sources:
-    """Decodes each distinct source of one app once, so that its deploys share it."""
-
-    def __init__(self) -> None:
-        self._seen: dict[bytes, Source | None] = {}
-
-    def one(self, raw: msgspec.Raw) -> Source | None:
-        text = bytes(raw)
-        if text not in self._seen:
-            self._seen[text] = _source(_SOURCE.decode(text))
-        return self._seen[text]
-
-    def of(self, holder: wire.RawSourced | None) -> list[Source]:
-        if holder is None:
-            return []
-        if holder.sources:
-            return [self.one(raw) or Source("", "") for raw in holder.sources]
-        source = self.one(holder.source)
-        return [source] if source and source.repo_url else []  # Go writes a stub where there is none
-
-
-def _source(raw: wire.RawSource | None) -> Source | None:
-    if raw is None:
-        return None
-    url = raw.repo_url or ""
-    tools = (("kustomize", raw.kustomize), ("directory", raw.directory), ("plugin", raw.plugin))
-    return Source(
-        sys.intern(without_credentials(url)),
-        sys.intern(url),
-        intern_or_none(raw.path),
-        intern_or_none(raw.chart),
-        intern_or_none(raw.ref),
-        intern_or_none(raw.target_revision),
-        None if raw.helm is None else msgspec.json.encode(raw.helm, order="sorted"),
-        msgspec.convert((raw.helm or {}).get("valueFiles") or (), tuple[str, ...]),
-        next((name for name, settings in tools if settings is not None), None),
-    )
 
 
 def _resolved(revision: str | None, source: Source | None, requested: Sequence[str | None] = ()) -> str | None:
@@ -97,16 +59,16 @@ def _pair_revisions(
     return pinned, first.revision if first else _resolved(revisions[0], None, requested)
 
 
-def _declared(spec: wire.RawSpec, status: wire.RawStatus, sources: _Sources) -> tuple[list[Source], Hydrator | None]:
+def _declared(
+    spec: wire.RawSpec, status: wire.RawStatus, sources: SourceDecoder
+) -> tuple[list[Source], Hydrator | None]:
     dry = spec.source_hydrator and sources.one(spec.source_hydrator.dry_source)
     if not spec.source_hydrator or not dry:
         return sources.of(spec), None
     target = spec.source_hydrator.sync_source
-    url = target.repo_url or dry.url_with_credentials
+    url = target.repo_url or dry.fetch_url
+    deployed = read_source(wire.RawSource(repo_url=url, path=target.path, target_revision=target.target_branch))
     last = (status.source_hydrator and status.source_hydrator.last_successful_operation) or wire.RawHydration()
-    deployed = Source(
-        without_credentials(url), url, intern_or_none(target.path), target_revision=intern_or_none(target.target_branch)
-    )
     return [deployed], Hydrator(dry, intern_or_none(last.dry_sha), intern_or_none(last.hydrated_sha))
 
 
@@ -129,7 +91,15 @@ def _with_compared_revisions(declared: list[Source], compared: PinnedSources) ->
     )
 
 
-def _deploys(history: list[wire.RawDeploy], sources: _Sources) -> tuple[Deploy, ...]:
+@lru_cache(maxsize=256)
+def _source_types(reported: tuple[str | None, ...], count: int) -> tuple[str | None, ...]:
+    """Returns one type for each of `count` sources. It is cached so that a fleet shares a few tuples."""
+    if len(reported) != count:
+        return (None,) * count  # The status describes another list of sources.
+    return tuple(name or None for name in reported)
+
+
+def _deploys(history: list[wire.RawDeploy], sources: SourceDecoder) -> tuple[Deploy, ...]:
     deploys: list[Deploy] = []
     latest_with: dict[object, int] = {}
     previous: object = None
@@ -153,7 +123,9 @@ def _deploys(history: list[wire.RawDeploy], sources: _Sources) -> tuple[Deploy, 
     return tuple(reversed(deploys))
 
 
-def _operation(state: wire.RawOperationState | None, declared: list[Source], sources: _Sources) -> Operation | None:
+def _operation(
+    state: wire.RawOperationState | None, declared: list[Source], sources: SourceDecoder
+) -> Operation | None:
     if state is None or not state.phase:
         return None
     revision = None
@@ -216,11 +188,11 @@ def decode_application(data: bytes | msgspec.Raw, plane: str) -> App:
     sync, health = status.sync or wire.RawSync(), status.health or wire.RawHealth()
     namespace = sys.intern(meta.namespace or "")
 
-    sources = _Sources()
+    sources = SourceDecoder()
     declared, hydrator = _declared(spec, status, sources)
     compared, revision = _pair_revisions(_with_nulls(sources.of(sync.compared_to), declared) or declared, sync)
     current = _with_compared_revisions(declared, compared)
-    main = first.source if (first := primary(current)) else Source("", "")
+    main = first.source if (first := primary(current)) else NO_SOURCE
     edited = [hydrator.dry_source] if hydrator else declared
 
     deploys = _deploys(status.history or [], sources)
@@ -256,11 +228,12 @@ def decode_application(data: bytes | msgspec.Raw, plane: str) -> App:
         self_heal=automated and bool(automation and automation.self_heal),
         sources=current,
         compared=compared,
+        source_types=_source_types(tuple(status.source_types or (status.source_type,)), len(compared)),
         hydrator=hydrator,
         repo_url=main.repo_url or None,
         path=main.path,
         target_revision=main.target_revision,
-        values_file=next((without_credentials(s.value_files[0]) for s in edited if s.value_files), None),
+        values_file=next((source.value_files[0] for source in edited if source.value_files), None),
         revision=revision,
         applied_revision=applied,
         sync=intern_or_none(sync.status),

@@ -15,10 +15,11 @@ class RawSource(WireStruct):
     chart: str | None = None
     ref: str | None = None
     target_revision: str | None = None
+    name: str | None = None
     helm: dict[str, Any] | None = None
-    kustomize: dict[str, msgspec.Raw] | None = None
-    directory: dict[str, msgspec.Raw] | None = None
-    plugin: dict[str, msgspec.Raw] | None = None
+    kustomize: dict[str, Any] | None = None
+    directory: dict[str, Any] | None = None
+    plugin: dict[str, Any] | None = None
 
 
 class RawSourced(WireStruct):
@@ -138,6 +139,8 @@ class RawStatus(WireStruct):
     resources: list[RawResource] | None = None
     summary: RawSummary | None = None
     source_hydrator: RawHydratorStatus | None = None
+    source_type: str | None = None
+    source_types: list[str] | None = None
 
 
 class RawApplication(WireStruct):

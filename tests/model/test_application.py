@@ -95,3 +95,24 @@ def test_nulls_read_as_absent():
 def test_a_malformed_application_is_refused_with_its_cause(status, spec, cause):
     with pytest.raises(ValueError, match=cause):
         decoded(status, **spec)
+
+
+def test_a_source_keeps_its_name_and_each_tools_settings_as_sorted_json():
+    settings = {"kustomize": {"namePrefix": "a-", "images": ["web:1"]}, "directory": {}, "plugin": {"name": "cue"}}
+    source = decoded(None, source={"repoURL": "https://git.example/a", "name": "main", **settings}).sources[0].source
+    assert (source.name, source.helm, source.non_helm_tool) == ("main", None, "kustomize")
+    assert source.kustomize == b'{"images":["web:1"],"namePrefix":"a-"}'
+    assert (source.directory, source.plugin) == (b"{}", b'{"name":"cue"}')
+
+
+@pytest.mark.parametrize(
+    ("status", "count", "types"),
+    [
+        ({"sourceType": "Helm"}, 1, ("Helm",)),
+        ({"sourceTypes": ["", "Kustomize"]}, 2, (None, "Kustomize")),
+        ({"sourceType": "Helm"}, 2, (None, None)),
+        (None, 1, (None,)),
+    ],
+)
+def test_source_types_line_up_with_the_compared_sources(status, count, types):
+    assert decoded(status, sources=[helm_source()] * count).source_types == types

@@ -81,10 +81,13 @@ def _fields(app: App, app_template: ApplicationTemplate) -> Iterator[tuple[Field
             "ref": source.ref,
             "targetRevision": source.target_revision,
         }
-        if source.url_with_credentials == source.repo_url:  # or a parameter would be recovered with credentials in it
+        # A URL that lost its credentials is not the text that the template gave, so nothing is inferred from it.
+        if source.fetch_url == source.repo_url:
             texts["repoURL"] = source.repo_url
         fields |= {(*place, key): text for key, text in texts.items()}
-        fields |= {(*place, "helm", "valueFiles", number): file for number, file in enumerate(source.value_files)}
+        for number, file in enumerate(source.value_files):
+            if not (source.written_url and "://" in file):
+                fields[*place, "helm", "valueFiles", number] = file
         fields |= dict(_helm_fields(source.helm, (*place, "helm"), app_template))
     yield NAME, app.name
     yield from ((field, text or "") for field, text in fields.items() if lookup(app_template.template, field))

@@ -1,0 +1,86 @@
+"""Decodes the sources of an Application, and takes the credentials out of their URLs."""
+
+import sys
+from typing import Any
+
+import msgspec
+
+from gateway.formats.urls import without_credentials
+from gateway.model import application_wire as wire
+from gateway.model.application import Source
+from gateway.model.hidden import Hidden
+from gateway.model.metadata import intern_or_none
+
+NO_SOURCE = Source("")
+
+_SOURCE = msgspec.json.Decoder(wire.RawSource | None)
+_SORTED = msgspec.json.Encoder(order="sorted")
+
+
+class SourceDecoder:
+    """Decodes each distinct source of one app once, so that its deploys share one record."""
+
+    def __init__(self) -> None:
+        self._seen: dict[bytes, Source | None] = {}
+
+    def one(self, raw: msgspec.Raw) -> Source | None:
+        text = bytes(raw)
+        if text not in self._seen:
+            decoded = _SOURCE.decode(text)
+            self._seen[text] = None if decoded is None else read_source(decoded, may_hold_credentials=b"@" in text)
+        return self._seen[text]
+
+    def of(self, holder: wire.RawSourced | None) -> list[Source]:
+        """Returns `sources` if it has any entries, and otherwise `source`, as Argo CD does."""
+        if holder is None:
+            return []
+        if holder.sources:
+            return [self.one(raw) or NO_SOURCE for raw in holder.sources]
+        source = self.one(holder.source)
+        return [source] if source and source.repo_url else []  # Go writes an empty source where there is none.
+
+
+def read_source(raw: wire.RawSource, *, may_hold_credentials: bool = True) -> Source:
+    clean = _without_credentials(raw) if may_hold_credentials else raw
+    value_files = clean.helm and clean.helm.get("valueFiles")
+    return Source(
+        repo_url=sys.intern(clean.repo_url or ""),
+        path=intern_or_none(clean.path),
+        chart=intern_or_none(clean.chart),
+        ref=intern_or_none(clean.ref),
+        target_revision=intern_or_none(clean.target_revision),
+        name=intern_or_none(clean.name),
+        helm=None if clean.helm is None else _SORTED.encode(clean.helm),
+        kustomize=None if clean.kustomize is None else _SORTED.encode(clean.kustomize),
+        directory=None if clean.directory is None else _SORTED.encode(clean.directory),
+        plugin=None if clean.plugin is None else _SORTED.encode(clean.plugin),
+        value_files=msgspec.convert(value_files, tuple[str, ...]) if value_files else (),
+        written_url=None if clean is raw or clean == raw else Hidden.of(raw.repo_url or ""),
+    )
+
+
+def _without_credentials(raw: wire.RawSource) -> wire.RawSource:
+    """Cleans the URLs that say where files are. Inline values stay as written, since they are what is rendered."""
+    return msgspec.structs.replace(
+        raw,
+        repo_url=without_credentials_anywhere(raw.repo_url),
+        helm=_clean_settings(raw.helm, "valueFiles", "fileParameters"),
+        kustomize=_clean_settings(raw.kustomize, "components"),
+    )
+
+
+def _clean_settings(settings: dict[str, Any] | None, *keys: str) -> dict[str, Any] | None:
+    if settings is None:
+        return None
+    return settings | {key: without_credentials_anywhere(settings[key]) for key in keys if key in settings}
+
+
+def without_credentials_anywhere(value: Any) -> Any:
+    """Returns a copy of a JSON value in which no URL has credentials."""
+    if isinstance(value, str):
+        return without_credentials(value)
+    if isinstance(value, list):
+        return [without_credentials_anywhere(item) for item in value]
+    if isinstance(value, dict):
+        return {key: without_credentials_anywhere(item) for key, item in value.items()}
+    return value
