@@ -17,6 +17,8 @@ V = TypeVar("V")
 
 
 class Miss(Enum):
+    """Marks a key that is not cached, since None can be a cached value."""
+
     MISS = "miss"
 
 
@@ -43,18 +45,21 @@ class BatchCache(Generic[K, V]):
         self._loads: SingleFlight[K, dict[K, V | GatewayError]] = SingleFlight()
 
     def peek(self, key: K) -> V | GatewayError | Miss:
+        """Return the cached result, or MISS. Nothing is fetched."""
         try:
             return self.cache[key]
         except KeyError:
             return MISS
 
     async def get(self, key: K) -> V:
+        """Return one key's value, or raise its error."""
         (result,) = await self.get_many([key])
         if isinstance(result, GatewayError):
             raise result.with_traceback(None)
         return result
 
     async def get_many(self, keys: Iterable[K]) -> list[V | GatewayError]:
+        """Return each key's value or error, in order."""
         keys = list(keys)
         found: dict[K, V | GatewayError] = {}
         missing: defaultdict[Hashable, dict[K, None]] = defaultdict(dict)
@@ -69,6 +74,10 @@ class BatchCache(Generic[K, V]):
         for task in tasks:
             found |= await asyncio.shield(task)
         return [found[key] for key in keys]
+
+    async def close(self) -> None:
+        """Cancel the running fetches and wait for them to end."""
+        await self._loads.close()
 
     async def _load(self, keys: list[K]) -> dict[K, V | GatewayError]:
         try:

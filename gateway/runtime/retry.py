@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 
 def backoff(first: float, longest: float) -> Iterator[float]:
-    """Doubling delays, jittered so that replicas do not retry in step."""
+    """Yield doubling delays, jittered so that replicas do not retry in step."""
     delay = first
     while True:
         yield random.uniform(delay / 2, delay)

@@ -1,59 +1,57 @@
-"""Recent results of one kind of read, shared by all who ask."""
+"""Caches the results of one kind of read for a short time, and runs each read once for all who ask."""
 
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Hashable
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from cachetools import TLRUCache
 
 from gateway.errors import GatewayError
+from gateway.runtime.single_flight import SingleFlight
 
 K = TypeVar("K", bound=Hashable)
 V = TypeVar("V")
 
-FAILURE_SECONDS = 3  # long enough that a busy page does not hammer a Palette that is down
+FAILURE_SECONDS = 3  # long enough that a busy page does not flood a source that is down
+
+
+class _Entry(NamedTuple, Generic[V]):
+    read: asyncio.Task[V | GatewayError]
+    seconds: float  # how long it stays cached
 
 
 class SingleFlightTtlCache(Generic[K, V]):
-    """Unlike BatchCache, it remembers failures, and hands out each read as a future.
+    """Gives each read as a task, and caches failures too. In both it differs from BatchCache.
 
-    So a caller can wait for many under one deadline and keep those that made it, while the rest run on for the next.
+    A caller can therefore wait for many reads under one deadline, and use those that finished. The rest run on, and
+    serve the next caller.
     """
 
     def __init__(self, read: Callable[[K], Awaitable[V]], seconds: float, size: int) -> None:
-        def kept_until(key: K, done: asyncio.Task[V | GatewayError], now: float) -> float:
-            return now + (min(seconds, FAILURE_SECONDS) if isinstance(done.result(), GatewayError) else seconds)
-
-        self._read = read
-        self._kept = TLRUCache[K, asyncio.Task[V | GatewayError]](size, kept_until, time.monotonic)
-        self.in_flight: dict[K, asyncio.Task[V | GatewayError]] = {}
+        self._read, self._seconds = read, seconds
+        self._cache = TLRUCache[K, _Entry[V]](size, lambda _, entry, now: now + entry.seconds, time.monotonic)
+        self._reads: SingleFlight[K, V | GatewayError] = SingleFlight()
+        self.in_flight = self._reads.in_flight
 
     def find(self, key: K) -> asyncio.Task[V | GatewayError] | None:
-        return self.in_flight.get(key) or self._kept.get(key)
+        """Return the key's running or cached read, without starting one."""
+        entry = self._cache.get(key)
+        return entry.read if entry else self.in_flight.get(key)
 
     def get(self, key: K) -> asyncio.Task[V | GatewayError]:
-        """Await it with `asyncio.wait` or `shield` only: cancelling it would fail the others who wait."""
-        task = self.find(key)
-        if task is None:
-            task = self.in_flight[key] = asyncio.create_task(self._outcome(key))
-            task.add_done_callback(lambda done: self._keep(key, done))
-        return task
+        """Return the key's read. Await it with `asyncio.wait` or `shield`, since cancelling it fails other callers."""
+        return self.find(key) or self._reads.start(key, lambda: self._read_and_cache(key))
 
-    async def _outcome(self, key: K) -> V | GatewayError:
+    async def _read_and_cache(self, key: K) -> V | GatewayError:
+        result: V | GatewayError
         try:
-            return await self._read(key)
+            result, seconds = await self._read(key), self._seconds
         except GatewayError as error:
-            error.__context__ = None  # it may hold the request, and so the key
-            return error.with_traceback(None)
-
-    def _keep(self, key: K, done: asyncio.Task[V | GatewayError]) -> None:
-        del self.in_flight[key]
-        if not done.cancelled() and done.exception() is None:
-            self._kept[key] = done
+            error.__context__ = None  # it may hold the request, and with it a credential
+            result, seconds = error.with_traceback(None), min(self._seconds, FAILURE_SECONDS)
+        self._cache[key] = _Entry(self.in_flight[key], seconds)
+        return result
 
     async def close(self) -> None:
-        tasks = list(self.in_flight.values())
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await self._reads.close()

@@ -15,7 +15,7 @@ def _yield_lock(loop: asyncio.AbstractEventLoop) -> asyncio.Lock:
 
 
 class LoopYielder:
-    """Call `await breather.yield_if_due()` in a long loop, so that other requests are served meanwhile."""
+    """Call `await yielder.yield_if_due()` in a long loop, so that other requests are served meanwhile."""
 
     SLICE_SECONDS = 0.005
 
@@ -31,7 +31,7 @@ class LoopYielder:
 
 
 async def in_chunks(items: Sequence[T], size: int = 500) -> AsyncIterator[Sequence[T]]:
-    """For work on each item too small to be worth a `yield_if_due` of its own."""
+    """Give the items in chunks and yield to the loop between them, for work too small to check on every item."""
     yielder = LoopYielder()
     for start in range(0, len(items), size):
         if start:

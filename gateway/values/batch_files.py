@@ -1,8 +1,8 @@
-"""The files of one batch.
+"""Reads the files of a batch of requests from git, in rounds.
 
-Each request is worked out by plain code that asks the shelf for files. Asking for one that is not there yet stops that
-request until the next round, and a round fetches what all requests want. So git's work follows the depth of a chart,
-not the number of apps or commits.
+Each request is computed by synchronous code that asks a BatchFileReader for files. Asking for one that has not been
+fetched stops that request, which starts again after the next round. A round fetches what all requests want, so the
+number of git processes depends on the depth of a chart, not on the number of apps or commits.
 """
 
 import asyncio
@@ -15,6 +15,7 @@ from cachetools import LRUCache
 
 from gateway.errors import GatewayError, InvalidSourceData
 from gateway.model.application import Source
+from gateway.runtime.threads import NeedsThread
 from gateway.runtime.yielding import LoopYielder
 from gateway.sources.git import File, GitStore, Remote
 from gateway.sources.git import FolderListing as FolderListing
@@ -37,31 +38,29 @@ class RepoAtCommit(NamedTuple):
 
 
 class _FileNotFetched(Exception):
-    """For the next round's files."""
-
-
-class _NeedsThread(Exception):
-    """Too much work for the event loop: start this request again in a thread."""
+    """Stops a request until the next round has fetched the file that it asked for."""
 
 
 class ParsedFiles:
-    """By blob id, so a file is parsed once for all the commits and apps that share it. Threads use it too."""
+    """Caches parsed files by blob id, for all the commits and apps that share them. It is thread-safe."""
 
     def __init__(self, max_bytes: int) -> None:
-        self._kept: LRUCache[str, Parsed] = LRUCache(max_bytes, lambda parsed: parsed.size + _ENTRY_BYTES)
+        self._cache: LRUCache[str, Parsed] = LRUCache(max_bytes, lambda parsed: parsed.size + _ENTRY_BYTES)
         self._lock = threading.Lock()
 
     def get(self, blob: str) -> Parsed | None:
         with self._lock:
-            return self._kept.get(blob)
+            return self._cache.get(blob)
 
-    def keep(self, blob: str, parsed: Parsed) -> None:
+    def put(self, blob: str, parsed: Parsed) -> None:
         with self._lock:
-            if parsed.size + _ENTRY_BYTES <= self._kept.maxsize:
-                self._kept[blob] = parsed
+            if parsed.size + _ENTRY_BYTES <= self._cache.maxsize:
+                self._cache[blob] = parsed
 
 
 class BatchFileReader:
+    """Holds the files of one batch. Its synchronous methods are for the `job` that `run_batch` calls."""
+
     def __init__(self, git: GitStore, parsed_files: ParsedFiles) -> None:
         self._git, self._parsed_files = git, parsed_files
         self._files: dict[tuple[RepoAtCommit, str], File | GatewayError | None] = {}
@@ -77,39 +76,40 @@ class BatchFileReader:
     async def run_batch(
         self, job: Callable[[ValuesRequest], T], requests: Sequence[ValuesRequest]
     ) -> list[T | GatewayError]:
+        """Return what `job` returns or raises for each request. It may be called several times for the same one."""
         yielder = LoopYielder()
-        answers: dict[int, T | GatewayError] = {}
-        while len(answers) < len(requests):
+        results: dict[int, T | GatewayError] = {}
+        while len(results) < len(requests):
             await self._fetch(yielder)
-            for place, request in enumerate(requests):
-                if place not in answers:
+            for index, request in enumerate(requests):
+                if index not in results:
                     try:
-                        answers[place] = await self._attempt(job, request)
+                        results[index] = await self._attempt(job, request)
                     except GatewayError as error:
-                        answers[place] = _detached(error)
+                        results[index] = _detached(error)
                     except (RecursionError, OverflowError):
-                        answers[place] = InvalidSourceData("the values are nested too deeply, or a number is too large")
+                        results[index] = InvalidSourceData("the values are nested too deeply, or a number is too large")
                     except _FileNotFetched:
                         pass
                     await yielder.yield_if_due()
-        return [answers[place] for place in range(len(requests))]
+        return [results[index] for index in range(len(requests))]
 
     async def _attempt(self, job: Callable[[ValuesRequest], T], request: ValuesRequest) -> T:
         self._in_thread, self._work = False, 0
         try:
             return job(request)
-        except _NeedsThread:
+        except NeedsThread:
             self._in_thread = True
         return await asyncio.to_thread(job, request)
 
     def charge_cpu(self, yaml_bytes: int) -> None:
-        """Call before work comparable to parsing this much YAML."""
+        """Announce work comparable to parsing this much YAML. Too much of it restarts the request in a thread."""
         self._work += yaml_bytes
         if self._work > HEAVY_BYTES and not self._in_thread:
-            raise _NeedsThread
+            raise NeedsThread
 
     def memoize(self, key: Hashable, compute: Callable[[], T]) -> T:
-        """Work that many requests of the batch share."""
+        """Compute a result once for all the requests of the batch that ask for it under this key."""
         if key not in self._done:
             if key in self._waiting:
                 raise _FileNotFetched
@@ -123,7 +123,7 @@ class BatchFileReader:
         return _unwrapped(self._done[key])  # type: ignore[no-any-return]
 
     def map_prefetching(self, step: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
-        """As `map`, but all the steps ask for their files in the same round."""
+        """Apply `step` to each item, so that the files of all the items are fetched in the same round."""
         results, waiting = [], False
         for item in items:
             try:
@@ -135,6 +135,8 @@ class BatchFileReader:
         return results
 
     def tree(self, source: Source, commit: str, scope: ProjectRepoScope) -> RepoAtCommit:
+        """Return a source's repository at a commit. Raises Forbidden if the project may not read it."""
+
         def admit() -> RepoAtCommit:
             remote = self._git.remote(source.url_with_credentials, scope.project, scope.installation)
             return RepoAtCommit(remote, commit, source.repo_url)
@@ -163,6 +165,7 @@ class BatchFileReader:
         return _unwrapped(self._listings[tree, folder])
 
     def values(self, tree: RepoAtCommit, path: str) -> Parsed | None:
+        """Return a values file, parsed, or None if there is no such file."""
         file = self.file(tree, path)
         if file is None:
             return None
@@ -174,7 +177,7 @@ class BatchFileReader:
             except InvalidSourceData as error:
                 self._files[tree, path] = _detached(error)
                 raise
-            self._parsed_files.keep(file.blob, parsed)
+            self._parsed_files.put(file.blob, parsed)
         self._parsed[file.blob] = parsed
         return parsed
 
@@ -193,29 +196,29 @@ class BatchFileReader:
 
 
 async def _fill(
-    shelved: dict[tuple[RepoAtCommit, str], T | GatewayError],
+    fetched: dict[tuple[RepoAtCommit, str], T | GatewayError],
     wanted: set[tuple[RepoAtCommit, str]],
     read: Callable[[Remote, list[tuple[str, str]]], Awaitable[Sequence[T | GatewayError]]],
     yielder: LoopYielder,
 ) -> None:
-    async def from_remote(remote: Remote, places: list[tuple[RepoAtCommit, str]]) -> None:
+    async def from_remote(remote: Remote, locations: list[tuple[RepoAtCommit, str]]) -> None:
         try:
-            found = await read(remote, [(tree.commit, path) for tree, path in places])
+            found = await read(remote, [(tree.commit, path) for tree, path in locations])
         except GatewayError as error:
-            found = [_detached(error)] * len(places)
-        for place, result in zip(places, found, strict=True):
-            shelved[place] = result
+            found = [_detached(error)] * len(locations)
+        for location, result in zip(locations, found, strict=True):
+            fetched[location] = result
             await yielder.yield_if_due()
 
     by_remote: defaultdict[Remote, list[tuple[RepoAtCommit, str]]] = defaultdict(list)
-    for place in wanted:
-        by_remote[place[0].remote].append(place)
+    for location in wanted:
+        by_remote[location[0].remote].append(location)
         await yielder.yield_if_due()
-    await asyncio.gather(*(from_remote(remote, places) for remote, places in by_remote.items()))
+    await asyncio.gather(*(from_remote(remote, locations) for remote, locations in by_remote.items()))
 
 
 def _detached(error: GatewayError) -> GatewayError:
-    """A kept error must not keep the batch alive through its traceback."""
+    """Remove an error's traceback and causes, through which a cached error would hold the whole batch in memory."""
     error.__context__ = error.__cause__ = None
     return error.with_traceback(None)
 

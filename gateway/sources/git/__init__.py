@@ -1,4 +1,4 @@
-"""Reading git repositories with the `git` program."""
+"""Reads git repositories with the `git` program."""
 
 from gateway.sources.git.options import DEFAULT_ALLOW, MAX_FILE_BYTES, GitOptions
 from gateway.sources.git.records import Commit, File, FolderListing, Head, InSubmodule

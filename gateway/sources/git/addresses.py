@@ -1,4 +1,4 @@
-"""Taking an untrusted URL apart, and the allow-list. git is only ever given a URL rebuilt from the checked parts."""
+"""Parses an untrusted URL and checks it against the allow-list. git only gets a URL rebuilt from the checked parts."""
 
 import re
 from collections.abc import Iterable
@@ -39,12 +39,14 @@ class GitUrl:
 
 
 def redacted(url: str) -> str:
-    """For a URL that did not parse, where there is no telling how far a password reaches."""
-    return repr(("***@" * ("@" in url) + re.split("[?#]", url.rpartition("@")[2])[0])[:200])
+    """Quote a URL that did not parse. All before its last `@` is hidden, since any of that may be a password."""
+    _, at_sign, rest = url.rpartition("@")
+    shown = re.split("[?#]", rest)[0]
+    return repr((f"***@{shown}" if at_sign else shown)[:200])
 
 
 def parse_address(url: str) -> GitUrl:
-    """Raises Forbidden for anything but a plain network address."""
+    """Split a URL into its parts. Raises Forbidden for anything but a plain network address."""
     url = url.strip()
     found = next(filter(None, (form.fullmatch(url) for form in _FORMS)), None) if len(url) <= _MAX_URL else None
     if found is None or not url.isprintable():
@@ -59,7 +61,7 @@ def parse_address(url: str) -> GitUrl:
     )
     if "slash" in part:
         scheme = "ssh"
-    decoded = unquote(unquote(path))  # once by a proxy, once by the server behind it
+    decoded = unquote(unquote(path))  # a proxy may decode it once, and the server behind it again
     if _DOT_SEGMENT.search(decoded) or "\\" in decoded or not decoded.isprintable():
         raise Forbidden(
             f"repository {redacted(url)} is not contacted: its path holds `.`, `..`, `\\` or a control character"
@@ -71,7 +73,7 @@ def parse_address(url: str) -> GitUrl:
 
 
 class _Rule:
-    """Scheme, user, host, port and path are matched apart, so that no `*` runs from one into the next."""
+    """One pattern. Scheme, user, host, port and path are matched apart, so that no `*` spans two of them."""
 
     def __init__(self, pattern: str) -> None:
         found = _PATTERN.fullmatch("*://*" if pattern == "*" else pattern)

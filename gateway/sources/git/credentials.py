@@ -1,4 +1,4 @@
-"""Choosing a repository's credentials, in Argo CD's order."""
+"""Chooses a repository's credentials, in Argo CD's order."""
 
 import re
 from urllib.parse import unquote
@@ -39,7 +39,7 @@ class RepoCredentials:
         self._prefixes.sort(key=lambda entry: -len(entry[0]))
 
     def choose(self, written_url: str, address: GitUrl, project: str) -> RepoSecret:
-        """The result has no name, URL or project, so that equal credentials share a clone."""
+        """Return the credentials for a URL. Their name, URL and project are blanked, so equal ones share a clone."""
         url = normalize_repo_url(written_url)
         secret = self._exact.get((url, project)) or self._exact.get((url, ""), _NONE)
         if not has_credentials(secret) and (template := self._template(url)):

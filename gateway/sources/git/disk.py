@@ -1,7 +1,7 @@
-"""The clones on disk: who owns them, and which go when there is no room.
+"""Holds the clones on disk, and evicts the least recently used when they pass the size limit.
 
-Gateways that name the same folder never share a clone. Each locks a numbered slot in it, and keeps that until it and
-every git process it started have ended. So whatever lock or temporary file it finds there is stale.
+Gateways that name the same folder never share a clone. Each locks a numbered slot in it, and holds the lock until it
+and every git process it started have ended. So any lock or temporary file that it finds there is stale.
 """
 
 import asyncio
@@ -26,6 +26,8 @@ _MAX_PACKS = 50
 
 @dataclass(eq=False)
 class Clone:
+    """A local git repository, and which commits it is known to hold or lack."""
+
     folder: Path
     exists: bool = False  # False until a first fetch has succeeded
     size: int = 0
@@ -70,12 +72,13 @@ def needs_packing(folder: Path) -> bool:
 
 
 def pack(job: Job) -> None:
-    # Unreachable commits stay: deploy history still names what a force-push removed.
+    """Merge the packs. Unreachable commits stay, because deploy history still names what a force-push removed."""
     job.run("repack", "-a", "-d", "-q", "-n", "--keep-unreachable", "--no-write-bitmap-index")
     job.run("pack-refs", "--all")
 
 
 def _lock(slot: Path) -> int | None:
+    """Lock a slot and return the descriptor, or None if another process holds it."""
     descriptor = os.open(slot.with_suffix(".lock"), os.O_CREAT | os.O_RDWR, 0o600)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -87,7 +90,7 @@ def _lock(slot: Path) -> int | None:
 
 class DiskCache:
     def __init__(self, cache_dir: Path | None, max_bytes: int) -> None:
-        """Blocks, so make it in a thread."""
+        """Claim a slot and find the clones in it. This blocks, so call it in a thread."""
         self._max_bytes, self._is_private = max_bytes, cache_dir is None
         self._clones: dict[str, Clone] = {}  # least recently used first
         try:
@@ -126,6 +129,7 @@ class DiskCache:
 
     @asynccontextmanager
     async def use(self, name: str) -> AsyncIterator[Clone]:
+        """Give the clone of this name, which may not exist yet. It is not evicted while it is in use."""
         clone = self._clones.pop(name) if name in self._clones else Clone(self._slot / f"{name}.git")
         self._clones[name] = clone
         clone.users += 1

@@ -1,4 +1,4 @@
-"""Reading commits and files, with two processes however many there are. All of this runs in a job's thread.
+"""Reads commits and files, with two processes however many there are. All of this runs in a job's thread.
 
 Trees are walked here because `git cat-file COMMIT:PATH` inflates every tree on the path anew for each file.
 """
@@ -6,7 +6,7 @@ Trees are walked here because `git cat-file COMMIT:PATH` inflates every tree on 
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -23,7 +23,7 @@ _MAX_TREE_BYTES = 64 << 20
 _MAX_LISTED = 1_000_000
 _MAX_LINKS = 40  # as Linux
 _MAX_PATH_LENGTH = 4096
-_REQUESTS_PER_WRITE = 256  # they fit in a pipe, so writing never waits for git, which may be waiting for us
+_REQUESTS_PER_WRITE = 256  # few enough to fit in a pipe, so that we and git never both wait to write
 _TREE_ENTRY = re.compile(rb"([0-7]+) ([^\0]*)\0(.{20})", re.DOTALL)
 _FOLDER, _LINK, _SUBMODULE = b"40000", b"120000", b"160000"
 _SIGNATURE = re.compile(r"(.*) (-?[0-9]+) [-+][0-9]+")
@@ -33,10 +33,13 @@ FolderResult = FolderListing | None | GatewayError
 
 
 class _Unread(NamedTuple):
+    """Stands for an object that is too large or missing."""
+
     size: int | None  # None: the object is missing
 
 
-def _ask(pipes: Pipes, names: Sequence[str]) -> Iterator[tuple[str, int | None]]:
+def _request_objects(pipes: Pipes, names: Sequence[str]) -> Iterator[tuple[str, int | None]]:
+    """Send names to `git cat-file`, and yield each with its object's size, or None if it is missing."""
     for start in range(0, len(names), _REQUESTS_PER_WRITE):
         chunk = names[start : start + _REQUESTS_PER_WRITE]
         pipes.input.write("\n".join(chunk).encode() + b"\n")
@@ -50,20 +53,22 @@ def _ask(pipes: Pipes, names: Sequence[str]) -> Iterator[tuple[str, int | None]]
 
 
 class _Objects(NamedTuple):
+    """Two `git cat-file` processes. Sizes are asked for first, so that a huge object is never loaded."""
+
     sizes: Pipes
     contents: Pipes
 
     def read(
-        self, ids: Iterable[str], most_each: int, most_in_all: float = float("inf")
+        self, ids: Iterable[str], max_each: int, max_total: float = float("inf")
     ) -> Iterator[tuple[str, bytes | _Unread]]:
         fitting = []
-        for name, size in _ask(self.sizes, list(ids)):
-            if size is None or size > min(most_each, most_in_all):
+        for name, size in _request_objects(self.sizes, list(ids)):
+            if size is None or size > min(max_each, max_total):
                 yield name, _Unread(size)
             else:
-                most_in_all -= size
+                max_total -= size
                 fitting.append(name)
-        for name, size in _ask(self.contents, fitting):
+        for name, size in _request_objects(self.contents, fitting):
             if size is None:
                 yield name, _Unread(None)
                 continue
@@ -79,7 +84,7 @@ def _objects(job: Job) -> Iterator[_Objects]:
         yield _Objects(sizes, contents)
 
 
-def _why_unread(subject: str, unread: _Unread, limit: int) -> GatewayError:
+def _unread_error(subject: str, unread: _Unread, limit: int) -> GatewayError:
     if unread.size is None:
         return SourceUnavailable(f"{subject} cannot be read: an object is missing from the clone")
     if unread.size > limit:
@@ -88,18 +93,27 @@ def _why_unread(subject: str, unread: _Unread, limit: int) -> GatewayError:
 
 
 def locate(job: Job, ids: Sequence[str]) -> dict[str, str]:
-    """The full id of each commit that is present. An annotated tag's id stands for its commit."""
-    questions = "".join(f"{name}^{{commit}}\n" for name in ids).encode()
-    answers = job.run("cat-file", "--batch-check=%(objectname)", "--buffer", stdin=questions).decode().splitlines()
+    """Return the full id of each commit that is present. An annotated tag's id stands for its commit."""
+    names = "".join(f"{name}^{{commit}}\n" for name in ids).encode()
+    lines = job.run("cat-file", "--batch-check=%(objectname)", "--buffer", stdin=names).decode().splitlines()
     return {
-        name: answer
-        for name, answer in zip(ids, answers, strict=True)
+        name: line
+        for name, line in zip(ids, lines, strict=True)
         # git would also take an abbreviation for the name of a branch.
-        if " " not in answer and (len(name) == 40 or answer.startswith(name.lower()))
+        if " " not in line and (len(name) == 40 or line.startswith(name.lower()))
     }
 
 
-def list_files(job: Job, commit: str) -> FolderListing:
+def full_ids(job: Job, url: str, wanted: Iterable[tuple[str]]) -> dict[tuple[str], str]:
+    """Return each commit's full id, which the caller has already put in place of an abbreviated one."""
+    return {(commit,): commit for (commit,) in wanted}
+
+
+def list_files(job: Job, url: str, wanted: Iterable[tuple[str]]) -> dict[tuple[str], FolderListing]:
+    return {(commit,): _list_commit(job, commit) for (commit,) in wanted}
+
+
+def _list_commit(job: Job, commit: str) -> FolderListing:
     files = FolderListing()
     for line in job.run("ls-tree", "-r", "-z", "--full-tree", commit).decode(errors="replace").split("\0"):
         if line.startswith("blob", 7):
@@ -109,24 +123,28 @@ def list_files(job: Job, commit: str) -> FolderListing:
     return files
 
 
-def is_ancestor(job: Job, older: str, newer: str) -> bool:
-    with job.start("merge-base", "--is-ancestor", older, newer, ok=1) as pipes:
-        pass
-    return pipes.status == 0
+def are_ancestors(job: Job, url: str, wanted: Iterable[tuple[str, str]]) -> dict[tuple[str, str], bool]:
+    results = {}
+    for older, newer in wanted:
+        with job.start("merge-base", "--is-ancestor", older, newer, ok=1) as pipes:
+            pass
+        results[older, newer] = pipes.status == 0
+    return results
 
 
-def read_commits(job: Job, url: str, commits: Collection[str]) -> dict[str, Commit | GatewayError]:
+def read_commits(job: Job, url: str, wanted: Iterable[tuple[str]]) -> dict[tuple[str], Commit | GatewayError]:
+    commits = {sha for (sha,) in wanted}
     results: dict[str, Commit | GatewayError] = {}
     with _objects(job) as objects:
         for sha, data in objects.read(commits, MAX_FILE_BYTES, MAX_BATCH_BYTES):
             subject = f"commit {sha} of {url}"
             try:
                 results[sha] = (
-                    _commit(sha, data) if isinstance(data, bytes) else _why_unread(subject, data, MAX_FILE_BYTES)
+                    _commit(sha, data) if isinstance(data, bytes) else _unread_error(subject, data, MAX_FILE_BYTES)
                 )
             except (ValueError, LookupError, OverflowError, OSError):
                 results[sha] = InvalidSourceData(f"{subject} cannot be read: its date or encoding is not valid")
-    return results
+    return {(sha,): result for sha, result in results.items()}
 
 
 def _commit(sha: str, data: bytes) -> Commit:
@@ -142,18 +160,18 @@ def _commit(sha: str, data: bytes) -> Commit:
 
 @dataclass(slots=True)
 class _Walk:
-    """One path on its way down from a commit."""
+    """The progress of looking up one path in one commit."""
 
     commit: str
     path: str
-    ahead: list[str]  # the segments still to take, last first
-    trees: list[str]  # from the root down to where it stands
-    links: int = 0
+    remaining: list[str]  # the segments still to take, last first
+    trees: list[str]  # ids, from the root down to the current folder
+    links: int = 0  # symlinks followed so far
     folders: tuple[str, ...] = ()  # the names of those trees, without the root
 
 
 class _Walker:
-    """Takes all paths one step at a time, so that a tree is read once for all that pass through it."""
+    """Looks up all paths one segment at a time, so that a tree is read once for all that pass through it."""
 
     def __init__(self, objects: _Objects, url: str) -> None:
         self._objects, self._url = objects, url
@@ -187,7 +205,7 @@ class _Walker:
         return results
 
     def _files_below(self, roots: set[str]) -> dict[str, FolderListing | GatewayError]:
-        """A level at a time, reading once a tree that several folders or commits share."""
+        """List these trees a level at a time, so that a subtree which several of them share is read once."""
         listings = {root: FolderListing() for root in roots}
         failures: dict[str, GatewayError] = {}
         level = {root: [(root, "")] for root in roots}
@@ -199,7 +217,7 @@ class _Walker:
                 entries += len(found) * len(level[tree])
                 for root, prefix in level[tree]:
                     if not isinstance(data, bytes):
-                        failures[root] = _why_unread(f"a folder of {self._url}", data, _MAX_TREE_BYTES)
+                        failures[root] = _unread_error(f"a folder of {self._url}", data, _MAX_TREE_BYTES)
                     elif entries > _MAX_LISTED:
                         failures[root] = SourceUnavailable(f"{self._url}: over {_MAX_LISTED:,} files to list at once")
                     for mode, name, target in found if root not in failures else ():
@@ -219,32 +237,32 @@ class _Walker:
             self._results[commit, path] = None
             # As in Argo CD, `..` in the path itself is resolved before any link is.
             started.append(_Walk(commit, path, [], [f"{commit}^{{tree}}"]))
-            self._turn(started[-1], posixpath.normpath(path))
+            self._follow(started[-1], posixpath.normpath(path))
         while self._at_trees:
             for _, tree, walks in self._load(self._at_trees, _MAX_TREE_BYTES):
                 self._step(tree, walks)
             for _, target, walks in self._load(self._at_links, MAX_FILE_BYTES):
                 for walk in walks:
                     walk.links += 1
-                    self._turn(walk, target.decode(errors="replace"))
+                    self._follow(walk, target.decode(errors="replace"))
         return started
 
     def _load(
-        self, queue: dict[str, list[_Walk]], most_each: int, most_in_all: float = float("inf")
+        self, queue: dict[str, list[_Walk]], max_each: int, max_total: float = float("inf")
     ) -> Iterator[tuple[str, bytes, list[_Walk]]]:
         waiting = dict(queue)
         queue.clear()
-        for name, data in self._objects.read(waiting, most_each, most_in_all):
+        for name, data in self._objects.read(waiting, max_each, max_total):
             if isinstance(data, bytes):
                 yield name, data, waiting[name]
             else:
                 for walk in waiting[name]:
-                    self._results[walk.commit, walk.path] = _why_unread(self._subject(walk), data, most_each)
+                    self._results[walk.commit, walk.path] = _unread_error(self._subject(walk), data, max_each)
 
     def _step(self, tree: bytes, walks: list[_Walk]) -> None:
         entries = {entry[2].decode(errors="replace"): entry[0] for entry in _TREE_ENTRY.finditer(tree)}
         for walk in walks:
-            name = walk.ahead.pop()
+            name = walk.remaining.pop()
             if (entry := entries.get(name)) is None:
                 continue
             mode, target = entry.partition(b" ")[0].lstrip(b"0"), entry[-20:].hex()
@@ -259,34 +277,35 @@ class _Walker:
                 cause = f"it is in the submodule {submodule[:300]!r}, and submodules are not fetched"
                 message = f"{self._subject(walk)} is not read: {cause}"
                 self._results[walk.commit, walk.path] = InSubmodule(message, submodule)
-            elif not walk.ahead:
+            elif not walk.remaining:
                 self._at_files[target].append(walk)
 
-    def _turn(self, walk: _Walk, path: str) -> None:
+    def _follow(self, walk: _Walk, path: str) -> None:
+        """Continue a walk along `path`, which is the requested path or a symlink's target."""
         if path.startswith("/"):
-            self._refuse(walk, "it leads out of the repository")
+            self._fail(walk, "it leads out of the repository")
         elif walk.links > _MAX_LINKS:
-            self._refuse(walk, "its symlinks form a loop")
+            self._fail(walk, "its symlinks form a loop")
         elif len(path) > _MAX_PATH_LENGTH:
-            self._refuse(walk, f"the path is longer than {_MAX_PATH_LENGTH} characters")
+            self._fail(walk, f"the path is longer than {_MAX_PATH_LENGTH} characters")
         else:
-            walk.ahead += reversed(path.split("/"))
+            walk.remaining += reversed(path.split("/"))
             self._queue(walk)
 
     def _queue(self, walk: _Walk) -> None:
-        while walk.ahead and walk.ahead[-1] in ("", ".", ".."):
-            if walk.ahead.pop() == "..":
+        while walk.remaining and walk.remaining[-1] in ("", ".", ".."):
+            if walk.remaining.pop() == "..":
                 walk.trees.pop()
                 walk.folders = walk.folders[:-1]
                 if not walk.trees:
-                    self._refuse(walk, "it leads out of the repository")
+                    self._fail(walk, "it leads out of the repository")
                     return
-        if walk.ahead:
+        if walk.remaining:
             self._at_trees[walk.trees[-1]].append(walk)
         else:
             self._at_folders.append(walk)
 
-    def _refuse(self, walk: _Walk, cause: str) -> None:
+    def _fail(self, walk: _Walk, cause: str) -> None:
         self._results[walk.commit, walk.path] = InvalidSourceData(f"{self._subject(walk)} is not read: {cause}")
 
     def _subject(self, walk: _Walk) -> str:

@@ -1,4 +1,4 @@
-"""What the operator chooses about git, and the fixed limits."""
+"""The operator's settings for git, and the fixed limits."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

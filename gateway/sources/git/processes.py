@@ -1,6 +1,6 @@
-"""Running git: few at once, under a deadline, and off the event loop.
+"""Runs git processes, a few at once, under a deadline and off the event loop.
 
-Processes are started and read in threads. uvloop would fork, which stalls the loop when the fleet is large.
+Processes are started and read in threads, because uvloop would fork, which stalls the loop with a large fleet.
 """
 
 import asyncio
@@ -23,7 +23,7 @@ T = TypeVar("T")
 LOCAL_JOBS = 4
 NETWORK_JOBS = 16
 _MAX_OUTPUT_BYTES = 128 << 20
-# The rest could point git at another repository, or trace credentials into its messages.
+# Only these GIT_ variables are inherited. Others could point git at another repository, or make it print credentials.
 _INHERITED = ("GIT_CONFIG_", "GIT_SSH", "GIT_SSL_", "GIT_PROXY_", "GIT_HTTP_", "GIT_EXEC_PATH")
 _FIXED = {
     "LC_ALL": "C",
@@ -41,7 +41,7 @@ _CONFIG = (("core.hooksPath", os.devnull), ("core.fsmonitor", "false"), ("gc.aut
 
 
 class GitError(Exception):
-    """What git said. It may hold credentials until a Transport has explained it."""
+    """A git process failed. The message may hold credentials, so show it only through `GitAuth.explain`."""
 
 
 class GitExitError(GitError):
@@ -49,7 +49,7 @@ class GitExitError(GitError):
 
 
 def environment(variables: Mapping[str, str], config: Sequence[tuple[str, str]]) -> dict[str, str]:
-    """Configuration travels in the environment, which other users cannot read as they can a command line."""
+    """Build git's environment. Configuration goes in it too, because other users can read a command line."""
     env = {name: value for name, value in os.environ.items() if name[:4] != "GIT_" or name.startswith(_INHERITED)}
     count = int(env.get("GIT_CONFIG_COUNT") or 0)
     for key, value in (*_CONFIG, *config):
@@ -75,7 +75,7 @@ class Job:
         self._lock = threading.Lock()
 
     def run(self, *arguments: str, stdin: bytes = b"", env: Mapping[str, str] | None = None, ok: int = 0) -> bytes:
-        """The output of one command. `ok` is an exit status to accept besides 0."""
+        """Run one command and return its output. `ok` is an exit status to accept besides 0."""
         with tempfile.TemporaryFile() as feed:
             feed.write(stdin)
             feed.seek(0)
@@ -89,6 +89,7 @@ class Job:
     def start(
         self, *arguments: str, stdin: IO[bytes] | None = None, env: Mapping[str, str] | None = None, ok: int = 0
     ) -> Iterator[Pipes]:
+        """Start a command and give its pipes. On leaving, wait for it, and raise GitExitError if it failed."""
         succeeded = False
         try:
             with tempfile.TemporaryFile() as errors:
@@ -98,7 +99,7 @@ class Job:
                     stdout=subprocess.PIPE,
                     stderr=errors,
                     env=env or environment({}, ()),
-                    start_new_session=True,  # a group to kill, and no terminal to prompt on
+                    start_new_session=True,  # so its children can be killed with it, and it cannot prompt
                     pass_fds=self._held,
                 )
                 feed, cut_short = stdin or process.stdin, False
@@ -113,8 +114,8 @@ class Job:
                     cut_short = True
                 if cut_short or pipes.status not in (0, ok):
                     errors.seek(0)
-                    said = errors.read(65536).decode(errors="replace").strip()
-                    raise GitExitError(said or f"git ended with status {process.returncode}")
+                    stderr_text = errors.read(65536).decode(errors="replace").strip()
+                    raise GitExitError(stderr_text or f"git ended with status {process.returncode}")
                 succeeded = True
         finally:
             count_call("git", ok=succeeded)
@@ -142,13 +143,13 @@ class Job:
 
 
 def _kill_group(process: subprocess.Popen[bytes]) -> None:
-    if process.returncode is None:  # else its id may be someone else's by now
+    if process.returncode is None:  # once it is reaped, its id may belong to another process
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(process.pid, signal.SIGKILL)
 
 
 class Runner:
-    """Local and network jobs queue apart, so that dead remotes cannot keep cached content waiting."""
+    """Runs jobs in threads. Local and network jobs queue apart, so that dead remotes never delay a local read."""
 
     def __init__(self, timeout_seconds: float) -> None:
         self.held: tuple[int, ...] = ()  # descriptors that every process inherits
@@ -157,7 +158,7 @@ class Runner:
         self._local, self._network = asyncio.Semaphore(LOCAL_JOBS), asyncio.Semaphore(NETWORK_JOBS)
 
     async def run(self, git_dir: Path, work: Callable[[Job], T], *, network: bool = False, seconds: float = 0) -> T:
-        """Raises GitError. However it ends, the job's processes have ended first."""
+        """Run `work` under the timeout. Raises GitError. Its processes have ended before this returns or raises."""
         seconds = min(seconds or self._timeout, self._timeout)
         async with self._network if network else self._local:
             job = Job(git_dir, self.held)

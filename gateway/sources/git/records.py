@@ -1,4 +1,4 @@
-"""What the git source answers with."""
+"""The records and errors that reading git returns."""
 
 import re
 
@@ -11,6 +11,8 @@ is_commit_id = re.compile(r"[0-9a-fA-F]{7,40}").fullmatch  # Argo CD takes abbre
 
 
 class Head(Record, frozen=True):
+    """The commit that a revision resolves to."""
+
     commit: str
     is_branch: bool  # False for tags, tag ranges and pinned commits
 

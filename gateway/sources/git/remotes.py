@@ -1,4 +1,4 @@
-"""From a URL in a resource to a remote that may be read."""
+"""Decides whether a URL in a resource may be read, and with which credentials."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -29,7 +29,7 @@ class RemoteCredentials:
 
 @dataclass(frozen=True, eq=False)
 class Remote:
-    """A repository as seen with one set of credentials. Equal ones are one object; no others share data."""
+    """A repository with one set of credentials. Equal ones are the same object, and different ones share no data."""
 
     url: str
     origin: RemoteCredentials | Path = field(repr=False)  # a Path is a mirror
@@ -40,6 +40,8 @@ def _mirror_key(url: str) -> str:
 
 
 class Remotes:
+    """Applies mirrors, the allow-list and the project's rules. Decisions are cached for each installation."""
+
     def __init__(self, options: GitOptions) -> None:
         self._allow_list = AllowList(options.allow)
         self._mirrors = {
@@ -78,7 +80,7 @@ class Remotes:
         self._allow_list.check(address)
         _check_project(installation, project, url, shown=address.url)
         certificates = installation.tls_certificates if address.scheme == "https" else {}
-        access = RemoteCredentials(
+        credentials = RemoteCredentials(
             address,
             repo_credentials.choose(url, address, project),
             installation.known_hosts if address.scheme == "ssh" else "",
@@ -86,18 +88,18 @@ class Remotes:
             certificates.get(f"api.{address.host}", ""),
             installation.secrets_error,
         )
-        return self._interned.setdefault(access, Remote(address.url, access))
+        return self._interned.setdefault(credentials, Remote(address.url, credentials))
 
 
 def _check_project(installation: Installation, project: str, url: str, *, shown: str) -> None:
     if not installation.in_cluster:
         return
-    refusal = f"repository {shown} is not read"
+    prefix = f"repository {shown} is not read"
     if installation.projects_error:
-        raise SourceUnavailable(f"{refusal}: project {project} could not be checked: {installation.projects_error}")
+        raise SourceUnavailable(f"{prefix}: project {project} could not be checked: {installation.projects_error}")
     if project not in installation.projects:
-        raise Forbidden(f"{refusal}: project {project} does not exist")
+        raise Forbidden(f"{prefix}: project {project} does not exist")
     if not project_allows_repo(installation, project, url):
         unread = installation.secrets_error
-        caveat = f" (Argo CD's Secrets, which may add to them, could not be read: {unread})" if unread else ""
-        raise Forbidden(f"{refusal}: the sourceRepos of project {project} do not admit it{caveat}")
+        note = f" (Argo CD's Secrets, which may add to them, could not be read: {unread})" if unread else ""
+        raise Forbidden(f"{prefix}: the sourceRepos of project {project} do not admit it{note}")

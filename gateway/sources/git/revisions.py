@@ -1,4 +1,4 @@
-"""From a targetRevision to a commit."""
+"""Resolves a targetRevision to a commit."""
 
 from collections.abc import Mapping
 
@@ -13,6 +13,7 @@ def parse_refs(listing: bytes) -> dict[str, str]:
 
 
 def resolve(refs: Mapping[str, str], revision: str) -> Head | None:
+    """Try the revision as a version range, then as the name of a ref. None if it matches neither."""
     if tag := highest_tag(revision, (name[10:] for name in refs if name.startswith("refs/tags/"))):
         return Head(refs[f"refs/tags/{tag}"], is_branch=False)
     for name in (revision, f"refs/heads/{revision}", f"refs/tags/{revision}", f"refs/{revision}"):

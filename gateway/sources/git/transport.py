@@ -1,4 +1,4 @@
-"""Handing credentials to one git process, and keeping them out of what it says."""
+"""Passes credentials to one git process, and removes them from its error messages."""
 
 import base64
 import os
@@ -13,8 +13,8 @@ from gateway.sources.git.credentials import has_credentials
 from gateway.sources.git.processes import GitError, Job, environment
 from gateway.sources.git.remotes import RemoteCredentials
 
-# Many hosts answer "not found" to a stranger who asks for a private repository.
-is_refusal = re.compile(
+# "Not found" counts as denied, because many hosts say that of a private repository.
+is_access_denied = re.compile(
     r"could not read (Username|Password)|Authentication failed|Permission denied|Access denied|error: 40[134]"
     r"|repository .*not found|certificate required|Host key verification failed",
     re.IGNORECASE,
@@ -23,7 +23,7 @@ is_refusal = re.compile(
 
 @contextmanager
 def private_file(text: str) -> Iterator[str]:
-    """A path to `text`. On Linux it is in memory only, so not even a kill leaves a key behind."""
+    """Give the path of a file that holds `text`. On Linux it is in memory, so not even a kill leaves a key behind."""
     data = text.replace("\r\n", "\n").strip().encode() + b"\n"
     if hasattr(os, "memfd_create"):
         with os.fdopen(os.memfd_create("git-credential"), "wb", buffering=0) as memory:
@@ -36,17 +36,18 @@ def private_file(text: str) -> Iterator[str]:
             yield file.name
 
 
-def summary(said: str) -> str:
-    lines = [line.strip().removeprefix("fatal: ") for line in without_credentials(said).splitlines()]
+def summary(stderr: str) -> str:
+    """Shorten git's error output to one printable line, without its hints or the credentials in URLs."""
+    lines = [line.strip().removeprefix("fatal: ") for line in without_credentials(stderr).splitlines()]
     boilerplate = ("hint:", "Please make sure", "and the repository exists", "Could not read from remote", "@@@")
     text = "; ".join(line for line in lines if line and not line.startswith(boilerplate)) or "git failed"
     return "".join(filter(str.isprintable, text[:400]))
 
 
 class GitAuth:
-    def __init__(self, access: RemoteCredentials, app_token: str = "") -> None:
-        self._access = access
-        secret = access.secret
+    def __init__(self, credentials: RemoteCredentials, app_token: str = "") -> None:
+        self._credentials = credentials
+        secret = credentials.secret
         # A Secret made with `echo` ends in a newline.
         username, password, bearer = (
             text.strip("\r\n") for text in (secret.username, secret.password, secret.bearer_token)
@@ -55,7 +56,7 @@ class GitAuth:
             username, password = "x-access-token", app_token
         basic = base64.b64encode(f"{username or 'x-access-token'}:{password}".encode()).decode()
         self._authorization = ""
-        if password or (username and access.address.user_info and not bearer):
+        if password or (username and credentials.address.user_info and not bearer):
             self._authorization = f"Basic {basic}"
         elif bearer:
             self._authorization = f"Bearer {bearer}"
@@ -63,29 +64,30 @@ class GitAuth:
 
     def run(self, job: Job, *arguments: str, stdin: bytes = b"") -> bytes:
         with ExitStack() as files:
-            is_ssh = self._access.address.scheme == "ssh"
+            is_ssh = self._credentials.address.scheme == "ssh"
             variables, config = (self._ssh(job, files), []) if is_ssh else self._http(files)
-            # All four, because the operator's `insteadOf` may turn one into another.
+            # All four protocols are allowed, because the operator's `insteadOf` may turn one into another.
             variables["GIT_ALLOW_PROTOCOL"] = "https:http:ssh:git"
             return job.run(*arguments, stdin=stdin, env=environment(variables, config))
 
     def explain(self, error: GitError) -> str:
-        said = str(error)
-        refused, redirected = is_refusal(said), re.search(r"error: 30\d", said)
+        """Describe a failure without the credentials, and add the likely cause where one is known."""
+        stderr = str(error)
+        refused, redirected = is_access_denied(stderr), re.search(r"error: 30\d", stderr)
         for text in self._hidden:
-            said = said.replace(text, "***")
-        cause = summary(said)
+            stderr = stderr.replace(text, "***")
+        cause = summary(stderr)
         if redirected:
             return f"{cause} (redirects are not followed: use the final URL, which may end in .git)"
-        if refused and self._access.secrets_error:
-            return f"{cause} (Argo CD's Secrets could not be read: {self._access.secrets_error})"
+        if refused and self._credentials.secrets_error:
+            return f"{cause} (Argo CD's Secrets could not be read: {self._credentials.secrets_error})"
         if refused and self._authorization:
             return f"the credentials were refused, or the repository does not exist: {cause}"
         return cause
 
     def _http(self, files: ExitStack) -> tuple[dict[str, str], list[tuple[str, str]]]:
-        access, secret = self._access, self._access.secret
-        scope = f"http.{access.address.url.rstrip('/')}"
+        credentials, secret = self._credentials, self._credentials.secret
+        scope = f"http.{credentials.address.url.rstrip('/')}"
         # After a redirect git would send the credentials on, to a host that no allow-list has seen.
         config = [("http.followRedirects", "false"), (f"{scope}.followRedirects", "false")]
         variables: dict[str, str] = {}
@@ -100,20 +102,20 @@ class GitAuth:
             variables |= {"GIT_SSL_CERT": pair, "GIT_SSL_KEY": pair}
         if secret.insecure:
             variables["GIT_SSL_NO_VERIFY"] = "1"
-        elif access.authorities:
-            variables["GIT_SSL_CAINFO"] = files.enter_context(private_file(access.authorities))
+        elif credentials.authorities:
+            variables["GIT_SSL_CAINFO"] = files.enter_context(private_file(credentials.authorities))
         return variables, config
 
     def _ssh(self, job: Job, files: ExitStack) -> dict[str, str]:
-        access, secret = self._access, self._access.secret
+        credentials, secret = self._credentials, self._credentials.secret
         options = []
         if secret.ssh_private_key:
             key = files.enter_context(private_file(secret.ssh_private_key))
             options += [f"IdentityFile={key}", "IdentitiesOnly=yes", "IdentityAgent=none"]
         if secret.insecure:
             options += ["StrictHostKeyChecking=no", "UserKnownHostsFile=/dev/null", "GlobalKnownHostsFile=/dev/null"]
-        elif access.known_hosts:
-            known = files.enter_context(private_file(access.known_hosts))
+        elif credentials.known_hosts:
+            known = files.enter_context(private_file(credentials.known_hosts))
             options.append(f"GlobalKnownHostsFile={known} /etc/ssh/ssh_known_hosts")
         if not options:
             return {}

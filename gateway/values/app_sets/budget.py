@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import TypeVar, TypeVarTuple
 
 from gateway.errors import LimitExceeded
+from gateway.runtime.threads import NeedsThread
 from gateway.runtime.yielding import LoopYielder
 
 T = TypeVar("T")
@@ -17,10 +18,6 @@ MAX_ROW_STEPS = 250_000
 MAX_STEPS_ON_LOOP = 10_000
 MAX_GRANTED_STEPS = 20_000
 MAX_REFUSALS = 500
-
-
-class _NeedsThread(BaseException):
-    """Not an Exception, so that it passes the handlers which turn a function's failure into a template error."""
 
 
 class StepBudget:
@@ -59,14 +56,14 @@ class StepBudget:
     def move_to_thread(self) -> None:
         """Call before long work. A job that `run` began on the event loop starts again in a thread."""
         if self._may_move:
-            raise _NeedsThread
+            raise NeedsThread
 
     async def run(self, job: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
         """`job` may be started twice, so it must leave its arguments as they were."""
         await self.yield_if_due()
         try:
             return self._attempt(job, arguments, MAX_STEPS_ON_LOOP, may_move=self._reserve > 0)
-        except _NeedsThread:
+        except NeedsThread:
             return await asyncio.to_thread(self._attempt, job, arguments, MAX_ROW_STEPS)
 
     async def run_long(self, job: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
@@ -83,7 +80,7 @@ class StepBudget:
         self._spent, self._allowed, self._may_move = 0, min(most, free + self._reserve), may_move
         try:
             return job(*arguments)
-        except _NeedsThread:
+        except NeedsThread:
             self._spent = 0
             raise
         finally:
