@@ -1,11 +1,14 @@
-"""The `gitops-gateway` command."""
+"""The `gitops-gateway` command line.
 
-import asyncio
+Each command imports its implementation when it runs, so that `--help` and a mistyped flag answer quickly. It does so
+before the event loop starts and never in a thread, where the import would race with the loop's own imports.
+"""
+
 import gc
 import os
 import sys
-from collections.abc import Callable
-from importlib import import_module
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
@@ -19,12 +22,13 @@ from gateway.http.options import HttpOptions
 from gateway.http.sockets import allow_open_files, listen
 from gateway.logs import configure_logs
 from gateway.settings import ServerSettings, Settings, SourceSettings, flag, load_settings
-from gateway.startup_sources import open_planes
+from gateway.startup_sources import Planes, open_planes
 
 Command = Callable[..., Any]
 
 
 def _option(name: str) -> Callable[[Command], Command]:
+    """Build the flag for one field of Settings."""
     field = Settings.model_fields[name]
     kind, help_text = field.annotation, field.description or ""
     if kind is bool:
@@ -54,27 +58,33 @@ def _settings(config: Path | None, flags: dict[str, Any], *, quiet: str | None =
 
 
 def tune_process(settings: Settings) -> None:
+    """Set the open-file limit and the garbage collector for serving, once start-up is over."""
     allow_open_files(settings.max_connections + 1_000)
-    # Validating a new query leaves cycles, so young collections stay small. Full ones pause for long, and are rare.
+    # Validating a query leaves reference cycles, so collect young objects often. Make the long full collections rare.
     gc.freeze()
     gc.set_threshold(2_000, 10, 200)
 
 
-def _run(name: str, settings: Settings, *arguments: object) -> None:
-    """Run a function of gateway.cli.commands. Importing that takes a second, which the API server spends listing."""
+@contextmanager
+def _gc_paused() -> Iterator[None]:
+    """Turn the garbage collector off for start-up, which makes millions of objects and almost no garbage."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+
+
+def _run(settings: Settings, command: Callable[[Planes], Awaitable[bool]]) -> None:
+    """Open the planes and run a command on them. Exit with 1 if it says that it failed."""
 
     async def run() -> bool:
         async with open_planes(settings) as planes:
-            commands = await asyncio.to_thread(import_module, "gateway.cli.commands")
             tune_process(settings)
             gc.enable()
-            return bool(await getattr(commands, name)(settings, planes, *arguments))
+            return await command(planes)
 
-    gc.disable()  # imports and files make millions of objects and next to no garbage
-    try:
-        sys.exit(0 if uvloop.run(run()) else 1)
-    finally:
-        gc.enable()
+    sys.exit(0 if uvloop.run(run()) else 1)
 
 
 class _Commands(click.Group):
@@ -97,8 +107,10 @@ def main() -> None:
 @_options(SourceSettings, ServerSettings, HttpOptions, OperationLimits)
 def serve(config: Path | None, **flags: Any) -> None:
     settings = _settings(config, flags)
-    with listen(settings.host, settings.port, callers_chosen=settings.auth_mode_is_set) as listener:
-        _run("serve", settings, listener)
+    with listen(settings.host, settings.port, callers_chosen=settings.auth_mode_is_set) as listener, _gc_paused():
+        from gateway.cli import commands
+
+        _run(settings, lambda planes: commands.serve(settings, planes, listener))
 
 
 @main.command(help="Run one DOCUMENT (- for standard input) and print the reply. Exits with 1 if it has errors.")
@@ -109,7 +121,10 @@ def serve(config: Path | None, **flags: Any) -> None:
 def query(document: str, variables: str, operation_name: str | None, config: Path | None, **flags: Any) -> None:
     settings = _settings(config, flags)
     text = (sys.stdin.buffer.read() if document == "-" else os.fsencode(document)).decode("utf-8-sig", "replace")
-    _run("query", settings, text, operation_name, variables)
+    with _gc_paused():
+        from gateway.cli import commands
+
+        _run(settings, lambda planes: commands.query(settings, planes, text, operation_name, variables))
 
 
 @main.command(help="Print the subgraph's SDL.")
@@ -119,7 +134,11 @@ def schema() -> None:
     click.echo(print_sdl())
 
 
-@main.command(help="Say what is reachable and permitted, and how to mend the rest. Exits with 1 on a problem.")
+@main.command(help="Say what is reachable and permitted, and how to fix the rest. Exits with 1 on a problem.")
 @_options(SourceSettings, ServerSettings)
 def doctor(config: Path | None, **flags: Any) -> None:
-    _run("doctor", _settings(config, flags, quiet="gateway.sources.kubernetes"))  # the report says the same
+    settings = _settings(config, flags, quiet="gateway.sources.kubernetes")  # the report repeats those warnings
+    with _gc_paused():
+        from gateway.cli import commands
+
+        _run(settings, lambda planes: commands.doctor(settings, planes))

@@ -1,1 +1,1 @@
-"""A cluster as a source of records."""
+"""Lists and watches a Kubernetes cluster, and turns its objects into records."""

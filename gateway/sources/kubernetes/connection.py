@@ -1,10 +1,23 @@
-"""What callers of the Kubernetes API depend on."""
+"""Requests to an API server, its replies, and the interface through which other packages send them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import msgspec
+
+MAX_REPLY_BYTES = 64 * 2**20  # of one object: etcd's usual limit is 1.5 MB, and JSON's escapes can multiply it by six
+
+
+@dataclass(frozen=True)
+class Request:
+    method: str
+    path: str  # already escaped
+    query: Mapping[str, str] | None = None
+    body: bytes | None = field(default=None, repr=False)
+    content_type: str = "application/json"
+    headers: Mapping[str, str] = field(default_factory=dict)
+    caller_token: str | None = field(default=None, repr=False)  # None sends the request as the gateway
 
 
 @dataclass(frozen=True)
@@ -40,4 +53,4 @@ class Connection(Protocol):
         content_type: str = "application/json",
         timeout: float = 30,
     ) -> Reply:
-        """Any HTTP status is a Reply. Raises SourceUnavailable when no answer came. `path` is already escaped."""
+        """Return the reply, whatever its status, or raise SourceUnavailable if none came. `path` is already escaped."""

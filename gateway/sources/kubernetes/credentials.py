@@ -1,148 +1,175 @@
-"""How to reach one API server and who to be there, loaded by kubernetes-asyncio and kept current."""
+"""Loads the gateway's credentials for one API server through kubernetes-asyncio, and keeps them current."""
 
 import asyncio
-import functools
-import importlib
-import importlib.util
+import copy
 import logging
 import math
-import ssl
-import sys
 import time
-import urllib.request
 from dataclasses import dataclass, field
 from pathlib import Path
-from types import ModuleType, SimpleNamespace
 from typing import Any
 
-from yarl import URL
+import aiohttp
+from kubernetes_asyncio.client import ApiClient, Configuration
+from kubernetes_asyncio.config import load_incluster_config
+from kubernetes_asyncio.config.kube_config import KubeConfigLoader
 
 from gateway.errors import SourceUnavailable
 from gateway.formats.urls import without_credentials
+from gateway.runtime.http_client import proxy_for
+from gateway.runtime.single_flight import SingleFlight
 from gateway.sources.kubernetes import kubeconfig
+from gateway.sources.kubernetes.api_client import Header, open_api_client, send
+from gateway.sources.kubernetes.connection import Request
 from gateway.sources.kubernetes.kubeconfig import ClusterChoice, Kubeconfig, KubeContext
 
 log = logging.getLogger(__name__)
 
-REREAD_SECONDS = 60.0  # as client-go rereads a token file
-PLUGIN_RERUN_SECONDS = 600.0  # when the plugin names no expiry
+REREAD_SECONDS = 60.0  # client-go rereads a token file this often
+PLUGIN_RERUN_SECONDS = 600.0  # for an exec plugin that names no expiry
 PLUGIN_TIMEOUT_SECONDS = 60.0
-PAUSE_SECONDS = 2.0  # between loads after a fault, however many requests fail
-_LIBRARY = "kubernetes_asyncio"
+PAUSE_SECONDS = 2.0  # between loads after an error, however many requests fail
+CLOSE_DELAY_SECONDS = 300.0  # lets the requests on a replaced ApiClient finish
 
 
 @dataclass(frozen=True, repr=False)
 class ClusterCredentials:
-    server: str
-    server_name: str | None
-    proxy: str | None
-    own_headers: tuple[tuple[str, str], ...]
-    own_tls: ssl.SSLContext
-    anonymous_tls: ssl.SSLContext  # the same trust, with no client certificate
-    lifetime: float = field(compare=False)
+    """The result of one load. Two are equal when the server would see no difference between them."""
+
+    own_api: ApiClient
+    caller_api: ApiClient  # trusts the same server, but has no client certificate and impersonates nobody
+    authorization: str | None
+    connection_settings: tuple[object, ...] = field(compare=False)  # all that the two ApiClients were built from
+
+    @property
+    def is_https(self) -> bool:
+        return str(self.own_api.configuration.host).startswith("https://")
+
+    async def send(self, request: Request) -> aiohttp.ClientResponse:
+        """Send a request as the gateway or, if it carries a caller's token, as that caller alone."""
+        if request.caller_token is None:
+            return await send(self.own_api, request, self.authorization)
+        return await send(self.caller_api, request, f"Bearer {request.caller_token}")
 
 
 class Credentials:
+    """Reloads credentials before they expire, and after the server has refused them."""
+
     def __init__(self, choice: ClusterChoice) -> None:
         self._choice = choice
-        self._access: ClusterCredentials | None = None
-        self._failure = ""
-        self._due = self._next_renewal = -math.inf
-        self._loading: asyncio.Task[None] | None = None
+        self._current: ClusterCredentials | None = None
+        self._error = ""
+        self._reload_at = -math.inf
+        self._next_renewal_at = -math.inf
+        self._loads = SingleFlight[None, None]()
+        self._close_at: dict[ApiClient, float] = {}  # every ApiClient that is open
 
     async def current(self) -> ClusterCredentials:
-        """Raises SourceUnavailable if none could ever be loaded. Routine reloads happen in the background."""
-        if time.monotonic() >= self._due:
-            self._start_loading()
-        if self._access is None and self._loading:
-            await asyncio.shield(self._loading)
-        if self._access is None:
-            raise SourceUnavailable(self._failure)
-        return self._access
+        """Return the last credentials that loaded, or raise SourceUnavailable. Reloads run in the background."""
+        if time.monotonic() >= self._reload_at:
+            self._loads.start(None, self._reload)
+        if self._current is None:
+            await self._wait_for_load()
+        if self._current is None:
+            raise SourceUnavailable(self._error)
+        return self._current
 
     async def renewed(self, refused: ClusterCredentials) -> ClusterCredentials | None:
-        """Other credentials than those that the server refused, if there are any."""
-        if self._access == refused and time.monotonic() >= self._next_renewal:
-            self._next_renewal = time.monotonic() + PAUSE_SECONDS
-            self._start_loading()
-        if self._loading:
-            await asyncio.shield(self._loading)
-        if self._failure:
-            raise SourceUnavailable(self._failure)
-        return None if self._access == refused else self._access
+        """Return other credentials than those that the server refused, if there are any."""
+        if self._current == refused and time.monotonic() >= self._next_renewal_at:
+            self._next_renewal_at = time.monotonic() + PAUSE_SECONDS
+            self._loads.start(None, self._reload)
+        await self._wait_for_load()
+        if self._error:
+            raise SourceUnavailable(self._error)
+        return None if self._current == refused else self._current
 
     async def close(self) -> None:
-        if loading := self._loading:
-            loading.cancel()
-            await asyncio.wait([loading])
+        await self._loads.close()
+        await self._close_clients(due_by=math.inf)
+        self._current, self._reload_at = None, -math.inf
 
-    def _start_loading(self) -> None:
-        self._loading = self._loading or asyncio.create_task(self._load())
+    async def _wait_for_load(self) -> None:
+        if self._loads.in_flight:
+            await self._loads.run(None, self._reload)
 
-    async def _load(self) -> None:
+    async def _close_clients(self, due_by: float) -> None:
+        for api, close_at in list(self._close_at.items()):
+            if close_at <= due_by:
+                await api.close()
+                del self._close_at[api]
+
+    async def _reload(self) -> None:
+        await self._close_clients(due_by=time.monotonic())
         try:
             async with asyncio.timeout(PLUGIN_TIMEOUT_SECONDS):
-                self._access = await _load_access(self._choice)
-            self._failure, self._due = "", time.monotonic() + self._access.lifetime
+                loaded = await _load(self._choice)
+            self._current = self._connect(loaded)
         except Exception as error:  # the library lets out whatever a plugin or a file causes
             cause = "no answer from the exec plugin" if isinstance(error, TimeoutError) else str(error)
             cause = " ".join(without_credentials(cause).split())[:400] or type(error).__name__
-            failure = f"Plane {self._choice.name}: loading credentials: {cause}"
-            if failure != self._failure:
-                log.warning("%s", failure)
-            self._failure, self._due = failure, time.monotonic() + PAUSE_SECONDS
-        finally:
-            self._loading = None
+            message = f"Plane {self._choice.name}: loading credentials: {cause}"
+            if message != self._error:
+                log.warning("%s", message)
+            self._error = message
+            self._reload_at = time.monotonic() + PAUSE_SECONDS
+        else:
+            self._error = ""
+            self._reload_at = time.monotonic() + loaded.lifetime
+
+    def _connect(self, loaded: "_Loaded") -> ClusterCredentials:
+        """Open new ApiClients only if more than the token has changed, so that a routine reload keeps connections."""
+        own, previous = loaded.configuration, self._current
+        authorization = own.api_key.get("BearerToken", "").strip()
+        files = [Path(path).read_bytes() if path else b"" for path in (own.ssl_ca_cert, own.cert_file, own.key_file)]
+        if b"ENCRYPTED" in files[-1]:  # OpenSSL would stop the whole process to ask for the passphrase
+            raise ValueError("the client key is encrypted")
+        settings = (own.host, own.tls_server_name, own.verify_ssl, own.proxy, loaded.impersonation, files)
+        if previous and previous.connection_settings == settings:
+            return ClusterCredentials(previous.own_api, previous.caller_api, authorization, settings)
+
+        anonymous = copy.copy(own)
+        anonymous.cert_file, anonymous.key_file, anonymous.api_key = None, None, {}
+        own_api = open_api_client(own, loaded.impersonation)
+        caller_api = open_api_client(anonymous)
+        self._close_at |= dict.fromkeys((own_api, caller_api), math.inf)
+        if previous:
+            replaced = (previous.own_api, previous.caller_api)
+            self._close_at |= dict.fromkeys(replaced, time.monotonic() + CLOSE_DELAY_SECONDS)
+        return ClusterCredentials(own_api, caller_api, authorization, settings)
 
 
-@functools.cache
-def _config_library() -> Any:
-    """kubernetes_asyncio.config alone. Its package would import every generated API class, and none is used."""
-    spec = importlib.util.find_spec(_LIBRARY)
-    if _LIBRARY in sys.modules or spec is None:
-        return importlib.import_module(f"{_LIBRARY}.config")
-    client = ModuleType(f"{_LIBRARY}.client")
-    vars(client).update(ApiClient=SimpleNamespace, Configuration=SimpleNamespace)
-    sys.modules.update({_LIBRARY: importlib.util.module_from_spec(spec), client.__name__: client})
-    try:
-        return importlib.import_module(f"{_LIBRARY}.config")
-    finally:  # whoever imports the package later gets all of it
-        for name in [name for name in sys.modules if name.partition(".")[0] == _LIBRARY]:
-            del sys.modules[name]
+@dataclass(repr=False)
+class _Loaded:
+    configuration: Configuration
+    lifetime: float
+    impersonation: list[Header]
 
 
-async def _load_access(choice: ClusterChoice) -> ClusterCredentials:
-    library = _config_library()
-    loaded: Any = SimpleNamespace(
-        api_key={}, ssl_ca_cert=None, cert_file=None, key_file=None, verify_ssl=True, tls_server_name=None, proxy=None
-    )
-    lifetime, headers = REREAD_SECONDS, []
+async def _load(choice: ClusterChoice) -> _Loaded:
+    configuration = Configuration()
+    loaded = _Loaded(configuration, REREAD_SECONDS, [])
     if choice.kubeconfig is None and choice.context is None:
         account = kubeconfig.SERVICE_ACCOUNT
-        library.load_incluster_config(
-            loaded, try_refresh_token=False, token_filename=account / "token", cert_filename=account / "ca.crt"
+        load_incluster_config(
+            configuration, try_refresh_token=False, token_filename=account / "token", cert_filename=account / "ca.crt"
         )
     else:
         context = Kubeconfig(choice.kubeconfig).context(choice.context)
-        loader = library.kube_config.KubeConfigLoader(_single(context))
-        await loader.load_and_set(loaded)
-        headers = _impersonation(context.user)
+        loader = KubeConfigLoader(_as_kubeconfig(context))
+        await loader.load_and_set(configuration)
+        loaded.impersonation = _impersonation(context.user)
         if expiry := getattr(loader, "exec_plugin_expiry", None):
-            lifetime = max((expiry.timestamp() - time.time()) * 0.8, PAUSE_SECONDS)
+            loaded.lifetime = max((expiry.timestamp() - time.time()) * 0.8, PAUSE_SECONDS)
         elif "exec" in context.user:
-            lifetime = PLUGIN_RERUN_SECONDS
-    if authorization := loaded.api_key.get("BearerToken"):
-        headers.append(("Authorization", authorization.strip()))
-    server = loaded.host if "://" in loaded.host else f"https://{loaded.host}"
-    trust = Path(loaded.ssl_ca_cert).read_bytes() if loaded.ssl_ca_cert else None
-    own_tls = anonymous_tls = _tls(trust, loaded.verify_ssl)
-    if loaded.cert_file:
-        own_tls = _tls(trust, loaded.verify_ssl, loaded.cert_file, loaded.key_file, Path(loaded.cert_file).read_bytes())
-    proxy = loaded.proxy or _proxy_from_environment(URL(server))
-    return ClusterCredentials(server, loaded.tls_server_name, proxy, tuple(headers), own_tls, anonymous_tls, lifetime)
+            loaded.lifetime = PLUGIN_RERUN_SECONDS
+    server = str(configuration.host)
+    configuration.host = server = server if "://" in server else f"https://{server}"
+    configuration.proxy = configuration.proxy or proxy_for(server)
+    return loaded
 
 
-def _single(context: KubeContext) -> dict[str, Any]:
+def _as_kubeconfig(context: KubeContext) -> dict[str, Any]:
     return {
         "current-context": "chosen",
         "contexts": [{"name": "chosen", "context": {"cluster": "chosen", "user": "chosen"}}],
@@ -151,31 +178,10 @@ def _single(context: KubeContext) -> dict[str, Any]:
     }
 
 
-def _impersonation(user: dict[str, Any]) -> list[tuple[str, str]]:
-    """The library ignores `as`, which would run the gateway with more rights than the kubeconfig means to give."""
+def _impersonation(user: dict[str, Any]) -> list[Header]:
+    """Turn `as` and its relatives into headers. The library ignores them, which would grant more than is meant."""
     named = [("User", user.get("as")), ("Uid", user.get("as-uid"))]
     named += [("Group", group) for group in user.get("as-groups", ())]
     for key, values in user.get("as-user-extra", {}).items():
         named += [(f"Extra-{key.replace('%', '%25').replace('/', '%2F')}", value) for value in values]
     return [(f"Impersonate-{name}", str(value)) for name, value in named if value]
-
-
-def _proxy_from_environment(server: URL) -> str | None:
-    host = server.host or ""
-    if host in ("localhost", "::1") or host.startswith("127.") or urllib.request.proxy_bypass(host):
-        return None
-    return urllib.request.getproxies().get(server.scheme)
-
-
-@functools.lru_cache(maxsize=64)
-def _tls(
-    trust: bytes | None, verify: bool, certificate: str | None = None, key: str | None = None, content: bytes = b""
-) -> ssl.SSLContext:
-    """Cached by `content`, since connections are pooled by context: only a real rotation drops them."""
-    context = ssl.create_default_context(cadata=trust.decode("ascii", "ignore") if trust else None)
-    context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # many clusters' authorities lack extensions that Go never asks for
-    if not verify:
-        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-    if certificate:
-        context.load_cert_chain(certificate, key, password="")  # never prompt
-    return context

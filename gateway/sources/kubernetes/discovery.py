@@ -1,18 +1,19 @@
-"""Which version of a kind a cluster serves, if any."""
+"""Finds which version of a kind a cluster serves, if any."""
 
 import asyncio
-import math
 import time
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 from urllib.parse import quote
 
 import msgspec
 
 from gateway.errors import SourceUnavailable
 from gateway.model.metadata import WireStruct
+from gateway.runtime.http_client import read_body
+from gateway.runtime.single_flight import SingleFlight
 from gateway.sources.kubernetes.client import Client
-from gateway.sources.kubernetes.connection import Reply
+from gateway.sources.kubernetes.connection import MAX_REPLY_BYTES, Reply
 from gateway.sources.kubernetes.errors import ApiStatusError, require_json
 
 T = TypeVar("T")
@@ -51,54 +52,66 @@ class Resource:
         return f"{self.root}{scope}/{self.plural}" + (f"/{quote(name, safe='')}" if name else "")
 
 
+@dataclass(frozen=True)
+class _Answer(Generic[T]):
+    content: T
+    asked_at: float
+    server_was_ready: bool
+
+
 class Discovery:
-    """Shared by a plane's watches, which mostly ask the same things at the same time."""
+    """Reads the discovery API once for all of a plane's watchers, which mostly ask the same at the same time."""
 
     def __init__(self, client: Client, timeout: float) -> None:
         self._client, self._timeout = client, timeout
-        self._answers: dict[str, tuple[float, Any]] = {}
-        self._locks: dict[str, asyncio.Lock] = {}
+        self._answers: dict[str, _Answer[Any]] = {}
+        self._refreshes = SingleFlight[str, SourceUnavailable | None]()
 
     async def find(self, group: str, plural: str, max_age: float) -> Resource | None:
-        """None only on the word of a ready server's own list. A 404 proves nothing: any proxy can send one."""
+        """Return the resource, or None if a ready server's own list omits it. A 404 could come from any proxy."""
         if not group:
             return Resource("/api/v1", plural)
         since = time.monotonic() - max_age
-        ready, groups = await self._shared("/apis", _Groups, since)
-        for version in (version for each in groups.groups if each.name == group for version in each.versions):
+        groups = await self._get("/apis", _Groups, since)
+        versions = [version for each in groups.content.groups if each.name == group for version in each.versions]
+        for version in versions:
             root = f"/apis/{quote(group, safe='')}/{quote(version.version, safe='')}"
-            _, listed = await self._shared(root, _Resources, since)
-            for resource in listed.resources:
+            listed = await self._get(root, _Resources, since)
+            for resource in listed.content.resources:
                 if resource.name == plural:
                     return Resource(root, plural, resource.namespaced)
-        if not ready:
+        if not groups.server_was_ready:
             raise SourceUnavailable(f"Plane {self._client.name}: looking for {plural}.{group}: the server is not ready")
         return None
 
-    async def _shared(self, path: str, shape: type[T], since: float) -> tuple[bool, T]:
-        called = time.monotonic()
-        async with self._locks.setdefault(path, asyncio.Lock()):
-            dated, answer = self._answers.get(path, (-math.inf, None))
-            if dated < (called if isinstance(answer, SourceUnavailable) else since):
-                dated = time.monotonic()
-                try:
-                    answer = await self._fetch(path, shape)
-                except SourceUnavailable as error:
-                    dated, answer = time.monotonic(), error  # shared only with those already waiting
-                self._answers[path] = dated, answer
-        if isinstance(answer, SourceUnavailable):
-            raise answer
-        found: tuple[bool, T] = answer
-        return found
+    async def aclose(self) -> None:
+        await self._refreshes.close()
 
-    async def _fetch(self, path: str, shape: type[T]) -> tuple[bool, T]:
+    async def _get(self, path: str, shape: type[T], since: float) -> _Answer[T]:
+        """Return an answer that was asked for no earlier than `since`. A request in flight may be older than that."""
+        while path not in self._answers or self._answers[path].asked_at < since:
+            if error := await self._refreshes.run(path, lambda: self._refresh(path, shape)):
+                raise error
+        return self._answers[path]
+
+    async def _refresh(self, path: str, shape: type[T]) -> SourceUnavailable | None:
+        """Store a new answer. An error is returned, since nobody may be left waiting to catch it."""
+        try:
+            self._answers[path] = await self._fetch(path, shape)
+        except SourceUnavailable as error:
+            self._answers.pop(path, None)
+            return error
+        return None
+
+    async def _fetch(self, path: str, shape: type[T]) -> _Answer[T]:
+        asked_at = time.monotonic()
         # A starting server lists its groups before it knows its custom ones.
         ready = path != "/apis" or (await self._client.request("GET", "/readyz", timeout=self._timeout)).status < 500
         step = f"Plane {self._client.name}: discovering {path}"
         async with self._client.stream(path, {}, timeout=self._timeout) as response, asyncio.timeout(self._timeout):
             await require_json(response, step)
-            body = await response.read()
+            body = await read_body(response, MAX_REPLY_BYTES)
         try:
-            return ready, msgspec.json.decode(body, type=shape)
+            return _Answer(msgspec.json.decode(body, type=shape), asked_at, ready)
         except msgspec.DecodeError:
             raise ApiStatusError(step, Reply(response.status, body)) from None

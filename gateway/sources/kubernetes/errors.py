@@ -1,12 +1,13 @@
-"""Answers of the API server that are not what was asked for."""
+"""Turns an unexpected reply of the API server into an error."""
 
 import aiohttp
 
 from gateway.errors import SourceUnavailable
-from gateway.sources.kubernetes.connection import Reply
+from gateway.runtime.http_client import read_body
+from gateway.sources.kubernetes.connection import MAX_REPLY_BYTES, Reply
 
 MAX_RETRY_AFTER = 60.0
-BUSY_ATTEMPTS = 5  # a first request for a custom kind often gets 429, while the server fills its cache
+MAX_BUSY_ATTEMPTS = 5  # a first request for a custom kind often gets 429, while the server fills its cache
 
 
 class ApiStatusError(SourceUnavailable):
@@ -21,6 +22,7 @@ class ApiStatusError(SourceUnavailable):
 
 
 async def require_json(response: aiohttp.ClientResponse, step: str) -> None:
+    """Raise ApiStatusError unless the response is a 200 with a JSON body."""
     if response.status != 200 or response.content_type != "application/json":
-        body = await response.read() if response.content_type == "application/json" else b""
+        body = await read_body(response, MAX_REPLY_BYTES) if response.content_type == "application/json" else b""
         raise ApiStatusError(step, Reply(response.status, body), response.headers.get("Retry-After", ""))

@@ -1,4 +1,4 @@
-"""Which clusters to read, and where a kubeconfig describes them."""
+"""Reads kubeconfig files, and chooses the clusters to watch."""
 
 import os
 from collections.abc import Sequence
@@ -17,7 +17,10 @@ _PATH_FIELDS = ("certificate-authority", "client-certificate", "client-key", "to
 
 @dataclass(frozen=True)
 class ClusterChoice:
-    """With a context and no kubeconfig, kubectl's default files are read. With neither, it is the pod's account."""
+    """Names a plane, and says where its address and credentials are.
+
+    With a context and no kubeconfig, kubectl's default files are read. With neither, the pod's account is used.
+    """
 
     name: str
     kubeconfig: Path | None
@@ -46,9 +49,9 @@ class _File(msgspec.Struct, rename="kebab"):
 
 
 class Kubeconfig:
-    """Files merged as kubectl merges them: the first to define a thing wins.
+    """Merges kubeconfig files as kubectl does: the first to define a name wins.
 
-    The library's merger lets the last `current-context` win, and quotes credentials in its errors.
+    kubernetes-asyncio's merger is not used: it lets the last `current-context` win, and its errors quote credentials.
     """
 
     def __init__(self, path: Path | None) -> None:
@@ -75,13 +78,13 @@ class Kubeconfig:
                 self._users.setdefault(entry.name, _with_absolute_paths(entry.user or {}, folder))
 
     def context(self, name: str | None) -> KubeContext:
-        """The named context, else the current one."""
+        """Return the named context, or else the current one."""
         name = name or self.current
         if not name or name not in self.contexts:
-            problem = f"has no context {name!r}" if name else "names no current context"
+            cause = f"has no context {name!r}" if name else "names no current context"
             known = ", ".join(sorted(self.contexts))
             advice = f"pass --context with one of {known}" if known else "pass a --kubeconfig that has one"
-            raise StartupError(f"Kubeconfig {self.label} {problem}: {advice}.")
+            raise StartupError(f"Kubeconfig {self.label} {cause}: {advice}.")
         cluster, user = (str(self.contexts[name].get(part) or "") for part in ("cluster", "user"))
         where = f"Context {name!r} of kubeconfig {self.label}"
         if not self._clusters.get(cluster, {}).get("server"):
@@ -92,7 +95,7 @@ class Kubeconfig:
 
 
 def choose_clusters(kubeconfig: Path | None, contexts: Sequence[str], plane_name: str | None) -> list[ClusterChoice]:
-    """A plane for each `[ALIAS=]NAME`. With none: the pod's account, else the current context."""
+    """Choose a cluster for each `[ALIAS=]NAME`. With none, use the pod's account, or else the current context."""
     if plane_name and len(contexts) > 1:
         raise StartupError("--plane-name names a single plane: with several, use --context ALIAS=NAME.")
     if not kubeconfig and not contexts and _in_cluster():
@@ -133,7 +136,7 @@ def _read(path: Path) -> _File:
         cause = f"{path}: {error}"
     except InvalidSourceData as error:
         cause = str(error)
-    raise StartupError(f"Cannot read kubeconfig {cause}. Mend it, or pass another with --kubeconfig.")
+    raise StartupError(f"Cannot read kubeconfig {cause}. Fix it, or pass another with --kubeconfig.")
 
 
 def _with_absolute_paths(block: dict[str, Any], folder: Path) -> dict[str, Any]:

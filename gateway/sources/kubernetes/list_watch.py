@@ -1,4 +1,4 @@
-"""One list-and-watch address: its pages, and its stream of events."""
+"""Lists and watches one collection of the Kubernetes API."""
 
 import asyncio
 import random
@@ -14,14 +14,13 @@ from gateway.model.kinds import Key, Kind
 from gateway.model.metadata import WireStruct
 from gateway.runtime.yielding import LoopYielder
 from gateway.sources.kubernetes.client import Client
-from gateway.sources.kubernetes.connection import Reply
-from gateway.sources.kubernetes.errors import BUSY_ATTEMPTS, ApiStatusError, require_json
+from gateway.sources.kubernetes.connection import MAX_REPLY_BYTES, Reply
+from gateway.sources.kubernetes.errors import MAX_BUSY_ATTEMPTS, ApiStatusError, require_json
 from gateway.sources.kubernetes.objects import decode_envelope, decode_object, identify
 from gateway.sources.kubernetes.options import WatchOptions
 from gateway.sources.kubernetes.pages import PageMetadata, PageSplitter
 
-MAX_EVENT_BYTES = 64 * 2**20  # etcd's usual limit is 1.5 MB, and JSON's escapes can make that six times as long
-_LIST_RESTARTS = 2
+_MAX_LIST_RESTARTS = 2
 
 
 class RelistRequired(SourceUnavailable):
@@ -32,7 +31,7 @@ class RelistRequired(SourceUnavailable):
 class WatchEvent:
     version: str
     key: Key | None  # None for a bookmark
-    record: Any | None
+    record: Any | None  # None for an object that is deleted or malformed
 
 
 class _Event(WireStruct):
@@ -49,6 +48,8 @@ _EVENT = msgspec.json.Decoder(_Event)
 
 @dataclass(frozen=True)
 class Collection:
+    """The objects at one API path that match the selectors."""
+
     client: Client
     options: WatchOptions
     kind: Kind
@@ -57,19 +58,19 @@ class Collection:
     selectors: Mapping[str, str]
 
     async def list(self, progress: Callable[[int], None], not_before: str = "") -> tuple[str, dict[Key, Any]]:
-        """One consistent snapshot, and its version, which the watch then brings up to date."""
+        """Return a version, no older than `not_before`, and all the records as of that version."""
         size = self.options.page_size
-        # First from the cache that also serves the watch: a quarter of the time, and no load on etcd.
-        attempts = [{"resourceVersion": "0"}, *({} for _ in range(_LIST_RESTARTS))]
+        # Version 0 reads the server's watch cache, which takes a quarter of the time and puts no load on etcd.
+        attempts = [{"resourceVersion": "0"}, *({} for _ in range(_MAX_LIST_RESTARTS))]
         for start in attempts:
             try:
                 version, records = await self._list(size, start, progress)
-                # A lagging replica's cache must not turn the clock back.
+                # The cache of a lagging replica may be older than what the gateway has already seen.
                 if not start or not not_before or int(version) >= int(not_before):
                     return version, records
-            except ApiStatusError as refusal:
-                # An expired token comes with another, but that one would join pages of different moments.
-                if refusal.status != 410:
+            except ApiStatusError as error:
+                # A 410 offers a new continue token, but its pages would be of another version, so start again.
+                if error.status != 410:
                     raise
                 size *= 2
         return await self._list(size, {}, progress)
@@ -87,23 +88,24 @@ class Collection:
     async def _next_page(
         self, query: Mapping[str, str], records: dict[Key, Any], progress: Callable[[int], None]
     ) -> PageMetadata:
-        for _ in range(BUSY_ATTEMPTS):  # rather than lose the pages so far
+        """Read a later page. A 429 is retried here, so that the pages already read are not lost."""
+        for _ in range(MAX_BUSY_ATTEMPTS):
             try:
                 return await self._read_page(query, records, progress)
-            except ApiStatusError as refusal:
-                if refusal.status != 429:
+            except ApiStatusError as error:
+                if error.status != 429:
                     raise
-                await asyncio.sleep(refusal.retry_after + random.uniform(0, self.options.first_retry))
+                await asyncio.sleep(error.retry_after + random.uniform(0, self.options.first_retry))
         return await self._read_page(query, records, progress)
 
     async def _read_page(
         self, query: Mapping[str, str], records: dict[Key, Any], progress: Callable[[int], None]
     ) -> PageMetadata:
-        step, patience = f"Plane {self.plane}: listing {self.path}", self.options.page_timeout
+        step, timeout = f"Plane {self.plane}: listing {self.path}", self.options.page_timeout
         headers = {"Accept-Encoding": "gzip" if self.options.compress_lists else "identity"}
         splitter, yielder = PageSplitter(), LoopYielder()
 
-        async def keep(items: Iterable[msgspec.Raw]) -> None:
+        async def add_records(items: Iterable[msgspec.Raw]) -> None:
             for item in items:
                 key = identify(item).key
                 if (record := decode_object(self.kind, key, item, self.plane)) is not None:
@@ -112,23 +114,23 @@ class Collection:
             progress(len(records))
 
         async with (
-            self.client.stream(self.path, query, headers, timeout=patience) as response,
-            asyncio.timeout(patience) as silence,
+            self.client.stream(self.path, query, headers, timeout=timeout) as response,
+            asyncio.timeout(timeout) as silence,
         ):
             await require_json(response, step)
             try:
                 async for chunk in response.content.iter_any():
                     if items := splitter.feed(chunk):
-                        await keep(items)
-                    silence.reschedule(asyncio.get_running_loop().time() + patience)
+                        await add_records(items)
+                    silence.reschedule(asyncio.get_running_loop().time() + timeout)
                 page = splitter.end()
-                await keep(page.items or ())
+                await add_records(page.items or ())
             except msgspec.DecodeError:
                 raise ApiStatusError(step, Reply(response.status, b"")) from None
         return page.metadata
 
     async def read(self, key: Key) -> WatchEvent:
-        """One object or its absence, as of now. A list, since it dates an absence and needs no further right."""
+        """Read one object now. It uses a list, which gives a version even for an absent object and needs no `get`."""
         escaped = (part.replace("\\", "\\\\").replace(",", "\\,").replace("=", "\\=") for part in key)
         fields = zip(("metadata.namespace", "metadata.name"), escaped, strict=True)
         selector = ",".join(f"{field}={value}" for field, value in fields if value)
@@ -137,7 +139,10 @@ class Collection:
         return WatchEvent(page.resource_version, key, found.get(key))
 
     async def check_not_restored(self, version: str) -> None:
-        """A server restored from a backup accepts a watch from a version that it has not reached, and stays silent."""
+        """Raise RelistRequired if the server is behind `version`, as after a restore from a backup.
+
+        Such a server accepts a watch from a version that it has not reached, and then stays silent.
+        """
         page = await self._read_page({**self.selectors, "limit": "1"}, {}, lambda count: None)
         if int(page.resource_version) < int(version):
             raise RelistRequired(
@@ -145,7 +150,7 @@ class Collection:
             )
 
     async def watch(self, version: str, opened: Callable[[], None]) -> AsyncGenerator[WatchEvent]:
-        """The changes after `version`, until the server ends the watch in good order."""
+        """Yield the events after `version`, until the server ends the watch normally."""
         step, options = f"Plane {self.plane}: watching {self.path}", self.options
         seconds = random.randint((options.watch_seconds * 2 + 2) // 3, options.watch_seconds)
         query = {"watch": "true", "allowWatchBookmarks": "true", "resourceVersion": version}
@@ -155,7 +160,7 @@ class Collection:
             async with asyncio.timeout(options.answer_timeout):
                 await require_json(response, step)
             opened()
-            started, heard = time.monotonic(), False
+            started, had_events = time.monotonic(), False
             pending, yielder = bytearray(), LoopYielder()
             while True:
                 async with asyncio.timeout(max(started + seconds - time.monotonic(), 0) + options.answer_timeout):
@@ -166,17 +171,17 @@ class Collection:
                 if b"\n" in chunk:
                     *lines, pending = pending.split(b"\n")
                     for line in filter(bytearray.strip, lines):
-                        heard = True
-                        yield self._change(line, step)
+                        had_events = True
+                        yield self._decode_event(line, step)
                         await yielder.yield_if_due()
-                if len(pending) > MAX_EVENT_BYTES:
-                    raise RelistRequired(f"{step}: an event is longer than {MAX_EVENT_BYTES:,} bytes")
+                if len(pending) > MAX_REPLY_BYTES:
+                    raise RelistRequired(f"{step}: an event is longer than {MAX_REPLY_BYTES:,} bytes")
         if pending.strip():
             raise SourceUnavailable(f"{step}: the stream ended in the middle of an event")
-        if not heard and time.monotonic() - started < 0.5:
+        if not had_events and time.monotonic() - started < 0.5:
             raise SourceUnavailable(f"{step}: the stream ended as soon as it began")
 
-    def _change(self, line: bytearray, step: str) -> WatchEvent:
+    def _decode_event(self, line: bytearray, step: str) -> WatchEvent:
         try:
             event = decode_envelope(_EVENT, line)
             if event.type == "ERROR":
@@ -186,10 +191,10 @@ class Collection:
             identity = identify(event.object)
         except msgspec.DecodeError:
             raise RelistRequired(f"{step}: the stream holds something that is not an event") from None
-        except ApiStatusError as refusal:
-            if refusal.status == 429:
+        except ApiStatusError as error:
+            if error.status == 429:
                 raise
-            raise RelistRequired(str(refusal)) from None
+            raise RelistRequired(str(error)) from None
         if not identity.resource_version:
             raise RelistRequired(f"{step}: an event has no resourceVersion")
         if event.type == "BOOKMARK":

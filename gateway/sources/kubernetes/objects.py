@@ -1,4 +1,4 @@
-"""Objects off the wire, decoded one at a time so that a malformed one costs only itself."""
+"""Decodes Kubernetes objects one at a time, so that a malformed one does not fail the others."""
 
 import logging
 import sys
@@ -33,7 +33,10 @@ _IDENTIFIED = msgspec.json.Decoder(_Identified)
 
 
 def decode_envelope(decoder: msgspec.json.Decoder[T], data: bytes | bytearray | msgspec.Raw) -> T:
-    """Even skipping a value recurses, and one tenant's deeply nested object must not cost the list that holds it."""
+    """Decode the JSON around objects, such as a list or an event, however deeply the objects are nested.
+
+    Even skipping a value recurses, and one tenant's deep object must not fail the list that holds it.
+    """
     try:
         return decoder.decode(data)
     except RecursionError:
@@ -50,14 +53,14 @@ def identify(data: msgspec.Raw) -> ObjectVersion:
 
 
 def decode_object(kind: Kind, key: Key, data: bytes | msgspec.Raw, plane: str, place: str = "") -> Any | None:
-    """The record. For a malformed object it is None, and the cause is logged: a field and a type, never a value."""
+    """Return the record, or None for a malformed object. The log then names a field and a type, never a value."""
     try:
         return kind.value.decode(data, plane)
     except Exception as error:
-        explained = isinstance(error, msgspec.DecodeError) or (
+        is_safe_to_log = isinstance(error, msgspec.DecodeError) or (
             isinstance(error, ValueError) and kind is not Kind.SECRET
         )
         cause = "nested too deeply" if isinstance(error, RecursionError) else type(error).__name__
         where, name = place or f"Plane {plane}", "/".join(filter(None, key))
-        log.warning("%s: %s %s is left out: %s", where, kind.value.kind, name, error if explained else cause)
+        log.warning("%s: %s %s is left out: %s", where, kind.value.kind, name, error if is_safe_to_log else cause)
         return None

@@ -1,4 +1,4 @@
-"""What is watched, and how patiently."""
+"""What is watched in a cluster, and with which timeouts."""
 
 from dataclasses import dataclass, field
 
@@ -18,8 +18,8 @@ class WatchOptions:
     probe_interval: float = 2  # with `answer_timeout`, bounds how long a dead server goes unnoticed
     answer_timeout: float = 6
     page_timeout: float = 60  # of silence, within a list
-    watch_seconds: int = 30  # the server ends each watch within this, so a longer silence is a fault
-    discovery_interval: float = 10  # between looks for a kind that is not served
+    watch_seconds: int = 30  # the server ends each watch within this, so a longer silence is an error
+    discovery_interval: float = 10  # between checks for a kind that is not served
     forbidden_interval: float = 60
     first_retry: float = 0.25
     longest_retry: float = 4

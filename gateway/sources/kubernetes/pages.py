@@ -1,4 +1,4 @@
-"""A list reply, taken apart as it arrives. The server's cache ignores `limit`, so one page may be the whole fleet."""
+"""Splits a list reply into items as it arrives. The server's cache ignores `limit`, so a page may hold every app."""
 
 import re
 
@@ -8,7 +8,7 @@ from gateway.model.metadata import WireStruct
 from gateway.sources.kubernetes.objects import decode_envelope
 
 _SPLIT_BYTES = 2**20
-# The list's opening, and how its items begin: a guess at where to cut, which decoding then proves or refutes.
+# Captures how the first item begins. Where that text recurs, another item probably begins, which decoding verifies.
 _OPENING = re.compile(rb'"items":\s*\[\s*(\{[^{}\[\]]{0,200}?"metadata")')
 
 
@@ -31,19 +31,19 @@ _ITEMS, _PAGE = msgspec.json.Decoder(_Items), msgspec.json.Decoder(ListResponse)
 class PageSplitter:
     def __init__(self, split_bytes: int = _SPLIT_BYTES) -> None:
         self._text = bytearray()  # always the start of a list: its opening, then the items not yet given out
-        self._split_bytes = self._due = split_bytes
+        self._split_bytes = self._split_at = split_bytes
 
     def feed(self, chunk: bytes) -> list[msgspec.Raw]:
-        """Items that are now known to be whole."""
+        """Add a chunk, and return the items that are now known to be complete."""
         self._text += chunk
-        if len(self._text) < self._due:
+        if len(self._text) < self._split_at:
             return []
         items = self._split()
-        self._due = len(self._text) + (self._split_bytes if items else len(self._text))
+        self._split_at = len(self._text) + (self._split_bytes if items else len(self._text))
         return items
 
     def end(self) -> ListResponse:
-        """With the remaining items. Raises msgspec.DecodeError if the reply was no list."""
+        """Return the list with its remaining items. Raises msgspec.DecodeError if the reply was not a list."""
         return decode_envelope(_PAGE, self._text)
 
     def _split(self) -> list[msgspec.Raw]:

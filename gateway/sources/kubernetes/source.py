@@ -1,7 +1,8 @@
-"""One cluster as a source: a watcher for each kind, API group and scope."""
+"""Reads one cluster, with a watcher for each kind, API group and scope."""
 
 import asyncio
 from collections.abc import Iterator
+from contextlib import aclosing
 from typing import NamedTuple
 
 from gateway.errors import SourceUnavailable
@@ -17,12 +18,12 @@ __all__ = ["ClusterHandle", "ClusterSource", "WatchOptions"]
 
 
 class ClusterSource:
-    def __init__(self, client: Client, sink: RecordStore, options: WatchOptions) -> None:
-        """Opens every feed, so that the sink knows what it is still waiting for."""
-        self._plane = WatchContext(sink.name, client, Discovery(client, options.answer_timeout), options)
+    def __init__(self, client: Client, store: RecordStore, options: WatchOptions) -> None:
+        """Open every feed, so that the store knows what it is still waiting for."""
+        self._context = WatchContext(store.name, client, Discovery(client, options.answer_timeout), options)
         self._watchers: list[Watcher] = []
         for scope, target in _targets(options):
-            feed = sink.feed(target.kind, scope)
+            feed = store.feed(target.kind, scope)
             if target.kind is Kind.SECRET and not options.read_secrets:
                 feed.report(FeedState.FORBIDDEN, "Reading Argo CD's Secrets is switched off")
             elif options.namespaces and _is_cluster_scoped(target.kind, target.group):
@@ -30,11 +31,11 @@ class ClusterSource:
                 name = f"{target.kind.value.plural}.{target.group}"
                 feed.report(FeedState.NOT_SERVED, f"{name} is cluster-scoped, and --namespace leaves it out")
             else:
-                self._watchers.append(Watcher(self._plane, target, feed))
+                self._watchers.append(Watcher(self._context, target, feed))
 
     async def run(self) -> None:
-        """Runs until cancelled. Faults go to the feeds and the log."""
-        async with asyncio.TaskGroup() as tasks:
+        """Watch until cancelled. Errors go to the feeds and the log, and are never raised."""
+        async with aclosing(self._context.discovery), asyncio.TaskGroup() as tasks:
             for watcher in self._watchers:
                 tasks.create_task(watcher.run())
             tasks.create_task(self._probe())
@@ -47,16 +48,16 @@ class ClusterSource:
         return chosen[0].target.group if chosen else None
 
     def object_path(self, kind: Kind, namespace: str, name: str) -> str:
-        """The escaped API path of an object that the sink holds."""
+        """Return the escaped API path of an object that the store holds."""
         for watcher in self._watchers:
             if watcher.target.kind is kind and watcher.resource and (namespace, name) in watcher.keys:
                 return watcher.resource.path(namespace, name)
         raise SourceUnavailable(
-            f"Plane {self._plane.name}: locating {kind.value.kind} {namespace}/{name}: no watched API group holds it"
+            f"Plane {self._context.name}: locating {kind.value.kind} {namespace}/{name}: no watched API group holds it"
         )
 
     async def wait_until_visible(self, group: str, kind: str, namespace: str, name: str, timeout: float = 5) -> None:
-        """Returns once the sink shows that object, or its absence, as of this call. Else its feed is STALE."""
+        """Wait until the store shows the object, or its absence, as of this call. On failure its feed turns STALE."""
         await asyncio.gather(
             *(
                 watcher.catch_up((namespace, name), timeout)
@@ -67,16 +68,16 @@ class ClusterSource:
         )
 
     async def _probe(self) -> None:
-        """A quiet watch and a lost one look the same, so ask the server something cheap."""
-        plane = self._plane
+        """Check regularly that the server answers, since a quiet watch and a lost one look the same."""
+        context = self._context
         while True:
-            await asyncio.sleep(plane.options.probe_interval)
+            await asyncio.sleep(context.options.probe_interval)
             if not any(watcher.is_watching for watcher in self._watchers):
                 continue
             try:
-                reply = await plane.client.request("GET", "/version", timeout=plane.options.answer_timeout)
+                reply = await context.client.request("GET", "/version", timeout=context.options.answer_timeout)
                 if reply.status >= 500:
-                    raise ApiStatusError(f"Plane {plane.name}: GET /version", reply)
+                    raise ApiStatusError(f"Plane {context.name}: GET /version", reply)
             except SourceUnavailable as error:
                 for watcher in self._watchers:
                     watcher.interrupt(str(error))
@@ -88,19 +89,20 @@ class ClusterHandle(NamedTuple):
 
 
 def _targets(options: WatchOptions) -> Iterator[tuple[str, WatchTarget]]:
-    home, groups = options.argocd_namespace, dict.fromkeys(options.argocd_groups)
+    """Yield all that is to be watched, each with the scope that names its feed."""
+    argocd_namespace, groups = options.argocd_namespace, dict.fromkeys(options.argocd_groups)
     for kind in Kind:
         if kind is Kind.CONFIG_MAP:
             for name in dict.fromkeys(options.config_maps.all()):
-                yield name, WatchTarget(kind, "", home, name)
+                yield name, WatchTarget(kind, "", argocd_namespace, name)
         elif kind is Kind.SECRET:
             for prefix in map(key_prefix, groups):
                 selector = f"{prefix}/{SECRET_TYPE_LABEL} in (cluster,repository,repo-creds)"
-                yield prefix, WatchTarget(kind, "", home, label_selector=selector)
+                yield prefix, WatchTarget(kind, "", argocd_namespace, label_selector=selector)
         else:
             for group in kind.value.groups or groups:
                 if kind is Kind.PROJECT:
-                    yield f"{group}/{home}", WatchTarget(kind, group, home)
+                    yield f"{group}/{argocd_namespace}", WatchTarget(kind, group, argocd_namespace)
                 elif options.namespaces and not _is_cluster_scoped(kind, group):
                     for namespace in dict.fromkeys(options.namespaces):
                         yield f"{group}/{namespace}", WatchTarget(kind, group, namespace)

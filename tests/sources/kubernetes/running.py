@@ -1,6 +1,7 @@
 """A source running against a server, with its waits shortened."""
 
 import asyncio
+import subprocess
 from contextlib import asynccontextmanager
 
 from gateway.sources.kubernetes.client import Client, ClusterChoice
@@ -22,6 +23,14 @@ async def running(kubeconfig, **options):
         finally:
             task.cancel()
             await asyncio.wait([task])
+
+
+def make_certificate(folder, name):
+    """Write a self-signed certificate for a host name, and return its path and its key's."""
+    certificate, key = folder / f"{name}.crt", folder / f"{name}.key"
+    command = ["openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-out", certificate, "-keyout", key]
+    subprocess.run([*command, "-subj", f"/CN={name}", "-addext", f"subjectAltName=DNS:{name}"], check=True)
+    return certificate, key
 
 
 def app(name, namespace="argocd", project="default", api_version="argoproj.io/v1alpha1", **metadata):

@@ -11,6 +11,7 @@ from gateway.errors import SourceUnavailable, StartupError, Unauthenticated
 from gateway.sources.kubernetes import credentials, kubeconfig
 from gateway.sources.kubernetes.client import Client, ClusterChoice, choose_clusters
 from tests.lab.processes import LOOPBACK
+from tests.sources.kubernetes.running import app
 
 GROUP = "authentication.k8s.io/v1"
 
@@ -140,10 +141,35 @@ async def test_a_caller_gets_no_client_certificate_and_no_redirect_is_followed(k
     assert [(reply.status, reply.json()) for reply in replies] == [(307, True), (307, False), (307, True)]
 
 
-def test_the_librarys_generated_classes_are_never_imported():
-    program = (
-        "import gc; from gateway.sources.kubernetes.credentials import _config_library;"
-        "_config_library().kube_config.KubeConfigLoader;"
-        "assert not any(isinstance(each, type) and each.__name__ == 'V1Pod' for each in gc.get_objects())"
-    )
-    subprocess.run([sys.executable, "-c", program], check=True)
+IMPORT_RECORDER = """
+import sys, threading
+from gateway.cli.main import main
+
+def record(event, arguments):
+    if event == "import":
+        print("imported", arguments[0].partition(".")[0], threading.current_thread().name, file=sys.stderr)
+
+sys.addaudithook(record)
+print("imported", "kubernetes_asyncio" if "kubernetes_asyncio" in sys.modules else "-", "MainThread", file=sys.stderr)
+main()
+"""
+
+
+def imports_of(*words):
+    """Run a command, and return each package that it imported with the thread that did so."""
+    done = subprocess.run([sys.executable, "-c", IMPORT_RECORDER, *map(str, words)], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr[-2000:]
+    return {tuple(line.split()[1:3]) for line in done.stderr.splitlines() if line.startswith("imported ")}
+
+
+def test_schema_and_files_never_import_the_kubernetes_library(tmp_path):
+    (tmp_path / "app.json").write_text(json.dumps(app("a")))
+    for words in ["schema"], ["query", "--files", tmp_path, "{ __typename }"]:
+        packages = {package for package, _ in imports_of(*words)}
+        assert "strawberry" in packages and "kubernetes_asyncio" not in packages
+
+
+def test_start_up_imports_nothing_in_a_thread(kubernetes):
+    imports = imports_of("query", "--kubeconfig", kubernetes.kubeconfig, "{ __typename }")
+    assert ("kubernetes_asyncio", "MainThread") in imports
+    assert {thread for _, thread in imports} == {"MainThread"}

@@ -1,0 +1,66 @@
+"""Sets up kubernetes-asyncio's ApiClient, which carries every request to an API server."""
+
+from collections.abc import Sequence
+from typing import Any, cast
+
+import aiohttp
+from kubernetes_asyncio.client import ApiClient, Configuration
+from yarl import URL
+
+from gateway.sources.kubernetes.connection import Request
+
+Header = tuple[str, str]
+
+# The library runs `json.dumps` on any body whose type mentions JSON, and ours are encoded already. So it is told
+# that the body is opaque, and the real type travels under this name as far as `_Session`.
+_BODY_TYPE = "Body-Type"
+
+
+class _Session:
+    """Takes the place of the library's aiohttp session, which follows redirects and keeps cookies.
+
+    A redirect could send a request to another server, and a proxy's cookie could pass from one caller to the next.
+    """
+
+    def __init__(self, connector: aiohttp.BaseConnector | None, headers: Sequence[Header]) -> None:
+        self._session = aiohttp.ClientSession(
+            connector=connector, headers=headers, cookie_jar=aiohttp.DummyCookieJar(), read_bufsize=2**20
+        )
+
+    async def request(self, method: str, url: str, headers: dict[str, str], **options: Any) -> aiohttp.ClientResponse:
+        headers["Content-Type"] = headers.pop(_BODY_TYPE)
+        exact_url = URL(url, encoded=True)  # or else an object named ".." would address its parent
+        return await self._session.request(method, exact_url, headers=headers, allow_redirects=False, **options)
+
+    async def close(self) -> None:
+        await self._session.close()
+
+
+def open_api_client(configuration: Configuration, headers: Sequence[Header] = ()) -> ApiClient:
+    """Open a client that adds `headers` to each request. A name may repeat, as Impersonate-Group does."""
+    configuration.connection_pool_maxsize = 0  # no limit, since each watch holds a connection
+    configuration.disable_strict_ssl_verification = True  # many clusters' CAs lack extensions that Go never asks for
+    api = ApiClient(configuration)
+    api.user_agent = "gitops-gateway"
+    connector = api.rest_client.pool_manager.connector
+    api.rest_client.pool_manager.detach()
+    api.rest_client.pool_manager = cast(aiohttp.ClientSession, _Session(connector, headers))
+    return api
+
+
+async def send(api: ApiClient, request: Request, authorization: str | None) -> aiohttp.ClientResponse:
+    """Return the response, of any status, with its body unread."""
+    headers = {"Accept": "application/json", **request.headers}
+    headers |= {"Content-Type": "application/octet-stream", _BODY_TYPE: request.content_type}
+    if authorization:
+        headers["Authorization"] = authorization
+    response: aiohttp.ClientResponse = await api.call_api(
+        request.path,
+        request.method,
+        query_params=list((request.query or {}).items()),
+        header_params=headers,
+        body=request.body or b"",
+        _preload_content=False,
+        _request_timeout=aiohttp.ClientTimeout(sock_connect=10),
+    )
+    return response
