@@ -24,6 +24,8 @@ from gateway.subscriptions.pending_events import Event
 _SECONDS = Histogram("gateway_operation_seconds", "Time to execute an operation", ("type",))
 _ERRORS = Counter("gateway_graphql_errors", "Errors in executed replies", ("code",))
 
+_SHARED_REPLY_SECONDS = 0.05
+
 
 class _SharedReply(NamedTuple):
     reply: Reply
@@ -35,6 +37,7 @@ class Engine:
         self._services, self._limits = services, services.limits
         self._documents = Documents(schema._schema, services.limits)
         self.memory = MemoryBudget(services.limits.max_working_bytes)
+        self.changes = services.changes
         self._shared_replies: dict[object, _SharedReply] | None = None
 
     def prepare(self, text: str, operation_name: str | None = None, variables: dict[str, Any] | None = None) -> Plan:
@@ -74,7 +77,8 @@ class Engine:
             async with aclosing(subscribe(None)) as events:
                 async for event in events:
                     with self.memory.lease() as lease:
-                        yield await self._render(plan, shape, event, opening.fresh(), lease)
+                        reply = await self._render(plan, shape, event, opening.fresh(), lease)
+                        yield _with_lag(reply, event)
         except GatewayError as error:
             raise RequestError(error) from None
 
@@ -85,7 +89,7 @@ class Engine:
         cache = self._event_reply_cache()
         key = None
         if app and not event.warning:
-            key = (shape, event.type, id(app), view.rights(app.plane))
+            key = (self.changes.version, shape, event.type, id(app), view.rights(app.plane))
         if key in cache:
             return cache[key].reply
         view.mark_plane_used(app.plane if app else None)
@@ -98,11 +102,19 @@ class Engine:
         return reply
 
     def _event_reply_cache(self) -> dict[object, _SharedReply]:
-        """Return this turn's cache. It is dropped at the event loop's next turn, before a change can outdate it."""
+        """Return the cache, which lasts long enough for one change to reach the subscribers over several turns."""
         if self._shared_replies is None:
             self._shared_replies = {}
-            asyncio.get_running_loop().call_soon(setattr, self, "_shared_replies", None)
+            asyncio.get_running_loop().call_later(_SHARED_REPLY_SECONDS, setattr, self, "_shared_replies", None)
         return self._shared_replies
+
+
+def _with_lag(reply: Reply, event: Event) -> Reply:
+    """Tell a subscriber that is far behind. The reply may be shared with others, so it is copied."""
+    if event.lag_seconds is None:
+        return reply
+    extensions = {**reply.get("extensions", {}), "lagSeconds": event.lag_seconds}
+    return {**reply, "extensions": extensions}
 
 
 def _reply(data: dict[str, Any] | None, execution: Execution, context: Context) -> Reply:

@@ -8,6 +8,7 @@ from prometheus_client.registry import Collector
 
 from gateway.fleet.store import Fleet
 from gateway.http.admission import Admission
+from gateway.subscriptions.subscriber import MAX_LAG_SECONDS
 
 
 class Gauges(Collector):
@@ -33,3 +34,13 @@ class Gauges(Collector):
         yield GaugeMetricFamily("gateway_subscriptions", "Open subscriptions", admission.subscriptions.total())
         yield GaugeMetricFamily("gateway_requests_running", "Queries and mutations under way", admission.requests)
         yield GaugeMetricFamily("gateway_working_bytes", "Memory held by requests", admission.engine.memory.held)
+        yield from self._subscription_backlog()
+
+    def _subscription_backlog(self) -> Iterator[Metric]:
+        backlogs = [listener.backlog() for listener in self._admission.engine.changes.listeners]
+        changes = sum(backlog.changes for backlog in backlogs)
+        lags = [backlog.lag_seconds for backlog in backlogs]
+        behind = sum(lag > MAX_LAG_SECONDS for lag in lags)
+        yield GaugeMetricFamily("gateway_subscription_backlog", "Changes waiting, over all subscriptions", changes)
+        yield GaugeMetricFamily("gateway_subscription_lag_seconds", "Age of the oldest one", max(lags, default=0))
+        yield GaugeMetricFamily("gateway_subscriptions_behind", f"Subscriptions over {MAX_LAG_SECONDS} s late", behind)

@@ -2,6 +2,8 @@
 
 import asyncio
 import logging
+import time
+from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple, Protocol
@@ -18,6 +20,7 @@ from gateway.runtime.yielding import LoopYielder
 from gateway.subscriptions.app_set_invalidation import ParameterChanges
 from gateway.subscriptions.findings_cache import Findings, FindingsCache
 from gateway.subscriptions.palette_invalidation import PaletteChanges
+from gateway.subscriptions.work_budget import WorkBudget
 
 log = logging.getLogger(__name__)
 
@@ -25,12 +28,26 @@ log = logging.getLogger(__name__)
 RECHECK_SECONDS = 30
 
 
+class ChangedApps(NamedTuple):
+    apps: Sequence[App]
+    changed_at: float  # monotonic time
+
+
+class Backlog(NamedTuple):
+    """What one subscriber has yet to be sent, apart from its snapshot."""
+
+    changes: int
+    lag_seconds: float  # the age of the oldest
+
+
 class ChangeListener(Protocol):
-    def apps_changed(self, apps: Sequence[App], *, only_reconciled: bool) -> None:
+    def apps_changed(self, changed: ChangedApps, *, only_reconciled: bool) -> None:
         """Take note that these apps, or objects joined to them, have changed. Some may have been deleted."""
 
     def recheck(self, *, sources_changed: bool) -> None:
         """Take note that rights or staleness may have changed and, with `sources_changed`, values and findings too."""
+
+    def backlog(self) -> Backlog: ...
 
 
 class _Update(NamedTuple):
@@ -39,6 +56,7 @@ class _Update(NamedTuple):
     plane: Plane
     kind: Kind
     changes: Sequence[RecordChange]
+    received_at: float  # monotonic time
 
 
 def _only_reconciled(change: RecordChange) -> bool:
@@ -64,7 +82,8 @@ class _ChangeTracker:
         self._parameters = {name: ParameterChanges(plane, external.app_sets, self._publish) for name, plane in planes}
         self._installations = {name: plane.installation for name, plane in planes}
         self._yielder = LoopYielder()
-        self._updates: asyncio.Queue[_Update] = asyncio.Queue()
+        self.updates: deque[_Update] = deque()  # the first one stays here until it has been published
+        self._has_updates = asyncio.Event()
         self.findings = FindingsCache(fleet, external)
         self.prepared = asyncio.Event()
         self._task = asyncio.create_task(self._run())
@@ -74,7 +93,8 @@ class _ChangeTracker:
     def enqueue(self, update: _Update) -> None:
         if not self.prepared.is_set():
             self._palette[update.plane.name].mark_changed_during_snapshot(update.kind)
-        self._updates.put_nowait(update)
+        self.updates.append(update)
+        self._has_updates.set()
 
     def close(self) -> None:
         self._task.cancel()
@@ -92,15 +112,15 @@ class _ChangeTracker:
         for listener in self._listeners:
             listener.recheck(sources_changed=sources_changed)
 
-    def _publish(self, apps: Sequence[App], *, only_reconciled: bool = False) -> None:
+    def _publish(self, apps: Sequence[App], changed_at: float | None = None, *, only_reconciled: bool = False) -> None:
         if not apps:
             return
         by_id = {app.id: app for app in apps}
         if not only_reconciled:
             self.findings.invalidate(by_id.keys())
-        distinct = list(by_id.values())
+        changed = ChangedApps(list(by_id.values()), changed_at or time.monotonic())
         for listener in self._listeners:
-            listener.apps_changed(distinct, only_reconciled=only_reconciled)
+            listener.apps_changed(changed, only_reconciled=only_reconciled)
 
     async def _run(self) -> None:
         for palette in self._palette.values():
@@ -108,15 +128,21 @@ class _ChangeTracker:
                 await self._yielder.yield_if_due()
         self.prepared.set()
         while True:
-            update = await self._updates.get()
-            try:
-                await self._publish_changed_apps(update)
-                self._recheck_if_needed(update)
-            except Exception:
-                log.exception("working out which apps changed failed")
+            await self._has_updates.wait()
+            self._has_updates.clear()
+            while self.updates:
+                await self._process(self.updates[0])
+                self.updates.popleft()
+
+    async def _process(self, update: _Update) -> None:
+        try:
+            await self._publish_changed_apps(update)
+            self._recheck_if_needed(update)
+        except Exception:
+            log.exception("working out which apps changed failed")
 
     async def _publish_changed_apps(self, update: _Update) -> None:
-        plane, kind, changes = update
+        plane, kind, changes, received_at = update
         changed: list[App] = []
         reconciled: list[App] = []
         for change in changes:
@@ -131,12 +157,12 @@ class _ChangeTracker:
         for apps in self._palette[plane.name].affected(kind, changes):
             changed += apps
             await self._yielder.yield_if_due()
-        self._publish(changed)
-        self._publish(reconciled, only_reconciled=True)
+        self._publish(changed, received_at)
+        self._publish(reconciled, received_at, only_reconciled=True)
 
     def _recheck_if_needed(self, update: _Update) -> None:
         """Have the listeners look at every app again, if the update can affect apps that it does not name."""
-        plane, kind, changes = update
+        plane, kind, changes, _ = update
         if kind in SET_UP_KINDS and self._installations[plane.name] is not plane.installation:
             self._installations[plane.name] = plane.installation
             self.sources_changed()
@@ -151,9 +177,18 @@ class ChangeFeed:
         self._fleet = fleet
         self._external = external
         self.listeners: set[ChangeListener] = set()
+        self.budget = WorkBudget()
+        self.version = 0  # rises with every change to a record or an external source
         self._tracker: _ChangeTracker | None = None
         fleet.listeners.append(self._records_changed)
         external.git.on_heads_moved(self._sources_changed)
+
+    @property
+    def oldest_change_at(self) -> float | None:
+        """The time of the oldest change that the listeners have not been given yet."""
+        if self._tracker and self._tracker.updates:
+            return self._tracker.updates[0].received_at
+        return None
 
     def join(self, listener: ChangeListener) -> None:
         if self._tracker is None:
@@ -181,10 +216,12 @@ class ChangeFeed:
             self._sources_changed()
 
     def _sources_changed(self) -> None:
+        self.version += 1
         if self._tracker:
             self._tracker.sources_changed()
 
     def _records_changed(self, plane: Plane, kind: Kind, changes: Sequence[RecordChange]) -> None:
+        self.version += 1
         if kind is Kind.APP_SET:
             for old, new in changes:
                 if new is None:
@@ -192,7 +229,7 @@ class ChangeFeed:
         elif kind is Kind.APPLICATION:
             self._report_new_commits(plane, changes)
         if self._tracker:
-            self._tracker.enqueue(_Update(plane, kind, changes))
+            self._tracker.enqueue(_Update(plane, kind, changes, time.monotonic()))
 
     def _report_new_commits(self, plane: Plane, changes: Sequence[RecordChange]) -> None:
         """Tell the git store of the commits that Argo CD has seen, which is often before the store's next poll."""

@@ -1,6 +1,7 @@
 """Tracks which apps match one subscription, and queues an event whenever the client's copy of one is out of date."""
 
-from collections.abc import Awaitable, Callable, Sequence
+import time
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,7 +10,6 @@ from gateway.fleet.filters import AppFilter
 from gateway.fleet.joins import Joins
 from gateway.fleet.view import FleetView
 from gateway.model.application import App
-from gateway.runtime.yielding import LoopYielder
 from gateway.subscriptions.change_feed import ChangeFeed
 from gateway.subscriptions.findings_cache import Findings
 from gateway.subscriptions.pending_events import PendingEvents
@@ -17,8 +17,7 @@ from gateway.subscriptions.source_queues import Batch, SourceQueues, Spawn
 
 Prefetch = Callable[[Joins, Sequence[App]], Awaitable[object]]
 
-CHUNK_SIZE = 250
-SMALL_BATCH = 5  # up to this many apps are evaluated without yielding to the event loop
+CHUNK_SIZE = 250  # the apps that are evaluated in one step
 
 
 @dataclass(frozen=True)
@@ -63,17 +62,21 @@ class Matcher:
         new_joins: Callable[[], Joins],
         pending: PendingEvents,
         spawn: Spawn,
-        yielder: LoopYielder,
     ) -> None:
         self._request = request
         self._feed = feed
         self._new_joins = new_joins
         self._pending = pending
-        self._yielder = yielder
-        self._source_queues = SourceQueues(self._match_with_sources, spawn)
+        self._budget = feed.budget
+        self._source_queues = SourceQueues(self._match_with_sources, spawn, feed.budget)
         self._matching: dict[str, _DerivedState | None] = {}  # by app id; None until the app has been evaluated
         self._unevaluated: set[str] = set()  # ids of the apps that existed at the start and are yet to be evaluated
         self._stale_at_start: list[str] = []  # plane names
+
+    @property
+    def changes_awaiting_sources(self) -> Mapping[str, float]:
+        """The times of the changes that wait for git, by app id, oldest first."""
+        return self._source_queues.change_times
 
     def tracked_ids(self) -> set[str]:
         """Return the ids of the apps that match, or are waiting for git to say whether they do."""
@@ -85,14 +88,16 @@ class Matcher:
         self._stale_at_start = stale_planes
         if not apps:
             self._pending.end_snapshot()
-        await self.match(apps, changed=False)
+        await self.match(apps)
 
-    async def match(self, apps: list[App], *, changed: bool) -> None:
-        """Evaluate the apps that memory alone decides, and queue the others to wait for their sources."""
+    async def match(self, apps: list[App], changed_at: float | None = None) -> None:
+        """Evaluate the apps that memory alone decides, and queue the others to wait for their sources.
+
+        `changed_at` is the monotonic time at which the apps changed, or None if they are only being evaluated again.
+        """
         where = self._request.where
         for start in range(0, len(apps), CHUNK_SIZE):
-            if len(apps) > SMALL_BATCH:
-                await self._yielder.yield_if_due()
+            await self._budget.wait()
             joins = self._new_joins()
             chunk = apps[start : start + CHUNK_SIZE]
             candidates = chunk
@@ -100,33 +105,34 @@ class Matcher:
                 candidates = (await where.evaluate(joins, chunk)).possible
             if len(candidates) < len(chunk):
                 for id in {app.id for app in chunk} - {app.id for app in candidates}:
-                    self.remove(id)
+                    self.remove(id, changed_at)
             for app in candidates:
-                await self._match_candidate(joins.view, app, changed=changed)
+                await self._match_candidate(joins.view, app, changed_at)
 
-    def remove(self, id: str) -> None:
+    def remove(self, id: str, changed_at: float | None = None) -> None:
         """Record that an app does not match. If it did before, the client gets REMOVED."""
         self._source_queues.discard(id)
         if id in self._matching or id in self._unevaluated:
-            self._record(id, None, None, changed=True)
+            self._record(id, None, None, changed_at or time.monotonic())
 
     def forget(self, id: str) -> None:
         """Record that the client does not have this app, without queueing an event."""
         self._matching.pop(id, None)
 
-    async def _match_candidate(self, view: FleetView, app: App, *, changed: bool) -> None:
+    async def _match_candidate(self, view: FleetView, app: App, changed_at: float | None) -> None:
         request = self._request
         state = self._derived_state(view, app)
         if request.selected.stale and app.id in self._unevaluated:
             was_stale = app.plane in self._stale_at_start
-            changed = changed or state.stale != was_stale
-        needs_prefetch = request.selected.prefetches and self._needs_event(app.id, state, changed=changed)
+            if state.stale != was_stale:
+                changed_at = changed_at or time.monotonic()
+        needs_prefetch = request.selected.prefetches and self._needs_event(app.id, state, changed_at)
         if not (request.depends_on_sources or needs_prefetch):
-            self._record(app.id, app, state, changed=changed)
+            self._record(app.id, app, state, changed_at)
             return
         if app.id in self._unevaluated and not request.initial:
             self._matching.setdefault(app.id, None)  # the client may already have the app, from a query
-        await self._source_queues.add(app, changed=changed)
+        await self._source_queues.add(app, changed_at)
 
     async def _match_with_sources(self, batch: Batch) -> None:
         """Evaluate apps that share their sources. Apps can leave `batch` at any await, so each step reads it anew."""
@@ -134,12 +140,12 @@ class Matcher:
         joins = self._new_joins()
         result = await self._request.where.evaluate(joins, [queued.app for queued in batch.values()])
         errors = result.errors_by_app
-        await self._yield_if_large(batch)
+        await self._budget.wait()  # a read of git resumes every subscriber that shared it at the same moment
 
         # An app that cannot be evaluated stays as the client has it: an outage of git does not mean that it left.
         matches = [app for app in result.possible if app.id not in errors or self._is_known_match(app.id)]
         findings = await self._feed.findings(matches) if selected.findings else [None] * len(matches)
-        await self._yield_if_large(batch)
+        await self._budget.wait()
         findings_by_id = {app.id: found for app, found in zip(matches, findings, strict=True)}
 
         def state_of(app: App) -> _DerivedState:
@@ -148,24 +154,19 @@ class Matcher:
         to_send = [
             queued.app
             for id, queued in batch.items()
-            if id in findings_by_id and self._needs_event(id, state_of(queued.app), changed=queued.changed)
+            if id in findings_by_id and self._needs_event(id, state_of(queued.app), queued.changed_at)
         ]
         if to_send:
             for prefetch in selected.prefetches:
                 await prefetch(joins, to_send)
-                await self._yield_if_large(batch)
+                await self._budget.wait()
 
         self._warn_of_filter_errors(batch, errors)
         for id, queued in batch.items():
             if id in findings_by_id:
-                self._record(id, queued.app, state_of(queued.app), changed=queued.changed)
+                self._record(id, queued.app, state_of(queued.app), queued.changed_at)
             else:
-                self._record(id, None, None, changed=queued.changed)
-
-    async def _yield_if_large(self, batch: Batch) -> None:
-        """Yield after a read of git, because it resumes every subscriber that shared it at the same moment."""
-        if len(batch) > SMALL_BATCH:
-            await self._yielder.yield_if_due()
+                self._record(id, None, None, queued.changed_at)
 
     def _warn_of_filter_errors(self, batch: Batch, errors: dict[str, GatewayError]) -> None:
         for id, error in errors.items():
@@ -183,19 +184,19 @@ class Matcher:
     def _is_known_match(self, id: str) -> bool:
         return id in self._matching and id not in self._unevaluated
 
-    def _needs_event(self, id: str, state: _DerivedState | None, *, changed: bool) -> bool:
+    def _needs_event(self, id: str, state: _DerivedState | None, changed_at: float | None) -> bool:
         """Whether the client's copy of the app is out of date. `state` is None for an app that does not match."""
-        if changed:
+        if changed_at:
             return True
         if id in self._unevaluated and not self._request.initial:
             return False
         return state is None or self._matching.get(id) != state
 
-    def _record(self, id: str, app: App | None, state: _DerivedState | None, *, changed: bool) -> None:
+    def _record(self, id: str, app: App | None, state: _DerivedState | None, changed_at: float | None) -> None:
         """Store the result for one app, and queue its event. `app` and `state` are None when it does not match."""
         matched_before = id in self._matching
-        if (app or matched_before) and self._needs_event(id, state, changed=changed):
-            self._pending.put(id, app, matched_before=matched_before)
+        if (app or matched_before) and self._needs_event(id, state, changed_at):
+            self._pending.put(id, app, matched_before=matched_before, changed_at=changed_at)
         if app:
             self._matching[id] = state
         elif matched_before:

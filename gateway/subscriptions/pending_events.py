@@ -4,6 +4,7 @@ There is at most one for each app, so however often an app changes, a slow clien
 """
 
 import asyncio
+import time
 from collections import OrderedDict
 from enum import Enum
 from typing import NamedTuple
@@ -25,6 +26,8 @@ class Event(NamedTuple):
     app_id: str | None = None
     app: App | None = None
     warning: GatewayError | None = None
+    changed_at: float | None = None  # the monotonic time of the first change that it reports
+    lag_seconds: float | None = None  # set if the client is still far behind after this event
 
     @property
     def cd_app_id(self) -> str | None:
@@ -41,19 +44,29 @@ class PendingEvents:
         self._snapshot: OrderedDict[str, App] | None = OrderedDict() if initial else None
         self._filling_snapshot = initial
         self._events: OrderedDict[str, Event] = OrderedDict()
-        self._reset_due = False
+        self._reset: Event | None = None
 
     def __bool__(self) -> bool:
         """Whether `take` has an event to give."""
         if self._snapshot is not None:
             return bool(self._snapshot) or not self._filling_snapshot
-        return self._reset_due or bool(self._events)
+        return bool(self._reset or self._events)
+
+    @property
+    def size(self) -> int:
+        return len(self._events)
+
+    @property
+    def oldest_change_at(self) -> float | None:
+        """The time of the change at the head of the queue. A snapshot does not count."""
+        first = self._reset or next(iter(self._events.values()), None)
+        return first.changed_at if first else None
 
     @property
     def in_snapshot(self) -> bool:
         return self._snapshot is not None
 
-    def put(self, id: str, app: App | None, *, matched_before: bool) -> None:
+    def put(self, id: str, app: App | None, *, matched_before: bool, changed_at: float | None = None) -> None:
         """Queue an app's event, merged with any that is already waiting. `app` is None when it no longer matches."""
         self.changed.set()
         waiting = self._events.get(id)
@@ -65,14 +78,15 @@ class PendingEvents:
                 self._snapshot.pop(id, None)
         elif not (app or client_has_app):
             self._events.pop(id, None)
-        elif not self._reset_due:
+        elif not self._reset:
             if app is None:
                 type = EventType.REMOVED
             elif client_has_app:
                 type = EventType.MODIFIED
             else:
                 type = EventType.ADDED
-            self._events[id] = Event(type, id, app)
+            first_change_at = waiting.changed_at if waiting else changed_at
+            self._events[id] = Event(type, id, app, changed_at=first_change_at or time.monotonic())
             if len(self._events) > self._max_events:
                 self.reset()
 
@@ -81,8 +95,8 @@ class PendingEvents:
         self.changed.set()
 
     def reset(self) -> None:
+        self._reset = Event(EventType.RESET, changed_at=self.oldest_change_at or time.monotonic())
         self._events.clear()
-        self._reset_due = True
         self.changed.set()
 
     def take(self) -> Event:
@@ -91,7 +105,7 @@ class PendingEvents:
         if self._snapshot is not None:
             self._snapshot = None
             return Event(EventType.SNAPSHOT_END)
-        if self._reset_due:
-            self._reset_due = False
-            return Event(EventType.RESET)
+        if reset := self._reset:
+            self._reset = None
+            return reset
         return self._events.popitem(last=False)[1]

@@ -1,8 +1,9 @@
 """One subscription. A background task follows the change feed and queues events, and never waits for the client."""
 
 import asyncio
+import time
 from collections import deque
-from collections.abc import AsyncGenerator, Callable, Coroutine, Sequence
+from collections.abc import AsyncGenerator, Callable, Coroutine
 from typing import NamedTuple
 
 from gateway.access.policy import Rights
@@ -10,11 +11,11 @@ from gateway.errors import GatewayError
 from gateway.fleet.joins import Joins
 from gateway.fleet.view import APP_TYPES, FleetView, parse_id
 from gateway.model.application import App
-from gateway.runtime.yielding import LoopYielder
-from gateway.subscriptions.change_feed import ChangeFeed
-from gateway.subscriptions.matcher import CHUNK_SIZE, SMALL_BATCH, Matcher, SubscriptionRequest
+from gateway.subscriptions.change_feed import Backlog, ChangedApps, ChangeFeed
+from gateway.subscriptions.matcher import CHUNK_SIZE, Matcher, SubscriptionRequest
 from gateway.subscriptions.pending_events import Event, EventType, PendingEvents
 
+MAX_LAG_SECONDS = 3  # a subscriber that is further behind is told so
 _MAX_WARNINGS = 5  # in one event
 
 
@@ -35,11 +36,11 @@ class Subscriber:
         self._request = request
         self._feed = feed
         self._new_joins = new_joins
-        # After any pause this yielder is overdue, so subscribers that wake together take turns from their first step.
-        self._yielder = LoopYielder()
-        self._changes: deque[Sequence[App]] = deque()  # batches from the feed, which all subscribers share
+        self._budget = feed.budget
+        self._changes: deque[ChangedApps] = deque()  # batches from the feed, which all subscribers share
+        self._applying: ChangedApps | None = None
         self._pending = PendingEvents(max_queued_events, initial=request.initial)
-        self._matcher = Matcher(request, feed, new_joins, self._pending, self._spawn, self._yielder)
+        self._matcher = Matcher(request, feed, new_joins, self._pending, self._spawn)
         self._access: dict[str, _PlaneAccess] = {}  # by plane name
         self._recheck_due = False
         self._work_due = asyncio.Event()
@@ -48,9 +49,9 @@ class Subscriber:
 
     # Called by the change feed
 
-    def apps_changed(self, apps: Sequence[App], *, only_reconciled: bool) -> None:
+    def apps_changed(self, changed: ChangedApps, *, only_reconciled: bool) -> None:
         if self._request.selected.reconciled_at or not only_reconciled:
-            self._changes.append(apps)
+            self._changes.append(changed)
             self._work_due.set()
 
     def recheck(self, *, sources_changed: bool) -> None:
@@ -59,18 +60,34 @@ class Subscriber:
             self._recheck_due = True
             self._work_due.set()
 
+    def backlog(self) -> Backlog:
+        size = len(self._changes) + len(self._matcher.changes_awaiting_sources) + self._pending.size
+        return Backlog(size, self._lag_seconds())
+
+    def _lag_seconds(self) -> float:
+        """Return the age of the oldest change that the client has not been sent, at whichever stage it waits."""
+        times = (
+            self._feed.oldest_change_at,
+            self._changes[0].changed_at if self._changes else None,
+            self._applying.changed_at if self._applying else None,
+            next(iter(self._matcher.changes_awaiting_sources.values()), None),
+            self._pending.oldest_change_at,
+        )
+        now = time.monotonic()
+        return now - min(filter(None, times), default=now)
+
     # Sending events
 
     async def events(self) -> AsyncGenerator[Event, None]:
         self._start()
-        yielder = LoopYielder()
         try:
             while True:
                 await self._wait_for_event()
+                await self._budget.wait()
+                if not self._pending:
+                    continue  # an app was added and removed again during that wait
                 if event := self._recheck_access(self._pending.take()):
-                    yield self._attach_warnings(event)
-                if self._pending:
-                    await yielder.yield_if_due()  # a write to a socket that has room never yields by itself
+                    yield self._attach_lag(self._attach_warnings(event))
         finally:
             self._feed.leave(self)
             for task in self._tasks:
@@ -118,6 +135,10 @@ class Subscriber:
         error_type = type(warnings[0])
         return event._replace(warning=error_type("; ".join(map(str, warnings))))
 
+    def _attach_lag(self, event: Event) -> Event:
+        lag = self._lag_seconds()
+        return event._replace(lag_seconds=round(lag, 1)) if lag > MAX_LAG_SECONDS else event
+
     # Following changes
 
     def _spawn(self, job: Coroutine[None, None, None]) -> None:
@@ -134,7 +155,7 @@ class Subscriber:
 
     async def _run(self, apps_at_start: list[App], stale_planes: list[str]) -> None:
         await self._feed.prepared()
-        await self._yielder.yield_if_due()
+        await self._budget.wait()
         await self._matcher.start(apps_at_start, stale_planes)
         del apps_at_start  # otherwise these records would stay in memory for as long as the subscription
         while True:
@@ -143,24 +164,37 @@ class Subscriber:
             if self._recheck_due:
                 await self._recheck_all_apps()
             while self._changes:
-                await self._apply_changes(self._changes.popleft())
+                await self._budget.wait()
+                self._applying = self._take_changes()
+                await self._apply_changes(self._applying)
+                self._applying = None
 
-    async def _apply_changes(self, changed: Sequence[App]) -> None:
-        for start in range(0, len(changed), CHUNK_SIZE):
-            if len(changed) > SMALL_BATCH or len(self._changes) > SMALL_BATCH:
-                await self._yielder.yield_if_due()
+    def _take_changes(self) -> ChangedApps:
+        """Take the oldest batch, merged with as many later ones as fit in a chunk, so that a backlog costs less."""
+        first = self._changes.popleft()
+        if not self._changes or len(first.apps) >= CHUNK_SIZE:
+            return first
+        merged = {app.id: app for app in first.apps}
+        while self._changes and len(merged) + len(self._changes[0].apps) <= CHUNK_SIZE:
+            for app in self._changes.popleft().apps:
+                merged[app.id] = app
+        return ChangedApps(list(merged.values()), first.changed_at)
+
+    async def _apply_changes(self, changed: ChangedApps) -> None:
+        for start in range(0, len(changed.apps), CHUNK_SIZE):
+            await self._budget.wait()
             view = self._new_view()
             visible = []
-            for app in changed[start : start + CHUNK_SIZE]:
+            for app in changed.apps[start : start + CHUNK_SIZE]:
                 if current := view.current(app):
                     visible.append(current)
                 else:
-                    self._matcher.remove(app.id)
-            await self._matcher.match(visible, changed=True)
+                    self._matcher.remove(app.id, changed.changed_at)
+            await self._matcher.match(visible, changed.changed_at)
 
     async def _recheck_all_apps(self) -> None:
         """Evaluate every app again, after a change to the caller's rights, a plane's state or an external source."""
-        await self._yielder.yield_if_due()
+        await self._budget.wait()
         await self._new_view().warm_visibility_cache()
         self._recheck_due = False
         view = self._new_view()
@@ -175,8 +209,8 @@ class Subscriber:
             self._pending.reset()  # no other event is coming that could carry the warning
         for id in sorted(gone):
             self._matcher.remove(id)
-            await self._yielder.yield_if_due()
-        await self._matcher.match(apps, changed=False)
+            await self._budget.wait()
+        await self._matcher.match(apps)
 
     def _update_access(self, view: FleetView) -> bool:
         """Store the caller's access, and keep the warnings in step with it. Return whether a plane is newly denied."""

@@ -1,0 +1,76 @@
+"""Limits the time that all subscribers together take in one turn of the event loop.
+
+Without a limit, one change wakes every subscriber in the same turn, and the watches and queries wait for them all.
+Subscribers do not use LoopYielder, because every other long job would then queue behind each of them.
+"""
+
+import asyncio
+import heapq
+from itertools import count
+from time import perf_counter
+from typing import NamedTuple
+
+SECONDS_PER_TURN = 0.005
+_MAX_WAKE_UPS_PER_TURN = 64  # waking a task takes time even if it has to wait again
+
+
+class _Waiter(NamedTuple):
+    position: int
+    wake_up: asyncio.Future[None]
+
+
+class WorkBudget:
+    """Await `wait` before each short step of work. Tasks that have to wait are served in the order of their arrival."""
+
+    def __init__(self) -> None:
+        self._deadline: float | None = None  # None until this turn's first step
+        self._current_task: object = None  # the task that took this turn's latest step
+        self._queue: list[_Waiter] = []  # a heap
+        self._positions = count()
+        self._waiting = 0  # the tasks in the queue, and those that were woken and have not run yet
+        self._turn_end_scheduled = False
+
+    async def wait(self) -> None:
+        task = asyncio.current_task()
+        may_skip_queue = not self._waiting or task is self._current_task
+        if not (may_skip_queue and self._has_time()):
+            await self._wait_in_queue()
+        self._current_task = task
+
+    async def _wait_in_queue(self) -> None:
+        position = next(self._positions)
+        self._waiting += 1
+        try:
+            while True:
+                wake_up = asyncio.get_running_loop().create_future()
+                heapq.heappush(self._queue, _Waiter(position, wake_up))
+                self._schedule_turn_end()
+                await wake_up
+                if self._has_time():
+                    return
+        finally:
+            self._waiting -= 1
+
+    def _has_time(self) -> bool:
+        """Whether this turn has time left. The first call in a turn starts the clock, and always succeeds."""
+        if self._deadline is None:
+            self._deadline = perf_counter() + SECONDS_PER_TURN
+            self._schedule_turn_end()
+            return True
+        return perf_counter() < self._deadline
+
+    def _schedule_turn_end(self) -> None:
+        if not self._turn_end_scheduled:
+            self._turn_end_scheduled = True
+            asyncio.get_running_loop().call_soon(self._end_turn)
+
+    def _end_turn(self) -> None:
+        self._turn_end_scheduled = False
+        self._deadline = None
+        self._current_task = None
+        for _ in range(min(len(self._queue), _MAX_WAKE_UPS_PER_TURN)):
+            waiter = heapq.heappop(self._queue)
+            if not waiter.wake_up.cancelled():
+                waiter.wake_up.set_result(None)
+        if self._waiting:
+            self._schedule_turn_end()
