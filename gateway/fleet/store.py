@@ -1,11 +1,14 @@
 """Holds every plane, and passes their changes on to listeners."""
 
+import logging
 import time
 from collections.abc import Sequence
 
 from gateway.fleet.plane import Listener, Plane, PlaneOptions, RecordChange
 from gateway.fleet.visibility_cache import VisibilityCache
 from gateway.model.kinds import Kind
+
+log = logging.getLogger(__name__)
 
 FIRST_CONTACT_SECONDS = 5  # how long a plane that has not answered at all may hold up readiness
 
@@ -41,4 +44,7 @@ class Fleet:
 
     def _notify(self, plane: Plane, kind: Kind, changes: Sequence[RecordChange]) -> None:
         for listener in self.listeners:
-            listener(plane, kind, changes)
+            try:
+                listener(plane, kind, changes)
+            except Exception:  # it must stop neither the other listeners nor the watch that made the change
+                log.exception("Plane %s: a listener for changes of %s failed", plane.name, kind.value.plural)

@@ -74,6 +74,8 @@ class ParameterChanges:
                 await self._compare(key)
             except Exception:
                 log.exception("comparing an ApplicationSet's parameters failed")
+                if app_set := self._plane.app_sets.get(key):
+                    self._publish(self._children(app_set))  # any of them may have changed
         del self._tasks[key]
 
     async def _compare(self, key: Key) -> None:

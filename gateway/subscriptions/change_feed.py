@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import NamedTuple, Protocol
 
@@ -12,7 +12,7 @@ import msgspec
 
 from gateway.errors import GatewayError
 from gateway.fleet.joins import ExternalSources
-from gateway.fleet.plane import SET_UP_KINDS, Plane, RecordChange
+from gateway.fleet.plane import SET_UP_KINDS, TARGET_KINDS, Plane, RecordChange
 from gateway.fleet.store import Fleet
 from gateway.model.application import App
 from gateway.model.kinds import Kind
@@ -46,6 +46,9 @@ class ChangeListener(Protocol):
 
     def recheck(self, *, sources_changed: bool) -> None:
         """Take note that rights or staleness may have changed and, with `sources_changed`, values and findings too."""
+
+    def changes_lost(self) -> None:
+        """Take note that an error has kept some changes from being reported."""
 
     def backlog(self) -> Backlog: ...
 
@@ -87,12 +90,11 @@ class _ChangeTracker:
         self.findings = FindingsCache(fleet, external)
         self.prepared = asyncio.Event()
         self._task = asyncio.create_task(self._run())
-        for parameters in self._parameters.values():
-            parameters.check_all()
+        self._check_app_sets()
 
     def enqueue(self, update: _Update) -> None:
         if not self.prepared.is_set():
-            self._palette[update.plane.name].mark_changed_during_snapshot(update.kind)
+            self._palette[update.plane.name].distrust_snapshot(update.kind)
         self.updates.append(update)
         self._has_updates.set()
 
@@ -102,15 +104,35 @@ class _ChangeTracker:
             parameters.close()
 
     def sources_changed(self) -> None:
-        for parameters in self._parameters.values():
-            parameters.check_all()
+        self._check_app_sets()
         self._recheck(sources_changed=True)
+
+    def _check_app_sets(self) -> None:
+        for parameters in self._parameters.values():
+            try:
+                parameters.check_all()
+            except Exception:
+                log.exception("looking for changed ApplicationSets failed")
+                self._report_lost_changes()
+
+    def _report_lost_changes(self) -> None:
+        self.findings = FindingsCache(self._fleet, self._external)
+        for listener in self._listeners:
+            listener.changes_lost()
+
+    def _notify(self, call: Callable[[ChangeListener], None]) -> None:
+        """Make the call on every listener. An error in one loses the change for that listener alone."""
+        for listener in self._listeners:
+            try:
+                call(listener)
+            except Exception:
+                log.exception("passing a change to a subscriber failed")
+                listener.changes_lost()
 
     def _recheck(self, *, sources_changed: bool) -> None:
         if sources_changed:
             self.findings = FindingsCache(self._fleet, self._external)
-        for listener in self._listeners:
-            listener.recheck(sources_changed=sources_changed)
+        self._notify(lambda listener: listener.recheck(sources_changed=sources_changed))
 
     def _publish(self, apps: Sequence[App], changed_at: float | None = None, *, only_reconciled: bool = False) -> None:
         if not apps:
@@ -119,13 +141,11 @@ class _ChangeTracker:
         if not only_reconciled:
             self.findings.invalidate(by_id.keys())
         changed = ChangedApps(list(by_id.values()), changed_at or time.monotonic())
-        for listener in self._listeners:
-            listener.apps_changed(changed, only_reconciled=only_reconciled)
+        self._notify(lambda listener: listener.apps_changed(changed, only_reconciled=only_reconciled))
 
     async def _run(self) -> None:
         for palette in self._palette.values():
-            for _ in palette.snapshot_targets():
-                await self._yielder.yield_if_due()
+            await self._snapshot_targets(palette)
         self.prepared.set()
         while True:
             await self._has_updates.wait()
@@ -134,12 +154,22 @@ class _ChangeTracker:
                 await self._process(self.updates[0])
                 self.updates.popleft()
 
+    async def _snapshot_targets(self, palette: PaletteChanges) -> None:
+        try:
+            for _ in palette.snapshot_targets():
+                await self._yielder.yield_if_due()
+        except Exception:
+            log.exception("resolving Palette references failed")
+            for kind in TARGET_KINDS:
+                palette.distrust_snapshot(kind)
+
     async def _process(self, update: _Update) -> None:
         try:
             await self._publish_changed_apps(update)
             self._recheck_if_needed(update)
         except Exception:
             log.exception("working out which apps changed failed")
+            self._report_lost_changes()
 
     async def _publish_changed_apps(self, update: _Update) -> None:
         plane, kind, changes, received_at = update
@@ -222,14 +252,14 @@ class ChangeFeed:
 
     def _records_changed(self, plane: Plane, kind: Kind, changes: Sequence[RecordChange]) -> None:
         self.version += 1
+        if self._tracker:  # first, so that an error below cannot lose the change
+            self._tracker.enqueue(_Update(plane, kind, changes, time.monotonic()))
         if kind is Kind.APP_SET:
             for old, new in changes:
                 if new is None:
                     self._external.app_sets.forget(old.id)
         elif kind is Kind.APPLICATION:
             self._report_new_commits(plane, changes)
-        if self._tracker:
-            self._tracker.enqueue(_Update(plane, kind, changes, time.monotonic()))
 
     def _report_new_commits(self, plane: Plane, changes: Sequence[RecordChange]) -> None:
         """Tell the git store of the commits that Argo CD has seen, which is often before the store's next poll."""

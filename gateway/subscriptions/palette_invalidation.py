@@ -37,14 +37,15 @@ class PaletteChanges:
     def __init__(self, plane: Plane) -> None:
         self._plane = plane
         self._targets: dict[tuple[str, Kind], object] = {}  # by Palette Application id
-        self._changed_during_snapshot: set[Kind] = set()  # `_targets` may already hold the new state of these
+        self._distrusted: set[Kind] = set()
         self._complete = not plane.availability[Kind.PALETTE_APP].never_loaded_reason
 
     def snapshot_targets(self) -> Iterator[bool]:
         return (self._refresh_targets(item, TARGET_KINDS) for item in self._plane.palette_index.ordered())
 
-    def mark_changed_during_snapshot(self, kind: Kind) -> None:
-        self._changed_during_snapshot.add(kind)
+    def distrust_snapshot(self, kind: Kind) -> None:
+        """Report every app at this kind's next change, since the stored targets may be too new or missing."""
+        self._distrusted.add(kind)
 
     def affected(self, kind: Kind, changes: Sequence[RecordChange]) -> AppChunks:
         plane = self._plane
@@ -53,8 +54,8 @@ class PaletteChanges:
         elif kind is Kind.PALETTE_APP:
             yield from self._apps_matching(changes)
         elif kind in TARGET_KINDS:
-            report_all = kind in self._changed_during_snapshot
-            self._changed_during_snapshot.discard(kind)
+            report_all = kind in self._distrusted
+            self._distrusted.discard(kind)
             for item in plane.palette_index.ordered():
                 target_changed = self._refresh_targets(item, (kind,))
                 yield _apps_of(plane, item) if target_changed or report_all else ()

@@ -60,6 +60,11 @@ class Subscriber:
             self._recheck_due = True
             self._work_due.set()
 
+    def changes_lost(self) -> None:
+        self._pending.reset()
+        self._recheck_due = True
+        self._work_due.set()
+
     def backlog(self) -> Backlog:
         size = len(self._changes) + len(self._matcher.changes_awaiting_sources) + self._pending.size
         return Backlog(size, self._lag_seconds())
