@@ -18,6 +18,7 @@ from gateway.graph.execution.planning import Plan, make_plan
 from gateway.graph.execution.replies import Reply, RequestError, error_reply
 from gateway.graph.memory import Lease, MemoryBudget, Overloaded
 from gateway.graph.schema import schema
+from gateway.graph.shutdown import Interrupted, Shutdown
 from gateway.model.application import App
 from gateway.subscriptions.pending_events import Event
 
@@ -38,6 +39,7 @@ class Engine:
         self._documents = Documents(schema._schema, services.limits)
         self.memory = MemoryBudget(services.limits.max_working_bytes)
         self.changes = services.changes
+        self.shutdown = Shutdown()
         self._shared_replies: dict[object, _SharedReply] | None = None
 
     def prepare(self, text: str, operation_name: str | None = None, variables: dict[str, Any] | None = None) -> Plan:
@@ -48,16 +50,21 @@ class Engine:
             raise RequestError(error) from None
 
     async def execute(self, plan: Plan, caller: Caller | None, lease: Lease) -> Reply:
-        """Run a query or a mutation. Raises Overloaded."""
+        """Run a query or a mutation. Raises Overloaded or Interrupted where it is safe to try again."""
         started, kind = time.perf_counter(), plan.operation.operation
         context = Context(self._services, caller)
         # A mutation has its own timeout, and is never told to try again once it may have written.
         is_query = kind is graphql.OperationType.QUERY
         execution = Execution(plan, context, self._limits, lease if is_query else None, timed=is_query)
         try:
-            reply = _reply(await execution.run(), execution, context)
+            async with self.shutdown.interruptible(writes=not is_query):
+                reply = _reply(await execution.run(), execution, context)
         except Overloaded:
             raise
+        except Interrupted as error:
+            if is_query:
+                raise
+            reply = {"data": None, **error_reply(error)}
         except LimitExceeded as error:
             reply = {"data": None, **error_reply(error)}
         _SECONDS.labels(kind.value).observe(time.perf_counter() - started)

@@ -103,10 +103,11 @@ class GraphQLEndpoint:
         if not acceptable:
             raise HttpError(406, BadUserInput(f"Accept: the reply can be {GRAPHQL_JSON}, {JSON} or {EVENTS}"))
         token = bearer_token(request.headers.get("authorization")) if admission.authenticates else None
-        requester = await admission.identify(request, token)
-        await admission.check_rate_limit(requester)
-        csrf.check_preflighted(request.headers)
-        plan = await admission.prepare(requester, *await self._read(request, requester, lease))
+        async with self._engine.shutdown.interruptible():
+            requester = await admission.identify(request, token)
+            await admission.check_rate_limit(requester)
+            csrf.check_preflighted(request.headers)
+            plan = await admission.prepare(requester, *await self._read(request, requester, lease))
         kind = plan.operation.operation
         describe_operation(plan, requester.caller)
         if kind is graphql.OperationType.MUTATION and request.method != "POST":

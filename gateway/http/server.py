@@ -13,6 +13,7 @@ from gateway.http.uvicorn_limits import BoundedWebSocket, bounded_http
 
 _KEEP_ALIVE_SECONDS = 75  # longer than load balancers keep theirs, so that they close first
 _DRAIN_SECONDS = 25  # within Kubernetes' default grace period
+_LAST_REPLY_SECONDS = 1  # for interrupted requests to send their errors, before uvicorn cancels them
 
 
 class Server(uvicorn.Server):
@@ -30,7 +31,7 @@ class Server(uvicorn.Server):
             server_header=False,
             proxy_headers=False,
             timeout_keep_alive=_KEEP_ALIVE_SECONDS,
-            timeout_graceful_shutdown=_DRAIN_SECONDS,
+            timeout_graceful_shutdown=_DRAIN_SECONDS + _LAST_REPLY_SECONDS,
         )
         super().__init__(config)
         self._admission, self._shutdown_delay = admission, shutdown_delay
@@ -44,8 +45,18 @@ class Server(uvicorn.Server):
             asyncio.get_running_loop().add_signal_handler(number, self.stop)
 
     def stop(self) -> None:
-        """Fail readiness and close subscriptions now; stop listening once balancers have had time to notice."""
-        self.force_exit = self._admission.closing.is_set()
+        """Fail readiness and close subscriptions now; stop listening once balancers have had time to notice.
+
+        Requests that outlast the drain are interrupted. A second call interrupts them at once.
+        """
+        loop = asyncio.get_running_loop()
+        interrupt = self._admission.engine.shutdown.interrupt
+        if self._admission.closing.is_set():
+            self.should_exit = True
+            interrupt()
+            loop.call_later(_LAST_REPLY_SECONDS, setattr, self, "force_exit", True)
+            return
         self._admission.closing.set()
-        delay = 0 if self.force_exit else max(self._shutdown_delay, 0.1)
-        asyncio.get_running_loop().call_later(delay, setattr, self, "should_exit", True)
+        delay = max(self._shutdown_delay, 0.1)
+        loop.call_later(delay, setattr, self, "should_exit", True)
+        loop.call_later(delay + _DRAIN_SECONDS, interrupt)

@@ -2,8 +2,9 @@
 
 import asyncio
 from contextlib import ExitStack, aclosing, suppress
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
+import graphql
 import msgspec
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
@@ -11,6 +12,7 @@ from gateway.errors import BadUserInput, GatewayError, SourceUnavailable, Unauth
 from gateway.graph.execution.planning import Plan
 from gateway.graph.execution.replies import RequestError, error_reply
 from gateway.graph.memory import Overloaded
+from gateway.graph.shutdown import Interrupted
 from gateway.http import csrf
 from gateway.http.admission import Admission, Requester, bearer_token, no_token
 from gateway.http.parameters import Parameters, decode
@@ -27,6 +29,11 @@ class _Message(msgspec.Struct):
     type: Literal["connection_init", "ping", "pong", "subscribe", "complete"]
     id: str | None = None
     payload: dict[str, Any] | None = None
+
+
+class _Operation(NamedTuple):
+    task: asyncio.Task[None]
+    type: graphql.OperationType
 
 
 class _Close(Exception):
@@ -48,7 +55,7 @@ def _token(payload: dict[str, Any], header: str | None) -> str | None:
 class _Session:
     def __init__(self, socket: WebSocket, admission: Admission) -> None:
         self._socket, self._admission = socket, admission
-        self._operations: dict[str, asyncio.Task[None]] = {}
+        self._operations: dict[str, _Operation] = {}
         self._sending = asyncio.Lock()
 
     async def run(self) -> None:
@@ -68,12 +75,24 @@ class _Session:
                 listening.result()
             # A client connects again after these close codes, whereas `complete` would end its subscriptions for good.
             reason = disconnecting.result()
-            raise _Close(_FORBIDDEN if isinstance(reason, Unauthenticated) else _GOING_AWAY, reason)
+            if isinstance(reason, Unauthenticated):
+                raise _Close(_FORBIDDEN, reason)
+            listening.cancel()
+            await self._interrupt_queries_and_mutations()
+            raise _Close(_GOING_AWAY, reason)
         finally:
-            tasks = [listening, disconnecting, *self._operations.values()]
+            tasks = [listening, disconnecting, *(operation.task for operation in self._operations.values())]
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _interrupt_queries_and_mutations(self) -> None:
+        """End each with an error. After a bare close, a client would send it again, and so might repeat a write."""
+        for id, operation in list(self._operations.items()):
+            if operation.type is not graphql.OperationType.SUBSCRIPTION and id in self._operations:
+                operation.task.cancel()
+                error = Interrupted(may_have_written=operation.type is graphql.OperationType.MUTATION)
+                await self._send(_error_message(id, error))
 
     async def _identify(self, payload: dict[str, Any]) -> Requester:
         try:
@@ -124,8 +143,8 @@ class _Session:
                 raise _Close(_BAD_MESSAGE, "Invalid message: it needs an id")
             if message.type == "complete":
                 async with self._sending:  # a reply that is still being sent keeps its memory lease
-                    if task := self._operations.pop(message.id, None):
-                        task.cancel()
+                    if operation := self._operations.pop(message.id, None):
+                        operation.task.cancel()
                 continue
             if message.id in self._operations:
                 raise _Close(_DUPLICATE_ID, f"Subscriber for {message.id} already exists")
@@ -146,7 +165,8 @@ class _Session:
                 await self._send(_error_message(id, error))
                 return
             held = slots.pop_all()
-        task = self._operations[id] = asyncio.create_task(self._send_replies(id, requester, plan))
+        task = asyncio.create_task(self._send_replies(id, requester, plan))
+        self._operations[id] = _Operation(task, plan.operation.operation)
         task.add_done_callback(lambda _: held.close())
         await asyncio.sleep(0)
 
