@@ -44,6 +44,7 @@ class SourceSettings(pydantic.BaseModel):
     rbac_config_map: str = _setting(ConfigMapNames.policy[0], "The ConfigMap that holds Argo CD's policy.")
     read_secrets: bool = _setting(True, "Use Argo CD's cluster and repository Secrets, if Kubernetes allows it.")
     files: StringList = _setting((), "A YAML or JSON file of manifests, or a folder of them, in place of a cluster.")
+    files_exclude: StringList = _setting((), "A glob of files or folders to leave out of the --files folders.")
     demo: bool = _setting(False, "A bundled fleet with its own git history, in place of a cluster.")
 
     git_allow: StringList = _setting((), "A glob of remotes to contact. Default: https and ssh; none for --files.")
@@ -122,6 +123,8 @@ class Settings(OperationLimits, HttpOptions, ServerSettings, SourceSettings, Bas
         cluster = [name for name in ("kubeconfig", "context", "namespace") if getattr(self, name)][:1]
         if len(sources := cluster + [name for name in ("files", "demo") if getattr(self, name)]) > 1:
             raise ValueError(f"{' and '.join(map(flag, sources))} are different sources: keep one")
+        if self.files_exclude and not self.files:
+            raise ValueError("--files-exclude applies only to --files: give both")
         if bool(self.oidc_issuer) != bool(self.oidc_audience):
             raise ValueError("--oidc-issuer and --oidc-audience go together: give both")
         if self.no_auth and self.authenticates:

@@ -58,7 +58,12 @@ def _read_files(stack: AsyncExitStack, settings: Settings, fleet: Fleet) -> dict
     options = PlaneOptions(settings.argocd_namespace, names, in_cluster=False)
     plane = fleet.add_plane(settings.plane_name or ("demo" if settings.demo else "files"), options)
     load_files(
-        paths, plane, argocd_groups=settings.argocd_group, argocd_namespace=settings.argocd_namespace, config_maps=names
+        paths,
+        plane,
+        exclude=settings.files_exclude,
+        argocd_groups=settings.argocd_group,
+        argocd_namespace=settings.argocd_namespace,
+        config_maps=names,
     )
     return mirrors
 

@@ -29,6 +29,8 @@ _INTEGER = re.compile(r"[-+]?(?:(0[0-7]+)|0[xX][0-9a-fA-F]+|0[oO][0-7]+|0[bB][01
 _FLOAT = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?")
 _NOT_FINITE = re.compile(r"[-+]?\.(?:inf|Inf|INF)|\.(?:nan|NaN|NAN)")
 _JSON_SPACE = re.compile(r"[ \t\r\n]*")
+_LINE_BREAK = re.compile(r"\r\n|[\r\n\x85\u2028\u2029]")
+_OBJECT_KEYS = ("apiVersion", "kind", "metadata", "items")
 _TAG = "tag:yaml.org,2002:"
 _MERGE, _NO_KEY = object(), object()
 
@@ -38,8 +40,18 @@ class Document(NamedTuple):
     value: Any
 
 
-def read_documents(data: bytes | str, name: str) -> list[Document]:
-    """Every non-empty document of a YAML stream, or of concatenated JSON. `name` is for messages."""
+class _TopLevelEntry(NamedTuple):
+    line: int
+    key: str
+    value: Any
+
+
+def read_documents(data: bytes | str, name: str, *, split_appended: bool = False) -> list[Document]:
+    """Read every non-empty document of a YAML stream, or of concatenated JSON. `name` is used in error messages.
+
+    A repeated key replaces the earlier one, as in Go. With `split_appended`, Kubernetes objects that follow each
+    other with no `---` between them, as `kubectl get -o yaml >> file` leaves them, are separate documents instead.
+    """
     try:
         text = data.removeprefix("\ufeff") if isinstance(data, str) else data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
@@ -50,7 +62,7 @@ def read_documents(data: bytes | str, name: str) -> list[Document]:
             return [document for document in _json_documents(text, name) if document.value is not None]
         except ValueError:
             pass  # YAML may open with a bracket too
-    return [document for document in _yaml_documents(text, name) if document.value is not None]
+    return [document for document in _yaml_documents(text, name, split_appended) if document.value is not None]
 
 
 def plain_scalar(text: str) -> Any:
@@ -98,7 +110,7 @@ def _is_too_deep(value: Any) -> bool:
     return True
 
 
-def _yaml_documents(text: str, name: str) -> Iterator[Document]:
+def _yaml_documents(text: str, name: str, split_appended: bool = False) -> Iterator[Document]:
     builder, line, first_line = _Builder(), 1, 1
     try:
         for event in yaml.parse(text, Loader=yaml.CSafeLoader):
@@ -107,12 +119,15 @@ def _yaml_documents(text: str, name: str) -> Iterator[Document]:
                 first_line = 0
                 builder.begin_document()
             elif type(event) is yaml.DocumentEndEvent:
-                yield Document(first_line, builder.root)
+                appended = _appended_objects(builder.top_level, name) if split_appended else []
+                yield from appended or [Document(first_line, builder.root)]
             else:
                 first_line = first_line or line  # of the content, past the `---` and any comments
                 builder.take(event)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else line
+        if error.problem_mark and _is_tab_error(text, error.problem_mark.line, error.problem_mark.column):
+            raise InvalidSourceData(f"{name}, line {line}: a tab is used to indent; YAML needs spaces") from None
         opened = f", {error.context} from line {error.context_mark.line + 1}" if error.context_mark else ""
         raise InvalidSourceData(f"{name}, line {line}: {error.problem}{opened}") from None
     except yaml.reader.ReaderError as error:
@@ -122,6 +137,38 @@ def _yaml_documents(text: str, name: str) -> Iterator[Document]:
         raise InvalidSourceData(f"{name}, line {line}: not Unicode text") from None
     except ValueError as error:
         raise InvalidSourceData(f"{name}, line {line}: {error}") from None
+
+
+def _is_tab_error(text: str, line: int, column: int) -> bool:
+    """Tell whether the parser stopped at a tab in a line's indentation. Its own message often does not say so."""
+    written = "".join(_LINE_BREAK.split(text, line + 1)[line : line + 1])
+    return written[column : column + 1] == "\t" and not written[:column].strip(" \t-")
+
+
+def _appended_objects(entries: list[_TopLevelEntry], name: str) -> list[Document]:
+    """Split one map into the Kubernetes objects that it runs together. Returns nothing if it holds only one."""
+    repeated = _first_repeated_object_key(entries)
+    if repeated is None or not any(entry.key == "kind" for entry in entries):
+        return []
+    objects = [Document(entries[0].line, {})]
+    for entry in entries:
+        if entry.key in objects[-1].value:
+            objects.append(Document(entry.line, {}))
+        objects[-1].value[entry.key] = entry.value
+    if not all("apiVersion" in each.value and "kind" in each.value for each in objects):
+        raise InvalidSourceData(
+            f"{name}, line {repeated.line}: `{repeated.key}` is repeated; remove one, or put --- between two objects"
+        )
+    return objects
+
+
+def _first_repeated_object_key(entries: list[_TopLevelEntry]) -> _TopLevelEntry | None:
+    seen = set()
+    for entry in entries:
+        if entry.key in seen and entry.key in _OBJECT_KEYS:
+            return entry
+        seen.add(entry.key)
+    return None
 
 
 @dataclass(slots=True)
@@ -141,16 +188,20 @@ class _Builder:
 
     def __init__(self) -> None:
         self.root: Any = None
+        self.top_level: list[_TopLevelEntry] = []  # the root map's entries as written, repeated keys included
+        self._top_level_line = 0
         self._open: list[_Node] = []
         self._anchors: dict[str, _Node] = {}
         self._aliased_nodes = self._aliased_characters = 0
 
     def begin_document(self) -> None:
-        self.root, self._anchors = None, {}
+        self.root, self.top_level, self._anchors = None, [], {}
 
     def take(self, event: Any) -> None:
         kind = type(event)
         if kind is yaml.ScalarEvent:
+            if len(self._open) == 1 and self._open[0].key is _NO_KEY:
+                self._top_level_line = event.start_mark.line + 1
             self._close(_Node(self._scalar(event), event.anchor, 1, len(event.value)))
         elif kind is yaml.MappingStartEvent or kind is yaml.SequenceStartEvent:
             self._check_depth(1)
@@ -209,6 +260,8 @@ class _Builder:
                 _merge(parent.value, value)
             else:
                 parent.value[parent.key] = value
+                if len(self._open) == 1:
+                    self.top_level.append(_TopLevelEntry(self._top_level_line, parent.key, value))
             parent.key = _NO_KEY
 
 

@@ -1,7 +1,7 @@
 """Manifest files as a source: what `kubectl get -o yaml` writes, or a folder that `kubectl apply` would read."""
 
 import logging
-import os
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,34 +12,36 @@ from gateway.errors import InvalidSourceData, StartupError
 from gateway.formats.yaml import read_documents
 from gateway.model.installation import SECRET_TYPE_LABEL, key_prefix
 from gateway.model.kinds import ARGOCD_GROUPS, ConfigMapNames, FeedState, Key, Kind, RecordStore
+from gateway.sources.file_selection import SelectedFile, has_patch_directive, read_text_leniently, select_files
 from gateway.sources.kubernetes.objects import decode_object
+from gateway.sources.null_fields import with_nulls_as_stored
 
 log = logging.getLogger(__name__)
 
-SUFFIXES = (".yaml", ".yml", ".json")
 _USUAL_CONFIG_MAPS = ConfigMapNames()
 _INSTALLATION = (Kind.PROJECT, Kind.SECRET, Kind.CONFIG_MAP)  # these count only in Argo CD's own namespace
+_KIND = re.compile(r"""\bkind["']?\s*+:\s*+["']?(\w+)""")
+_ADVICE = "Fix the file, or leave it out with --files-exclude."
 
 
 def load_files(
     paths: Sequence[Path],
     sink: RecordStore,
     *,
+    exclude: Sequence[str] = (),
     argocd_groups: Sequence[str] = ARGOCD_GROUPS,
     argocd_namespace: str = "argocd",
     config_maps: ConfigMapNames = _USUAL_CONFIG_MAPS,
 ) -> None:
-    """Fill a feed for every kind. Raises StartupError, before any feed is opened, for a broken or missing file."""
+    """Read the files and folders at `paths`, and fill a feed for every kind.
+
+    Raises StartupError, before any feed is opened, if a broken or missing file may have held objects to serve.
+    """
     found = _Manifests(sink.name, argocd_groups, argocd_namespace, config_maps)
-    try:
-        for file in _files(paths):
-            for line, value in read_documents(file.read_bytes(), str(file)):
-                for place, manifest in _objects(value, f"{file}, line {line}"):
-                    found.add(place, manifest)
-    except OSError as error:
-        raise StartupError(f"Cannot read {error.filename}: {error.strerror}. Check the --files path.") from None
-    except InvalidSourceData as error:
-        raise StartupError(f"Cannot read {error}. Mend the file, or leave it out of --files.") from None
+    selection = select_files(paths, exclude)
+    for file in selection.manifests:
+        found.read(file)
+    _warn_of_templates(selection.chart_templates, found)
     if not any(found.records.values()):
         log.warning("No Argo CD or Palette object was read from %s", ", ".join(map(str, paths)))
 
@@ -63,30 +65,20 @@ def load_files(
             feed.report(FeedState.LIVE)
 
 
-def _files(paths: Sequence[Path]) -> list[Path]:
-    files: dict[str, Path] = {}
-    for path in paths:
-        within = sorted(_folder(path)) if path.is_dir() else [path]
-        if not within:
-            raise StartupError(f"{path} holds no {', '.join(SUFFIXES)} file: check the --files path.")
-        for file in within:
-            files.setdefault(os.path.realpath(file), file)
-    return list(files.values())
-
-
-def _folder(folder: Path) -> Iterator[Path]:
-    """Hidden entries are passed over: .git, an editor's locks, and the second copy in a mounted ConfigMap."""
-    for entry in folder.iterdir():
-        if entry.name.startswith("."):
-            continue
-        if not entry.is_dir():
-            if entry.suffix.lower() in SUFFIXES:
-                yield entry
-        elif not any(entry.samefile(ancestor) for ancestor in entry.parents):  # a link may lead back up
-            yield from _folder(entry)
+def _warn_of_templates(templates: list[Path], found: "_Manifests") -> None:
+    """Say when charts would render objects that the gateway serves, since the answers lack those objects."""
+    relevant = [path for path in templates if found.seems_relevant(read_text_leniently(path))]
+    if relevant:
+        log.warning(
+            "Chart templates are not read, and %d of them, such as %s, seem to make Argo CD or Palette objects. "
+            "To include those, give --files the output of `helm template` too",
+            len(relevant),
+            relevant[0],
+        )
 
 
 def _objects(value: Any, place: str) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Yield each object in a document, with its place for messages. Lists of any depth are unwrapped."""
     implied = {}
     match value:
         case {"kind": str(kind), "items": list(items)} if kind.endswith("List"):
@@ -105,6 +97,8 @@ def _objects(value: Any, place: str) -> Iterator[tuple[str, dict[str, Any]]]:
 
 
 class _Manifests:
+    """Collects the records of the kinds that the gateway serves, and where each was read."""
+
     def __init__(self, plane: str, groups: Sequence[str], home: str, config_maps: ConfigMapNames) -> None:
         self.records: dict[Kind, dict[Key, Any]] = {kind: {} for kind in Kind}
         self.places: dict[tuple[Kind, Key], str] = {}
@@ -116,7 +110,41 @@ class _Manifests:
             for group in {"argocd": groups, "palette": kind.value.groups, "core": ("",)}[kind.value.family]
         }
 
-    def add(self, place: str, manifest: dict[str, Any]) -> None:
+    def read(self, file: SelectedFile) -> None:
+        """Add a file's objects. A broken file that was found in a folder and seems unrelated is only a warning."""
+        try:
+            documents = read_documents(file.path.read_bytes(), str(file.path), split_appended=True)
+        except OSError as error:
+            if file.named_directly:
+                raise StartupError(f"Cannot read {file.path}: {error.strerror}. Check the --files path.") from None
+            log.warning("Skipped %s: %s", file.path, error.strerror)
+            return
+        except InvalidSourceData as error:
+            if file.named_directly:
+                raise StartupError(f"Cannot read {error}. Fix the file, or leave it out of --files.") from None
+            if self.seems_relevant(read_text_leniently(file.path)):
+                raise StartupError(f"Cannot read {error}. It seems to hold an object to serve. {_ADVICE}") from None
+            log.warning("Skipped %s", error)
+            return
+        for line, value in documents:
+            for place, manifest in _objects(value, f"{file.path}, line {line}"):
+                self._add(place, manifest)
+
+    def seems_relevant(self, text: str) -> bool:
+        """Guess, from text that cannot be parsed, whether it holds an object that the gateway serves."""
+        written_kinds = {kind.removesuffix("List") for kind in _KIND.findall(text)}
+        for (group, kind_name), kind in self._kinds.items():
+            if kind is Kind.SECRET:
+                marks = self._secret_labels
+            elif kind is Kind.CONFIG_MAP:
+                marks = list(self._config_maps)
+            else:
+                marks = [f"{group}/v"]
+            if kind_name in written_kinds and any(mark in text for mark in marks):
+                return True
+        return False
+
+    def _add(self, place: str, manifest: dict[str, Any]) -> None:
         kind_name, api_version = manifest.get("kind"), manifest.get("apiVersion")
         if not isinstance(kind_name, str) or not isinstance(api_version, str):
             if "metadata" in manifest or any(kind_name == name for _, name in self._kinds):
@@ -136,6 +164,9 @@ class _Manifests:
                 log.warning("%s: %s is left out: metadata.name and namespace must be text", place, kind_name)
                 return
         if not self._is_argocds(kind, name, metadata.get("labels")):
+            return
+        if has_patch_directive(manifest):
+            log.warning("%s: %s %s is left out: it is a Kustomize patch", place, kind_name, name)
             return
         namespace = self._namespace(kind, group, metadata.get("namespace"))
         if kind in _INSTALLATION and namespace != self._home:
@@ -157,7 +188,10 @@ class _Manifests:
     def _keep(self, kind: Kind, key: Key, place: str, manifest: dict[str, Any]) -> None:
         earlier_place, self.places[kind, key] = self.places.get((kind, key)), place
         try:
-            record = decode_object(kind, key, msgspec.json.encode(manifest), self._plane, place)
+            data = msgspec.json.encode(manifest)
+            if b"null" in data:
+                data = msgspec.json.encode(with_nulls_as_stored(manifest))
+            record = decode_object(kind, key, data, self._plane, place)
         except UnicodeError:
             log.warning("%s: %s is left out: it holds half of a surrogate pair", place, kind.value.kind)
             return

@@ -64,6 +64,10 @@ def test_concatenated_json_and_flow_yaml():
     [
         ("a: 1\nb: hunter2: c", "line 2: mapping values"),
         ('{"a": 1,\n"b" "hunter2"}', "line 2"),
+        ("a:\n\tb: hunter2", "line 2: a tab is used to indent"),
+        ("a:\r\n  b: 1\r\n  \tc: hunter2", "line 3: a tab is used to indent"),
+        ("a:\n- b\n\t- hunter2", "line 3: a tab is used to indent"),
+        ("a: |\n\thunter2", "line 2: a tab is used to indent"),
         ("a: 1\nb: .inf", "line 2: infinity"),
         ("a: *hunter2", "line 1: an alias"),
         ("a: {{ hunter2 }}", "line 1: a key must be"),
@@ -96,3 +100,16 @@ def test_many_small_alias_bombs_share_one_budget():
     assert len(read_documents(document, "bombs.yaml")) == 1
     with pytest.raises(InvalidSourceData, match=r"bombs\.yaml, line \d+: aliases expand"):
         read_documents(document * 20, "bombs.yaml")
+
+
+@given(st.lists(st.permutations(["apiVersion", "kind", "metadata", "items"]), min_size=1, max_size=4))
+def test_appended_objects_are_separate_documents_whatever_the_order_of_their_keys(orders):
+    text = "".join(f"{key}: {number}\n" for number, keys in enumerate(orders) for key in keys)
+    expected = [(4 * number + 1, dict.fromkeys(keys, number)) for number, keys in enumerate(orders)]
+    assert read_documents(text, "f", split_appended=True) == expected
+    assert values(text) == [expected[-1][1]]
+
+
+def test_a_repeated_key_that_does_not_begin_a_whole_object_is_refused():
+    with pytest.raises(InvalidSourceData, match="f, line 4: `items` is repeated"):
+        read_documents("apiVersion: v1\nkind: List\nitems: [1]\nitems: [2]\n", "f", split_appended=True)
