@@ -19,6 +19,7 @@ from gateway.graph.engine import Engine
 from gateway.graph.execution.planning import Plan
 from gateway.graph.execution.replies import RequestError
 from gateway.graph.memory import Overloaded
+from gateway.http.bad_tokens import BadTokenLimiter
 from gateway.http.errors import RateLimited
 from gateway.http.options import HttpOptions
 from gateway.http.parameters import Parameters, PersistedQueries
@@ -66,6 +67,9 @@ class Admission:
         self.requests = 0
         self.subscriptions: Counter[str] = Counter()
         self._rates: LRUCache[str, AsyncLimiter] = LRUCache(10_000)
+        self._bad_tokens: BadTokenLimiter | None = None
+        if authenticator:
+            self._bad_tokens = BadTokenLimiter(authenticator.authenticate, options.max_bad_tokens_per_second)
         self._persisted = PersistedQueries()
         self._large_request_lock = asyncio.Lock()
 
@@ -74,11 +78,11 @@ class Admission:
         return self._authenticator is not None
 
     async def identify(self, connection: HTTPConnection, token: str | None) -> Requester:
-        if self._authenticator and token is not None:
-            with self.request_slot():  # the request's unread body takes memory while this waits
-                caller = await self._authenticator.authenticate(token)
-            return Requester(caller, f"user {caller.subject}", trusted=True)
         address = connection.client.host if connection.client else ""
+        if self._bad_tokens and token is not None:
+            with self.request_slot():  # the request's unread body takes memory while this waits
+                caller = await self._bad_tokens.authenticate(token, address)
+            return Requester(caller, f"user {caller.subject}", trusted=True)
         return Requester(None, f"address {address}", trusted=not self._authenticator)
 
     @asynccontextmanager

@@ -19,3 +19,4 @@ class HttpOptions(BaseModel):
     max_subscriptions: PositiveInt = Field(default=2_000, description="Open subscriptions, and open WebSockets.")
     max_subscriptions_per_caller: PositiveInt = Field(default=1_000, description="Open subscriptions of one caller.")
     max_requests_per_second: PositiveInt = Field(default=5_000, description="Of one caller, or of one address.")
+    max_bad_tokens_per_second: PositiveInt = Field(default=10, description="Refused tokens from one address.")

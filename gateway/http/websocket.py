@@ -15,6 +15,7 @@ from gateway.graph.memory import Overloaded
 from gateway.graph.shutdown import Interrupted
 from gateway.http import csrf
 from gateway.http.admission import Admission, Requester, bearer_token, no_token
+from gateway.http.errors import RateLimited
 from gateway.http.parameters import Parameters, decode
 from gateway.http.telemetry import describe_caller
 
@@ -102,7 +103,7 @@ class _Session:
             requester = await self._admission.identify(self._socket, token)
         except Unauthenticated as error:
             raise _Close(_FORBIDDEN, error) from None
-        except (SourceUnavailable, Overloaded) as error:
+        except (SourceUnavailable, Overloaded, RateLimited) as error:
             raise _Close(_TRY_LATER, error) from None
         if not requester.trusted:
             raise _Close(_FORBIDDEN, no_token())
