@@ -1,9 +1,10 @@
 """Go's regular expressions and globs. They come from resources, so they run on RE2, in linear time."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from itertools import takewhile
+from typing import Literal, NamedTuple
 
 import re2
 
@@ -19,6 +20,12 @@ _GLOB_TOKEN = re.compile(
 _BRACES = re.compile(r"\\.|\[[^\]]*\]|\{([^{}\[\\]{1,512})\}", re.DOTALL)
 _ESCAPE = re.compile(r"\\(.)", re.DOTALL)
 _ONE_STAR = re.compile(r"([^*?\[{\\]{1,512})(\*\*?)([^*?\[{\\]{1,512})")
+
+
+class GlobToken(NamedTuple):
+    kind: Literal["text", "one", "star", "open", "comma", "close"]  # "one" is `?` or a character class
+    expression: str  # its part of a regular expression
+    text: str = ""  # the literal character, or the members of a class that lists them
 
 
 @lru_cache(maxsize=4096)
@@ -47,29 +54,55 @@ def glob(pattern: str, separator: str = "") -> Matcher:
 
 def glob_expression(pattern: str, separator: str = "") -> str:
     """The regular expression for `glob`, with the quirks of its library, gobwas/glob. Raises ValueError."""
-    one = f"[^{_literal(separator)}]" if separator else "."
-    parts: list[str] = []
-    depth = 0
-    for token in _GLOB_TOKEN.finditer(pattern if separator else _BRACES.sub(_emulate_gobwas_brace_bug, pattern)):
-        text = token[0]
-        if token["low"] or token["members"]:
-            members = "".join(map(_literal, _ESCAPE.sub(r"\1", token["members"] or "")))
-            members = members or f"{_literal(token['low'])}-{_literal(token['high'])}"
-            parts.append(f"[{'^' * bool(token['negated'])}{members}]")
-        elif text == "[":
-            raise ValueError(f"{pattern[:200]!r} is not a valid pattern")
-        elif text == "{" or (depth and text in ",}"):
-            depth += {"{": 1, ",": 0, "}": -1}[text]
-            parts.append({"{": "(?:", ",": "|", "}": ")"}[text])
-        elif text != "\\":  # a backslash at the very end is dropped
-            parts.append({"**": ".*", "*": f"{one}*", "?": one}.get(text) or _literal(text[-1]))
-    expression = "".join(parts) + ")" * depth  # braces may be left open
+    emulated = pattern if separator else _BRACES.sub(_emulate_gobwas_brace_bug, pattern)
+    expression = "".join(token.expression for token in glob_tokens(emulated, separator))
     if (ends := _ONE_STAR.fullmatch(pattern)) and (ends[2] == "**" or not separator):
         # The two ends are tested apart, so they may overlap: `team/*/web` matches `team/web`.
         start, end = ends[1], ends[3]
         overlaps = (start + end[n:] for n in range(1, min(len(start), len(end)) + 1) if start.endswith(end[:n]))
-        expression = "|".join((expression, *("".join(map(_literal, text)) for text in overlaps)))
+        expression = "|".join((expression, *map(literal_expression, overlaps)))
     return f"(?s)^(?:{expression})$"
+
+
+def glob_tokens(pattern: str, separator: str = "") -> Iterator[GlobToken]:
+    """Split a glob as gobwas/glob does, closing any braces left open. Raises ValueError for a malformed one."""
+    one = f"[^{_literal(separator)}]" if separator else "."
+    wildcards = {"**": GlobToken("star", ".*"), "*": GlobToken("star", f"{one}*"), "?": GlobToken("one", one)}
+    depth = 0
+    for found in _GLOB_TOKEN.finditer(pattern):
+        text = found[0]
+        if found["low"] or found["members"]:
+            yield _class_token(found)
+        elif text == "[":
+            raise ValueError(f"{pattern[:200]!r} is not a valid pattern")
+        elif text == "{":
+            depth += 1
+            yield GlobToken("open", "(?:")
+        elif text == "," and depth:
+            yield GlobToken("comma", "|")
+        elif text == "}" and depth:
+            depth -= 1
+            yield GlobToken("close", ")")
+        elif text != "\\":  # a backslash at the very end is dropped
+            yield wildcards.get(text) or GlobToken("text", _literal(text[-1]), text[-1])
+    yield from [GlobToken("close", ")")] * depth
+
+
+def _class_token(found: re.Match[str]) -> GlobToken:
+    negation = "^" if found["negated"] else ""
+    if found["low"]:
+        if found["low"] > found["high"]:
+            raise ValueError(f"{found[0]!r} is not a valid range")
+        return GlobToken("one", f"[{negation}{_literal(found['low'])}-{_literal(found['high'])}]")
+    members = _ESCAPE.sub(r"\1", found["members"])
+    if len(members) == 1 and not negation:
+        return GlobToken("text", _literal(members), members)
+    return GlobToken("one", f"[{negation}{literal_expression(members)}]", members)
+
+
+def literal_expression(text: str) -> str:
+    """Return a regular expression that matches exactly this text."""
+    return "".join(map(_literal, text))
 
 
 def _emulate_gobwas_brace_bug(braces: re.Match[str]) -> str:

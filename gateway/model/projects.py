@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from urllib.parse import quote, unquote
 
+from gateway.formats.deny_globs import deny_glob
 from gateway.formats.globs import glob
 from gateway.formats.urls import normalize_repo_url
 from gateway.model.global_projects import inherited_projects
@@ -26,7 +27,7 @@ def project_allows_repo(installation: Installation, project: str, url: str) -> b
     url, admitted = _go_normalized_url(url), False
     for pattern in _source_repos(installation, found):
         if pattern.startswith("!"):
-            if glob(_go_normalized_url(pattern[1:]), "/")(url):
+            if deny_glob(_go_normalized_url(pattern[1:]), "/")(url):
                 return False
             admitted = True  # In Argo CD a deny pattern admits whatever it does not match.
         elif not admitted:

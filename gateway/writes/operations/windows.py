@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from cronsim import CronSim, CronSimError
 from goduration import Duration
 
+from gateway.formats.deny_globs import deny_glob
 from gateway.formats.globs import glob
 from gateway.model.application_wire import RawDestination
 from gateway.model.metadata import WireStruct
@@ -37,7 +38,8 @@ class SyncWindow(WireStruct):
             (self.namespaces, [destination.namespace or ""]),
             (self.clusters, clusters),
         )
-        matches = [any(glob(pattern)(name) for pattern in given for name in names) for given, names in lists if given]
+        matcher = deny_glob if self.kind == "deny" else glob
+        matches = [any(matcher(text)(name) for text in given for name in names) for given, names in lists if given]
         return any(matches) and (all(matches) or not self.and_operator)
 
     def is_open(self, now: datetime) -> bool:
