@@ -101,7 +101,10 @@ async def open_gateway(settings: Settings, planes: Planes) -> AsyncIterator[Gate
         run_until_exit(stack, changes.run())
         writes = WriteService(clusters, external.git, _write_options(settings))
         stack.push_async_callback(writes.drain)
-        services = Services(fleet, external, changes, Policies(), writes, settings)
+        policies = Policies(
+            kubernetes_default_role=settings.kubernetes_default_role, strict_values=settings.strict_values
+        )
+        services = Services(fleet, external, changes, policies, writes, settings)
         yield Gateway(settings, services, Engine(services), clusters)
 
 

@@ -40,6 +40,9 @@ class SourceSettings(pydantic.BaseModel):
     plane_name: str | None = _setting(None, "The name of a single plane, which is part of every id.")
     namespace: StringList = _setting((), "Watch only this namespace, for an account without cluster-wide rights.")
     argocd_namespace: str = _setting("argocd", "Where projects, policy and Secrets live.")
+    application_namespace: StringList = _setting(
+        (), "A glob of further namespaces that Argo CD manages, where argocd-cmd-params-cm does not say."
+    )
     argocd_group: StringList = _setting(ARGOCD_GROUPS, "An API group of Argo CD's kinds.")
     rbac_config_map: str = _setting(ConfigMapNames.policy[0], "The ConfigMap that holds Argo CD's policy.")
     read_secrets: bool = _setting(True, "Use Argo CD's cluster and repository Secrets, if Kubernetes allows it.")
@@ -80,6 +83,8 @@ class ServerSettings(pydantic.BaseModel):
     oidc_audience: StringList = _setting((), "An audience that OIDC tokens may be for.")
     kubernetes_auth: bool = _setting(False, "Accept Kubernetes tokens, checked by the first plane's TokenReview.")
     kubernetes_audience: StringList = _setting((), "An audience that Kubernetes tokens must be for.")
+    kubernetes_default_role: bool = _setting(False, "Give Kubernetes callers Argo CD's policy.default too.")
+    strict_values: bool = _setting(False, "What is read from a repository also needs Argo CD's `repositories, get`.")
     no_auth: bool = _setting(False, "Let anyone who can connect see everything.")
     otel: bool = _setting(False, "Export traces, as the OTEL_* variables say. Needs the `otel` extra.")
     shutdown_delay_seconds: NonNegativeFloat = _setting(0, "After SIGTERM, keep answering this long while unready.")

@@ -43,7 +43,8 @@ async def _watch_clusters(stack: AsyncExitStack, settings: Settings, fleet: Flee
     clusters = {}
     for choice in choose_clusters(settings.kubeconfig, settings.context, settings.plane_name):
         client = await stack.enter_async_context(Client(choice))
-        plane = fleet.add_plane(choice.name, PlaneOptions(settings.argocd_namespace, names))
+        options = PlaneOptions(settings.argocd_namespace, names, application_namespaces=settings.application_namespace)
+        plane = fleet.add_plane(choice.name, options)
         clusters[choice.name] = ClusterHandle(client, ClusterSource(client, plane, watch))
         run_until_exit(stack, clusters[choice.name].source.run())
     return clusters
@@ -55,7 +56,9 @@ def _read_files(stack: AsyncExitStack, settings: Settings, fleet: Fleet) -> dict
     if settings.demo:
         paths, mirrors = write_demo(Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="gateway-demo-"))))
     names = ConfigMapNames(policy=(settings.rbac_config_map,))
-    options = PlaneOptions(settings.argocd_namespace, names, in_cluster=False)
+    options = PlaneOptions(
+        settings.argocd_namespace, names, in_cluster=False, application_namespaces=settings.application_namespace
+    )
     plane = fleet.add_plane(settings.plane_name or ("demo" if settings.demo else "files"), options)
     load_files(
         paths,

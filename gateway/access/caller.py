@@ -12,6 +12,7 @@ class Caller:
     claims: Mapping[str, Any]
     token: str = field(repr=False)
     expires_at: float | None  # seconds since the epoch; None if the token does not say
+    from_kubernetes: bool = False  # a TokenReview accepted the token, which Argo CD itself would not
 
 
 def federated_user(claims: Mapping[str, Any]) -> str | None:

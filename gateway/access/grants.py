@@ -9,6 +9,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from gateway.access.policy_csv import Rule
+from gateway.formats.deny_globs import deny_glob_expression
 from gateway.formats.globs import Matcher, glob_expression, regex
 
 _GLOB_HEAD = re.compile(r"[^*?\[{\\]*")
@@ -36,7 +37,7 @@ class Pattern(NamedTuple):
 
 
 @lru_cache(maxsize=16384)
-def _pattern(text: str, is_regex: bool) -> Pattern | None:
+def _pattern(text: str, is_regex: bool, denies: bool) -> Pattern | None:
     """None for a malformed one."""
     try:
         expression = text if is_regex else glob_expression(text)
@@ -50,7 +51,11 @@ def _pattern(text: str, is_regex: bool) -> Pattern | None:
         return Pattern(expression, matches, head[1] if head else "", open_start, open_end)
     head = _GLOB_HEAD.match(text)
     # The expression tells a final star from one that is escaped, or inside braces left open.
-    return Pattern(expression, matches, head[0] if head else "", text.startswith("*"), expression.endswith(".*)$"))
+    open_end = expression.endswith(".*)$")
+    if denies:
+        expression = deny_glob_expression(text)
+        matches = regex(expression)
+    return Pattern(expression, matches, head[0] if head else "", text.startswith("*"), open_end)
 
 
 def _any_of(patterns: Sequence[Pattern]) -> Matcher:
@@ -71,6 +76,10 @@ class Grant(NamedTuple):
 
     allowed: frozenset[Pattern]
     denied: frozenset[Pattern]
+
+    def allows(self, name: str) -> bool:
+        is_allowed = any(allow.matches(name) for allow in self.allowed)
+        return is_allowed and not any(deny.matches(name) for deny in self.denied)
 
     def matches_all_with_prefix(self, prefix: str) -> bool:
         return not any(deny.may_match_prefix(prefix) for deny in self.denied) and any(
@@ -101,7 +110,7 @@ def grant(rules: Iterable[Rule], resource: str, action: str, *, is_regex: bool) 
     effects: dict[str, set[Pattern]] = {"allow": set(), "deny": set()}
     for rule in rules:
         for text, asked in ((rule.resource, resource), (rule.action, action), (rule.object, None)):
-            pattern = _pattern(text, is_regex)
+            pattern = _pattern(text, is_regex, rule.effect == "deny")
             if pattern is None and is_regex:
                 # Reaching a bad expression aborts casbin's whole decision. The built-in roles' `*/*` is one.
                 return Grant(frozenset(), frozenset())

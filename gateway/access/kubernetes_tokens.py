@@ -65,7 +65,8 @@ class KubernetesTokens:
         if self._audiences and set(self._audiences).isdisjoint(verdict.audiences or ()):
             raise refused("it is meant for another audience")
         subject, groups = _apart(verdict.user.username), list(map(_apart, verdict.user.groups or ()))
-        return Caller(subject, verdict.user.username, {"sub": subject, "groups": groups}, token, expires_at)
+        claims = {"sub": subject, "groups": groups}
+        return Caller(subject, verdict.user.username, claims, token, expires_at, from_kubernetes=True)
 
     async def _review(self, token: str) -> Reply:
         spec = {"token": token, "audiences": self._audiences}

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
+from typing import NamedTuple
 
 from cachetools import LRUCache
 
@@ -20,29 +21,39 @@ log = logging.getLogger(__name__)
 REMEMBERED_RIGHTS = 1024  # per plane; callers whom the policy cannot tell apart share one
 
 
+class _Subjects(NamedTuple):
+    """All that a policy can tell of a caller."""
+
+    user: str | None
+    groups: frozenset[str]
+    gets_default: bool
+
+
 class Policies:
-    def __init__(self) -> None:
+    def __init__(self, *, kubernetes_default_role: bool = False, strict_values: bool = False) -> None:
+        self._kubernetes_default_role, self._strict_values = kubernetes_default_role, strict_values
         self._planes: dict[str, _PlanePolicy] = {}
 
     def rights(self, installation: Installation, caller: Caller) -> Rights:
-        """The same object for the same relevant claims, until the policy or a project's roles change.
+        """The same object for the same relevant claims, until the policy, roles or managed namespaces change.
 
         Raises Forbidden if the policy cannot be read or parsed.
         """
         plane = self._planes.get(installation.plane)
         if plane is None or not plane.is_current_for(installation):
-            plane = self._planes[installation.plane] = _PlanePolicy(installation)
-        return plane.rights(caller)
+            plane = self._planes[installation.plane] = _PlanePolicy(installation, self._strict_values)
+        # Every pod has a Kubernetes token, whereas policy.default is meant for those who can log in to Argo CD.
+        return plane.rights(caller, gets_default=self._kubernetes_default_role or not caller.from_kubernetes)
 
 
 class _PlanePolicy:
-    def __init__(self, installation: Installation) -> None:
+    def __init__(self, installation: Installation, strict_values: bool) -> None:
         self._installation = installation
         self._inputs = _inputs(installation)
-        self._rights: LRUCache[tuple[str | None, frozenset[str]], Rights] = LRUCache(REMEMBERED_RIGHTS)
+        self._rights: LRUCache[_Subjects, Rights] = LRUCache(REMEMBERED_RIGHTS)
         self._policy: Policy | str
         try:
-            self._policy = _read_policy(installation)
+            self._policy = _read_policy(installation, strict_values)
         except Forbidden as refusal:
             log.warning("%s", refusal)
             self._policy = str(refusal)
@@ -53,16 +64,17 @@ class _PlanePolicy:
         self._installation = installation
         return True
 
-    def rights(self, caller: Caller) -> Rights:
+    def rights(self, caller: Caller, *, gets_default: bool) -> Rights:
         policy = self._policy
         if isinstance(policy, str):
             raise Forbidden(policy)
         named, subject = policy.projects_naming, federated_user(caller.claims) or caller.subject
         user = subject if subject in named or token_project(subject) is not None else None
         groups = frozenset(group for group in _groups(caller, policy.scopes) if group in named)
-        rights = self._rights.get((user, groups))
+        subjects = _Subjects(user, groups, gets_default)
+        rights = self._rights.get(subjects)
         if rights is None:
-            rights = self._rights[user, groups] = Rights(policy, user, groups)
+            rights = self._rights[subjects] = Rights(policy, user, groups, gets_default=gets_default)
         # A project's role can deny as well as allow, so without them only the default role's word is sure.
         if policy.projects_unknown and not rights.sees_everything:
             raise Forbidden(policy.projects_unknown)
@@ -71,7 +83,8 @@ class _PlanePolicy:
 
 def _inputs(installation: Installation) -> object:
     roles = {name: project.roles for name, project in installation.projects.items() if project.roles}
-    return installation.namespace, installation.policy, installation.policy_error, roles, installation.projects_error
+    errors = installation.policy_error, installation.projects_error
+    return installation.namespace, installation.policy, roles, installation.namespace_rules, errors
 
 
 def _groups(caller: Caller, scopes: tuple[str, ...]) -> Iterator[str]:
@@ -82,7 +95,7 @@ def _groups(caller: Caller, scopes: tuple[str, ...]) -> Iterator[str]:
         )
 
 
-def _read_policy(installation: Installation) -> Policy:
+def _read_policy(installation: Installation, strict_values: bool) -> Policy:
     data, denied = installation.policy, f"Access to plane {installation.plane} is denied"
     if installation.policy_error:
         raise Forbidden(f"{denied}: Argo CD's access policy cannot be read: {installation.policy_error}")
@@ -102,6 +115,8 @@ def _read_policy(installation: Installation) -> Policy:
         default_role=data.get("policy.default", ""),
         scopes=scopes,
         is_regex=data.get("policy.matchMode") == "regex",
+        namespace_rules=installation.namespace_rules,
+        strict_values=strict_values,
     )
 
 

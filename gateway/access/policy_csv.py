@@ -84,17 +84,18 @@ def rules_of(subject: str, books: Sequence[PolicyRules]) -> Iterable[Rule]:
 
 
 def built_in() -> PolicyRules:
-    """Argo CD's own roles, as far as they concern applications and their sets."""
+    """Argo CD's own roles, as far as they concern applications, their sets and repositories."""
     changes = ("create", "update", "delete")
-    app_actions = (*changes, "update/*", "delete/*", "sync", "override", "action/*")
+    app_actions = (*changes, "update/*", "delete/*", "sync", "rollback", "override", "action/*")
 
     def allowed(resource: str, *actions: str) -> list[Rule]:
-        return [Rule(resource, action, "*/*", "allow") for action in actions]
+        objects = "*" if resource == "repositories" else "*/*"
+        return [Rule(resource, action, objects, "allow") for action in actions]
 
+    reading = allowed("applications", "get") + allowed("applicationsets", "get") + allowed("repositories", "get")
+    writing = allowed("applications", *app_actions)
+    writing += allowed("applicationsets", "get", *changes) + allowed("repositories", *changes)
     return PolicyRules(
-        rules={
-            "role:readonly": allowed("applications", "get") + allowed("applicationsets", "get"),
-            "role:admin": allowed("applications", *app_actions) + allowed("applicationsets", "get", *changes),
-        },
+        rules={"role:readonly": reading, "role:admin": writing},
         roles={"role:admin": ["role:readonly"], "admin": ["role:admin"]},
     )

@@ -10,6 +10,7 @@ from gateway.access.grants import Grant, grant, merged
 from gateway.access.policy_csv import PolicyRules, identities, rules_of
 from gateway.errors import Forbidden
 from gateway.formats.globs import Matcher
+from gateway.model.namespaces import NamespaceRules
 
 REMEMBERED_DECISIONS = 20_000  # one per project and action; an app can name any project, so they need a bound
 
@@ -23,6 +24,8 @@ class Policy:
     default_role: str
     scopes: tuple[str, ...]
     is_regex: bool
+    namespace_rules: NamespaceRules | None
+    strict_values: bool  # what is read from a repository also needs `repositories, get`
 
     @cached_property
     def projects_naming(self) -> dict[str, list[str]]:
@@ -46,10 +49,13 @@ class Rights:
     While the projects' roles are unknown, a question that they could decide raises Forbidden.
     """
 
-    def __init__(self, policy: Policy, user: str | None, groups: frozenset[str]) -> None:
+    def __init__(self, policy: Policy, user: str | None, groups: frozenset[str], *, gets_default: bool) -> None:
+        self.namespace_rules, self.strict_values = policy.namespace_rules, policy.strict_values
         self._policy, self._user, self._groups = policy, user, groups
         self._confined_to = token_project(user or "")
-        self._defaults = [policy.default_role] if policy.default_role else []
+        self._defaults = [policy.default_role] if policy.default_role and gets_default else []
+        # Argo CD also tries every token as the subject with no name, which is thus a second default role.
+        self._nameless = [""] if gets_default else []
         subjects = [*self._defaults, *groups, *([] if user is None else [user])]
         # Only in these projects can the caller's rules differ from those of the ConfigMap alone.
         self._own_projects = {
@@ -60,6 +66,7 @@ class Rights:
         } | ({self._confined_to} if self._confined_to is not None else set())
         self._grants: LRUCache[tuple[str, str, str | None], set[Grant]] = LRUCache(REMEMBERED_DECISIONS)
         self._decisions: dict[tuple[str, str, str], bool | Matcher] = {}
+        self._object_decisions: LRUCache[tuple[str, str, str], bool] = LRUCache(REMEMBERED_DECISIONS)
 
     def allows(self, resource: str, action: str, project: str, namespace: str, name: str) -> bool:
         decision = self._decision(resource, action, project)
@@ -67,6 +74,18 @@ class Rights:
             return decision
         at_home = namespace in ("", self._policy.namespace)
         return decision(f"{project}/{name}" if at_home else f"{project}/{namespace}/{name}")
+
+    def allows_object(self, resource: str, action: str, name: str) -> bool:
+        """Decide for an object that need not belong to a project, such as a repository."""
+        key = (resource, action, name)
+        if key not in self._object_decisions:
+            project = name.partition("/")[0]
+            grants = self._grants_in(resource, action, project if project in self._own_projects else None)
+            allowed = any(found.allows(name) for found in grants)
+            if not allowed and self._policy.projects_unknown:
+                raise Forbidden(self._policy.projects_unknown)
+            self._object_decisions[key] = allowed
+        return self._object_decisions[key]
 
     def sees_project(self, project: str) -> bool | None:
         """Whether the caller may get every app in the project, or none. None means: ask app by app."""
@@ -113,7 +132,7 @@ class Rights:
         """Each subject that Argo CD tries, with the books by which it is judged."""
         policy = self._policy
         # These two are tried without the project's roles, which therefore cannot deny them. The last is nameless.
-        tried = [(subject, [policy.book]) for subject in (*self._defaults, "")]
+        tried = [(subject, [policy.book]) for subject in (*self._defaults, *self._nameless)]
         if policy.projects_unknown or self._confined_to not in (None, project):
             return tried
         books = [policy.book]

@@ -7,9 +7,15 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from gateway.errors import GatewayError
+from gateway.fleet.repository_access import (
+    require_app_repositories,
+    require_generator_repositories,
+    require_repositories,
+)
 from gateway.fleet.view import FleetView
 from gateway.model.app_set import AppSet
 from gateway.model.application import App, Deploy, PinnedSource
+from gateway.runtime.cache import BatchCache
 from gateway.runtime.yielding import LoopYielder
 from gateway.sources.git import GitStore, Remote
 from gateway.sources.palette_api import PaletteApi
@@ -59,31 +65,65 @@ async def by_group(
 
 
 class Joins:
+    """The only way from a caller's view to a repository: `request`, `remote` and the evaluations check access."""
+
     def __init__(self, view: FleetView, external: ExternalSources) -> None:
         self.view, self.external = view, external
 
     def request(self, app: App, deploy: Deploy | None = None) -> ValuesRequest:
-        return request_for(app, self.view.installation(app.plane), deploy)
+        """Return the key of the app's values. Raises if the caller may not see them."""
+        require_app_repositories(self.view, app, deploy)
+        self.view.require_managed(app, f"the values of {app.name} are not read")
+        return request_for(app, self.view.installation_for(app), deploy)
 
     def remote(self, app: App, pinned: PinnedSource) -> Remote:
-        installation = self.view.installation(app.plane)
+        """Return the remote of one source. Raises if it may not be read, or the caller may not see its content."""
+        require_repositories(self.view, app, app.effective_project, [pinned.source.repo_url])
+        installation = self.view.installation_for(app)
         return self.external.git.remote(pinned.source.fetch_url, app.effective_project, installation)
 
-    async def requests(self, apps: Sequence[App]) -> list[ValuesRequest]:
-        requests, yielder = [], LoopYielder()
-        for app in apps:
-            requests.append(self.request(app))
+    async def read_values(
+        self, cache: BatchCache[ValuesRequest, R], wanted: Sequence[tuple[App, Deploy | None]]
+    ) -> list[R | GatewayError]:
+        """Read one batch from a cache of values. An app whose values the caller may not see gets that error."""
+        requests: list[ValuesRequest | GatewayError] = []
+        yielder = LoopYielder()
+        for app, deploy in wanted:
+            try:
+                requests.append(self.request(app, deploy))
+            except GatewayError as error:
+                requests.append(error)
             await yielder.yield_if_due()
-        return requests
+        results = iter(await cache.get_many(each for each in requests if not isinstance(each, GatewayError)))
+        return [each if isinstance(each, GatewayError) else next(results) for each in requests]
 
     async def declarations(self, apps: Sequence[App]) -> list[Declaration | GatewayError | None]:
-        return await self.external.values.declarations.get_many(await self.requests(apps))
+        return await self.read_values(self.external.values.declarations, [(app, None) for app in apps])
 
     async def helm_values(self, apps: Sequence[App]) -> list[HelmValues | GatewayError | None]:
-        return await self.external.values.helm_values.get_many(await self.requests(apps))
+        return await self.read_values(self.external.values.helm_values, [(app, None) for app in apps])
 
     async def evaluation(self, app_set: AppSet) -> Evaluation:
-        return await self.external.app_sets.evaluate(app_set, self.view.installation(app_set.plane))
+        evaluation = await self.external.app_sets.evaluate(app_set, self.view.installation_for(app_set))
+        require_generator_repositories(self.view, app_set, evaluation)
+        return evaluation
+
+    def known_evaluation(self, app_set: AppSet) -> Evaluation | None:
+        """Return the set's evaluation if a current one is in memory."""
+        evaluation = self.external.app_sets.peek(app_set, self.view.installation_for(app_set))
+        if evaluation:
+            require_generator_repositories(self.view, app_set, evaluation)
+        return evaluation
+
+    def generating_set(self, app: App) -> AppSet | None:
+        """Return the app's ApplicationSet, in order to read the app's row. Raises if that may not be shown."""
+        app_set = self.view.owner(app)
+        if app_set:
+            require_app_repositories(self.view, app)
+            if self.view.installation_for(app) is not self.view.installation_for(app_set):
+                # The set's rows may have been made with Secrets, and any app can name the set as its owner.
+                self.view.require_managed(app, f"the parameters of {app.name} are not shown")
+        return app_set
 
     async def map_app_set_evaluations(
         self, apps: Sequence[App], read: Callable[[Evaluation, App], R | GatewayError]
@@ -97,4 +137,4 @@ class Joins:
                 await yielder.yield_if_due()
             return results
 
-        return await by_group(apps, self.view.owner, evaluate)
+        return await by_group(apps, self.generating_set, evaluate)

@@ -45,6 +45,7 @@ class PlaneOptions:
     argocd_namespace: str = "argocd"
     config_maps: ConfigMapNames = ConfigMapNames()  # noqa: RUF009 - frozen
     in_cluster: bool = True
+    application_namespaces: tuple[str, ...] = ()  # managed, besides those that argocd-cmd-params-cm names
 
 
 class PlaneStatus(NamedTuple):
@@ -172,7 +173,7 @@ class Plane:
         if kind in SET_UP_KINDS and self._installation:
             # Caches key on its identity, so a watch that merely reconnects must not make a new one.
             described = None if changes else self._describe_installation()
-            if described is None or vars(described) != vars(self._installation):
+            if described is None or not described.has_same_content(self._installation):
                 self._installation = described
         self._listener(self, kind, changes)
 
@@ -192,6 +193,9 @@ class Plane:
         if policy is None and not policy_error:
             policy_error = f"there is no ConfigMap {namespace}/{names.policy[0]}"
         settings, settings_error = self._config_map(names.settings)
+        parameters, parameters_error = self._config_map(names.parameters)
+        further = self.options.application_namespaces
+        checks_namespaces = self.options.in_cluster or further or parameters is not None or parameters_error
         return Installation(
             plane=self.name,
             namespace=namespace,
@@ -205,7 +209,9 @@ class Plane:
             policy_error=policy_error,
             settings=settings or {},
             settings_error=settings_error,
-            parameters=self._config_map(names.parameters)[0] or {},
+            parameters=parameters or {},
+            parameters_error=parameters_error,
+            further_namespaces=further if checks_namespaces else None,
             known_hosts=(self._config_map(names.known_hosts)[0] or {}).get("ssh_known_hosts", ""),
             tls_certificates=self._config_map(names.tls_certificates)[0] or {},
         )

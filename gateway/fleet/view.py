@@ -4,17 +4,19 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from gateway.access.policy import Rights
-from gateway.errors import Ambiguous, Forbidden, GatewayError
+from gateway.errors import Ambiguous, Forbidden, GatewayError, SourceUnavailable
 from gateway.fleet.index import SORT_KEY
 from gateway.fleet.palette import matching
 from gateway.fleet.palette.references import resolve_target
 from gateway.fleet.plane import Plane, PlaneStatus
 from gateway.fleet.store import Fleet
+from gateway.fleet.visibility_cache import Item, Managed, managed_only
 from gateway.model.app_set import AppSet
 from gateway.model.application import App
 from gateway.model.installation import Installation
 from gateway.model.kinds import Kind
 from gateway.model.metadata import split_id
+from gateway.model.namespaces import Management
 from gateway.model.palette import PaletteApp, PaletteTarget
 
 T = TypeVar("T")
@@ -47,6 +49,7 @@ class FleetView:
         self._fleet, self._rights_of = fleet, rights_of
         self._rights: dict[str, Rights] = {}
         self._touched: set[str] = set()
+        self._unknown_namespaces: SourceUnavailable | None = None  # of the list or look-up under way
         self.warnings: dict[str, GatewayError] = {}  # what an answer leaves out, though it did not fail
 
     def add_warning(self, caveat: GatewayError) -> None:
@@ -70,12 +73,20 @@ class FleetView:
     def is_stale(self, plane: str) -> bool:
         return self._fleet.planes[plane].stale
 
-    def installation(self, plane: str) -> Installation:
-        return self._fleet.planes[plane].installation
+    def installation_for(self, item: App | AppSet) -> Installation:
+        """Return the object's installation, which has no Secrets unless Argo CD manages the object."""
+        return self._fleet.planes[item.plane].installation.for_object(item)
+
+    def require_managed(self, item: App | AppSet, step: str) -> None:
+        """Raise unless Argo CD is known to manage the object. `step` says what is being refused."""
+        rules = self._fleet.planes[item.plane].installation.namespace_rules
+        if rules and (management := rules.management_of(item)) is not Management.MANAGED:
+            error = SourceUnavailable if management is Management.UNKNOWN else Forbidden
+            raise error(f"{step}: {rules.explain(management)} (see --argocd-namespace and --application-namespace)")
 
     def rights(self, plane: str) -> Rights | None:
         if self._rights_of and plane not in self._rights:
-            self._rights[plane] = self._rights_of(self.installation(plane))
+            self._rights[plane] = self._rights_of(self._fleet.planes[plane].installation)
         return self._rights.get(plane)
 
     def access_error(self, plane: str) -> Forbidden | None:
@@ -114,6 +125,7 @@ class FleetView:
         planes, gaps = self._readable(kind, names)
         items: list[T] = []
         failures: list[GatewayError] = []
+        self._unknown_namespaces = None
         for plane in planes:
             try:
                 if plane.availability[kind].served:
@@ -127,18 +139,39 @@ class FleetView:
                 self.add_warning(plane.unavailable(kind))
         for gap in (*failures, *(gap for gap in gaps if isinstance(gap, Forbidden) or not marks_stale)):
             self.add_warning(gap)
-        return Listing(items, bool(gaps or failures) or any(plane.stale for plane in planes))
+        return Listing(
+            items, bool(gaps or failures or self._unknown_namespaces) or any(plane.stale for plane in planes)
+        )
 
     def _one(self, kind: Kind, place: ObjectLocator, named: Callable[[Plane], Iterable[Any]]) -> Any:
         """`named` gives a plane's visible objects of that name."""
         planes, gaps = self._readable(kind, None if place.plane is None else (place.plane,))
-        found = [item for plane in planes for item in named(plane) if place.namespace in (None, item.namespace or "")]
+        self._unknown_namespaces = None
+        found = [item for plane in planes for item in named(plane)]
         if len(found) > 1:
             ids = ", ".join(item.id for item in sorted(found, key=SORT_KEY))
             raise Ambiguous(f"{len(found)} objects are named {place.name}: {ids}. Ask by id, namespace or plane")
         if gaps and not found:
             raise gaps[0]
+        if self._unknown_namespaces and not found:
+            error: GatewayError = self._unknown_namespaces
+            del self.warnings[str(error)]
+            raise error
         return found[0] if found else None
+
+    def _accept(self, plane: str, managed: Managed[Item]) -> list[Item]:
+        """Return the managed objects. If others were left out for want of knowing, the reply says so."""
+        if managed.unknown_reason:
+            self._unknown_namespaces = SourceUnavailable(
+                f"plane {plane}: objects are withheld: {managed.unknown_reason}"
+            )
+            self.add_warning(self._unknown_namespaces)
+        return managed.items
+
+    def _managed(self, plane: str, items: list[Item]) -> list[Item]:
+        """Leave out the objects that Argo CD does not manage, unless authentication is off."""
+        rights = self.rights(plane) if items else None
+        return self._accept(plane, managed_only(rights, items)) if rights else items
 
     def _require_apps_unless(self, seen: Collection[object], plane: Plane, kind: Kind) -> None:
         """Apps not yet listed could reveal the object. The error must not depend on whether it exists."""
@@ -151,9 +184,7 @@ class FleetView:
 
     def _visible(self, plane: str, apps: list[App]) -> list[App]:
         rights = self.rights(plane) if apps else None
-        if rights is None or rights.sees_everything:
-            return apps
-        return self._fleet.visibility.filter_visible(rights, apps)
+        return self._managed(plane, self._fleet.visibility.filter_permitted(rights, apps)) if rights else apps
 
     async def warm_visibility_cache(self) -> None:
         """Optional, before a long list: under a new policy it spares the event loop one long step."""
@@ -189,7 +220,9 @@ class FleetView:
             index = plane.app_index
             if not within:
                 rights = self.rights(plane.name)
-                return self._fleet.visibility.all(rights, index) if rights else index.ordered()
+                return (
+                    self._accept(plane.name, self._fleet.visibility.all(rights, index)) if rights else index.ordered()
+                )
             choices = ([index.find(facet, value) for value in values] for facet, values in within.items())
             narrowest = min(choices, key=lambda groups: sum(map(len, groups)))
             return self._visible(plane.name, sorted((app for group in narrowest for app in group), key=SORT_KEY))
@@ -198,7 +231,8 @@ class FleetView:
 
     def app(self, place: ObjectLocator) -> App | None:
         def named(plane: Plane) -> list[App]:
-            return self._visible(plane.name, list(plane.app_index.find("name", place.name)))
+            same_name = plane.app_index.find("name", place.name)
+            return self._visible(plane.name, [app for app in same_name if place.namespace in (None, app.namespace)])
 
         found: App | None = self._one(Kind.APPLICATION, place, named)
         return found
@@ -211,7 +245,7 @@ class FleetView:
 
     def app_sets(self) -> Listing[AppSet]:
         def sets_of(plane: Plane) -> list[AppSet]:
-            return sorted(filter(self.may_get, plane.app_sets.values()), key=SORT_KEY)
+            return self._managed(plane.name, sorted(filter(self.may_get, plane.app_sets.values()), key=SORT_KEY))
 
         return self._gather(Kind.APP_SET, None, sets_of, marks_stale=True)
 
@@ -224,6 +258,7 @@ class FleetView:
             else:
                 fitting = [item] if (item := plane.app_sets.get((place.namespace, place.name))) else []
             seen = [item for item in fitting if self._sees_child(plane, item) or self.may_get(item)]
+            seen = self._managed(plane.name, seen)
             self._require_apps_unless(seen, plane, Kind.APP_SET)
             return seen
 
@@ -238,9 +273,20 @@ class FleetView:
             return None
         plane = self._fleet.planes[app.plane]
         app_set = plane.app_sets.get((app.namespace, app.app_set_name))
+        if app_set and app_set.owns(app) and self._is_absent(app_set):
+            app_set = None
         if app_set is None:
             plane.require(Kind.APP_SET)
         return app_set if app_set and app_set.owns(app) else None
+
+    def _is_absent(self, item: App | AppSet) -> bool:
+        """Say whether authentication is on and Argo CD does not manage the object. Raises if that is unknown."""
+        if self._rights_of is None:
+            return False
+        management = self._fleet.planes[item.plane].installation.management_of(item)
+        if management is Management.UNKNOWN:
+            self.require_managed(item, f"plane {item.plane}: an object is withheld")
+        return management is not Management.MANAGED
 
     def children(self, app_set: AppSet) -> Listing[App]:
         found = self.apps((app_set.plane,), {"app_set": (app_set.name,)})
@@ -250,7 +296,8 @@ class FleetView:
         """Which of a set's names no Application has. Only for those who may get the set."""
         plane = self._fleet.planes[app_set.plane]
         plane.require(Kind.APPLICATION)
-        return sorted(name for name in names if (app_set.namespace, name) not in plane.apps)
+        apps = {name: plane.apps.get((app_set.namespace, name)) for name in names}
+        return sorted(name for name, app in apps.items() if app is None or self._is_absent(app))
 
     # Palette
 

@@ -15,7 +15,7 @@ from gateway.history.deploys import AppDeploy, read_commits
 from gateway.model.application import App, Deploy
 from gateway.model.palette import PaletteApp
 from gateway.runtime.cache import MISS, BatchCache
-from gateway.runtime.yielding import LoopYielder, in_chunks
+from gateway.runtime.yielding import LoopYielder
 from gateway.sources.git import Commit
 from gateway.sources.palette_api import Deployment, Tier
 from gateway.values.app_sets import AppSetValues, Evaluation
@@ -61,12 +61,11 @@ class Loaders:
     def app_set_values(self, app: App) -> Answer[AppSetValues]:
         if app.app_set_name is None:
             return None
-        view = self._joins.view
-        owner = view.owner(app)
+        owner = self._joins.generating_set(app)
         if owner is None:
             return AppSetValues(None, None, False, f"its ApplicationSet {app.app_set_name} no longer exists")
         if owner.id not in self._evaluations:
-            self._evaluations[owner.id] = self._external.app_sets.peek(owner, view.installation(app.plane))
+            self._evaluations[owner.id] = self._joins.known_evaluation(owner)
         if evaluation := self._evaluations[owner.id]:
             return evaluation.values_for(app)
         return self._load("app_set_values", self._app_set_values, app)
@@ -85,10 +84,8 @@ class Loaders:
         return self._load("value_changes", self._value_changes, (previous, deploy)) if previous else None
 
     async def _value_changes(self, pairs: list[tuple[AppDeploy, AppDeploy]]) -> list[Answer[list[ValueChange]]]:
-        requests: list[ValuesRequest] = []
-        async for chunk in in_chunks(pairs):
-            requests += (self._joins.request(item.app, item.deploy) for pair in chunk for item in pair)
-        values = await self._external.values.helm_values.get_many(requests)
+        wanted = [(item.app, item.deploy) for pair in pairs for item in pair]
+        values = await self._joins.read_values(self._external.values.helm_values, wanted)
         results: list[Answer[list[ValueChange]]] = []
         yielder = LoopYielder()
         for before, after in zip(values[::2], values[1::2], strict=True):

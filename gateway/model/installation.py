@@ -1,13 +1,26 @@
 """How one Argo CD is set up: its projects, clusters, repository credentials and ConfigMaps."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 
 import msgspec
 
+from gateway.formats.urls import normalize_repo_url, without_credentials
+from gateway.model.app_set import AppSet
+from gateway.model.application import App
 from gateway.model.metadata import RawMetadata, Record, WireStruct
+from gateway.model.namespaces import (
+    APP_SET_NAMESPACES,
+    APPLICATION_NAMESPACES,
+    Management,
+    NamespaceRules,
+    namespace_patterns,
+)
 
+ARGOCD_GROUPS = ("argoproj.io", "apps.hanzo.ai")
 SECRET_TYPE_LABEL = "secret-type"
+_SECRET_TYPES = ("cluster", "repository", "repo-creds", "repository-write", "repo-write-creds", "scm-creds")
 
 
 def key_prefix(group: str) -> str:
@@ -92,6 +105,63 @@ class Installation:
     parameters: Mapping[str, str] = field(default_factory=dict)  # argocd-cmd-params-cm
     known_hosts: str = ""  # argocd-ssh-known-hosts-cm
     tls_certificates: Mapping[str, str] = field(default_factory=dict)  # argocd-tls-certs-cm, by host
+    parameters_error: str | None = None
+    # --application-namespace. None when no namespace is checked: files that say nothing of the managed ones.
+    further_namespaces: tuple[str, ...] | None = ()
+
+    def has_same_content(self, other: "Installation") -> bool:
+        return all(getattr(self, each.name) == getattr(other, each.name) for each in fields(self))
+
+    @cached_property
+    def namespace_rules(self) -> NamespaceRules | None:
+        further = self.further_namespaces
+        if further is None:
+            return None
+        return NamespaceRules(
+            home=self.namespace,
+            for_apps=namespace_patterns(self.parameters.get(APPLICATION_NAMESPACES, "")) + further,
+            for_app_sets=namespace_patterns(self.parameters.get(APP_SET_NAMESPACES, "")) + further,
+            by_project={name: each.source_namespaces for name, each in self.projects.items() if each.source_namespaces},
+            parameters_error=self.parameters_error,
+            projects_error=self.projects_error,
+        )
+
+    def management_of(self, item: App | AppSet) -> Management:
+        rules = self.namespace_rules
+        return rules.management_of(item) if rules else Management.MANAGED
+
+    def for_object(self, item: App | AppSet) -> "Installation":
+        """Return what may be used on behalf of an object: no Secrets, unless Argo CD is known to manage it.
+
+        The copy has a `secrets_error` of its own. That is part of the cache key of every clone and result, so
+        nothing that was read with the Secrets is reused.
+        """
+        if item.namespace == self.namespace or not (rules := self.namespace_rules):
+            return self
+        management = rules.management_of(item)
+        if management is Management.MANAGED:
+            return self
+        if management not in self._without_secrets:
+            reason = f"they are withheld from this object, since {rules.explain(management)}"
+            self._without_secrets[management] = replace(
+                self, clusters=(), repo_secrets=(), secrets_error=reason, further_namespaces=None
+            )
+        return self._without_secrets[management]
+
+    @cached_property
+    def _without_secrets(self) -> dict[Management, "Installation"]:
+        return {}
+
+    @cached_property
+    def repository_secrets_by_url(self) -> Mapping[str, Mapping[str, RepoSecret]]:
+        """The `repository` Secrets by normalized URL, then by project, which is empty for an unscoped one."""
+        index: dict[str, dict[str, RepoSecret]] = {}
+        for secret in self.repo_secrets:
+            by_project = index.setdefault(normalize_repo_url(without_credentials(secret.url)), {})
+            # Argo CD takes the first scoped Secret, or the last unscoped one.
+            if not secret.is_prefix and not (secret.project and secret.project in by_project):
+                by_project[secret.project] = secret
+        return index
 
 
 class _RawProjectSpec(WireStruct):
@@ -134,12 +204,23 @@ def decode_config_map(data: bytes | msgspec.Raw, plane: str) -> ConfigMap:
     return ConfigMap(raw.metadata.name, raw.data or {})
 
 
+def _secret_type(labels: Mapping[str, str]) -> str | None:
+    """Read Argo CD's `secret-type` label, passing over other tools' labels of that name."""
+    for group in ARGOCD_GROUPS:
+        if (secret_type := labels.get(f"{key_prefix(group)}/{SECRET_TYPE_LABEL}")) is not None:
+            return secret_type
+    # The sources select Secrets by label, so this one has that of another --argocd-group.
+    claimed = {value for key, value in labels.items() if key.endswith(f"/{SECRET_TYPE_LABEL}")}
+    known = claimed.intersection(_SECRET_TYPES)
+    return known.pop() if len(known) == 1 else None
+
+
 def decode_secret(data: bytes | msgspec.Raw, plane: str) -> Cluster | RepoSecret | None:
     """None for a Secret that is neither a cluster nor read access to a repository."""
     raw = msgspec.json.decode(data, type=_RawSecret)
     meta, labels = raw.metadata, raw.metadata.labels or {}
     keys = {key: value.decode(errors="replace") for key, value in (raw.data or {}).items()} | (raw.string_data or {})
-    secret_type = next((value for key, value in labels.items() if key.endswith(f"/{SECRET_TYPE_LABEL}")), None)
+    secret_type = _secret_type(labels)
 
     def text(key: str) -> str:
         return keys.get(key, "")

@@ -9,10 +9,9 @@ import msgspec
 
 from gateway.model.app_set import decode_app_set
 from gateway.model.application_decoding import decode_application
+from gateway.model.installation import ARGOCD_GROUPS as ARGOCD_GROUPS
 from gateway.model.installation import decode_config_map, decode_project, decode_secret
 from gateway.model.palette import decode_palette_app, decode_palette_target
-
-ARGOCD_GROUPS = ("argoproj.io", "apps.hanzo.ai")
 
 Key = tuple[str, str]  # namespace (empty if cluster-scoped) and name
 Decoder = Callable[[bytes | msgspec.Raw, str], Any]  # JSON and plane to a record, or None; raises ValueError

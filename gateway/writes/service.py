@@ -82,6 +82,7 @@ class WriteService:
         app = view.app(place)
         if app is None:
             raise NotFound(f"Application {place.plane}/{place.namespace}/{place.name}: there is no such app")
+        view.require_managed(app, f"Application {app.plane}/{app.namespace}/{app.name}: nothing was written")
         rights = view.rights(app.plane)
 
         def authorize(action: str, project: str) -> None:
@@ -96,7 +97,7 @@ class WriteService:
         client, source = self._clusters[app.plane]
         path = source.object_path(Kind.APPLICATION, app.namespace, app.name)
         user = attempt.caller.username if attempt.caller else ANONYMOUS_USER
-        installation = view.installation(app.plane)
+        installation = view.installation_for(app)
         await act(Operations(client, installation, user, authorize, RevisionResolver(self._git, installation)), path)
         group = path.split("/")[2]
         await source.wait_until_visible(group, Kind.APPLICATION.value.kind, app.namespace, app.name)

@@ -6,6 +6,7 @@ from gateway.fleet.index import SORT_KEY
 from gateway.fleet.plane import Plane, managed_palette_keys
 from gateway.model.application import App
 from gateway.model.metadata import Record
+from gateway.model.namespaces import Management
 from gateway.model.palette import PaletteApp
 
 
@@ -26,6 +27,16 @@ def _name_variants(name: str, namespace: str) -> tuple[str, ...]:
     return name, name.removeprefix(f"{namespace}-"), f"{namespace}-{name}"
 
 
+def _has_unique_name(plane: Plane, app: App) -> bool:
+    """Say whether no other app has this name. One that Argo CD does not manage cannot take it from one that it does."""
+    same_name = plane.app_index.find("name", app.name)
+    if len(same_name) <= 1:
+        return bool(same_name)
+    management_of = plane.installation.management_of
+    rivals = [other.id for other in same_name if management_of(other) in (Management.MANAGED, Management.UNKNOWN)]
+    return rivals == [app.id]
+
+
 def matches_of(plane: Plane, app: App) -> list[Match]:
     """Each matching Palette Application once, under its strongest rule, strongest first."""
     if not plane.palette_apps:
@@ -33,7 +44,7 @@ def matches_of(plane: Plane, app: App) -> list[Match]:
     find, stored = plane.palette_index.find, plane.palette_apps
     annotated = [*find("annotation", f"{app.namespace}/{app.name}")]
     # Unique among all apps, not the caller's: else hiding an app would hand its counterpart to a namesake.
-    if (by_name := find("annotation", app.name)) and len(plane.app_index.find("name", app.name)) == 1:
+    if (by_name := find("annotation", app.name)) and _has_unique_name(plane, app):
         annotated += by_name
     managed = [*find("tracked_by", app.instance_name(plane.options.argocd_namespace))]
     managed += [stored[key] for key in managed_palette_keys(app) if key in stored]

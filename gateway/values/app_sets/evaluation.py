@@ -14,6 +14,7 @@ from gateway.values.app_sets.app_template import NAMESPACE, ApplicationTemplate
 from gateway.values.app_sets.budget import StepBudget
 from gateway.values.app_sets.inference import recover
 from gateway.values.app_sets.parameters import Parameters, as_json, common_values
+from gateway.values.app_sets.repositories import ProjectRepository
 from gateway.values.app_sets.row_index import AppSetValues, NamedRow, RowIndex
 from gateway.values.app_sets.rows import Row
 
@@ -37,8 +38,10 @@ class Evaluation:
         row_index: RowIndex,
         mask: Callable[[Any], Any],
         *,
+        repositories: frozenset[ProjectRepository],
         hide_other_teams_rows: bool,
     ) -> None:
+        self.repositories = repositories
         self._hide_other_teams_rows = hide_other_teams_rows
         self._subject = f"ApplicationSet {app_set.namespace}/{app_set.name}"
         self._installation, self._app_templates, self._row_index, self._mask = (

@@ -55,6 +55,7 @@ class AppSetEvaluator:
 
     def peek(self, app_set: AppSet, installation: Installation) -> Evaluation | None:
         """Return the last evaluation, if its inputs are known to be unchanged."""
+        installation = installation.for_object(app_set)
         result = self._results.get(app_set.id)
         if result is None or not result.is_for(app_set, installation) or result.expires <= time.monotonic():
             return None
@@ -66,6 +67,7 @@ class AppSetEvaluator:
 
     async def evaluate(self, app_set: AppSet, installation: Installation) -> Evaluation:
         """Return a current evaluation. It does not raise, because failures are recorded in the evaluation."""
+        installation = installation.for_object(app_set)
         while (evaluation := self.peek(app_set, installation)) is None:
             self._results.setdefault(app_set.id, None)
             result = await self._runs.run(app_set.id, partial(self._refresh, app_set, installation))
@@ -80,7 +82,9 @@ class AppSetEvaluator:
         last = self._results.get(app_set.id)
         if last and last.is_for(app_set, installation) and await self._is_current(last):
             return last
-        earlier = last.reusable if last and last.spec == app_set.spec else RunCache()
+        earlier = RunCache()
+        if last and last.spec == app_set.spec and last.installation.secrets_error == installation.secrets_error:
+            earlier = last.reusable
         result = await self._run(app_set, installation, earlier)
         if app_set.id in self._results:  # not if the set was forgotten during the run
             self._results[app_set.id] = result
@@ -119,6 +123,7 @@ class AppSetEvaluator:
                 run.app_templates,
                 run.row_index,
                 self._mask,
+                repositories=repositories.requested(),
                 hide_other_teams_rows=self._hide_other_teams_rows,
             ),
             run.reusable,

@@ -4,8 +4,10 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 from gateway.errors import Forbidden, GatewayError, SourceUnavailable
+from gateway.formats.urls import without_credentials
 from gateway.model.installation import Installation, Project
 from gateway.model.projects import project_allows_repo
 from gateway.sources.git import File, GitStore, Remote
@@ -14,6 +16,11 @@ from gateway.values.app_sets.git_paths import PathIndex
 _SUBMODULE = re.compile(r"^[ \t]*path[ \t]*=(.*)", re.MULTILINE)
 _FILES_PER_READ = 10_000
 _ANY_PROJECT = Project("", "templated", source_repos=("*",))
+
+
+class ProjectRepository(NamedTuple):
+    project: str  # empty if the set's project is templated
+    url: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +39,13 @@ class Repositories:
     heads: list[tuple[Remote, str, str]] = field(default_factory=list)  # each revision read, with its commit
     transient: bool = False  # something failed that may work next time
     _checkouts: dict[tuple[str, str, str], Checkout | GatewayError] = field(default_factory=dict)
+
+    def requested(self) -> frozenset[ProjectRepository]:
+        """Return the repositories that the run asked for, whether or not it could read them."""
+        return frozenset(
+            ProjectRepository("" if "{{" in project else project, without_credentials(url))
+            for url, _, project in self._checkouts
+        )
 
     async def checkout(self, url: str, revision: str, project: str) -> Checkout:
         key = (url, revision, project)

@@ -1,16 +1,15 @@
 """Reads an app's project afresh, and checks that it lets an operation start."""
 
-from contextlib import suppress
 from datetime import UTC, datetime
 from urllib.parse import quote
 
 import msgspec
 
 from gateway.errors import Conflict, Forbidden, SourceUnavailable
-from gateway.formats.globs import glob, regex
 from gateway.model.application_wire import RawDestination
 from gateway.model.installation import Installation
 from gateway.model.metadata import RawMetadata, WireStruct
+from gateway.model.namespaces import matches_namespace
 from gateway.sources.kubernetes.connection import Connection
 from gateway.writes.operations.application import Application
 from gateway.writes.operations.settings import global_projects
@@ -48,7 +47,7 @@ async def check_project(connection: Connection, installation: Installation, app:
     if project is None:
         raise Conflict(f"its project {app.project} does not exist")
     home = app.metadata.namespace
-    if home != installation.namespace and not any(_admits(p, home) for p in project.spec.source_namespaces or ()):
+    if home != installation.namespace and not matches_namespace(project.spec.source_namespaces or (), home):
         raise Forbidden(f"the project {app.project} does not admit Applications from the namespace {home}")
     windows = list(project.spec.sync_windows or ())
     for name in global_projects(installation, app.project, project.metadata.labels or {}):
@@ -58,10 +57,3 @@ async def check_project(connection: Connection, installation: Installation, app:
         windows += inherited.spec.sync_windows or ()
     if reason := why_blocked(windows, app.metadata.name, app.spec.destination or RawDestination(), datetime.now(UTC)):
         raise Forbidden(f"blocked by a sync window of the project {app.project}: {reason}")
-
-
-def _admits(pattern: str, namespace: str) -> bool:
-    if len(pattern) > 1 and pattern[0] == pattern[-1] == "/":
-        with suppress(ValueError):
-            return regex(pattern[1:-1])(namespace)
-    return glob(pattern)(namespace)
