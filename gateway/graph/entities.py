@@ -1,4 +1,4 @@
-"""Federation's `_entities`. A bad representation costs that entity alone."""
+"""Resolves federation's `_entities`. A bad representation gives an error for that entity alone."""
 
 from collections.abc import Sequence
 
@@ -15,7 +15,7 @@ Entity = App | AppSet | PaletteApp
 
 
 class _AppAsCdApp(App, frozen=True):
-    """Only here must a value tell which of the two views it is for."""
+    """Marks an App that was asked for as a CdApp. In the `_Entity` union, a value's class decides its GraphQL type."""
 
 
 _TYPE_NAMES: dict[type, str] = {
@@ -33,8 +33,8 @@ def entity_type(entity: object, *_: object) -> str:
 def _key(representation: object) -> tuple[str, ObjectLocator]:
     match representation:
         case {"__typename": str(name), "id": str(id)} if name in _TYPE_NAMES.values():
-            if place := parse_id(id, APP_TYPES if name in APP_TYPES else (name,)):
-                return name, place
+            if locator := parse_id(id, APP_TYPES if name in APP_TYPES else (name,)):
+                return name, locator
             raise BadUserInput(f"representations: expected an id like {name}:<plane>/<namespace>/<name>")
         case {"__typename": "GitOpsApp", "plane": str(plane), "namespace": str(namespace), "name": str(name)}:
             return "GitOpsApp", ObjectLocator(name, namespace, plane)
@@ -45,15 +45,15 @@ def _key(representation: object) -> tuple[str, ObjectLocator]:
 
 def _entity(view: FleetView, representation: object) -> Entity | GatewayError | None:
     try:
-        name, place = _key(representation)
+        name, locator = _key(representation)
         if name not in APP_TYPES:
-            return view.app_set(place) if name == "GitOpsAppSet" else view.palette_app(place)
-        app = view.app(place)
+            return view.app_set(locator) if name == "GitOpsAppSet" else view.palette_app(locator)
+        app = view.app(locator)
     except GatewayError as error:
         return error
     return _AppAsCdApp(**msgspec.structs.asdict(app)) if app and name == "CdApp" else app
 
 
 async def resolve_entities(view: FleetView, representations: Sequence[object]) -> list[Entity | GatewayError | None]:
-    """All from memory, in one pass and in the order asked. Their joins are then batched together."""
+    """Looks up the entities in memory, in the order asked. They form one list, so their joins are batched."""
     return [_entity(view, item) async for chunk in in_chunks(representations) for item in chunk]

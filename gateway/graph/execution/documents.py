@@ -1,4 +1,4 @@
-"""Parsing and validation, cached, with the limits that must hold before either gets expensive."""
+"""Parses and validates queries, and caches the valid ones. Size limits are checked first, as both steps can be slow."""
 
 import re
 from bisect import bisect_left
@@ -15,28 +15,29 @@ from gateway.errors import LimitExceeded
 from gateway.graph.execution.replies import RequestError
 from gateway.graph.limits import OperationLimits
 
-_CACHED_CHARACTERS = 250_000  # a syntax tree takes about 200 bytes a character
+_CACHED_CHARACTERS = 250_000  # A syntax tree takes about 200 bytes for each character.
 _MAX_VARIABLE_DEPTH = 40
-_MAX_NAME_CHARACTERS = 1_000  # looking for a name like an unknown one takes time by its length
-_MAX_KEY_FIELDS = 8  # a representation up to this size counts as one value, as it is not coerced
+_MAX_NAME_CHARACTERS = 1_000  # graphql-core suggests names like an unknown one, which is slow if it is long.
+_MAX_KEY_FIELDS = 8  # An entity representation with at most this many fields is not coerced, so it counts as one value.
 _NEWLINE = re.compile(r"\r\n|[\n\r]")
 
 
 class _Source(graphql.Source):
-    """graphql-core scans the text anew for each place that an error names."""
+    """Finds an error's line from an index of line breaks. graphql-core would scan the whole text for each error."""
 
     @cached_property
     def _line_breaks(self) -> list[int]:
         return [match.end() - 1 for match in _NEWLINE.finditer(self.body)]
 
     def get_location(self, position: int) -> graphql.SourceLocation:
-        before = bisect_left(self._line_breaks, position)
-        return graphql.SourceLocation(before + 1, position - (self._line_breaks[before - 1] if before else -1))
+        lines_before = bisect_left(self._line_breaks, position)
+        previous_break = self._line_breaks[lines_before - 1] if lines_before else -1
+        return graphql.SourceLocation(lines_before + 1, position - previous_break)
 
 
 @dataclass
 class InputCounts:
-    """What arguments hold. Each is coerced once for every place where its field ends up."""
+    """Counts what arguments hold. An argument in a fragment is coerced, and so counted, once for each spread."""
 
     values: int = 0
     objects: int = 0
@@ -59,33 +60,38 @@ class ParsedQuery:
     def operation(self, name: str | None) -> graphql.OperationDefinitionNode:
         if found := graphql.get_operation_ast(self.tree, name):
             return found
-        problem = "the document has no such operation" if name else "needed to choose among the document's operations"
-        raise RequestError(graphql.GraphQLError(f"operationName: {problem}"))
+        message = "the document has no such operation" if name else "needed to choose among the document's operations"
+        raise RequestError(graphql.GraphQLError(f"operationName: {message}"))
 
 
 class _SelectionCounter:
-    """Measures selections with fragments written out, stopping at the first limit, so doubling costs nothing."""
+    """Measures a document as if its fragments were written out.
+
+    It raises at the first limit that is passed, so fragments that multiply each other are never expanded in full.
+    """
 
     def __init__(self, fragments: dict[str, FragmentDetails], limits: OperationLimits) -> None:
-        self._fragments, self._limits = fragments, limits
+        self._fragments = fragments
+        self._limits = limits
         self._selections = self._aliases = self._merges = 0
         self._repeats: Counter[tuple[str, ...]] = Counter()
         self._defaults: dict[str, graphql.ValueNode | None] = {}
-        self.spread: set[str] = set()
+        self.spread_fragments: set[str] = set()
         self.inputs = InputCounts()
 
     def add_operation(self, node: graphql.OperationDefinitionNode, position: int) -> None:
-        self._selections += 2  # about what validating one costs
+        self._selections += 2  # Validating an operation costs about as much as two selections.
         self._defaults = {each.variable.name.value: each.default_value for each in node.variable_definitions or ()}
         self.add(node.selection_set, (str(position),), ())
 
-    def _merge(self, place: tuple[str, ...]) -> None:
-        """Validation compares, in pairs, all that share a place."""
+    def _count_merges(self, place: tuple[str, ...]) -> None:
+        """Counts the pairs that one more selection makes at this place in the reply. Validation compares each pair."""
         self._merges += self._repeats[place]
         self._repeats[place] += 1
         self._limits.check("max_field_merges", self._merges, "the number of pairs of selections that share a place")
 
     def _add_arguments(self, node: graphql.FieldNode) -> None:
+        """Counts the values in a field's arguments, level by level. A variable counts here as its default value."""
         level: list[graphql.ValueNode | None] = [argument.value for argument in node.arguments or ()]
         while level:
             below: list[graphql.ValueNode | None] = []
@@ -105,28 +111,36 @@ class _SelectionCounter:
             level = below
 
     def add(self, selections: graphql.SelectionSetNode | None, path: tuple[str, ...], within: tuple[str, ...]) -> None:
+        """Counts the selections at `path` in the reply. `within` names the enclosing fragments ("" if inline)."""
         check = self._limits.check
         for node in selections.selections if selections else ():
             self._selections += 1
             check("max_selections", self._selections, "the number of selections, with fragments written out,")
             if isinstance(node, graphql.FieldNode):
-                here = (*path, (node.alias or node.name).value)
-                self._aliases += node.alias is not None
-                check("max_aliases", self._aliases, "the number of aliases")
-                check("max_depth", len(here) - 1, "the query's depth")
-                self._merge(here)
-                self._add_arguments(node)
-                self.add(node.selection_set, here, within)
+                self._add_field(node, path, within)
             elif isinstance(node, graphql.InlineFragmentNode):
                 check("max_depth", len(within) + 1, "the nesting of fragments")
                 self.add(node.selection_set, path, (*within, ""))
             elif isinstance(node, graphql.FragmentSpreadNode):
-                name = node.name.value
-                self._merge((*path, "..."))
-                if name in self._fragments and name not in within:  # validation reports the rest
-                    self.spread.add(name)
-                    check("max_depth", len(within) + 1, "the nesting of fragments")
-                    self.add(self._fragments[name].definition.selection_set, path, (*within, name))
+                self._add_spread(node.name.value, path, within)
+
+    def _add_field(self, node: graphql.FieldNode, path: tuple[str, ...], within: tuple[str, ...]) -> None:
+        place = (*path, (node.alias or node.name).value)
+        if node.alias:
+            self._aliases += 1
+        self._limits.check("max_aliases", self._aliases, "the number of aliases")
+        self._limits.check("max_depth", len(place) - 1, "the query's depth")
+        self._count_merges(place)
+        self._add_arguments(node)
+        self.add(node.selection_set, place, within)
+
+    def _add_spread(self, name: str, path: tuple[str, ...], within: tuple[str, ...]) -> None:
+        self._count_merges((*path, "..."))
+        if name not in self._fragments or name in within:
+            return  # Validation reports an unknown fragment or a cycle.
+        self.spread_fragments.add(name)
+        self._limits.check("max_depth", len(within) + 1, "the nesting of fragments")
+        self.add(self._fragments[name].definition.selection_set, path, (*within, name))
 
 
 def _is_representation(value: Any) -> bool:
@@ -134,20 +148,22 @@ def _is_representation(value: Any) -> bool:
 
 
 def _count_values(level: list[Any], uses: int, total: InputCounts, limits: OperationLimits) -> None:
+    """Adds all that is nested in `level` to `total`, `uses` times over."""
     for _ in range(_MAX_VARIABLE_DEPTH):
         containers = [value for value in level if type(value) in (dict, list)]
         if not containers:
             return
         coerced = [value for value in containers if not _is_representation(value)]
-        total.add(uses * sum(map(len, coerced)), uses * sum(type(value) is dict for value in coerced), limits)
-        if any(len(name) > _MAX_NAME_CHARACTERS for value in coerced if type(value) is dict for name in value):
+        objects = [value for value in coerced if type(value) is dict]
+        total.add(uses * sum(map(len, coerced)), uses * len(objects), limits)
+        if any(len(name) > _MAX_NAME_CHARACTERS for value in objects for name in value):
             raise LimitExceeded(f"a key in the variables is over the limit of {_MAX_NAME_CHARACTERS:,} characters")
         level = [item for value in containers for item in (value.values() if type(value) is dict else value)]
     raise LimitExceeded(f"the variables' nesting is over the limit of {_MAX_VARIABLE_DEPTH} levels")
 
 
 def check_variables(variables: dict[str, Any], limits: OperationLimits, document: ParsedQuery) -> None:
-    """The document's own arguments count too, and a variable counts once for each use."""
+    """Checks the size of the variables plus that of the document's arguments. A variable counts once for each use."""
     written = document.inputs
     total = InputCounts(written.values, written.objects)
     total.add(len(variables), 0, limits)
@@ -158,8 +174,11 @@ def check_variables(variables: dict[str, Any], limits: OperationLimits, document
 
 
 class Documents:
+    """A cache from a query's text to its validated syntax tree."""
+
     def __init__(self, schema: graphql.GraphQLSchema, limits: OperationLimits) -> None:
-        self._schema, self._limits = schema, limits
+        self._schema = schema
+        self._limits = limits
         self._valid: LRUCache[str, ParsedQuery] = LRUCache(_CACHED_CHARACTERS, lambda document: document.characters)
 
     def get(self, text: str) -> ParsedQuery:
@@ -185,12 +204,12 @@ class Documents:
             raise RequestError(error) from None
         defined = [node for node in tree.definitions if isinstance(node, graphql.FragmentDefinitionNode)]
         fragments = {node.name.value: FragmentDetails(node) for node in defined}
-        tally = _SelectionCounter(fragments, limits)
+        counter = _SelectionCounter(fragments, limits)
         for position, node in enumerate(tree.definitions):
             if isinstance(node, graphql.OperationDefinitionNode):
-                tally.add_operation(node, position)
+                counter.add_operation(node, position)
         for position, node in enumerate(defined):
-            # Validation walks the unused and the twice-defined too, before it refuses them.
-            if node.name.value not in tally.spread or fragments[node.name.value].definition is not node:
-                tally.add(node.selection_set, (f"fragment {position}",), ())
-        return ParsedQuery(tree, fragments, len(text), tally.inputs)
+            # Validation also walks unused and duplicate fragments before it refuses them, so they count too.
+            if node.name.value not in counter.spread_fragments or fragments[node.name.value].definition is not node:
+                counter.add(node.selection_set, (f"fragment {position}",), ())
+        return ParsedQuery(tree, fragments, len(text), counter.inputs)

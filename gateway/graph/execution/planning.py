@@ -1,4 +1,4 @@
-"""An operation as a tree of steps: fragments and directives resolved, arguments converted, cost estimated."""
+"""Turns an operation into a tree of steps, with fragments and directives resolved and arguments converted."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -16,30 +16,33 @@ from strawberry.types.field import StrawberryField
 from gateway.fleet.paging import MAX_PAGE
 from gateway.graph.execution.documents import ParsedQuery, check_variables
 from gateway.graph.execution.replies import RequestError
+from gateway.graph.execution.supported import strawberry_field_of
 from gateway.graph.limits import OperationLimits
 from gateway.graph.types.fields import ATTRIBUTE, PAGE, SIZE, WAITS
 
 _USUAL_LIST_SIZE = 3
-_READY = {"String": str, "ID": str, "DateTime": str, "Boolean": bool}
+# For each of these scalars, the Python type whose values need no conversion.
+_PASSTHROUGH_TYPES = {"String": str, "ID": str, "DateTime": str, "Boolean": bool}
 _FILTER = "GitOpsAppFilter"
 
 
 @dataclass(slots=True)
 class Step:
-    """One response key of one object type."""
+    """One key of the reply, for the objects of one type at one place."""
 
-    key: str
+    key: str  # The alias, or else the field's name.
     name: str
     nodes: list[graphql.FieldNode]
     parent_type: graphql.GraphQLObjectType
     definition: graphql.GraphQLField
-    strawberry_field: StrawberryField | None  # None for introspection
-    read: Callable[[Any], Any] | None = None  # when the value needs no resolver
-    passthrough_types: frozenset[type] = frozenset()  # for a leaf: the Python types that are served as they are
+    named_type: Any  # The field's type without its list and non-null wrappers.
+    strawberry_field: StrawberryField | None  # None for introspection's fields.
+    read: Callable[[Any], Any] | None = None  # Reads the value from a parent, if the field needs no resolver.
+    passthrough_types: frozenset[type] = frozenset()  # Values of these Python types go into the reply unchanged.
     arguments: dict[str, Any] = field(default_factory=dict)
-    children: dict[str, list["Step"]] = field(default_factory=dict)  # by the name of each possible type
-    attributes_only: bool = False  # nothing but attributes from here down, and no list
-    is_async: bool = False  # it, or a step below it, may wait for a source
+    children: dict[str, list["Step"]] = field(default_factory=dict)  # The selection for each possible type, by name.
+    attributes_only: bool = False  # This step and all below it read attributes, and none is a list or JSON.
+    is_async: bool = False  # This step, or one below it, may wait for a source.
     cost: int = 1
 
 
@@ -51,7 +54,7 @@ class Plan:
     cost: int
 
     def result_shape(self) -> str:
-        """Equal for two subscriptions that make the same reply of any one event, whatever their filters."""
+        """Returns a key that two subscriptions share if they render any event alike. Their filters do not count."""
 
         def describe(step: Step) -> object:
             inner = {
@@ -62,6 +65,8 @@ class Plan:
         return repr(describe(self.steps[0]))
 
     def field_names(self) -> set[str]:
+        """Returns the names of the selected fields at every depth."""
+
         def walk(steps: list[Step]) -> Iterator[str]:
             for step in steps:
                 yield step.name
@@ -75,16 +80,37 @@ def _constant(value: str) -> Callable[[Any], str]:
     return lambda parent: value
 
 
+def _as_list(value: Any) -> list[Any]:
+    """Reads a value that stands where a list may. GraphQL lets a list of one be written as its item."""
+    items = value if isinstance(value, list) else [value]
+    return [item for item in items if item is not None]
+
+
 def _check_filter(where: Any, limits: OperationLimits) -> None:
-    """Takes a filter before or after coercion, where a list of one may be written as its item."""
-    level, terms, depth = [where], 0, 0
-    while level := [
-        item for each in level for item in (each if isinstance(each, list) else [each]) if item is not None
-    ]:
-        terms, depth = terms + len(level), depth + 1
+    """Checks the depth and the size of a filter, which may or may not have been coerced yet."""
+    level = _as_list(where)
+    terms = depth = 0
+    while level:
+        terms += len(level)
+        depth += 1
         limits.check("max_filter_depth", depth, "the filter's nesting")
         limits.check("max_filter_terms", terms, "the number of filters in `where`")
-        level = [item.get(branch) for item in level if isinstance(item, dict) for branch in ("anyOf", "not")]
+        branches = [term.get(name) for term in level if isinstance(term, dict) for name in ("anyOf", "not")]
+        level = [term for branch in branches for term in _as_list(branch)]
+
+
+def _choose_fast_paths(step: Step) -> None:
+    """Sets `passthrough_types` and `attributes_only`, by which the executor skips work that would change nothing."""
+    declared = step.definition.type
+    nullable = graphql.get_nullable_type(declared)
+    if isinstance(nullable, graphql.GraphQLList):
+        return
+    passthrough: list[type] = [NoneType] if declared is nullable else []
+    if step.named_type.name in _PASSTHROUGH_TYPES:
+        passthrough.append(_PASSTHROUGH_TYPES[step.named_type.name])
+    step.passthrough_types = frozenset(passthrough)
+    if step.read and step.named_type.name != "JSON":
+        step.attributes_only = all(child.attributes_only for steps in step.children.values() for child in steps)
 
 
 class _Planner:
@@ -96,11 +122,15 @@ class _Planner:
         variables: dict[str, Any],
         limits: OperationLimits,
     ) -> None:
-        self._schema, self._core, self._limits = schema, schema._schema, limits
-        self._fragments, self._operation = document.fragments, operation
+        self._schema = schema
+        self._core = schema._schema
+        self._limits = limits
+        self._fragments = document.fragments
+        self._operation = operation
         definitions = operation.variable_definitions or ()
         check_variables(variables, limits, document)
-        for definition in definitions:  # coercing a huge filter would itself take too long
+        # Filters are checked before they are coerced, because coercing a huge one would itself take too long.
+        for definition in definitions:
             if _FILTER in graphql.print_ast(definition.type):
                 _check_filter(variables.get(definition.variable.name.value), limits)
         coerced = get_variable_values(self._core, definitions, variables, max_errors=20)
@@ -123,44 +153,40 @@ class _Planner:
         definition = self._core.get_field(parent_type, node.name.value)
         if definition is None:
             raise graphql.GraphQLError(f"{parent_type.name} has no field {node.name.value}", node)
-        own: StrawberryField | None = definition.extensions.get("strawberry-definition")
-        step = Step(key, node.name.value, [detail.node for detail in details], parent_type, definition, own)
+        nodes = [detail.node for detail in details]
+        named_type = graphql.get_named_type(definition.type)
+        step = Step(key, node.name.value, nodes, parent_type, definition, named_type, strawberry_field_of(definition))
+
         given = step.arguments = get_argument_values(definition, node, self._variables)
         if "where" in given:
             _check_filter(given["where"], self._limits)
         if step.name == "__typename":
             step.read = _constant(parent_type.name)
-        elif own:
-            self._bind(step, own)
+        elif step.strawberry_field:
+            self._apply_declaration(step, step.strawberry_field)
 
-        named = graphql.get_named_type(definition.type)
-        if named.name in _READY and graphql.get_nullable_type(definition.type) is named:
-            step.passthrough_types = frozenset([_READY[named.name], *([NoneType] if definition.type is named else ())])
-        if isinstance(named, graphql.GraphQLObjectType | graphql.GraphQLUnionType):
-            for concrete in named.types if isinstance(named, graphql.GraphQLUnionType) else [named]:
-                inner = collect_subfields(
-                    self._core, self._fragments, self._variables, self._operation, concrete, details
-                )
-                first = min(max(given.get("first", 1), 0), MAX_PAGE)
-                step.children[concrete.name] = self._steps(concrete, inner.grouped_field_set, first)
+        if isinstance(named_type, graphql.GraphQLObjectType | graphql.GraphQLUnionType):
+            first = min(max(given.get("first", 1), 0), MAX_PAGE)
+            for member in named_type.types if isinstance(named_type, graphql.GraphQLUnionType) else [named_type]:
+                step.children[member.name] = self._child_steps(member, details, first)
             step.is_async |= any(child.is_async for children in step.children.values() for child in children)
             each = max(sum(child.cost for child in children) for children in step.children.values())
             step.cost += self._size(step, given, page) * each
-        if step.read and graphql.get_nullable_type(definition.type) is named:
-            inner_steps = step.children.get(named.name)
-            is_served_leaf = bool(step.passthrough_types) or isinstance(named, graphql.GraphQLEnumType)
-            step.attributes_only = (
-                all(child.attributes_only for child in inner_steps) if inner_steps else is_served_leaf
-            )
+        _choose_fast_paths(step)
         return step
 
-    def _bind(self, step: Step, own: StrawberryField) -> None:
-        if own.base_resolver is None or ATTRIBUTE in own.metadata:
-            step.read = attrgetter(own.metadata.get(ATTRIBUTE, own.python_name))
-        step.is_async = own.is_async or WAITS in own.metadata
+    def _child_steps(self, type_: graphql.GraphQLObjectType, details: FieldDetailsList, page: int) -> list[Step]:
+        collected = collect_subfields(self._core, self._fragments, self._variables, self._operation, type_, details)
+        return self._steps(type_, collected.grouped_field_set, page)
+
+    def _apply_declaration(self, step: Step, declared: StrawberryField) -> None:
+        """Records how the field gets its value, and converts the arguments to those that its resolver takes."""
+        if declared.base_resolver is None or ATTRIBUTE in declared.metadata:
+            step.read = attrgetter(declared.metadata.get(ATTRIBUTE, declared.python_name))
+        step.is_async = declared.is_async or WAITS in declared.metadata
         if step.arguments:
             scalars = self._schema.schema_converter.scalar_registry
-            step.arguments = convert_arguments(step.arguments, own.arguments, scalars, self._schema.config)
+            step.arguments = convert_arguments(step.arguments, declared.arguments, scalars, self._schema.config)
 
     def _size(self, step: Step, given: dict[str, Any], page: int) -> int:
         if not graphql.is_list_type(graphql.get_nullable_type(step.definition.type)):

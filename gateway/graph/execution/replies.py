@@ -1,4 +1,4 @@
-"""The shape of a reply. This is the one place where an unexpected error is masked."""
+"""Formats the errors of a reply. This is the one place where an unexpected error is logged and its text hidden."""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -11,7 +11,7 @@ from gateway.errors import BadUserInput, GatewayError, LimitExceeded
 log = logging.getLogger(__name__)
 
 MAX_ERRORS = 100
-_MAX_MESSAGE = 2_000  # graphql-core quotes the bad value, whatever its size
+_MAX_MESSAGE = 2_000  # In characters. graphql-core's messages quote the bad value, however long it is.
 
 Path = tuple[str | int, ...]
 Reply = dict[str, Any]
@@ -28,7 +28,7 @@ def format_error(error: BaseException, nodes: Sequence[graphql.Node] = (), path:
     locations = graphql.GraphQLError("", nodes).locations
     if isinstance(error, GatewayError):
         message, code = str(error), error.code
-    elif isinstance(error, graphql.GraphQLError) and not nodes:  # about the document or its variables
+    elif isinstance(error, graphql.GraphQLError) and not nodes:  # It is about the document or its variables.
         message, code, locations = error.message, BadUserInput.code, error.locations
     else:
         log.error("unexpected error at %s", ".".join(map(str, path)) or "the request", exc_info=error)
@@ -44,28 +44,29 @@ def format_error(error: BaseException, nodes: Sequence[graphql.Node] = (), path:
 
 
 class Errors:
-    """Keeps the first errors, and counts the rest."""
+    """Collects an execution's errors. It keeps the first MAX_ERRORS and only counts the rest."""
 
     def __init__(self) -> None:
         self.count = 0
-        self._kept: list[dict[str, Any]] = []
+        self._first: list[dict[str, Any]] = []
 
     def add(self, error: BaseException, nodes: Sequence[graphql.Node] = (), path: Callable[[], Path] = tuple) -> None:
         self.count += 1
         if self.count <= MAX_ERRORS:
-            self._kept.append(format_error(error, nodes, path()))
+            self._first.append(format_error(error, nodes, path()))
 
     def formatted(self) -> list[dict[str, Any]]:
         if self.count <= MAX_ERRORS:
-            return self._kept
-        # An error of its own, because routers drop a subgraph's top-level extensions.
+            return self._first
+        # The count goes in an error, because federation routers drop a subgraph's top-level extensions.
         omitted = self.count - MAX_ERRORS + 1
         summary = {
             "message": f"{omitted:,} more errors are left out",
             "extensions": {"code": LimitExceeded.code, "omittedErrors": omitted},
         }
-        return [*self._kept[:-1], summary]
+        return [*self._first[:-1], summary]
 
 
 def error_reply(error: BaseException) -> Reply:
-    return {"errors": list(map(format_error, error.errors if isinstance(error, RequestError) else [error]))}
+    errors = error.errors if isinstance(error, RequestError) else [error]
+    return {"errors": [format_error(each) for each in errors]}

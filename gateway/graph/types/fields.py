@@ -1,4 +1,8 @@
-"""The kinds of field, and what the executor may assume of each."""
+"""The three ways to declare a field: `attribute`, `sync_field` and `async_field`.
+
+A bare annotation is an attribute too. tests/graph/test_fields.py checks each field against the annotations of its
+record or resolver. `size` is the length that the cost estimate assumes for a list.
+"""
 
 from collections.abc import Callable
 from operator import attrgetter
@@ -6,14 +10,16 @@ from typing import Any
 
 import strawberry
 
-ATTRIBUTE = "attribute"  # the field is this attribute of its parent, so no resolver need run
-WAITS = "waits"  # the resolver may return an awaitable
-SIZE = "size"  # how long the list is taken to be when cost is estimated
-PAGE = "page"  # as a size: the `first` of the connection
+# The keys of a field's metadata, which the planner reads.
+ATTRIBUTE = "attribute"  # The dotted path at which the parent holds the value, so that no resolver need run.
+WAITS = "waits"  # Present if the resolver may return an awaitable.
+SIZE = "size"
+
+PAGE = "page"  # The `size` of a connection's list, which is as long as the connection's `first`.
 
 
 def attribute(description: str | None = None, *, of: str | None = None, size: int | str | None = None) -> Any:
-    """The parent's attribute of the same name, or the dotted path `of`."""
+    """Declares a field that serves the parent record's attribute of the same name, or the one at the path `of`."""
     if of is None:
         return strawberry.field(description=description, metadata={SIZE: size})
     read = attrgetter(of)
@@ -25,15 +31,15 @@ def attribute(description: str | None = None, *, of: str | None = None, size: in
 
 
 def sync_field(resolver: Callable[..., Any], description: str | None = None, *, size: int | None = None) -> Any:
-    """Worked out from what is in memory."""
+    """Declares a field whose resolver returns its value at once, from what is in memory."""
     return strawberry.field(resolver=resolver, description=description, metadata={SIZE: size})
 
 
 def async_field(resolver: Callable[..., Any], description: str | None = None, *, size: int | None = None) -> Any:
-    """May have to wait for a source."""
+    """Declares a field whose resolver is a coroutine, or may return an awaitable as the loaders do."""
     return strawberry.field(resolver=resolver, description=description, metadata={WAITS: True, SIZE: size})
 
 
 def input_field(description: str) -> Any:
-    """A field of an input."""
+    """Declares a field of an input type, with its description."""
     return strawberry.field(description=description)
