@@ -28,12 +28,12 @@ class Services:
 
 
 class Context:
-    """`caller` is None only when authentication is off."""
+    """Gives resolvers the fleet as one caller sees it. `caller` is None only when authentication is off."""
 
     def __init__(self, services: Services, caller: Caller | None) -> None:
         self._services = services
         self.caller = caller
-        self.selected_fields: Collection[str] = ()  # of a subscription, at any depth
+        self.selected_fields: Collection[str] = ()  # The names of the fields that a subscription selects.
         self.limits, self.changes, self.writes = services.limits, services.changes, services.writes
         rights = services.policies.rights
         self.view = FleetView(services.fleet, (lambda installation: rights(installation, caller)) if caller else None)
@@ -44,6 +44,7 @@ class Context:
         return Loaders(self.joins)
 
     def fresh(self) -> "Context":
+        """Returns a new context for the same caller, which reads their rights and the sources again."""
         return Context(self._services, self.caller)
 
 

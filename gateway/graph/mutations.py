@@ -80,7 +80,7 @@ async def _delete(
 
 
 def _app(root: ObjectLocator, info: Info) -> App | None:
-    """Looked up apart from the write, so that a failure here cannot pass for a refusal."""
+    """Looks the app up in a field of its own, so that an error here is not mistaken for a refused write."""
     return info.context.view.app(root)
 
 

@@ -93,7 +93,7 @@ async def _deploys(
 ) -> Page[AppDeploy]:
     found = await read_filter(where).select(info.context.joins)
     deploys = await deploys_between(found.items, since, until)
-    # In a thread: there are ten deploys to an app, too many to sort on the event loop.
+    # With about ten deploys for each app there are too many to sort on the event loop, so a thread does it.
     return await asyncio.to_thread(Page, deploys, NEWEST_FIRST, first, after, stale=found.stale)
 
 

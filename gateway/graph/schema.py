@@ -42,7 +42,7 @@ class Service:
     "Every list, count, match and error message considers only what the caller may see."
 )
 class Query(DiffQueryFields, QueryFields):
-    # In place of Strawberry's, which prints the schema anew for each caller, authenticated or not.
+    # This replaces Strawberry's `_service`, which prints the schema again for each request, even one with no token.
     service: Service = strawberry.field(name="_service", resolver=_service)  # type: ignore[assignment]
 
 
@@ -53,22 +53,28 @@ class _Subgraph(strawberry.federation.Schema):
         return await resolve_entities(info.context.view, representations)
 
 
+def _hide_null_defaults(core: graphql.GraphQLSchema) -> None:
+    """Keeps the `= None` of a resolver's parameter from being printed as `= null` in the schema."""
+    for named in core.type_map.values():
+        if isinstance(named, graphql.GraphQLObjectType):
+            for field in named.fields.values():
+                for argument in field.args.values():
+                    if argument.default_value is None:
+                        argument.default_value = graphql.Undefined
+
+
 def _build() -> strawberry.federation.Schema:
     built = _Subgraph(
         query=Query,
         mutation=Mutation,
         subscription=Subscription,
         config=StrawberryConfig(scalar_map=SCALARS),
-        federation_version="2.4",  # the first with subscriptions
+        federation_version="2.4",  # This is the first version with subscriptions.
     )
     entity = built._schema.type_map["_Entity"]
     if isinstance(entity, graphql.GraphQLUnionType):
         entity.resolve_type = entity_type
-    for named in built._schema.type_map.values():
-        for field in named.fields.values() if isinstance(named, graphql.GraphQLObjectType) else ():
-            for argument in field.args.values():
-                if argument.default_value is None:  # Python's default, which the schema need not spell out
-                    argument.default_value = graphql.Undefined
+    _hide_null_defaults(built._schema)
     check_supported(built)
     return built
 

@@ -122,7 +122,7 @@ class GitOpsDeleteOptions:
 def _mapping(option: str, pairs: Pairs) -> dict[str, str]:
     mapping: dict[str, str] = {}
     for pair in pairs or ():
-        # Keeping only one would, in an exclusion, drop the protection that the other asks for.
+        # Two values for one key are refused: dropping one from an exclusion would leave its objects unprotected.
         if mapping.setdefault(pair.key, pair.value) != pair.value:
             raise BadUserInput(f"options.{option}: the key {pair.key[:100]!r} has two values; give each key once")
     return mapping
