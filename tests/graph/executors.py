@@ -17,16 +17,22 @@ def execution(served, query, context=None, variables=None, limits=ROOMY):
     return Execution(plan, context, limits)
 
 
+def comparable(data, errors):
+    """Errors may come in any order. Those with no path are the engine's warnings, which Strawberry does not add."""
+    field_errors = [error for error in errors or () if "path" in error]
+    return msgspec.json.encode(data), Counter((*e["path"], e["message"], str(e["locations"])) for e in field_errors)
+
+
 async def ours(served, query, context=None, variables=None, limits=ROOMY):
     running = execution(served, query, context, variables, limits)
     data = await running.run()
-    errors = Counter(
-        (*error["path"], error["message"], str(error["locations"])) for error in running.errors.formatted()
-    )
-    return msgspec.json.encode(data), errors
+    return comparable(data, running.errors.formatted())
 
 
 async def stock(served, query, context=None, variables=None):
-    result = await served.execute(query, variables, context)
-    errors = Counter((*e.path, e.message, str(e.formatted["locations"])) for e in result.errors or ())
-    return msgspec.json.encode(result.data), errors
+    return stock_result(await served.execute(query, variables, context))
+
+
+def stock_result(result):
+    assert all(error.path for error in result.errors or ()), result.errors
+    return comparable(result.data, [error.formatted for error in result.errors or ()])

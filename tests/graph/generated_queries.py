@@ -32,6 +32,7 @@ ARGUMENTS = {
     "matched": [True, False],
     "since": ["2026-11-02T01:00:00+01:00"],
     "manifests": [""],
+    "deployId": [0],
     "representations": [ENTITIES, ENTITIES[::-1], []],
 }
 
@@ -43,9 +44,21 @@ class QueryWriter:
         self.variables = {}
 
     def query(self):
-        body = self._selections(self._schema.query_type, depth=self._random.randint(3, 5))
+        return self._document("query", self._selections(self._schema.query_type, depth=self._random.randint(3, 5)))
+
+    def mutation(self):
+        return self._document("mutation", self._selections(self._schema.mutation_type, depth=2))
+
+    def subscription(self):
+        """Asks for the first snapshot. `eventType` tells the reader when that has ended."""
+        selections = self._selections(self._schema.type_map["GitOpsAppEvent"], depth=4)
+        return self._document(
+            "subscription", f"{{ gitOpsAppChanged(initial: true) {{ eventType: type ... {selections} }} }}"
+        )
+
+    def _document(self, operation, body):
         declared = f"({', '.join(self._declarations)})" if self._declarations else ""
-        return "\n".join([f"query Generated{declared} {body}", *self._fragments])
+        return "\n".join([f"{operation} Generated{declared} {body}", *self._fragments])
 
     def _variable(self, type_, value):
         name = f"v{len(self.variables)}"

@@ -1,19 +1,24 @@
 """The column-wise executor gives what Strawberry's stock execution gives."""
 
 import asyncio
+import dataclasses
 import random
+from contextlib import aclosing
 
 import graphql
 import pytest
 import strawberry
+from aiodataloader import DataLoader
 
 from gateway.access.caller import Caller
 from gateway.errors import LimitExceeded, SourceUnavailable
 from gateway.graph.context import Context
+from gateway.graph.engine import Engine
 from gateway.graph.execution import replies
 from gateway.graph.limits import OperationLimits
 from gateway.graph.schema import schema
-from tests.graph.executors import execution, ours, stock
+from gateway.graph.types.fields import async_field
+from tests.graph.executors import ROOMY, comparable, execution, ours, stock, stock_result
 from tests.graph.generated_queries import QueryWriter
 
 CALLERS = [None, Caller("member", "member", {"sub": "member", "groups": ["team-0"]}, "token", None)]
@@ -33,14 +38,69 @@ async def test_generated_queries_give_the_same_data_and_errors(services, monkeyp
     assert sized > 50
 
 
+async def test_generated_mutations_give_the_same_refusals(services, caplog):
+    caplog.set_level("CRITICAL", "strawberry.execution")
+    refused = 0
+    for seed in range(20):
+        writer = QueryWriter(schema._schema, random.Random(seed))
+        mutation = writer.mutation()
+        data, errors = await ours(schema, mutation, Context(services, None), writer.variables)
+        assert (data, errors) == await stock(schema, mutation, Context(services, None), writer.variables), mutation
+        refused += bool(errors)
+    assert refused > 10
+
+
+async def snapshot(events, read):
+    replies_so_far = []
+    async with asyncio.timeout(30), aclosing(events):
+        async for event in events:
+            replies_so_far.append(read(event))
+            if b'"eventType":"SNAPSHOT_END"' in replies_so_far[-1][0]:
+                return sorted(replies_so_far, key=lambda reply: reply[0])
+    raise AssertionError(f"the subscription ended early, after {replies_so_far}")
+
+
+async def test_generated_subscriptions_give_the_same_events(services, monkeypatch, caplog):
+    caplog.set_level("CRITICAL", "strawberry.execution")
+    monkeypatch.setattr(replies, "MAX_ERRORS", 10**6)
+    engine = Engine(dataclasses.replace(services, limits=ROOMY))
+    failing = sized = 0
+    for seed in range(40):
+        writer = QueryWriter(schema._schema, random.Random(seed))
+        query, caller = writer.subscription(), CALLERS[seed % 2]
+        stream = engine.stream(engine.prepare(query, None, writer.variables), caller)
+        events = await snapshot(stream, lambda reply: comparable(reply["data"], reply.get("errors")))
+        stream = await schema.subscribe(query, writer.variables, Context(services, caller))
+        assert events == await snapshot(stream, stock_result), query
+        failing += any(errors for _, errors in events)
+        sized += any(len(data) > 300 for data, _ in events)
+    assert failing > 2
+    assert sized > 10
+
+
 async def test_introspection_is_the_same():
     query = graphql.get_introspection_query(input_value_deprecation=True, schema_description=True)
     assert await ours(schema, query, limits=OperationLimits()) == await stock(schema, query)
 
 
+async def halves(numbers):
+    return [SourceUnavailable(f"{number} is lost") if number % 1_000 == 1 else number // 2 for number in numbers]
+
+
+def half(root, info: strawberry.Info):
+    return info.context.load(root.number)
+
+
 @strawberry.type
 class Row:
     number: int
+    half: int | None = async_field(half)
+
+    @strawberry.field
+    def factors(self) -> list[int]:
+        if self.number % 500 == 0:
+            raise SourceUnavailable(f"{self.number} is round")
+        return [factor for factor in (2, 3) if self.number % factor == 0]
 
     @strawberry.field
     def odd(self) -> int:
@@ -77,7 +137,69 @@ class Rows:
         return Row(number=2)
 
 
-ROWS = strawberry.Schema(Rows)
+@strawberry.type
+class Writes:
+    @strawberry.mutation
+    async def write(self, info: strawberry.Info, number: int) -> Row | None:
+        info.context.append(f"begin {number}")
+        await asyncio.sleep(0.01 / number)
+        info.context.append(f"end {number}")
+        return Row(number=number)
+
+    @strawberry.mutation
+    def refuse(self) -> int:
+        raise SourceUnavailable("refused")
+
+
+ROWS = strawberry.Schema(Rows, Writes)
+
+
+async def test_a_list_longer_than_every_chunk_and_batch_is_the_same(caplog):
+    caplog.set_level("CRITICAL", "strawberry.execution")
+    query = "{ loose(count: 5003) { number half factors } }"
+    data, errors = await ours(ROWS, query, DataLoader(halves))
+    assert (data, errors) == await stock(ROWS, query, DataLoader(halves))
+    assert len(errors) == 6 + 10
+
+
+@pytest.mark.parametrize(
+    ("mutation", "written"),
+    [
+        ("mutation { a: write(number: 1) { odd } b: write(number: 2) { odd } c: write(number: 3) { odd } }", [1, 2, 3]),
+        ("mutation { a: write(number: 1) { odd } refuse b: write(number: 2) { odd } }", [1]),
+    ],
+)
+async def test_a_mutations_fields_run_in_turn_until_a_required_one_fails(mutation, written):
+    our_log, stock_log = [], []
+    assert await ours(ROWS, mutation, our_log) == await stock(ROWS, mutation, stock_log)
+    assert our_log == stock_log == [f"{edge} {number}" for number in written for edge in ("begin", "end")]
+
+
+class Exhausted:
+    """A record with a bug: for number 2 it calls `next` on an empty iterator."""
+
+    def __init__(self, number):
+        self._names = [] if number == 2 else [str(number)]
+
+    @property
+    def name(self):
+        return next(iter(self._names))
+
+
+async def test_stop_iteration_is_an_error_of_its_own_row():
+    @strawberry.type
+    class Named:
+        name: str | None
+
+    @strawberry.type
+    class Query:
+        @strawberry.field
+        def items(self) -> list[Named]:
+            return [Exhausted(number) for number in (1, 2, 3)]
+
+    running = execution(strawberry.Schema(Query), "{ items { name } }")
+    assert await running.run() == {"items": [{"name": "1"}, {"name": None}, {"name": "3"}]}
+    assert [error["path"] for error in running.errors.formatted()] == [["items", 1, "name"]]
 
 
 @pytest.mark.parametrize(

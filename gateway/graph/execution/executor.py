@@ -162,7 +162,8 @@ class Execution:
             values = list(map(step.read, parents))
         except Exception:  # `_column` meets the same error and reports it with its path.
             return None
-        return values if self._accept_as_is(step, values) else None
+        is_whole = len(values) == len(parents)  # A property that raises StopIteration cuts the list short.
+        return values if is_whole and self._accept_as_is(step, values) else None
 
     def _attribute_value(self, step: Step, parent: Any) -> Any:
         """Completes an attribute of a single parent without columns, which halves the time for a subscription event."""

@@ -72,6 +72,9 @@ async def call_resolver(
             values += islice(results, chunk_size)
         except Exception as error:
             values.append(error)
+        else:
+            if len(values) < min(start + chunk_size, len(parents)):  # `islice` took it for the end of the results.
+                values.append(RuntimeError(f"{step.parent_type}.{step.name} raised StopIteration"))
         if step.is_async and chunk_size < _MAX_BATCH_SIZE and _awaitable_types(values[start:]):
             # A dataloader sends its batch as soon as the event loop gets a turn, so fill the batch first.
             chunk_size = _MAX_BATCH_SIZE
