@@ -7,6 +7,7 @@ import base64
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -52,17 +53,33 @@ def read_documents(data: bytes | str, name: str, *, split_appended: bool = False
     A repeated key replaces the earlier one, as in Go. With `split_appended`, Kubernetes objects that follow each
     other with no `---` between them, as `kubectl get -o yaml >> file` leaves them, are separate documents instead.
     """
-    try:
-        text = data.removeprefix("\ufeff") if isinstance(data, str) else data.decode(json.detect_encoding(data))
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise InvalidSourceData(f"{name}, line {line}: not {error.encoding.upper()} text") from None
+    text = _decoded(data, name)
     if text.lstrip().startswith(("{", "[")):
         try:
             return [document for document in _json_documents(text, name) if document.value is not None]
         except ValueError:
             pass  # YAML may open with a bracket too
     return [document for document in _yaml_documents(text, name, split_appended) if document.value is not None]
+
+
+def read_first_document(data: bytes | str, name: str) -> Document:
+    """Read only the first document, as Helm 3 and Argo CD do. Its value is None if it is empty.
+
+    Later documents are not parsed, so a syntax error in one of them goes unnoticed.
+    """
+    text = _decoded(data, name)
+    if text.lstrip().startswith(("{", "[")):
+        with suppress(ValueError):  # YAML may open with a bracket too
+            return next(_json_documents(text, name))
+    return next(_yaml_documents(text, name), Document(1, None))
+
+
+def _decoded(data: bytes | str, name: str) -> str:
+    try:
+        return data.removeprefix("\ufeff") if isinstance(data, str) else data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise InvalidSourceData(f"{name}, line {line}: not {error.encoding.upper()} text") from None
 
 
 def plain_scalar(text: str) -> Any:

@@ -19,8 +19,8 @@ from gateway.runtime.threads import NeedsThread
 from gateway.runtime.yielding import LoopYielder
 from gateway.sources.git import File, GitStore, Remote
 from gateway.sources.git import FolderListing as FolderListing
-from gateway.values.helm.parsing import Parsed, parse_values
-from gateway.values.helm.request import ProjectRepoScope, ValuesRequest
+from gateway.values.parsing import Parsed, parse_values
+from gateway.values.request import ProjectRepoScope, ValuesRequest
 
 T = TypeVar("T")
 

@@ -7,12 +7,10 @@ from typing import Any
 import yaml
 
 from gateway.errors import InvalidSourceData
-from gateway.formats.yaml import plain_scalar, read_documents
+from gateway.formats.yaml import plain_scalar, read_first_document
 from gateway.values.app_sets.budget import FREE_STEPS, MAX_ROW_STEPS, StepBudget
 from gateway.values.app_sets.parameters import as_json, leaves, with_floats
 
-_PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf)?(?:[ \t]*+(?:[#%][^\n]*+)?\r?\n)*+(?:---(?=\s))?")
-_DOCUMENT_END = re.compile(rb"\n(?:---|\.\.\.)(?:\s|\Z)")
 _ALIAS = re.compile(rb"[\s\[{,:]\*[\w-]")
 _HARMLESS_ALIASES = 8
 _LOOKS_TYPED = re.compile(
@@ -23,16 +21,12 @@ _LOOKS_TYPED = re.compile(
 
 def read_value(data: bytes, name: str, budget: StepBudget) -> Any:
     """The first document, even an empty one; the controller reads no further."""
-    preamble = _PREAMBLE.match(data)
-    if end := _DOCUMENT_END.search(data, max(0, preamble.end() - 1) if preamble else 0):
-        data = data[: end.start() + 1]
     may_expand = b"&" in data and len(_ALIAS.findall(data)) > _HARMLESS_ALIASES
     if may_expand:
         budget.move_to_thread()
         budget.spend(FREE_STEPS // 2)
     try:
-        documents = read_documents(data, name)
-        value = with_floats(documents[0].value) if documents else None
+        value = with_floats(read_first_document(data, name).value)
     except InvalidSourceData as error:
         if "aliases expand" in str(error):
             budget.spend(MAX_ROW_STEPS // 2)

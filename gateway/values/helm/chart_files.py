@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from gateway.errors import InvalidSourceData
 from gateway.formats.globs import Matcher, path_glob
 from gateway.values.batch_files import HEAVY_BYTES, BatchFileReader, FolderListing, RepoAtCommit
-from gateway.values.helm.parsing import Parsed
+from gateway.values.parsing import Parsed
 
 MAX_UNPACKED_BYTES = 32 * 2**20
 _ALWAYS_READ = ("Chart.yaml", "values.yaml", "requirements.yaml")

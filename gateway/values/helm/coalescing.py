@@ -5,8 +5,8 @@ from typing import Any
 
 from gateway.errors import InvalidSourceData
 from gateway.model.metadata import Record
-from gateway.values.helm.parsing import size_of
-from gateway.values.helm.results import Layer, Provenance, Values
+from gateway.values.helm.results import Layer, Provenance
+from gateway.values.parsing import Values, size_of
 from gateway.values.paths import ValuePath, nested_value_at
 
 MAX_CHART_BYTES = 64 * 2**20  # of defaults in memory; aliases and imports multiply them

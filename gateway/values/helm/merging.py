@@ -18,13 +18,13 @@ from gateway.values.helm.coalescing import (
     without_disabled,
 )
 from gateway.values.helm.parameters import Assignment, apply_parameters, parameters_alone, typed
-from gateway.values.helm.parsing import Parsed, from_json, size_of
-from gateway.values.helm.request import ValuesRequest
-from gateway.values.helm.results import Declaration, HelmValues, IncompleteReason, Layer, Provenance, Values
+from gateway.values.helm.results import Declaration, HelmValues, IncompleteReason, Layer, Provenance
 from gateway.values.helm.sources import HelmSource, NoRevision, helm_sources
 from gateway.values.helm.value_files import FileLocation, check_duplicate_symlink, locate, missing, value_files
 from gateway.values.masking import Masker
+from gateway.values.parsing import Parsed, Values, from_json, size_of
 from gateway.values.paths import nested_value_at
+from gateway.values.request import ValuesRequest
 
 _ENTRY_BYTES = 600  # the result, its key and the cache's own records
 _BYTES_PER_WORK = 40  # merging and masking this much memory takes as long as parsing one byte

@@ -6,7 +6,8 @@ from typing import Any
 
 from gateway.errors import InvalidSourceData
 from gateway.model.metadata import Record
-from gateway.values.helm.results import IncompleteReason, Values
+from gateway.values.helm.results import IncompleteReason
+from gateway.values.parsing import Values
 
 MAX_INDEX = 65_536  # Helm's own limit, as is the next
 MAX_DOTS = 30

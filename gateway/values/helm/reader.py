@@ -7,9 +7,9 @@ from gateway.runtime.cache import BatchCache
 from gateway.sources.git import GitStore
 from gateway.values.batch_files import BatchFileReader, ParsedFiles
 from gateway.values.helm.merging import ValuesMerger
-from gateway.values.helm.request import ValuesRequest
 from gateway.values.helm.results import Declaration, HelmValues
 from gateway.values.masking import Masker
+from gateway.values.request import ValuesRequest
 
 DEFAULT_MAX_MEMORY_BYTES = 96 * 2**20
 

@@ -9,9 +9,8 @@ from gateway.formats.json import json_equal
 from gateway.model.metadata import Record
 from gateway.runtime.cache import MISS, Miss
 from gateway.values.diff import ValueChange, changed_leaves
+from gateway.values.parsing import Values
 from gateway.values.paths import ValuePath, nested_value_at
-
-Values = dict[str, Any]
 
 _MAX_PLACES = 32  # imports to the top level all match, and would double the places to look at
 

@@ -14,7 +14,7 @@ from gateway.formats.urls import normalize_repo_url, without_credentials
 from gateway.model.application import PinnedSource, Source, looks_like_commit
 from gateway.model.metadata import WireStruct
 from gateway.values.batch_files import BatchFileReader, RepoAtCommit
-from gateway.values.helm.request import ValuesRequest
+from gateway.values.request import ValuesRequest
 
 _VARIABLE = re.compile(r"\$(?:\{([^}]*+)\}|([-*#$@!?0-9]|\w+)|\{)", re.ASCII)
 _OTHER_TOOLS = ("kustomize", "directory", "plugin")

@@ -1,18 +1,15 @@
 """A values file, as Helm 3 reads it."""
 
-import re
 import sys
 from decimal import Decimal
 from typing import Any
 
 from gateway.errors import InvalidSourceData
-from gateway.formats.yaml import read_documents
+from gateway.formats.yaml import read_first_document
 from gateway.model.metadata import Record
 from gateway.sources.git import MAX_FILE_BYTES
-from gateway.values.helm.results import Values
 
-_OPENING = re.compile(rb"(?:\xef\xbb\xbf)?(?:(?:[ \t]*+(?:#.*+)?|%.*+)\r?\n)*+(?:---(?=\s|\Z))?")
-_BOUNDARY = re.compile(rb"^(?:---|\.\.\.)(?=\s|\Z)", re.MULTILINE)
+Values = dict[str, Any]
 
 
 class Parsed(Record, frozen=True):
@@ -24,10 +21,9 @@ def parse_values(data: bytes, name: str) -> Parsed:
     """Helm 3 reads only the first document, even if that is empty, and does not look at the rest."""
     if len(data) > MAX_FILE_BYTES:
         raise InvalidSourceData(f"{name}: larger than {MAX_FILE_BYTES // 2**20} MB")
-    opening = _OPENING.match(data)
-    boundary = _BOUNDARY.search(data, opening.end() if opening else 0)
-    documents = read_documents(data[: boundary.start()] if boundary else data, name)
-    line, values = documents[0] if documents else (1, {})
+    line, values = read_first_document(data, name)
+    if values is None:
+        values = {}
     if type(values) is not dict:
         raise InvalidSourceData(
             f"{name}, line {line}: holds a {'list' if type(values) is list else 'scalar'}, not a map"
