@@ -1,16 +1,27 @@
-"""What each stream of records last said, and what that means for a whole kind."""
+"""Stores each stream of records, and sums up the streams of a kind as that kind's availability."""
 
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar, cast
 
+from gateway.model.application import App
 from gateway.model.kinds import FeedState, Key
 
+R = TypeVar("R")
 _NEVER_LOADED = (FeedState.LOADING, FeedState.FAILED, FeedState.FORBIDDEN)
 
 
+def _following(earlier: R | None, record: R) -> R:
+    """Returns the record to store: for an app, with what only its earlier record knew."""
+    if isinstance(record, App) and isinstance(earlier, App):
+        return cast(R, record.following(earlier))
+    return record
+
+
 class StoredFeed:
+    """The records of one stream (a kind, in one API group and one scope), and the state of that stream."""
+
     def __init__(self, scope: str, records_changed: Callable[[Iterable[Key]], None], state_changed: Callable[[], None]):
         self.scope = scope
         self.records: dict[Key, Any] = {}
@@ -25,7 +36,8 @@ class StoredFeed:
     def replace(self, records: Mapping[Key, Any]) -> None:
         before, self.records = self.records, dict(records)
         changed = [key for key in before if key not in records]
-        for key, record in records.items():
+        for key, listed in records.items():
+            record = self.records[key] = _following(before.get(key), listed)
             if before.get(key) == record:
                 self.records[key] = before[key]  # keep one copy
             else:
@@ -33,6 +45,7 @@ class StoredFeed:
         self._records_changed(changed)
 
     def put(self, key: Key, record: Any | None) -> None:
+        record = _following(self.records.get(key), record)
         if self.records.get(key) == record:
             return
         if record is None:
@@ -56,19 +69,19 @@ class StoredFeed:
 
 @dataclass(frozen=True)
 class Availability:
-    """Of one kind in one plane."""
+    """How complete and how fresh the records of one kind in one plane are."""
 
     served: bool  # some feed has listed its objects
     loading: bool
     never_loaded_reason: str | None  # why some objects have never been seen
-    refused: bool  # for want of a right, which no wait will mend
+    refused: bool  # the gateway lacks a permission, so waiting will not help
     stale_reason: str | None  # why some objects that were seen are no longer watched
     stale: bool
     reason: str | None
 
     @property
     def unknown(self) -> bool:
-        """Nothing at all can be said: not even that there are no such objects."""
+        """Whether no feed has loaded, so that it is not even known if such objects exist."""
         return self.never_loaded_reason is not None and not self.served
 
     @classmethod
@@ -76,16 +89,18 @@ class Availability:
         missing = [feed for feed in feeds if feed.state in _NEVER_LOADED]
         broken = [feed for feed in feeds if feed.state is FeedState.STALE]
         served = any(feed.served for feed in feeds)
-        gap = next((feed.reason for feed in missing if feed.reason), "still loading") if missing else None
-        why_broken = _reasons(broken) or "out of touch" if broken else None
+        never_loaded_reason = (
+            next((feed.reason for feed in missing if feed.reason), "still loading") if missing else None
+        )
+        stale_reason = (_reasons(broken) or "disconnected") if broken else None
         return cls(
             served=served,
             loading=any(feed.state is FeedState.LOADING for feed in feeds),
-            never_loaded_reason=gap,
+            never_loaded_reason=never_loaded_reason,
             refused=any(feed.state is FeedState.FORBIDDEN for feed in feeds),
-            stale_reason=why_broken,
+            stale_reason=stale_reason,
             stale=bool(missing or broken),
-            reason=gap or why_broken or (None if served else _reasons(feeds)),
+            reason=never_loaded_reason or stale_reason or (None if served else _reasons(feeds)),
         )
 
 

@@ -1,22 +1,27 @@
-"""Where git, CD and Palette disagree. A false alarm is a fault, so whatever cannot be proved stays quiet."""
+"""Finds where git, Argo CD and Palette disagree. To avoid false alarms, a finding is raised only when it is proved."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Collection, Sequence
+from datetime import UTC, datetime, timedelta
 from enum import Enum
 from functools import partial
 from typing import NamedTuple
 
-from gateway.errors import GatewayError
+from gateway.errors import GatewayError, InvalidSourceData
 from gateway.fleet.joins import Joins, by_group
 from gateway.fleet.palette.drift import drift
 from gateway.fleet.palette.matching import best_match
-from gateway.model.application import App, PinnedSource
+from gateway.formats.times import to_timestamp
+from gateway.model.application import App, PinnedSource, comparison_error, deletion_error
+from gateway.model.operation import PartialApply
 from gateway.model.palette import PaletteApp
 from gateway.runtime.yielding import LoopYielder
 from gateway.sources.git import CommitGone, GitStore, Remote
 from gateway.sources.palette_api import Deployment
 from gateway.values.app_sets import Evaluation
 from gateway.values.helm import Declaration
+
+MAX_DELETION_TIME = timedelta(minutes=5)
 
 
 class FindingKind(Enum):
@@ -27,6 +32,9 @@ class FindingKind(Enum):
     NAMESPACE_MISMATCH = "NAMESPACE_MISMATCH"
     UNDECLARED = "UNDECLARED"
     PALETTE_DRIFT = "PALETTE_DRIFT"
+    CANNOT_COMPARE = "CANNOT_COMPARE"
+    PARTLY_APPLIED = "PARTLY_APPLIED"
+    STUCK_DELETING = "STUCK_DELETING"
 
 
 class Finding(NamedTuple):
@@ -34,8 +42,19 @@ class Finding(NamedTuple):
     message: str
 
 
-CheckResult = str | GatewayError | None  # the finding's message, why it cannot be judged, or all is well
+CheckResult = str | GatewayError | None  # the finding's message, the error that stopped the check, or no finding
 Check = Callable[[Joins, Sequence[App]], Awaitable[Sequence[CheckResult]]]
+
+
+class _TrackedSource(NamedTuple):
+    position: int  # of its app, in the batch
+    pinned: PinnedSource
+
+
+class _Branch(NamedTuple):
+    remote: Remote
+    target: str | None
+    compared_revision: str
 
 
 async def _out_of_sync(joins: Joins, apps: Sequence[App]) -> list[CheckResult]:
@@ -55,6 +74,36 @@ async def _stuck(joins: Joins, apps: Sequence[App]) -> list[CheckResult]:
     ]
 
 
+async def _cannot_compare(joins: Joins, apps: Sequence[App]) -> list[CheckResult]:
+    return [
+        f"{error.type}: {error.message or 'no message'}"
+        if app.conditions and (error := comparison_error(app.conditions))
+        else None
+        for app in apps
+    ]
+
+
+async def _partly_applied(joins: Joins, apps: Sequence[App]) -> list[CheckResult]:
+    def describe(failure: PartialApply) -> str:
+        sync = f"A sync to {failure.revision}" if failure.revision else "A sync"
+        return f"{sync} applied objects and then failed: {failure.message or 'no message'}"
+
+    return [describe(app.partial_apply) if app.partial_apply else None for app in apps]
+
+
+async def _stuck_deleting(joins: Joins, apps: Sequence[App]) -> list[CheckResult]:
+    """Finds deletions that are overdue. No record changes then, so subscribers learn of it at the periodic recheck."""
+    cutoff = to_timestamp(datetime.now(UTC) - MAX_DELETION_TIME)
+
+    def describe(app: App) -> str:
+        # It names the time and not the age, since a message that changed would be an event for subscribers.
+        overdue = f"Its deletion was requested at {app.deletion_requested_at} and has not finished"
+        error = deletion_error(app.conditions)
+        return f"{overdue}: {error.message}" if error and error.message else f"{overdue}."
+
+    return [describe(app) if app.deletion_requested_at and app.deletion_requested_at < cutoff else None for app in apps]
+
+
 async def _branch_has_moved(git: GitStore, remote: Remote, target: str | None, revision: str) -> str | None:
     head = await git.head(remote, target)
     if head.is_branch and head.commit != revision:
@@ -68,33 +117,34 @@ async def _branch_has_moved(git: GitStore, remote: Remote, target: str | None, r
     except CommitGone:
         (compared,) = await git.read_commits(remote, [revision])
         if not isinstance(compared, CommitGone):
-            raise  # it is the head that has gone, since the last poll
+            raise  # The compared commit is there, so the head has gone since the last poll.
         return f"{moved}, which is no longer in the repository."
 
 
 async def _behind_target(joins: Joins, apps: Sequence[App]) -> list[CheckResult]:
-    Tracked = tuple[int, PinnedSource]  # noqa: N806 - a type
-    tracked = [(position, pinned) for position, app in enumerate(apps) for pinned in app.compared]
+    tracked = [_TrackedSource(position, pinned) for position, app in enumerate(apps) for pinned in app.compared]
 
-    def branch_of(item: Tracked) -> tuple[Remote, str | None, str] | None:
+    def branch_of(item: _TrackedSource) -> _Branch | None:
         position, pinned = item
         target, revision = pinned.source.target_revision, pinned.revision
         if not pinned.source.is_git or not revision or (target and len(target) >= 7 and revision.startswith(target)):
             return None
-        return joins.remote(apps[position], pinned), target, revision
+        return _Branch(joins.remote(apps[position], pinned), target, revision)
 
-    async def judge(branch: tuple[Remote, str | None, str], chunk: list[Tracked]) -> list[str | None]:
+    async def check(branch: _Branch, chunk: list[_TrackedSource]) -> list[str | None]:
         return [await _branch_has_moved(joins.external.git, *branch)] * len(chunk)
 
-    verdicts: list[CheckResult] = [None] * len(apps)
-    for (position, _), verdict in zip(tracked, await by_group(tracked, branch_of, judge), strict=True):
-        if verdict and not isinstance(verdicts[position], str):
-            verdicts[position] = verdict
-    return verdicts
+    results: list[CheckResult] = [None] * len(apps)
+    for (position, _), result in zip(tracked, await by_group(tracked, branch_of, check), strict=True):
+        if result and not isinstance(results[position], str):
+            results[position] = result
+    return results
 
 
 async def _automation_mismatch(joins: Joins, apps: Sequence[App]) -> list[CheckResult]:
-    def judge(app: App, declared: Declaration | GatewayError | None) -> CheckResult:
+    def check(app: App, declared: Declaration | GatewayError | None) -> CheckResult:
+        if isinstance(declared, InvalidSourceData) and comparison_error(app.conditions):
+            return None  # Argo CD cannot use the values either. An error here would hide CANNOT_COMPARE.
         if not isinstance(declared, Declaration):
             return declared
         if declared.automated in (None, app.automated):
@@ -108,7 +158,7 @@ async def _automation_mismatch(joins: Joins, apps: Sequence[App]) -> list[CheckR
         wanted, state = ("false", "on") if app.automated else ("true", "off")
         return f"{declared.path} sets cd.automated to {wanted}, but auto-sync is {state}."
 
-    return list(map(judge, apps, await joins.declarations(apps)))
+    return list(map(check, apps, await joins.declarations(apps)))
 
 
 def _namespace_mismatch(evaluation: Evaluation, app: App) -> CheckResult:
@@ -146,14 +196,14 @@ async def _palette_drift(joins: Joins, apps: Sequence[App]) -> list[CheckResult]
     if api and keys:
         deployments = dict(zip(keys, await api.deployments(list(keys.values())), strict=True))
 
-    def judge(item: PaletteApp) -> CheckResult:
+    def check(item: PaletteApp) -> CheckResult:
         deployment = deployments.get(item.id)
         if isinstance(deployment, GatewayError):
             return deployment
         problems = drift(item, deployment, asked_palette=item.id in deployments)
         return f"{item.id} {'; '.join(problems)}." if problems else None
 
-    return [judge(item) if isinstance(item, PaletteApp) else item for item in items]
+    return [check(item) if isinstance(item, PaletteApp) else item for item in items]
 
 
 _CHECKS: dict[FindingKind, Check] = {
@@ -164,16 +214,21 @@ _CHECKS: dict[FindingKind, Check] = {
     FindingKind.NAMESPACE_MISMATCH: partial(_from_owner, _namespace_mismatch),
     FindingKind.UNDECLARED: partial(_from_owner, _undeclared),
     FindingKind.PALETTE_DRIFT: _palette_drift,
+    FindingKind.CANNOT_COMPARE: _cannot_compare,
+    FindingKind.PARTLY_APPLIED: _partly_applied,
+    FindingKind.STUCK_DELETING: _stuck_deleting,
 }
 
 
-async def _verdicts(joins: Joins, apps: Sequence[App], kinds: Collection[FindingKind]) -> list[tuple[CheckResult, ...]]:
+async def _run_checks(
+    joins: Joins, apps: Sequence[App], kinds: Collection[FindingKind]
+) -> list[tuple[CheckResult, ...]]:
     columns = await asyncio.gather(*(_CHECKS[kind](joins, apps) for kind in kinds))
     return list(zip(*columns, strict=True)) if kinds else [()] * len(apps)
 
 
-def _first_error(verdicts: tuple[CheckResult, ...]) -> GatewayError | None:
-    return next((verdict for verdict in verdicts if isinstance(verdict, GatewayError)), None)
+def _first_error(results: tuple[CheckResult, ...]) -> GatewayError | None:
+    return next((result for result in results if isinstance(result, GatewayError)), None)
 
 
 async def findings_of(joins: Joins, apps: Sequence[App]) -> list[list[Finding] | GatewayError]:
@@ -185,10 +240,10 @@ async def findings_of(joins: Joins, apps: Sequence[App]) -> list[list[Finding] |
         )
         if any(row)
         else []
-        for row in await _verdicts(joins, apps, kinds)
+        for row in await _run_checks(joins, apps, kinds)
     ]
 
 
 async def has_finding(joins: Joins, apps: Sequence[App], kinds: Collection[FindingKind]) -> list[bool | GatewayError]:
-    """Reads only the sources that these kinds need."""
-    return [str in map(type, row) or _first_error(row) or False for row in await _verdicts(joins, apps, kinds)]
+    """Says for each app whether it has a finding of one of these kinds. It reads only the sources that they need."""
+    return [str in map(type, row) or _first_error(row) or False for row in await _run_checks(joins, apps, kinds)]

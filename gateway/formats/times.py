@@ -23,6 +23,11 @@ def parse_time(text: str) -> datetime:
 def read_timestamp(text: str | None) -> Timestamp | None:
     if not text:
         return None
-    moment = parse_time(text)
-    as_kubernetes_writes_it = len(text) == 20 and text[10] == "T" and text[19] == "Z"
-    return text if as_kubernetes_writes_it else to_timestamp(moment)
+    if len(text) == 20 and text[10] == "T" and text[19] == "Z":
+        # This is how Kubernetes writes a time. An app has some twenty, so they are only checked, and not converted.
+        try:
+            datetime.fromisoformat(text)
+            return text
+        except ValueError:
+            pass  # parse_time gives the better message
+    return to_timestamp(parse_time(text))

@@ -1,6 +1,7 @@
 """An Argo CD Application, reduced to what is served."""
 
 import re
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -8,10 +9,29 @@ import msgspec
 from gateway.formats.times import Timestamp
 from gateway.model.hidden import Hidden
 from gateway.model.metadata import Condition, Record, object_id
+from gateway.model.operation import Operation, PartialApply
 
 _COMMIT_ID = re.compile(r"[0-9a-f]{7,64}", re.IGNORECASE)
 
+_COMPARISON_ERRORS = ("ComparisonError", "InvalidSpecError", "UnknownError")
 
+
+def comparison_error(conditions: tuple[Condition, ...]) -> Condition | None:
+    """Returns the first condition that stops Argo CD from comparing the app with its source."""
+    for condition in conditions:
+        if condition.type in _COMPARISON_ERRORS:
+            return condition
+    return None
+
+
+def deletion_error(conditions: tuple[Condition, ...]) -> Condition | None:
+    for condition in conditions:
+        if condition.type == "DeletionError":
+            return condition
+    return None
+
+
+@lru_cache(maxsize=1024)  # A fleet's histories name the same few commits again and again.
 def looks_like_commit(revision: str) -> bool:
     return _COMMIT_ID.fullmatch(revision) is not None
 
@@ -64,7 +84,7 @@ class Source(Record, frozen=True):
         return bool(self.path or not self.ref or not self.is_git)
 
     def as_recorded(self) -> "Source":
-        """As it appears in a status. Argo CD writes that by merge patch, which drops the nulls of `valuesObject`."""
+        """Returns the source as a status would show it: Argo CD's merge patch drops the nulls of `valuesObject`."""
         if not self.helm or b":null" not in self.helm:
             return self
         return msgspec.structs.replace(self, helm=msgspec.json.encode(_without_nulls(msgspec.json.decode(self.helm))))
@@ -84,7 +104,7 @@ PinnedSources = tuple[PinnedSource, ...]
 
 
 def primary(sources: PinnedSources) -> PinnedSource | None:
-    """The first source that renders something."""
+    """Returns the first source that renders something or, if none does, the first source."""
     for pinned in sources:
         if pinned.source.renders:
             return pinned
@@ -100,18 +120,6 @@ class Deploy(Record, frozen=True):
     initiated_by: str | None
     rollback_of: int | None
     sources: PinnedSources
-
-
-class Operation(Record, frozen=True):
-    phase: str
-    message: str | None
-    started_at: Timestamp | None
-    finished_at: Timestamp | None
-    revision: str | None
-
-    @property
-    def failed(self) -> bool:
-        return self.phase in ("Failed", "Error")
 
 
 class Destination(Record, frozen=True):
@@ -131,7 +139,7 @@ class ManagedResource(Record, frozen=True):
 
 
 class Hydrator(Record, frozen=True):
-    """What people edit, when the deployed branch is hydrated from it. Only the latest hydration is recorded."""
+    """The source that people edit, from which the deployed branch is hydrated. Only the last hydration is recorded."""
 
     dry_source: Source
     dry_revision: str | None
@@ -170,6 +178,8 @@ class App(Record, frozen=True, kw_only=True):
     reconciled_at: Timestamp | None
     deploys: tuple[Deploy, ...]  # newest first
     operation: Operation | None
+    partial_apply: PartialApply | None
+    deletion_requested_at: Timestamp | None
     conditions: tuple[Condition, ...]
     managed_resources: tuple[ManagedResource, ...]
     images: tuple[str, ...]
@@ -194,6 +204,19 @@ class App(Record, frozen=True, kw_only=True):
     def operation_message(self) -> str | None:
         return self.operation.message if self.operation else None
 
+    def following(self, earlier: "App") -> "App":
+        """Returns this record with the partial apply of the record before it, if no full sync has replaced that.
+
+        An Application describes only its last operation. A dry run or a retry erases a failed sync from it, while the
+        objects that the sync applied stay in the cluster.
+        """
+        if self.partial_apply or not earlier.partial_apply or self.uid != earlier.uid:
+            return self
+        has_deployed = self.deploys and self.deploys[:1] != earlier.deploys[:1]
+        if has_deployed or (self.operation and self.operation.applied_in_full):
+            return self
+        return msgspec.structs.replace(self, partial_apply=earlier.partial_apply)
+
     def instance_name(self, control_namespace: str) -> str:
-        """What Argo CD calls the app in tracking ids and in ARGOCD_APP_NAME."""
+        """Returns the name that Argo CD gives the app in tracking ids and in ARGOCD_APP_NAME."""
         return self.name if self.namespace == control_namespace else f"{self.namespace}_{self.name}"

@@ -96,6 +96,23 @@ class RawSyncRequest(RawSourced):
 
 class RawRequest(WireStruct):
     sync: RawSyncRequest | None = None
+    initiated_by: RawInitiator | None = None
+
+
+class RawSyncedResource(WireStruct):
+    kind: str = ""
+    name: str = ""
+    group: str | None = None
+    namespace: str | None = None
+    status: str | None = None  # Synced, SyncFailed, Pruned or PruneSkipped
+    message: str | None = None
+    hook_type: str | None = None
+    hook_phase: str | None = None
+    images: list[str] | None = None
+
+
+class RawSyncResult(RawSourced):
+    resources: list[RawSyncedResource] | None = None
 
 
 class RawOperationState(WireStruct):
@@ -104,7 +121,8 @@ class RawOperationState(WireStruct):
     started_at: str | None = None
     finished_at: str | None = None
     operation: RawRequest | None = None
-    sync_result: RawSourced | None = None
+    sync_result: RawSyncResult | None = None
+    retry_count: Annotated[int, msgspec.Meta(ge=0, lt=2**31)] | None = None
 
 
 class RawResource(WireStruct):

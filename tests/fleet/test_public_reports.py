@@ -17,7 +17,7 @@ from tests.fleet.manifests import (
 )
 
 
-def test_case_1_a_deletion_between_pages_skips_nothing(tmp_path):
+def test_a_deletion_between_pages_skips_nothing(tmp_path):
     query = """query($after: String) { gitOpsApps(first: 2, after: $after) {
         nodes { name } totalCount pageInfo { endCursor hasNextPage } } }"""
     with serving_manifests(tmp_path, map(app, "edcba")) as client:
@@ -28,7 +28,7 @@ def test_case_1_a_deletion_between_pages_skips_nothing(tmp_path):
     assert (names(second), second["totalCount"], second["pageInfo"]["hasNextPage"]) == (["c", "d"], 4, True)
 
 
-def test_case_2_the_filter_runs_before_paging_and_rows_are_light(tmp_path):
+def test_the_filter_runs_before_paging_and_rows_are_light(tmp_path):
     heavy = helm_source() | {"helm": {"values": f"text: {'x' * 200_000}"}}
     apps = [
         app("a", {"sync": {"status": "Synced"}}),
@@ -40,7 +40,7 @@ def test_case_2_the_filter_runs_before_paging_and_rows_are_light(tmp_path):
     assert reply == {"data": {"gitOpsApps": {"totalCount": 1, "nodes": [{"name": "b"}]}}}
 
 
-def test_case_3_compared_attempted_and_applied_revisions_differ(tmp_path):
+def test_compared_attempted_and_applied_revisions_differ(tmp_path):
     status = {
         "sync": {"status": "Synced", "revision": C},
         "history": [{"id": 0, "revision": A, "deployedAt": "2026-01-01T10:00:00Z"}],
@@ -53,7 +53,7 @@ def test_case_3_compared_attempted_and_applied_revisions_differ(tmp_path):
     assert findings == [{"kind": "STUCK"}]
 
 
-def test_case_4_an_early_failure_has_no_revision(tmp_path):
+def test_an_early_failure_has_no_revision(tmp_path):
     def failed(name, **recorded):
         operation = {"phase": "Error", "message": "render failed", "operation": {"sync": {}}}
         status = {
@@ -76,11 +76,11 @@ def test_case_4_an_early_failure_has_no_revision(tmp_path):
                 "cd": {"phase": "Error", "message": "chart did not render"},
                 "declaration": None,
                 "helmValues": None,
-                "findings": [],
+                "findings": [{"kind": "CANNOT_COMPARE"}],
             }
 
 
-def test_case_5_a_multi_source_deploy_pairs_each_revision_with_its_source(tmp_path):
+def test_a_multi_source_deploy_pairs_each_revision_with_its_source(tmp_path):
     config = repository(tmp_path, "https://git.example/cfg")
     commit = config.commit("Tune web", {"prod/web.yaml": "replicas: 3\n"})
     sources = [
@@ -104,7 +104,7 @@ def test_case_5_a_multi_source_deploy_pairs_each_revision_with_its_source(tmp_pa
     ]
 
 
-def test_case_6_a_revision_stays_with_its_own_repository(tmp_path):
+def test_a_revision_stays_with_its_own_repository(tmp_path):
     old, new = (repository(tmp_path, f"https://git.example/{name}") for name in ("old", "new"))
     before, after = (each.commit(each.url, CHART | {"chart/prod.yaml": f"home: {each.url}"}) for each in (old, new))
     was, now = (helm_source("prod.yaml", url=each.url) for each in (old, new))
@@ -128,7 +128,7 @@ def test_case_6_a_revision_stays_with_its_own_repository(tmp_path):
     assert (moving["declaration"], moving["findings"]) == ({"values": {"home": old.url}}, [])
 
 
-def test_case_7_history_shows_rollbacks_and_commits(tmp_path):
+def test_history_shows_rollbacks_and_commits(tmp_path):
     git = repository(tmp_path)
     first, second = git.commit("First", CHART), git.commit("Second", {"chart/values.yaml": "replicas: 2\n"})
     entries = [(first, {"automated": True}), (second, {}), (first, {"username": "ops"}), (first, {"username": "ops"})]
@@ -160,7 +160,7 @@ def test_case_7_history_shows_rollbacks_and_commits(tmp_path):
     assert failures(reply) == {("gitOpsApp", "history", n, "commit"): "SOURCE_UNAVAILABLE" for n in range(4)}
 
 
-def test_case_8_the_parameters_behind_an_app_are_recovered(tmp_path):
+def test_the_parameters_behind_an_app_are_recovered(tmp_path):
     teams = {"list": {"elements": [{"team": "pay-eu", "tier": "gold"}]}}
     services = {"list": {"elements": [{"svc": "api", "tier": "base"}, {"svc": "web"}]}}
     owner = app_set("pay", [{"matrix": {"generators": [teams, services]}}], "{{.team}}-{{.svc}}")
@@ -170,7 +170,7 @@ def test_case_8_the_parameters_behind_an_app_are_recovered(tmp_path):
     assert found == {"values": values, "generator": "matrix", "complete": True, "reason": None}
 
 
-def test_case_9_enabled_false_is_not_automated(tmp_path):
+def test_enabled_false_is_not_automated(tmp_path):
     blocks = {"a": {"enabled": False, "selfHeal": True}, "b": {}, "c": None, "d": {"enabled": True, "selfHeal": True}}
     apps = [app(name, syncPolicy={"automated": block}) for name, block in blocks.items()]
     with serving_manifests(tmp_path, apps) as client:
@@ -184,7 +184,7 @@ def test_case_9_enabled_false_is_not_automated(tmp_path):
             ]
 
 
-def test_case_11_resource_health_that_is_not_stored_is_null(tmp_path):
+def test_resource_health_that_is_not_stored_is_null(tmp_path):
     status = {
         "health": {"status": "Degraded"},
         "resourceHealthSource": "appTree",

@@ -7,6 +7,18 @@ from gateway.graph.types.fields import attribute
 from gateway.graph.types.scalars import DateTime
 
 
+@strawberry.type(description="What one sync attempt did to an object or a hook.")
+class GitOpsSyncedResource:
+    group: str | None = attribute("Null for the core API group.")
+    kind: str
+    namespace: str | None
+    name: str
+    hook_type: str | None = attribute("PreSync, Sync, PostSync, SyncFail and so on. Null for an ordinary object.")
+    failed: bool = attribute("It could not be applied, or it failed or became Degraded while the sync waited for it.")
+    message: str | None = attribute("What Argo CD reported for it, such as the reason that a hook failed.")
+    images: list[str] = attribute("The images in its manifest, whether or not a pod runs them.", size=1)
+
+
 @strawberry.type(description="A sync attempt.")
 class GitOpsOperation:
     phase: str = attribute("Running, Terminating, Succeeded, Failed or Error.")
@@ -14,6 +26,14 @@ class GitOpsOperation:
     started_at: DateTime | None
     finished_at: DateTime | None
     revision: str | None = attribute("What was attempted, whether or not it landed.")
+    dry_run: bool = attribute("True if it only checked the manifests. A dry run applies nothing, even when Succeeded.")
+    partial: bool = attribute("True if it was limited to some of the app's objects, as a self-heal is.")
+    automated: bool = attribute("True if Argo CD started it by itself.")
+    initiated_by: str | None = attribute("The user who asked for it. Null when none is recorded, as for auto-sync.")
+    retry_count: int = attribute("How many times it has been retried after a failure.")
+    resources: list[GitOpsSyncedResource] = attribute(
+        "The objects and hooks that it has reached, in Argo CD's order. After a retry, those of the last try.", size=10
+    )
 
 
 @strawberry.type

@@ -31,6 +31,10 @@ def _history(root: App) -> list[AppDeploy]:
     return [AppDeploy(root, deploy) for deploy in root.deploys[:HISTORY_LENGTH]]
 
 
+def _last_deploy(root: App) -> AppDeploy | None:
+    return AppDeploy(root, root.deploys[0]) if root.deploys else None
+
+
 def _stale(root: App, info: Info) -> bool:
     return info.context.view.is_stale(root.plane)
 
@@ -69,15 +73,18 @@ class _CommonAppFields:
     project: str | None = attribute("Null when the object declares none; filters and access rules then use `default`.")
     revision: str | None = attribute(
         "status.sync.revision (for several sources, that of the first that renders something): "
-        "the revision `sync` is a verdict on. It moves even if nothing is applied."
+        "the revision that `sync` describes. It moves even if nothing is applied."
     )
-    applied_revision: str | None = attribute("The last revision applied in full. Null if none ever was.")
+    applied_revision: str | None = attribute(
+        "The last revision applied in full. Null if none ever was. "
+        "A later sync that failed or was partial may have changed what runs: see the finding PARTLY_APPLIED."
+    )
     sync: str | None = attribute("Verbatim. Null before the first reconcile.")
     health: str | None = attribute("Verbatim. Null before the first reconcile.")
     automated: bool = attribute("The `automated` block is present and its `enabled` is not false.")
     self_heal: bool = attribute("False unless automated.")
     reconciled_at: DateTime | None
-    stale: bool = sync_field(_stale, "Its plane is out of touch, so this is the last good state.")
+    stale: bool = sync_field(_stale, "Its plane is disconnected, so this is the last good state.")
     history: list[GitOpsDeploy] = sync_field(
         _history, "Newest first, at most ten. Empty, never null. gitOpsDeploys has any beyond ten.", size=HISTORY_LENGTH
     )
@@ -120,7 +127,14 @@ class GitOpsApp(_CommonAppFields):
     resources: int = attribute("How many objects CD manages.")
     operation: app_parts.GitOpsOperation | None = attribute("The last sync attempt. Null when none is recorded.")
     labels: JSON
-    images: list[str]
+    images: list[str] = attribute(
+        "The images of the app's pods, as Argo CD last saw them. A workload with no pod, such as an idle CronJob, "
+        "is left out: `operation.resources` has its images."
+    )
+    last_deploy: GitOpsDeploy | None = sync_field(_last_deploy, "The first entry of `history`. Null if that is empty.")
+    deletion_requested_at: DateTime | None = attribute(
+        "When the Application's deletion was requested. It stays until its finalizers finish. Null for any other app."
+    )
     destination: app_parts.GitOpsDestination
     sources: list[app_parts.GitOpsSource] = attribute(
         "Today's sources. One has a revision once CD has compared that repository.", size=2
@@ -137,7 +151,7 @@ class GitOpsApp(_CommonAppFields):
 
 
 @strawberry.federation.type(
-    keys=["id"], description="The same Application as a delivery board sees it: where it lands and why it is unwell."
+    keys=["id"], description="The same Application as a delivery board sees it: where it lands and why it is unhealthy."
 )
 class CdApp(_CommonAppFields):
     id: strawberry.ID = attribute("`CdApp:<plane>/<namespace>/<name>`, with the object's own namespace.", of="cd_id")
@@ -148,7 +162,8 @@ class CdApp(_CommonAppFields):
         "The first Helm values file, as written: relative to the chart source.", of="values_file"
     )
     message: str | None = attribute(
-        "Why, when not Healthy: the health message, else a resource's, an error condition's or a failed operation's."
+        "Why, when not Healthy: the health message, else a resource's, an error condition's or a failed operation's. "
+        "When Healthy: the error that stops Argo CD from comparing or deleting the app, if there is one."
     )
     phase: str | None
     operation_message: str | None

@@ -39,8 +39,8 @@ class GitOpsDeploy:
     automated: bool = attribute(of="deploy.automated")
     initiated_by: str | None = attribute(of="deploy.initiated_by")
     rollback_of: int | None = attribute(
-        "Inferred: the earlier deployId whose revisions this deploy returned to. "
-        "Null for a repeat of the deploy just before it.",
+        "Inferred: the latest earlier deployId with the same revisions and source settings, if those were first "
+        "deployed before the ones that this deploy replaces. So in A, B, A, B only the third deploy has one.",
         of="deploy.rollback_of",
     )
     sources: list[GitOpsSource] = attribute(

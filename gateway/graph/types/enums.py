@@ -30,6 +30,11 @@ publish(
     NAMESPACE_MISMATCH="The destination namespace is not the one its ApplicationSet renders.",
     UNDECLARED="Its ApplicationSet no longer generates it.",
     PALETTE_DRIFT="Its Palette counterpart is not ready, not synced, or differs from what Palette reports.",
+    CANNOT_COMPARE="A ComparisonError, InvalidSpecError or UnknownError condition stops Argo CD from comparing "
+    "the app with its source. Its health may still read Healthy.",
+    PARTLY_APPLIED="A sync applied some of the app's objects and then failed, so `appliedRevision` is not what runs. "
+    "It lasts until a full sync succeeds, unless a later operation hid the failure before the gateway started.",
+    STUCK_DELETING="Its deletion was requested more than five minutes ago.",
 )
 publish(
     MatchRule,

@@ -47,7 +47,7 @@ class GitOpsAppFilter:
     repo_url: list[str] | None = input_field("Of any source. Letter case and a final `.git` are ignored.")
     app_set: list[str] | None = input_field("The name of the owning ApplicationSet.")
     label_selector: str | None = input_field("Kubernetes label selector syntax.")
-    image: str | None = input_field("Part of an image reference.")
+    image: str | None = input_field("Part of a reference in `images`, which leaves out workloads that have no pod.")
     resource: GitOpsResourceFilter | None = input_field("The app manages such an object.")
     value: GitOpsValueFilter | None = input_field(
         "Matches on helmValues. Masked values never match. Apps whose values cannot be read are left out, "
