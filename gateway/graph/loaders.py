@@ -1,4 +1,4 @@
-"""Joins for resolvers: at once when the answer is in memory, else through a dataloader, one source call a batch."""
+"""Gives resolvers their joins: at once if the value is cached, else through a dataloader that batches the reads."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
@@ -43,7 +43,7 @@ class Loaders:
                 _BATCH_SIZES.labels(name).observe(len(keys))
                 return list(await fetch(keys))
 
-            # The sources cache, and unlike a dataloader's cache theirs is bounded and knows when it is stale.
+            # The dataloader keeps no cache, because each source has its own, which is bounded and can expire.
             self._loaders[name] = DataLoader(load_batch, cache=False)
         return self._loaders[name].load(key)
 
