@@ -77,8 +77,11 @@ async def query(settings: Settings, planes: Planes, text: str, operation_name: s
     succeeded = True
     async with open_gateway(settings, planes) as gateway:
         try:
-            plan = gateway.engine.prepare(text, operation_name, decode(variables, dict[str, Any] | None, "--variables"))
+            values = decode(variables, dict[str, Any] | None, "--variables")
+            # A bad query is refused without waiting for the fleet, but its cost is known only once that has loaded.
+            gateway.engine.prepare(text, operation_name, values, gateway.engine.view(None))
             await _load(planes.fleet)
+            plan = gateway.engine.prepare(text, operation_name, values, gateway.engine.view(None))
             async with aclosing(gateway.engine.stream(plan, None)) as replies:
                 async for reply in replies:
                     _print(reply)

@@ -11,6 +11,7 @@ from prometheus_client import Counter, Histogram
 
 from gateway.access.caller import Caller
 from gateway.errors import GatewayError, LimitExceeded
+from gateway.fleet.view import FleetView
 from gateway.graph.context import Context, Services
 from gateway.graph.execution.documents import Documents
 from gateway.graph.execution.executor import Execution
@@ -42,10 +43,22 @@ class Engine:
         self.shutdown = Shutdown()
         self._shared_replies: dict[object, _SharedReply] | None = None
 
-    def prepare(self, text: str, operation_name: str | None = None, variables: dict[str, Any] | None = None) -> Plan:
-        """Parse, validate and plan an operation. Raises RequestError if it is invalid or over a limit."""
+    def view(self, caller: Caller | None) -> FleetView:
+        return Context(self._services, caller).view
+
+    def prepare(
+        self,
+        text: str,
+        operation_name: str | None = None,
+        variables: dict[str, Any] | None = None,
+        view: FleetView | None = None,
+    ) -> Plan:
+        """Parse, validate and plan an operation. Raises RequestError if it is invalid or over a limit.
+
+        With the caller's `view`, the cost estimate takes a page to hold no more items than the caller sees.
+        """
         try:
-            return make_plan(schema, self._documents.get(text), operation_name, variables or {}, self._limits)
+            return make_plan(schema, self._documents.get(text), operation_name, variables or {}, self._limits, view)
         except LimitExceeded as error:
             raise RequestError(error) from None
 

@@ -110,7 +110,8 @@ class Admission:
             return self._prepare_unauthenticated(parameters, size)
         text = self._persisted.text(parameters)
         async with self.large_request_lock(size if parameters.query else size + len(text)):
-            plan = self.engine.prepare(text, parameters.operation_name, parameters.variables)
+            view = self.engine.view(requester.caller)
+            plan = self.engine.prepare(text, parameters.operation_name, parameters.variables, view)
         self._persisted.remember(parameters)
         return plan
 

@@ -78,7 +78,9 @@ OVER = [
     (
         "max-cost",
         "query($n: Int!) { gitOpsApps(first: $n) { ...f } } "
-        "fragment f on GitOpsAppConnection { nodes { appSet { apps(first: $n) { nodes { name } } } } }",
+        "fragment f on GitOpsAppConnection { nodes { appSet { apps(first: $n) { ...g } } } } "
+        "fragment g on GitOpsAppConnection { nodes { appSet { apps(first: $n) { ...h } } } } "
+        "fragment h on GitOpsAppConnection { nodes { appSet { apps(first: $n) { nodes { name } } } } }",
         {"n": 1_000},
     ),
 ]

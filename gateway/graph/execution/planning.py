@@ -13,14 +13,14 @@ from graphql.execution.values import get_argument_values, get_variable_values
 from strawberry.types.arguments import convert_arguments
 from strawberry.types.field import StrawberryField
 
-from gateway.fleet.paging import MAX_PAGE
+from gateway.fleet.view import FleetView
+from gateway.graph.execution.cost import estimate_cost
 from gateway.graph.execution.documents import ParsedQuery, check_variables
 from gateway.graph.execution.replies import RequestError
 from gateway.graph.execution.supported import strawberry_field_of
 from gateway.graph.limits import OperationLimits
-from gateway.graph.types.fields import ATTRIBUTE, PAGE, SIZE, WAITS
+from gateway.graph.types.fields import ATTRIBUTE, WAITS
 
-_USUAL_LIST_SIZE = 3
 # For each of these scalars, the Python type whose values need no conversion.
 _PASSTHROUGH_TYPES = {"String": str, "ID": str, "DateTime": str, "Boolean": bool}
 _FILTER = "GitOpsAppFilter"
@@ -43,7 +43,6 @@ class Step:
     children: dict[str, list["Step"]] = field(default_factory=dict)  # The selection for each possible type, by name.
     attributes_only: bool = False  # This step and all below it read attributes, and none is a list or JSON.
     is_async: bool = False  # This step, or one below it, may wait for a source.
-    cost: int = 1
 
 
 @dataclass(frozen=True)
@@ -143,12 +142,12 @@ class _Planner:
         if root is None:
             raise graphql.GraphQLError(f"the schema has no {self._operation.operation.value}")
         collected = collect_fields(self._core, self._fragments, self._variables, root, self._operation)
-        return self._steps(root, collected.grouped_field_set, 1)
+        return self._steps(root, collected.grouped_field_set)
 
-    def _steps(self, parent_type: graphql.GraphQLObjectType, fields: GroupedFieldSet, page: int) -> list[Step]:
-        return [self._step(parent_type, key, details, page) for key, details in fields.items()]
+    def _steps(self, parent_type: graphql.GraphQLObjectType, fields: GroupedFieldSet) -> list[Step]:
+        return [self._step(parent_type, key, details) for key, details in fields.items()]
 
-    def _step(self, parent_type: graphql.GraphQLObjectType, key: str, details: FieldDetailsList, page: int) -> Step:
+    def _step(self, parent_type: graphql.GraphQLObjectType, key: str, details: FieldDetailsList) -> Step:
         node = details[0].node
         definition = self._core.get_field(parent_type, node.name.value)
         if definition is None:
@@ -157,27 +156,26 @@ class _Planner:
         named_type = graphql.get_named_type(definition.type)
         step = Step(key, node.name.value, nodes, parent_type, definition, named_type, strawberry_field_of(definition))
 
-        given = step.arguments = get_argument_values(definition, node, self._variables)
-        if "where" in given:
-            _check_filter(given["where"], self._limits)
+        step.arguments = get_argument_values(definition, node, self._variables)
+        if "where" in step.arguments:
+            _check_filter(step.arguments["where"], self._limits)
+        if step.name == "_entities":
+            self._limits.check("max_entities", len(step.arguments["representations"]), "the number of representations")
         if step.name == "__typename":
             step.read = _constant(parent_type.name)
         elif step.strawberry_field:
             self._apply_declaration(step, step.strawberry_field)
 
         if isinstance(named_type, graphql.GraphQLObjectType | graphql.GraphQLUnionType):
-            first = min(max(given.get("first", 1), 0), MAX_PAGE)
             for member in named_type.types if isinstance(named_type, graphql.GraphQLUnionType) else [named_type]:
-                step.children[member.name] = self._child_steps(member, details, first)
+                step.children[member.name] = self._child_steps(member, details)
             step.is_async |= any(child.is_async for children in step.children.values() for child in children)
-            each = max(sum(child.cost for child in children) for children in step.children.values())
-            step.cost += self._size(step, given, page) * each
         _choose_fast_paths(step)
         return step
 
-    def _child_steps(self, type_: graphql.GraphQLObjectType, details: FieldDetailsList, page: int) -> list[Step]:
+    def _child_steps(self, type_: graphql.GraphQLObjectType, details: FieldDetailsList) -> list[Step]:
         collected = collect_subfields(self._core, self._fragments, self._variables, self._operation, type_, details)
-        return self._steps(type_, collected.grouped_field_set, page)
+        return self._steps(type_, collected.grouped_field_set)
 
     def _apply_declaration(self, step: Step, declared: StrawberryField) -> None:
         """Records how the field gets its value, and converts the arguments to those that its resolver takes."""
@@ -188,15 +186,6 @@ class _Planner:
             scalars = self._schema.schema_converter.scalar_registry
             step.arguments = convert_arguments(step.arguments, declared.arguments, scalars, self._schema.config)
 
-    def _size(self, step: Step, given: dict[str, Any], page: int) -> int:
-        if not graphql.is_list_type(graphql.get_nullable_type(step.definition.type)):
-            return 1
-        if step.name == "_entities":
-            self._limits.check("max_entities", len(given["representations"]), "the number of representations")
-            return len(given["representations"])
-        size = step.strawberry_field and step.strawberry_field.metadata.get(SIZE)
-        return page if size == PAGE else int(size or _USUAL_LIST_SIZE)
-
 
 def make_plan(
     schema: strawberry.Schema,
@@ -204,12 +193,18 @@ def make_plan(
     name: str | None,
     variables: dict[str, Any],
     limits: OperationLimits,
+    view: FleetView | None = None,
 ) -> Plan:
+    """Raises RequestError or LimitExceeded. Without the caller's `view`, every page is assumed to be full."""
     operation = document.operation(name)
     try:
         steps = _Planner(schema, document, operation, variables, limits).root_steps()
     except graphql.GraphQLError as error:
         raise RequestError(error) from None
-    cost = sum(step.cost for step in steps)
+    cost = estimate_cost(steps)
+    # Counting what the caller sees takes time, so it is done only where it can change the outcome.
+    # A subscription is not estimated that way, because the fleet may grow while it is open.
+    if cost > limits.max_cost and operation.operation is not graphql.OperationType.SUBSCRIPTION:
+        cost = estimate_cost(steps, view)
     limits.check("max_cost", cost, f"the estimated cost, {cost:,} fields,")
     return Plan(schema, operation, steps, cost)

@@ -1,13 +1,15 @@
 """Paged lists."""
 
+from collections.abc import Callable
 from typing import Any
 
 import strawberry
 
+from gateway.fleet.view import FleetView
 from gateway.graph.types.app_sets import GitOpsAppSet
 from gateway.graph.types.apps import CdApp, GitOpsApp
 from gateway.graph.types.deploys import GitOpsDeploy
-from gateway.graph.types.fields import PAGE, attribute
+from gateway.graph.types.fields import PageSize, attribute
 from gateway.graph.types.palette import PaletteApp
 
 
@@ -19,7 +21,9 @@ class GitOpsPageInfo:
     end_cursor: str | None
 
 
-def _connection(node_type: Any) -> Any:
+def _connection(node_type: Any, count_visible: Callable[[FleetView], int] | None) -> Any:
+    """Makes a connection type. `count_visible` gives the most items that any such list can hold for a caller."""
+
     @strawberry.type(name=f"{node_type.__name__}Edge")
     class Edge:
         node: node_type
@@ -31,8 +35,8 @@ def _connection(node_type: Any) -> Any:
         "`first` is at most 10,000.",
     )
     class Connection:
-        nodes: list[node_type] = attribute(size=PAGE)
-        edges: list[Edge] = attribute(size=PAGE)
+        nodes: list[node_type] = attribute(size=PageSize(count_visible))
+        edges: list[Edge] = attribute(size=PageSize(count_visible))
         page_info: GitOpsPageInfo
         total_count: int = attribute("Of all that match and that the caller may see.")
         stale: bool = attribute("A plane behind the list is stale or has not loaded.")
@@ -40,8 +44,16 @@ def _connection(node_type: Any) -> Any:
     return Connection
 
 
-GitOpsAppConnection = _connection(GitOpsApp)
-CdAppConnection = _connection(CdApp)
-GitOpsDeployConnection = _connection(GitOpsDeploy)
-GitOpsAppSetConnection = _connection(GitOpsAppSet)
-PaletteAppConnection = _connection(PaletteApp)
+def _count_apps(view: FleetView) -> int:
+    return len(view.apps().items)
+
+
+def _count_deploys(view: FleetView) -> int:
+    return sum(len(app.deploys) for app in view.apps().items)
+
+
+GitOpsAppConnection = _connection(GitOpsApp, _count_apps)
+CdAppConnection = _connection(CdApp, _count_apps)
+GitOpsDeployConnection = _connection(GitOpsDeploy, _count_deploys)
+GitOpsAppSetConnection = _connection(GitOpsAppSet, lambda view: len(view.app_sets().items))
+PaletteAppConnection = _connection(PaletteApp, lambda view: len(view.palette_apps(None).items))

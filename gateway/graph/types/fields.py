@@ -6,19 +6,25 @@ record or resolver. `size` is the length that the cost estimate assumes for a li
 
 from collections.abc import Callable
 from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import strawberry
+
+from gateway.fleet.view import FleetView
 
 # The keys of a field's metadata, which the planner reads.
 ATTRIBUTE = "attribute"  # The dotted path at which the parent holds the value, so that no resolver need run.
 WAITS = "waits"  # Present if the resolver may return an awaitable.
 SIZE = "size"
 
-PAGE = "page"  # The `size` of a connection's list, which is as long as the connection's `first`.
+
+class PageSize(NamedTuple):
+    """The `size` of a connection's list: `first`, or the number of items that the caller sees if that is smaller."""
+
+    count_visible: Callable[[FleetView], int] | None  # None if the items cannot be counted in memory.
 
 
-def attribute(description: str | None = None, *, of: str | None = None, size: int | str | None = None) -> Any:
+def attribute(description: str | None = None, *, of: str | None = None, size: int | PageSize | None = None) -> Any:
     """Declares a field that serves the parent record's attribute of the same name, or the one at the path `of`."""
     if of is None:
         return strawberry.field(description=description, metadata={SIZE: size})
