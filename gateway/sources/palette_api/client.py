@@ -69,7 +69,9 @@ class PaletteApi:
         """None while the app has no UID."""
         if app.uid is None:
             return None
-        if (app.desired.cluster_context or (app.observed and app.observed.cluster_context)) == "tenant":
+        # The deployment is where it was observed, even if the spec has since been edited to another scope.
+        scope = (app.observed and app.observed.cluster_context) or app.desired.cluster_context
+        if scope == "tenant":
             return DeploymentKey(None, app.uid)
         projects = self._options.projects
         own = app.namespace and projects.get(f"namespace/{app.namespace}")
@@ -135,7 +137,11 @@ class PaletteApi:
         query, expected = {"limit": str(PAGE_SIZE)}, 0
         while True:
             request = Request(step, "/v1/dashboard/appDeployments", project_uid, query, _OLDEST_FIRST)
-            page, before = (await self._transport.send(request)).decode(RawPage), len(found)
+            response = await self._transport.send(request)
+            if response.is_not_found and "continue" not in query:
+                return _Listing({}, None)  # This is how Palette answers for a scope that has no deployments.
+            page = response.decode(RawPage)
+            before = len(found)
             items, meta = page.app_deployments or [], page.listmeta
             found.update((raw.metadata.uid, read_deployment(raw, project)) for raw in items)
             # The largest count, because a deletion between two pages lowers it, and may shift an item past us.

@@ -322,3 +322,32 @@ async def test_the_client_and_the_stand_in_follow_the_openapi_file(palette):
 def test_the_stand_in_s_validation_can_fail():
     assert palette_api.violations("v1AppDeployment", {"status": {"sate": "Deployed"}})
     assert not palette_api.violations("v1AppDeployment", {"status": {"state": "Deployed"}})
+
+
+async def test_not_found_is_how_palette_answers_for_a_scope_with_no_deployments(palette):
+    palette.fail(404, {"code": "ResourceNotFound"})
+    async with connect(palette) as api:
+        assert await api.deployments([DeploymentKey(None, "a")]) == [None]
+
+
+async def test_not_found_on_a_later_page_does_not_make_the_rest_missing(palette):
+    keys = fill(palette, 60)
+    palette.script.extend([None, (404, {}, {"code": "ResourceNotFound"})])
+    async with connect(palette) as api:
+        (result,) = await api.deployments(keys[-1:])
+    assert "HTTP 404" in str(result)
+
+
+@pytest.mark.parametrize(
+    ("desired", "observed", "project"),
+    [("project", "tenant", None), ("tenant", "project", "Default"), ("tenant", None, None)],
+)
+def test_the_observed_scope_wins_over_the_desired_one(desired, observed, project):
+    document = {
+        "apiVersion": "spectrocloud.palette.crossplane.io/v1alpha1",
+        "metadata": {"name": "web"},
+        "spec": {"forProvider": {"config": [{"clusterContext": desired}]}},
+        "status": {"atProvider": {"id": "a", "config": [{"clusterContext": observed}]}},
+    }
+    api = PaletteApi(PaletteOptions("https://palette.example.test", "key"))
+    assert api.key_for(decode_palette_app(json.dumps(document).encode(), "prod")) == DeploymentKey(project, "a")
