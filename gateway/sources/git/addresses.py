@@ -87,14 +87,16 @@ class _Rule:
         self._host = host.lower().__eq__ if host.startswith("[") else glob(host.lower())
         self._path = glob(_bare(found["path"]) or "*")
 
-    def matches(self, address: GitUrl) -> bool:
-        return (
-            self._scheme(address.scheme)
-            and self._host(address.host)
-            and glob(self._port or _DEFAULT_PORTS[address.scheme])(address.port)
-            and (address.scheme != "ssh" or self._user(address.ssh_user))
-            and self._path(_bare(address.path))
+    def mismatches(self, address: GitUrl) -> list[str]:
+        """Describe each part of the address that the pattern does not match."""
+        parts = (
+            ("scheme", address.scheme, self._scheme(address.scheme)),
+            ("user", address.ssh_user, address.scheme != "ssh" or self._user(address.ssh_user)),
+            ("host", address.host, self._host(address.host)),
+            ("port", address.port, glob(self._port or _DEFAULT_PORTS[address.scheme])(address.port)),
+            ("path", address.path, self._path(_bare(address.path))),
         )
+        return [f"{name} {value[:200]!r}" for name, value, matches in parts if not matches]
 
 
 def _bare(path: str) -> str:
@@ -106,8 +108,15 @@ class AllowList:
         self._rules = [_Rule(pattern.strip()) for pattern in patterns]
 
     def check(self, address: GitUrl) -> None:
-        if not any(rule.matches(address) for rule in self._rules):
-            raise Forbidden(
-                f"repository {address.url} is not contacted: no --git-allow pattern permits it, "
-                "and no --git-mirror stands in for it"
-            )
+        """Raise Forbidden unless a pattern permits the address. The message says how the closest one differs."""
+        closest = min(self._rules, key=lambda rule: len(rule.mismatches(address)), default=None)
+        hint = ""
+        if closest:
+            mismatches = closest.mismatches(address)
+            if not mismatches:
+                return
+            hint = f"; the closest pattern does not match its {' or '.join(mismatches)}"
+        raise Forbidden(
+            f"repository {address.url} is not contacted: no --git-allow pattern permits it, "
+            f"and no --git-mirror stands in for it{hint}"
+        )

@@ -18,8 +18,8 @@ from pathlib import Path
 
 from cachetools import LRUCache
 
-from gateway.errors import StartupError
-from gateway.sources.git.processes import Job
+from gateway.errors import SourceUnavailable, StartupError
+from gateway.sources.git.processes import GitExitError, Job
 
 _MAX_PACKS = 50
 
@@ -67,6 +67,15 @@ def prepare_for_fetch(job: Job) -> None:
     (folder / "packed-refs.new").unlink(missing_ok=True)
 
 
+def is_intact(job: Job) -> bool:
+    """Check that the clone holds every object that its refs lead to."""
+    try:
+        job.run("rev-list", "--objects", "--all", "--quiet")
+    except GitExitError:
+        return False
+    return True
+
+
 def needs_packing(folder: Path) -> bool:
     return len(list(folder.glob("objects/pack/*.pack"))) > _MAX_PACKS
 
@@ -91,14 +100,10 @@ def _lock(slot: Path) -> int | None:
 class DiskCache:
     def __init__(self, cache_dir: Path | None, max_bytes: int) -> None:
         """Claim a slot and find the clones in it. This blocks, so call it in a thread."""
-        self._max_bytes, self._is_private = max_bytes, cache_dir is None
+        self._max_bytes, self._cache_dir = max_bytes, cache_dir
         self._clones: dict[str, Clone] = {}  # least recently used first
         try:
-            self._root = (
-                cache_dir.expanduser().absolute() if cache_dir else Path(tempfile.mkdtemp(prefix="gitops-gateway-"))
-            )
-            self._root.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._claim_slot()
+            self.lock = self._claim_slot()
             self._scan_clones()
         except OSError as error:
             where = cache_dir or "the temporary folder"
@@ -106,22 +111,48 @@ class DiskCache:
                 f"the git cache cannot be kept in {where}: {error.strerror}; name a writable folder"
             ) from None
 
-    def _claim_slot(self) -> None:
+    def _claim_slot(self) -> int:
+        """Make the cache's folder, take the first free slot in it, and return the descriptor of the slot's lock."""
+        self._root = (self._cache_dir or Path(tempfile.mkdtemp(prefix="gitops-gateway-"))).expanduser().absolute()
+        self._root.mkdir(mode=0o700, parents=True, exist_ok=True)
         for number in itertools.count():
             self._slot = self._root / f"git-slot-{number}"
-            if (lock := _lock(self._slot)) is not None:
-                self.lock = lock
+            if (own_lock := _lock(self._slot)) is not None:
                 break
         self._slot.mkdir(mode=0o700, exist_ok=True)
         for abandoned in self._root.glob("git-slot-*"):
             if abandoned != self._slot and abandoned.is_dir() and (lock := _lock(abandoned)) is not None:
                 shutil.rmtree(abandoned, ignore_errors=True)
                 os.close(lock)
+        assert own_lock is not None
+        return own_lock
+
+    def _replace_deleted_slot(self) -> None:
+        """Claim a slot anew if ours or its lock was deleted. Another gateway may have taken its name since."""
+        if self._slot.is_dir() and os.fstat(self.lock).st_nlink:
+            return
+        for clone in self._clones.values():
+            clone.damaged = True  # so that those who are reading one try again
+        self._clones.clear()
+        self._remove_temporary_root()
+        try:
+            lock = self._claim_slot()
+            self._scan_clones()
+        except OSError as error:
+            raise SourceUnavailable(f"the git cache was deleted and cannot be made again: {error.strerror}") from None
+        os.dup2(lock, self.lock, inheritable=False)  # new processes are given the lock by its number
+        os.close(lock)
+
+    def _remove_temporary_root(self) -> None:
+        if self._cache_dir is None:
+            shutil.rmtree(self._root, ignore_errors=True)
 
     def _scan_clones(self) -> None:
         for folder in sorted(self._slot.iterdir(), key=lambda folder: folder.lstat().st_mtime):
-            if folder.suffix == ".git" and all((folder / part).exists() for part in ("HEAD", "objects", "refs")):
-                self._clones[folder.stem] = Clone(folder, exists=True, size=measure(folder))
+            name = folder.name.partition(".")[0]
+            is_clone = folder.suffix == ".git" and all((folder / part).exists() for part in ("HEAD", "objects", "refs"))
+            if is_clone and name not in self._clones:
+                self._clones[name] = Clone(folder, exists=True, size=measure(folder))
             else:
                 shutil.rmtree(folder, ignore_errors=True)
         for folder in self._evict():
@@ -130,7 +161,13 @@ class DiskCache:
     @asynccontextmanager
     async def use(self, name: str) -> AsyncIterator[Clone]:
         """Give the clone of this name, which may not exist yet. It is not evicted while it is in use."""
-        clone = self._clones.pop(name) if name in self._clones else Clone(self._slot / f"{name}.git")
+        self._replace_deleted_slot()
+        clone = self._clones.pop(name, None)
+        if clone and clone.damaged:
+            # It may still have users, so it waits for eviction under another key, and its successor gets a new folder.
+            self._clones[clone.folder.name] = clone
+            clone = None
+        clone = clone or Clone(self._slot / f"{name}.{uuid.uuid4().hex[:8]}.git")
         self._clones[name] = clone
         clone.users += 1
         try:
@@ -153,10 +190,8 @@ class DiskCache:
         return discarded
 
     def close(self) -> None:
-        if self._is_private:
-            shutil.rmtree(self._root, ignore_errors=True)
-        else:
-            for order, clone in enumerate(reversed(self._clones.values())):
-                with suppress(OSError):  # the next start reads the order of use from these times
-                    os.utime(clone.folder, (self._slot.stat().st_mtime - order,) * 2)
+        for order, clone in enumerate(reversed(self._clones.values())):
+            with suppress(OSError):  # the next start reads the order of use from these times
+                os.utime(clone.folder, (self._slot.stat().st_mtime - order,) * 2)
+        self._remove_temporary_root()
         os.close(self.lock)

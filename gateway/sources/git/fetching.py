@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import logging
+import re
 import time
 from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import asynccontextmanager, suppress
@@ -18,6 +19,7 @@ from gateway.sources.git import disk
 from gateway.sources.git.disk import Clone
 from gateway.sources.git.github import uses_app
 from gateway.sources.git.processes import GitError, GitExitError, Job
+from gateway.sources.git.progress import Progress
 from gateway.sources.git.records import is_full_id
 from gateway.sources.git.remotes import RemoteCredentials
 from gateway.sources.git.repositories import CommitGone, GitResources, Repository
@@ -42,6 +44,8 @@ _FETCH = (
     "--no-recurse-submodules",
     "--no-write-fetch-head",
 )
+# git says these of a damaged clone, but also of a damaged remote.
+_SUGGESTS_DAMAGE = re.compile(r"object|unresolved delta|not a git repository: '|[Cc]ould not read [0-9a-f]{40}").search
 
 
 @dataclass(frozen=True)
@@ -61,6 +65,7 @@ class FetchedRepository(Repository):
     def __init__(self, credentials: RemoteCredentials, resources: GitResources) -> None:
         super().__init__(credentials.address.url, resources)
         self._credentials, self._name = credentials, ""
+        self._fetching = Progress("fetching", self.url, resources.options)
         self._failure: _Failure | None = None
         self._retry_began = self._fetch_began = 0.0
         self._lost: TTLCache[str, bool] = TTLCache(100_000, resources.options.retry_seconds)
@@ -70,7 +75,8 @@ class FetchedRepository(Repository):
             return parse_refs(auth.run(job, "ls-remote", "--", self.url))
 
         try:
-            refs = await self._contact(Path("/dev/null"), "listing the branches of", list_refs, LISTING_SECONDS)
+            with self.listing.running():
+                refs = await self._contact(Path("/dev/null"), self.listing, list_refs, LISTING_SECONDS)
         except SourceUnavailable as error:
             if self._failure is None or self._failure.of_listing:
                 self._remember_failure(error, of_listing=True)
@@ -109,45 +115,51 @@ class FetchedRepository(Repository):
         failure = self._failure
         if failure and (asked_at < failure.until or self._retry_is_slow(clone)):
             raise SourceUnavailable(failure.message)
+        self._fetching.check(asked_at)
         if not clone.writing.locked():
             self._retry_began = asked_at
         fetch = self._resources.spawn(self._fetch(missing, asked_at))
         # A remote that has just failed is tried again, but the request does not wait for a second timeout.
-        await asyncio.wait([fetch], timeout=_RETRY_WAIT_SECONDS if failure else None)
-        if failure and not fetch.done():
-            raise SourceUnavailable(failure.message)
-        return found | fetch.result()
+        if failure:
+            await asyncio.wait([fetch], timeout=min(_RETRY_WAIT_SECONDS, self._resources.options.silence_seconds))
+            if not fetch.done():
+                raise SourceUnavailable(failure.message)
+        return found | await self._fetching.wait_for(fetch)
 
     def _retry_is_slow(self, clone: Clone) -> bool:
         return clone.writing.locked() and time.monotonic() > self._retry_began + _RETRY_WAIT_SECONDS
 
     async def _fetch(self, ids: list[str], asked_at: float) -> dict[str, str]:
-        """Fetch the branches and tags, then by id whatever is still missing. Return the full ids found."""
         async with self.open() as clone, clone.writing:
-            found: dict[str, str] = {}
+            with self._fetching.running():
+                return await self._fetch_into(clone, ids, asked_at)
 
-            async def still_missing() -> list[str]:
-                found.update(
-                    await self._locate(clone, [name for name in ids if name not in found and name not in self._lost])
-                )
-                return [name for name in ids if name not in found and name not in self._lost]
+    async def _fetch_into(self, clone: Clone, ids: list[str], asked_at: float) -> dict[str, str]:
+        """Fetch the branches and tags, then by id whatever is still missing. Return the full ids found."""
+        found: dict[str, str] = {}
 
-            if self._fetch_began and not await still_missing():  # fetched while this one queued
-                return found
-            if self._failure and self._failure.until > asked_at:
-                raise SourceUnavailable(self._failure.message)
-            if self._fetch_began < asked_at or not clone.exists:
-                await self._download(clone, _BRANCHES_AND_TAGS)
-            # What is left is on no branch: a pull request's commit, or one that a force-push left behind.
-            by_id = [f"{name}:refs/kept/{name}" for name in await still_missing() if is_full_id(name)]
-            if by_id and not await self._download(clone, by_id, may_be_refused=True):
-                # One refused id fails them all, and some servers refuse every id.
-                await self._download(clone, ["+refs/*:refs/fetched/*"])
-                singles = list(filter(is_full_id, await still_missing())) if len(by_id) > 1 else []
-                for name in singles[:_MAX_SINGLE_FETCHES]:
-                    await self._download(clone, [f"{name}:refs/kept/{name}"], may_be_refused=True)
-            self._lost.update(dict.fromkeys(await still_missing(), True))
+        async def still_missing() -> list[str]:
+            found.update(
+                await self._locate(clone, [name for name in ids if name not in found and name not in self._lost])
+            )
+            return [name for name in ids if name not in found and name not in self._lost]
+
+        if self._fetch_began and not await still_missing():  # fetched while this one queued
             return found
+        if self._failure and self._failure.until > asked_at:
+            raise SourceUnavailable(self._failure.message)
+        if self._fetch_began < asked_at or not clone.exists:
+            await self._download(clone, _BRANCHES_AND_TAGS)
+        # What is left is on no branch: a pull request's commit, or one that a force-push left behind.
+        by_id = [f"{name}:refs/kept/{name}" for name in await still_missing() if is_full_id(name)]
+        if by_id and not await self._download(clone, by_id, may_be_refused=True):
+            # One refused id fails them all, and some servers refuse every id.
+            await self._download(clone, ["+refs/*:refs/fetched/*"])
+            singles = list(filter(is_full_id, await still_missing())) if len(by_id) > 1 else []
+            for name in singles[:_MAX_SINGLE_FETCHES]:
+                await self._download(clone, [f"{name}:refs/kept/{name}"], may_be_refused=True)
+        self._lost.update(dict.fromkeys(await still_missing(), True))
+        return found
 
     async def _download(self, clone: Clone, refspecs: Collection[str], *, may_be_refused: bool = False) -> bool:
         """Run one `git fetch`, within the disk limit. Return False if it `may_be_refused` and was."""
@@ -157,18 +169,21 @@ class FetchedRepository(Repository):
             try:
                 auth.run(job, *_FETCH, "--prune", "--stdin", "--", self.url, stdin="\n".join(refspecs).encode())
             except GitExitError as error:
-                if may_be_refused:
+                if _SUGGESTS_DAMAGE(str(error)) and not disk.is_intact(job):
+                    clone.damaged = True
+                elif may_be_refused:
                     return False
-                clone.damaged |= any(sign in str(error) for sign in ("bad object", "not a git repository: '"))
                 raise
             return True
 
         began, limit = time.monotonic(), self._resources.options.max_disk_bytes
-        download = self._resources.spawn(self._contact(clone.folder, "fetching", fetch))
+        download = self._resources.spawn(self._contact(clone.folder, self._fetching, fetch))
         finished = False
         while not finished:
             finished = bool((await asyncio.wait([download], timeout=0.5))[0])
-            clone.size = await asyncio.to_thread(disk.measure, clone.folder)
+            size_before, clone.size = clone.size, await asyncio.to_thread(disk.measure, clone.folder)
+            if clone.size != size_before:
+                self._fetching.received_data()
             if clone.size > limit:
                 download.cancel()
                 await asyncio.wait([download])
@@ -182,7 +197,8 @@ class FetchedRepository(Repository):
             succeeded = download.result()
         except SourceUnavailable as error:
             log.warning("%s", error)
-            self._remember_failure(error)
+            if not (clone.damaged and clone.exists):  # else the fault is the clone's, and a new one may work at once
+                self._remember_failure(error)
             raise
         async with clone.locating:
             clone.exists = True
@@ -201,17 +217,24 @@ class FetchedRepository(Repository):
                     await self._resources.runner.run(clone.folder, disk.pack)
                 clone.size = await asyncio.to_thread(disk.measure, clone.folder)
 
-    async def _contact(self, folder: Path, step: str, work: Callable[[Job, GitAuth], T], seconds: float = 0) -> T:
+    async def _contact(
+        self, folder: Path, progress: Progress, work: Callable[[Job, GitAuth], T], seconds: float = 0
+    ) -> T:
         """Run a job that talks to the remote. Raises SourceUnavailable, with no credential in its message."""
-        resources, credentials = self._resources, self._credentials
+        resources, credentials, step = self._resources, self._credentials, progress.step
         try:
-            token = await resources.tokens.get(credentials) if uses_app(credentials.secret) else ""
+            with progress.listening():
+                token = await resources.tokens.get(credentials) if uses_app(credentials.secret) else ""
         except SourceUnavailable as error:
             raise SourceUnavailable(f"{step} {self.url} failed: {error}") from None
         auth = GitAuth(credentials, token)
+        host = f"{credentials.address.host}:{credentials.address.port}"
         try:
-            async with resources.hosts[f"{credentials.address.host}:{credentials.address.port}"]:
-                return await resources.runner.run(folder, lambda job: work(job, auth), network=True, seconds=seconds)
+            async with resources.network.hold(host, is_retry=self._failure is not None):
+                with progress.listening():
+                    return await resources.runner.run(
+                        folder, lambda job: work(job, auth), network=True, seconds=seconds
+                    )
         except GitError as error:
             if token and is_access_denied(str(error)):
                 resources.tokens.forget(credentials)

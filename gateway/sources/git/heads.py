@@ -11,7 +11,7 @@ from cachetools import LRUCache
 from gateway.errors import SourceUnavailable
 from gateway.runtime.retry import backoff
 from gateway.runtime.single_flight import SingleFlight
-from gateway.sources.git.records import Head
+from gateway.sources.git.records import Head, is_full_id
 from gateway.sources.git.repositories import GitResources, Repository
 from gateway.sources.git.revisions import resolve
 
@@ -51,13 +51,23 @@ class Heads:
         self._used_at = now = time.monotonic()
         if self._failure is None and now >= self._fresh_until:
             running = None if self._poll_is_waiting else self._polls.in_flight.get(self._polls_begun)
-            await self._wait_for(running or self._request_poll())
+            await self._repository.listing.wait_for(running or self._request_poll())
         head = await self._resolve(revision)
         if head is None and time.monotonic() > self._polled_at + self._resources.options.retry_seconds:
             # It may have been pushed since the last poll. The other heads stay known meanwhile.
-            await self._wait_for(self._request_poll())
+            await self._repository.listing.wait_for(self._request_poll())
             head = await self._resolve(revision)
         return head
+
+    async def get_afresh(self, revision: str) -> Head | None:
+        """Like `get`, but by a poll that begins after this call. Calls at the same time share one."""
+        self._used_at, self._next_poll_not_before = time.monotonic(), 0
+        await self._repository.listing.wait_for(self._request_poll())
+        if self._failure is not None:
+            raise SourceUnavailable(self._failure)
+        if is_full_id(revision):
+            return Head(revision, is_branch=False) if revision in self._tips else None
+        return await asyncio.to_thread(resolve, self._refs, revision)
 
     def saw(self, commit: str) -> None:
         """Poll again if an app reports a commit that is new here. The heads are unknown until then."""
@@ -65,11 +75,6 @@ class Heads:
             self._reported[commit] = True
             self._fresh_until = 0
             self._request_poll()
-
-    async def _wait_for(self, poll: asyncio.Task[None]) -> None:
-        await asyncio.wait([poll])
-        if poll.cancelled():
-            raise SourceUnavailable(f"the heads of {self._repository.url} are not known: the gateway is stopping")
 
     async def _resolve(self, revision: str) -> Head | None:
         while self._failure is None and revision not in self._resolved:

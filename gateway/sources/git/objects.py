@@ -32,6 +32,10 @@ FileResult = File | None | GatewayError
 FolderResult = FolderListing | None | GatewayError
 
 
+class ObjectMissing(SourceUnavailable):
+    """A commit refers to an object that the local clone lacks, so the clone is damaged."""
+
+
 class _Unread(NamedTuple):
     """Stands for an object that is too large or missing."""
 
@@ -86,7 +90,7 @@ def _objects(job: Job) -> Iterator[_Objects]:
 
 def _unread_error(subject: str, unread: _Unread, limit: int) -> GatewayError:
     if unread.size is None:
-        return SourceUnavailable(f"{subject} cannot be read: an object is missing from the clone")
+        return ObjectMissing(f"{subject} cannot be read: an object is missing from the clone")
     if unread.size > limit:
         return InvalidSourceData(f"{subject} is not read: {unread.size:,} bytes is over the limit of {limit >> 20} MB")
     return SourceUnavailable(f"{subject} is not read: over {MAX_BATCH_BYTES >> 20} MB was asked for at once")

@@ -17,5 +17,7 @@ class GitOptions:
     max_memory_bytes: int = 64 << 20
     poll_seconds: float = 30
     timeout_seconds: float = 90  # for one git process
+    wait_seconds: float = 20  # how long a request waits for a fetch or a listing, which then goes on without it
+    silence_seconds: float = 7.5  # how long it waits while the remote sends nothing
     retry_seconds: float = 15  # how long a failure is remembered
     idle_seconds: float = 900  # how long heads are polled after their last use

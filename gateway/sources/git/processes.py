@@ -11,17 +11,17 @@ import tempfile
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, TypeVar
 
 from gateway.runtime.metrics import count_call
+from gateway.sources.git.slots import MAX_NETWORK_JOBS
 
 T = TypeVar("T")
 
 LOCAL_JOBS = 4
-NETWORK_JOBS = 16
 _MAX_OUTPUT_BYTES = 128 << 20
 # Only these GIT_ variables are inherited. Others could point git at another repository, or make it print credentials.
 _INHERITED = ("GIT_CONFIG_", "GIT_SSH", "GIT_SSL_", "GIT_PROXY_", "GIT_HTTP_", "GIT_EXEC_PATH")
@@ -149,18 +149,18 @@ def _kill_group(process: subprocess.Popen[bytes]) -> None:
 
 
 class Runner:
-    """Runs jobs in threads. Local and network jobs queue apart, so that dead remotes never delay a local read."""
+    """Runs jobs in threads. Local jobs queue here, apart from network jobs, which queue in NetworkSlots."""
 
     def __init__(self, timeout_seconds: float) -> None:
         self.held: tuple[int, ...] = ()  # descriptors that every process inherits
         self._timeout = timeout_seconds
-        self._threads = ThreadPoolExecutor(LOCAL_JOBS + NETWORK_JOBS, thread_name_prefix="git")
-        self._local, self._network = asyncio.Semaphore(LOCAL_JOBS), asyncio.Semaphore(NETWORK_JOBS)
+        self._threads = ThreadPoolExecutor(LOCAL_JOBS + MAX_NETWORK_JOBS, thread_name_prefix="git")
+        self._local = asyncio.Semaphore(LOCAL_JOBS)
 
     async def run(self, git_dir: Path, work: Callable[[Job], T], *, network: bool = False, seconds: float = 0) -> T:
         """Run `work` under the timeout. Raises GitError. Its processes have ended before this returns or raises."""
         seconds = min(seconds or self._timeout, self._timeout)
-        async with self._network if network else self._local:
+        async with nullcontext() if network else self._local:
             job = Job(git_dir, self.held)
             result = asyncio.get_running_loop().run_in_executor(self._threads, work, job)
             result.add_done_callback(lambda done: done.cancelled() or done.exception())

@@ -2,7 +2,6 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections import defaultdict
 from collections.abc import Callable, Collection, Coroutine, Mapping
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
@@ -14,8 +13,10 @@ from gateway.sources.git import objects
 from gateway.sources.git.disk import Clone, DiskCache
 from gateway.sources.git.github import AppTokens
 from gateway.sources.git.options import GitOptions
-from gateway.sources.git.processes import LOCAL_JOBS, NETWORK_JOBS, GitError, GitExitError, Job, Runner
+from gateway.sources.git.processes import LOCAL_JOBS, GitError, GitExitError, Job, Runner
+from gateway.sources.git.progress import Progress
 from gateway.sources.git.records import is_commit_id
+from gateway.sources.git.slots import NetworkSlots
 from gateway.sources.git.transport import summary
 
 T = TypeVar("T")
@@ -37,10 +38,7 @@ class GitResources:
     disk: DiskCache
     tokens: AppTokens
     tasks: set[asyncio.Task[Any]] = field(default_factory=set)
-    # Each host gets half of the network jobs, so that a dead one cannot take them all.
-    hosts: defaultdict[str, asyncio.Semaphore] = field(
-        default_factory=lambda: defaultdict(lambda: asyncio.Semaphore(NETWORK_JOBS // 2))
-    )
+    network: NetworkSlots = field(default_factory=NetworkSlots)
 
     def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         """Start work that outlives the request that asked for it, but not the store."""
@@ -63,6 +61,7 @@ class Repository(ABC):
 
     def __init__(self, url: str, resources: GitResources) -> None:
         self.url, self._resources = url, resources
+        self.listing = Progress("listing the branches of", url, resources.options)
         self._local_jobs = asyncio.Semaphore(LOCAL_JOBS // 2)  # the other half stays free for other repositories
 
     @abstractmethod
@@ -85,7 +84,13 @@ class Repository(ABC):
     ) -> list[T | GatewayError]:
         """Fetch the commits that the requests name, and read all of them in one job."""
         async with self.open() as clone:
-            return await self._read_from(clone, read, requests, commits_each)
+            results = await self._read_from(clone, read, requests, commits_each)
+        if clone.damaged:
+            # Its files may have been deleted, so it is worth one more try if a new clone takes its place.
+            async with self.open() as replacement:
+                if replacement is not clone:
+                    return await self._read_from(replacement, read, requests, commits_each)
+        return results
 
     async def _read_from(
         self, clone: Clone, read: BatchRead[T], requests: list[Request], commits_each: int
@@ -104,6 +109,7 @@ class Repository(ABC):
                 results = await self._run_locally(clone, lambda job: read(job, self.url, readable))
             except SourceUnavailable as failure:
                 results = dict.fromkeys(readable, failure.with_traceback(None))
+            clone.damaged |= objects.ObjectMissing in map(type, results.values())
         return [results[request] if isinstance(request, tuple) else request for request in resolved]
 
     async def _find(self, clone: Clone, ids: Collection[str]) -> dict[str, str | SourceUnavailable]:

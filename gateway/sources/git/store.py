@@ -30,7 +30,6 @@ from gateway.sources.git.repositories import (
     Repository,
     Request,
 )
-from gateway.sources.git.revisions import resolve
 
 log = logging.getLogger(__name__)
 V = TypeVar("V")
@@ -125,17 +124,12 @@ class GitStore:
         """
         if isinstance(remote.origin, Path):
             raise Forbidden(f"repository {remote.url} is not contacted: a --git-mirror stands in for it")
-        revision, repository = revision or "HEAD", self._track(remote).repository
-        refs = await repository.refs()
-        if is_full_id(revision):
-            revision = revision.lower()
-            if revision in refs.values():
-                return Head(revision, is_branch=False)
-        elif head := await asyncio.to_thread(resolve, refs, revision):
+        revision, tracked = revision or "HEAD", self._track(remote)
+        if head := await tracked.heads.get_afresh(revision):
             return head
         if not is_commit_id(revision):
             return None
-        repository.forget_missing(revision)
+        tracked.repository.forget_missing(revision)
         try:
             return Head(await self._read_one(remote, objects.full_ids, revision), is_branch=False)
         except CommitGone:

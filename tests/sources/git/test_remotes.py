@@ -44,6 +44,23 @@ def test_refused(url, pattern):
     assert "s3c" not in str(refusal.value)
 
 
+@pytest.mark.parametrize(
+    ("url", "expected"),
+    [
+        ("https://git.example:8443/team/a", "does not match its port '8443'"),
+        ("http://git.example/team/a", "does not match its scheme 'http'"),
+        ("https://git.example/other/a", "does not match its path 'other/a'"),
+        ("https://hg.example:8443/team/a", "does not match its host 'hg.example' or port '8443'"),
+        ("me@git.example:ops/a", "does not match its user 'me'"),
+    ],
+)
+def test_a_refusal_names_the_part_that_did_not_match(url, expected):
+    with pytest.raises(Forbidden) as refusal:
+        remote(url, "git@git.example:ops/*", "https://git.example/team/*")
+    assert str(refusal.value).endswith(expected)
+    assert "*" not in str(refusal.value)  # the patterns may name other teams' repositories
+
+
 @given(st.lists(st.sampled_from(["git.example", "evil", "/team/", "/", "@", ":", "..", "#", "?", "\\", "%2e"])))
 def test_whatever_is_allowed_is_on_the_allowed_host(pieces):
     with suppress(Forbidden):

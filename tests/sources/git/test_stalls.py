@@ -1,0 +1,191 @@
+"""A remote that is silent or slow, and a cache that is deleted."""
+
+import asyncio
+import os
+import shutil
+import socket
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
+
+import pytest
+import yaml
+
+from gateway.errors import SourceUnavailable
+from gateway.sources.git import Head
+from tests.lab.git import GitDaemon
+from tests.lab.processes import LOOPBACK
+from tests.running import serving
+from tests.sources.git.test_store import FILES, git_store, processes, read
+
+CHART = {"web/Chart.yaml": "name: web\nversion: 1.0.0", "web/values.yaml": "replicas: 2"}
+
+
+@pytest.fixture
+def repository(git_daemon):
+    return git_daemon.repository(uuid.uuid4().hex)
+
+
+@asynccontextmanager
+async def relay(git_daemon, pause=0.0):
+    """One host in front of the daemon. It never answers for a repository named silent*, and pauses between chunks."""
+
+    async def copy(reader, writer, pause):
+        while data := await reader.read(4096):
+            writer.write(data)
+            await asyncio.sleep(pause)
+        writer.close()
+
+    async def serve(reader, writer):
+        request = await reader.read(4096)
+        if b"/silent" in request:
+            host.silent += 1
+            await reader.read()
+            writer.close()
+            return
+        from_daemon, to_daemon = await asyncio.open_connection(LOOPBACK, git_daemon.port)
+        to_daemon.write(request)
+        await asyncio.gather(copy(reader, to_daemon, 0), copy(from_daemon, writer, pause), return_exceptions=True)
+
+    async with await asyncio.start_server(serve, LOOPBACK) as host:
+        host.url, host.silent = f"git://{LOOPBACK}:{host.sockets[0].getsockname()[1]}", 0
+        yield host
+
+
+async def test_silent_remotes_do_not_hold_up_a_healthy_one_on_their_host(git_daemon, repository):
+    commit = repository.commit("c", {"a": "1"})
+    async with relay(git_daemon) as host, git_store(wait_seconds=60, silence_seconds=60) as store:
+        silent = [store.remote(f"{host.url}/silent-{n}", "", FILES) for n in range(20)]
+        stuck = [asyncio.create_task(store.read_files(remote, [(commit, "a")])) for remote in silent]
+        async with asyncio.timeout(45):
+            while host.silent < len(silent):
+                await asyncio.sleep(0.05)
+            healthy = store.remote(f"{host.url}/{repository.folder.name}", "", FILES)
+            assert await store.head(healthy, "main") == Head(commit, True)
+            assert (await store.read_files(healthy, [(commit, "a")]))[0].content == b"1"
+        assert not any(task.done() for task in stuck)
+        for task in stuck:
+            task.cancel()
+
+
+async def test_a_silent_remote_is_named_and_not_waited_for_twice(git_daemon):
+    async with relay(git_daemon) as host, git_store(silence_seconds=0.5) as store, asyncio.timeout(15):
+        remote = store.remote(f"{host.url}/silent", "", FILES)
+        before = processes()
+        for digit in "123":
+            (error,) = await store.read_files(remote, [(digit * 40, "a")])
+            assert isinstance(error, SourceUnavailable) and f"{remote.url} has sent nothing" in str(error)
+            for ask in (store.head, store.current_head):
+                with pytest.raises(SourceUnavailable, match=f"{remote.url} has sent nothing"):
+                    await ask(remote, "main")
+        assert processes() - before <= 1  # `git init`; the one fetch and the one listing have not ended
+
+
+async def test_a_slow_first_fetch_goes_on_in_the_background(git_daemon, repository):
+    commit = repository.commit("c", {"a": "1", "noise": os.urandom(200_000)})
+    async with relay(git_daemon, pause=0.05) as host, git_store(wait_seconds=0.5) as store, asyncio.timeout(60):
+        remote = store.remote(f"{host.url}/{repository.folder.name}", "", FILES)
+        before, errors = processes(), []
+        while isinstance(result := (await store.read_files(remote, [(commit, "a")]))[0], SourceUnavailable):
+            errors.append(str(result))
+            await asyncio.sleep(0.1)
+        assert result.content == b"1"
+        assert errors and all(remote.url in error and "in the background" in error for error in errors)
+        assert processes() - before == 5  # as for a fetch that nobody gave up on
+
+
+def application(name, url, commit):
+    source = {"repoURL": url, "path": "web", "targetRevision": "main", "helm": {}}
+    return {
+        "apiVersion": "argoproj.io/v1alpha1",
+        "kind": "Application",
+        "metadata": {"name": name, "namespace": "argocd"},
+        "spec": {"project": "default", "destination": {"name": "in-cluster"}, "source": source},
+        "status": {"sync": {"status": "Synced", "revision": commit}},
+    }
+
+
+@pytest.fixture
+def fleet(repository, tmp_path):
+    """Settings for one healthy app and three whose remotes accept a connection and say nothing."""
+    commit = repository.commit("c", CHART)
+    with socket.create_server((LOOPBACK, 0)) as listener:
+        silent = f"git://{LOOPBACK}:{listener.getsockname()[1]}"
+        apps = [application(f"silent-{n}", f"{silent}/silent-{n}", commit) for n in range(3)]
+        (tmp_path / "apps.yaml").write_text(yaml.safe_dump_all([application("healthy", repository.url, commit), *apps]))
+        yield listener, {"files": [str(tmp_path / "apps.yaml")], "git_allow": [GitDaemon.ALLOW]}
+
+
+def test_a_query_over_all_apps_keeps_the_healthy_ones(fleet):
+    with serving(**fleet[1], max_operation_seconds=16) as client:
+        reply = client.reply("{ gitOpsApps { nodes { name helmValues { values } findings { kind } } } }")
+    healthy, *others = reply["data"]["gitOpsApps"]["nodes"]
+    assert healthy == {"name": "healthy", "helmValues": {"values": {"replicas": 2}}, "findings": []}
+    assert len(reply["errors"]) == 2 * len(others) == 6
+    for error in reply["errors"]:
+        assert error["extensions"]["code"] == "SOURCE_UNAVAILABLE"
+        assert f"/{others[error['path'][2] - 1]['name']} has sent nothing" in error["message"]
+
+
+def test_a_query_for_a_healthy_app_does_not_join_the_wait_for_the_others(fleet):
+    listener, settings = fleet
+    listener.settimeout(60)
+    with serving(**settings, max_operation_seconds=600) as client, ThreadPoolExecutor() as threads:
+        everything = threads.submit(client.reply, "{ gitOpsApps { nodes { helmValues { values } } } }")
+        with listener.accept()[0]:
+            one = client.data('{ gitOpsApp(name: "healthy") { helmValues { values } } }')
+            assert one == {"helmValues": {"values": {"replicas": 2}}} and not everything.done()
+        listener.close()
+
+
+def delete_packs(cache):
+    for path in cache.glob("*/*.git/objects/pack/*"):
+        path.unlink()
+
+
+def delete_oldest_pack(cache):
+    oldest = min(cache.rglob("*.pack"), key=lambda path: path.stat().st_mtime_ns)
+    for path in oldest.parent.glob(f"{oldest.stem}.*"):
+        path.unlink()
+
+
+def delete_slot(cache):
+    shutil.rmtree(cache / "git-slot-0")
+
+
+def delete_all_files(cache):
+    for path in cache.rglob("*"):
+        if path.is_file():
+            path.unlink()
+
+
+DELETIONS = [shutil.rmtree, delete_slot, delete_packs, delete_oldest_pack, delete_all_files]
+
+
+@pytest.mark.parametrize("delete", DELETIONS)
+@pytest.mark.parametrize("then", ["old", "new", "restart"])
+async def test_a_deleted_cache_is_fetched_again(repository, tmp_path, delete, then):
+    cache, commits = tmp_path / "cache", []
+    async with git_store(cache_dir=cache, retry_seconds=600) as store:
+        for text in "12":
+            commits.append(repository.commit("c", {"a": text, "b": "same"}))
+            await read(store, repository, (commits[-1], "a"))
+        delete(cache)
+        if then != "restart":
+            commit = commits[0] if then == "old" else repository.commit("c", {"a": "3"})
+            assert await read(store, repository, (commit, "b")) == [b"same"]
+            assert await read(store, repository, (commits[1], "b")) == [b"same"]
+            assert len(list(cache.glob("*/*.git"))) == 1
+    async with git_store(cache_dir=cache, retry_seconds=600) as store:
+        assert await read(store, repository, (commits[0], "b")) == [b"same"]
+
+
+async def test_a_deleted_temporary_cache_is_made_again(repository, tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    commit = repository.commit("c", {"a": "1", "b": "2"})
+    async with git_store() as store:
+        await read(store, repository, (commit, "a"))
+        (cache,) = tmp_path.glob("gitops-gateway-*")
+        shutil.rmtree(cache)
+        assert await read(store, repository, (commit, "b")) == [b"2"]
+    assert not list(tmp_path.glob("gitops-gateway-*"))
