@@ -1,1 +1,1 @@
-"""Every plane's records in memory, and the questions asked of them."""
+"""Holds every plane's records in memory, and filters, sorts, pages and joins them."""

@@ -1,4 +1,4 @@
-"""Records in order, and by whatever else they are looked up."""
+"""Keeps records sorted, and finds them by other properties without a scan."""
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from operator import attrgetter
@@ -18,7 +18,7 @@ T = TypeVar("T", bound=Sortable)
 
 
 class Index(Generic[T]):
-    """`facets` gives, for each way of looking records up, the values under which a record is found."""
+    """Indexes one kind of record. `facets` maps each look-up's name to a function that gives a record's values."""
 
     def __init__(self, facets: Mapping[str, Callable[[T], Iterable[Hashable]]]) -> None:
         self._facets = facets
@@ -28,7 +28,7 @@ class Index(Generic[T]):
         self.version = 0  # grows with every change
 
     def ordered(self) -> list[T]:
-        """The list is shared until the next change: do not alter it."""
+        """Returns the records in `sort_key` order. Callers share the list, so they must not alter it."""
         if self._ordered is None:
             self._ordered = list(self._sorted)
         return self._ordered
@@ -38,12 +38,12 @@ class Index(Generic[T]):
         return group.values() if group else ()
 
     def change(self, changes: Sequence[tuple[T | None, T | None]]) -> None:
-        """Each is a record's old and new state."""
+        """Applies pairs of an old and a new record. The old is None for an addition, and the new for a removal."""
         self.version += 1
         self._ordered = None
         removed = [old for old, _ in changes if old is not None]
         added = [new for _, new in changes if new is not None]
-        if len(removed) * 10 > len(self._sorted):  # sorting once is quicker
+        if len(removed) * 10 > len(self._sorted):  # Past a tenth of the records, one rebuild is quicker.
             gone = set(map(SORT_KEY, removed))
             self._sorted = SortedKeyList([item for item in self._sorted if item.sort_key not in gone], key=SORT_KEY)
         else:

@@ -18,7 +18,7 @@ MAX_PAGE = 10_000
 
 @dataclass(frozen=True)
 class Order(Generic[T]):
-    """By `value`, with nulls last in both directions, then by each item's unique `sort_key`."""
+    """Orders items by `value`, with nulls last in both directions, and then by their unique `sort_key`."""
 
     name: str
     value: Callable[[T], str | None] = lambda item: None
@@ -26,7 +26,7 @@ class Order(Generic[T]):
     by_value: bool = True
 
     def sort(self, items: list[T]) -> list[T]:
-        """`items` come in `sort_key` order, and sorting is stable."""
+        """Sorts items that are already in `sort_key` order. The sort is stable, so ties keep that order."""
         if not self.by_value:
             return items
         valued = [item for item in items if self.value(item) is not None]
@@ -38,7 +38,7 @@ class Order(Generic[T]):
         return base64.urlsafe_b64encode(msgspec.json.encode(position)).decode()
 
     def start(self, items: list[T], cursor: str) -> int:
-        """The index of the first arranged item after `cursor`."""
+        """Returns the index of the first item after `cursor`, in a list that `sort` gave."""
         try:
             position = base64.b64decode(cursor, altchars=b"-_", validate=True)
             name, descending, value, key = msgspec.json.decode(position, type=tuple[str, bool, str | None, str])

@@ -1,1 +1,1 @@
-"""What was deployed in the past."""
+"""Answers questions about past deploys."""

@@ -1,4 +1,4 @@
-"""The deploys of many apps as one timeline, and the commit of each."""
+"""Lists the deploys of many apps as one timeline, and reads the commit of each."""
 
 from collections.abc import Sequence
 from operator import attrgetter
@@ -45,7 +45,7 @@ async def deploys_between(apps: list[App], since: Timestamp | None, until: Times
 
 
 def commit_source(sources: PinnedSources) -> PinnedSource | None:
-    """The primary source if it is git, else the first that is, such as the values beside a packaged chart."""
+    """Returns the primary source if it is git, else the first git source, such as a packaged chart's values."""
     candidates = (primary(sources), *sources)
     return next((pinned for pinned in candidates if pinned and pinned.source.is_git and pinned.revision), None)
 

@@ -1,1 +1,1 @@
-"""Immutable records and their decoding. No I/O."""
+"""Immutable records and their decoding. Nothing here does I/O."""

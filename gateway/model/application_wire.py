@@ -23,7 +23,7 @@ class RawSource(WireStruct):
 
 
 class RawSourced(WireStruct):
-    """Sources stay undecoded here: one app repeats the same source a dozen times, and it is decoded once."""
+    """Anything that has sources. They stay raw here, so that a source that an app repeats is decoded only once."""
 
     source: msgspec.Raw = ABSENT
     sources: list[msgspec.Raw] | None = None

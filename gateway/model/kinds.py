@@ -1,4 +1,4 @@
-"""The kinds that are read, and how a source hands their records over."""
+"""The Kubernetes kinds that are read, and the interface through which a source stores their records."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from gateway.model.installation import decode_config_map, decode_project, decode
 from gateway.model.palette import decode_palette_app, decode_palette_target
 
 Key = tuple[str, str]  # namespace (empty if cluster-scoped) and name
-Decoder = Callable[[bytes | msgspec.Raw, str], Any]  # JSON and plane to a record, or None; raises ValueError
+Decoder = Callable[[bytes | msgspec.Raw, str], Any]  # (JSON, plane name) to a record or None; raises ValueError
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class KindInfo:
     plural: str
     decode: Decoder
     family: Literal["argocd", "palette", "core"]
-    groups: tuple[str, ...] = ()  # Palette's; Argo CD's are a setting
+    groups: tuple[str, ...] = ()  # the API groups of a Palette kind; those of Argo CD come from a setting
 
 
 def _palette(kind: str, prefix: str, decode: Decoder) -> KindInfo:
@@ -45,7 +45,7 @@ class Kind(Enum):
 
 @dataclass(frozen=True)
 class ConfigMapNames:
-    """Argo CD's ConfigMaps. Of each field's names, the first that exists counts."""
+    """The names of Argo CD's ConfigMaps. In each field, the first name that exists is used."""
 
     policy: tuple[str, ...] = ("argocd-rbac-cm",)
     settings: tuple[str, ...] = ("argocd-cm", "hanzocd-cm")
@@ -60,10 +60,10 @@ class ConfigMapNames:
 class FeedState(Enum):
     LOADING = "loading"  # the first list is not in yet
     LIVE = "live"
-    NOT_SERVED = "not served"  # a fact about the cluster: there are no such objects
-    STALE = "stale"  # loaded once, and now out of touch
-    FAILED = "failed"  # never loaded, for a fault
-    FORBIDDEN = "forbidden"  # never loaded, for want of a right
+    NOT_SERVED = "not served"  # the cluster does not have this kind, so there are no such objects
+    STALE = "stale"  # loaded once, and now disconnected
+    FAILED = "failed"  # never loaded, because of an error
+    FORBIDDEN = "forbidden"  # never loaded, because the gateway lacks a permission
 
 
 class Feed(Protocol):
@@ -76,16 +76,16 @@ class Feed(Protocol):
         """Add or change one record; None removes it."""
 
     def report(self, state: FeedState, reason: str | None = None) -> None:
-        """LIVE is also reported on each contact with the server, so it dates the last one."""
+        """Set the feed's state. Report LIVE on each contact with the server, which records the time of that contact."""
 
     def progress(self, loaded: int) -> None:
-        """How many objects the list under way has brought so far."""
+        """Report how many objects the list in progress has returned so far."""
 
 
 class RecordStore(Protocol):
-    """One plane's store, as a source sees it."""
+    """The part of a plane that a source writes to."""
 
     name: str
 
     def feed(self, kind: Kind, scope: str) -> Feed:
-        """Open a feed, LOADING. `scope` tells a kind's feeds apart; for a ConfigMap it is that ConfigMap's name."""
+        """Open a feed in the state LOADING. `scope` tells a kind's feeds apart; for a ConfigMap it is its name."""

@@ -1,4 +1,4 @@
-"""What all Kubernetes objects share on the wire."""
+"""The base classes of records, and the metadata, conditions and ids that all kinds share."""
 
 import sys
 from collections.abc import Iterable
@@ -10,7 +10,7 @@ from gateway.formats.urls import without_credentials
 
 
 class Record(msgspec.Struct, frozen=True, gc=False):
-    """Records hold no cycles, so the garbage collector need not walk a fleet of them."""
+    """The base of every record. Records hold no cycles, so the garbage collector is told not to track them."""
 
 
 class WireStruct(msgspec.Struct, rename="camel", gc=False):
@@ -55,12 +55,12 @@ class Condition(Record, frozen=True):
 
 
 def intern_or_none(text: str | None) -> str | None:
-    """One copy of a string that many records repeat. Go writes an unset string as empty, so empty is None."""
+    """Returns the shared copy of a string that many records repeat. Empty, which is Go's unset, gives None."""
     return sys.intern(text) if text else None
 
 
 def read_message(text: str | None) -> str | None:
-    """Controllers quote repository URLs in their messages, credentials included."""
+    """Returns a controller's message without credentials, since messages quote repository URLs in full."""
     return without_credentials(text) if text else None
 
 
@@ -82,7 +82,10 @@ def object_id(type_name: str, plane: str, namespace: str | None, name: str) -> s
 
 
 def split_id(id: str) -> tuple[str, str, str, str] | None:
-    """Type, plane, namespace and name. Split from the right: a kubeconfig context's name may hold `/` and `:`."""
+    """Returns an id's type, plane, namespace and name, or None if it is not an id.
+
+    It is split from the right, since a plane named after a kubeconfig context may hold `/` and `:`.
+    """
     type_name, _, place = id.partition(":")
     parts = place.rsplit("/", 2)
     return (type_name, parts[0], parts[1], parts[2]) if len(parts) == 3 else None

@@ -1,6 +1,6 @@
 """Crossplane's provider-palette resources.
 
-The wire shapes here are the allow-list: kubeconfigs and pack values are not declared, so they are never decoded.
+Only the fields declared here are decoded. Kubeconfigs and pack values hold secrets, and so are left undeclared.
 """
 
 from typing import Any
@@ -85,7 +85,7 @@ class PaletteApp(Record, frozen=True, kw_only=True):
 
 
 class PaletteTarget(Record, frozen=True):
-    """What a Palette Application refers to: a profile, a cluster group or a virtual cluster."""
+    """A profile, cluster group or virtual cluster that a Palette Application can refer to."""
 
     namespace: str | None
     object_name: str
@@ -214,7 +214,7 @@ def _settings(raw: _RawAppParameters) -> PaletteSettings:
 
 
 def _filled(value: Any, initial: Any) -> Any:
-    """Fill the gaps of forProvider from initProvider. Lists merge by position and never grow."""
+    """Fills what forProvider leaves unset from initProvider. Lists merge by position and never grow."""
     if value is None or value == []:
         return initial
     if isinstance(value, list) and initial:

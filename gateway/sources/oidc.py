@@ -1,4 +1,4 @@
-"""An OIDC issuer's signing keys: found by discovery, cached, and read again when they rotate."""
+"""Finds an OIDC issuer's signing keys by discovery, caches them, and reads them again when they rotate."""
 
 import asyncio
 import logging
@@ -14,24 +14,25 @@ import msgspec
 
 from gateway.errors import SourceUnavailable, StartupError
 from gateway.formats.urls import without_credentials
+from gateway.runtime.http_client import LOOPBACK_HOSTS, ReplyTooLarge, open_session, read_body
 from gateway.runtime.metrics import count_call
+from gateway.runtime.single_flight import SingleFlight
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
-# Each accepted algorithm, with its type of key. A shared secret is never one: the keys are public.
+# Each accepted algorithm, with its type of key. HMAC is left out, since anyone could sign with a published key.
 KEY_TYPES = {
     **{f"{family}{bits}": "RSA" for family in ("RS", "PS") for bits in (256, 384, 512)},
     **{f"ES{bits}": "EC" for bits in (256, 384, 512)},
     "EdDSA": "OKP",
 }
 REFRESH_SECONDS = 300
-TRUST_SECONDS = 3600  # how long known keys outlast an issuer that is down
-REFETCH_SECONDS = 10  # any stranger can name an unknown key, so fetches are rationed
+TRUST_SECONDS = 3600  # how long cached keys are used while the issuer is down
+REFETCH_SECONDS = 10  # Anyone can send a token that names an unknown key, so fetches are rate-limited.
 REFETCH_BURST = 3
 TIMEOUT_SECONDS = 5
 MAX_REPLY_BYTES = 1 << 20
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
 class _Discovery(msgspec.Struct):
@@ -44,17 +45,18 @@ class _KeySet(msgspec.Struct):
 
 
 def _is_protected(url: str, *, allow_loopback: bool) -> bool:
+    """Says whether the URL is https or, if that is allowed, http on loopback."""
     try:
         parts = urlsplit(url)
     except ValueError:
         return False
     if not parts.hostname or "@" in parts.netloc:
         return False
-    return parts.scheme == "https" or (allow_loopback and parts.scheme == "http" and parts.hostname in _LOOPBACK)
+    return parts.scheme == "https" or (allow_loopback and parts.scheme == "http" and parts.hostname in LOOPBACK_HOSTS)
 
 
 class IssuerKeys:
-    """Nothing is fetched before the first token, so an issuer that is down does not stop the gateway's start."""
+    """One issuer's keys. They are first fetched for the first token, so the gateway starts while the issuer is down."""
 
     def __init__(self, issuer: str, clock: Callable[[], float] = time.monotonic) -> None:
         if not _is_protected(issuer, allow_loopback=True):
@@ -63,20 +65,23 @@ class IssuerKeys:
                 "(http is accepted on loopback only)"
             )
         self.issuer = issuer
-        self._on_loopback = urlsplit(issuer).hostname in _LOOPBACK
+        self._on_loopback = urlsplit(issuer).hostname in LOOPBACK_HOSTS
         self._clock = clock
         self._keys: list[dict[str, Any]] = []
-        self._fetched_at = self._ration_used_until = -math.inf
+        self._fetched_at = -math.inf
+        self._quota_used_until = -math.inf  # Each fetch moves this on by REFETCH_SECONDS.
         self._failure: str | None = None
-        self._fetching: asyncio.Task[None] | None = None
+        self._fetches: SingleFlight[str, None] = SingleFlight()
+
+    @property
+    def _fetching(self) -> asyncio.Task[None] | None:
+        return self._fetches.in_flight.get(self.issuer)
 
     async def close(self) -> None:
-        if self._fetching:
-            self._fetching.cancel()
-            await asyncio.wait([self._fetching])
+        await self._fetches.close()
 
     def known(self, key_id: str | None, algorithm: str) -> list[jwt.PyJWK]:
-        """The cached keys that could have made such a signature. Old ones are renewed in the background."""
+        """Returns the cached keys that could have made such a signature. Old keys are renewed in the background."""
         age = self._clock() - self._fetched_at
         if age > REFRESH_SECONDS:
             self._start_fetch()
@@ -93,7 +98,7 @@ class IssuerKeys:
         return found
 
     async def refetch(self) -> None:
-        """Read the keys again, if the ration allows. Raises SourceUnavailable if the latest try failed."""
+        """Reads the keys again, if the rate limit allows. Raises SourceUnavailable if the latest fetch failed."""
         self._start_fetch()
         if self._fetching:
             await asyncio.shield(self._fetching)
@@ -102,48 +107,44 @@ class IssuerKeys:
 
     def _start_fetch(self) -> None:
         now = self._clock()
-        if self._fetching is None and self._ration_used_until - now <= REFETCH_SECONDS * (REFETCH_BURST - 1):
-            self._ration_used_until = max(self._ration_used_until, now) + REFETCH_SECONDS
-            self._fetching = asyncio.create_task(self._fetch())
+        has_quota = self._quota_used_until - now <= REFETCH_SECONDS * (REFETCH_BURST - 1)
+        if has_quota and not self._fetching:
+            self._quota_used_until = max(self._quota_used_until, now) + REFETCH_SECONDS
+            self._fetches.start(self.issuer, self._fetch)
 
     async def _fetch(self) -> None:
-        timeout = aiohttp.ClientTimeout(total=TIMEOUT_SECONDS)
         try:
-            async with aiohttp.ClientSession(timeout=timeout, trust_env=not self._on_loopback) as session:
-                url = f"{self.issuer.rstrip('/')}/.well-known/openid-configuration"
-                discovery = await self._read(session, url, _Discovery, "discovery")
-                if discovery.issuer != self.issuer:
-                    raise self._failed(
-                        "discovery", f"it calls itself {discovery.issuer[:200]!r}, and the two must match"
-                    )
-                if not _is_protected(discovery.jwks_uri, allow_loopback=self._on_loopback):
-                    raise self._failed("discovery", "its jwks_uri is not an https URL")
-                self._keys = (await self._read(session, discovery.jwks_uri, _KeySet, "reading its keys")).keys
-            self._fetched_at, self._failure = self._clock(), None
+            url = f"{self.issuer.rstrip('/')}/.well-known/openid-configuration"
+            discovery = await self._read(url, _Discovery, "discovery")
+            if discovery.issuer != self.issuer:
+                raise self._failed("discovery", f"it calls itself {discovery.issuer[:200]!r}, and the two must match")
+            if not _is_protected(discovery.jwks_uri, allow_loopback=self._on_loopback):
+                raise self._failed("discovery", "its jwks_uri is not an https URL")
+            key_set = await self._read(discovery.jwks_uri, _KeySet, "reading its keys")
         except SourceUnavailable as error:
             self._failure = str(error)
             log.warning("%s", error)
-        finally:
-            self._fetching = None
+        else:
+            self._keys = key_set.keys
+            self._fetched_at = self._clock()
+            self._failure = None
 
-    async def _read(self, session: aiohttp.ClientSession, url: str, shape: type[T], step: str) -> T:
+    async def _read(self, url: str, shape: type[T], step: str) -> T:
         ok = False
         try:
-            # A redirect could lead from https to http.
-            async with session.get(url, allow_redirects=False) as reply:
+            async with (
+                open_session(url, timeout_seconds=TIMEOUT_SECONDS) as session,
+                session.get(url, allow_redirects=False) as reply,  # A redirect could lead from https to http.
+            ):
                 if reply.status != 200:
                     raise self._failed(step, f"HTTP {reply.status}")
-                body = bytearray()
-                async for chunk in reply.content.iter_any():
-                    body += chunk
-                    if len(body) > MAX_REPLY_BYTES:
-                        raise self._failed(step, f"the reply is over {MAX_REPLY_BYTES >> 20} MB")
+                body = await read_body(reply, MAX_REPLY_BYTES)
             document = msgspec.json.decode(body, type=shape)
             ok = True
             return document
         except TimeoutError:
             raise self._failed(step, f"no answer in {TIMEOUT_SECONDS} s") from None
-        except aiohttp.ClientError as error:
+        except (aiohttp.ClientError, ReplyTooLarge) as error:
             raise self._failed(step, str(error)[:200]) from None
         except (ValueError, RecursionError) as error:
             raise self._failed(step, f"unexpected reply: {error}") from None

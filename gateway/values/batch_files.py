@@ -138,10 +138,10 @@ class BatchFileReader:
         """Return a source's repository at a commit. Raises Forbidden if the project may not read it."""
 
         def admit() -> RepoAtCommit:
-            remote = self._git.remote(source.url_with_credentials, scope.project, scope.installation)
+            remote = self._git.remote(source.fetch_url, scope.project, scope.installation)
             return RepoAtCommit(remote, commit, source.repo_url)
 
-        return self.memoize((source.url_with_credentials, commit, scope), admit)
+        return self.memoize((source.fetch_url, commit, scope), admit)
 
     def prefetch(self, tree: RepoAtCommit, *paths: str) -> None:
         """Have these fetched in the next round, if there is one."""

@@ -1,4 +1,4 @@
-"""Where a Palette Application differs from what Palette reports. What either side leaves unsaid is no difference."""
+"""Compares a Palette Application with what Palette reports. A field that either side leaves unset is not compared."""
 
 from collections.abc import Iterator, Sequence
 
@@ -7,14 +7,14 @@ from gateway.sources.palette_api import Deployment
 
 
 def _tags_agree(declared: Sequence[str], reported: Sequence[str]) -> bool:
-    """Palette keeps tags as labels: text after a second colon is lost, and a repeated key keeps one value."""
+    """Compares tags as Palette stores them: without text after a second colon, and with one value for each key."""
     wanted = {tuple(tag.split(":")[:2]) for tag in declared}
     found = {tuple(tag.split(":")[:2]) for tag in reported}
     return found <= wanted and {tag[0] for tag in found} == {tag[0] for tag in wanted}
 
 
 def _differences(declared: PaletteSettings, reported: PaletteSettings | Deployment) -> Iterator[str]:
-    # Not limits, which Palette never reports, nor the cluster group, whose UID may be another kind's.
+    # Palette never reports limits, and the cluster group's UID may be another kind's, so neither is compared.
     for what, wanted, found in (
         ("name", declared.name, reported.name),
         ("profile", declared.profile_uid, reported.profile_uid),
@@ -28,7 +28,7 @@ def _differences(declared: PaletteSettings, reported: PaletteSettings | Deployme
 
 
 def drift(item: PaletteApp, deployment: Deployment | None, *, asked_palette: bool) -> list[str]:
-    """initProvider is left out: it applies at creation only."""
+    """Describes each problem with `item`. initProvider is not compared, since it applies only at creation."""
     problems = [f"is not {what}" for what, state in (("ready", item.ready), ("synced", item.synced)) if state is False]
     if asked_palette and deployment is None:
         problems.append("has no deployment in Palette")

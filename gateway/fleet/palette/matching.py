@@ -1,4 +1,4 @@
-"""Which Palette Applications belong to which Argo CD apps, within one plane."""
+"""Matches Palette Applications with Argo CD apps, within one plane."""
 
 from enum import Enum
 
@@ -11,7 +11,7 @@ from gateway.model.palette import PaletteApp
 
 
 class MatchRule(Enum):
-    """Strongest first."""
+    """The ways in which a match is made, strongest first."""
 
     ANNOTATION = "ANNOTATION"
     MANAGED = "MANAGED"
@@ -38,12 +38,12 @@ def _has_unique_name(plane: Plane, app: App) -> bool:
 
 
 def matches_of(plane: Plane, app: App) -> list[Match]:
-    """Each matching Palette Application once, under its strongest rule, strongest first."""
+    """Returns each matching Palette Application once, under its strongest rule, strongest first."""
     if not plane.palette_apps:
         return []
     find, stored = plane.palette_index.find, plane.palette_apps
     annotated = [*find("annotation", f"{app.namespace}/{app.name}")]
-    # Unique among all apps, not the caller's: else hiding an app would hand its counterpart to a namesake.
+    # All apps count, seen or not. Otherwise hiding an app would give its match to another app of the same name.
     if (by_name := find("annotation", app.name)) and _has_unique_name(plane, app):
         annotated += by_name
     managed = [*find("tracked_by", app.instance_name(plane.options.argocd_namespace))]
@@ -62,13 +62,13 @@ def matches_of(plane: Plane, app: App) -> list[Match]:
 
 
 def best_match(matches: list[Match]) -> PaletteApp | None:
-    """The one match under the strongest rule."""
+    """Returns the match under the strongest rule, or None if there is none or a tie."""
     tied = len(matches) > 1 and matches[0].rule is matches[1].rule
     return matches[0].app if matches and not tied else None
 
 
 def candidates_for(plane: Plane, item: PaletteApp) -> list[App]:
-    """The apps that `item` points at, whether or not it is still in the plane."""
+    """Returns the apps that `item` could match. It also works for an item that has been deleted from the plane."""
     find, control_namespace = plane.app_index.find, plane.options.argocd_namespace
     apps = [*find("manages", (item.namespace or "", item.name))]
     if item.annotated_app:

@@ -1,4 +1,4 @@
-"""What a Palette Application's references point at, by Crossplane's rules."""
+"""Resolves a Palette Application's references by Crossplane's rules."""
 
 from operator import attrgetter
 
@@ -16,7 +16,10 @@ _UID_AND_REFERENCE = {
 
 
 def _written(item: PaletteApp, kind: Kind) -> tuple[str | None, Reference | None]:
-    """forProvider and initProvider resolve separately, so a UID of one never overrules a Ref of the other."""
+    """Returns the UID and reference from the first of forProvider, initProvider and atProvider that has either.
+
+    Crossplane resolves each block separately, so a UID in one never overrules a Ref in another.
+    """
     read = _UID_AND_REFERENCE[kind]
     for settings in (item.declared, item.initial, item.observed):
         uid, reference = read(settings) if settings else (None, None)

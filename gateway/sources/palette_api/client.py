@@ -1,4 +1,7 @@
-"""Deployments and their tiers. Palette has no batch read and allows few requests, so state comes from its list."""
+"""Reads deployments and their tiers from Palette.
+
+Palette has no batch read and allows few requests, so a deployment's state is taken from its project's list.
+"""
 
 import asyncio
 import re
@@ -27,19 +30,19 @@ K = TypeVar("K")
 V = TypeVar("V")
 
 DEFAULT_PROJECT = "Default"
-PAGE_SIZE = 50  # Palette's largest
+PAGE_SIZE = 50  # the largest that Palette allows
 MAX_DEPLOYMENTS = 100_000  # in one project
 LIST_TIMEOUTS = 6  # a long list runs on for this many timeouts, so that a later query finds it done
 PROJECTS_SECONDS = 60
 CONCURRENT_SINGLE_READS = 8  # more would crowd the lists out of the rate limiter's queue
-_OLDEST_FIRST = {"sort": [{"field": "creationTimestamp", "order": "asc"}]}  # so that new ones shift no page
+_OLDEST_FIRST = {"sort": [{"field": "creationTimestamp", "order": "asc"}]}  # A new one then moves no other.
 _UID = re.compile(r"[0-9a-f]{24}")
 _ONE_WORD = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,252}")  # safe in a path and in a header
 
 
 class _Listing(NamedTuple):
     deployments: dict[str, Deployment]
-    doubt: GatewayError | None  # why a deployment that is not in it may exist all the same
+    error_if_absent: GatewayError | None  # set if the list is incomplete, so that an unlisted deployment may exist
 
 
 def _scope(project: str | None) -> str:
@@ -47,7 +50,7 @@ def _scope(project: str | None) -> str:
 
 
 class PaletteApi:
-    """An async context manager. A failure is returned in place of each result that it costs."""
+    """The client, used as an async context manager. Its reads return an error in place of each result that failed."""
 
     def __init__(self, options: PaletteOptions) -> None:
         self._options = options
@@ -66,7 +69,7 @@ class PaletteApi:
         await self._transport.close()
 
     def key_for(self, app: PaletteApp) -> DeploymentKey | None:
-        """None while the app has no UID."""
+        """Returns the scope and UID under which Palette holds the app, or None while it has no UID."""
         if app.uid is None:
             return None
         # The deployment is where it was observed, even if the spec has since been edited to another scope.
@@ -79,19 +82,24 @@ class PaletteApi:
         return DeploymentKey(project, app.uid)
 
     async def deployments(self, keys: Iterable[DeploymentKey]) -> list[Deployment | GatewayError | None]:
-        """None where Palette has no such deployment."""
+        """Returns each key's deployment, or None where Palette has no such deployment."""
         keys = list(keys)
         reads = {project: self._listings.get(project) for project in {key.project for key in keys}}
         listings = await self._wait_with_timeout(reads, "listing deployments")
         results: list[Deployment | GatewayError | None] = []
         for key in keys:
-            found = listings[key.project]
-            results.append(found if isinstance(found, GatewayError) else found.deployments.get(key.uid, found.doubt))
+            listing = listings[key.project]
+            if isinstance(listing, GatewayError):
+                results.append(listing)
+            else:
+                results.append(listing.deployments.get(key.uid, listing.error_if_absent))
         return results
 
     async def tiers(self, keys: Iterable[DeploymentKey]) -> list[tuple[Tier, ...] | GatewayError | None]:
-        """Each costs a request. Those that the rate limit cannot fit into the timeout are refused at once."""
-        keys, reads, yielder = list(keys), {}, LoopYielder()
+        """Reads each key's tiers with one request. Keys that the rate limit cannot serve in time fail at once."""
+        keys = list(keys)
+        reads = {}
+        yielder = LoopYielder()
         budget = max(1, int(self._options.requests_per_second * self._options.timeout_seconds))
         for key in keys:
             if len(self._tiers.in_flight) < budget or self._tiers.find(key):
@@ -112,8 +120,8 @@ class PaletteApi:
         return {key: read.result() if read.done() else late for key, read in reads.items()}
 
     async def _read_projects(self, _: None) -> RawProjects:
-        answer = await self._transport.send(Request("listing projects", "/v1/dashboard/projects/metadata"))
-        return answer.decode(RawProjects)
+        response = await self._transport.send(Request("listing projects", "/v1/dashboard/projects/metadata"))
+        return response.decode(RawProjects)
 
     async def _project_uid(self, project: str | None) -> str | None:
         if project is None or _UID.fullmatch(project):
@@ -131,10 +139,13 @@ class PaletteApi:
         return uid
 
     async def _read_listing(self, project: str | None) -> _Listing:
-        step, seconds = f"listing the deployments of {_scope(project)}", LIST_TIMEOUTS * self._options.timeout_seconds
-        deadline, project_uid = time.monotonic() + seconds, await self._project_uid(project)
+        step = f"listing the deployments of {_scope(project)}"
+        seconds = LIST_TIMEOUTS * self._options.timeout_seconds
+        deadline = time.monotonic() + seconds
+        project_uid = await self._project_uid(project)
         found: dict[str, Deployment] = {}
-        query, expected = {"limit": str(PAGE_SIZE)}, 0
+        query = {"limit": str(PAGE_SIZE)}
+        expected = 0
         while True:
             request = Request(step, "/v1/dashboard/appDeployments", project_uid, query, _OLDEST_FIRST)
             response = await self._transport.send(request)
@@ -144,7 +155,7 @@ class PaletteApi:
             before = len(found)
             items, meta = page.app_deployments or [], page.listmeta
             found.update((raw.metadata.uid, read_deployment(raw, project)) for raw in items)
-            # The largest count, because a deletion between two pages lowers it, and may shift an item past us.
+            # Keep the largest count: a deletion between pages lowers it, and may move an item to a page already read.
             expected = max(expected, (meta and meta.count) or 0)
             if not (meta and meta.next_page):
                 break
@@ -159,17 +170,17 @@ class PaletteApi:
 
     async def _read_tiers(self, key: DeploymentKey) -> tuple[Tier, ...] | None:
         step = f"reading deployment {key.uid[:100]!r} of {_scope(key.project)}"
-        if not _ONE_WORD.fullmatch(key.uid):  # it comes from an annotation that users can write
+        if not _ONE_WORD.fullmatch(key.uid):  # The UID comes from an annotation, which users can write.
             raise invalid(step, "that is not a UID")
         request = Request(step, f"/v1/appDeployments/{key.uid}", await self._project_uid(key.project))
         try:
             async with asyncio.timeout(self._options.timeout_seconds), self._single_reads:
-                answer = await self._transport.send(request)
+                response = await self._transport.send(request)
         except TimeoutError:
             raise unavailable(step, f"no answer in {self._options.timeout_seconds:g} s") from None
-        if answer.is_not_found:
+        if response.is_not_found:
             return None
-        raw = answer.decode(RawDeployment)
+        raw = response.decode(RawDeployment)
         if raw.metadata.uid != key.uid:
             raise invalid(step, "the reply is about another deployment")
         return read_tiers(raw)

@@ -1,4 +1,4 @@
-"""How to reach Palette."""
+"""The settings of the Palette API client."""
 
 import re
 from collections.abc import Mapping
@@ -7,13 +7,14 @@ from dataclasses import dataclass, field
 from yarl import URL
 
 from gateway.errors import StartupError
+from gateway.runtime.http_client import LOOPBACK_HOSTS
 
 _PROJECT_KEY = re.compile(r"\*|(namespace|provider-config)/[^/\s]+")
 
 
 @dataclass(frozen=True)
 class PaletteOptions:
-    """Raises StartupError for a value that cannot work."""
+    """Checks the settings when it is made, and raises StartupError for one that cannot work."""
 
     url: str
     api_key: str = field(repr=False)
@@ -49,9 +50,9 @@ class PaletteOptions:
 
     @property
     def on_loopback(self) -> bool:
-        return URL(self.url).host in ("localhost", "127.0.0.1", "::1")
+        return URL(self.url).host in LOOPBACK_HOSTS
 
     @property
     def header_key(self) -> str:
-        """The key, less what an editor adds to its file."""
+        """The API key, without the byte order mark and line ending that an editor may add to its file."""
         return self.api_key.removeprefix("\ufeff").strip()

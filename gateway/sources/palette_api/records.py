@@ -1,4 +1,4 @@
-"""What is kept of Palette's replies. The wire shapes are the allow-list: pack values are never decoded."""
+"""Decodes Palette's replies. Only the fields declared here are read, so pack values, which hold secrets, never are."""
 
 import msgspec
 

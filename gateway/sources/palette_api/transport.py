@@ -1,7 +1,6 @@
-"""Requests to Palette: paced, retried and bounded. No message quotes a reply, which could repeat the key."""
+"""Sends requests to Palette, with a rate limit and retries. No error quotes a reply, which could repeat the API key."""
 
 import asyncio
-import os
 import time
 from collections.abc import Mapping
 from typing import NamedTuple, TypeVar
@@ -11,6 +10,7 @@ import msgspec
 from aiolimiter import AsyncLimiter
 
 from gateway.errors import InvalidSourceData, SourceUnavailable
+from gateway.runtime.http_client import ReplyTooLarge, describe_error, open_session, read_body
 from gateway.runtime.metrics import count_call
 from gateway.runtime.retry import backoff
 from gateway.sources.palette_api.options import PaletteOptions
@@ -30,7 +30,7 @@ class Request(NamedTuple):
     path: str
     project_uid: str | None = None
     query: Mapping[str, str] | None = None
-    body: object = None  # makes it a POST
+    body: object = None  # With a body the request is a POST, and otherwise a GET.
 
 
 class Response(NamedTuple):
@@ -49,7 +49,7 @@ class Response(NamedTuple):
 
     @property
     def is_not_found(self) -> bool:
-        """Palette's own word for it. A proxy's 404 says nothing of the object."""
+        """Whether Palette itself said that it has no such object. A 404 without its error code may be a proxy's."""
         try:
             return self.status == 404 and msgspec.json.decode(self.body, type=RawError).code == "ResourceNotFound"
         except (ValueError, RecursionError):
@@ -64,33 +64,19 @@ def invalid(step: str, cause: str) -> InvalidSourceData:
     return InvalidSourceData(f"Palette API: {step} failed: {cause}")
 
 
-def _describe(error: aiohttp.ClientError) -> str:
-    if isinstance(error, aiohttp.ClientSSLError):
-        return "the TLS handshake failed; is its certificate trusted?"
-    if isinstance(error, aiohttp.ClientConnectorDNSError):
-        return "its host name was not found"
-    if isinstance(error, OSError) and error.errno:
-        return os.strerror(error.errno)
-    return f"the exchange broke off ({type(error).__name__})"
-
-
 class PaletteHttp:
     def __init__(self, options: PaletteOptions) -> None:
         self._options = options
         burst = max(1.0, options.requests_per_second)
         self._limiter = AsyncLimiter(burst, burst / options.requests_per_second)
         self._paused_until = 0.0
-        self._session = aiohttp.ClientSession(
-            headers={"ApiKey": options.header_key, "Accept": "application/json"},
-            cookie_jar=aiohttp.DummyCookieJar(),
-            trust_env=not options.on_loopback,
-        )
+        self._session = open_session(options.url, headers={"ApiKey": options.header_key, "Accept": "application/json"})
 
     async def close(self) -> None:
         await self._session.close()
 
     async def send(self, request: Request) -> Response:
-        """The last answer, whatever its status. Raises SourceUnavailable if none came in time."""
+        """Returns the first response that is not a 429 or a 5xx. Raises SourceUnavailable if none comes in time."""
         seconds = self._options.timeout_seconds
         deadline = time.monotonic() + seconds
         delays = backoff(FIRST_RETRY_SECONDS, MAX_PAUSE_SECONDS)
@@ -100,12 +86,12 @@ class PaletteHttp:
                     delay = next(delays)
                     await self._wait_for_rate_limit(request, deadline)
                     try:
-                        answer = await self._exchange(request, delay)
-                        if answer.status != 429 and answer.status < 500:
-                            return answer
-                        cause = f"HTTP {answer.status}{_HINTS.get(answer.status, '')}"
+                        response = await self._exchange(request, delay)
+                        if response.status != 429 and response.status < 500:
+                            return response
+                        cause = f"HTTP {response.status}{_HINTS.get(response.status, '')}"
                     except aiohttp.ClientError as error:
-                        cause = _describe(error)
+                        cause = describe_error(error)
                     if not attempts_left or time.monotonic() + delay >= deadline:
                         break
                     await asyncio.sleep(delay)
@@ -131,19 +117,17 @@ class PaletteHttp:
                 params=request.query,
                 json=request.body,
                 headers={"ProjectUid": request.project_uid} if request.project_uid else None,
-                allow_redirects=False,  # the key would go along
+                allow_redirects=False,  # A redirect would take the API key to another host.
             ) as reply:
-                if reply.status == 429:  # the budget is shared, so every request waits
+                if reply.status == 429:  # Palette's limit is for our address, so all requests must pause.
                     asked = reply.headers.get("Retry-After", "")
-                    pause = max(pause, min(float(asked), MAX_PAUSE_SECONDS)) if asked.isdecimal() else pause
+                    if asked.isdecimal():
+                        pause = max(pause, min(float(asked), MAX_PAUSE_SECONDS))
                     self._paused_until = max(self._paused_until, time.monotonic() + pause)
-                body = bytearray()
-                async for chunk in reply.content.iter_any():
-                    body += chunk
-                    if len(body) > MAX_REPLY_BYTES:
-                        raise invalid(request.step, f"the reply is over {MAX_REPLY_BYTES >> 20} MB")
-            answer = Response(request.step, reply.status, bytes(body))
-            ok = answer.status == 200 or answer.is_not_found
-            return answer
+                response = Response(request.step, reply.status, await read_body(reply, MAX_REPLY_BYTES))
+            ok = response.status == 200 or response.is_not_found
+            return response
+        except ReplyTooLarge as error:
+            raise invalid(request.step, str(error)) from None
         finally:
             count_call("palette", ok=ok)
