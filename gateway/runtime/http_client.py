@@ -3,24 +3,17 @@
 import os
 import ssl
 from collections.abc import Mapping
-from urllib.parse import urlsplit
-from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
+
+from gateway.runtime.proxies import proxy_for
+from gateway.runtime.socks import SocksConnector, is_socks
 
 LOOPBACK_HOSTS = ("localhost", "127.0.0.1", "::1")
 
 
 class ReplyTooLarge(Exception):
     """The body is longer than the caller allows. The message names the bound."""
-
-
-def proxy_for(url: str) -> str | None:
-    """Return the proxy that the environment names for this URL. Loopback is never proxied."""
-    parts = urlsplit(url)
-    if parts.hostname in LOOPBACK_HOSTS or proxy_bypass(parts.netloc):
-        return None
-    return getproxies().get(parts.scheme)
 
 
 def open_session(
@@ -31,11 +24,12 @@ def open_session(
     timeout_seconds: float | None = None,
 ) -> aiohttp.ClientSession:
     """Open a client for the server at `url`. It keeps no cookies and reads no .netrc, so it sends only `headers`."""
+    proxy = proxy_for(url)
     return aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(ssl=tls),
+        connector=SocksConnector(proxy, tls) if proxy and is_socks(proxy) else aiohttp.TCPConnector(ssl=tls),
         headers=headers,
         cookie_jar=aiohttp.DummyCookieJar(),
-        proxy=proxy_for(url),
+        proxy=None if is_socks(proxy) else proxy,
         timeout=aiohttp.ClientTimeout(total=timeout_seconds),
     )
 

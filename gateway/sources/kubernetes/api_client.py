@@ -1,5 +1,6 @@
 """Sets up kubernetes-asyncio's ApiClient, which carries every request to an API server."""
 
+import ssl
 from collections.abc import Sequence
 from typing import Any, cast
 
@@ -7,6 +8,7 @@ import aiohttp
 from kubernetes_asyncio.client import ApiClient, Configuration
 from yarl import URL
 
+from gateway.runtime.socks import SocksConnector, is_socks
 from gateway.sources.kubernetes.connection import Request
 
 Header = tuple[str, str]
@@ -22,7 +24,7 @@ class _Session:
     A redirect could send a request to another server, and a proxy's cookie could pass from one caller to the next.
     """
 
-    def __init__(self, connector: aiohttp.BaseConnector | None, headers: Sequence[Header]) -> None:
+    def __init__(self, connector: aiohttp.BaseConnector, headers: Sequence[Header]) -> None:
         self._session = aiohttp.ClientSession(
             connector=connector, headers=headers, cookie_jar=aiohttp.DummyCookieJar(), read_bufsize=2**20
         )
@@ -42,8 +44,11 @@ def open_api_client(configuration: Configuration, headers: Sequence[Header] = ()
     configuration.disable_strict_ssl_verification = True  # many clusters' CAs lack extensions that Go never asks for
     api = ApiClient(configuration)
     api.user_agent = "gitops-gateway"
-    connector = api.rest_client.pool_manager.connector
+    connector = cast(aiohttp.TCPConnector, api.rest_client.pool_manager.connector)
     api.rest_client.pool_manager.detach()
+    if is_socks(configuration.proxy):  # the library knows only HTTP proxies
+        connector = SocksConnector(api.rest_client.proxy, cast(ssl.SSLContext, connector._ssl), limit=0)
+        api.rest_client.proxy = ""
     api.rest_client.pool_manager = cast(aiohttp.ClientSession, _Session(connector, headers))
     return api
 

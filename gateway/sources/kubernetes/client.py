@@ -3,6 +3,7 @@
 import asyncio
 import re
 import socket
+import time
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Self
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 __all__ = ["Client", "ClusterChoice", "choose_clusters"]
 
+MAX_BUSY_RETRIES = 10  # as in client-go
 _TOKEN = re.compile(r"[!-~]+")
 
 
@@ -84,8 +86,22 @@ class Client:
                 yield response
 
     async def _exchange(self, request: Request, timeout: float) -> Reply:
-        async with self._explain_errors(request), asyncio.timeout(timeout), await self._open(request) as response:
-            return Reply(response.status, await read_body(response, MAX_REPLY_BYTES))
+        """Send a request and read the reply. After a 429 with Retry-After, send it again, as kubectl does.
+
+        That is safe for a write, since the server answers 429 before it acts. Each attempt gets the whole timeout,
+        so that a busy server yields a 429 and not a timeout, which would leave the outcome of a write in doubt.
+        """
+        retry_until = time.monotonic() + timeout
+        retries_left = MAX_BUSY_RETRIES
+        while True:
+            async with self._explain_errors(request), asyncio.timeout(timeout), await self._open(request) as response:
+                reply = Reply(response.status, await read_body(response, MAX_REPLY_BYTES))
+            retry_after = response.headers.get("Retry-After", "")
+            may_retry = reply.status == 429 and retry_after.isdecimal() and retries_left > 0
+            if not may_retry or time.monotonic() + float(retry_after) >= retry_until:
+                return reply
+            retries_left -= 1
+            await asyncio.sleep(float(retry_after))
 
     @asynccontextmanager
     async def _explain_errors(self, request: Request) -> AsyncIterator[None]:

@@ -16,12 +16,13 @@ from kubernetes_asyncio.config.kube_config import KubeConfigLoader
 
 from gateway.errors import SourceUnavailable
 from gateway.formats.urls import without_credentials
-from gateway.runtime.http_client import proxy_for
+from gateway.runtime.proxies import proxy_for
 from gateway.runtime.single_flight import SingleFlight
 from gateway.sources.kubernetes import kubeconfig
 from gateway.sources.kubernetes.api_client import Header, open_api_client, send
 from gateway.sources.kubernetes.connection import Request
-from gateway.sources.kubernetes.kubeconfig import ClusterChoice, Kubeconfig, KubeContext
+from gateway.sources.kubernetes.kubeconfig import ClusterChoice, Kubeconfig
+from gateway.sources.kubernetes.users import impersonation_headers, resolve_user
 
 log = logging.getLogger(__name__)
 
@@ -156,11 +157,11 @@ async def _load(choice: ClusterChoice) -> _Loaded:
         )
     else:
         context = Kubeconfig(choice.kubeconfig).context(choice.context)
-        loader = KubeConfigLoader(_as_kubeconfig(context))
-        await loader.load_and_set(configuration)
-        loaded.impersonation = _impersonation(context.user)
-        if expiry := getattr(loader, "exec_plugin_expiry", None):
-            loaded.lifetime = max((expiry.timestamp() - time.time()) * 0.8, PAUSE_SECONDS)
+        user = await resolve_user(context.user)
+        await KubeConfigLoader(_as_kubeconfig(context.cluster, user.block)).load_and_set(configuration)
+        loaded.impersonation = impersonation_headers(context.user)
+        if user.expires_at:
+            loaded.lifetime = max((user.expires_at.timestamp() - time.time()) * 0.8, PAUSE_SECONDS)
         elif "exec" in context.user:
             loaded.lifetime = PLUGIN_RERUN_SECONDS
     server = str(configuration.host)
@@ -169,19 +170,10 @@ async def _load(choice: ClusterChoice) -> _Loaded:
     return loaded
 
 
-def _as_kubeconfig(context: KubeContext) -> dict[str, Any]:
+def _as_kubeconfig(cluster: dict[str, Any], user: dict[str, Any]) -> dict[str, Any]:
     return {
         "current-context": "chosen",
         "contexts": [{"name": "chosen", "context": {"cluster": "chosen", "user": "chosen"}}],
-        "clusters": [{"name": "chosen", "cluster": context.cluster}],
-        "users": [{"name": "chosen", "user": context.user}],
+        "clusters": [{"name": "chosen", "cluster": cluster}],
+        "users": [{"name": "chosen", "user": user}],
     }
-
-
-def _impersonation(user: dict[str, Any]) -> list[Header]:
-    """Turn `as` and its relatives into headers. The library ignores them, which would grant more than is meant."""
-    named = [("User", user.get("as")), ("Uid", user.get("as-uid"))]
-    named += [("Group", group) for group in user.get("as-groups", ())]
-    for key, values in user.get("as-user-extra", {}).items():
-        named += [(f"Extra-{key.replace('%', '%25').replace('/', '%2F')}", value) for value in values]
-    return [(f"Impersonate-{name}", str(value)) for name, value in named if value]

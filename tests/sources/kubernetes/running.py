@@ -4,16 +4,19 @@ import asyncio
 import subprocess
 from contextlib import asynccontextmanager
 
+from aiohttp import web
+
 from gateway.sources.kubernetes.client import Client, ClusterChoice
 from gateway.sources.kubernetes.source import ClusterSource, WatchOptions
+from tests.lab.processes import LOOPBACK
 from tests.sources.recording import RecordingSink
 
 QUICK = {"probe_interval": 0.2, "discovery_interval": 0.2, "first_retry": 0.05, "longest_retry": 0.3}
 
 
 @asynccontextmanager
-async def running(kubeconfig, **options):
-    sink = RecordingSink()
+async def running(kubeconfig, sink=None, **options):
+    sink = sink or RecordingSink()
     async with Client(ClusterChoice("lab", kubeconfig, "lab")) as client:
         source = ClusterSource(client, sink, WatchOptions(**QUICK | options))
         task = asyncio.create_task(source.run())
@@ -23,6 +26,17 @@ async def running(kubeconfig, **options):
         finally:
             task.cancel()
             await asyncio.wait([task])
+
+
+@asynccontextmanager
+async def serving(handle, tls=None):
+    runner = web.ServerRunner(web.Server(handle), shutdown_timeout=0.1)
+    await runner.setup()
+    await web.TCPSite(runner, LOOPBACK, 0, ssl_context=tls).start()
+    try:
+        yield runner.addresses[0][1]
+    finally:
+        await runner.cleanup()
 
 
 def make_certificate(folder, name):

@@ -2,7 +2,6 @@
 
 import json
 import ssl
-from contextlib import asynccontextmanager
 from types import SimpleNamespace
 
 import pytest
@@ -12,7 +11,7 @@ from gateway.errors import SourceUnavailable
 from gateway.sources.kubernetes import credentials
 from gateway.sources.kubernetes.client import Client, ClusterChoice
 from tests.lab.processes import LOOPBACK
-from tests.sources.kubernetes.running import make_certificate
+from tests.sources.kubernetes.running import make_certificate, serving
 
 
 @pytest.fixture
@@ -42,17 +41,6 @@ async def server(tmp_path):
     async with serving(handle, tls) as server.port:
         server.url, server.client = f"https://{LOOPBACK}:{server.port}", client
         yield server
-
-
-@asynccontextmanager
-async def serving(handle, tls=None):
-    runner = web.ServerRunner(web.Server(handle), shutdown_timeout=0.1)
-    await runner.setup()
-    await web.TCPSite(runner, LOOPBACK, 0, ssl_context=tls).start()
-    try:
-        yield runner.addresses[0][1]
-    finally:
-        await runner.cleanup()
 
 
 async def test_paths_and_bodies_are_sent_exactly_as_given(server):
