@@ -99,18 +99,25 @@ class Collection:
         return await self._read_page(query, records, progress)
 
     async def _read_page(
-        self, query: Mapping[str, str], records: dict[Key, Any], progress: Callable[[int], None]
+        self, query: Mapping[str, str], records: dict[Key, Any] | None, progress: Callable[[int], None]
     ) -> PageMetadata:
+        """Add one page's objects to `records`. With None for `records`, they are not decoded."""
         step, timeout = f"Plane {self.plane}: listing {self.path}", self.options.page_timeout
         headers = {"Accept-Encoding": "gzip" if self.options.compress_lists else "identity"}
-        splitter, yielder = PageSplitter(), LoopYielder()
+        splitter = PageSplitter()
 
         async def add_records(items: Iterable[msgspec.Raw]) -> None:
+            if records is None:
+                return
+            slice_started = time.monotonic()
             for item in items:
                 key = identify(item).key
                 if (record := decode_object(self.kind, key, item, self.plane)) is not None:
                     records[key] = record
-                await yielder.yield_if_due()
+                # A LoopYielder would queue behind every subscriber, and the plane stays stale until this list is in.
+                if time.monotonic() - slice_started >= LoopYielder.SLICE_SECONDS:
+                    await asyncio.sleep(0)
+                    slice_started = time.monotonic()
             progress(len(records))
 
         async with (
@@ -138,19 +145,27 @@ class Collection:
         page = await self._read_page({**self.selectors, "fieldSelector": selector}, found, lambda count: None)
         return WatchEvent(page.resource_version, key, found.get(key))
 
+    async def current_version(self) -> int:
+        """Ask the server which version it has reached."""
+        page = await self._read_page({**self.selectors, "limit": "1"}, None, lambda count: None)
+        return int(page.resource_version)
+
     async def check_not_restored(self, version: str) -> None:
         """Raise RelistRequired if the server is behind `version`, as after a restore from a backup.
 
         Such a server accepts a watch from a version that it has not reached, and then stays silent.
         """
-        page = await self._read_page({**self.selectors, "limit": "1"}, {}, lambda count: None)
-        if int(page.resource_version) < int(version):
+        if await self.current_version() < int(version):
             raise RelistRequired(
                 f"Plane {self.plane}: watching {self.path}: the server has gone back to an earlier state"
             )
 
     async def watch(self, version: str, opened: Callable[[], None]) -> AsyncGenerator[WatchEvent]:
-        """Yield the events after `version`, until the server ends the watch normally."""
+        """Yield the events after `version`, until the server ends the watch normally.
+
+        All that has arrived is given out before any other task runs, so that no load can starve the watch. The
+        session's read buffer bounds how much that is.
+        """
         step, options = f"Plane {self.plane}: watching {self.path}", self.options
         seconds = random.randint((options.watch_seconds * 2 + 2) // 3, options.watch_seconds)
         query = {"watch": "true", "allowWatchBookmarks": "true", "resourceVersion": version}
@@ -161,7 +176,7 @@ class Collection:
                 await require_json(response, step)
             opened()
             started, had_events = time.monotonic(), False
-            pending, yielder = bytearray(), LoopYielder()
+            pending = bytearray()
             while True:
                 async with asyncio.timeout(max(started + seconds - time.monotonic(), 0) + options.answer_timeout):
                     chunk = await response.content.readany()
@@ -173,7 +188,6 @@ class Collection:
                     for line in filter(bytearray.strip, lines):
                         had_events = True
                         yield self._decode_event(line, step)
-                        await yielder.yield_if_due()
                 if len(pending) > MAX_REPLY_BYTES:
                     raise RelistRequired(f"{step}: an event is longer than {MAX_REPLY_BYTES:,} bytes")
         if pending.strip():

@@ -17,6 +17,7 @@ class WatchOptions:
     # The rest are seconds.
     probe_interval: float = 2  # with `answer_timeout`, bounds how long a dead server goes unnoticed
     answer_timeout: float = 6
+    max_backlog: float = 3  # a watch whose events come later than this is stale
     page_timeout: float = 60  # of silence, within a list
     watch_seconds: int = 30  # the server ends each watch within this, so a longer silence is an error
     discovery_interval: float = 10  # between checks for a kind that is not served

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from gateway.errors import SourceUnavailable
 from gateway.model.kinds import Feed, FeedState, Key, Kind
 from gateway.runtime.retry import backoff
+from gateway.sources.kubernetes.backlog import Backlog
 from gateway.sources.kubernetes.client import Client
 from gateway.sources.kubernetes.discovery import Discovery, Resource
 from gateway.sources.kubernetes.errors import MAX_BUSY_ATTEMPTS, ApiStatusError
@@ -22,6 +23,7 @@ log = logging.getLogger(__name__)
 
 _HEALTHY_STATES = (FeedState.LIVE, FeedState.NOT_SERVED)
 _ACCESS_KINDS = (Kind.CONFIG_MAP, Kind.PROJECT, Kind.SECRET)  # an old copy of these keeps withdrawn access alive
+_BUSY_WATCH_CHANGES = 3  # a watch with fewer in a probe interval is not worth a request to check its backlog
 _SETTLE_SECONDS = 0.3  # a watch from an expired version first answers 200, and only then sends its error
 
 
@@ -61,6 +63,8 @@ class Watcher:
         self._context, self._options, self._feed = context, context.options, feed
         self._plural = target.kind.value.plural
         self._state = FeedState.LOADING
+        self._backlog = Backlog(self._options.max_backlog)
+        self._is_stale_from_backlog = False
         self._loaded = asyncio.Event()
         self._woken = asyncio.Event()  # ends a `_pause` early
         self._version = ""  # of the last list or event that the feed was given
@@ -79,7 +83,11 @@ class Watcher:
         """List, then watch from the list's version, and list again whenever the watch cannot resume."""
         while True:
             collection = await self._list_until_loaded()
-            await self._watch_while_resumable(collection)
+            self._backlog = Backlog(self._options.max_backlog)
+            async with asyncio.TaskGroup() as tasks:
+                measuring = tasks.create_task(self._measure_backlog(collection))
+                await self._watch_while_resumable(collection)
+                measuring.cancel()
 
     def interrupt(self, reason: str) -> None:
         """Give up the open watch, whose connection is no longer trusted. It resumes from the same version."""
@@ -209,7 +217,27 @@ class Watcher:
             self._put(event.key, event.record)
         self._version = event.version
         self._read_ahead.drop_through(event.version)
+        self._backlog.note_event(int(event.version), is_change=event.key is not None, now=time.monotonic())
         self._report_contact()
+
+    async def _measure_backlog(self, collection: Collection) -> None:
+        """While the watch is busy or behind, give the backlog the server's version to compare events with."""
+        backlog = self._backlog
+        while True:
+            changes_before = backlog.changes
+            await asyncio.sleep(self._options.probe_interval)
+            if backlog.changes - changes_before < _BUSY_WATCH_CHANGES and not backlog.is_behind:
+                continue
+            try:
+                with self._log_internal_errors():
+                    version = await collection.current_version()
+            except SourceUnavailable:
+                continue  # the watch and the probe report a server that fails
+            backlog.note_server_version(version, now=time.monotonic())
+            # A whole request has gone to and fro, so a busy event loop cannot be why no change came.
+            if self._is_stale_from_backlog and backlog.changes == changes_before:
+                backlog.note_drained()
+                self._report_contact()
 
     def _put(self, key: Key, record: object | None) -> None:
         if record is None:
@@ -269,8 +297,16 @@ class Watcher:
             await asyncio.wait_for(self._woken.wait(), seconds)
 
     def _report_contact(self) -> None:
-        if self._watching:
+        """Report that the open watch works: as LIVE, or as STALE while it is behind."""
+        if not self._watching:
+            return
+        if not self._backlog.is_behind:
             self._report(FeedState.LIVE)
+            return
+        step = f"Plane {self._context.name}: watching {self._plural}"
+        self._report_error(f"{step}: changes are arriving more than {self._options.max_backlog:g} s late")
+        self._is_stale_from_backlog = True
+        self._allowed_at = time.monotonic()
 
     def _report_error(self, reason: str, *, forbidden: bool = False) -> None:
         """Set the feed's state. The log gets one line for an outage, however many watchers and retries it affects."""
@@ -290,4 +326,5 @@ class Watcher:
             if had_error and state is FeedState.LIVE:
                 log.info("Plane %s: watching %s again", self._context.name, self._plural)
         self._state = state
+        self._is_stale_from_backlog = False
         self._feed.report(state, reason)

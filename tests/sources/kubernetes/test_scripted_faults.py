@@ -1,13 +1,17 @@
 """Faults that a real API server cannot be made to show on demand."""
 
 import asyncio
+import itertools
 import json
 import time
 
 import pytest
 from aiohttp import web
 
+from gateway.fleet.plane import PlaneOptions
+from gateway.fleet.store import Fleet
 from gateway.model.kinds import FeedState, Kind
+from gateway.runtime import yielding
 from tests.lab.processes import LOOPBACK
 from tests.sources.kubernetes.running import app, running
 from tests.sources.recording import until
@@ -237,3 +241,36 @@ async def test_hundreds_of_watches_all_get_a_connection(script):
     async with running(script.kubeconfig, namespaces=tuple(f"n{number}" for number in range(120))) as (_, sink):
         await until(lambda: sink.states == {LIVE, NOT_SERVED})
         assert len(script.watched_from) >= 120
+
+
+async def test_lists_and_watches_never_wait_for_the_turn_of_other_long_jobs(script, monkeypatch):
+    monkeypatch.setattr(yielding.LoopYielder, "SLICE_SECONDS", 0)
+    script.lists = [page("10", "a", "b")]
+    script.watches = [stream(*(event("ADDED", f"n{number}", str(number)) for number in range(11, 111)))]
+    async with yielding._yield_lock(asyncio.get_running_loop()), running(script.kubeconfig) as (_, sink):
+        await until(lambda: len(apps(sink).names) == 102, seconds=20)
+
+
+@pytest.mark.parametrize("ending", ["reaches the server's version", "falls quiet"])
+async def test_a_watch_that_is_behind_makes_the_plane_stale_until_it_catches_up(script, ending):
+    caught_up = asyncio.Event()
+
+    async def old_events(request):
+        response = web.StreamResponse(headers={"Content-Type": "application/json"})
+        await response.prepare(request)
+        for version in itertools.count(11):
+            if caught_up.is_set():
+                if ending == "falls quiet":
+                    await asyncio.Event().wait()
+                version += int(script.version)
+            await response.write(event("MODIFIED", "a", str(version)))
+            await asyncio.sleep(0.01)
+
+    script.lists, script.watches, script.version = [page("10", "a")], [old_events], "1000000"
+    plane = Fleet().add_plane("lab", PlaneOptions())
+    async with running(script.kubeconfig, plane, max_backlog=0.5, watch_seconds=600):
+        await until(lambda: not plane.loading and plane.stale, seconds=20)
+        assert plane.reason == "Plane lab: watching applications: changes are arriving more than 0.5 s late"
+        caught_up.set()
+        await until(lambda: not plane.stale)
+        assert (plane.reason, script.watched_from) == (None, ["10"])
