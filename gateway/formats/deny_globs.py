@@ -5,7 +5,8 @@ braces. `globs.glob` copies the common cases. Here a pattern matches all that it
 the library's faults can add.
 """
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import groupby, takewhile
 from typing import NamedTuple
@@ -17,11 +18,17 @@ _MAX_NESTING = 32
 _TWO_ENDS = ["text", "star", "text"]
 
 
-class _Expansion(NamedTuple):
-    """One choice from each pair of braces."""
+class _Token(NamedTuple):
+    """A token of an expansion, with where it stood in the pattern."""
 
-    tokens: tuple[GlobToken, ...]
-    has_wildcard_from_braces: bool = False
+    kind: str
+    expression: str
+    text: str
+    in_braces: bool
+    in_choice: bool = False  # between braces that offer several different choices
+
+
+_Expansion = tuple[_Token, ...]  # the pattern with one choice taken from each pair of braces
 
 
 class _TooManyExpansions(Exception):
@@ -41,9 +48,8 @@ def deny_glob_expression(pattern: str, separator: str = "") -> str:
     """Return the regular expression for `deny_glob`. Raises ValueError for a malformed pattern."""
     tokens = list(glob_tokens(pattern, separator))
     try:
-        expansions = list(dict.fromkeys(_expand(iter(tokens), depth=0)))
-        has_choices = len(expansions) > 1
-        expression = "(?s)^(?:" + "|".join(_widened(each, has_choices=has_choices) for each in expansions) + ")$"
+        expansions = _expand(iter(tokens), depth=0)
+        expression = "(?s)^(?:" + "|".join(map(_widened, expansions)) + ")$"
         regex(expression)
     except (_TooManyExpansions, ValueError):
         # The pattern is too large to analyse, so it denies everything that starts as it does.
@@ -52,77 +58,78 @@ def deny_glob_expression(pattern: str, separator: str = "") -> str:
 
 
 def _expand(tokens: Iterator[GlobToken], depth: int) -> list[_Expansion]:
-    """Consume tokens up to the brace that closes this depth, and return every way to read them."""
+    """Consume tokens up to the brace that closes this depth, and return every distinct way to read them."""
     if depth > _MAX_NESTING:
         raise _TooManyExpansions
     finished: list[_Expansion] = []
-    current = [_Expansion(())]
+    current: list[_Expansion] = [()]
     for token in tokens:
         if token.kind == "close":
             break
         if token.kind == "comma":
             finished += current
-            current = [_Expansion(())]
+            current = [()]
             continue
+        endings: list[_Expansion] = [(_Token(*token, in_braces=depth > 0),)]
         if token.kind == "open":
             endings = _expand(tokens, depth + 1)
-        else:
-            endings = [_Expansion((token,), depth > 0 and token.kind != "text")]
+        if len(endings) > 1:
+            endings = [tuple(each._replace(in_choice=True) for each in ending) for ending in endings]
         if len(finished) + len(current) * len(endings) > _MAX_EXPANSIONS:
             raise _TooManyExpansions
-        current = [
-            _Expansion(start.tokens + end.tokens, start.has_wildcard_from_braces or end.has_wildcard_from_braces)
-            for start in current
-            for end in endings
-        ]
-    return finished + current
+        current = [start + ending for start in current for ending in endings]
+    return list(dict.fromkeys(finished + current))
 
 
-def _widened(expansion: _Expansion, *, has_choices: bool) -> str:
+def _widened(expansion: _Expansion) -> str:
     """Return an expression for one expansion, with the matches that the library may add to it."""
-    runs = [list(run) for _, run in groupby(expansion.tokens, lambda token: token.kind)]
+    runs = [list(run) for _, run in groupby(expansion, lambda token: token.kind)]
     kinds = [run[0].kind for run in runs]
-    is_irregular = expansion.has_wildcard_from_braces
-    ends_may_overlap = is_irregular or (kinds == _TWO_ENDS and not has_choices)
+    has_only_two_ends = kinds == _TWO_ENDS and not any(token.in_choice for token in expansion)
     parts: list[str] = []
     for position, run in enumerate(runs):
         part = "".join(token.expression for token in run)
-        neighbourhood = kinds[max(position - 1, 0) : position + 2]
+        is_between_texts = kinds[max(position - 1, 0) : position + 2] == _TWO_ENDS
+        in_braces = any(token.in_braces for token in run)
         if kinds[position] == "one":
-            part = _single_characters(run, may_be_empty=is_irregular)
-        elif ends_may_overlap and ".*" in part and neighbourhood == _TWO_ENDS:
-            before, after = _leading_text(runs[position - 1]), _leading_text(runs[position + 1])
-            starts = _overlapping_starts(before, after, may_end_inside=is_irregular)
+            part = _single_characters(run)
+        elif is_between_texts and ".*" in part and (in_braces or has_only_two_ends):
+            starts = _overlapping_starts(runs[position - 1], run, runs[position + 1])
             part = "(?:" + "|".join([parts.pop() + part, *starts]) + ")"
         parts.append(part)
     return "".join(parts)
 
 
-def _single_characters(run: list[GlobToken], *, may_be_empty: bool) -> str:
+def _single_characters(run: list[_Token]) -> str:
     """Return an expression for a run of `?` and character classes.
 
     The library lets `?` or a negated class between braces match no character. It also reads `[!ab][!ab]` as any two
     characters other than the text `ab`.
     """
+    counts = Counter(token.expression for token in run)
     parts = []
-    for token, repeats in groupby(run):
-        count = len(list(repeats))
+    for token in run:
         is_negated = token.expression.startswith(("[^", "."))
-        expression = "." if is_negated and (count > 1 or may_be_empty) and len(token.text) > 1 else token.expression
-        parts.append((expression + "?" * (is_negated and may_be_empty)) * count)
+        is_repeated_list = len(token.text) > 1 and counts[token.expression] > 1
+        parts.append("." if is_negated and is_repeated_list else token.expression)
+        if is_negated and token.in_braces:
+            parts.append("?")
     return "".join(parts)
 
 
-def _overlapping_starts(before: str, after: str, *, may_end_inside: bool) -> Iterator[str]:
-    """Yield each shortened `before` from which `after` can go on, since the library tests the two apart.
+def _overlapping_starts(before: list[_Token], stars: list[_Token], after: list[_Token]) -> Iterator[str]:
+    """Yield each shortened `before` from which `after` can go on, since the library tests the two ends apart.
 
-    Between braces, it can even find all of `after` inside `before`.
+    Between braces, it can even find all of `after` inside `before`. No overlap reaches out of a choice.
     """
-    for length in range(len(before)):
-        rest = before[length:]
-        if after.startswith(rest) or (may_end_inside and rest.startswith(after)):
-            yield literal_expression(before[:length])
+    start, end = _leading_text(before), _leading_text(after)
+    in_braces, in_choice = any(star.in_braces for star in stars), all(star.in_choice for star in stars)
+    for length, token in enumerate(before):
+        rest = start[length:]
+        overlaps = end.startswith(rest) or (in_braces and rest.startswith(end))
+        if overlaps and (token.in_choice or not in_choice):
+            yield literal_expression(start[:length])
 
 
-def _leading_text(tokens: list[GlobToken]) -> str:
+def _leading_text(tokens: Sequence[GlobToken | _Token]) -> str:
     return "".join(token.text for token in takewhile(lambda token: token.kind == "text", tokens))
