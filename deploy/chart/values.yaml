@@ -10,15 +10,18 @@ auth:
   kubernetes:
     enabled: true
     audiences: []
+    defaultRole: false  # give them policy.default too, and so give it to every pod in the cluster
   oidc:
     issuer: ""
     audiences: []
   none: false  # anyone who can connect sees everything; also switch kubernetes off
+  strictValues: false  # what is read from a repository also needs Argo CD's `repositories, get`
 
 argocd:
   namespace: argocd
   groups: [argoproj.io, apps.hanzo.ai]
   rbacConfigMap: argocd-rbac-cm
+  applicationNamespaces: []  # globs of further namespaces that it manages, where argocd-cmd-params-cm does not say
 
 # Watch only these namespaces, with Roles in place of a ClusterRole. Empty means the whole cluster.
 namespaces: []

@@ -19,8 +19,12 @@ NO_AUTH = {"none": True, "kubernetes": {"enabled": False}}
 ROUTER = [{"podSelector": {"matchLabels": {"app": "router"}}}]
 EVERYTHING = {
     "image": {"repository": "registry.example/gateway", "digest": f"sha256:{'0' * 64}", "pullSecrets": ["pull"]},
-    "auth": {"kubernetes": {"audiences": ["api"]}, "oidc": {"issuer": "https://id.example", "audiences": ["a", "b"]}},
-    "argocd": {"groups": ["argoproj.io"], "rbacConfigMap": "policy"},
+    "auth": {
+        "kubernetes": {"audiences": ["api"], "defaultRole": True},
+        "oidc": {"issuer": "https://id.example", "audiences": ["a", "b"]},
+        "strictValues": True,
+    },
+    "argocd": {"groups": ["argoproj.io"], "rbacConfigMap": "policy", "applicationNamespaces": ["team-{a,b}"]},
     "namespaces": ["argocd", "default"],
     "readSecrets": True,
     "writes": {"enabled": True, "applyKinds": ["*"], "refreshNeeds": "get"},
@@ -91,6 +95,7 @@ def test_the_defaults_are_safe():
     objects = render()
     settings, pod = settings_of(objects), pod_of(objects)
     assert (settings.kubernetes_auth, settings.read_secrets, settings.allow_writes) == (True, False, False)
+    assert not settings.kubernetes_default_role
     assert 0 < settings.shutdown_delay_seconds < pod["terminationGracePeriodSeconds"] - 25
     assert one(objects, "Deployment")["spec"]["replicas"] == 2
     assert one(objects, "PodDisruptionBudget")["spec"]["maxUnavailable"] == 1
@@ -107,6 +112,9 @@ def test_the_defaults_are_safe():
 def test_every_value_becomes_its_setting():
     wanted = {
         "kubernetes_audience": ("api",),
+        "kubernetes_default_role": True,
+        "strict_values": True,
+        "application_namespace": ("team-{a,b}",),
         "oidc_issuer": "https://id.example",
         "oidc_audience": ("a", "b"),
         "argocd_group": ("argoproj.io",),

@@ -39,6 +39,7 @@
 {{- include "gateway.flag" (list "argocd-namespace" (list .argocd.namespace)) }}
 {{- include "gateway.flag" (list "argocd-group" .argocd.groups) }}
 {{- include "gateway.flag" (list "rbac-config-map" (list .argocd.rbacConfigMap)) }}
+{{- include "gateway.flag" (list "application-namespace" .argocd.applicationNamespaces) }}
 {{- include "gateway.flag" (list "namespace" .namespaces) }}
 {{- if .extraPlanes.contexts }}
 {{- /* This cluster comes first, because the first plane reviews tokens. */}}
@@ -49,10 +50,16 @@
 {{- if .auth.kubernetes.enabled }}
 - --kubernetes-auth
 {{- include "gateway.flag" (list "kubernetes-audience" .auth.kubernetes.audiences) }}
+{{- if .auth.kubernetes.defaultRole }}
+- --kubernetes-default-role
+{{- end }}
 {{- end }}
 {{- if .auth.oidc.issuer }}
 {{- include "gateway.flag" (list "oidc-issuer" (list .auth.oidc.issuer)) }}
 {{- include "gateway.flag" (list "oidc-audience" .auth.oidc.audiences) }}
+{{- end }}
+{{- if .auth.strictValues }}
+- --strict-values
 {{- end }}
 {{- if .auth.none }}
 - --no-auth
