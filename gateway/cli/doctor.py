@@ -2,6 +2,7 @@
 
 import asyncio
 import shutil
+from collections import Counter
 from collections.abc import AsyncIterator, Iterator
 from typing import Literal, NamedTuple
 
@@ -13,13 +14,16 @@ from gateway.errors import GatewayError
 from gateway.fleet.joins import Joins
 from gateway.fleet.plane import Plane
 from gateway.fleet.view import FleetView
+from gateway.model.app_set import AppSet
 from gateway.model.application import App, PinnedSource
 from gateway.model.kinds import Kind
+from gateway.model.namespaces import Management
 from gateway.sources.kubernetes.connection import Connection
 from gateway.sources.oidc import IssuerKeys
 
 Level = Literal["ok", "warning", "problem"]
 _REMOTES_TRIED = 20
+_NAMESPACES_NAMED = 5
 
 
 class Check(NamedTuple):
@@ -37,6 +41,11 @@ _IF_UNREADABLE: dict[Kind, tuple[Level, str]] = {
         "optional: without them git uses your own credentials, and cluster generators are incomplete",
     ),
     Kind.CONFIG_MAP: ("warning", f"{_RIGHTS}; with authentication on, the policy is required"),
+}
+_NAMESPACE_REMEDIES = {
+    Management.NAMESPACE_NOT_ENABLED: "if Argo CD does manage them, by a flag of its own, pass --application-namespace",
+    Management.NAMESPACE_NOT_IN_PROJECT: "add the namespace to the project's sourceNamespaces, or remove the objects",
+    Management.UNKNOWN: _RIGHTS,
 }
 
 
@@ -64,6 +73,32 @@ def _kinds(plane: Plane) -> Iterator[Check]:
         yield Check("problem", f"plane {plane.name}: AppProjects", detail, "name Argo CD's with --argocd-namespace")
 
 
+def _namespaces(plane: Plane) -> Iterator[Check]:
+    """Report the Applications and ApplicationSets that Argo CD is not known to manage, once for each cause."""
+    rules = plane.installation.namespace_rules
+    if rules is None:
+        return
+    items: list[App | AppSet] = [*plane.apps.values(), *plane.app_sets.values()]
+    namespaces: dict[Management, Counter[str]] = {management: Counter() for management in Management}
+    for item in items:
+        namespaces[rules.management_of(item)][item.namespace] += 1
+    some_are_managed = bool(namespaces.pop(Management.MANAGED))
+    for management, counts in namespaces.items():
+        if not counts:
+            continue
+        busiest = [name for name, _ in counts.most_common(_NAMESPACES_NAMED)]
+        where = ", ".join(busiest) + (" and others" if len(counts) > len(busiest) else "")
+        detail = (
+            f"{counts.total():,} in {where}; for each, {rules.explain(management)}. "
+            "They get no Secrets and no operations, and are hidden when authentication is on"
+        )
+        remedy = _NAMESPACE_REMEDIES[management]
+        if management is Management.NAMESPACE_NOT_ENABLED and not some_are_managed:
+            remedy = f"Argo CD seems to live outside {rules.home}: try --argocd-namespace {busiest[0]}"
+        level: Level = "warning" if some_are_managed else "problem"
+        yield Check(level, f"plane {plane.name}: unmanaged objects", detail, remedy)
+
+
 async def _remote(joins: Joins, app: App, pinned: PinnedSource) -> Check:
     subject = f"git {pinned.source.repo_url}"
     try:
@@ -79,7 +114,13 @@ async def _git(gateway: Gateway) -> list[Check]:
     if not shutil.which("git"):
         return [Check("problem", "git", "not on the PATH", "install git: values and commits need it")]
     joins = Joins(FleetView(gateway.fleet), gateway.services.external)
-    apps = (app for plane in gateway.fleet.planes.values() for app in plane.apps.values())
+    # Anyone may have written an unmanaged app, and its remote would be tried without Argo CD's credentials.
+    apps = (
+        app
+        for plane in gateway.fleet.planes.values()
+        for app in plane.apps.values()
+        if plane.installation.management_of(app) is Management.MANAGED
+    )
     remotes = {p.source.repo_url: (app, p) for app in apps for p in app.sources if p.source.is_git}
     checks = await asyncio.gather(*(_remote(joins, *use) for use in list(remotes.values())[:_REMOTES_TRIED]))
     if len(remotes) > _REMOTES_TRIED:
@@ -143,7 +184,7 @@ async def _palette(gateway: Gateway) -> AsyncIterator[Check]:
 
 
 async def run_checks(gateway: Gateway) -> list[Check]:
-    checks = [check for plane in gateway.fleet.planes.values() for check in _kinds(plane)]
+    checks = [check for plane in gateway.fleet.planes.values() for check in (*_kinds(plane), *_namespaces(plane))]
     checks += [check async for check in _access(gateway)]
     checks += await _git(gateway)
     return checks + [check async for check in _palette(gateway)]

@@ -198,6 +198,14 @@ class FleetView:
         except Forbidden:
             return False
 
+    def why_withheld(self, locator: ObjectLocator) -> GatewayError | None:
+        """Return the error for an app that the caller cannot see because a rule is unreadable, not because of one."""
+        plane = self._fleet.planes[locator.plane or ""]
+        self._unknown_namespaces = None
+        if app := plane.apps.get((locator.namespace or "", locator.name)):
+            self.sees(app)
+        return self.access_error(plane.name) or self._unknown_namespaces
+
     def current(self, app: App) -> App | None:
         """That app as it is now, if a list would show it."""
         plane = self._fleet.planes[app.plane]

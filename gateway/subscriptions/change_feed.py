@@ -265,12 +265,17 @@ class ChangeFeed:
         """Tell the git store of the commits that Argo CD has seen, which is often before the store's next poll."""
         git = self._external.git
         commits = {
-            (pinned.source.url_with_credentials, new.effective_project, pinned.revision)
+            (
+                pinned.source.url_with_credentials,
+                new.effective_project,
+                pinned.revision,
+                plane.installation.for_object(new),
+            )
             for old, new in changes
             if old and new and old.compared != new.compared
             for pinned in new.compared
             if pinned.revision and pinned.source.is_git
         }
-        for url, project, revision in commits:
+        for url, project, revision, installation in commits:
             with suppress(GatewayError):  # a remote that may not be read is not polled either
-                git.saw_commit(git.remote(url, project, plane.installation), revision)
+                git.saw_commit(git.remote(url, project, installation), revision)

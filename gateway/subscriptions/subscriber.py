@@ -127,7 +127,7 @@ class Subscriber:
             event = Event(EventType.REMOVED, event.app_id)
         if event.type is EventType.REMOVED:
             locator = parse_id(event.app_id or "", APP_TYPES)
-            if locator and (error := view.access_error(locator.plane or "")):
+            if locator and (error := view.why_withheld(locator)):
                 self._pending.warnings[str(error)] = error
         return event
 

@@ -62,6 +62,42 @@ def test_generated_decisions_agree(argocd_decides, mode, count):
     assert disagreements(cases, verdicts) == []
 
 
+def test_the_built_in_roles_agree(argocd_decides):
+    actions = ("get", "create", "update", "delete", "sync", "override", "action/x", "update/x", "delete/x")
+    cases = [
+        ({"policy.csv": "g, a, b"}, role, (resource, action, "shop", "argocd", "web"))
+        for role in ("role:readonly", "role:admin")
+        for resource in ("applications", "applicationsets", "repositories")
+        for action in (actions if resource == "applications" else actions[:5])
+    ]
+    verdicts = argocd_decides(cases)
+    assert set(verdicts) == {True, False}
+    assert disagreements(cases, verdicts) == []
+
+
+def test_only_the_administrator_may_roll_back():
+    """The `rollback` action is newer than the Argo CD that runs here."""
+    question = ("applications", "rollback", "shop", "argocd", "web")
+    assert [gateway_decides("", role, question) for role in ("role:admin", "role:readonly")] == [True, False]
+
+
+def test_a_deny_with_wildcards_between_braces_denies_what_it_does_in_argocd(argocd_decides):
+    denies = {"shop/web{,-prod}{*e*,ops}": "web-prod-east", "shop/{db,web*b}": "web"}
+    allow = "p, ann, applications, get, */*, allow"
+    cases = [
+        (
+            {"policy.csv": f'{allow}\np, ann, applications, get, "{pattern}", deny'},
+            "ann",
+            ("applications", "get", "shop", "argocd", name),
+        )
+        for pattern, denied in denies.items()
+        for name in (denied, "other")
+    ]
+    verdicts = argocd_decides(cases)
+    assert verdicts == [False, True, False, True]
+    assert disagreements(cases, verdicts) == []
+
+
 def test_awkward_lines_and_long_chains_agree(argocd_decides):
     allow = "p, ann, applications, get, shop/*, allow"
     odd = ["p, a, b", "g, a", "g, a, b, c", "x, a, b", ", a", "P, a, b, c, d, e", "g , a, b", "r, a", "m", "g, a, b,"]

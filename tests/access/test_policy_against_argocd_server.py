@@ -9,14 +9,20 @@ import msgspec
 import pytest
 
 from gateway.access.policy import Policies
-from gateway.model.installation import ProjectRole
+from gateway.access.repositories import require_repository
+from gateway.errors import Forbidden
+from gateway.model.application_decoding import decode_application
+from gateway.model.installation import Installation, ProjectRole, decode_project, decode_secret
+from gateway.model.namespaces import Management
 from tests.access import policies
 from tests.lab.argocd import ArgoCd
 from tests.lab.fleet import ARGO, resource
 from tests.lab.oidc import Issuer
 from tests.lab.processes import LOOPBACK, wait_for
+from tests.subscriptions.objects import app, namespaces, send
 
 NAMESPACE = "policy-judge"
+ENABLED_NAMESPACES = "judged-a*, /^judged-b[0-9]$/"
 LABELS = {"app.kubernetes.io/part-of": "argocd"}
 
 
@@ -34,6 +40,7 @@ class Judge(ArgoCd):
     def __init__(self, folder, kubernetes, issuer):
         super().__init__(folder, kubernetes)
         self.issuer, self.loads = issuer, 0
+        self.env["ARGOCD_APPLICATION_NAMESPACES"] = ENABLED_NAMESPACES
         sso = {"url": self.url, "oidc.config": json.dumps({"name": "lab", "issuer": issuer.url, "clientID": "gateway"})}
         kubernetes.apply(
             resource("v1", "Namespace", NAMESPACE),
@@ -57,14 +64,17 @@ class Judge(ArgoCd):
         marks = (("gpgkeys", "mark"), ("exec", "mark/mark"))
         wait_for(mark, lambda: all(self.can(token, kind, "create", name) for kind, name in marks))
 
-    def can(self, token, kind, action, name):
+    def ask(self, token, path, body=None):
         link = http.client.HTTPConnection(LOOPBACK, self.port, timeout=60)
         try:
-            path = f"/api/v1/account/can-i/{kind}/{action}/{quote(name)}"
-            link.request("GET", path, headers={"Authorization": f"Bearer {token}"})
-            reply = json.load(link.getresponse())
+            headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+            link.request("POST" if body else "GET", f"/api/v1/{path}", body and json.dumps(body), headers)
+            return json.load(link.getresponse())
         finally:
             link.close()
+
+    def can(self, token, kind, action, name):
+        reply = self.ask(token, f"account/can-i/{kind}/{action}/{quote(name)}")
         assert reply.get("value") in ("yes", "no"), reply
         return reply["value"] == "yes"
 
@@ -143,3 +153,101 @@ def test_globs_match_as_in_argocd(judge):
                 disagreements.append((pattern, name, verdict))
     assert disagreements == []
     assert verdicts == {True, False}
+
+
+def test_a_generated_deny_glob_never_denies_less_than_in_argocd(judge):
+    random = Random(2)
+    pieces = ["a", "b", "ab", "ba", "*", "*", "?", "[!a]", "[!ab]"]
+
+    def choice():
+        return "".join(random.choices(pieces, k=random.randint(0, 3)))
+
+    def part():
+        return f"{{{choice()},{choice()}}}" if random.random() < 0.6 else choice()
+
+    patterns = [f"p/{part()}{part()}" for _ in range(60)]
+    # The library panics on an empty choice of fixed length, which is no decision to compare with.
+    patterns = [text for text in patterns if "{,}" not in text and "*,}" not in text]
+    patterns += ["p/{,b}{*a*,b}", "p/{ab*b,bbb}", "p/[!ab][!ab]"]
+    lines = (
+        f'p, user-{n}, applications, get, "{text}", deny\ng, user-{n}, role:readonly' for n, text in enumerate(patterns)
+    )
+    policy = "\n".join(lines)
+    judge.load({"policy.csv": policy}, {})
+    leaks, allowed = [], 0
+    for n, pattern in enumerate(patterns):
+        token, rights = judge.issuer.token(f"user-{n}"), policies.rights(policy, f"user-{n}")
+        for name in ("a", "b", "aa", "ab", "ba", "aba", "bab", "abba"):
+            if rights.allows("applications", "get", "p", "argocd", name):
+                allowed += 1
+                if judge.ask(token, f"account/can-i/applications/get/p/{name}").get("value") == "no":
+                    leaks.append((pattern, name))
+    assert leaks == []
+    assert allowed > 2 * len(patterns)
+
+
+def test_an_app_is_managed_where_argocd_serves_it(judge):
+    admitted = {"judged-all": ["*"], "judged-some": ["judged-a1", "/b1$/"], "judged-none": []}
+    projects = [project(name, []) | {"spec": {"sourceNamespaces": patterns}} for name, patterns in admitted.items()]
+    places = [NAMESPACE, "judged-a1", "judged-a2", "judged-b1", "judged-b22", "judged-c"]
+    apps = [app(name, namespace, project=name) for name in admitted for namespace in places]
+    judge.kubernetes.apply(*namespaces(*places[1:]), *projects, *apps)
+    judge.load({}, {})
+    installation = Installation(
+        "lab",
+        NAMESPACE,
+        projects={item["metadata"]["name"]: decode_project(json.dumps(item), "lab") for item in projects},
+        parameters={"application.namespaces": ENABLED_NAMESPACES},
+    )
+    token, records = judge.issuer.token("admin"), [decode_application(json.dumps(item), "lab") for item in apps]
+    try:
+        served = [
+            each.id
+            for each in records
+            if "spec" in judge.ask(token, f"applications/{each.name}?appNamespace={each.namespace}")
+        ]
+    finally:
+        for item in apps:
+            send(judge.kubernetes, "DELETE", item)
+    assert [each.id for each in records if installation.management_of(each) is Management.MANAGED] == served
+    assert len(served) == 8
+
+
+def test_a_repository_is_named_in_the_policy_as_argocd_names_it(judge):
+    host = "https://git.example.test"
+    registered = {"scoped": {"url": f"{host}/scoped.git", "project": "shop"}, "plain": {"url": f"{host}/Plain.git"}}
+    labels = {"argocd.argoproj.io/secret-type": "repository"}
+    secrets = [
+        resource("v1", "Secret", name, NAMESPACE, labels=labels) | {"stringData": keys}
+        for name, keys in registered.items()
+    ]
+    patterns = ["*", "shop/*", f"{host}/*", f"{host}/Plain.git", f"{host}/plain", f"shop/{host}/scoped.git"]
+    policy = {"policy.csv": "\n".join(f"p, user-{n}, repositories, get, {it}, allow" for n, it in enumerate(patterns))}
+    roles = {"shop": [ProjectRole("dev", ("p, proj:shop:dev, repositories, get, shop/*, allow",), ("user-6",))]}
+    judge.kubernetes.apply(*secrets)
+    judge.load(policy, roles)
+    decoded = tuple(decode_secret(json.dumps(secret), "lab") for secret in secrets)
+    installation = policies.installation(policy, roles, repo_secrets=decoded)
+
+    def argocd_allows(user, project, url):
+        """The app does not exist, so the request is refused one step later, and no repository is contacted."""
+        body = {"source": {"repoURL": url}, "appName": "absent", "appProject": project}
+        message = judge.ask(judge.issuer.token(user), f"repositories/{quote(url, safe='')}/appdetails", body)["message"]
+        assert message.startswith(("permission denied: repositories, get", "permission denied: applications")), message
+        return "repositories, get" not in message
+
+    def gateway_allows(user, project, url):
+        try:
+            require_repository(Policies().rights(installation, policies.caller(user)), installation, project, url)
+        except Forbidden:
+            return False
+        return True
+
+    wait_for("the Secrets", lambda: argocd_allows("user-1", "shop", f"{host}/scoped"))
+    cases = [
+        (f"user-{n}", project, f"{host}/{path}")
+        for n in range(8)
+        for project in ("shop", "bank")
+        for path in ("scoped", "plain", "unregistered")
+    ]
+    assert [case for case in cases if gateway_allows(*case) != argocd_allows(*case)] == []

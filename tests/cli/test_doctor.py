@@ -10,7 +10,7 @@ from tests.lab.oidc import Issuer
 from tests.lab.palette_api import PaletteServer
 from tests.lab.processes import LOOPBACK, free_port
 from tests.running import run_command
-from tests.subscriptions.objects import palette_app
+from tests.subscriptions.objects import app, palette_app
 
 HOME = "doctor"
 RBAC = "rbac.authorization.k8s.io"
@@ -116,6 +116,19 @@ def test_palette_is_tried_with_its_key_and_project(tmp_path):
         key.write_text("wrong-key")
         level, text = check()
         assert (level, "401" in text, "wrong-key" in text) == ("problem", True, False)
+
+
+def test_objects_that_argo_cd_does_not_manage_are_counted_and_hint_at_its_namespace(tmp_path):
+    def check(*objects):
+        parameters = fleet.resource("v1", "ConfigMap", "argocd-cmd-params-cm", "argocd")
+        (tmp_path / "fleet.json").write_text(json.dumps([parameters, *objects]))
+        return said(doctor("--files", tmp_path)[1], "plane files: unmanaged objects")
+
+    elsewhere = [app("a", "gitops"), app("b", "gitops"), app("c", "team")]
+    level, text = check(*elsewhere)
+    assert (level, "3 in gitops, team" in text, "--argocd-namespace gitops" in text) == ("problem", True, True)
+    level, text = check(*elsewhere, app("at-home"))
+    assert (level, "--application-namespace" in text) == ("warning", True)
 
 
 def test_the_demo_is_in_good_health():

@@ -23,6 +23,8 @@ POLICY = policy(
     "p, role:azure, applicationsets, get, azure/*, allow",
     "g, azure, role:azure",
     "g, admins, role:admin",
+    "p, no-repositories, applications, get, */*, allow",
+    "p, no-repositories, applicationsets, get, */*, allow",
 )
 
 
@@ -105,6 +107,32 @@ def world(commits, *, with_theirs):
         palette_app("crimson-unmatched"),
     ]
     return objects + theirs * with_theirs
+
+
+def unmanaged(commits):
+    """Objects that Argo CD does not manage, each of which claims something that the managed ones have."""
+    outside = "crimson-namespace"
+    return [
+        _app(THEIRS, "web", commits, outside, project=MINE, owner="crimson-set"),
+        _app(THEIRS, "azure-api", commits, outside, project=MINE),
+        _app(THEIRS, "crimson-joint", commits, "enabled", project="joint"),
+        app_set("crimson-set", listing(web="crimson-row"), MINE, outside),
+        app_set("shared", git_files(REPO), "{{ .project }}", "enabled"),
+    ]
+
+
+def managed(commits):
+    """One team, with an app in a namespace that is enabled for Applications alone."""
+    own_project = project(MINE)
+    own_project["spec"]["sourceNamespaces"] = ["*"]
+    parameters = resource("v1", "ConfigMap", "argocd-cmd-params-cm", "argocd")
+    return [
+        *(item for item in world(commits, with_theirs=False) if item != project(MINE)),
+        own_project,
+        parameters | {"data": {"application.namespaces": "enabled"}},
+        _app(MINE, "azure-away", commits, "enabled", owner="shared"),
+        _palette("by-bare-name", "azure-api", MINE),
+    ]
 
 
 _IDS = [

@@ -18,12 +18,13 @@ from tests.visibility.teams import MINE, THEIRS
 from tests.visibility.walk import Walk
 
 NAMES_NO_APP = {"gitOpsPlanes", "_service"}
+FROM_THE_REPOSITORY = ("azure-value-1", "azure-parameter", "azure-row", "Release 2", "crimson-missing", "cd.automated")
 NEEDS_A_CLUSTER = ("GitOpsActionPayload.", "GitOpsChangeSet.", "GitOpsChange.")
 
 
 @pytest.fixture(scope="module")
-def worlds(tmp_path_factory, issuer):
-    """One gateway with both teams, and one where the other team never existed."""
+def shared(tmp_path_factory, issuer):
+    """The repository's commits, and the settings of a gateway that reads it and Palette."""
     repository = Repository(tmp_path_factory.mktemp("git") / "fleet.git", REPO)
     commits = teams.fill(repository)
     with PaletteServer() as palette:
@@ -38,13 +39,20 @@ def worlds(tmp_path_factory, issuer):
             "max_cost": 10**12,
             "max_depth": 40,
         }
-        with (
-            staged(tmp_path_factory.mktemp("both"), teams.world(commits, with_theirs=True), **settings) as both,
-            staged(tmp_path_factory.mktemp("alone"), teams.world(commits, with_theirs=False), **settings) as alone,
-        ):
-            member, admin = issuer.token("member", groups=[MINE]), issuer.token("admin", groups=["admins"])
-            schema = graphql.build_client_schema(both.client.reply(graphql.get_introspection_query(), admin)["data"])
-            yield SimpleNamespace(both=both.client, alone=alone.client, member=member, admin=admin, schema=schema)
+        yield SimpleNamespace(commits=commits, settings=settings)
+
+
+@pytest.fixture(scope="module")
+def worlds(tmp_path_factory, issuer, shared):
+    """One gateway with both teams, and one where the other team never existed."""
+    commits, settings = shared.commits, shared.settings
+    with (
+        staged(tmp_path_factory.mktemp("both"), teams.world(commits, with_theirs=True), **settings) as both,
+        staged(tmp_path_factory.mktemp("alone"), teams.world(commits, with_theirs=False), **settings) as alone,
+    ):
+        member, admin = issuer.token("member", groups=[MINE]), issuer.token("admin", groups=["admins"])
+        schema = graphql.build_client_schema(both.client.reply(graphql.get_introspection_query(), admin)["data"])
+        yield SimpleNamespace(both=both.client, alone=alone.client, member=member, admin=admin, schema=schema)
 
 
 def ask(client, token, probe):
@@ -68,6 +76,11 @@ def readable(replies):
 
 def timeless(replies):
     return re.sub(r'"lastContactAt": "[^"]+"', "", json.dumps(replies))
+
+
+def in_any_order(replies):
+    """As `timeless`, with the errors as a set of messages: their order depends on what was already cached."""
+    return timeless([[each.get("data"), sorted({it["message"] for it in each.get("errors", ())})] for each in replies])
 
 
 def followed(value):
@@ -101,6 +114,41 @@ def test_no_path_shows_the_other_team_and_an_administrator_finds_it_on_every_one
     everything = " ".join(found_by_admin.values())
     for marker in ("shop", "value-1", "parameter", "row", "missing", "gone", "trouble", "unmatched", "version", "tier"):
         assert f"{THEIRS}-{marker}" in everything
+
+
+def test_no_path_tells_even_an_administrator_of_objects_that_argo_cd_does_not_manage(worlds, shared, tmp_path_factory):
+    managed = teams.managed(shared.commits)
+    with (
+        staged(tmp_path_factory.mktemp("with"), managed + teams.unmanaged(shared.commits), **shared.settings) as mixed,
+        staged(tmp_path_factory.mktemp("without"), managed, **shared.settings) as clean,
+    ):
+        assert len(mixed.fleet.planes["files"].apps) == len(clean.fleet.planes["files"].apps) + 3
+        assert mixed.client.data('{ gitOpsApp(name: "azure-away") { namespace } }', worlds.admin)
+        for probe in Walk(worlds.schema, teams.SAMPLES).probes():
+            replies = [in_any_order(ask(stage.client, worlds.admin, probe)) for stage in (mixed, clean)]
+            assert replies[0] == replies[1], probe
+
+
+def test_with_strict_values_no_reply_depends_on_a_repository_that_the_caller_may_not_get(
+    worlds, shared, issuer, tmp_path_factory
+):
+    """A field that reads a repository without calling gateway.fleet.repository_access fails here."""
+    other = Repository(tmp_path_factory.mktemp("other") / "fleet.git", REPO)
+    other.commit("Something else", {"README": "nothing"})
+    objects, settings = teams.world(shared.commits, with_theirs=False), shared.settings | {"strict_values": True}
+    other_settings = settings | {"git_mirror": [f"{REPO}={other.folder}"]}
+    token, seen_by_admin = issuer.token("no-repositories"), ""
+    with (
+        staged(tmp_path_factory.mktemp("real"), objects, **settings) as real,
+        staged(tmp_path_factory.mktemp("replaced"), objects, **other_settings) as replaced,
+    ):
+        for probe in Walk(worlds.schema, teams.SAMPLES).probes():
+            if len(probe.document) > 3_000:  # the administrator goes first, and so fills the caches
+                seen_by_admin += readable(ask(real.client, worlds.admin, probe))
+            replies = [in_any_order(ask(stage.client, token, probe)) for stage in (real, replaced)]
+            assert replies[0] == replies[1], probe
+            assert not any(marker in replies[0] for marker in FROM_THE_REPOSITORY), probe
+    assert [marker for marker in FROM_THE_REPOSITORY if marker not in seen_by_admin] == []
 
 
 def test_the_walk_takes_up_new_fields_and_fails_on_what_it_cannot_fill():
