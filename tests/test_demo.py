@@ -54,11 +54,12 @@ def test_only_the_intended_apps_have_findings(client):
     apps = client.data("{ gitOpsApps { nodes { name findings { kind } } } }")["nodes"]
     assert {app["name"]: [finding["kind"] for finding in app["findings"]] for app in apps if app["findings"]} == {
         "accounts-login": ["PALETTE_DRIFT"],
-        "dns-cache-prod-eu": ["UNDECLARED"],
+        "dns-cache-prod-eu": ["UNDECLARED", "STUCK_DELETING"],
         "log-shipper-prod-us": ["NAMESPACE_MISMATCH"],
         "logistics-tracking": ["BEHIND_TARGET"],
+        "logistics-warehouse": ["CANNOT_COMPARE"],
         "payments-api": ["OUT_OF_SYNC", "AUTOMATION_MISMATCH"],
-        "payments-ledger": ["STUCK"],
+        "payments-ledger": ["STUCK", "PARTLY_APPLIED"],
         "payments-payouts": ["OUT_OF_SYNC"],
         "shop-checkout": ["PALETTE_DRIFT"],
     }

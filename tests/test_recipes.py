@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.fleet.manifests import names
+from tests.fleet.manifests import A, B, app, names, serving_manifests
 from tests.running import serving
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -46,19 +46,27 @@ def test_every_recipe_has_a_query_and_a_test():
     assert headings == tested == list(map(str, RECIPES))
 
 
-def test_1_unwell_with_counts(answer):
+def test_1_unhealthy_with_counts(answer):
     apps, counts = answer(1)
-    assert names(apps) == ["shop-checkout", "payments-api", "payments-payouts"]
-    assert rows(counts, "value", "count") == [("org-01", 2), ("org-00", 1)]
+    assert names(apps) == [
+        *("shop-checkout", "dns-cache-prod-eu", "logistics-warehouse"),
+        *("payments-api", "payments-ledger", "payments-payouts"),
+    ]
+    assert rows(counts, "value", "count") == [("org-01", 3), ("org-00", 1), ("org-03", 1), ("platform", 1)]
 
 
 def test_2_failed_last_sync(answer):
     (app,) = answer(2)["nodes"]
     assert app["name"] == "payments-ledger"
     assert "ledger-migrate failed" in app["operation"]["message"]
+    assert rows(app["operation"]["resources"], "name", "hookType", "failed") == [
+        ("ledger", None, False),
+        ("ledger", None, False),
+        ("ledger-migrate", "PostSync", True),
+    ]
 
 
-def test_3_unwell_for_too_long(answer):
+def test_3_unhealthy_for_too_long(answer):
     assert list(map(names, answer(3, minutes_ago=15))) == [["shop-checkout"], []]
     assert names(answer(3)[0]) == ["search-indexer", "shop-checkout"]
 
@@ -113,7 +121,7 @@ def test_10_auto_sync_off(answer):
 
 def test_11_a_rollout(answer):
     found = answer(11)
-    assert (found["all"]["totalCount"], found["done"]["totalCount"], len(found["rest"]["nodes"])) == (17, 12, 5)
+    assert (found["all"]["totalCount"], found["done"]["totalCount"], len(found["rest"]["nodes"])) == (17, 10, 7)
     assert found["missingApps"] == ["accounts-consent"]
 
 
@@ -141,6 +149,30 @@ def test_15_palette_drift(answer):
     assert login["desired"] != login["observed"]
     assert (checkout["id"], checkout["ready"]) == ("PaletteApp:demo/shop/checkout", False)
     assert unmatched["nodes"] == [{"id": "PaletteApp:demo/search/relevance-sandbox"}]
+
+
+def test_the_first_recipe_counts_broken_apps_that_read_healthy(tmp_path):
+    well = {"health": {"status": "Healthy"}, "sync": {"status": "Synced"}, "history": [{"id": 0, "revision": A}]}
+    error = {"sync": {"status": "Unknown"}, "conditions": [{"type": "ComparisonError", "message": "no such folder"}]}
+    applied = {"revision": B, "resources": [{"kind": "Service", "name": "web", "status": "Synced"}]}
+    deleting, just_deleted = app("deleting", well), app("just-deleted", well)
+    deleting["metadata"]["deletionTimestamp"] = (datetime.now(UTC) - timedelta(minutes=6)).isoformat()
+    just_deleted["metadata"]["deletionTimestamp"] = (datetime.now(UTC) - timedelta(minutes=3)).isoformat()
+    apps = [
+        app("well", well),
+        app("cannot-render", well | error),
+        app("partly-applied", well | {"operationState": {"phase": "Failed", "syncResult": applied}}),
+        deleting,
+        just_deleted,
+    ]
+    with serving_manifests(tmp_path, apps) as client:
+        listed, counts = client.reply(RECIPES[1])["data"].values()
+    assert rows(listed["nodes"], "name", "message") == [
+        ("cannot-render", "no such folder"),
+        ("deleting", None),
+        ("partly-applied", None),
+    ]
+    assert rows(counts, "value", "count") == [("default", 3)]
 
 
 def test_the_manuals_examples_find_apps(client):

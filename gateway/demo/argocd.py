@@ -29,6 +29,7 @@ class State:
     since: int | None = None  # the age of that health, if not the last sync's
     why: str | None = None  # what its Deployment reports
     failure: tuple[int, str] | None = None  # the age and message of a sync that failed after the last good one
+    comparison_error: str | None = None
     compared: int = 1  # the age of the last comparison
 
 
@@ -76,15 +77,27 @@ def _pinned(past: Past, spec: Manifest, age: int) -> Manifest:
     return {"source": spec["source"], "revision": revision(spec["source"])}
 
 
-def _operation(past: Past, spec: Manifest, last: Sync, state: State) -> Manifest:
+def _synced_resources(place: Manifest, image: str, state: State) -> list[Manifest]:
+    """Return what the last sync did to each object. A failed one applied them all, and then its migration failed."""
+    resources = [
+        {"kind": "Service", **place, "status": "Synced"},
+        {"group": "apps", "kind": "Deployment", **place, "status": "Synced", "images": [image]},
+    ]
+    if state.failure:
+        hook = {"name": f"{place['name']}-migrate", "hookType": "PostSync", "hookPhase": "Failed", "images": [image]}
+        resources.append({"group": "batch", "kind": "Job", **place, **hook, "message": "backoff limit reached"})
+    return resources
+
+
+def _operation(past: Past, spec: Manifest, last: Sync, state: State, resources: list[Manifest]) -> Manifest:
     age, message = state.failure or (last.age, "successfully synced (all tasks run)")
     return {
         "phase": "Failed" if state.failure else "Succeeded",
         "message": message,
         "startedAt": past.time(age + 0.2),
         "finishedAt": past.time(age),
-        "operation": {"sync": {}},
-        "syncResult": _pinned(past, spec, age if state.failure else last.back_to or age),
+        "operation": {"sync": {}, "initiatedBy": {"username": last.by} if last.by else {"automated": True}},
+        "syncResult": _pinned(past, spec, age if state.failure else last.back_to or age) | {"resources": resources},
     }
 
 
@@ -110,11 +123,13 @@ def reconciled(past: Past, app: Manifest, image: str, syncs: Sequence[Sync], sta
         "health": {"status": state.health, "lastTransitionTime": past.time(state.since or syncs[-1].age)},
         "reconciledAt": past.time(state.compared),
         "history": history,
-        "operationState": _operation(past, spec, syncs[-1], state),
+        "operationState": _operation(past, spec, syncs[-1], state, _synced_resources(place, image, state)),
         "resources": [
             {"group": "apps", "kind": "Deployment", **place, "status": state.sync, "health": health},
             {"kind": "Service", **place, "status": "Synced", "health": {"status": "Healthy"}},
         ],
         "summary": {"images": [image]},
     }
+    if state.comparison_error:
+        status["conditions"] = [{"type": "ComparisonError", "message": state.comparison_error}]
     return app | {"status": status}

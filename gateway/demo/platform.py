@@ -61,8 +61,11 @@ def _add_ons(past: Past) -> Iterator[Manifest]:
             spec = _add_on_spec(name, cluster, region)
             if (name, cluster) == ("log-shipper", "prod-us"):
                 spec["destination"]["namespace"] = "logging"  # edited by hand
+            app = _running(past, f"{name}-{cluster}", f"{name}:{tag}", spec, owner="add-ons")
+            if name == _RETIRED:
+                app["metadata"]["deletionTimestamp"] = past.time(DAY)  # deleted by hand, and held by a finalizer
             if (name, cluster) != (_RETIRED, "prod-us"):
-                yield _running(past, f"{name}-{cluster}", f"{name}:{tag}", spec, owner="add-ons")
+                yield app
 
 
 def manifests(past: Past) -> Iterator[Manifest]:

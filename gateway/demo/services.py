@@ -90,7 +90,12 @@ _SERVICES = (
     Service("search", "ranking", "0.22.0", {3 * DAY: {"tag": "0.23.0"}}, cluster="prod-us"),
     Service("logistics", "tracking", "2.7.0", {12 * DAY: {"tag": "2.8.0"}}, State(compared=20)),
     Service("logistics", "routing", "1.3.3", {7 * DAY: {"tag": "1.4.0"}}, cluster="prod-us"),
-    Service("logistics", "warehouse", "6.0.1"),
+    Service(
+        "logistics",
+        "warehouse",
+        "6.0.1",
+        state=State(sync="Unknown", comparison_error="Failed to load target state: helm template timed out after 90s"),
+    ),
     Service(
         "logistics",
         "labels",
