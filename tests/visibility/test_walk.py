@@ -18,7 +18,14 @@ from tests.visibility.teams import MINE, THEIRS
 from tests.visibility.walk import Walk
 
 NAMES_NO_APP = {"gitOpsPlanes", "_service"}
-FROM_THE_REPOSITORY = ("azure-value-1", "azure-parameter", "azure-row", "Release 2", "crimson-missing", "cd.automated")
+FROM_THE_REPOSITORY = (
+    "azure-value-1",
+    "azure-parameter",
+    "azure-row",
+    "Release 2",
+    "crimson-missing",
+    "azure.yaml sets",
+)
 NEEDS_A_CLUSTER = ("GitOpsActionPayload.", "GitOpsChangeSet.", "GitOpsChange.")
 
 
