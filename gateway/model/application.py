@@ -66,11 +66,6 @@ class Source(Record, frozen=True):
         return (self.written_url and self.written_url.reveal()) or self.repo_url
 
     @property
-    def url_with_credentials(self) -> str:
-        """The earlier name of `fetch_url`, until its last callers have moved."""
-        return self.fetch_url
-
-    @property
     def non_helm_tool(self) -> str | None:
         """The tool other than Helm that the source has settings for, if any."""
         return next((tool for tool in ("kustomize", "directory", "plugin") if getattr(self, tool)), None)

@@ -266,7 +266,7 @@ class ChangeFeed:
         git = self._external.git
         commits = {
             (
-                pinned.source.url_with_credentials,
+                pinned.source.fetch_url,
                 new.effective_project,
                 pinned.revision,
                 plane.installation.for_object(new),
