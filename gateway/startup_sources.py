@@ -1,4 +1,4 @@
-"""Starts filling the fleet from clusters or files. It imports little, so that listing can begin early."""
+"""Starts filling the fleet from clusters or files."""
 
 import asyncio
 import tempfile

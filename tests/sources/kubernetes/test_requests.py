@@ -1,6 +1,7 @@
 """What the client puts on the wire, as seen by a server that records it."""
 
 import json
+import socket
 import ssl
 from types import SimpleNamespace
 
@@ -86,3 +87,23 @@ async def test_a_reload_keeps_connections_until_the_certificate_changes(server, 
         assert (await client.request("GET", "/")).status == 200
     *before, after = [seen.peer for seen in server.seen]
     assert len(set(before)) == 1 and after not in before
+
+
+async def test_an_http_proxy_url_carries_the_request(server):
+    async def proxy(request):
+        return web.json_response([request.headers["Host"], request.headers.get("Proxy-Authorization")])
+
+    async with serving(proxy) as port:
+        cluster = {"server": f"http://{LOOPBACK}:{server.port}", "proxy-url": f"http://a:b@{LOOPBACK}:{port}"}
+        async with server.client(**cluster) as client:
+            assert (await client.request("GET", "/")).json() == [f"{LOOPBACK}:{server.port}", "Basic YTpi"]
+
+
+async def test_a_watch_has_tcp_keep_alive(kubernetes):
+    async with (
+        Client(ClusterChoice("lab", kubernetes.kubeconfig, "lab")) as client,
+        client.stream("/api/v1/namespaces", {"watch": "true", "resourceVersion": "0"}) as response,
+    ):
+        opened = response.connection.transport.get_extra_info("socket")
+        assert opened.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)
+        assert opened.getsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL) == 1
