@@ -1,4 +1,4 @@
-"""From a bearer token to a caller."""
+"""Turns a bearer token into a caller, and caches the result for a short time."""
 
 import time
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from cachetools import TLRUCache
 
 from gateway.access.caller import Caller
 from gateway.access.kubernetes_tokens import KubernetesTokens
-from gateway.access.oidc_tokens import OidcTokens, refused, unverified_claims
+from gateway.access.oidc_tokens import OidcTokens, bad_token, unverified_claims
 from gateway.errors import GatewayError
 from gateway.runtime.cache import BatchCache
 from gateway.sources.kubernetes.connection import Connection
@@ -20,17 +20,17 @@ REFUSED_SECONDS = 2
 CACHE_BYTES = 32 << 20
 
 
-def _kept_until(token: str, verdict: Caller | GatewayError, now: float) -> float:
-    return now + (ACCEPTED_SECONDS if isinstance(verdict, Caller) else REFUSED_SECONDS)
+def _cached_until(token: str, result: Caller | GatewayError, now: float) -> float:
+    return now + (ACCEPTED_SECONDS if isinstance(result, Caller) else REFUSED_SECONDS)
 
 
-def _size(verdict: Caller | GatewayError) -> int:
-    # A refusal is kept under a token whose length is not known here.
-    return 1024 + 4 * len(verdict.token) if isinstance(verdict, Caller) else MAX_TOKEN_BYTES
+def _size(result: Caller | GatewayError) -> int:
+    # An error is cached under a token whose length is not known here, so it counts as the longest.
+    return 1024 + 4 * len(result.token) if isinstance(result, Caller) else MAX_TOKEN_BYTES
 
 
 class Authenticator:
-    """An async context manager. `token_reviewer` stays its owner's to close."""
+    """Checks OIDC and Kubernetes tokens. Use it as an async context manager; it does not close `token_reviewer`."""
 
     def __init__(
         self,
@@ -42,8 +42,8 @@ class Authenticator:
     ) -> None:
         self._oidc = OidcTokens(IssuerKeys(oidc_issuer), oidc_audiences) if oidc_issuer else None
         self._kubernetes = KubernetesTokens(token_reviewer, kubernetes_audiences) if token_reviewer else None
-        kept = TLRUCache[str, Caller | GatewayError](CACHE_BYTES, _kept_until, getsizeof=_size)
-        self._verdicts = BatchCache[str, Caller](self._verify, kept)
+        cache = TLRUCache[str, Caller | GatewayError](CACHE_BYTES, _cached_until, getsizeof=_size)
+        self._results = BatchCache[str, Caller](self._verify, cache)
 
     async def __aenter__(self) -> Self:
         return self
@@ -53,21 +53,24 @@ class Authenticator:
             await self._oidc.keys.close()
 
     async def authenticate(self, token: str) -> Caller:
-        """Raises Unauthenticated for a bad token, and SourceUnavailable when whoever could tell cannot be asked."""
+        """Return the token's caller.
+
+        Raises Unauthenticated for a bad token, and SourceUnavailable if the issuer or Kubernetes cannot be asked.
+        """
         if not 0 < len(token) <= MAX_TOKEN_BYTES or not token.isascii():
-            raise refused(f"it must be ASCII text of at most {MAX_TOKEN_BYTES >> 10} KB, and not empty")
-        caller = self._verdicts.peek(token)
+            raise bad_token(f"it must be ASCII text of at most {MAX_TOKEN_BYTES >> 10} KB, and not empty")
+        caller = self._results.peek(token)
         if not isinstance(caller, Caller):
-            caller = await self._verdicts.get(token)
+            caller = await self._results.get(token)
         if caller.expires_at is not None and caller.expires_at <= time.time():
-            raise refused("it has expired")
+            raise bad_token("it has expired")
         return caller
 
     async def _verify(self, tokens: list[str]) -> list[Caller]:
         (token,) = tokens
-        # One method has the last word, so a token that the issuer's checks refuse gets no second chance.
+        # Each token goes to one method only, so Kubernetes cannot accept a token that failed the issuer's checks.
         if self._oidc and unverified_claims(token).get("iss") == self._oidc.keys.issuer:
             return [await self._oidc.verify(token)]
         if self._kubernetes:
             return [await self._kubernetes.verify(token)]
-        raise refused("it is not a JWT from the configured OIDC issuer")
+        raise bad_token("it is not a JWT from the configured OIDC issuer")

@@ -1,4 +1,4 @@
-"""Who is asking."""
+"""The identity of an authenticated caller."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -16,7 +16,10 @@ class Caller:
 
 
 def federated_user(claims: Mapping[str, Any]) -> str | None:
-    """Dex's `sub` is an opaque blend of user and connector, so Argo CD prefers the id that Dex was given."""
+    """Return the user id that Dex got from the identity provider, if any.
+
+    Argo CD prefers it to Dex's `sub`, which is an opaque encoding of the user and the connector.
+    """
     federated = claims.get("federated_claims")
     user = federated.get("user_id") if isinstance(federated, dict) else None
     return user if user and isinstance(user, str) else None

@@ -1,6 +1,7 @@
 """One subject's rules for one action, and what can be proved of them for a whole project at once.
 
-An object is `project/name` or `project/namespace/name`. A proof errs only towards "cannot tell".
+An app's name in the policy is `project/name` or `project/namespace/name`. Where the rules cannot be shown to treat
+all names with a project's prefix alike, each name is matched on its own.
 """
 
 import re
@@ -14,20 +15,22 @@ from gateway.formats.globs import Matcher, glob_expression, regex
 
 _GLOB_HEAD = re.compile(r"[^*?\[{\\]*")
 _REGEX_HEAD = re.compile(r"\^((?:[\w/-](?![*?{]))*)[^|]*")
-_SEES_END = re.compile(r"\$|\\[zbBQ]")
-_SEES_START = re.compile(r"\^|\\A")
+_END_ANCHOR = re.compile(r"\$|\\[zbBQ]")
+_START_ANCHOR = re.compile(r"\^|\\A")
 _OPEN_END = re.compile(r"(?<!\\)\.\*\$\Z")
 
 
 class Pattern(NamedTuple):
+    """A compiled pattern of a rule, with the properties that let a whole prefix be decided at once."""
+
     expression: str  # for RE2
     matches: Matcher
-    head: str  # whatever matches starts with this
-    open_start: bool  # a match survives any text put before it
-    open_end: bool  # and any text put after it
+    head: str  # literal text with which every match starts
+    open_start: bool  # a matching name still matches with any text put before it
+    open_end: bool  # a matching name still matches with any text put after it
 
     def matches_all_with_prefix(self, prefix: str) -> bool:
-        """Whether it matches every object that starts with `prefix`. Every object at all, if that is empty."""
+        """Say whether it matches every name that starts with `prefix`, which may be empty."""
         if not prefix:
             return self.open_start and self.open_end and self.matches("/")
         return self.open_end and self.matches(prefix)
@@ -38,7 +41,7 @@ class Pattern(NamedTuple):
 
 @lru_cache(maxsize=16384)
 def _pattern(text: str, is_regex: bool, denies: bool) -> Pattern | None:
-    """None for a malformed one."""
+    """Compile a rule's pattern, or return None if it is malformed."""
     try:
         expression = text if is_regex else glob_expression(text)
         matches = regex(expression)
@@ -46,11 +49,11 @@ def _pattern(text: str, is_regex: bool, denies: bool) -> Pattern | None:
         return None
     if is_regex:
         head = _REGEX_HEAD.fullmatch(text)
-        open_start = not _SEES_START.search(text[1:] if text.startswith("^.*") else text)
-        open_end = not _SEES_END.search(_OPEN_END.sub("", text))
+        open_start = not _START_ANCHOR.search(text[1:] if text.startswith("^.*") else text)
+        open_end = not _END_ANCHOR.search(_OPEN_END.sub("", text))
         return Pattern(expression, matches, head[1] if head else "", open_start, open_end)
     head = _GLOB_HEAD.match(text)
-    # The expression tells a final star from one that is escaped, or inside braces left open.
+    # The expression is tested, not the text, whose last star may be escaped or inside braces that were left open.
     open_end = expression.endswith(".*)$")
     if denies:
         expression = deny_glob_expression(text)
@@ -59,20 +62,20 @@ def _pattern(text: str, is_regex: bool, denies: bool) -> Pattern | None:
 
 
 def _any_of(patterns: Sequence[Pattern]) -> Matcher:
-    """One search, however many patterns."""
+    """Combine the patterns into one matcher, which is a single RE2 search where possible."""
     if not patterns:
         return lambda text: False
     expression = "|".join(sorted(f"(?:{pattern.expression})" for pattern in patterns))
     try:
-        if "\\Q" not in expression:  # a quotation left open would run on into the next pattern
+        if "\\Q" not in expression:  # a \Q with no \E would also quote the next pattern
             return regex(expression)
     except ValueError:
-        pass  # too big for one program
+        pass  # the combined expression is too large for RE2
     return lambda text: any(pattern.matches(text) for pattern in patterns)
 
 
 class Grant(NamedTuple):
-    """An object passes if some allow matches it, and no deny does."""
+    """Holds one subject's patterns for one action. A name passes if some allow matches it, and no deny does."""
 
     allowed: frozenset[Pattern]
     denied: frozenset[Pattern]
@@ -87,7 +90,7 @@ class Grant(NamedTuple):
         )
 
     def within(self, prefix: str) -> Matcher | None:
-        """The test for objects that start with `prefix`. None if none of them can pass."""
+        """Return the matcher for names that start with `prefix`, or None if none of them can pass."""
         allowed = [allow for allow in self.allowed if allow.may_match_prefix(prefix)]
         denied = [deny for deny in self.denied if deny.may_match_prefix(prefix)]
         if not allowed or any(deny.matches_all_with_prefix(prefix) for deny in denied):
@@ -99,7 +102,7 @@ class Grant(NamedTuple):
 
 
 def merged(grants: Iterable[Grant], prefix: str) -> list[Grant]:
-    """For objects that start with `prefix`: those with the same denies as one, so many groups cost one search."""
+    """Merge the grants that have the same denies under `prefix`, so that many groups cost one search."""
     by_denies: dict[frozenset[Pattern], set[Pattern]] = {}
     for allowed, denied in grants:
         by_denies.setdefault(frozenset(deny for deny in denied if deny.may_match_prefix(prefix)), set()).update(allowed)
@@ -107,12 +110,13 @@ def merged(grants: Iterable[Grant], prefix: str) -> list[Grant]:
 
 
 def grant(rules: Iterable[Rule], resource: str, action: str, *, is_regex: bool) -> Grant:
+    """Collect the object patterns of the rules that apply to this resource and action."""
     effects: dict[str, set[Pattern]] = {"allow": set(), "deny": set()}
     for rule in rules:
         for text, asked in ((rule.resource, resource), (rule.action, action), (rule.object, None)):
             pattern = _pattern(text, is_regex, rule.effect == "deny")
             if pattern is None and is_regex:
-                # Reaching a bad expression aborts casbin's whole decision. The built-in roles' `*/*` is one.
+                # casbin denies the request on reaching a bad expression, such as the built-in roles' `*/*`.
                 return Grant(frozenset(), frozenset())
             if pattern is None or (asked is not None and not pattern.matches(asked)):
                 break

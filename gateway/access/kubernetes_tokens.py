@@ -6,13 +6,13 @@ from collections.abc import Sequence
 import msgspec
 
 from gateway.access.caller import Caller
-from gateway.access.oidc_tokens import expiry, refused, unverified_claims
+from gateway.access.oidc_tokens import bad_token, expiry, unverified_claims
 from gateway.errors import SourceUnavailable
 from gateway.model.metadata import WireStruct
 from gateway.sources.kubernetes.connection import Connection, Reply
 
 TIMEOUT_SECONDS = 10
-CONCURRENT_REVIEWS = 8  # any stranger can cause a review, so they must not swamp the API server
+CONCURRENT_REVIEWS = 8  # anyone can cause a review, so their number is bounded to protect the API server
 _API_VERSION = "authentication.k8s.io/v1"
 
 
@@ -21,23 +21,23 @@ class _User(WireStruct):
     groups: list[str] | None = None
 
 
-class _Verdict(WireStruct):
+class _ReviewStatus(WireStruct):
     authenticated: bool = False
     user: _User | None = None
     audiences: list[str] | None = None
 
 
 class _Review(WireStruct):
-    spec: msgspec.Raw  # tells a review from a Status, which also has `status`
-    status: _Verdict
+    spec: msgspec.Raw  # required, so that a Status object, which also has `status`, does not decode as a review
+    status: _ReviewStatus
 
 
-def _failed(cause: str) -> SourceUnavailable:
+def _review_error(cause: str) -> SourceUnavailable:
     return SourceUnavailable(f"Kubernetes: reviewing a bearer token failed: {cause}")
 
 
-def _apart(name: str) -> str:
-    """Argo CD never sees Kubernetes' names, so one that happens to be a built-in of its own must not get its rights."""
+def _escape_built_in(name: str) -> str:
+    """Prefix a Kubernetes name that is also a built-in subject of Argo CD, so that it does not get its rights."""
     return f"kubernetes:{name}" if name == "admin" or name.startswith(("role:", "proj:")) else name
 
 
@@ -45,34 +45,37 @@ class KubernetesTokens:
     def __init__(self, connection: Connection, audiences: Sequence[str]) -> None:
         self._connection = connection
         self._audiences = list(audiences)
-        self._turns = asyncio.Semaphore(CONCURRENT_REVIEWS)
+        self._review_slots = asyncio.Semaphore(CONCURRENT_REVIEWS)
 
     async def verify(self, token: str) -> Caller:
         expires_at = expiry(unverified_claims(token))
         reply = await self._review(token)
-        # The body repeats the token, so it is never quoted.
+        # The reply's body repeats the token, so no error message includes it.
         if reply.status == 403:
-            raise _failed("the gateway's account may not create tokenreviews; bind it to system:auth-delegator")
+            raise _review_error("the gateway's account may not create tokenreviews; bind it to system:auth-delegator")
         if not reply.ok:
-            raise _failed(f"HTTP {reply.status}")
+            raise _review_error(f"HTTP {reply.status}")
         try:
-            verdict = msgspec.json.decode(reply.body, type=_Review).status
+            status = msgspec.json.decode(reply.body, type=_Review).status
         except ValueError:
-            raise _failed("the reply is not a TokenReview") from None
-        if not (verdict.authenticated and verdict.user and verdict.user.username):
-            raise refused("Kubernetes does not accept it")
-        # An authenticator that knows nothing of audiences answers yes without naming one.
-        if self._audiences and set(self._audiences).isdisjoint(verdict.audiences or ()):
-            raise refused("it is meant for another audience")
-        subject, groups = _apart(verdict.user.username), list(map(_apart, verdict.user.groups or ()))
+            raise _review_error("the reply is not a TokenReview") from None
+        if not (status.authenticated and status.user and status.user.username):
+            raise bad_token("Kubernetes does not accept it")
+        # A Kubernetes authenticator that does not support audiences accepts the token without naming one.
+        if self._audiences and set(self._audiences).isdisjoint(status.audiences or ()):
+            raise bad_token("it is meant for another audience")
+        subject, groups = (
+            _escape_built_in(status.user.username),
+            list(map(_escape_built_in, status.user.groups or ())),
+        )
         claims = {"sub": subject, "groups": groups}
-        return Caller(subject, verdict.user.username, claims, token, expires_at, from_kubernetes=True)
+        return Caller(subject, status.user.username, claims, token, expires_at, from_kubernetes=True)
 
     async def _review(self, token: str) -> Reply:
         spec = {"token": token, "audiences": self._audiences}
         body = msgspec.json.encode({"apiVersion": _API_VERSION, "kind": "TokenReview", "spec": spec})
         try:
-            async with asyncio.timeout(TIMEOUT_SECONDS), self._turns:
+            async with asyncio.timeout(TIMEOUT_SECONDS), self._review_slots:
                 return await self._connection.request("POST", f"/apis/{_API_VERSION}/tokenreviews", body=body)
         except TimeoutError:
-            raise _failed(f"no answer in {TIMEOUT_SECONDS} s") from None
+            raise _review_error(f"no answer in {TIMEOUT_SECONDS} s") from None

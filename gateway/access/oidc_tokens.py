@@ -10,16 +10,16 @@ from gateway.access.caller import Caller, federated_user
 from gateway.errors import StartupError, Unauthenticated
 from gateway.sources.oidc import KEY_TYPES, IssuerKeys
 
-CLOCK_SKEW_SECONDS = 60  # for a token's start only; its expiry is exact
+CLOCK_SKEW_SECONDS = 60  # allowed for `nbf` and `iat` only; `exp` is exact
 _YEAR_10000 = 253_402_300_800
 
 
-def refused(cause: str) -> Unauthenticated:
+def bad_token(cause: str) -> Unauthenticated:
     return Unauthenticated(f"The bearer token was refused: {cause}")
 
 
 def unverified_claims(token: str) -> dict[str, Any]:
-    """What a token says of itself. Empty if it is no JWT."""
+    """Return a token's claims without checking its signature. They are empty if it is not a JWT."""
     try:
         return jwt.decode(token, options={"verify_signature": False})
     except (jwt.PyJWTError, RecursionError):
@@ -27,13 +27,13 @@ def unverified_claims(token: str) -> dict[str, Any]:
 
 
 def expiry(claims: Mapping[str, Any]) -> float | None:
-    """Raises Unauthenticated if the expiry has passed, or is no time."""
+    """Return the `exp` claim, if any. Raises Unauthenticated if it has passed, or is not a time."""
     if "exp" not in claims:
         return None
     if not isinstance(claims["exp"], int | float) or not claims["exp"] < _YEAR_10000:
-        raise refused("its exp claim is not a time")
+        raise bad_token("its exp claim is not a time")
     if claims["exp"] <= time.time():
-        raise refused("it has expired")
+        raise bad_token("it has expired")
     return float(claims["exp"])
 
 
@@ -45,28 +45,28 @@ class OidcTokens:
         self._audiences = list(audiences)
 
     async def verify(self, token: str) -> Caller:
-        """`token` is a well-formed JWT that names this issuer."""
+        """Check a well-formed JWT that names this issuer, fetching the keys again if it may be signed by a new one."""
         try:
             header = jwt.get_unverified_header(token)
         except jwt.PyJWTError:
-            raise refused("its header is malformed") from None
+            raise bad_token("its header is malformed") from None
         key_id, algorithm = header.get("kid"), header.get("alg")
         if not isinstance(algorithm, str) or algorithm not in KEY_TYPES:
-            raise refused(f"its algorithm is not one of {', '.join(KEY_TYPES)}")
+            raise bad_token(f"its algorithm is not one of {', '.join(KEY_TYPES)}")
         known = self.keys.known(key_id, algorithm)
         claims = self._claims(token, known)
         if claims is None and not (known and key_id):
             await self.keys.refetch()
             claims = self._claims(token, self.keys.known(key_id, algorithm))
         if claims is None:
-            raise refused("its signature was not made by a key of the issuer")
+            raise bad_token("its signature was not made by a key of the issuer")
         if not claims["sub"]:
-            raise refused("its sub claim is empty")
+            raise bad_token("its sub claim is empty")
         subject, email = federated_user(claims) or claims["sub"], claims.get("email")
         return Caller(subject, email if email and isinstance(email, str) else subject, claims, token, expiry(claims))
 
     def _claims(self, token: str, keys: list[jwt.PyJWK]) -> dict[str, Any] | None:
-        """None if none of the keys signed the token."""
+        """Return the verified claims, or None if none of the keys signed the token."""
         for key in keys:
             try:
                 return jwt.decode(
@@ -81,11 +81,11 @@ class OidcTokens:
             except (jwt.InvalidSignatureError, jwt.InvalidKeyError):
                 continue
             except jwt.MissingRequiredClaimError as error:
-                raise refused(f"it has no {error.claim} claim") from None
+                raise bad_token(f"it has no {error.claim} claim") from None
             except jwt.InvalidAudienceError:
-                raise refused("it is meant for another audience") from None
+                raise bad_token("it is meant for another audience") from None
             except jwt.ImmatureSignatureError:
-                raise refused("it is not valid yet") from None
+                raise bad_token("it is not valid yet") from None
             except (jwt.PyJWTError, TypeError, OverflowError):
-                raise refused("one of its claims is malformed") from None
+                raise bad_token("one of its claims is malformed") from None
         return None

@@ -18,7 +18,7 @@ __all__ = ["Policies", "Rights"]
 
 log = logging.getLogger(__name__)
 
-REMEMBERED_RIGHTS = 1024  # per plane; callers whom the policy cannot tell apart share one
+REMEMBERED_RIGHTS = 1024  # per plane; callers with the same subjects in the policy share one entry
 
 
 class _Subjects(NamedTuple):
@@ -35,9 +35,10 @@ class Policies:
         self._planes: dict[str, _PlanePolicy] = {}
 
     def rights(self, installation: Installation, caller: Caller) -> Rights:
-        """The same object for the same relevant claims, until the policy, roles or managed namespaces change.
+        """Return the caller's rights in one plane.
 
-        Raises Forbidden if the policy cannot be read or parsed.
+        The same relevant claims give the same object until the policy, the projects' roles or the managed namespaces
+        change, so its identity can key a cache. Raises Forbidden if the policy cannot be read or parsed.
         """
         plane = self._planes.get(installation.plane)
         if plane is None or not plane.is_current_for(installation):
@@ -47,6 +48,8 @@ class Policies:
 
 
 class _PlanePolicy:
+    """Holds one plane's parsed policy, or the message that says why it is unusable."""
+
     def __init__(self, installation: Installation, strict_values: bool) -> None:
         self._installation = installation
         self._inputs = _inputs(installation)
@@ -54,9 +57,9 @@ class _PlanePolicy:
         self._policy: Policy | str
         try:
             self._policy = _read_policy(installation, strict_values)
-        except Forbidden as refusal:
-            log.warning("%s", refusal)
-            self._policy = str(refusal)
+        except Forbidden as error:
+            log.warning("%s", error)
+            self._policy = str(error)
 
     def is_current_for(self, installation: Installation) -> bool:
         if installation is not self._installation and _inputs(installation) != self._inputs:
@@ -75,13 +78,14 @@ class _PlanePolicy:
         rights = self._rights.get(subjects)
         if rights is None:
             rights = self._rights[subjects] = Rights(policy, user, groups, gets_default=gets_default)
-        # A project's role can deny as well as allow, so without them only the default role's word is sure.
-        if policy.projects_unknown and not rights.sees_everything:
-            raise Forbidden(policy.projects_unknown)
+        # Project roles can deny as well as allow, so without them only the default role's rights are certain.
+        if policy.projects_error and not rights.sees_everything:
+            raise Forbidden(policy.projects_error)
         return rights
 
 
 def _inputs(installation: Installation) -> object:
+    """Return all that rights depend on, so that other changes to the installation do not discard them."""
     roles = {name: project.roles for name, project in installation.projects.items() if project.roles}
     errors = installation.policy_error, installation.projects_error
     return installation.namespace, installation.policy, roles, installation.namespace_rules, errors
@@ -100,18 +104,18 @@ def _read_policy(installation: Installation, strict_values: bool) -> Policy:
     if installation.policy_error:
         raise Forbidden(f"{denied}: Argo CD's access policy cannot be read: {installation.policy_error}")
     try:
-        book, scopes = _read_files(data), _read_scopes(data.get("scopes", ""))
-    except ValueError as fault:
-        raise Forbidden(f"{denied}: Argo CD's access policy cannot be parsed: {fault}") from None
+        rules, scopes = _read_files(data), _read_scopes(data.get("scopes", ""))
+    except ValueError as error:
+        raise Forbidden(f"{denied}: Argo CD's access policy cannot be parsed: {error}") from None
     unknown = installation.projects_error
     projects = {} if unknown else installation.projects
     return Policy(
         namespace=installation.namespace,
-        book=book,
-        project_books={
+        rules=rules,
+        project_rules={
             name: _project_rules(name, project.roles) for name, project in projects.items() if project.roles
         },
-        projects_unknown=unknown and f"{denied}: the roles of Argo CD's projects cannot be read: {unknown}",
+        projects_error=unknown and f"{denied}: the roles of Argo CD's projects cannot be read: {unknown}",
         default_role=data.get("policy.default", ""),
         scopes=scopes,
         is_regex=data.get("policy.matchMode") == "regex",
@@ -121,14 +125,14 @@ def _read_policy(installation: Installation, strict_values: bool) -> Policy:
 
 
 def _read_files(data: Mapping[str, str]) -> PolicyRules:
-    book = built_in()
+    rules = built_in()
     for key in sorted(data, key=lambda key: (key != "policy.csv", key)):
         if key.startswith("policy.") and key.endswith(".csv"):
             try:
-                book.read(data[key])
-            except ValueError as fault:
-                raise ValueError(f"{key}, {fault}") from None
-    return book
+                rules.read(data[key])
+            except ValueError as error:
+                raise ValueError(f"{key}, {error}") from None
+    return rules
 
 
 def _read_scopes(text: str) -> tuple[str, ...]:
@@ -146,14 +150,14 @@ def _read_scopes(text: str) -> tuple[str, ...]:
 
 @lru_cache(maxsize=16384)
 def _project_rules(project: str, roles: tuple[ProjectRole, ...]) -> PolicyRules:
-    book = PolicyRules()
+    rules = PolicyRules()
     try:
         for role in roles:
             subject = f"proj:{project}:{role.name}"
-            # As text, because Argo CD joins them so: a group with a comma must be written in quotes.
+            # Argo CD builds these lines as CSV text, so a group with a comma must be written in quotes.
             links = (f"g, {group}, {subject}" for group in role.groups or ())
-            book.read("\n".join((f"p, {subject}, projects, get, {project}, allow", *(role.policies or ()), *links)))
+            rules.read("\n".join((f"p, {subject}, projects, get, {project}, allow", *(role.policies or ()), *links)))
     except ValueError:
         log.warning("Project %s: a role has a malformed policy or group, so, as in Argo CD, none counts", project)
         return PolicyRules()
-    return book
+    return rules

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-MAX_LINKS = 10  # casbin follows a chain of roles no further
+MAX_LINKS = 10  # the longest chain of roles that casbin follows
 
-# Go's idea of white space, and its strict CSV. Python's reader accepts lines that Argo CD refuses.
+# These follow Go's white space and its strict CSV, because Python's reader accepts lines that Argo CD refuses.
 _SPACE = "\t\n\v\f\r \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))
 _FIELD = re.compile(f'[{_SPACE}]*+(?:"((?:[^"]|"")*+)"|([^",]*+))(,|\\Z)')
-_UNUSED_SECTIONS = ("r", "e", "m")  # of casbin's model: such lines load, and do nothing
+_UNUSED_SECTIONS = ("r", "e", "m")  # sections of casbin's model, whose lines load but have no effect
 
 
 class Rule(NamedTuple):
@@ -42,7 +42,7 @@ class PolicyRules:
                     raise ValueError(f"line {number} {_describe_bad_line(line, fields)}")
 
     def names(self) -> set[str]:
-        """The subjects and members of its lines. Anyone else is a stranger to it."""
+        """Return the subjects and members of its lines. The rules say nothing about any other name."""
         return self.rules.keys() | self.roles.keys()
 
 
@@ -68,23 +68,23 @@ def _describe_bad_line(line: str, fields: list[str] | None) -> str:
     return "starts with neither p nor g"
 
 
-def identities(subject: str, books: Sequence[PolicyRules]) -> set[str]:
-    """The subject, and every role that it holds."""
+def identities(subject: str, rule_sets: Sequence[PolicyRules]) -> set[str]:
+    """Return the subject, and every role that it holds directly or through other roles."""
     reached = newest = {subject}
     for _ in range(MAX_LINKS):
-        newest = {role for member in newest for book in books for role in book.roles.get(member, ())} - reached
+        newest = {role for member in newest for each in rule_sets for role in each.roles.get(member, ())} - reached
         if not newest:
             break
         reached = reached | newest
     return reached
 
 
-def rules_of(subject: str, books: Sequence[PolicyRules]) -> Iterable[Rule]:
-    return (rule for name in identities(subject, books) for book in books for rule in book.rules.get(name, ()))
+def rules_of(subject: str, rule_sets: Sequence[PolicyRules]) -> Iterable[Rule]:
+    return (rule for name in identities(subject, rule_sets) for each in rule_sets for rule in each.rules.get(name, ()))
 
 
 def built_in() -> PolicyRules:
-    """Argo CD's own roles, as far as they concern applications, their sets and repositories."""
+    """Return Argo CD's built-in roles, as far as they concern applications, their sets and repositories."""
     changes = ("create", "update", "delete")
     app_actions = (*changes, "update/*", "delete/*", "sync", "rollback", "override", "action/*")
 

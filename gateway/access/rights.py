@@ -18,9 +18,9 @@ REMEMBERED_DECISIONS = 20_000  # one per project and action; an app can name any
 @dataclass(frozen=True)
 class Policy:
     namespace: str  # Argo CD's own
-    book: PolicyRules  # the built-in roles and the ConfigMap
-    project_books: Mapping[str, PolicyRules]
-    projects_unknown: str | None  # the refusal, if the projects' roles cannot be read
+    rules: PolicyRules  # the built-in roles and the ConfigMap
+    project_rules: Mapping[str, PolicyRules]
+    projects_error: str | None  # the error message, if the projects' roles cannot be read
     default_role: str
     scopes: tuple[str, ...]
     is_regex: bool
@@ -29,23 +29,24 @@ class Policy:
 
     @cached_property
     def projects_naming(self) -> dict[str, list[str]]:
-        """For each name in any line, the projects whose roles speak of it."""
-        index: dict[str, list[str]] = {name: [] for name in self.book.names()}
-        for project, book in self.project_books.items():
-            for name in book.names():
+        """Map each subject or member in any line to the projects whose roles name it."""
+        index: dict[str, list[str]] = {name: [] for name in self.rules.names()}
+        for project, rules in self.project_rules.items():
+            for name in rules.names():
                 index.setdefault(name, []).append(project)
         return index
 
 
 def token_project(subject: str) -> str | None:
-    """The project to which a subject of the form `proj:<project>:<role>` is confined."""
+    """Return the project to which a subject of the form `proj:<project>:<role>` is confined."""
     parts = subject.split(":")
     return parts[1] if len(parts) == 3 and parts[0] == "proj" else None
 
 
 class Rights:
-    """The caller is several subjects: the default role, the user and each group. One that passes is enough.
+    """Decides for a caller, who counts as several subjects: the default role, the user and each group.
 
+    An action is allowed if it is allowed for any one of them.
     While the projects' roles are unknown, a question that they could decide raises Forbidden.
     """
 
@@ -61,7 +62,7 @@ class Rights:
         self._own_projects = {
             project
             for subject in subjects
-            for name in identities(subject, [policy.book])
+            for name in identities(subject, [policy.rules])
             for project in policy.projects_naming.get(name, ())
         } | ({self._confined_to} if self._confined_to is not None else set())
         self._grants: LRUCache[tuple[str, str, str | None], set[Grant]] = LRUCache(REMEMBERED_DECISIONS)
@@ -82,13 +83,13 @@ class Rights:
             project = name.partition("/")[0]
             grants = self._grants_in(resource, action, project if project in self._own_projects else None)
             allowed = any(found.allows(name) for found in grants)
-            if not allowed and self._policy.projects_unknown:
-                raise Forbidden(self._policy.projects_unknown)
+            if not allowed and self._policy.projects_error:
+                raise Forbidden(self._policy.projects_error)
             self._object_decisions[key] = allowed
         return self._object_decisions[key]
 
     def sees_project(self, project: str) -> bool | None:
-        """Whether the caller may get every app in the project, or none. None means: ask app by app."""
+        """Return True if the caller may get every app in the project, False if none, and None if it varies."""
         decision = self._decision("applications", "get", project)
         return decision if isinstance(decision, bool) else None
 
@@ -111,8 +112,8 @@ class Rights:
         grants = self._grants_in(resource, action, owner if owner in self._own_projects else None)
         if any(found.matches_all_with_prefix(prefix) for found in grants):
             return True
-        if self._policy.projects_unknown:
-            raise Forbidden(self._policy.projects_unknown)
+        if self._policy.projects_error:
+            raise Forbidden(self._policy.projects_error)
         tests = [test for found in merged(grants, prefix) if (test := found.within(prefix))]
         if len(tests) > 1:
             return lambda text: any(test(text) for test in tests)
@@ -122,24 +123,24 @@ class Rights:
         key = (resource, action, project)
         if key not in self._grants:
             grants = (
-                grant(rules_of(subject, books), resource, action, is_regex=self._policy.is_regex)
-                for subject, books in self._subjects_in(project)
+                grant(rules_of(subject, rule_sets), resource, action, is_regex=self._policy.is_regex)
+                for subject, rule_sets in self._subjects_in(project)
             )
             self._grants[key] = {found for found in grants if found.allowed}
         return self._grants[key]
 
     def _subjects_in(self, project: str | None) -> list[tuple[str, list[PolicyRules]]]:
-        """Each subject that Argo CD tries, with the books by which it is judged."""
+        """Return each subject that Argo CD tries, with the sets of rules that apply to it."""
         policy = self._policy
-        # These two are tried without the project's roles, which therefore cannot deny them. The last is nameless.
-        tried = [(subject, [policy.book]) for subject in (*self._defaults, *self._nameless)]
-        if policy.projects_unknown or self._confined_to not in (None, project):
+        # The defaults are first tried without the project's roles, which therefore cannot deny them.
+        tried = [(subject, [policy.rules]) for subject in (*self._defaults, *self._nameless)]
+        if policy.projects_error or self._confined_to not in (None, project):
             return tried
-        books = [policy.book]
-        if project is not None and project in policy.project_books:
-            books.append(policy.project_books[project])
+        rule_sets = [policy.rules]
+        if project is not None and project in policy.project_rules:
+            rule_sets.append(policy.project_rules[project])
         subjects = [*self._defaults, *([] if self._user is None else [self._user])]
         if self._confined_to is None:
-            # A group counts only as the member of some g line.
-            subjects += (group for group in self._groups if any(group in book.roles for book in books))
-        return tried + [(subject, books) for subject in subjects]
+            # Argo CD tries a group only if it is the member in some g line.
+            subjects += (group for group in self._groups if any(group in each.roles for each in rule_sets))
+        return tried + [(subject, rule_sets) for subject in subjects]

@@ -1,4 +1,4 @@
-"""What is reachable and permitted, and how to mend the rest."""
+"""The `doctor` command's checks: what the gateway can reach and is permitted to do, and how to fix the rest."""
 
 import asyncio
 import shutil
@@ -56,7 +56,7 @@ def _kinds(plane: Plane) -> Iterator[Check]:
             level, remedy = _IF_UNREADABLE.get(kind, ("problem", _RIGHTS))
             yield Check(level, subject, known.reason or "", remedy)
             if kind is Kind.APPLICATION and all(other.unknown for other in plane.availability.values()):
-                return  # one cause, said once
+                return  # every kind failed for the same reason, so it is reported once
         elif known.served:
             yield Check("ok", subject, f"{len(plane.tables[kind]):,}")
         elif kind is Kind.APPLICATION:

@@ -30,7 +30,7 @@ class Listing(NamedTuple, Generic[T]):
 
 
 class ObjectLocator(NamedTuple):
-    """What a look-up knows of an object."""
+    """Names the object to look up. A namespace or plane of None matches any."""
 
     name: str
     namespace: str | None = None
@@ -43,17 +43,20 @@ def parse_id(id: str, types: Collection[str]) -> ObjectLocator | None:
 
 
 class FleetView:
-    """Lives for one operation or one event. Without `rights_of`, authentication is off and all is visible."""
+    """Filters the fleet for one caller, for the length of one operation or one event.
+
+    Without `rights_of`, authentication is off and everything is visible.
+    """
 
     def __init__(self, fleet: Fleet, rights_of: RightsOf | None = None) -> None:
         self._fleet, self._rights_of = fleet, rights_of
         self._rights: dict[str, Rights] = {}
-        self._touched: set[str] = set()
-        self._unknown_namespaces: SourceUnavailable | None = None  # of the list or look-up under way
-        self.warnings: dict[str, GatewayError] = {}  # what an answer leaves out, though it did not fail
+        self._used_planes: set[str] = set()
+        self._unknown_namespaces: SourceUnavailable | None = None  # set while a list or look-up withholds objects
+        self.warnings: dict[str, GatewayError] = {}  # by message: why a successful answer is incomplete
 
-    def add_warning(self, caveat: GatewayError) -> None:
-        self.warnings.setdefault(str(caveat), caveat)
+    def add_warning(self, warning: GatewayError) -> None:
+        self.warnings.setdefault(str(warning), warning)
 
     # Planes
 
@@ -63,12 +66,12 @@ class FleetView:
         return [plane.status() for plane in self._fleet.planes.values()]
 
     def mark_plane_used(self, plane: str | None) -> None:
-        """The answer rests on this plane, or on all of them."""
-        self._touched.update(self._fleet.planes if plane is None else (plane,))
+        """Record that the answer depends on this plane or, given None, on all planes."""
+        self._used_planes.update(self._fleet.planes if plane is None else (plane,))
 
     def stale_planes(self) -> list[str]:
-        """Of those that this view has read."""
-        return [name for name, plane in self._fleet.planes.items() if plane.stale and name in self._touched]
+        """Return the stale planes among those that this view has read."""
+        return [name for name, plane in self._fleet.planes.items() if plane.stale and name in self._used_planes]
 
     def is_stale(self, plane: str) -> bool:
         return self._fleet.planes[plane].stale
@@ -90,69 +93,69 @@ class FleetView:
         return self._rights.get(plane)
 
     def access_error(self, plane: str) -> Forbidden | None:
-        """Why the caller is denied the whole plane."""
+        """Return the error that denies the caller the whole plane, if there is one."""
         try:
             self.rights(plane)
-        except Forbidden as refusal:
-            return refusal.with_traceback(None)
+        except Forbidden as error:
+            return error.with_traceback(None)
         return None
 
     def _readable(self, kind: Kind, names: Collection[str] | None) -> tuple[list[Plane], list[GatewayError]]:
-        """The planes that can answer, and why objects may be missing. Raises if none of them can."""
+        """Return the planes that can answer, and the reasons why objects may be missing. Raises if no plane can."""
         planes: list[Plane] = []
-        gaps: list[GatewayError] = []
+        missing: list[GatewayError] = []
         for plane in self._fleet.planes.values():
             if names is not None and plane.name not in names:
                 continue
-            self._touched.add(plane.name)
-            known = plane.availability[kind]
-            if known.never_loaded_reason:
-                gaps.append(plane.unavailable(kind))
+            self._used_planes.add(plane.name)
+            availability = plane.availability[kind]
+            if availability.never_loaded_reason:
+                missing.append(plane.unavailable(kind))
             try:
-                if not known.unknown:
-                    if known.served:
+                if not availability.unknown:
+                    if availability.served:
                         self.rights(plane.name)
                     planes.append(plane)
-            except Forbidden as refusal:
-                gaps.append(refusal)
-        if gaps and not planes:
-            raise gaps[0]
-        return planes, gaps
+            except Forbidden as error:
+                missing.append(error)
+        if missing and not planes:
+            raise missing[0]
+        return planes, missing
 
     def _gather(
         self, kind: Kind, names: Collection[str] | None, items_of: Callable[[Plane], list[T]], *, marks_stale: bool
     ) -> Listing[T]:
-        planes, gaps = self._readable(kind, names)
+        """List objects from the readable planes. A plane that fails makes the list stale, or adds a warning."""
+        planes, missing = self._readable(kind, names)
         items: list[T] = []
-        failures: list[GatewayError] = []
+        errors: list[GatewayError] = []
         self._unknown_namespaces = None
         for plane in planes:
             try:
                 if plane.availability[kind].served:
                     items = items + items_of(plane) if items else items_of(plane)  # one plane's list is not copied
-            except GatewayError as failure:  # such as rights that rest on projects which cannot be read
-                failures.append(failure)
-        if failures and len(failures) == len(planes):
-            raise failures[0]
+            except GatewayError as error:  # for example, the caller's rights depend on unreadable projects
+                errors.append(error)
+        if errors and len(errors) == len(planes):
+            raise errors[0]
         for plane in self._fleet.planes.values():
             if plane.availability[kind].refused and (names is None or plane.name in names):
                 self.add_warning(plane.unavailable(kind))
-        for gap in (*failures, *(gap for gap in gaps if isinstance(gap, Forbidden) or not marks_stale)):
-            self.add_warning(gap)
-        return Listing(
-            items, bool(gaps or failures or self._unknown_namespaces) or any(plane.stale for plane in planes)
-        )
+        for warning in (*errors, *(each for each in missing if isinstance(each, Forbidden) or not marks_stale)):
+            self.add_warning(warning)
+        is_incomplete = bool(missing or errors or self._unknown_namespaces)
+        return Listing(items, is_incomplete or any(plane.stale for plane in planes))
 
     def _one(self, kind: Kind, place: ObjectLocator, named: Callable[[Plane], Iterable[Any]]) -> Any:
-        """`named` gives a plane's visible objects of that name."""
-        planes, gaps = self._readable(kind, None if place.plane is None else (place.plane,))
+        """Find the one object that `named` gives for any plane. Raises if there are several, or it may be missing."""
+        planes, missing = self._readable(kind, None if place.plane is None else (place.plane,))
         self._unknown_namespaces = None
         found = [item for plane in planes for item in named(plane)]
         if len(found) > 1:
             ids = ", ".join(item.id for item in sorted(found, key=SORT_KEY))
             raise Ambiguous(f"{len(found)} objects are named {place.name}: {ids}. Ask by id, namespace or plane")
-        if gaps and not found:
-            raise gaps[0]
+        if missing and not found:
+            raise missing[0]
         if self._unknown_namespaces and not found:
             error: GatewayError = self._unknown_namespaces
             del self.warnings[str(error)]
@@ -160,7 +163,7 @@ class FleetView:
         return found[0] if found else None
 
     def _accept(self, plane: str, managed: Managed[Item]) -> list[Item]:
-        """Return the managed objects. If others were left out for want of knowing, the reply says so."""
+        """Return the managed objects. If it is unknown whether others are managed, add a warning."""
         if managed.unknown_reason:
             self._unknown_namespaces = SourceUnavailable(
                 f"plane {plane}: objects are withheld: {managed.unknown_reason}"
@@ -174,7 +177,10 @@ class FleetView:
         return self._accept(plane, managed_only(rights, items)) if rights else items
 
     def _require_apps_unless(self, seen: Collection[object], plane: Plane, kind: Kind) -> None:
-        """Apps not yet listed could reveal the object. The error must not depend on whether it exists."""
+        """Raise if nothing was seen while apps, which could make the object visible, are still missing.
+
+        The error does not depend on whether the object exists, since that would reveal it.
+        """
         if not seen and plane.availability[kind].served:
             rights = self.rights(plane.name)
             if rights and not rights.sees_everything:
@@ -187,7 +193,7 @@ class FleetView:
         return self._managed(plane, self._fleet.visibility.filter_permitted(rights, apps)) if rights else apps
 
     async def warm_visibility_cache(self) -> None:
-        """Optional, before a long list: under a new policy it spares the event loop one long step."""
+        """Match a new policy in chunks. Calling it before a long list keeps that list from holding the event loop."""
         for plane in self._fleet.planes.values():
             if plane.installed and not self.access_error(plane.name) and (rights := self.rights(plane.name)):
                 await self._fleet.visibility.warm(rights, plane.app_index)
@@ -199,7 +205,7 @@ class FleetView:
             return False
 
     def why_withheld(self, locator: ObjectLocator) -> GatewayError | None:
-        """Return the error for an app that the caller cannot see because a rule is unreadable, not because of one."""
+        """Return the error for an app that is hidden only because the policy or the namespaces cannot be read."""
         plane = self._fleet.planes[locator.plane or ""]
         self._unknown_namespaces = None
         if app := plane.apps.get((locator.namespace or "", locator.name)):
@@ -207,7 +213,7 @@ class FleetView:
         return self.access_error(plane.name) or self._unknown_namespaces
 
     def current(self, app: App) -> App | None:
-        """That app as it is now, if a list would show it."""
+        """Return the app's latest record, if a list would show it."""
         plane = self._fleet.planes[app.plane]
         found = plane.apps.get((app.namespace, app.name))
         return found if found and plane.installed and self.sees(found) else None
@@ -219,18 +225,19 @@ class FleetView:
         *,
         marks_stale: bool = True,
     ) -> Listing[App]:
-        """In order. `within` gives index facets and values that the caller will require anyway, to save a scan.
+        """List the visible apps, in order.
 
-        An answer with no `stale` of its own passes `marks_stale=False`, and a missing plane becomes a caveat.
+        `within` gives index facets and values that the caller will require anyway, which saves a scan.
+        An answer with no `stale` of its own passes `marks_stale=False`, and a missing plane becomes a warning.
         """
 
         def apps_of(plane: Plane) -> list[App]:
             index = plane.app_index
             if not within:
                 rights = self.rights(plane.name)
-                return (
-                    self._accept(plane.name, self._fleet.visibility.all(rights, index)) if rights else index.ordered()
-                )
+                if rights is None:
+                    return index.ordered()
+                return self._accept(plane.name, self._fleet.visibility.all(rights, index))
             choices = ([index.find(facet, value) for value in values] for facet, values in within.items())
             narrowest = min(choices, key=lambda groups: sum(map(len, groups)))
             return self._visible(plane.name, sorted((app for group in narrowest for app in group), key=SORT_KEY))
@@ -258,14 +265,14 @@ class FleetView:
         return self._gather(Kind.APP_SET, None, sets_of, marks_stale=True)
 
     def app_set(self, place: ObjectLocator) -> AppSet | None:
-        """Also without the right to get it, for whoever sees an app that names it as its owner."""
+        """Find a set. It is visible with the right to get it, and also to whoever sees one of its apps."""
 
         def named(plane: Plane) -> list[AppSet]:
             if place.namespace is None:
-                fitting = [item for item in plane.app_sets.values() if item.name == place.name]
+                same_name = [item for item in plane.app_sets.values() if item.name == place.name]
             else:
-                fitting = [item] if (item := plane.app_sets.get((place.namespace, place.name))) else []
-            seen = [item for item in fitting if self._sees_child(plane, item) or self.may_get(item)]
+                same_name = [item] if (item := plane.app_sets.get((place.namespace, place.name))) else []
+            seen = [item for item in same_name if self._sees_child(plane, item) or self.may_get(item)]
             seen = self._managed(plane.name, seen)
             self._require_apps_unless(seen, plane, Kind.APP_SET)
             return seen
@@ -301,7 +308,7 @@ class FleetView:
         return Listing(list(filter(app_set.owns, found.items)), found.stale)
 
     def missing_app_names(self, app_set: AppSet, names: Iterable[str]) -> list[str]:
-        """Which of a set's names no Application has. Only for those who may get the set."""
+        """Return the generated names that no Application has. Call it only if the caller may get the set."""
         plane = self._fleet.planes[app_set.plane]
         plane.require(Kind.APPLICATION)
         apps = {name: plane.apps.get((app_set.namespace, name)) for name in names}

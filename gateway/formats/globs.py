@@ -30,7 +30,7 @@ class GlobToken(NamedTuple):
 
 @lru_cache(maxsize=4096)
 def regex(pattern: str) -> Matcher:
-    """Unanchored, as Go's MatchString. Raises ValueError for a bad pattern."""
+    """Compile a pattern that matches anywhere, like Go's MatchString. Raises ValueError for a bad pattern."""
     try:
         search = re2.compile(pattern.encode(), _OPTIONS).search
     except re2.error:
@@ -40,7 +40,7 @@ def regex(pattern: str) -> Matcher:
 
 @lru_cache(maxsize=4096)
 def glob(pattern: str, separator: str = "") -> Matcher:
-    """Argo CD's glob for access rules, projects and sync windows. A bad pattern matches nothing.
+    """Compile Argo CD's glob for access rules, projects and sync windows. A bad pattern matches nothing.
 
     `*` and `?` stop at `separator`, if there is one; `**` never does.
     """
@@ -53,11 +53,11 @@ def glob(pattern: str, separator: str = "") -> Matcher:
 
 
 def glob_expression(pattern: str, separator: str = "") -> str:
-    """The regular expression for `glob`, with the quirks of its library, gobwas/glob. Raises ValueError."""
+    """Translate a glob to a regular expression, with the common faults of gobwas/glob. Raises ValueError."""
     emulated = pattern if separator else _BRACES.sub(_emulate_gobwas_brace_bug, pattern)
     expression = "".join(token.expression for token in glob_tokens(emulated, separator))
     if (ends := _ONE_STAR.fullmatch(pattern)) and (ends[2] == "**" or not separator):
-        # The two ends are tested apart, so they may overlap: `team/*/web` matches `team/web`.
+        # The library tests the prefix and the suffix separately, so they may overlap: `team/*/web` matches `team/web`.
         start, end = ends[1], ends[3]
         overlaps = (start + end[n:] for n in range(1, min(len(start), len(end)) + 1) if start.endswith(end[:n]))
         expression = "|".join((expression, *map(literal_expression, overlaps)))
@@ -106,9 +106,10 @@ def literal_expression(text: str) -> str:
 
 
 def _emulate_gobwas_brace_bug(braces: re.Match[str]) -> str:
-    """Where starred choices come first and the rest have one length, the library holds them all to that length.
+    """Rewrite a pair of braces so that they match only what they do in gobwas/glob.
 
-    So `shop/{web*,db}` matches `shop/db` alone. With only stars for neighbours, the braces are not measured.
+    If the choices with a star come first and the rest have one length, the library limits all choices to that length.
+    So `shop/{web*,db}` matches only `shop/db`. This does not happen if nothing but stars is next to the braces.
     """
     choices = (braces[1] or "").split(",")
     starred = list(takewhile(lambda choice: "*" in choice, choices))
@@ -127,7 +128,10 @@ def _emulate_gobwas_brace_bug(braces: re.Match[str]) -> str:
 
 
 def path_glob(pattern: str, *, doublestar: bool) -> Matcher:
-    """Go's path.Match or, with `doublestar`, the library that adds `**/` and `{a,b}`. Raises ValueError."""
+    """Compile a glob as Go's path.Match does or, with `doublestar`, as the library of that name does.
+
+    That library adds `**/` and `{a,b}`. Raises ValueError for a bad pattern.
+    """
     if doublestar:
         return regex(_path_expression(pattern, doublestar=True))
     return regex(_path_expression(_single_stars(pattern), doublestar=False))

@@ -1,4 +1,4 @@
-"""Generated decisions, against `argocd admin settings rbac can`. It takes one process for each."""
+"""Compares decisions with `argocd admin settings rbac can`, which needs a new process for each one."""
 
 import json
 import subprocess

@@ -82,7 +82,7 @@ def test_a_subscriber_with_no_apps_learns_why_too(tmp_path, issuer):
         assert (event, "cannot be parsed" in why) == ("RESET", True)
 
 
-def test_hidden_apps_bring_no_event_and_no_reset_until_they_move_into_sight(tmp_path, issuer):
+def test_hidden_apps_bring_no_event_and_no_reset_until_they_become_visible(tmp_path, issuer):
     with (
         staged(tmp_path, [may_get("default/b*")], max_queued_events=5, **issuer.settings) as stage,
         stage.client.subscribe(subscription(), issuer.token("someone", groups=["team"])) as stream,
