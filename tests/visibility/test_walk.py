@@ -86,8 +86,12 @@ def timeless(replies):
 
 
 def in_any_order(replies):
-    """As `timeless`, with the errors as a set of messages: their order depends on what was already cached."""
-    return timeless([[each.get("data"), sorted({it["message"] for it in each.get("errors", ())})] for each in replies])
+    """As `timeless`, without the order of errors or the example that one names: both depend on what was cached."""
+
+    def messages(reply):
+        return sorted({re.sub(r"such as \S+", "", error["message"]) for error in reply.get("errors", ())})
+
+    return timeless([[reply.get("data"), messages(reply)] for reply in replies])
 
 
 def followed(value):
