@@ -88,7 +88,8 @@ class Subscriber:
         try:
             while True:
                 await self._wait_for_event()
-                await self._budget.wait()
+                # Equal shares keep subscribers at the same event, so that they can share its reply even when behind.
+                await self._budget.wait(equal_share=True)
                 if not self._pending:
                     continue  # an app was added and removed again during that wait
                 if event := self._recheck_access(self._pending.take()):

@@ -25,17 +25,28 @@ class WorkBudget:
     def __init__(self) -> None:
         self._deadline: float | None = None  # None until this turn's first step
         self._current_task: object = None  # the task that took this turn's latest step
+        self._current_task_since = 0.0
         self._queue: list[_Waiter] = []  # a heap
         self._positions = count()
         self._waiting = 0  # the tasks in the queue, and those that were woken and have not run yet
         self._turn_end_scheduled = False
 
-    async def wait(self) -> None:
+    async def wait(self, *, equal_share: bool = False) -> None:
+        """Return when there is time for a step. A task may take further steps until this turn's time is used up.
+
+        With `equal_share`, it stops once it has had as much of the turn as each waiting task could have.
+        """
         task = asyncio.current_task()
-        may_skip_queue = not self._waiting or task is self._current_task
-        if not (may_skip_queue and self._has_time()):
+        may_continue = task is self._current_task and not (equal_share and self._has_had_its_share())
+        if may_continue and self._has_time():
+            return
+        if self._waiting or not self._has_time():
             await self._wait_in_queue()
         self._current_task = task
+        self._current_task_since = perf_counter()
+
+    def _has_had_its_share(self) -> bool:
+        return perf_counter() - self._current_task_since > SECONDS_PER_TURN / (self._waiting + 1)
 
     async def _wait_in_queue(self) -> None:
         position = next(self._positions)

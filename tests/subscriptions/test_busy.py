@@ -4,10 +4,12 @@ import asyncio
 import time
 from collections import Counter
 from contextlib import ExitStack
+from itertools import groupby
 from types import SimpleNamespace
 
 import pytest
 
+from gateway.graph.engine import Engine
 from gateway.graph.execution.executor import Execution
 from gateway.model.kinds import Kind
 from gateway.subscriptions import subscriber, work_budget
@@ -83,6 +85,27 @@ async def test_tasks_are_served_in_turn_and_a_cancelled_one_holds_nobody_up(cloc
     assert order == [0, 0, *others, 0, *others, *others]  # the first task queued again before the others arrived
 
 
+def test_subscribers_that_are_behind_still_share_replies(tmp_path, monkeypatch, clock):
+    subscribers, names = 30, [f"app-{number}" for number in range(40)]
+    sent, render = [], Engine._render
+
+    def render_and_note(self, plan, shape, event, *rest):
+        clock.now += 0.0005
+        sent.append(event.app_id)
+        return render(self, plan, shape, event, *rest)
+
+    with staged(tmp_path, map(app, names)) as stage, ExitStack() as stack:
+        streams = [stack.enter_context(stage.client.subscribe(subscription())) for _ in range(subscribers)]
+        for stream in streams:
+            stream.snapshot()
+        monkeypatch.setattr(Engine, "_render", render_and_note)
+        stage.relist([app(name, health="Degraded") for name in names])
+        for stream in streams:
+            stream.until(lambda event: brief(event) == f"MODIFIED {names[-1]}")
+    # A reply is kept only briefly, so most subscribers must be sent the same event one after another.
+    assert len(list(groupby(sent))) < len(sent) / 5
+
+
 @pytest.mark.parametrize("fields", ["name", "findings { kind }"])
 def test_a_subscriber_that_is_behind_is_told_so_until_it_has_caught_up(tmp_path, monkeypatch, fields):
     def lag_gauges():
@@ -96,7 +119,7 @@ def test_a_subscriber_that_is_behind_is_told_so_until_it_has_caught_up(tmp_path,
         stream.snapshot()
         assert lag_gauges() == [0, 0, 0]
         has_time = asyncio.Event()
-        monkeypatch.setattr(stage.changes.budget, "wait", has_time.wait)
+        monkeypatch.setattr(stage.changes.budget, "wait", lambda **_: has_time.wait())
         for name in "abc":
             stage.put(app(name, health="Degraded"))
         monkeypatch.setattr(subscriber, "time", SimpleNamespace(monotonic=lambda: time.monotonic() + 100))
