@@ -1,8 +1,8 @@
 """An Application's last sync attempt, and what it did to each object."""
 
-import zlib
 from collections.abc import Sequence
 
+import lz4.block
 import msgspec
 
 from gateway.formats.times import Timestamp
@@ -10,9 +10,6 @@ from gateway.model.application_wire import RawSyncedResource
 from gateway.model.metadata import Record, read_message
 
 _FAILED_PHASES = ("Failed", "Error")
-# Raw deflate with a 1 KiB window and a small table. With zlib's defaults, setting up takes longer than compressing.
-_WINDOW_BITS = -10
-_MEMORY_LEVEL = 3
 
 
 class SyncedResource(Record, frozen=True, array_like=True):
@@ -61,7 +58,7 @@ class Operation(Record, frozen=True, kw_only=True):
         """What happened to each object and hook. Each call decodes them again."""
         if not self.packed_resources:
             return []
-        return _PACKED.decode(zlib.decompress(self.packed_resources, _WINDOW_BITS))
+        return _PACKED.decode(lz4.block.decompress(self.packed_resources))
 
 
 class PartialApply(Record, frozen=True):
@@ -89,5 +86,6 @@ def pack_resources(resources: Sequence[RawSyncedResource] | None) -> bytes:
         )
         for raw in resources
     ]
-    compressor = zlib.compressobj(zlib.Z_BEST_SPEED, zlib.DEFLATED, _WINDOW_BITS, _MEMORY_LEVEL)
-    return compressor.compress(msgspec.msgpack.encode(records)) + compressor.flush()
+    # LZ4 and not zlib, which would add a third to the time that an Application takes to decode.
+    packed: bytes = lz4.block.compress(msgspec.msgpack.encode(records))
+    return packed

@@ -56,7 +56,11 @@ def _app(team, name, commits, namespace="argocd", *, project=None, file=None, ow
         summary={"images": [f"{team}-image"]},
         resources=[{"kind": "Service", "name": f"{team}-service"}, common],
         conditions=[{"type": "SyncError", "message": f"{team}-condition"}],
-        operationState={"phase": "Failed", "message": f"{team}-operation"},
+        operationState={
+            "phase": "Failed",
+            "message": f"{team}-operation",
+            "syncResult": {"resources": [{"kind": "Job", "name": f"{team}-hook", "hookType": "PreSync"}]},
+        },
     )
     item["metadata"]["labels"] = {"team": team}
     item["status"]["history"] = [
