@@ -26,6 +26,7 @@ from gateway.startup_sources import Planes, run_until_exit
 from gateway.subscriptions.change_feed import ChangeFeed
 from gateway.values.app_sets import AppSetEvaluator
 from gateway.values.helm import ValuesReader
+from gateway.values.helm.versions import HelmVersion
 from gateway.values.masking import Masker
 from gateway.writes.service import WriteOptions, WriteService
 
@@ -82,7 +83,9 @@ async def _open_external_sources(
     app_sets = AppSetEvaluator(
         git, masker.mask, new_globbing=new_globbing, hide_other_teams_rows=settings.authenticates
     )
-    return ExternalSources(git, app_sets, ValuesReader(git, masker, settings.values_memory_bytes), palette)
+    helm_versions: dict[str, HelmVersion] = {"3": 3, "4": 4}
+    values = ValuesReader(git, masker, settings.values_memory_bytes, helm_versions.get(settings.helm_version))
+    return ExternalSources(git, app_sets, values, palette)
 
 
 def _write_options(settings: Settings) -> WriteOptions:

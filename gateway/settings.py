@@ -58,6 +58,7 @@ class SourceSettings(pydantic.BaseModel):
     git_poll_seconds: PositiveFloat = _setting(GitOptions.poll_seconds, "Between looks at a remote's branches.")
     git_timeout_seconds: PositiveFloat = _setting(GitOptions.timeout_seconds, "For one git process.")
     values_memory_bytes: PositiveInt = _setting(DEFAULT_MAX_MEMORY_BYTES, "The bound on parsed and merged values.")
+    helm_version: Literal["auto", "3", "4"] = _setting("auto", "The Helm whose merge of values is followed.")
     git_file_globbing: Literal["auto", "old", "new"] = _setting("auto", "The git files generator's glob rules.")
     secret_key_pattern: StringList = _setting(DEFAULT_SECRET_KEYS, "A regular expression for keys to mask.")
     reference_key_pattern: StringList = _setting(DEFAULT_REFERENCE_KEYS, "A regular expression for keys not to mask.")
@@ -114,6 +115,12 @@ class Settings(OperationLimits, HttpOptions, ServerSettings, SourceSettings, Bas
     @classmethod
     def _expand_user(cls, path: Path | None) -> Path | None:
         return path and Path(os.path.expanduser(path))  # noqa: PTH111 (Path.expanduser raises for an unknown user)
+
+    @pydantic.field_validator("helm_version", mode="before")
+    @classmethod
+    def _number_as_text(cls, version: object) -> object:
+        """Accept `helm-version: 4` in a configuration file, which YAML reads as a number."""
+        return str(version) if type(version) is int else version
 
     @pydantic.field_validator("cors_origin")
     @classmethod

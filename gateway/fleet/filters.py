@@ -5,7 +5,7 @@ from functools import lru_cache, partial
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from gateway.errors import BadUserInput, GatewayError
+from gateway.errors import BadUserInput, GatewayError, SourceUnavailable
 from gateway.fleet.findings import has_finding
 from gateway.fleet.joins import Joins
 from gateway.fleet.view import APP_TYPES, Listing, ObjectLocator, parse_id
@@ -116,11 +116,25 @@ def _value(wanted: Mapping[str, Any]) -> AsyncPredicate:
     except BadUserInput as error:
         raise BadUserInput(f"where.value.{error}") from None
 
-    async def judge(joins: Joins, apps: Sequence[App]) -> list[bool | GatewayError]:
-        found = await joins.helm_values(apps)
-        return [values.matches(path, equals) if isinstance(values, HelmValues) else values or False for values in found]
+    def match_app(sources: list[HelmValues | GatewayError | None]) -> bool | GatewayError:
+        """One source that matches is enough. Without one, a source that may match leaves the app in doubt."""
+        doubt: GatewayError | None = None
+        for values in sources:
+            if not isinstance(values, HelmValues):
+                doubt = doubt or values
+            elif not values.decides(path, equals):
+                doubt = doubt or SourceUnavailable(f"the value depends on what could not be read: {values.reason}")
+            elif values.matches(path, equals):
+                return True
+        return doubt or False
 
-    return judge
+    async def match_apps(joins: Joins, apps: Sequence[App]) -> list[bool | GatewayError]:
+        results: list[bool | GatewayError] = []
+        async for chunk in in_chunks(await joins.helm_values(apps)):
+            results += map(match_app, chunk)
+        return results
+
+    return match_apps
 
 
 class FilterResult(NamedTuple):

@@ -4,7 +4,7 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import TypeAlias, TypeVar
 
 from gateway.errors import GatewayError
 from gateway.fleet.repository_access import (
@@ -15,16 +15,17 @@ from gateway.fleet.repository_access import (
 from gateway.fleet.view import FleetView
 from gateway.model.app_set import AppSet
 from gateway.model.application import App, Deploy, PinnedSource
-from gateway.runtime.cache import BatchCache
-from gateway.runtime.yielding import LoopYielder
+from gateway.runtime.yielding import LoopYielder, in_chunks
 from gateway.sources.git import GitStore, Remote
 from gateway.sources.palette_api import PaletteApi
 from gateway.values.app_sets import AppSetEvaluator, Evaluation
 from gateway.values.helm import Declaration, HelmValues, ValuesReader, ValuesRequest, request_for
+from gateway.values.request import for_position, with_unresolved_reason
 
 T = TypeVar("T")
 R = TypeVar("R")
 G = TypeVar("G", bound=Hashable)
+GetValues: TypeAlias = Callable[[Sequence[ValuesRequest]], Awaitable[Sequence[R | GatewayError]]]
 
 
 @dataclass(frozen=True)
@@ -83,25 +84,39 @@ class Joins:
         return self.external.git.remote(pinned.source.fetch_url, app.effective_project, installation)
 
     async def read_values(
-        self, cache: BatchCache[ValuesRequest, R], wanted: Sequence[tuple[App, Deploy | None]]
+        self, get: GetValues[R], items: Sequence[T], request_of: Callable[[T], ValuesRequest]
     ) -> list[R | GatewayError]:
-        """Read one batch from a cache of values. An app whose values the caller may not see gets that error."""
+        """Read one batch of values. An item whose values the caller may not see gets that error."""
         requests: list[ValuesRequest | GatewayError] = []
         yielder = LoopYielder()
-        for app, deploy in wanted:
+        for item in items:
             try:
-                requests.append(self.request(app, deploy))
+                requests.append(request_of(item))
             except GatewayError as error:
                 requests.append(error)
             await yielder.yield_if_due()
-        results = iter(await cache.get_many(each for each in requests if not isinstance(each, GatewayError)))
+        results = iter(await get([each for each in requests if not isinstance(each, GatewayError)]))
         return [each if isinstance(each, GatewayError) else next(results) for each in requests]
 
     async def declarations(self, apps: Sequence[App]) -> list[Declaration | GatewayError | None]:
-        return await self.read_values(self.external.values.declarations, [(app, None) for app in apps])
+        return await self.read_values(self.external.values.get_declarations, apps, self.request)
 
-    async def helm_values(self, apps: Sequence[App]) -> list[HelmValues | GatewayError | None]:
-        return await self.read_values(self.external.values.helm_values, [(app, None) for app in apps])
+    async def helm_values(self, apps: Sequence[App]) -> list[list[HelmValues | GatewayError | None]]:
+        """Return, for each app, the values of each compared source that renders something."""
+        wanted: list[tuple[int, int]] = []
+        async for chunk in in_chunks(range(len(apps))):
+            for index in chunk:
+                wanted += ((index, at) for at, pinned in enumerate(apps[index].compared) if pinned.source.renders)
+
+        def request_of(item: tuple[int, int]) -> ValuesRequest:
+            index, position = item
+            return for_position(with_unresolved_reason(self.request(apps[index])), position)
+
+        results = await self.read_values(self.external.values.get_helm_values, wanted, request_of)
+        by_app: list[list[HelmValues | GatewayError | None]] = [[] for _ in apps]
+        for (index, _), result in zip(wanted, results, strict=True):
+            by_app[index].append(result)
+        return by_app
 
     async def evaluation(self, app_set: AppSet) -> Evaluation:
         evaluation = await self.external.app_sets.evaluate(app_set, self.view.installation_for(app_set))

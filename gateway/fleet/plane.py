@@ -194,6 +194,8 @@ class Plane:
             policy_error = f"there is no ConfigMap {namespace}/{names.policy[0]}"
         settings, settings_error = self._config_map(names.settings)
         parameters, parameters_error = self._config_map(names.parameters)
+        # A fork's ConfigMap has another name, and its version numbers are not Argo CD's.
+        argocd_cm = self.tables[Kind.CONFIG_MAP].get((namespace, "argocd-cm"))
         further = self.options.application_namespaces
         checks_namespaces = self.options.in_cluster or further or parameters is not None or parameters_error
         return Installation(
@@ -211,6 +213,7 @@ class Plane:
             settings_error=settings_error,
             parameters=parameters or {},
             parameters_error=parameters_error,
+            argocd_version=argocd_cm.version if argocd_cm else None,
             further_namespaces=further if checks_namespaces else None,
             known_hosts=(self._config_map(names.known_hosts)[0] or {}).get("ssh_known_hosts", ""),
             tls_certificates=self._config_map(names.tls_certificates)[0] or {},

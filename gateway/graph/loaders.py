@@ -10,7 +10,7 @@ from prometheus_client import Histogram
 
 from gateway.errors import GatewayError
 from gateway.fleet.findings import Finding, findings_of
-from gateway.fleet.joins import Joins
+from gateway.fleet.joins import GetValues, Joins
 from gateway.history.deploys import AppDeploy, read_commits
 from gateway.model.application import App, Deploy
 from gateway.model.palette import PaletteApp
@@ -21,6 +21,8 @@ from gateway.sources.palette_api import Deployment, Tier
 from gateway.values.app_sets import AppSetValues, Evaluation
 from gateway.values.diff import ValueChange
 from gateway.values.helm import Declaration, HelmValues, ValuesRequest, value_changes
+from gateway.values.request import AppSource
+from gateway.values.source_types import SourceType, known_type
 
 T = TypeVar("T")
 Answer: TypeAlias = T | GatewayError | Awaitable[T | None] | None
@@ -47,16 +49,34 @@ class Loaders:
             self._loaders[name] = DataLoader(load_batch, cache=False)
         return self._loaders[name].load(key)
 
-    def _values(self, name: str, cache: BatchCache[ValuesRequest, T], app: App, deploy: Deploy | None) -> Answer[T]:
-        request = self._joins.request(app, deploy)
+    def _values(
+        self, name: str, cache: BatchCache[ValuesRequest, T], get: GetValues[T], request: ValuesRequest
+    ) -> Answer[T]:
         known = cache.peek(request)
-        return self._load(name, cache.get_many, request) if known is MISS else known
+        return self._load(name, get, request) if known is MISS else known
 
     def declaration(self, app: App) -> Answer[Declaration | None]:
-        return self._values("declaration", self._external.values.declarations, app, None)
+        values = self._external.values
+        return self._values("declaration", values.declarations, values.get_declarations, self._joins.request(app))
 
     def helm_values(self, app: App, deploy: Deploy | None = None) -> Answer[HelmValues | None]:
-        return self._values("helm_values", self._external.values.helm_values, app, deploy)
+        return self._helm_values(self._joins.request(app, deploy))
+
+    def _helm_values(self, request: ValuesRequest) -> Answer[HelmValues | None]:
+        values = self._external.values
+        return self._values("helm_values", values.helm_values, values.get_helm_values, request)
+
+    def source_helm_values(self, source: AppSource) -> Answer[HelmValues | None]:
+        return self._helm_values(source.narrow(self._joins.request(source.app, source.deploy)))
+
+    def source_type(self, source: AppSource) -> Answer[SourceType | None]:
+        """Return the source's type. The right to read its repository is needed only if the type must come from git."""
+        known = known_type(source.source, source.reported_type)
+        if known or not source.source.is_git:
+            return known
+        values = self._external.values
+        request = source.narrow(self._joins.request(source.app, source.deploy))
+        return self._values("source_type", values.source_types, values.get_source_types, request)
 
     def app_set_values(self, app: App) -> Answer[AppSetValues]:
         if app.app_set_name is None:
@@ -84,8 +104,10 @@ class Loaders:
         return self._load("value_changes", self._value_changes, (previous, deploy)) if previous else None
 
     async def _value_changes(self, pairs: list[tuple[AppDeploy, AppDeploy]]) -> list[Answer[list[ValueChange]]]:
-        wanted = [(item.app, item.deploy) for pair in pairs for item in pair]
-        values = await self._joins.read_values(self._external.values.helm_values, wanted)
+        deploys = [item for pair in pairs for item in pair]
+        values = await self._joins.read_values(
+            self._external.values.get_helm_values, deploys, lambda item: self._joins.request(item.app, item.deploy)
+        )
         results: list[Answer[list[ValueChange]]] = []
         yielder = LoopYielder()
         for before, after in zip(values[::2], values[1::2], strict=True):

@@ -81,6 +81,7 @@ class RepoSecret(Record, frozen=True):
 class ConfigMap(Record, frozen=True):
     name: str
     data: dict[str, str]
+    version: str | None = None  # its app.kubernetes.io/version label
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,6 +107,7 @@ class Installation:
     known_hosts: str = ""  # argocd-ssh-known-hosts-cm
     tls_certificates: Mapping[str, str] = field(default_factory=dict)  # argocd-tls-certs-cm, by host
     parameters_error: str | None = None
+    argocd_version: str | None = None  # argocd-cm's version label, which Argo CD's Helm chart sets
     # --application-namespace. None when no namespace is checked: files that say nothing of the managed ones.
     further_namespaces: tuple[str, ...] | None = ()
 
@@ -201,7 +203,8 @@ def decode_project(data: bytes | msgspec.Raw, plane: str) -> Project:
 
 def decode_config_map(data: bytes | msgspec.Raw, plane: str) -> ConfigMap:
     raw = msgspec.json.decode(data, type=_RawConfigMap)
-    return ConfigMap(raw.metadata.name, raw.data or {})
+    labels = raw.metadata.labels or {}
+    return ConfigMap(raw.metadata.name, raw.data or {}, labels.get("app.kubernetes.io/version"))
 
 
 def _secret_type(labels: Mapping[str, str]) -> str | None:

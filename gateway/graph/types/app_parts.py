@@ -37,16 +37,6 @@ class GitOpsOperation:
 
 
 @strawberry.type
-class GitOpsSource:
-    repo_url: str = attribute("Without credentials.", of="source.repo_url")
-    path: str | None = attribute(of="source.path")
-    chart: str | None = attribute(of="source.chart")
-    ref: str | None = attribute(of="source.ref")
-    target_revision: str | None = attribute(of="source.target_revision")
-    revision: str | None = attribute("The commit, chart version or digest recorded for this source.")
-
-
-@strawberry.type
 class GitOpsDestination:
     server: str | None
     name: str | None

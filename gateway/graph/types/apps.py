@@ -12,6 +12,7 @@ from gateway.graph.types.deploys import GitOpsDeploy
 from gateway.graph.types.fields import async_field, attribute, sync_field
 from gateway.graph.types.palette import PaletteApp, PaletteMatch
 from gateway.graph.types.scalars import JSON, DateTime
+from gateway.graph.types.sources import GitOpsSource
 from gateway.graph.types.values import GitOpsAppSetValues, GitOpsDeclaration, GitOpsHelmValues
 from gateway.history.deploys import AppDeploy
 from gateway.model import palette
@@ -19,12 +20,17 @@ from gateway.model.app_set import AppSet
 from gateway.model.application import App
 from gateway.values.app_sets import AppSetValues
 from gateway.values.helm import Declaration, HelmValues
+from gateway.values.request import AppSource
 
 HISTORY_LENGTH = 10
 
 
 def _itself(root: App) -> App:
     return root
+
+
+def _sources(root: App) -> list[AppSource]:
+    return AppSource.all_of(root)
 
 
 def _history(root: App) -> list[AppDeploy]:
@@ -93,7 +99,9 @@ class _CommonAppFields:
         _app_set_values, "Null for an app that no ApplicationSet owns."
     )
     declaration: GitOpsDeclaration | None = async_field(
-        _declaration, "The values file this app renders against, at `revision`."
+        _declaration,
+        "The values file this app renders against, at `revision`. For an app that Argo CD has never compared, "
+        "it is read at the head of `targetRevision`, and is null if that fails: `helmValues.reason` says why.",
     )
     palette: PaletteApp | None = sync_field(
         _palette, "The one match under the strongest rule. Null if there is none, or a tie."
@@ -136,14 +144,16 @@ class GitOpsApp(_CommonAppFields):
         "When the Application's deletion was requested. It stays until its finalizers finish. Null for any other app."
     )
     destination: app_parts.GitOpsDestination
-    sources: list[app_parts.GitOpsSource] = attribute(
-        "Today's sources. One has a revision once CD has compared that repository.", size=2
+    sources: list[GitOpsSource] = sync_field(
+        _sources, "Today's sources. One has a revision once CD has compared that repository.", size=2
     )
     conditions: list[app_parts.GitOpsCondition]
     managed_resources: list[app_parts.GitOpsResource] = attribute(size=10)
     cd: "CdApp" = sync_field(_itself)
     helm_values: GitOpsHelmValues | None = async_field(
-        _helm_values, "Chart defaults, files, inline values and parameters, merged as Helm would at `revision`."
+        _helm_values,
+        "Chart defaults, files, inline values and parameters, merged as Helm would at `revision`, or at the "
+        "head of `targetRevision` if Argo CD has never compared the app. Of the first source that Helm renders.",
     )
     palette_matches: list[PaletteMatch] | None = sync_field(
         _palette_matches, "Each match once, under its strongest rule, strongest first.", size=2

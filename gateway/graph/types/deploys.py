@@ -4,15 +4,21 @@ import strawberry
 
 from gateway.graph.context import Info
 from gateway.graph.loaders import Answer
-from gateway.graph.types.app_parts import GitOpsCommit, GitOpsSource
-from gateway.graph.types.fields import async_field, attribute
+from gateway.graph.types.app_parts import GitOpsCommit
+from gateway.graph.types.fields import async_field, attribute, sync_field
 from gateway.graph.types.lazy import LazyApp
 from gateway.graph.types.scalars import DateTime
+from gateway.graph.types.sources import GitOpsSource
 from gateway.graph.types.values import GitOpsHelmValues, GitOpsValueChange
 from gateway.history.deploys import AppDeploy
 from gateway.sources.git import Commit
 from gateway.values.diff import ValueChange
 from gateway.values.helm import HelmValues
+from gateway.values.request import AppSource
+
+
+def _sources(root: AppDeploy) -> list[AppSource]:
+    return AppSource.all_of(root.app, root.deploy)
 
 
 def _commit(root: AppDeploy, info: Info) -> Answer[Commit]:
@@ -43,8 +49,8 @@ class GitOpsDeploy:
         "deployed before the ones that this deploy replaces. So in A, B, A, B only the third deploy has one.",
         of="deploy.rollback_of",
     )
-    sources: list[GitOpsSource] = attribute(
-        "The sources stored with this deploy, each with its own revision.", of="deploy.sources", size=2
+    sources: list[GitOpsSource] = sync_field(
+        _sources, "The sources stored with this deploy, each with its own revision.", size=2
     )
     app: LazyApp
     commit: GitOpsCommit | None = async_field(

@@ -10,6 +10,7 @@ from gateway.fleet.findings import FindingKind
 from gateway.fleet.ordering import OrderField
 from gateway.fleet.palette.matching import MatchRule
 from gateway.subscriptions.pending_events import EventType
+from gateway.values.source_types import SourceType
 
 
 def publish(enum: type[Enum], name: str, description: str | None = None, **values: str) -> None:
@@ -50,6 +51,14 @@ publish(
     OrderField,
     "GitOpsAppOrderField",
     "HEALTH ascends from best to worst: Healthy, Suspended, Progressing, Missing, Degraded, Unknown. Nulls come last.",
+)
+publish(
+    SourceType,
+    "GitOpsSourceType",
+    "The tool with which Argo CD renders a source.",
+    DIRECTORY="Plain manifests or Jsonnet.",
+    PLUGIN="A config management plugin.",
+    REF="The source renders nothing. Another source reads value files from it.",
 )
 publish(Facet, "GitOpsAppFacet")
 publish(

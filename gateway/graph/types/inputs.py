@@ -50,8 +50,8 @@ class GitOpsAppFilter:
     image: str | None = input_field("Part of a reference in `images`, which leaves out workloads that have no pod.")
     resource: GitOpsResourceFilter | None = input_field("The app manages such an object.")
     value: GitOpsValueFilter | None = input_field(
-        "Matches on helmValues. Masked values never match. Apps whose values cannot be read are left out, "
-        "and an error says so."
+        "Matches if the helmValues of any of the app's sources do. Masked values never match. An app is left out, "
+        "also under `not`, if the result depends on a layer that cannot be read, and an error says so."
     )
     finding: list[FindingKind] | None = input_field("Apps that cannot be judged are left out, and an error says so.")
     any_of: list["GitOpsAppFilter"] | None

@@ -1,4 +1,4 @@
-"""Values: from an ApplicationSet, from one file, and as Helm merges them."""
+"""The types for an app's values: its ApplicationSet's parameters, its values file, and Helm's merge."""
 
 from typing import Annotated
 
@@ -50,7 +50,8 @@ class GitOpsHelmValues:
         _origin, "Which layer set the value at path: a file's path from the repository root, `inline` or `parameter`."
     )
     complete: bool = attribute(
-        "False when a layer could not be read, such as the defaults of a chart in a Helm repository."
+        "False when a layer could not be read, such as the defaults of a chart in a Helm repository or a file in a "
+        "git submodule. `values` then holds the other layers, and `reason` says what is missing."
     )
     reason: str | None
 

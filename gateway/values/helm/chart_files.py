@@ -9,7 +9,10 @@ from dataclasses import dataclass, replace
 
 from gateway.errors import InvalidSourceData
 from gateway.formats.globs import Matcher, path_glob
-from gateway.values.batch_files import HEAVY_BYTES, BatchFileReader, FolderListing, RepoAtCommit
+from gateway.sources.git import FolderListing
+from gateway.values.batch_files import HEAVY_BYTES, BatchFileReader, RepoAtCommit
+from gateway.values.helm.documents import parse_value_text, read_value_file
+from gateway.values.helm.versions import HelmVersion
 from gateway.values.parsing import Parsed
 
 MAX_UNPACKED_BYTES = 32 * 2**20
@@ -49,15 +52,19 @@ class ChartFiles:
     def describe(self, name: str) -> str:
         return self.tree.describe(self.path(name))
 
-    def values(self, name: str) -> Parsed | None:
+    def values(self, name: str, version: HelmVersion = 3) -> Parsed | None:
+        """Parse one of the chart's YAML files, or return None if it has no such file.
+
+        Only values.yaml needs `version`. Every version of Helm reads the other files as Helm 3 does.
+        """
+        path = self.path(name)
         if self.unpacked is None:
-            return None if self._ignored(name) else self.reader.values(self.tree, self.path(name))
-        data = self.unpacked.get(self.path(name))
+            return None if self._ignored(name) else read_value_file(self.reader, self.tree, path, version)
+        data = self.unpacked.get(path)
         if data is None:
             return None
-        return self.reader.memoize(
-            ("packed", self.tree, self.path(name)), lambda: self.reader.parse(data, self.describe(name))
-        )
+        key = ("packed", self.tree, path, version)
+        return self.reader.memoize(key, lambda: parse_value_text(self.reader, data, self.describe(name), version))
 
     def subcharts(self) -> list["ChartFiles"] | None:
         """What Helm finds under charts/. None if that cannot be listed."""
@@ -67,7 +74,7 @@ class ChartFiles:
             if listing is None and (listing := self._behind_symlink()) is None:
                 return None
             self.reader.charge_cpu(len(listing) * (1 + 10 * len(self.ignore_rules)))
-            paths = [path for path in listing if not self._ignored(f"charts/{path}")]
+            paths = [path for path in (*listing, *listing.submodules) if not self._ignored(f"charts/{path}")]
         else:
             prefix = self.path("charts/")
             paths = [path.removeprefix(prefix) for path in self.unpacked if path.startswith(prefix)]
@@ -84,7 +91,11 @@ class ChartFiles:
         listings = self.reader.map_prefetching(
             lambda twin: self.reader.paths_under(self.tree, posixpath.join(twin, "charts")), twins
         )
-        return listings[0] if listings and all(listing == listings[0] for listing in listings) else None
+        if not listings or listings[0] is None:
+            return None
+        first = listings[0]
+        are_alike = all(each is not None and each == first and each.submodules == first.submodules for each in listings)
+        return first if are_alike else None
 
     def _subchart(self, name: str) -> "ChartFiles":
         path = self.path(f"charts/{name}")

@@ -1,8 +1,8 @@
 """Loads a chart with its subcharts, as `helm template` finds them after Argo CD has built its dependencies."""
 
 from collections import Counter
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -10,16 +10,20 @@ from gateway.errors import InvalidSourceData
 from gateway.formats.semver import in_range
 from gateway.formats.urls import without_credentials
 from gateway.model.metadata import WireStruct
+from gateway.sources.git import InSubmodule
 from gateway.values.batch_files import BatchFileReader, RepoAtCommit
 from gateway.values.helm.chart_files import ChartFiles
-from gateway.values.helm.coalescing import MAX_CHART_BYTES, Chart, Dependency
+from gateway.values.helm.coalescing import MAX_CHART_BYTES, Chart, Dependency, without_nulls
 from gateway.values.helm.results import IncompleteReason
-from gateway.values.helm.sources import resolve_repo_path
+from gateway.values.helm.submodules import submodule_reason
+from gateway.values.helm.versions import HelmVersion
 from gateway.values.paths import ValuePath
+from gateway.values.source_types import resolve_repo_path
 
 MAX_CHARTS = 500  # counting each alias
 MAX_CHART_DEPTH = 10
 
+_NO_CHART = Chart("", {})
 _Scalar = str | int | float | None  # Helm takes an unquoted number where it expects text
 
 
@@ -53,41 +57,58 @@ class _Found:
     alters_itself: bool = False  # it has aliases or imports, which Helm applies to its first use only
 
 
+class UnreadPart(NamedTuple):
+    """A part of a chart that could not be read or reproduced."""
+
+    reason: IncompleteReason
+    dependency: str | None = None  # the name under which it is used, if the part is one dependency of the top chart
+
+
 @dataclass(repr=False)
 class LoadedChart:
     chart: Chart
-    gaps: dict[str, IncompleteReason] = field(default_factory=dict)  # by the subchart it matters to; "" for the whole
+    unread: list[UnreadPart]
     size: int = 0
 
 
-def load_chart(reader: BatchFileReader, tree: RepoAtCommit, folder: str) -> LoadedChart:
-    loader = _Loader(reader)
-    found = loader.load(ChartFiles.in_git(reader, tree, folder), 0)
-    return LoadedChart(found.chart, loader.gaps, found.size)
+def load_chart(reader: BatchFileReader, tree: RepoAtCommit, folder: str, version: HelmVersion) -> LoadedChart:
+    loader = _Loader(reader, version)
+    try:
+        found = loader.load(ChartFiles.in_git(reader, tree, folder), 0)
+    except InSubmodule as error:
+        return unread_chart(submodule_reason(reader, tree, folder, error))
+    return LoadedChart(found.chart, loader.unread, found.size)
+
+
+def unread_chart(reason: IncompleteReason) -> LoadedChart:
+    """Return a chart with no defaults, to stand in for one that could not be read."""
+    return LoadedChart(_NO_CHART, [UnreadPart(reason)])
 
 
 class _Loader:
-    def __init__(self, reader: BatchFileReader) -> None:
-        self._reader = reader
+    def __init__(self, reader: BatchFileReader, version: HelmVersion) -> None:
+        self._reader, self._version = reader, version
         self._loaded = 0
-        self.gaps: dict[str, IncompleteReason] = {}
+        self.unread: list[UnreadPart] = []
 
     def load(self, files: ChartFiles, depth: int) -> _Found:
         self._loaded += 1
         self._check_extent(files, self._loaded, depth)
-        below = files.subcharts()
-        chart_file, requirements, defaults = map(files.values, ("Chart.yaml", "requirements.yaml", "values.yaml"))
+        below = self._list_subcharts(files)
+        chart_file = files.values("Chart.yaml")
+        requirements = files.values("requirements.yaml")
+        defaults = files.values("values.yaml", self._version)
         if chart_file is None:
             raise InvalidSourceData(f"there is no file {files.describe('Chart.yaml')}")
         metadata = _metadata(chart_file.values | (requirements.values if requirements else {}), files, "Chart.yaml")
         required = metadata.dependencies
-        found = self._reader.map_prefetching(lambda subchart: self.load(subchart, depth + 1), below or ())
-        if below is None:
-            self.gaps[""] = IncompleteReason(
-                f"{files.path('charts')} is behind a symlink, so its subcharts cannot be listed"
-            )
-        elif depth == 0 and required and not {r.name for r in required} <= {sub.chart.name for sub in found}:
-            found = self._build(files, required, found)
+        attempts = self._reader.map_prefetching(lambda subchart: self._load_subchart(subchart, depth + 1), below or ())
+        found = [subchart for subchart in attempts if subchart]
+        if depth == 0 and required and below is not None:
+            absent = {requirement.name for requirement in required} - {sub.chart.name for sub in found}
+            unread_count = len(attempts) - len(found)  # Each of these may be one of the absent dependencies.
+            if len(absent) > unread_count:
+                found = self._build(files, required, found, all_read=unread_count == 0)
         used = [(requirement, _match(requirement, found)) for requirement in required or ()]
         undeclared = [sub for sub in found if not any(_fits(requirement, sub) for requirement, _ in used)]
         named = [(sub.chart.name, sub) for sub in undeclared] + [(r.alias or r.name, sub) for r, sub in used if sub]
@@ -99,16 +120,45 @@ class _Loader:
             raise InvalidSourceData(
                 f"{files.describe('Chart.yaml')}: its defaults take over {MAX_CHART_BYTES >> 20} MB"
             )
+        values = defaults.values if defaults else {}
+        non_null_values = None
+        if self._version == 4:
+            self._reader.charge_cpu(defaults.size // 100 if defaults else 0)
+            non_null_values = without_nulls(values)
         chart = Chart(
             metadata.name,
-            defaults.values if defaults else {},
+            values,
             files.path("values.yaml"),
             None if required is None else tuple(map(_dependency, required)),
             tuple(sub.chart for sub in found),
             tuple(replace(sub.chart, name=name) for name, sub in named),
+            non_null_values,
         )
         alters_itself = any(r.alias or r.import_values for r in required or ()) or any(s.alters_itself for s in found)
         return _Found(chart, metadata.version, count, size, alters_itself)
+
+    def _list_subcharts(self, files: ChartFiles) -> list[ChartFiles] | None:
+        """List what is under charts/. If that cannot be done, record why and return None."""
+        folder = files.path("charts")
+        try:
+            below = files.subcharts()
+        except InSubmodule as error:
+            self.unread.append(UnreadPart(submodule_reason(self._reader, files.tree, folder, error)))
+            return None
+        if below is None:
+            self._note(f"{folder} is behind a symlink, so its subcharts cannot be listed")
+        return below
+
+    def _load_subchart(self, files: ChartFiles, depth: int) -> _Found | None:
+        """Load a chart under charts/. If it is in a submodule, record that and return None."""
+        try:
+            return self.load(files, depth)
+        except InSubmodule as error:
+            self.unread.append(UnreadPart(submodule_reason(self._reader, files.tree, files.folder, error)))
+            return None
+
+    def _note(self, reason: str) -> None:
+        self.unread.append(UnreadPart(IncompleteReason(reason)))
 
     def _check_extent(self, files: ChartFiles, count: int, depth: int) -> None:
         if count > MAX_CHARTS or depth > MAX_CHART_DEPTH:
@@ -118,15 +168,13 @@ class _Loader:
     def _note_ambiguity(self, files: ChartFiles, named: list[tuple[str, _Found]]) -> None:
         where = files.path("Chart.yaml")
         if any(uses > 1 for uses in Counter(name for name, _ in named).values()):
-            self.gaps[""] = IncompleteReason(
-                f"{where} has two subcharts of one name, which Helm takes in no fixed order"
-            )
+            self._note(f"{where} has two subcharts of one name, which Helm takes in no fixed order")
         if any(uses > 1 for uses in Counter(id(sub) for _, sub in named if sub.alters_itself).values()):
-            self.gaps[""] = IncompleteReason(
-                f"{where} uses twice a subchart with aliases or imports, which is not reproduced"
-            )
+            self._note(f"{where} uses twice a subchart with aliases or imports, which is not reproduced")
 
-    def _build(self, files: ChartFiles, required: list[_Requirement], present: list[_Found]) -> list[_Found]:
+    def _build(
+        self, files: ChartFiles, required: list[_Requirement], present: list[_Found], *, all_read: bool
+    ) -> list[_Found]:
         """When any dependency is missing, Argo CD runs `helm dependency build`, which fetches them all anew."""
         locks = [
             lock for lock in self._reader.map_prefetching(files.values, ("Chart.lock", "requirements.lock")) if lock
@@ -134,16 +182,22 @@ class _Loader:
         locked = _metadata(locks[0].values, files, "Chart.lock").dependencies or [] if locks else []
         fetched: dict[tuple[str, _Scalar], _Found] = {}
 
+        def leave_unread(requirement: _Requirement, reason: IncompleteReason) -> None:
+            fetched[requirement.name, requirement.version] = _Found(Chart(requirement.name, {}))
+            self.unread.append(UnreadPart(reason, requirement.alias or requirement.name))
+
         def fetch(requirement: _Requirement) -> None:
-            repository, key = requirement.repository or "", (requirement.name, requirement.version)
+            repository = requirement.repository or ""
             if repository.startswith("file://") and not repository.startswith("file:///"):
                 folder = resolve_repo_path(files.folder, repository.removeprefix("file://"))
-                found = self.load(ChartFiles.in_git(self._reader, files.tree, folder), 1)
-                fetched[found.chart.name, found.version] = found
+                try:
+                    found = self.load(ChartFiles.in_git(self._reader, files.tree, folder), 1)
+                    fetched[found.chart.name, found.version] = found
+                except InSubmodule as error:
+                    leave_unread(requirement, submodule_reason(self._reader, files.tree, folder, error))
             elif repository:
-                fetched[key] = _Found(Chart(requirement.name, {}))
-                self.gaps[requirement.alias or requirement.name] = _remote_gap(requirement, locked)
-            elif all(sub.chart.name != requirement.name for sub in present):
+                leave_unread(requirement, _remote_reason(requirement, locked))
+            elif all_read and all(sub.chart.name != requirement.name for sub in present):
                 raise InvalidSourceData(f"{files.describe('Chart.yaml')}: {requirement.name} is not under charts/")
 
         self._reader.map_prefetching(fetch, required)
@@ -164,7 +218,7 @@ def _metadata(values: Any, files: ChartFiles, name: str) -> _Metadata:
         raise InvalidSourceData(f"{files.describe(name)}: {error}") from None
 
 
-def _remote_gap(requirement: _Requirement, locked: list[_Requirement]) -> IncompleteReason:
+def _remote_reason(requirement: _Requirement, locked: list[_Requirement]) -> IncompleteReason:
     repository = without_credentials(requirement.repository or "")
     versions = tuple(entry.version for entry in locked if entry.name == requirement.name) or (requirement.version,)
     # Without a lock file, a range means whatever was newest on the day.
@@ -196,9 +250,10 @@ def _dependency(requirement: _Requirement) -> Dependency:
             return (), ("exports", *entry.split("."))
         return () if entry.parent == "." else tuple(entry.parent.split(".")[:100]), tuple(entry.child.split("."))
 
+    conditions = filter(None, (requirement.condition or "").strip().split(","))
     return Dependency(
         requirement.alias or requirement.name,
-        requirement.condition or "",
+        tuple(tuple(condition.split(".")) for condition in conditions),
         tuple(requirement.tags or ()),
         tuple(map(places, requirement.import_values or ())),
     )

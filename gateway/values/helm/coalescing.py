@@ -16,7 +16,7 @@ class Dependency(Record, frozen=True):
     """An entry of `dependencies` in Chart.yaml."""
 
     name: str  # its alias, if it has one
-    condition: str
+    conditions: tuple[ValuePath, ...]
     tags: tuple[str, ...]
     imports: tuple[tuple[ValuePath, ValuePath], ...]  # to the parent's path, from the subchart's
 
@@ -29,6 +29,7 @@ class Chart:
     dependencies: tuple[Dependency, ...] | None = None
     subcharts: tuple["Chart", ...] = ()  # under their own names
     aliased: tuple["Chart", ...] = ()  # the same, as `dependencies` names and orders them
+    non_null_values: Values | None = None  # `values` without their nulls under Helm 4, and None under Helm 3
 
 
 def merge_files(weaker: Values, stronger: Values) -> Values:
@@ -40,6 +41,17 @@ def merge_files(weaker: Values, stronger: Values) -> Values:
         if type(value) is dict and type(weaker.get(key)) is dict:
             merged[key] = merge_files(weaker[key], value)
     return merged
+
+
+def without_nulls(values: Values) -> Values:
+    """Drop the nulls of a map and of the maps within it. A map that has none is returned itself, so it stays shared."""
+    kept = {
+        key: without_nulls(value) if type(value) is dict else value
+        for key, value in values.items()
+        if value is not None
+    }
+    is_unchanged = len(kept) == len(values) and all(value is values[key] for key, value in kept.items())
+    return values if is_unchanged else kept
 
 
 def coalesce(chart: Chart, values: Values, *, keep_nulls: bool = False) -> Values:
@@ -73,8 +85,10 @@ class _Coalescer:
         return owned
 
     def chart(self, chart: Chart, values: Values, keep_nulls: bool) -> None:
+        names = {subchart.name for subchart in chart.subcharts}
+        defaults = chart.values if keep_nulls else _effective_defaults(chart, values, names)
         # A null meant for a subchart must last until that subchart's defaults are laid under it.
-        self.tables(values, chart.values, keep_nulls, {subchart.name for subchart in chart.subcharts})
+        self.tables(values, defaults, keep_nulls, names)
         for subchart in chart.subcharts:
             if type(values.setdefault(subchart.name, {})) is not dict:
                 raise InvalidSourceData(f"the values for subchart {subchart.name} are not a map")
@@ -107,7 +121,22 @@ class _Coalescer:
                 own[key] = merged
 
 
-def without_disabled(chart: Chart, values: Values, prefix: str = "") -> Chart:
+def _effective_defaults(chart: Chart, values: Values, subchart_names: set[str]) -> Values:
+    """Return the defaults to lay under `values`. Helm 4 drops their nulls, with two exceptions.
+
+    A null default at the top level still lets a null in `values` delete its key. The defaults for a subchart keep
+    their nulls if `values` has settings for that subchart.
+    """
+    if chart.non_null_values is None:
+        return chart.values
+    defaults = dict(chart.non_null_values)
+    for key, value in values.items():
+        if key in chart.values and (value is None or key in subchart_names):
+            defaults[key] = chart.values[key]
+    return defaults
+
+
+def without_disabled(chart: Chart, values: Values, prefix: ValuePath = ()) -> Chart:
     """The chart with its subcharts aliased, less those that a condition or a tag switches off."""
     if chart.dependencies is None:
         return chart
@@ -117,15 +146,15 @@ def without_disabled(chart: Chart, values: Values, prefix: str = "") -> Chart:
     return replace(
         chart,
         dependencies=tuple(dependency for dependency in chart.dependencies if dependency.name not in off),
-        subcharts=tuple(without_disabled(subchart, seen, f"{prefix}{subchart.name}.") for subchart in kept),
+        subcharts=tuple(without_disabled(subchart, seen, (*prefix, *subchart.name.split("."))) for subchart in kept),
     )
 
 
-def _enabled(dependency: Dependency, values: Values, prefix: str) -> bool:
-    for condition in filter(None, dependency.condition.strip().split(",")):
-        verdict = nested_value_at(values, tuple((prefix + condition).split(".")))
-        if type(verdict) is bool:
-            return verdict
+def _enabled(dependency: Dependency, values: Values, prefix: ValuePath) -> bool:
+    for condition in dependency.conditions:
+        switch = nested_value_at(values, prefix + condition)
+        if type(switch) is bool:
+            return switch
     tags = [nested_value_at(values, ("tags", tag)) for tag in dependency.tags]
     return any(tag is True for tag in tags) or not any(tag is False for tag in tags)
 
@@ -155,7 +184,8 @@ def with_imports(chart: Chart) -> Chart:
                 _fill(imported, table)
     values = _unshared(values)
     _fill(values, _unshared(imported))
-    return replace(chart, values=values)
+    non_null_values = None if chart.non_null_values is None else without_nulls(values)
+    return replace(chart, values=values, non_null_values=non_null_values)
 
 
 def _fill(values: Values, weaker: Values) -> None:

@@ -1,13 +1,16 @@
-"""One batch's declarations and Helm values, from their layers."""
+"""Builds the declarations and Helm values of one batch of requests from their layers."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
-from gateway.errors import InvalidSourceData
+from msgspec.structs import replace
+
+from gateway.sources.git import InSubmodule
 from gateway.values.batch_files import BatchFileReader
-from gateway.values.helm.charts import LoadedChart, load_chart
+from gateway.values.helm.certainty import EVERY_PATH, Certainty
+from gateway.values.helm.charts import LoadedChart, load_chart, unread_chart
 from gateway.values.helm.coalescing import (
     Chart,
     coalesce,
@@ -17,18 +20,30 @@ from gateway.values.helm.coalescing import (
     with_imports,
     without_disabled,
 )
-from gateway.values.helm.parameters import Assignment, apply_parameters, parameters_alone, typed
+from gateway.values.helm.layers import (
+    Parameters,
+    ValueFiles,
+    check_hydration_settings,
+    read_inline,
+    read_parameters,
+    read_value_files,
+    stronger_than_unread_files,
+)
+from gateway.values.helm.parameters import Assignment, apply_parameters, parameters_alone
 from gateway.values.helm.results import Declaration, HelmValues, IncompleteReason, Layer, Provenance
-from gateway.values.helm.sources import HelmSource, NoRevision, helm_sources
-from gateway.values.helm.value_files import FileLocation, check_duplicate_symlink, locate, missing, value_files
+from gateway.values.helm.sources import HelmSource, helm_sources
+from gateway.values.helm.unread_charts import UnreadCharts
+from gateway.values.helm.value_files import FileLocation, read_listed_file, value_files
+from gateway.values.helm.versions import HelmVersion, shipped_helm_version
 from gateway.values.masking import Masker
-from gateway.values.parsing import Parsed, Values, from_json, size_of
-from gateway.values.paths import nested_value_at
+from gateway.values.parsing import Parsed, Values, size_of
+from gateway.values.paths import ValuePath, nested_value_at
 from gateway.values.request import ValuesRequest
+from gateway.values.source_types import NoRevision
 
 _ENTRY_BYTES = 600  # the result, its key and the cache's own records
+_LAYER_BYTES = 150
 _BYTES_PER_WORK = 40  # merging and masking this much memory takes as long as parsing one byte
-_NO_CHART = Chart("", {})
 _LOST_NULLS = IncompleteReason(
     "Argo CD drops the nulls of valuesObject from its history, so a deleted key may be shown", "nulls"
 )
@@ -36,7 +51,7 @@ _LOST_NULLS = IncompleteReason(
 
 @dataclass(frozen=True, repr=False)
 class _Defaults:
-    """A chart with one choice of subcharts. Apps share whatever parts of it they leave alone."""
+    """A chart's defaults for one choice of subcharts. Apps share the parts of them that they do not override."""
 
     chart: Chart
     values: Values
@@ -46,103 +61,105 @@ class _Defaults:
 
 
 class ValuesMerger:
-    def __init__(self, reader: BatchFileReader, masker: Masker) -> None:
-        self._reader, self._masker = reader, masker
+    """Answers the requests of one batch. `helm_version` overrides the version that each plane's Argo CD ships."""
+
+    def __init__(self, reader: BatchFileReader, masker: Masker, helm_version: HelmVersion | None) -> None:
+        self._reader, self._masker, self._helm_version = reader, masker, helm_version
         self._charged: set[int] = set()
 
     def declaration(self, request: ValuesRequest) -> Declaration | None:
-        """The first value file in git that Helm is given."""
+        """Read the first value file in git that Helm is given."""
+        # Without `unresolved`, a file that has no commit ends the search. The next file must not pass for the first.
+        request = replace(request, unresolved=None)
         try:
-            for helm in helm_sources(self._reader, request):
-                for place in value_files(self._reader, helm):
-                    if isinstance(place, FileLocation) and (parsed := self._value_file(helm, place)):
-                        return self._declare(request, place, parsed)
+            for helm in helm_sources(self._reader, request, self._version(request)):
+                if helm.unread_folder:
+                    raise InSubmodule(helm.unread_folder.reason)
+                for entry in value_files(self._reader, helm):
+                    if isinstance(entry, FileLocation) and (parsed := read_listed_file(self._reader, helm, entry)):
+                        return self._declare(request, entry, parsed)
         except NoRevision:
             pass
         return None
 
     def helm_values(self, request: ValuesRequest) -> HelmValues | None:
-        """Of the first source that Helm renders."""
+        """Merge the values of the source at the request's position, or else of the first that Helm renders."""
         try:
-            helm = next(helm_sources(self._reader, request), None)
-            return self._merge(helm) if helm and helm.revision else None
+            helm = next(helm_sources(self._reader, request, self._version(request)), None)
+            return self._merge(helm) if helm and (helm.revision or request.unresolved) else None
         except NoRevision:
             return None
 
-    def _declare(self, request: ValuesRequest, place: FileLocation, parsed: Parsed) -> Declaration:
-        def masked() -> tuple[Values, int]:
+    def _version(self, request: ValuesRequest) -> HelmVersion:
+        return self._helm_version or shipped_helm_version(request.scope.installation.argocd_version)
+
+    def _declare(self, request: ValuesRequest, location: FileLocation, parsed: Parsed) -> Declaration:
+        def mask() -> Parsed:
             self._reader.charge_cpu(parsed.size // _BYTES_PER_WORK)
             values = self._masker.mask(parsed.values)
-            return values, parsed.size + size_of(values, parsed.values)
+            return Parsed(values, parsed.size + size_of(values, parsed.values))
 
-        values, size = self._reader.memoize(("masked", id(parsed)), masked)
+        masked = self._reader.memoize(("masked", id(parsed)), mask)
         automated = nested_value_at(parsed.values, ("cd", "automated"))
         return Declaration(
-            place.tree.repo_url,
-            place.path,
-            place.tree.commit,
+            location.tree.repo_url,
+            location.path,
+            location.tree.commit,
             automated if type(automated) is bool else None,
-            values,
-            _key_size(request) + self._charge(parsed, size),
+            masked.values,
+            _key_size(request) + self._charge_once(parsed, masked.size),
         )
 
-    def _charge(self, shared: object, size: int) -> int:
-        """What several results of a batch share counts against the first of them."""
+    def _charge_once(self, shared: object, size: int) -> int:
+        """Return `size` only the first time, so that the cache counts an object that results share just once."""
         if id(shared) in self._charged:
             return 0
         self._charged.add(id(shared))
         return size
 
-    def _value_file(self, helm: HelmSource, place: FileLocation) -> Parsed | None:
-        parsed = self._reader.values(place.tree, place.path)
-        if parsed is None and not helm.settings.ignore_missing_value_files:
-            raise missing(place)
-        return parsed
-
     def _merge(self, helm: HelmSource) -> HelmValues:
-        steps: tuple[Callable[[HelmSource], Any], ...] = (self._chart, self._files, self._parameters)
-        loaded, (files, file_gaps), (groups, parameter_gaps) = self._reader.map_prefetching(
-            lambda step: step(helm), steps
-        )
-        inline = self._inline(helm)
-        given = [*files, ("inline", inline)] if inline else files
-        weight = sum(parsed.size for _, parsed in given) + (loaded.size if loaded.chart.subcharts else 0) // 20
-        self._reader.charge_cpu(weight // _BYTES_PER_WORK + sum(map(_parameter_work, groups)))
+        reader = self._reader
+        steps: tuple[Callable[[BatchFileReader, HelmSource], Any], ...] = (_chart, read_value_files, read_parameters)
+        loaded, files, parameters = reader.map_prefetching(lambda step: step(reader, helm), steps)
+        inline = read_inline(reader, helm)
+        reader.charge_cpu(_merge_work(loaded, files, inline, parameters))
 
-        layers = [Layer(name, parsed.values) for name, parsed in given]
-        values: Values = reduce(merge_files, (layer.values for layer in layers), {})
-        values, disorder = apply_parameters(values, groups)
-        size = _key_size(helm.request) + (inline.size if inline else 0)
-        if any(groups):
-            layers.append(Layer("parameter", parameters_alone(groups)))
+        layers = [Layer(path, parsed.values) for path, parsed in zip(files.paths, files.parsed, strict=True)]
+        size = _key_size(helm.request)
+        if inline:
+            layers.append(Layer("inline", inline.values))
+            size += inline.size
+        given: Values = reduce(merge_files, (layer.values for layer in layers), {})
+        given, overlap = apply_parameters(given, parameters.groups)
+        if any(parameters.groups):
+            layers.append(Layer("parameter", parameters_alone(parameters.groups)))
             size += size_of(layers[-1].values)
-        defaults = self._defaults(loaded, without_disabled(loaded.chart, values))
-        merged = coalesce(defaults.chart, values)
+        defaults = self._defaults(loaded, without_disabled(loaded.chart, given))
+        merged = coalesce(defaults.chart, given)
         masked = self._masker.mask_like(merged, defaults.values, defaults.masked)
 
-        size += size_of(merged, defaults.values, *(layer.values for layer in layers))
-        size += size_of(masked, merged, defaults.masked) + self._charge(defaults, defaults.size)
-        size += sum(self._charge(parsed, parsed.size) + 150 for _, parsed in files)
-        live = {"", *(subchart.name for subchart in defaults.chart.subcharts)}
-        gaps = [gap for name, gap in loaded.gaps.items() if name in live]
-        gaps += filter(
-            None, (*file_gaps, *parameter_gaps, disorder, _check_hydration_settings(helm, files, groups, inline))
-        )
-        if helm.request.may_lack_nulls and helm.settings.values_object is not None:
-            gaps.append(_LOST_NULLS)
-        return HelmValues(masked, merged, tuple(reversed(layers)), defaults.provenance, tuple(gaps), size)
+        # These put the settings themselves in doubt, so no layer can be relied on.
+        doubts = [overlap, check_hydration_settings(helm, files, inline, parameters), *_unknown_settings(helm)]
+        reasons = [*files.reasons, *parameters.unread.values(), *filter(None, doubts)]
+        open_paths: tuple[ValuePath, ...] = EVERY_PATH if reasons else ()
+        if loaded.unread:
+            charts = UnreadCharts(loaded, defaults.chart, given)
+            reasons = [*(part.reason for part in charts.parts), *reasons]
+            open_paths += charts.open_paths(defaults.provenance)
+        certainty = None
+        if reasons:
+            unknown_paths = EVERY_PATH if any(doubts) else tuple(parameters.unread_paths())
+            if files.reasons:
+                stronger, edited_lists = stronger_than_unread_files(files, inline, parameters)
+                certainty = Certainty(stronger, {}, open_paths, (*unknown_paths, *edited_lists))
+            else:
+                certainty = Certainty(given, loaded.chart.values, open_paths, unknown_paths)
+            size += size_of(certainty.given, merged, *(layer.values for layer in layers))
 
-    def _chart(self, helm: HelmSource) -> LoadedChart:
-        if tree := helm.tree:
-            return self._reader.memoize(
-                ("chart", tree, helm.folder), lambda: load_chart(self._reader, tree, helm.folder)
-            )
-        source = helm.source
-        name = f"chart {source.chart} {helm.revision}" if source.chart else f"the artifact {helm.revision}"
-        identity = (source.repo_url, source.chart, source.path, helm.revision)
-        return LoadedChart(
-            _NO_CHART, {"": IncompleteReason(f"the defaults of {name} are in {source.repo_url}, not in git", identity)}
-        )
+        size += size_of(merged, defaults.values, *(layer.values for layer in layers))
+        size += size_of(masked, merged, defaults.masked) + self._charge_once(defaults, defaults.size)
+        size += sum(self._charge_once(parsed, parsed.size) + _LAYER_BYTES for parsed in files.parsed)
+        return HelmValues(masked, merged, tuple(reversed(layers)), defaults.provenance, tuple(reasons), certainty, size)
 
     def _defaults(self, loaded: LoadedChart, enabled: Chart) -> _Defaults:
         def prepare() -> _Defaults:
@@ -155,75 +172,43 @@ class ValuesMerger:
 
         return self._reader.memoize((loaded.chart, subchart_signature(enabled)), prepare)
 
-    def _files(self, helm: HelmSource) -> tuple[list[tuple[str, Parsed]], list[IncompleteReason]]:
-        entries = value_files(self._reader, helm)
-        places = [entry for entry in entries if isinstance(entry, FileLocation)]
-        read = self._reader.map_prefetching(lambda place: self._value_file(helm, place), places)
-        # The same unread file can have another effect in another position.
-        gaps = [
-            IncompleteReason(entry.reason, entry.identity and (entry.identity, position))
-            for position, entry in enumerate(entries)
-            if isinstance(entry, IncompleteReason)
-        ]
-        gaps += filter(None, [check_duplicate_symlink(self._reader, places)])
-        return [(place.path, parsed) for place, parsed in zip(places, read, strict=True) if parsed], gaps
 
-    def _inline(self, helm: HelmSource) -> Parsed | None:
-        """`valuesObject` replaces `values`; the two are not merged."""
-        given, text = helm.settings.values_object, helm.settings.values
-        if given is None:
-            return self._reader.parse(text.encode(), "the inline values") if text else None
-        if type(given) is not dict:
-            raise InvalidSourceData("valuesObject is not a map")
-        return from_json(given)
+def _chart(reader: BatchFileReader, helm: HelmSource) -> LoadedChart:
+    if tree := helm.tree:
+        key = ("chart", tree, helm.folder, helm.version)
+        return reader.memoize(key, lambda: load_chart(reader, tree, helm.folder, helm.version))
+    if helm.unread_folder:
+        return unread_chart(helm.unread_folder)
+    source = helm.source
+    version = helm.revision or source.target_revision
+    name = f"chart {source.chart} {version}" if source.chart else f"the artifact {version}"
+    identity = helm.revision and (source.repo_url, source.chart, source.path, helm.revision)
+    return unread_chart(IncompleteReason(f"the defaults of {name} are in {source.repo_url}, not in git", identity))
 
-    def _parameters(self, helm: HelmSource) -> tuple[list[list[Assignment]], list[IncompleteReason]]:
-        """--set, --set-string and --set-file, in Helm's order. A repeated name keeps its last value."""
-        plain: dict[str, Assignment] = {}
-        strings: dict[str, Assignment] = {}
-        for parameter in helm.settings.parameters or ():
-            name, text = parameter.name or "", helm.expand(parameter.value or "")
-            group, convert = (strings, str) if parameter.force_string else (plain, typed)
-            group[name] = Assignment(name, text, convert)
 
-        def from_file(entry: tuple[str, str]) -> Assignment | IncompleteReason:
-            name, place = entry[0], locate(self._reader, helm, entry[1])
-            if isinstance(place, IncompleteReason):
-                return IncompleteReason(place.reason, place.identity and (place.identity, name))
-            if (file := self._reader.file(place.tree, place.path)) is None:
-                raise missing(place)
-            self._reader.charge_cpu(len(file.content) // 10)
-            content = file.content.decode(errors="replace")
-            return Assignment(name, f"./{place.path}", lambda _: content)
-
-        paths = {parameter.name or "": parameter.path or "" for parameter in helm.settings.file_parameters or ()}
-        read = self._reader.map_prefetching(from_file, paths.items())
-        groups = [list(plain.values()), list(strings.values()), [one for one in read if isinstance(one, Assignment)]]
-        return groups, [one for one in read if isinstance(one, IncompleteReason)]
+def _unknown_settings(helm: HelmSource) -> list[IncompleteReason]:
+    """List the reasons why Argo CD may have rendered the source with other settings than `helm.settings`."""
+    reasons = []
+    if helm.unread_folder:
+        reasons.append(helm.unread_folder)  # An override file in the folder could replace any of them.
+    elif not helm.revision and b"ARGOCD_APP_REVISION" in (helm.source.helm or b""):
+        reasons.append(IncompleteReason(f"$ARGOCD_APP_REVISION is not known: {helm.request.unresolved}"))
+    if helm.request.may_lack_nulls and helm.settings.values_object is not None:
+        reasons.append(_LOST_NULLS)
+    return reasons
 
 
 def _key_size(request: ValuesRequest) -> int:
     return _ENTRY_BYTES + sum(len(pinned.source.helm or b"") for pinned in request.sources)
 
 
-def _parameter_work(group: list[Assignment]) -> int:
-    return sum(100 + len(one.text) // 4 + (10_000 if one.opens_long_list else 0) for one in group)
+def _merge_work(loaded: LoadedChart, files: ValueFiles, inline: Parsed | None, parameters: Parameters) -> int:
+    """Estimate the work of merging and masking one source's layers, as the bytes of YAML that take as long to parse."""
+    memory = sum(parsed.size for parsed in files.parsed) + (inline.size if inline else 0)
+    if loaded.chart.subcharts:
+        memory += loaded.size // 20
+    return memory // _BYTES_PER_WORK + sum(_parameter_work(each) for group in parameters.groups for each in group)
 
 
-def _check_hydration_settings(
-    helm: HelmSource, files: list[tuple[str, Parsed]], groups: list[list[Assignment]], inline: Parsed | None
-) -> IncompleteReason | None:
-    """An earlier hydration's settings are known only if the command it recorded is the one that today's make."""
-    if helm.recorded_commands is None:
-        return None
-    flags = " ".join(helm.recorded_commands).split(" --")
-    names = ("set", "set-string", "set-file")
-    expected = {f"{name} {one.argument}" for name, group in zip(names, groups, strict=True) for one in group}
-    if (
-        flags[0].startswith("helm template")
-        and not inline
-        and [flag for flag in flags if flag.startswith("values ")] == [f"values ./{path}" for path, _ in files]
-        and {flag for flag in flags if flag.startswith("set")} == expected
-    ):
-        return None
-    return IncompleteReason("the Helm settings of this earlier hydration are not recorded, so today's were used")
+def _parameter_work(assignment: Assignment) -> int:
+    return 100 + len(assignment.text) // 4 + (10_000 if assignment.opens_long_list else 0)

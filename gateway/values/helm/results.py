@@ -9,6 +9,7 @@ from gateway.formats.json import json_equal
 from gateway.model.metadata import Record
 from gateway.runtime.cache import MISS, Miss
 from gateway.values.diff import ValueChange, changed_leaves
+from gateway.values.helm.certainty import EVERY_PATH, Certainty
 from gateway.values.parsing import Values
 from gateway.values.paths import ValuePath, nested_value_at
 
@@ -55,16 +56,22 @@ class HelmValues:
     _unmasked: Values  # to tell a masked value from a plain one, and to see that a secret changed
     _layers: tuple[Layer, ...]  # strongest first
     _chart: Provenance
-    gaps: tuple[IncompleteReason, ...]
+    reasons: tuple[IncompleteReason, ...]
+    _certainty: Certainty | None  # None when the values are complete
     size: int  # approximate bytes, for the cache
+
+    @classmethod
+    def unknown(cls, reason: str) -> "HelmValues":
+        """Return values of which no layer could be read."""
+        return cls({}, {}, (), Provenance(), (IncompleteReason(reason),), Certainty({}, {}, EVERY_PATH, EVERY_PATH), 0)
 
     @property
     def complete(self) -> bool:
-        return not self.gaps
+        return not self.reasons
 
     @property
     def reason(self) -> str | None:
-        return "; ".join(dict.fromkeys(gap.reason for gap in self.gaps)) or None
+        return "; ".join(dict.fromkeys(each.reason for each in self.reasons)) or None
 
     def origin(self, path: ValuePath) -> str | None:
         """The layer that set the value. For a map or a list, the strongest layer that has a part in it."""
@@ -78,6 +85,10 @@ class HelmValues:
                 source + place[len(target) :] for place in places[:_MAX_PLACES] if place[: len(target)] == target
             ]
         return found or next(filter(None, (_set_by(self._chart.layers, place, value) for place in places[1:])), None)
+
+    def decides(self, path: ValuePath, equals: Any | Miss) -> bool:
+        """Tell whether `matches` would give the same result whatever the unread layers hold."""
+        return self._certainty is None or self._certainty.decides(path, equals)
 
     def matches(self, path: ValuePath, equals: Any | Miss) -> bool:
         """With MISS the path need only exist. A value with anything masked in it equals nothing."""
@@ -105,11 +116,11 @@ def _set_by(layers: tuple[Layer, ...], path: ValuePath, value: Any) -> str | Non
 def value_changes(before: HelmValues, after: HelmValues) -> list[ValueChange]:
     """Each leaf that differs, by path. A side that lacks the leaf is None. A changed secret is listed, masked."""
     for side, other in ((before, after), (after, before)):
-        shared = {gap.identity for gap in other.gaps} - {None}
-        for gap in side.gaps:
-            if gap.identity not in shared:
+        shared = {each.identity for each in other.reasons} - {None}
+        for unknown in side.reasons:
+            if unknown.identity not in shared:
                 raise SourceUnavailable(
-                    f"cannot list the changed values, as what is not known may differ: {gap.reason}"
+                    f"cannot list the changed values, as what is not known may differ: {unknown.reason}"
                 )
 
     return changed_leaves(before._unmasked, after._unmasked, before.values, after.values)

@@ -4,21 +4,30 @@ import posixpath
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import zip_longest
 from typing import Any
 
 import msgspec
 
 from gateway.errors import InvalidSourceData
 from gateway.formats.urls import normalize_repo_url, without_credentials
-from gateway.model.application import PinnedSource, Source, looks_like_commit
+from gateway.model.application import PinnedSource, Source
 from gateway.model.metadata import WireStruct
+from gateway.sources.git import InSubmodule
 from gateway.values.batch_files import BatchFileReader, RepoAtCommit
+from gateway.values.helm.results import IncompleteReason
+from gateway.values.helm.submodules import submodule_reason
+from gateway.values.helm.versions import HelmVersion
 from gateway.values.request import ValuesRequest
+from gateway.values.source_types import (
+    SourceType,
+    declared_type,
+    known_type,
+    read_source_folder,
+    resolve_repo_path,
+    tree_of,
+)
 
 _VARIABLE = re.compile(r"\$(?:\{([^}]*+)\}|([-*#$@!?0-9]|\w+)|\{)", re.ASCII)
-_OTHER_TOOLS = ("kustomize", "directory", "plugin")
-_KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 
 
 class Parameter(WireStruct):
@@ -37,21 +46,19 @@ class HelmSettings(WireStruct):
     file_parameters: list[Parameter] | None = None
 
 
-_FIELDS = {
-    name.lower(): name
-    for name in ("helm", *_OTHER_TOOLS, *HelmSettings.__struct_encode_fields__, *Parameter.__struct_encode_fields__)
-}
-
-
 @dataclass(slots=True)
 class HelmSource:
+    """A source that Helm renders, with its settings after the override files."""
+
     request: ValuesRequest
     source: Source
     revision: str | None
-    tree: RepoAtCommit | None  # None for a chart in a Helm or OCI repository
-    folder: str
+    version: HelmVersion
     settings: HelmSettings
-    # For an earlier hydration, whose settings the Application does not keep: the commands that Argo CD recorded.
+    tree: RepoAtCommit | None = None  # None for a chart in a Helm or OCI repository, and with `unread_folder`
+    folder: str = ""
+    unread_folder: IncompleteReason | None = None  # why the folder of a git source could not be read
+    # The Application does not keep an earlier hydration's settings. These are the commands that it recorded in git.
     recorded_commands: list[str] | None = None
 
     def expand(self, text: str) -> str:
@@ -74,43 +81,49 @@ class HelmSource:
         return _VARIABLE.sub(lambda found: variables.get(found[1] or found[2]) or "", text)
 
 
-class NoRevision(Exception):
-    """Argo CD has not resolved a source that is needed."""
+def helm_sources(reader: BatchFileReader, request: ValuesRequest, version: HelmVersion) -> Iterator[HelmSource]:
+    """Yield the sources that Helm renders, or only the one at the request's position.
+
+    A source is not read until the caller asks for it, so a broken later source does not affect the first.
+    """
+    positions = range(len(request.sources)) if request.position is None else (request.position,)
+    for position in positions:
+        # With a hydrator, the status gives the type of the hydrated manifests, not that of what they are made from.
+        reported = request.source_types[position] if request.source_types and not request.hydrator else None
+        pinned = request.sources[position]
+        if known_type(pinned.source, reported) in (SourceType.HELM, None):
+            helm = _helm_source(reader, request, pinned, version)
+            if helm:
+                yield helm
 
 
-def resolve_repo_path(folder: str, path: str) -> str:
-    """`path` from `folder` or, with a leading slash, from the repository's root, which is itself empty."""
-    joined = posixpath.normpath(posixpath.join("" if path.startswith("/") else folder, path.lstrip("/")))
-    if joined == ".." or joined.startswith("../"):
-        raise InvalidSourceData(f"the path {without_credentials(path)[:200]!r} leads out of the repository")
-    return "" if joined == "." else joined
-
-
-def tree_of(reader: BatchFileReader, request: ValuesRequest, pinned: PinnedSource) -> RepoAtCommit:
-    if not pinned.revision or not looks_like_commit(pinned.revision):
-        raise NoRevision
-    return reader.tree(pinned.source, pinned.revision, request.scope)
-
-
-def helm_sources(reader: BatchFileReader, request: ValuesRequest) -> Iterator[HelmSource]:
-    """In the app's order. A source is read only when the caller gets that far."""
-    for pinned in request.sources:
-        if not pinned.source.renders:
-            continue
-        dry, commands = _dry_source(reader, request, pinned)
-        source = dry.source
-        if source.non_helm_tool:
-            continue
-        if not source.is_git:
-            yield HelmSource(request, source, dry.revision, None, "", _settings(_helm_block(source), source))
-            continue
-        tree, folder = tree_of(reader, request, dry), resolve_repo_path("", source.path or "")
-        if (settings := _overridden(reader, request, source, tree, folder)) is not None:
-            yield HelmSource(request, source, dry.revision, tree, folder, settings, commands)
-
-
-def _helm_block(source: Source) -> Any:
-    return msgspec.json.decode(source.helm) if source.helm else None
+def _helm_source(
+    reader: BatchFileReader, request: ValuesRequest, pinned: PinnedSource, version: HelmVersion
+) -> HelmSource | None:
+    """Return None if Helm does not render the source. One whose folder is unread counts unless the spec says no."""
+    dry, commands = _dry_source(reader, request, pinned)
+    source = dry.source
+    if declared_type(source) not in (SourceType.HELM, None):
+        return None
+    unread = None
+    if source.is_git and not dry.revision and request.unresolved:
+        unread = IncompleteReason(f"{source.path or '.'} in {source.repo_url} is not read: {request.unresolved}")
+    elif source.is_git:
+        try:
+            folder = read_source_folder(reader, request, dry)
+        except InSubmodule as error:
+            path = resolve_repo_path("", source.path or "")
+            unread = submodule_reason(reader, tree_of(reader, request, dry), path, error)
+        else:
+            if folder.type is not SourceType.HELM:
+                return None
+            settings = _settings(folder.settings, source)
+            return HelmSource(
+                request, source, dry.revision, version, settings, folder.tree, folder.path, None, commands
+            )
+    reader.charge_cpu(len(source.helm or b"") // 8)
+    settings = _settings(msgspec.json.decode(source.helm or b"{}"), source)
+    return HelmSource(request, source, dry.revision, version, settings, unread_folder=unread)
 
 
 def _settings(block: Any, source: Source) -> HelmSettings:
@@ -118,69 +131,6 @@ def _settings(block: Any, source: Source) -> HelmSettings:
         return msgspec.convert(block or {}, HelmSettings)
     except msgspec.ValidationError as error:
         raise InvalidSourceData(f"the Helm settings for {source.chart or source.path}: {error}") from None
-
-
-def _overridden(
-    reader: BatchFileReader, request: ValuesRequest, source: Source, tree: RepoAtCommit, folder: str
-) -> HelmSettings | None:
-    """The settings once the .argocd-source files have patched them. None if the source is not for Helm."""
-
-    def read(name: str) -> Any:
-        path = posixpath.join(folder, name)
-        file, parsed = reader.file(tree, path), reader.values(tree, path)
-        if file and parsed and not parsed.values and b"{" not in file.content:
-            raise InvalidSourceData(f"{tree.describe(path)}: is empty, which Argo CD refuses")
-        return parsed.values if parsed else {}
-
-    def exists(name: str) -> bool:
-        return reader.file(tree, posixpath.join(folder, name)) is not None
-
-    markers = ("Chart.yaml", *_KUSTOMIZATIONS)
-    if source.helm is None:
-        reader.prefetch(tree, *(posixpath.join(folder, name) for name in markers))
-    patches = reader.map_prefetching(read, (".argocd-source.yaml", f".argocd-source-{request.instance_name}.yaml"))
-    reader.charge_cpu(len(source.helm or b"") // 8)
-    tools = {"helm": _helm_block(source)}
-    for patch in filter(None, patches):
-        tools = _go_unmarshal_into(tools, _merge_patch(tools, patch))
-    if any(tools.get(tool) is not None for tool in _OTHER_TOOLS):
-        return None
-    if tools.get("helm") is None:
-        is_chart, *is_kustomization = reader.map_prefetching(exists, markers)
-        if not is_chart or any(is_kustomization):
-            return None
-    return _settings(tools.get("helm"), source)
-
-
-def _merge_patch(target: Any, patch: Any) -> Any:
-    """RFC 7386, except that Argo CD's library also drops the null members of maps within lists."""
-    if type(patch) is list:
-        return [_merge_patch(None, item) for item in patch]
-    if type(patch) is not dict:
-        return patch
-    merged = dict(target) if type(target) is dict else {}
-    for key, value in patch.items():
-        if value is None:
-            merged.pop(key, None)
-        else:
-            merged[key] = _merge_patch(merged.get(key), value)
-    return merged
-
-
-def _go_unmarshal_into(old: Any, new: Any) -> Any:
-    """Argo CD decodes the patched source over the old one, as Go does.
-
-    So names match in any case, and a field that was removed stays, even in the list item at the same position.
-    """
-    if type(new) is list:
-        return [_go_unmarshal_into(*pair) for pair in zip_longest(old[: len(new)] if type(old) is list else (), new)]
-    if type(new) is not dict:
-        return old if new is None else new
-    decoded = dict(old) if type(old) is dict else {}
-    for key in sorted(new):
-        if name := _FIELDS.get(key.lower()):
-            decoded[name] = new[key] if name == "valuesObject" else _go_unmarshal_into(decoded.get(name), new[key])
-    return decoded
 
 
 class _Hydration(WireStruct):
@@ -196,8 +146,11 @@ def _dry_source(
     hydrator = request.hydrator
     if hydrator is None or pinned.source.helm or not pinned.source.is_git:
         return pinned, None
-    if hydrator.dry_revision and pinned.revision and pinned.revision == hydrator.hydrated_revision:
+    is_latest = hydrator.dry_revision and pinned.revision and pinned.revision == hydrator.hydrated_revision
+    if is_latest or request.at_head:
         return PinnedSource(hydrator.dry_source, hydrator.dry_revision), None
+    if not pinned.revision:
+        return PinnedSource(hydrator.dry_source, None), None
     tree = tree_of(reader, request, pinned)
     own = posixpath.join(resolve_repo_path("", pinned.source.path or ""), "hydrator.metadata")
     records = reader.map_prefetching(lambda path: reader.values(tree, path), (own, "hydrator.metadata"))

@@ -3,14 +3,19 @@
 import posixpath
 import re
 from collections import Counter
-from itertools import accumulate
+from contextlib import suppress
+from itertools import accumulate, chain
 from typing import NamedTuple
 
 from gateway.errors import InvalidSourceData
 from gateway.formats.globs import path_glob
+from gateway.sources.git import InSubmodule
 from gateway.values.batch_files import BatchFileReader, RepoAtCommit
+from gateway.values.helm.documents import read_value_file
 from gateway.values.helm.results import IncompleteReason
-from gateway.values.helm.sources import HelmSource, resolve_repo_path, tree_of
+from gateway.values.helm.sources import HelmSource
+from gateway.values.parsing import Parsed
+from gateway.values.source_types import resolve_repo_path, tree_of
 
 _URL = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]*):(?://(?:[^/]*@)?([^?#]*))?")
 _IS_GLOB = re.compile(r"[*?\[]")
@@ -30,13 +35,17 @@ def locate(reader: BatchFileReader, helm: HelmSource, written: str) -> FileLocat
         for pinned in sources:
             if pinned.source.ref == first[1:]:
                 path = resolve_repo_path("", helm.expand("/" + rest))
-                if pinned.source.is_git:
-                    return FileLocation(tree_of(reader, helm.request, pinned), path)
-                return IncompleteReason(f"{path} is in {pinned.source.repo_url}, which is not a git repository")
+                if not pinned.source.is_git:
+                    return IncompleteReason(f"{path} is in {pinned.source.repo_url}, which is not a git repository")
+                if not pinned.revision and helm.request.unresolved:
+                    return IncompleteReason(f"{path} is not read: {helm.request.unresolved}")
+                return FileLocation(tree_of(reader, helm.request, pinned), path)
         raise InvalidSourceData(f"the path {written[:200]!r} starts with a ref that none of the app's sources has")
     expanded = helm.expand(written)
     if url := _URL.match(expanded):
         return IncompleteReason(f"the file at {url[1]}://{url[2] or ''} is not in git, and is not fetched")
+    if helm.unread_folder:
+        return helm.unread_folder
     if helm.tree is None:
         identity = (helm.source.repo_url, helm.source.chart, helm.revision, expanded)
         return IncompleteReason(f"{expanded} is inside the chart, which is not in git", identity)
@@ -54,9 +63,18 @@ def value_files(reader: BatchFileReader, helm: HelmSource) -> list[FileLocation 
         if not found and not helm.settings.ignore_missing_value_files:
             raise InvalidSourceData(f"no value file matches {entry.tree.describe(entry.path)}")
         # A file that is also named outright takes that position.
-        return [place for place in found if place not in entries]
+        return [each for each in found if each == entry or each not in entries]
 
-    return list(dict.fromkeys(place for places in reader.map_prefetching(expanded, entries) for place in places))
+    listed: list[FileLocation | IncompleteReason] = []
+    seen: set[FileLocation] = set()
+    for entry in chain.from_iterable(reader.map_prefetching(expanded, entries)):
+        # A repeated file keeps its first position. Equal reasons may stand for different files, so all of them stay.
+        if isinstance(entry, IncompleteReason):
+            listed.append(entry)
+        elif entry not in seen:
+            seen.add(entry)
+            listed.append(entry)
+    return listed
 
 
 def _glob(reader: BatchFileReader, pattern: FileLocation) -> list[FileLocation | IncompleteReason]:
@@ -65,17 +83,45 @@ def _glob(reader: BatchFileReader, pattern: FileLocation) -> list[FileLocation |
     except ValueError as error:
         raise InvalidSourceData(f"value files: {error}") from None
     folder = posixpath.dirname(_GLOB_SYNTAX.split(pattern.path, maxsplit=1)[0])
-    below = reader.paths_under(pattern.tree, folder)
+    try:
+        below = reader.paths_under(pattern.tree, folder)
+    except InSubmodule:
+        return [pattern]  # Reading it raises InSubmodule too, as for a file that is named outright.
     if below is None:
         return [IncompleteReason(f"the glob {pattern.path} runs through a symlink, and is not expanded")]
     reader.charge_cpu(len(below) * 10)
     everything = [posixpath.join(folder, path) for path in below]
     if any(map(matches, {above for path in everything for above in accumulate(path.split("/")[:-1], posixpath.join)})):
         raise InvalidSourceData(f"{pattern.tree.describe(pattern.path)} matches a folder, which Helm cannot read")
-    paths = filter(matches, everything)
+    paths = list(filter(matches, everything))
+    # One path stands for whatever the glob matches in a submodule. Reading it raises InSubmodule.
+    submodules = (posixpath.join(folder, path) for path in below.submodules)
+    paths += (f"{path}/{posixpath.basename(pattern.path)}" for path in submodules if _may_enter(pattern.path, path))
     # A folder's files come before its subfolders'.
     ordered = sorted(paths, key=lambda path: (path.split("/")[:-1], path))
     return [FileLocation(pattern.tree, path) for path in ordered]
+
+
+def _may_enter(glob: str, folder: str) -> bool:
+    """Tell whether a glob could match a file below `folder`."""
+    glob_parts = glob.split("/")
+    for depth, (part, name) in enumerate(zip(glob_parts, folder.split("/"), strict=False), 1):
+        if "**" in part or "{" in part:
+            return True
+        if depth == len(glob_parts):
+            return False
+        with suppress(ValueError):  # A slash within brackets leaves a part that is no glob by itself.
+            if not path_glob(part, doublestar=True)(name):
+                return False
+    return True
+
+
+def read_listed_file(reader: BatchFileReader, helm: HelmSource, location: FileLocation) -> Parsed | None:
+    """Parse one of `valueFiles`. Return None if it is missing and may be. Raises InSubmodule if that is not known."""
+    parsed = read_value_file(reader, location.tree, location.path, helm.version)
+    if parsed is None and not helm.settings.ignore_missing_value_files:
+        raise missing(location)
+    return parsed
 
 
 def check_duplicate_symlink(reader: BatchFileReader, places: list[FileLocation]) -> IncompleteReason | None:

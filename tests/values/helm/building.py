@@ -49,6 +49,14 @@ def packed(name, files):
     return buffer.getvalue()
 
 
+def add_submodules(repository, commits):
+    """Commit a submodule at each path, pinned to the given commit, and return the new commit."""
+    header = "commit refs/heads/main\ncommitter Lab <lab@example.test> 1 +0000\ndata 0\nfrom refs/heads/main^0\n"
+    links = "".join(f"M 160000 {commit} {path}\n" for path, commit in commits.items())
+    repository.git("fast-import", "--quiet", stdin=(header + links).encode())
+    return repository.git("rev-parse", "main")
+
+
 def exactly(values):
     """A form in which true is not 1 and 1.0 is not 1."""
     return json.dumps(values, sort_keys=True, indent=1)
