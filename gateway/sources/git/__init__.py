@@ -1,5 +1,13 @@
 """Reads git repositories with the `git` program."""
 
+from gateway.sources.git.history.records import (
+    CommitRange,
+    Difference,
+    FileChange,
+    RangeCommit,
+    RangeCommits,
+    UnrelatedHistories,
+)
 from gateway.sources.git.options import DEFAULT_ALLOW, MAX_FILE_BYTES, GitOptions
 from gateway.sources.git.records import Commit, File, FolderListing, Head, InSubmodule
 from gateway.sources.git.remotes import Remote
@@ -11,11 +19,17 @@ __all__ = [
     "MAX_FILE_BYTES",
     "Commit",
     "CommitGone",
+    "CommitRange",
+    "Difference",
     "File",
+    "FileChange",
     "FolderListing",
     "GitOptions",
     "GitStore",
     "Head",
     "InSubmodule",
+    "RangeCommit",
+    "RangeCommits",
     "Remote",
+    "UnrelatedHistories",
 ]

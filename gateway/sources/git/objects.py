@@ -19,13 +19,13 @@ from gateway.sources.git.processes import Job, Pipes
 from gateway.sources.git.records import Commit, File, FolderListing, InSubmodule
 
 MAX_BATCH_BYTES = 256 << 20
-_MAX_TREE_BYTES = 64 << 20
+MAX_TREE_BYTES = 64 << 20
 _MAX_LISTED = 1_000_000
 _MAX_LINKS = 40  # as Linux
 _MAX_PATH_LENGTH = 4096
 _REQUESTS_PER_WRITE = 256  # few enough to fit in a pipe, so that we and git never both wait to write
-_TREE_ENTRY = re.compile(rb"([0-7]+) ([^\0]*)\0(.{20})", re.DOTALL)
-_FOLDER, _LINK, _SUBMODULE = b"40000", b"120000", b"160000"
+TREE_ENTRY = re.compile(rb"([0-7]+) ([^\0]*)\0(.{20})", re.DOTALL)
+FOLDER_MODE, LINK_MODE, SUBMODULE_MODE = b"40000", b"120000", b"160000"
 _SIGNATURE = re.compile(r"(.*) (-?[0-9]+) [-+][0-9]+")
 
 FileResult = File | None | GatewayError
@@ -56,7 +56,7 @@ def _request_objects(pipes: Pipes, names: Sequence[str]) -> Iterator[tuple[str, 
             yield name, int(words[2]) if len(words) == 3 else None
 
 
-class _Objects(NamedTuple):
+class ObjectReader(NamedTuple):
     """Two `git cat-file` processes. Sizes are asked for first, so that a huge object is never loaded."""
 
     sizes: Pipes
@@ -83,12 +83,12 @@ class _Objects(NamedTuple):
 
 
 @contextmanager
-def _objects(job: Job) -> Iterator[_Objects]:
+def open_reader(job: Job) -> Iterator[ObjectReader]:
     with job.start("cat-file", "--batch-check") as sizes, job.start("cat-file", "--batch") as contents:
-        yield _Objects(sizes, contents)
+        yield ObjectReader(sizes, contents)
 
 
-def _unread_error(subject: str, unread: _Unread, limit: int) -> GatewayError:
+def unread_error(subject: str, unread: _Unread, limit: int) -> GatewayError:
     if unread.size is None:
         return ObjectMissing(f"{subject} cannot be read: an object is missing from the clone")
     if unread.size > limit:
@@ -139,12 +139,12 @@ def are_ancestors(job: Job, url: str, wanted: Iterable[tuple[str, str]]) -> dict
 def read_commits(job: Job, url: str, wanted: Iterable[tuple[str]]) -> dict[tuple[str], Commit | GatewayError]:
     commits = {sha for (sha,) in wanted}
     results: dict[str, Commit | GatewayError] = {}
-    with _objects(job) as objects:
+    with open_reader(job) as objects:
         for sha, data in objects.read(commits, MAX_FILE_BYTES, MAX_BATCH_BYTES):
             subject = f"commit {sha} of {url}"
             try:
                 results[sha] = (
-                    _commit(sha, data) if isinstance(data, bytes) else _unread_error(subject, data, MAX_FILE_BYTES)
+                    _commit(sha, data) if isinstance(data, bytes) else unread_error(subject, data, MAX_FILE_BYTES)
                 )
             except (ValueError, LookupError, OverflowError, OSError):
                 results[sha] = InvalidSourceData(f"{subject} cannot be read: its date or encoding is not valid")
@@ -177,7 +177,7 @@ class _Walk:
 class _Walker:
     """Looks up all paths one segment at a time, so that a tree is read once for all that pass through it."""
 
-    def __init__(self, objects: _Objects, url: str) -> None:
+    def __init__(self, objects: ObjectReader, url: str) -> None:
         self._objects, self._url = objects, url
         self._at_trees: defaultdict[str, list[_Walk]] = defaultdict(list)
         self._at_links: defaultdict[str, list[_Walk]] = defaultdict(list)
@@ -216,19 +216,19 @@ class _Walker:
         entries = 0
         while level:
             below: defaultdict[str, list[tuple[str, str]]] = defaultdict(list)
-            for tree, data in self._objects.read(level, _MAX_TREE_BYTES):
-                found = _TREE_ENTRY.findall(data) if isinstance(data, bytes) else []
+            for tree, data in self._objects.read(level, MAX_TREE_BYTES):
+                found = TREE_ENTRY.findall(data) if isinstance(data, bytes) else []
                 entries += len(found) * len(level[tree])
                 for root, prefix in level[tree]:
                     if not isinstance(data, bytes):
-                        failures[root] = _unread_error(f"a folder of {self._url}", data, _MAX_TREE_BYTES)
+                        failures[root] = unread_error(f"a folder of {self._url}", data, MAX_TREE_BYTES)
                     elif entries > _MAX_LISTED:
                         failures[root] = SourceUnavailable(f"{self._url}: over {_MAX_LISTED:,} files to list at once")
                     for mode, name, target in found if root not in failures else ():
                         path = prefix + name.decode(errors="replace")
-                        if mode.lstrip(b"0") == _FOLDER:
+                        if mode.lstrip(b"0") == FOLDER_MODE:
                             below[target.hex()].append((root, f"{path}/"))
-                        elif mode == _SUBMODULE:
+                        elif mode == SUBMODULE_MODE:
                             listings[root].submodules[path] = target.hex()
                         else:
                             listings[root][path] = target.hex()
@@ -243,7 +243,7 @@ class _Walker:
             started.append(_Walk(commit, path, [], [f"{commit}^{{tree}}"]))
             self._follow(started[-1], posixpath.normpath(path))
         while self._at_trees:
-            for _, tree, walks in self._load(self._at_trees, _MAX_TREE_BYTES):
+            for _, tree, walks in self._load(self._at_trees, MAX_TREE_BYTES):
                 self._step(tree, walks)
             for _, target, walks in self._load(self._at_links, MAX_FILE_BYTES):
                 for walk in walks:
@@ -261,22 +261,22 @@ class _Walker:
                 yield name, data, waiting[name]
             else:
                 for walk in waiting[name]:
-                    self._results[walk.commit, walk.path] = _unread_error(self._subject(walk), data, max_each)
+                    self._results[walk.commit, walk.path] = unread_error(self._subject(walk), data, max_each)
 
     def _step(self, tree: bytes, walks: list[_Walk]) -> None:
-        entries = {entry[2].decode(errors="replace"): entry[0] for entry in _TREE_ENTRY.finditer(tree)}
+        entries = {entry[2].decode(errors="replace"): entry[0] for entry in TREE_ENTRY.finditer(tree)}
         for walk in walks:
             name = walk.remaining.pop()
             if (entry := entries.get(name)) is None:
                 continue
             mode, target = entry.partition(b" ")[0].lstrip(b"0"), entry[-20:].hex()
-            if mode == _FOLDER:
+            if mode == FOLDER_MODE:
                 walk.trees.append(target)
                 walk.folders += (name,)
                 self._queue(walk)
-            elif mode == _LINK:
+            elif mode == LINK_MODE:
                 self._at_links[target].append(walk)
-            elif mode == _SUBMODULE:
+            elif mode == SUBMODULE_MODE:
                 submodule = "/".join((*walk.folders, name))
                 cause = f"it is in the submodule {submodule[:300]!r}, and submodules are not fetched"
                 message = f"{self._subject(walk)} is not read: {cause}"
@@ -317,10 +317,10 @@ class _Walker:
 
 
 def read_files(job: Job, url: str, wanted: Iterable[tuple[str, str]]) -> dict[tuple[str, str], FileResult]:
-    with _objects(job) as objects:
+    with open_reader(job) as objects:
         return _Walker(objects, url).read(wanted)
 
 
 def list_folders(job: Job, url: str, wanted: Iterable[tuple[str, str]]) -> dict[tuple[str, str], FolderResult]:
-    with _objects(job) as objects:
+    with open_reader(job) as objects:
         return _Walker(objects, url).list_folders(wanted)

@@ -18,6 +18,9 @@ from gateway.sources.git.disk import DiskCache
 from gateway.sources.git.fetching import LISTING_SECONDS, FetchedRepository
 from gateway.sources.git.github import AppTokens
 from gateway.sources.git.heads import Heads
+from gateway.sources.git.history.commits import read_range_commits
+from gateway.sources.git.history.files import read_file_changes
+from gateway.sources.git.history.records import CommitRange, FileChange, RangeCommits
 from gateway.sources.git.mirror import Mirror
 from gateway.sources.git.options import GitOptions
 from gateway.sources.git.processes import Runner
@@ -35,6 +38,7 @@ log = logging.getLogger(__name__)
 V = TypeVar("V")
 
 _ENTRY_BYTES = 600  # a key, its place in the cache and the record around the content
+_RANGE_BYTES = 2_000  # an entry whose key also holds a range's paths, of which there are about 15
 _LISTED_FILE_BYTES = 250
 
 
@@ -43,6 +47,12 @@ def _size_in_bytes(value: object) -> int:
         return _ENTRY_BYTES + len(value.content)
     if isinstance(value, Commit):
         return _ENTRY_BYTES + len(value.message)
+    if isinstance(value, RangeCommits):
+        return (
+            _RANGE_BYTES + sum(1 + len(commit.paths) for commit in (*value.added, *value.removed)) * _LISTED_FILE_BYTES
+        )
+    if isinstance(value, tuple):  # of changed files
+        return _RANGE_BYTES + len(value) * _LISTED_FILE_BYTES
     return _ENTRY_BYTES + (len(value) * _LISTED_FILE_BYTES if isinstance(value, dict) else 0)
 
 
@@ -170,6 +180,19 @@ class GitStore:
     async def read_commits(self, remote: Remote, shas: Sequence[str]) -> list[Commit | GatewayError]:
         """For each id, return the commit or why it is not read."""
         return await self._read_many(remote, objects.read_commits, [(sha,) for sha in shas])
+
+    async def range_commits(self, remote: Remote, ranges: Sequence[CommitRange]) -> list[RangeCommits | GatewayError]:
+        """For each range, return the commits that only one side has and that touch its paths.
+
+        A range's error is CommitGone if a force-push removed a side, and UnrelatedHistories if they share no ancestor.
+        """
+        return await self._read_many(remote, read_range_commits, ranges, commits_each=2)
+
+    async def changed_files(
+        self, remote: Remote, ranges: Sequence[CommitRange]
+    ) -> list[tuple[FileChange, ...] | GatewayError]:
+        """For each range, return the files under its paths that differ, by path. The commits need not be related."""
+        return await self._read_many(remote, read_file_changes, ranges, commits_each=2)
 
     async def _read_one(self, remote: Remote, read: BatchRead[V], *commits: str) -> V:
         (result,) = await self._read_many(remote, read, [commits], commits_each=len(commits))

@@ -1,0 +1,1 @@
+"""Compares pairs of commits: which commits lie between them, and which files differ."""
