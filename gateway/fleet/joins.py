@@ -74,7 +74,6 @@ class Joins:
     def request(self, app: App, deploy: Deploy | None = None) -> ValuesRequest:
         """Return the key of the app's values. Raises if the caller may not see them."""
         require_app_repositories(self.view, app, deploy)
-        self.view.require_managed(app, f"the values of {app.name} are not read")
         return request_for(app, self.view.installation_for(app), deploy)
 
     def remote(self, app: App, pinned: PinnedSource) -> Remote:

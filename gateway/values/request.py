@@ -58,6 +58,7 @@ def _rules(project: str, installation: Installation) -> Hashable:
         installation.argocd_version,
         declared.source_repos if declared else None,
         installation.projects_error is None,
+        installation.secrets_error,  # keeps results that were read with Secrets from an app that may not use them
         frozenset(secret.url for secret in installation.repo_secrets if secret.project == project),
         (inherits, frozenset(declared.labels.items())) if inherits and declared else None,
         frozenset((lender.name, lender.source_repos) for lender in lenders),

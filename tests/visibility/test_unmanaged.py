@@ -136,7 +136,8 @@ async def test_they_get_neither_repository_credentials_nor_what_was_read_with_th
             assert [reads("argocd"), reads("team")] == [4, 4]
             set_parameters(stage)
             assert [reads("team"), reads("argocd"), reads("team")] == [0, 4, 0]
-            assert "withheld from this object" in str(stage.client.reply(query, **{"in": "team"})["errors"])
+            errors = stage.client.reply(query, **{"in": "team"})["errors"]
+            assert ["withheld from this object" in error["message"] for error in errors] == [True] * 4
 
     async with https_host(tmp_path, f"Basic {base64.b64encode(b'u:p').decode()}") as host:
         await asyncio.to_thread(check, f"{host.url}/private.git")
