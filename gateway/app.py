@@ -74,6 +74,9 @@ async def _open_external_sources(
         max_memory_bytes=settings.git_memory_bytes,
         poll_seconds=settings.git_poll_seconds,
         timeout_seconds=settings.git_timeout_seconds,
+        # A query that gives up on a remote must have time left for its other apps.
+        wait_seconds=settings.max_operation_seconds * 2 / 3,
+        silence_seconds=settings.max_operation_seconds / 4,
     )
     git = await stack.enter_async_context(GitStore(git_options))
     palette = None

@@ -110,6 +110,22 @@ async def test_commits_and_files_are_those_that_git_gives(tmp_path, monkeypatch,
                 assert commit.merged_by == (None if oldest == commit.sha else oldest)
 
 
+async def test_a_commit_with_a_wrong_date_is_not_taken_for_a_new_one(tmp_path, monkeypatch):
+    monkeypatch.setattr(history, "_FIRST_READ_COMMITS", 3)
+    repository = Repository(tmp_path / "r")
+    # Both sides have commit 2, but the earlier side reaches it only through commit 3, whose date is older.
+    graph = {1: (1, []), 2: (100, [1]), 3: (2, [2]), 4: (101, [3, 1]), 5: (102, [3, 2])}
+    stream = ""
+    for number, (time, parents) in graph.items():
+        stream += f"commit refs/heads/c{number}\nmark :{number}\ncommitter L <l@example.test> {time} +0000\ndata 0\n"
+        stream += "".join(f"{'merge' if place else 'from'} :{parent}\n" for place, parent in enumerate(parents))
+        stream += f"M 644 inline a\ndata 1\n{number}\n"
+    repository.git("fast-import", "--quiet", stdin=stream.encode())
+    wanted = CommitRange(*repository.git("rev-parse", "c4", "c5").split(), ("a",))
+    async with git_store(mirrors={URL: repository.folder}) as store:
+        assert await store.range_commits(store.remote(URL, "", FILES), [wanted]) == [RangeCommits((), ())]
+
+
 async def test_a_rename_a_rollback_and_paths_as_people_write_them(repository):
     old = repository.commit("c", {"web/a": "1", "db/a": "1"})
     renamed = repository.commit("c", {"web/a": None, "web/b": "1", "db/a": "2"})

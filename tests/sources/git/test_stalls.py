@@ -124,7 +124,7 @@ def test_a_query_over_all_apps_keeps_the_healthy_ones(fleet):
     assert len(reply["errors"]) == 2 * len(others) == 6
     for error in reply["errors"]:
         assert error["extensions"]["code"] == "SOURCE_UNAVAILABLE"
-        assert f"/{others[error['path'][2] - 1]['name']} has sent nothing" in error["message"]
+        assert f"/{others[error['path'][2] - 1]['name']} has sent nothing for over 4 s" in error["message"]
 
 
 def test_a_query_for_a_healthy_app_does_not_join_the_wait_for_the_others(fleet):
