@@ -179,20 +179,27 @@ def with_imports(chart: Chart) -> Chart:
                 size += size_of(table)
                 if size > MAX_CHART_BYTES:
                     raise InvalidSourceData(f"chart {chart.name}: import-values copies over {MAX_CHART_BYTES >> 20} MB")
+                table = table or {}  # Helm copies an empty map, so a later import cannot alter it.
                 for step in reversed(target):
                     table = {step: table}
-                _fill(imported, table)
+                _fill(imported, table, spread_nulls=chart.non_null_values is not None)
     values = _unshared(values)
-    _fill(values, _unshared(imported))
+    _fill(values, _unshared(imported), spread_nulls=False)
     non_null_values = None if chart.non_null_values is None else without_nulls(values)
     return replace(chart, values=values, non_null_values=non_null_values)
 
 
-def _fill(values: Values, weaker: Values) -> None:
-    """In place and without copying, as in Helm, where a second import to one place also alters the first's source."""
+def _fill(values: Values, weaker: Values, *, spread_nulls: bool) -> None:
+    """Add to `values` what only `weaker` has.
+
+    Like Helm, this shares maps instead of copying them, so a second import to one path also alters the source of the
+    first. With `spread_nulls`, as in Helm 4, the nulls of `values` are written into `weaker` too.
+    """
+    if spread_nulls:
+        weaker.update({key: None for key, value in values.items() if value is None})
     for key, value in list(weaker.items()):
         if type(values.setdefault(key, value)) is dict and type(value) is dict and values[key] is not value:
-            _fill(values[key], value)
+            _fill(values[key], value, spread_nulls=spread_nulls)
 
 
 def _unshared(values: Values) -> Values:

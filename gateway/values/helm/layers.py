@@ -93,9 +93,9 @@ def read_parameters(reader: BatchFileReader, helm: HelmSource) -> Parameters:
         name = parameter.name or ""
         text = helm.expand(parameter.value or "")
         if parameter.force_string:
-            strings[name] = Assignment(name, text, str)
+            strings[name] = Assignment(name, text, str, helm.version)
         else:
-            plain[name] = Assignment(name, text, typed)
+            plain[name] = Assignment(name, text, typed, helm.version)
 
     paths = {parameter.name or "": parameter.path or "" for parameter in helm.settings.file_parameters or ()}
     results = reader.map_prefetching(lambda name: _read_file_parameter(reader, helm, name, paths[name]), paths)
@@ -123,7 +123,7 @@ def _read_file_parameter(
         raise missing(location)
     reader.charge_cpu(len(file.content) // 10)
     content = file.content.decode(errors="replace")
-    return Assignment(name, f"./{location.path}", lambda _: content)
+    return Assignment(name, f"./{location.path}", lambda _: content, helm.version)
 
 
 def stronger_than_unread_files(

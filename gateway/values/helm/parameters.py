@@ -7,6 +7,7 @@ from typing import Any
 from gateway.errors import InvalidSourceData
 from gateway.model.metadata import Record
 from gateway.values.helm.results import IncompleteReason
+from gateway.values.helm.versions import HelmVersion
 from gateway.values.parsing import Values
 
 MAX_INDEX = 65_536  # Helm's own limit, as is the next
@@ -26,6 +27,7 @@ class Assignment(Record, frozen=True):
     name: str
     text: str
     convert: Callable[[str], Any]
+    version: HelmVersion = 3
 
     @property
     def argument(self) -> str:
@@ -67,7 +69,7 @@ def parameters_alone(groups: Sequence[Sequence[Assignment]]) -> Values:
     for assignment in (assignment for group in groups for assignment in group):
         # An empty value is lost in a list place that does not exist yet, but here the files may have made that place.
         if not assignment.text:
-            assignment = Assignment(assignment.name, "-", lambda _: "")
+            assignment = Assignment(assignment.name, "-", lambda _: "", assignment.version)
         outcome = _applied(values, [assignment])
         values = outcome if isinstance(outcome, dict) else values
     return values
@@ -94,6 +96,7 @@ class _Setter:
 
     def apply(self, assignment: Assignment) -> None:
         self._text, self._position, self._convert = assignment.argument, 0, assignment.convert
+        self._version = assignment.version
         while not self._key(self.values, 0, 0):
             pass
 
@@ -104,6 +107,15 @@ class _Setter:
         stop = self._text[self._position + len(text) : self._position + len(text) + 1]
         self._position += len(text) + len(stop)
         return _ESCAPE.sub(r"\1", text), stop.strip("\\")
+
+    def _is_ignored_index(self, stop: str) -> bool:
+        """Tell whether `stop` opens an index that is never closed. Helm 4 takes that for the end of the text."""
+        if stop != "[" or self._version == 3:
+            return False
+        start = self._position
+        _, closing = self._until("]")
+        self._position = start
+        return not closing
 
     def _own(self, holder: Any, step: str | int, kind: type) -> Any:
         """The container at `step`, copied first if it belongs to a cached file."""
@@ -119,7 +131,7 @@ class _Setter:
         key, stop = self._until("=[,.")
         if stop == "," or (key and not stop):
             raise ValueError("a key has no value")
-        if not stop:
+        if not stop or self._is_ignored_index(stop):
             return True
         value: Any
         if stop == "=":
@@ -150,6 +162,8 @@ class _Setter:
         extra, stop = self._until("[.=")
         if extra:
             raise ValueError("unexpected text after an index")
+        if self._is_ignored_index(stop):
+            return True
         existing = items[index] if index < len(items) else None
         value: Any
         if stop == "=":
