@@ -1,4 +1,4 @@
-"""A values file, as Helm 3 reads it."""
+"""Parses a YAML file into values with Helm's types, and estimates the memory that values take."""
 
 import sys
 from decimal import Decimal
@@ -18,7 +18,7 @@ class Parsed(Record, frozen=True):
 
 
 def parse_values(data: bytes, name: str) -> Parsed:
-    """Helm 3 reads only the first document, even if that is empty, and does not look at the rest."""
+    """Parse the first document of a file, which must be a map or empty. `name` is used in error messages."""
     if len(data) > MAX_FILE_BYTES:
         raise InvalidSourceData(f"{name}: larger than {MAX_FILE_BYTES // 2**20} MB")
     line, values = read_first_document(data, name)
@@ -37,7 +37,7 @@ def from_json(values: Values) -> Parsed:
 
 
 def _as_helm_holds(value: Any) -> Any:
-    """Every number is a 64-bit float. Keys are interned because a fleet's files repeat them."""
+    """Round numbers to 64-bit floats, as Helm does. Keys are interned, because a fleet's files repeat them."""
     kind = type(value)
     if kind is dict:
         return {sys.intern(key): _as_helm_holds(item) for key, item in value.items()}
@@ -50,7 +50,7 @@ def _as_helm_holds(value: Any) -> Any:
 
 
 def size_of(value: Any, *shared_with: Any) -> int:
-    """Approximate bytes, less the parts that are the same objects at the same place in `shared_with`."""
+    """Estimate the bytes of a value, less the parts that it shares, at the same path, with any of `shared_with`."""
     for other in shared_with:
         if other is value:
             return 0

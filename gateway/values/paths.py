@@ -19,7 +19,7 @@ _FLAT_INDEX = re.compile(r"\[([0-9]+)\]")
 
 @lru_cache(maxsize=1024)
 def parse_path(text: str) -> ValuePath:
-    """The empty path is the whole of the values."""
+    """Split a path into its keys and list indexes. The empty path stands for all of the values."""
     if len(text) > MAX_PATH_CHARACTERS:
         raise BadUserInput(f"path: longer than {MAX_PATH_CHARACTERS:,} characters")
     steps: list[str | int] = []
@@ -43,7 +43,7 @@ def format_path(path: ValuePath) -> str:
 
 
 def nested_value_at(values: Any, path: ValuePath) -> Any | Miss:
-    """As `value_at`, for Helm's values, where a key with a dot in it is one key and nothing more."""
+    """Return the value at `path`, or MISS. Each step is one key, even if it has a dot in it."""
     for step in path:
         if type(values) is dict:
             values = values.get(step, MISS)
@@ -55,7 +55,7 @@ def nested_value_at(values: Any, path: ValuePath) -> Any | Miss:
 
 
 def value_at(values: Any, path: ValuePath) -> Any | Miss:
-    """MISS when absent. Also finds the flat keys of an ApplicationSet that does not use Go templates."""
+    """Return the value at `path`, or MISS. Also finds the flat keys of an ApplicationSet without Go templates."""
     found = nested_value_at(values, path)
     if found is MISS and type(values) is dict:
         for key in _flat_keys(path):
@@ -66,6 +66,6 @@ def value_at(values: Any, path: ValuePath) -> Any | Miss:
 
 @lru_cache(maxsize=1024)
 def _flat_keys(path: ValuePath) -> tuple[str, str]:
-    """A file's lists are flattened to env.0.name, and a folder's segments to path[0]."""
+    """Return the two ways that a generator flattens a path: env.0.name for a file, and path[0] for a folder."""
     bracketed = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)
     return ".".join(map(str, path)), bracketed.removeprefix(".")

@@ -1,4 +1,4 @@
-"""Everything that decides an app's values, as a cache key."""
+"""Builds the request for an app's values. It holds everything that decides them, so it is also their cache key."""
 
 import dataclasses
 from collections.abc import Hashable
@@ -12,7 +12,10 @@ from gateway.model.metadata import Record
 
 
 class ProjectRepoScope:
-    """What one project may read. It stays the same object until that changes, and so do the keys that hold it."""
+    """Stands in a request for the repositories that one project may read.
+
+    It is replaced only when those rules change, so other changes to the installation leave cached results valid.
+    """
 
     def __init__(self, project: str, installation: Installation) -> None:
         self.project = project
@@ -33,10 +36,10 @@ class ValuesRequest(Record, frozen=True):
 
 
 class _ScopesByProject(dict[str, ProjectRepoScope]):
-    """The fences of one snapshot, by project."""
+    """The scopes of one Installation, by project name. Each is made when it is first asked for."""
 
     def __init__(self, installation: Installation) -> None:
-        self._installation = dataclasses.replace(installation)  # a copy, so that the weak key can die
+        self._installation = dataclasses.replace(installation)  # A reference to the weak key would keep it alive.
 
     def __missing__(self, project: str) -> ProjectRepoScope:
         scope = _BY_RULES.setdefault(_rules(project, self._installation), ProjectRepoScope(project, self._installation))

@@ -1,4 +1,4 @@
-"""An app's values file, and its Helm values as Argo CD and Helm 3 merge them."""
+"""Reads an app's values file, and its Helm values as Argo CD and Helm merge them."""
 
 from gateway.values.helm.reader import ValuesReader
 from gateway.values.helm.results import Declaration, HelmValues, value_changes

@@ -1,4 +1,4 @@
-"""The two forms of a chart in git: a folder and a .tgz archive."""
+"""Reads the files of a chart in git, from a folder or from a .tgz archive."""
 
 import gzip
 import io
@@ -34,7 +34,7 @@ class ChartFiles:
 
     @classmethod
     def in_git(cls, reader: BatchFileReader, tree: RepoAtCommit, folder: str) -> "ChartFiles":
-        """Only the outermost chart's .helmignore counts, and it covers the subcharts too."""
+        """Open a chart in a folder, with its .helmignore. Those rules cover the subcharts, whose own are not read."""
         path = posixpath.join(folder, ".helmignore")
         reader.prefetch(tree, *(posixpath.join(folder, name) for name in _ALWAYS_READ))
         file = reader.file(tree, path)
@@ -67,7 +67,7 @@ class ChartFiles:
         return self.reader.memoize(key, lambda: parse_value_text(self.reader, data, self.describe(name), version))
 
     def subcharts(self) -> list["ChartFiles"] | None:
-        """What Helm finds under charts/. None if that cannot be listed."""
+        """List the charts that Helm finds under charts/. Return None if that folder cannot be listed."""
         if self.unpacked is None:
             self.reader.prefetch(self.tree, *map(self.path, _ALWAYS_READ))
             listing = self.reader.paths_under(self.tree, self.path("charts"))
@@ -82,7 +82,10 @@ class ChartFiles:
         return self.reader.map_prefetching(self._subchart, sorted(names))
 
     def _behind_symlink(self) -> FolderListing | None:
-        """A linked chart's real folder is one of those that hold the same Chart.yaml."""
+        """List charts/ for a chart that is reached through a symlink, which git cannot list directly.
+
+        The real folder is one of those that hold the same Chart.yaml. Return None unless their listings agree.
+        """
         own, everything = self.reader.file(self.tree, self.path("Chart.yaml")), self.reader.paths_under(self.tree, "")
         if not own or not everything:
             return None

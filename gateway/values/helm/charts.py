@@ -175,7 +175,7 @@ class _Loader:
     def _build(
         self, files: ChartFiles, required: list[_Requirement], present: list[_Found], *, all_read: bool
     ) -> list[_Found]:
-        """When any dependency is missing, Argo CD runs `helm dependency build`, which fetches them all anew."""
+        """Return the subcharts after `helm dependency build`, which Argo CD runs when any dependency is missing."""
         locks = [
             lock for lock in self._reader.map_prefetching(files.values, ("Chart.lock", "requirements.lock")) if lock
         ]
@@ -202,7 +202,7 @@ class _Loader:
 
         self._reader.map_prefetching(fetch, required)
         replaced = {name for name, _ in fetched}
-        # Archives that the build did not write are deleted.
+        # The build deletes the archives that no dependency names.
         kept = [sub for sub in present if sub.chart.name not in replaced]
         local = {requirement.name for requirement in required}
         kept = [
@@ -221,7 +221,7 @@ def _metadata(values: Any, files: ChartFiles, name: str) -> _Metadata:
 def _remote_reason(requirement: _Requirement, locked: list[_Requirement]) -> IncompleteReason:
     repository = without_credentials(requirement.repository or "")
     versions = tuple(entry.version for entry in locked if entry.name == requirement.name) or (requirement.version,)
-    # Without a lock file, a range means whatever was newest on the day.
+    # Without a lock file, a range gives the newest version at render time, which may differ between deploys.
     exact = all(str(v).count(".") >= 2 and _satisfies(v, v) for v in versions)
     imports = msgspec.json.encode(requirement.import_values)
     identity = (repository, requirement.name, requirement.alias, versions, imports) if exact else None

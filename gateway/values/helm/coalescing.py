@@ -1,4 +1,4 @@
-"""How Helm 3 lays values over a chart's defaults and its subcharts'. No argument is ever changed."""
+"""Lays values over the defaults of a chart and its subcharts, as Helm does. Public functions change no argument."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -28,12 +28,12 @@ class Chart:
     values_file: str = ""
     dependencies: tuple[Dependency, ...] | None = None
     subcharts: tuple["Chart", ...] = ()  # under their own names
-    aliased: tuple["Chart", ...] = ()  # the same, as `dependencies` names and orders them
+    aliased: tuple["Chart", ...] = ()  # `subcharts` under their aliases, in the order of `dependencies`
     non_null_values: Values | None = None  # `values` without their nulls under Helm 4, and None under Helm 3
 
 
 def merge_files(weaker: Values, stronger: Values) -> Values:
-    """Between value files, null is a value like any other."""
+    """Merge two value files. A null deletes nothing yet: it is kept until it meets the chart's defaults."""
     if not weaker:
         return stronger
     merged = weaker | stronger
@@ -61,7 +61,10 @@ def coalesce(chart: Chart, values: Values, *, keep_nulls: bool = False) -> Value
 
 
 class _Coalescer:
-    """Helm works in place, and some results come from that. So does this, copying each map before its first change."""
+    """Merges in place as Helm does, since some of Helm's results depend on which maps are shared.
+
+    Each map is copied before its first change, which keeps cached files intact.
+    """
 
     def __init__(self) -> None:
         self._copies: dict[int, Values] = {}
@@ -137,7 +140,7 @@ def _effective_defaults(chart: Chart, values: Values, subchart_names: set[str]) 
 
 
 def without_disabled(chart: Chart, values: Values, prefix: ValuePath = ()) -> Chart:
-    """The chart with its subcharts aliased, less those that a condition or a tag switches off."""
+    """Return the chart with its subcharts under their aliases, less those that a condition or a tag switches off."""
     if chart.dependencies is None:
         return chart
     seen = coalesce(replace(chart, subcharts=chart.aliased), values)
@@ -160,12 +163,12 @@ def _enabled(dependency: Dependency, values: Values, prefix: ValuePath) -> bool:
 
 
 def subchart_signature(chart: Chart) -> tuple[Any, ...]:
-    """Which subcharts are on."""
+    """Return a key that is equal for two copies of a chart when the same subcharts are switched on."""
     return chart.name, len(chart.dependencies or ()), *map(subchart_signature, chart.subcharts)
 
 
 def with_imports(chart: Chart) -> Chart:
-    """A chart with dependencies takes its subcharts' defaults into its own, then whatever `import-values` names."""
+    """Return the chart with its subcharts' defaults, and then what `import-values` names, added to its own."""
     chart = replace(chart, subcharts=tuple(map(with_imports, chart.subcharts)))
     if not chart.dependencies:
         return chart

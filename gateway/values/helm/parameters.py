@@ -1,4 +1,4 @@
-"""Argo CD's parameters, applied as `helm --set` applies them, oddities included."""
+"""Applies Argo CD's parameters as `helm --set` does, including its handling of malformed names."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -10,10 +10,10 @@ from gateway.values.helm.results import IncompleteReason
 from gateway.values.helm.versions import HelmVersion
 from gateway.values.parsing import Values
 
-MAX_INDEX = 65_536  # Helm's own limit, as is the next
+MAX_INDEX = 65_536  # This and MAX_DOTS are Helm's own limits.
 MAX_DOTS = 30
 MAX_STEPS = 100
-MAX_PADDING = 200_000  # list places that parameters may open, in all
+MAX_PADDING = 200_000  # list items that all of a source's parameters may add
 
 _UNTIL = {stops: re.compile(rf"(?:[^{re.escape(stops)}\\]|\\.)*+", re.S) for stops in ("=[,.", "]", "[.=", ",", ",}")}
 _ESCAPE = re.compile(r"\\(.)", re.S)
@@ -31,7 +31,7 @@ class Assignment(Record, frozen=True):
 
     @property
     def argument(self) -> str:
-        """As Argo CD hands it to Helm: commas are text, except within braces."""
+        """The argument that Argo CD passes to Helm. It escapes commas, unless braces make the value a list."""
         is_list = self.text.startswith("{") and self.text.endswith("}")
         return self.name + "=" + (self.text if is_list else _BARE_COMMA.sub(r"\\,", self.text))
 
@@ -49,8 +49,11 @@ def typed(text: str) -> Any:
 
 
 def apply_parameters(values: Values, groups: Sequence[Sequence[Assignment]]) -> tuple[Values, IncompleteReason | None]:
-    """`values` is never changed. Argo CD passes each group in random order, so a result that depends on it is a gap."""
-    gap = None
+    """Return a copy of `values` with the parameters applied, and a reason if their order affects the result.
+
+    Argo CD passes each group in random order, so each is applied both forwards and backwards.
+    """
+    reason = None
     for group in filter(None, groups):
         orders = [group, group[::-1]] if len(group) > 1 else [group]
         outcomes = [_applied(values, order) for order in orders]
@@ -58,16 +61,16 @@ def apply_parameters(values: Values, groups: Sequence[Sequence[Assignment]]) -> 
         if not succeeded:
             raise InvalidSourceData(str(outcomes[0]))
         if outcomes[0] != outcomes[-1]:
-            gap = IncompleteReason("some parameters overlap, and Argo CD passes them to Helm in no fixed order")
+            reason = IncompleteReason("some parameters overlap, and Argo CD passes them to Helm in no fixed order")
         values = succeeded[0]
-    return values, gap
+    return values, reason
 
 
 def parameters_alone(groups: Sequence[Sequence[Assignment]]) -> Values:
-    """What the parameters themselves set."""
+    """Return the values that the parameters set by themselves, with no value file under them."""
     values: Values = {}
     for assignment in (assignment for group in groups for assignment in group):
-        # An empty value is lost in a list place that does not exist yet, but here the files may have made that place.
+        # Helm loses an empty value in a new list item. A value file may have made that item, so keep the value.
         if not assignment.text:
             assignment = Assignment(assignment.name, "-", lambda _: "", assignment.version)
         outcome = _applied(values, [assignment])
@@ -76,7 +79,7 @@ def parameters_alone(groups: Sequence[Sequence[Assignment]]) -> Values:
 
 
 def _applied(values: Values, assignments: Sequence[Assignment]) -> Values | str:
-    """The new values, or why Helm would refuse."""
+    """Return the values after the assignments, or a message that says why Helm would refuse one."""
     setter = _Setter(values)
     for assignment in assignments:
         try:
@@ -87,7 +90,10 @@ def _applied(values: Values, assignments: Sequence[Assignment]) -> Values | str:
 
 
 class _Setter:
-    """Each step returns whether it ran into the end of the text, on which Helm drops some half-made containers."""
+    """Parses and applies `--set` arguments.
+
+    `_key` and `_item` return whether they reached the end of the text, where Helm drops some unfinished maps and lists.
+    """
 
     def __init__(self, values: Values) -> None:
         self.values = dict(values)
@@ -101,7 +107,7 @@ class _Setter:
             pass
 
     def _until(self, stops: str) -> tuple[str, str]:
-        """The text up to one of `stops`, and which one it was; none at the end."""
+        """Consume the text up to one of `stops`. Return it and that character, which is empty at the end."""
         found = _UNTIL[stops].match(self._text, self._position)
         text = found[0] if found else ""
         stop = self._text[self._position + len(text) : self._position + len(text) + 1]
@@ -118,7 +124,7 @@ class _Setter:
         return not closing
 
     def _own(self, holder: Any, step: str | int, kind: type) -> Any:
-        """The container at `step`, copied first if it belongs to a cached file."""
+        """Return the map or list at `step`, copying it first if it belongs to a cached file."""
         found = holder[step]
         if type(found) is not kind:
             raise ValueError(f"{step!r} is already set to something other than a {'map' if kind is dict else 'list'}")

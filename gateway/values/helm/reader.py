@@ -1,4 +1,4 @@
-"""Declarations and Helm values, read from git in batches and kept within a bound."""
+"""Reads declarations, Helm values and source types from git in batches, and caches them within a memory limit."""
 
 from collections.abc import Sequence
 from functools import partial

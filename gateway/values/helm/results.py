@@ -1,4 +1,4 @@
-"""What is known of an app's values, and the questions that can be put to it."""
+"""The records that hold an app's values, and the look-ups and comparisons on them."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from gateway.values.helm.certainty import EVERY_PATH, Certainty
 from gateway.values.parsing import Values
 from gateway.values.paths import ValuePath, nested_value_at
 
-_MAX_PLACES = 32  # imports to the top level all match, and would double the places to look at
+_MAX_CANDIDATES = 32  # Every import to the top level matches any path, and doubles the paths to search.
 
 
 class Declaration(Record, frozen=True):
@@ -26,7 +26,7 @@ class Declaration(Record, frozen=True):
 
 
 class Layer(Record, frozen=True):
-    """Values from one place. A subchart's apply below `mount`."""
+    """The values of one file, of the inline block or of the parameters. A subchart's apply below `mount`."""
 
     name: str
     values: Values
@@ -37,7 +37,11 @@ class Layer(Record, frozen=True):
 
 
 class IncompleteReason(Record, frozen=True):
-    """Something that could not be read or reproduced. Equal identities mean equal content; None promises nothing."""
+    """Says why a layer could not be read or reproduced.
+
+    Two reasons with the same `identity` stand for the same content, so deploys that share one can still be compared.
+    An identity of None equals no other.
+    """
 
     reason: str
     identity: Hashable = None
@@ -47,7 +51,7 @@ class Provenance(Record, frozen=True):
     """Where a chart's defaults come from."""
 
     layers: tuple[Layer, ...] = ()  # strongest first
-    imports: tuple[tuple[ValuePath, ValuePath], ...] = ()  # to, from
+    imports: tuple[tuple[ValuePath, ValuePath], ...] = ()  # each as its target and its source
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
@@ -74,24 +78,28 @@ class HelmValues:
         return "; ".join(dict.fromkeys(each.reason for each in self.reasons)) or None
 
     def origin(self, path: ValuePath) -> str | None:
-        """The layer that set the value. For a map or a list, the strongest layer that has a part in it."""
+        """Name the layer that set the value. For a map or a list, name the strongest layer that has a part in it."""
         value = nested_value_at(self._unmasked, path)
         if value is MISS:
             return None
         found = _set_by((*self._layers, *self._chart.layers), path, value)
-        places = [path]
-        for target, source in self._chart.imports:  # outer charts' come first, so a chain of imports is followed
-            places += [
-                source + place[len(target) :] for place in places[:_MAX_PLACES] if place[: len(target)] == target
+        candidates = [path]
+        for target, source in self._chart.imports:  # Outer charts come first, so that chains are followed.
+            candidates += [
+                source + candidate[len(target) :]
+                for candidate in candidates[:_MAX_CANDIDATES]
+                if candidate[: len(target)] == target
             ]
-        return found or next(filter(None, (_set_by(self._chart.layers, place, value) for place in places[1:])), None)
+        return found or next(
+            filter(None, (_set_by(self._chart.layers, candidate, value) for candidate in candidates[1:])), None
+        )
 
     def decides(self, path: ValuePath, equals: Any | Miss) -> bool:
         """Tell whether `matches` would give the same result whatever the unread layers hold."""
         return self._certainty is None or self._certainty.decides(path, equals)
 
     def matches(self, path: ValuePath, equals: Any | Miss) -> bool:
-        """With MISS the path need only exist. A value with anything masked in it equals nothing."""
+        """Tell whether the value equals `equals` or, for MISS, exists. One with any masked part equals nothing."""
         value = nested_value_at(self.values, path)
         if value is MISS or equals is MISS:
             return value is not MISS
@@ -99,22 +107,22 @@ class HelmValues:
 
 
 def _set_by(layers: tuple[Layer, ...], path: ValuePath, value: Any) -> str | None:
-    places = [path]
+    candidates = [path]
     if "global" in path[1:]:  # an outer chart's globals win
         depth = path.index("global", 1)
         if any(layer.mount == path[:depth] for layer in layers):
-            places = [path[:outer] + path[depth:] for outer in range(depth + 1)]
-    for place in places:
+            candidates = [path[:outer] + path[depth:] for outer in range(depth + 1)]
+    for candidate in candidates:
         for layer in layers:
-            if place[: len(layer.mount)] == layer.mount:
-                given = nested_value_at(layer.values, place[len(layer.mount) :])
+            if candidate[: len(layer.mount)] == layer.mount:
+                given = nested_value_at(layer.values, candidate[len(layer.mount) :])
                 if type(given) is type(value) if type(value) in (dict, list) else json_equal(given, value):
                     return layer.name
     return None
 
 
 def value_changes(before: HelmValues, after: HelmValues) -> list[ValueChange]:
-    """Each leaf that differs, by path. A side that lacks the leaf is None. A changed secret is listed, masked."""
+    """List the leaves that differ. Raises SourceUnavailable if the unread layers of the two sides may differ."""
     for side, other in ((before, after), (after, before)):
         shared = {each.identity for each in other.reasons} - {None}
         for unknown in side.reasons:

@@ -1,4 +1,4 @@
-"""Which of an app's sources Helm renders, and with what settings."""
+"""Finds the sources of an app that Helm renders, and the settings of each."""
 
 import posixpath
 import re
@@ -62,7 +62,7 @@ class HelmSource:
     recorded_commands: list[str] | None = None
 
     def expand(self, text: str) -> str:
-        """Argo CD's variables, by Go's rules: an unknown name is empty and $$ is a dollar."""
+        """Expand Argo CD's variables by Go's rules: an unknown name is empty, and $$ is a dollar sign."""
         if "$" not in text:
             return text
         revision = self.revision or ""
@@ -142,7 +142,10 @@ class _Hydration(WireStruct):
 def _dry_source(
     reader: BatchFileReader, request: ValuesRequest, pinned: PinnedSource
 ) -> tuple[PinnedSource, list[str] | None]:
-    """What a hydrated commit was rendered from; for any other source, that source."""
+    """Return the dry source of a hydrated commit, with the commands recorded if it is not the latest hydration.
+
+    Any other source is returned as it is.
+    """
     hydrator = request.hydrator
     if hydrator is None or pinned.source.helm or not pinned.source.is_git:
         return pinned, None

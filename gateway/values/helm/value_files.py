@@ -1,4 +1,4 @@
-"""From `valueFiles` and `fileParameters` to files in git."""
+"""Resolves the paths in `valueFiles` and `fileParameters` to files in git."""
 
 import posixpath
 import re
@@ -28,7 +28,7 @@ class FileLocation(NamedTuple):
 
 
 def locate(reader: BatchFileReader, helm: HelmSource, written: str) -> FileLocation | IncompleteReason:
-    """Where a path points, or why that cannot be read."""
+    """Resolve a path as written in the settings to a file in git, or to the reason why it cannot be read."""
     first, _, rest = written.partition("/")
     sources = helm.request.sources
     if first.startswith("$") and len(sources) > 1:
@@ -53,7 +53,7 @@ def locate(reader: BatchFileReader, helm: HelmSource, written: str) -> FileLocat
 
 
 def value_files(reader: BatchFileReader, helm: HelmSource) -> list[FileLocation | IncompleteReason]:
-    """Weakest first, with globs expanded. Whether each file exists is for the caller to find."""
+    """List the value files, weakest first and with globs expanded. They are not checked to exist."""
     entries = [locate(reader, helm, written) for written in helm.settings.value_files or ()]
 
     def expanded(entry: FileLocation | IncompleteReason) -> list[FileLocation | IncompleteReason]:
@@ -124,20 +124,31 @@ def read_listed_file(reader: BatchFileReader, helm: HelmSource, location: FileLo
     return parsed
 
 
-def check_duplicate_symlink(reader: BatchFileReader, places: list[FileLocation]) -> IncompleteReason | None:
-    """Argo CD drops a file that it has met under another name, but where a symlink points is not known here."""
-    if len(places) < 3:
+def check_duplicate_symlink(reader: BatchFileReader, locations: list[FileLocation]) -> IncompleteReason | None:
+    """Return a reason if a symlink may repeat another value file.
+
+    Argo CD skips such a repeat, but the target of a symlink is not known here.
+    """
+    if len(locations) < 3:
         return None  # with nothing in between, a repeat changes nothing
-    blobs = {place: file.blob for place in places if (file := reader.file(place.tree, place.path)) and file.content}
+    blobs = {
+        location: file.blob
+        for location in locations
+        if (file := reader.file(location.tree, location.path)) and file.content
+    }
     uses = Counter(blobs.values())
-    for place, blob in blobs.items():
-        folder, name = posixpath.split(place.path)
-        if uses[blob] > 1 and (listing := reader.paths_under(place.tree, folder)) and listing.get(name, blob) != blob:
+    for location, blob in blobs.items():
+        folder, name = posixpath.split(location.path)
+        if (
+            uses[blob] > 1
+            and (listing := reader.paths_under(location.tree, folder))
+            and listing.get(name, blob) != blob
+        ):
             return IncompleteReason(
-                f"{place.path} is a symlink that may repeat another value file, which Argo CD would skip"
+                f"{location.path} is a symlink that may repeat another value file, which Argo CD would skip"
             )
     return None
 
 
-def missing(place: FileLocation) -> InvalidSourceData:
-    return InvalidSourceData(f"there is no file {place.tree.describe(place.path)}")
+def missing(location: FileLocation) -> InvalidSourceData:
+    return InvalidSourceData(f"there is no file {location.tree.describe(location.path)}")

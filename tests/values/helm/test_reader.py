@@ -214,7 +214,7 @@ async def test_changes_need_the_unread_chart_to_be_the_same(reader, repository):
 
 
 @pytest.mark.parametrize(("version", "comparable"), [("1.2.3", True), ("^1.2.3", False), ("1.2.x", False)])
-async def test_a_remote_dependency_is_a_gap_while_it_is_on(values_of, version, comparable):
+async def test_a_remote_dependency_is_missing_while_it_is_on(values_of, version, comparable):
     redis = {"name": "redis", "version": version, "repository": "oci://r.example.test", "condition": "redis.enabled"}
     files = chart("app", "", [redis], at="app/")
     on, off = await values_of(files), await values_of(files, values="redis: {enabled: false}")
@@ -291,7 +291,7 @@ async def test_one_apps_failure_costs_only_that_app(reader, repository):
     assert reader.helm_values.peek(requests[0]) is MISS
 
 
-async def test_an_answer_lasts_as_long_as_the_fence_that_allowed_it(reader, git_daemon):
+async def test_an_answer_lasts_as_long_as_the_project_rules_that_allowed_it(reader, git_daemon):
     served = git_daemon.repository("helm-fenced")
     shop = app(source(served.url), served.commit("Add", CHART), project="shop")
     allowed = Installation("test", projects={"shop": Project("argocd", "shop", (served.url,))})
