@@ -1,4 +1,7 @@
-"""GitOpsAppFilter. An app whose values or findings cannot be read neither matches nor fails to: it is in doubt."""
+"""Evaluates GitOpsAppFilter.
+
+An app whose values or findings cannot be read is undecided: it matches neither a term nor that term's `not`.
+"""
 
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from functools import lru_cache, partial
@@ -117,16 +120,16 @@ def _value(wanted: Mapping[str, Any]) -> AsyncPredicate:
         raise BadUserInput(f"where.value.{error}") from None
 
     def match_app(sources: list[HelmValues | GatewayError | None]) -> bool | GatewayError:
-        """One source that matches is enough. Without one, a source that may match leaves the app in doubt."""
-        doubt: GatewayError | None = None
+        """One source that matches is enough. Without one, a source that may match leaves the app undecided."""
+        error: GatewayError | None = None
         for values in sources:
             if not isinstance(values, HelmValues):
-                doubt = doubt or values
+                error = error or values
             elif not values.decides(path, equals):
-                doubt = doubt or SourceUnavailable(f"the value depends on what could not be read: {values.reason}")
+                error = error or SourceUnavailable(f"the value depends on what could not be read: {values.reason}")
             elif values.matches(path, equals):
                 return True
-        return doubt or False
+        return error or False
 
     async def match_apps(joins: Joins, apps: Sequence[App]) -> list[bool | GatewayError]:
         results: list[bool | GatewayError] = []
@@ -149,7 +152,7 @@ class FilterResult(NamedTuple):
 
 
 class AppFilter:
-    """`where` has GitOpsAppFilter's fields under their Python names. A null field is as good as absent."""
+    """A parsed filter. `where` has GitOpsAppFilter's fields under their Python names, and null ones are ignored."""
 
     def __init__(self, where: Mapping[str, Any]) -> None:
         given = {name: value for name, value in where.items() if value is not None}
@@ -160,20 +163,20 @@ class AppFilter:
         self._tests = [make(given[name]) for name, make in _TESTS.items() if name in given]
         self._any_of = [AppFilter(branch) for branch in given["any_of"]] if "any_of" in given else None
         self._not = AppFilter(given["not_"]) if "not_" in given else None
-        self._judges = [_value(given["value"])] if "value" in given else []
+        self._async_predicates = [_value(given["value"])] if "value" in given else []
         if "finding" in given:
-            self._judges.append(partial(has_finding, kinds=set(given["finding"])))
+            self._async_predicates.append(partial(has_finding, kinds=set(given["finding"])))
         branches = [*(self._any_of or ()), *([self._not] if self._not else ())]
-        self.reads_upstream: bool = bool(self._judges) or any(branch.reads_upstream for branch in branches)
+        self.reads_upstream: bool = bool(self._async_predicates) or any(branch.reads_upstream for branch in branches)
 
     async def select(self, joins: Joins, *, marks_stale: bool = True) -> Listing[App]:
-        """Every visible app that matches, in order."""
+        """Returns every visible app that matches, in order."""
         await joins.view.warm_visibility_cache()
         found = joins.view.apps(self.planes, self.within, marks_stale=marks_stale)
         return Listing(await self.matching(joins, found.items), found.stale)
 
     async def matching(self, joins: Joins, apps: list[App]) -> list[App]:
-        """Apps in doubt are left out, and the reply says so. Raises if not one could be judged."""
+        """Returns the apps that match. Undecided ones are left out with a warning. Raises if all are undecided."""
         apps = await self._apply_record_terms(apps)
         result = await self._apply_fallible_terms(joins, apps)
         if result.errors_by_app:
@@ -188,11 +191,11 @@ class AppFilter:
 
     async def evaluate(self, joins: Joins, apps: list[App]) -> FilterResult:
         apps = await self._apply_record_terms(apps) if self._tests else apps
-        can_doubt = self._any_of is not None or self._not or self._judges
-        return await self._apply_fallible_terms(joins, apps) if can_doubt else FilterResult(apps, {})
+        can_fail = self._any_of is not None or self._not or self._async_predicates
+        return await self._apply_fallible_terms(joins, apps) if can_fail else FilterResult(apps, {})
 
     async def _apply_record_terms(self, apps: list[App]) -> list[App]:
-        """The terms that an app's own record decides."""
+        """Applies the terms that an app's own record decides."""
         for test in self._tests:
             passed: list[App] = []
             async for chunk in in_chunks(apps):
@@ -201,24 +204,24 @@ class AppFilter:
         return apps
 
     async def _apply_fallible_terms(self, joins: Joins, apps: list[App]) -> FilterResult:
-        """The terms that can leave an app in doubt."""
-        doubts: dict[str, GatewayError] = {}
+        """Applies the terms that may need a source, and so can leave an app undecided."""
+        errors: dict[str, GatewayError] = {}
         yielder = LoopYielder()
         if self._any_of is not None:
             certain: set[str] = set()
             for branch in self._any_of:
                 result = await branch.evaluate(joins, [app for app in apps if app.id not in certain])
                 certain.update(app.id for app in result.certain)
-                doubts |= result.errors_by_app
+                errors |= result.errors_by_app
                 await yielder.yield_if_due()
-            doubts = {id: error for id, error in doubts.items() if id not in certain}
-            apps = [app for app in apps if app.id in certain or app.id in doubts]
+            errors = {id: error for id, error in errors.items() if id not in certain}
+            apps = [app for app in apps if app.id in certain or app.id in errors]
         if self._not:
             result = await self._not.evaluate(joins, apps)
             excluded = {app.id for app in result.certain}
-            apps, doubts = [app for app in apps if app.id not in excluded], doubts | result.errors_by_app
-        for judge in self._judges:
-            verdicts = list(zip(apps, await judge(joins, apps), strict=True))
-            doubts |= {app.id: verdict for app, verdict in verdicts if isinstance(verdict, GatewayError)}
-            apps = [app for app, verdict in verdicts if verdict]
-        return FilterResult(apps, {app.id: doubts[app.id] for app in apps if app.id in doubts} if doubts else {})
+            apps, errors = [app for app in apps if app.id not in excluded], errors | result.errors_by_app
+        for predicate in self._async_predicates:
+            outcomes = list(zip(apps, await predicate(joins, apps), strict=True))
+            errors |= {app.id: outcome for app, outcome in outcomes if isinstance(outcome, GatewayError)}
+            apps = [app for app, outcome in outcomes if outcome]
+        return FilterResult(apps, {app.id: errors[app.id] for app in apps if app.id in errors} if errors else {})

@@ -41,7 +41,7 @@ async def by_group(
     group_of: Callable[[T], G | None],
     fetch: Callable[[G, list[T]], Awaitable[Sequence[R | GatewayError]]],
 ) -> list[R | GatewayError | None]:
-    """One `fetch` per group, all at once. An item with no group gives None; a failure costs its item or its group."""
+    """Calls `fetch` for all groups at once. An item gives None if it has no group, and the error if either fails."""
     results: list[R | GatewayError | None] = [None] * len(items)
     groups: defaultdict[G, list[int]] = defaultdict(list)
     yielder = LoopYielder()
@@ -142,7 +142,7 @@ class Joins:
     async def map_app_set_evaluations(
         self, apps: Sequence[App], read: Callable[[Evaluation, App], R | GatewayError]
     ) -> list[R | GatewayError | None]:
-        """`read` each app's ApplicationSet. None for an app that has none."""
+        """Calls `read` with each app and the evaluation of its ApplicationSet. An app with no set gives None."""
 
         async def evaluate(app_set: AppSet, children: list[App]) -> list[R | GatewayError]:
             evaluation, results, yielder = await self.evaluation(app_set), [], LoopYielder()

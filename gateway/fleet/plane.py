@@ -1,4 +1,4 @@
-"""One cluster's records, indexed."""
+"""Holds and indexes the records of one plane, which is one cluster that runs Argo CD."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ _PALETTE_GROUPS = Kind.PALETTE_APP.value.groups
 
 
 class RecordChange(NamedTuple):
-    """Records of one kind. `old` is None for a new object, and `new` for a deleted one."""
+    """One record before and after a change. `old` is None for a new object, and `new` for a deleted one."""
 
     old: Any
     new: Any
@@ -178,7 +178,7 @@ class Plane:
         self._listener(self, kind, changes)
 
     def _config_map(self, names: tuple[str, ...]) -> tuple[Mapping[str, str] | None, str | None]:
-        """Its data if it exists, and why it could not be looked for."""
+        """Returns the data of the first of these ConfigMaps that exists, or else any error in looking for them."""
         for name in names:
             if found := self.tables[Kind.CONFIG_MAP].get((self.options.argocd_namespace, name)):
                 return found.data, None
