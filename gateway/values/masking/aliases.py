@@ -1,0 +1,50 @@
+"""Masks the YAML aliases of a masked value, as in `{password: &p x, other: *p}`.
+
+The YAML reader gives an anchor and its aliases one object, so they are found by identity. Equality would not do: it
+would mask every `postgres` in a chart whose password is `postgres`, and so reveal that password.
+"""
+
+from typing import Any
+
+from gateway.values.masking.forms import MASK
+
+_MAX_SHARED_NUMBER = 65_535  # equal small numbers and single characters are one object even without an alias
+
+
+def masked_leaf_ids(value: Any, masked: Any) -> list[int]:
+    """List the identity of each leaf that `masked` hides whole, once for each place where it does."""
+    found = []
+    pending = [(value, masked)]
+    while pending:
+        original, shown = pending.pop()
+        if type(shown) is dict:
+            pending += [(original[key], item) for key, item in shown.items() if item is not original[key]]
+        elif type(shown) is list:
+            pending += [pair for pair in zip(original, shown, strict=True) if pair[0] is not pair[1]]
+        elif shown is MASK and _has_own_identity(original):
+            found.append(id(original))
+    return found
+
+
+def _has_own_identity(leaf: Any) -> bool:
+    return len(leaf) > 1 if type(leaf) is str else bool(leaf > _MAX_SHARED_NUMBER)
+
+
+def mask_aliases(masked: Any, secret_ids: set[int], checked: Any = None) -> Any:
+    """Mask each leaf that has one of these identities. Parts that `masked` shares with `checked` are passed over."""
+    if type(masked) is dict:
+        known = checked if type(checked) is dict else {}
+        changes = {}
+        for key, item in masked.items():
+            if type(item) is dict or type(item) is list:
+                if item and item is not known.get(key):
+                    new = mask_aliases(item, secret_ids, known.get(key))
+                    if new is not item:
+                        changes[key] = new
+            elif id(item) in secret_ids:
+                changes[key] = MASK
+        return masked | changes if changes else masked
+    if type(masked) is list:
+        items = [mask_aliases(item, secret_ids) for item in masked]
+        return masked if all(new is old for new, old in zip(items, masked, strict=True)) else items
+    return MASK if id(masked) in secret_ids else masked

@@ -1,0 +1,155 @@
+"""Walks a JSON value and masks each leaf by its key, its siblings, its form and its text."""
+
+import json
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from gateway.values.masking.aliases import mask_aliases, masked_leaf_ids
+from gateway.values.masking.commands import mask_arguments
+from gateway.values.masking.forms import MASK, is_credential
+from gateway.values.masking.keys import DEFAULT_REFERENCE_KEYS, DEFAULT_SECRET_KEYS, KeyRules, Suspicion
+from gateway.values.masking.text import TextMasker
+
+_PLAIN, _DOUBTFUL, _LIKELY = Suspicion.PLAIN, Suspicion.DOUBTFUL, Suspicion.LIKELY
+_SECRET_PAYLOADS = ("data", "stringData")
+# The endings of the keys whose treatment depends on the keys beside them.
+_DEPENDS_ON_SIBLINGS = ("value", "Value", "key", "secretKey", "name", "data", "stringData", "args")
+_MAX_NAME_CHARACTERS = 256
+_SHORT_WORD = re.compile(r"(?!-)[\w./-]{0,19}")  # too short and too simple to hold a credential within it
+
+
+class Masker:
+    """Replaces credentials with MASK. Booleans, nulls and empty strings hold none, so they are always shown."""
+
+    def __init__(
+        self, secret_keys: Iterable[str] = DEFAULT_SECRET_KEYS, reference_keys: Iterable[str] = DEFAULT_REFERENCE_KEYS
+    ) -> None:
+        keys = KeyRules(secret_keys, reference_keys)
+        self._suspicion = keys.suspicion
+        self._text = TextMasker(keys)
+
+    def mask(self, value: Any) -> Any:
+        """Return a masked copy of `value`, in which each part that holds no credential is the same object."""
+        masked = self._mask(value, _PLAIN)
+        if masked is value:
+            return value
+        secret_ids = set(masked_leaf_ids(value, masked))
+        return mask_aliases(masked, secret_ids) if secret_ids else masked
+
+    def mask_like(self, value: Any, model: Any, masked_model: Any) -> Any:
+        """Do as `mask`, but take from `masked_model` whatever `value` shares with `model`, which is much faster."""
+        model_ids = [] if masked_model is model else masked_leaf_ids(model, masked_model)
+        if len(set(model_ids)) < len(model_ids):
+            return self.mask(value)  # the model has aliases of a credential, which `value` may have replaced
+        masked = self._mask(value, _PLAIN, model, masked_model)
+        if masked is value:
+            return value
+        secret_ids = set(masked_leaf_ids(value, masked))
+        if not secret_ids:
+            return masked
+        return mask_aliases(masked, secret_ids, masked_model if secret_ids.issubset(model_ids) else None)
+
+    def _mask(self, value: Any, suspicion: Suspicion, model: Any = None, masked_model: Any = None) -> Any:
+        kind = type(value)
+        if kind is str:
+            return self._mask_string(value, suspicion)
+        if kind is dict:
+            return self._mask_map(value, suspicion, model if type(model) is dict else {}, masked_model)
+        if kind is list or kind is tuple:
+            return self._mask_list(value, suspicion)
+        if value is None or kind is bool:
+            return value
+        return MASK if suspicion >= _LIKELY else value
+
+    def _mask_string(self, text: str, suspicion: Suspicion) -> str:
+        if not text or (suspicion < _DOUBTFUL and _SHORT_WORD.fullmatch(text)):
+            return text
+        if is_credential(text, suspicion):
+            return MASK
+        if text.startswith(("{", "[")):
+            text = self._mask_json(text)
+        return self._text.mask(text)
+
+    def _mask_json(self, text: str) -> str:
+        """Mask JSON within a string by its structure, as in kubectl's last-applied-configuration annotation."""
+        try:
+            value = json.loads(text)
+            masked = self._mask(value, _PLAIN)
+        except ValueError:
+            return text
+        except RecursionError:
+            return MASK
+        return text if masked is value else json.dumps(masked, ensure_ascii=False, separators=(",", ":"))
+
+    def _mask_map(self, values: dict[str, Any], parent: Suspicion, model: dict[str, Any], masked_model: Any) -> Any:
+        result = values
+        for key, item in values.items():
+            if not item and item != 0:
+                continue
+            if key.endswith(_DEPENDS_ON_SIBLINGS):
+                masked = self._mask_among_siblings(key, values, parent)
+            elif key in model and item is model[key]:
+                masked = masked_model[key]
+            elif type(item) is bool:
+                continue
+            elif type(item) is dict and key in model:
+                masked = self._mask(item, self._suspicion(key, parent, True), model[key], masked_model[key])
+            else:
+                masked = self._mask(item, self._suspicion(key, parent, _holds_maps(item)))
+            if masked is not item:
+                if result is values:
+                    result = dict(values)
+                result[key] = masked
+        return result
+
+    def _mask_among_siblings(self, key: str, siblings: dict[str, Any], parent: Suspicion) -> Any:
+        """Mask the value of a key such as `value` or `data`, whose meaning the keys beside it decide."""
+        item = siblings[key]
+        if key in _SECRET_PAYLOADS and type(item) is dict and siblings.get("kind") == "Secret":
+            masked = {name: self._mask(entry, Suspicion.CERTAIN) for name, entry in item.items()}
+            return item if all(masked[name] is entry for name, entry in item.items()) else masked
+        suspicion = self._suspicion(key, parent, _holds_maps(item))
+        if key == "args" and type(item) is list:
+            return self._mask_list(item, suspicion, siblings.get("command"))
+
+        last = key.rpartition(".")[2]
+        prefix = key.removesuffix(last)  # flattened parameters have siblings such as env.0.name and env.0.value
+        if last in ("value", "Value"):
+            for name_key in ("name", "key") if last == "value" else ("Name", "Key"):
+                suspicion = max(suspicion, self._suspicion_of_name(siblings.get(prefix + name_key)))
+        elif last == "name" and type(item) is str:
+            suspicion = min(suspicion, _PLAIN)
+        elif last == "key" and (prefix + "name" in siblings or prefix + "secretName" in siblings):
+            suspicion = min(suspicion, _DOUBTFUL)  # {name, key} points into a Secret
+        elif last == "secretKey" and prefix + "remoteRef" in siblings:
+            suspicion = min(suspicion, _DOUBTFUL)  # in an ExternalSecret, the key to write
+        return self._mask(item, suspicion)
+
+    def _suspicion_of_name(self, name: Any) -> Suspicion:
+        """Judge a name that is itself a value, such as a variable's name or a flag."""
+        if type(name) is str and len(name) <= _MAX_NAME_CHARACTERS:
+            return self._suspicion(name)
+        return _PLAIN
+
+    def _mask_list(self, items: Any, suspicion: Suspicion, command: Any = None) -> Any:
+        masked = []
+        has_flags = False
+        after_flag = suspicion  # raised for the value in ["--password", "hunter2"]
+        for item in items:
+            if type(item) is str and item.startswith("-"):
+                has_flags = True
+                masked.append(self._mask(item, suspicion))
+                after_flag = suspicion if "=" in item else max(suspicion, self._suspicion_of_name(item))
+            else:
+                masked.append(self._mask(item, after_flag))
+                after_flag = suspicion
+        if has_flags:
+            for position, argument in mask_arguments(items, command).items():
+                if masked[position] is not MASK:
+                    masked[position] = argument
+        return items if all(new is old for new, old in zip(masked, items, strict=True)) else masked
+
+
+def _holds_maps(value: Any) -> bool:
+    return type(value) is dict or (type(value) is list and any(type(item) is dict for item in value))

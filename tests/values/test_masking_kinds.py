@@ -1,0 +1,141 @@
+"""Each kind of credential and of lookalike, written as a values file. HIDDEN must be masked, and SHOWN must not."""
+
+import json
+import string
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gateway.formats.yaml import read_documents
+from gateway.values.masking import DEFAULT_REFERENCE_KEYS, DEFAULT_SECRET_KEYS, MASK, Masker
+
+masker = Masker()
+RANDOM = "q7Zk2VxN9bLw4RtY8mHc3PdF"
+
+BY_KEY = r"""
+env: {SESSION_TOKEN_SECRET_KEY: HIDDEN, PASSWORD_KEY: HIDDEN, QUEUE_AUTH: HIDDEN, LEVEL: SHOWN}
+{tokenKey: HIDDEN, mailerKey: HIDDEN, billing_key: HIDDEN, ldappass: HIDDEN, bearer: HIDDEN}
+headers: {Cookie: id=HIDDEN, Accept: SHOWN}
+auth: {username: SHOWN, database: SHOWN, password: HIDDEN}
+{tls: {key: HIDDEN, mode: SHOWN}, taint: {key: SHOWN}}
+{passwords: {registry: HIDDEN}, secrets: {user: HIDDEN}}
+externalSecrets: {refreshInterval: SHOWN, creationPolicy: SHOWN, extra: HIDDEN}
+data: [{secretKey: SHOWN, remoteRef: {key: SHOWN}}]
+secrets-operator: {tolerations: [{effect: SHOWN}], args: [SHOWN], token: HIDDEN}
+{secretsManager: {region: SHOWN}, pullCredentials: {registry: SHOWN, password: HIDDEN}}
+{TOKEN_AUDIENCE: SHOWN, TOKEN_EXPIRES_IN: SHOWN, CACHE_KEY: SHOWN, proxy_pass: SHOWN}
+authorization: {mode: SHOWN, credentials: HIDDEN}
+annotations: {checksum/secret: SHOWN, secrets.example.test/owner: SHOWN, example.test/token: HIDDEN}
+env: [{name: CACHE_KEY, value: SHOWN}, {name: MAILER_KEY, value: HIDDEN}]
+{connection.string: HIDDEN, api.key: HIDDEN, tokenService.port: SHOWN}
+{password: &p HIDDEN, other: *p, list: [*p], name: SHOWN}
+"""
+BY_FORM = rf"""
+{{a: HIDDEN{RANDOM}, commit: SHOWN0123456789abcdef0123456789abcdef, id: SHOWN{RANDOM}}}
+{{passwordKey: HIDDEN-pw1, key: HIDDEN-pw1, TOKEN_ISSUER: HIDDEN-pw1}}
+note: use ghp_HIDDEN{"a" * 30} for SHOWN
+users: SHOWN:$2y$05$HIDDEN{"a" * 40}
+{{password: "${{SHOWN}}", token: "{{{{ .Values.SHOWN }}}}", secret: "${{A:-HIDDEN}}", clientKey2: '{{{{ "HIDDEN" }}}}'}}
+"""
+IN_ADDRESSES = r"""
+a: jdbc:oracle:thin:app/HIDDEN@SHOWN:1521/x
+a: https://maps.example.test/api?key=HIDDEN&zoom=SHOWN
+a: postgres://app:HIDDEN@HIDDEN/HIDDEN@SHOWN/shop
+a: postgres://app:/HIDDEN@SHOWN/shop
+a: postgres://app:12/HIDDEN@SHOWN/shop
+a: https://git.example.test:8443/SHOWN@v1
+a: postgres://app:$(SHOWN)@db/shop
+a: app:HIDDEN@SHOWN:5432/shop
+a: Server=db;Password=HIDDEN HIDDEN&HIDDEN;Database=SHOWN
+a: Server=db;Pwd={HIDDEN;HIDDEN};Database=SHOWN
+"""
+IN_COMMANDS = r"""
+a: --token=HIDDEN --log-level=SHOWN
+a: curl -u admin:HIDDEN http://SHOWN
+a: curl -sSu 'admin:HIDDEN HIDDEN' http://SHOWN
+a: curl --user=admin:HIDDEN -b id=HIDDEN http://SHOWN
+a: curl -H "X-Api-Key:HIDDEN"
+a: [curl, -u, "admin:HIDDEN", SHOWN]
+a: [/usr/bin/redis-cli, -a, HIDDEN, SHOWN]
+a: [ls, -a, SHOWN]
+{command: [mysql], args: [-pHIDDEN, SHOWN]}
+a: mysqldump -uroot -pHIDDEN SHOWN
+a: mkdir -p SHOWN && sshpass -p HIDDEN ssh host
+a: docker login -u ci -p HIDDEN SHOWN
+a: rabbitmqctl add_user SHOWN HIDDEN
+a: "run --password \\\n  HIDDEN --mode SHOWN"
+a: "run \\\n  --password=HIDDEN \\\n  --mode=SHOWN"
+a: java -Ddb.password=HIDDEN -Dmode=SHOWN
+"""
+IN_FILES = r"""
+a: CREATE USER SHOWN WITH PASSWORD 'HIDDEN''HIDDEN';
+a: create user SHOWN identified by 'HIDDEN';
+a: "[OUTPUT]\n    HTTP_User SHOWN\n    HTTP_Passwd HIDDEN"
+a: "proxy_set_header X-Api-Key HIDDEN;\nproxy_pass http://SHOWN;"
+a: Header Authorization Bearer HIDDEN
+a: Password must be SHOWN to log in
+a: <server><id>SHOWN</id><password>HIDDEN</password></server>
+a: <password><![CDATA[HIDDEN<HIDDEN]]></password>
+a: <property><name>db.password</name><value>HIDDEN</value></property>
+a: <property name="password" value="HIDDEN"/><user name="SHOWN" password="HIDDEN"/>
+a: "registry=SHOWN\n_auth=HIDDEN"
+a: machine SHOWN login ci password HIDDEN
+a: define('DB_PASSWORD', 'HIDDEN'); define('DB_HOST', 'SHOWN');
+a: $config['password'] = 'HIDDEN';
+a: "password = \"\"\"\nHIDDEN\n\"\"\""
+a: "password: \"HIDDEN\n  HIDDEN\""
+a: "password:\nhost: SHOWN\n"
+a: "password: # note\n\n  HIDDEN\n"
+a: "env:\n- value: HIDDEN\n  name: TOKEN\n"
+a: '{"env":[{"value":"HIDDEN","name":"TOKEN"}],"args":["--password","HIDDEN"],"image":"SHOWN"}'
+a: '{"kind":"Secret","data":{"a":"HIDDEN"}}'
+a: 'echo "{\"password\":\"HIDDEN\"}"'
+"""
+
+
+@pytest.mark.parametrize(
+    "text",
+    [line for kind in (BY_KEY, BY_FORM, IN_ADDRESSES, IN_COMMANDS, IN_FILES) for line in kind.strip().split("\n")],
+)
+def test_credentials_are_hidden_and_settings_are_shown(text):
+    values = read_documents(text, "values")[0].value
+    reply = json.dumps(masker.mask(values))
+    assert "HIDDEN" not in reply
+    assert reply.count("SHOWN") == text.count("SHOWN")
+
+
+def test_a_value_that_only_equals_a_password_is_shown():
+    values = read_documents("password: postgres\nimage: postgres\n", "values")[0].value
+    assert masker.mask(values) == {"password": MASK, "image": "postgres"}
+
+
+def test_an_operators_own_patterns_have_no_built_in_exceptions():
+    custom = Masker([*DEFAULT_SECRET_KEYS, "^vault"], [*DEFAULT_REFERENCE_KEYS, "^demo_"])
+    values = {
+        "vaultRegion": "a1",
+        "vault": {"port": 1, "labels": {"a": "true"}},
+        "demoToken": RANDOM,
+        "tokenMode": "b1",
+    }
+    hidden = {"vaultRegion": MASK, "vault": {"port": MASK, "labels": {"a": MASK}}}
+    assert custom.mask(values) == values | hidden
+
+
+def test_the_program_is_found_when_the_arguments_come_from_the_model():
+    model = {"command": ["ls"], "args": ["-a", "hunter2"]}
+    masked = masker.mask_like(model | {"command": ["redis-cli"]}, model, masker.mask(model))
+    assert masked["args"] == ["-a", MASK]
+
+
+@given(st.text(string.ascii_letters + string.digits + "@/:+=!#?&%", max_size=12))
+def test_no_part_of_a_urls_password_is_shown(password):
+    password = password.replace("://", "")
+    assert masker.mask(f"postgres://app:x{password}x@db/shop") == "postgres://app:***@db/shop"
+
+
+@given(st.lists(st.sampled_from([*"\"'\\\n <>{[(,;:=@/-\ud800", "password", "curl", "-u", "name", "value", "://"])))
+def test_any_text_is_masked_without_an_error(parts):
+    text = "".join(parts)
+    masked = masker.mask({text: text, "a": parts})[text]
+    assert masked == text or MASK in masked
