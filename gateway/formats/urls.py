@@ -3,10 +3,13 @@
 import re
 
 # Passwords often hold an unescaped `@`, `/` or `'`. A port's colon, as in host:443/image@sha256, begins none.
-# A `/` after an `@` ends the host, since user:p@s/s@host cannot be told from user:p@host/image@sha256.
+# In user:p@s/s@git.example, the first `@` is in the password, because only the second has a domain after it.
+# Otherwise a `/` after an `@` ends the host, as in user:p@host/image@sha256.
 _USER_INFO = re.compile(
     r"""(?<![a-z0-9+.-])([a-z][a-z0-9+.-]{0,30}://)
-        ( [^/:\s"'<>]* (?::[^/\s"<>]*)?
+        ( [^/:@\[\s"'<>]*+ :(?![0-9]*/) [^@\s"<>]{1,512}+ @[^/.:@\s"<>]{0,256}+ /[^@\s"<>]{0,256}+
+          (?=@[\w-]{1,63}+\.[a-z])
+        | [^/:\s"'<>]* (?::[^/\s"<>]*)?
         | [^/:@\[\s"'<>]*+ :(?![0-9]*/) [^@\s"<>]{1,512}+ (?:@[^/\s"<>]{0,512})? )@""",
     re.IGNORECASE | re.VERBOSE,
 )

@@ -13,6 +13,8 @@ from gateway.formats.urls import normalize_repo_url, without_credentials
         ("https://user:p@ss@git.example/a", "https://git.example/a"),
         ("https://user:p/ss@git.example/a", "https://git.example/a"),
         ("https://ops@example.test:it's@git.example/a", "https://git.example/a"),
+        ("https://user:p@s/s@git.example/a", "https://git.example/a"),
+        ("https://user:pass@gitea/a@v1.2", "https://gitea/a@v1.2"),
         ("https://user:p/s@s@git.example/a", "https://git.example/a"),
         ("https://user:it's@git.example/a", "https://git.example/a"),
         ("https://user:pass@git.example/a@v1", "https://git.example/a@v1"),
