@@ -92,7 +92,7 @@ def _fits(version: _Version, alternatives: list[list[_Term]]) -> bool:
 
 
 def in_range(constraint: str, version: str) -> bool:
-    """Raises ValueError if either is malformed."""
+    """Tell whether `version` satisfies the range `constraint`. Raises ValueError if either is malformed."""
     alternatives, read = _read_range(constraint), _read_version(version)
     if alternatives is None or read is None:
         raise ValueError("not a version range and a version")
@@ -100,7 +100,10 @@ def in_range(constraint: str, version: str) -> bool:
 
 
 def highest_tag(constraint: str, tags: Iterable[str]) -> str | None:
-    """None if no tag fits, or `constraint` is no range. A plain version, even `1.2`, is a tag's name."""
+    """Return the highest tag in the range `constraint`, or None if no tag is in it or it is not a range.
+
+    A plain version, even `1.2`, is not a range: Argo CD takes it as the name of a tag.
+    """
     if _VERSION.fullmatch(constraint) or (alternatives := _read_range(constraint)) is None:
         return None
     fitting = {tag: version for tag in tags if (version := _read_version(tag)) and _fits(version, alternatives)}

@@ -1,4 +1,4 @@
-"""Times are kept as RFC 3339 text in UTC, which sorts correctly and is served as it is."""
+"""Reads and writes times as RFC 3339 text in UTC, a form that sorts correctly and is served unchanged."""
 
 from datetime import UTC, datetime
 

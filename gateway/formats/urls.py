@@ -16,7 +16,7 @@ _USER_INFO = re.compile(
 _SCP_STYLE = re.compile(r"[^/@]+@[^/:]+:")
 
 
-def _hide(match: re.Match[str]) -> str:
+def _without_user_info(match: re.Match[str]) -> str:
     scheme, user_info = match.groups()
     # An SSH user name is part of the address. Elsewhere a bare user name is often a token.
     return f"{scheme}{user_info.partition(':')[0]}@" if "ssh" in scheme.lower() else scheme
@@ -24,11 +24,11 @@ def _hide(match: re.Match[str]) -> str:
 
 def without_credentials(text: str) -> str:
     """Remove the credentials from every URL in `text`."""
-    return _USER_INFO.sub(_hide, text) if "@" in text else text
+    return _USER_INFO.sub(_without_user_info, text) if "@" in text else text
 
 
 def normalize_repo_url(url: str) -> str:
-    """The form in which Argo CD compares repository URLs."""
+    """Return the form in which Argo CD compares repository URLs."""
     url = url.strip().lower()
     if _SCP_STYLE.match(url):
         url = url.replace(":", "/", 1)
