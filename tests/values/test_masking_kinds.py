@@ -21,6 +21,7 @@ auth: {username: SHOWN, database: SHOWN, password: HIDDEN}
 {tls: {key: HIDDEN, mode: SHOWN}, taint: {key: SHOWN}}
 {passwords: {registry: HIDDEN}, secrets: {user: HIDDEN}}
 externalSecrets: {refreshInterval: SHOWN, creationPolicy: SHOWN, extra: HIDDEN}
+secret: {items: [{key: SHOWN, path: SHOWN}]}
 data: [{secretKey: SHOWN, remoteRef: {key: SHOWN}}]
 secrets-operator: {tolerations: [{effect: SHOWN}], args: [SHOWN], token: HIDDEN}
 {secretsManager: {region: SHOWN}, pullCredentials: {registry: SHOWN, password: HIDDEN}}

@@ -122,6 +122,8 @@ class Masker:
             suspicion = min(suspicion, _PLAIN)
         elif last == "key" and (prefix + "name" in siblings or prefix + "secretName" in siblings):
             suspicion = min(suspicion, _DOUBTFUL)  # {name, key} points into a Secret
+        elif key == "key" and "path" in siblings and siblings.keys() <= {"key", "path", "mode"}:
+            suspicion = min(suspicion, _DOUBTFUL)  # an item of a Secret volume
         elif last == "secretKey" and prefix + "remoteRef" in siblings:
             suspicion = min(suspicion, _DOUBTFUL)  # in an ExternalSecret, the key to write
         return self._mask(item, suspicion)
