@@ -1,4 +1,4 @@
-"""YAML and JSON, read as Kubernetes and Helm read them, into plain JSON values.
+"""Reads YAML and JSON into plain JSON values, as Kubernetes and Helm do.
 
 Errors give the file, the line and the cause. They never quote the text, which may be a secret.
 """
@@ -83,7 +83,7 @@ def _decoded(data: bytes | str, name: str) -> str:
 
 
 def plain_scalar(text: str) -> Any:
-    """The value of an unquoted scalar. Raises ValueError for the numbers that JSON lacks."""
+    """Return the value of an unquoted scalar. Raises ValueError for the numbers that JSON lacks."""
     if text in _WORDS:
         return _WORDS[text]
     return _number_or_text(text) if text[0] in "0123456789+-." else text
