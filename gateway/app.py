@@ -19,6 +19,7 @@ from gateway.http.server import Server
 from gateway.http.sockets import is_loopback
 from gateway.http.telemetry import Tracer
 from gateway.settings import Settings
+from gateway.sources.charts import ChartStore
 from gateway.sources.git import DEFAULT_ALLOW, GitOptions, GitStore
 from gateway.sources.kubernetes.source import ClusterHandle
 from gateway.sources.palette_api import PaletteApi, PaletteOptions
@@ -79,6 +80,7 @@ async def _open_external_sources(
         silence_seconds=settings.max_operation_seconds / 4,
     )
     git = await stack.enter_async_context(GitStore(git_options))
+    charts = await stack.enter_async_context(ChartStore(git_options, settings.chart_memory_bytes))
     palette = None
     if settings.palette_url:
         palette = await stack.enter_async_context(PaletteApi(_palette_options(settings, settings.palette_url)))
@@ -87,8 +89,8 @@ async def _open_external_sources(
         git, masker.mask, new_globbing=new_globbing, hide_other_teams_rows=settings.authenticates
     )
     helm_versions: dict[str, HelmVersion] = {"3": 3, "4": 4}
-    values = ValuesReader(git, masker, settings.values_memory_bytes, helm_versions.get(settings.helm_version))
-    return ExternalSources(git, app_sets, values, palette)
+    values = ValuesReader(git, masker, settings.values_memory_bytes, helm_versions.get(settings.helm_version), charts)
+    return ExternalSources(git, charts, app_sets, values, palette)
 
 
 def _write_options(settings: Settings) -> WriteOptions:
@@ -105,7 +107,7 @@ async def open_gateway(settings: Settings, planes: Planes) -> AsyncIterator[Gate
         external = await _open_external_sources(stack, settings, planes.mirrors)
         changes = ChangeFeed(fleet, external)
         run_until_exit(stack, changes.run())
-        writes = WriteService(clusters, external.git, _write_options(settings))
+        writes = WriteService(clusters, external.git, external.charts, _write_options(settings))
         stack.push_async_callback(writes.drain)
         policies = Policies(
             kubernetes_default_role=settings.kubernetes_default_role, strict_values=settings.strict_values

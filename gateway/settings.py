@@ -16,6 +16,7 @@ from gateway.formats.yaml import read_documents
 from gateway.graph.limits import OperationLimits
 from gateway.http.options import HttpOptions, StringList
 from gateway.model.kinds import ARGOCD_GROUPS, ConfigMapNames
+from gateway.sources.charts import DEFAULT_CHART_MEMORY_BYTES
 from gateway.sources.git import GitOptions
 from gateway.sources.palette_api import PaletteOptions
 from gateway.values.helm.reader import DEFAULT_MAX_MEMORY_BYTES
@@ -50,13 +51,14 @@ class SourceSettings(pydantic.BaseModel):
     files_exclude: StringList = _setting((), "A glob of files or folders to leave out of the --files folders.")
     demo: bool = _setting(False, "A bundled fleet with its own git history, in place of a cluster.")
 
-    git_allow: StringList = _setting((), "A glob of remotes to contact. Default: https and ssh; none for --files.")
-    git_mirror: StringList = _setting((), "URL=DIR: read a local clone in place of that remote.")
+    git_allow: StringList = _setting((), "A glob of remotes to contact. Default: https, ssh, oci; none for --files.")
+    git_mirror: StringList = _setting((), "URL=DIR: read a local clone or chart folder in place of that remote.")
     git_cache_dir: Path | None = _setting(None, "Keep fetched repositories here. Default: a temporary folder.")
     git_disk_bytes: PositiveInt = _setting(GitOptions.max_disk_bytes, "The git cache's bound on disk.")
     git_memory_bytes: PositiveInt = _setting(GitOptions.max_memory_bytes, "The git cache's bound in memory.")
     git_poll_seconds: PositiveFloat = _setting(GitOptions.poll_seconds, "Between looks at a remote's branches.")
     git_timeout_seconds: PositiveFloat = _setting(GitOptions.timeout_seconds, "For one git process.")
+    chart_memory_bytes: PositiveInt = _setting(DEFAULT_CHART_MEMORY_BYTES, "The bound on chart archives and indexes.")
     values_memory_bytes: PositiveInt = _setting(DEFAULT_MAX_MEMORY_BYTES, "The bound on parsed and merged values.")
     helm_version: Literal["auto", "3", "4"] = _setting("auto", "The Helm whose merge of values is followed.")
     git_file_globbing: Literal["auto", "old", "new"] = _setting("auto", "The git files generator's glob rules.")

@@ -16,6 +16,7 @@ from gateway.fleet.view import FleetView
 from gateway.model.app_set import AppSet
 from gateway.model.application import App, Deploy, PinnedSource
 from gateway.runtime.yielding import LoopYielder, in_chunks
+from gateway.sources.charts import ChartStore
 from gateway.sources.git import GitStore, Remote
 from gateway.sources.palette_api import PaletteApi
 from gateway.values.app_sets import AppSetEvaluator, Evaluation
@@ -31,6 +32,7 @@ GetValues: TypeAlias = Callable[[Sequence[ValuesRequest]], Awaitable[Sequence[R 
 @dataclass(frozen=True)
 class ExternalSources:
     git: GitStore
+    charts: ChartStore
     app_sets: AppSetEvaluator
     values: ValuesReader
     palette: PaletteApi | None

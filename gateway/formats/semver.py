@@ -104,7 +104,23 @@ def highest_tag(constraint: str, tags: Iterable[str]) -> str | None:
 
     A plain version, even `1.2`, is not a range: Argo CD takes it as the name of a tag.
     """
-    if _VERSION.fullmatch(constraint) or (alternatives := _read_range(constraint)) is None:
+    return None if is_version(constraint) else highest_version(constraint, tags)
+
+
+def is_version(text: str) -> bool:
+    """Tell whether `text` is a plain version, which may lack its minor or patch number."""
+    return _VERSION.fullmatch(text) is not None
+
+
+def is_exact_version(text: str) -> bool:
+    """Tell whether `text` is a version with all three numbers, which as a range admits no other."""
+    found = _VERSION.fullmatch(text)
+    return found is not None and found[3] is not None
+
+
+def highest_version(constraint: str, tags: Iterable[str]) -> str | None:
+    """Return the highest tag in the range `constraint`, as Helm chooses it. To Helm, `1.2` is the range `1.2.x`."""
+    if (alternatives := _read_range(constraint)) is None:
         return None
     fitting = {tag: version for tag in tags if (version := _read_version(tag)) and _fits(version, alternatives)}
     return max(fitting, key=fitting.__getitem__, default=None)

@@ -73,6 +73,9 @@ class RepoSecret(Record, frozen=True):
     github_app_private_key: str = ""
     github_app_enterprise_base_url: str = ""
     insecure: bool = False
+    name: str = ""  # by which a Chart.yaml can refer to it, as @name or alias:name
+    enable_oci: bool = False
+    insecure_oci_force_http: bool = False
 
     def __repr__(self) -> str:
         return f"RepoSecret({self.secret_name!r})"
@@ -228,6 +231,9 @@ def decode_secret(data: bytes | msgspec.Raw, plane: str) -> Cluster | RepoSecret
     def text(key: str) -> str:
         return keys.get(key, "")
 
+    def flag(key: str) -> bool:
+        return text(key).lower() in ("1", "t", "true")
+
     if secret_type == "cluster":
         # kubectl's annotation is a copy of the whole Secret, credentials included.
         annotations = {
@@ -254,5 +260,8 @@ def decode_secret(data: bytes | msgspec.Raw, plane: str) -> Cluster | RepoSecret
         github_app_installation_id=text("githubAppInstallationID"),
         github_app_private_key=text("githubAppPrivateKey"),
         github_app_enterprise_base_url=text("githubAppEnterpriseBaseUrl"),
-        insecure=text("insecure").lower() in ("1", "t", "true"),
+        insecure=flag("insecure"),
+        name=text("name"),
+        enable_oci=flag("enableOCI"),
+        insecure_oci_force_http=flag("insecureOCIForceHttp"),
     )

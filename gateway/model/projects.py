@@ -36,6 +36,14 @@ def project_allows_repo(installation: Installation, project: str, url: str) -> b
     return admitted
 
 
+def project_denies_repo(installation: Installation, project: str, url: str) -> bool:
+    """Say whether one of the project's deny patterns matches the repository."""
+    found = installation.projects.get(project or "default")
+    patterns = _source_repos(installation, found) if found else ()
+    denied = (_go_normalized_url(pattern[1:]) for pattern in patterns if pattern.startswith("!"))
+    return any(deny_glob(pattern, "/")(_go_normalized_url(url)) for pattern in denied)
+
+
 def _source_repos(installation: Installation, project: Project) -> Iterator[str]:
     yield from project.source_repos
     for secret in installation.repo_secrets:

@@ -30,7 +30,8 @@ class BatchCache(Generic[K, V]):
 
     A GatewayError that `fetch` returns or raises is the result of its keys. SourceUnavailable is not cached, since the
     next try may succeed. Keys for which `group_of` differs are fetched apart, so that whoever asks for one group never
-    waits for another group's slow source.
+    waits for another group's slow source. A value for which `lifetime_of` gives a number of seconds is dropped after
+    that time, by a timer, so that a hit needs no look at the clock.
     """
 
     def __init__(
@@ -38,10 +39,11 @@ class BatchCache(Generic[K, V]):
         fetch: Callable[[list[K]], Awaitable[Sequence[V | GatewayError]]],
         cache: Cache[K, V | GatewayError],
         group_of: Callable[[K], Hashable] = lambda _: None,
+        lifetime_of: Callable[[V], float | None] = lambda _: None,
     ) -> None:
         self._fetch = fetch
         self.cache = cache
-        self._group_of = group_of
+        self._group_of, self._lifetime_of = group_of, lifetime_of
         self._loads: SingleFlight[K, dict[K, V | GatewayError]] = SingleFlight()
 
     def peek(self, key: K) -> V | GatewayError | Miss:
@@ -88,4 +90,7 @@ class BatchCache(Generic[K, V]):
             for key, result in chunk:
                 if not isinstance(result, SourceUnavailable) and self.cache.getsizeof(result) <= self.cache.maxsize:
                     self.cache[key] = result
+                    seconds = None if isinstance(result, GatewayError) else self._lifetime_of(result)
+                    if seconds is not None:
+                        asyncio.get_running_loop().call_later(seconds, self.cache.pop, key, None)
         return results

@@ -17,8 +17,10 @@ from gateway.errors import GatewayError, InvalidSourceData
 from gateway.model.application import Source
 from gateway.runtime.threads import NeedsThread
 from gateway.runtime.yielding import LoopYielder
+from gateway.sources.charts import ChartRequest, ChartStore, Package
 from gateway.sources.git import File, GitStore, Remote
 from gateway.sources.git import FolderListing as FolderListing
+from gateway.values.packaged_tree import PackagedTree
 from gateway.values.parsing import Parsed, parse_values
 from gateway.values.request import ProjectRepoScope, ValuesRequest
 
@@ -35,6 +37,9 @@ class RepoAtCommit(NamedTuple):
 
     def describe(self, path: str) -> str:
         return f"{path} in {self.repo_url} at {self.commit[:8]}"
+
+
+FileTree = RepoAtCommit | PackagedTree
 
 
 class _FileNotFetched(Exception):
@@ -59,12 +64,18 @@ class ParsedFiles:
 
 
 class BatchFileReader:
-    """Holds the files of one batch. Its synchronous methods are for the `job` that `run_batch` calls."""
+    """Holds the files of one batch. Its synchronous methods are for the `job` that `run_batch` calls.
 
-    def __init__(self, git: GitStore, parsed_files: ParsedFiles) -> None:
+    Without `charts`, no packaged chart is read.
+    """
+
+    def __init__(self, git: GitStore, parsed_files: ParsedFiles, charts: ChartStore | None = None) -> None:
         self._git, self._parsed_files = git, parsed_files
-        self._files: dict[tuple[RepoAtCommit, str], File | GatewayError | None] = {}
-        self._listings: dict[tuple[RepoAtCommit, str], FolderListing | GatewayError | None] = {}
+        self.charts = charts
+        self._packages: dict[ChartRequest, Package | GatewayError] = {}
+        self._wanted_packages: set[ChartRequest] = set()
+        self._files: dict[tuple[FileTree, str], File | GatewayError | None] = {}
+        self._listings: dict[tuple[FileTree, str], FolderListing | GatewayError | None] = {}
         self._wanted_files: set[tuple[RepoAtCommit, str]] = set()
         self._wanted_listings: set[tuple[RepoAtCommit, str]] = set()
         self._done: dict[Hashable, Any] = {}
@@ -143,28 +154,42 @@ class BatchFileReader:
 
         return self.memoize((source.fetch_url, commit, scope), admit)
 
-    def prefetch(self, tree: RepoAtCommit, *paths: str) -> None:
-        """Have these fetched in the next round, if there is one."""
-        self._wanted_files.update((tree, path) for path in paths if (tree, path) not in self._files)
+    def package(self, request: ChartRequest) -> Package:
+        """Return a packaged chart, or raise the reason why it cannot be read."""
+        if request not in self._packages:
+            self._wanted_packages.add(request)
+            raise _FileNotFetched
+        return _unwrapped(self._packages[request])
 
-    def file(self, tree: RepoAtCommit, path: str) -> File | None:
+    def prefetch(self, tree: FileTree, *paths: str) -> None:
+        """Have these fetched in the next round, if there is one."""
+        if isinstance(tree, RepoAtCommit):
+            self._wanted_files.update((tree, path) for path in paths if (tree, path) not in self._files)
+
+    def file(self, tree: FileTree, path: str) -> File | None:
         """Return the file, or None if there is none. Raises InSubmodule for a path in or under a submodule."""
         if (tree, path) not in self._files:
+            if isinstance(tree, PackagedTree):
+                file = self._files[tree, path] = tree.file(path)
+                return file
             self._wanted_files.add((tree, path))
             raise _FileNotFetched
         return _unwrapped(self._files[tree, path])
 
-    def paths_under(self, tree: RepoAtCommit, folder: str) -> FolderListing | None:
+    def paths_under(self, tree: FileTree, folder: str) -> FolderListing | None:
         """List the files and submodules below a folder. None for a folder behind a symlink, which git does not list.
 
         Raises InSubmodule if the folder is a submodule or lies under one.
         """
+        if isinstance(tree, PackagedTree):
+            self.charge_cpu(len(tree.archive.files))
+            return tree.paths_under(folder)
         if (tree, folder) not in self._listings:
             self._wanted_listings.add((tree, folder))
             raise _FileNotFetched
         return _unwrapped(self._listings[tree, folder])
 
-    def values(self, tree: RepoAtCommit, path: str) -> Parsed | None:
+    def values(self, tree: FileTree, path: str) -> Parsed | None:
         """Return a values file, parsed, or None if there is no such file."""
         file = self.file(tree, path)
         if file is None:
@@ -189,14 +214,25 @@ class BatchFileReader:
     async def _fetch(self, yielder: LoopYielder) -> None:
         files, listings = self._wanted_files, self._wanted_listings
         self._wanted_files, self._wanted_listings, self._waiting = set(), set(), set()
+        if not files and not listings:
+            # Packages come last and all at once, so that the waits for several silent registries do not add up.
+            packages, self._wanted_packages = self._wanted_packages, set()
+            await asyncio.gather(*map(self._fetch_package, packages))
         await asyncio.gather(
             _fill(self._files, files, self._git.read_files, yielder),
             _fill(self._listings, listings, self._git.list_folders, yielder),
         )
 
+    async def _fetch_package(self, request: ChartRequest) -> None:
+        assert self.charts  # A request is made with a repository that the store has admitted.
+        try:
+            self._packages[request] = await self.charts.get(request)
+        except GatewayError as error:
+            self._packages[request] = _detached(error)
+
 
 async def _fill(
-    fetched: dict[tuple[RepoAtCommit, str], T | GatewayError],
+    fetched: dict[tuple[FileTree, str], T | GatewayError],
     wanted: set[tuple[RepoAtCommit, str]],
     read: Callable[[Remote, list[tuple[str, str]]], Awaitable[Sequence[T | GatewayError]]],
     yielder: LoopYielder,

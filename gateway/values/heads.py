@@ -12,8 +12,10 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from gateway.errors import GatewayError, SourceUnavailable
+from gateway.formats.semver import is_version
 from gateway.model.application import PinnedSource, Source
 from gateway.runtime.yielding import LoopYielder, in_chunks
+from gateway.sources.charts import ChartRequest, ChartStore
 from gateway.sources.git import GitStore
 from gateway.values.request import ProjectRepoScope, ValuesRequest
 
@@ -25,25 +27,29 @@ class _Target(NamedTuple):
 
     fetch_url: str
     is_git: bool
+    chart: str | None
     revision: str | None
     scope: ProjectRepoScope
 
     @classmethod
     def of(cls, source: Source, request: ValuesRequest) -> "_Target":
-        return cls(source.fetch_url, source.is_git, source.target_revision, request.scope)
+        return cls(source.fetch_url, source.is_git, source.chart or None, source.target_revision, request.scope)
 
 
-async def resolve_heads(git: GitStore, requests: Sequence[ValuesRequest]) -> list[ValuesRequest]:
+async def resolve_heads(
+    git: GitStore, requests: Sequence[ValuesRequest], charts: ChartStore | None = None
+) -> list[ValuesRequest]:
     """Return the requests in order, with revisions filled in for those that are `at_head`.
 
     A source whose head cannot be learnt raises nothing. It stays without a revision, and `unresolved` says why.
+    Without `charts`, that is so for every chart whose version is a range.
     """
     resolved = list(requests)
     pending = [index for index, request in enumerate(requests) if request.at_head]
     targets: set[_Target] = set()
     async for chunk in in_chunks(pending):
         targets.update(_Target.of(source, requests[index]) for index in chunk for source in _sources(requests[index]))
-    heads = dict(zip(targets, await asyncio.gather(*(_head(git, target) for target in targets)), strict=True))
+    heads = dict(zip(targets, await asyncio.gather(*(_head(git, charts, target) for target in targets)), strict=True))
     yielder = LoopYielder()
     for index in pending:
         resolved[index] = _pinned(requests[index], heads)
@@ -64,12 +70,17 @@ def _sources(request: ValuesRequest) -> list[Source]:
     return [*sources, request.hydrator.dry_source] if request.hydrator else sources
 
 
-async def _head(git: GitStore, target: _Target) -> str | GatewayError:
-    if not target.is_git:
+async def _head(git: GitStore, charts: ChartStore | None, target: _Target) -> str | GatewayError:
+    if not target.is_git and charts is None:
         if target.revision and _EXACT_VERSION.fullmatch(target.revision):
             return target.revision
         return SourceUnavailable(f"{(target.revision or '')[:100]!r} is not an exact chart version or a digest")
     try:
+        if charts and not target.is_git:
+            if target.chart and target.revision and is_version(target.revision):
+                return target.revision  # Argo CD records it as it is, and the repository need not be readable for that.
+            repository = charts.repository(target.fetch_url, target.scope.project, target.scope.installation)
+            return await charts.revision(ChartRequest(repository, target.chart, target.revision or ""))
         remote = git.remote(target.fetch_url, target.scope.project, target.scope.installation)
         return (await git.head(remote, target.revision)).commit
     except GatewayError as error:

@@ -33,6 +33,7 @@ class ValuesRequest(Record, frozen=True):
     at_head: bool = False  # Argo CD has never compared these sources, so `resolve_heads` must give them revisions
     unresolved: str | None = None  # why some sources have no revision
     position: int | None = None  # the one source that is asked about; None for the app as a whole
+    is_deploy: bool = False  # so a version range that Argo CD did not resolve may have meant another version then
 
 
 class _ScopesByProject(dict[str, ProjectRepoScope]):
@@ -84,6 +85,7 @@ def request_for(app: App, installation: Installation, deploy: Deploy | None = No
         deploy is not None and any(pinned.source.as_recorded() != pinned.source for pinned in app.sources),
         app.source_types if sources == app.compared else (),
         at_head,
+        is_deploy=deploy is not None,
     )
 
 

@@ -11,7 +11,7 @@ from gateway.errors import InvalidSourceData
 from gateway.formats.urls import without_credentials
 from gateway.model.application import PinnedSource, Source, looks_like_commit, primary
 from gateway.model.metadata import Record
-from gateway.values.batch_files import BatchFileReader, RepoAtCommit
+from gateway.values.batch_files import BatchFileReader, FileTree, RepoAtCommit
 from gateway.values.parsing import Values
 from gateway.values.request import ValuesRequest
 
@@ -114,6 +114,13 @@ def read_source_folder(reader: BatchFileReader, request: ValuesRequest, pinned: 
     source = pinned.source
     tree = tree_of(reader, request, pinned)
     folder = resolve_repo_path("", source.path or "")
+    return SourceFolder(tree, folder, *detect_tool(reader, request, source, tree, folder))
+
+
+def detect_tool(
+    reader: BatchFileReader, request: ValuesRequest, source: Source, tree: FileTree, folder: str
+) -> tuple[SourceType, Values]:
+    """Return the tool that renders a folder of git or of an archive, and its settings after the override files."""
     markers = [posixpath.join(folder, name) for name in ("Chart.yaml", *KUSTOMIZATION_FILES)]
     if declared_type(source) is None:
         reader.prefetch(tree, *markers)
@@ -128,12 +135,12 @@ def read_source_folder(reader: BatchFileReader, request: ValuesRequest, pinned: 
         settings = _go_unmarshal_into(settings, _merge_patch(settings, patch))
     for tool in _TOOLS:
         if settings.get(tool.value) is not None:
-            return SourceFolder(tree, folder, tool, settings[tool.value])
+            return tool, settings[tool.value]
 
     chart, *kustomizations = reader.map_prefetching(lambda path: reader.file(tree, path), markers)
     if any(kustomizations):
-        return SourceFolder(tree, folder, SourceType.KUSTOMIZE, {})
-    return SourceFolder(tree, folder, SourceType.HELM if chart else SourceType.DIRECTORY, {})
+        return SourceType.KUSTOMIZE, {}
+    return SourceType.HELM if chart else SourceType.DIRECTORY, {}
 
 
 def override_paths(request: ValuesRequest, folder: str) -> list[str]:
@@ -142,7 +149,7 @@ def override_paths(request: ValuesRequest, folder: str) -> list[str]:
     return [posixpath.join(folder, name) for name in names]
 
 
-def _read_override(reader: BatchFileReader, tree: RepoAtCommit, path: str) -> Values:
+def _read_override(reader: BatchFileReader, tree: FileTree, path: str) -> Values:
     file = reader.file(tree, path)
     parsed = reader.values(tree, path)
     if file is None or parsed is None:

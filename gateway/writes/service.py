@@ -11,6 +11,7 @@ from gateway.errors import BadUserInput, Forbidden, NotFound, WritesDisabled
 from gateway.fleet.view import FleetView, ObjectLocator
 from gateway.formats.globs import glob
 from gateway.model.kinds import ARGOCD_GROUPS, Kind
+from gateway.sources.charts import ChartStore
 from gateway.sources.git import GitStore
 from gateway.sources.kubernetes.source import ClusterHandle
 from gateway.writes.apply import (
@@ -58,8 +59,10 @@ class ManifestRequest(Generic[Options]):
 
 
 class WriteService:
-    def __init__(self, clusters: Mapping[str, ClusterHandle], git: GitStore, options: WriteOptions) -> None:
-        self._clusters, self._git, self.options = clusters, git, options
+    def __init__(
+        self, clusters: Mapping[str, ClusterHandle], git: GitStore, charts: ChartStore, options: WriteOptions
+    ) -> None:
+        self._clusters, self._git, self._charts, self.options = clusters, git, charts, options
         self._in_flight: set[asyncio.Future[ChangeSet]] = set()
         self._own_kinds = {
             (group, kind.value.kind)
@@ -98,7 +101,8 @@ class WriteService:
         path = source.object_path(Kind.APPLICATION, app.namespace, app.name)
         user = attempt.caller.username if attempt.caller else ANONYMOUS_USER
         installation = view.installation_for(app)
-        await act(Operations(client, installation, user, authorize, RevisionResolver(self._git, installation)), path)
+        resolver = RevisionResolver(self._git, self._charts, installation)
+        await act(Operations(client, installation, user, authorize, resolver), path)
         group = path.split("/")[2]
         await source.wait_until_visible(group, Kind.APPLICATION.value.kind, app.namespace, app.name)
 

@@ -47,7 +47,7 @@ class RepoCredentials:
         if address.user_info and not (secret.password or secret.bearer_token or secret.github_app_private_key):
             username, _, password = address.user_info.partition(":")
             secret = replace(secret, username=unquote(username), password=unquote(password))
-        return replace(secret, secret_name="", url="", project="", is_prefix=False, type="git")
+        return replace(secret, secret_name="", name="", url="", project="", is_prefix=False, type="git")
 
     def _template(self, url: str) -> RepoSecret | None:
         # Unlike in Argo CD, a prefix must span the whole host: https://git.example is not https://git.example.evil.

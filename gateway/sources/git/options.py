@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-DEFAULT_ALLOW = ("https://*", "ssh://*")
+DEFAULT_ALLOW = ("https://*", "ssh://*", "oci://*")
 MAX_FILE_BYTES = 4 << 20
 
 

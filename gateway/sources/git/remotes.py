@@ -74,11 +74,11 @@ class Remotes:
 
     def _decide(self, url: str, project: str, installation: Installation, repo_credentials: RepoCredentials) -> Remote:
         if mirror := self._mirrors.get(_mirror_key(url)):
-            _check_project(installation, project, url, shown=mirror.url)
+            check_project(installation, project, url, shown=mirror.url)
             return mirror
         address = parse_address(url)
         self._allow_list.check(address)
-        _check_project(installation, project, url, shown=address.url)
+        check_project(installation, project, url, shown=address.url)
         certificates = installation.tls_certificates if address.scheme == "https" else {}
         credentials = RemoteCredentials(
             address,
@@ -91,7 +91,8 @@ class Remotes:
         return self._interned.setdefault(credentials, Remote(address.url, credentials))
 
 
-def _check_project(installation: Installation, project: str, url: str, *, shown: str) -> None:
+def check_project(installation: Installation, project: str, url: str, *, shown: str) -> None:
+    """Raise unless the project is known to admit `url`. Messages name the repository as `shown`."""
     if not installation.in_cluster:
         return
     prefix = f"repository {shown} is not read"

@@ -1,21 +1,17 @@
-"""Reads the files of a chart in git, from a folder or from a .tgz archive."""
+"""Reads the files of a chart, from a folder or from a .tgz archive."""
 
-import gzip
-import io
 import posixpath
-import tarfile
-import zlib
 from dataclasses import dataclass, replace
 
 from gateway.errors import InvalidSourceData
 from gateway.formats.globs import Matcher, path_glob
+from gateway.sources.charts.archives import regular_files
 from gateway.sources.git import FolderListing
-from gateway.values.batch_files import HEAVY_BYTES, BatchFileReader, RepoAtCommit
+from gateway.values.batch_files import HEAVY_BYTES, BatchFileReader, FileTree
 from gateway.values.helm.documents import parse_value_text, read_value_file
 from gateway.values.helm.versions import HelmVersion
 from gateway.values.parsing import Parsed
 
-MAX_UNPACKED_BYTES = 32 * 2**20
 _ALWAYS_READ = ("Chart.yaml", "values.yaml", "requirements.yaml")
 
 _Rule = tuple[Matcher, bool, bool, bool]  # what matches; whole path, not only its last name; folders only; negated
@@ -26,14 +22,14 @@ class ChartFiles:
     """The files of one chart, by name relative to it."""
 
     reader: BatchFileReader
-    tree: RepoAtCommit
+    tree: FileTree
     folder: str  # from the repository's root; it may run through an archive
     unpacked: dict[str, bytes] | None = None  # by path from the repository's root
     ignore_root: str = ""
     ignore_rules: tuple[_Rule, ...] = ()
 
     @classmethod
-    def in_git(cls, reader: BatchFileReader, tree: RepoAtCommit, folder: str) -> "ChartFiles":
+    def in_folder(cls, reader: BatchFileReader, tree: FileTree, folder: str) -> "ChartFiles":
         """Open a chart in a folder, with its .helmignore. Those rules cover the subcharts, whose own are not read."""
         path = posixpath.join(folder, ".helmignore")
         reader.prefetch(tree, *(posixpath.join(folder, name) for name in _ALWAYS_READ))
@@ -114,19 +110,8 @@ class ChartFiles:
 
     def _unpack(self, packed: bytes, path: str) -> dict[str, bytes]:
         self.reader.charge_cpu(HEAVY_BYTES + 1)
-        files = {}
-        try:
-            data = gzip.GzipFile(fileobj=io.BytesIO(packed)).read(MAX_UNPACKED_BYTES + 1)
-            if len(data) > MAX_UNPACKED_BYTES:
-                raise InvalidSourceData(f"{self.tree.describe(path)}: unpacks to over {MAX_UNPACKED_BYTES >> 20} MB")
-            with tarfile.open(fileobj=io.BytesIO(data), mode="r:") as archive:
-                for member in archive:
-                    if member.isfile() and not member.issparse() and "/templates/" not in member.name:
-                        content = data[member.offset_data : member.offset_data + member.size]
-                        files[f"{path}/{member.name.partition('/')[2]}"] = content
-        except (OSError, EOFError, zlib.error, tarfile.TarError):
-            raise InvalidSourceData(f"{self.tree.describe(path)}: not a chart archive") from None
-        return files
+        files = regular_files(packed, self.tree.describe(path))
+        return {f"{path}/{name.partition('/')[2]}": content for name, content in files if "/templates/" not in name}
 
     def _ignored(self, name: str) -> bool:
         parts = self.path(name).removeprefix(self.ignore_root).strip("/").split("/")

@@ -1,60 +1,55 @@
 """Loads a chart with its subcharts, as `helm template` finds them after Argo CD has built its dependencies."""
 
 from collections import Counter
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 
 from gateway.errors import InvalidSourceData
-from gateway.formats.semver import in_range
+from gateway.formats.semver import is_exact_version
 from gateway.formats.urls import without_credentials
-from gateway.model.metadata import WireStruct
 from gateway.sources.git import InSubmodule
-from gateway.values.batch_files import BatchFileReader, RepoAtCommit
+from gateway.values.batch_files import BatchFileReader, FileTree
 from gateway.values.helm.chart_files import ChartFiles
-from gateway.values.helm.coalescing import MAX_CHART_BYTES, Chart, Dependency, without_nulls
-from gateway.values.helm.results import IncompleteReason
+from gateway.values.helm.chart_metadata import (
+    Requirement,
+    Scalar,
+    as_dependency,
+    decode_metadata,
+    satisfies,
+    wanted_version,
+)
+from gateway.values.helm.coalescing import MAX_CHART_BYTES, Chart, without_nulls
+from gateway.values.helm.packages import PackageAccess, read_package, shortest
+from gateway.values.helm.results import ChartVersion, IncompleteReason
 from gateway.values.helm.submodules import submodule_reason
 from gateway.values.helm.versions import HelmVersion
-from gateway.values.paths import ValuePath
 from gateway.values.source_types import resolve_repo_path
 
 MAX_CHARTS = 500  # counting each alias
 MAX_CHART_DEPTH = 10
 
 _NO_CHART = Chart("", {})
-_Scalar = str | int | float | None  # Helm takes an unquoted number where it expects text
-
-
-class _Import(WireStruct):
-    child: str
-    parent: str
-
-
-class _Requirement(WireStruct):
-    name: str
-    version: _Scalar = None
-    repository: str | None = None
-    alias: str | None = None
-    condition: str | None = None
-    tags: list[str] | None = None
-    import_values: list[str | _Import] | None = msgspec.field(name="import-values", default=None)
-
-
-class _Metadata(WireStruct):
-    name: str = ""
-    version: _Scalar = None
-    dependencies: list[_Requirement] | None = None
 
 
 @dataclass(frozen=True, repr=False)
 class _Found:
     chart: Chart
-    version: _Scalar = None  # None when the chart was not read
+    version: Scalar = None  # None when the chart was not read
     count: int = 1
     size: int = 0
     alters_itself: bool = False  # it has aliases or imports, which Helm applies to its first use only
+    dependencies: tuple[ChartVersion, ...] = ()
+
+    @property
+    def version_text(self) -> str | None:
+        return None if self.version is None else str(self.version)
+
+    @property
+    def chart_version(self) -> ChartVersion:
+        return ChartVersion(self.chart.name, self.version_text, dependencies=self.dependencies)
 
 
 class UnreadPart(NamedTuple):
@@ -69,15 +64,29 @@ class LoadedChart:
     chart: Chart
     unread: list[UnreadPart]
     size: int = 0
+    version: ChartVersion | None = None
+    lifetime: float | None = None  # in seconds, if a dependency floats or could not be fetched
+    needs_packages: bool = False
 
 
-def load_chart(reader: BatchFileReader, tree: RepoAtCommit, folder: str, version: HelmVersion) -> LoadedChart:
-    loader = _Loader(reader, version)
-    try:
-        found = loader.load(ChartFiles.in_git(reader, tree, folder), 0)
-    except InSubmodule as error:
-        return unread_chart(submodule_reason(reader, tree, folder, error))
-    return LoadedChart(found.chart, loader.unread, found.size)
+def load_chart(
+    reader: BatchFileReader, tree: FileTree, folder: str, version: HelmVersion, access: PackageAccess
+) -> LoadedChart:
+    """Load a chart once for the batch. One with remote dependencies is loaded once for each `access`."""
+
+    def load(access: PackageAccess | None) -> LoadedChart:
+        loader = _Loader(reader, version, access)
+        try:
+            found = loader.load(ChartFiles.in_folder(reader, tree, folder), 0)
+        except InSubmodule as error:
+            return unread_chart(submodule_reason(reader, tree, folder, error))
+        return LoadedChart(
+            found.chart, loader.unread, found.size, found.chart_version, loader.lifetime, loader.needs_packages
+        )
+
+    key = ("chart", tree, folder, version)
+    shared = reader.memoize(key, lambda: load(None))
+    return reader.memoize((key, access), lambda: load(access)) if shared.needs_packages else shared
 
 
 def unread_chart(reason: IncompleteReason) -> LoadedChart:
@@ -86,8 +95,10 @@ def unread_chart(reason: IncompleteReason) -> LoadedChart:
 
 
 class _Loader:
-    def __init__(self, reader: BatchFileReader, version: HelmVersion) -> None:
-        self._reader, self._version = reader, version
+    def __init__(self, reader: BatchFileReader, version: HelmVersion, access: PackageAccess | None) -> None:
+        self._reader, self._version, self._access = reader, version, access
+        self.lifetime: float | None = None
+        self.needs_packages = False
         self._loaded = 0
         self.unread: list[UnreadPart] = []
 
@@ -100,7 +111,8 @@ class _Loader:
         defaults = files.values("values.yaml", self._version)
         if chart_file is None:
             raise InvalidSourceData(f"there is no file {files.describe('Chart.yaml')}")
-        metadata = _metadata(chart_file.values | (requirements.values if requirements else {}), files, "Chart.yaml")
+        declared = chart_file.values | (requirements.values if requirements else {})
+        metadata = decode_metadata(declared, files.describe("Chart.yaml"))
         required = metadata.dependencies
         attempts = self._reader.map_prefetching(lambda subchart: self._load_subchart(subchart, depth + 1), below or ())
         found = [subchart for subchart in attempts if subchart]
@@ -129,13 +141,14 @@ class _Loader:
             metadata.name,
             values,
             files.path("values.yaml"),
-            None if required is None else tuple(map(_dependency, required)),
+            None if required is None else tuple(map(as_dependency, required)),
             tuple(sub.chart for sub in found),
             tuple(replace(sub.chart, name=name) for name, sub in named),
             non_null_values,
         )
         alters_itself = any(r.alias or r.import_values for r in required or ()) or any(s.alters_itself for s in found)
-        return _Found(chart, metadata.version, count, size, alters_itself)
+        versions = [sub.chart_version for sub in undeclared] + [_version_as_used(r, sub) for r, sub in used if sub]
+        return _Found(chart, metadata.version, count, size, alters_itself, tuple(versions))
 
     def _list_subcharts(self, files: ChartFiles) -> list[ChartFiles] | None:
         """List what is under charts/. If that cannot be done, record why and return None."""
@@ -173,34 +186,42 @@ class _Loader:
             self._note(f"{where} uses twice a subchart with aliases or imports, which is not reproduced")
 
     def _build(
-        self, files: ChartFiles, required: list[_Requirement], present: list[_Found], *, all_read: bool
+        self, files: ChartFiles, required: list[Requirement], present: list[_Found], *, all_read: bool
     ) -> list[_Found]:
         """Return the subcharts after `helm dependency build`, which Argo CD runs when any dependency is missing."""
         locks = [
             lock for lock in self._reader.map_prefetching(files.values, ("Chart.lock", "requirements.lock")) if lock
         ]
-        locked = _metadata(locks[0].values, files, "Chart.lock").dependencies or [] if locks else []
-        fetched: dict[tuple[str, _Scalar], _Found] = {}
+        locked = decode_metadata(locks[0].values, files.describe("Chart.lock")).dependencies or [] if locks else None
+        fetched: dict[tuple[str, Scalar], _Found] = {}
 
-        def leave_unread(requirement: _Requirement, reason: IncompleteReason) -> None:
-            fetched[requirement.name, requirement.version] = _Found(Chart(requirement.name, {}))
+        def leave_unread(requirement: Requirement, reason: IncompleteReason) -> None:
+            fetched[requirement.name, None] = _Found(Chart(requirement.name, {}))
             self.unread.append(UnreadPart(reason, requirement.alias or requirement.name))
 
-        def fetch(requirement: _Requirement) -> None:
+        def fetch(position: int) -> None:
+            requirement = required[position]
             repository = requirement.repository or ""
             if repository.startswith("file://") and not repository.startswith("file:///"):
                 folder = resolve_repo_path(files.folder, repository.removeprefix("file://"))
                 try:
-                    found = self.load(ChartFiles.in_git(self._reader, files.tree, folder), 1)
+                    found = self.load(ChartFiles.in_folder(self._reader, files.tree, folder), 1)
                     fetched[found.chart.name, found.version] = found
                 except InSubmodule as error:
                     leave_unread(requirement, submodule_reason(self._reader, files.tree, folder, error))
             elif repository:
-                leave_unread(requirement, _remote_reason(requirement, locked))
+                version = wanted_version(requirement, position, locked)
+                result = self._load_remote(files, requirement, version)
+                if isinstance(result, _Found):
+                    fetched[result.chart.name, result.version] = result
+                else:
+                    what = f"the defaults of dependency {requirement.name} in {without_credentials(repository)}"
+                    identity = _unread_identity(requirement, version)
+                    leave_unread(requirement, IncompleteReason(f"{what} are not read: {result}", identity))
             elif all_read and all(sub.chart.name != requirement.name for sub in present):
                 raise InvalidSourceData(f"{files.describe('Chart.yaml')}: {requirement.name} is not under charts/")
 
-        self._reader.map_prefetching(fetch, required)
+        self._reader.map_prefetching(fetch, range(len(required)))
         replaced = {name for name, _ in fetched}
         # The build deletes the archives that no dependency names.
         kept = [sub for sub in present if sub.chart.name not in replaced]
@@ -208,52 +229,48 @@ class _Loader:
         kept = [
             sub for sub in kept if sub.chart.name in local or not sub.chart.values_file.endswith(".tgz/values.yaml")
         ]
-        return kept + list(fetched.values())
+        # Helm reads the archives in order of name, and each dependency takes the first that fits it.
+        return kept + sorted(fetched.values(), key=lambda sub: (sub.version is None, f"{sub.version}.tgz"))
+
+    def _load_remote(self, files: ChartFiles, requirement: Requirement, version: str | None) -> _Found | str:
+        """Load a dependency from its Helm or OCI repository, or return why that cannot be done."""
+        self.needs_packages = True
+        if version is None:
+            return f"the lock file does not match {files.path('Chart.yaml')}, which Helm refuses"
+        if self._access is None:
+            return "its repository has not been asked"
+        url = requirement.repository or ""
+        read = read_package(self._reader, self._access, url, requirement.name, version, is_dependency=True)
+        self.lifetime = shortest(self.lifetime, read.lifetime)
+        if read.tree is None:
+            return read.cause
+        folder = files.path(f"charts/{requirement.name}-{read.tree.version}.tgz")
+        try:
+            found = self.load(ChartFiles(self._reader, read.tree._replace(prefix=f"{folder}/"), folder), 1)
+        except InvalidSourceData as error:
+            return str(error)
+        if found.version is None or not _fits(requirement, found):
+            return "its archive holds a chart of another name or version than the dependency asks for"
+        return found
 
 
-def _metadata(values: Any, files: ChartFiles, name: str) -> _Metadata:
-    try:
-        return msgspec.convert(values, _Metadata)
-    except msgspec.ValidationError as error:
-        raise InvalidSourceData(f"{files.describe(name)}: {error}") from None
-
-
-def _remote_reason(requirement: _Requirement, locked: list[_Requirement]) -> IncompleteReason:
-    repository = without_credentials(requirement.repository or "")
-    versions = tuple(entry.version for entry in locked if entry.name == requirement.name) or (requirement.version,)
-    # Without a lock file, a range gives the newest version at render time, which may differ between deploys.
-    exact = all(str(v).count(".") >= 2 and _satisfies(v, v) for v in versions)
+def _unread_identity(requirement: Requirement, version: str | None) -> Hashable:
+    """Identify a dependency that is not read. A range has no identity, since it may differ between deploys."""
+    if version is None or not is_exact_version(version):
+        return None
     imports = msgspec.json.encode(requirement.import_values)
-    identity = (repository, requirement.name, requirement.alias, versions, imports) if exact else None
-    return IncompleteReason(f"the defaults of dependency {requirement.name} are in {repository}, not in git", identity)
+    return without_credentials(requirement.repository or ""), requirement.name, requirement.alias, version, imports
 
 
-def _satisfies(constraint: _Scalar, version: _Scalar) -> bool:
-    try:
-        return bool(constraint) and in_range(str(constraint), str(version))
-    except ValueError:
-        return False
+def _version_as_used(requirement: Requirement, found: _Found) -> ChartVersion:
+    repository = without_credentials(requirement.repository or "") or None
+    return ChartVersion(requirement.name, found.version_text, repository, requirement.alias, found.dependencies)
 
 
-def _fits(requirement: _Requirement, found: _Found) -> bool:
+def _fits(requirement: Requirement, found: _Found) -> bool:
     unread = found.version is None
-    return requirement.name == found.chart.name and (unread or _satisfies(requirement.version, found.version))
+    return requirement.name == found.chart.name and (unread or satisfies(requirement.version, found.version))
 
 
-def _match(requirement: _Requirement, found: list[_Found]) -> _Found | None:
+def _match(requirement: Requirement, found: list[_Found]) -> _Found | None:
     return next((subchart for subchart in found if _fits(requirement, subchart)), None)
-
-
-def _dependency(requirement: _Requirement) -> Dependency:
-    def places(entry: str | _Import) -> tuple[ValuePath, ValuePath]:
-        if isinstance(entry, str):
-            return (), ("exports", *entry.split("."))
-        return () if entry.parent == "." else tuple(entry.parent.split(".")[:100]), tuple(entry.child.split("."))
-
-    conditions = filter(None, (requirement.condition or "").strip().split(","))
-    return Dependency(
-        requirement.alias or requirement.name,
-        tuple(tuple(condition.split(".")) for condition in conditions),
-        tuple(requirement.tags or ()),
-        tuple(map(places, requirement.import_values or ())),
-    )

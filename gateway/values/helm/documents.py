@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from gateway.errors import InvalidSourceData
-from gateway.values.batch_files import BatchFileReader, RepoAtCommit
+from gateway.values.batch_files import BatchFileReader, FileTree
 from gateway.values.helm.coalescing import MAX_CHART_BYTES, merge_files
 from gateway.values.helm.versions import HelmVersion
 from gateway.values.parsing import Parsed, Values, size_of
@@ -13,8 +13,8 @@ _SEPARATOR = re.compile(rb"^---(.*)\n", re.MULTILINE)
 _GO_BUFFER_BYTES = 4096
 
 
-def read_value_file(reader: BatchFileReader, tree: RepoAtCommit, path: str, version: HelmVersion) -> Parsed | None:
-    """Parse a value file in git. Return None if there is no such file."""
+def read_value_file(reader: BatchFileReader, tree: FileTree, path: str, version: HelmVersion) -> Parsed | None:
+    """Parse a value file in git or in a packaged chart. Return None if there is no such file."""
     if version == 3:
         return reader.values(tree, path)
     file = reader.file(tree, path)

@@ -7,8 +7,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from gateway.errors import InvalidSourceData
 from gateway.sources.git import InSubmodule
-from gateway.values.batch_files import BatchFileReader
+from gateway.values.batch_files import BatchFileReader, RepoAtCommit
 from gateway.values.helm.certainty import EVERY_PATH, Certainty
 from gateway.values.helm.charts import LoadedChart, load_chart, unread_chart
 from gateway.values.helm.coalescing import (
@@ -29,6 +30,7 @@ from gateway.values.helm.layers import (
     read_value_files,
     stronger_than_unread_files,
 )
+from gateway.values.helm.packages import shortest
 from gateway.values.helm.parameters import Assignment, apply_parameters, parameters_alone
 from gateway.values.helm.results import Declaration, HelmValues, IncompleteReason, Layer, Provenance
 from gateway.values.helm.sources import HelmSource, helm_sources
@@ -94,6 +96,8 @@ class ValuesMerger:
         return self._helm_version or shipped_helm_version(request.scope.installation.argocd_version)
 
     def _declare(self, request: ValuesRequest, location: FileLocation, parsed: Parsed) -> Declaration:
+        assert isinstance(location.tree, RepoAtCommit)  # Declarations are read with no store of packaged charts.
+
         def mask() -> Parsed:
             self._reader.charge_cpu(parsed.size // _BYTES_PER_WORK)
             values = self._masker.mask(parsed.values)
@@ -159,7 +163,19 @@ class ValuesMerger:
         size += size_of(merged, defaults.values, *(layer.values for layer in layers))
         size += size_of(masked, merged, defaults.masked) + self._charge_once(defaults, defaults.size)
         size += sum(self._charge_once(parsed, parsed.size) + _LAYER_BYTES for parsed in files.parsed)
-        return HelmValues(masked, merged, tuple(reversed(layers)), defaults.provenance, tuple(reasons), certainty, size)
+        lifetime = shortest(helm.package.lifetime, loaded.lifetime)
+        strongest_first = tuple(reversed(layers))
+        return HelmValues(
+            masked,
+            merged,
+            strongest_first,
+            defaults.provenance,
+            tuple(reasons),
+            certainty,
+            size,
+            loaded.version,
+            lifetime,
+        )
 
     def _defaults(self, loaded: LoadedChart, enabled: Chart) -> _Defaults:
         def prepare() -> _Defaults:
@@ -174,16 +190,21 @@ class ValuesMerger:
 
 
 def _chart(reader: BatchFileReader, helm: HelmSource) -> LoadedChart:
-    if tree := helm.tree:
-        key = ("chart", tree, helm.folder, helm.version)
-        return reader.memoize(key, lambda: load_chart(reader, tree, helm.folder, helm.version))
+    if helm.tree:
+        return load_chart(reader, helm.tree, helm.folder, helm.version, helm.package_access)
     if helm.unread_folder:
         return unread_chart(helm.unread_folder)
+    cause = helm.package.cause
+    if helm.package.tree:
+        try:
+            return load_chart(reader, helm.package.tree, helm.folder, helm.version, helm.package_access)
+        except InvalidSourceData as error:
+            cause = str(error)
     source = helm.source
     version = helm.revision or source.target_revision
     name = f"chart {source.chart} {version}" if source.chart else f"the artifact {version}"
-    identity = helm.revision and (source.repo_url, source.chart, source.path, helm.revision)
-    return unread_chart(IncompleteReason(f"the defaults of {name} are in {source.repo_url}, not in git", identity))
+    reason = f"the defaults of {name} in {source.repo_url} are not read: {cause}"
+    return unread_chart(IncompleteReason(reason, helm.package_identity))
 
 
 def _unknown_settings(helm: HelmSource) -> list[IncompleteReason]:

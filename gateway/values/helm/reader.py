@@ -8,6 +8,7 @@ from cachetools import FIFOCache
 
 from gateway.errors import GatewayError
 from gateway.runtime.cache import BatchCache
+from gateway.sources.charts import ChartStore
 from gateway.sources.git import GitStore
 from gateway.values.batch_files import BatchFileReader, ParsedFiles
 from gateway.values.heads import resolve_heads, without_commits
@@ -33,6 +34,14 @@ def _repositories(request: ValuesRequest) -> frozenset[str]:
     return frozenset(pinned.source.repo_url for pinned in request.sources if pinned.source.is_git)
 
 
+def _repositories_and_charts(request: ValuesRequest) -> frozenset[str]:
+    return frozenset(pinned.source.repo_url for pinned in request.sources)
+
+
+def _lifetime(values: HelmValues | None) -> float | None:
+    return values.lifetime if values else None
+
+
 class ValuesReader:
     """Serves requests from its caches, and reads the rest from git in batches.
 
@@ -47,7 +56,9 @@ class ValuesReader:
         masker: Masker,
         max_memory_bytes: int = DEFAULT_MAX_MEMORY_BYTES,
         helm_version: HelmVersion | None = None,
+        charts: ChartStore | None = None,
     ) -> None:
+        self._charts = charts
         self._git, self._masker, self._helm_version = git, masker, helm_version
         self._parsed_files = ParsedFiles(max_memory_bytes // 4)
         # First in, first out makes a hit cheapest, and lets the objects that a batch shares leave with that batch.
@@ -55,7 +66,7 @@ class ValuesReader:
             self._read_declarations, FIFOCache(max_memory_bytes * 3 // 10, _size), _repositories
         )
         self.helm_values: BatchCache[ValuesRequest, HelmValues | None] = BatchCache(
-            self._read_helm_values, FIFOCache(max_memory_bytes * 9 // 20, _size), _repositories
+            self._read_helm_values, FIFOCache(max_memory_bytes * 9 // 20, _size), _repositories_and_charts, _lifetime
         )
         self.source_types: BatchCache[ValuesRequest, SourceType | None] = BatchCache(
             self._read_source_types, FIFOCache(max_memory_bytes // 20, _size), _repositories
@@ -69,7 +80,7 @@ class ValuesReader:
 
     async def get_helm_values(self, requests: Sequence[ValuesRequest]) -> list[HelmValues | GatewayError | None]:
         """Get each request's values. A request `at_head` never gives an error, only values that are incomplete."""
-        requests = await resolve_heads(self._git, requests)
+        requests = await resolve_heads(self._git, requests, self._charts)
         results = await self.helm_values.get_many(requests)
         from_spec = {
             index: without_commits(request, str(result))
@@ -95,7 +106,7 @@ class ValuesReader:
         return await reader.run_batch(ValuesMerger(reader, self._masker, self._helm_version).declaration, requests)
 
     async def _read_helm_values(self, requests: list[ValuesRequest]) -> list[HelmValues | GatewayError | None]:
-        reader = BatchFileReader(self._git, self._parsed_files)
+        reader = BatchFileReader(self._git, self._parsed_files, self._charts)
         return await reader.run_batch(ValuesMerger(reader, self._masker, self._helm_version).helm_values, requests)
 
     async def _read_source_types(self, requests: list[ValuesRequest]) -> list[SourceType | GatewayError | None]:

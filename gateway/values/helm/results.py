@@ -47,6 +47,16 @@ class IncompleteReason(Record, frozen=True):
     identity: Hashable = None
 
 
+class ChartVersion(Record, frozen=True):
+    """A chart as it was used, with all its subcharts, also those that the values switch off."""
+
+    name: str
+    version: str | None  # None if the chart was not read
+    repository: str | None = None  # a dependency's, as Chart.yaml writes it but without credentials
+    alias: str | None = None
+    dependencies: tuple["ChartVersion", ...] = ()
+
+
 class Provenance(Record, frozen=True):
     """Where a chart's defaults come from."""
 
@@ -63,6 +73,8 @@ class HelmValues:
     reasons: tuple[IncompleteReason, ...]
     _certainty: Certainty | None  # None when the values are complete
     size: int  # approximate bytes, for the cache
+    chart: ChartVersion | None = None  # None if the chart was not read
+    lifetime: float | None = None  # the seconds for which an outage or a version range lets it be cached
 
     @classmethod
     def unknown(cls, reason: str) -> "HelmValues":

@@ -2,18 +2,20 @@
 
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import msgspec
 
 from gateway.errors import InvalidSourceData
+from gateway.formats.semver import is_exact_version
 from gateway.formats.urls import normalize_repo_url, without_credentials
 from gateway.model.application import PinnedSource, Source
 from gateway.model.metadata import WireStruct
 from gateway.sources.git import InSubmodule
 from gateway.values.batch_files import BatchFileReader, RepoAtCommit
+from gateway.values.helm.packages import PackageAccess, PackageRead, read_package
 from gateway.values.helm.results import IncompleteReason
 from gateway.values.helm.submodules import submodule_reason
 from gateway.values.helm.versions import HelmVersion
@@ -21,12 +23,14 @@ from gateway.values.request import ValuesRequest
 from gateway.values.source_types import (
     SourceType,
     declared_type,
+    detect_tool,
     known_type,
     read_source_folder,
     resolve_repo_path,
     tree_of,
 )
 
+_NO_PACKAGE = PackageRead(None)
 _VARIABLE = re.compile(r"\$(?:\{([^}]*+)\}|([-*#$@!?0-9]|\w+)|\{)", re.ASCII)
 
 
@@ -44,6 +48,7 @@ class HelmSettings(WireStruct):
     values_object: Any = None
     parameters: list[Parameter] | None = None
     file_parameters: list[Parameter] | None = None
+    pass_credentials: bool | None = None
 
 
 @dataclass(slots=True)
@@ -60,6 +65,18 @@ class HelmSource:
     unread_folder: IncompleteReason | None = None  # why the folder of a git source could not be read
     # The Application does not keep an earlier hydration's settings. These are the commands that it recorded in git.
     recorded_commands: list[str] | None = None
+    package: PackageRead = _NO_PACKAGE  # of a source in a Helm or OCI repository
+
+    @property
+    def package_access(self) -> PackageAccess:
+        return PackageAccess(self.request.scope, self.request.is_deploy, bool(self.settings.pass_credentials))
+
+    @property
+    def package_identity(self) -> Hashable:
+        """Identify the content of a packaged source that is not read. It is None if its revision can move."""
+        source, revision = self.source, self.revision or ""
+        is_fixed = revision.startswith("sha256:") or is_exact_version(revision)
+        return (source.repo_url, source.chart, source.path, revision) if is_fixed else None
 
     def expand(self, text: str) -> str:
         """Expand Argo CD's variables by Go's rules: an unknown name is empty, and $$ is a dollar sign."""
@@ -123,7 +140,24 @@ def _helm_source(
             )
     reader.charge_cpu(len(source.helm or b"") // 8)
     settings = _settings(msgspec.json.decode(source.helm or b"{}"), source)
-    return HelmSource(request, source, dry.revision, version, settings, unread_folder=unread)
+    helm = HelmSource(request, source, dry.revision, version, settings, unread_folder=unread)
+    return helm if source.is_git else _with_package(reader, helm)
+
+
+def _with_package(reader: BatchFileReader, helm: HelmSource) -> HelmSource | None:
+    """Read the archive of a packaged source, and its override files. Return None if Helm does not render it."""
+    source = helm.source
+    if not helm.revision:
+        helm.package = PackageRead(None, helm.request.unresolved or "")
+        return helm
+    helm.package = read_package(reader, helm.package_access, source.fetch_url, source.chart or None, helm.revision)
+    if helm.package.tree:
+        helm.folder = "" if source.chart else resolve_repo_path("", source.path or "")
+        tool, settings = detect_tool(reader, helm.request, source, helm.package.tree, helm.folder)
+        if tool is not SourceType.HELM:
+            return None
+        helm.settings = _settings(settings, source)
+    return helm
 
 
 def _settings(block: Any, source: Source) -> HelmSettings:

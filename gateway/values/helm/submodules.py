@@ -3,11 +3,11 @@
 import posixpath
 
 from gateway.sources.git import InSubmodule
-from gateway.values.batch_files import BatchFileReader, RepoAtCommit
+from gateway.values.batch_files import BatchFileReader, FileTree
 from gateway.values.helm.results import IncompleteReason
 
 
-def submodule_reason(reader: BatchFileReader, tree: RepoAtCommit, path: str, error: InSubmodule) -> IncompleteReason:
+def submodule_reason(reader: BatchFileReader, tree: FileTree, path: str, error: InSubmodule) -> IncompleteReason:
     """Explain why `path` is not read. The submodule's commit is its identity, so that deploys can still be compared."""
     if not f"{path}/".startswith(f"{error.submodule}/"):
         # The path only leads to the submodule, as a symlink does, and may lead elsewhere at another commit.

@@ -1,4 +1,4 @@
-"""Resolves the paths in `valueFiles` and `fileParameters` to files in git."""
+"""Resolves the paths in `valueFiles` and `fileParameters` to files in git or in a packaged chart."""
 
 import posixpath
 import re
@@ -10,7 +10,7 @@ from typing import NamedTuple
 from gateway.errors import InvalidSourceData
 from gateway.formats.globs import path_glob
 from gateway.sources.git import InSubmodule
-from gateway.values.batch_files import BatchFileReader, RepoAtCommit
+from gateway.values.batch_files import BatchFileReader, FileTree
 from gateway.values.helm.documents import read_value_file
 from gateway.values.helm.results import IncompleteReason
 from gateway.values.helm.sources import HelmSource
@@ -23,12 +23,12 @@ _GLOB_SYNTAX = re.compile(r"[*?\[{\\]")
 
 
 class FileLocation(NamedTuple):
-    tree: RepoAtCommit
+    tree: FileTree
     path: str
 
 
 def locate(reader: BatchFileReader, helm: HelmSource, written: str) -> FileLocation | IncompleteReason:
-    """Resolve a path as written in the settings to a file in git, or to the reason why it cannot be read."""
+    """Resolve a path as written in the settings to a file, or to the reason why it cannot be read."""
     first, _, rest = written.partition("/")
     sources = helm.request.sources
     if first.startswith("$") and len(sources) > 1:
@@ -46,10 +46,11 @@ def locate(reader: BatchFileReader, helm: HelmSource, written: str) -> FileLocat
         return IncompleteReason(f"the file at {url[1]}://{url[2] or ''} is not in git, and is not fetched")
     if helm.unread_folder:
         return helm.unread_folder
-    if helm.tree is None:
-        identity = (helm.source.repo_url, helm.source.chart, helm.revision, expanded)
-        return IncompleteReason(f"{expanded} is inside the chart, which is not in git", identity)
-    return FileLocation(helm.tree, resolve_repo_path(helm.folder, expanded))
+    tree = helm.tree or helm.package.tree
+    if tree is None:
+        identity = helm.package_identity and (helm.package_identity, expanded)
+        return IncompleteReason(f"{expanded} is inside the chart, which is not read", identity)
+    return FileLocation(tree, resolve_repo_path(helm.folder, expanded))
 
 
 def value_files(reader: BatchFileReader, helm: HelmSource) -> list[FileLocation | IncompleteReason]:
