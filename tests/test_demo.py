@@ -38,7 +38,7 @@ def test_every_field_answers_without_an_error_and_no_credential_shows(client):
         for root in ("gitOpsApps", "cdApps", "gitOpsDeploys", "gitOpsAppSets", "paletteApps", "gitOpsPlanes")
     }
     apps = replies["gitOpsApps"]["nodes"]
-    assert len(apps) == 28
+    assert len(apps) == 29
     assert {finding["kind"] for app in apps for finding in app["findings"]} == set(
         schema.type_map["GitOpsFindingKind"].values
     )
@@ -48,6 +48,16 @@ def test_every_field_answers_without_an_error_and_no_credential_shows(client):
     text = json.dumps(replies)
     assert '"password": "***"' in text
     assert "not-a-real-password" not in text
+
+
+def test_a_packaged_chart_has_complete_values_and_shows_its_bump(client):
+    selection = "helmValues { complete } history { valueChanges { path before after } }"
+    app = client.data(f'{{ gitOpsApp(name: "message-queue") {{ {selection} }} }}')
+    assert app["helmValues"]["complete"]
+    assert [tuple(change.values()) for change in app["history"][0]["valueChanges"]] == [
+        ("image.tag", "4.0.2", "4.1.0"),
+        ("maxMessageBytes", 16_777_216, 4_194_304),
+    ]
 
 
 def test_only_the_intended_apps_have_findings(client):

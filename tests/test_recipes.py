@@ -139,7 +139,7 @@ def test_13_a_resources_owner(answer):
 def test_14_planes(answer):
     planes, counts, apps = answer(14)
     assert rows(planes, "name", "installed", "stale") == [("demo", True, False)]
-    assert rows(counts, "value", "count") == [("demo", 28)]
+    assert rows(counts, "value", "count") == [("demo", 29)]
     assert (len(apps["nodes"]), apps["pageInfo"]["hasNextPage"]) == (10, True)
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from gateway.demo import palette, platform, services
+from gateway.demo import packaged, palette, platform, services
 from gateway.demo.history import REMOTE, write_repository
 
 
@@ -14,5 +14,7 @@ def write_demo(folder: Path) -> tuple[list[Path], dict[str, Path]]:
     repository, manifests = folder / "deploy.git", folder / "fleet.json"
     past = write_repository(repository, [*platform.commits(), *services.commits()], now=int(time.time()))
     items = [*services.manifests(past), *platform.manifests(past), *palette.manifests(past)]
+    items += packaged.manifests(past)
+    packaged.write_repository(folder / "charts")
     manifests.write_bytes(msgspec.json.encode({"apiVersion": "v1", "kind": "List", "items": items}))
-    return [manifests], {REMOTE: repository}
+    return [manifests], {REMOTE: repository, packaged.REPOSITORY: folder / "charts"}

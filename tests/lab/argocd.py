@@ -17,6 +17,8 @@ class ArgoCd(Processes):
     def __init__(self, folder, kubernetes):
         super().__init__(folder)
         self.kubernetes = kubernetes
+        self.authorities = self.folder / "authorities"  # as argocd-tls-certs-cm is mounted: a PEM file for each host
+        self.authorities.mkdir(exist_ok=True)
         self.env["KUBECONFIG"] = str(kubernetes.kubeconfig)
         self.port, self._redis_port, self._repo_port, self._unused_port = (free_port() for _ in range(4))
         self.url = f"http://{LOOPBACK}:{self.port}"
@@ -27,12 +29,14 @@ class ArgoCd(Processes):
         """The `argocd` program becomes any component, by ARGOCD_BINARY_NAME."""
         scratch = self.folder / "tmp"
         scratch.mkdir(exist_ok=True)
-        paths = ("TMPDIR", "ARGOCD_TLS_DATA_PATH", "ARGOCD_SSH_DATA_PATH", "ARGOCD_PLUGINSOCKFILEPATH")
+        paths = ("TMPDIR", "ARGOCD_SSH_DATA_PATH", "ARGOCD_PLUGINSOCKFILEPATH")
         self.start(
             name,
             *("argocd", "--loglevel=warn", *flags),
             ARGOCD_BINARY_NAME=name,
             ARGOCD_FAKE_IN_CLUSTER="true",  # kubernetes.default.svc now means KUBECONFIG's server
+            ARGOCD_TLS_DATA_PATH=str(self.authorities),
+            SSL_CERT_DIR=str(self.authorities),  # Argo CD gives `helm dependency build` no CA for a registry.
             ARGOCD_GPG_ENABLED="false",
             GRPC_ENABLE_TXT_SERVICE_CONFIG="false",
             **dict.fromkeys(paths, str(scratch)),

@@ -41,7 +41,7 @@ class ChartRequest(NamedTuple):
 
     @property
     def is_fixed(self) -> bool:
-        """Tell whether the request means the same archive tomorrow. To Helm, `1.2` is a range."""
+        """Tell whether the request means the same archive tomorrow. To a Helm repository, `1.2` is a range."""
         return bool(DIGEST.fullmatch(self.version)) or (self.chart is not None and is_exact_version(self.version))
 
 
@@ -176,9 +176,10 @@ class ChartStore:
                 raise InvalidSourceData(f"{chart[:100]!r} cannot be the name of a chart in {repository.url}")
             repository = replace(repository, url=f"{repository.url}/{chart}")
             self._repositories.allow_list.check(parse_chart_address(repository.url))
-        # An oci:// source tries its revision as a tag first, and takes a plain version for nothing else.
-        artifact = await self._artifact(repository, version, since) if request.is_fixed or chart is None else None
-        if artifact is None and not request.is_fixed and (chart is not None or not is_version(version)):
+        # In a registry a plain version, even `1.2`, is only ever a tag. An oci:// source tries anything as a tag first.
+        is_range = not (request.is_fixed or is_version(version))
+        artifact = None if is_range and chart else await self._artifact(repository, version, since)
+        if artifact is None and is_range:
             tags = await self._listing(repository, "tags", since, lambda at: self._registry(repository, at).tags())
             versions = [tag.replace("_", "+") for tag in tags]
             chosen = await asyncio.to_thread(_choose_version, version, versions)

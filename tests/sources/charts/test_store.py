@@ -101,7 +101,7 @@ async def test_a_cached_archive_needs_the_askers_own_credentials(store, host, ot
     host.required["*"] = BASIC
     installation = cluster(secret(host.url, project="default"))
     await get(store, host.url, installation=installation)
-    with pytest.raises(SourceUnavailable, match="HTTP 401 for index.yaml: no Secret"):
+    with pytest.raises(SourceUnavailable, match=r"HTTP 401 for index\.yaml: no Secret"):
         await get(store, host.url, installation=installation, project="other")
     other.publish("web", "1.0.0", b"another", digest=sha256(archive))
     with pytest.raises(InvalidSourceData, match="does not match the digest"):

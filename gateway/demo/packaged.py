@@ -1,0 +1,61 @@
+"""An app whose chart is in a Helm repository, with a chart bump in its history. A folder mirrors that repository."""
+
+import hashlib
+import io
+import tarfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import yaml
+
+from gateway.demo import argocd
+from gateway.demo.argocd import AUTOMATED, Manifest, State, Sync
+from gateway.demo.history import DAY, Past
+
+REPOSITORY = "https://packages.example.test/charts"
+_NAME = "message-queue"
+_IMAGE = f"registry.example.test/platform/{_NAME}"
+_OLD, _NEW = "3.4.0", "3.5.1"
+_DEFAULTS: dict[str, Manifest] = {
+    _OLD: {"image": {"repository": _IMAGE, "tag": "4.0.2"}, "replicas": 1, "maxMessageBytes": 16_777_216},
+    _NEW: {"image": {"repository": _IMAGE, "tag": "4.1.0"}, "replicas": 1, "maxMessageBytes": 4_194_304},
+}
+_INSTALLED, _BUMPED = 29 * DAY, 6 * DAY
+
+
+def _archive(version: str) -> bytes:
+    files = {"Chart.yaml": {"apiVersion": "v2", "name": _NAME, "version": version}, "values.yaml": _DEFAULTS[version]}
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w:gz") as archive:
+        for path, content in files.items():
+            data = yaml.safe_dump(content, sort_keys=False).encode()
+            member = tarfile.TarInfo(f"{_NAME}/{path}")
+            member.size = len(data)
+            archive.addfile(member, io.BytesIO(data))
+    return buffer.getvalue()
+
+
+def write_repository(folder: Path) -> None:
+    """Write the archives and their index, as `helm package` and `helm repo index` would."""
+    folder.mkdir()
+    entries = []
+    for version in _DEFAULTS:
+        file, archive = f"{_NAME}-{version}.tgz", _archive(version)
+        (folder / file).write_bytes(archive)
+        digest = hashlib.sha256(archive).hexdigest()
+        entries.append({"name": _NAME, "version": version, "urls": [file], "digest": digest})
+    (folder / "index.yaml").write_text(yaml.safe_dump({"apiVersion": "v1", "entries": {_NAME: entries}}))
+
+
+def _source(version: str) -> Manifest:
+    return {"repoURL": REPOSITORY, "chart": _NAME, "targetRevision": version, "helm": {"valuesObject": {"replicas": 3}}}
+
+
+def manifests(past: Past) -> Iterator[Manifest]:
+    destination = {"name": "prod-eu", "namespace": "messaging"}
+    spec = {"project": "platform", "source": _source(_NEW), "destination": destination, "syncPolicy": AUTOMATED}
+    image = f"{_IMAGE}:{_DEFAULTS[_NEW]['image']['tag']}"
+    syncs = [Sync(_INSTALLED), Sync(_BUMPED)]
+    app = argocd.reconciled(past, argocd.application(_NAME, "platform", spec), image, syncs, State())
+    app["status"]["history"][0] |= {"source": _source(_OLD), "revision": _OLD}
+    yield app
