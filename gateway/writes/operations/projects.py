@@ -10,10 +10,10 @@ from gateway.model.application_wire import RawDestination
 from gateway.model.installation import Installation
 from gateway.model.metadata import RawMetadata, WireStruct
 from gateway.model.namespaces import matches_namespace
+from gateway.model.sync_windows import SyncWindow, why_blocked
 from gateway.sources.kubernetes.connection import Connection
 from gateway.writes.operations.application import Application
 from gateway.writes.operations.settings import global_projects
-from gateway.writes.operations.windows import SyncWindow, why_blocked
 
 
 class _Spec(WireStruct):

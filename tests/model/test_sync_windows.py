@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gateway.model.application_wire import RawDestination
-from gateway.writes.operations.windows import SyncWindow, why_blocked
+from gateway.model.sync_windows import SyncWindow, why_blocked
 
 FRIDAY_NOON = datetime(2026, 12, 25, 12, 30, 30, tzinfo=UTC)
 DESTINATION = RawDestination(server="https://prod.example", namespace="web")
