@@ -5,6 +5,8 @@ from html import escape
 
 from bench.traffic import Timings
 
+PROMPT_SECONDS = 0.25
+
 
 @dataclass(frozen=True)
 class Row:
@@ -29,12 +31,33 @@ def megabytes(size: int) -> str:
     return f"{size / 1e6:,.0f} MB"
 
 
+def faster(work: str, ours: Timings, theirs: Timings, other: str, times: int, *, chart: bool = False) -> Row:
+    """Make the row for work that must be at least so many times faster than the other side's."""
+    ratio = theirs.median / ours.median
+    compared = f"{other}: {timing(theirs)}"
+    advantage = ratio if chart else None
+    return Row(work, timing(ours), compared, f"{ratio:.1f}x faster", f"{times}x", ratio >= times, advantage)
+
+
+def at_most(work: str, ours: Timings, base: Timings, other: str, times: float) -> Row:
+    """Make the row for work that may take at most so many times as long as other work."""
+    ratio = ours.median / base.median
+    return Row(work, timing(ours), f"{other}: {timing(base)}", f"{ratio:.2f}x the time", f"{times}x", ratio <= times)
+
+
+def prompt(work: str, timings: Timings) -> Row:
+    """Make the row for work whose slowest hundredth must stay under 250 ms."""
+    result = f"p99 {duration(timings.p99)}"
+    return Row(work, timing(timings), "", result, "p99 under 250 ms", timings.p99 < PROMPT_SECONDS)
+
+
+def line(row: Row) -> str:
+    return f"| {row.work} | {row.ours} | {row.other} | {row.result} | {row.target} | {'yes' if row.met else '**no**'} |"
+
+
 def table(rows: list[Row]) -> str:
-    lines = ["| Work | Gateway | Compared with | Result | Target | Met |", "|---|---|---|---|---|---|"]
-    lines += [
-        f"| {r.work} | {r.ours} | {r.other} | {r.result} | {r.target} | {'yes' if r.met else '**no**'} |" for r in rows
-    ]
-    return "\n".join(lines)
+    head = ["| Work | Gateway | Compared with | Result | Target | Met |", "|---|---|---|---|---|---|"]
+    return "\n".join([*head, *map(line, rows)])
 
 
 def chart(rows: list[Row]) -> str:

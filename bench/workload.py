@@ -5,7 +5,7 @@ import json
 import time
 from contextlib import suppress
 
-from bench.traffic import Link, OutOfTime, Request
+from bench.traffic import Link, OutOfTime, Request, link_to
 from tests.lab.fleet import Member
 
 _BOARD = "name namespace project health sync revision reconciledAt"
@@ -81,6 +81,11 @@ async def load_values(link: Link) -> float:
             break
     await every_page(link, f'{parameters} declaration {{ path }} helmValues {{ values(path: "replicas") }}')
     return time.perf_counter() - started
+
+
+async def with_values(url: str) -> float:
+    async with link_to(url) as link:
+        return await load_values(link)
 
 
 def _require_equal(what: str, ours: object, theirs: object) -> None:

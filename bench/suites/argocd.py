@@ -1,0 +1,69 @@
+"""Start, Board, Team, one app and memory, beside argocd-server."""
+
+import statistics
+import time
+
+from bench.lab import PEER, Lab, peak_memory
+from bench.report import Row, duration, faster, megabytes
+from bench.traffic import for_seconds, in_turn, link_to, repeat
+from bench.workload import check_agreement, with_values
+
+
+async def rows(lab: Lab):
+    cluster = lab.cluster
+    async with cluster.peer():
+        await _check_replies(cluster)
+        yield await _start_up(cluster)  # It restarts argocd-server, so the check's full list is not in its peak.
+        async for row in _queries(cluster):
+            yield row
+
+
+async def _check_replies(cluster) -> None:
+    with cluster.gateway() as gateway:
+        async with link_to(gateway.url) as ours, link_to(cluster.argocd.url) as theirs:
+            await check_agreement(cluster.work, ours, theirs)
+
+
+async def _start_up(cluster):
+    ours, theirs = [], []
+    for _ in range(3):
+        cluster.argocd.stop(PEER)
+        started = time.perf_counter()
+        with cluster.gateway():
+            ours.append(time.perf_counter() - started)
+        started = time.perf_counter()
+        cluster.argocd.start_server()
+        await cluster.peer_has_every_app()
+        theirs.append(time.perf_counter() - started)
+    our, their = statistics.median(ours), statistics.median(theirs)
+    result = f"{our / their:.2f} of its time"
+    return Row(
+        "Start to ready",
+        duration(our),
+        f"{PEER}: {duration(their)}",
+        result,
+        "no slower",
+        our <= their,
+        their / our,
+    )
+
+
+async def _queries(cluster):
+    work, peer = cluster.work, cluster.argocd.url
+    with cluster.gateway() as gateway:
+        url = gateway.url
+        await with_values(url)
+        yield faster("Board", *await in_turn(15, (url, work.board), (peer, work.argo_board)), PEER, 10, chart=True)
+        yield faster("Team", *await in_turn(100, (url, work.team), (peer, work.argo_team)), PEER, 10, chart=True)
+
+        ours, theirs = [
+            len((await repeat(side, request, for_seconds(10), connections=32)).seconds) / 10
+            for side, request in ((url, work.one), (peer, work.argo_one))
+        ]
+        rates = f"{ours:,.0f} a second", f"{PEER}: {theirs:,.0f} a second"
+        yield Row("One app, 32 connections", *rates, f"{ours / theirs:.1f}x", "as many", ours >= theirs, ours / theirs)
+
+        ours, theirs = peak_memory(gateway.process.pid), peak_memory(cluster.argocd.running[PEER].pid)
+        sizes = megabytes(ours), f"{PEER}: {megabytes(theirs)}"
+        result = f"{ours / theirs:.2f} of it"
+        yield Row("Peak memory, values loaded", *sizes, result, "at most a fifth", ours * 5 <= theirs, theirs / ours)
