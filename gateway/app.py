@@ -13,6 +13,7 @@ from gateway.fleet.joins import ExternalSources
 from gateway.fleet.store import Fleet
 from gateway.graph.context import Services
 from gateway.graph.engine import Engine
+from gateway.graph.live_loaders import LiveSources
 from gateway.http.admission import Admission
 from gateway.http.routes import make_application
 from gateway.http.server import Server
@@ -23,6 +24,7 @@ from gateway.sources.charts import ChartStore
 from gateway.sources.git import DEFAULT_ALLOW, GitOptions, GitStore
 from gateway.sources.kubernetes.source import ClusterHandle
 from gateway.sources.palette_api import PaletteApi, PaletteOptions
+from gateway.startup_argocd import open_argocd_apis
 from gateway.startup_sources import Planes, run_until_exit
 from gateway.subscriptions.change_feed import ChangeFeed
 from gateway.values.app_sets import AppSetEvaluator
@@ -60,13 +62,16 @@ def _palette_options(settings: Settings, url: str) -> PaletteOptions:
     )
 
 
-async def _open_external_sources(
-    stack: AsyncExitStack, settings: Settings, mirrors: dict[str, Path]
-) -> ExternalSources:
+def _masker(settings: Settings) -> Masker:
     try:
-        masker = Masker(settings.secret_key_pattern, settings.reference_key_pattern)
+        return Masker(settings.secret_key_pattern, settings.reference_key_pattern)
     except ValueError as error:
         raise StartupError(f"--secret-key-pattern or --reference-key-pattern: {error}") from None
+
+
+async def _open_external_sources(
+    stack: AsyncExitStack, settings: Settings, masker: Masker, mirrors: dict[str, Path]
+) -> ExternalSources:
     git_options = GitOptions(
         allow=settings.git_allow or (DEFAULT_ALLOW if settings.reads_cluster else ()),
         mirrors=mirrors | {url: Path(folder).expanduser() for url, folder in settings.pairs("git_mirror").items()},
@@ -104,7 +109,9 @@ def _write_options(settings: Settings) -> WriteOptions:
 async def open_gateway(settings: Settings, planes: Planes) -> AsyncIterator[Gateway]:
     async with AsyncExitStack() as stack:
         fleet, clusters = planes.fleet, planes.clusters
-        external = await _open_external_sources(stack, settings, planes.mirrors)
+        masker = _masker(settings)
+        live = LiveSources(await open_argocd_apis(stack, settings, fleet.planes, masker), masker)
+        external = await _open_external_sources(stack, settings, masker, planes.mirrors)
         changes = ChangeFeed(fleet, external)
         run_until_exit(stack, changes.run())
         writes = WriteService(clusters, external.git, external.charts, _write_options(settings))
@@ -112,7 +119,7 @@ async def open_gateway(settings: Settings, planes: Planes) -> AsyncIterator[Gate
         policies = Policies(
             kubernetes_default_role=settings.kubernetes_default_role, strict_values=settings.strict_values
         )
-        services = Services(fleet, external, changes, policies, writes, settings)
+        services = Services(fleet, external, live, changes, policies, writes, settings)
         yield Gateway(settings, services, Engine(services), clusters)
 
 

@@ -16,6 +16,7 @@ from gateway.formats.yaml import read_documents
 from gateway.graph.limits import OperationLimits
 from gateway.http.options import HttpOptions, StringList
 from gateway.model.kinds import ARGOCD_GROUPS, ConfigMapNames
+from gateway.sources.argocd_api import ArgoCdOptions
 from gateway.sources.charts import DEFAULT_CHART_MEMORY_BYTES
 from gateway.sources.git import GitOptions
 from gateway.sources.palette_api import PaletteOptions
@@ -64,6 +65,13 @@ class SourceSettings(pydantic.BaseModel):
     git_file_globbing: Literal["auto", "old", "new"] = _setting("auto", "The git files generator's glob rules.")
     secret_key_pattern: StringList = _setting(DEFAULT_SECRET_KEYS, "A regular expression for keys to mask.")
     reference_key_pattern: StringList = _setting(DEFAULT_REFERENCE_KEYS, "A regular expression for keys not to mask.")
+
+    argocd_url: StringList = _setting((), "[PLANE=]URL: the plane's argocd-server. Switches on `live`.")
+    argocd_token_file: StringList = _setting((), "[PLANE=]FILE: a token for it. Default: the caller's OIDC token.")
+    argocd_ca_file: StringList = _setting((), "[PLANE=]FILE: the certificates to trust for it, not the system's.")
+    argocd_cache_seconds: NonNegativeFloat = _setting(ArgoCdOptions.cache_seconds, "How long its answers are kept.")
+    argocd_timeout_seconds: PositiveFloat = _setting(ArgoCdOptions.timeout_seconds, "For one call to it.")
+    argocd_concurrency: PositiveInt = _setting(ArgoCdOptions.concurrency, "Calls at once to each argocd-server.")
 
     palette_url: str | None = _setting(None, "Switches on the Palette API.")
     palette_key_file: Path | None = _setting(None, "A file that holds the API key, else GATEWAY_PALETTE_KEY.")

@@ -4,12 +4,13 @@ import asyncio
 import shutil
 from collections import Counter
 from collections.abc import AsyncIterator, Iterator
-from typing import Literal, NamedTuple
 
 import msgspec
 
 from gateway.access.caller import Caller
 from gateway.app import Gateway
+from gateway.cli.checks import Check, Level
+from gateway.cli.doctor_argocd import check_argocd_apis
 from gateway.errors import GatewayError
 from gateway.fleet.joins import Joins
 from gateway.fleet.plane import Plane
@@ -21,16 +22,8 @@ from gateway.model.namespaces import Management
 from gateway.sources.kubernetes.connection import Connection
 from gateway.sources.oidc import IssuerKeys
 
-Level = Literal["ok", "warning", "problem"]
 _REMOTES_TRIED = 20
 _NAMESPACES_NAMED = 5
-
-
-class Check(NamedTuple):
-    level: Level
-    subject: str
-    detail: str
-    remedy: str = ""
 
 
 _RIGHTS = "let the account list and watch them (docs/clusters.md), and check that the API server is reachable"
@@ -186,5 +179,6 @@ async def _palette(gateway: Gateway) -> AsyncIterator[Check]:
 async def run_checks(gateway: Gateway) -> list[Check]:
     checks = [check for plane in gateway.fleet.planes.values() for check in (*_kinds(plane), *_namespaces(plane))]
     checks += [check async for check in _access(gateway)]
+    checks += [check async for check in check_argocd_apis(gateway)]
     checks += await _git(gateway)
     return checks + [check async for check in _palette(gateway)]

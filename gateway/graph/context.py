@@ -12,6 +12,7 @@ from gateway.fleet.joins import ExternalSources, Joins
 from gateway.fleet.store import Fleet
 from gateway.fleet.view import FleetView
 from gateway.graph.limits import OperationLimits
+from gateway.graph.live_loaders import LiveLoaders, LiveSources
 from gateway.graph.loaders import Loaders
 from gateway.subscriptions.change_feed import ChangeFeed
 from gateway.writes.service import WriteService
@@ -21,6 +22,7 @@ from gateway.writes.service import WriteService
 class Services:
     fleet: Fleet
     external: ExternalSources
+    live: LiveSources
     changes: ChangeFeed
     policies: Policies
     writes: WriteService
@@ -34,6 +36,7 @@ class Context:
         self._services = services
         self.caller = caller
         self.selected_fields: Collection[str] = ()  # The names of the fields that a subscription selects.
+        self.in_subscription = False  # True while an event's reply is made.
         self.limits, self.changes, self.writes = services.limits, services.changes, services.writes
         rights = services.policies.rights
         self.view = FleetView(services.fleet, (lambda installation: rights(installation, caller)) if caller else None)
@@ -42,6 +45,10 @@ class Context:
     @cached_property
     def loaders(self) -> Loaders:
         return Loaders(self.joins)
+
+    @cached_property
+    def live(self) -> LiveLoaders:
+        return LiveLoaders(self._services.live, self.view, self.caller, self.limits)
 
     def fresh(self) -> "Context":
         """Returns a new context for the same caller, which reads their rights and the sources again."""

@@ -112,6 +112,7 @@ class Engine:
             key = (self.changes.version, shape, event.type, id(app), view.rights(app.plane))
         if key in cache:
             return cache[key].reply
+        context.in_subscription = True
         view.mark_plane_used(app.plane if app else None)
         if event.warning:
             view.add_warning(event.warning)

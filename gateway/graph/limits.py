@@ -22,6 +22,9 @@ class OperationLimits(BaseModel):
     max_reply_bytes: PositiveInt = Field(default=64 * 2**20, description="Size of one reply.")
     max_working_bytes: PositiveInt = Field(default=256 * 2**20, description="Memory of all large requests together.")
     max_operation_seconds: PositiveFloat = Field(default=30, description="Time for one query or one event.")
+    max_live_apps: PositiveInt = Field(default=100, description="Apps whose `live` is read.")
+    max_live_calls: PositiveInt = Field(default=500, description="Calls to Argo CD's API.")
+    max_live_reply_bytes: PositiveInt = Field(default=16 * 2**20, description="Size of one reply of Argo CD's API.")
     max_queued_events: PositiveInt = Field(default=10_000, description="Changed apps that a subscriber may lag by.")
 
     def limit_error(self, limit: str, what: str) -> LimitExceeded:

@@ -9,5 +9,7 @@ _CALLS = Counter(
 )
 
 
-def count_call(system: Literal["kubernetes", "git", "charts", "github", "palette", "oidc"], *, ok: bool) -> None:
+def count_call(
+    system: Literal["kubernetes", "argocd", "git", "charts", "github", "palette", "oidc"], *, ok: bool
+) -> None:
     _CALLS.labels(system, "ok" if ok else "failed").inc()

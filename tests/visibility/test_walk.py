@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import graphql
 import pytest
 
+from tests.lab.argocd_api import ScriptedArgoCd
 from tests.lab.git import Repository
 from tests.lab.palette_api import PaletteServer
 from tests.subscriptions.objects import REPO
@@ -34,11 +35,12 @@ def shared(tmp_path_factory, issuer):
     """The repository's commits, and the settings of a gateway that reads it and Palette."""
     repository = Repository(tmp_path_factory.mktemp("git") / "fleet.git", REPO)
     commits = teams.fill(repository)
-    with PaletteServer() as palette:
+    with ScriptedArgoCd() as argocd, PaletteServer() as palette:
         for team, uid in teams.UIDS.items():
             palette.add(uid, state=f"{team}-state", tiers={f"{team}-tier": None})
         settings = issuer.settings | {
             "git_mirror": [f"{REPO}={repository.folder}"],
+            "argocd_url": [argocd.url],
             "palette_url": palette.url,
             "palette_key": palette.api_key,
             "palette_project": ["*=Default"],

@@ -10,6 +10,7 @@ from gateway.graph.types import app_parts
 from gateway.graph.types.app_sets import GitOpsAppSet
 from gateway.graph.types.deploys import GitOpsDeploy
 from gateway.graph.types.fields import async_field, attribute, sync_field
+from gateway.graph.types.live import GitOpsLiveState, live_state
 from gateway.graph.types.palette import PaletteApp, PaletteMatch
 from gateway.graph.types.scalars import JSON, DateTime
 from gateway.graph.types.sources import GitOpsSource
@@ -149,6 +150,11 @@ class GitOpsApp(_CommonAppFields):
     )
     conditions: list[app_parts.GitOpsCondition]
     managed_resources: list[app_parts.GitOpsResource] = attribute(size=10)
+    live: GitOpsLiveState | None = sync_field(
+        live_state,
+        "Its resource tree, events and drift, from Argo CD's API. Null when --argocd-url is not set for its plane. "
+        "In a subscription it is an error.",
+    )
     cd: "CdApp" = sync_field(_itself)
     helm_values: GitOpsHelmValues | None = async_field(
         _helm_values,

@@ -1,0 +1,115 @@
+"""The only way from a caller to Argo CD's API. It checks their rights, chooses the token and counts the calls."""
+
+import asyncio
+from collections.abc import Awaitable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+from aiodataloader import DataLoader
+
+from gateway.access.caller import Caller
+from gateway.errors import BadUserInput, Forbidden, SourceUnavailable
+from gateway.fleet.view import FleetView
+from gateway.graph.limits import OperationLimits
+from gateway.model.application import App, comparison_error
+from gateway.sources.argocd_api import AppRequest, ArgoCdApi, KubernetesEvent, LiveResource, ResourceRef
+from gateway.sources.argocd_api.client import Endpoint
+from gateway.values.masking import Masker
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class LiveSources:
+    apis: Mapping[str, ArgoCdApi]  # by plane
+    masker: Masker
+
+
+@dataclass(frozen=True)
+class LiveApp:
+    """An app whose live state the caller may read."""
+
+    app: App
+    api: ArgoCdApi
+    request: AppRequest
+
+
+@dataclass(frozen=True, slots=True)
+class AppResource:
+    owner: LiveApp
+    resource: LiveResource
+
+
+class LiveLoaders:
+    """Lives for one operation, in which each distinct call is made and counted once."""
+
+    def __init__(self, sources: LiveSources, view: FleetView, caller: Caller | None, limits: OperationLimits) -> None:
+        self._sources, self._view, self._caller, self._limits = sources, view, caller, limits
+        self._app_ids: set[str] = set()
+        self._calls: set[tuple[object, AppRequest]] = set()
+        self._loaders: dict[object, DataLoader[AppRequest, Any]] = {}
+
+    def open(self, app: App, *, in_subscription: bool) -> LiveApp | None:
+        """Admit an app that came from the caller's view, or return None if its plane has no API. No call is made."""
+        api = self._sources.apis.get(app.plane)
+        if api is None:
+            return None
+        if in_subscription:
+            raise BadUserInput(
+                "`live` is not served in a subscription, since no event would tell when it changes: ask in a query"
+            )
+        self._view.require_managed(app, f"the live state of {app.name} is not read")
+        if app.sync is None:
+            # Argo CD caches by name, so until then it may answer for a deleted app of the same name.
+            raise SourceUnavailable(f"the live state of {app.name} is unknown: Argo CD has not reconciled it yet")
+        request = AppRequest.of(app, self._forwarded_token(api))
+        if app.id not in self._app_ids:
+            self._limits.check("max_live_apps", len(self._app_ids) + 1, "the number of apps with `live`")
+            self._app_ids.add(app.id)
+        return LiveApp(app, api, request)
+
+    def _forwarded_token(self, api: ArgoCdApi) -> str | None:
+        if api.options.token_file or self._caller is None:
+            return None
+        # A cluster is an OIDC issuer too, so a service account's token can also have come in by --oidc-issuer.
+        if self._caller.from_kubernetes or "kubernetes.io" in self._caller.claims:
+            raise Forbidden(
+                f"a Kubernetes token is never sent to Argo CD, so `live` on plane {api.options.plane} needs "
+                "an OIDC token, or a gateway with --argocd-token-file"
+            )
+        return self._caller.token
+
+    def _load(self, endpoint: Endpoint[T], request: AppRequest) -> Awaitable[T]:
+        if (endpoint, request) not in self._calls:
+            self._limits.check("max_live_calls", len(self._calls) + 1, "the number of calls to Argo CD's API")
+            self._calls.add((endpoint, request))
+        if endpoint not in self._loaders:
+            self._loaders[endpoint] = DataLoader(endpoint.get_many)
+        return asyncio.shield(self._loaders[endpoint].load(request))
+
+    async def resources(self, live: LiveApp, *, unhealthy: bool) -> list[AppResource]:
+        tree = await self._load(live.api.trees, live.request)
+        if not tree:  # Argo CD stores an empty tree for an app that it cannot look at.
+            _require_compared(live.app, "resources")
+        return [AppResource(live, each) for each in tree if not unhealthy or each.health not in (None, "Healthy")]
+
+    def events(self, item: AppResource, first: int) -> Awaitable[tuple[KubernetesEvent, ...]] | tuple[()]:
+        """Is not a coroutine, so that the resources past the limit on calls fail without a task each."""
+        if first < 0:
+            raise BadUserInput("events: `first` must not be negative")
+        live, resource = item.owner, item.resource
+        if resource.uid is None or first == 0:
+            return ()
+        request = replace(live.request, resource=ResourceRef(resource.namespace, resource.name, resource.uid))
+        return asyncio.ensure_future(_first(self._load(live.api.events, request), first))
+
+
+async def _first(events: Awaitable[tuple[KubernetesEvent, ...]], count: int) -> tuple[KubernetesEvent, ...]:
+    return (await events)[:count]
+
+
+def _require_compared(app: App, what: str) -> None:
+    condition = comparison_error(app.conditions)
+    if condition or app.sync == "Unknown":
+        cause = f"see its {condition.type} condition" if condition else "its sync status is Unknown"
+        raise SourceUnavailable(f"Argo CD cannot compare {app.name}, so it does not know its {what}: {cause}")

@@ -1,0 +1,38 @@
+"""What may be asked of Argo CD. A request is also the key under which its answer is cached."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple, Self
+
+from gateway.model.application import App
+
+
+class ResourceRef(NamedTuple):
+    namespace: str | None
+    name: str
+    uid: str
+
+
+@dataclass(frozen=True)
+class AppRequest:
+    namespace: str
+    name: str
+    project: str
+    # Not sent. It keeps an app that was recreated, or has changed since, from getting an earlier answer.
+    version: tuple[str | None, ...]
+    forwarded_token: str | None = field(repr=False)  # so no answer is shared between two tokens
+    resource: ResourceRef | None = None  # whose events are wanted
+
+    @classmethod
+    def of(cls, app: App, forwarded_token: str | None, resource: ResourceRef | None = None) -> Self:
+        version = (app.uid, app.revision, app.sync, app.health, app.phase, app.reconciled_at)
+        return cls(app.namespace, app.name, app.effective_project, version, forwarded_token, resource)
+
+    @property
+    def query(self) -> dict[str, str]:
+        """The URL's parameters. Given the project, Argo CD refuses an app that has moved since our policy check."""
+        query = {"appNamespace": self.namespace, "project": self.project}
+        if self.resource:
+            query["resourceNamespace"] = self.resource.namespace or ""
+            query["resourceName"] = self.resource.name
+            query["resourceUID"] = self.resource.uid
+        return query
