@@ -1,4 +1,4 @@
-"""What each command does. Each returns whether it succeeded."""
+"""Runs the commands `serve`, `query` and `doctor`. Each returns whether it succeeded."""
 
 import asyncio
 import logging
@@ -31,19 +31,19 @@ async def _wait_until_loaded(fleet: Fleet) -> None:
 
 
 async def _load(fleet: Fleet) -> None:
-    """Wait for the first lists, showing how far they are if someone is looking."""
-    settling = asyncio.create_task(_wait_until_loaded(fleet))
+    """Wait until the planes have been listed. On a terminal, show the progress."""
+    loading = asyncio.create_task(_wait_until_loaded(fleet))
     try:
-        await asyncio.wait([settling], timeout=0.5 if sys.stderr.isatty() else None)
-        if settling.done():
+        await asyncio.wait([loading], timeout=0.5 if sys.stderr.isatty() else None)
+        if loading.done():
             return
         with Console(stderr=True).status("") as status:
-            while not settling.done():
+            while not loading.done():
                 counts = (f"{escape(plane.name)}: {plane.listed_so_far:,} objects" for plane in fleet.planes.values())
                 status.update(f"Listing {', '.join(counts)}")
-                await asyncio.wait([settling], timeout=0.1)
+                await asyncio.wait([loading], timeout=0.1)
     finally:
-        settling.cancel()
+        loading.cancel()
 
 
 async def _log_loaded_planes(fleet: Fleet) -> None:
@@ -57,14 +57,14 @@ async def _log_loaded_planes(fleet: Fleet) -> None:
 
 
 async def serve(settings: Settings, planes: Planes, listener: socket.socket) -> bool:
-    async with open_server(settings, planes, listener) as serving:
-        serving.server.stop_on_signals()
-        click.echo(f"GraphiQL: {serving.url}/graphql")
+    async with open_server(settings, planes, listener) as running:
+        running.server.stop_on_signals()
+        click.echo(f"GraphiQL: {running.url}/graphql")
         if not graphiql.is_bundled():
             log.warning(graphiql.NOT_BUNDLED)
-        announcing = asyncio.create_task(_log_loaded_planes(planes.fleet))
-        await serving.run()
-        announcing.cancel()
+        logging_planes = asyncio.create_task(_log_loaded_planes(planes.fleet))
+        await running.run()
+        logging_planes.cancel()
     return True
 
 

@@ -28,8 +28,8 @@ _INDEXED = ("name", "project", "app_set", "destination_namespace")
 
 
 def read_id(id: str, types: Collection[str], argument: str = "id") -> ObjectLocator:
-    if place := parse_id(id, types):
-        return place
+    if locator := parse_id(id, types):
+        return locator
     raise BadUserInput(f"{argument}: expected {next(iter(types))}:<plane>/<namespace>/<name>")
 
 
@@ -44,8 +44,8 @@ def _one_of_any_case(attribute: str, wanted: list[str]) -> Predicate:
 
 
 def _id(ids: list[str]) -> Predicate:
-    places = [read_id(id, APP_TYPES, "where.id") for id in ids]
-    return _one_of("id", [object_id("GitOpsApp", at.plane or "", at.namespace, at.name) for at in places])
+    locators = [read_id(id, APP_TYPES, "where.id") for id in ids]
+    return _one_of("id", [object_id("GitOpsApp", at.plane or "", at.namespace, at.name) for at in locators])
 
 
 def _search(text: str) -> Predicate:
@@ -91,7 +91,8 @@ def _resource(wanted: Mapping[str, str | None]) -> Predicate:
     return lambda app: expected in map(read, app.managed_resources)
 
 
-_TESTS: dict[str, Callable[[Any], Predicate]] = {
+# The filter fields that an app's own record decides. Each entry makes a predicate from the field's value.
+_RECORD_TERMS: dict[str, Callable[[Any], Predicate]] = {
     "id": _id,
     "plane": partial(_one_of, "plane"),
     "name": partial(_one_of, "name"),
@@ -160,7 +161,7 @@ class AppFilter:
         self.within = {name: set(given[name]) for name in _INDEXED if name in given}
         if "id" in given:
             self.within["name"] = {id.rpartition("/")[2] for id in given["id"]}
-        self._tests = [make(given[name]) for name, make in _TESTS.items() if name in given]
+        self._predicates = [make(given[name]) for name, make in _RECORD_TERMS.items() if name in given]
         self._any_of = [AppFilter(branch) for branch in given["any_of"]] if "any_of" in given else None
         self._not = AppFilter(given["not_"]) if "not_" in given else None
         self._async_predicates = [_value(given["value"])] if "value" in given else []
@@ -190,16 +191,16 @@ class AppFilter:
         return result.certain
 
     async def evaluate(self, joins: Joins, apps: list[App]) -> FilterResult:
-        apps = await self._apply_record_terms(apps) if self._tests else apps
+        apps = await self._apply_record_terms(apps) if self._predicates else apps
         can_fail = self._any_of is not None or self._not or self._async_predicates
         return await self._apply_fallible_terms(joins, apps) if can_fail else FilterResult(apps, {})
 
     async def _apply_record_terms(self, apps: list[App]) -> list[App]:
         """Applies the terms that an app's own record decides."""
-        for test in self._tests:
+        for predicate in self._predicates:
             passed: list[App] = []
             async for chunk in in_chunks(apps):
-                passed += filter(test, chunk)
+                passed += filter(predicate, chunk)
             apps = passed
         return apps
 

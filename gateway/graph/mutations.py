@@ -22,9 +22,9 @@ async def _operate(
 ) -> ObjectLocator:
     service = info.context.writes
     with service.attempt(info.context.caller, action, app=id, **details) as attempt:
-        place = read_id(id, APP_TYPES)
-        await service.operate(attempt, info.context.view, place, act, also_needs=also_needs)
-    return place
+        locator = read_id(id, APP_TYPES)
+        await service.operate(attempt, info.context.view, locator, act, also_needs=also_needs)
+    return locator
 
 
 async def _sync(

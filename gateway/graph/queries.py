@@ -38,10 +38,10 @@ def _locator_from_arguments(
         if name is None:
             raise BadUserInput("id or name: give one of them")
         return ObjectLocator(name, namespace, plane)
-    place = read_id(id, types)
-    if any(given not in (None, own) for given, own in zip((name, namespace, plane), place, strict=True)):
+    locator = read_id(id, types)
+    if any(given not in (None, own) for given, own in zip((name, namespace, plane), locator, strict=True)):
         raise BadUserInput("id: it contradicts the name, namespace or plane given with it")
-    return place
+    return locator
 
 
 def _git_ops_app(

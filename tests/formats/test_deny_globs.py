@@ -43,7 +43,7 @@ def test_it_matches_whatever_the_ordinary_glob_does(pattern, separator):
 
 
 def test_a_project_refuses_the_repositories_that_its_deny_pattern_matches_in_argo_cd():
-    fenced = Project("argocd", "team", ("*", "!https://git.example.test/team/app**[p]"))
-    installation = Installation("lab", projects={"team": fenced})
+    project = Project("argocd", "team", ("*", "!https://git.example.test/team/app**[p]"))
+    installation = Installation("lab", projects={"team": project})
     urls = [f"https://git.example.test/team/{name}" for name in ("app", "web")]
     assert [project_allows_repo(installation, "team", url) for url in urls] == [False, True]

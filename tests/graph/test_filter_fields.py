@@ -73,5 +73,5 @@ async def test_no_filter_field_is_ignored(services):
     ],
 )
 async def test_an_ignored_field_is_found(services, monkeypatch, term, replacement, expected):
-    monkeypatch.setitem(filters._TESTS, term, replacement)
+    monkeypatch.setitem(filters._RECORD_TERMS, term, replacement)
     assert await ignored_fields(services) == expected

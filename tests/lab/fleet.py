@@ -71,8 +71,8 @@ def argocd_settings() -> list[Object]:
 def organisations(apps: list[Member], repo: str) -> Iterator[Object]:
     for org in sorted({app.org for app in apps}):
         yield resource("v1", "Namespace", org)
-        fence = {"sourceRepos": [repo], "destinations": [{"server": IN_CLUSTER, "namespace": org}]}
-        yield resource(ARGO, "AppProject", org, "argocd") | {"spec": fence}
+        project_spec = {"sourceRepos": [repo], "destinations": [{"server": IN_CLUSTER, "namespace": org}]}
+        yield resource(ARGO, "AppProject", org, "argocd") | {"spec": project_spec}
 
 
 def values_files(apps: list[Member], release: int) -> dict[str, str]:

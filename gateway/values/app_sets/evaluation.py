@@ -12,7 +12,7 @@ from gateway.model.installation import Installation
 from gateway.model.projects import project_allows_repo
 from gateway.values.app_sets.app_template import NAMESPACE, ApplicationTemplate
 from gateway.values.app_sets.budget import StepBudget
-from gateway.values.app_sets.inference import recover
+from gateway.values.app_sets.inference import infer_parameters
 from gateway.values.app_sets.parameters import Parameters, as_json, common_values
 from gateway.values.app_sets.repositories import ProjectRepository
 from gateway.values.app_sets.row_index import AppSetValues, NamedRow, RowIndex
@@ -152,7 +152,7 @@ class Evaluation:
     def _recovered(self, app: App, entries: list[NamedRow]) -> AppSetValues:
         budget, incomplete_reason = self._current_budget(), entries[0].incomplete_reason
         attempts = [
-            (entry, budget.run_now(recover, entry.row, self._app_templates[entry.generator], app, budget))
+            (entry, budget.run_now(infer_parameters, entry.row, self._app_templates[entry.generator], app, budget))
             for entry in entries
         ]
         fitting = [(entry, found) for entry, found in attempts if found is not None]

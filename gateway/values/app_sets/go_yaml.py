@@ -1,4 +1,4 @@
-"""YAML in and out, as the controller's library does it."""
+"""Reads and writes YAML as the ApplicationSet controller's library does."""
 
 import re
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from gateway.values.app_sets.budget import FREE_STEPS, MAX_ROW_STEPS, StepBudget
 from gateway.values.app_sets.parameters import as_json, leaves, with_floats
 
 _ALIAS = re.compile(rb"[\s\[{,:]\*[\w-]")
-_HARMLESS_ALIASES = 8
+_MAX_ALIASES_ON_LOOP = 8  # with more, a small file can expand into a huge value
 _LOOKS_TYPED = re.compile(
     r"[-+]?[0-9][0-9_]*(?::[0-5]?[0-9])+(?:\.[0-9_]*)?"
     r"|\d{4}-\d\d?-\d\d?(?:[Tt]\d\d?:\d\d?:\d\d?(?:\.\d+)?(?:Z|[-+]\d\d:\d\d)| \d\d?:\d\d?:\d\d?(?:\.\d+)?)?"
@@ -20,8 +20,8 @@ _LOOKS_TYPED = re.compile(
 
 
 def read_value(data: bytes, name: str, budget: StepBudget) -> Any:
-    """The first document, even an empty one; the controller reads no further."""
-    may_expand = b"&" in data and len(_ALIAS.findall(data)) > _HARMLESS_ALIASES
+    """Read the first document, even an empty one, as the controller does. Expanding aliases costs steps."""
+    may_expand = b"&" in data and len(_ALIAS.findall(data)) > _MAX_ALIASES_ON_LOOP
     if may_expand:
         budget.move_to_thread()
         budget.spend(FREE_STEPS // 2)
@@ -39,6 +39,7 @@ def read_value(data: bytes, name: str, budget: StepBudget) -> Any:
 
 
 def to_yaml(value: Any) -> str:
+    """Write the value as the template function `toYaml` does, with sorted keys and no final newline."""
     opening = [yaml.StreamStartEvent(), yaml.DocumentStartEvent()]
     events = [*opening, *_events(as_json(value)), yaml.DocumentEndEvent(), yaml.StreamEndEvent()]
     text: str = yaml.emit(events, Dumper=yaml.CSafeDumper, allow_unicode=True)
@@ -79,7 +80,7 @@ def _reads_as_text(text: str) -> bool:
 
 
 def _natural_order(key: str) -> list[tuple[int, int, int]]:
-    """Signs, then numbers by value, then letters."""
+    """Return the sort key that go-yaml uses for a map's keys: punctuation, then numbers by value, then letters."""
     return [
         (1, int(part), len(part)) if part[0] in "0123456789" else (2 if part.isalpha() else 0, ord(part), 0)
         for part in re.findall(r"[0-9]{1,18}|.", key, re.DOTALL)

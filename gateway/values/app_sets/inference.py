@@ -1,4 +1,4 @@
-"""What a live Application proves about a row that is only partly known."""
+"""Infers a row's unknown parameters, by matching the template's fields against those of the generated Application."""
 
 import re
 from collections.abc import Iterator
@@ -17,12 +17,12 @@ from gateway.values.app_sets.templates import PartialText, match_partial_text
 
 _MAX_ROUNDS = 5
 _STEPS_PER_FIELD = 200
-_HARMLESS = re.compile(r"(?i)(?:tag|image|repository|version|revision|branch|sha|host|hostname|namespace)$")
+_NOT_A_CREDENTIAL = re.compile(r"(?i)(?:tag|image|repository|version|revision|branch|sha|host|hostname|namespace)$")
 _Proven = dict[tuple[str, ...], str]
 
 
-def recover(row: Row, app_template: ApplicationTemplate, app: App, budget: StepBudget) -> Parameters | None:
-    """The row with all that the app's fields prove. None if they contradict it, or each other."""
+def infer_parameters(row: Row, app_template: ApplicationTemplate, app: App, budget: StepBudget) -> Parameters | None:
+    """Return the row's parameters with all that the app's fields prove, or None if they contradict it or each other."""
     evidence: list[tuple[PartialText, str]] = []
     for field, text in _fields(app, app_template):
         budget.grant(_STEPS_PER_FIELD)
@@ -32,7 +32,7 @@ def recover(row: Row, app_template: ApplicationTemplate, app: App, budget: StepB
             except InvalidSourceData:
                 continue  # such a field proves nothing
     proven: _Proven = {}
-    for _ in range(_MAX_ROUNDS):  # one field's answer can settle how another divides
+    for _ in range(_MAX_ROUNDS):  # a parameter proven by one field can decide how another field splits
         before = len(proven)
         for pattern, text in evidence:
             budget.spend(len(pattern) * (1 + len(text) // 64) if isinstance(pattern, tuple) else 1)
@@ -50,6 +50,7 @@ def recover(row: Row, app_template: ApplicationTemplate, app: App, budget: StepB
 
 
 def _put(parameters: Parameters, path: tuple[str, ...], text: str) -> None:
+    """Set the parameter at `path`, if it is unknown and the generator could have produced it."""
     holder: Any = parameters
     for key in path[:-1]:
         if holder.get(key, UNKNOWN) is UNKNOWN:
@@ -63,7 +64,7 @@ def _put(parameters: Parameters, path: tuple[str, ...], text: str) -> None:
 
 
 def _fields(app: App, app_template: ApplicationTemplate) -> Iterator[tuple[Field, str]]:
-    """The fields that the template sets and the record keeps."""
+    """Yield each field that the template sets and the app's record keeps, with its text in the app."""
     fields: dict[Field, str | None] = {
         PROJECT: app.project,
         NAMESPACE: app.destination.namespace,
@@ -102,10 +103,10 @@ def _helm_fields(
     parameters = block.get("parameters")
     for number, parameter in enumerate(parameters if isinstance(parameters, list) else ()):
         entry, name, value = (*place, "parameters", number), lookup(parameter, ("name",)), lookup(parameter, ("value",))
-        # A parameter recovered under another name would escape masking, so only those that hold no credential count.
+        # A parameter inferred under another name would escape masking, so only those that hold no credential count.
         if (
             name == lookup(app_template.template, (*entry, "name"))
             and isinstance(value, str)
-            and _HARMLESS.search(str(name))
+            and _NOT_A_CREDENTIAL.search(str(name))
         ):
             yield (*entry, "value"), value

@@ -1,4 +1,4 @@
-"""Parameters with Go's types: every number is a float64, and some maps and lists are typed."""
+"""Holds generator parameters as Go does: every number is a float64, and some maps and lists are typed."""
 
 import sys
 from collections.abc import Iterator
@@ -40,6 +40,7 @@ class PartialMap(dict[str, Any]):
 
 
 def as_partial(known: Parameters, prefix: str = "") -> PartialMap:
+    """Copy the parameters, and mark that there may be unknown keys that start with `prefix`."""
     parameters = PartialMap(known)
     parameters.prefix = prefix
     return parameters
@@ -50,7 +51,7 @@ def may_have_unknown_key(parameters: Parameters, key: str) -> bool:
 
 
 def with_floats(value: Any) -> Any:
-    """A JSON value as Go decodes it."""
+    """Return the value with each integer as a float, which is how Go decodes JSON."""
     kind = type(value)
     if kind is dict:
         return {key: with_floats(item) for key, item in value.items()}
@@ -60,7 +61,7 @@ def with_floats(value: Any) -> Any:
 
 
 def as_json(value: Any) -> Any:
-    """The known part of a value, as Go encodes it, with one copy of each string that rows repeat."""
+    """Return the known part of a value, as Go encodes it. Short strings are interned, since rows repeat them."""
     if isinstance(value, str):
         return sys.intern(value) if len(value) < 100 else value
     if isinstance(value, dict):
@@ -75,7 +76,7 @@ def as_json(value: Any) -> Any:
 
 
 def leaves(value: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Each leaf under its dotted key. Empty maps and lists have none."""
+    """Yield each leaf with its dotted key. An empty map or list yields nothing."""
     for key, item in value.items() if isinstance(value, dict) else enumerate(value):
         if isinstance(item, dict) or type(item) is list:
             yield from leaves(item, f"{prefix}{key}.")
@@ -84,7 +85,7 @@ def leaves(value: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
 
 
 def common_values(first: Parameters, second: Parameters) -> Parameters:
-    """What both say."""
+    """Return the parameters that have the same value in both, at any depth."""
     common = {}
     for key, item in first.items():
         other = second.get(key, UNKNOWN)

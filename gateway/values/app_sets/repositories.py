@@ -1,4 +1,4 @@
-"""The repositories that one run of a set reads, behind the project fence."""
+"""Reads the repositories of a set's git generators, if the set's AppProject admits them."""
 
 import re
 from collections.abc import Sequence
@@ -25,6 +25,8 @@ class ProjectRepository(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Checkout:
+    """The paths in a repository, at the commit that `revision` named."""
+
     remote: Remote
     revision: str
     commit: str
@@ -34,6 +36,8 @@ class Checkout:
 
 @dataclass
 class Repositories:
+    """Serves one evaluation of a set, and records what it read, so that the evaluator can tell when to run again."""
+
     git: GitStore
     installation: Installation
     heads: list[tuple[Remote, str, str]] = field(default_factory=list)  # each revision read, with its commit
@@ -48,6 +52,7 @@ class Repositories:
         )
 
     async def checkout(self, url: str, revision: str, project: str) -> Checkout:
+        """List the repository at a revision. The result, or the error, is reused for the rest of the evaluation."""
         key = (url, revision, project)
         if key not in self._checkouts:
             try:
@@ -96,7 +101,7 @@ class Repositories:
 
     @cached_property
     def _without_projects(self) -> Installation:
-        """For a templated project, with which Argo CD uses no credentials that are scoped to a project."""
+        """The installation without project-scoped Secrets, which Argo CD does not use if the project is templated."""
         unscoped = tuple(secret for secret in self.installation.repo_secrets if not secret.project)
         projects = {_ANY_PROJECT.name: _ANY_PROJECT}
         return replace(self.installation, projects=projects, projects_error=None, repo_secrets=unscoped)

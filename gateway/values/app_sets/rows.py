@@ -16,7 +16,7 @@ MAX_ROWS = 100_000
 
 
 class TooManyRows(Exception):
-    """Ends the whole generator, however deep in it the count was passed."""
+    """A generator made more rows than the limit. It fails the top-level generator, even if a nested one raised it."""
 
 
 class Row(Record, frozen=True):

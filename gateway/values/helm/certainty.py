@@ -1,6 +1,6 @@
 """Tells which questions about incomplete Helm values have the same answer whatever the unread layers hold.
 
-It errs only towards doubt.
+It may call a decidable question undecided, but never the reverse.
 """
 
 from collections.abc import Iterable

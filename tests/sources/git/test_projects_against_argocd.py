@@ -16,7 +16,7 @@ URLS = [
     *(f"git@{HOST}:team/app.git", f"ssh://git@{HOST}/team/app", f"ssh://git@{HOST}:2222/team/app"),
     f"ssh://{HOST}/team/app",
 ]
-FENCES = [
+SOURCE_REPOS = [
     *([], ["*"], ["**"], ["https://*"], ["https://**"], ["*/*/*/*/*"], [f"https://{HOST}:*/**"]),
     *([f"https://{HOST}/{path}"] for path in ("TEAM/app.git", "*", "**", "team/*", "team/*.git", "*/app", "team/ap?")),
     *([f"https://{HOST}/team/{name}"] for name in ("{app,web}", "[a-c]pp", "[!a]pp", "my app")),
@@ -29,34 +29,34 @@ FENCES = [
 
 def admitted_by(argocd, project, url):
     """The projects have no destination, so each app is refused; the refusal also names a repository not admitted."""
-    destination = {"server": fleet.IN_CLUSTER, "namespace": "fenced"}
+    destination = {"server": fleet.IN_CLUSTER, "namespace": "restricted"}
     spec = {"project": project, "source": {"repoURL": url, "path": "."}, "destination": destination}
     with closing(http.client.HTTPConnection(LOOPBACK, argocd.port, timeout=120)) as link:
-        body = json.dumps({"metadata": {"name": "fenced"}, "spec": spec})
+        body = json.dumps({"metadata": {"name": "restricted"}, "spec": spec})
         link.request("POST", "/api/v1/applications?validate=false", body, {"Content-Type": "application/json"})
         message = json.load(link.getresponse())["message"]
     return ["application repo" not in message] if "application destination" in message else None
 
 
 def test_a_project_admits_what_argo_cd_admits(argocd):
-    fences = {f"fence-{number}": patterns for number, patterns in enumerate(FENCES)}
-    projects = {name: Project("argocd", name, tuple(patterns)) for name, patterns in fences.items()}
+    source_repos = {f"source-repos-{number}": patterns for number, patterns in enumerate(SOURCE_REPOS)}
+    projects = {name: Project("argocd", name, tuple(patterns)) for name, patterns in source_repos.items()}
     installation = Installation("lab", projects=projects)
     try:
         argocd.kubernetes.create_many(
-            fleet.resource(fleet.ARGO, "AppProject", name, "argocd", labels={"fence-test": "yes"})
+            fleet.resource(fleet.ARGO, "AppProject", name, "argocd", labels={"source-repos-test": "yes"})
             | {"spec": {"sourceRepos": patterns}}
-            for name, patterns in fences.items()
+            for name, patterns in source_repos.items()
         )
         differences = [
             (patterns, url, ours)
-            for name, patterns in fences.items()
+            for name, patterns in source_repos.items()
             for url in URLS
             if [ours := project_allows_repo(installation, name, url)]
             != wait_for(name, lambda name=name, url=url: admitted_by(argocd, name, url))
         ]
     finally:
         argocd.kubernetes.request(
-            "DELETE", f"/apis/{fleet.ARGO}/namespaces/argocd/appprojects?labelSelector=fence-test"
+            "DELETE", f"/apis/{fleet.ARGO}/namespaces/argocd/appprojects?labelSelector=source-repos-test"
         )
     assert differences == []

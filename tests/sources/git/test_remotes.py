@@ -106,7 +106,7 @@ def test_scoped_secrets_and_global_projects_admit_too():
         assert project_allows_repo(cluster(settings={"globalProjects": setting}), "p", URL) is admitted
 
 
-def test_the_project_fences_a_remote():
+def test_a_remote_must_be_admitted_by_the_project():
     with pytest.raises(Forbidden, match="sourceRepos"):
         remote(URL, "*", installation=cluster())
     with pytest.raises(Forbidden, match="does not exist"):

@@ -26,10 +26,10 @@ def evaluator(git):
 
 
 @pytest.fixture
-def unfenced():
+def unrestricted():
     return Installation("lab", in_cluster=False)
 
 
 @pytest.fixture
-def evaluate(evaluator, unfenced):
-    return lambda spec, installation=unfenced: evaluator.evaluate(app_set(spec), installation)
+def evaluate(evaluator, unrestricted):
+    return lambda spec, installation=unrestricted: evaluator.evaluate(app_set(spec), installation)

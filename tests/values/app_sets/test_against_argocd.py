@@ -120,8 +120,8 @@ def run_both(kubernetes, specs, parameters=None):
 def repository(argocd, git_daemon):
     repository, kubernetes = git_daemon.repository("parameters"), argocd.kubernetes
     repository.commit("Awkward files", awkward.FILES)
-    fence = {"sourceRepos": [repository.url], "destinations": []}
-    project = resource(ARGO, "AppProject", PROJECT, "argocd", labels=LABEL) | {"spec": fence}
+    project_spec = {"sourceRepos": [repository.url], "destinations": []}
+    project = resource(ARGO, "AppProject", PROJECT, "argocd", labels=LABEL) | {"spec": project_spec}
     kubernetes.apply(project, *_secrets(kubernetes.url))
     yield repository
     for collection in (APPLICATIONS, SECRETS, PROJECTS):

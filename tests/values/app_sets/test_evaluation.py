@@ -36,10 +36,10 @@ async def test_rows_with_one_name_give_only_what_they_share(evaluate):
     assert (evaluation.generates(app("a")), evaluation.destination_namespace(app("a"))) == (True, None)
 
 
-async def test_values_are_masked_but_names_are_rendered_from_the_real_ones(git, unfenced):
+async def test_values_are_masked_but_names_are_rendered_from_the_real_ones(git, unrestricted):
     evaluator = AppSetEvaluator(git, lambda values: dict.fromkeys(values, "***"))
     for generator, name in (listed({"branch": "a"}), "a"), ({"pullRequest": {}}, "b"):
-        evaluation = await evaluator.evaluate(app_set(spec("{{ .branch }}", generator)), unfenced)
+        evaluation = await evaluator.evaluate(app_set(spec("{{ .branch }}", generator)), unrestricted)
         assert evaluation.values_for(app(name)).values == {"branch": "***"}
 
 
@@ -107,7 +107,7 @@ async def test_an_error_quotes_no_parameter(evaluate):
     assert str(evaluation.values_for(app("b"))) == expected
 
 
-async def test_projects_fence_what_is_read_and_what_is_shown(evaluate, repository):
+async def test_projects_restrict_what_is_read_and_what_is_shown(evaluate, repository):
     repository.commit("Files", {"a.yaml": "project: inside\n", "b.yaml": "project: outside\n", "c.yaml": "["})
     projects = {"inside": Project("argocd", "inside", (repository.url,)), "outside": Project("argocd", "outside")}
     installation, generator = Installation("lab", projects=projects), files(repository.url, "*.yaml")
@@ -115,9 +115,9 @@ async def test_projects_fence_what_is_read_and_what_is_shown(evaluate, repositor
     evaluation = await evaluate(spec(BY_FILE, generator, project="{{ .project }}"), installation)
     assert evaluation.values_for(app("a", project="inside")).complete
     for name in "ab":
-        fenced = evaluation.values_for(app(name, project="outside"))
-        assert (fenced.values, fenced.complete) == (None, False)
-        assert "does not admit" in fenced.reason
+        denied = evaluation.values_for(app(name, project="outside"))
+        assert (denied.values, denied.complete) == (None, False)
+        assert "does not admit" in denied.reason
         assert evaluation.destination_namespace(app(name, project="outside")) is None
     assert "c.yaml" in str(evaluation.values_for(app("c", project="inside")))
     assert "c.yaml" not in str(evaluation.values_for(app("c", project="outside")))

@@ -31,16 +31,16 @@ async def until(condition):
     return result
 
 
-async def test_one_run_serves_until_an_input_changes(evaluator, unfenced):
+async def test_one_run_serves_until_an_input_changes(evaluator, unrestricted):
     first, second = (app_set(spec("{{ .id }}", listed({"id": name}))) for name in "ab")
-    assert evaluator.peek(first, unfenced) is None
-    evaluation = await evaluator.evaluate(first, unfenced)
-    assert evaluator.peek(first, unfenced) is evaluation
-    assert evaluator.peek(second, unfenced) is None
-    assert evaluator.peek(first, dataclasses.replace(unfenced)) is None
+    assert evaluator.peek(first, unrestricted) is None
+    evaluation = await evaluator.evaluate(first, unrestricted)
+    assert evaluator.peek(first, unrestricted) is evaluation
+    assert evaluator.peek(second, unrestricted) is None
+    assert evaluator.peek(first, dataclasses.replace(unrestricted)) is None
     evaluator.forget(first.id)
-    assert evaluator.peek(first, unfenced) is None
-    both = await asyncio.gather(*(evaluator.evaluate(version, unfenced) for version in (first, second)))
+    assert evaluator.peek(first, unrestricted) is None
+    both = await asyncio.gather(*(evaluator.evaluate(version, unrestricted) for version in (first, second)))
     assert [one.names() for one in both] == [{"a"}, {"b"}]
 
 
@@ -54,14 +54,14 @@ async def test_callers_share_a_run_that_outlives_the_first(evaluate, repository,
     assert reads == [["a"]]
 
 
-async def test_a_commit_costs_only_the_files_it_changed(evaluator, unfenced, repository, reads):
+async def test_a_commit_costs_only_the_files_it_changed(evaluator, unrestricted, repository, reads):
     repository.commit("Files", {"same": "k: 1", "edited": "k: 1", "gone": "k: 1", "link": Symlink("edited")})
     fleet = app_set(spec("{{ .path.filename }}", files(repository.url, "*")))
-    untouched = (await evaluator.evaluate(fleet, unfenced)).values_for(app("same"))
+    untouched = (await evaluator.evaluate(fleet, unrestricted)).values_for(app("same"))
     repository.commit("Change", {"edited": "k: 2", "gone": None, "new": ""})
 
     async def noticed():
-        evaluation = await evaluator.evaluate(fleet, unfenced)
+        evaluation = await evaluator.evaluate(fleet, unrestricted)
         return evaluation if "new" in evaluation.names() else None
 
     evaluation = await until(noticed)

@@ -60,8 +60,8 @@ def answers(argocd, git_daemon):
     sources, commits = committed(git_daemon)
     destination = {"server": fleet.IN_CLUSTER, "namespace": OWN}
     kubernetes = argocd.kubernetes
-    fence = {"sourceRepos": list(commits), "destinations": [destination]}
-    kubernetes.apply(fleet.resource(fleet.ARGO, "AppProject", OWN, "argocd") | {"spec": fence})
+    project_spec = {"sourceRepos": list(commits), "destinations": [destination]}
+    kubernetes.apply(fleet.resource(fleet.ARGO, "AppProject", OWN, "argocd") | {"spec": project_spec})
     # The server renders on request, so the controller need not do it all again.
     idle = {"argocd.argoproj.io/skip-reconcile": "true"}
     try:

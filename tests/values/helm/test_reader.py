@@ -292,7 +292,7 @@ async def test_one_apps_failure_costs_only_that_app(reader, repository):
 
 
 async def test_an_answer_lasts_as_long_as_the_project_rules_that_allowed_it(reader, git_daemon):
-    served = git_daemon.repository("helm-fenced")
+    served = git_daemon.repository("helm-restricted")
     shop = app(source(served.url), served.commit("Add", CHART), project="shop")
     allowed = Installation("test", projects={"shop": Project("argocd", "shop", (served.url,))})
     found = await reader.helm_values.get(request_for(shop, allowed))

@@ -160,7 +160,7 @@ class _Run:
         if body is None:
             raise InvalidSourceData("it calls a template that is not defined")
         if self.depth >= _MAX_CALL_DEPTH:
-            raise self.budget.refusal(f"templates call each other more than {_MAX_CALL_DEPTH} deep")
+            raise self.budget.limit_error(f"templates call each other more than {_MAX_CALL_DEPTH} deep")
         self.budget.spend(5)
         dot = self._pipeline(node.pipeline, dot) if node.pipeline else None
         replace(self, variables=[_Variable("$", dot)], depth=self.depth + 1)._block(body, dot)
