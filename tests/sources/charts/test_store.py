@@ -213,10 +213,17 @@ async def test_an_index_may_place_a_chart_in_a_registry(store, tmp_path):
     assert package.archive.file("values.yaml", "").content == b"version: 1.0.0"
 
 
+def padded_chart():
+    return gzip.compress(gzip.decompress(web()) + bytes(25 << 20), 1)
+
+
+NESTED = ("charts/a.tgz", "charts/b.tgz", "charts/c/charts/d.tgz")
 BAD_ARCHIVES = {
     "not a chart archive": lambda: b"body-of-the-reply" * 100,
     "chart archive": lambda: web()[:60],
     "unpacks to over 32 MB": lambda: gzip.compress(bytes(33 << 20), 1),
+    "with the archives inside it": lambda: packed("web", chart("web") | dict.fromkeys(NESTED, padded_chart())),
+    "archive$": lambda: gzip.decompress(web()),
     "is over 16 MB": lambda: bytes(17 << 20),
     "holds no Chart.yaml": lambda: packed("web", {"values.yaml": ""}),
     "leads out of the archive": lambda: packed("web", chart("web") | {"../../x": ""}),
