@@ -30,6 +30,8 @@ from gateway.subscriptions.change_feed import ChangeFeed
 from gateway.values.app_sets import AppSetEvaluator
 from gateway.values.helm import ValuesReader
 from gateway.values.helm.versions import HelmVersion
+from gateway.values.kustomize.program import Kustomize
+from gateway.values.manifests.reader import RenderReader
 from gateway.values.masking import Masker
 from gateway.writes.service import WriteOptions, WriteService
 
@@ -95,7 +97,9 @@ async def _open_external_sources(
     )
     helm_versions: dict[str, HelmVersion] = {"3": 3, "4": 4}
     values = ValuesReader(git, masker, settings.values_memory_bytes, helm_versions.get(settings.helm_version), charts)
-    return ExternalSources(git, charts, app_sets, values, palette)
+    rendering = RenderReader(git, masker, Kustomize.find(), settings.values_memory_bytes, charts)
+    stack.push_async_callback(rendering.close)
+    return ExternalSources(git, charts, app_sets, values, rendering, palette)
 
 
 def _write_options(settings: Settings) -> WriteOptions:

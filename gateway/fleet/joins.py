@@ -21,6 +21,7 @@ from gateway.sources.git import GitStore, Remote
 from gateway.sources.palette_api import PaletteApi
 from gateway.values.app_sets import AppSetEvaluator, Evaluation
 from gateway.values.helm import Declaration, HelmValues, ValuesReader, ValuesRequest, request_for
+from gateway.values.manifests.reader import RenderReader
 from gateway.values.request import for_position, with_unresolved_reason
 
 T = TypeVar("T")
@@ -35,6 +36,7 @@ class ExternalSources:
     charts: ChartStore
     app_sets: AppSetEvaluator
     values: ValuesReader
+    rendering: RenderReader
     palette: PaletteApi | None
 
 

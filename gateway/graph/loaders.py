@@ -11,6 +11,7 @@ from prometheus_client import Histogram
 from gateway.errors import GatewayError
 from gateway.fleet.findings import Finding, findings_of
 from gateway.fleet.joins import GetValues, Joins
+from gateway.fleet.rendering import AppState, read_inputs, read_manifests
 from gateway.history.deploys import AppDeploy, read_commits
 from gateway.model.application import App, Deploy
 from gateway.model.palette import PaletteApp
@@ -21,6 +22,8 @@ from gateway.sources.palette_api import Deployment, Tier
 from gateway.values.app_sets import AppSetValues, Evaluation
 from gateway.values.diff import ValueChange
 from gateway.values.helm import Declaration, HelmValues, ValuesRequest, value_changes
+from gateway.values.inputs.records import Inputs
+from gateway.values.manifests.records import Manifests
 from gateway.values.request import AppSource
 from gateway.values.source_types import SourceType, known_type
 
@@ -77,6 +80,12 @@ class Loaders:
         values = self._external.values
         request = source.narrow(self._joins.request(source.app, source.deploy))
         return self._values("source_type", values.source_types, values.get_source_types, request)
+
+    def inputs(self, app: App) -> Answer[Inputs]:
+        return self._load("inputs", partial(read_inputs, self._joins), AppState(app))
+
+    def manifests(self, app: App, deploy: Deploy | None = None) -> Answer[Manifests]:
+        return self._load("manifests", partial(read_manifests, self._joins), AppState(app, deploy))
 
     def app_set_values(self, app: App) -> Answer[AppSetValues]:
         if app.app_set_name is None:

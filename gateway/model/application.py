@@ -178,6 +178,7 @@ class App(Record, frozen=True, kw_only=True):
     conditions: tuple[Condition, ...]
     managed_resources: tuple[ManagedResource, ...]
     images: tuple[str, ...]
+    generate_paths: str | None = None  # the manifest-generate-paths annotation
 
     @property
     def cd_id(self) -> str:

@@ -177,4 +177,13 @@ def decode_application(data: bytes | msgspec.Raw, plane: str) -> App:
         conditions=conditions,
         managed_resources=resources,
         images=tuple((status.summary and status.summary.images) or ()),
+        generate_paths=_generate_paths(meta.annotations) if meta.annotations else None,
     )
+
+
+def _generate_paths(annotations: dict[str, str]) -> str | None:
+    """Read the manifest-generate-paths annotation, whose prefix depends on Argo CD's API group."""
+    for key in annotations:
+        if key.endswith("/manifest-generate-paths"):
+            return sys.intern(annotations[key])
+    return None

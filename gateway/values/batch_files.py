@@ -22,9 +22,10 @@ from gateway.sources.git import File, GitStore, Remote
 from gateway.sources.git import FolderListing as FolderListing
 from gateway.values.packaged_tree import PackagedTree
 from gateway.values.parsing import Parsed, parse_values
-from gateway.values.request import ProjectRepoScope, ValuesRequest
+from gateway.values.request import ProjectRepoScope
 
 T = TypeVar("T")
+R = TypeVar("R")
 
 HEAVY_BYTES = 8_000  # of YAML: a few milliseconds of parsing
 _ENTRY_BYTES = 350
@@ -42,7 +43,7 @@ class RepoAtCommit(NamedTuple):
 FileTree = RepoAtCommit | PackagedTree
 
 
-class _FileNotFetched(Exception):
+class FileNotFetched(Exception):
     """Stops a request until the next round has fetched the file that it asked for."""
 
 
@@ -84,9 +85,7 @@ class BatchFileReader:
         self._in_thread = False
         self._work = 0
 
-    async def run_batch(
-        self, job: Callable[[ValuesRequest], T], requests: Sequence[ValuesRequest]
-    ) -> list[T | GatewayError]:
+    async def run_batch(self, job: Callable[[R], T], requests: Sequence[R]) -> list[T | GatewayError]:
         """Return what `job` returns or raises for each request. It may be called several times for the same one."""
         yielder = LoopYielder()
         results: dict[int, T | GatewayError] = {}
@@ -100,12 +99,12 @@ class BatchFileReader:
                         results[index] = _detached(error)
                     except (RecursionError, OverflowError):
                         results[index] = InvalidSourceData("the values are nested too deeply, or a number is too large")
-                    except _FileNotFetched:
+                    except FileNotFetched:
                         pass
                     await yielder.yield_if_due()
         return [results[index] for index in range(len(requests))]
 
-    async def _attempt(self, job: Callable[[ValuesRequest], T], request: ValuesRequest) -> T:
+    async def _attempt(self, job: Callable[[R], T], request: R) -> T:
         self._in_thread, self._work = False, 0
         try:
             return job(request)
@@ -123,15 +122,15 @@ class BatchFileReader:
         """Compute a result once for all the requests of the batch that ask for it under this key."""
         if key not in self._done:
             if key in self._waiting:
-                raise _FileNotFetched
+                raise FileNotFetched
             try:
                 self._done[key] = compute()
             except GatewayError as error:
                 self._done[key] = _detached(error)
-            except _FileNotFetched:
+            except FileNotFetched:
                 self._waiting.add(key)
                 raise
-        return _unwrapped(self._done[key])  # type: ignore[no-any-return]
+        return unwrapped(self._done[key])  # type: ignore[no-any-return]
 
     def map_prefetching(self, step: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
         """Apply `step` to each item, so that the files of all the items are fetched in the same round."""
@@ -139,10 +138,10 @@ class BatchFileReader:
         for item in items:
             try:
                 results.append(step(item))
-            except _FileNotFetched:
+            except FileNotFetched:
                 waiting = True
         if waiting:
-            raise _FileNotFetched
+            raise FileNotFetched
         return results
 
     def tree(self, source: Source, commit: str, scope: ProjectRepoScope) -> RepoAtCommit:
@@ -158,8 +157,8 @@ class BatchFileReader:
         """Return a packaged chart, or raise the reason why it cannot be read."""
         if request not in self._packages:
             self._wanted_packages.add(request)
-            raise _FileNotFetched
-        return _unwrapped(self._packages[request])
+            raise FileNotFetched
+        return unwrapped(self._packages[request])
 
     def prefetch(self, tree: FileTree, *paths: str) -> None:
         """Have these fetched in the next round, if there is one."""
@@ -173,8 +172,8 @@ class BatchFileReader:
                 file = self._files[tree, path] = tree.file(path)
                 return file
             self._wanted_files.add((tree, path))
-            raise _FileNotFetched
-        return _unwrapped(self._files[tree, path])
+            raise FileNotFetched
+        return unwrapped(self._files[tree, path])
 
     def paths_under(self, tree: FileTree, folder: str) -> FolderListing | None:
         """List the files and submodules below a folder. None for a folder behind a symlink, which git does not list.
@@ -186,8 +185,8 @@ class BatchFileReader:
             return tree.paths_under(folder)
         if (tree, folder) not in self._listings:
             self._wanted_listings.add((tree, folder))
-            raise _FileNotFetched
-        return _unwrapped(self._listings[tree, folder])
+            raise FileNotFetched
+        return unwrapped(self._listings[tree, folder])
 
     def values(self, tree: FileTree, path: str) -> Parsed | None:
         """Return a values file, parsed, or None if there is no such file."""
@@ -219,8 +218,8 @@ class BatchFileReader:
             packages, self._wanted_packages = self._wanted_packages, set()
             await asyncio.gather(*map(self._fetch_package, packages))
         await asyncio.gather(
-            _fill(self._files, files, self._git.read_files, yielder),
-            _fill(self._listings, listings, self._git.list_folders, yielder),
+            fill(self._files, files, self._git.read_files, yielder),
+            fill(self._listings, listings, self._git.list_folders, yielder),
         )
 
     async def _fetch_package(self, request: ChartRequest) -> None:
@@ -231,7 +230,7 @@ class BatchFileReader:
             self._packages[request] = _detached(error)
 
 
-async def _fill(
+async def fill(
     fetched: dict[tuple[FileTree, str], T | GatewayError],
     wanted: set[tuple[RepoAtCommit, str]],
     read: Callable[[Remote, list[tuple[str, str]]], Awaitable[Sequence[T | GatewayError]]],
@@ -259,7 +258,7 @@ def _detached(error: GatewayError) -> GatewayError:
     return error.with_traceback(None)
 
 
-def _unwrapped(result: T | GatewayError) -> T:
+def unwrapped(result: T | GatewayError) -> T:
     if isinstance(result, GatewayError):
         raise result.with_traceback(None)
     return result

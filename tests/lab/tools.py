@@ -20,6 +20,7 @@ PACKAGES = [
     "openssl",
 ]
 HELM_4 = ["kubernetes-helm=4.2"]  # one prefix cannot hold two versions of a package
+KUSTOMIZE = ["kustomize=5.8.1"]  # the version that Argo CD ships
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "gitops-gateway-tests"
 
 
@@ -49,6 +50,10 @@ def programs():
 def helm(version):
     """The `helm` program of major version 3 or 4."""
     return _installed(*{3: PACKAGES, 4: HELM_4}[version]) / "helm"
+
+
+def kustomize():
+    return _installed(*KUSTOMIZE) / "kustomize"
 
 
 def environment():

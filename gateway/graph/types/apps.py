@@ -11,6 +11,7 @@ from gateway.graph.types.app_sets import GitOpsAppSet
 from gateway.graph.types.deploys import GitOpsDeploy
 from gateway.graph.types.fields import async_field, attribute, sync_field
 from gateway.graph.types.live import GitOpsLiveState, live_state
+from gateway.graph.types.manifests import GitOpsInputs, GitOpsManifests
 from gateway.graph.types.palette import PaletteApp, PaletteMatch
 from gateway.graph.types.scalars import JSON, DateTime
 from gateway.graph.types.sources import GitOpsSource
@@ -21,6 +22,8 @@ from gateway.model.app_set import AppSet
 from gateway.model.application import App
 from gateway.values.app_sets import AppSetValues
 from gateway.values.helm import Declaration, HelmValues
+from gateway.values.inputs.records import Inputs
+from gateway.values.manifests.records import Manifests
 from gateway.values.request import AppSource
 
 HISTORY_LENGTH = 10
@@ -60,6 +63,14 @@ def _declaration(root: App, info: Info) -> Answer[Declaration | None]:
 
 def _helm_values(root: App, info: Info) -> Answer[HelmValues | None]:
     return info.context.loaders.helm_values(root)
+
+
+def _inputs(root: App, info: Info) -> Answer[Inputs]:
+    return info.context.loaders.inputs(root)
+
+
+def _manifests(root: App, info: Info) -> Answer[Manifests]:
+    return info.context.loaders.manifests(root)
 
 
 def _palette(root: App, info: Info) -> palette.PaletteApp | None:
@@ -160,6 +171,12 @@ class GitOpsApp(_CommonAppFields):
         _helm_values,
         "Chart defaults, files, inline values and parameters, merged as Helm would at `revision`, or at the "
         "head of `targetRevision` if Argo CD has never compared the app. Of the first source that Helm renders.",
+    )
+    inputs: GitOpsInputs | None = async_field(
+        _inputs, "The files that Argo CD reads to render the app, at the same commits as `helmValues`."
+    )
+    manifests: GitOpsManifests | None = async_field(
+        _manifests, "What its Kustomize and directory sources render at those commits. Null if it has none."
     )
     palette_matches: list[PaletteMatch] | None = sync_field(
         _palette_matches, "Each match once, under its strongest rule, strongest first.", size=2

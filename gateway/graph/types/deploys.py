@@ -7,6 +7,7 @@ from gateway.graph.loaders import Answer
 from gateway.graph.types.app_parts import GitOpsCommit
 from gateway.graph.types.fields import async_field, attribute, sync_field
 from gateway.graph.types.lazy import LazyApp
+from gateway.graph.types.manifests import GitOpsManifests
 from gateway.graph.types.scalars import DateTime
 from gateway.graph.types.sources import GitOpsSource
 from gateway.graph.types.values import GitOpsHelmValues, GitOpsValueChange
@@ -14,6 +15,7 @@ from gateway.history.deploys import AppDeploy
 from gateway.sources.git import Commit
 from gateway.values.diff import ValueChange
 from gateway.values.helm import HelmValues
+from gateway.values.manifests.records import Manifests
 from gateway.values.request import AppSource
 
 
@@ -27,6 +29,10 @@ def _commit(root: AppDeploy, info: Info) -> Answer[Commit]:
 
 def _helm_values(root: AppDeploy, info: Info) -> Answer[HelmValues | None]:
     return info.context.loaders.helm_values(root.app, root.deploy)
+
+
+def _manifests(root: AppDeploy, info: Info) -> Answer[Manifests]:
+    return info.context.loaders.manifests(root.app, root.deploy)
 
 
 def _value_changes(root: AppDeploy, info: Info) -> Answer[list[ValueChange]]:
@@ -57,6 +63,9 @@ class GitOpsDeploy:
         _commit, "Of the source that renders or, if that is a packaged chart, of the first git source."
     )
     helm_values: GitOpsHelmValues | None = async_field(_helm_values, "Helm values as they were at this deploy.")
+    manifests: GitOpsManifests | None = async_field(
+        _manifests, "What its Kustomize and directory sources render, with today's build options. Null if it has none."
+    )
     value_changes: list[GitOpsValueChange] | None = async_field(
         _value_changes, "How those differ from the previous recorded deploy's. Null when there is none.", size=3
     )

@@ -9,7 +9,7 @@ from gateway.sources.git.history.records import (
     UnrelatedHistories,
 )
 from gateway.sources.git.options import DEFAULT_ALLOW, MAX_FILE_BYTES, GitOptions
-from gateway.sources.git.records import Commit, File, FolderListing, Head, InSubmodule
+from gateway.sources.git.records import Commit, File, FolderListing, Head, InSubmodule, ResolvedPath, Symlink
 from gateway.sources.git.remotes import Remote
 from gateway.sources.git.repositories import CommitGone
 from gateway.sources.git.store import GitStore
@@ -31,5 +31,7 @@ __all__ = [
     "RangeCommit",
     "RangeCommits",
     "Remote",
+    "ResolvedPath",
+    "Symlink",
     "UnrelatedHistories",
 ]

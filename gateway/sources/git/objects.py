@@ -16,7 +16,7 @@ from gateway.errors import GatewayError, InvalidSourceData, SourceUnavailable
 from gateway.formats.times import to_timestamp
 from gateway.sources.git.options import MAX_FILE_BYTES
 from gateway.sources.git.processes import Job, Pipes
-from gateway.sources.git.records import Commit, File, FolderListing, InSubmodule
+from gateway.sources.git.records import Commit, File, FolderListing, InSubmodule, ResolvedPath, Symlink
 
 MAX_BATCH_BYTES = 256 << 20
 MAX_TREE_BYTES = 64 << 20
@@ -122,6 +122,8 @@ def _list_commit(job: Job, commit: str) -> FolderListing:
     for line in job.run("ls-tree", "-r", "-z", "--full-tree", commit).decode(errors="replace").split("\0"):
         if line.startswith("blob", 7):
             files[line[53:]] = line[12:52]
+            if line.startswith("120000"):
+                files.symlinks.add(line[53:])
         elif line.startswith("commit", 7):
             files.submodules[line[55:]] = line[14:54]
     return files
@@ -170,8 +172,9 @@ class _Walk:
     path: str
     remaining: list[str]  # the segments still to take, last first
     trees: list[str]  # ids, from the root down to the current folder
-    links: int = 0  # symlinks followed so far
+    links: tuple[Symlink, ...] = ()  # those followed so far
     folders: tuple[str, ...] = ()  # the names of those trees, without the root
+    name: str = ""  # the segment last looked up in the current folder
 
 
 class _Walker:
@@ -208,6 +211,23 @@ class _Walker:
                 results[walk.commit, walk.path] = listings[walk.trees[-1]]
         return results
 
+    def resolve(self, wanted: Iterable[tuple[str, str]]) -> dict[tuple[str, str], ResolvedPath | GatewayError]:
+        walks = self._walk(wanted)
+        blobs = {id(walk): blob for blob, arrived in self._at_files.items() for walk in arrived}
+        at_folders = {id(walk) for walk in self._at_folders}
+        results: dict[tuple[str, str], ResolvedPath | GatewayError] = {}
+        for walk in walks:
+            key = walk.commit, walk.path
+            if isinstance(failure := self._results[key], GatewayError):
+                results[key] = failure
+            elif id(walk) in at_folders:
+                results[key] = ResolvedPath("folder", "/".join(walk.folders), "", walk.links)
+            else:
+                path = "/".join((*walk.folders, walk.name, *reversed(walk.remaining)))
+                blob = blobs.get(id(walk), "")
+                results[key] = ResolvedPath("file" if blob else "missing", path, blob, walk.links)
+        return results
+
     def _files_below(self, roots: set[str]) -> dict[str, FolderListing | GatewayError]:
         """List these trees a level at a time, so that a subtree which several of them share is read once."""
         listings = {root: FolderListing() for root in roots}
@@ -232,6 +252,8 @@ class _Walker:
                             listings[root].submodules[path] = target.hex()
                         else:
                             listings[root][path] = target.hex()
+                            if mode == LINK_MODE:
+                                listings[root].symlinks.add(path)
             level = below
         return {**listings, **failures}
 
@@ -247,8 +269,9 @@ class _Walker:
                 self._step(tree, walks)
             for _, target, walks in self._load(self._at_links, MAX_FILE_BYTES):
                 for walk in walks:
-                    walk.links += 1
-                    self._follow(walk, target.decode(errors="replace"))
+                    link = Symlink("/".join((*walk.folders, walk.name)), target.decode(errors="replace"))
+                    walk.links += (link,)
+                    self._follow(walk, link.target)
         return started
 
     def _load(
@@ -266,7 +289,7 @@ class _Walker:
     def _step(self, tree: bytes, walks: list[_Walk]) -> None:
         entries = {entry[2].decode(errors="replace"): entry[0] for entry in TREE_ENTRY.finditer(tree)}
         for walk in walks:
-            name = walk.remaining.pop()
+            name = walk.name = walk.remaining.pop()
             if (entry := entries.get(name)) is None:
                 continue
             mode, target = entry.partition(b" ")[0].lstrip(b"0"), entry[-20:].hex()
@@ -288,7 +311,7 @@ class _Walker:
         """Continue a walk along `path`, which is the requested path or a symlink's target."""
         if path.startswith("/"):
             self._fail(walk, "it leads out of the repository")
-        elif walk.links > _MAX_LINKS:
+        elif len(walk.links) > _MAX_LINKS:
             self._fail(walk, "its symlinks form a loop")
         elif len(path) > _MAX_PATH_LENGTH:
             self._fail(walk, f"the path is longer than {_MAX_PATH_LENGTH} characters")
@@ -324,3 +347,10 @@ def read_files(job: Job, url: str, wanted: Iterable[tuple[str, str]]) -> dict[tu
 def list_folders(job: Job, url: str, wanted: Iterable[tuple[str, str]]) -> dict[tuple[str, str], FolderResult]:
     with open_reader(job) as objects:
         return _Walker(objects, url).list_folders(wanted)
+
+
+def resolve_paths(
+    job: Job, url: str, wanted: Iterable[tuple[str, str]]
+) -> dict[tuple[str, str], ResolvedPath | GatewayError]:
+    with open_reader(job) as objects:
+        return _Walker(objects, url).resolve(wanted)

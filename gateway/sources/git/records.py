@@ -1,6 +1,7 @@
 """The records and errors that reading git returns."""
 
 import re
+from typing import Literal
 
 from gateway.errors import InvalidSourceData
 from gateway.formats.times import Timestamp
@@ -31,6 +32,21 @@ class FolderListing(dict[str, str]):
     def __init__(self) -> None:
         super().__init__()
         self.submodules: dict[str, str] = {}
+        self.symlinks: set[str] = set()  # those of the files that are symlinks
+
+
+class Symlink(Record, frozen=True):
+    path: str
+    target: str  # as written
+
+
+class ResolvedPath(Record, frozen=True):
+    """Where a path leads once its symlinks are followed."""
+
+    kind: Literal["file", "folder", "missing"]
+    path: str  # from the repository's root, which is itself ""
+    blob: str  # empty unless it is a file
+    symlinks: tuple[Symlink, ...]  # those that were followed
 
 
 class InSubmodule(InvalidSourceData):

@@ -24,7 +24,7 @@ from gateway.sources.git.history.records import CommitRange, FileChange, RangeCo
 from gateway.sources.git.mirror import Mirror
 from gateway.sources.git.options import GitOptions
 from gateway.sources.git.processes import Runner
-from gateway.sources.git.records import Commit, File, FolderListing, Head, is_commit_id, is_full_id
+from gateway.sources.git.records import Commit, File, FolderListing, Head, ResolvedPath, is_commit_id, is_full_id
 from gateway.sources.git.remotes import Remote, Remotes
 from gateway.sources.git.repositories import (
     BatchRead,
@@ -176,6 +176,12 @@ class GitStore:
     async def list_folders(self, remote: Remote, wanted: Sequence[tuple[str, str]]) -> list[objects.FolderResult]:
         """For each commit and folder, list what is below it. The result is None for a folder behind a symlink."""
         return await self._read_many(remote, objects.list_folders, wanted)
+
+    async def resolve_paths(
+        self, remote: Remote, wanted: Sequence[tuple[str, str]]
+    ) -> list[ResolvedPath | GatewayError]:
+        """For each commit and path, follow the symlinks and tell what is there. No file's content is read."""
+        return await self._read_many(remote, objects.resolve_paths, wanted)
 
     async def read_commits(self, remote: Remote, shas: Sequence[str]) -> list[Commit | GatewayError]:
         """For each id, return the commit or why it is not read."""

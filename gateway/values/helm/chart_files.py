@@ -3,18 +3,16 @@
 import posixpath
 from dataclasses import dataclass, replace
 
-from gateway.errors import InvalidSourceData
-from gateway.formats.globs import Matcher, path_glob
 from gateway.sources.charts.archives import regular_files
 from gateway.sources.git import FolderListing
 from gateway.values.batch_files import HEAVY_BYTES, BatchFileReader, FileTree
 from gateway.values.helm.documents import parse_value_text, read_value_file
+from gateway.values.helm.ignore import HelmIgnore
 from gateway.values.helm.versions import HelmVersion
 from gateway.values.parsing import Parsed
 
 _ALWAYS_READ = ("Chart.yaml", "values.yaml", "requirements.yaml")
-
-_Rule = tuple[Matcher, bool, bool, bool]  # what matches; whole path, not only its last name; folders only; negated
+_NOTHING_IGNORED = HelmIgnore()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -26,7 +24,7 @@ class ChartFiles:
     folder: str  # from the repository's root; it may run through an archive
     unpacked: dict[str, bytes] | None = None  # by path from the repository's root
     ignore_root: str = ""
-    ignore_rules: tuple[_Rule, ...] = ()
+    ignore: HelmIgnore = _NOTHING_IGNORED
 
     @classmethod
     def in_folder(cls, reader: BatchFileReader, tree: FileTree, folder: str) -> "ChartFiles":
@@ -35,12 +33,8 @@ class ChartFiles:
         reader.prefetch(tree, *(posixpath.join(folder, name) for name in _ALWAYS_READ))
         file = reader.file(tree, path)
         reader.charge_cpu(len(file.content) * 20 if file else 0)
-        lines = (line.strip() for line in file.content.decode("utf-8-sig", "replace").split("\n")) if file else ()
-        try:
-            rules = tuple(_rule(line) for line in lines if line and not line.startswith("#"))
-        except ValueError as error:
-            raise InvalidSourceData(f"{tree.describe(path)}: {error}") from None
-        return cls(reader, tree, folder, None, folder, rules)
+        ignore = HelmIgnore.parse(file.content if file else b"", tree.describe(path))
+        return cls(reader, tree, folder, None, folder, ignore)
 
     def path(self, name: str) -> str:
         return posixpath.join(self.folder, name)
@@ -69,7 +63,7 @@ class ChartFiles:
             listing = self.reader.paths_under(self.tree, self.path("charts"))
             if listing is None and (listing := self._behind_symlink()) is None:
                 return None
-            self.reader.charge_cpu(len(listing) * (1 + 10 * len(self.ignore_rules)))
+            self.reader.charge_cpu(len(listing) * (1 + 10 * len(self.ignore.rules)))
             paths = [path for path in (*listing, *listing.submodules) if not self._ignored(f"charts/{path}")]
         else:
             prefix = self.path("charts/")
@@ -114,17 +108,4 @@ class ChartFiles:
         return {f"{path}/{name.partition('/')[2]}": content for name, content in files if "/templates/" not in name}
 
     def _ignored(self, name: str) -> bool:
-        parts = self.path(name).removeprefix(self.ignore_root).strip("/").split("/")
-        for depth, last in enumerate(parts, 1):
-            for matches, whole, folders_only, negated in self.ignore_rules:
-                hit = (depth < len(parts) or not folders_only) and matches("/".join(parts[:depth]) if whole else last)
-                if hit != negated:  # to Helm, `!x` means "ignore all but x"
-                    return True
-        return False
-
-
-def _rule(line: str) -> _Rule:
-    if "**" in line:
-        raise ValueError("Helm does not support **")
-    pattern = line.removeprefix("!").removesuffix("/")
-    return path_glob(pattern.removeprefix("/"), doublestar=False), "/" in pattern, line[-1] == "/", line[0] == "!"
+        return self.ignore.ignores(self.path(name).removeprefix(self.ignore_root).strip("/"))

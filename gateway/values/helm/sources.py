@@ -79,23 +79,27 @@ class HelmSource:
         return (source.repo_url, source.chart, source.path, revision) if is_fixed else None
 
     def expand(self, text: str) -> str:
-        """Expand Argo CD's variables by Go's rules: an unknown name is empty, and $$ is a dollar sign."""
-        if "$" not in text:
-            return text
-        revision = self.revision or ""
-        known = {
-            "NAME": self.request.instance_name,
-            "NAMESPACE": self.request.destination_namespace,
-            "PROJECT_NAME": self.request.scope.project,
-            "REVISION": revision,
-            "REVISION_SHORT": revision[:7],
-            "REVISION_SHORT_8": revision[:8],
-            "SOURCE_REPO_URL": self.source.repo_url,
-            "SOURCE_PATH": self.source.path,
-            "SOURCE_TARGET_REVISION": self.source.target_revision,
-        }
-        variables = {f"ARGOCD_APP_{name}": value for name, value in known.items()} | {"$": "$"}
-        return _VARIABLE.sub(lambda found: variables.get(found[1] or found[2]) or "", text)
+        return expand_variables(self.request, self.source, self.revision, text)
+
+
+def expand_variables(request: ValuesRequest, source: Source, revision: str | None, text: str) -> str:
+    """Expand Argo CD's variables by Go's rules: an unknown name is empty, and $$ is a dollar sign."""
+    if "$" not in text:
+        return text
+    revision = revision or ""
+    known = {
+        "NAME": request.instance_name,
+        "NAMESPACE": request.destination_namespace,
+        "PROJECT_NAME": request.scope.project,
+        "REVISION": revision,
+        "REVISION_SHORT": revision[:7],
+        "REVISION_SHORT_8": revision[:8],
+        "SOURCE_REPO_URL": source.repo_url,
+        "SOURCE_PATH": source.path,
+        "SOURCE_TARGET_REVISION": source.target_revision,
+    }
+    variables = {f"ARGOCD_APP_{name}": value for name, value in known.items()} | {"$": "$"}
+    return _VARIABLE.sub(lambda found: variables.get(found[1] or found[2]) or "", text)
 
 
 def helm_sources(reader: BatchFileReader, request: ValuesRequest, version: HelmVersion) -> Iterator[HelmSource]:
@@ -118,7 +122,7 @@ def _helm_source(
     reader: BatchFileReader, request: ValuesRequest, pinned: PinnedSource, version: HelmVersion
 ) -> HelmSource | None:
     """Return None if Helm does not render the source. One whose folder is unread counts unless the spec says no."""
-    dry, commands = _dry_source(reader, request, pinned)
+    dry, commands = dry_source_of(reader, request, pinned)
     source = dry.source
     if declared_type(source) not in (SourceType.HELM, None):
         return None
@@ -173,7 +177,7 @@ class _Hydration(WireStruct):
     commands: list[str] = msgspec.field(default_factory=list)
 
 
-def _dry_source(
+def dry_source_of(
     reader: BatchFileReader, request: ValuesRequest, pinned: PinnedSource
 ) -> tuple[PinnedSource, list[str] | None]:
     """Return the dry source of a hydrated commit, with the commands recorded if it is not the latest hydration.

@@ -1,0 +1,52 @@
+"""Joins apps and deploys to their inputs and manifests, for a caller who may see them."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from typing import TypeVar
+
+from gateway.errors import GatewayError
+from gateway.fleet.joins import Joins
+from gateway.fleet.repository_access import require_app_repositories, require_repositories
+from gateway.runtime.yielding import LoopYielder
+from gateway.values.inputs.records import Inputs
+from gateway.values.inputs.request import AppState as AppState
+from gateway.values.inputs.request import RenderRequest, render_request_for
+from gateway.values.manifests.records import Manifests
+
+R = TypeVar("R", bound=Inputs | Manifests | None)
+
+
+async def read_inputs(joins: Joins, states: Sequence[AppState]) -> list[Inputs | GatewayError]:
+    return await _read(joins, states, joins.external.rendering.get_inputs)
+
+
+async def read_manifests(joins: Joins, states: Sequence[AppState]) -> list[Manifests | GatewayError | None]:
+    """Render each state. The result is None for one that has no Kustomize or directory source."""
+    return await _read(joins, states, joins.external.rendering.get_manifests)
+
+
+async def _read(
+    joins: Joins,
+    states: Sequence[AppState],
+    get: Callable[[Sequence[RenderRequest]], Awaitable[Sequence[R | GatewayError]]],
+) -> list[R | GatewayError]:
+    view, yielder = joins.view, LoopYielder()
+    results: dict[int, R | GatewayError] = {}
+    requests: dict[int, RenderRequest] = {}
+    for index, state in enumerate(states):
+        try:
+            require_app_repositories(view, state.app, state.deploy)
+            requests[index] = render_request_for(state, view.installation_for(state.app))
+        except GatewayError as error:
+            results[index] = error
+        await yielder.yield_if_due()
+    for index, result in zip(requests, await get(list(requests.values())), strict=True):
+        results[index] = result
+        if isinstance(result, Inputs | Manifests):
+            # Which remote bases an app has is known only once it has been read.
+            app = states[index].app
+            try:
+                require_repositories(view, app, app.effective_project, result.remote_base_urls)
+            except GatewayError as error:
+                results[index] = error
+        await yielder.yield_if_due()
+    return [results[index] for index in range(len(states))]

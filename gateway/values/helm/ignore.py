@@ -1,0 +1,53 @@
+"""Applies a chart's .helmignore as Helm does."""
+
+import posixpath
+from collections.abc import Callable
+from typing import NamedTuple
+
+from gateway.errors import InvalidSourceData
+from gateway.formats.globs import Matcher, path_glob
+
+
+class _Rule(NamedTuple):
+    matches: Matcher
+    whole_path: bool  # as opposed to its last name only
+    folders_only: bool
+    negated: bool
+
+
+class HelmIgnore(NamedTuple):
+    rules: tuple[_Rule, ...] = ()
+
+    @classmethod
+    def parse(cls, content: bytes, name: str) -> "HelmIgnore":
+        """Read the rules of a file. `name` is used in error messages."""
+        lines = (line.strip() for line in content.decode("utf-8-sig", "replace").split("\n"))
+        try:
+            return cls(tuple(_rule(line) for line in lines if line and not line.startswith("#")))
+        except ValueError as error:
+            raise InvalidSourceData(f"{name}: {error}") from None
+
+    def ignores(self, path: str) -> bool:
+        """Tell whether Helm leaves out a file, given by its path from the chart's folder."""
+        parts = path.split("/")
+        for depth, last in enumerate(parts, 1):
+            for rule in self.rules:
+                applies = depth < len(parts) or not rule.folders_only
+                hit = applies and rule.matches("/".join(parts[:depth]) if rule.whole_path else last)
+                if hit != rule.negated:  # to Helm, `!x` means "ignore all but x"
+                    return True
+        return False
+
+    def kept_under(self, folder: str) -> Callable[[str], bool] | None:
+        """Return the test for a path from one of the chart's folders, or None if nothing is ignored."""
+        if not self.rules:
+            return None
+        return lambda path: not self.ignores(posixpath.join(folder, path))
+
+
+def _rule(line: str) -> _Rule:
+    if "**" in line:
+        raise ValueError("Helm does not support **")
+    pattern = line.removeprefix("!").removesuffix("/")
+    matches = path_glob(pattern.removeprefix("/"), doublestar=False)
+    return _Rule(matches, "/" in pattern, line[-1] == "/", line[0] == "!")

@@ -1,0 +1,1 @@
+"""Works out which files Argo CD reads to render an app."""

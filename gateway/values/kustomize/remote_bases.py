@@ -1,0 +1,38 @@
+"""Reads the URL of a remote base as kustomize does."""
+
+import re
+from typing import NamedTuple
+from urllib.parse import parse_qs
+
+_REMOTE = re.compile(r"(?i)git::|https?:|[a-z][a-z0-9+.-]*://|github\.com[/:]|[a-z][a-z0-9-]*@")
+_HOST = re.compile(r"(?i)file://|[a-z][a-z0-9+.-]*://[^/]*/|[^/:]+[:/]")
+# A .git suffix, a double slash or Azure's _git/NAME ends the repository. Otherwise it is the first two names.
+_REPOSITORY_ENDS = tuple(
+    re.compile(pattern, re.DOTALL)
+    for pattern in (r"(.*?_git/[^/]+)(.*)", r"(.+?)//(.*)", r"(.*?\.git)(/.*|)", r"([^/]+/[^/]+)(.*)")
+)
+
+
+class RemoteBase(NamedTuple):
+    repo_url: str  # It may hold credentials.
+    path: str
+    ref: str
+
+
+def is_remote(written: str) -> bool:
+    return _REMOTE.match(written) is not None
+
+
+def parse_remote_base(written: str) -> RemoteBase | None:
+    """Split a URL into repository, folder and ref. Return None if it has no ref, as a plain file's URL has none."""
+    address, _, query = re.sub(r"(?i)^git::", "", written).partition("?")
+    parameters = parse_qs(query)
+    refs = parameters.get("ref") or parameters.get("version")
+    host = _HOST.match(address)
+    if not refs or not host:
+        return None
+    origin = "https://github.com/" if host[0].lower() in ("github.com/", "github.com:") else host[0]
+    for pattern in _REPOSITORY_ENDS:
+        if found := pattern.fullmatch(address[host.end() :]):
+            return RemoteBase(origin + found[1], found[2].strip("/"), refs[0])
+    return None

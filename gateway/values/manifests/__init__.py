@@ -1,0 +1,1 @@
+"""Renders the Kustomize and directory sources of an app."""

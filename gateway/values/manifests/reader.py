@@ -1,0 +1,142 @@
+"""Reads the inputs and manifests of apps in batches, and caches them within a memory limit."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TypeVar
+
+from cachetools import LRUCache
+from msgspec.structs import replace
+
+from gateway.errors import GatewayError, InvalidSourceData
+from gateway.runtime.cache import BatchCache
+from gateway.runtime.yielding import LoopYielder
+from gateway.sources.charts import ChartStore
+from gateway.sources.git import GitStore
+from gateway.values.batch_files import ParsedFiles
+from gateway.values.heads import resolve_heads
+from gateway.values.inputs.path_reader import ParsedBlobs, PathReader
+from gateway.values.inputs.records import Inputs
+from gateway.values.inputs.request import RenderRequest
+from gateway.values.inputs.sources import find_inputs
+from gateway.values.kustomize.program import Kustomize
+from gateway.values.manifests.builds import Builder
+from gateway.values.manifests.plans import Build, SourcePlan, plan_manifests
+from gateway.values.manifests.records import Manifests
+from gateway.values.masking import Masker
+
+T = TypeVar("T")
+Plans = tuple[SourcePlan, ...]
+
+DEFAULT_MAX_MEMORY_BYTES = 96 * 2**20
+_ENTRY_BYTES = 1_500
+_PATH_BYTES = 200
+
+
+def _size(result: Inputs | Plans | Manifests | GatewayError) -> int:
+    if isinstance(result, Inputs):
+        return _ENTRY_BYTES + sum(len(each.whole) + len(each.paths) for each in result.repositories) * _PATH_BYTES
+    if isinstance(result, tuple):
+        return _ENTRY_BYTES + sum(plan.build.size for plan in result if plan.build)
+    return _ENTRY_BYTES + (result.size if isinstance(result, Manifests) else 0)
+
+
+def _repositories(request: RenderRequest) -> frozenset[str]:
+    """Name the repositories that a request waits for. Only requests that wait for the same ones share a batch."""
+    return frozenset(pinned.source.repo_url for pinned in request.values.sources if pinned.source.is_git)
+
+
+class RenderReader:
+    def __init__(
+        self,
+        git: GitStore,
+        masker: Masker,
+        kustomize: Kustomize | None,
+        max_memory_bytes: int = DEFAULT_MAX_MEMORY_BYTES,
+        charts: ChartStore | None = None,
+    ) -> None:
+        self.kustomize = kustomize
+        self._git, self._charts = git, charts
+        tenth = max_memory_bytes // 10
+        self._parsed_files, self._parsed_blobs = ParsedFiles(tenth // 2), ParsedBlobs(tenth // 2)
+        self._builder = Builder(git, masker, kustomize)
+        # What rests on a tag or on a failed remote is dropped at once. Its rendering stays cached, by content.
+        self._inputs: BatchCache[RenderRequest, Inputs] = BatchCache(
+            partial(self._read, find_inputs),
+            LRUCache(3 * tenth, _size),
+            _repositories,
+            lambda inputs: 0 if inputs.may_change else None,
+        )
+        self._plans: BatchCache[RenderRequest, Plans] = BatchCache(
+            partial(self._read, plan_manifests),
+            LRUCache(tenth, _size),
+            _repositories,
+            lambda plans: 0 if any(plan.may_change for plan in plans) else None,
+        )
+        self._builds: BatchCache[Build, Manifests] = BatchCache(
+            self._builder.build_all, LRUCache(5 * tenth, _size), lambda build: build.remote
+        )
+
+    async def close(self) -> None:
+        await asyncio.gather(self._inputs.close(), self._plans.close(), self._builds.close())
+        self._builder.close()
+
+    async def get_inputs(self, requests: Sequence[RenderRequest]) -> list[Inputs | GatewayError]:
+        return await self._inputs.get_many(await self._with_heads(requests))
+
+    async def get_manifests(self, requests: Sequence[RenderRequest]) -> list[Manifests | GatewayError | None]:
+        """Render each request. The result is None for an app that has no Kustomize or directory source."""
+        planned = await self._plans.get_many(await self._with_heads(requests))
+        every_plan = [plan for plans in planned if not isinstance(plans, GatewayError) for plan in plans]
+        builds = list(dict.fromkeys(plan.build for plan in every_plan if plan.build))
+        built = dict(zip(builds, await self._builds.get_many(builds), strict=True))
+        version = None
+        if self.kustomize and any(plan.version for plan in every_plan):
+            version = await asyncio.to_thread(getattr, self.kustomize, "version")
+        results: list[Manifests | GatewayError | None] = []
+        yielder = LoopYielder()
+        for plans in planned:
+            results.append(plans if isinstance(plans, GatewayError) else _combine(plans, built, version))
+            await yielder.yield_if_due()
+        return results
+
+    async def _with_heads(self, requests: Sequence[RenderRequest]) -> list[RenderRequest]:
+        pinned = await resolve_heads(self._git, [request.values for request in requests], self._charts)
+        return [replace(request, values=values) for request, values in zip(requests, pinned, strict=True)]
+
+    async def _read(
+        self, job: Callable[[PathReader, RenderRequest], T], requests: list[RenderRequest]
+    ) -> list[T | GatewayError]:
+        reader = PathReader(self._git, self._parsed_files, self._parsed_blobs)
+        return await reader.run_batch(partial(job, reader), requests)
+
+
+def _combine(
+    plans: Plans, built: dict[Build, Manifests | GatewayError], version: str | None
+) -> Manifests | GatewayError | None:
+    """Join the results of an app's sources."""
+    if not plans:
+        return None
+    parts: list[Manifests] = []
+    reasons: list[str] = []
+    for plan in plans:
+        reasons += plan.reasons
+        result = built[plan.build] if plan.build else Manifests()
+        if isinstance(result, InvalidSourceData) and plan.reasons:
+            # The failure may be due to what was left out, such as a patch whose target is in a remote base.
+            reasons.append(f"the rest of {plan.subject} is not rendered: {result}")
+        elif isinstance(result, GatewayError):
+            return type(result)(f"{plan.subject}: {result}")
+        else:
+            parts.append(result)
+            reasons += result.reasons
+        if plan.version and plan.version.removeprefix("v") != version:
+            ours = f"has {version}" if version else "has another"
+            reasons.append(f"{plan.subject} asks for kustomize {plan.version[:50]}, and the gateway {ours}")
+    return Manifests(
+        objects=tuple(item for part in parts for item in part.objects),
+        unmasked=tuple(item for part in parts for item in part.unmasked),
+        images=tuple(sorted({image for part in parts for image in part.images})),
+        reasons=tuple(dict.fromkeys(reasons)),
+        remote_base_urls=tuple(url for plan in plans for url in plan.remote_base_urls),
+    )
