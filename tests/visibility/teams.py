@@ -29,13 +29,15 @@ POLICY = policy(
 
 
 def fill(repository):
-    """Two releases of one chart, with a values file and a generator file for each team."""
+    """Two releases of one chart, with a values file, a generator file and a plain directory for each team."""
     commits = []
     for release in (1, 2):
         files = {"chart/Chart.yaml": "name: app\n", "chart/values.yaml": "replicas: 1\n"}
         for team in (MINE, THEIRS):
             files[f"chart/{team}.yaml"] = f"tag: {team}-value-{release}\n{team}-key: 1\ncd: {{automated: true}}\n"
             files[f"apps/{team}.yaml"] = f"name: {team}-shop\ntag: {team}-parameter\n"
+            containers = f"containers: [{{image: {team}-built:{release}}}]"
+            files[f"{team}/pod.yaml"] = f"kind: Pod\nmetadata: {{name: {team}-pod}}\nspec: {{{containers}}}\n"
         files["apps/missing.yaml"] = "name: crimson-missing\n"
         commits.append(repository.commit(f"Release {release}", files))
     return commits
@@ -70,6 +72,14 @@ def _app(team, name, commits, namespace="argocd", *, project=None, file=None, ow
     return item
 
 
+def _plain(item, folder):
+    """Point an app at a plain directory. Its spec, status and history share one source."""
+    source = item["spec"]["source"]
+    source["path"] = folder
+    del source["helm"]
+    return item
+
+
 def _palette(name, annotation, team):
     config = {"clusterUidRef": {"name": "vc"}, "clusterGroupUidRef": {"name": "group"}, "limits": [{"cpu": 1}]}
     item = palette_app(name, annotation, applicationProfileUidRef={"name": team}, config=[config], tags=[f"{team}-tag"])
@@ -86,7 +96,7 @@ def of_team(team, commits):
         own_set,
         _app(team, f"{team}-shop", commits, owner="shared"),
         _app(team, f"{team}-api", commits, owner=f"{team}-set"),
-        _app(team, f"{team}-joint", commits, project="joint"),
+        _plain(_app(team, f"{team}-joint", commits, project="joint"), team),
         _app(team, "web", commits, "argocd" if team == MINE else "crimson-namespace"),
         _palette(f"{team}-palette", f"argocd/{team}-shop", team),
         profile(team, f"{team}-version"),

@@ -23,6 +23,7 @@ FROM_THE_REPOSITORY = (
     "azure-value-1",
     "azure-parameter",
     "azure-row",
+    "azure-built",
     "Release 2",
     "crimson-missing",
     "azure.yaml sets",

@@ -38,7 +38,7 @@ class Kustomize:
     def find(cls, scratch_dir: Path | None = None) -> "Kustomize | None":
         for program, verb in (("kustomize", "build"), ("kubectl", "kustomize")):
             if path := shutil.which(program):
-                return cls((os.path.abspath(path), verb), scratch_dir=scratch_dir)
+                return cls((str(Path(path).absolute()), verb), scratch_dir=scratch_dir)
         return None
 
     @cached_property

@@ -36,7 +36,13 @@ async def test_another_apps_value_file_in_a_shared_chart_is_not_an_input(render)
 
 @pytest.mark.parametrize(
     "path",
-    ["app/templates/new.yaml", "app/crds/new.yaml", "app/Chart.lock", "app/.helmignore", "app/.argocd-source-shop.yaml"],
+    [
+        "app/templates/new.yaml",
+        "app/crds/new.yaml",
+        "app/Chart.lock",
+        "app/.helmignore",
+        "app/.argocd-source-shop.yaml",
+    ],
 )
 async def test_a_file_that_helm_would_read_counts_before_it_exists(render, path):
     inputs = await render.inputs(CHART, helm=OWN_VALUES)
