@@ -1,4 +1,4 @@
-"""Every setting. Each is a flag, a GATEWAY_* variable and a key in --config FILE, strongest first."""
+"""Declares every setting. A flag overrides a GATEWAY_* variable, which overrides a key in --config FILE."""
 
 import os
 import re
@@ -35,7 +35,7 @@ def _setting(default: Any, description: str) -> Any:
 
 
 class SourceSettings(pydantic.BaseModel):
-    """What the answers are made from."""
+    """The settings that every command takes: where the data comes from, what may be written, and logging."""
 
     kubeconfig: Path | None = _setting(None, "A kubeconfig file, in place of the usual one.")
     context: StringList = _setting((), "[ALIAS=]NAME: a kubeconfig context to watch, as one plane.")
@@ -57,8 +57,8 @@ class SourceSettings(pydantic.BaseModel):
     git_cache_dir: Path | None = _setting(None, "Keep fetched repositories here. Default: a temporary folder.")
     git_disk_bytes: PositiveInt = _setting(GitOptions.max_disk_bytes, "The git cache's bound on disk.")
     git_memory_bytes: PositiveInt = _setting(GitOptions.max_memory_bytes, "The git cache's bound in memory.")
-    git_poll_seconds: PositiveFloat = _setting(GitOptions.poll_seconds, "Between looks at a remote's branches.")
-    git_timeout_seconds: PositiveFloat = _setting(GitOptions.timeout_seconds, "For one git process.")
+    git_poll_seconds: PositiveFloat = _setting(GitOptions.poll_seconds, "How often a remote's branches are checked.")
+    git_timeout_seconds: PositiveFloat = _setting(GitOptions.timeout_seconds, "The time limit of one git process.")
     chart_memory_bytes: PositiveInt = _setting(DEFAULT_CHART_MEMORY_BYTES, "The bound on chart archives and indexes.")
     values_memory_bytes: PositiveInt = _setting(DEFAULT_MAX_MEMORY_BYTES, "The bound on parsed and merged values.")
     helm_version: Literal["auto", "3", "4"] = _setting("auto", "The Helm whose merge of values is followed.")
@@ -69,15 +69,21 @@ class SourceSettings(pydantic.BaseModel):
     argocd_url: StringList = _setting((), "[PLANE=]URL: the plane's argocd-server. Switches on `live`.")
     argocd_token_file: StringList = _setting((), "[PLANE=]FILE: a token for it. Default: the caller's OIDC token.")
     argocd_ca_file: StringList = _setting((), "[PLANE=]FILE: the certificates to trust for it, not the system's.")
-    argocd_cache_seconds: NonNegativeFloat = _setting(ArgoCdOptions.cache_seconds, "How long its answers are kept.")
+    argocd_cache_seconds: NonNegativeFloat = _setting(
+        ArgoCdOptions.cache_seconds, "How long Palette replies are cached."
+    )
     argocd_timeout_seconds: PositiveFloat = _setting(ArgoCdOptions.timeout_seconds, "For one call to it.")
     argocd_concurrency: PositiveInt = _setting(ArgoCdOptions.concurrency, "Calls at once to each argocd-server.")
 
     palette_url: str | None = _setting(None, "Switches on the Palette API.")
     palette_key_file: Path | None = _setting(None, "A file that holds the API key, else GATEWAY_PALETTE_KEY.")
     palette_project: StringList = _setting((), "KEY=PROJECT, where KEY is namespace/NS, provider-config/NAME or *.")
-    palette_cache_seconds: PositiveFloat = _setting(PaletteOptions.cache_seconds, "How long its answers are kept.")
-    palette_requests_per_second: PositiveFloat = _setting(PaletteOptions.requests_per_second, "Of this replica.")
+    palette_cache_seconds: PositiveFloat = _setting(
+        PaletteOptions.cache_seconds, "How long Palette replies are cached."
+    )
+    palette_requests_per_second: PositiveFloat = _setting(
+        PaletteOptions.requests_per_second, "This replica's Palette rate."
+    )
 
     allow_writes: bool = _setting(False, "Switches on mutations and gitOpsDiff.")
     apply_kind: StringList = _setting((), "A glob of further kinds to diff, apply and delete: group/Kind, or Kind.")
@@ -88,6 +94,8 @@ class SourceSettings(pydantic.BaseModel):
 
 
 class ServerSettings(pydantic.BaseModel):
+    """The settings of `serve`: where it listens, and who may call."""
+
     host: str = _setting("127.0.0.1", "The address to listen on. Off loopback, choose who may call.")
     port: int = Field(default=8080, ge=0, le=65535, description="0 takes any free port.")
     oidc_issuer: str | None = _setting(None, "Accept bearer tokens from this OIDC issuer.")
@@ -110,7 +118,8 @@ class Settings(OperationLimits, HttpOptions, ServerSettings, SourceSettings, Bas
 
     @pydantic.field_validator("*", mode="before")
     @classmethod
-    def _one_or_several(cls, value: Any, info: pydantic.ValidationInfo) -> Any:
+    def _split_list(cls, value: Any, info: pydantic.ValidationInfo) -> Any:
+        """Read a list setting that was given as one string: a JSON list, or entries separated by commas."""
         if not isinstance(value, str) or get_origin(cls.model_fields[str(info.field_name)].annotation) is not tuple:
             return value
         with suppress(ValueError):
@@ -170,6 +179,7 @@ class Settings(OperationLimits, HttpOptions, ServerSettings, SourceSettings, Bas
         return not (self.files or self.demo)
 
     def pairs(self, name: str) -> dict[str, str]:
+        """Return a list setting whose entries are KEY=VALUE as a map. Raises StartupError for any other entry."""
         split = [entry.rpartition("=") for entry in getattr(self, name)]
         if not all(key and value for key, _, value in split):
             raise StartupError(f"{flag(name)}: expected {type(self).model_fields[name].description}")
@@ -189,6 +199,7 @@ def _read_config(path: Path) -> dict[str, Any]:
 
 
 def load_settings(flags: dict[str, Any], config: Path | None = None) -> Settings:
+    """Merge the file, the environment and the flags. An error names the bad setting as it was given."""
     from_file = _read_config(config) if config else {}
     if unknown := sorted(from_file.keys() - Settings.model_fields.keys()):
         raise StartupError(f"--config: {config} has no setting {unknown[0]!r}; --help lists them")

@@ -148,7 +148,7 @@ async def _access(gateway: Gateway) -> AsyncIterator[Check]:
             gateway.services.policies.rights(plane.installation, Caller("", "", {}, "", None))
             yield Check("ok", f"plane {plane.name}: policy", "readable")
         except GatewayError as error:
-            remedy = "let the account list and watch ConfigMaps and AppProjects, mend it, or pass --rbac-config-map"
+            remedy = "let the account list and watch ConfigMaps and AppProjects, fix it, or pass --rbac-config-map"
             yield Check("problem", f"plane {plane.name}: policy", str(error), remedy)
     if settings.oidc_issuer:
         keys = IssuerKeys(settings.oidc_issuer)

@@ -1,1 +1,1 @@
-"""All outbound I/O: Kubernetes, files, git and the Palette API."""
+"""All outbound I/O: Kubernetes, files, git, chart repositories, and the APIs of other systems."""
