@@ -23,7 +23,7 @@ _FORMS = [
 ]
 _DOT_SEGMENT = re.compile(r"(?:^|/)\.\.?(?:[/;]|$)")
 _PATTERN = re.compile(r"(?:(?P<scheme>[^/:]+)://(?P<authority>[^/]+)/?|(?P<scp>[^/:]+@[^/:]+):)(?P<path>.*)")
-_DEFAULT_PORTS = {"https": "443", "http": "80", "ssh": "22", "git": "9418"}
+_DEFAULT_PORTS = {"https": "443", "http": "80", "ssh": "22", "git": "9418", "oci": "443"}
 _MAX_URL = 4096
 
 

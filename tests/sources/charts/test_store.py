@@ -163,6 +163,24 @@ def test_the_default_allow_list_and_the_project_decide(url, source_repos, is_dep
             store.repository(url, "default", installation, is_dependency=is_dependency)
 
 
+@pytest.mark.parametrize(
+    ("pattern", "url", "mismatch"),
+    [
+        ("oci://r.example.test/team*", "oci://r.example.test/team/a", None),
+        ("oci://r.example.test/team*", "r.example.test:443/team/a", None),
+        ("oci://r.example.test/team*", "oci://r.example.test:5000/team/a", "port '5000'"),
+        ("https://r.example.test/*", "oci://r.example.test/team/a", "scheme 'oci'"),
+    ],
+)
+def test_a_pattern_with_no_port_means_443_for_a_registry(pattern, url, mismatch):
+    store = ChartStore(GitOptions(allow=("git@git.example.test:ops/*", pattern)))
+    if mismatch is None:
+        assert store.repository(url, "default", cluster(source_repos=("*",))).is_registry
+    else:
+        with pytest.raises(Forbidden, match=f"does not match its {mismatch}$"):
+            store.repository(url, "default", cluster(source_repos=("*",)))
+
+
 async def test_certificates_come_from_argo_cd(store, tmp_path):
     with chart_host(tmp_path, client_certificate=True) as host:
         host.publish("web", "1.0.0", web())
