@@ -18,13 +18,21 @@ class ResolvedUser(NamedTuple):
 
 
 async def resolve_user(user: dict[str, Any]) -> ResolvedUser:
-    if "exec" in user:
+    if "exec" in user and not _has_own_credentials(user):
         return await _run_plugin(user)
+    user = {key: value for key, value in user.items() if key != "exec"}
     if "token" in user and "tokenFile" in user:
         # The file wins, since it is the one that gets rotated. The token serves while the file is missing or empty.
         with contextlib.suppress(OSError):
             user = user | {"token": Path(user["tokenFile"]).read_text().strip() or user["token"]}
     return ResolvedUser(user)
+
+
+def _has_own_credentials(user: dict[str, Any]) -> bool:
+    """Tell whether the block holds a token, a user name or a certificate. kubectl then does not run its plugin."""
+    has_certificate = user.get("client-certificate") or user.get("client-certificate-data")
+    has_key = user.get("client-key") or user.get("client-key-data")
+    return bool(user.get("token") or user.get("tokenFile") or user.get("username") or (has_certificate and has_key))
 
 
 async def _run_plugin(user: dict[str, Any]) -> ResolvedUser:

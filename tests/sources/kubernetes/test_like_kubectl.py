@@ -59,6 +59,27 @@ async def test_a_token_file_wins_over_a_token_unless_it_is_empty(kubernetes, kub
     await assert_both_are(user, kubernetes, kubeconfig({"token": kubernetes.tokens["reader"], "tokenFile": "token"}))
 
 
+@pytest.mark.parametrize("field", ["token", "tokenFile"])
+async def test_a_token_wins_over_a_plugin(kubernetes, kubeconfig, tmp_path, field):
+    (tmp_path / "token").write_text(kubernetes.tokens["reader"])
+    static = {field: kubernetes.tokens["reader"] if field == "token" else "token"}
+    await assert_both_are("reader", kubernetes, kubeconfig(plugin(token=kubernetes.tokens["writer"]) | static))
+
+
+async def test_a_certificate_wins_over_a_plugin(kubernetes, kubeconfig, tmp_path):
+    async def handle(request):
+        return web.json_response({"status": {"userInfo": {"username": request.headers.get("Authorization", "none")}}})
+
+    certificate, key = make_certificate(tmp_path, "gateway")
+    user = plugin(token="unused") | {"client-certificate": str(certificate), "client-key": str(key)}
+    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=certificate)
+    tls.load_cert_chain(certificate, key)
+    async with serving(handle, tls) as port:
+        cluster = {"server": f"https://{LOOPBACK}:{port}", "insecure-skip-tls-verify": True}
+        cluster |= {"certificate-authority": None, "certificate-authority-data": None}
+        await assert_both_are("none", kubernetes, kubeconfig(user, **cluster))
+
+
 @pytest.mark.parametrize("expiry", [None, "2999-01-01T00:00:00.123456789Z", "2999-01-01T00:00:00+02:00"])
 async def test_a_plugins_expiry_may_be_null(kubernetes, kubeconfig, expiry):
     user = plugin(token=kubernetes.tokens["writer"], expirationTimestamp=expiry, clientCertificateData=None)
