@@ -67,7 +67,7 @@ def check_count(count: int) -> None:
 
 def _candidates(text: str | bytes) -> Iterator[tuple[str, Any]]:
     try:
-        documents = read_documents(text, "manifests")
+        documents = read_documents(text, "manifests", split_appended=True)
     except InvalidSourceData as error:
         raise BadUserInput(str(error)) from None
     for number, (line, value) in enumerate(documents, 1):

@@ -103,3 +103,15 @@ def test_a_diff_shows_yaml_that_reads_back_as_the_object(value):
     item = resource("v1", "Widget", "a") | {"spec": value}
     added = unified_diff(ObjectRef.of(item), None, item).split("\n")[3:]
     assert read_documents("\n".join(line[1:] for line in added), "diff")[0].value == item
+
+
+@pytest.mark.parametrize(
+    "dump",
+    [
+        "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: NAME\n",
+        "apiVersion: v1\nitems:\n- {apiVersion: v1, kind: ConfigMap, metadata: {name: NAME}}\nkind: List\n",
+    ],
+)
+def test_two_appended_dumps_are_both_read(dump):
+    manifests = read_manifests(dump.replace("NAME", "first") + dump.replace("NAME", "second"))
+    assert [item["metadata"]["name"] for item in manifests.objects] == ["first", "second"]
