@@ -50,13 +50,30 @@ def read_source(raw: wire.RawSource, *, may_hold_credentials: bool = True) -> So
         ref=intern_or_none(clean.ref),
         target_revision=intern_or_none(clean.target_revision),
         name=intern_or_none(clean.name),
-        helm=None if clean.helm is None else _SORTED.encode(clean.helm),
-        kustomize=None if clean.kustomize is None else _SORTED.encode(clean.kustomize),
-        directory=None if clean.directory is None else _SORTED.encode(clean.directory),
+        helm=_encode_unless_empty(clean.helm),
+        kustomize=_encode_unless_empty(clean.kustomize),
+        directory=_encode_unless_empty(clean.directory),
         plugin=None if clean.plugin is None else _SORTED.encode(clean.plugin),
         value_files=msgspec.convert(value_files, tuple[str, ...]) if value_files else (),
         written_url=None if clean is raw or clean == raw else Hidden.of(raw.repo_url or ""),
     )
+
+
+def _encode_unless_empty(settings: dict[str, Any] | None) -> bytes | None:
+    """Drops a tool's block that sets nothing, as Argo CD does, so that it does not choose the tool.
+
+    Argo CD keeps an empty `plugin` block.
+    """
+    return _SORTED.encode(settings) if settings and _sets_something(settings) else None
+
+
+def _sets_something(settings: dict[str, Any]) -> bool:
+    if settings.get("valuesObject") is not None:  # Argo CD counts even an empty one.
+        return True
+    jsonnet = settings.get("jsonnet")
+    if isinstance(jsonnet, dict):
+        settings = settings | {"jsonnet": any(jsonnet.values())}
+    return any(settings.values())
 
 
 def _without_credentials(raw: wire.RawSource) -> wire.RawSource:

@@ -76,6 +76,8 @@ def request_for(app: App, installation: Installation, deploy: Deploy | None = No
         scopes = _BY_SNAPSHOT[installation] = _ScopesByProject(installation)
     sources = deploy.sources if deploy else app.compared
     at_head = deploy is None and app.sync is None and not any(pinned.revision for pinned in sources)
+    # Values that are incomplete for this reason tell such a source from one that Helm does not render.
+    is_unresolved = deploy is None and not at_head and not all(pinned.revision for pinned in sources)
     return ValuesRequest(
         sources,
         app.hydrator,
@@ -85,6 +87,7 @@ def request_for(app: App, installation: Installation, deploy: Deploy | None = No
         deploy is not None and any(pinned.source.as_recorded() != pinned.source for pinned in app.sources),
         app.source_types if sources == app.compared else (),
         at_head,
+        unresolved="Argo CD has not resolved its revision" if is_unresolved else None,
         is_deploy=deploy is not None,
     )
 

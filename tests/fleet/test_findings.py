@@ -178,7 +178,11 @@ def test_the_filter_agrees_with_the_field(client, kind):
     ids=str,
 )
 def test_the_value_filter(client, value, expected):
-    assert matching(client, {"value": value}) == expected
+    query = "query($where: GitOpsAppFilter) { gitOpsApps(where: $where) { nodes { name } } }"
+    reply = client.reply(query, where={"value": value})
+    assert names(reply["data"]["gitOpsApps"]) == expected
+    (error,) = reply["errors"]  # one app's chart may not be read, and Argo CD has not resolved another's revision
+    assert "2 of the apps could not be judged" in error["message"]
 
 
 def test_a_commit_that_cd_saw_before_our_last_poll_is_no_alarm(tmp_path):

@@ -75,7 +75,7 @@ def test_an_early_failure_has_no_revision(tmp_path):
                 "sources": [{"revision": None}],
                 "cd": {"phase": "Error", "message": "chart did not render"},
                 "declaration": None,
-                "helmValues": None,
+                "helmValues": {"complete": False},
                 "findings": [{"kind": "CANNOT_COMPARE"}],
             }
 

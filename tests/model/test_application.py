@@ -98,11 +98,12 @@ def test_a_malformed_application_is_refused_with_its_cause(status, spec, cause):
 
 
 def test_a_source_keeps_its_name_and_each_tools_settings_as_sorted_json():
-    settings = {"kustomize": {"namePrefix": "a-", "images": ["web:1"]}, "directory": {}, "plugin": {"name": "cue"}}
+    settings = {"kustomize": {"namePrefix": "a-", "images": ["web:1"]}, "plugin": {"name": "cue"}}
+    settings |= {"directory": {"recurse": True}, "helm": {}}
     source = decoded(None, source={"repoURL": "https://git.example/a", "name": "main", **settings}).sources[0].source
     assert (source.name, source.helm, source.non_helm_tool) == ("main", None, "kustomize")
     assert source.kustomize == b'{"images":["web:1"],"namePrefix":"a-"}'
-    assert (source.directory, source.plugin) == (b"{}", b'{"name":"cue"}')
+    assert (source.directory, source.plugin) == (b'{"recurse":true}', b'{"name":"cue"}')
 
 
 @pytest.mark.parametrize(

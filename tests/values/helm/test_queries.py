@@ -189,3 +189,37 @@ def test_the_helm_version_is_the_setting_or_else_the_one_that_argo_cd_ships(gate
 def test_the_helm_version_may_be_a_number_in_a_configuration_file(tmp_path):
     (tmp_path / "gateway.yaml").write_text("helm-version: 4\ndemo: true\n")
     assert load_settings({}, tmp_path / "gateway.yaml").helm_version == "4"
+
+
+def test_an_app_whose_revision_was_not_resolved_has_incomplete_values_unless_another_tool_renders_it(gateway):
+    apps = (
+        application("helm", [folder(valuesObject={"replicas": 2})], ["main"]),
+        application("chart", [PACKAGED | {"targetRevision": "1.*"}], []),
+        application("kustomize", [folder("overlay") | {"kustomize": {"namePrefix": "a"}}], ["main"]),
+    )
+    with gateway(*apps) as client:
+        found = by_name(client, f"{VALUES} sources {{ {VALUES} }}")
+    assert found.pop("kustomize") == {"helmValues": None, "sources": [{"helmValues": None}]}
+    assert found["helm"]["helmValues"]["values"] == {"replicas": 2}
+    for app in found.values():
+        assert app["helmValues"] == app["sources"][0]["helmValues"]
+        assert not app["helmValues"]["complete"]
+        assert "Argo CD has not resolved its revision" in app["helmValues"]["reason"]
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        (folder() | {"directory": {}}, "HELM"),
+        (folder() | {"directory": {"recurse": False, "jsonnet": {"tlas": []}}}, "HELM"),
+        (folder(valueFiles=["one.yaml"]) | {"directory": {"recurse": False}, "kustomize": {"images": []}}, "HELM"),
+        (folder("overlay") | {"helm": {"valueFiles": []}}, "KUSTOMIZE"),
+        (folder() | {"directory": {"exclude": "*.json"}}, "DIRECTORY"),
+        (folder() | {"directory": {"jsonnet": {"libs": ["vendor"]}}}, "DIRECTORY"),
+        (folder() | {"plugin": {}}, "PLUGIN"),
+    ],
+)
+def test_a_block_that_sets_nothing_chooses_no_tool_unless_it_is_a_plugins(gateway, source, expected):
+    with gateway(application("shop", [source])) as client:
+        shop = by_name(client, "sources { type } helmValues { complete }")["shop"]
+    assert shop == {"sources": [{"type": expected}], "helmValues": {"complete": True} if expected == "HELM" else None}
