@@ -22,6 +22,7 @@ argocd:
   groups: [argoproj.io, apps.hanzo.ai]
   rbacConfigMap: argocd-rbac-cm
   applicationNamespaces: []  # globs of further namespaces that it manages, where argocd-cmd-params-cm does not say
+  helmVersion: auto  # or 3 or 4: the Helm that it renders with
 
 # Watch only these namespaces, with Roles in place of a ClusterRole. Empty means the whole cluster.
 namespaces: []

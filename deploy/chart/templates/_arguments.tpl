@@ -40,6 +40,9 @@
 {{- include "gateway.flag" (list "argocd-group" .argocd.groups) }}
 {{- include "gateway.flag" (list "rbac-config-map" (list .argocd.rbacConfigMap)) }}
 {{- include "gateway.flag" (list "application-namespace" .argocd.applicationNamespaces) }}
+{{- if ne (toString (default "auto" .argocd.helmVersion)) "auto" }}
+{{- include "gateway.flag" (list "helm-version" (list .argocd.helmVersion)) }}
+{{- end }}
 {{- include "gateway.flag" (list "namespace" .namespaces) }}
 {{- if .extraPlanes.contexts }}
 {{- /* This cluster comes first, because the first plane reviews tokens. */}}
