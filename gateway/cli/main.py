@@ -14,7 +14,8 @@ from typing import Any, Literal, get_args, get_origin
 
 import click
 import uvloop
-from pydantic import BaseModel
+from pydantic import BaseModel, Field, PositiveFloat
+from pydantic.fields import FieldInfo
 
 from gateway.errors import StartupError
 from gateway.graph.limits import OperationLimits
@@ -27,9 +28,14 @@ from gateway.startup_sources import Planes, open_planes
 Command = Callable[..., Any]
 
 
-def _option(name: str) -> Callable[[Command], Command]:
+class _QueryLimits(OperationLimits):
+    """Gives the `query` command more time. It ends with its reply, so a fetch that it gives up on is lost."""
+
+    max_operation_seconds: PositiveFloat = Field(default=120, description="Time for the query or one event.")
+
+
+def _option(name: str, field: FieldInfo) -> Callable[[Command], Command]:
     """Build the flag for one field of Settings."""
-    field = Settings.model_fields[name]
     kind, help_text = field.annotation, field.description or ""
     if kind is bool:
         names = f"{flag(name)}/--no-{flag(name)[2:]}" if name != "no_auth" else flag(name)
@@ -43,8 +49,8 @@ def _option(name: str) -> Callable[[Command], Command]:
 
 def _options(*groups: type[BaseModel]) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
-        for name in reversed([name for group in groups for name in group.model_fields]):
-            command = _option(name)(command)
+        for name, field in reversed([item for group in groups for item in group.model_fields.items()]):
+            command = _option(name, field)(command)
         described = "A YAML file of settings, named as the flags are."
         return click.option("--config", type=Path, envvar="GATEWAY_CONFIG", metavar="FILE", help=described)(command)
 
@@ -117,9 +123,11 @@ def serve(config: Path | None, **flags: Any) -> None:
 @click.argument("document")
 @click.option("--variables", metavar="JSON", default="{}", help="The document's variables.")
 @click.option("--operation-name", help="Which of the document's operations to run.")
-@_options(SourceSettings, OperationLimits)
+@_options(SourceSettings, _QueryLimits)
 def query(document: str, variables: str, operation_name: str | None, config: Path | None, **flags: Any) -> None:
     settings = _settings(config, flags)
+    if "max_operation_seconds" not in settings.model_fields_set:
+        settings = settings.model_copy(update={"max_operation_seconds": _QueryLimits().max_operation_seconds})
     text = (sys.stdin.buffer.read() if document == "-" else os.fsencode(document)).decode("utf-8-sig", "replace")
     with _gc_paused():
         from gateway.cli import commands

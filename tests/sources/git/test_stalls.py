@@ -7,15 +7,17 @@ import socket
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
+from unittest import mock
 
 import pytest
 import yaml
 
+from gateway import app
 from gateway.errors import SourceUnavailable
 from gateway.sources.git import Head
 from tests.lab.git import GitDaemon
 from tests.lab.processes import LOOPBACK
-from tests.running import serving
+from tests.running import run_command, serving
 from tests.sources.git.test_store import FILES, git_store, processes, read
 
 CHART = {"web/Chart.yaml": "name: web\nversion: 1.0.0", "web/values.yaml": "replicas: 2"}
@@ -37,7 +39,8 @@ async def relay(git_daemon, pause=0.0):
         writer.close()
 
     async def serve(reader, writer):
-        request = await reader.read(4096)
+        request = await reader.readexactly(4)  # git may send the length of its request apart from the rest
+        request += await reader.readexactly(int(request, 16) - 4)
         if b"/silent" in request:
             host.silent += 1
             await reader.read()
@@ -136,6 +139,17 @@ def test_a_query_for_a_healthy_app_does_not_join_the_wait_for_the_others(fleet):
             one = client.data('{ gitOpsApp(name: "healthy") { helmValues { values } } }')
             assert one == {"helmValues": {"values": {"replicas": 2}}} and not everything.done()
         listener.close()
+
+
+@pytest.mark.parametrize(("variable", "waits"), [(None, (30, 80)), ("30", (7.5, 20))])
+def test_the_query_command_waits_longer_for_a_remote_unless_given_a_limit(fleet, monkeypatch, variable, waits):
+    open_store = mock.Mock(wraps=app.GitStore)
+    monkeypatch.setattr(app, "GitStore", open_store)
+    document = '{ gitOpsApp(name: "healthy") { helmValues { complete } } }'
+    flags = ("--files", *fleet[1]["files"], "--git-allow", GitDaemon.ALLOW)
+    result = run_command("query", document, *flags, env={"GATEWAY_MAX_OPERATION_SECONDS": variable})
+    (options,) = open_store.call_args.args
+    assert (result.exit_code, (options.silence_seconds, options.wait_seconds)) == (0, waits)
 
 
 def delete_packs(cache):
