@@ -87,3 +87,14 @@ def test_a_silent_remote_does_not_stop_a_sync(plane, gateway, create, monkeypatc
         gateway.data(SYNC, plane.writer, id=plane.id("silent"))
     assert plane.live(app)["operation"]["sync"]["revision"] == "main"
     assert "not pinned" in caplog.text
+
+
+def test_pinning_needs_no_right_to_the_repository_even_with_strict_values(plane, repository):
+    """argocd-server asks only for `sync` here, and `operation` shows the commit to all who see the app."""
+    app = plane.application("strict", source=source(repository.url))
+    plane.create(app)
+    values = "query($id: ID) { gitOpsApp(id: $id) { helmValues { values } } }"
+    with plane.serving(strict_values=True) as gateway:
+        assert gateway.error(values, plane.writer, id=plane.id("strict"))[0] == "FORBIDDEN"
+        gateway.data(SYNC, plane.writer, id=plane.id("strict"))
+    assert plane.live(app)["operation"]["sync"]["revision"] == repository.git("rev-parse", "main")

@@ -12,7 +12,9 @@ from gateway.fleet.plane import PlaneOptions
 from gateway.fleet.store import Fleet
 from gateway.model.kinds import FeedState, Kind
 from gateway.runtime import yielding
-from tests.lab.processes import LOOPBACK
+from tests.http.wire import gauge
+from tests.lab.processes import LOOPBACK, wait_for
+from tests.running import serving
 from tests.sources.kubernetes.running import app, running
 from tests.sources.recording import until
 
@@ -274,3 +276,30 @@ async def test_a_watch_that_is_behind_makes_the_plane_stale_until_it_catches_up(
         caught_up.set()
         await until(lambda: not plane.stale)
         assert (plane.reason, script.watched_from) == (None, ["10"])
+
+
+@pytest.mark.slow
+async def test_replies_and_metrics_say_when_a_watch_is_behind(script):
+    caught_up = asyncio.Event()
+
+    async def old_events(request):
+        response = web.StreamResponse(headers={"Content-Type": "application/json"})
+        await response.prepare(request)
+        for version in itertools.count(11):
+            await response.write(event("MODIFIED", "a", str(version + caught_up.is_set() * int(script.version))))
+            await asyncio.sleep(0.01)
+
+    def ask(loop):
+        with serving(kubeconfig=script.kubeconfig, context=["lab"]) as client:
+
+            def state():
+                page = client.data("{ gitOpsApps { stale nodes { stale } } }")
+                return page["stale"], page["nodes"], gauge(client, "plane_stale")
+
+            wait_for("a stale reply", lambda: state() == (True, [{"stale": True}], 1))
+            assert "changes are arriving more than 3 s late" in client.data("{ gitOpsPlanes { reason } }")[0]["reason"]
+            loop.call_soon_threadsafe(caught_up.set)
+            wait_for("a fresh reply", lambda: state() == (False, [{"stale": False}], 0))
+
+    script.lists, script.watches, script.version = [page("10", "a")], [old_events], "1000000"
+    await asyncio.to_thread(ask, asyncio.get_running_loop())
