@@ -1,6 +1,8 @@
 """The `doctor` command's checks of Argo CD's API, and of the resource health that is missing without it."""
 
+from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator
+from itertools import islice, zip_longest
 
 from gateway.app import Gateway
 from gateway.cli.checks import Check
@@ -12,6 +14,7 @@ from gateway.settings import Settings
 from gateway.sources.argocd_api import AppRequest, ArgoCdApi
 
 _KINDS_WITH_HEALTH = {("apps", "Deployment"), ("apps", "StatefulSet"), ("apps", "DaemonSet"), (None, "Service")}
+_APPS_TRIED = 20
 _REMEDY = "check --argocd-url, --argocd-ca-file and --argocd-token-file (docs/live-state.md)"
 
 
@@ -28,9 +31,14 @@ def _resource_health(plane: Plane) -> Iterator[Check]:
         )
 
 
-def _app_to_try(plane: Plane) -> App | None:
-    compared = (app for app in plane.apps.values() if app.sync in ("Synced", "OutOfSync"))
-    return next((app for app in compared if plane.installation.management_of(app) is Management.MANAGED), None)
+def _apps_to_try(plane: Plane) -> list[App]:
+    """Choose compared apps from each project in turn, since an account's rights usually go by project."""
+    by_project = defaultdict[str, list[App]](list)
+    for app in plane.app_index.ordered():
+        if app.sync in ("Synced", "OutOfSync") and plane.installation.management_of(app) is Management.MANAGED:
+            by_project[app.effective_project].append(app)
+    in_turn = (app for turn in zip_longest(*by_project.values()) for app in turn if app)
+    return list(islice(in_turn, _APPS_TRIED))
 
 
 async def _api(plane: Plane, api: ArgoCdApi, settings: Settings) -> Check:
@@ -44,13 +52,15 @@ async def _api(plane: Plane, api: ArgoCdApi, settings: Settings) -> Check:
             detail = f"{reachable}, but callers with Kubernetes tokens get no `live`"
             return Check("warning" if settings.oidc_issuer else "problem", subject, detail, "pass --argocd-token-file")
         return Check("ok", subject, f"{reachable}; callers' own tokens are forwarded, so none was tried")
-    app = _app_to_try(plane)
-    if app is None:
+    apps = _apps_to_try(plane)
+    if not apps:
         return Check("warning", subject, f"{reachable}, but there is no compared app to try")
-    (tree,) = await api.trees.get_many([AppRequest.of(app, None)])
-    if isinstance(tree, GatewayError):
-        return Check("problem", subject, str(tree), _REMEDY)
-    return Check("ok", subject, f"{reachable}, and gave the resource tree of {app.name}")
+    trees = await api.trees.get_many([AppRequest.of(app, None) for app in apps])
+    errors = [tree for tree in trees if isinstance(tree, GatewayError)]
+    detail = f"{reachable}, and gave the resource trees of {len(apps) - len(errors)} of {len(apps)} apps tried"
+    if errors:
+        return Check("problem" if len(errors) == len(apps) else "warning", subject, f"{detail}. {errors[0]}", _REMEDY)
+    return Check("ok", subject, detail)
 
 
 async def check_argocd_apis(gateway: Gateway) -> AsyncIterator[Check]:

@@ -9,11 +9,14 @@ from aiodataloader import DataLoader
 
 from gateway.access.caller import Caller
 from gateway.errors import BadUserInput, Forbidden, SourceUnavailable
+from gateway.fleet.repository_access import require_app_repositories
 from gateway.fleet.view import FleetView
 from gateway.graph.limits import OperationLimits
 from gateway.model.application import App, comparison_error
 from gateway.sources.argocd_api import AppRequest, ArgoCdApi, KubernetesEvent, LiveResource, ResourceRef
 from gateway.sources.argocd_api.client import Endpoint
+from gateway.values.changes.drift import drift_changes
+from gateway.values.changes.objects import ObjectChange
 from gateway.values.masking import Masker
 
 T = TypeVar("T")
@@ -48,6 +51,9 @@ class LiveLoaders:
         self._app_ids: set[str] = set()
         self._calls: set[tuple[object, AppRequest]] = set()
         self._loaders: dict[object, DataLoader[AppRequest, Any]] = {}
+        self._drift: DataLoader[LiveApp, list[ObjectChange]] = DataLoader(
+            self._compare, max_batch_size=1, get_cache_key=lambda live: live.app.id
+        )
 
     def open(self, app: App, *, in_subscription: bool) -> LiveApp | None:
         """Admit an app that came from the caller's view, or return None if its plane has no API. No call is made."""
@@ -92,6 +98,17 @@ class LiveLoaders:
         if not tree:  # Argo CD stores an empty tree for an app that it cannot look at.
             _require_compared(live.app, "resources")
         return [AppResource(live, each) for each in tree if not unhealthy or each.health not in (None, "Healthy")]
+
+    async def drift(self, live: LiveApp) -> list[ObjectChange]:
+        require_app_repositories(self._view, live.app)  # The desired side is read from them.
+        # When Argo CD cannot render an app, it reports every live object as one to prune.
+        _require_compared(live.app, "drift")
+        return await asyncio.shield(self._drift.load(live))
+
+    async def _compare(self, batch: list[LiveApp]) -> list[list[ObjectChange]]:
+        (live,) = batch
+        drifted = await self._load(live.api.drift, live.request)
+        return [await asyncio.to_thread(drift_changes, drifted, self._sources.masker) if drifted else []]
 
     def events(self, item: AppResource, first: int) -> Awaitable[tuple[KubernetesEvent, ...]] | tuple[()]:
         """Is not a coroutine, so that the resources past the limit on calls fail without a task each."""

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from tests.lab.argocd_api import ScriptedArgoCd
+from tests.lab.argocd_api import ScriptedArgoCd, compared
 from tests.lab.fleet import resource
 from tests.lab.oidc import Issuer
 from tests.lab.processes import LOOPBACK, free_port
@@ -226,6 +226,42 @@ def test_messages_are_masked(gateway, server):
     with gateway() as stage:
         text = json.dumps(stage.client.data(EVENTS.replace("name", "message")))
     assert (text.count("cannot reach"), "hunter2" in text) == (2, False)
+
+
+def test_drift_is_masked_and_read_once_for_all_aliases(gateway, server):
+    def settings(password, mode):
+        return {"data": {"app.yaml": f"mode: {mode}\npassword: {password}\n"}}
+
+    items = [compared("a", settings("hunter2-live", "debug"), settings("hunter2-git", "normal"))]
+    server.replies["web", "managed-resources"] = (200, {}, {"items": items})
+    selection = "drift { fields { path before after } }"
+    with gateway(argocd_cache_seconds=0) as stage:
+        live = stage.client.data(f'{{ gitOpsApp(name: "web") {{ live {{ {selection} again: {selection} }} }} }}')[
+            "live"
+        ]
+    sides = {"before": "mode: debug\npassword: ***\n", "after": "mode: normal\npassword: ***\n"}
+    assert live["drift"] == live["again"] == [{"fields": [{"path": "data.app\\.yaml", **sides}]}]
+    assert len(server.seen) == 1
+
+
+def test_with_strict_values_drift_needs_the_repository_and_the_tree_does_not(gateway, server, issuer):
+    with gateway(issuer=issuer, strict_values=True) as stage:
+        reply = stage.client.reply(TREE.replace("resources", "drift { name } resources"), issuer.token("ann"))
+    assert errors(reply) == [("FORBIDDEN", "drift")]
+    assert [seen.endpoint for seen in server.seen] == ["resource-tree"]
+
+
+def test_drift_fails_app_by_app(gateway, server):
+    server.replies["failing", "managed-resources"] = (500, {}, {})
+    with gateway(app("failing"), app("uncompared", sync="Unknown"), app("web"), app("z"), max_live_calls=2) as stage:
+        reply = stage.client.reply(TREES.replace("resources", "drift"))
+    assert [node["live"]["drift"] for node in reply["data"]["gitOpsApps"]["nodes"]] == [
+        None,
+        None,
+        [{"name": "web"}],
+        None,
+    ]
+    assert sorted(code for code, _ in errors(reply)) == ["LIMIT_EXCEEDED", "SOURCE_UNAVAILABLE", "SOURCE_UNAVAILABLE"]
 
 
 def test_a_subscription_gets_its_events_with_an_error_for_live(gateway, server):

@@ -9,9 +9,11 @@ from gateway.graph.context import Info
 from gateway.graph.live_loaders import AppResource, LiveApp
 from gateway.graph.loaders import Answer
 from gateway.graph.types.fields import async_field, attribute
+from gateway.graph.types.object_changes import GitOpsObjectChange
 from gateway.graph.types.scalars import DateTime
 from gateway.model.application import App
 from gateway.sources.argocd_api import KubernetesEvent
+from gateway.values.changes.objects import ObjectChange
 
 _UNHEALTHY = strawberry.argument(description="Keep only those whose health is known and is not Healthy.")
 
@@ -22,6 +24,10 @@ def live_state(root: App, info: Info) -> LiveApp | None:
 
 async def _resources(root: LiveApp, info: Info, unhealthy: Annotated[bool, _UNHEALTHY] = False) -> list[AppResource]:
     return await info.context.live.resources(root, unhealthy=unhealthy)
+
+
+async def _drift(root: LiveApp, info: Info) -> list[ObjectChange]:
+    return await info.context.live.drift(root)
 
 
 def _events(root: AppResource, info: Info, first: int = 10) -> Answer[Sequence[KubernetesEvent]]:
@@ -61,5 +67,11 @@ class GitOpsLiveState:
         _resources,
         "The app's objects and all that they own, such as Pods, by kind, namespace and name. "
         "An object that is desired but does not exist has the health Missing.",
+        size=10,
+    )
+    drift: list[GitOpsObjectChange] | None = async_field(
+        _drift,
+        "What a sync would alter, as of Argo CD's last comparison: `before` is live and `after` is desired. "
+        "A REMOVED object goes only if the sync prunes.",
         size=10,
     )

@@ -43,11 +43,15 @@ class ArgoCdOptions:
         if self.ca_file is None:
             return True
         try:
-            return ssl.create_default_context(cadata=self.ca_file.read_text("utf-8-sig") or "empty")
+            context = ssl.create_default_context(cadata=self.ca_file.read_text("utf-8-sig") or "empty")
         except (ssl.SSLError, UnicodeError, TypeError):
             raise StartupError(f"--argocd-ca-file: {self.ca_file} is not a PEM file of certificates") from None
         except OSError as error:
             raise StartupError(f"--argocd-ca-file: cannot read {self.ca_file}: {error.strerror}") from None
+        # As in Go, any certificate in the file is trusted, such as an intermediate or argocd-server's own.
+        context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+        return context
 
     def read_token(self) -> str | None:
         """Read the token file, if there is one. Errors reach callers, so they do not name its path."""
