@@ -1,11 +1,12 @@
 """Opens a client of Argo CD's API for each plane that the settings give a URL."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import AsyncExitStack
 from pathlib import Path
 
 from gateway.errors import SourceUnavailable, StartupError
+from gateway.fleet.plane import Plane
 from gateway.settings import Settings, flag
 from gateway.sources.argocd_api import ArgoCdApi, ArgoCdOptions
 from gateway.values.masking import Masker
@@ -59,9 +60,15 @@ def argocd_options(settings: Settings, planes: Collection[str]) -> list[ArgoCdOp
 
 
 async def open_argocd_apis(
-    stack: AsyncExitStack, settings: Settings, planes: Collection[str], masker: Masker
+    stack: AsyncExitStack, settings: Settings, planes: Mapping[str, Plane], masker: Masker
 ) -> dict[str, ArgoCdApi]:
     """Return the clients by plane. No server is contacted, so one that is down does not stop the start."""
+    if settings.demo and not settings.argocd_url:
+        from gateway.demo.argocd_server import serve_argocd_api  # Only the demo needs aiohttp's server.
+
+        (plane,) = planes.values()
+        url = await stack.enter_async_context(serve_argocd_api(plane))
+        settings = settings.model_copy(update={"argocd_url": (url,)})
     apis = {}
     for options in argocd_options(settings, planes):
         try:

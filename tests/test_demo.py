@@ -26,7 +26,7 @@ def every_field(type, within=()):
     selections = (
         f"""{name}{'(path: "replicas")' if name == "origin" else ""} {every_field(field.type, (*within, type.name))}"""
         for name, field in type.fields.items()
-        if name != "edges"
+        if name not in ("edges", "live")  # Two apps have no live state: see tests/live/test_on_the_demo.py.
     )
     return f"{{ {' '.join(selections)} }}"
 

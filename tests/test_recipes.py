@@ -73,8 +73,15 @@ def test_3_unhealthy_for_too_long(answer):
 
 def test_4_the_degraded_resource(answer):
     app = answer(4)
-    assert rows(app["managedResources"], "kind", "health") == [("Deployment", "Degraded"), ("Service", "Healthy")]
-    assert "progress deadline" in app["cd"]["message"]
+    deployment, pod, _ = resources = app["live"]["resources"]
+    assert rows(resources, "kind", "health") == [
+        ("Deployment", "Degraded"),
+        ("Pod", "Degraded"),
+        ("ReplicaSet", "Progressing"),
+    ]
+    assert "progress deadline" in deployment["message"]
+    assert pod["message"].startswith("OOMKilled")
+    assert rows(pod["events"], "type", "reason") == [("Warning", "BackOff"), ("Normal", "Started")]
 
 
 def test_5_recent_deploys(answer):

@@ -110,6 +110,12 @@ _SERVICES = (
 _NOT_YET_CREATED = Service("accounts", "consent", "0.1.0")
 
 
+def values_history(app_name: str) -> list[dict[str, Any]]:
+    """Return each version of an app's values file, oldest first. An app that is not a service has none."""
+    services = (service for service in _SERVICES if f"{service.team}-{service.name}" == app_name)
+    return [values for service in services for _, values in service.versions()]
+
+
 def commits() -> Iterator[Commit]:
     chart = {
         "charts/service/Chart.yaml": {"apiVersion": "v2", "name": "service", "version": "1.0.0"},
