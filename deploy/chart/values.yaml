@@ -23,6 +23,12 @@ argocd:
   rbacConfigMap: argocd-rbac-cm
   applicationNamespaces: []  # globs of further namespaces that it manages, where argocd-cmd-params-cm does not say
   helmVersion: auto  # or 3 or 4: the Helm that it renders with
+  api:  # this cluster's argocd-server; the Secrets are in the release's namespace
+    url: ""  # switches on `live`
+    secretName: ""  # holds a token; without one, the caller's OIDC token is forwarded
+    secretKey: token
+    caSecretName: ""  # holds the certificates to trust, in place of the system's
+    caSecretKey: ca.crt
 
 # Watch only these namespaces, with Roles in place of a ClusterRole. Empty means the whole cluster.
 namespaces: []

@@ -1,6 +1,7 @@
 {{/* Refuses, at install time, what would otherwise crash the pod or leave it open. */}}
 {{- define "gateway.check" -}}
 {{- $auth := .Values.auth -}}
+{{- $api := default dict .Values.argocd.api -}}
 {{- $authenticates := or $auth.kubernetes.enabled (not (empty $auth.oidc.issuer)) -}}
 {{- if and $auth.none $authenticates -}}
   {{- fail "auth.none contradicts auth.kubernetes.enabled and auth.oidc.issuer: switch those off, or it" -}}
@@ -14,6 +15,10 @@
   {{- fail "extraPlanes.secretName and extraPlanes.contexts go together: give both" -}}
 {{- else if and .Values.palette.url (not .Values.palette.secretName) -}}
   {{- fail "palette.url needs palette.secretName, a Secret that holds the API key" -}}
+{{- else if and (or $api.secretName $api.caSecretName) (not $api.url) -}}
+  {{- fail "argocd.api.secretName and argocd.api.caSecretName need argocd.api.url" -}}
+{{- else if and $api.url $auth.kubernetes.enabled (not (or $api.secretName $auth.oidc.issuer)) -}}
+  {{- fail "argocd.api.url needs argocd.api.secretName, since Kubernetes tokens are never sent to Argo CD" -}}
 {{- else if and .Values.networkPolicy.enabled (not .Values.networkPolicy.from) -}}
   {{- fail "networkPolicy.from is required: Kubernetes reads an empty list as everyone" -}}
 {{- end -}}
@@ -71,6 +76,16 @@
 - --allow-writes
 - --refresh-needs={{ .writes.refreshNeeds }}
 {{- include "gateway.flag" (list "apply-kind" .writes.applyKinds) }}
+{{- end }}
+{{- $api := default dict .argocd.api }}
+{{- if $api.url }}
+{{- include "gateway.flag" (list "argocd-url" (list (printf "%s=%s" .planeName $api.url))) }}
+{{- end }}
+{{- if $api.secretName }}
+{{- include "gateway.flag" (list "argocd-token-file" (list (printf "%s=/etc/gateway/argocd/token" .planeName))) }}
+{{- end }}
+{{- if $api.caSecretName }}
+{{- include "gateway.flag" (list "argocd-ca-file" (list (printf "%s=/etc/gateway/argocd/ca.crt" .planeName))) }}
 {{- end }}
 {{- if .palette.url }}
 - --palette-key-file=/etc/gateway/palette/key

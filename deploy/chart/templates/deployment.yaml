@@ -1,4 +1,5 @@
 {{- include "gateway.check" . -}}
+{{- $api := default dict .Values.argocd.api -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -93,6 +94,9 @@ spec:
             {{- if .Values.extraPlanes.contexts }}
             - {name: planes, mountPath: /etc/gateway/planes, readOnly: true}
             {{- end }}
+            {{- if or $api.secretName $api.caSecretName }}
+            - {name: argocd-api, mountPath: /etc/gateway/argocd, readOnly: true}
+            {{- end }}
             {{- if .Values.palette.url }}
             - {name: palette, mountPath: /etc/gateway/palette, readOnly: true}
             {{- end }}
@@ -115,6 +119,21 @@ spec:
               - secret:
                   name: {{ quote .Values.extraPlanes.secretName }}
                   items: [{key: {{ quote .Values.extraPlanes.secretKey }}, path: extra}]
+        {{- end }}
+        {{- if or $api.secretName $api.caSecretName }}
+        - name: argocd-api
+          projected:
+            sources:
+              {{- if $api.secretName }}
+              - secret:
+                  name: {{ quote $api.secretName }}
+                  items: [{key: {{ default "token" $api.secretKey | quote }}, path: token}]
+              {{- end }}
+              {{- if $api.caSecretName }}
+              - secret:
+                  name: {{ quote $api.caSecretName }}
+                  items: [{key: {{ default "ca.crt" $api.caSecretKey | quote }}, path: ca.crt}]
+              {{- end }}
         {{- end }}
         {{- if .Values.palette.url }}
         - name: palette
