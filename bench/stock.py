@@ -5,7 +5,8 @@ Takes the arguments of `gitops-gateway`.
 
 from strawberry.asgi import GraphQL
 
-from gateway import app, cli
+from gateway import app
+from gateway.cli.main import main
 from gateway.graph.context import Context
 from gateway.graph.loaders import Loaders
 from gateway.graph.schema import schema
@@ -13,7 +14,7 @@ from gateway.graph.schema import schema
 
 class _AlwaysAwaited(Loaders):
     def declaration(self, app):
-        return self._load("declaration", self._lookups.declarations, app)
+        return self._load("declaration", self._external.values.get_declarations, self._joins.request(app))
 
     def app_set_values(self, app):
         return self._load("app_set_values", self._app_set_values, app)
@@ -23,7 +24,7 @@ def _stock_application(fleet, admission, **options):
     class Stock(GraphQL):
         async def get_context(self, request, response):
             context = Context(admission.engine._services, None)
-            context.loaders = _AlwaysAwaited(context.lookups)
+            context.loaders = _AlwaysAwaited(context.joins)
             return context
 
     stock, usual = Stock(schema), _usual_application(fleet, admission, **options)
@@ -36,4 +37,4 @@ def _stock_application(fleet, admission, **options):
 
 if __name__ == "__main__":
     _usual_application, app.make_application = app.make_application, _stock_application
-    cli.main()
+    main()
