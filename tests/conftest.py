@@ -5,6 +5,7 @@ from itertools import groupby
 import pytest
 from hypothesis import settings
 
+from tests.lab import tools
 from tests.lab.argocd import ArgoCd, LiveFleet
 from tests.lab.git import GitDaemon
 from tests.lab.kubernetes import Kubernetes
@@ -12,12 +13,24 @@ from tests.lab.kubernetes import Kubernetes
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
+SLOW_FIXTURES = {"argocd", "kubernetes", "kustomize"}
+
+
+def _forbid_programs(*packages):
+    pytest.fail("this test needs one of the lab's programs, so mark it `slow`")
+
+
+def pytest_configure(config):
+    """Keep `make test-quick` from installing or starting a cluster, Helm or Node.js for a test that lacks the mark."""
+    if config.option.markexpr == "not slow":
+        tools._installed = _forbid_programs
+
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """Group the tests that share a server, or a module, on one worker, so that nothing is started twice.
 
-    Those that use the shared clusters are also marked `slow`, which `make test-quick` leaves out.
+    Those that use the shared clusters or kustomize are also marked `slow`, which `make test-quick` leaves out.
     """
     for path, tests in groupby(items, lambda item: item.path):
         tests = list(tests)
@@ -25,7 +38,7 @@ def pytest_collection_modifyitems(items):
         group = next((server for server in ("argocd", "kubernetes") if server in used), path.stem)
         for test in tests:
             test.add_marker(pytest.mark.xdist_group(group))
-            if {"argocd", "kubernetes"} & set(test.fixturenames):
+            if SLOW_FIXTURES.intersection(test.fixturenames):
                 test.add_marker(pytest.mark.slow)
 
 

@@ -15,6 +15,8 @@ from tests.lab.node import ROOT, bundle_graphiql
 from tests.queries import MAIN_QUERY
 from tests.running import serving_command
 
+pytestmark = pytest.mark.slow
+
 STATIC = "gateway/http/static"
 
 

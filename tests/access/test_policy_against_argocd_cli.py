@@ -11,6 +11,8 @@ from gateway.errors import Forbidden
 from tests.access import policies
 from tests.lab import tools
 
+pytestmark = pytest.mark.slow
+
 # The program insists on a cluster, though with a policy file it never calls one.
 KUBECONFIG = {
     "current-context": "unused",

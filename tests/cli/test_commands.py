@@ -129,6 +129,7 @@ def test_a_bad_flag(files, word, named):
     assert_one_line(run_command("serve", "--port=0", *files, word), named)
 
 
+@pytest.mark.slow
 def test_a_long_first_list_shows_progress_on_a_terminal_and_ctrl_c_ends_it_cleanly(tmp_path):
     class Silent(LoopbackServer):
         def answer(self, *_):

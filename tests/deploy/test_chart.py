@@ -15,6 +15,8 @@ from tests.lab import crds
 from tests.lab.fleet import resource
 from tests.lab.processes import wait_for
 
+pytestmark = pytest.mark.slow
+
 NO_AUTH = {"none": True, "kubernetes": {"enabled": False}}
 ROUTER = [{"podSelector": {"matchLabels": {"app": "router"}}}]
 EVERYTHING = {

@@ -13,6 +13,8 @@ from tests.lab.node import ROOT, NodeProject
 from tests.lab.oidc import Issuer
 from tests.running import Client, serving
 
+pytestmark = pytest.mark.slow
+
 NAMESPACE = "federation"
 CHECKOUT, PAYMENTS = fleet.Member(1, "shop", "checkout"), fleet.Member(2, "payments", "api")
 POLICY = "p, role:shop, applications, get, shop/*, allow\ng, shop-team, role:shop\ng, operators, role:readonly\n"

@@ -38,6 +38,7 @@ def test_a_separator_stops_one_star_but_not_two():
     assert [glob(pattern, "/")("a/b/c") for pattern in ("a/*", "a/**", "a/*/c", "a?b/c")] == [False, True, True, False]
 
 
+@pytest.mark.slow
 @given(st.text("ab/*?[]{},!-\\^é\n", max_size=12), st.text(max_size=8))
 def test_any_glob_gives_an_answer(pattern, text):
     assert glob(pattern)(text) in (True, False)

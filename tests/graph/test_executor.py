@@ -24,6 +24,7 @@ from tests.graph.generated_queries import QueryWriter
 CALLERS = [None, Caller("member", "member", {"sub": "member", "groups": ["team-0"]}, "token", None)]
 
 
+@pytest.mark.slow
 async def test_generated_queries_give_the_same_data_and_errors(services, monkeypatch, caplog):
     caplog.set_level("CRITICAL", "strawberry.execution")
     monkeypatch.setattr(replies, "MAX_ERRORS", 10**6)
@@ -38,6 +39,7 @@ async def test_generated_queries_give_the_same_data_and_errors(services, monkeyp
     assert sized > 50
 
 
+@pytest.mark.slow
 async def test_generated_mutations_give_the_same_refusals(services, caplog):
     caplog.set_level("CRITICAL", "strawberry.execution")
     refused = 0
@@ -60,6 +62,7 @@ async def snapshot(events, read):
     raise AssertionError(f"the subscription ended early, after {replies_so_far}")
 
 
+@pytest.mark.slow
 async def test_generated_subscriptions_give_the_same_events(services, monkeypatch, caplog):
     caplog.set_level("CRITICAL", "strawberry.execution")
     monkeypatch.setattr(replies, "MAX_ERRORS", 10**6)

@@ -120,6 +120,7 @@ def test_a_websocket_without_a_good_token_is_closed(guarded, payload):
         assert close_frame(link).code == 4403
 
 
+@pytest.mark.slow
 def test_subscriptions_end_with_their_token_and_silent_sockets_in_time(guarded, issuer):
     token = issuer.token("ann", groups=["team-one"], lifetime=5)
     with (

@@ -90,6 +90,7 @@ def test_a_bad_argument_is_named(client, variables, named):
     assert any(named in error["message"] for error in errors if error["extensions"]["code"] == "BAD_USER_INPUT"), errors
 
 
+@pytest.mark.slow
 def test_odd_values_in_every_argument(client):
     cases = [{name: value} for name in ARGUMENTS for value in ODD]
     cases += [{"where": {name: value}} for name in (*FILTERS.split(), "finding", "anyOf", "not") for value in ODD]
@@ -99,6 +100,7 @@ def test_odd_values_in_every_argument(client):
         assert_handled(response.status_code, response.text, variables)
 
 
+@pytest.mark.slow
 def test_mangled_documents_bodies_and_urls(client):
     chance, headers, statuses = random.Random(1), {"content-type": JSON}, set()
     whole = json.dumps({"query": ENTITIES, "variables": {"keys": [{"__typename": "CdApp", "id": "CdApp:files/a/b"}]}})

@@ -64,6 +64,7 @@ def test_a_large_first_is_served_on_a_small_fleet(tmp_path):
         assert len(client.data(FIVE_APPS)["nodes"]) == 5
 
 
+@pytest.mark.slow
 def test_the_query_command_estimates_from_the_loaded_fleet(tmp_path):
     command = [*COMMAND, "query", f"--files={write_fleet(tmp_path, 5, deploys=1)}", FIVE_APPS]
     served, refused = (

@@ -107,6 +107,7 @@ def test_otel_continues_the_callers_trace_and_flushes_on_exit(small_fleet, tmp_p
     assert attributes.items() >= {"graphql.operation.name": "Count", "http.response.status_code": 200}.items()
 
 
+@pytest.mark.slow
 def test_sigterm_fails_readiness_closes_subscriptions_and_drains(small_fleet, tmp_path):
     def is_listening():
         try:

@@ -11,6 +11,8 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 
+import pytest
+
 from gateway.http.sockets import allow_open_files
 from tests.http.wire import (
     FILTERED,
@@ -26,6 +28,8 @@ from tests.http.wire import (
     write_fleet,
 )
 from tests.running import Client, serving_command
+
+pytestmark = pytest.mark.slow
 
 CAP = 2**30
 # Set by the child itself, as preexec_fn is unsafe in a process with threads.

@@ -27,6 +27,8 @@ from tests.running import serving, serving_command
 from tests.subscriptions.objects import app, project
 from tests.subscriptions.stage import _write
 
+pytestmark = pytest.mark.slow
+
 VALUES = '{ gitOpsApp(name: "a") { helmValues { complete } } }'
 SYNC = 'mutation { gitOpsSync(id: "GitOpsApp:files/argocd/a") { __typename } }'
 SHORT_DRAIN = (

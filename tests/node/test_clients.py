@@ -12,6 +12,8 @@ from tests.lab.processes import wait_for
 from tests.lab.tracked_app import TrackedApp
 from tests.running import serving
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def node(tmp_path_factory):

@@ -18,6 +18,8 @@ from tests.http.wire import gauge
 from tests.subscriptions.objects import app
 from tests.subscriptions.stage import brief, staged, subscription
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def clock(monkeypatch):

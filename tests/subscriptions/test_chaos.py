@@ -3,6 +3,8 @@
 import random
 from collections import Counter
 
+import pytest
+
 from gateway.model.kinds import FeedState, Kind
 from tests.lab.kubernetes import collection_path
 from tests.lab.processes import wait_for
@@ -10,6 +12,8 @@ from tests.lab.proxy import Proxy
 from tests.running import serving
 from tests.subscriptions.objects import app, namespaces, send
 from tests.subscriptions.stage import brief, subscription
+
+pytestmark = pytest.mark.slow
 
 HEALTHS = ("Healthy", "Degraded", "Progressing")
 FIELDS = "name uid health images"

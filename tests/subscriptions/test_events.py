@@ -41,6 +41,7 @@ def test_without_a_snapshot_only_changes_come(tmp_path, fields):
         assert stage.heard(stream) == ["MODIFIED a"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("where", "inside"),
     [
@@ -177,6 +178,7 @@ def test_a_commit_that_argocd_has_not_seen_changes_parameters_while_another_remo
         assert stage.heard(stream) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fields", "where"),
     [("helmValues { complete }", None), ("findings { kind }", None), ("name", {"value": {"path": "tag"}})],
@@ -209,6 +211,7 @@ def test_a_snapshot_names_the_apps_that_could_not_be_judged(tmp_path):
         assert "could not be judged, such as GitOpsApp:files/argocd/a" in reply["errors"][0]["message"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("document", "hears"),
     [

@@ -12,6 +12,8 @@ from tests.running import serving
 from tests.subscriptions.objects import app, may_read, namespaces, send
 from tests.subscriptions.stage import brief, staged, subscription
 
+pytestmark = pytest.mark.slow
+
 LIST = "query($where: GitOpsAppFilter) { gitOpsApps(where: $where) { stale nodes { id } } }"
 LOOK_UP = "query($id: ID, $name: String) { gitOpsApp(id: $id, name: $name) { id stale } }"
 PLANES = "{ gitOpsPlanes { name installed reason stale } }"

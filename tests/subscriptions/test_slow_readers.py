@@ -7,6 +7,7 @@ import socket
 from contextlib import ExitStack, contextmanager
 from urllib.parse import urlsplit
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -16,6 +17,8 @@ from tests.lab.processes import wait_for
 from tests.running import Subscription
 from tests.subscriptions.objects import app, app_set, listing
 from tests.subscriptions.stage import brief, staged, subscription
+
+pytestmark = pytest.mark.slow
 
 BULK = 40  # changes of a megabyte each: far more than the sockets between the two ends can hold
 

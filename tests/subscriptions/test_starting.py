@@ -24,6 +24,7 @@ CHANGES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("initial", [False, True])
 @pytest.mark.parametrize("what", CHANGES)
 def test_a_change_during_the_start_is_not_lost(tmp_path, monkeypatch, what, initial):

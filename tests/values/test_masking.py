@@ -104,6 +104,7 @@ trees = st.recursive(leaves, lambda inner: st.lists(inner, max_size=2) | st.dict
 maps = st.dictionaries(keys, trees)
 
 
+@pytest.mark.slow
 @given(maps, maps)
 def test_masking_changes_nothing_and_a_model_does_not_alter_the_answer(model, changes):
     values = model | changes | {"a": model}

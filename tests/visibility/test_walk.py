@@ -109,6 +109,7 @@ def followed(value):
             yield from followed(inner)
 
 
+@pytest.mark.slow
 def test_no_path_shows_the_other_team_and_an_administrator_finds_it_on_every_one(worlds):
     walk = Walk(worlds.schema, teams.SAMPLES)
     reached, found_by_admin = set(), defaultdict(str)
@@ -130,6 +131,7 @@ def test_no_path_shows_the_other_team_and_an_administrator_finds_it_on_every_one
         assert f"{THEIRS}-{marker}" in everything
 
 
+@pytest.mark.slow
 def test_no_path_tells_even_an_administrator_of_objects_that_argo_cd_does_not_manage(worlds, shared, tmp_path_factory):
     managed = teams.managed(shared.commits)
     with (
@@ -143,6 +145,7 @@ def test_no_path_tells_even_an_administrator_of_objects_that_argo_cd_does_not_ma
             assert replies[0] == replies[1], probe
 
 
+@pytest.mark.slow
 def test_with_strict_values_no_reply_depends_on_a_repository_that_the_caller_may_not_get(
     worlds, shared, issuer, tmp_path_factory
 ):

@@ -48,6 +48,7 @@ def read(data, limit=1 << 20):
     return read_index(io.BytesIO(data.encode() if isinstance(data, str) else data), "index.yaml", limit)
 
 
+@pytest.mark.slow
 @settings(max_examples=150)
 @given(index_files())
 def test_the_stream_gives_what_a_whole_parse_gives(text):

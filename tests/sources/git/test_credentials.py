@@ -30,6 +30,7 @@ async def read(store, url, setup, project="team"):
     return file.content
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("authorization", "keys"),
     [

@@ -64,6 +64,7 @@ def logged(repository, tip, other, paths):
     return {sha: tuple(files) for sha, *files in entries if files}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("clock", ["steady", "stopped", "wrong"])
 @pytest.mark.parametrize("seed", range(4))
 async def test_commits_and_files_are_those_that_git_gives(tmp_path, monkeypatch, seed, clock):

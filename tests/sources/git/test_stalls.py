@@ -20,6 +20,8 @@ from tests.lab.processes import LOOPBACK
 from tests.running import run_command, serving
 from tests.sources.git.test_store import FILES, git_store, processes, read
 
+pytestmark = pytest.mark.slow
+
 CHART = {"web/Chart.yaml": "name: web\nversion: 1.0.0", "web/values.yaml": "replicas: 2"}
 
 

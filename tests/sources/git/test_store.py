@@ -132,6 +132,7 @@ async def test_unused_heads_stop_being_polled(repository):
         assert (await store.head(remote, "main")).commit == commit
 
 
+@pytest.mark.slow
 async def test_a_silent_remote_costs_one_timeout_and_its_helper_is_killed():
     hung_up = asyncio.Queue()
 

@@ -162,6 +162,7 @@ def imports_of(*words):
     return {tuple(line.split()[1:3]) for line in done.stderr.splitlines() if line.startswith("imported ")}
 
 
+@pytest.mark.slow
 def test_schema_and_files_never_import_the_kubernetes_library(tmp_path):
     (tmp_path / "app.json").write_text(json.dumps(app("a")))
     for words in ["schema"], ["query", "--files", tmp_path, "{ __typename }"]:

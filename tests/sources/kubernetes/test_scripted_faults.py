@@ -120,6 +120,7 @@ async def test_a_large_event_is_applied_and_a_cut_one_dropped(script, ending):
         assert script.watched_from == ["10", "12"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "lost",
     [
@@ -145,6 +146,7 @@ async def test_a_server_restored_from_a_backup_is_listed_again(script):
         assert (apps(sink).names, script.watched_from) == (["a"], ["10", "7"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("body", "state"), [(status(403), FORBIDDEN), ("<html>Sign in</html>", STALE)])
 async def test_a_lasting_403_of_kubernetes_takes_away_the_policy_but_not_the_apps(script, body, state):
     maps, applications = "/api/v1/namespaces/argocd/configmaps", "/apis/argoproj.io/v1/applications"
@@ -173,6 +175,7 @@ async def test_a_lasting_403_of_kubernetes_takes_away_the_policy_but_not_the_app
         await until(lambda: (feed.state, feed.names) == (LIVE, ["argocd-rbac-cm"]))
 
 
+@pytest.mark.slow
 async def test_a_silent_watch_is_reopened_from_its_bookmark(script):
     bookmark = b'{"type":"BOOKMARK","object":{"metadata":{"resourceVersion":"50"}}}\n'
     script.watches = [stream(bookmark), stream(event("ADDED", "a", "51"))]
@@ -181,6 +184,7 @@ async def test_a_silent_watch_is_reopened_from_its_bookmark(script):
         assert (apps(sink).states[-2:], script.watched_from[:2]) == ([STALE, LIVE], ["1", "50"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("code", [200, 302, 404, 502])
 @pytest.mark.parametrize("path", ["/apis", "/apis/argoproj.io/v1", "/apis/argoproj.io/v1/applications"])
 async def test_a_proxys_page_is_a_fault_and_never_an_empty_list(script, path, code):
@@ -239,6 +243,7 @@ async def test_older_events_never_undo_what_caught_up_read(script):
         assert told == [("a", "written"), ("b", None), ("a", "newer")]
 
 
+@pytest.mark.slow
 async def test_hundreds_of_watches_all_get_a_connection(script):
     async with running(script.kubeconfig, namespaces=tuple(f"n{number}" for number in range(120))) as (_, sink):
         await until(lambda: sink.states == {LIVE, NOT_SERVED})
@@ -253,6 +258,7 @@ async def test_lists_and_watches_never_wait_for_the_turn_of_other_long_jobs(scri
         await until(lambda: len(apps(sink).names) == 102, seconds=20)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ending", ["reaches the server's version", "falls quiet"])
 async def test_a_watch_that_is_behind_makes_the_plane_stale_until_it_catches_up(script, ending):
     caught_up = asyncio.Event()

@@ -17,6 +17,8 @@ from tests.lab.proxy import Proxy
 from tests.sources.kubernetes.running import app, running
 from tests.sources.recording import until
 
+pytestmark = pytest.mark.slow
+
 LOADING, LIVE, NOT_SERVED, STALE, FAILED, FORBIDDEN = FeedState
 SOUND = {LIVE, NOT_SERVED}
 

@@ -19,6 +19,8 @@ from tests.lab import tools
 from tests.lab.git import Repository
 from tests.values.helm.building import FILES, app, chart, exactly, packed, subchart
 
+pytestmark = pytest.mark.slow
+
 URL = "https://git.example.test/generated"
 TEMPLATE = {"templates/values.yaml": "values: {{ toJson .Values | quote }}"}
 

@@ -130,6 +130,7 @@ def test_an_outage_is_not_a_lasting_answer(gateway, host, repository, monkeypatc
         wait_for("complete values", lambda: all(node["helmValues"]["complete"] for node in nodes(client)), 20)
 
 
+@pytest.mark.slow
 def test_a_silent_host_and_a_bad_archive_cost_only_their_own_apps(gateway, host):
     host.publish("web", "2.0.0", packed("web", chart("web", "a: [", version="2.0.0")))
     with socket.create_server((LOOPBACK, 0)) as silent:

@@ -251,6 +251,7 @@ def repeated(dependencies):
     return chart("app", "", dependencies, at="app/") | big | {"app/v.yaml": ""}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("files", "message"),
     [

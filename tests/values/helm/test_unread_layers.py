@@ -102,6 +102,7 @@ def hidden_and_whole(draw):
     return files, apps
 
 
+@pytest.mark.slow
 @settings(max_examples=80, phases=[Phase.generate], derandomize=True)
 @given(hidden_and_whole(), st.sampled_from([3, 4]))
 def test_a_decided_result_holds_whatever_the_unread_layers_contain(drawn, version):

@@ -11,6 +11,8 @@ from tests.running import serving
 from tests.values.helm.building import chart
 from tests.values.manifests.building import URL, config_map, deployment, kustomization
 
+pytestmark = pytest.mark.slow
+
 FILES = chart("web", "", at="chart/") | {
     "base/kustomization.yaml": kustomization(resources=["web.yaml"]),
     "base/web.yaml": deployment(),
