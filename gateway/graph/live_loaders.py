@@ -21,6 +21,8 @@ from gateway.values.masking import Masker
 
 T = TypeVar("T")
 
+_THREAD_BYTES = 16 << 10  # More drift than this is compared and masked off the event loop.
+
 
 @dataclass(frozen=True)
 class LiveSources:
@@ -108,7 +110,9 @@ class LiveLoaders:
     async def _compare(self, batch: list[LiveApp]) -> list[list[ObjectChange]]:
         (live,) = batch
         drifted = await self._load(live.api.drift, live.request)
-        return [await asyncio.to_thread(drift_changes, drifted, self._sources.masker) if drifted else []]
+        if sum(item.size for item in drifted) > _THREAD_BYTES:
+            return [await asyncio.to_thread(drift_changes, drifted, self._sources.masker)]
+        return [drift_changes(drifted, self._sources.masker)]
 
     def events(self, item: AppResource, first: int) -> Awaitable[tuple[KubernetesEvent, ...]] | tuple[()]:
         """Is not a coroutine, so that the resources past the limit on calls fail without a task each."""

@@ -244,6 +244,15 @@ def test_drift_is_masked_and_read_once_for_all_aliases(gateway, server):
     assert len(server.seen) == 1
 
 
+def test_large_drift_is_compared_and_masked_too(gateway, server):
+    filler = {f"key-{number}": "x" * 100 for number in range(1_000)}
+    live, desired = ({"data": filler | {"password": word}} for word in ("hunter2-live", "hunter2-git"))
+    server.replies["web", "managed-resources"] = (200, {}, {"items": [compared("a", live, desired)]})
+    with gateway() as stage:
+        found = stage.client.data(TREE.replace("resources { name }", "drift { fields { path before after } }"))
+    assert found["live"]["drift"] == [{"fields": [{"path": "data.password", "before": "***", "after": "***"}]}]
+
+
 def test_with_strict_values_drift_needs_the_repository_and_the_tree_does_not(gateway, server, issuer):
     with gateway(issuer=issuer, strict_values=True) as stage:
         reply = stage.client.reply(TREE.replace("resources", "drift { name } resources"), issuer.token("ann"))

@@ -58,7 +58,7 @@ class ArgoCdOptions:
         if self.token_file is None:
             return None
         try:
-            token = self.token_file.read_text("utf-8-sig", "replace").strip()
+            token = self.token_file.read_bytes().decode("utf-8-sig", "replace").strip()
         except OSError as error:
             raise SourceUnavailable(f"--argocd-token-file of plane {self.plane}: {error.strerror}") from None
         if not TOKEN.fullmatch(token):

@@ -41,6 +41,7 @@ class DriftedObject(Record, frozen=True):
     name: str
     live: Manifest | None
     desired: Manifest | None
+    size: int  # of both sides, as JSON
 
 
 class _Wire(msgspec.Struct, rename="camel"):
@@ -125,7 +126,8 @@ def _message(node: _Node, health: _Health) -> str:
 
 
 def _resource(node: _Node, mask: Mask) -> LiveResource:
-    health = node.health or _Health()
+    health = node.health
+    message = _message(node, health) if health else ""
     owner = node.parent_refs[0] if node.parent_refs else None
     return LiveResource(
         group=node.group or None,
@@ -133,9 +135,9 @@ def _resource(node: _Node, mask: Mask) -> LiveResource:
         namespace=node.namespace or None,
         name=node.name,
         uid=node.uid or None,
-        health=health.status or None,
-        message=mask(_message(node, health)) or None,
-        images=tuple(sorted(node.images or ())),
+        health=health.status if health and health.status else None,
+        message=mask(message) if message else None,
+        images=tuple(sorted(node.images)) if node.images else (),
         parent=f"{owner.kind}/{owner.name}" if owner else None,
     )
 
@@ -183,7 +185,9 @@ def decode_drift(body: bytes) -> tuple[DriftedObject, ...]:
             continue
         live = _manifest(item.normalized_live_state if is_desired else item.live_state) if exists else None
         desired = _manifest(item.predicted_live_state if exists else item.target_state) if is_desired else None
-        drifted.append(DriftedObject(item.group or None, item.kind, item.namespace or None, item.name, live, desired))
+        size = len(item.normalized_live_state) + len(item.predicted_live_state)
+        group, namespace = item.group or None, item.namespace or None
+        drifted.append(DriftedObject(group, item.kind, namespace, item.name, live, desired, size))
     return tuple(drifted)
 
 

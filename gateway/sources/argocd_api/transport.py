@@ -46,7 +46,9 @@ class ArgoCdHttp:
         self._turns = asyncio.Semaphore(options.concurrency)
         # Events come from the destination cluster. One that hangs must leave turns for what Argo CD has cached.
         self._event_turns = asyncio.Semaphore(max(1, options.concurrency // 2))
-        self._session = open_session(options.url, headers={"Accept": "application/json"}, tls=options.tls())
+        # Compressing a reply takes argocd-server longer than making it.
+        headers = {"Accept": "application/json", "Accept-Encoding": "identity"}
+        self._session = open_session(options.url, headers=headers, tls=options.tls())
 
     async def close(self) -> None:
         await self._session.close()
@@ -73,8 +75,6 @@ class ArgoCdHttp:
 
     def _headers(self, call: Call) -> dict[str, str]:
         headers = {}
-        if call.endpoint != "managed-resources":  # The other replies are small, so compression only costs time.
-            headers["Accept-Encoding"] = "identity"
         if call.forwarded_token and not TOKEN.fullmatch(call.forwarded_token):
             raise Forbidden(self.failure(call, "your token has characters that a header cannot hold"))
         if token := call.forwarded_token or self._options.read_token():
