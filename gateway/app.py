@@ -99,7 +99,7 @@ async def _open_external_sources(
     values = ValuesReader(git, masker, settings.values_memory_bytes, helm_versions.get(settings.helm_version), charts)
     rendering = RenderReader(git, masker, Kustomize.find(), settings.values_memory_bytes, charts)
     stack.push_async_callback(rendering.close)
-    return ExternalSources(git, charts, app_sets, values, rendering, palette)
+    return ExternalSources(git, charts, app_sets, values, rendering, masker, palette)
 
 
 def _write_options(settings: Settings) -> WriteOptions:

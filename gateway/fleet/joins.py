@@ -22,6 +22,7 @@ from gateway.sources.palette_api import PaletteApi
 from gateway.values.app_sets import AppSetEvaluator, Evaluation
 from gateway.values.helm import Declaration, HelmValues, ValuesReader, ValuesRequest, request_for
 from gateway.values.manifests.reader import RenderReader
+from gateway.values.masking import Masker
 from gateway.values.request import for_position, with_unresolved_reason
 
 T = TypeVar("T")
@@ -37,6 +38,7 @@ class ExternalSources:
     app_sets: AppSetEvaluator
     values: ValuesReader
     rendering: RenderReader
+    masker: Masker
     palette: PaletteApi | None
 
 

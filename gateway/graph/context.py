@@ -8,6 +8,7 @@ import strawberry
 
 from gateway.access.caller import Caller
 from gateway.access.policy import Policies
+from gateway.fleet.comparisons import Comparer
 from gateway.fleet.joins import ExternalSources, Joins
 from gateway.fleet.store import Fleet
 from gateway.fleet.view import FleetView
@@ -49,6 +50,10 @@ class Context:
     @cached_property
     def live(self) -> LiveLoaders:
         return LiveLoaders(self._services.live, self.view, self.caller, self.limits)
+
+    @cached_property
+    def comparer(self) -> Comparer:
+        return Comparer(self.joins)
 
     def fresh(self) -> "Context":
         """Returns a new context for the same caller, which reads their rights and the sources again."""

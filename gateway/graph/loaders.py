@@ -17,9 +17,9 @@ from gateway.model.application import App, Deploy
 from gateway.model.palette import PaletteApp
 from gateway.runtime.cache import MISS, BatchCache
 from gateway.runtime.yielding import LoopYielder
-from gateway.sources.git import Commit
 from gateway.sources.palette_api import Deployment, Tier
 from gateway.values.app_sets import AppSetValues, Evaluation
+from gateway.values.changes.commits import RepoCommit
 from gateway.values.diff import ValueChange
 from gateway.values.helm import Declaration, HelmValues, ValuesRequest, value_changes
 from gateway.values.inputs.records import Inputs
@@ -105,7 +105,7 @@ class Loaders:
     def findings(self, app: App) -> Answer[list[Finding]]:
         return self._load("findings", partial(findings_of, self._joins), app)
 
-    def commit(self, deploy: AppDeploy) -> Answer[Commit]:
+    def commit(self, deploy: AppDeploy) -> Answer[RepoCommit]:
         return self._load("commit", partial(read_commits, self._joins), deploy)
 
     def value_changes(self, deploy: AppDeploy) -> Answer[list[ValueChange]]:

@@ -11,6 +11,7 @@ from gateway.model.application import App, Deploy, PinnedSource, PinnedSources, 
 from gateway.model.metadata import Record
 from gateway.runtime.yielding import LoopYielder
 from gateway.sources.git import Commit, Remote
+from gateway.values.changes.commits import RepoCommit
 
 
 class AppDeploy(Record, frozen=True):
@@ -50,13 +51,15 @@ def commit_source(sources: PinnedSources) -> PinnedSource | None:
     return next((pinned for pinned in candidates if pinned and pinned.source.is_git and pinned.revision), None)
 
 
-async def read_commits(joins: Joins, deploys: Sequence[AppDeploy]) -> list[Commit | GatewayError | None]:
+async def read_commits(joins: Joins, deploys: Sequence[AppDeploy]) -> list[RepoCommit | GatewayError | None]:
     wanted = [(item.app, commit_source(item.deploy.sources)) for item in deploys]
 
-    async def read(remote: Remote, chunk: list[tuple[App, PinnedSource | None]]) -> list[Commit | GatewayError]:
-        shas = [pinned.revision for _, pinned in chunk if pinned and pinned.revision]
-        distinct = list(dict.fromkeys(shas))
-        found = dict(zip(distinct, await joins.external.git.read_commits(remote, distinct), strict=True))
-        return [found[sha] for sha in shas]
+    async def read(remote: Remote, chunk: list[tuple[App, PinnedSource | None]]) -> list[RepoCommit | GatewayError]:
+        recorded = [(pinned.source.repo_url, pinned.revision) for _, pinned in chunk if pinned and pinned.revision]
+        commits = await joins.external.git.read_commits(remote, [sha for _, sha in recorded])
+        return [
+            RepoCommit.of(commit, url) if isinstance(commit, Commit) else commit
+            for (url, _), commit in zip(recorded, commits, strict=True)
+        ]
 
     return await by_group(wanted, lambda item: joins.remote(item[0], item[1]) if item[1] else None, read)

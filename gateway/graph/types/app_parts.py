@@ -69,6 +69,12 @@ class GitOpsCommit:
     author: str | None
     message: str
     committed_at: DateTime
+    url: str | None = attribute(
+        "Its page on GitHub, GitLab, Bitbucket, Gitea or Azure DevOps. Null for a host of unknown kind."
+    )
+    pull_request_url: str | None = attribute(
+        "The pull or merge request that its message names or, in a comparison, that of the merge that brought it in."
+    )
 
 
 @strawberry.type

@@ -8,6 +8,7 @@ from gateway.graph.context import Info
 from gateway.graph.loaders import Answer
 from gateway.graph.types import app_parts
 from gateway.graph.types.app_sets import GitOpsAppSet
+from gateway.graph.types.comparisons import GitOpsComparison, pending_changes
 from gateway.graph.types.deploys import GitOpsDeploy
 from gateway.graph.types.fields import async_field, attribute, sync_field
 from gateway.graph.types.live import GitOpsLiveState, live_state
@@ -177,6 +178,10 @@ class GitOpsApp(_CommonAppFields):
     )
     manifests: GitOpsManifests | None = async_field(
         _manifests, "What its Kustomize and directory sources render at those commits. Null if it has none."
+    )
+    pending_changes: GitOpsComparison | None = sync_field(
+        pending_changes,
+        "What a sync would bring: from the last deploy to today's spec at `revision`. Null if it was never deployed.",
     )
     palette_matches: list[PaletteMatch] | None = sync_field(
         _palette_matches, "Each match once, under its strongest rule, strongest first.", size=2

@@ -5,6 +5,7 @@ import strawberry
 from gateway.graph.context import Info
 from gateway.graph.loaders import Answer
 from gateway.graph.types.app_parts import GitOpsCommit
+from gateway.graph.types.comparisons import GitOpsComparison, deploy_changes
 from gateway.graph.types.fields import async_field, attribute, sync_field
 from gateway.graph.types.lazy import LazyApp
 from gateway.graph.types.manifests import GitOpsManifests
@@ -12,7 +13,7 @@ from gateway.graph.types.scalars import DateTime
 from gateway.graph.types.sources import GitOpsSource
 from gateway.graph.types.values import GitOpsHelmValues, GitOpsValueChange
 from gateway.history.deploys import AppDeploy
-from gateway.sources.git import Commit
+from gateway.values.changes.commits import RepoCommit
 from gateway.values.diff import ValueChange
 from gateway.values.helm import HelmValues
 from gateway.values.manifests.records import Manifests
@@ -23,7 +24,7 @@ def _sources(root: AppDeploy) -> list[AppSource]:
     return AppSource.all_of(root.app, root.deploy)
 
 
-def _commit(root: AppDeploy, info: Info) -> Answer[Commit]:
+def _commit(root: AppDeploy, info: Info) -> Answer[RepoCommit]:
     return info.context.loaders.commit(root)
 
 
@@ -59,13 +60,21 @@ class GitOpsDeploy:
         _sources, "The sources stored with this deploy, each with its own revision.", size=2
     )
     app: LazyApp
+    changes: GitOpsComparison | None = sync_field(
+        deploy_changes, "What this deploy changed, from the deploy before it. Null when that one is not known."
+    )
     commit: GitOpsCommit | None = async_field(
-        _commit, "Of the source that renders or, if that is a packaged chart, of the first git source."
+        _commit,
+        "The recorded commit of the source that renders or, if that is a packaged chart, of the first git source. "
+        "It is the head of the branch, which may have been made for another app: `changes.commits` has this app's own.",
     )
     helm_values: GitOpsHelmValues | None = async_field(_helm_values, "Helm values as they were at this deploy.")
     manifests: GitOpsManifests | None = async_field(
         _manifests, "What its Kustomize and directory sources render, with today's build options. Null if it has none."
     )
     value_changes: list[GitOpsValueChange] | None = async_field(
-        _value_changes, "How those differ from the previous recorded deploy's. Null when there is none.", size=3
+        _value_changes,
+        "How `helmValues` differs from the previous recorded deploy's. Null when there is none. "
+        "`changes` covers every source and every kind of app.",
+        size=3,
     )

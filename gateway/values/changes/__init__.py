@@ -1,1 +1,1 @@
-"""Compares the objects, images and settings of two states. Nothing here reads a source."""
+"""Compares two states of an app, or of two apps: one module for each list that a comparison has."""

@@ -19,12 +19,22 @@ class ObjectChange(Record, frozen=True):
     fields: Sequence[ValueChange] = ()  # masked; empty unless it is MODIFIED
 
 
+class OwnNamespaces(NamedTuple):
+    """The destination namespace of each side, where Argo CD puts the objects that name none."""
+
+    earlier: str | None = None
+    later: str | None = None
+
+
+_NO_NAMESPACES = OwnNamespaces()
+
+
 class _Identity(NamedTuple):
     """What makes two objects the same one. The API version is no part of it. A part that is absent is ""."""
 
     group: str
     kind: str
-    namespace: str
+    namespace: str  # "" for the app's own, too
     name: str
     occurrence: int  # tells apart the objects that share a `generateName`
 
@@ -32,17 +42,22 @@ class _Identity(NamedTuple):
 class _Object(NamedTuple):
     unmasked: Values
     masked: Values
+    namespace: str | None  # as written
 
 
 def object_changes(
-    before: Sequence[Values], after: Sequence[Values], masked_before: Sequence[Values], masked_after: Sequence[Values]
+    before: Sequence[Values],
+    after: Sequence[Values],
+    masked_before: Sequence[Values],
+    masked_after: Sequence[Values],
+    own: OwnNamespaces = _NO_NAMESPACES,
 ) -> list[ObjectChange]:
     """List each object that differs, by group, kind, namespace and name.
 
     Each masked list is in the order of its unmasked one. The unmasked objects are compared and the masked ones are
-    shown, so a changed secret is listed but not revealed.
+    shown, so a changed secret is listed but not revealed. Objects in each side's own namespace pair up.
     """
-    earlier, later = _by_identity(before, masked_before), _by_identity(after, masked_after)
+    earlier, later = _by_identity(before, masked_before, own.earlier), _by_identity(after, masked_after, own.later)
     changes = []
     for identity in sorted(earlier.keys() | later.keys()):
         old, new = earlier.get(identity), later.get(identity)
@@ -50,31 +65,36 @@ def object_changes(
         if old and new:
             difference = Difference.MODIFIED
             fields = changed_leaves(old.unmasked, new.unmasked, old.masked, new.masked)
+            fields = [field for field in fields if field.path != "metadata.namespace"]
             if not fields:
                 continue
         else:
             difference = Difference.ADDED if new else Difference.REMOVED
-        group, kind, namespace, name, _ = identity
-        changes.append(ObjectChange(group or None, kind, namespace or None, name, difference, fields))
+        group, kind, _, name, _ = identity
+        namespace = (new or earlier[identity]).namespace
+        changes.append(ObjectChange(group or None, kind, namespace, name, difference, fields))
     return changes
 
 
-def _by_identity(unmasked: Sequence[Values], masked: Sequence[Values]) -> dict[_Identity, _Object]:
+def _by_identity(
+    unmasked: Sequence[Values], masked: Sequence[Values], own_namespace: str | None
+) -> dict[_Identity, _Object]:
     """Index objects. Of two with the same name the last counts, as in Argo CD."""
     found = {}
     generated = Counter[_Identity]()
-    for each in map(_Object, unmasked, masked):
-        metadata = each.unmasked.get("metadata")
+    for item, masked_item in zip(unmasked, masked, strict=True):
+        metadata = item.get("metadata")
         if not isinstance(metadata, dict):
             metadata = {}
+        namespace = str(metadata.get("namespace") or "")
         identity = _Identity(
-            group=str(each.unmasked.get("apiVersion") or "").rpartition("/")[0],
-            kind=str(each.unmasked.get("kind") or ""),
-            namespace=str(metadata.get("namespace") or ""),
+            group=str(item.get("apiVersion") or "").rpartition("/")[0],
+            kind=str(item.get("kind") or ""),
+            namespace="" if namespace == own_namespace else namespace,
             name=str(metadata.get("name") or metadata.get("generateName") or ""),
             occurrence=0,
         )
         if not metadata.get("name"):
             generated[identity] += 1
-        found[identity._replace(occurrence=generated[identity])] = each
+        found[identity._replace(occurrence=generated[identity])] = _Object(item, masked_item, namespace or None)
     return found

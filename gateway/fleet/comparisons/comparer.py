@@ -1,0 +1,235 @@
+"""Works out each part of a comparison when it is first asked for, together with all that are asked for meanwhile."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Coroutine, Hashable, Sequence
+from functools import partial
+from typing import Any, TypeVar
+
+from aiodataloader import DataLoader
+
+from gateway.errors import GatewayError
+from gateway.fleet.comparisons.states import Comparison, State
+from gateway.fleet.joins import Joins
+from gateway.fleet.rendering import read_inputs, read_manifests
+from gateway.fleet.repository_access import require_app_repositories
+from gateway.model.application import PinnedSource, PinnedSources
+from gateway.runtime.yielding import LoopYielder
+from gateway.values.changes.commits import RepoCommit, commit_changes
+from gateway.values.changes.files import InputChange, file_changes
+from gateway.values.changes.helm_values import ValuesByPosition, helm_value_changes
+from gateway.values.changes.images import ImageChange, image_changes
+from gateway.values.changes.objects import ObjectChange, OwnNamespaces
+from gateway.values.changes.pairing import PairedInputs, match_sources, pair_inputs
+from gateway.values.changes.rendered import Rendered, rendered_changes
+from gateway.values.changes.results import Compared, Doubts, failed
+from gateway.values.changes.settings import rendering_settings, setting_changes
+from gateway.values.changes.verdict import inputs_differ
+from gateway.values.diff import ValueChange
+from gateway.values.inputs.request import render_request_for
+from gateway.values.manifests.records import Manifests
+from gateway.values.request import ValuesRequest, for_position, with_unresolved_reason
+
+T = TypeVar("T")
+Batch = list[Comparison]
+Step = Callable[[Batch], Coroutine[Any, Any, list[T]]]
+
+
+class Comparer:
+    """Compares states for one caller. It keeps every result, so use one for an operation or a page of background work.
+
+    Calls that are made before the event loop's next turn form one batch, as in `gather(*map(comparer.changed, pairs))`,
+    and the number of git processes does not grow with it. No method but `require_access` raises a GatewayError.
+    """
+
+    def __init__(self, joins: Joins) -> None:
+        self._joins, self._git = joins, joins.external.git
+        self._loaders: dict[Hashable, DataLoader[Comparison, Any]] = {}
+
+    def require_access(self, comparison: Comparison) -> None:
+        """Raise unless the caller may see what is read from the repositories of both states."""
+        for state in (comparison.later, comparison.earlier):
+            require_app_repositories(self._joins.view, state.app, state.deploy)
+
+    def changed(self, comparison: Comparison) -> asyncio.Future[Compared[bool]]:
+        """Tell whether the inputs or the settings differ."""
+        return self._load(self._changed, comparison)
+
+    def commits(self, comparison: Comparison) -> asyncio.Future[Compared[list[RepoCommit]]]:
+        return self._load(self._commits, comparison)
+
+    def removed_commits(self, comparison: Comparison) -> asyncio.Future[Compared[list[RepoCommit]]]:
+        return self._load(self._removed_commits, comparison)
+
+    def files(self, comparison: Comparison) -> asyncio.Future[Compared[list[InputChange]]]:
+        return self._load(self._files, comparison)
+
+    def values(self, comparison: Comparison) -> asyncio.Future[Compared[list[ValueChange]]]:
+        return self._load(self._values, comparison)
+
+    def objects(self, comparison: Comparison) -> asyncio.Future[Compared[list[ObjectChange]]]:
+        return self._load(self._objects, comparison)
+
+    def images(self, comparison: Comparison) -> asyncio.Future[Compared[list[ImageChange]]]:
+        return self._load(self._images, comparison)
+
+    def settings(self, comparison: Comparison) -> Compared[list[ValueChange]]:
+        try:
+            self.require_access(comparison)
+        except GatewayError as error:
+            return failed(error)
+        earlier, later = _comparable_sources(comparison)
+        return Compared(setting_changes(earlier, later, self._joins.external.masker))
+
+    async def reason(self, comparison: Comparison) -> str | None:
+        """Work out every part, and say why any of them is unknown or may lack something."""
+        parts = (self.changed, self.commits, self.removed_commits, self.files, self.values, self.objects, self.images)
+        results: list[Compared[Any]] = await asyncio.gather(*(part(comparison) for part in parts))
+        return "; ".join(dict.fromkeys(reason for result in results for reason in result.reasons)) or None
+
+    def _load(self, work: Step[T], comparison: Comparison) -> asyncio.Future[T]:
+        # Only comparisons of the same repositories share a batch, so that a slow remote delays no other.
+        key = (work, comparison.git_urls)
+        if key not in self._loaders:
+            self._loaders[key] = DataLoader(work)
+        future: asyncio.Future[T] = self._loaders[key].load(comparison)
+        return future
+
+    async def _shared(self, work: Step[T], batch: Batch) -> list[T]:
+        """Get a step's results, which other parts of the same comparisons may have asked for already."""
+        return await asyncio.gather(*(self._load(work, comparison) for comparison in batch))
+
+    async def _paired_inputs(self, batch: Batch) -> list[PairedInputs | Compared[Any]]:
+        inputs = await read_inputs(self._joins, _states(batch))
+        results: list[PairedInputs | Compared[Any]] = []
+        yielder = LoopYielder()
+        for comparison, old, new in zip(batch, inputs[::2], inputs[1::2], strict=True):
+            if isinstance(old, GatewayError) or isinstance(new, GatewayError):
+                results.append(failed(*(each for each in (new, old) if isinstance(each, GatewayError))))
+            else:
+                results.append(
+                    pair_inputs(comparison.earlier.pinned_sources, old, comparison.later.pinned_sources, new)
+                )
+            await yielder.yield_if_due()
+        return results
+
+    async def _from_inputs(
+        self, compare: Callable[[Sequence[PairedInputs]], Awaitable[list[Compared[T]]]], batch: Batch
+    ) -> list[Compared[T]]:
+        inputs = await self._shared(self._paired_inputs, batch)
+        compared = iter(await compare([each for each in inputs if isinstance(each, PairedInputs)]))
+        return [next(compared) if isinstance(each, PairedInputs) else each for each in inputs]
+
+    async def _commits(self, batch: Batch) -> list[Compared[list[RepoCommit]]]:
+        return await self._from_inputs(partial(commit_changes, self._git, removed=False), batch)
+
+    async def _removed_commits(self, batch: Batch) -> list[Compared[list[RepoCommit]]]:
+        return await self._from_inputs(partial(commit_changes, self._git, removed=True), batch)
+
+    async def _files(self, batch: Batch) -> list[Compared[list[InputChange]]]:
+        return await self._from_inputs(partial(file_changes, self._git), batch)
+
+    async def _changed(self, batch: Batch) -> list[Compared[bool]]:
+        results: dict[Comparison, Compared[bool]] = {}
+        yielder = LoopYielder()
+        for comparison in batch:
+            if decided := self._changed_by_settings(comparison):
+                results[comparison] = decided
+            await yielder.yield_if_due()
+        rest = [comparison for comparison in batch if comparison not in results]
+        inputs, files = await asyncio.gather(self._shared(self._paired_inputs, rest), self._shared(self._files, rest))
+        for comparison, paired, own_files in zip(rest, inputs, files, strict=True):
+            results[comparison] = inputs_differ(paired, own_files) if isinstance(paired, PairedInputs) else paired
+            await yielder.yield_if_due()
+        return [results[comparison] for comparison in batch]
+
+    def _changed_by_settings(self, comparison: Comparison) -> Compared[bool] | None:
+        """Answer without git if the settings differ. Return None if the inputs must decide."""
+        try:
+            self.require_access(comparison)
+        except GatewayError as error:
+            return failed(error)
+        earlier, later = map(rendering_settings, _comparable_sources(comparison))
+        return Compared(True) if earlier != later else None
+
+    async def _values(self, batch: Batch) -> list[Compared[list[ValueChange]]]:
+        states = _states(batch)
+        wanted = [
+            (index, position)
+            for index, state in enumerate(states)
+            for position, pinned in enumerate(state.pinned_sources)
+            if pinned.source.renders
+        ]
+        found = await self._joins.read_values(
+            self._joins.external.values.get_helm_values, wanted, lambda item: self._request(states[item[0]], item[1])
+        )
+        by_state: list[ValuesByPosition] = [{} for _ in states]
+        for (index, position), values in zip(wanted, found, strict=True):
+            by_state[index][position] = values
+        results = []
+        yielder = LoopYielder()
+        for comparison, old, new in zip(batch, by_state[::2], by_state[1::2], strict=True):
+            matches = match_sources(comparison.earlier.pinned_sources, comparison.later.pinned_sources)
+            results.append(helm_value_changes(old, new, matches))
+            await yielder.yield_if_due()
+        return results
+
+    def _request(self, state: State, position: int) -> ValuesRequest:
+        view = self._joins.view
+        require_app_repositories(view, state.app, state.deploy)
+        request = render_request_for(state, view.installation_for(state.app)).values
+        return for_position(with_unresolved_reason(request), position)
+
+    async def _manifests(self, batch: Batch) -> list[tuple[Rendered, Rendered]]:
+        manifests = await read_manifests(self._joins, _states(batch))
+        return list(zip(manifests[::2], manifests[1::2], strict=True))
+
+    async def _objects(self, batch: Batch) -> list[Compared[list[ObjectChange]]]:
+        results = []
+        yielder = LoopYielder()
+        for comparison, (old, new) in zip(batch, await self._shared(self._manifests, batch), strict=True):
+            namespaces = (state.app.destination.namespace for state in (comparison.earlier, comparison.later))
+            results.append(rendered_changes(old, new, OwnNamespaces(*namespaces)))
+            await yielder.yield_if_due()
+        return results
+
+    async def _images(self, batch: Batch) -> list[Compared[list[ImageChange]]]:
+        results: dict[Comparison, Compared[list[ImageChange]]] = {}
+        yielder = LoopYielder()
+        for comparison, rendered in zip(batch, await self._shared(self._manifests, batch), strict=True):
+            doubts = Doubts()
+            old, new = map(partial(_images_of, doubts), (comparison.earlier, comparison.later), rendered)
+            results[comparison] = doubts.about(None if old is None or new is None else image_changes(old, new))
+            await yielder.yield_if_due()
+        # One app renders the same images from the same inputs and settings, whatever they are.
+        unknown = [each for each in batch if results[each].value is None and each.earlier.app.id == each.later.app.id]
+        for comparison, changed in zip(unknown, await self._shared(self._changed, unknown), strict=True):
+            if changed.value is False:
+                results[comparison] = Compared([])
+        return [results[comparison] for comparison in batch]
+
+
+def _states(batch: Batch) -> list[State]:
+    return [state for comparison in batch for state in (comparison.earlier, comparison.later)]
+
+
+def _comparable_sources(comparison: Comparison) -> list[PinnedSources]:
+    """Return the sources of both states as a history records them, which is without the nulls of `valuesObject`."""
+    return [
+        tuple(PinnedSource(pinned.source.as_recorded(), pinned.revision) for pinned in state.pinned_sources)
+        for state in (comparison.earlier, comparison.later)
+    ]
+
+
+def _images_of(doubts: Doubts, state: State, rendered: Rendered) -> Sequence[str] | None:
+    if isinstance(rendered, Manifests) and rendered.complete:
+        return rendered.images
+    if (applied := state.applied_images()) is not None:
+        return applied
+    if isinstance(rendered, GatewayError):
+        doubts.note(rendered)
+    else:
+        cause = (
+            rendered.reason if rendered else "the gateway does not render it, and has no report of them from Argo CD"
+        )
+        doubts.reasons.append(f"the images of {state.label} are not known: {cause}")
+    return None

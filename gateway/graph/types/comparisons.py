@@ -1,0 +1,157 @@
+"""How a later state of an app differs from an earlier one."""
+
+from typing import TypeVar
+
+import strawberry
+
+from gateway.fleet.comparisons import Comparison, deployed_state, pending_state
+from gateway.fleet.paging import check_page_size
+from gateway.graph.context import Info
+from gateway.graph.types.app_parts import GitOpsCommit
+from gateway.graph.types.fields import async_field, attribute, sync_field
+from gateway.graph.types.object_changes import GitOpsObjectChange
+from gateway.graph.types.values import GitOpsValueChange
+from gateway.history.deploys import AppDeploy
+from gateway.model.application import App
+from gateway.sources.git import Difference
+from gateway.values.changes.commits import RepoCommit
+from gateway.values.changes.files import InputChange
+from gateway.values.changes.images import ImageChange
+from gateway.values.changes.objects import ObjectChange
+from gateway.values.changes.results import Compared
+from gateway.values.diff import ValueChange
+
+T = TypeVar("T")
+
+
+def deploy_changes(root: AppDeploy, info: Info) -> Comparison | None:
+    previous = root.previous
+    if previous is None:
+        return None
+    comparison = Comparison(deployed_state(previous.app, previous.deploy), deployed_state(root.app, root.deploy))
+    info.context.comparer.require_access(comparison)
+    return comparison
+
+
+def pending_changes(root: App, info: Info) -> Comparison | None:
+    if not root.deploys:
+        return None
+    comparison = Comparison(deployed_state(root, root.deploys[0]), pending_state(root))
+    info.context.comparer.require_access(comparison)
+    return comparison
+
+
+def _value(compared: Compared[T]) -> T | None:
+    if compared.error:
+        raise compared.error.with_traceback(None)
+    return compared.value
+
+
+async def _changed(root: Comparison, info: Info) -> bool | None:
+    return _value(await info.context.comparer.changed(root))
+
+
+async def _commits(root: Comparison, info: Info, first: int = 100) -> list[RepoCommit] | None:
+    check_page_size(first)
+    commits = _value(await info.context.comparer.commits(root))
+    return commits and commits[:first]
+
+
+async def _removed_commits(root: Comparison, info: Info, first: int = 100) -> list[RepoCommit] | None:
+    check_page_size(first)
+    commits = _value(await info.context.comparer.removed_commits(root))
+    return commits and commits[:first]
+
+
+async def _files(root: Comparison, info: Info) -> list[InputChange] | None:
+    return _value(await info.context.comparer.files(root))
+
+
+def _settings(root: Comparison, info: Info) -> list[ValueChange] | None:
+    return _value(info.context.comparer.settings(root))
+
+
+async def _values(root: Comparison, info: Info) -> list[ValueChange] | None:
+    return _value(await info.context.comparer.values(root))
+
+
+async def _objects(root: Comparison, info: Info) -> list[ObjectChange] | None:
+    return _value(await info.context.comparer.objects(root))
+
+
+async def _images(root: Comparison, info: Info) -> list[ImageChange] | None:
+    return _value(await info.context.comparer.images(root))
+
+
+async def _complete(root: Comparison, info: Info) -> bool:
+    return await info.context.comparer.reason(root) is None
+
+
+async def _reason(root: Comparison, info: Info) -> str | None:
+    return await info.context.comparer.reason(root)
+
+
+@strawberry.type(description="An input file whose content differs, or that only one of the two states reads.")
+class GitOpsFileChange:
+    repo_url: str
+    path: str = attribute("From the repository's root. A renamed file is listed as REMOVED and as ADDED.")
+    difference: Difference
+
+
+@strawberry.type(description="A container image that differs between two states.")
+class GitOpsImageChange:
+    repository: str = attribute("The reference without its tag or digest.")
+    before: str | None = attribute("The whole reference, such as `registry.example/shop:1.2`. Null for a new image.")
+    after: str | None = attribute("The whole reference. Null for an image that is no longer used.")
+
+
+@strawberry.type(
+    description="How a later state differs from an earlier one. A field is worked out only if it is selected. "
+    "An empty list means that nothing differs; a list that cannot be known is null, and `reason` says why."
+)
+class GitOpsComparison:
+    changed: bool | None = async_field(
+        _changed,
+        "Whether the app's inputs or its sources' settings differ. It is false when only the revision or "
+        "`targetRevision` moved, as after another app's commit. Null when that cannot be known.",
+    )
+    commits: list[GitOpsCommit] | None = async_field(
+        _commits,
+        "The commits that only the later state has, and that touch the inputs of either state. Newest first, at most "
+        "`first`, and without merge commits. For a hydrated app, those of its dry source.",
+        size=5,
+    )
+    removed_commits: list[GitOpsCommit] | None = async_field(
+        _removed_commits, "As `commits`, but those that only the earlier state has: what a rollback took out.", size=2
+    )
+    files: list[GitOpsFileChange] | None = async_field(
+        _files, "The inputs that differ, by repository and path.", size=3
+    )
+    settings: list[GitOpsValueChange] | None = sync_field(
+        _settings,
+        "The leaves of the sources' own settings that differ, with paths such as `sources[0].targetRevision`. "
+        "`sources[0].revision` is the version that a packaged chart's range stood for.",
+        size=2,
+    )
+    values: list[GitOpsValueChange] | None = async_field(
+        _values,
+        "The leaves of the Helm values that differ. If several sources have values, each path starts as "
+        "`sources[1].` does. Null for an app that Helm does not render.",
+        size=3,
+    )
+    objects: list[GitOpsObjectChange] | None = async_field(
+        _objects,
+        "The objects of `manifests` that differ. Null for an app with no Kustomize or directory source.",
+        size=3,
+    )
+    images: list[GitOpsImageChange] | None = async_field(
+        _images,
+        "The images that differ, from `manifests` or else from what Argo CD reported when it applied each state.",
+        size=1,
+    )
+    complete: bool = async_field(
+        _complete,
+        "False when a list that applies to this app is null or may lack something. "
+        "Selecting this or `reason` works out every list.",
+    )
+    reason: str | None = async_field(_reason, "Why it is not complete.")
