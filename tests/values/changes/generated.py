@@ -111,7 +111,9 @@ def _kustomize(random):
 
 
 def _template(name, expression):
-    return f"apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: {name}}}\ndata:\n  old: {{{{ {expression} | toJson }}}}\n"
+    return (
+        f"apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: {name}}}\ndata:\n  old: {{{{ {expression} | toJson }}}}\n"
+    )
 
 
 def _helm(random):

@@ -1,0 +1,107 @@
+"""What the last deploys changed in a monorepo, beside one `git log` for each."""
+
+import statistics
+import time
+
+from prometheus_client.parser import text_string_to_metric_families
+
+from bench.lab import Lab, say
+from bench.monorepo import URL, Monorepo, write_monorepo
+from bench.report import Row, duration
+from tests.lab import tools
+from tests.running import serving_command
+
+_ROUNDS = 5
+_CHANGES = """query ($first: Int!) { gitOpsDeploys(first: $first) { nodes {
+  deployId app { name } changes { commits { sha author message } files { path difference } }
+} } }"""
+_MANIFESTS = """query ($names: [String!]) { gitOpsApps(where: {name: $names}) { nodes {
+  revision manifests { images } history { revision manifests { images } }
+} } }"""
+
+
+async def rows(lab: Lab):
+    app_count = lab.apps // 5
+    say(f"Writing a monorepo of {app_count:,} apps and {app_count * 10:,} commits")
+    monorepo = write_monorepo(lab.folder, app_count, app_count * 10)
+
+    def gateway():
+        flags = (f"--files={monorepo.manifests}", f"--git-mirror={URL}={monorepo.repository.folder}")
+        return serving_command(*flags, log=lab.folder / "changes.log", env=tools.environment())
+
+    yield _speed(monorepo, gateway)
+    yield _process_count(gateway)
+    yield _render_count(monorepo, gateway)
+
+
+def _speed(monorepo: Monorepo, gateway) -> Row:
+    ranges = _ranges(monorepo, gateway)
+    ours, theirs = [], []
+    for _ in range(_ROUNDS):
+        with gateway() as client:  # a new process, so that nothing is cached
+            started = time.perf_counter()
+            deploys = client.data(_CHANGES, first=100)["nodes"]
+            ours.append(time.perf_counter() - started)
+        started = time.perf_counter()
+        logs = [monorepo.repository.git("log", "--format=%H %an %s", "--name-status", *each) for each in ranges]
+        theirs.append(time.perf_counter() - started)
+        _check_agreement(deploys, logs)
+    our, their = statistics.median(ours), statistics.median(theirs)
+    work, other = "Commits and files of 100 deploys, nothing cached", f"`git log` for each: {duration(their)}"
+    return Row(work, duration(our), other, f"{their / our:.1f}x faster", "5x", their / our >= 5)
+
+
+def _ranges(monorepo: Monorepo, gateway) -> list[list[str]]:
+    """Return the arguments of `git log` for each of the last 100 deploys."""
+    query = "{ gitOpsDeploys(first: 100) { nodes { deployId revision app { name history { deployId revision } } } } }"
+    with gateway() as client:
+        deploys = client.data(query)["nodes"]
+    ranges = []
+    for deploy in deploys:
+        revisions = {each["deployId"]: each["revision"] for each in deploy["app"]["history"]}
+        paths = monorepo.apps[deploy["app"]["name"]].paths
+        ranges.append([f"{revisions[deploy['deployId'] - 1]}..{deploy['revision']}", "--", *paths])
+    return ranges
+
+
+def _check_agreement(deploys: list[dict], logs: list[str]) -> None:
+    for deploy, log in zip(deploys, logs, strict=True):
+        lines = list(filter(None, log.splitlines()))
+        commits = [line.split()[0] for line in lines if "\t" not in line]
+        files = {line.split("\t")[1] for line in lines if "\t" in line}
+        changes = deploy["changes"]
+        if [each["sha"] for each in changes["commits"]] != commits or {
+            each["path"] for each in changes["files"]
+        } != files:
+            raise RuntimeError(f"the gateway and git log disagree: {deploy} and {log!r}")
+
+
+def _started(client, program: str) -> int:
+    families = text_string_to_metric_families(client.http.get("/metrics").text)
+    samples = [sample for family in families for sample in family.samples]
+    calls = [each for each in samples if each.name == "gateway_upstream_calls_total"]
+    return int(sum(each.value for each in calls if each.labels["system"] == program))
+
+
+def _process_count(gateway) -> Row:
+    counts = []
+    for first in (100, 1_000):
+        with gateway() as client:
+            client.data(_CHANGES, first=first)
+            counts.append(_started(client, "git"))
+    few, many = counts
+    return Row(
+        "Git processes for 1,000 deploys", str(many), f"100 deploys: {few}", f"{many - few:+}", "no more", many <= few
+    )
+
+
+def _render_count(monorepo: Monorepo, gateway) -> Row:
+    """Each commit of an app sets a new image, so the distinct images count the distinct inputs."""
+    names = [app.name for app in monorepo.apps.values() if app.tool == "kustomize"][:20]
+    with gateway() as client:
+        apps = client.data(_MANIFESTS, names=names)["nodes"]
+        runs = _started(client, "kustomize")
+    states = [state for app in apps for state in (app, *app["history"])]
+    distinct = len({tuple(state["manifests"]["images"]) for state in states})
+    work, other = f"Runs of kustomize for {len(states)} states of 20 apps", f"distinct inputs: {distinct}"
+    return Row(work, str(runs), other, f"{runs - distinct:+}", "one for each", runs == distinct)
