@@ -15,6 +15,7 @@ from tests.lab.palette_api import PaletteServer
 from tests.subscriptions.objects import REPO
 from tests.subscriptions.stage import staged
 from tests.visibility import teams
+from tests.visibility.rollbacks import rolled_back
 from tests.visibility.teams import MINE, THEIRS
 from tests.visibility.walk import Walk
 
@@ -56,9 +57,13 @@ def shared(tmp_path_factory, issuer):
 def worlds(tmp_path_factory, issuer, shared):
     """One gateway with both teams, and one where the other team never existed."""
     commits, settings = shared.commits, shared.settings
+
+    def world(*, with_theirs):
+        return [*teams.world(commits, with_theirs=with_theirs), rolled_back(commits)]
+
     with (
-        staged(tmp_path_factory.mktemp("both"), teams.world(commits, with_theirs=True), **settings) as both,
-        staged(tmp_path_factory.mktemp("alone"), teams.world(commits, with_theirs=False), **settings) as alone,
+        staged(tmp_path_factory.mktemp("both"), world(with_theirs=True), **settings) as both,
+        staged(tmp_path_factory.mktemp("alone"), world(with_theirs=False), **settings) as alone,
     ):
         member, admin = issuer.token("member", groups=[MINE]), issuer.token("admin", groups=["admins"])
         schema = graphql.build_client_schema(both.client.reply(graphql.get_introspection_query(), admin)["data"])
