@@ -6,6 +6,8 @@ from gateway.startup_argocd import argocd_options
 from tests.deploy.chart import pod_of, render
 from tests.deploy.test_chart import settings_of
 
+pytestmark = pytest.mark.slow
+
 URL = "https://argocd-server.argocd.svc"
 
 
