@@ -54,6 +54,12 @@ def check_bundled(gateway, folder):
     assert NOT_BUNDLED not in (folder / "log").read_text()
 
 
+@pytest.fixture(autouse=True)
+def no_python_path(monkeypatch):
+    """A PYTHONPATH that names the checkout would make the installed command run that code, and not the wheel's."""
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+
+
 @pytest.fixture
 def source(tmp_path):
     """A copy of the checkout that has never been built."""
