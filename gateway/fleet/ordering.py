@@ -6,11 +6,9 @@ from operator import attrgetter
 
 from gateway.fleet.paging import Order
 from gateway.model.application import App
+from gateway.model.statuses import HEALTH_STATUSES
 
-_HEALTH_RANKS = {
-    health: str(rank)
-    for rank, health in enumerate(("Healthy", "Suspended", "Progressing", "Missing", "Degraded", "Unknown"))
-}
+_HEALTH_RANKS = {health: str(rank) for rank, health in enumerate(HEALTH_STATUSES)}
 
 
 class OrderField(Enum):

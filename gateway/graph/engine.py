@@ -17,6 +17,7 @@ from gateway.graph.execution.documents import Documents
 from gateway.graph.execution.executor import Execution
 from gateway.graph.execution.planning import Plan, make_plan
 from gateway.graph.execution.replies import Reply, RequestError, error_reply
+from gateway.graph.filter_warnings import FilterWarning, filter_warnings
 from gateway.graph.memory import Lease, MemoryBudget, Overloaded
 from gateway.graph.schema import schema
 from gateway.graph.shutdown import Interrupted, Shutdown
@@ -81,7 +82,7 @@ class Engine:
         except LimitExceeded as error:
             reply = {"data": None, **error_reply(error)}
         _SECONDS.labels(kind.value).observe(time.perf_counter() - started)
-        return reply
+        return _with_warnings(reply, self._warnings(plan))
 
     async def stream(self, plan: Plan, caller: Caller | None) -> AsyncGenerator[Reply, None]:
         """Yield a subscription's events, or any other operation's one reply. Raises RequestError if it fails."""
@@ -93,14 +94,18 @@ class Engine:
             opening = Context(self._services, caller)
             opening.selected_fields = plan.field_names()
             shape = plan.result_shape()
+            warnings = self._warnings(plan)
             subscribe = Execution(plan, opening, self._limits).resolver(plan.steps[0])
             async with aclosing(subscribe(None)) as events:
                 async for event in events:
                     with self.memory.lease() as lease:
                         reply = await self._render(plan, shape, event, opening.fresh(), lease)
-                        yield _with_lag(reply, event)
+                        yield _with_warnings(_with_lag(reply, event), warnings)
         except GatewayError as error:
             raise RequestError(error) from None
+
+    def _warnings(self, plan: Plan) -> list[FilterWarning]:
+        return filter_warnings(plan.filters, self._services.fleet.planes)
 
     async def _render(self, plan: Plan, shape: str, event: Event, context: Context, lease: Lease) -> Reply:
         """Make an event's reply. Subscribers that select the same fields under the same rights share one."""
@@ -135,6 +140,14 @@ def _with_lag(reply: Reply, event: Event) -> Reply:
     if event.lag_seconds is None:
         return reply
     extensions = {**reply.get("extensions", {}), "lagSeconds": event.lag_seconds}
+    return {**reply, "extensions": extensions}
+
+
+def _with_warnings(reply: Reply, warnings: list[FilterWarning]) -> Reply:
+    """Add the warnings about the operation's filters. The reply may be shared with others, so it is copied."""
+    if not warnings:
+        return reply
+    extensions = {**reply.get("extensions", {}), "warnings": warnings}
     return {**reply, "extensions": extensions}
 
 

@@ -18,6 +18,7 @@ from gateway.graph.execution.cost import estimate_cost
 from gateway.graph.execution.documents import ParsedQuery, check_variables
 from gateway.graph.execution.replies import RequestError
 from gateway.graph.execution.supported import strawberry_field_of
+from gateway.graph.filter_warnings import Where
 from gateway.graph.limits import OperationLimits
 from gateway.graph.types.fields import ATTRIBUTE, WAITS
 
@@ -51,6 +52,7 @@ class Plan:
     operation: graphql.OperationDefinitionNode
     steps: list[Step]
     cost: int
+    filters: list[Where]  # Every `where` argument of the operation.
 
     def result_shape(self) -> str:
         """Returns a key that two subscriptions share if they render any event alike. Their filters do not count."""
@@ -136,6 +138,7 @@ class _Planner:
         if isinstance(coerced, list):
             raise RequestError(*coerced)
         self._variables = coerced
+        self.filters: list[Where] = []
 
     def root_steps(self) -> list[Step]:
         root = self._core.get_root_type(self._operation.operation)
@@ -157,8 +160,9 @@ class _Planner:
         step = Step(key, node.name.value, nodes, parent_type, definition, named_type, strawberry_field_of(definition))
 
         step.arguments = get_argument_values(definition, node, self._variables)
-        if "where" in step.arguments:
-            _check_filter(step.arguments["where"], self._limits)
+        if where := step.arguments.get("where"):
+            _check_filter(where, self._limits)
+            self.filters.append(where)
         if step.name == "_entities":
             self._limits.check("max_entities", len(step.arguments["representations"]), "the number of representations")
         if step.name == "__typename":
@@ -198,7 +202,8 @@ def make_plan(
     """Raises RequestError or LimitExceeded. Without the caller's `view`, every page is assumed to be full."""
     operation = document.operation(name)
     try:
-        steps = _Planner(schema, document, operation, variables, limits).root_steps()
+        planner = _Planner(schema, document, operation, variables, limits)
+        steps = planner.root_steps()
     except graphql.GraphQLError as error:
         raise RequestError(error) from None
     cost = estimate_cost(steps)
@@ -207,4 +212,4 @@ def make_plan(
     if cost > limits.max_cost and operation.operation is not graphql.OperationType.SUBSCRIPTION:
         cost = estimate_cost(steps, view)
     limits.check("max_cost", cost, f"the estimated cost, {cost:,} fields,")
-    return Plan(schema, operation, steps, cost)
+    return Plan(schema, operation, steps, cost, planner.filters)

@@ -1,0 +1,65 @@
+"""Warns of filter values that can match nothing, because the empty list that they give reads as "all is well"."""
+
+import difflib
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import Any, TypedDict
+
+from gateway.model.statuses import HEALTH_STATUSES, OPERATION_PHASES, SYNC_STATUSES
+
+MAX_WARNINGS = 10  # in one reply
+_MAX_VALUE_LENGTH = 100
+_STATUSES = {"health": HEALTH_STATUSES, "sync": SYNC_STATUSES, "phase": OPERATION_PHASES}
+_LOWER_CASE_STATUSES = {field: {status.lower() for status in statuses} for field, statuses in _STATUSES.items()}
+
+Where = Mapping[str, Any]  # a `where` argument, with its fields under their GraphQL names
+
+
+class FilterWarning(TypedDict):
+    """An entry of `extensions.warnings`."""
+
+    code: str
+    message: str
+    field: str
+    value: str
+    knownValues: list[str]
+
+
+def filter_warnings(filters: Iterable[Where], planes: Collection[str]) -> list[FilterWarning]:
+    """Returns one warning for each unknown status or plane that the filters name, at any depth."""
+    warnings: dict[str, FilterWarning] = {}
+    for where in filters:
+        for term in _terms(where):
+            for warning in _check(term, planes):
+                warnings.setdefault(warning["message"], warning)
+                if len(warnings) == MAX_WARNINGS:
+                    return list(warnings.values())
+    return list(warnings.values())
+
+
+def _terms(where: Where) -> Iterator[Where]:
+    yield where
+    for branch in where.get("anyOf") or ():
+        yield from _terms(branch)
+    if where.get("not"):
+        yield from _terms(where["not"])
+
+
+def _check(term: Where, planes: Collection[str]) -> Iterator[FilterWarning]:
+    for field, statuses in _STATUSES.items():
+        for value in dict.fromkeys(term.get(field) or ()):
+            if value.lower() not in _LOWER_CASE_STATUSES[field]:
+                yield _warning(field, value, statuses)
+    for value in dict.fromkeys(term.get("plane") or ()):
+        if value not in planes:
+            yield _warning("plane", value, planes)
+
+
+def _warning(field: str, value: str, known: Collection[str]) -> FilterWarning:
+    value = value[:_MAX_VALUE_LENGTH]
+    by_lower_case = {name.lower(): name for name in known}
+    nearest = difflib.get_close_matches(value.lower(), by_lower_case, n=1)
+    suggestion = f' Did you mean "{by_lower_case[nearest[0]]}"?' if nearest else ""
+    message = f'where.{field}: "{value}" is not a known value.{suggestion} The known values are {", ".join(known)}.'
+    return FilterWarning(
+        code="UNKNOWN_FILTER_VALUE", message=message, field=field, value=value, knownValues=list(known)
+    )
