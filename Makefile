@@ -3,7 +3,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 BUILD_INPUTS := pyproject.toml constraints.txt hatch_build.py $(wildcard graphiql/*.* graphiql/*/*.*)
 
-.PHONY: demo test test-quick check bench schema constraints
+.PHONY: demo test test-quick check bench pictures schema constraints
 
 demo: .venv/installed
 	$(BIN)/gitops-gateway serve --demo
@@ -25,6 +25,9 @@ check: .venv/installed-dev
 
 bench: .venv/installed-dev
 	$(BIN)/python -m bench
+
+pictures: .venv/installed-dev
+	$(BIN)/python -m docs.pictures
 
 schema: .venv/installed
 	$(BIN)/gitops-gateway schema > schema.graphql

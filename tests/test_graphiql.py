@@ -15,6 +15,8 @@ from tests.lab.tracked_app import TrackedApp
 from tests.queries import MAIN_QUERY
 from tests.running import serving
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = sorted((ROOT / "graphiql" / "examples").iterdir())
 
 
@@ -40,9 +42,12 @@ def demo():
         yield client
 
 
-def test_the_first_example_is_the_main_query():
-    first, main = (operation(text).selection_set for text in (EXAMPLES[0].read_text(), MAIN_QUERY))
-    assert graphql.print_ast(first) == graphql.print_ast(main)
+def test_the_first_example_selects_of_each_app_what_the_main_query_does():
+    def nodes(text):
+        (apps,) = operation(text).selection_set.selections
+        return graphql.print_ast(apps.selection_set.selections[-1])
+
+    assert nodes(EXAMPLES[0].read_text()) == nodes(MAIN_QUERY)
 
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.stem)
@@ -53,8 +58,8 @@ def test_each_example_finds_something_in_the_demo(demo, example):
             assert subscription.snapshot()
         return
     reply = demo.reply(text)
-    assert "errors" not in reply
-    assert all(value["nodes"] if isinstance(value, dict) else value for value in reply["data"].values())
+    assert reply.keys() == {"data"}  # no errors and no warnings
+    assert all(value.get("nodes", value) if isinstance(value, dict) else value for value in reply["data"].values())
 
 
 def test_the_page_may_load_nothing_from_elsewhere_and_carries_its_licences(demo):
@@ -77,7 +82,7 @@ def test_it_works_behind_a_path_prefix_and_asks_for_nothing_outside_it(browser, 
             assert ide.tabs() == [operation(example.read_text()).name.value for example in EXAMPLES]
             assert ide.page.get_by_label("Bearer token").count() == 0
             ide.run()
-            assert ide.reply() == demo.reply(MAIN_QUERY)
+            assert ide.reply() == demo.reply(EXAMPLES[0].read_text())
 
             ide.open_tab("Live")
             ide.run()
@@ -98,6 +103,7 @@ def test_it_runs_the_main_query_and_hears_of_a_change_by_argo_cd(browser, live_f
         serving(kubeconfig=argocd.kubernetes.kubeconfig, git_allow=[GitDaemon.ALLOW]) as gateway,
         GraphiQL(browser, gateway.url) as ide,
     ):
+        ide.write(MAIN_QUERY)
         ide.run()
         reply = ide.reply()
         assert reply == gateway.reply(MAIN_QUERY)

@@ -38,7 +38,8 @@ def make_application(fleet: Fleet, admission: Admission, *, on_loopback: bool, t
         return Response(generate_latest(REGISTRY) + generate_latest(gauges), media_type=CONTENT_TYPE_LATEST)
 
     async def home(request: Request) -> Response:
-        return RedirectResponse("graphql")
+        query = request.url.query  # it may be a link to a request, which GraphiQL opens
+        return RedirectResponse(f"graphql?{query}" if query else "graphql")
 
     router = Router(
         [

@@ -1,15 +1,18 @@
-import { HISTORY_PLUGIN } from "@graphiql/plugin-history";
+import { HistoryStore } from "@graphiql/plugin-history";
 import { QUERY_BUILDER_PLUGIN } from "@graphiql/plugin-query-builder";
-import { useGraphiQLActions } from "@graphiql/react";
 import { GraphiQL } from "graphiql";
-import { useRef } from "react";
 import { createRoot } from "react-dom/client";
-import { storage } from "./storage.js";
-import { setToken, transport } from "./transport.js";
+import { FitEditors } from "./editors.js";
+import { examples, EXAMPLES_PLUGIN } from "./examples.jsx";
+import { ReplyFooter } from "./footer.jsx";
+import { HISTORY } from "./history.jsx";
+import { linkedRequest, OpenLinkedRequest, ShareButton } from "./links.jsx";
+import { HISTORY_LENGTH, saveTabs, storage } from "./storage.js";
+import { RetrySchema, TokenField } from "./token.jsx";
+import { transport } from "./transport.js";
 import "graphiql/style.css";
 import "./app.css";
 
-const TYPING_PAUSE_MS = 300;
 const root = document.getElementById("graphiql");
 const asset = (name) => new URL(name, import.meta.url).href;
 
@@ -20,29 +23,6 @@ globalThis.MonacoEnvironment = {
   },
 };
 
-function TokenField() {
-  const { introspect } = useGraphiQLActions();
-  const pause = useRef();
-
-  function onChange(event) {
-    setToken(event.target.value);
-    clearTimeout(pause.current);
-    pause.current = setTimeout(introspect, TYPING_PAUSE_MS); // the schema, too, needs the token
-  }
-
-  return (
-    <input
-      className="gateway-token"
-      type="password"
-      autoComplete="off"
-      aria-label="Bearer token"
-      placeholder="Paste a bearer token to begin"
-      title="Sent with every request. Forgotten when this page is closed or reloaded."
-      onChange={onChange}
-    />
-  );
-}
-
 const brand = (
   <>
     <img className="graphiql-top-bar-logo" src={asset("icon.svg")} alt="" />
@@ -51,13 +31,25 @@ const brand = (
   </>
 );
 
+const plugins = [{ ...EXAMPLES_PLUGIN, sessionActions: ShareButton }, HISTORY, QUERY_BUILDER_PLUGIN];
+
 createRoot(root).render(
   <GraphiQL
     brand={brand}
     transport={transport}
     storage={storage}
-    plugins={[HISTORY_PLUGIN, QUERY_BUILDER_PLUGIN]} // not Collections, which saves headers
+    plugins={plugins} // not Collections, which saves headers
     shouldPersistHeaders={false}
-    defaultTabs={EXAMPLES.map((query) => ({ query }))}
-  />,
+    defaultTabs={examples.map(({ query }) => ({ query }))}
+    defaultEditorToolsVisibility={linkedRequest()?.variables ? "variables" : undefined}
+    onTabChange={saveTabs} // GraphiQL's own save waits half a second, which a reload can cut short
+  >
+    <HistoryStore maxHistoryLength={HISTORY_LENGTH}>{null}</HistoryStore>
+    <FitEditors />
+    <OpenLinkedRequest />
+    <RetrySchema />
+    <GraphiQL.Footer>
+      <ReplyFooter />
+    </GraphiQL.Footer>
+  </GraphiQL>,
 );

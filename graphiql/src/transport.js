@@ -1,7 +1,9 @@
-import { createTransport } from "@graphiql/toolkit";
+// Sends GraphiQL's requests: queries and mutations by HTTP, subscriptions over a WebSocket.
+import { createTransport, isAsyncIterable } from "@graphiql/toolkit";
 import { createClient } from "graphql-ws";
 
-const url = location.origin + location.pathname;
+export const url = location.origin + location.pathname;
+const RECENT_EVENTS = 50;
 
 // The token lives in this variable and nowhere else, so it goes when the page does.
 let token = "";
@@ -16,23 +18,67 @@ function subscriptionClient(connectionParams) {
     iterate(request) {
       // No retries: a quiet reconnection would hide that events were missed.
       const client = createClient({ url: url.replace("http", "ws"), connectionParams, retryAttempts: 0 });
-      const events = client.iterate(request);
-      return { next: () => events.next().catch(explain), return: () => events.return() };
+      return client.iterate(request);
     },
   };
 }
 
-// graphql-ws rejects with a list of GraphQL errors or with a socket event, and GraphiQL shows neither well.
-function explain(failure) {
-  if (Array.isArray(failure)) throw failure[0];
-  if (!(failure instanceof Event)) throw failure;
-  const reason = failure.reason || "the connection was lost";
-  throw { message: `The subscription has ended: ${reason}` };
+/** Turns what graphql-ws rejects with, which is a list of GraphQL errors or a socket event, into GraphQL errors. */
+function subscriptionErrors(failure) {
+  if (Array.isArray(failure)) return failure;
+  const reason = failure.reason || failure.message || "the gateway cannot be reached";
+  return [{ message: `The subscription has ended: ${reason}` }];
 }
 
-function transportFor(typed = {}) {
-  const headers = token ? { authorization: `Bearer ${token}` } : {};
-  new Headers(typed).forEach((value, name) => (headers[name] = value));
+/**
+ * Adds `events` to each response of a subscription: how many have come, and the recent ones, newest first.
+ * GraphiQL keeps each tab's last response, so the events stay with their tab. A failure becomes the last response.
+ */
+function withRecentEvents(responses) {
+  let events = { count: 0, recent: [] };
+
+  async function next() {
+    try {
+      const { done, value } = await responses.next();
+      if (done) return { done };
+      const event = { number: events.count + 1, receivedAt: new Date(), body: value.body };
+      events = { count: event.number, recent: [event, ...events.recent].slice(0, RECENT_EVENTS) };
+      return { value: { ...value, events } };
+    } catch (failure) {
+      return { value: { ok: false, body: { errors: subscriptionErrors(failure) }, timing: {}, size: {}, events } };
+    }
+  }
+
+  // Not a generator, whose `return` would wait for the next event before it closed the socket.
+  return { [Symbol.asyncIterator]: () => ({ next, return: () => responses.return() }) };
+}
+
+// The failures below are plain objects, because GraphiQL prints an Error with its stack.
+
+function requestHeaders(typed = {}) {
+  try {
+    const headers = new Headers(typed);
+    if (token && !headers.has("authorization")) headers.set("authorization", `Bearer ${token}`);
+    return Object.fromEntries(headers);
+  } catch {
+    throw { message: "Request not sent. The token or a header holds a character that HTTP does not allow." };
+  }
+}
+
+function explainNoAnswer() {
+  throw { message: `The gateway at ${url} cannot be reached. Check that it is running, then run again.` };
+}
+
+/** Replaces a reply that is not GraphQL, such as a proxy's error page, with a sentence. */
+function explainOtherReply(response) {
+  const isGraphQL =
+    response.headers["content-type"]?.includes("json") && (response.body?.data || response.body?.errors);
+  if (isGraphQL) return response;
+  const message = `The reply, with HTTP status ${response.status}, is not GraphQL. A proxy may have answered in place of the gateway.`;
+  return { ...response, ok: false, body: { errors: [{ message }] } };
+}
+
+function transportFor(headers) {
   return createTransport({
     url,
     headers,
@@ -42,4 +88,9 @@ function transportFor(typed = {}) {
   });
 }
 
-export const transport = { ...transportFor(), send: (request) => transportFor(request.headers).send(request) };
+function send(request) {
+  const sent = transportFor(requestHeaders(request.headers)).send(request);
+  return isAsyncIterable(sent) ? withRecentEvents(sent) : sent.then(explainOtherReply, explainNoAnswer);
+}
+
+export const transport = { ...transportFor({}), send };

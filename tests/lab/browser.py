@@ -43,11 +43,15 @@ def chromium():
 
 
 class GraphiQL:
-    """`urls` has every address that the page or its workers asked for, and `faults` every error on its console."""
+    """`urls` has every address that the page or its workers asked for, and `faults` every error on its console.
 
-    def __init__(self, browser, url):
+    `beside` is another GraphiQL, with which this one shares the browser's storage. `options` go to a new context.
+    """
+
+    def __init__(self, browser, url, beside=None, **options):
         self.urls, self.faults = [], []
-        self.context = browser.new_context(viewport={"width": 1400, "height": 900})
+        options = {"viewport": {"width": 1400, "height": 900}} | options
+        self.context = beside.context if beside else browser.new_context(**options)
         self.context.set_default_timeout(_PATIENCE_MS)
         self.context.on("request", lambda request: self.urls.append(request.url))
         self.page = self.context.new_page()
@@ -55,6 +59,9 @@ class GraphiQL:
         self.page.on("pageerror", lambda error: self.faults.append(str(error)))
         self.page.on("console", lambda line: line.type == "error" and self.faults.append(line.text))
         self.page.goto(url)
+        self._wait_for_editor()
+
+    def _wait_for_editor(self):
         self.page.locator(".graphiql-query-editor .view-line").first.wait_for()
 
     def __enter__(self):
@@ -62,6 +69,10 @@ class GraphiQL:
 
     def __exit__(self, *_):
         self.context.close()
+
+    def reload(self):
+        self.page.reload()
+        self._wait_for_editor()
 
     def _editor(self, name, call, argument=None):
         # The editors draw only the lines in view, so their text is not in the page.
@@ -74,6 +85,13 @@ class GraphiQL:
     def query(self):
         return self._editor("operation", "getValue")
 
+    def text(self, editor):
+        return self._editor(editor, "getValue")
+
+    def open_panel(self, title):
+        self.page.locator(".graphiql-activity-rail").get_by_label(title).click()
+        return self.page.locator(".graphiql-side-panel")
+
     def tabs(self):
         return self.page.locator(".graphiql-tab-button").all_inner_texts()
 
@@ -81,7 +99,7 @@ class GraphiQL:
         self.page.locator(".graphiql-tab-button", has_text=title).click()
 
     def run(self):
-        self.page.locator(".graphiql-query-editor .view-lines").click()
+        self.page.locator(".graphiql-query-editor .monaco-editor").click()
         self.page.keyboard.press("ControlOrMeta+Enter")
 
     def reply(self, containing=""):
