@@ -23,7 +23,7 @@ from gateway.values.app_sets import AppSetEvaluator, Evaluation
 from gateway.values.helm import Declaration, HelmValues, ValuesReader, ValuesRequest, request_for
 from gateway.values.manifests.reader import RenderReader
 from gateway.values.masking import Masker
-from gateway.values.request import for_position, with_unresolved_reason
+from gateway.values.request import for_position
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -115,7 +115,7 @@ class Joins:
 
         def request_of(item: tuple[int, int]) -> ValuesRequest:
             index, position = item
-            return for_position(with_unresolved_reason(self.request(apps[index])), position)
+            return for_position(self.request(apps[index]), position)
 
         results = await self.read_values(self.external.values.get_helm_values, wanted, request_of)
         by_app: list[list[HelmValues | GatewayError | None]] = [[] for _ in apps]

@@ -76,9 +76,7 @@ def request_for(app: App, installation: Installation, deploy: Deploy | None = No
         scopes = _BY_SNAPSHOT[installation] = _ScopesByProject(installation)
     sources = deploy.sources if deploy else app.compared
     at_head = deploy is None and app.sync is None and not any(pinned.revision for pinned in sources)
-    # Values that are incomplete for this reason tell such a source from one that Helm does not render.
-    is_unresolved = deploy is None and not at_head and not all(pinned.revision for pinned in sources)
-    return ValuesRequest(
+    request = ValuesRequest(
         sources,
         app.hydrator,
         app.instance_name(installation.namespace) if app.namespace else app.name,
@@ -87,15 +85,15 @@ def request_for(app: App, installation: Installation, deploy: Deploy | None = No
         deploy is not None and any(pinned.source.as_recorded() != pinned.source for pinned in app.sources),
         app.source_types if sources == app.compared else (),
         at_head,
-        unresolved="Argo CD has not resolved its revision" if is_unresolved else None,
         is_deploy=deploy is not None,
     )
+    return request if deploy else with_unresolved_reason(request)
 
 
 def with_unresolved_reason(request: ValuesRequest) -> ValuesRequest:
     """Have a source whose revision Argo CD failed to resolve give incomplete values, where it would give none.
 
-    A filter needs this to tell such a source from one that Helm does not render.
+    That tells such a source from one that Helm does not render.
     """
     if request.at_head or all(pinned.revision for pinned in request.sources):
         return request
