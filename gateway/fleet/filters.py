@@ -13,6 +13,7 @@ from gateway.fleet.findings import has_finding
 from gateway.fleet.joins import Joins
 from gateway.fleet.view import APP_TYPES, Listing, ObjectLocator, parse_id
 from gateway.formats.selectors import parse_selector
+from gateway.formats.times import Timestamp
 from gateway.formats.urls import normalize_repo_url, without_credentials
 from gateway.model.application import App
 from gateway.model.metadata import object_id
@@ -91,6 +92,10 @@ def _resource(wanted: Mapping[str, str | None]) -> Predicate:
     return lambda app: expected in map(read, app.managed_resources)
 
 
+def _operation_started_before(time: Timestamp) -> Predicate:
+    return lambda app: app.operation and app.operation.started_at and app.operation.started_at < time
+
+
 # The filter fields that an app's own record decides. Each entry makes a predicate from the field's value.
 _RECORD_TERMS: dict[str, Callable[[Any], Predicate]] = {
     "id": _id,
@@ -105,6 +110,7 @@ _RECORD_TERMS: dict[str, Callable[[Any], Predicate]] = {
     "health": partial(_one_of_any_case, "health"),
     "phase": partial(_one_of_any_case, "phase"),
     "health_changed_before": lambda time: lambda app: app.health_changed_at and app.health_changed_at < time,
+    "operation_started_before": _operation_started_before,
     "automated": lambda automated: lambda app: app.automated is automated,
     "repo_url": _repo_url,
     "app_set": partial(_one_of, "app_set_name"),

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from gateway.errors import SourceUnavailable
 from gateway.fleet.feeds import Availability, StoredFeed
 from gateway.fleet.index import Index
+from gateway.fleet.parents import listed_app_keys
 from gateway.formats.times import Timestamp, to_timestamp
 from gateway.model.app_set import AppSet
 from gateway.model.application import App
@@ -76,6 +77,7 @@ class Plane:
                 "app_set": lambda app: (app.app_set_name,),
                 "destination_namespace": lambda app: (app.destination.namespace,),
                 "manages": managed_palette_keys,
+                "lists_app": listed_app_keys,
             }
         )
         self.palette_index: Index[PaletteApp] = Index(

@@ -8,6 +8,7 @@ from gateway.errors import Ambiguous, Forbidden, GatewayError, SourceUnavailable
 from gateway.fleet.index import SORT_KEY
 from gateway.fleet.palette import matching
 from gateway.fleet.palette.references import resolve_target
+from gateway.fleet.parents import children_of, listed_app_keys, parents_of
 from gateway.fleet.plane import Plane, PlaneStatus
 from gateway.fleet.store import Fleet
 from gateway.fleet.visibility_cache import Item, Managed, managed_only
@@ -251,6 +252,21 @@ class FleetView:
 
         found: App | None = self._one(Kind.APPLICATION, place, named)
         return found
+
+    def parent(self, app: App) -> App | None:
+        """Return the app that manages this one's Application object, if the caller may see it."""
+        plane = self._fleet.planes[app.plane]
+        parents = self._visible(plane.name, parents_of(plane, app))
+        if not parents:
+            plane.require(Kind.APPLICATION)
+        return parents[0] if parents else None
+
+    def child_apps(self, app: App) -> list[App]:
+        """List the visible apps whose Application objects this one manages."""
+        plane = self._fleet.planes[app.plane]
+        if listed_app_keys(app):
+            plane.require(Kind.APPLICATION)
+        return self._visible(plane.name, children_of(plane, app))
 
     # ApplicationSets
 

@@ -13,6 +13,7 @@ from gateway.history.deploys import AppDeploy, read_commits
 from gateway.model.application import App
 from gateway.subscriptions.matcher import Prefetch, SelectedFields, SubscriptionRequest
 from gateway.subscriptions.pending_events import Event, EventType
+from gateway.subscriptions.related import RELATED_FIELDS
 from gateway.subscriptions.subscriber import Subscriber
 
 
@@ -42,6 +43,7 @@ def _selected_fields(names: Collection[str]) -> SelectedFields:
         reconciled_at="reconciledAt" in names,
         findings="findings" in names,
         stale="stale" in names,
+        related=tuple(field for name, field in RELATED_FIELDS.items() if name in names),
         prefetches=tuple(dict.fromkeys(prefetches)),
     )
 

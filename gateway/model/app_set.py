@@ -7,6 +7,7 @@ import msgspec
 from gateway.model.application import App
 from gateway.model.hidden import Hidden
 from gateway.model.metadata import Condition, RawCondition, RawMetadata, Record, WireStruct, object_id, read_conditions
+from gateway.model.rollout import RawApplicationStatus, Rollout, read_rollout
 from gateway.model.source_decoding import without_credentials_anywhere
 
 
@@ -21,6 +22,7 @@ class AppSet(Record, frozen=True):
     conditions: tuple[Condition, ...]
     rolling_sync: bool = False
     written_spec: Hidden[bytes] | None = None  # set only if a URL in the spec has credentials
+    rollout: Rollout | None = None  # set only while the controller runs the RollingSync
 
     @property
     def spec(self) -> bytes:
@@ -39,6 +41,7 @@ class AppSet(Record, frozen=True):
 
 class _RawStatus(WireStruct):
     conditions: list[RawCondition] | None = None
+    application_status: list[RawApplicationStatus] | None = None
 
 
 class _RawAppSet(WireStruct):
@@ -56,6 +59,8 @@ def decode_app_set(data: bytes | msgspec.Raw, plane: str) -> AppSet:
         case _:
             project = "default"
     strategy = (raw.spec or {}).get("strategy")
+    rolling_sync = isinstance(strategy, dict) and strategy.get("type") == "RollingSync"
+    statuses = raw.status.application_status if raw.status else None
     written = msgspec.json.encode(raw.spec or {}, order="sorted")
     clean = msgspec.json.encode(without_credentials_anywhere(raw.spec or {}), order="sorted")
     return AppSet(
@@ -67,6 +72,7 @@ def decode_app_set(data: bytes | msgspec.Raw, plane: str) -> AppSet:
         project,
         clean,
         read_conditions(raw.status.conditions if raw.status else None),
-        isinstance(strategy, dict) and strategy.get("type") == "RollingSync",
+        rolling_sync,
         None if clean == written else Hidden.of(written),
+        read_rollout(strategy, statuses) if rolling_sync and statuses else None,
     )

@@ -7,8 +7,10 @@ from typing import Any
 import msgspec
 
 from gateway.formats.times import Timestamp
+from gateway.model.auto_sync import AutoSyncFacts
 from gateway.model.hidden import Hidden
 from gateway.model.metadata import Condition, Record, object_id
+from gateway.model.notes import unpack_notes
 from gateway.model.operation import Operation, PartialApply
 
 _COMMIT_ID = re.compile(r"[0-9a-f]{7,64}", re.IGNORECASE)
@@ -149,12 +151,14 @@ class App(Record, frozen=True, kw_only=True):
     namespace: str
     name: str
     labels: dict[str, str]
+    packed_notes: Hidden[bytes] | None  # its annotations and links
     app_set_name: str | None
     app_set_uid: str | None
     project: str | None
     destination: Destination
     automated: bool
     self_heal: bool
+    auto_sync: AutoSyncFacts
     sources: PinnedSources  # today's spec; a revision only where it was compared for that same repository
     compared: PinnedSources  # the sources that `sync` is the result for
     # Helm, Kustomize, Directory or Plugin, as Argo CD detected it, for each of `compared`. None where it has not said.
@@ -183,6 +187,11 @@ class App(Record, frozen=True, kw_only=True):
     @property
     def cd_id(self) -> str:
         return object_id("CdApp", self.plane, self.namespace, self.name)
+
+    @property
+    def annotations(self) -> dict[str, str]:
+        """The annotations as written, which must be masked before they are served. Each call decodes them again."""
+        return unpack_notes(self.packed_notes).annotations
 
     @property
     def effective_project(self) -> str:

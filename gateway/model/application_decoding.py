@@ -21,8 +21,10 @@ from gateway.model.application import (
     deletion_error,
     primary,
 )
+from gateway.model.auto_sync_decoding import read_auto_sync_facts
 from gateway.model.history_decoding import pair_revisions, read_deploys, read_operation, read_partial_apply
 from gateway.model.metadata import Condition, intern_or_none, object_id, read_conditions, read_message
+from gateway.model.notes import pack_notes
 from gateway.model.operation import Operation
 from gateway.model.source_decoding import NO_SOURCE, SourceDecoder, read_source
 
@@ -149,12 +151,14 @@ def decode_application(data: bytes | msgspec.Raw, plane: str) -> App:
         namespace=namespace,
         name=meta.name,
         labels=meta.labels or {},
+        packed_notes=pack_notes(raw),
         app_set_name=intern_or_none(app_set.name) if app_set else None,
         app_set_uid=intern_or_none(app_set.uid) if app_set else None,
         project=intern_or_none(spec.project),
         destination=_destination(without_credentials(target.server or ""), target.name, target.namespace),
         automated=automated,
         self_heal=automated and bool(automation and automation.self_heal),
+        auto_sync=read_auto_sync_facts(raw, declared, sources),
         sources=current,
         compared=compared,
         source_types=_source_types(tuple(status.source_types or (status.source_type,)), len(compared)),

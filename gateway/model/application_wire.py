@@ -51,10 +51,17 @@ class RawDestination(WireStruct):
 class RawAutomated(WireStruct):
     enabled: bool | None = None
     self_heal: bool | None = None
+    prune: bool | None = None
+    allow_empty: bool | None = None
 
 
 class RawSyncPolicy(WireStruct):
     automated: RawAutomated | None = None
+
+
+class RawInfo(WireStruct):
+    name: str = ""
+    value: str = ""
 
 
 class RawSpec(RawSourced):
@@ -62,6 +69,7 @@ class RawSpec(RawSourced):
     source_hydrator: RawHydrator | None = None
     destination: RawDestination | None = None
     sync_policy: RawSyncPolicy | None = None
+    info: list[RawInfo] | None = None
 
 
 class RawSync(WireStruct):
@@ -132,9 +140,11 @@ class RawResource(WireStruct):
     namespace: str | None = None
     status: str | None = None
     health: RawHealth | None = None
+    requires_pruning: bool | None = None
 
 
 class RawSummary(WireStruct):
+    external_urls: list[str] | None = msgspec.field(name="externalURLs", default=None)
     images: list[str] | None = None
 
 
@@ -165,3 +175,4 @@ class RawApplication(WireStruct):
     metadata: RawMetadata
     spec: RawSpec | None = None
     status: RawStatus | None = None
+    operation: RawRequest | None = None  # set from a request until the operation ends

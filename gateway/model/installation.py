@@ -17,6 +17,7 @@ from gateway.model.namespaces import (
     NamespaceRules,
     namespace_patterns,
 )
+from gateway.model.sync_windows import SyncWindow
 
 ARGOCD_GROUPS = ("argoproj.io", "apps.hanzo.ai")
 SECRET_TYPE_LABEL = "secret-type"
@@ -41,6 +42,7 @@ class Project(Record, frozen=True):
     source_namespaces: tuple[str, ...] = ()
     roles: tuple[ProjectRole, ...] = ()
     labels: dict[str, str] = msgspec.field(default_factory=dict)
+    sync_windows: tuple[SyncWindow, ...] = ()
 
 
 class Cluster(Record, frozen=True):
@@ -173,6 +175,7 @@ class _RawProjectSpec(WireStruct):
     source_repos: tuple[str, ...] | None = None
     source_namespaces: tuple[str, ...] | None = None
     roles: tuple[ProjectRole, ...] | None = None
+    sync_windows: tuple[SyncWindow, ...] | None = None
 
 
 class _RawProject(WireStruct):
@@ -201,6 +204,7 @@ def decode_project(data: bytes | msgspec.Raw, plane: str) -> Project:
         spec.source_namespaces or (),
         spec.roles or (),
         meta.labels or {},
+        spec.sync_windows or (),
     )
 
 

@@ -1,110 +1,196 @@
-"""Whether a project's sync windows let a manual sync start."""
+"""Whether a project's sync windows let a sync start and, if not, when they will."""
 
-import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta, tzinfo
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+from functools import lru_cache
+from typing import NamedTuple, Protocol
 
-from cronsim import CronSim, CronSimError
 from goduration import Duration
 
+from gateway.formats.cron import read_schedule, read_zone
 from gateway.formats.deny_globs import deny_glob
 from gateway.formats.globs import glob
-from gateway.model.application_wire import RawDestination
-from gateway.model.metadata import WireStruct
+from gateway.model.metadata import Record
 
-_ZONE_PREFIX = re.compile(r"(?:CRON_)?TZ=(\S+) ")
-_VALUE = r"(?:[0-9]{1,4}|[A-Za-z]{3})"
-_TERM = re.compile(rf"(?:(?P<any>[*?])|(?P<first>{_VALUE})(?:-(?P<last>{_VALUE}))?)(?:/(?P<step>[0-9]{{1,4}}))?")
-_RANGES = ((0, 59), (0, 23), (1, 31), (1, 12), (0, 6))
+# A window is closed at the very instant at which it starts, so it is judged this much after each start and end.
+JUST_AFTER = timedelta(milliseconds=1)
+MAX_CHANGES = 1000  # how many starts and ends are followed in search of the time at which a sync may start
+_SECOND = timedelta(seconds=1)
+_MINUTE = timedelta(minutes=1)
 
 
-class SyncWindow(WireStruct):
+class Target(Protocol):
+    """An app's destination."""
+
+    @property
+    def server(self) -> str | None: ...
+    @property
+    def name(self) -> str | None: ...
+    @property
+    def namespace(self) -> str | None: ...
+
+
+class Timing(NamedTuple):
+    """When a window is open. The methods raise ValueError for a schedule or duration that Argo CD cannot read."""
+
+    schedule: str
+    duration: str
+    time_zone: str | None
+
+    def is_open(self, now: datetime) -> bool:
+        return _is_open(self, now)
+
+    def next_change(self, now: datetime) -> datetime | None:
+        """Returns a time before which the window stays as it is now, or None if it always will."""
+        schedule, length = read_schedule(self.schedule), _length(self.duration)
+        if schedule.is_every_minute and length >= _MINUTE:
+            return None
+        clock = self._clock(now)
+        if self.is_open(now):
+            last_start = schedule.last_before(clock + _SECOND)
+            if last_start and length >= _MINUTE:
+                last_start = schedule.last_in_hour(last_start)  # Starts that are a minute apart leave no gap.
+            change = last_start + length if last_start else None
+        else:
+            change = schedule.first_after(clock)
+        if change is None:
+            return None
+        return _stop_at_clock_change(_zone(self.time_zone), now, now + (change - clock))
+
+    def _clock(self, now: datetime) -> datetime:
+        # Argo CD shifts the clock by the zone's offset as of now, even for a window that began before it changed.
+        return now.astimezone(_zone(self.time_zone)).replace(tzinfo=UTC)
+
+
+@lru_cache(maxsize=4096)  # Many projects have windows with the same times.
+def _is_open(timing: Timing, now: datetime) -> bool:
+    schedule, clock = read_schedule(timing.schedule), timing._clock(now)
+    start = schedule.first_after(clock - _length(timing.duration))
+    return start is None or start < clock  # To Argo CD, a window that never starts began in the year 1.
+
+
+@lru_cache(maxsize=1024)
+def _length(duration: str) -> timedelta:
+    seconds = Duration.parse(duration).total_seconds()
+    if abs(seconds) >= 2**63 / 1e9:
+        raise ValueError("the duration is too long")
+    return timedelta(seconds=seconds)
+
+
+@lru_cache(maxsize=1024)
+def _zone(name: str | None) -> tzinfo:
+    with suppress(ValueError):  # Argo CD takes an unknown zone for UTC
+        return read_zone(name or "UTC")
+    return UTC
+
+
+def _stop_at_clock_change(zone: tzinfo, start: datetime, end: datetime) -> datetime:
+    """Returns `end` or, if the zone has another offset by then, the second at which its clocks change."""
+    offset = start.astimezone(zone).utcoffset()
+    if end.astimezone(zone).utcoffset() == offset:
+        return end
+    before, after = int(start.timestamp()), int(end.timestamp())
+    while after - before > 1:
+        middle = (before + after) // 2
+        if datetime.fromtimestamp(middle, zone).utcoffset() == offset:
+            before = middle
+        else:
+            after = middle
+    return datetime.fromtimestamp(after, UTC)
+
+
+class SyncWindow(Record, frozen=True, rename="camel"):
     kind: str = ""
     schedule: str = ""
     duration: str = ""
     time_zone: str | None = None
-    applications: list[str] | None = None
-    namespaces: list[str] | None = None
-    clusters: list[str] | None = None
+    applications: tuple[str, ...] | None = None
+    namespaces: tuple[str, ...] | None = None
+    clusters: tuple[str, ...] | None = None
     manual_sync: bool | None = None
     and_operator: bool | None = None
 
-    def covers(self, app_name: str, destination: RawDestination) -> bool:
-        clusters = [name for name in (destination.name, destination.server) if name]
-        lists = (
-            (self.applications, [app_name]),
-            (self.namespaces, [destination.namespace or ""]),
-            (self.clusters, clusters),
-        )
+    @property
+    def timing(self) -> Timing:
+        return Timing(self.schedule, self.duration, self.time_zone)
+
+    def covers(self, app_name: str, destination: Target) -> bool:
+        matches = []
+        if self.applications:
+            matches.append(self._matches(self.applications, app_name))
+        if self.namespaces:
+            matches.append(self._matches(self.namespaces, destination.namespace or ""))
+        if self.clusters:
+            names = filter(None, (destination.name, destination.server))
+            matches.append(any(self._matches(self.clusters, name) for name in names))
+        return any(matches) and (not self.and_operator or all(matches))
+
+    def _matches(self, patterns: Sequence[str], name: str) -> bool:
         matcher = deny_glob if self.kind == "deny" else glob
-        matches = [any(matcher(text)(name) for text in given for name in names) for given, names in lists if given]
-        return any(matches) and (all(matches) or not self.and_operator)
+        return "*" in patterns or any(matcher(pattern)(name) for pattern in patterns)
 
     def is_open(self, now: datetime) -> bool:
         """Raises ValueError for a schedule or duration that Argo CD cannot read."""
-        zone: tzinfo = UTC
-        with suppress(ValueError):  # Argo CD takes an unknown zone for UTC
-            zone = _zone(self.time_zone or "UTC")
-        # Argo CD shifts the clock by the zone's offset as of now, even for a window that began before it changed.
-        clock = now.astimezone(zone).replace(tzinfo=UTC)
-        length = timedelta(seconds=Duration.parse(self.duration).total_seconds())
-        start = _next_start(self.schedule, clock - length)
-        return start is not None and start < clock
+        return self.timing.is_open(now)
 
     def __str__(self) -> str:
         return f"{self.schedule[:100]!r} for {self.duration[:30]} ({(self.time_zone or 'UTC')[:60]})"
 
 
-def why_blocked(windows: Iterable[SyncWindow], app_name: str, destination: RawDestination, now: datetime) -> str | None:
+def why_blocked(windows: Iterable[SyncWindow], app_name: str, destination: Target, now: datetime) -> str | None:
+    """Says why a project's windows refuse a manual sync of the app."""
+    covering = [window for window in windows if window.covers(app_name, destination)]
+    return why_closed(covering, now, manual=True)
+
+
+def why_closed(covering: Iterable[SyncWindow], now: datetime, *, manual: bool) -> str | None:
+    """Says why the windows that cover an app refuse a manual or an automatic sync."""
     opened: list[SyncWindow] = []
     closed: list[SyncWindow] = []
-    for window in windows:
-        if window.covers(app_name, destination):
-            try:
-                (opened if window.is_open(now) else closed).append(window)
-            except ValueError as error:
-                return f"the sync window {window} is invalid: {error}"
+    for window in covering:
+        try:
+            (opened if window.is_open(now) else closed).append(window)
+        except ValueError as error:
+            return f"the sync window {window} is invalid: {error}"
+
+    def binds(window: SyncWindow) -> bool:
+        return not (manual and window.manual_sync)
+
     if denying := [window for window in opened if window.kind == "deny"]:
-        return next((f"the deny window {window} is open" for window in denying if not window.manual_sync), None)
+        return next((f"the deny window {window} is open" for window in denying if binds(window)), None)
     if any(window.kind == "allow" for window in opened):
         return None
-    strict = (window for window in closed if window.kind == "allow" and not window.manual_sync)
+    strict = (window for window in closed if window.kind == "allow" and binds(window))
     return next((f"the allow window {window} is closed" for window in strict), None)
 
 
-def _zone(name: str) -> tzinfo:
-    try:
-        return ZoneInfo(name)
-    except (ZoneInfoNotFoundError, OSError):
-        raise ValueError(f"{name[:60]!r} is not a time zone") from None
+class Reopening(NamedTuple):
+    at: datetime | None  # None if it is never, or was not found within MAX_CHANGES
+    closed_until: datetime | None  # how far the search got; None if no automatic sync can ever start
 
 
-def _next_start(schedule: str, after: datetime) -> datetime | None:
-    if prefix := _ZONE_PREFIX.match(schedule):
-        schedule, after = schedule[prefix.end() :], after.astimezone(_zone(prefix[1]))
-    fields = schedule.split()
-    if len(fields) != len(_RANGES):
-        raise ValueError("a schedule has five fields")
-    try:
-        return next(CronSim(" ".join(map(_as_cronsim_reads, fields, _RANGES)), after), None)
-    except CronSimError as error:
-        raise ValueError(str(error).lower()) from None
+def find_reopening(covering: Sequence[SyncWindow], now: datetime) -> Reopening:
+    """Finds the first time at which windows that refuse an automatic sync now will let one start."""
+    moment = now
+    for _ in range(MAX_CHANGES):
+        try:
+            change = _earliest_reopening(covering, moment)
+        except ValueError:
+            change = None  # An invalid window blocks until someone corrects it.
+        if change is None:
+            return Reopening(None, None)
+        moment = change + JUST_AFTER
+        if not why_closed(covering, moment, manual=False):
+            return Reopening(change, change)
+    return Reopening(None, moment)
 
 
-def _as_cronsim_reads(field: str, bounds: tuple[int, int]) -> str:
-    """One field in the dialect of Argo CD's cron library, rewritten to mean the same in Debian's.
-
-    There `?` is a star, Sunday is only 0, L and # do not exist, and a star with a step restricts the day.
-    """
-    low, high = bounds
-    terms = []
-    for text in filter(None, field.split(",")):
-        term = _TERM.fullmatch(text)
-        if not term or any(end and end.isdigit() and int(end) > high for end in (term["first"], term["last"])):
-            raise ValueError(f"{text[:30]!r} is not a valid part of a schedule")
-        first, step = term["first"] or low, int(term["step"] or 1)
-        last = term["last"] or (high if term["any"] or term["step"] else first)
-        terms.append("*" if term["any"] and step == 1 else f"{first}-{last}/{step}")
-    return "*" if "*" in terms else ",".join(terms) or field
+def _earliest_reopening(covering: Sequence[SyncWindow], now: datetime) -> datetime | None:
+    """Returns a time before which no sync can start: every open deny window must end, or an allow window start."""
+    opened = [window for window in covering if window.is_open(now)]
+    ends = [window.timing.next_change(now) for window in opened if window.kind == "deny"]
+    if ends:
+        return None if None in ends else max(filter(None, ends))
+    starts = [window.timing.next_change(now) for window in covering if window.kind == "allow"]
+    return min(filter(None, starts), default=None)

@@ -20,6 +20,7 @@ from gateway.runtime.yielding import LoopYielder
 from gateway.subscriptions.app_set_invalidation import ParameterChanges
 from gateway.subscriptions.findings_cache import Findings, FindingsCache
 from gateway.subscriptions.palette_invalidation import PaletteChanges
+from gateway.subscriptions.related import WindowTimer, apps_in_rollout, parents_and_children
 from gateway.subscriptions.work_budget import WorkBudget
 
 log = logging.getLogger(__name__)
@@ -43,6 +44,9 @@ class Backlog(NamedTuple):
 class ChangeListener(Protocol):
     def apps_changed(self, changed: ChangedApps, *, only_reconciled: bool) -> None:
         """Take note that these apps, or objects joined to them, have changed. Some may have been deleted."""
+
+    def related_changed(self, apps: Sequence[App]) -> None:
+        """Take note that the parent, a child or the rollout of these apps has changed."""
 
     def recheck(self, *, sources_changed: bool) -> None:
         """Take note that rights or staleness may have changed and, with `sources_changed`, values and findings too."""
@@ -76,10 +80,14 @@ def _spec_changed(change: RecordChange) -> bool:
 class _ChangeTracker:
     """The state and the task that find the changed apps. It exists only while the feed has a listener."""
 
-    def __init__(self, fleet: Fleet, external: ExternalSources, listeners: set[ChangeListener]) -> None:
+    def __init__(
+        self, fleet: Fleet, external: ExternalSources, listeners: set[ChangeListener], window_timer: WindowTimer
+    ) -> None:
         self._fleet = fleet
         self._external = external
         self._listeners = listeners
+        self._window_timer = window_timer
+        window_timer.restart(fleet.planes.values())
         planes = fleet.planes.items()
         self._palette = {name: PaletteChanges(plane) for name, plane in planes}
         self._parameters = {name: ParameterChanges(plane, external.app_sets, self._publish) for name, plane in planes}
@@ -100,10 +108,12 @@ class _ChangeTracker:
 
     def close(self) -> None:
         self._task.cancel()
+        self._window_timer.cancel()
         for parameters in self._parameters.values():
             parameters.close()
 
     def sources_changed(self) -> None:
+        self._window_timer.restart(self._fleet.planes.values())
         self._check_app_sets()
         self._recheck(sources_changed=True)
 
@@ -175,13 +185,16 @@ class _ChangeTracker:
         plane, kind, changes, received_at = update
         changed: list[App] = []
         reconciled: list[App] = []
+        related: list[App] = []
         for change in changes:
             if kind is Kind.APP_SET:
                 self._parameters[plane.name].set_changed(change.old, change.new)
+                related += apps_in_rollout(plane, change.old, change.new)
             elif kind is Kind.APPLICATION and _only_reconciled(change):
                 reconciled.append(change.new)
             elif kind is Kind.APPLICATION:
                 changed.append(change.new or change.old)
+                related += parents_and_children(plane, change)
             if len(changes) > 1:
                 await self._yielder.yield_if_due()
         for apps in self._palette[plane.name].affected(kind, changes):
@@ -189,6 +202,8 @@ class _ChangeTracker:
             await self._yielder.yield_if_due()
         self._publish(changed, received_at)
         self._publish(reconciled, received_at, only_reconciled=True)
+        if related:
+            self._notify(lambda listener: listener.related_changed(related))
 
     def _recheck_if_needed(self, update: _Update) -> None:
         """Have the listeners look at every app again, if the update can affect apps that it does not name."""
@@ -208,7 +223,7 @@ class ChangeFeed:
         self._external = external
         self.listeners: set[ChangeListener] = set()
         self.budget = WorkBudget()
-        self.version = 0  # rises with every change to a record or an external source
+        self.version = 0  # rises with every change to a record or an external source, and with the sync windows
         self._tracker: _ChangeTracker | None = None
         fleet.listeners.append(self._records_changed)
         external.git.on_heads_moved(self._sources_changed)
@@ -222,7 +237,8 @@ class ChangeFeed:
 
     def join(self, listener: ChangeListener) -> None:
         if self._tracker is None:
-            self._tracker = _ChangeTracker(self._fleet, self._external, self.listeners)
+            window_timer = WindowTimer(self._sources_changed)
+            self._tracker = _ChangeTracker(self._fleet, self._external, self.listeners, window_timer)
         self.listeners.add(listener)
 
     def leave(self, listener: ChangeListener) -> None:

@@ -13,6 +13,7 @@ from gateway.model.application import App
 from gateway.subscriptions.change_feed import ChangeFeed
 from gateway.subscriptions.findings_cache import Findings
 from gateway.subscriptions.pending_events import PendingEvents
+from gateway.subscriptions.related import RelatedField, related_state
 from gateway.subscriptions.source_queues import Batch, SourceQueues, Spawn
 
 Prefetch = Callable[[Joins, Sequence[App]], Awaitable[object]]
@@ -27,6 +28,7 @@ class SelectedFields:
     reconciled_at: bool = False
     findings: bool = False
     stale: bool = False
+    related: tuple[RelatedField, ...] = ()  # those that depend on other objects or on the time
     prefetches: tuple[Prefetch, ...] = ()  # run in batches before events are queued, so that no event waits for git
 
 
@@ -47,6 +49,7 @@ class _DerivedState(NamedTuple):
 
     stale: bool = False
     findings: Findings = None
+    related: tuple[object, ...] = ()
 
 
 # Most apps are in one of these states. Sharing them saves a tuple for each app of each subscription.
@@ -177,9 +180,11 @@ class Matcher:
 
     def _derived_state(self, view: FleetView, app: App, findings: Findings = None) -> _DerivedState:
         stale = self._request.selected.stale and view.is_stale(app.plane)
-        if findings is None:
+        fields = self._request.selected.related
+        related = related_state(fields, view, app) if fields else ()
+        if findings is None and not related:
             return _STALE if stale else _FRESH
-        return _DerivedState(stale, findings)
+        return _DerivedState(stale, findings, related)
 
     def _is_known_match(self, id: str) -> bool:
         return id in self._matching and id not in self._unevaluated

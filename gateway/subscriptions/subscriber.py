@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import deque
-from collections.abc import AsyncGenerator, Callable, Coroutine
+from collections.abc import AsyncGenerator, Callable, Coroutine, Sequence
 from typing import NamedTuple
 
 from gateway.access.policy import Rights
@@ -38,6 +38,7 @@ class Subscriber:
         self._new_joins = new_joins
         self._budget = feed.budget
         self._changes: deque[ChangedApps] = deque()  # batches from the feed, which all subscribers share
+        self._related: dict[str, App] = {}  # by id: apps to evaluate again, since a related object changed
         self._applying: ChangedApps | None = None
         self._pending = PendingEvents(max_queued_events, initial=request.initial)
         self._matcher = Matcher(request, feed, new_joins, self._pending, self._spawn)
@@ -54,8 +55,14 @@ class Subscriber:
             self._changes.append(changed)
             self._work_due.set()
 
+    def related_changed(self, apps: Sequence[App]) -> None:
+        if self._request.selected.related:
+            self._related.update((app.id, app) for app in apps)
+            self._work_due.set()
+
     def recheck(self, *, sources_changed: bool) -> None:
-        results_may_differ = sources_changed and self._request.depends_on_sources
+        request = self._request
+        results_may_differ = sources_changed and (request.depends_on_sources or request.selected.related)
         if results_may_differ or self._access_by_plane(self._new_view()) != self._access:
             self._recheck_due = True
             self._work_due.set()
@@ -174,6 +181,8 @@ class Subscriber:
                 self._applying = self._take_changes()
                 await self._apply_changes(self._applying)
                 self._applying = None
+            if self._related:
+                await self._recheck_related_apps()
 
     def _take_changes(self) -> ChangedApps:
         """Take the oldest batch, merged with as many later ones as fit in a chunk, so that a backlog costs less."""
@@ -197,6 +206,14 @@ class Subscriber:
                 else:
                     self._matcher.remove(app.id, changed.changed_at)
             await self._matcher.match(visible, changed.changed_at)
+
+    async def _recheck_related_apps(self) -> None:
+        """Evaluate the apps whose parent, children or rollout changed. Only those that now differ get an event."""
+        await self._budget.wait()
+        apps = self._related.values()
+        self._related = {}
+        view = self._new_view()
+        await self._matcher.match(list(filter(None, map(view.current, apps))))
 
     async def _recheck_all_apps(self) -> None:
         """Evaluate every app again, after a change to the caller's rights, a plane's state or an external source."""

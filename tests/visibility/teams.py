@@ -45,6 +45,7 @@ def fill(repository):
 
 def _app(team, name, commits, namespace="argocd", *, project=None, file=None, owner=None):
     common = {"group": PALETTE.partition("/")[0], "kind": "Application", "namespace": "palette", "name": "common"}
+    child = {"group": "argoproj.io", "kind": "Application", "namespace": "argocd", "name": f"{team}-shop"}
     item = app(
         name,
         namespace,
@@ -56,7 +57,7 @@ def _app(team, name, commits, namespace="argocd", *, project=None, file=None, ow
         destination=f"{team}-space",
         helm={"valueFiles": [file or f"{team}.yaml"]},
         summary={"images": [f"{team}-image"]},
-        resources=[{"kind": "Service", "name": f"{team}-service"}, common],
+        resources=[{"kind": "Service", "name": f"{team}-service"}, common, child],
         conditions=[{"type": "SyncError", "message": f"{team}-condition"}],
         operationState={
             "phase": "Failed",
@@ -64,7 +65,8 @@ def _app(team, name, commits, namespace="argocd", *, project=None, file=None, ow
             "syncResult": {"resources": [{"kind": "Job", "name": f"{team}-hook", "hookType": "PreSync"}]},
         },
     )
-    item["metadata"]["labels"] = {"team": team}
+    item["metadata"]["labels"] = {"team": team, "instance": f"{team}-api"}
+    item["metadata"]["annotations"] = {"link.argocd.argoproj.io/runbook": f"https://{team}.example.test"}
     item["status"]["history"] = [
         {"id": n, "revision": commit, "source": item["spec"]["source"], "deployedAt": f"2026-11-0{n + 1}T10:00:00Z"}
         for n, commit in enumerate(commits)
@@ -91,6 +93,8 @@ def _palette(name, annotation, team):
 def of_team(team, commits):
     own_set = app_set(f"{team}-set", listing(**{f"{team}-api": f"{team}-row", f"{team}-absent": "x"}), team)
     own_set["status"] = {"conditions": [{"type": "ErrorOccurred", "message": f"{team}-trouble"}]}
+    own_set["spec"]["strategy"] = {"type": "RollingSync"}
+    own_set["status"]["applicationStatus"] = [{"application": f"{team}-api", "step": "1", "status": "Waiting"}]
     return [
         project(team),
         own_set,

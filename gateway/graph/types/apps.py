@@ -8,6 +8,18 @@ from gateway.graph.context import Info
 from gateway.graph.loaders import Answer
 from gateway.graph.types import app_parts
 from gateway.graph.types.app_sets import GitOpsAppSet
+from gateway.graph.types.blockers import (
+    GitOpsBlocker,
+    GitOpsLink,
+    GitOpsRolloutStep,
+    resolve_annotations,
+    resolve_blockers,
+    resolve_children,
+    resolve_links,
+    resolve_parent,
+    resolve_rollout,
+    resolve_url,
+)
 from gateway.graph.types.comparisons import GitOpsComparison, pending_changes
 from gateway.graph.types.deploys import GitOpsDeploy
 from gateway.graph.types.fields import async_field, attribute, sync_field
@@ -125,6 +137,13 @@ class _CommonAppFields:
         "null, with an error, when a source that is needed cannot be read.",
         size=2,
     )
+    blockers: list[GitOpsBlocker] | None = sync_field(
+        resolve_blockers,
+        "Every reason why Argo CD will not sync it by itself now. Empty if it is Synced or nothing is in the way. "
+        "Null, with an error, if its project, its ApplicationSet or Argo CD's settings cannot be read.",
+        size=1,
+    )
+    url: str | None = sync_field(resolve_url, "Its page in Argo CD. Null if argocd-cm has no `url`.")
 
 
 @strawberry.federation.type(
@@ -168,6 +187,23 @@ class GitOpsApp(_CommonAppFields):
         "In a subscription it is an error.",
     )
     cd: "CdApp" = sync_field(_itself)
+    rollout: GitOpsRolloutStep | None = sync_field(
+        resolve_rollout, "Its place in its ApplicationSet's RollingSync. Null if it is in none."
+    )
+    parent: "GitOpsApp | None" = sync_field(
+        resolve_parent, "The app that manages this Application object. Null if there is none that the caller may see."
+    )
+    children: "list[GitOpsApp] | None" = sync_field(
+        resolve_children, "The apps whose `parent` it is and that the caller may see, by namespace and name.", size=5
+    )
+    annotations: JSON = sync_field(
+        resolve_annotations,
+        "With credentials masked. Copies of the object, such as kubectl's last-applied-configuration, "
+        "and Argo CD's refresh and notification markers are left out.",
+    )
+    links: list[GitOpsLink] = sync_field(
+        resolve_links, "From link annotations, then `spec.info`, then Argo CD's external URLs. Each URL once.", size=2
+    )
     helm_values: GitOpsHelmValues | None = async_field(
         _helm_values,
         "Chart defaults, files, inline values and parameters, merged as Helm would at `revision`, or at the "

@@ -43,6 +43,9 @@ class GitOpsAppFilter:
     health: list[str] | None
     phase: list[str] | None
     health_changed_before: DateTime | None = input_field("Health has been what it is since before this time.")
+    operation_started_before: DateTime | None = input_field(
+        "The last sync attempt began before this time. With `phase`, it finds the syncs that are taking too long."
+    )
     automated: bool | None
     repo_url: list[str] | None = input_field("Of any source. Letter case and a final `.git` are ignored.")
     app_set: list[str] | None = input_field("The name of the owning ApplicationSet.")

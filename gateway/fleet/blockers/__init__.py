@@ -1,0 +1,7 @@
+"""Says why an app will not sync by itself, by the rules of Argo CD's controllers."""
+
+from gateway.fleet.blockers.records import Blocker, BlockerKind
+from gateway.fleet.blockers.rollouts import rollout_of
+from gateway.fleet.blockers.rules import blockers_of
+
+__all__ = ["Blocker", "BlockerKind", "blockers_of", "rollout_of"]

@@ -1,0 +1,145 @@
+"""The checks of the application controller's `autoSync`. It stops at the first that fails, and these report all."""
+
+from gateway.errors import Forbidden, InvalidSourceData, SourceUnavailable
+from gateway.fleet.blockers.records import Blocker, BlockerKind
+from gateway.fleet.blockers.rollouts import rollout_with, step_blocker
+from gateway.fleet.blockers.windows import window_blocker
+from gateway.fleet.view import FleetView
+from gateway.model.application import App, comparison_error
+from gateway.model.global_projects import read_global_projects
+from gateway.model.installation import Installation
+from gateway.model.notes import argocd_annotation
+from gateway.model.operation import Operation
+from gateway.model.rollout import RolloutStep
+
+_AUTOMATION_OFF = Blocker(BlockerKind.AUTOMATION_OFF, "Auto-sync is off.")
+_SELF_HEAL_OFF = Blocker(BlockerKind.SELF_HEAL_OFF, "This revision was already synced, and selfHeal is off.")
+_ROLLOUT_DOES_NOT_HEAL = Blocker(
+    BlockerKind.SELF_HEAL_OFF, "This revision was already rolled out, and a RollingSync does not correct drift."
+)
+_PRUNE_OFF = Blocker(BlockerKind.PRUNE_OFF, "All that is left to do is to delete resources, and prune is off.")
+_WOULD_BE_EMPTY = Blocker(BlockerKind.PRUNE_OFF, "A sync would delete every resource, and allowEmpty is off.")
+_GO_TRUE = ("1", "t", "T", "true", "True", "TRUE")
+
+
+def blockers_of(view: FleetView, app: App) -> list[Blocker]:
+    """Lists what holds the app. Raises if its project, its set or Argo CD's settings cannot be read."""
+    if app.sync == "Synced":
+        return []
+    installation = view.installation_for(app)
+    if installation.projects_error or installation.settings_error:
+        what = "AppProjects" if installation.projects_error else "Argo CD's settings"
+        cause = installation.projects_error or installation.settings_error
+        raise SourceUnavailable(f"plane {app.plane}: reading {what} for sync windows: {cause}")
+
+    found = [_deleting(app), _cannot_compare(view, installation, app)]
+    running = _running_operation(app)
+    is_idle = app.sync == "OutOfSync" and not running
+    rollout = rollout_with(view, app)
+    if rollout and not app.automated:  # The set switches auto-sync off, and starts each sync itself.
+        place = rollout.apps[app.name]
+        found.append(step_blocker(rollout, place))
+        if is_idle and place.step:
+            found.append(_after_rollout(app, place))
+    else:
+        if not app.automated:
+            found.append(_AUTOMATION_OFF)
+        if is_idle:
+            found += (_pruning(app), _already_attempted(app))
+    found += (_window(installation, app), running)
+    return list(filter(None, found))
+
+
+def _deleting(app: App) -> Blocker | None:
+    if not app.deletion_requested_at:
+        return None
+    return Blocker(BlockerKind.DELETING, f"Its deletion was requested at {app.deletion_requested_at}.")
+
+
+def _cannot_compare(view: FleetView, installation: Installation, app: App) -> Blocker | None:
+    if app.namespace != installation.namespace:
+        try:
+            view.require_managed(app, "Argo CD does not reconcile it")
+        except Forbidden as refusal:
+            return Blocker(BlockerKind.CANNOT_COMPARE, str(refusal))
+    if app.packed_notes and argocd_annotation(app.annotations, "skip-reconcile") in _GO_TRUE:
+        message = "Its skip-reconcile annotation tells Argo CD to leave it alone."
+    elif error := comparison_error(app.conditions):
+        message = f"{error.type}: {error.message or 'no message'}"
+    elif installation.in_cluster and app.effective_project not in installation.projects:
+        message = f"Its project {app.effective_project} does not exist."
+    elif app.sync is None:
+        message = "Argo CD has not compared it with its source yet."
+    elif app.sync != "OutOfSync":
+        message = f"Its sync status is {app.sync}."
+    else:
+        return None
+    return Blocker(BlockerKind.CANNOT_COMPARE, message)
+
+
+def _window(installation: Installation, app: App) -> Blocker | None:
+    if error := read_global_projects(installation.settings.get("globalProjects", "")).error:
+        raise InvalidSourceData(f"plane {app.plane}: {error}")
+    project = installation.projects.get(app.effective_project)
+    if project is None and not installation.in_cluster:
+        raise SourceUnavailable(
+            f"plane {app.plane}: the AppProject {app.effective_project} is not among the files, "
+            "so its sync windows are unknown. Add it to --files"
+        )
+    return window_blocker(installation, project, app) if project else None
+
+
+def _running_operation(app: App) -> Blocker | None:
+    last = app.operation
+    if last and last.phase == "Running" and last.retry_count:
+        return Blocker(BlockerKind.RETRYING, _with_message(f"A sync failed and is at retry {last.retry_count}", last))
+    if last and last.phase in ("Running", "Terminating"):
+        return Blocker(BlockerKind.OPERATION_RUNNING, _with_message(f"An operation is {last.phase}", last))
+    if app.auto_sync.operation_requested:
+        return Blocker(BlockerKind.OPERATION_RUNNING, "An operation has been requested and has not started.")
+    return None
+
+
+def _pruning(app: App) -> Blocker | None:
+    facts = app.auto_sync
+    if not app.automated:
+        return None
+    if not facts.prune:
+        return _PRUNE_OFF if facts.only_pruning_is_left else None
+    return _WOULD_BE_EMPTY if facts.would_prune_everything and not facts.allow_empty else None
+
+
+def _already_attempted(app: App) -> Blocker | None:
+    last, facts = app.operation, app.auto_sync
+    if last is None or not facts.attempted_sources:
+        return None
+    if not facts.attempted_revisions and not _ignores_revisions(app):
+        return None
+    if last.failed:
+        return _failed(last)
+    return _SELF_HEAL_OFF if app.automated and not app.self_heal else None
+
+
+def _ignores_revisions(app: App) -> bool:
+    """With manifest-generate-paths, a commit counts as new only in the comparison that first sees it."""
+    has_paths = app.packed_notes and argocd_annotation(app.annotations, "manifest-generate-paths")
+    return bool(has_paths) and all(pinned.source.is_git for pinned in app.sources)
+
+
+def _after_rollout(app: App, place: RolloutStep) -> Blocker | None:
+    """Explains an app that has had its turn and is still OutOfSync. It gets another only for a new revision or spec."""
+    revisions = tuple(pinned.revision for pinned in app.compared)
+    if place.status not in ("Progressing", "Healthy") or place.target_revisions != revisions:
+        return None
+    if app.operation and app.operation.failed:
+        return _failed(app.operation)
+    return _PRUNE_OFF if app.auto_sync.only_pruning_is_left and not app.auto_sync.prune else _ROLLOUT_DOES_NOT_HEAL
+
+
+def _failed(last: Operation) -> Blocker:
+    summary = f"The last sync ended as {last.phase}, and is not tried again until the source changes"
+    return Blocker(BlockerKind.LAST_SYNC_FAILED, _with_message(summary, last))
+
+
+def _with_message(summary: str, operation: Operation) -> str:
+    return f"{summary}: {operation.message}" if operation.message else f"{summary}."
