@@ -8,6 +8,7 @@ from gateway.demo import write_demo
 from gateway.errors import StartupError
 from tests.queries import MAIN_QUERY
 from tests.running import serving
+from tests.test_recipes import queries_in
 
 
 @pytest.fixture(scope="module")
@@ -38,7 +39,7 @@ def test_every_field_answers_without_an_error_and_no_credential_shows(client):
         for root in ("gitOpsApps", "cdApps", "gitOpsDeploys", "gitOpsAppSets", "paletteApps", "gitOpsPlanes")
     }
     apps = replies["gitOpsApps"]["nodes"]
-    assert len(apps) == 29
+    assert len(apps) == 32
     assert {finding["kind"] for app in apps for finding in app["findings"]} == set(
         schema.type_map["GitOpsFindingKind"].values
     )
@@ -65,6 +66,8 @@ def test_only_the_intended_apps_have_findings(client):
     assert {app["name"]: [finding["kind"] for finding in app["findings"]] for app in apps if app["findings"]} == {
         "accounts-login": ["PALETTE_DRIFT"],
         "dns-cache-prod-eu": ["UNDECLARED", "STUCK_DELETING"],
+        "edge-proxy-prod-eu": ["OUT_OF_SYNC"],
+        "edge-proxy-prod-us": ["OUT_OF_SYNC"],
         "log-shipper-prod-us": ["NAMESPACE_MISMATCH"],
         "logistics-tracking": ["BEHIND_TARGET"],
         "logistics-warehouse": ["CANNOT_COMPARE"],
@@ -73,6 +76,25 @@ def test_only_the_intended_apps_have_findings(client):
         "payments-payouts": ["OUT_OF_SYNC"],
         "shop-checkout": ["PALETTE_DRIFT"],
     }
+
+
+def test_the_manuals_query_shows_blockers_and_links(client):
+    (query,) = queries_in("blockers.md")
+    apps = {app["name"]: app for app in client.data(query)["nodes"]}
+    assert {name: [blocker["kind"] for blocker in app["blockers"]] for name, app in apps.items()} == {
+        "edge-proxy-prod-eu": ["OPERATION_RUNNING"],
+        "edge-proxy-prod-us": ["ROLLOUT_STEP"],
+        "payments-api": ["AUTOMATION_OFF", "SYNC_WINDOW"],
+        "payments-payouts": ["AUTOMATION_OFF", "SYNC_WINDOW"],
+    }
+    assert datetime.fromisoformat(apps["payments-api"]["blockers"][1]["until"]) > datetime.now(UTC)
+    assert apps["payments-api"]["url"] == "https://argocd.example.test/applications/argocd/payments-api"
+    assert [link["title"] for link in apps["edge-proxy-prod-us"]["links"]] == ["Runbook", "Dashboard"]
+
+
+def test_an_app_of_apps(client):
+    app = client.data('{ gitOpsApp(name: "certificates") { parent { name children { name } } } }')
+    assert app["parent"] == {"name": "platform-root", "children": [{"name": "certificates"}, {"name": "status-page"}]}
 
 
 def test_the_main_query_has_a_short_and_recent_answer(client):

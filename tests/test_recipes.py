@@ -27,8 +27,9 @@ def client():
 
 @pytest.fixture
 def answer(client):
-    def run(number, minutes_ago=0):
-        reply = client.reply(RECIPES[number], time=(datetime.now(UTC) - timedelta(minutes=minutes_ago)).isoformat())
+    def run(number, minutes_ago=0, **variables):
+        time = datetime.now(UTC) - timedelta(minutes=minutes_ago)
+        reply = client.reply(RECIPES[number], time=time.isoformat(), **variables)
         assert "errors" not in reply
         roots = list(reply["data"].values())
         return roots if len(roots) > 1 else roots[0]
@@ -49,10 +50,10 @@ def test_every_recipe_has_a_query_and_a_test():
 def test_1_unhealthy_with_counts(answer):
     apps, counts = answer(1)
     assert names(apps) == [
-        *("shop-checkout", "dns-cache-prod-eu", "logistics-warehouse"),
+        *("shop-checkout", "dns-cache-prod-eu", "edge-proxy-prod-eu", "edge-proxy-prod-us", "logistics-warehouse"),
         *("payments-api", "payments-ledger", "payments-payouts"),
     ]
-    assert rows(counts, "value", "count") == [("org-01", 3), ("org-00", 1), ("org-03", 1), ("platform", 1)]
+    assert rows(counts, "value", "count") == [("org-01", 3), ("platform", 3), ("org-00", 1), ("org-03", 1)]
 
 
 def test_2_failed_last_sync(answer):
@@ -67,7 +68,9 @@ def test_2_failed_last_sync(answer):
 
 
 def test_3_unhealthy_for_too_long(answer):
-    assert list(map(names, answer(3, minutes_ago=15))) == [["shop-checkout"], []]
+    assert list(map(names, answer(3, minutes_ago=15))) == [["shop-checkout"], ["edge-proxy-prod-eu"]]
+    assert list(map(names, answer(3, minutes_ago=60))) == [[], []]
+    assert "waiting for completion of hook" in answer(3)[1]["nodes"][0]["blockers"][0]["message"]
     assert names(answer(3)[0]) == ["search-indexer", "shop-checkout"]
 
 
@@ -123,11 +126,21 @@ def test_9_images(answer):
 
 def test_10_auto_sync_off(answer):
     forgotten = {app["name"]: ("AUTOMATION_MISMATCH",) in rows(app["findings"], "kind") for app in answer(10)["nodes"]}
-    assert forgotten == {"payments-api": True, "payments-payouts": False}
+    assert forgotten == {
+        "edge-proxy-prod-eu": False,
+        "edge-proxy-prod-us": False,
+        "payments-api": True,
+        "payments-payouts": False,
+    }
 
 
 def test_11_a_rollout(answer):
-    found = answer(11)
+    apps = answer(11)["rest"]["nodes"]
+    assert [(app["rollout"], rows(app["blockers"], "kind")) for app in apps] == [
+        ({"step": 1, "status": "Progressing"}, [("OPERATION_RUNNING",)]),
+        ({"step": 2, "status": "Waiting"}, [("ROLLOUT_STEP",)]),
+    ]
+    found = answer(11, set="services")
     assert (found["all"]["totalCount"], found["done"]["totalCount"], len(found["rest"]["nodes"])) == (17, 10, 7)
     assert found["missingApps"] == ["accounts-consent"]
 
@@ -140,13 +153,13 @@ def test_12_generator_values(answer):
 def test_13_a_resources_owner(answer):
     owner, deployers = answer(13)
     assert names(owner) == ["payments-ledger"]
-    assert rows(deployers, "value", "count") == [("platform", 4), ("org-02", 2), ("org-03", 2), ("org-04", 1)]
+    assert rows(deployers, "value", "count") == [("platform", 5), ("org-02", 2), ("org-03", 2), ("org-04", 1)]
 
 
 def test_14_planes(answer):
     planes, counts, apps = answer(14)
     assert rows(planes, "name", "installed", "stale") == [("demo", True, False)]
-    assert rows(counts, "value", "count") == [("demo", 29)]
+    assert rows(counts, "value", "count") == [("demo", 32)]
     assert (len(apps["nodes"]), apps["pageInfo"]["hasNextPage"]) == (10, True)
 
 

@@ -4,8 +4,8 @@ import hashlib
 import json
 from typing import NamedTuple
 
+from gateway.demo import rollout, services
 from gateway.demo.argocd import Manifest
-from gateway.demo.services import values_history
 from gateway.model.application import App, ManagedResource
 
 
@@ -62,9 +62,13 @@ def _image(values: Manifest) -> str:
     return "{repository}:{tag}".format_map(values["image"])
 
 
+def _values_history(app: App) -> list[Manifest]:
+    return services.values_history(app.name) or rollout.values_history(app.name)
+
+
 def _deployed_values(app: App) -> Manifest:
-    """Return the values of the release that runs, which are empty for an app that is not one of the services."""
-    return next((values for values in reversed(values_history(app.name)) if _image(values) in app.images), {})
+    """Return the values of the release that runs, which are empty for an app whose values never changed."""
+    return next((values for values in reversed(_values_history(app)) if _image(values) in app.images), {})
 
 
 def _owned_nodes(app: App, deployment: ManagedResource, owner: Manifest) -> list[Manifest]:
@@ -119,7 +123,7 @@ def managed_resources(app: App) -> Manifest:
     for resource in app.managed_resources:
         if deployed and resource.kind == "Deployment" and resource.sync == "OutOfSync":
             live = _deployment_json(resource.name, deployed)
-            desired = _deployment_json(resource.name, values_history(app.name)[-1])
+            desired = _deployment_json(resource.name, _values_history(app)[-1])
             ref = _ref(resource.group, resource.kind, resource.namespace, resource.name)
             live_states = {"liveState": live, "normalizedLiveState": live}
             items.append(ref | live_states | {"targetState": desired, "predictedLiveState": desired, "modified": True})

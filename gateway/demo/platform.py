@@ -19,6 +19,7 @@ def commits() -> Iterator[Commit]:
     for name, tag in (_ADD_ONS | {"status-page": "0.3.0", "backups": "2.2.0"}).items():
         files[f"add-ons/{name}/Chart.yaml"] = {"apiVersion": "v2", "name": name, "version": "1.0.0"}
         files[f"add-ons/{name}/values.yaml"] = {"image": {"repository": f"{_IMAGES}/{name}", "tag": tag}}
+    files |= {f"root/{app['metadata']['name']}.yaml": app for app in map(_without_uid, _children())}
     yield Commit(_INSTALLED, "Platform Team", "Add the cluster add-ons", files)
     longer = {"monitoring/dashboards.yaml": files["monitoring/dashboards.yaml"] | {"retentionDays": 30}}
     yield Commit(_RETENTION_RAISED, "Platform Team", "Keep dashboards' data for 30 days", longer)
@@ -68,13 +69,43 @@ def _add_ons(past: Past) -> Iterator[Manifest]:
                 yield app
 
 
+def _children() -> tuple[Manifest, Manifest]:
+    """Return the Applications that the root app manages."""
+    chart = {"repoURL": _CHARTS, "chart": "certificates", "targetRevision": "1.16.2"}
+    source = chart | {"helm": {"valuesObject": {"issuer": "https://acme.example.test/directory"}}}
+    return (
+        argocd.application("certificates", "platform", _spec("prod-eu", "certificates", source=source)),
+        argocd.application("status-page", "platform", _spec("prod-eu", "status", source=_from_git("status-page"))),
+    )
+
+
+def _without_uid(app: Manifest) -> Manifest:
+    return app | {"metadata": {key: value for key, value in app["metadata"].items() if key != "uid"}}
+
+
+def _app_of_apps(past: Past) -> Iterator[Manifest]:
+    certificates, status_page = _children()
+    resources = []
+    for child in (certificates, status_page):
+        name = child["metadata"]["name"]
+        tracking_id = f"platform-root:argoproj.io/Application:argocd/{name}"
+        child["metadata"]["annotations"] = {"argocd.argoproj.io/tracking-id": tracking_id}
+        place = {"version": "v1alpha1", "namespace": "argocd", "name": name}
+        resources.append({"group": "argoproj.io", "kind": "Application", **place, "status": "Synced"})
+    yield argocd.reconciled(past, certificates, f"{_IMAGES}/certificates:1.16.2", [Sync(_INSTALLED - 1)], State())
+    yield status_page  # Just created, so it has no status yet.
+
+    source = {"repoURL": REMOTE, "targetRevision": "main", "path": "root"}
+    root = _running(past, "platform-root", "none", _spec("in-cluster", "argocd", source=source))
+    root["status"] |= {"resources": resources, "summary": {}, "sourceType": "Directory"}
+    root["status"]["operationState"]["syncResult"]["resources"] = resources
+    yield root
+
+
 def manifests(past: Past) -> Iterator[Manifest]:
     yield argocd.project("platform")
     yield from _add_ons(past)
-
-    chart = {"repoURL": _CHARTS, "chart": "certificates", "targetRevision": "1.16.2"}
-    source = chart | {"helm": {"valuesObject": {"issuer": "https://acme.example.test/directory"}}}
-    yield _running(past, "certificates", "certificates:1.16.2", _spec("prod-eu", "certificates", source=source))
+    yield from _app_of_apps(past)
 
     chart = {"repoURL": _CHARTS, "chart": "dashboards", "targetRevision": "8.5.1"}
     sources = [
@@ -86,6 +117,3 @@ def manifests(past: Past) -> Iterator[Manifest]:
 
     pinned = _spec("prod-us", "backups", source=_from_git("backups", past.head(_INSTALLED)))
     yield _running(past, "backups", "backups:2.2.0", pinned)
-
-    # Just created, so it has no status yet.
-    yield argocd.application("status-page", "platform", _spec("prod-eu", "status", source=_from_git("status-page")))
