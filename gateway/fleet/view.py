@@ -1,4 +1,4 @@
-"""The fleet as one caller may see it. Resolvers reach records through this gate and no other way."""
+"""Shows the fleet as one caller may see it. Resolvers have no other way to reach records."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -39,6 +39,7 @@ class ObjectLocator(NamedTuple):
 
 
 def parse_id(id: str, types: Collection[str]) -> ObjectLocator | None:
+    """Return the object that the id names, or None if the id is malformed or not of one of these types."""
     parts = split_id(id)
     return ObjectLocator(parts[3], parts[2], parts[1]) if parts and parts[0] in types else None
 
@@ -89,6 +90,7 @@ class FleetView:
             raise error(f"{step}: {rules.explain(management)} (see --argocd-namespace and --application-namespace)")
 
     def rights(self, plane: str) -> Rights | None:
+        """Return the caller's rights, or None if authentication is off. Raises Forbidden if the policy is unusable."""
         if self._rights_of and plane not in self._rights:
             self._rights[plane] = self._rights_of(self._fleet.planes[plane].installation)
         return self._rights.get(plane)
@@ -101,7 +103,7 @@ class FleetView:
             return error.with_traceback(None)
         return None
 
-    def _readable(self, kind: Kind, names: Collection[str] | None) -> tuple[list[Plane], list[GatewayError]]:
+    def _readable_planes(self, kind: Kind, names: Collection[str] | None) -> tuple[list[Plane], list[GatewayError]]:
         """Return the planes that can answer, and the reasons why objects may be missing. Raises if no plane can."""
         planes: list[Plane] = []
         missing: list[GatewayError] = []
@@ -123,11 +125,11 @@ class FleetView:
             raise missing[0]
         return planes, missing
 
-    def _gather(
+    def _list(
         self, kind: Kind, names: Collection[str] | None, items_of: Callable[[Plane], list[T]], *, marks_stale: bool
     ) -> Listing[T]:
         """List objects from the readable planes. A plane that fails makes the list stale, or adds a warning."""
-        planes, missing = self._readable(kind, names)
+        planes, missing = self._readable_planes(kind, names)
         items: list[T] = []
         errors: list[GatewayError] = []
         self._unknown_namespaces = None
@@ -147,14 +149,14 @@ class FleetView:
         is_incomplete = bool(missing or errors or self._unknown_namespaces)
         return Listing(items, is_incomplete or any(plane.stale for plane in planes))
 
-    def _one(self, kind: Kind, place: ObjectLocator, named: Callable[[Plane], Iterable[Any]]) -> Any:
+    def _find_one(self, kind: Kind, locator: ObjectLocator, named: Callable[[Plane], Iterable[Any]]) -> Any:
         """Find the one object that `named` gives for any plane. Raises if there are several, or it may be missing."""
-        planes, missing = self._readable(kind, None if place.plane is None else (place.plane,))
+        planes, missing = self._readable_planes(kind, None if locator.plane is None else (locator.plane,))
         self._unknown_namespaces = None
         found = [item for plane in planes for item in named(plane)]
         if len(found) > 1:
             ids = ", ".join(item.id for item in sorted(found, key=SORT_KEY))
-            raise Ambiguous(f"{len(found)} objects are named {place.name}: {ids}. Ask by id, namespace or plane")
+            raise Ambiguous(f"{len(found)} objects are named {locator.name}: {ids}. Ask by id, namespace or plane")
         if missing and not found:
             raise missing[0]
         if self._unknown_namespaces and not found:
@@ -243,14 +245,14 @@ class FleetView:
             narrowest = min(choices, key=lambda groups: sum(map(len, groups)))
             return self._visible(plane.name, sorted((app for group in narrowest for app in group), key=SORT_KEY))
 
-        return self._gather(Kind.APPLICATION, planes, apps_of, marks_stale=marks_stale)
+        return self._list(Kind.APPLICATION, planes, apps_of, marks_stale=marks_stale)
 
-    def app(self, place: ObjectLocator) -> App | None:
+    def app(self, locator: ObjectLocator) -> App | None:
         def named(plane: Plane) -> list[App]:
-            same_name = plane.app_index.find("name", place.name)
-            return self._visible(plane.name, [app for app in same_name if place.namespace in (None, app.namespace)])
+            same_name = plane.app_index.find("name", locator.name)
+            return self._visible(plane.name, [app for app in same_name if locator.namespace in (None, app.namespace)])
 
-        found: App | None = self._one(Kind.APPLICATION, place, named)
+        found: App | None = self._find_one(Kind.APPLICATION, locator, named)
         return found
 
     def parent(self, app: App) -> App | None:
@@ -278,28 +280,29 @@ class FleetView:
         def sets_of(plane: Plane) -> list[AppSet]:
             return self._managed(plane.name, sorted(filter(self.may_get, plane.app_sets.values()), key=SORT_KEY))
 
-        return self._gather(Kind.APP_SET, None, sets_of, marks_stale=True)
+        return self._list(Kind.APP_SET, None, sets_of, marks_stale=True)
 
-    def app_set(self, place: ObjectLocator) -> AppSet | None:
+    def app_set(self, locator: ObjectLocator) -> AppSet | None:
         """Find a set. It is visible with the right to get it, and also to whoever sees one of its apps."""
 
         def named(plane: Plane) -> list[AppSet]:
-            if place.namespace is None:
-                same_name = [item for item in plane.app_sets.values() if item.name == place.name]
+            if locator.namespace is None:
+                same_name = [item for item in plane.app_sets.values() if item.name == locator.name]
             else:
-                same_name = [item] if (item := plane.app_sets.get((place.namespace, place.name))) else []
+                same_name = [item] if (item := plane.app_sets.get((locator.namespace, locator.name))) else []
             seen = [item for item in same_name if self._sees_child(plane, item) or self.may_get(item)]
             seen = self._managed(plane.name, seen)
             self._require_apps_unless(seen, plane, Kind.APP_SET)
             return seen
 
-        found: AppSet | None = self._one(Kind.APP_SET, place, named)
+        found: AppSet | None = self._find_one(Kind.APP_SET, locator, named)
         return found
 
     def _sees_child(self, plane: Plane, app_set: AppSet) -> bool:
         return any(self.sees(app) for app in plane.app_index.find("app_set", app_set.name) if app_set.owns(app))
 
     def owner(self, app: App) -> AppSet | None:
+        """Return the ApplicationSet that owns the app. Raises if it may be missing only because sets are not loaded."""
         if app.app_set_name is None:
             return None
         plane = self._fleet.planes[app.plane]
@@ -343,16 +346,16 @@ class FleetView:
             items = self._visible_palette(plane, plane.palette_index.ordered())
             return items if matched is None else [item for item in items if bool(self.apps_matching(item)) == matched]
 
-        return self._gather(Kind.PALETTE_APP, None, items_of, marks_stale=True)
+        return self._list(Kind.PALETTE_APP, None, items_of, marks_stale=True)
 
-    def palette_app(self, place: ObjectLocator) -> PaletteApp | None:
+    def palette_app(self, locator: ObjectLocator) -> PaletteApp | None:
         def named(plane: Plane) -> list[PaletteApp]:
-            item = plane.palette_apps.get((place.namespace or "", place.name))
+            item = plane.palette_apps.get((locator.namespace or "", locator.name))
             seen = self._visible_palette(plane, [item] if item else [])
             self._require_apps_unless(seen, plane, Kind.PALETTE_APP)
             return seen
 
-        found: PaletteApp | None = self._one(Kind.PALETTE_APP, place, named)
+        found: PaletteApp | None = self._find_one(Kind.PALETTE_APP, locator, named)
         return found
 
     def palette_matches(self, app: App) -> list[matching.Match]:

@@ -68,11 +68,6 @@ class Source(Record, frozen=True):
         return (self.written_url and self.written_url.reveal()) or self.repo_url
 
     @property
-    def non_helm_tool(self) -> str | None:
-        """The tool other than Helm that the source has settings for, if any."""
-        return next((tool for tool in ("kustomize", "directory", "plugin") if getattr(self, tool)), None)
-
-    @property
     def is_git(self) -> bool:
         return not self.chart and not self.repo_url.startswith("oci://")
 

@@ -91,14 +91,14 @@ class ConfigMap(Record, frozen=True):
 
 @dataclass(frozen=True, eq=False)
 class Installation:
-    """A snapshot. A change makes a new one, so its identity can key a cache.
+    """One Argo CD's set-up at one time. A change makes a new one, so its identity can key a cache.
 
     Each `*_error` says why that part is unknown. Unknown is not the same as empty.
     """
 
     plane: str
     namespace: str = "argocd"
-    in_cluster: bool = True  # False for files, whose projects fence nothing
+    in_cluster: bool = True  # False for files, whose projects restrict nothing
     projects: Mapping[str, Project] = field(default_factory=dict)
     projects_error: str | None = None
     clusters: tuple[Cluster, ...] = ()
@@ -226,7 +226,7 @@ def _secret_type(labels: Mapping[str, str]) -> str | None:
 
 
 def decode_secret(data: bytes | msgspec.Raw, plane: str) -> Cluster | RepoSecret | None:
-    """None for a Secret that is neither a cluster nor read access to a repository."""
+    """Decode a cluster Secret or a repository's read credentials. Returns None for any other Secret."""
     raw = msgspec.json.decode(data, type=_RawSecret)
     meta, labels = raw.metadata, raw.metadata.labels or {}
     keys = {key: value.decode(errors="replace") for key, value in (raw.data or {}).items()} | (raw.string_data or {})

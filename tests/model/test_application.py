@@ -101,7 +101,7 @@ def test_a_source_keeps_its_name_and_each_tools_settings_as_sorted_json():
     settings = {"kustomize": {"namePrefix": "a-", "images": ["web:1"]}, "plugin": {"name": "cue"}}
     settings |= {"directory": {"recurse": True}, "helm": {}}
     source = decoded(None, source={"repoURL": "https://git.example/a", "name": "main", **settings}).sources[0].source
-    assert (source.name, source.helm, source.non_helm_tool) == ("main", None, "kustomize")
+    assert (source.name, source.helm) == ("main", None)
     assert source.kustomize == b'{"images":["web:1"],"namePrefix":"a-"}'
     assert (source.directory, source.plugin) == (b'{"recurse":true}', b'{"name":"cue"}')
 
