@@ -2,6 +2,8 @@
 
 import json
 import posixpath
+import re
+from contextlib import suppress
 from typing import NamedTuple
 
 import msgspec
@@ -16,6 +18,7 @@ from gateway.values.source_types import SourceFolder
 
 _EXTENSIONS = (".yaml", ".yml", ".json", ".jsonnet")
 _SKIP_MARKER = "+argocd:skip-file-rendering"
+_DOCUMENT_SEPARATOR = re.compile(r"^---.*", re.MULTILINE)
 _MANIFEST_WORDS = ("apiVersion:", "kind:", "metadata:")
 
 
@@ -27,10 +30,11 @@ class _Settings(WireStruct):
     recurse: bool | None = None
     include: str | None = None
     exclude: str | None = None
+    disable_extension_filter: bool | None = None
     jsonnet: _Jsonnet | None = None
 
     def selects(self, path: str) -> bool:
-        if not path.endswith(_EXTENSIONS) or ("/" in path and not self.recurse):
+        if not (self.disable_extension_filter or path.endswith(_EXTENSIONS)) or ("/" in path and not self.recurse):
             return False
         if self.exclude and glob(self.exclude)(path):
             return False
@@ -98,16 +102,27 @@ def parse_manifest_file(content: bytes, name: str) -> list[Values]:
     try:
         documents = read_documents(content, name)
     except InvalidSourceData:
-        if must_parse:
+        if must_parse or _starts_with_an_object(text):
             raise
         return []
     if is_json and len(documents) != 1:
         raise InvalidSourceData(f"{name}: a JSON file must hold exactly one object")
     for index, (line, value) in enumerate(documents):
-        if type(value) is not dict or type(value.get("kind")) is not str or not value["kind"]:
-            if is_json and type(value) is dict:
-                return []  # Argo CD takes it for the manifest of an OCI image.
+        if not _is_object(value):
             if must_parse or index:
                 raise InvalidSourceData(f"{name}, line {line}: not a Kubernetes object, since it has no kind")
             return []
     return [document.value for document in documents]
+
+
+def _is_object(value: object) -> bool:
+    return type(value) is dict and type(value.get("kind")) is str and value["kind"] != ""
+
+
+def _starts_with_an_object(text: str) -> bool:
+    """Tell whether the first document of a file that does not parse as a whole is a Kubernetes object."""
+    with suppress(InvalidSourceData):
+        for part in _DOCUMENT_SEPARATOR.split(text):
+            if documents := read_documents(part, ""):
+                return _is_object(documents[0].value)
+    return False

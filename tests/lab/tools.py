@@ -57,7 +57,7 @@ def kustomize():
 
 
 def environment():
-    return {**os.environ, "PATH": f"{programs()}{os.pathsep}{os.environ['PATH']}"}
+    return {**os.environ, "PATH": os.pathsep.join(map(str, (programs(), kustomize().parent, os.environ["PATH"])))}
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Gathers the inputs of one source while its files are followed."""
 
 import posixpath
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -32,6 +33,7 @@ class Collector:
     def record(self, tree: RepoAtCommit, path: str, *, exists: bool = True) -> None:
         """Count a path with all that is under it, without following it."""
         paths = self._by_tree[tree]
+        path = sys.intern(path)  # Many apps, and many commits of one app, have the same inputs.
         paths.whole.add(path)
         if exists:
             paths.existing.add(path)
@@ -71,7 +73,7 @@ class Collector:
         selected = list(filter(selects, listing))
         paths = self._by_tree[tree]
         paths.folders.append(FolderInput(folder, selects))
-        paths.existing.update(posixpath.join(folder, name) for name in selected)
+        paths.existing.update(sys.intern(posixpath.join(folder, name)) for name in selected)
         return selected
 
     def add_tree(
@@ -132,7 +134,7 @@ class Collector:
                 position_of(tree),
                 Role.REMOTE_BASE if tree in self.remote_bases else role,
                 outermost(paths.existing),
-                frozenset(paths.whole),
+                tuple(sorted(paths.whole)),
                 tuple(dict.fromkeys(paths.folders)),
             )
             for tree, paths in self._by_tree.items()

@@ -1,9 +1,9 @@
 """The files that an app reads, and the test of whether a changed path is one of them."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import Enum
-from functools import cached_property
 from typing import NamedTuple
 
 from gateway.values.batch_files import RepoAtCommit
@@ -33,40 +33,44 @@ class Package(NamedTuple):
     revision: str | None
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, slots=True)
 class RepoInputs:
-    """The inputs in one repository at one commit. Paths start at its root, which is itself ""."""
+    """The inputs in one repository at one commit. Paths start at its root, which is itself "".
+
+    A whole fleet's inputs are held at once, so paths are kept in sorted tuples, which are far smaller than sets.
+    """
 
     tree: RepoAtCommit
     position: int  # of the source
     role: Role
-    paths: tuple[str, ...]  # the inputs that exist, sorted, for display
-    whole: frozenset[str]  # files, and folders with all that is under them, whether they exist or not
+    paths: tuple[str, ...]  # the inputs that exist, for display
+    whole: tuple[str, ...]  # files, and folders with all that is under them, whether they exist or not
     folders: tuple[FolderInput, ...]
 
-    @cached_property
+    @property
     def roots(self) -> tuple[str, ...]:
         """Literal paths that between them hold every input. They may hold more, which `touches` tells apart."""
-        return outermost(self.whole.union(folder.path for folder in self.folders))
-
-    @cached_property
-    def _on_the_way(self) -> frozenset[str]:
-        """The folders that lead to an input. Git names one as changed only if it is a file, link or submodule."""
-        named = {*self.whole, *(folder.path for folder in self.folders)}
-        return frozenset(named.union(*map(parents, named)))
+        return outermost({*self.whole, *(folder.path for folder in self.folders)})
 
     def touches(self, path: str) -> bool:
-        """Tell whether adding, editing or removing this file may alter what is rendered."""
-        if path in self._on_the_way or not self.whole.isdisjoint(parents(path)):
+        """Tell whether adding, editing or removing this file may alter what is rendered. It need not exist yet.
+
+        A folder counts if an input lies under it. Git names one as changed only when it is a file, link or submodule.
+        """
+        if any(_holds(self.whole, each) for each in (path, *parents(path))):
+            return True
+        if under(self.whole, path) or under(self.paths, path):
             return True
         for folder in self.folders:
+            if path == folder.path or path in parents(folder.path):
+                return True
             prefix = f"{folder.path}/" if folder.path else ""
             if path.startswith(prefix) and folder.selects(path.removeprefix(prefix)):
                 return True
         return False
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, slots=True)
 class Inputs:
     repositories: tuple[RepoInputs, ...]
     packages: tuple[Package, ...]
@@ -92,6 +96,19 @@ def parents(path: str) -> Iterator[str]:
     while path:
         path = path.rpartition("/")[0]
         yield path
+
+
+def under(sorted_paths: tuple[str, ...], folder: str) -> tuple[str, ...]:
+    """Return those of the paths that lie under a folder."""
+    if not folder:
+        return sorted_paths
+    start = bisect_left(sorted_paths, f"{folder}/")
+    return sorted_paths[start : bisect_left(sorted_paths, f"{folder}0", start)]  # "0" is the character after "/".
+
+
+def _holds(sorted_paths: tuple[str, ...], path: str) -> bool:
+    index = bisect_left(sorted_paths, path)
+    return index < len(sorted_paths) and sorted_paths[index] == path
 
 
 def outermost(paths: frozenset[str] | set[str]) -> tuple[str, ...]:

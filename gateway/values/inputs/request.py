@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from gateway.model.application import App, Deploy, PinnedSource, PinnedSources
 from gateway.model.installation import Installation
 from gateway.model.metadata import Record
+from gateway.sources.git import Remote
 from gateway.values.request import ValuesRequest, request_for
 
 _BUILD_OPTIONS = "kustomize.buildOptions"
@@ -22,6 +23,7 @@ class RenderRequest(Record, frozen=True):
     values: ValuesRequest
     generate_paths: str | None = None  # the manifest-generate-paths annotation
     build_options: str | None = None  # argocd-cm's flags for kustomize; None if that ConfigMap is not known
+    remotes: tuple[Remote, ...] = ()  # set by the reader, so that no cached result keeps replaced credentials in use
 
 
 def render_request_for(state: AppState, installation: Installation) -> RenderRequest:

@@ -15,6 +15,7 @@ from gateway.sources.git import InSubmodule, ResolvedPath
 from gateway.values.batch_files import RepoAtCommit
 from gateway.values.inputs.collector import Collector
 from gateway.values.kustomize import references
+from gateway.values.kustomize.components import app_components
 from gateway.values.kustomize.references import Reference, Use
 from gateway.values.kustomize.remote_bases import is_remote, parse_remote_base
 from gateway.values.parsing import Values
@@ -124,12 +125,8 @@ class _Walk:
 
     def _with_app_components(self, content: Values) -> Values:
         """Append the app's own patches and components, which are the overrides that can name files."""
-        settings, root = self._source.settings, self._graph.root
-        components = references.texts(settings, "components")
-        if settings.get("ignoreMissingComponents"):
-            paths = [resolve_repo_path(root.path, written) for written in components]
-            found = self._collector.follow_all(root.tree, paths)
-            components = [name for name, at in zip(components, found, strict=True) if not at or at.kind != "missing"]
+        settings = self._source.settings
+        components = app_components(self._collector, *self._graph.root, settings)
         extended = dict(content)
         if components:
             extended["components"] = list(dict.fromkeys((*references.texts(content, "components"), *components)))
@@ -158,6 +155,9 @@ class _Walk:
 
     def _add(self, visit: _Visit, reference: Reference) -> None:
         try:
+            if "\n" in reference.written or reference.written.startswith("{"):
+                # It may be a Secret, so it must not be quoted as a missing file's name.
+                raise InvalidSourceData("an entry that must name a file or folder holds several lines, or JSON")
             if is_remote(reference.written) and not self._is_local_file(visit.folder, reference.written):
                 self._add_remote(visit, reference)
             else:

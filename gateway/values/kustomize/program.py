@@ -15,16 +15,21 @@ from gateway.runtime.metrics import count_call
 
 INSTALL_ADVICE = "put kustomize or kubectl on the PATH (https://kubectl.docs.kubernetes.io/installation/kustomize/)"
 _MAX_MESSAGE_CHARACTERS = 500
+_CORES = 2
 # Limits are set by a shell, because Python can set them for a child only in a way that is unsafe with threads.
-_WITH_LIMITS = 'ulimit -d "$1"; ulimit -f "$2"; ulimit -c 0; shift 2; exec "$@"'
+_WITH_LIMITS = 'ulimit -d "$1"; ulimit -f "$2"; ulimit -t "$3"; ulimit -c 0; shift 3; exec "$@"'
 # From here on, a message may quote an object, a patch or a literal, any of which may be a Secret's.
 _QUOTED_CONTENT = re.compile(r"(?:map)?(?<!\.)\[.*|[{`\n].*|(?<=literal source ).*|\"[^\"]*(?:\\n|: ).*", re.DOTALL)
+
+
+class TimedOut(SourceUnavailable):
+    """A build took too long. It may be endless, or the machine may have been busy."""
 
 
 @dataclass(frozen=True)
 class BuildLimits:
     seconds: float = 20
-    memory_bytes: int = 1 << 30
+    memory_bytes: int = 384 << 20
     output_bytes: int = 16 << 20
 
 
@@ -32,13 +37,12 @@ class BuildLimits:
 class Kustomize:
     command: tuple[str, str]
     limits: BuildLimits = BuildLimits()
-    scratch_dir: Path | None = None  # None: the system's temporary folder
 
     @classmethod
-    def find(cls, scratch_dir: Path | None = None) -> "Kustomize | None":
+    def find(cls) -> "Kustomize | None":
         for program, verb in (("kustomize", "build"), ("kubectl", "kustomize")):
             if path := shutil.which(program):
-                return cls((str(Path(path).absolute()), verb), scratch_dir=scratch_dir)
+                return cls((str(Path(path).absolute()), verb))
         return None
 
     @cached_property
@@ -57,7 +61,7 @@ class Kustomize:
         """Write the files to a new folder, build `root` within it, and return the output. It blocks."""
         succeeded = False
         try:
-            with tempfile.TemporaryDirectory(prefix="kustomize-", dir=self.scratch_dir) as name:
+            with tempfile.TemporaryDirectory(prefix="kustomize-") as name:
                 scratch = Path(name).resolve()
                 _write(scratch, files, symlinks)
                 output = self._run(scratch, root, flags)
@@ -70,9 +74,11 @@ class Kustomize:
 
     def _run(self, scratch: Path, root: str, flags: Sequence[str]) -> bytes:
         limits = self.limits
-        bounds = (str(limits.memory_bytes // 1024), str(limits.output_bytes // 512 + 1))
+        cpu_seconds = int(limits.seconds * _CORES) + 5  # This ends a build that outlives a killed gateway.
+        bounds = map(str, (limits.memory_bytes // 1024, limits.output_bytes // 512 + 1, cpu_seconds))
         # With nothing on the PATH, the program cannot start git, helm or a container.
-        environment = {"PATH": os.devnull, "HOME": os.devnull, "GOMAXPROCS": "2"}
+        environment = {"PATH": os.devnull, "HOME": os.devnull, "GOMAXPROCS": str(_CORES)}
+        environment["GOMEMLIMIT"] = str(limits.memory_bytes // 2)  # From there on, Go collects garbage sooner.
         with tempfile.TemporaryFile(dir=scratch) as output, tempfile.TemporaryFile(dir=scratch) as errors:
             try:
                 status = subprocess.run(
@@ -85,7 +91,7 @@ class Kustomize:
                     timeout=limits.seconds,
                 ).returncode
             except subprocess.TimeoutExpired:
-                raise SourceUnavailable(f"kustomize did not finish within {limits.seconds:g} s") from None
+                raise TimedOut(f"kustomize did not finish within {limits.seconds:g} s") from None
             output.seek(0)
             errors.seek(0)
             built, message = output.read(limits.output_bytes + 1), errors.read(1 << 20).decode(errors="replace")
@@ -113,3 +119,6 @@ def _write(scratch: Path, files: Mapping[str, bytes], symlinks: Mapping[str, str
     for path, target in symlinks.items():
         if path not in files:
             (scratch / path).symlink_to(target)
+    for path in symlinks:  # Each was followed in git. This checks that the file system takes it the same way.
+        if not Path(os.path.realpath(scratch / path)).is_relative_to(scratch):
+            raise InvalidSourceData(f"the symlink {path} leads out of the repository")

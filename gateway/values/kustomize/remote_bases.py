@@ -5,6 +5,7 @@ from typing import NamedTuple
 from urllib.parse import parse_qs
 
 _REMOTE = re.compile(r"(?i)git::|https?:|[a-z][a-z0-9+.-]*://|github\.com[/:]|[a-z][a-z0-9-]*@")
+_REF = re.compile(r"\w[\w./@+-]*")  # Unlike Argo CD, kustomize takes no range of versions.
 _HOST = re.compile(r"(?i)file://|[a-z][a-z0-9+.-]*://[^/]*/|[^/:]+[:/]")
 # A .git suffix, a double slash or Azure's _git/NAME ends the repository. Otherwise it is the first two names.
 _REPOSITORY_ENDS = tuple(
@@ -29,7 +30,7 @@ def parse_remote_base(written: str) -> RemoteBase | None:
     parameters = parse_qs(query)
     refs = parameters.get("ref") or parameters.get("version")
     host = _HOST.match(address)
-    if not refs or not host:
+    if not refs or not host or not _REF.fullmatch(refs[0]):
         return None
     origin = "https://github.com/" if host[0].lower() in ("github.com/", "github.com:") else host[0]
     for pattern in _REPOSITORY_ENDS:

@@ -5,13 +5,15 @@ from collections import defaultdict
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 
+from cachetools import TTLCache
+
 from gateway.errors import GatewayError, InvalidSourceData
 from gateway.formats.yaml import read_documents
 from gateway.runtime.yielding import in_chunks
 from gateway.sources.git import File, GitStore, Remote
 from gateway.values.directory import parse_manifest_file
 from gateway.values.kustomize.graph import Location
-from gateway.values.kustomize.program import INSTALL_ADVICE, Kustomize
+from gateway.values.kustomize.program import INSTALL_ADVICE, Kustomize, TimedOut
 from gateway.values.kustomize.scratch_copy import SOURCE_FOLDER
 from gateway.values.manifests.objects import manifests_of
 from gateway.values.manifests.plans import Build
@@ -21,6 +23,7 @@ from gateway.values.source_types import SourceType
 
 MAX_CONCURRENT_BUILDS = 2
 MAX_INPUT_BYTES = 32 << 20  # of one build
+RETRY_SECONDS = 120  # after a time-out, so that one endless build does not keep the others waiting
 
 _Blobs = Mapping[tuple[Remote, str], File | GatewayError | None]
 
@@ -29,6 +32,7 @@ class Builder:
     def __init__(self, git: GitStore, masker: Masker, kustomize: Kustomize | None) -> None:
         self._git, self._masker, self._kustomize = git, masker, kustomize
         self._threads = ThreadPoolExecutor(MAX_CONCURRENT_BUILDS, thread_name_prefix="render")
+        self._timed_out: TTLCache[bytes, TimedOut] = TTLCache(1_000, RETRY_SECONDS)  # by digest
 
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
@@ -42,7 +46,12 @@ class Builder:
         async def work() -> None:
             # Builds are queued one by one, so that a large batch takes turns with a later small one.
             for build in waiting:
-                results[build] = await loop.run_in_executor(self._threads, self._result, build, blobs)
+                if failure := self._timed_out.get(build.digest):
+                    results[build] = failure
+                    continue
+                result = results[build] = await loop.run_in_executor(self._threads, self._result, build, blobs)
+                if isinstance(result, TimedOut):
+                    self._timed_out[build.digest] = result
 
         await asyncio.gather(*(work() for _ in range(MAX_CONCURRENT_BUILDS)))
         return [results[build] for build in builds]

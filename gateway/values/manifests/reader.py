@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
@@ -10,27 +11,30 @@ from msgspec.structs import replace
 
 from gateway.errors import GatewayError, InvalidSourceData
 from gateway.runtime.cache import BatchCache
-from gateway.runtime.yielding import LoopYielder
+from gateway.runtime.yielding import LoopYielder, in_chunks
 from gateway.sources.charts import ChartStore
-from gateway.sources.git import GitStore
+from gateway.sources.git import GitStore, Remote
 from gateway.values.batch_files import ParsedFiles
 from gateway.values.heads import resolve_heads
 from gateway.values.inputs.path_reader import ParsedBlobs, PathReader
 from gateway.values.inputs.records import Inputs
 from gateway.values.inputs.request import RenderRequest
+from gateway.values.inputs.reuse import InputsReuse
 from gateway.values.inputs.sources import find_inputs
 from gateway.values.kustomize.program import Kustomize
 from gateway.values.manifests.builds import Builder
 from gateway.values.manifests.plans import Build, SourcePlan, plan_manifests
 from gateway.values.manifests.records import Manifests
 from gateway.values.masking import Masker
+from gateway.values.request import ValuesRequest
 
 T = TypeVar("T")
 Plans = tuple[SourcePlan, ...]
 
 DEFAULT_MAX_MEMORY_BYTES = 96 * 2**20
 _ENTRY_BYTES = 1_500
-_PATH_BYTES = 200
+_PATH_BYTES = 40  # The text itself is mostly shared.
+_BUILDS_AT_ONCE = 32
 
 
 def _size(result: Inputs | Plans | Manifests | GatewayError) -> int:
@@ -62,11 +66,12 @@ class RenderReader:
         self._builder = Builder(git, masker, kustomize)
         # What rests on a tag or on a failed remote is dropped at once. Its rendering stays cached, by content.
         self._inputs: BatchCache[RenderRequest, Inputs] = BatchCache(
-            partial(self._read, find_inputs),
+            self._find_inputs,
             LRUCache(3 * tenth, _size),
             _repositories,
             lambda inputs: 0 if inputs.may_change else None,
         )
+        self._reuse = InputsReuse(git, self._inputs.peek)
         self._plans: BatchCache[RenderRequest, Plans] = BatchCache(
             partial(self._read, plan_manifests),
             LRUCache(tenth, _size),
@@ -89,7 +94,11 @@ class RenderReader:
         planned = await self._plans.get_many(await self._with_heads(requests))
         every_plan = [plan for plans in planned if not isinstance(plans, GatewayError) for plan in plans]
         builds = list(dict.fromkeys(plan.build for plan in every_plan if plan.build))
-        built = dict(zip(builds, await self._builds.get_many(builds), strict=True))
+        built: dict[Build, Manifests | GatewayError] = {}
+        # A few at a time, so that a query that gives up stops the work, and no other query waits for all of it.
+        for start in range(0, len(builds), _BUILDS_AT_ONCE):
+            some = builds[start : start + _BUILDS_AT_ONCE]
+            built.update(zip(some, await self._builds.get_many(some), strict=True))
         version = None
         if self.kustomize and any(plan.version for plan in every_plan):
             version = await asyncio.to_thread(getattr, self.kustomize, "version")
@@ -102,7 +111,24 @@ class RenderReader:
 
     async def _with_heads(self, requests: Sequence[RenderRequest]) -> list[RenderRequest]:
         pinned = await resolve_heads(self._git, [request.values for request in requests], self._charts)
-        return [replace(request, values=values) for request, values in zip(requests, pinned, strict=True)]
+        keys: list[RenderRequest] = []
+        async for chunk in in_chunks(list(zip(requests, pinned, strict=True))):
+            keys += (replace(request, values=values, remotes=self._remotes(values)) for request, values in chunk)
+        return keys
+
+    def _remotes(self, request: ValuesRequest) -> tuple[Remote, ...]:
+        remotes, scope = [], request.scope
+        for pinned in request.sources:
+            if pinned.source.is_git:
+                with suppress(GatewayError):  # Reading the source reports it.
+                    remotes.append(self._git.remote(pinned.source.fetch_url, scope.project, scope.installation))
+        return tuple(remotes)
+
+    async def _find_inputs(self, requests: list[RenderRequest]) -> list[Inputs | GatewayError]:
+        found: dict[RenderRequest, Inputs | GatewayError] = dict(await self._reuse.carry_over(requests))
+        rest = [request for request in requests if request not in found]
+        found.update(zip(rest, await self._read(find_inputs, rest), strict=True))
+        return [found[request] for request in requests]
 
     async def _read(
         self, job: Callable[[PathReader, RenderRequest], T], requests: list[RenderRequest]
