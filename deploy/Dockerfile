@@ -2,6 +2,10 @@
 FROM node:22.21.1-trixie-slim AS node
 FROM python:3.11.14-slim-trixie AS base
 
+FROM golang:1.25.5-trixie AS kustomize
+# This is the version that Argo CD ships. Go verifies the source against its checksum database.
+RUN CGO_ENABLED=0 go install sigs.k8s.io/kustomize/kustomize/v5@v5.8.1
+
 FROM base AS build
 # With npm on the PATH, the wheel's build bundles GraphiQL.
 COPY --from=node /usr/local /opt/node
@@ -21,6 +25,7 @@ RUN apt-get update \
  && groupadd --gid 10001 gateway \
  && useradd --uid 10001 --gid 10001 --create-home gateway
 COPY --from=build /opt/gateway /opt/gateway
+COPY --from=kustomize /go/bin/kustomize /usr/local/bin/kustomize
 ENV PATH=/opt/gateway/bin:$PATH
 USER 10001:10001
 WORKDIR /home/gateway

@@ -106,9 +106,9 @@ spec:
       volumes:
         - name: cache
           emptyDir: {sizeLimit: {{ mul .Values.git.cacheMiB 2 }}Mi}
-        # In memory, because a kubeconfig's keys pass through it.
+        # In memory, because a kubeconfig's keys pass through it. Two kustomize builds take up to 96Mi.
         - name: tmp
-          emptyDir: {medium: Memory, sizeLimit: 64Mi}
+          emptyDir: {medium: Memory, sizeLimit: 160Mi}
         {{- if .Values.extraPlanes.contexts }}
         - name: planes
           projected:
