@@ -11,6 +11,7 @@ from gateway.access.caller import Caller
 from gateway.app import Gateway
 from gateway.cli.checks import Check, Level
 from gateway.cli.doctor_argocd import check_argocd_apis
+from gateway.cli.doctor_kustomize import check_kustomize
 from gateway.errors import GatewayError
 from gateway.fleet.joins import Joins
 from gateway.fleet.plane import Plane
@@ -181,4 +182,5 @@ async def run_checks(gateway: Gateway) -> list[Check]:
     checks += [check async for check in _access(gateway)]
     checks += [check async for check in check_argocd_apis(gateway)]
     checks += await _git(gateway)
+    checks.append(await check_kustomize(gateway))
     return checks + [check async for check in _palette(gateway)]

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 from gateway.values.batch_files import RepoAtCommit
 
+_REASONS_SHOWN = 5
+
 
 class Role(Enum):
     """Why an app reads a repository."""
@@ -84,11 +86,17 @@ class Inputs:
 
     @property
     def reason(self) -> str | None:
-        return "; ".join(self.reasons) or None
+        return joined_reasons(self.reasons)
 
     @property
     def remote_base_urls(self) -> tuple[str, ...]:
         return tuple(each.tree.repo_url for each in self.repositories if each.role is Role.REMOTE_BASE)
+
+
+def joined_reasons(reasons: tuple[str, ...]) -> str | None:
+    """Join the first few reasons, since a large graph of kustomizations can have hundreds."""
+    left_out = len(reasons) - _REASONS_SHOWN
+    return "; ".join(reasons[:_REASONS_SHOWN]) + (f"; and {left_out:,} more" if left_out > 0 else "") or None
 
 
 def parents(path: str) -> Iterator[str]:

@@ -32,14 +32,15 @@ T = TypeVar("T")
 Plans = tuple[SourcePlan, ...]
 
 DEFAULT_MAX_MEMORY_BYTES = 96 * 2**20
-_ENTRY_BYTES = 1_500
+_ENTRY_BYTES = 900
 _PATH_BYTES = 40  # The text itself is mostly shared.
 _BUILDS_AT_ONCE = 32
 
 
 def _size(result: Inputs | Plans | Manifests | GatewayError) -> int:
     if isinstance(result, Inputs):
-        return _ENTRY_BYTES + sum(len(each.whole) + len(each.paths) for each in result.repositories) * _PATH_BYTES
+        paths = sum(len(each.whole) + len(each.paths) for each in result.repositories)
+        return _ENTRY_BYTES + paths * _PATH_BYTES + sum(map(len, result.reasons))
     if isinstance(result, tuple):
         return _ENTRY_BYTES + sum(plan.build.size for plan in result if plan.build)
     return _ENTRY_BYTES + (result.size if isinstance(result, Manifests) else 0)

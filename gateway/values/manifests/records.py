@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from gateway.values.inputs.records import joined_reasons
 from gateway.values.parsing import Values
 
 
@@ -20,4 +21,4 @@ class Manifests:
 
     @property
     def reason(self) -> str | None:
-        return "; ".join(self.reasons) or None
+        return joined_reasons(self.reasons)

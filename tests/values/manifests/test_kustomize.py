@@ -197,6 +197,12 @@ async def test_nothing_is_shown_when_a_component_that_may_alter_it_is_not_read(r
     assert (manifests.objects, manifests.complete) == ((), False)
 
 
+async def test_only_the_first_of_many_reasons_are_shown(render):
+    manifests = await render.manifests(app_files(resources=[f"{OTHER_URL}//{number}" for number in range(8)]))
+    assert manifests.reason.count("is not read") == 5
+    assert manifests.reason.endswith("; and 3 more")
+
+
 async def test_a_base_in_a_submodule_is_reported(render, repository):
     repository.commit("Add", app_files(resources=["../vendor/base"]))
     add_submodules(repository, {"vendor": "1" * 40})
