@@ -19,7 +19,7 @@ def check(tmp_path, monkeypatch):
             (folder / name).symlink_to(target)
         monkeypatch.setenv("PATH", str(folder))
         (tmp_path / "app.json").write_text(json.dumps(app("web", commit="a" * 40, sourceType=source_type)))
-        _, checks = doctor("--files", tmp_path / "app.json", "--git-allow", "file:///nothing")
+        _, checks = doctor("--files", tmp_path / "app.json", "--git-allow", "https://nothing.example.test/*")
         return said(checks, "kustomize")
 
     return run
