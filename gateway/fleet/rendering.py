@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeVar
 
-from gateway.errors import GatewayError
+from gateway.errors import Forbidden, GatewayError, InvalidSourceData, SourceUnavailable
 from gateway.fleet.joins import Joins
 from gateway.fleet.repository_access import require_app_repositories, require_repositories
 from gateway.runtime.yielding import LoopYielder
@@ -21,7 +21,13 @@ async def read_inputs(joins: Joins, states: Sequence[AppState]) -> list[Inputs |
 
 async def read_manifests(joins: Joins, states: Sequence[AppState]) -> list[Manifests | GatewayError | None]:
     """Render each state. The result is None for one that has no Kustomize or directory source."""
-    return await _read(joins, states, joins.external.rendering.get_manifests)
+    results = await _read(joins, states, joins.external.rendering.get_manifests)
+    # A failure may tell of the files in a remote base, so it is shown only to a caller who may see the inputs.
+    failed = [index for index, result in enumerate(results) if isinstance(result, InvalidSourceData)]
+    for index, inputs in zip(failed, await read_inputs(joins, [states[index] for index in failed]), strict=True):
+        if isinstance(inputs, Forbidden | SourceUnavailable):
+            results[index] = inputs
+    return results
 
 
 async def _read(

@@ -25,6 +25,7 @@ def check(tmp_path, monkeypatch):
     return run
 
 
+@pytest.mark.slow
 def test_the_version_is_named(check):
     level, text = check("Kustomize", ("kustomize", tools.kustomize()))
     assert (level, text.partition(",")[0]) == ("ok", "kustomize: 5.8.1")

@@ -49,11 +49,21 @@ def parse_configurations(content: bytes | str, name: str) -> list[Any]:
 
 
 def is_inline(entry: str) -> bool:
-    """Tell an entry that holds YAML from one that names a file.
+    """Tell an entry that holds YAML from one that names a file."""
+    return _YAML_START.match(entry) is not None
 
-    Kustomize falls back to reading any entry as a path, so one that would lead up, out or to a URL counts as a path.
+
+def _patch_files(entries: list[str]) -> list[str]:
+    """Leave out the inline patches.
+
+    Kustomize falls back to reading one as a path, so one that would then lead up, out or to a URL counts as a path.
+    Inline plugins need no such care, since the copy has them without slashes.
     """
-    return _YAML_START.match(entry) is not None and not any(map(_LEADS_AWAY.match, (entry, posixpath.normpath(entry))))
+    return [
+        entry
+        for entry in entries
+        if not is_inline(entry) or _LEADS_AWAY.match(entry) or _LEADS_AWAY.match(posixpath.normpath(entry))
+    ]
 
 
 def field(holder: Any, *names: str) -> list[Any]:
@@ -82,7 +92,7 @@ def kustomization_references(kustomization: Values) -> Iterator[Reference]:
         yield from _each(Use.DATA, texts(kustomization, name))
     for name in ("patches", "patchesjson6902", "replacements", "openapi"):
         yield from _each(Use.DATA, texts(kustomization, name, "path"))
-    yield from _each(Use.DATA, [each for each in texts(kustomization, "patchesstrategicmerge") if not is_inline(each)])
+    yield from _each(Use.DATA, _patch_files(texts(kustomization, "patchesstrategicmerge")))
     for name in ("configmapgenerator", "secretgenerator"):
         yield from _generator_references(field(kustomization, name))
     homes = texts(kustomization, "helmglobals", "charthome")
@@ -103,7 +113,7 @@ def plugin_needs(configurations: list[Any]) -> Plugins:
             continue
         paths = [*texts(configuration, "path"), *texts(configuration, "replacements", "path")]
         paths += texts(configuration, "targetfilepath")
-        paths += [each for each in texts(configuration, "paths") if not is_inline(each)]
+        paths += _patch_files(texts(configuration, "paths"))
         needs.references.extend((*_each(Use.DATA, paths), *_generator_references(configuration)))
     return needs
 

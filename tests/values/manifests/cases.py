@@ -147,6 +147,16 @@ KUSTOMIZE = {
     "version": overlay({"version": "v5.8.1", "namePrefix": "a-"}, needs_options=True),
     "file-outside": overlay(files=OUTSIDE, resources=["../outside.yaml"], refused=True),
     "file-outside-unrestricted": overlay(files=OUTSIDE, resources=["../outside.yaml"], needs_options=True),
+    "inline-plugin-with-a-distant-file": overlay(
+        files={
+            "app/a/b/kustomization.yaml": kustomization(
+                resources=["../../../base"], transformers=[PLUGIN.replace("replicas.yaml", "../../../replicas.yaml")]
+            ),
+            "replicas.yaml": REPLICAS_PATCH,
+        },
+        resources=["a/b"],
+        needs_options=True,
+    ),
     "cycle": overlay(files={"base/kustomization.yaml": kustomization(resources=["../app"])}, refused=True),
     "missing-file": overlay(resources=["absent.yaml"], refused=True),
     "two-kustomizations": overlay(files={"app/Kustomization": kustomization(resources=["../base"])}, refused=True),

@@ -108,7 +108,8 @@ async def test_no_path_leads_out_of_the_copy(render, tmp_path, prefix):
         if isinstance(result, InvalidSourceData):
             assert "leads out of the repository" in str(result), place
         else:
-            assert (place, result.objects, result.complete) == ("a patched plugin", (), False)
+            assert place == "a patched plugin" or (place in ("transformers", "validators") and ": " in prefix)
+            assert (result.objects, result.complete) == ((), False)
     assert builds_started() == before
 
 
@@ -308,6 +309,7 @@ def kubectl_alone(monkeypatch):
         return Kustomize.find()
 
 
+@pytest.mark.slow
 async def test_kubectl_stands_in_for_kustomize(renderer_with, kubectl_alone):
     assert kubectl_alone.command[1] == "kustomize"
     assert kubectl_alone.version.startswith("5.")
