@@ -182,5 +182,6 @@ async def run_checks(gateway: Gateway) -> list[Check]:
     checks += [check async for check in _access(gateway)]
     checks += [check async for check in check_argocd_apis(gateway)]
     checks += await _git(gateway)
-    checks.append(await check_kustomize(gateway))
+    if any(plane.apps for plane in gateway.fleet.planes.values()):
+        checks.append(await check_kustomize(gateway))
     return checks + [check async for check in _palette(gateway)]
