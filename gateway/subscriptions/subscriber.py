@@ -43,6 +43,7 @@ class Subscriber:
         self._pending = PendingEvents(max_queued_events, initial=request.initial)
         self._matcher = Matcher(request, feed, new_joins, self._pending, self._spawn)
         self._access: dict[str, _PlaneAccess] = {}  # by plane name
+        self._access_check_due = False
         self._recheck_due = False
         self._work_due = asyncio.Event()
         self._tasks: set[asyncio.Task[None]] = set()
@@ -62,10 +63,11 @@ class Subscriber:
 
     def recheck(self, *, sources_changed: bool) -> None:
         request = self._request
-        results_may_differ = sources_changed and (request.depends_on_sources or request.selected.related)
-        if results_may_differ or self._access_by_plane(self._new_view()) != self._access:
+        if sources_changed and (request.depends_on_sources or request.selected.related):
             self._recheck_due = True
-            self._work_due.set()
+        else:
+            self._access_check_due = True  # not now, since the feed calls every subscriber in one step
+        self._work_due.set()
 
     def changes_lost(self) -> None:
         self._pending.reset()
@@ -174,6 +176,8 @@ class Subscriber:
         while True:
             await self._work_due.wait()
             self._work_due.clear()
+            if self._access_check_due:
+                await self._check_access()
             if self._recheck_due:
                 await self._recheck_all_apps()
             while self._changes:
@@ -214,6 +218,13 @@ class Subscriber:
         self._related = {}
         view = self._new_view()
         await self._matcher.match(list(filter(None, map(view.current, apps))))
+
+    async def _check_access(self) -> None:
+        """Ask for a recheck of every app if the caller's rights or a plane's state have changed."""
+        await self._budget.wait()
+        self._access_check_due = False
+        if self._access_by_plane(self._new_view()) != self._access:
+            self._recheck_due = True
 
     async def _recheck_all_apps(self) -> None:
         """Evaluate every app again, after a change to the caller's rights, a plane's state or an external source."""

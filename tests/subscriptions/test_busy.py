@@ -135,3 +135,28 @@ def test_a_subscriber_that_is_behind_is_told_so_until_it_has_caught_up(tmp_path,
         assert all(reply["extensions"]["lagSeconds"] >= 100 for reply in replies[:2])
         assert "extensions" not in replies[2]
         assert lag_gauges() == [0, 0, 0]
+
+
+def test_a_recheck_is_spread_over_turns_of_the_event_loop(tmp_path, clock, monkeypatch):
+    check_access = subscriber.Subscriber._access_by_plane
+    turn, checks = 0, []
+
+    def slow_check(self, view):
+        clock.now += work_budget.SECONDS_PER_TURN
+        checks.append(turn)
+        return check_access(self, view)
+
+    async def recheck_and_count_turns():
+        nonlocal turn
+        stage.changes._sources_changed()
+        for _ in range(100):
+            await asyncio.sleep(0)
+            turn += 1
+
+    with staged(tmp_path, [app("a")]) as stage, ExitStack() as streams:
+        for _ in range(8):
+            streams.enter_context(stage.client.subscribe(subscription())).snapshot()
+        monkeypatch.setattr(subscriber.Subscriber, "_access_by_plane", slow_check)
+        asyncio.run_coroutine_threadsafe(recheck_and_count_turns(), stage.client.loop).result(60)
+    assert len(checks) == 8
+    assert max(Counter(checks).values()) <= 2
