@@ -25,6 +25,7 @@ from gateway.sources.git import DEFAULT_ALLOW, GitOptions, GitStore
 from gateway.sources.kubernetes.source import ClusterHandle
 from gateway.sources.palette_api import PaletteApi, PaletteOptions
 from gateway.startup_argocd import open_argocd_apis
+from gateway.startup_ledger import make_ledger
 from gateway.startup_sources import Planes, run_until_exit
 from gateway.subscriptions.change_feed import ChangeFeed
 from gateway.values.app_sets import AppSetEvaluator
@@ -110,7 +111,7 @@ def _write_options(settings: Settings) -> WriteOptions:
 
 
 @asynccontextmanager
-async def open_gateway(settings: Settings, planes: Planes) -> AsyncIterator[Gateway]:
+async def open_gateway(settings: Settings, planes: Planes, *, serves: bool = False) -> AsyncIterator[Gateway]:
     async with AsyncExitStack() as stack:
         fleet, clusters = planes.fleet, planes.clusters
         masker = _masker(settings)
@@ -123,7 +124,8 @@ async def open_gateway(settings: Settings, planes: Planes) -> AsyncIterator[Gate
         policies = Policies(
             kubernetes_default_role=settings.kubernetes_default_role, strict_values=settings.strict_values
         )
-        services = Services(fleet, external, live, changes, policies, writes, settings)
+        ledger = await stack.enter_async_context(make_ledger(settings, planes, masker, serves=serves))
+        services = Services(fleet, external, live, ledger, changes, policies, writes, settings)
         yield Gateway(settings, services, Engine(services), clusters)
 
 
@@ -153,7 +155,7 @@ class RunningServer:
 @asynccontextmanager
 async def open_server(settings: Settings, planes: Planes, listener: socket.socket) -> AsyncIterator[RunningServer]:
     async with AsyncExitStack() as stack:
-        gateway = await stack.enter_async_context(open_gateway(settings, planes))
+        gateway = await stack.enter_async_context(open_gateway(settings, planes, serves=True))
         authenticator = None
         if settings.authenticates:
             authenticator = Authenticator(

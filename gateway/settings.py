@@ -85,6 +85,12 @@ class SourceSettings(pydantic.BaseModel):
         PaletteOptions.requests_per_second, "This replica's Palette rate."
     )
 
+    ledger: str | None = Field(
+        default=None, repr=False, description="sqlite:///FILE or postgresql://…. Default: a file in your state folder."
+    )
+    ledger_retention_days: int = Field(default=400, ge=1, le=36_500, description="How long the ledger keeps events.")
+    ledger_queue_bytes: PositiveInt = _setting(32 * 2**20, "The bound on changes that wait while the ledger is down.")
+
     allow_writes: bool = _setting(False, "Switches on mutations and gitOpsDiff.")
     apply_kind: StringList = _setting((), "A glob of further kinds to diff, apply and delete: group/Kind, or Kind.")
     refresh_needs: Literal["sync", "get"] = _setting("sync", "The right that gitOpsRefresh needs.")
@@ -156,6 +162,8 @@ class Settings(OperationLimits, HttpOptions, ServerSettings, SourceSettings, Bas
             raise ValueError(f"{' and '.join(map(flag, sources))} are different sources: keep one")
         if self.files_exclude and not self.files:
             raise ValueError("--files-exclude applies only to --files: give both")
+        if self.ledger and not self.reads_cluster:
+            raise ValueError("--ledger records a cluster: drop it, or --files and --demo")
         if bool(self.oidc_issuer) != bool(self.oidc_audience):
             raise ValueError("--oidc-issuer and --oidc-audience go together: give both")
         if self.no_auth and self.authenticates:

@@ -1,5 +1,6 @@
 """The lab. Its servers are shared by the whole run, so a test makes its objects under names of its own."""
 
+import uuid
 from itertools import groupby
 
 import pytest
@@ -40,6 +41,20 @@ def pytest_collection_modifyitems(items):
             test.add_marker(pytest.mark.xdist_group(group))
             if SLOW_FIXTURES.intersection(test.fixturenames):
                 test.add_marker(pytest.mark.slow)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def state_folder(tmp_path_factory):
+    """Keeps every gateway that a test starts from writing a ledger into the user's own state folder."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def own_state_folder(state_folder, tmp_path_factory, monkeypatch):
+    """Gives the gateways of one test a ledger of their own."""
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.getbasetemp() / "states" / uuid.uuid4().hex))
 
 
 @pytest.fixture(scope="session")

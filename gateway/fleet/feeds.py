@@ -54,6 +54,11 @@ class StoredFeed:
             self.records[key] = record
         self._records_changed([key])
 
+    def amend(self, key: Key, record: Any) -> None:
+        """Replaces a record with a better-informed one of the same state, taking nothing over from the old."""
+        self.records[key] = record
+        self._records_changed([key])
+
     def report(self, state: FeedState, reason: str | None = None) -> None:
         if state in (FeedState.LIVE, FeedState.NOT_SERVED):
             self.contacted_at, self.served = time.time(), state is FeedState.LIVE

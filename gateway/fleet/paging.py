@@ -37,8 +37,8 @@ class Order(Generic[T]):
         position = (self.name, self.descending, self.value(item), SORT_KEY(item))
         return base64.urlsafe_b64encode(msgspec.json.encode(position)).decode()
 
-    def start(self, items: list[T], cursor: str) -> int:
-        """Returns the index of the first item after `cursor`, in a list that `sort` gave."""
+    def read_cursor(self, cursor: str) -> tuple[str | None, str]:
+        """Returns the value and the sort key of the item that `cursor` was made for."""
         try:
             position = base64.b64decode(cursor, altchars=b"-_", validate=True)
             name, descending, value, key = msgspec.json.decode(position, type=tuple[str, bool, str | None, str])
@@ -46,6 +46,11 @@ class Order(Generic[T]):
             raise BadUserInput("after: not a cursor; pass a pageInfo.endCursor as it came") from None
         if (name, descending) != (self.name, self.descending):
             raise BadUserInput("after: this cursor belongs to another list or another order")
+        return value, key
+
+    def start(self, items: list[T], cursor: str) -> int:
+        """Returns the index of the first item after `cursor`, in a list that `sort` gave."""
+        value, key = self.read_cursor(cursor)
 
         def is_after(item: T) -> bool:
             own = self.value(item)

@@ -15,6 +15,8 @@ from gateway.fleet.view import FleetView
 from gateway.graph.limits import OperationLimits
 from gateway.graph.live_loaders import LiveLoaders, LiveSources
 from gateway.graph.loaders import Loaders
+from gateway.history.ledger.service import Ledger
+from gateway.history.past import Past
 from gateway.subscriptions.change_feed import ChangeFeed
 from gateway.writes.service import WriteService
 
@@ -24,6 +26,7 @@ class Services:
     fleet: Fleet
     external: ExternalSources
     live: LiveSources
+    ledger: Ledger
     changes: ChangeFeed
     policies: Policies
     writes: WriteService
@@ -53,7 +56,11 @@ class Context:
 
     @cached_property
     def comparer(self) -> Comparer:
-        return Comparer(self.joins)
+        return Comparer(self.joins, self.past.remembered_images)
+
+    @cached_property
+    def past(self) -> Past:
+        return Past(self._services.ledger, self.view)
 
     def fresh(self) -> "Context":
         """Returns a new context for the same caller, which reads their rights and the sources again."""

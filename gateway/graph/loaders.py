@@ -108,9 +108,8 @@ class Loaders:
     def commit(self, deploy: AppDeploy) -> Answer[RepoCommit]:
         return self._load("commit", partial(read_commits, self._joins), deploy)
 
-    def value_changes(self, deploy: AppDeploy) -> Answer[list[ValueChange]]:
-        previous = deploy.previous
-        return self._load("value_changes", self._value_changes, (previous, deploy)) if previous else None
+    def value_changes(self, previous: AppDeploy, deploy: AppDeploy) -> Awaitable[list[ValueChange] | None]:
+        return self._load("value_changes", self._value_changes, (previous, deploy))
 
     async def _value_changes(self, pairs: list[tuple[AppDeploy, AppDeploy]]) -> list[Answer[list[ValueChange]]]:
         deploys = [item for pair in pairs for item in pair]

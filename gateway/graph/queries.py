@@ -1,6 +1,5 @@
 """The root query fields."""
 
-import asyncio
 from collections.abc import Awaitable, Callable, Collection
 
 import strawberry
@@ -21,7 +20,8 @@ from gateway.graph.types.fields import async_field, sync_field
 from gateway.graph.types.inputs import GitOpsAppFilter, GitOpsAppOrder, read_filter
 from gateway.graph.types.palette import PaletteApp
 from gateway.graph.types.scalars import DateTime
-from gateway.history.deploys import NEWEST_FIRST, AppDeploy, deploys_between
+from gateway.history.deploys import AppDeploy
+from gateway.history.ledger.pages import CoveredPage
 from gateway.model import palette
 from gateway.model.app_set import AppSet
 from gateway.model.application import App
@@ -90,11 +90,9 @@ async def _deploys(
     until: DateTime | None = None,
     first: int = 100,
     after: str | None = None,
-) -> Page[AppDeploy]:
+) -> CoveredPage[AppDeploy]:
     found = await read_filter(where).select(info.context.joins)
-    deploys = await deploys_between(found.items, since, until)
-    # With about ten deploys for each app there are too many to sort on the event loop, so a thread does it.
-    return await asyncio.to_thread(Page, deploys, NEWEST_FIRST, first, after, stale=found.stale)
+    return await info.context.past.deploys(found, since, until, first, after)
 
 
 def _app_set(
@@ -143,7 +141,9 @@ class QueryFields:
         _counts, "How many apps fall under each value of `by`, largest first.", size=100
     )
     git_ops_deploys: connections.GitOpsDeployConnection | None = async_field(
-        _deploys, "Every recorded deploy of the matching apps, newest first: at or after `since`, and before `until`."
+        _deploys,
+        "The deploys of the apps that match today, newest first: at or after `since`, and before `until`. "
+        "The ledger holds those that Argo CD no longer lists, and `coverage` says whether any may be missing.",
     )
     git_ops_app_set: GitOpsAppSet | None = sync_field(_app_set, _LOOK_UP)
     git_ops_app_sets: connections.GitOpsAppSetConnection | None = sync_field(

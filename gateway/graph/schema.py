@@ -12,6 +12,7 @@ from gateway.errors import GatewayError
 from gateway.graph.context import Info
 from gateway.graph.entities import Entity, entity_type, resolve_entities
 from gateway.graph.execution.supported import check_supported
+from gateway.graph.ledger_queries import LedgerQueryFields
 from gateway.graph.mutations import DiffQueryFields, Mutation
 from gateway.graph.queries import QueryFields
 from gateway.graph.subscriptions import Subscription
@@ -41,7 +42,7 @@ class Service:
     description="Root fields and joins are nullable, so that one failing source costs one field. "
     "Every list, count, match and error message considers only what the caller may see."
 )
-class Query(DiffQueryFields, QueryFields):
+class Query(DiffQueryFields, LedgerQueryFields, QueryFields):
     # This replaces Strawberry's `_service`, which prints the schema again for each request, even one with no token.
     service: Service = strawberry.field(name="_service", resolver=_service)  # type: ignore[assignment]
 

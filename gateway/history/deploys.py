@@ -1,12 +1,14 @@
 """Lists the deploys of many apps as one timeline, and reads the commit of each."""
 
 from collections.abc import Sequence
+from itertools import zip_longest
 from operator import attrgetter
 
 from gateway.errors import GatewayError
 from gateway.fleet.joins import Joins, by_group
 from gateway.fleet.paging import Order
 from gateway.formats.times import Timestamp
+from gateway.history.ledger.records import StoredDeploy
 from gateway.model.application import App, Deploy, PinnedSource, PinnedSources, primary
 from gateway.model.metadata import Record
 from gateway.runtime.yielding import LoopYielder
@@ -19,6 +21,7 @@ class AppDeploy(Record, frozen=True):
 
     app: App
     deploy: Deploy
+    stored: StoredDeploy | None = None  # set if it was read from the ledger
 
     @property
     def sort_key(self) -> str:
@@ -43,6 +46,22 @@ async def deploys_between(apps: list[App], since: Timestamp | None, until: Times
                 found.append(AppDeploy(app, deploy))
         await yielder.yield_if_due()
     return found
+
+
+async def lacks_deploys(apps: list[App], since: Timestamp | None, until: Timestamp | None) -> bool:
+    """Whether an app's own history shows, by its ids, that it lacks deploys which may be of the period."""
+    yielder = LoopYielder()
+    for app in apps:
+        if not app.deploys and app.applied_revision:
+            return True  # It has been deployed, and keeps no history.
+        for deploy, earlier in zip_longest(app.deploys, app.deploys[1:]):
+            if deploy.deploy_id != (earlier.deploy_id + 1 if earlier else 0):
+                starts_later = until and earlier and earlier.deployed_at and earlier.deployed_at >= until
+                ends_earlier = since and deploy.deployed_at and deploy.deployed_at < since
+                if not starts_later and not ends_earlier:
+                    return True
+        await yielder.yield_if_due()
+    return False
 
 
 def commit_source(sources: PinnedSources) -> PinnedSource | None:

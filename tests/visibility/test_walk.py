@@ -13,8 +13,9 @@ from tests.lab.argocd_api import ScriptedArgoCd
 from tests.lab.git import Repository
 from tests.lab.palette_api import PaletteServer
 from tests.subscriptions.objects import REPO
-from tests.subscriptions.stage import staged
 from tests.visibility import teams
+from tests.visibility.past import history
+from tests.visibility.past import staged_with_past as staged
 from tests.visibility.rollbacks import rolled_back
 from tests.visibility.teams import MINE, THEIRS
 from tests.visibility.walk import Walk
@@ -62,8 +63,12 @@ def worlds(tmp_path_factory, issuer, shared):
         return [*teams.world(commits, with_theirs=with_theirs), rolled_back(commits)]
 
     with (
-        staged(tmp_path_factory.mktemp("both"), world(with_theirs=True), **settings) as both,
-        staged(tmp_path_factory.mktemp("alone"), world(with_theirs=False), **settings) as alone,
+        staged(
+            tmp_path_factory.mktemp("both"), world(with_theirs=True), history(commits, with_theirs=True), **settings
+        ) as both,
+        staged(
+            tmp_path_factory.mktemp("alone"), world(with_theirs=False), history(commits, with_theirs=False), **settings
+        ) as alone,
     ):
         member, admin = issuer.token("member", groups=[MINE]), issuer.token("admin", groups=["admins"])
         schema = graphql.build_client_schema(both.client.reply(graphql.get_introspection_query(), admin)["data"])
@@ -132,7 +137,19 @@ def test_no_path_shows_the_other_team_and_an_administrator_finds_it_on_every_one
     blind = {root for root, text in found_by_admin.items() if THEIRS not in text}
     assert blind == NAMES_NO_APP | {"gitOpsDiff", *worlds.schema.mutation_type.fields}
     everything = " ".join(found_by_admin.values())
-    for marker in ("shop", "value-1", "parameter", "row", "missing", "gone", "trouble", "unmatched", "version", "tier"):
+    for marker in (
+        "shop",
+        "value-1",
+        "parameter",
+        "row",
+        "missing",
+        "gone",
+        "trouble",
+        "unmatched",
+        "version",
+        "tier",
+        "deleted",
+    ):
         assert f"{THEIRS}-{marker}" in everything
 
 

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from aiodataloader import DataLoader
+from msgspec.structs import replace
 
 from gateway.errors import GatewayError
 from gateway.fleet.comparisons.states import Comparison, State
@@ -32,6 +33,7 @@ from gateway.values.request import ValuesRequest, for_position, with_unresolved_
 T = TypeVar("T")
 Batch = list[Comparison]
 Step = Callable[[Batch], Coroutine[Any, Any, list[T]]]
+RememberedImages = Callable[[Sequence[State]], Awaitable[Sequence[tuple[str, ...] | None]]]
 
 
 class Comparer:
@@ -41,7 +43,8 @@ class Comparer:
     and the number of git processes does not grow with it. No method but `require_access` raises a GatewayError.
     """
 
-    def __init__(self, joins: Joins) -> None:
+    def __init__(self, joins: Joins, remembered_images: RememberedImages | None = None) -> None:
+        self._remembered_images = remembered_images
         self._joins, self._git = joins, joins.external.git
         self._loaders: dict[Hashable, DataLoader[Comparison, Any]] = {}
 
@@ -78,12 +81,14 @@ class Comparer:
         except GatewayError as error:
             return failed(error)
         earlier, later = _comparable_sources(comparison)
-        return Compared(setting_changes(earlier, later, self._joins.external.masker))
+        changes = setting_changes(earlier, later, self._joins.external.masker)
+        return _doubted(comparison, Compared(changes))
 
     async def reason(self, comparison: Comparison) -> str | None:
         """Work out every part, and say why any of them is unknown or may lack something."""
         parts = (self.changed, self.commits, self.removed_commits, self.files, self.values, self.objects, self.images)
         results: list[Compared[Any]] = await asyncio.gather(*(part(comparison) for part in parts))
+        results.append(self.settings(comparison))
         return "; ".join(dict.fromkeys(reason for result in results for reason in result.reasons)) or None
 
     def _load(self, work: Step[T], comparison: Comparison) -> asyncio.Future[T]:
@@ -139,6 +144,8 @@ class Comparer:
         inputs, files = await asyncio.gather(self._shared(self._paired_inputs, rest), self._shared(self._files, rest))
         for comparison, paired, own_files in zip(rest, inputs, files, strict=True):
             results[comparison] = inputs_differ(paired, own_files) if isinstance(paired, PairedInputs) else paired
+            if comparison.unknown_settings and results[comparison].value is False:
+                results[comparison] = Compared(None, (comparison.unknown_settings,))
             await yielder.yield_if_due()
         return [results[comparison] for comparison in batch]
 
@@ -169,7 +176,7 @@ class Comparer:
         yielder = LoopYielder()
         for comparison, old, new in zip(batch, by_state[::2], by_state[1::2], strict=True):
             matches = match_sources(comparison.earlier.pinned_sources, comparison.later.pinned_sources)
-            results.append(helm_value_changes(old, new, matches))
+            results.append(_doubted(comparison, helm_value_changes(old, new, matches)))
             await yielder.yield_if_due()
         return results
 
@@ -188,16 +195,18 @@ class Comparer:
         yielder = LoopYielder()
         for comparison, (old, new) in zip(batch, await self._shared(self._manifests, batch), strict=True):
             namespaces = (state.app.destination.namespace for state in (comparison.earlier, comparison.later))
-            results.append(rendered_changes(old, new, OwnNamespaces(*namespaces)))
+            results.append(_doubted(comparison, rendered_changes(old, new, OwnNamespaces(*namespaces))))
             await yielder.yield_if_due()
         return results
 
     async def _images(self, batch: Batch) -> list[Compared[list[ImageChange]]]:
         results: dict[Comparison, Compared[list[ImageChange]]] = {}
         yielder = LoopYielder()
-        for comparison, rendered in zip(batch, await self._shared(self._manifests, batch), strict=True):
+        manifests = await self._shared(self._manifests, batch)
+        states = await self._with_remembered_images(_states(batch), [side for pair in manifests for side in pair])
+        for index, (comparison, rendered) in enumerate(zip(batch, manifests, strict=True)):
             doubts = Doubts()
-            old, new = map(partial(_images_of, doubts), (comparison.earlier, comparison.later), rendered)
+            old, new = map(partial(_images_of, doubts), states[2 * index : 2 * index + 2], rendered)
             results[comparison] = doubts.about(None if old is None or new is None else image_changes(old, new))
             await yielder.yield_if_due()
         # One app renders the same images from the same inputs and settings, whatever they are.
@@ -206,6 +215,26 @@ class Comparer:
             if changed.value is False:
                 results[comparison] = Compared([])
         return [results[comparison] for comparison in batch]
+
+    async def _with_remembered_images(self, states: list[State], manifests: list[Rendered]) -> list[State]:
+        """Fill in, from the ledger, the images of the states that have them from nowhere else."""
+        lacking = [
+            index
+            for index, (state, rendered) in enumerate(zip(states, manifests, strict=True))
+            if not (isinstance(rendered, Manifests) and rendered.complete) and state.applied_images() is None
+        ]
+        if lacking and self._remembered_images:
+            found = await self._remembered_images([states[index] for index in lacking])
+            for index, images in zip(lacking, found, strict=True):
+                states[index] = replace(states[index], images=images)
+        return states
+
+
+def _doubted(comparison: Comparison, result: Compared[list[T]]) -> Compared[list[T]]:
+    """Mark a list as incomplete if masked settings may differ. If it is empty, it is then unknown."""
+    if not comparison.unknown_settings or result.value is None:
+        return result
+    return Compared(result.value or None, (*result.reasons, comparison.unknown_settings), result.error)
 
 
 def _states(batch: Batch) -> list[State]:

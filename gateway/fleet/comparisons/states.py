@@ -44,6 +44,7 @@ class Comparison:
 
     earlier: State
     later: State
+    unknown_settings: str | None = None  # why masked settings may differ though they look the same
 
     @cached_property
     def git_urls(self) -> frozenset[str]:

@@ -1,5 +1,6 @@
 """How a later state of an app differs from an earlier one."""
 
+from collections.abc import Awaitable
 from typing import TypeVar
 
 import strawberry
@@ -24,7 +25,16 @@ from gateway.values.diff import ValueChange
 T = TypeVar("T")
 
 
-def deploy_changes(root: AppDeploy, info: Info) -> Comparison | None:
+async def _stored_deploy_changes(root: AppDeploy, info: Info) -> Comparison | None:
+    comparison = await info.context.past.comparison(root)
+    if comparison:
+        info.context.comparer.require_access(comparison)
+    return comparison
+
+
+def deploy_changes(root: AppDeploy, info: Info) -> Awaitable[Comparison | None] | Comparison | None:
+    if root.stored:
+        return _stored_deploy_changes(root, info)
     previous = root.previous
     if previous is None:
         return None

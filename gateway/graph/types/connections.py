@@ -8,7 +8,9 @@ import strawberry
 from gateway.fleet.view import FleetView
 from gateway.graph.types.app_sets import GitOpsAppSet
 from gateway.graph.types.apps import CdApp, GitOpsApp
+from gateway.graph.types.coverage import GitOpsCoverage
 from gateway.graph.types.deploys import GitOpsDeploy
+from gateway.graph.types.events import GitOpsEvent, GitOpsPastApp
 from gateway.graph.types.fields import PageSize, attribute
 from gateway.graph.types.palette import PaletteApp
 
@@ -21,7 +23,7 @@ class GitOpsPageInfo:
     end_cursor: str | None
 
 
-def _connection(node_type: Any, count_visible: Callable[[FleetView], int] | None) -> Any:
+def _connection(node_type: Any, count_visible: Callable[[FleetView], int] | None, *, from_ledger: bool = False) -> Any:
     """Makes a connection type. `count_visible` gives the most items that any such list can hold for a caller."""
 
     @strawberry.type(name=f"{node_type.__name__}Edge")
@@ -40,6 +42,8 @@ def _connection(node_type: Any, count_visible: Callable[[FleetView], int] | None
         page_info: GitOpsPageInfo
         total_count: int = attribute("Of all that match and that the caller may see.")
         stale: bool = attribute("A plane behind the list is stale or has not loaded.")
+        if from_ledger:
+            coverage: GitOpsCoverage
 
     return Connection
 
@@ -54,6 +58,8 @@ def _count_deploys(view: FleetView) -> int:
 
 GitOpsAppConnection = _connection(GitOpsApp, _count_apps)
 CdAppConnection = _connection(CdApp, _count_apps)
-GitOpsDeployConnection = _connection(GitOpsDeploy, _count_deploys)
+GitOpsDeployConnection = _connection(GitOpsDeploy, _count_deploys, from_ledger=True)
+GitOpsEventConnection = _connection(GitOpsEvent, None, from_ledger=True)
+GitOpsPastAppConnection = _connection(GitOpsPastApp, None, from_ledger=True)
 GitOpsAppSetConnection = _connection(GitOpsAppSet, lambda view: len(view.app_sets().items))
 PaletteAppConnection = _connection(PaletteApp, lambda view: len(view.palette_apps(None).items))

@@ -2,6 +2,7 @@
 
 import strawberry
 
+from gateway.errors import NotFound, SourceUnavailable
 from gateway.graph.context import Info
 from gateway.graph.loaders import Answer
 from gateway.graph.types.app_parts import GitOpsCommit
@@ -13,6 +14,7 @@ from gateway.graph.types.scalars import DateTime
 from gateway.graph.types.sources import GitOpsSource
 from gateway.graph.types.values import GitOpsHelmValues, GitOpsValueChange
 from gateway.history.deploys import AppDeploy
+from gateway.model.application import App
 from gateway.values.changes.commits import RepoCommit
 from gateway.values.diff import ValueChange
 from gateway.values.helm import HelmValues
@@ -36,8 +38,25 @@ def _manifests(root: AppDeploy, info: Info) -> Answer[Manifests]:
     return info.context.loaders.manifests(root.app, root.deploy)
 
 
+async def _stored_value_changes(root: AppDeploy, info: Info) -> list[ValueChange] | None:
+    pair = await info.context.past.with_previous(root)
+    if pair and pair.unknown_settings:
+        raise SourceUnavailable(f"cannot list the changed values: {pair.unknown_settings}")
+    return await info.context.loaders.value_changes(pair.earlier, pair.later) if pair else None
+
+
 def _value_changes(root: AppDeploy, info: Info) -> Answer[list[ValueChange]]:
-    return info.context.loaders.value_changes(root)
+    if root.stored:
+        return _stored_value_changes(root, info)
+    return info.context.loaders.value_changes(root.previous, root) if root.previous else None
+
+
+def _app(root: AppDeploy, info: Info) -> App:
+    app = root.app
+    today = info.context.past.today(app.plane, app.namespace, app.name) if root.stored else app
+    if today is None:
+        raise NotFound(f"{app.id} no longer exists, or is hidden from the caller")
+    return today
 
 
 @strawberry.type(description="A full, successful sync. CD records no others.")
@@ -59,8 +78,12 @@ class GitOpsDeploy:
     sources: list[GitOpsSource] = sync_field(
         _sources, "The sources stored with this deploy, each with its own revision.", size=2
     )
-    app: LazyApp
-    changes: GitOpsComparison | None = sync_field(
+    app_uid: str | None = attribute(
+        "The Application's uid. With `deployId` it names a deploy for good, since a recreated app's ids restart.",
+        of="app.uid",
+    )
+    app: LazyApp = sync_field(_app, "The app as it is today. Error NOT_FOUND if it has been deleted.")
+    changes: GitOpsComparison | None = async_field(
         deploy_changes, "What this deploy changed, from the deploy before it. Null when that one is not known."
     )
     commit: GitOpsCommit | None = async_field(

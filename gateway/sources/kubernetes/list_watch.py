@@ -32,6 +32,8 @@ class WatchEvent:
     version: str
     key: Key | None  # None for a bookmark
     record: Any | None  # None for an object that is deleted or malformed
+    data: msgspec.Raw | None = None  # the object as the watch sent it
+    is_deletion: bool = False
 
 
 class _Event(WireStruct):
@@ -215,4 +217,4 @@ class Collection:
             return WatchEvent(identity.resource_version, None, None)
         key = identity.key
         record = None if event.type == "DELETED" else decode_object(self.kind, key, event.object, self.plane)
-        return WatchEvent(identity.resource_version, key, record)
+        return WatchEvent(identity.resource_version, key, record, event.object, event.type == "DELETED")

@@ -47,6 +47,10 @@ class ClusterSource:
         chosen = [each for each in served if each.keys] or served
         return chosen[0].target.group if chosen else None
 
+    @property
+    def application_watchers(self) -> list[Watcher]:
+        return [watcher for watcher in self._watchers if watcher.target.kind is Kind.APPLICATION]
+
     def object_path(self, kind: Kind, namespace: str, name: str) -> str:
         """Return the escaped API path of an object that the store holds."""
         for watcher in self._watchers:

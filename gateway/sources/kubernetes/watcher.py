@@ -7,6 +7,7 @@ import random
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import Protocol
 
 from gateway.errors import SourceUnavailable
 from gateway.model.kinds import Feed, FeedState, Key, Kind
@@ -55,6 +56,16 @@ class WatchContext:
     logged_errors: dict[WatchTarget, str] = field(default_factory=dict)
 
 
+class WatchListener(Protocol):
+    """Hears of every version that a watcher passes, which a Feed does not."""
+
+    def listed(self, version: str) -> None:
+        """The watcher has jumped to this version, past any number of changes."""
+
+    def watched(self, after: str, event: WatchEvent, *, is_current: bool) -> None:
+        """This change or bookmark is the next after version `after`. It is not current if it is known to be late."""
+
+
 class Watcher:
     def __init__(self, context: WatchContext, target: WatchTarget, feed: Feed) -> None:
         self.target = target
@@ -71,6 +82,7 @@ class Watcher:
         self._read_ahead = ReadAhead()
         self._watching: asyncio.Timeout | None = None  # making it expire ends the open watch
         self._interruption = ""
+        self._listener: WatchListener | None = None
         self._allowed_at = time.monotonic()  # Kubernetes has denied every request since then
         self._busy_replies = 0
         self._retry_delays = backoff(self._options.first_retry, self._options.longest_retry)
@@ -78,6 +90,19 @@ class Watcher:
     @property
     def is_watching(self) -> bool:
         return self._watching is not None
+
+    @property
+    def state(self) -> FeedState:
+        return self._state
+
+    @property
+    def collection(self) -> Collection | None:
+        return self._collection(self.resource) if self.resource else None
+
+    def listen(self, listener: WatchListener) -> None:
+        self._listener = listener
+        if self._loaded.is_set():
+            listener.listed(self._version)
 
     async def run(self) -> None:
         """List, then watch from the list's version, and list again whenever the watch cannot resume."""
@@ -163,6 +188,8 @@ class Watcher:
         self._allowed_at = time.monotonic()
         self._feed.replace(records)
         self._loaded.set()
+        if self._listener:
+            self._listener.listed(self._version)
         return collection
 
     async def _watch_while_resumable(self, collection: Collection) -> None:
@@ -215,9 +242,12 @@ class Watcher:
     def _apply(self, event: WatchEvent) -> None:
         if event.key and not self._read_ahead.supersedes(event.key, event.version):
             self._put(event.key, event.record)
-        self._version = event.version
+        previous_version, self._version = self._version, event.version
         self._read_ahead.drop_through(event.version)
         self._backlog.note_event(int(event.version), is_change=event.key is not None, now=time.monotonic())
+        if self._listener:
+            is_current = self._state is FeedState.LIVE and not self._backlog.is_behind
+            self._listener.watched(previous_version, event, is_current=is_current)
         self._report_contact()
 
     async def _measure_backlog(self, collection: Collection) -> None:

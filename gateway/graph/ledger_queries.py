@@ -1,0 +1,39 @@
+"""The root query fields that read the ledger."""
+
+import strawberry
+
+from gateway.graph.context import Info
+from gateway.graph.types import connections
+from gateway.graph.types.events import GitOpsScope, read_scope
+from gateway.graph.types.fields import async_field
+from gateway.graph.types.scalars import DateTime
+from gateway.history.ledger.pages import CoveredPage
+from gateway.history.ledger.records import Event, EventKind, PastApp, Period
+
+
+async def _events(
+    info: Info,
+    where: GitOpsScope | None = None,
+    kind: list[EventKind] | None = None,
+    since: DateTime | None = None,
+    until: DateTime | None = None,
+    first: int = 100,
+    after: str | None = None,
+) -> CoveredPage[Event]:
+    return await info.context.past.ledger.events(read_scope(where), kind, Period.between(since, until), first, after)
+
+
+async def _apps_at(
+    info: Info, time: DateTime, where: GitOpsScope | None = None, first: int = 100, after: str | None = None
+) -> CoveredPage[PastApp]:
+    return await info.context.past.ledger.apps_at(read_scope(where), time, first, after)
+
+
+@strawberry.type
+class LedgerQueryFields:
+    git_ops_events: connections.GitOpsEventConnection | None = async_field(
+        _events, "What happened to apps, deleted ones too, newest first: at or after `since`, and before `until`."
+    )
+    git_ops_apps_at: connections.GitOpsPastAppConnection | None = async_field(
+        _apps_at, "The apps that existed at `time`, as they then were, by plane, namespace, then name."
+    )

@@ -1,0 +1,11 @@
+"""The ledger's Prometheus metrics."""
+
+from prometheus_client import Counter, Gauge
+
+UP = Gauge("gateway_ledger_up", "1 unless the ledger cannot be opened or its last write failed")
+EVENTS = Counter("gateway_ledger_events", "Events that this replica was the first to write", ("kind",))
+WRITE_FAILURES = Counter("gateway_ledger_write_failures", "Transactions that failed, and will be tried again")
+QUEUED_BYTES = Gauge("gateway_ledger_queued_bytes", "Of the changes that wait to be written", ("plane",))
+LAG = Gauge("gateway_ledger_lag_seconds", "The age of the oldest change that waits to be written", ("plane",))
+DROPPED = Counter("gateway_ledger_dropped_changes", "Changes for which the queue had no room", ("plane",))
+GAPS = Counter("gateway_ledger_gaps", "Gaps that this replica recorded", ("plane",))

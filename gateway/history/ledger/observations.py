@@ -1,0 +1,98 @@
+"""What the ledger is given: one state of one Application, and when and how it was seen."""
+
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Any
+
+import msgspec
+
+from gateway.formats.times import read_timestamp
+from gateway.history.ledger.records import to_seconds
+from gateway.model import application_wire as wire
+from gateway.model.application import App, PinnedSources
+from gateway.model.application_decoding import decode_application
+from gateway.model.history_decoding import pair_revisions
+from gateway.model.metadata import WireStruct
+from gateway.model.source_decoding import SourceDecoder
+
+
+class Arrival(Enum):
+    LIVE = "live"  # a change, seen as it happened
+    LATE = "late"  # a change from a resumed watch: none is missing, but its time must come from the object
+    LISTED = "listed"  # a state from a list: any number of changes may lie between it and the last observation
+
+
+@dataclass(frozen=True, slots=True)
+class Observation:
+    app: App
+    seen_at: int
+    arrival: Arrival = Arrival.LIVE
+    deleted: bool = False  # `app` is then its last state
+    version: int = 0  # its resourceVersion, or 0 if it has none
+    spec: dict[str, Any] | None = None  # as written; None if only the record is at hand
+    annotations: dict[str, str] = field(default_factory=dict)
+    created_at: int | None = None
+    written_at: int | None = None  # the newest time in its managedFields
+    synced: PinnedSources = ()  # the sources of its last operation; read only for an app that keeps no history
+
+
+class _ManagedFields(WireStruct):
+    time: str | None = None
+
+
+class _Metadata(WireStruct):
+    resource_version: str = ""
+    creation_timestamp: str | None = None
+    annotations: dict[str, str] | None = None
+    managed_fields: list[_ManagedFields] | None = None
+
+
+class _OperationState(WireStruct):
+    sync_result: wire.RawSourced | None = None
+
+
+class _Status(WireStruct):
+    operation_state: _OperationState | None = None
+
+
+class _Application(WireStruct):
+    metadata: _Metadata
+    spec: dict[str, Any] | None = None
+    status: _Status | None = None
+
+
+_APPLICATION = msgspec.json.Decoder(_Application)
+
+
+def _seconds(text: str | None) -> int | None:
+    time = read_timestamp(text)
+    return to_seconds(time) if time else None
+
+
+def _synced_sources(app: App, status: _Status | None) -> PinnedSources:
+    result = status and status.operation_state and status.operation_state.sync_result
+    if app.deploys or not result:
+        return ()
+    sources = SourceDecoder().of(result) or [pinned.source for pinned in app.sources]
+    return pair_revisions(sources, result)[0]
+
+
+def observe(
+    data: bytes, plane: str, seen_at: int, arrival: Arrival = Arrival.LIVE, *, deleted: bool = False
+) -> Observation:
+    """Reads an Application's JSON. Raises ValueError or RecursionError if it is malformed."""
+    app = decode_application(data, plane)
+    raw = _APPLICATION.decode(data)
+    metadata = raw.metadata
+    return Observation(
+        app=app,
+        seen_at=seen_at,
+        arrival=arrival,
+        deleted=deleted,
+        version=int(metadata.resource_version or 0),
+        spec=raw.spec or {},
+        annotations=metadata.annotations or {},
+        created_at=_seconds(metadata.creation_timestamp),
+        written_at=_seconds(max((entry.time or "" for entry in metadata.managed_fields or ()), default=None)),
+        synced=_synced_sources(app, raw.status),
+    )

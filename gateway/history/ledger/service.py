@@ -1,0 +1,301 @@
+"""Opens the ledger, records into it, and says whether it can be read."""
+
+import asyncio
+import logging
+import tempfile
+import time
+from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
+from contextlib import AsyncExitStack, suppress
+from dataclasses import dataclass
+from enum import Enum
+from functools import partial
+from itertools import groupby, islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+
+from gateway.errors import SourceUnavailable, StartupError
+from gateway.fleet.store import Fleet
+from gateway.history.ledger import metrics
+from gateway.history.ledger.change_queue import Budget, ChangeQueue
+from gateway.history.ledger.location import Location, default_location
+from gateway.history.ledger.observations import Arrival, Observation
+from gateway.history.ledger.redaction import Redactor
+from gateway.history.ledger.subjects import MetadataReader
+from gateway.runtime.retry import backoff
+from gateway.sources.kubernetes.watcher import Watcher
+from gateway.values.masking import Masker
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
+    from gateway.history.ledger.recorder import Recorder
+    from gateway.history.ledger.sql.database import Database
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+_FIRST_OPEN_SECONDS = 3  # A database that is slower than this to answer does not hold up the start.
+_RETENTION_INTERVAL_SECONDS = 3_600
+_OBSERVATIONS_AT_ONCE = 200
+
+
+class Mode(Enum):
+    RECORD = "record"  # `serve` on a cluster
+    READ = "read"  # a one-shot command, on a ledger that a server records
+    SNAPSHOT = "snapshot"  # a temporary ledger, filled from the fleet when it is first asked
+
+
+@dataclass(frozen=True)
+class LedgerOptions:
+    mode: Mode = Mode.SNAPSHOT
+    location: Location | None = None  # None for the default
+    retention_days: int = 400
+    queue_bytes: int = 32 * 2**20
+    read_seconds: float = 20
+    # For a snapshot: what happened before the fleet's present state, oldest first. It is called in a thread.
+    past: Callable[[], Iterable[Observation]] | None = None
+
+
+class Ledger:
+    """Use it with `async with`. Entering raises StartupError for a database that is refused."""
+
+    def __init__(
+        self, options: LedgerOptions, fleet: Fleet, watchers: Mapping[str, Sequence[Watcher]], masker: Masker
+    ) -> None:
+        self.options, self.mode = options, options.mode
+        self.recorders: list[Recorder] = []
+        self.is_temporary = options.mode is Mode.SNAPSHOT
+        self.started_at = int(time.time())
+        self.failure: str | None = None  # why it cannot be opened, or why its last write failed
+        self._fleet, self._watchers, self._redactor = fleet, watchers, Redactor(masker)
+        self._stack = AsyncExitStack()
+        self._database: Database | None = None
+        self._opening: asyncio.Task[None] | None = None
+        self._is_open = False
+
+    @property
+    def location(self) -> Location | None:
+        return self._database.location if self._database else None
+
+    @property
+    def knows_more_than_fleet(self) -> bool:
+        return self.mode is not Mode.SNAPSHOT or self.options.past is not None
+
+    async def __aenter__(self) -> Self:
+        metrics.UP.set(1)
+        async with AsyncExitStack() as undo:
+            undo.push_async_callback(self._stack.aclose)
+            if self.mode is Mode.RECORD:
+                await self._start_recording()
+            undo.pop_all()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._stack.aclose()
+
+    def run(self, job: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        """Runs a job until the ledger is closed."""
+        task = asyncio.create_task(job)
+        self._stack.push_async_callback(asyncio.wait, [task])
+        self._stack.callback(task.cancel)
+        return task
+
+    # Reading and writing
+
+    async def require_available(self) -> None:
+        """Raises SourceUnavailable unless the ledger is open and takes writes, since it would otherwise fall behind."""
+        if self._opening is None:
+            self._opening = self.run(self._open_on_demand())
+        if self.mode is not Mode.RECORD:
+            await asyncio.shield(self._opening)
+        if self.failure or not self._is_open:
+            raise SourceUnavailable(self.failure or "the ledger is unavailable: it is still being opened")
+
+    async def read(self, work: Callable[["Connection"], T]) -> T:
+        await self.require_available()
+        try:
+            async with asyncio.timeout(self.options.read_seconds):
+                return await self._opened.read(work)
+        except TimeoutError:
+            raise SourceUnavailable("the ledger is unavailable: no answer in time") from None
+
+    async def write(self, work: Callable[["Connection"], T]) -> T:
+        """Runs `work` in a transaction. It must hold `sql.writing.locked` while it writes."""
+        try:
+            return await self._opened.write(work)
+        except SourceUnavailable as error:
+            metrics.WRITE_FAILURES.inc()
+            self._set_failure(str(error))
+            raise
+
+    async def wait_until_written(self, seconds: float) -> bool:
+        """Waits for the changes that the fleet already shows. Returns whether they are all in the ledger."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                for recorder in self.recorders:
+                    await recorder.wait_until_written()
+            return True
+        return False
+
+    async def record(self, observations: Iterable[Observation]) -> None:
+        """Records observations that come from no watch, each at its own `seen_at`. Give them oldest first."""
+        from gateway.history.ledger.sql.streams import StreamKey, StreamWriter, open_stream
+
+        remaining = iter(observations)
+        clusters = {name: plane.installation.clusters for name, plane in self._fleet.planes.items()}
+
+        def write_some(connection: "Connection") -> bool:
+            some = list(islice(remaining, _OBSERVATIONS_AT_ONCE))
+            for plane, group in groupby(some, lambda observation: observation.app.plane):
+                stream = open_stream(connection, StreamKey(plane))
+                writer = StreamWriter(stream, self._redactor, MetadataReader(self._redactor, clusters.get(plane, ())))
+                writer.add_unversioned(connection, list(group))
+            return bool(some)
+
+        while await self.write(write_some):
+            pass
+
+    @property
+    def _opened(self) -> "Database":
+        if self._database is None:
+            raise SourceUnavailable("the ledger is unavailable: it is not open")
+        return self._database
+
+    def _set_failure(self, failure: str | None) -> None:
+        if failure and not self.failure:
+            log.warning("%s. Live queries go on, and changes are queued", failure[0].upper() + failure[1:])
+        elif self.failure and not failure:
+            log.info("The ledger is available again")
+        self.failure = failure
+        metrics.UP.set(failure is None)
+
+    # Opening
+
+    def _connect(self, location: Location) -> "Database":
+        from gateway.history.ledger.sql.database import Database
+
+        self._database = Database(location)
+        self._stack.push_async_callback(self._database.close)
+        return self._database
+
+    def _temporary_location(self) -> Location:
+        from gateway.history.ledger.sql.schema import create_file
+
+        file = Path(self._stack.enter_context(tempfile.TemporaryDirectory(prefix="gateway-ledger-"))) / "ledger.db"
+        create_file(file)
+        self.is_temporary = True
+        return Location(file=file)
+
+    def _recording_location(self) -> Location:
+        from gateway.history.ledger.sql.schema import create_file
+
+        location = self.options.location or default_location()
+        try:
+            if location.file:
+                create_file(location.file)
+        except OSError as error:
+            if self.options.location:
+                raise StartupError(f"--ledger: cannot write {location}: {error.strerror}") from None
+            log.warning(
+                "The ledger is temporary, since %s cannot be written: %s. Give --ledger", location, error.strerror
+            )
+            return self._temporary_location()
+        log.info("The ledger is kept in %s", location)
+        return location
+
+    async def _open_on_demand(self) -> None:
+        from gateway.history.ledger.sql.schema import prepare
+
+        try:
+            if self.mode is Mode.READ and self.options.location:
+                await prepare(self._connect(self.options.location), migrate=False)
+            else:
+                await prepare(self._connect(self._temporary_location()))
+                await self._take_snapshot()
+            self._is_open = True
+        except (SourceUnavailable, StartupError) as error:
+            self.failure = str(error)
+        except OSError as error:
+            self.failure = f"the ledger is unavailable: no temporary file can be made: {error.strerror}"
+
+    async def _take_snapshot(self) -> None:
+        apps = [app for plane in self._fleet.planes.values() for app in plane.apps.values()]
+        if self.options.past:
+            await self.record(await asyncio.to_thread(self.options.past))
+        await self.record(Observation(app, self.started_at, Arrival.LISTED) for app in apps)
+
+    async def _start_recording(self) -> None:
+        from gateway.history.ledger.recorder import Recorder
+        from gateway.history.ledger.sql.schema import prepare
+
+        budget = Budget(self.options.queue_bytes)
+        for name, watchers in self._watchers.items():
+            queues = [ChangeQueue(name, budget) for _ in watchers]
+            for watcher, queue in zip(watchers, queues, strict=True):
+                watcher.listen(queue)
+                self.recorders.append(Recorder(self._fleet.planes[name], watcher, queue, self.write, self._redactor))
+            metrics.QUEUED_BYTES.labels(name).set_function(partial(_held_bytes, queues))
+            metrics.LAG.labels(name).set_function(partial(_lag_seconds, queues))
+        database = self._connect(self._recording_location())
+        first_try = asyncio.create_task(prepare(database))
+        self._opening = self.run(self._open_and_record(first_try))
+        await asyncio.wait([first_try], timeout=None if database.location.file else _FIRST_OPEN_SECONDS)
+        if first_try.done() and isinstance(error := first_try.exception(), StartupError):
+            raise StartupError(f"--ledger: {error}")
+
+    async def _open_and_record(self, first_try: asyncio.Task[None]) -> None:
+        from gateway.history.ledger.sql.schema import prepare
+
+        attempt = first_try
+        for delay in backoff(0.5, 5):
+            try:
+                await attempt
+                break
+            except SourceUnavailable as error:
+                self._set_failure(str(error))
+            except StartupError as error:
+                await asyncio.sleep(delay)  # If this was the first try, the gateway stops with that error meanwhile.
+                self._set_failure(f"the ledger is unavailable: {error}")
+            await asyncio.sleep(delay)
+            attempt = asyncio.create_task(prepare(self._opened))
+        self._is_open = True
+        self._set_failure(None)
+        while not self._fleet.settled:  # An import would slow the first lists down.
+            await asyncio.sleep(0.05)
+        async with asyncio.TaskGroup() as tasks:
+            for recorder in self.recorders:
+                tasks.create_task(recorder.run())
+            tasks.create_task(self._retain())
+            tasks.create_task(self._watch_for_recovery())
+
+    async def _watch_for_recovery(self) -> None:
+        """After a failed write, tries a write of some size until one succeeds. A full disk still allows reads."""
+        from gateway.history.ledger.sql.writing import try_writing
+
+        while True:
+            await asyncio.sleep(1)
+            if self.failure:
+                with suppress(SourceUnavailable):
+                    await self.write(try_writing)
+                    self._set_failure(None)
+
+    async def _retain(self) -> None:
+        from gateway.history.ledger.sql.retention import remove_before
+        from gateway.history.ledger.sql.tables import DAY
+
+        while True:
+            await self.wait_until_written(_RETENTION_INTERVAL_SECONDS)
+            cutoff = int(time.time()) - self.options.retention_days * DAY
+            last_app: int | None = 0
+            with suppress(SourceUnavailable):
+                while last_app is not None:
+                    last_app = await self.write(partial(remove_before, cutoff=cutoff, after_app=last_app))
+            await asyncio.sleep(_RETENTION_INTERVAL_SECONDS)
+
+
+def _held_bytes(queues: list[ChangeQueue]) -> float:
+    return sum(queue.held_bytes for queue in queues)
+
+
+def _lag_seconds(queues: list[ChangeQueue]) -> float:
+    return max((queue.lag_seconds for queue in queues), default=0)

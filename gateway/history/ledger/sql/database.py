@@ -1,0 +1,178 @@
+"""Runs functions on the ledger's database, each in one transaction, in threads of its own.
+
+The event loop thus never waits for the database, nor for building statements and reading rows. SQLite needs only
+SQLAlchemy's synchronous core. PostgreSQL's driver is asynchronous, so each thread gives it a private event loop.
+"""
+
+import asyncio
+import json
+import sqlite3
+import threading
+from collections.abc import Callable, Collection
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
+
+from sqlalchemy import ColumnElement, Connection, Table, any_, bindparam, create_engine, func, select
+from sqlalchemy.exc import DBAPIError, SQLAlchemyError
+from sqlalchemy.pool import NullPool
+from sqlalchemy.types import ARRAY
+
+from gateway.errors import SourceUnavailable, StartupError
+from gateway.history.ledger.location import Location
+
+T = TypeVar("T")
+Work = Callable[[Connection], T]
+
+_READERS = 3
+_CONNECT_SECONDS = 5
+_STATEMENT_SECONDS = 60
+_LOCK_SECONDS = 30
+_SHORT_LIST = 100
+
+
+class _Session(Protocol):
+    """One thread's connection."""
+
+    def run(self, work: Work[T], *, writes: bool) -> T: ...
+
+    def close(self) -> None: ...
+
+
+class _SqliteSession:
+    def __init__(self, file: Path) -> None:
+        def connect() -> sqlite3.Connection:
+            # mode=rw keeps a file that was removed from coming back empty.
+            connection = sqlite3.connect(
+                f"{file.as_uri()}?mode=rw", _LOCK_SECONDS, isolation_level=None, check_same_thread=False, uri=True
+            )
+            # A power cut may undo the last transactions. The position goes back with them, so they are read again.
+            connection.execute("PRAGMA synchronous = NORMAL")
+            connection.execute("PRAGMA journal_size_limit = 67108864")
+            return connection
+
+        self._connection = create_engine("sqlite://", creator=connect, poolclass=NullPool).connect()
+
+    def run(self, work: Work[T], *, writes: bool) -> T:
+        with self._connection.begin():
+            self._connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
+            return work(self._connection)
+
+    def close(self) -> None:
+        self._connection.close()
+
+
+class _PostgresSession:
+    def __init__(self, url: str) -> None:
+        import asyncpg
+        from sqlalchemy.ext.asyncio import create_async_engine
+
+        async def connect() -> Any:
+            # asyncpg reads the URL itself, and so knows libpq's parameters, such as sslmode, and variables.
+            return await asyncpg.connect(url, timeout=_CONNECT_SECONDS, command_timeout=_STATEMENT_SECONDS)
+
+        self._driver_errors = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError)
+        self._loop = asyncio.new_event_loop()
+        self._engine = create_async_engine(
+            "postgresql+asyncpg://", async_creator=connect, pool_size=1, pool_pre_ping=True
+        )
+
+    def run(self, work: Work[T], *, writes: bool) -> T:
+        try:
+            return self._loop.run_until_complete(self._run(work, writes))
+        except self._driver_errors as error:  # SQLAlchemy does not wrap those of connecting.
+            raise ConnectionError(str(error)) from None
+
+    async def _run(self, work: Work[T], writes: bool) -> T:
+        async with self._engine.connect() as connection:
+            await connection.execution_options(isolation_level="READ COMMITTED" if writes else "REPEATABLE READ")
+            async with connection.begin():
+                # A replica that hangs with the lock is cut off. A plan for unknown values would misjudge a scope.
+                await connection.exec_driver_sql(
+                    f"SELECT set_config('idle_in_transaction_session_timeout', '{_LOCK_SECONDS}s', true), "
+                    "set_config('plan_cache_mode', 'force_custom_plan', true), set_config('jit', 'off', true)"
+                )
+                return await connection.run_sync(work)
+
+    def close(self) -> None:
+        try:
+            self._loop.run_until_complete(asyncio.wait_for(self._engine.dispose(), _CONNECT_SECONDS))
+        finally:
+            self._loop.close()
+
+
+class Database:
+    """`read` and `write` raise SourceUnavailable if the database fails. Its message holds no statement or value."""
+
+    def __init__(self, location: Location) -> None:
+        if not location.file:
+            try:
+                import asyncpg  # noqa: F401
+            except ImportError:
+                raise StartupError("A ledger in PostgreSQL needs the gateway's `postgres` extra") from None
+        self.location = location
+        self._writer = ThreadPoolExecutor(1, "ledger-writer")
+        self._readers = ThreadPoolExecutor(_READERS, "ledger-reader")
+        self._sessions: dict[int, _Session] = {}  # by thread
+
+    async def read(self, work: Work[T]) -> T:
+        """Runs `work` on one snapshot of the database."""
+        return await asyncio.get_running_loop().run_in_executor(self._readers, self._run, work, False)
+
+    async def write(self, work: Work[T]) -> T:
+        """Runs `work` and commits. It must take the lock first: see `writing.locked`."""
+        return await asyncio.get_running_loop().run_in_executor(self._writer, self._run, work, True)
+
+    async def close(self) -> None:
+        await asyncio.to_thread(self._close)
+
+    def _close(self) -> None:
+        self._writer.shutdown(cancel_futures=True)
+        self._readers.shutdown(cancel_futures=True)
+        for thread in list(self._sessions):
+            self._drop(thread)
+
+    def _run(self, work: Work[T], writes: bool) -> T:
+        thread, file = threading.get_ident(), self.location.file
+        try:
+            if thread not in self._sessions:
+                self._sessions[thread] = _SqliteSession(file) if file else _PostgresSession(self.location.url)
+            return self._sessions[thread].run(work, writes=writes)
+        except (SQLAlchemyError, sqlite3.Error, OSError) as error:
+            self._drop(thread)
+            raise SourceUnavailable(f"the ledger is unavailable: {_cause(error)}") from None
+
+    def _drop(self, thread: int) -> None:
+        if session := self._sessions.pop(thread, None):
+            try:
+                session.close()
+            except (SQLAlchemyError, sqlite3.Error, OSError):
+                return  # The connection is already broken.
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, DBAPIError):
+        return str(error.orig).partition("\n")[0].rpartition("'>: ")[2]
+    if isinstance(error, TimeoutError):
+        return "no answer in time"
+    return str(error).partition("\n")[0] if isinstance(error, OSError | sqlite3.Error) else type(error).__name__
+
+
+def among(connection: Connection, column: ColumnElement[Any], values: Collection[Any]) -> ColumnElement[bool]:
+    """Does as `column.in_(values)` with one parameter, so that the list may be of any length."""
+    if connection.dialect.name == "postgresql":
+        return column == any_(bindparam(None, list(values), type_=ARRAY(column.type)))
+    if len(values) <= _SHORT_LIST:
+        return column.in_(values)  # SQLite plans better for a list whose length it knows.
+    return column.in_(select(func.json_each(json.dumps(list(values))).table_valued("value").c.value))
+
+
+def upsert(connection: Connection, table: Table) -> Any:
+    """Returns an INSERT that has `on_conflict_do_update`. The two dialects' have the same form."""
+    if connection.dialect.name == "postgresql":
+        from sqlalchemy.dialects import postgresql
+
+        return postgresql.insert(table)
+    from sqlalchemy.dialects import sqlite
+
+    return sqlite.insert(table)

@@ -1,0 +1,93 @@
+"""Removes old events, a few apps at a time so that recording is never held up for long.
+
+An app keeps what the remaining time needs: its state at the cut-off, the deploy that it then ran, and any deploy that
+Argo CD itself still lists.
+"""
+
+from collections import Counter
+
+from sqlalchemy import Connection, delete, func, insert, select, update
+
+from gateway.history.ledger.records import STATE, EventKind
+from gateway.history.ledger.sql import tables
+from gateway.history.ledger.sql.database import among
+from gateway.history.ledger.sql.tables import apps, blobs, deploys, events, judgements, missing_deploys, subjects
+from gateway.history.ledger.sql.writing import Lock, add_to_counts, locked
+
+_APPS_AT_ONCE = 100
+_DEPLOYED = EventKind.DEPLOYED.value
+
+
+def remove_before(connection: Connection, cutoff: int, after_app: int = 0) -> int | None:
+    """Removes the old rows of the next apps after `after_app`. Returns the last one's id, or None when all are done."""
+    with locked(connection) as lock:
+        old_rows = select(func.count()).where(events.c.app_id == apps.c.id, events.c.at < cutoff).scalar_subquery()
+        due = (
+            select(apps.c.id, apps.c.ended_at, apps.c.history_since)
+            .where(apps.c.id > after_app, old_rows > 0)
+            .order_by(apps.c.id)
+            .limit(_APPS_AT_ONCE)
+        )
+        rows = connection.execute(due).all()
+        removed: Counter[tuple[int, int, int]] = Counter()
+        for app_id, ended_at, history_since in rows:
+            is_gone = ended_at is not None and ended_at < cutoff
+            _trim_app(lock, app_id, cutoff, None if ended_at else history_since, removed, is_gone=is_gone)
+        if removed:
+            add_to_counts(connection, removed)
+            retained_since = max(cutoff, lock.retained_since or 0)
+            connection.execute(update(tables.ledger).values(retained_since=retained_since))
+        if rows:
+            return int(rows[-1].id)
+        connection.execute(delete(tables.event_counts).where(tables.event_counts.c.events == 0))
+        if lock.retained_since:
+            connection.execute(delete(tables.gaps).where(tables.gaps.c.until < lock.retained_since))
+        return None
+
+
+def _trim_app(
+    lock: Lock,
+    app_id: int,
+    cutoff: int,
+    history_since: int | None,
+    removed: Counter[tuple[int, int, int]],
+    *,
+    is_gone: bool,
+) -> None:
+    """Removes one app's old rows, and subtracts the events among them from `removed`."""
+    connection = lock.connection
+    columns = (events.c.seq, events.c.at, events.c.kind, events.c.realm_id, events.c.subject_id, events.c.deploy_seq)
+    in_order = (
+        select(*columns).where(events.c.app_id == app_id, events.c.at < cutoff).order_by(events.c.at, events.c.seq)
+    )
+    old = connection.execute(in_order).all()
+    kept = set() if is_gone else {old[-1].seq, old[-1].deploy_seq}
+    listed_by_argo = {row.seq for row in old if row.kind == _DEPLOYED and history_since and row.at >= history_since}
+    unlisted = [row for row in old if row.kind > STATE and row.seq not in listed_by_argo]
+    dropped = [row.seq for row in old if row.seq not in kept and row.seq not in listed_by_argo]
+    if not unlisted and not dropped:
+        return
+    removed.subtract((row.realm_id, row.kind, row.at // tables.DAY) for row in unlisted)
+    demoted = [row.seq for row in unlisted if row.seq in kept]
+    connection.execute(update(events).where(among(connection, events.c.seq, demoted)).values(kind=STATE))
+    for table in (events, deploys, judgements):
+        connection.execute(delete(table).where(among(connection, table.c.seq, dropped)))
+
+    if is_gone:
+        for table in (blobs, subjects, missing_deploys):
+            connection.execute(delete(table).where(table.c.app_id == app_id))
+        connection.execute(delete(apps).where(apps.c.id == app_id))
+        return
+    oldest = connection.scalar(select(func.min(events.c.at)).where(events.c.app_id == app_id))
+    connection.execute(delete(blobs).where(blobs.c.app_id == app_id, blobs.c.used_at < oldest))
+    if last := next((row for row in reversed(unlisted) if row.kind == _DEPLOYED), None):
+        earlier = (missing_deploys.c.app_id == app_id) & (missing_deploys.c.until <= last.at)
+        connection.execute(delete(missing_deploys).where(earlier))
+        place = {"app_id": app_id, "subject_id": old[-1].subject_id, "realm_id": old[-1].realm_id}
+        connection.execute(insert(missing_deploys).values(id=next(lock.ids), since=0, until=last.at, **place))
+    in_use = select(events.c.subject_id).where(events.c.app_id == app_id)
+    also_in_use = select(missing_deploys.c.subject_id).where(missing_deploys.c.app_id == app_id)
+    candidates = among(connection, subjects.c.id, {row.subject_id for row in old})
+    connection.execute(
+        delete(subjects).where(candidates, subjects.c.id.not_in(in_use), subjects.c.id.not_in(also_in_use))
+    )

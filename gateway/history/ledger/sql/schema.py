@@ -1,0 +1,102 @@
+"""Checks that a database is a ledger which this release can use, and brings it up to the newest format."""
+
+import os
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+from sqlalchemy import Connection, column, inspect, select, table
+
+from gateway.errors import SourceUnavailable, StartupError
+from gateway.history.ledger.location import Location
+from gateway.history.ledger.sql import tables
+from gateway.history.ledger.sql.database import Database
+
+_MIGRATIONS = Path(__file__).with_name("migrations")
+_MIGRATION_LOCK = 0x6C6564676572  # "ledger", as the key of a PostgreSQL advisory lock
+stored_revision = table(tables.VERSION_TABLE, column("version_num")).c.version_num
+
+
+class Refused(StartupError):
+    """The database is not a ledger that this release can use. It has been left as it was."""
+
+
+def newer_format(location: Location | str, revision: str) -> str:
+    return (
+        f"{location} is a ledger of format {revision}, from a newer release. This one knows formats up to "
+        f"{tables.REVISION}: upgrade the gateway, or give another --ledger"
+    )
+
+
+def _not_a_ledger(location: Location, because: str) -> Refused:
+    return Refused(f"{location} is not a ledger: {because}. It was left as it is; give another --ledger")
+
+
+def _revision(connection: Connection, location: Location) -> str | None:
+    """Returns the ledger's format, or None for an empty database. Raises Refused for anything else."""
+    names = inspect(connection).get_table_names()
+    if not names:
+        return None
+    revision = connection.scalar(select(stored_revision)) if tables.VERSION_TABLE in names else None
+    if revision is None:
+        raise _not_a_ledger(location, f"it holds other tables, such as {min(names)!r}")
+    if revision > tables.REVISION:
+        raise Refused(newer_format(location, revision))
+    return str(revision)
+
+
+def _migrate(connection: Connection, location: Location) -> None:
+    """Runs the migrations in one transaction. For SQLite, that transaction already holds the only write lock."""
+    if connection.dialect.name == "postgresql":
+        connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})")
+    if _revision(connection, location) == tables.REVISION:
+        return  # Another replica came first.
+    # Alembic takes 8 MB, so it is loaded only when there is something to migrate.
+    from alembic import command
+    from alembic.config import Config
+
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
+    command.upgrade(config, "head")
+
+
+def create_file(file: Path) -> None:
+    """Creates an empty file that only its user can read, unless it exists. Raises OSError if it cannot be written."""
+    file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if not file.exists():
+        # Closing a descriptor drops the process's locks on the file, so one that SQLite may have open is not opened.
+        os.close(os.open(file, os.O_RDWR | os.O_CREAT, 0o600))
+    elif not os.access(file, os.R_OK | os.W_OK) or not os.access(file.parent, os.W_OK):
+        raise PermissionError(13, "Permission denied")
+
+
+def _use_write_ahead_log(file: Path) -> None:
+    """Lets readers and the writer work at once. The setting is kept in the file."""
+    try:
+        with closing(sqlite3.connect(file, isolation_level=None)) as connection:
+            connection.execute("PRAGMA journal_mode = WAL")
+    except sqlite3.Error as error:
+        raise SourceUnavailable(f"the ledger is unavailable: {error}") from None
+
+
+async def prepare(database: Database, *, migrate: bool = True) -> None:
+    """Makes the database ready for use. Raises Refused, or SourceUnavailable if trying again may help.
+
+    Without `migrate` it writes nothing, and refuses a database that is not yet in the newest format.
+    """
+    location = database.location
+    if location.file and not location.file.is_file():
+        raise _not_a_ledger(location, "it is a folder" if location.file.is_dir() else "there is no such file")
+    try:
+        revision = await database.read(lambda connection: _revision(connection, location))
+    except SourceUnavailable as error:
+        if location.file and "not a database" in str(error):
+            raise _not_a_ledger(location, "it is not a SQLite file") from None
+        raise
+    if revision != tables.REVISION and not migrate:
+        state = f"a ledger of the older format {revision}" if revision else "empty"
+        raise Refused(f"{location} is {state}: run `gitops-gateway serve` with it first")
+    if revision != tables.REVISION:
+        await database.write(lambda connection: _migrate(connection, location))
+    if location.file and migrate:
+        _use_write_ahead_log(location.file)

@@ -1,0 +1,153 @@
+"""The forms of the ledger's binary columns.
+
+They are part of the stored format, and so are kept apart from the model's records, which may change freely. A field
+may be added at the end with a default. Any other change needs a migration.
+"""
+
+import hashlib
+import zlib
+from typing import Any, TypeVar
+
+import msgspec
+
+from gateway.model.application import Source
+
+T = TypeVar("T")
+
+_PLAIN, _COMPRESSED = b"j", b"z"
+_COMPRESS_FROM_BYTES = 300
+_SORTED = msgspec.json.Encoder(order="deterministic")
+
+
+class _Stored(msgspec.Struct, array_like=True, gc=False):
+    pass
+
+
+class StoredSource(_Stored):
+    """A source with its credentials masked. The tools' settings are JSON text."""
+
+    repo_url: str
+    path: str | None
+    chart: str | None
+    ref: str | None
+    target_revision: str | None
+    name: str | None
+    helm: str | None
+    kustomize: str | None
+    directory: str | None
+    plugin: str | None
+    value_files: tuple[str, ...]
+
+    def restore(self) -> Source:
+        return Source(
+            repo_url=self.repo_url,
+            path=self.path,
+            chart=self.chart,
+            ref=self.ref,
+            target_revision=self.target_revision,
+            name=self.name,
+            helm=self.helm.encode() if self.helm else None,
+            kustomize=self.kustomize.encode() if self.kustomize else None,
+            directory=self.directory.encode() if self.directory else None,
+            plugin=self.plugin.encode() if self.plugin else None,
+            value_files=self.value_files,
+        )
+
+
+class StoredResource(_Stored):
+    """What a sync did to one object. Its images are kept apart, so that most syncs of an app share one list."""
+
+    group: str | None
+    kind: str
+    namespace: str | None
+    name: str
+    hook_type: str | None
+    failed: bool
+    message: str | None
+
+
+class StoredOperation(_Stored):
+    phase: str
+    message: str | None
+    started_at: int | None
+    finished_at: int | None
+    revision: str | None
+    dry_run: bool
+    partial: bool
+    automated: bool
+    initiated_by: str | None
+    retry_count: int
+    resources: int | None  # the digest of a blob that holds a list of StoredResource
+    images: dict[int, list[str]]  # by position in that list
+
+
+class StoredChange(_Stored):
+    path: str
+    before: Any
+    after: Any
+
+
+class Detail(_Stored):
+    """What an event says besides the app's state."""
+
+    operation: StoredOperation | None = None
+    changes: list[StoredChange] = []
+    earlier_project: str | None = None  # set if the event moved the app from that project
+
+
+class LastDeploy(_Stored):
+    seq: int
+    deploy_id: int
+    started_at: int | None
+    revision: str | None
+    state_since: int  # the seq of the app's first deploy with the same revisions and settings
+
+
+class Memory(_Stored):
+    """What the next observation of an app is compared with."""
+
+    subject_digest: int = 0
+    subject_id: int = 0
+    realm_id: int = 0
+    project: str = ""
+    at: int = 0  # the time of the newest row that tells the app's state
+    health: str | None = None
+    sync: str | None = None
+    spec: Any = None  # masked
+    uncompared_secrets: list[str] = []
+    deploy: LastDeploy | None = None
+    entry: tuple[int, int] | None = None  # the time and id of the newest entry seen in Argo CD's history
+    history_since: int | None = None  # the time of the oldest entry that Argo CD still has
+    secrets: dict[int, int] = {}
+    rollbacks: dict[int, int] = {}
+    operation: tuple[str | None, str] | None = None  # the start and phase of the operation last seen
+    finished: str | None = None  # identifies the operation that was recorded last, until another starts
+    finished_start: int = 0
+    finished_count: int = 0  # how many operations were recorded with that start
+    partial_apply: tuple[str | None, str | None] | None = None  # its revision and message
+
+
+def pack(value: object) -> bytes:
+    text = msgspec.json.encode(value)
+    if len(text) < _COMPRESS_FROM_BYTES:
+        return _PLAIN + text
+    return _COMPRESSED + zlib.compress(text, 1)
+
+
+def unpack(data: bytes, form: type[T]) -> T:
+    text = zlib.decompress(data[1:]) if data[:1] == _COMPRESSED else data[1:]
+    return msgspec.json.decode(text, type=form)
+
+
+def digest(value: object, size: int = 8) -> bytes:
+    return hashlib.blake2b(_SORTED.encode(value), digest_size=size).digest()
+
+
+def number_digest(value: object) -> int:
+    """Returns a digest that fits a BIGINT column. Digests are only ever compared within one app."""
+    return int.from_bytes(digest(value), signed=True)
+
+
+def storable(text: str | None) -> str | None:
+    """Replaces NUL, which Kubernetes accepts in a string and PostgreSQL does not."""
+    return text and text.replace("\0", "\ufffd")
