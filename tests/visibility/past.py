@@ -1,11 +1,15 @@
 """The two teams' past: apps that were deleted, and apps that moved from one team to the other."""
 
+import asyncio
 import json
 from contextlib import contextmanager
 from dataclasses import replace
 
+from sqlalchemy import insert
+
 from gateway.history.ledger.observations import observe
 from gateway.history.ledger.records import to_seconds
+from gateway.history.ledger.sql.tables import gaps
 from tests.subscriptions.stage import staged
 from tests.visibility import teams
 from tests.visibility.teams import MINE, THEIRS
@@ -56,3 +60,14 @@ def staged_with_past(folder, objects, past=(), **settings):
         ledger.started_at = NOW
         ledger.options = replace(ledger.options, past=lambda: past)
         yield stage
+
+
+def add_gap(stage):
+    ledger = stage.client.gateway.services.ledger
+    gap = insert(gaps).values(id=0, plane="files", since=START - 60, until=START)
+
+    async def add():
+        await ledger.require_available()
+        await ledger.write(lambda connection: connection.execute(gap))
+
+    asyncio.run_coroutine_threadsafe(add(), stage.client.loop).result(120)

@@ -14,7 +14,7 @@ from tests.lab.git import Repository
 from tests.lab.palette_api import PaletteServer
 from tests.subscriptions.objects import REPO
 from tests.visibility import teams
-from tests.visibility.past import history
+from tests.visibility.past import add_gap, history
 from tests.visibility.past import staged_with_past as staged
 from tests.visibility.rollbacks import rolled_back
 from tests.visibility.teams import MINE, THEIRS
@@ -70,6 +70,8 @@ def worlds(tmp_path_factory, issuer, shared):
             tmp_path_factory.mktemp("alone"), world(with_theirs=False), history(commits, with_theirs=False), **settings
         ) as alone,
     ):
+        add_gap(both)
+        add_gap(alone)
         member, admin = issuer.token("member", groups=[MINE]), issuer.token("admin", groups=["admins"])
         schema = graphql.build_client_schema(both.client.reply(graphql.get_introspection_query(), admin)["data"])
         yield SimpleNamespace(both=both.client, alone=alone.client, member=member, admin=admin, schema=schema)

@@ -1,6 +1,6 @@
 """What the ledger is given: one state of one Application, and when and how it was seen."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import Enum
 from typing import Any
 
@@ -30,7 +30,6 @@ class Observation:
     deleted: bool = False  # `app` is then its last state
     version: int = 0  # its resourceVersion, or 0 if it has none
     spec: dict[str, Any] | None = None  # as written; None if only the record is at hand
-    annotations: dict[str, str] = field(default_factory=dict)
     created_at: int | None = None
     written_at: int | None = None  # the newest time in its managedFields
     synced: PinnedSources = ()  # the sources of its last operation; read only for an app that keeps no history
@@ -43,7 +42,6 @@ class _ManagedFields(WireStruct):
 class _Metadata(WireStruct):
     resource_version: str = ""
     creation_timestamp: str | None = None
-    annotations: dict[str, str] | None = None
     managed_fields: list[_ManagedFields] | None = None
 
 
@@ -91,7 +89,6 @@ def observe(
         deleted=deleted,
         version=int(metadata.resource_version or 0),
         spec=raw.spec or {},
-        annotations=metadata.annotations or {},
         created_at=_seconds(metadata.creation_timestamp),
         written_at=_seconds(max((entry.time or "" for entry in metadata.managed_fields or ()), default=None)),
         synced=_synced_sources(app, raw.status),

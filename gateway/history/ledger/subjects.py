@@ -25,7 +25,7 @@ class MetadataReader:
         cluster = self._by_name.get(destination.name) or self._by_server.get((destination.server or "").rstrip("/"))
         return Metadata(
             labels=observation.app.labels,
-            annotations=self._names(observation.annotations),
+            annotations=self._names(observation.app.annotations),
             cluster_labels=cluster.labels if cluster else {},
             cluster_annotations=self._names(cluster.annotations) if cluster else {},
         )
