@@ -11,7 +11,6 @@ from gateway.model.installation import Cluster
 # Only an annotation that could name a service or an environment is kept. The rest are large, or change all the time.
 _NAME = re.compile(r"[\w][\w ./:-]{0,127}")
 _TIME = re.compile(r"\d{4}-\d\d-\d\dT|\d{9,}$")
-_REQUESTS = ("/refresh", "/hydrate", "/refresh-timestamp", "/hydrate-timestamp")
 
 
 class MetadataReader:
@@ -31,9 +30,5 @@ class MetadataReader:
         )
 
     def _names(self, annotations: dict[str, str]) -> dict[str, str]:
-        kept = {
-            key: value
-            for key, value in annotations.items()
-            if _NAME.fullmatch(value) and not _TIME.match(value) and not key.endswith(_REQUESTS)
-        }
+        kept = {key: value for key, value in annotations.items() if _NAME.fullmatch(value) and not _TIME.match(value)}
         return self._redactor.strings(kept)
