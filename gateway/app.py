@@ -39,6 +39,8 @@ from gateway.writes.service import WriteOptions, WriteService
 
 @dataclass(frozen=True)
 class Gateway:
+    """Everything that is needed to run operations, with or without an HTTP server."""
+
     settings: Settings
     services: Services
     engine: Engine
@@ -154,6 +156,7 @@ class RunningServer:
 
 @asynccontextmanager
 async def open_server(settings: Settings, planes: Planes, listener: socket.socket) -> AsyncIterator[RunningServer]:
+    """Open a gateway with authentication and an HTTP server, which accepts requests once `run` is called."""
     async with AsyncExitStack() as stack:
         gateway = await stack.enter_async_context(open_gateway(settings, planes, serves=True))
         authenticator = None
