@@ -97,6 +97,11 @@ def readable(replies):
 
 
 def timeless(replies):
+    """As text, with each reply's errors sorted: the ledger's fields are read in threads, and end in any order."""
+    replies = [
+        reply | {"errors": sorted(reply.get("errors", ()), key=json.dumps)} if isinstance(reply, dict) else reply
+        for reply in replies
+    ]
     return re.sub(r'"lastContactAt": "[^"]+"', "", json.dumps(replies))
 
 
