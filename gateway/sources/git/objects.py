@@ -17,6 +17,7 @@ from gateway.formats.times import to_timestamp
 from gateway.sources.git.options import MAX_FILE_BYTES
 from gateway.sources.git.processes import Job, Pipes
 from gateway.sources.git.records import Commit, File, FolderListing, InSubmodule, ResolvedPath, Symlink
+from gateway.sources.git.trees import TREE_ENTRY, tree_entries
 
 MAX_BATCH_BYTES = 256 << 20
 MAX_TREE_BYTES = 64 << 20
@@ -24,7 +25,6 @@ _MAX_LISTED = 1_000_000
 _MAX_LINKS = 40  # as Linux
 _MAX_PATH_LENGTH = 4096
 _REQUESTS_PER_WRITE = 256  # few enough to fit in a pipe, so that we and git never both wait to write
-TREE_ENTRY = re.compile(rb"([0-7]+) ([^\0]*)\0(.{20})", re.DOTALL)
 FOLDER_MODE, LINK_MODE, SUBMODULE_MODE = b"40000", b"120000", b"160000"
 _SIGNATURE = re.compile(r"(.*) (-?[0-9]+) [-+][0-9]+")
 
@@ -287,12 +287,15 @@ class _Walker:
                     self._results[walk.commit, walk.path] = unread_error(self._subject(walk), data, max_each)
 
     def _step(self, tree: bytes, walks: list[_Walk]) -> None:
-        entries = {entry[2].decode(errors="replace"): entry[0] for entry in TREE_ENTRY.finditer(tree)}
+        names = {walk.remaining[-1] for walk in walks}
+        # A name that was not valid UTF-8 in a listing has lost its bytes, so it cannot be searched for.
+        wanted = None if any("\ufffd" in name for name in names) else {name.encode(errors="replace") for name in names}
+        entries = {name.decode(errors="replace"): entry for name, entry in tree_entries(tree, wanted).items()}
         for walk in walks:
             name = walk.name = walk.remaining.pop()
             if (entry := entries.get(name)) is None:
                 continue
-            mode, target = entry.partition(b" ")[0].lstrip(b"0"), entry[-20:].hex()
+            mode, target = entry.mode, entry.id.hex()
             if mode == FOLDER_MODE:
                 walk.trees.append(target)
                 walk.folders += (name,)

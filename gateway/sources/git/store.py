@@ -3,7 +3,8 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, Self, TypeVar
@@ -20,6 +21,7 @@ from gateway.sources.git.github import AppTokens
 from gateway.sources.git.heads import Heads
 from gateway.sources.git.history.commits import read_range_commits
 from gateway.sources.git.history.files import read_file_changes
+from gateway.sources.git.history.read_ahead import Ends, HistoryReader
 from gateway.sources.git.history.records import CommitRange, FileChange, RangeCommits
 from gateway.sources.git.mirror import Mirror
 from gateway.sources.git.options import GitOptions
@@ -75,6 +77,7 @@ class _Tracked:
 
     repository: Repository
     heads: Heads
+    history: HistoryReader
     used_at: float = 0
 
 
@@ -194,6 +197,10 @@ class GitStore:
         """
         return await self._read_many(remote, read_range_commits, ranges, commits_each=2)
 
+    def reading_ahead(self, remote: Remote, ranges: Iterable[Ends]) -> AbstractContextManager[None]:
+        """Start to read the history between pairs of commits, so that `range_commits` within the block is quicker."""
+        return self._track(remote).history.reading_ahead(ends for ends in ranges if all(map(is_full_id, ends)))
+
     async def changed_files(
         self, remote: Remote, ranges: Sequence[CommitRange]
     ) -> list[tuple[FileChange, ...] | GatewayError]:
@@ -215,7 +222,10 @@ class GitStore:
 
     async def _load(self, keys: list[_CacheKey]) -> list[object]:
         remote, read, commits_each = keys[0].kind
-        return await self._track(remote).repository.read_batch(read, [key.request for key in keys], commits_each)
+        tracked = self._track(remote)
+        if read is read_range_commits:
+            return [*await tracked.history.range_commits([CommitRange(*key.request) for key in keys])]
+        return await tracked.repository.read_batch(read, [key.request for key in keys], commits_each)
 
     def _track(self, remote: Remote) -> _Tracked:
         if (tracked := self._tracked.get(remote)) is None:
@@ -225,7 +235,8 @@ class GitStore:
                 if isinstance(origin, Path)
                 else FetchedRepository(origin, resources)
             )
-            tracked = self._tracked[remote] = _Tracked(repository, Heads(repository, resources, self._notify_listeners))
+            heads = Heads(repository, resources, self._notify_listeners)
+            tracked = self._tracked[remote] = _Tracked(repository, heads, HistoryReader(repository, resources))
         tracked.used_at = time.monotonic()
         return tracked
 

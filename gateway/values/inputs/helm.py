@@ -2,12 +2,13 @@
 
 import posixpath
 import re
+from contextlib import suppress
 
 import msgspec
 
 from gateway.errors import InvalidSourceData
 from gateway.formats.globs import path_glob
-from gateway.values.batch_files import RepoAtCommit
+from gateway.values.batch_files import FileNotFetched, RepoAtCommit
 from gateway.values.helm.results import IncompleteReason
 from gateway.values.helm.sources import HelmSource
 from gateway.values.helm.value_files import locate
@@ -25,6 +26,9 @@ def add_helm_inputs(collector: Collector, helm: HelmSource) -> None:
     written += [(parameter.path or "", False) for parameter in settings.file_parameters or ()]
     if helm.unread_folder:
         collector.reasons.append(helm.unread_folder.reason)
+    if helm.tree:
+        with suppress(FileNotFetched):  # The chart is read in the same rounds as the value files.
+            chart_inputs(reader, helm.tree, helm.folder, values_use_files=False)
     uses_files = reader.map_prefetching(lambda item: _add_listed(collector, helm, *item), written)
     if helm.tree:
         values_use_files = any(uses_files) or mentions_files(msgspec.json.encode(settings))

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from gateway.errors import InvalidSourceData
 from gateway.formats.globs import path_glob
-from gateway.model.application import PinnedSource
+from gateway.model.application import PinnedSource, Source
 from gateway.values.batch_files import RepoAtCommit
 from gateway.values.directory import read_directory
 from gateway.values.helm.sources import dry_source_of, helm_sources
@@ -116,13 +116,11 @@ def _add_git_source(collector: Collector, request: RenderRequest, part: _Part) -
     reader, values, source = collector.reader, request.values, part.pinned.source
     tree = tree_of(reader, values, part.pinned)
     path = resolve_repo_path("", source.path or "")
-    deciding = override_paths(values, path)
-    reader.prefetch(tree, *deciding)
-    if declared_type(source) is None:
-        deciding += [posixpath.join(path, name) for name in ("Chart.yaml", *KUSTOMIZATION_FILES)]
-    collector.follow_all(tree, [path, *deciding])
+    # A request starts again after each round of reads, so the steps that it has finished are remembered.
+    key = (tree, source, values.instance_name)
+    collector.include(reader.memoize(("deciding files", key), lambda: _deciding_files(reader, values, source, tree)))
     try:
-        folder = read_source_folder(reader, values, part.pinned)
+        folder = reader.memoize(("source folder", key), lambda: read_source_folder(reader, values, part.pinned))
         if SourceType.PLUGIN in (folder.type, known_type(source, part.reported_type)):
             collector.reasons.append(f"a plugin renders {tree.describe(path or '.')}, and may read any file")
             _add_guessed(collector, folder, request.generate_paths)
@@ -141,12 +139,26 @@ def _add_git_source(collector: Collector, request: RenderRequest, part: _Part) -
     return folder.settings
 
 
+def _deciding_files(reader: PathReader, request: ValuesRequest, source: Source, tree: RepoAtCommit) -> Collector:
+    """Collect the files that decide which tool renders a source, and with which settings."""
+    path = resolve_repo_path("", source.path or "")
+    deciding = override_paths(request, path)
+    if declared_type(source) is None:
+        deciding += [posixpath.join(path, name) for name in ("Chart.yaml", *KUSTOMIZATION_FILES)]
+    reader.prefetch(tree, *deciding)
+    collector = Collector(reader)
+    collector.follow_all(tree, [path, *deciding])
+    return collector
+
+
 def _add_helm(collector: Collector, request: ValuesRequest, part: _Part) -> None:
     if not part.pinned.revision:
         collector.reasons.append(no_revision_reason(request, part.pinned))
     sources = (*request.sources[: part.position], part.pinned, *request.sources[part.position + 1 :])
     alone = replace(request, sources=sources, position=part.position, hydrator=None, source_types=())
-    for helm in helm_sources(collector.reader, alone, 3):  # Every version of Helm reads the same files.
+    reader = collector.reader
+    # Every version of Helm reads the same files.
+    for helm in reader.memoize(("helm sources", alone), lambda: list(helm_sources(reader, alone, 3))):
         add_helm_inputs(collector, helm)
 
 

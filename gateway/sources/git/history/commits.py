@@ -8,6 +8,7 @@ import signal
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import islice
 from typing import IO, NamedTuple
 
@@ -21,10 +22,11 @@ from gateway.sources.git.history.records import (
     check_path_count,
 )
 from gateway.sources.git.objects import LINK_MODE, SUBMODULE_MODE
-from gateway.sources.git.processes import Job, environment
+from gateway.sources.git.processes import GitError, Job, environment
 
 MAX_HISTORY_COMMITS = 200_000  # read for one batch
 _FIRST_READ_COMMITS = 256
+_MAX_UNFILTERED_PATHS = 200_000
 _RANGES_PER_SET = 2048  # bounds the size of the ints that stand for sets of ranges
 _LINK_MODES = (LINK_MODE, SUBMODULE_MODE)
 _BUFFERED = {"GIT_FLUSH": "0"}
@@ -48,6 +50,7 @@ class _PathIndex:
     def __init__(self, ranges: Sequence[CommitRange]) -> None:
         self._naming = defaultdict[str, int](int)
         self._running_through = defaultdict[str, int](int)
+        self._by_folder: dict[str, int] = {}
         for index, each in enumerate(ranges):
             for path in each.normalized_paths():
                 self._naming[path] |= 1 << index
@@ -55,36 +58,72 @@ class _PathIndex:
                     self._running_through[folder] |= 1 << index
 
     def ranges_for(self, touch: _Touch) -> int:
-        ranges = self._naming.get(touch.path, 0)
-        for folder in _folders_above(touch.path):
-            ranges |= self._naming.get(folder, 0)
+        ranges = self._naming.get(touch.path, 0) | self._holding(touch.path.rpartition("/")[0])
         if touch.is_link:
             ranges |= self._running_through.get(touch.path, 0)
         return ranges
 
+    def _holding(self, folder: str) -> int:
+        """Return the ranges that name this folder or one above it."""
+        if folder not in self._by_folder:
+            ranges = 0
+            for each in (folder, *_folders_above(folder)):
+                ranges |= self._naming.get(each, 0)
+            self._by_folder[folder] = ranges
+        return self._by_folder[folder]
+
+
+class History(NamedTuple):
+    """Enough of a repository's history to decide some ranges."""
+
+    graph: CommitGraph
+    touches: dict[str, list[_Touch]]  # by commit
+
 
 def read_range_commits(job: Job, url: str, wanted: list[CommitRange]) -> dict[CommitRange, RangeCommits | GatewayError]:
     ranges = [CommitRange(*each) for each in wanted]
-    groups = [ranges[start : start + _RANGES_PER_SET] for start in range(0, len(ranges), _RANGES_PER_SET)]
-    graph = _read_graph(job, groups)
+    groups = _groups(ranges)
+    graph, commits = _read_graph(job, groups)
+    indexes = [_PathIndex(group) for group in groups]
+    touches: defaultdict[str, list[_Touch]] = defaultdict(list)
+    count = 0
+    with _reading_touches(job, commits) as found:
+        for commit, touch in found:
+            if any(index.ranges_for(touch) for index in indexes):
+                touches[commit].append(touch)
+                count += 1
+                check_path_count(count)
+    return commits_in(History(graph, touches), url, ranges)
 
-    # Each RangeSet is built again where it is needed, so that only one is in memory at a time.
-    needed: set[str] = set()
-    for group in groups:
-        range_set = RangeSet(graph, group)
-        answerable = range_set.related & ~range_set.undecided
-        needed.update(commit for commit, differing in range_set.one_sided.items() if differing & answerable)
-    plain_commits = [commit for commit in graph.newest_first if commit in needed and len(graph.parents[commit]) < 2]
-    touches = _read_touches(job, plain_commits, [_PathIndex(group) for group in groups])
 
+def read_whole_history(job: Job, url: str, wanted: list[tuple[str, str]]) -> dict[tuple[str, str], History]:
+    """Read what decides each range between two full commit ids, whatever its paths turn out to be."""
+    graph, commits = _read_graph(job, _groups([CommitRange(earlier, later, ()) for earlier, later in wanted]))
+    touches: defaultdict[str, list[_Touch]] = defaultdict(list)
+    with _reading_touches(job, commits) as found:
+        for count, (commit, touch) in enumerate(found):
+            if count == _MAX_UNFILTERED_PATHS:
+                raise GitError("there are too many changed paths to hold them all")
+            touches[commit].append(touch)
+    return dict.fromkeys(wanted, History(graph, touches))
+
+
+def commits_in(history: History, url: str, ranges: list[CommitRange]) -> dict[CommitRange, RangeCommits | GatewayError]:
     results: dict[CommitRange, RangeCommits | GatewayError] = {}
-    for group in groups:
-        results |= _results(url, group, RangeSet(graph, group), touches)
+    for group in _groups(ranges):
+        results |= _results(url, group, RangeSet(history.graph, group), history.touches)
     return results
 
 
-def _read_graph(job: Job, groups: list[list[CommitRange]]) -> CommitGraph:
-    """Read history from the newest commit back, until it decides every range or reaches the limit."""
+def _groups(ranges: list[CommitRange]) -> list[list[CommitRange]]:
+    return [ranges[start : start + _RANGES_PER_SET] for start in range(0, len(ranges), _RANGES_PER_SET)]
+
+
+def _read_graph(job: Job, groups: list[list[CommitRange]]) -> tuple[CommitGraph, list[str]]:
+    """Read history from the newest commit back, until it decides every range or reaches the limit.
+
+    Also return the commits whose files are needed.
+    """
     tips = {commit for group in groups for each in group for commit in (each.earlier, each.later)}
     arguments = ("rev-list", "--timestamp", "--parents", "--stdin")
     with job.start(*arguments, env=environment(_BUFFERED, ()), ok=-signal.SIGPIPE) as pipes:
@@ -102,35 +141,47 @@ def _read_graph(job: Job, groups: list[list[CommitRange]]) -> CommitGraph:
             is_last = len(lines) < count or count == MAX_HISTORY_COMMITS
             if is_last or not unread_tips:
                 graph = CommitGraph(tips, lines)
-                if is_last or not any(RangeSet(graph, group).undecided for group in groups):
+                if (commits := _one_sided_commits(graph, groups, is_last=is_last)) is not None:
                     break
             count += count // 2
         pipes.output.close()  # git ends with SIGPIPE if it has more
-    return graph
+    return graph, commits
 
 
-def _read_touches(job: Job, commits: list[str], indexes: list[_PathIndex]) -> dict[str, list[_Touch]]:
-    """Return the files that each commit touched, without those that matter to no range."""
-    touches: defaultdict[str, list[_Touch]] = defaultdict(list)
+def _one_sided_commits(graph: CommitGraph, groups: list[list[CommitRange]], *, is_last: bool) -> list[str] | None:
+    """List the commits, other than merges, that some range has on one side only. None if more must be read first."""
+    needed: set[str] = set()
+    for group in groups:  # Each RangeSet is built again where it is needed, so that only one is in memory at a time.
+        range_set = RangeSet(graph, group)
+        if range_set.undecided and not is_last:
+            return None
+        answerable = range_set.related & ~range_set.undecided
+        needed.update(commit for commit, differing in range_set.one_sided.items() if differing & answerable)
+    return [commit for commit in graph.newest_first if commit in needed and len(graph.parents[commit]) < 2]
+
+
+@contextmanager
+def _reading_touches(job: Job, commits: list[str]) -> Iterator[Iterator[tuple[str, _Touch]]]:
+    """Give each file that each commit touched."""
     if not commits:
-        return touches
+        yield iter(())
+        return
     with tempfile.TemporaryFile() as feed:
         feed.write("".join(f"{commit}\n" for commit in commits).encode())
         feed.seek(0)
         with job.start(*_DIFF_TREE, stdin=feed, env=environment(_BUFFERED, ())) as pipes:
-            # A commit's id is followed by ":<old mode> <new mode> ..." and a path for each file.
-            fields, commit, count = _split_at_nul(pipes.output), "", 0
-            for field in fields:
-                if not field.startswith(b":"):
-                    commit = field.decode()
-                    continue
-                is_link = field[1:7] in _LINK_MODES or field[8:14] in _LINK_MODES
-                touch = _Touch(next(fields, b"").decode(errors="replace"), is_link)
-                if any(index.ranges_for(touch) for index in indexes):
-                    touches[commit].append(touch)
-                    count += 1
-                    check_path_count(count)
-    return touches
+            yield _parse_touches(pipes.output)
+
+
+def _parse_touches(stream: IO[bytes]) -> Iterator[tuple[str, _Touch]]:
+    # A commit's id is followed by ":<old mode> <new mode> ..." and a path for each file.
+    fields, commit = _split_at_nul(stream), ""
+    for field in fields:
+        if field.startswith(b":"):
+            is_link = field[1:7] in _LINK_MODES or field[8:14] in _LINK_MODES
+            yield commit, _Touch(next(fields, b"").decode(errors="replace"), is_link)
+        else:
+            commit = field.decode()
 
 
 def _split_at_nul(stream: IO[bytes]) -> Iterator[bytes]:
@@ -149,12 +200,13 @@ def _results(
     removed: defaultdict[int, list[RangeCommit]] = defaultdict(list)
     count = 0
     for commit, differing in range_set.one_sided.items():
-        paths_by_range: defaultdict[int, list[str]] = defaultdict(list)
+        paths_by_range: dict[int, list[str]] = {}
         for touch in touches.get(commit, ()):
-            for index in members(path_index.ranges_for(touch) & differing & answerable):
-                paths_by_range[index].append(touch.path)
-                count += 1
-            check_path_count(count)
+            if concerned := path_index.ranges_for(touch) & differing & answerable:
+                for index in members(concerned):
+                    paths_by_range.setdefault(index, []).append(touch.path)
+                    count += 1
+                check_path_count(count)
         for index, paths in paths_by_range.items():
             is_added = range_set.later.ranges_with[commit] >> index & 1
             side, found = (range_set.later, added) if is_added else (range_set.earlier, removed)

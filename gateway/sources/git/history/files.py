@@ -4,7 +4,6 @@ One `git diff-tree` takes one set of paths, and without paths it opens every fol
 compared here, a level at a time, and only along each range's own paths.
 """
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -12,19 +11,12 @@ from typing import NamedTuple
 from gateway.errors import GatewayError
 from gateway.sources.git import objects
 from gateway.sources.git.history.records import CommitRange, Difference, FileChange, check_path_count
-from gateway.sources.git.objects import FOLDER_MODE, LINK_MODE, SUBMODULE_MODE, TREE_ENTRY
+from gateway.sources.git.objects import FOLDER_MODE, LINK_MODE, SUBMODULE_MODE
 from gateway.sources.git.processes import Job
-
-_WHOLE_ENTRIES = re.compile(rb"(?:[^\0]++\0.{20})*+", re.DOTALL)
-_MAX_SEARCHED_NAMES = 16  # for more, parsing the whole tree is faster than searching it for each
+from gateway.sources.git.trees import TreeEntry, tree_entries
 
 # The wanted paths below a folder, by their first segment. None stands for everything.
 _Selection = dict[bytes, "_Selection"] | None
-
-
-class _Entry(NamedTuple):
-    mode: bytes
-    id: bytes
 
 
 class _FolderPair(NamedTuple):
@@ -53,24 +45,6 @@ def _selection(paths: Iterable[str]) -> _Selection:
     return root
 
 
-def _entries(tree: bytes, names: set[bytes] | None) -> dict[bytes, _Entry]:
-    """Return a tree's entries with these names, or all of them."""
-    if names is None or len(names) > _MAX_SEARCHED_NAMES:
-        found = TREE_ENTRY.findall(tree)
-        return {name: _Entry(mode.lstrip(b"0"), id) for mode, name, id in found if names is None or name in names}
-    entries = {}
-    for name in names:
-        position = -1
-        while (position := tree.find(b" %s\0" % name, position + 1)) >= 0:
-            # The bytes could also be the end of a longer name, or part of an id. So find the entry that holds them.
-            before = _WHOLE_ENTRIES.match(tree, 0, position)
-            entry = TREE_ENTRY.match(tree, before.end() if before else 0)
-            if entry and entry[2] == name:
-                entries[name] = _Entry(entry[1].lstrip(b"0"), entry[3])
-                break
-    return entries
-
-
 class _Comparer:
     def __init__(self, reader: objects.ObjectReader, url: str) -> None:
         self._reader, self._url = reader, url
@@ -91,7 +65,7 @@ class _Comparer:
             level = [below for pair in level for below in self._compare_folder(pair, trees)]
         return {each: self._errors.get(each) or tuple(sorted(self._changes[each])) for each in ranges}
 
-    def _read_trees(self, level: list[_FolderPair]) -> dict[str | None, dict[bytes, _Entry] | GatewayError]:
+    def _read_trees(self, level: list[_FolderPair]) -> dict[str | None, dict[bytes, TreeEntry] | GatewayError]:
         """Read each tree once, and hold only the entries that some range wants of it."""
         wanted: dict[str, set[bytes] | None] = {}
         for pair in level:
@@ -101,11 +75,11 @@ class _Comparer:
                     wanted[tree] = None
                 else:
                     names.update(pair.selection)
-        trees: dict[str | None, dict[bytes, _Entry] | GatewayError] = {None: {}}
+        trees: dict[str | None, dict[bytes, TreeEntry] | GatewayError] = {None: {}}
         count = 0
         for tree, data in self._reader.read(wanted, objects.MAX_TREE_BYTES):
             if isinstance(data, bytes):
-                trees[tree] = entries = _entries(data, wanted[tree])
+                trees[tree] = entries = tree_entries(data, wanted[tree])
                 count += len(entries)
                 check_path_count(count)
             else:
@@ -113,7 +87,7 @@ class _Comparer:
         return trees
 
     def _compare_folder(
-        self, pair: _FolderPair, trees: dict[str | None, dict[bytes, _Entry] | GatewayError]
+        self, pair: _FolderPair, trees: dict[str | None, dict[bytes, TreeEntry] | GatewayError]
     ) -> list[_FolderPair]:
         """Record the files that differ directly in a folder, and return its subfolders that differ."""
         earlier, later = trees[pair.earlier], trees[pair.later]
@@ -144,7 +118,7 @@ class _Comparer:
         return subfolders
 
 
-def _tree_id(entry: _Entry | None) -> str | None:
+def _tree_id(entry: TreeEntry | None) -> str | None:
     return entry.id.hex() if entry and entry.mode == FOLDER_MODE else None
 
 
