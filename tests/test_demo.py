@@ -39,7 +39,7 @@ def test_every_field_answers_without_an_error_and_no_credential_shows(client):
         for root in ("gitOpsApps", "cdApps", "gitOpsDeploys", "gitOpsAppSets", "paletteApps", "gitOpsPlanes")
     }
     apps = replies["gitOpsApps"]["nodes"]
-    assert len(apps) == 32
+    assert len(apps) == 34
     assert {finding["kind"] for app in apps for finding in app["findings"]} == set(
         schema.type_map["GitOpsFindingKind"].values
     )

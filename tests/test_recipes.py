@@ -89,9 +89,15 @@ def test_4_the_degraded_resource(answer):
 
 def test_5_recent_deploys(answer):
     deploys = answer(5, minutes_ago=60)["nodes"]
-    assert [deploy["app"]["name"] for deploy in deploys] == ["search-indexer", "shop-checkout", "payments-api"]
-    assert deploys[1]["commit"]["message"] == "Release shop/checkout 2.4.0"
-    assert rows(deploys[1]["valueChanges"], "path", "before", "after") == [
+    assert [deploy["app"]["name"] for deploy in deploys] == [
+        "search-indexer",
+        "maintenance-page",
+        "shop-checkout",
+        "edge-cache",
+        "payments-api",
+    ]
+    assert deploys[2]["commit"]["message"] == "Release shop/checkout 2.4.0"
+    assert rows(deploys[2]["valueChanges"], "path", "before", "after") == [
         ("image.tag", "2.3.1", "2.4.0"),
         ("replicas", 2, 4),
         ("resources.limits.memory", "512Mi", "256Mi"),
@@ -159,7 +165,7 @@ def test_13_a_resources_owner(answer):
 def test_14_planes(answer):
     planes, counts, apps = answer(14)
     assert rows(planes, "name", "installed", "stale") == [("demo", True, False)]
-    assert rows(counts, "value", "count") == [("demo", 32)]
+    assert rows(counts, "value", "count") == [("demo", 34)]
     assert (len(apps["nodes"]), apps["pageInfo"]["hasNextPage"]) == (10, True)
 
 

@@ -1,13 +1,13 @@
 """What the last deploys changed in a monorepo, beside one `git log` for each."""
 
-import statistics
 import time
 
 from prometheus_client.parser import text_string_to_metric_families
 
 from bench.lab import Lab, say
 from bench.monorepo import URL, Monorepo, write_monorepo
-from bench.report import Row, duration
+from bench.report import Row, faster
+from bench.traffic import Timings
 from tests.lab import tools
 from tests.running import serving_command
 
@@ -29,26 +29,30 @@ async def rows(lab: Lab):
         flags = (f"--files={monorepo.manifests}", f"--git-mirror={URL}={monorepo.repository.folder}")
         return serving_command(*flags, log=lab.folder / "changes.log", env=tools.environment())
 
-    yield _speed(monorepo, gateway)
+    for row in _speed(monorepo, gateway):
+        yield row
     yield _process_count(gateway)
     yield _render_count(monorepo, gateway)
 
 
-def _speed(monorepo: Monorepo, gateway) -> Row:
+def _speed(monorepo: Monorepo, gateway) -> list[Row]:
     ranges = _ranges(monorepo, gateway)
-    ours, theirs = [], []
+    first, repeated, theirs = [], [], []
     for _ in range(_ROUNDS):
-        with gateway() as client:  # a new process, so that nothing is cached
-            started = time.perf_counter()
-            deploys = client.data(_CHANGES, first=100)["nodes"]
-            ours.append(time.perf_counter() - started)
+        with gateway() as client:  # a new process, which has read nothing from git
+            client.data(_CHANGES, first=0)
+            for seconds in (first, repeated):
+                started = time.perf_counter()
+                deploys = client.data(_CHANGES, first=100)["nodes"]
+                seconds.append(time.perf_counter() - started)
         started = time.perf_counter()
         logs = [monorepo.repository.git("log", "--format=%H %an %s", "--name-status", *each) for each in ranges]
         theirs.append(time.perf_counter() - started)
         _check_agreement(deploys, logs)
-    our, their = statistics.median(ours), statistics.median(theirs)
-    work, other = "Commits and files of 100 deploys, nothing cached", f"`git log` for each: {duration(their)}"
-    return Row(work, duration(our), other, f"{their / our:.1f}x faster", "5x", their / our >= 5)
+    return [
+        faster(f"Commits and files of 100 deploys, {state}", Timings(ours), Timings(theirs), "`git log` for each", 5)
+        for state, ours in (("nothing cached", first), ("asked again", repeated))
+    ]
 
 
 def _ranges(monorepo: Monorepo, gateway) -> list[list[str]]:
