@@ -83,21 +83,27 @@ def texts(holder: Any, *names: str) -> list[str]:
 
 def kustomization_references(kustomization: Values) -> Iterator[Reference]:
     """Yield all references but those within inline plugin configurations."""
-    for name in ("resources", "bases"):
+    keys = {key.casefold() for key in kustomization}
+
+    def present(*names: str) -> list[str]:
+        return [name for name in names if name in keys]
+
+    for name in present("resources", "bases"):
         yield from _each(Use.RESOURCE, texts(kustomization, name))
     yield from _each(Use.COMPONENT, texts(kustomization, "components"))
-    for name in PLUGIN_FIELDS:
+    for name in present(*PLUGIN_FIELDS):
         yield from _each(Use.PLUGIN, [entry for entry in texts(kustomization, name) if not is_inline(entry)])
-    for name in ("crds", "configurations"):
+    for name in present("crds", "configurations"):
         yield from _each(Use.DATA, texts(kustomization, name))
-    for name in ("patches", "patchesjson6902", "replacements", "openapi"):
+    for name in present("patches", "patchesjson6902", "replacements", "openapi"):
         yield from _each(Use.DATA, texts(kustomization, name, "path"))
     yield from _each(Use.DATA, _patch_files(texts(kustomization, "patchesstrategicmerge")))
-    for name in ("configmapgenerator", "secretgenerator"):
+    for name in present("configmapgenerator", "secretgenerator"):
         yield from _generator_references(field(kustomization, name))
-    homes = texts(kustomization, "helmglobals", "charthome")
-    for chart in (*field(kustomization, "helmcharts"), *field(kustomization, "helmchartinflationgenerator")):
-        yield from _chart_references(chart, homes)
+    for name in present("helmcharts", "helmchartinflationgenerator"):
+        homes = texts(kustomization, "helmglobals", "charthome")
+        for chart in field(kustomization, name):
+            yield from _chart_references(chart, homes)
 
 
 def plugin_needs(configurations: list[Any]) -> Plugins:
