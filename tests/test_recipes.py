@@ -1,5 +1,6 @@
 """Runs the queries in docs/recipes.md and docs/querying.md on the demo."""
 
+import os
 import re
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.fleet.manifests import A, B, app, names, serving_manifests
+from tests.lab import tools
 from tests.running import serving
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -21,8 +23,10 @@ RECIPES = dict(enumerate(queries_in("recipes.md"), 1))
 
 @pytest.fixture(scope="module")
 def client():
-    with serving(demo=True) as client:
-        yield client
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PATH", str(tools.kustomize().parent), prepend=os.pathsep)
+        with serving(demo=True) as client:
+            yield client
 
 
 @pytest.fixture
@@ -87,17 +91,21 @@ def test_4_the_degraded_resource(answer):
     assert rows(pod["events"], "type", "reason") == [("Warning", "BackOff"), ("Normal", "Started")]
 
 
-def test_5_recent_deploys(answer):
-    deploys = answer(5, minutes_ago=60)["nodes"]
-    assert [deploy["app"]["name"] for deploy in deploys] == [
-        "search-indexer",
-        "maintenance-page",
-        "shop-checkout",
-        "edge-cache",
-        "payments-api",
+def test_5_recent_changes(answer):
+    changes = {deploy["app"]["name"]: deploy["changes"] for deploy in answer(5, minutes_ago=60)["nodes"]}
+    assert [(name, each["changed"], rows(each["commits"], "author")) for name, each in changes.items()] == [
+        ("search-indexer", True, [("Search Team <search-team@example.test>",)]),
+        ("maintenance-page", False, []),
+        ("shop-checkout", True, [("Shop Team <shop-team@example.test>",)]),
+        (
+            "edge-cache",
+            True,
+            [("Edge Team <edge-team@example.test>",), ("Platform Team <platform-team@example.test>",)],
+        ),
+        ("payments-api", True, []),
     ]
-    assert deploys[2]["commit"]["message"] == "Release shop/checkout 2.4.0"
-    assert rows(deploys[2]["valueChanges"], "path", "before", "after") == [
+    assert rows(changes["payments-api"]["removedCommits"], "message") == [("Release payments/api 5.3.0",)]
+    assert rows(changes["shop-checkout"]["values"], "path", "before", "after") == [
         ("image.tag", "2.3.1", "2.4.0"),
         ("replicas", 2, 4),
         ("resources.limits.memory", "512Mi", "256Mi"),
@@ -116,14 +124,18 @@ def test_7_the_last_attempt(answer):
 
 
 def test_8_the_deployed_commit(answer):
-    app = answer(8)
-    latest = app["history"][0]
-    assert app["revision"] != app["appliedRevision"] == latest["commit"]["sha"]
-    assert (app["declared"]["values"], latest["deployed"]["values"]) == ("2.1.0", "2.0.3")
+    app, shared = answer(8)
+    assert app["revision"] != app["appliedRevision"]
+    assert rows(app["pendingChanges"]["values"], "path", "before", "after") == [("image.tag", "2.0.3", "2.1.0")]
+    latest = shared["history"][0]
+    assert latest["commit"]["message"] == "Update the on-call rota"
+    assert latest["changes"]["commits"][0]["message"] == "Release the edge cache 7.6.1"
 
 
 def test_9_images(answer):
-    running, declared = answer(9)
+    running, declared, since = answer(9)
+    image = "registry.example.test/platform/edge-cache"
+    assert since["nodes"][0]["changes"]["images"] == [{"before": f"{image}:7.5.0", "after": f"{image}:7.6.1"}]
     assert [app["destination"]["name"] for app in running["nodes"]] == ["prod-eu", "prod-us"]
     assert rows(declared["nodes"], "images", "helmValues") == [
         (["registry.example.test/payments/api:5.2.0"], {"origin": "teams/payments/api.yaml"})
