@@ -9,6 +9,7 @@ from aiodataloader import DataLoader
 from msgspec.structs import replace
 
 from gateway.errors import GatewayError
+from gateway.fleet.comparisons.read_ahead import reading_history_ahead
 from gateway.fleet.comparisons.states import Comparison, State
 from gateway.fleet.joins import Joins
 from gateway.fleet.rendering import read_inputs, read_manifests
@@ -26,6 +27,7 @@ from gateway.values.changes.results import Compared, Doubts, failed
 from gateway.values.changes.settings import rendering_settings, setting_changes
 from gateway.values.changes.verdict import inputs_differ
 from gateway.values.diff import ValueChange
+from gateway.values.inputs.records import joined_reasons
 from gateway.values.inputs.request import render_request_for
 from gateway.values.manifests.records import Manifests
 from gateway.values.request import ValuesRequest, for_position, with_unresolved_reason
@@ -89,7 +91,7 @@ class Comparer:
         parts = (self.changed, self.commits, self.removed_commits, self.files, self.values, self.objects, self.images)
         results: list[Compared[Any]] = await asyncio.gather(*(part(comparison) for part in parts))
         results.append(self.settings(comparison))
-        return "; ".join(dict.fromkeys(reason for result in results for reason in result.reasons)) or None
+        return joined_reasons(tuple(dict.fromkeys(reason for result in results for reason in result.reasons)))
 
     def _load(self, work: Step[T], comparison: Comparison) -> asyncio.Future[T]:
         # Only comparisons of the same repositories share a batch, so that a slow remote delays no other.
@@ -125,10 +127,12 @@ class Comparer:
         return [next(compared) if isinstance(each, PairedInputs) else each for each in inputs]
 
     async def _commits(self, batch: Batch) -> list[Compared[list[RepoCommit]]]:
-        return await self._from_inputs(partial(commit_changes, self._git, removed=False), batch)
+        with reading_history_ahead(self._joins, batch):
+            return await self._from_inputs(partial(commit_changes, self._git, removed=False), batch)
 
     async def _removed_commits(self, batch: Batch) -> list[Compared[list[RepoCommit]]]:
-        return await self._from_inputs(partial(commit_changes, self._git, removed=True), batch)
+        with reading_history_ahead(self._joins, batch):
+            return await self._from_inputs(partial(commit_changes, self._git, removed=True), batch)
 
     async def _files(self, batch: Batch) -> list[Compared[list[InputChange]]]:
         return await self._from_inputs(partial(file_changes, self._git), batch)

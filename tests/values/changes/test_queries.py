@@ -10,6 +10,7 @@ from gateway.fleet.view import ObjectLocator
 from gateway.graph.context import Context
 from gateway.values.kustomize.program import Kustomize
 from tests.lab.git import Symlink
+from tests.sources.git.test_store import processes
 from tests.values.changes.building import EVERYTHING, OTHER_URL, URL, application, changes, deployed_at, pending, source
 from tests.values.helm.building import chart
 from tests.values.manifests.building import config_map, deployment, kustomization
@@ -360,3 +361,15 @@ def test_a_helm_apps_images_are_those_that_argo_cd_applied(gateway, first, reque
     with gateway(deployed_at(HELM, first), staging) as client:
         images = compare_apps(client, "images", "shop", "staging", earlier_images=("web:1",)).value
     assert (images and [(each.before, each.after) for each in images]) == ([("web:1", "web:2")] if known else None)
+
+
+def test_the_number_of_git_processes_does_not_grow_with_the_deploys(gateway, repository, first):
+    heads = [repository.commit("Release", {"chart/teams/shop.yaml": f"tag: '{tag}'\n"}) for tag in range(2, 22)]
+    counts = []
+    for revisions in (heads[:1], heads):
+        with gateway(deployed_at(HELM, first, *revisions)) as client:
+            before = processes()
+            deploys = client.data(f"{{ gitOpsDeploys {{ nodes {{ changes {{ {HISTORY} }} }} }} }}")["nodes"]
+            counts.append(processes() - before)
+        assert [len(deploy["changes"]["commits"]) for deploy in deploys[:-1]] == [1] * len(revisions)
+    assert counts[0] == counts[1] > 0
