@@ -100,6 +100,7 @@ class RawDeploy(RawSourced):
 class RawSyncRequest(RawSourced):
     dry_run: bool | None = None
     resources: list[msgspec.Raw] | None = None
+    sync_options: list[str] | None = None
 
 
 class RawRequest(WireStruct):

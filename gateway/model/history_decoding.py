@@ -134,6 +134,7 @@ def read_operation(
         revision=revision,
         dry_run=bool(request.dry_run),
         partial=bool(request.resources),
+        skips_synced="ApplyOutOfSyncOnly=true" in (request.sync_options or ()),
         automated=bool(by.automated),
         initiated_by=intern_or_none(by.username),
         retry_count=state.retry_count or 0,

@@ -10,6 +10,7 @@ from gateway.model.application_wire import RawSyncedResource
 from gateway.model.metadata import Record, read_message
 
 _FAILED_PHASES = ("Failed", "Error")
+_NO_MANIFEST = ("Pruned", "PruneSkipped")  # For these, Argo CD reports the images of the live object.
 
 
 class SyncedResource(Record, frozen=True, array_like=True):
@@ -34,6 +35,7 @@ class Operation(Record, frozen=True, kw_only=True):
     revision: str | None
     dry_run: bool = False
     partial: bool = False
+    skips_synced: bool = False  # ApplyOutOfSyncOnly, with which `resources` lacks the objects that were in sync
     automated: bool = False
     initiated_by: str | None = None
     retry_count: int = 0
@@ -82,7 +84,7 @@ def pack_resources(resources: Sequence[RawSyncedResource] | None) -> bytes:
             # Argo CD also sets hookPhase on an ordinary object that was applied and then became Degraded.
             raw.status == "SyncFailed" or raw.hook_phase in _FAILED_PHASES,
             read_message(raw.message),
-            raw.images or (),
+            () if raw.status in _NO_MANIFEST else raw.images or (),
         )
         for raw in resources
     ]

@@ -262,7 +262,9 @@ def _images_of(doubts: Doubts, state: State, rendered: Rendered) -> Sequence[str
         doubts.note(rendered)
     else:
         cause = (
-            rendered.reason if rendered else "the gateway does not render it, and has no report of them from Argo CD"
+            rendered.reason
+            if rendered
+            else "the gateway does not render it, and has no full report of them from Argo CD"
         )
         doubts.reasons.append(f"the images of {state.label} are not known: {cause}")
     return None

@@ -24,15 +24,17 @@ class State(AppState, frozen=True):
 
     def applied_images(self) -> tuple[str, ...] | None:
         """Return the images that Argo CD applied. An Application holds them only for its last operation."""
+        deploy, operation = self.deploy, self.app.operation
+        if operation and operation.skips_synced:
+            return (
+                None  # The app's reports leave out the objects that were in sync, whose images would seem to be gone.
+            )
         if self.images is not None:
             return self.images
-        deploy, operation = self.deploy, self.app.operation
         if not (deploy and operation and operation.applied_in_full):
             return None
-        if (deploy,) != self.app.deploys[:1] or (operation.started_at, operation.revision) != (
-            deploy.started_at,
-            deploy.revision,
-        ):
+        is_its_operation = (operation.started_at, operation.revision) == (deploy.started_at, deploy.revision)
+        if not is_its_operation or deploy not in self.app.deploys[:1]:
             return None
         # Older versions of Argo CD record no images, which looks the same as an app that has none.
         return tuple(image for resource in operation.resources for image in resource.images) or None

@@ -351,11 +351,15 @@ def test_the_objects_of_two_apps_pair_up_apart_from_their_own_namespaces(gateway
     assert [commit.message for commit in commits] == ["Upgrade"]
 
 
-@pytest.mark.parametrize(("request_fields", "known"), [({}, True), ({"dryRun": True}, False)])
+@pytest.mark.parametrize(
+    ("request_fields", "known"),
+    [({}, True), ({"dryRun": True}, False), ({"syncOptions": ["ApplyOutOfSyncOnly=true"]}, False)],
+)
 def test_a_helm_apps_images_are_those_that_argo_cd_applied(gateway, first, request_fields, known):
     staging = deployed_at(HELM, first, name="staging")
     applied = {"kind": "Deployment", "name": "web", "images": ["web:2"]}
-    result = {"revisions": [first], "sources": [HELM], "resources": [applied]}
+    pruned = {"kind": "Deployment", "name": "old", "status": "Pruned", "images": ["old:1"]}
+    result = {"revisions": [first], "sources": [HELM], "resources": [applied, pruned]}
     operation = {"phase": "Succeeded", "operation": {"sync": request_fields}, "syncResult": result}
     staging["status"]["operationState"] = operation
     with gateway(deployed_at(HELM, first), staging) as client:
