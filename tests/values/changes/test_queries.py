@@ -15,6 +15,8 @@ from tests.values.changes.building import EVERYTHING, OTHER_URL, URL, applicatio
 from tests.values.helm.building import chart
 from tests.values.manifests.building import config_map, deployment, kustomization
 
+pytestmark = pytest.mark.slow
+
 FILES = chart("web", "replicas: 1\n", at="chart/") | {
     "chart/teams/shop.yaml": "tag: '1'\n",
     "chart/teams/bank.yaml": "tag: '1'\n",
