@@ -62,6 +62,14 @@ def test_each_example_finds_something_in_the_demo(demo, example):
     assert all(value.get("nodes", value) if isinstance(value, dict) else value for value in reply["data"].values())
 
 
+def test_the_incident_example_tells_what_broke_the_demo_and_who_changed_it(demo):
+    (app,) = demo.data((ROOT / "graphiql/examples/2-incident.graphql").read_text())["nodes"]
+    changes = app["lastDeploy"]["changes"]
+    assert [commit["author"] for commit in changes["commits"]] == ["Shop Team <shop-team@example.test>"]
+    assert {"path": "resources.limits.memory", "before": "512Mi", "after": "256Mi"} in changes["values"]
+    assert any("OOMKilled" in resource["message"] for resource in app["live"]["resources"] if resource["kind"] == "Pod")
+
+
 def test_the_page_may_load_nothing_from_elsewhere_and_carries_its_licences(demo):
     page = demo.http.get("/graphql", headers={"Accept": "text/html"})
     assert "default-src 'self';" in page.headers["Content-Security-Policy"]

@@ -210,12 +210,17 @@ def test_the_opening_example_finds_apps_in_any_fleet(browser, one_app):
             assert [node["name"] for node in ide.reply()["data"]["gitOpsApps"]["nodes"]] == [app["name"]]
 
 
-def test_an_unknown_status_gets_a_hint(ide):
+def test_an_unknown_status_gets_a_hint_and_the_docs_list_the_known_ones(ide):
     for field, value, meant in (("health", "Degarded", "Degraded"), ("sync", "OUT_OF_SYNC", "OutOfSync")):
         reply = run(ide, f'{{ gitOpsApps(where: {{{field}: ["{value}"]}}) {{ nodes {{ name }} }} }}', value)
         assert reply["data"] == {"gitOpsApps": {"nodes": []}}
         assert meant in reply["extensions"]["warnings"][0]["knownValues"]
         expect(notices(ide)).to_contain_text(f'Did you mean "{meant}"?')
+
+    docs = ide.open_panel("Documentation Explorer")
+    docs.get_by_text("GitOpsAppFilter", exact=True).click()
+    expect(docs).to_contain_text("Healthy, Suspended, Progressing, Missing, Degraded, Unknown")
+    expect(docs).to_contain_text("Synced, OutOfSync, Unknown")
 
 
 def test_a_misspelt_field_is_not_called_a_connection_error(ide):

@@ -3,6 +3,7 @@
 import pytest
 
 from gateway.graph.filter_warnings import MAX_WARNINGS
+from gateway.graph.schema import schema
 from gateway.model.statuses import HEALTH_STATUSES, OPERATION_PHASES, SYNC_STATUSES
 from tests.running import serving
 
@@ -49,9 +50,11 @@ def test_a_plane_must_be_named_exactly(demo):
 
 
 @pytest.mark.parametrize("field", STATUSES)
-def test_known_values_get_no_warning_in_any_letter_case(demo, field):
+def test_known_values_get_no_warning_in_any_letter_case_and_are_described(demo, field):
     known = STATUSES[field]
     assert demo.reply(COUNT, where={field: [*known, *map(str.upper, known)]}).keys() == {"data"}
+    description = schema._schema.type_map["GitOpsAppFilter"].fields[field].description
+    assert all(value in description for value in known)
 
 
 @pytest.mark.parametrize("where", [None, {}, {"health": None, "anyOf": None, "not": None}, {"health": []}])

@@ -10,6 +10,13 @@ from gateway.fleet.findings import FindingKind
 from gateway.fleet.ordering import OrderField
 from gateway.graph.types.fields import input_field
 from gateway.graph.types.scalars import JSON, DateTime
+from gateway.model.statuses import HEALTH_STATUSES, OPERATION_PHASES, SYNC_STATUSES
+
+_OTHER_VALUES = "Any other value gets a warning in the reply's `extensions.warnings`."
+
+
+def _status_field(subject: str, statuses: tuple[str, ...]) -> Any:
+    return input_field(f"{subject}, one of {', '.join(statuses)}. {_OTHER_VALUES}")
 
 
 @strawberry.input(description="Without `equals`, the path need only exist.")
@@ -32,16 +39,16 @@ class GitOpsResourceFilter:
 )
 class GitOpsAppFilter:
     id: list[strawberry.ID] | None = input_field("GitOpsApp or CdApp ids.")
-    plane: list[str] | None
+    plane: list[str] | None = input_field(f"A name from gitOpsPlanes. {_OTHER_VALUES}")
     name: list[str] | None
     search: str | None = input_field("Part of the name, in any letter case.")
     app_namespace: list[str] | None = input_field("Where the Application object lives, for cdApps too.")
     destination_namespace: list[str] | None
     cluster: list[str] | None = input_field("Destination name or server, as the app writes it.")
     project: list[str] | None = input_field("An app that declares none is in `default`.")
-    sync: list[str] | None
-    health: list[str] | None
-    phase: list[str] | None
+    sync: list[str] | None = _status_field("The sync status", SYNC_STATUSES)
+    health: list[str] | None = _status_field("The health", HEALTH_STATUSES)
+    phase: list[str] | None = _status_field("The phase of the last sync attempt", OPERATION_PHASES)
     health_changed_before: DateTime | None = input_field("Health has been what it is since before this time.")
     operation_started_before: DateTime | None = input_field(
         "The last sync attempt began before this time. With `phase`, it finds the syncs that are taking too long."
