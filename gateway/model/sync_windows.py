@@ -10,7 +10,7 @@ from goduration import Duration
 
 from gateway.formats.cron import read_schedule, read_zone
 from gateway.formats.deny_globs import deny_glob
-from gateway.formats.globs import glob
+from gateway.formats.globs import Matcher, glob
 from gateway.model.metadata import Record
 
 # A window is closed at the very instant at which it starts, so it is judged this much after each start and end.
@@ -116,9 +116,13 @@ class SyncWindow(Record, frozen=True, rename="camel"):
         return Timing(self.schedule, self.duration, self.time_zone)
 
     def covers(self, app_name: str, destination: Target) -> bool:
+        return self.covers_given(self._matches(self.applications or (), app_name), destination)
+
+    def covers_given(self, name_matches: bool, destination: Target) -> bool:
+        """Says whether it covers an app with this destination, given whether `applications` matches the app's name."""
         matches = []
         if self.applications:
-            matches.append(self._matches(self.applications, app_name))
+            matches.append(name_matches)
         if self.namespaces:
             matches.append(self._matches(self.namespaces, destination.namespace or ""))
         if self.clusters:
@@ -126,9 +130,11 @@ class SyncWindow(Record, frozen=True, rename="camel"):
             matches.append(any(self._matches(self.clusters, name) for name in names))
         return any(matches) and (not self.and_operator or all(matches))
 
+    def matcher(self, pattern: str) -> Matcher:
+        return deny_glob(pattern) if self.kind == "deny" else glob(pattern)
+
     def _matches(self, patterns: Sequence[str], name: str) -> bool:
-        matcher = deny_glob if self.kind == "deny" else glob
-        return "*" in patterns or any(matcher(pattern)(name) for pattern in patterns)
+        return "*" in patterns or any(self.matcher(pattern)(name) for pattern in patterns)
 
     def is_open(self, now: datetime) -> bool:
         """Raises ValueError for a schedule or duration that Argo CD cannot read."""

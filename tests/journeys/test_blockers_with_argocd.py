@@ -128,13 +128,40 @@ def lab(argocd, gateway, git_daemon):
 
 def test_each_option_of_auto_sync(lab):
     name = "blocked-options"
-    lab.create(name, {"app/a.json": config_map("options-a"), "app/b.json": config_map("options-b")})
+    repository = lab.create(name, {"app/a.json": config_map("options-a"), "app/b.json": config_map("options-b")})
     lab.blocked(name, "AUTOMATION_OFF")
     lab.patch(name, {"spec": automated()})
     lab.synced(name)
 
     lab.patch("options-a", {"data": {"value": "by hand"}}, f"/api/v1/namespaces/{NAME}/configmaps")
     lab.blocked(name, "SELF_HEAL_OFF")
+    lab.patch(name, {"spec": automated(selfHeal=True)})
+    lab.synced(name)
+
+    # The lab has no garbage collector, which a deletion in the foreground would wait for.
+    lab.patch(name, {"spec": {"syncPolicy": {"syncOptions": ["PrunePropagationPolicy=background"]}}})
+    repository.commit("Remove one", {"app/b.json": None})
+    assert "prune is off" in lab.blocked(name, "PRUNE_OFF")["blockers"][0]["message"]
+    lab.patch(name, {"spec": automated(prune=True)})
+    lab.synced(name)
+
+    repository.commit("Remove the other", {"app/a.json": None})
+    assert "allowEmpty is off" in lab.blocked(name, "PRUNE_OFF")["blockers"][0]["message"]
+    lab.patch(name, {"spec": automated(allowEmpty=True)})
+    lab.synced(name)
+
+
+def test_a_commit_outside_the_apps_paths_does_not_correct_drift(lab):
+    name = "blocked-paths"
+    metadata = {"annotations": {"argocd.argoproj.io/manifest-generate-paths": "."}}
+    repository = lab.create(name, metadata=metadata, **automated())
+    lab.synced(name)
+    lab.patch(name, {"data": {"value": "by hand"}}, f"/api/v1/namespaces/{NAME}/configmaps")
+    lab.blocked(name, "SELF_HEAL_OFF")
+
+    elsewhere = repository.commit("Change another app", {"other/README": "Another app.\n"})
+    lab.until(name, lambda state: state["revision"] == elsewhere)
+    assert "manifest-generate-paths" in lab.blocked(name, "SELF_HEAL_OFF")["blockers"][0]["message"]
     lab.patch(name, {"spec": automated(selfHeal=True)})
     lab.synced(name)
 

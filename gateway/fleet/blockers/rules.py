@@ -1,12 +1,11 @@
 """The checks of the application controller's `autoSync`. It stops at the first that fails, and these report all."""
 
-from gateway.errors import Forbidden, InvalidSourceData, SourceUnavailable
+from gateway.errors import Forbidden, SourceUnavailable
 from gateway.fleet.blockers.records import Blocker, BlockerKind
 from gateway.fleet.blockers.rollouts import rollout_with, step_blocker
 from gateway.fleet.blockers.windows import window_blocker
 from gateway.fleet.view import FleetView
 from gateway.model.application import App, comparison_error
-from gateway.model.global_projects import read_global_projects
 from gateway.model.installation import Installation
 from gateway.model.notes import argocd_annotation
 from gateway.model.operation import Operation
@@ -14,6 +13,10 @@ from gateway.model.rollout import RolloutStep
 
 _AUTOMATION_OFF = Blocker(BlockerKind.AUTOMATION_OFF, "Auto-sync is off.")
 _SELF_HEAL_OFF = Blocker(BlockerKind.SELF_HEAL_OFF, "This revision was already synced, and selfHeal is off.")
+_COUNTS_AS_SYNCED = Blocker(
+    BlockerKind.SELF_HEAL_OFF,
+    "With manifest-generate-paths, Argo CD counts this revision as already synced, and selfHeal is off.",
+)
 _ROLLOUT_DOES_NOT_HEAL = Blocker(
     BlockerKind.SELF_HEAL_OFF, "This revision was already rolled out, and a RollingSync does not correct drift."
 )
@@ -46,7 +49,7 @@ def blockers_of(view: FleetView, app: App) -> list[Blocker]:
             found.append(_AUTOMATION_OFF)
         if is_idle:
             found += (_pruning(app), _already_attempted(app))
-    found += (_window(installation, app), running)
+    found += (window_blocker(installation, app), running)
     return list(filter(None, found))
 
 
@@ -77,18 +80,6 @@ def _cannot_compare(view: FleetView, installation: Installation, app: App) -> Bl
     return Blocker(BlockerKind.CANNOT_COMPARE, message)
 
 
-def _window(installation: Installation, app: App) -> Blocker | None:
-    if error := read_global_projects(installation.settings.get("globalProjects", "")).error:
-        raise InvalidSourceData(f"plane {app.plane}: {error}")
-    project = installation.projects.get(app.effective_project)
-    if project is None and not installation.in_cluster:
-        raise SourceUnavailable(
-            f"plane {app.plane}: the AppProject {app.effective_project} is not among the files, "
-            "so its sync windows are unknown. Add it to --files"
-        )
-    return window_blocker(installation, project, app) if project else None
-
-
 def _running_operation(app: App) -> Blocker | None:
     last = app.operation
     if last and last.phase == "Running" and last.retry_count:
@@ -117,7 +108,9 @@ def _already_attempted(app: App) -> Blocker | None:
         return None
     if last.failed:
         return _failed(last)
-    return _SELF_HEAL_OFF if app.automated and not app.self_heal else None
+    if app.self_heal or not app.automated:
+        return None
+    return _SELF_HEAL_OFF if facts.attempted_revisions else _COUNTS_AS_SYNCED
 
 
 def _ignores_revisions(app: App) -> bool:

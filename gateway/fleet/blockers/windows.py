@@ -5,31 +5,80 @@ from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from weakref import WeakKeyDictionary
 
+from gateway.errors import InvalidSourceData, SourceUnavailable
 from gateway.fleet.blockers.records import Blocker, BlockerKind
 from gateway.formats.times import to_timestamp
-from gateway.model.application import App
-from gateway.model.global_projects import inherited_projects
-from gateway.model.installation import Installation, Project
+from gateway.model.application import App, Destination
+from gateway.model.global_projects import inherited_projects, read_global_projects
+from gateway.model.installation import Installation
 from gateway.model.sync_windows import JUST_AFTER, SyncWindow, find_reopening, why_closed
 
 Windows = tuple[SyncWindow, ...]
 
 _SEARCH_AGAIN_AFTER = timedelta(hours=1)  # after a search that gave up
-_windows_by_project: WeakKeyDictionary[Installation, dict[str, Windows]] = WeakKeyDictionary()
 
 
-def window_blocker(installation: Installation, project: Project, app: App) -> Blocker | None:
-    windows = _windows_of(installation, project)
-    covering = tuple([window for window in windows if window.covers(app.name, app.destination)])
-    return _judge(covering, int(time.time())) if covering else None
+class _ProjectWindows:
+    """A project's own and inherited windows. Apps with one destination that match the same patterns share a verdict."""
+
+    def __init__(self, windows: Windows) -> None:
+        self._windows = windows
+        self._patterns = [
+            (position, window.matcher(pattern))
+            for position, window in enumerate(windows)
+            for pattern in window.applications or ()
+            if pattern != "*"
+        ]
+        self._always_named = sum(1 << at for at, window in enumerate(windows) if "*" in (window.applications or ()))
+        self._second = 0
+        self._verdicts: dict[tuple[int, Destination], Blocker | None] = {}  # for that second
+
+    def blocker(self, app: App) -> Blocker | None:
+        if not self._windows:
+            return None
+        if (second := int(time.time())) != self._second:
+            self._second = second
+            self._verdicts = {}
+        named = self._always_named  # a bit for each window whose `applications` matches the app's name
+        for position, matches in self._patterns:
+            if matches(app.name):
+                named |= 1 << position
+        key = (named, app.destination)
+        try:
+            return self._verdicts[key]
+        except KeyError:
+            verdict = self._verdicts[key] = _judge(self._covering(*key), second)
+            return verdict
+
+    def _covering(self, named: int, destination: Destination) -> Windows:
+        numbered = enumerate(self._windows)
+        return tuple(window for at, window in numbered if window.covers_given(bool(named >> at & 1), destination))
 
 
-def _windows_of(installation: Installation, project: Project) -> Windows:
-    known = _windows_by_project.setdefault(installation, {})
-    if project.name not in known:
+_by_project: WeakKeyDictionary[Installation, dict[str, _ProjectWindows]] = WeakKeyDictionary()
+
+
+def window_blocker(installation: Installation, app: App) -> Blocker | None:
+    try:
+        windows = _by_project[installation][app.effective_project]
+    except KeyError:
+        windows = _ProjectWindows(_windows_of(installation, app.effective_project))
+        _by_project.setdefault(installation, {})[app.effective_project] = windows
+    return windows.blocker(app)
+
+
+def _windows_of(installation: Installation, name: str) -> Windows:
+    if error := read_global_projects(installation.settings.get("globalProjects", "")).error:
+        raise InvalidSourceData(f"plane {installation.plane}: {error}")
+    if project := installation.projects.get(name):
         projects = (project, *inherited_projects(installation, project))
-        known[project.name] = tuple(window for each in projects for window in each.sync_windows)
-    return known[project.name]
+        return tuple(window for each in projects for window in each.sync_windows)
+    if installation.in_cluster:
+        return ()
+    raise SourceUnavailable(
+        f"plane {installation.plane}: the AppProject {name} is not among the files, "
+        "so its sync windows are unknown. Add it to --files"
+    )
 
 
 @lru_cache(maxsize=4096)
