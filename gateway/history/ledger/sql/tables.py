@@ -15,6 +15,7 @@ from sqlalchemy import (
     SmallInteger,
     Table,
     Text,
+    text,
 )
 
 REVISION = "0001"  # of the newest migration
@@ -28,6 +29,12 @@ metadata = MetaData()
 def _number_key(name: str) -> Column[int]:
     """SQLite stores a row under its key, with no separate index, only if the key's type is spelled INTEGER."""
     return Column(name, BigInteger().with_variant(Integer, "sqlite"), primary_key=True, autoincrement=False)
+
+
+def _sparse_index(name: str, present: str, *columns: str) -> Index:
+    """Returns an index of the few rows in which the column `present` is not null."""
+    condition = text(f"{present} IS NOT NULL")
+    return Index(name, *columns, sqlite_where=condition, postgresql_where=condition)
 
 
 ledger = Table(
@@ -166,15 +173,52 @@ deploys = Table(
     Index("deploys_by_app", "app_id", "seq"),
 )
 
-# What git says of a deploy. It is worked out after the deploy is recorded, and removed with it.
+# One row for each of `deploys`, with what git says of it once it has been judged. The key puts a realm's period in one
+# range of rows.
 judgements = Table(
     "judgements",
     metadata,
+    Column("realm_id", BigInteger, primary_key=True, autoincrement=False),
+    Column("at", BigInteger, primary_key=True, autoincrement=False),
+    Column("seq", BigInteger, primary_key=True, autoincrement=False),
+    Column("app_id", BigInteger, nullable=False),
+    Column("subject_id", BigInteger, nullable=False),
+    Column("degradation_seq", BigInteger),  # the one during which its sync started
+    Column("verdict", SmallInteger, nullable=False),  # a delivery.records.Verdict
+    Column("due_at", BigInteger),  # when to judge it next; null if never again
+    Column("attempts", Integer, nullable=False),
+    Column("change_seq", BigInteger),  # if it changed nothing, the last deploy before it that did
+    Column("undoes_seq", BigInteger),
+    Column("repositories", BigInteger),  # the digest of a row of `repository_sets`
+    Column("lead_times", Text),  # seconds, with commas between, so that the database can join those of many rows
+    Column("commits", LargeBinary),  # the first six bytes of each commit id that it added or removed
+    Index("judgements_by_seq", "seq", unique=True),
+    _sparse_index("judgements_due", "due_at", "due_at", "seq"),
+    _sparse_index("judgements_undoing", "undoes_seq", "at", "app_id", "undoes_seq"),
+    _sparse_index("judgements_while_degraded", "degradation_seq", "at", "app_id", "degradation_seq"),
+    sqlite_with_rowid=False,
+)
+
+# The lists of repositories that were read to judge a realm's deploys, for --strict-values.
+repository_sets = Table(
+    "repository_sets",
+    metadata,
+    Column("realm_id", BigInteger, primary_key=True, autoincrement=False),
+    Column("digest", BigInteger, primary_key=True, autoincrement=False),
+    Column("urls", LargeBinary, nullable=False),
+)
+
+# Each time that a deployed app turned Degraded, under the seq of the row of `events` that tells of it.
+degradations = Table(
+    "degradations",
+    metadata,
     _number_key("seq"),
-    Column("judged_at", BigInteger, nullable=False),
-    Column("changed", Boolean),  # null if its changes could not be read
-    Column("inputs", BigInteger),  # a digest of its inputs and settings
-    Column("commits", LargeBinary),  # a packed list of each commit's id and time
+    Column("app_id", BigInteger, nullable=False),
+    Column("at", BigInteger, nullable=False),
+    Column("deploy_seq", BigInteger, nullable=False),  # the app's last deploy until then
+    Column("ended_at", BigInteger),  # when its health next changed
+    Column("healthy_at", BigInteger),  # when it was next Healthy
+    Index("degradations_by_app", "app_id", "seq"),
 )
 
 # Times in which an app had deploys that the ledger does not hold.

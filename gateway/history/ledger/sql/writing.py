@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, Row, Table, bindparam, case, delete, insert, select, update
 
 from gateway.errors import SourceUnavailable
+from gateway.history.delivery.sql.recording import DeliveryRows
 from gateway.history.ledger.observations import Arrival, Observation
 from gateway.history.ledger.recall import Recall, has_more_to_tell
 from gateway.history.ledger.records import STATE, EventKind, to_seconds
@@ -103,6 +104,7 @@ class Batch:
         self._blobs: dict[tuple[int, int], dict[str, Any]] = {}
         self._details: dict[int, bytes] = {}  # by the seq of the DEPLOYED event that gets one
         self._realms: dict[tuple[str, str, str | None], int] | None = None
+        self._delivery = DeliveryRows()
         self.written: Counter[EventKind] = Counter()
 
     def record(
@@ -187,6 +189,7 @@ class Batch:
         row.recalls = has_more_to_tell(memory, app)
         self._changed[row.id] = row
         self._add_outcome(row, outcome)
+        self._delivery.add(row.id, app, outcome, is_new=before is None)
 
     def _end(self, row: _AppRow, kind: int, at: int) -> None:
         if memory := row.memory:
@@ -260,6 +263,7 @@ class Batch:
             details = [{"target": seq, "detail": detail} for seq, detail in self._details.items()]
             connection.execute(update(events).where(events.c.seq == bindparam("target")), details)
         self._flush_apps()
+        self._delivery.flush(connection)
         if self._blobs:
             statement = upsert(connection, blobs)
             new = statement.excluded.used_at

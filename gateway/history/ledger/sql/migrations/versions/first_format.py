@@ -95,13 +95,49 @@ def upgrade() -> None:
     )
     op.create_table(
         "judgements",
-        sa.Column("seq", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), autoincrement=False, nullable=False),
-        sa.Column("judged_at", sa.BigInteger(), nullable=False),
-        sa.Column("changed", sa.Boolean(), nullable=True),
-        sa.Column("inputs", sa.BigInteger(), nullable=True),
+        sa.Column("realm_id", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("at", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("seq", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("app_id", sa.BigInteger(), nullable=False),
+        sa.Column("subject_id", sa.BigInteger(), nullable=False),
+        sa.Column("degradation_seq", sa.BigInteger(), nullable=True),
+        sa.Column("verdict", sa.SmallInteger(), nullable=False),
+        sa.Column("due_at", sa.BigInteger(), nullable=True),
+        sa.Column("attempts", sa.Integer(), nullable=False),
+        sa.Column("change_seq", sa.BigInteger(), nullable=True),
+        sa.Column("undoes_seq", sa.BigInteger(), nullable=True),
+        sa.Column("repositories", sa.BigInteger(), nullable=True),
+        sa.Column("lead_times", sa.Text(), nullable=True),
         sa.Column("commits", sa.LargeBinary(), nullable=True),
+        sa.PrimaryKeyConstraint("realm_id", "at", "seq"),
+        sqlite_with_rowid=False,
+    )
+    op.create_index("judgements_by_seq", "judgements", ["seq"], unique=True)
+    for name, present, columns in (
+        ("judgements_due", "due_at", ["due_at", "seq"]),
+        ("judgements_undoing", "undoes_seq", ["at", "app_id", "undoes_seq"]),
+        ("judgements_while_degraded", "degradation_seq", ["at", "app_id", "degradation_seq"]),
+    ):
+        condition = sa.text(f"{present} IS NOT NULL")
+        op.create_index(name, "judgements", columns, sqlite_where=condition, postgresql_where=condition)
+    op.create_table(
+        "repository_sets",
+        sa.Column("realm_id", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("digest", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("urls", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("realm_id", "digest"),
+    )
+    op.create_table(
+        "degradations",
+        sa.Column("seq", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), autoincrement=False, nullable=False),
+        sa.Column("app_id", sa.BigInteger(), nullable=False),
+        sa.Column("at", sa.BigInteger(), nullable=False),
+        sa.Column("deploy_seq", sa.BigInteger(), nullable=False),
+        sa.Column("ended_at", sa.BigInteger(), nullable=True),
+        sa.Column("healthy_at", sa.BigInteger(), nullable=True),
         sa.PrimaryKeyConstraint("seq"),
     )
+    op.create_index("degradations_by_app", "degradations", ["app_id", "seq"])
     op.create_table(
         "ledger",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), autoincrement=False, nullable=False),
