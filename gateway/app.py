@@ -10,6 +10,7 @@ from gateway.access.authentication import Authenticator
 from gateway.access.policy import Policies
 from gateway.errors import StartupError
 from gateway.fleet.joins import ExternalSources
+from gateway.fleet.naming import Naming
 from gateway.fleet.store import Fleet
 from gateway.graph.context import Services
 from gateway.graph.engine import Engine
@@ -117,6 +118,7 @@ async def open_gateway(settings: Settings, planes: Planes, *, serves: bool = Fal
     async with AsyncExitStack() as stack:
         fleet, clusters = planes.fleet, planes.clusters
         masker = _masker(settings)
+        fleet.naming = Naming(masker, settings.service_key, settings.environment_key, settings.environment)
         live = LiveSources(await open_argocd_apis(stack, settings, fleet.planes, masker), masker)
         external = await _open_external_sources(stack, settings, masker, planes.mirrors)
         changes = ChangeFeed(fleet, external)

@@ -12,6 +12,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, Secret
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
 
 from gateway.errors import InvalidSourceData, StartupError
+from gateway.fleet.naming import DEFAULT_ENVIRONMENT_KEYS, DEFAULT_ENVIRONMENTS, DEFAULT_SERVICE_KEYS
 from gateway.formats.yaml import read_documents
 from gateway.graph.limits import OperationLimits
 from gateway.http.options import HttpOptions, StringList
@@ -51,6 +52,12 @@ class SourceSettings(pydantic.BaseModel):
     files: StringList = _setting((), "A YAML or JSON file of manifests, or a folder of them, in place of a cluster.")
     files_exclude: StringList = _setting((), "A glob of files or folders to leave out of the --files folders.")
     demo: bool = _setting(False, "A bundled fleet with its own git history, in place of a cluster.")
+
+    service_key: StringList = _setting(DEFAULT_SERVICE_KEYS, "A label or annotation that names an app's service.")
+    environment_key: StringList = _setting(
+        DEFAULT_ENVIRONMENT_KEYS, "A label or annotation, of an app or its cluster Secret, that names its environment."
+    )
+    environment: StringList = _setting(DEFAULT_ENVIRONMENTS, "An environment's name, in the order of promotion.")
 
     git_allow: StringList = _setting((), "A glob of remotes to contact. Default: https, ssh, oci; none for --files.")
     git_mirror: StringList = _setting((), "URL=DIR: read a local clone or chart folder in place of that remote.")

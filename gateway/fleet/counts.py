@@ -1,11 +1,14 @@
 """Counts apps by one of their properties."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from enum import Enum
+from functools import partial
 from operator import attrgetter
 from typing import NamedTuple
 
+from gateway.fleet.services import environment_or_warning
+from gateway.fleet.view import FleetView
 from gateway.model.application import App
 
 
@@ -18,6 +21,8 @@ class Facet(Enum):
     HEALTH = "HEALTH"
     SYNC = "SYNC"
     PHASE = "PHASE"
+    SERVICE = "SERVICE"
+    ENVIRONMENT = "ENVIRONMENT"
 
 
 _FACET_VALUES: dict[Facet, Callable[[App], str | None]] = {
@@ -37,6 +42,19 @@ class Count(NamedTuple):
     size: int
 
 
-def count_by(facet: Facet, apps: list[App]) -> list[Count]:
-    counts = map(Count._make, Counter(map(_FACET_VALUES[facet], apps)).items())
+def count_by(view: FleetView, facet: Facet, apps: list[App]) -> list[Count]:
+    value_of: dict[Facet, Callable[[App], str | None]] = {
+        **_FACET_VALUES,
+        Facet.SERVICE: view.naming.service,
+        Facet.ENVIRONMENT: partial(environment_or_warning, view),
+    }
+    return _largest_first(map(value_of[facet], apps))
+
+
+def count_by_label(label: str, apps: list[App]) -> list[Count]:
+    return _largest_first(app.labels.get(label) for app in apps)
+
+
+def _largest_first(values: Iterable[str | None]) -> list[Count]:
+    counts = map(Count._make, Counter(values).items())
     return sorted(counts, key=lambda count: (-count.size, count.value is None, count.value))

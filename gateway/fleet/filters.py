@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from gateway.errors import BadUserInput, GatewayError, SourceUnavailable
 from gateway.fleet.findings import has_finding
 from gateway.fleet.joins import Joins
+from gateway.fleet.naming_filters import has_annotation, in_environment, in_service
 from gateway.fleet.view import APP_TYPES, Listing, ObjectLocator, parse_id
 from gateway.formats.selectors import parse_selector
 from gateway.formats.times import Timestamp
@@ -118,6 +119,8 @@ _RECORD_TERMS: dict[str, Callable[[Any], Predicate]] = {
     "image": lambda part: lambda app: any(part in image for image in app.images),
     "resource": _resource,
 }
+# The fields that an app's record decides together with the gateway's settings.
+_CONFIGURED_TERMS: dict[str, Callable[[Any, Joins], Predicate]] = {"service": in_service, "annotation": has_annotation}
 
 
 def _value(wanted: Mapping[str, Any]) -> AsyncPredicate:
@@ -168,11 +171,14 @@ class AppFilter:
         if "id" in given:
             self.within["name"] = {id.rpartition("/")[2] for id in given["id"]}
         self._predicates = [make(given[name]) for name, make in _RECORD_TERMS.items() if name in given]
+        self._configured = [partial(make, given[name]) for name, make in _CONFIGURED_TERMS.items() if name in given]
         self._any_of = [AppFilter(branch) for branch in given["any_of"]] if "any_of" in given else None
         self._not = AppFilter(given["not_"]) if "not_" in given else None
         self._async_predicates = [_value(given["value"])] if "value" in given else []
         if "finding" in given:
             self._async_predicates.append(partial(has_finding, kinds=set(given["finding"])))
+        if "environment" in given:  # It goes first, since it reads only memory and spares the others some apps.
+            self._async_predicates.insert(0, partial(in_environment, names=set(given["environment"])))
         branches = [*(self._any_of or ()), *([self._not] if self._not else ())]
         self.reads_upstream: bool = bool(self._async_predicates) or any(branch.reads_upstream for branch in branches)
 
@@ -184,7 +190,7 @@ class AppFilter:
 
     async def matching(self, joins: Joins, apps: list[App]) -> list[App]:
         """Returns the apps that match. Undecided ones are left out with a warning. Raises if all are undecided."""
-        apps = await self._apply_record_terms(apps)
+        apps = await self._apply_record_terms(joins, apps)
         result = await self._apply_fallible_terms(joins, apps)
         if result.errors_by_app:
             id, error = next(iter(result.errors_by_app.items()))
@@ -197,13 +203,13 @@ class AppFilter:
         return result.certain
 
     async def evaluate(self, joins: Joins, apps: list[App]) -> FilterResult:
-        apps = await self._apply_record_terms(apps) if self._predicates else apps
+        apps = await self._apply_record_terms(joins, apps) if self._predicates or self._configured else apps
         can_fail = self._any_of is not None or self._not or self._async_predicates
         return await self._apply_fallible_terms(joins, apps) if can_fail else FilterResult(apps, {})
 
-    async def _apply_record_terms(self, apps: list[App]) -> list[App]:
+    async def _apply_record_terms(self, joins: Joins, apps: list[App]) -> list[App]:
         """Applies the terms that an app's own record decides."""
-        for predicate in self._predicates:
+        for predicate in (*self._predicates, *(make(joins) for make in self._configured)):
             passed: list[App] = []
             async for chunk in in_chunks(apps):
                 passed += filter(predicate, chunk)

@@ -4,9 +4,11 @@ import logging
 import time
 from collections.abc import Sequence
 
+from gateway.fleet.naming import Naming
 from gateway.fleet.plane import Listener, Plane, PlaneOptions, RecordChange
 from gateway.fleet.visibility_cache import VisibilityCache
 from gateway.model.kinds import Kind
+from gateway.values.masking import Masker
 
 log = logging.getLogger(__name__)
 
@@ -18,6 +20,7 @@ class Fleet:
         self.planes: dict[str, Plane] = {}  # by name, in order
         self.listeners: list[Listener] = []
         self.visibility = VisibilityCache()
+        self.naming = Naming(Masker())  # Start-up replaces it with the one that the settings describe.
         self._started_at = time.monotonic()
         self._was_ready = False
 

@@ -52,6 +52,7 @@ class FleetView:
 
     def __init__(self, fleet: Fleet, rights_of: RightsOf | None = None) -> None:
         self._fleet, self._rights_of = fleet, rights_of
+        self.naming = fleet.naming
         self._rights: dict[str, Rights] = {}
         self._used_planes: set[str] = set()
         self._unknown_namespaces: SourceUnavailable | None = None  # set while a list or look-up withholds objects
@@ -254,6 +255,10 @@ class FleetView:
 
         found: App | None = self._find_one(Kind.APPLICATION, locator, named)
         return found
+
+    def environment(self, app: App) -> str | None:
+        """Return the app's environment. Raises if it may come from a cluster Secret that cannot be read."""
+        return self.naming.environment(app, self.installation_for(app))
 
     def parent(self, app: App) -> App | None:
         """Return the app that manages this one's Application object, if the caller may see it."""

@@ -10,6 +10,7 @@ from gateway.access.caller import Caller
 from gateway.access.policy import Policies
 from gateway.fleet.comparisons import Comparer
 from gateway.fleet.joins import ExternalSources, Joins
+from gateway.fleet.services import ServiceCatalog
 from gateway.fleet.store import Fleet
 from gateway.fleet.view import FleetView
 from gateway.graph.limits import OperationLimits
@@ -61,6 +62,10 @@ class Context:
     @cached_property
     def past(self) -> Past:
         return Past(self._services.ledger, self.view)
+
+    @cached_property
+    def service_catalog(self) -> ServiceCatalog:
+        return ServiceCatalog(self.view)
 
     def fresh(self) -> "Context":
         """Returns a new context for the same caller, which reads their rights and the sources again."""

@@ -5,13 +5,15 @@ from collections.abc import Sequence
 import msgspec
 
 from gateway.errors import BadUserInput, GatewayError
-from gateway.fleet.view import APP_TYPES, FleetView, ObjectLocator, parse_id
+from gateway.fleet.services import Service
+from gateway.fleet.view import APP_TYPES, ObjectLocator, parse_id
+from gateway.graph.context import Context
 from gateway.model.app_set import AppSet
 from gateway.model.application import App
 from gateway.model.palette import PaletteApp
 from gateway.runtime.yielding import in_chunks
 
-Entity = App | AppSet | PaletteApp
+Entity = App | AppSet | PaletteApp | Service
 
 
 class _AppAsCdApp(App, frozen=True):
@@ -23,6 +25,7 @@ _TYPE_NAMES: dict[type, str] = {
     _AppAsCdApp: "CdApp",
     AppSet: "GitOpsAppSet",
     PaletteApp: "PaletteApp",
+    Service: "GitOpsService",
 }
 
 
@@ -32,7 +35,9 @@ def entity_type(entity: object, *_: object) -> str:
 
 def _key(representation: object) -> tuple[str, ObjectLocator]:
     match representation:
-        case {"__typename": str(name), "id": str(id)} if name in _TYPE_NAMES.values():
+        case {"__typename": "GitOpsService", "name": str(name)}:
+            return "GitOpsService", ObjectLocator(name)
+        case {"__typename": str(name), "id": str(id)} if name in _TYPE_NAMES.values() and name != "GitOpsService":
             if locator := parse_id(id, APP_TYPES if name in APP_TYPES else (name,)):
                 return name, locator
             raise BadUserInput(f"representations: expected an id like {name}:<plane>/<namespace>/<name>")
@@ -43,9 +48,12 @@ def _key(representation: object) -> tuple[str, ObjectLocator]:
     raise BadUserInput(f"representations: __typename must be one of {', '.join(_TYPE_NAMES.values())}")
 
 
-def _entity(view: FleetView, representation: object) -> Entity | GatewayError | None:
+def _entity(context: Context, representation: object) -> Entity | GatewayError | None:
+    view = context.view
     try:
         name, locator = _key(representation)
+        if name == "GitOpsService":
+            return context.service_catalog.find(locator.name)
         if name not in APP_TYPES:
             return view.app_set(locator) if name == "GitOpsAppSet" else view.palette_app(locator)
         app = view.app(locator)
@@ -54,6 +62,6 @@ def _entity(view: FleetView, representation: object) -> Entity | GatewayError | 
     return _AppAsCdApp(**msgspec.structs.asdict(app)) if app and name == "CdApp" else app
 
 
-async def resolve_entities(view: FleetView, representations: Sequence[object]) -> list[Entity | GatewayError | None]:
+async def resolve_entities(context: Context, representations: Sequence[object]) -> list[Entity | GatewayError | None]:
     """Looks up the entities in memory, in the order asked. They form one list, so their joins are batched."""
-    return [_entity(view, item) async for chunk in in_chunks(representations) for item in chunk]
+    return [_entity(context, item) async for chunk in in_chunks(representations) for item in chunk]

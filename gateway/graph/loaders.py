@@ -11,6 +11,7 @@ from prometheus_client import Histogram
 from gateway.errors import GatewayError
 from gateway.fleet.findings import Finding, findings_of
 from gateway.fleet.joins import GetValues, Joins
+from gateway.fleet.promotion import contain_commit
 from gateway.fleet.rendering import AppState, read_inputs, read_manifests
 from gateway.history.deploys import AppDeploy, read_commits
 from gateway.model.application import App, Deploy
@@ -38,19 +39,22 @@ _BATCH_SIZES = Histogram(
 class Loaders:
     def __init__(self, joins: Joins) -> None:
         self._joins, self._external = joins, joins.external
-        self._loaders: dict[str, DataLoader[Any, Any]] = {}
+        self._loaders: dict[tuple[str, str], DataLoader[Any, Any]] = {}
         self._evaluations: dict[str, Evaluation | None] = {}
 
-    def _load(self, name: str, fetch: Callable[[list[Any]], Awaitable[Sequence[Any]]], key: Any) -> asyncio.Future[Any]:
-        if name not in self._loaders:
+    def _load(
+        self, name: str, fetch: Callable[[list[Any]], Awaitable[Sequence[Any]]], key: Any, variant: str = ""
+    ) -> asyncio.Future[Any]:
+        """Add a key to the next batch of `name`. Each `variant`, such as a field's argument, has batches of its own."""
+        if (name, variant) not in self._loaders:
 
             async def load_batch(keys: list[Any]) -> list[Any]:
                 _BATCH_SIZES.labels(name).observe(len(keys))
                 return list(await fetch(keys))
 
             # The dataloader keeps no cache, because each source has its own, which is bounded and can expire.
-            self._loaders[name] = DataLoader(load_batch, cache=False)
-        return self._loaders[name].load(key)
+            self._loaders[name, variant] = DataLoader(load_batch, cache=False)
+        return self._loaders[name, variant].load(key)
 
     def _values(
         self, name: str, cache: BatchCache[ValuesRequest, T], get: GetValues[T], request: ValuesRequest
@@ -104,6 +108,9 @@ class Loaders:
 
     def findings(self, app: App) -> Answer[list[Finding]]:
         return self._load("findings", partial(findings_of, self._joins), app)
+
+    def contains(self, app: App, commit: str) -> Answer[bool]:
+        return self._load("contains", partial(contain_commit, self._joins, commit=commit), app, variant=commit)
 
     def commit(self, deploy: AppDeploy) -> Answer[RepoCommit]:
         return self._load("commit", partial(read_commits, self._joins), deploy)

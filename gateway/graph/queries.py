@@ -80,7 +80,8 @@ def _apps(default_order: OrderField | None) -> Callable[..., Awaitable[Page[App]
 
 
 async def _counts(info: Info, by: Facet, where: GitOpsAppFilter | None = None) -> list[Count]:
-    return count_by(by, (await read_filter(where).select(info.context.joins, marks_stale=False)).items)
+    found = await read_filter(where).select(info.context.joins, marks_stale=False)
+    return count_by(info.context.view, by, found.items)
 
 
 async def _deploys(

@@ -15,6 +15,7 @@ from gateway.graph.execution.supported import check_supported
 from gateway.graph.ledger_queries import LedgerQueryFields
 from gateway.graph.mutations import DiffQueryFields, Mutation
 from gateway.graph.queries import QueryFields
+from gateway.graph.service_queries import ServiceQueryFields
 from gateway.graph.subscriptions import Subscription
 from gateway.graph.types.fields import sync_field
 from gateway.graph.types.scalars import SCALARS
@@ -42,7 +43,7 @@ class Service:
     description="Root fields and joins are nullable, so that one failing source costs one field. "
     "Every list, count, match and error message considers only what the caller may see."
 )
-class Query(DiffQueryFields, LedgerQueryFields, QueryFields):
+class Query(DiffQueryFields, LedgerQueryFields, ServiceQueryFields, QueryFields):
     # This replaces Strawberry's `_service`, which prints the schema again for each request, even one with no token.
     service: Service = strawberry.field(name="_service", resolver=_service)  # type: ignore[assignment]
 
@@ -51,7 +52,7 @@ class _Subgraph(strawberry.federation.Schema):
     async def entities_resolver(  # type: ignore[override]
         self, info: Info, representations: list[FederationAny]
     ) -> list[Entity | GatewayError | None]:
-        return await resolve_entities(info.context.view, representations)
+        return await resolve_entities(info.context, representations)
 
 
 def _hide_null_defaults(core: graphql.GraphQLSchema) -> None:

@@ -26,6 +26,7 @@ def _summary(app: App | None) -> object:
 RELATED_FIELDS: Mapping[str, RelatedField] = {
     "blockers": blockers_of,
     "rollout": rollout_of,
+    "environment": FleetView.environment,
     "parent": lambda view, app: _summary(view.parent(app)),
     "children": lambda view, app: [_summary(child) for child in view.child_apps(app)],
     "url": lambda view, app: page_url(app, view.installation_for(app)),

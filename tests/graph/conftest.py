@@ -24,6 +24,7 @@ async def services(tmp_path):
         fleet.resource(fleet.ARGO, "Application", "bare", "argocd"),
         fleet.resource("v1", "ConfigMap", "argocd-rbac-cm", "argocd") | {"data": {"policy.csv": POLICY}},
     ]
+    objects[0]["metadata"].setdefault("annotations", {})["owner"] = "team-0"
     (tmp_path / "fleet.json").write_text("".join(map(json.dumps, objects)))
     settings = load_settings({"files": [str(tmp_path / "fleet.json")], "git_mirror": [f"{url}={repository.folder}"]})
     async with open_planes(settings) as planes, open_gateway(settings, planes) as gateway:

@@ -20,7 +20,7 @@ PROBES = {
     "DateTime": ["1970-01-01T00:00:00Z", "2999-01-01T00:00:00Z"],
 }
 # For each nested input that has required fields, a value that matches some app.
-MATCHING = {"GitOpsValueFilter": {"path": "replicas"}}
+MATCHING = {"GitOpsAnnotationFilter": {"key": "owner"}, "GitOpsValueFilter": {"path": "replicas"}}
 
 
 def probes(type_):

@@ -65,7 +65,7 @@ def _app(team, name, commits, namespace="argocd", *, project=None, file=None, ow
             "syncResult": {"resources": [{"kind": "Job", "name": f"{team}-hook", "hookType": "PreSync"}]},
         },
     )
-    item["metadata"]["labels"] = {"team": team, "instance": f"{team}-api"}
+    item["metadata"]["labels"] = {"team": team, "instance": f"{team}-api", "env": f"{team}-stage"}
     item["metadata"]["annotations"] = {"link.argocd.argoproj.io/runbook": f"https://{team}.example.test"}
     item["status"]["history"] = [
         {"id": n, "revision": commit, "source": item["spec"]["source"], "deployedAt": f"2026-11-0{n + 1}T10:00:00Z"}
@@ -177,11 +177,18 @@ SAMPLES = {
     "path": ["tag", "crimson-key"],
     "equals": ["crimson-value-2"],
     "key": ["team"],
+    "label": ["team"],
+    "service": ["web", "crimson-shop"],
+    "environment": ["crimson-stage"],
+    "commit": ["0" * 40],
+    "from": _IDS[:2],
+    "to": _IDS[:2],
     "value": ["crimson"],
     "after": ["not a cursor"],
     "manifests": ["{}"],
     "representations": [
         *({"__typename": id.partition(":")[0], "id": id} for id in _IDS),
         {"__typename": "GitOpsApp", "plane": "files", "namespace": "crimson-namespace", "name": "web"},
+        *({"__typename": "GitOpsService", "name": name} for name in ("web", "crimson-shop")),
     ],
 }

@@ -4,6 +4,7 @@ import strawberry
 
 from gateway.fleet.findings import Finding
 from gateway.fleet.palette.matching import Match, best_match
+from gateway.fleet.promotion import read_commit_id
 from gateway.graph.context import Info
 from gateway.graph.loaders import Answer
 from gateway.graph.types import app_parts
@@ -60,6 +61,18 @@ def _last_deploy(root: App) -> AppDeploy | None:
 
 def _stale(root: App, info: Info) -> bool:
     return info.context.view.is_stale(root.plane)
+
+
+def _service(root: App, info: Info) -> str:
+    return info.context.view.naming.service(root)
+
+
+def _environment(root: App, info: Info) -> str | None:
+    return info.context.view.environment(root)
+
+
+def _contains(root: App, info: Info, commit: str) -> Answer[bool]:
+    return info.context.loaders.contains(root, read_commit_id(commit))
 
 
 def _app_set(root: App, info: Info) -> AppSet | None:
@@ -167,6 +180,20 @@ class GitOpsApp(_CommonAppFields):
     resources: int = attribute("How many objects CD manages.")
     operation: app_parts.GitOpsOperation | None = attribute("The last sync attempt. Null when none is recorded.")
     labels: JSON
+    service: str = sync_field(
+        _service, "The value of the first --service-key that it has as a label or an annotation, else its own name."
+    )
+    environment: str | None = sync_field(
+        _environment,
+        "The value of the first --environment-key that it has, else that its destination's cluster Secret has. "
+        "It is never guessed from a name. Null, with an error, if that Secret is needed and cannot be read.",
+    )
+    contains: bool | None = async_field(
+        _contains,
+        "Whether its last deploy is this commit or descends from it, in any of its git sources or its dry source. "
+        "`commit` is a full or abbreviated id. Null if it was never deployed, or if none of its repositories has "
+        "the commit.",
+    )
     images: list[str] = attribute(
         "The images of the app's pods, as Argo CD last saw them. A workload with no pod, such as an idle CronJob, "
         "is left out: `operation.resources` has its images."

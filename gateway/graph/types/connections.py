@@ -13,6 +13,7 @@ from gateway.graph.types.deploys import GitOpsDeploy
 from gateway.graph.types.events import GitOpsEvent, GitOpsPastApp
 from gateway.graph.types.fields import PageSize, attribute
 from gateway.graph.types.palette import PaletteApp
+from gateway.graph.types.services import GitOpsService
 
 
 @strawberry.type(description="Not named PageInfo, which would clash with the company graph's own.")
@@ -52,6 +53,10 @@ def _count_apps(view: FleetView) -> int:
     return len(view.apps().items)
 
 
+def _count_services(view: FleetView) -> int:
+    return len(set(map(view.naming.service, view.apps().items)))
+
+
 def _count_deploys(view: FleetView) -> int:
     return sum(len(app.deploys) for app in view.apps().items)
 
@@ -61,5 +66,6 @@ CdAppConnection = _connection(CdApp, _count_apps)
 GitOpsDeployConnection = _connection(GitOpsDeploy, _count_deploys, from_ledger=True)
 GitOpsEventConnection = _connection(GitOpsEvent, None, from_ledger=True)
 GitOpsPastAppConnection = _connection(GitOpsPastApp, None, from_ledger=True)
+GitOpsServiceConnection = _connection(GitOpsService, _count_services)
 GitOpsAppSetConnection = _connection(GitOpsAppSet, lambda view: len(view.app_sets().items))
 PaletteAppConnection = _connection(PaletteApp, lambda view: len(view.palette_apps(None).items))

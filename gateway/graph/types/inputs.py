@@ -33,6 +33,12 @@ class GitOpsResourceFilter:
     name: str | None
 
 
+@strawberry.input(description="Without `value`, the app need only have the annotation. A masked value never matches.")
+class GitOpsAnnotationFilter:
+    key: str
+    value: str | None
+
+
 @strawberry.input(
     description="Fields combine with AND, a list's entries with OR, so an empty list matches nothing. "
     "sync, health and phase ignore letter case."
@@ -56,6 +62,11 @@ class GitOpsAppFilter:
     automated: bool | None
     repo_url: list[str] | None = input_field("Of any source. Letter case and a final `.git` are ignored.")
     app_set: list[str] | None = input_field("The name of the owning ApplicationSet.")
+    service: list[str] | None
+    environment: list[str] | None = input_field(
+        "An app whose environment is unknown is left out, also under `not`, and an error says so."
+    )
+    annotation: GitOpsAnnotationFilter | None
     label_selector: str | None = input_field("Kubernetes label selector syntax.")
     image: str | None = input_field("Part of a reference in `images`, which leaves out workloads that have no pod.")
     resource: GitOpsResourceFilter | None = input_field("The app manages such an object.")

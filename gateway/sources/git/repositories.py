@@ -7,15 +7,16 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, TypeAlias, TypeVar
 
-from gateway.errors import GatewayError, SourceUnavailable
+from gateway.errors import Ambiguous, GatewayError, SourceUnavailable
 from gateway.runtime.yielding import in_chunks
 from gateway.sources.git import objects
 from gateway.sources.git.disk import Clone, DiskCache
 from gateway.sources.git.github import AppTokens
+from gateway.sources.git.history.ancestry import objects_starting_with
 from gateway.sources.git.options import GitOptions
 from gateway.sources.git.processes import LOCAL_JOBS, GitError, GitExitError, Job, Runner
 from gateway.sources.git.progress import Progress
-from gateway.sources.git.records import is_commit_id
+from gateway.sources.git.records import is_commit_id, is_full_id
 from gateway.sources.git.slots import NetworkSlots
 from gateway.sources.git.transport import summary
 
@@ -91,6 +92,25 @@ class Repository(ABC):
                 if replacement is not clone:
                     return await self._read_from(replacement, read, requests, commits_each)
         return results
+
+    async def find_commit(self, prefix: str) -> str | None:
+        """Return the commit that a full or abbreviated id stands for, or None. Raises Ambiguous if several fit."""
+        async with self.open() as clone:
+            commits = await self._commits_starting_with(clone, prefix)
+            if not commits:
+                # An abbreviation fetches only branches and tags. A full id could fetch every pull request's ref, and
+                # most repositories that are asked never had the commit.
+                await self._ensure_commits(clone, [prefix[:39]])
+                commits = await self._commits_starting_with(clone, prefix)
+        if len(commits) > 1:
+            raise Ambiguous(f"commit: {len(commits)} commits of {self.url} start with {prefix}; give more digits")
+        return commits.pop() if commits else None
+
+    async def _commits_starting_with(self, clone: Clone, prefix: str) -> set[str]:
+        candidates = [prefix]
+        if clone.exists and not is_full_id(prefix):
+            candidates = await self._run_locally(clone, lambda job: objects_starting_with(job, prefix))
+        return set((await self._locate(clone, candidates)).values())
 
     async def _read_from(
         self, clone: Clone, read: BatchRead[T], requests: list[Request], commits_each: int

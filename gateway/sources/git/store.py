@@ -19,6 +19,7 @@ from gateway.sources.git.disk import DiskCache
 from gateway.sources.git.fetching import LISTING_SECONDS, FetchedRepository
 from gateway.sources.git.github import AppTokens
 from gateway.sources.git.heads import Heads
+from gateway.sources.git.history.ancestry import read_ancestry
 from gateway.sources.git.history.commits import read_range_commits
 from gateway.sources.git.history.files import read_file_changes
 from gateway.sources.git.history.read_ahead import Ends, HistoryReader
@@ -171,6 +172,25 @@ class GitStore:
     async def is_ancestor(self, remote: Remote, older: str, newer: str) -> bool:
         """Return whether `older` is in the history of `newer`. A commit is its own ancestor."""
         return await self._read_one(remote, objects.are_ancestors, older, newer)
+
+    async def are_ancestors(self, remote: Remote, pairs: Sequence[tuple[str, str]]) -> list[bool | GatewayError]:
+        """Do as `is_ancestor` for each older and newer commit, with one process for each distinct older commit."""
+        return await self._read_many(remote, read_ancestry, pairs, commits_each=2)
+
+    async def full_ids(self, remote: Remote, commits: Sequence[str]) -> list[str | GatewayError]:
+        """For each commit, fetched if need be, return its full id or why it is missing."""
+        return await self._read_many(remote, objects.full_ids, [(commit,) for commit in commits])
+
+    async def find_commit(self, remote: Remote, prefix: str) -> str | None:
+        """Return the full id of the commit whose id starts with `prefix`, or None if no branch or tag has one.
+
+        Raises Ambiguous if several do, and SourceUnavailable if the remote is needed and cannot be read.
+        """
+        tracked = self._track(remote)
+        if not is_commit_id(prefix) and (head := await tracked.heads.get("HEAD")):
+            # So few digits may fit an old commit as well as a new one that has not been fetched yet.
+            await self._read_one(remote, objects.full_ids, head.commit)
+        return await tracked.repository.find_commit(prefix)
 
     async def read_files(self, remote: Remote, wanted: Sequence[tuple[str, str]]) -> list[objects.FileResult]:
         """For each commit and path from the root, return the file, None if there is none, or why it is not read."""

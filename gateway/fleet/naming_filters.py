@@ -1,0 +1,40 @@
+"""The filter terms `service`, `environment` and `annotation`."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from gateway.errors import GatewayError
+from gateway.fleet.joins import Joins
+from gateway.fleet.links import masked_annotations
+from gateway.model.application import App
+from gateway.runtime.yielding import in_chunks
+
+
+def in_service(names: Sequence[str], joins: Joins) -> Callable[[App], bool]:
+    wanted, service_of = set(names), joins.view.naming.service
+    return lambda app: service_of(app) in wanted
+
+
+def has_annotation(wanted: Mapping[str, str | None], joins: Joins) -> Callable[[App], bool]:
+    key, value = wanted["key"] or "", wanted.get("value")
+
+    def matches(app: App) -> bool:
+        written = app.annotations.get(key)
+        if written is None or value is None:
+            return written is not None
+        # A value that is not served as written never matches, or the filter would confirm guesses at a credential.
+        return written == value and masked_annotations(app, joins.external.masker)[key] == value
+
+    return matches
+
+
+async def in_environment(joins: Joins, apps: Sequence[App], *, names: set[str]) -> list[bool | GatewayError]:
+    if not names:
+        return [False] * len(apps)
+    results: list[bool | GatewayError] = []
+    async for chunk in in_chunks(apps):
+        for app in chunk:
+            try:
+                results.append(joins.view.environment(app) in names)
+            except GatewayError as error:
+                results.append(error.with_traceback(None))
+    return results

@@ -1,0 +1,65 @@
+"""The root query fields for services and promotion."""
+
+from typing import Annotated
+
+import strawberry
+
+from gateway.fleet.comparisons import Comparison
+from gateway.fleet.counts import Count, count_by_label
+from gateway.fleet.paging import Order, Page
+from gateway.fleet.promotion import last_deployed_state
+from gateway.fleet.services import Service
+from gateway.graph.context import Info
+from gateway.graph.types.app_parts import GitOpsCount
+from gateway.graph.types.comparisons import GitOpsComparison
+from gateway.graph.types.connections import GitOpsServiceConnection
+from gateway.graph.types.fields import async_field, sync_field
+from gateway.graph.types.inputs import GitOpsAppFilter, read_filter
+from gateway.graph.types.services import GitOpsService
+
+
+async def _service(info: Info, name: str) -> Service | None:
+    await info.context.view.warm_visibility_cache()
+    return info.context.service_catalog.find(name)
+
+
+async def _services(
+    info: Info, where: GitOpsAppFilter | None = None, first: int = 100, after: str | None = None
+) -> Page[Service]:
+    context = info.context
+    matching = await read_filter(where).select(context.joins)
+    visible = context.view.apps()  # A service has apps on planes that the filter leaves out.
+    services = await context.service_catalog.with_any_of(matching.items, visible.items)
+    return Page(services, Order("services", by_value=False), first, after, stale=matching.stale or visible.stale)
+
+
+def _compare(
+    info: Info, from_: Annotated[strawberry.ID, strawberry.argument(name="from")], to: strawberry.ID
+) -> Comparison:
+    view = info.context.view
+    comparison = Comparison(last_deployed_state(view, from_, "from"), last_deployed_state(view, to, "to"))
+    info.context.comparer.require_access(comparison)
+    return comparison
+
+
+async def _label_counts(info: Info, label: str, where: GitOpsAppFilter | None = None) -> list[Count]:
+    found = await read_filter(where).select(info.context.joins, marks_stale=False)
+    return count_by_label(label, found.items)
+
+
+@strawberry.type
+class ServiceQueryFields:
+    git_ops_service: GitOpsService | None = async_field(_service, "Null if the caller sees no app of that service.")
+    git_ops_services: GitOpsServiceConnection | None = async_field(
+        _services, "By name. A service is listed if any of its apps matches, and then has all its apps."
+    )
+    git_ops_compare: GitOpsComparison | None = sync_field(
+        _compare,
+        "From one app's last deploy to another's: from prod to staging, it is what a promotion would bring. "
+        "Objects pair up although each app has its own namespace. An app with no deploy is the error NOT_FOUND.",
+    )
+    git_ops_label_counts: list[GitOpsCount] | None = async_field(
+        _label_counts,
+        "How many apps have each value of a label, largest first. Null counts those without it.",
+        size=100,
+    )

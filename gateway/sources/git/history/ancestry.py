@@ -1,0 +1,30 @@
+"""Finds commits by an abbreviated id, and tells which commits descend from one. All of this runs in a job's thread."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from gateway.errors import GatewayError, SourceUnavailable
+from gateway.sources.git.processes import Job
+
+
+def objects_starting_with(job: Job, prefix: str) -> list[str]:
+    """Return the ids of all objects that begin with these hexadecimal digits. A branch of that name is not one."""
+    return job.run("rev-parse", f"--disambiguate={prefix}").decode().split()
+
+
+def read_ancestry(job: Job, url: str, wanted: Iterable[tuple[str, str]]) -> dict[tuple[str, str], bool | GatewayError]:
+    """Tell, for each older and newer commit, whether the newer has the older. Each older commit takes one process."""
+    newer_by_older: defaultdict[str, set[str]] = defaultdict(set)
+    for older, newer in wanted:
+        newer_by_older[older].add(newer)
+    not_found: bool | GatewayError = False
+    if (job.git_dir / "shallow").exists():
+        not_found = SourceUnavailable(f"the history of {url} cannot be searched: its mirror is shallow")
+
+    results: dict[tuple[str, str], bool | GatewayError] = {}
+    for older, tips in newer_by_older.items():
+        revisions = "".join(f"{revision}\n" for revision in (*tips, f"^{older}"))
+        descendants = job.run("rev-list", "--ancestry-path", "--stdin", stdin=revisions.encode()).decode().split()
+        containing = tips.intersection([older, *descendants])
+        results |= {(older, tip): tip in containing or not_found for tip in tips}
+    return results
