@@ -10,6 +10,8 @@ from tests.queries import MAIN_QUERY
 from tests.running import serving
 from tests.test_recipes import queries_in
 
+REQUIRED_ARGUMENTS = {"origin": '(path: "replicas")', "contains": f'(commit: "{"0" * 40}")'}
+
 
 @pytest.fixture(scope="module")
 def client():
@@ -25,7 +27,7 @@ def every_field(type, within=()):
     if type.name in within or (len(within) > 2 and "id" in type.fields and type.name != "PaletteApp"):
         return "{ __typename }"
     selections = (
-        f"""{name}{'(path: "replicas")' if name == "origin" else ""} {every_field(field.type, (*within, type.name))}"""
+        f"""{name}{REQUIRED_ARGUMENTS.get(name, "")} {every_field(field.type, (*within, type.name))}"""
         for name, field in type.fields.items()
         if name not in ("edges", "live")  # Two apps have no live state: see tests/live/test_on_the_demo.py.
     )
@@ -39,7 +41,7 @@ def test_every_field_answers_without_an_error_and_no_credential_shows(client):
         for root in ("gitOpsApps", "cdApps", "gitOpsDeploys", "gitOpsAppSets", "paletteApps", "gitOpsPlanes")
     }
     apps = replies["gitOpsApps"]["nodes"]
-    assert len(apps) == 34
+    assert len(apps) == 38
     assert {finding["kind"] for app in apps for finding in app["findings"]} == set(
         schema.type_map["GitOpsFindingKind"].values
     )

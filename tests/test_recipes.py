@@ -94,7 +94,10 @@ def test_4_the_degraded_resource(answer):
 def test_5_recent_changes(answer):
     changes = {deploy["app"]["name"]: deploy["changes"] for deploy in answer(5, minutes_ago=60)["nodes"]}
     assert [(name, each["changed"], rows(each["commits"], "author")) for name, each in changes.items()] == [
+        ("shop-storefront-dev", True, [("Shop Team <shop-team@example.test>",)] * 2),
         ("search-indexer", True, [("Search Team <search-team@example.test>",)]),
+        ("shop-checkout-staging", True, [("Shop Team <shop-team@example.test>",)] * 2),
+        ("shop-checkout-dev", True, [("Shop Team <shop-team@example.test>",)] * 2),
         ("maintenance-page", False, []),
         ("shop-checkout", True, [("Shop Team <shop-team@example.test>",)]),
         (
@@ -177,7 +180,7 @@ def test_13_a_resources_owner(answer):
 def test_14_planes(answer):
     planes, counts, apps = answer(14)
     assert rows(planes, "name", "installed", "stale") == [("demo", True, False)]
-    assert rows(counts, "value", "count") == [("demo", 34)]
+    assert rows(counts, "value", "count") == [("demo", 38)]
     assert (len(apps["nodes"]), apps["pageInfo"]["hasNextPage"]) == (10, True)
 
 
@@ -187,6 +190,42 @@ def test_15_palette_drift(answer):
     assert login["desired"] != login["observed"]
     assert (checkout["id"], checkout["ready"]) == ("PaletteApp:demo/shop/checkout", False)
     assert unmatched["nodes"] == [{"id": "PaletteApp:demo/search/relevance-sandbox"}]
+
+
+def test_16_versions_by_environment(answer):
+    versions = {
+        service["name"]: [
+            (each["name"], [image.rpartition(":")[2] for app in each["apps"] for image in app["images"]])
+            for each in service["environments"]
+        ]
+        for service in answer(16)["nodes"]
+    }
+    assert versions["shop-checkout"] == [("dev", ["2.4.1"]), ("staging", ["2.4.1"]), ("prod", ["2.4.0"])]
+    assert versions["shop-storefront"] == [("dev", ["3.10.0"]), ("staging", ["3.9.0"]), ("prod", ["3.9.0"])]
+    assert versions["ingress"] == [("prod", ["1.11.3", "1.11.3"])]
+    assert versions["platform-root"] == [(None, [])]
+
+
+def test_17_in_staging_and_not_in_prod(answer):
+    changes = answer(17)
+    assert rows(changes["commits"], "message") == [("Give checkout its memory back",)]
+    assert rows(changes["values"], "path", "before", "after") == [
+        ("image.tag", "2.4.0", "2.4.1"),
+        ("resources.limits.memory", "256Mi", "512Mi"),
+    ]
+    image = "registry.example.test/shop/checkout"
+    assert changes["images"] == [{"before": f"{image}:2.4.0", "after": f"{image}:2.4.1"}]
+    assert (changes["complete"], changes["reason"]) == (True, None)
+
+
+def test_18_a_commit_on_its_way_to_prod(answer):
+    (fix,) = answer(17)["commits"]
+    environments = answer(18, commit=fix["sha"][:8])["environments"]
+    assert [(each["name"], *rows(each["apps"], "health", "contains")) for each in environments] == [
+        ("dev", ("Healthy", True)),
+        ("staging", ("Healthy", True)),
+        ("prod", ("Degraded", False)),
+    ]
 
 
 def test_the_first_recipe_counts_broken_apps_that_read_healthy(tmp_path):
@@ -218,5 +257,5 @@ def test_the_manuals_examples_find_apps(client):
     assert names(client.data(filtering)) == ["payments-api", "shop-checkout"]
     first = client.data(paging)
     second = client.data(paging, after=first["pageInfo"]["endCursor"])
-    assert (names(first)[0], names(second)[-1]) == ("search-indexer", "status-page")
+    assert (names(first)[0], names(second)[-1]) == ("shop-storefront-dev", "status-page")
     assert len({*names(first), *names(second)}) == first["totalCount"]

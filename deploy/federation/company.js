@@ -7,7 +7,7 @@ import { buildSubgraphSchema } from "@apollo/subgraph";
 import { parse } from "graphql";
 
 const read = (name) => readFileSync(new URL(name, import.meta.url), "utf8");
-const { applications, incidents } = JSON.parse(read("company.json"));
+const { applications, incidents, services } = JSON.parse(read("company.json"));
 const isSameApp = (one, other) => ["plane", "namespace", "name"].every((part) => one[part] === other[part]);
 
 // To point at one of the gateway's objects, return its key. The router fetches the rest.
@@ -15,7 +15,10 @@ const resolvers = {
   Query: {
     applications: () => ({ nodes: applications, pageInfo: { hasNextPage: false, totalPages: 1 } }),
     incidents: () => incidents,
+    services: () => services,
   },
+  Service: { deployments: ({ name }) => ({ name }) },
+  GitOpsService: { company: (key) => services.find(({ name }) => name === key.name) },
   GitOpsApp: { catalogue: (key) => applications.find(({ delivery }) => isSameApp(delivery, key)) },
   CdApp: { incidents: ({ id }) => incidents.filter(({ app }) => app.id === id) },
 };

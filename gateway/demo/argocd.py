@@ -70,7 +70,8 @@ def _pinned(past: Past, spec: Manifest, age: int) -> Manifest:
     """Return the app's sources, with the revisions that they resolved to at that age."""
 
     def revision(source: Manifest) -> str:
-        return past.head(age) if source["targetRevision"] == "main" else str(source["targetRevision"])
+        target: str = source["targetRevision"]
+        return past.head(age, target) if target in past.branches else target
 
     if "sources" in spec:
         return {"sources": spec["sources"], "revisions": [revision(source) for source in spec["sources"]]}

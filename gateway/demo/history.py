@@ -21,33 +21,36 @@ class Commit(NamedTuple):
     author: str
     message: str
     files: Mapping[str, Any]  # each is written as YAML
+    branch: str = "main"
+    base: str = "main"  # the branch that `branch` is cut from, if this is its first commit
 
 
 @dataclass(frozen=True)
 class Past:
     now: int
-    commits: list[tuple[int, str]]  # age and id, newest first
+    branches: Mapping[str, list[tuple[int, str]]]  # the age and id of each commit in a branch's history, newest first
 
     def time(self, age: float) -> str:
         return datetime.fromtimestamp(self.now - age * 60, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
-    def head(self, age: float = 0) -> str:
+    def head(self, age: float = 0, branch: str = "main") -> str:
         """Return the commit that the branch pointed to at that age."""
-        return next(commit for made, commit in self.commits if made >= age)
+        return next(commit for made, commit in self.branches[branch] if made >= age)
 
 
 def _data(text: str) -> str:
     return f"data {len(text.encode())}\n{text}\n"
 
 
-def _import_text(commit: Commit, mark: int, now: int) -> str:
+def _import_text(commit: Commit, mark: int, parent_mark: int | None, now: int) -> str:
     who = f"{commit.author} <{commit.author.lower().replace(' ', '-')}@example.test>"
     files = "".join(
         f"M 100644 inline {path}\n{_data(yaml.safe_dump(content, sort_keys=False))}"
         for path, content in commit.files.items()
     )
-    header = f"commit refs/heads/main\nmark :{mark}\ncommitter {who} {now - commit.age * 60} +0000\n"
-    return f"{header}{_data(commit.message)}{files}\nget-mark :{mark}\n"
+    header = f"commit refs/heads/{commit.branch}\nmark :{mark}\ncommitter {who} {now - commit.age * 60} +0000\n"
+    parent = f"from :{parent_mark}\n" if parent_mark else ""
+    return f"{header}{_data(commit.message)}{parent}{files}\nget-mark :{mark}\n"
 
 
 def _git(*arguments: str | Path, stdin: str = "") -> str:
@@ -65,7 +68,13 @@ def _git(*arguments: str | Path, stdin: str = "") -> str:
 
 def write_repository(folder: Path, commits: Iterable[Commit], now: int) -> Past:
     oldest_first = sorted(commits, key=lambda commit: -commit.age)
-    stream = "".join(_import_text(commit, mark, now) for mark, commit in enumerate(oldest_first, 1))
+    stream = ""
+    marks: dict[str, list[int]] = {}  # of each branch's commits, newest first
+    for mark, commit in enumerate(oldest_first, 1):
+        earlier = marks.get(commit.branch) or marks.get(commit.base, [])
+        stream += _import_text(commit, mark, earlier[0] if earlier else None, now)
+        marks[commit.branch] = [mark, *earlier]
     _git("init", "--quiet", "--bare", "--template=", "--initial-branch=main", folder)
     ids = _git("-C", folder, "fast-import", "--quiet", stdin=stream).split()
-    return Past(now, [(commit.age, made) for commit, made in zip(oldest_first, ids, strict=True)][::-1])
+    made = dict(enumerate(zip((commit.age for commit in oldest_first), ids, strict=True), 1))
+    return Past(now, {branch: [made[mark] for mark in own] for branch, own in marks.items()})

@@ -48,7 +48,7 @@ def _add_ons(past: Past) -> Iterator[Manifest]:
     clusters = [{"cluster": cluster, "region": region} for cluster, region in _CLUSTERS.items()]
     add_ons = [{"addOn": name} for name in _ADD_ONS if name != _RETIRED]
     template = {
-        "metadata": {"name": "{{.addOn}}-{{.cluster}}", "labels": {"team": "platform"}},
+        "metadata": {"name": "{{.addOn}}-{{.cluster}}", "labels": {"team": "platform", "service": "{{.addOn}}"}},
         "spec": _add_on_spec("{{.addOn}}", "{{.cluster}}", "{{.region}}"),
     }
     set_spec = {
@@ -63,6 +63,7 @@ def _add_ons(past: Past) -> Iterator[Manifest]:
             if (name, cluster) == ("log-shipper", "prod-us"):
                 spec["destination"]["namespace"] = "logging"  # edited by hand
             app = _running(past, f"{name}-{cluster}", f"{name}:{tag}", spec, owner="add-ons")
+            app["metadata"]["labels"]["service"] = name
             if name == _RETIRED:
                 app["metadata"]["deletionTimestamp"] = past.time(DAY)  # deleted by hand, and held by a finalizer
             if (name, cluster) != (_RETIRED, "prod-us"):

@@ -41,7 +41,8 @@ def _spec(cluster: str) -> Manifest:
 
 def _application_set(past: Past) -> Manifest:
     steps = [{"matchExpressions": [{"key": "cluster", "operator": "In", "values": [name]}]} for name in _CLUSTERS]
-    metadata = {"name": _NAME + "-{{.cluster}}", "labels": {"team": "platform", "cluster": "{{.cluster}}"}}
+    labels = {"team": "platform", "cluster": "{{.cluster}}", "service": _NAME}
+    metadata = {"name": _NAME + "-{{.cluster}}", "labels": labels}
     spec = {
         "generators": [{"list": {"elements": [{"cluster": name} for name in _CLUSTERS]}}],
         "strategy": {"type": "RollingSync", "rollingSync": {"steps": steps}},
@@ -76,7 +77,7 @@ def manifests(past: Past) -> Iterator[Manifest]:
     yield _application_set(past)
     for cluster in _CLUSTERS:
         app = argocd.application(f"{_NAME}-{cluster}", "platform", _spec(cluster), owner=_NAME)
-        app["metadata"]["labels"]["cluster"] = cluster
+        app["metadata"]["labels"] |= {"cluster": cluster, "service": _NAME}
         app = argocd.reconciled(past, app, f"{_IMAGE}:1.31.2", [Sync(_INSTALLED - 1)], State(sync="OutOfSync"))
         if cluster == _CLUSTERS[0]:
             app["status"]["operationState"] = _running_sync(past, app)

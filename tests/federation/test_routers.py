@@ -33,6 +33,8 @@ def apps(kubernetes, git_daemon):
     namespace["metadata"]["name"] = NAMESPACE
     for item in objects:
         item["metadata"] |= {"namespace": NAMESPACE, "ownerReferences": []}
+    for item, environment in zip(applications, ("prod", "staging"), strict=True):
+        item["metadata"]["labels"] = {"env": environment}
     kubernetes.apply(namespace, *objects)
     yield {item["metadata"]["name"]: f"{collection_path(item)}/{item['metadata']['name']}" for item in applications}
     kubernetes.run("kubectl", "delete", "applications,appprojects", "--all", f"--namespace={NAMESPACE}")
@@ -137,6 +139,18 @@ def test_apps_reach_the_company_by_both_keys(router, operator):
     assert router.data(query, operator)["nodes"] == [
         {"catalogue": {"project": {"onCall": "#payments-on-call"}}, "cd": {"incidents": []}},
         {"catalogue": {"project": {"onCall": "#shop-on-call"}}, "cd": {"incidents": [{"summary": INCIDENT}]}},
+    ]
+
+
+def test_the_companys_service_reaches_its_apps_by_name_and_comes_back(router, operator, shopkeeper):
+    query = "{ services { deployments { environments { name apps { name } } } } }"
+    checkout = {"deployments": {"environments": [{"name": "prod", "apps": [{"name": "shop-checkout"}]}]}}
+    payments = {"deployments": {"environments": [{"name": "staging", "apps": [{"name": "payments-api"}]}]}}
+    assert router.data(query, operator) == [checkout, payments]
+    assert router.reply(query, shopkeeper)["data"]["services"] == [checkout, {"deployments": None}]
+    assert router.data("{ gitOpsServices { nodes { name company { tier } } } }", operator)["nodes"] == [
+        {"name": "payments-api", "company": {"tier": 2}},
+        {"name": "shop-checkout", "company": {"tier": 1}},
     ]
 
 
