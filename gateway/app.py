@@ -15,6 +15,8 @@ from gateway.fleet.store import Fleet
 from gateway.graph.context import Services
 from gateway.graph.engine import Engine
 from gateway.graph.live_loaders import LiveSources
+from gateway.history.delivery.judge import Judge
+from gateway.history.delivery.records import Rules
 from gateway.http.admission import Admission
 from gateway.http.routes import make_application
 from gateway.http.server import Server
@@ -129,7 +131,9 @@ async def open_gateway(settings: Settings, planes: Planes, *, serves: bool = Fal
             kubernetes_default_role=settings.kubernetes_default_role, strict_values=settings.strict_values
         )
         ledger = await stack.enter_async_context(make_ledger(settings, planes, masker, serves=serves))
-        services = Services(fleet, external, live, ledger, changes, policies, writes, settings)
+        judge = Judge(ledger, fleet, external, Rules(settings.settle_seconds, settings.undo_seconds))
+        judge.start()
+        services = Services(fleet, external, live, ledger, judge, changes, policies, writes, settings)
         yield Gateway(settings, services, Engine(services), clusters)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import strawberry
 
@@ -16,10 +17,14 @@ from gateway.fleet.view import FleetView
 from gateway.graph.limits import OperationLimits
 from gateway.graph.live_loaders import LiveLoaders, LiveSources
 from gateway.graph.loaders import Loaders
+from gateway.history.delivery.judge import Judge
 from gateway.history.ledger.service import Ledger
 from gateway.history.past import Past
 from gateway.subscriptions.change_feed import ChangeFeed
 from gateway.writes.service import WriteService
+
+if TYPE_CHECKING:
+    from gateway.history.delivery.view import DeliveryView
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,7 @@ class Services:
     external: ExternalSources
     live: LiveSources
     ledger: Ledger
+    judge: Judge
     changes: ChangeFeed
     policies: Policies
     writes: WriteService
@@ -66,6 +72,12 @@ class Context:
     @cached_property
     def service_catalog(self) -> ServiceCatalog:
         return ServiceCatalog(self.view)
+
+    @cached_property
+    def delivery(self) -> "DeliveryView":
+        from gateway.history.delivery.view import DeliveryView  # It loads SQLAlchemy.
+
+        return DeliveryView(self._services.judge, self.past.ledger, self.view)
 
     def fresh(self) -> "Context":
         """Returns a new context for the same caller, which reads their rights and the sources again."""

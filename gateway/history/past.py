@@ -119,7 +119,7 @@ class Past:
 
     async def comparison(self, later: AppDeploy) -> Comparison | None:
         pair = await self.with_previous(later)
-        return Comparison(_state(pair.earlier), _state(pair.later), pair.unknown_settings) if pair else None
+        return _comparison(pair) if pair else None
 
     async def remembered_images(self, states: Sequence[State]) -> list[tuple[str, ...] | None]:
         """Returns what Argo CD reported applying for each deploy, where the ledger holds that and answers at once."""
@@ -212,6 +212,15 @@ def _comparable(earlier: AppDeploy, later: AppDeploy) -> DeployPair:
         for side, stored in ((earlier, earlier.stored), (later, later.stored))
     )
     return DeployPair(old, new, None if earlier.stored.secrets == later.stored.secrets else _SECRETS_MAY_DIFFER)
+
+
+def compare_deploys(earlier: AppDeploy, later: AppDeploy) -> Comparison:
+    """Returns the comparison of any two deploys of one app."""
+    return _comparison(_comparable(earlier, later))
+
+
+def _comparison(pair: DeployPair) -> Comparison:
+    return Comparison(_state(pair.earlier), _state(pair.later), pair.unknown_settings)
 
 
 def _state(item: AppDeploy) -> State:

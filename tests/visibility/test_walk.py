@@ -102,7 +102,8 @@ def timeless(replies):
         reply | {"errors": sorted(reply.get("errors", ()), key=json.dumps)} if isinstance(reply, dict) else reply
         for reply in replies
     ]
-    return re.sub(r'"lastContactAt": "[^"]+"', "", json.dumps(replies))
+    # A report's period ends at the present, which moves on between two requests.
+    return re.sub(r'(lastContactAt|until|deploysPerDay)": [^,}]+', "", json.dumps(replies))
 
 
 def in_any_order(replies):

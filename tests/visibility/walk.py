@@ -70,6 +70,8 @@ class Walk:
             return list(type.values)
         if graphql.is_input_object_type(type):
             return self._inputs(type, within)
+        if required and name == "since":
+            return ["2026-01-01T00:00:00Z"]  # so that the period holds something
         if found := _BY_TYPE.get(type.name) or self._samples.get(name):
             return found
         assert not required, f"the walk cannot fill the required {name}: {type}. Add samples for it"

@@ -27,7 +27,7 @@ from gateway.values.changes.results import Compared, Doubts, failed
 from gateway.values.changes.settings import rendering_settings, setting_changes
 from gateway.values.changes.verdict import inputs_differ
 from gateway.values.diff import ValueChange
-from gateway.values.inputs.records import joined_reasons
+from gateway.values.inputs.records import Inputs, joined_reasons
 from gateway.values.inputs.request import render_request_for
 from gateway.values.manifests.records import Manifests
 from gateway.values.request import ValuesRequest, for_position, with_unresolved_reason
@@ -85,6 +85,11 @@ class Comparer:
         earlier, later = _comparable_sources(comparison)
         changes = setting_changes(earlier, later, self._joins.external.masker)
         return _doubted(comparison, Compared(changes))
+
+    async def inputs(self, comparison: Comparison) -> list[Inputs]:
+        """List what the earlier and the later state read. The list is empty if either could not be read."""
+        paired = await self._load(self._paired_inputs, comparison)
+        return [paired.earlier, paired.later] if isinstance(paired, PairedInputs) else []
 
     async def reason(self, comparison: Comparison) -> str | None:
         """Work out every part, and say why any of them is unknown or may lack something."""

@@ -7,12 +7,14 @@ from gateway.graph.context import Info
 from gateway.graph.loaders import Answer
 from gateway.graph.types.app_parts import GitOpsCommit
 from gateway.graph.types.comparisons import GitOpsComparison, deploy_changes
+from gateway.graph.types.delivery import deploy_outcome
 from gateway.graph.types.fields import async_field, attribute, sync_field
 from gateway.graph.types.lazy import LazyApp
 from gateway.graph.types.manifests import GitOpsManifests
 from gateway.graph.types.scalars import DateTime
 from gateway.graph.types.sources import GitOpsSource
 from gateway.graph.types.values import GitOpsHelmValues, GitOpsValueChange
+from gateway.history.delivery.records import DeployOutcome
 from gateway.history.deploys import AppDeploy
 from gateway.model.application import App
 from gateway.values.changes.commits import RepoCommit
@@ -85,6 +87,11 @@ class GitOpsDeploy:
     app: LazyApp = sync_field(_app, "The app as it is today. Error NOT_FOUND if it has been deleted.")
     changes: GitOpsComparison | None = async_field(
         deploy_changes, "What this deploy changed, from the deploy before it. Null when that one is not known."
+    )
+    outcome: DeployOutcome | None = async_field(
+        deploy_outcome,
+        "How it turned out, from the ledger. Null until the ledger has judged it, which takes a few seconds, "
+        "and if it was made under a project that the caller does not see.",
     )
     commit: GitOpsCommit | None = async_field(
         _commit,

@@ -1,0 +1,126 @@
+"""Outcomes and delivery metrics as one caller may see them, for the length of one operation."""
+
+import time
+from collections.abc import Collection
+from functools import cached_property
+
+from aiodataloader import DataLoader
+from sqlalchemy import Connection
+
+from gateway.errors import BadUserInput, Forbidden, GatewayError
+from gateway.fleet.repository_access import require_app_repositories, require_repositories
+from gateway.fleet.view import FleetView
+from gateway.formats.times import Timestamp
+from gateway.history.delivery.failures import Failures, JudgedDeploy, Signs
+from gateway.history.delivery.grouping import Groups, Interval, Intervals
+from gateway.history.delivery.judge import Judge
+from gateway.history.delivery.records import DeliveryMetrics, DeliveryReport, DeployOutcome
+from gateway.history.delivery.report import IsHidden, read_report
+from gateway.history.delivery.sql import figures
+from gateway.history.deploys import AppDeploy
+from gateway.history.ledger.records import Coverage, Period, Realm, Subject, to_seconds
+from gateway.history.ledger.scope import Scope
+from gateway.history.ledger.sql import reading
+from gateway.history.ledger.view import LedgerView
+from gateway.history.ledger.visibility import blank_app
+from gateway.runtime.yielding import in_chunks
+
+_HIDDEN = "the outcome is not shown: it rests on a repository on which you lack `repositories, get`"
+
+
+class DeliveryView:
+    def __init__(self, judge: Judge, ledger: LedgerView, view: FleetView) -> None:
+        self._judge, self._ledger, self._view = judge, ledger, view
+
+    # gitOpsDeliveryMetrics
+
+    async def report(
+        self, scope: Scope, since: Timestamp, until: Timestamp | None, groups: Groups, interval: Interval | None
+    ) -> DeliveryReport:
+        now = int(time.time()) + 1  # The present second belongs to the period.
+        first, end = to_seconds(since), min(now, to_seconds(until)) if until else now
+        if first >= end:
+            raise BadUserInput("since: it must be before `until`, and not in the future")
+        intervals, rules = Intervals(first, end, interval), self._judge.rules
+        await self._judge.prepare()
+        chosen = await self._ledger.choose(scope)
+        is_hidden = await self._hidden_repositories(chosen.planes)
+
+        def read(connection: Connection) -> tuple[list[DeliveryMetrics], bool]:
+            rows = read_report(connection, chosen.selection, groups, intervals, rules, is_hidden)
+            return rows, reading.lacks_deploys(connection, chosen.selection, Period(first, end))
+
+        rows, lacks_deploys = await self._ledger.read(read)
+        # A failure of the period's last deploys would show after its end.
+        coverage = chosen.coverage(Period(first, min(now, end + rules.settle_seconds)))
+        return DeliveryReport(rows, Coverage(coverage.complete and not lacks_deploys, coverage.since, coverage.gaps))
+
+    # GitOpsDeploy.outcome
+
+    async def outcome(self, deploy: AppDeploy) -> DeployOutcome | None:
+        require_app_repositories(self._view, deploy.app, deploy.deploy)
+        found = await self._outcomes.load(deploy)
+        if isinstance(found, GatewayError):
+            raise found
+        return found
+
+    @cached_property
+    def _outcomes(self) -> DataLoader[AppDeploy, DeployOutcome | GatewayError | None]:
+        return DataLoader(self._load_outcomes, cache=False)
+
+    async def _load_outcomes(self, wanted: list[AppDeploy]) -> list[DeployOutcome | GatewayError | None]:
+        rules = self._judge.rules
+
+        def read(connection: Connection) -> tuple[list[JudgedDeploy | None], Signs, dict[int, Subject]]:
+            found = figures.find_judged(connection, [(item.app, item.deploy) for item in wanted])
+            known = [each for each in found if each]
+            times = [deploy.at for _, deploy in known] or [0]
+            signs = figures.read_signs(connection, {app_id for app_id, _ in known}, min(times), max(times) + 1, rules)
+            subjects = reading.read_subjects(connection, {deploy.subject_id for _, deploy in known})
+            return [each[1] if each else None for each in found], signs, subjects
+
+        await self._judge.prepare()
+        deploys, signs, subjects = await self._ledger.read(read)
+        is_hidden = await self._hidden_repositories({item.app.plane for item in wanted})
+
+        def is_hidden_deploy(deploy: JudgedDeploy) -> bool:
+            return bool(is_hidden and is_hidden(deploy.realm_id, deploy.repositories))
+
+        failures, now = Failures(signs, rules, is_hidden_deploy), int(time.time())
+        outcomes: list[DeployOutcome | GatewayError | None] = []
+        async for chunk in in_chunks(deploys):
+            for deploy in chunk:
+                if deploy is None or not self._ledger.visibility.sees(subjects[deploy.subject_id]):
+                    outcomes.append(None)
+                elif is_hidden_deploy(deploy):
+                    outcomes.append(Forbidden(_HIDDEN))
+                else:
+                    outcomes.append(failures.outcome(deploy, now))
+        return outcomes
+
+    # --strict-values
+
+    async def _hidden_repositories(self, planes: Collection[str]) -> IsHidden | None:
+        """Returns the test for judgements that rest on a repository which the caller may not get, if any can."""
+        readable = [plane for plane in planes if not self._view.access_error(plane)]
+        strict = {plane for plane in readable if (rights := self._view.rights(plane)) and rights.strict_values}
+        if not strict:
+            return None
+        realms, uses = await self._ledger.read(
+            lambda connection: (reading.read_realms(connection), figures.read_repository_sets(connection))
+        )
+        shown = set()
+        async for chunk in in_chunks(uses):
+            for realm_id, repositories, urls in chunk:
+                realm = realms[realm_id]
+                if realm.plane in readable and self._may_get(realm, urls):
+                    shown.add((realm_id, repositories))
+        return lambda realm_id, repositories: repositories is not None and (realm_id, repositories) not in shown
+
+    def _may_get(self, realm: Realm, urls: list[str]) -> bool:
+        try:
+            app = blank_app(realm.plane, realm.namespace, realm.project)
+            require_repositories(self._view, app, realm.effective_project, urls)
+        except GatewayError:
+            return False
+        return True
