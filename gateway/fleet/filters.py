@@ -1,6 +1,6 @@
 """Evaluates GitOpsAppFilter.
 
-An app whose values or findings cannot be read is undecided: it matches neither a term nor that term's `not`.
+An app for which a term cannot be judged is undecided: it matches neither that term nor its `not`.
 """
 
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
@@ -8,20 +8,22 @@ from functools import lru_cache, partial
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from gateway.errors import BadUserInput, GatewayError, SourceUnavailable
+from gateway.errors import BadUserInput, GatewayError
 from gateway.fleet.findings import has_finding
 from gateway.fleet.joins import Joins
 from gateway.fleet.naming_filters import has_annotation, in_environment, in_service
+from gateway.fleet.search.charts import UsesChart
+from gateway.fleet.search.images import UsesImage
+from gateway.fleet.search.reads import Reads
+from gateway.fleet.search.source_types import HasSourceType
+from gateway.fleet.search.values import HasValue
 from gateway.fleet.view import APP_TYPES, Listing, ObjectLocator, parse_id
 from gateway.formats.selectors import parse_selector
 from gateway.formats.times import Timestamp
 from gateway.formats.urls import normalize_repo_url, without_credentials
 from gateway.model.application import App
 from gateway.model.metadata import object_id
-from gateway.runtime.cache import MISS
 from gateway.runtime.yielding import LoopYielder, in_chunks
-from gateway.values.helm import HelmValues
-from gateway.values.paths import parse_path
 
 Predicate = Callable[[App], object]
 AsyncPredicate = Callable[[Joins, Sequence[App]], Awaitable[Sequence[bool | GatewayError]]]
@@ -121,33 +123,17 @@ _RECORD_TERMS: dict[str, Callable[[Any], Predicate]] = {
 }
 # The fields that an app's record decides together with the gateway's settings.
 _CONFIGURED_TERMS: dict[str, Callable[[Any, Joins], Predicate]] = {"service": in_service, "annotation": has_annotation}
-
-
-def _value(wanted: Mapping[str, Any]) -> AsyncPredicate:
-    try:
-        path, equals = parse_path(wanted["path"]), wanted.get("equals", MISS)
-    except BadUserInput as error:
-        raise BadUserInput(f"where.value.{error}") from None
-
-    def match_app(sources: list[HelmValues | GatewayError | None]) -> bool | GatewayError:
-        """One source that matches is enough. Without one, a source that may match leaves the app undecided."""
-        error: GatewayError | None = None
-        for values in sources:
-            if not isinstance(values, HelmValues):
-                error = error or values
-            elif not values.decides(path, equals):
-                error = error or SourceUnavailable(f"the value depends on what could not be read: {values.reason}")
-            elif values.matches(path, equals):
-                return True
-        return error or False
-
-    async def match_apps(joins: Joins, apps: Sequence[App]) -> list[bool | GatewayError]:
-        results: list[bool | GatewayError] = []
-        async for chunk in in_chunks(await joins.helm_values(apps)):
-            results += map(match_app, chunk)
-        return results
-
-    return match_apps
+# The fields that can leave an app undecided. The cheapest come first, since each spares the next some apps.
+_FALLIBLE_TERMS: dict[str, Callable[[Any], AsyncPredicate]] = {
+    "environment": lambda names: partial(in_environment, names=set(names)),
+    "uses_image": UsesImage,
+    "source_type": HasSourceType,
+    "reads": Reads,
+    "uses_chart": UsesChart,
+    "value": HasValue,
+    "deployed_value": partial(HasValue, deployed=True),
+    "finding": lambda kinds: partial(has_finding, kinds=set(kinds)),
+}
 
 
 class FilterResult(NamedTuple):
@@ -174,11 +160,7 @@ class AppFilter:
         self._configured = [partial(make, given[name]) for name, make in _CONFIGURED_TERMS.items() if name in given]
         self._any_of = [AppFilter(branch) for branch in given["any_of"]] if "any_of" in given else None
         self._not = AppFilter(given["not_"]) if "not_" in given else None
-        self._async_predicates = [_value(given["value"])] if "value" in given else []
-        if "finding" in given:
-            self._async_predicates.append(partial(has_finding, kinds=set(given["finding"])))
-        if "environment" in given:  # It goes first, since it reads only memory and spares the others some apps.
-            self._async_predicates.insert(0, partial(in_environment, names=set(given["environment"])))
+        self._async_predicates = [make(given[name]) for name, make in _FALLIBLE_TERMS.items() if name in given]
         branches = [*(self._any_of or ()), *([self._not] if self._not else ())]
         self.reads_upstream: bool = bool(self._async_predicates) or any(branch.reads_upstream for branch in branches)
 

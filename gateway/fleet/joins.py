@@ -3,7 +3,7 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeAlias, TypeVar
 
 from gateway.errors import GatewayError
@@ -12,6 +12,7 @@ from gateway.fleet.repository_access import (
     require_generator_repositories,
     require_repositories,
 )
+from gateway.fleet.search.memory import SearchMemory
 from gateway.fleet.view import FleetView
 from gateway.model.app_set import AppSet
 from gateway.model.application import App, Deploy, PinnedSource
@@ -40,6 +41,7 @@ class ExternalSources:
     rendering: RenderReader
     masker: Masker
     palette: PaletteApi | None
+    search: SearchMemory = field(default_factory=SearchMemory)
 
 
 async def by_group(
@@ -106,16 +108,23 @@ class Joins:
     async def declarations(self, apps: Sequence[App]) -> list[Declaration | GatewayError | None]:
         return await self.read_values(self.external.values.get_declarations, apps, self.request)
 
-    async def helm_values(self, apps: Sequence[App]) -> list[list[HelmValues | GatewayError | None]]:
-        """Return, for each app, the values of each compared source that renders something."""
+    async def helm_values(
+        self, apps: Sequence[App], *, deployed: bool = False
+    ) -> list[list[HelmValues | GatewayError | None]]:
+        """Return, for each app, the values of each compared source that renders something.
+
+        With `deployed`, the sources are those of the last deploy, which every app must have.
+        """
         wanted: list[tuple[int, int]] = []
         async for chunk in in_chunks(range(len(apps))):
             for index in chunk:
-                wanted += ((index, at) for at, pinned in enumerate(apps[index].compared) if pinned.source.renders)
+                sources = apps[index].deploys[0].sources if deployed else apps[index].compared
+                wanted += ((index, at) for at, pinned in enumerate(sources) if pinned.source.renders)
 
         def request_of(item: tuple[int, int]) -> ValuesRequest:
             index, position = item
-            return for_position(self.request(apps[index]), position)
+            app = apps[index]
+            return for_position(self.request(app, app.deploys[0] if deployed else None), position)
 
         results = await self.read_values(self.external.values.get_helm_values, wanted, request_of)
         by_app: list[list[HelmValues | GatewayError | None]] = [[] for _ in apps]

@@ -8,8 +8,11 @@ from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import quote, unquote
 
+from gateway.formats.urls import without_credentials
+
 _URL = re.compile(r"(?P<scheme>https?|ssh|git)://(?:[^/]*@)?(?P<host>[\w.-]+)(?P<port>:\d+)?/(?P<path>[^?#]+)", re.I)
 _SCP_STYLE = re.compile(r"[^/@]+@(?P<host>[\w.-]+):(?P<path>[^?#]+)")
+_NO_SCHEME = re.compile(r"(?P<host>[\w.-]+)(?::\d+/|[:/])(?P<path>[^/?#][^?#]*)")
 _SSH_ALIASES = {
     "ssh.github.com": "github.com",
     "altssh.gitlab.com": "gitlab.com",
@@ -50,6 +53,25 @@ _BY_WORD = {
 class _Site(NamedTuple):
     url: str  # the repository's own page
     layout: _Layout
+
+
+def repository_key(url: str) -> str:
+    """Return the host and path that a repository's HTTPS, SSH and git addresses have in common.
+
+    Ports are left out, since one host serves a repository on a different port for each protocol.
+    """
+    url = without_credentials(url.strip()).lower()
+    address = _URL.fullmatch(url) or _SCP_STYLE.fullmatch(url) or _NO_SCHEME.fullmatch(url)
+    if address is None:
+        return url.rstrip("/").removesuffix(".git")
+    host = _SSH_ALIASES.get(address["host"], address["host"]).removeprefix("www.")
+    path = unquote(address["path"]).strip("/").removesuffix(".git")
+    if host in _AZURE_SSH_HOSTS:
+        host, path = "dev.azure.com", path.removeprefix("v3/")
+    elif host.endswith(".visualstudio.com"):
+        host, path = "dev.azure.com", f"{host.partition('.')[0]}/{path.removeprefix('defaultcollection/')}"
+    # Azure DevOps has `_git` only in its HTTPS addresses, and Bitbucket Data Center has `scm` only in its own.
+    return f"{host}/{path.replace('/_git/', '/').removeprefix('scm/')}"
 
 
 def commit_url(repo_url: str, sha: str) -> str | None:

@@ -11,6 +11,7 @@ _TERM = re.compile(
     rf"\s*+(!=|>=|=>|<=|=<|~>|[=><~^])?\s*+v?{_WILD}(?:\.{_WILD})?(?:\.{_WILD})?{_SUFFIX}(?:\s*+,|\s++|$)"
 )
 _MAX_RANGE = 512
+_MAX_LONE_DIGITS = 4  # A longer number with no dot is a date, a build number or a commit id.
 
 
 class _Version(NamedTuple):
@@ -124,3 +125,31 @@ def highest_version(constraint: str, tags: Iterable[str]) -> str | None:
         return None
     fitting = {tag: version for tag in tags if (version := _read_version(tag)) and _fits(version, alternatives)}
     return max(fitting, key=fitting.__getitem__, default=None)
+
+
+def is_range(text: str) -> bool:
+    """Tell whether `text` is a range and not a plain version."""
+    return not is_version(text) and _read_range(text) is not None
+
+
+def tag_in_range(constraint: str, tag: str) -> bool | None:
+    """Tell whether the version that a tag stands for is in a range. Return None if the tag does not settle that.
+
+    Helm puts `1.25.3-alpine` outside `<2` and reads `1.25` as 1.25.0, which would hide them from a search. Here a
+    suffix may name a pre-release or a variant of the release, and a missing number may be any. All readings must agree.
+    """
+    alternatives, found = _read_range(constraint), _VERSION.fullmatch(tag)
+    if alternatives is None or found is None:
+        return None
+    numbers = tuple(int(part) for part in found.groups()[:3] if part)
+    if len(numbers) == 1 and len(found[1]) > _MAX_LONE_DIGITS:
+        return None
+    cores = {numbers}
+    if len(numbers) < 3:
+        # The result can change only at a bound, so the versions at and after each bound stand for all the others.
+        for major, minor, patch in (term.bound.core for terms in alternatives for term in terms):
+            near = ((major, minor, patch), (major, minor, patch + 1), (major, minor + 1, 0))
+            cores.update(core for core in near if core[: len(numbers)] == numbers)
+    readings = [_version(core, suffix) for core in cores for suffix in {None, found[4]}]
+    results = {any(all(term.holds(reading) for term in terms) for terms in alternatives) for reading in readings}
+    return results.pop() if len(results) == 1 else None

@@ -13,6 +13,7 @@ from gateway.fleet.findings import Finding, findings_of
 from gateway.fleet.joins import GetValues, Joins
 from gateway.fleet.promotion import contain_commit
 from gateway.fleet.rendering import AppState, read_inputs, read_manifests
+from gateway.fleet.search.charts import list_charts
 from gateway.history.deploys import AppDeploy, read_commits
 from gateway.model.application import App, Deploy
 from gateway.model.palette import PaletteApp
@@ -23,6 +24,7 @@ from gateway.values.app_sets import AppSetValues, Evaluation
 from gateway.values.changes.commits import RepoCommit
 from gateway.values.diff import ValueChange
 from gateway.values.helm import Declaration, HelmValues, ValuesRequest, value_changes
+from gateway.values.helm.used_charts import UsedChart
 from gateway.values.inputs.records import Inputs
 from gateway.values.manifests.records import Manifests
 from gateway.values.request import AppSource
@@ -87,6 +89,9 @@ class Loaders:
 
     def inputs(self, app: App) -> Answer[Inputs]:
         return self._load("inputs", partial(read_inputs, self._joins), AppState(app))
+
+    def charts(self, app: App) -> Answer[tuple[UsedChart, ...]]:
+        return self._load("charts", partial(list_charts, self._joins), app)
 
     def manifests(self, app: App, deploy: Deploy | None = None) -> Answer[Manifests]:
         return self._load("manifests", partial(read_manifests, self._joins), AppState(app, deploy))

@@ -13,7 +13,7 @@ from gateway.formats.urls import normalize_repo_url
 from gateway.model import application_wire as wire
 from gateway.model.application import Deploy, PinnedSource, PinnedSources, Source, looks_like_commit, primary
 from gateway.model.metadata import intern_or_none, read_message
-from gateway.model.operation import Operation, PartialApply, pack_resources
+from gateway.model.operation import Operation, PartialApply, applied_images, pack_resources
 from gateway.model.source_decoding import SourceDecoder
 
 _EXACT_VERSION = re.compile(r"v?\d+(\.\d+){0,2}([-+][\w.+-]+)?|sha256:[0-9a-f]+")
@@ -139,6 +139,7 @@ def read_operation(
         initiated_by=intern_or_none(by.username),
         retry_count=state.retry_count or 0,
         packed_resources=pack_resources(result.resources) if result else b"",
+        images=applied_images(result.resources) if result and not request.dry_run else (),
     )
 
 

@@ -1,5 +1,6 @@
 """An Application's last sync attempt, and what it did to each object."""
 
+import sys
 from collections.abc import Sequence
 
 import lz4.block
@@ -11,6 +12,7 @@ from gateway.model.metadata import Record, read_message
 
 _FAILED_PHASES = ("Failed", "Error")
 _NO_MANIFEST = ("Pruned", "PruneSkipped")  # For these, Argo CD reports the images of the live object.
+_NOT_APPLIED = (*_NO_MANIFEST, "SyncFailed")
 
 
 class SyncedResource(Record, frozen=True, array_like=True):
@@ -41,6 +43,7 @@ class Operation(Record, frozen=True, kw_only=True):
     retry_count: int = 0
     # Every app has a dozen of these and few queries ask for them, so they are held compressed.
     packed_resources: bytes = b""
+    images: tuple[str, ...] = ()  # of the objects that it applied, kept apart so that a search unpacks nothing
 
     @property
     def failed(self) -> bool:
@@ -68,6 +71,12 @@ class PartialApply(Record, frozen=True):
 
     revision: str | None
     message: str | None
+
+
+def applied_images(resources: Sequence[RawSyncedResource] | None) -> tuple[str, ...]:
+    """Returns the value for `Operation.images`."""
+    applied = [raw.images for raw in resources or () if raw.images and raw.status not in _NOT_APPLIED]
+    return tuple(sorted({sys.intern(image) for images in applied for image in images})) if applied else ()
 
 
 def pack_resources(resources: Sequence[RawSyncedResource] | None) -> bytes:

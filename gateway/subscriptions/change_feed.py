@@ -276,6 +276,9 @@ class ChangeFeed:
                     self._external.app_sets.forget(old.id)
         elif kind is Kind.APPLICATION:
             self._report_new_commits(plane, changes)
+            for old, new in changes:
+                if new is None:
+                    self._external.search.forget(old.id)
 
     def _report_new_commits(self, plane: Plane, changes: Sequence[RecordChange]) -> None:
         """Tell the git store of the commits that Argo CD has seen, which is often before the store's next poll."""

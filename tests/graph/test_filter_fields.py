@@ -20,25 +20,35 @@ PROBES = {
     "DateTime": ["1970-01-01T00:00:00Z", "2999-01-01T00:00:00Z"],
 }
 # For each nested input that has required fields, a value that matches some app.
-MATCHING = {"GitOpsAnnotationFilter": {"key": "owner"}, "GitOpsValueFilter": {"path": "replicas"}}
+MATCHING = {
+    "GitOpsAnnotationFilter": {"key": "owner"},
+    "GitOpsValueFilter": {"path": "replicas"},
+    "GitOpsPathFilter": {"repoUrl": "https://git.example.test/universe.git", "paths": ["charts"]},
+    "GitOpsVersionFilter": {"name": "app"},
+}
 
 
-def probes(type_):
+def probes(type_, field_name):
     type_ = graphql.get_nullable_type(type_)
     if isinstance(type_, graphql.GraphQLList):
         return [[]]  # An empty list matches nothing.
     if isinstance(type_, graphql.GraphQLEnumType):
         return list(type_.values)
     if isinstance(type_, graphql.GraphQLInputObjectType):
-        return [MATCHING.get(type_.name, {})]
+        return [matching_value(type_, field_name)]
     return PROBES[type_.name]
+
+
+def matching_value(type_, field_name):
+    """An image and a chart share an input type, and need different names."""
+    return {"name": "svc-00000"} if field_name == "usesImage" else MATCHING.get(type_.name, {})
 
 
 def cases(type_, path=(), wrap=lambda value: value):
     """Yields each field's path, a filter without the field, and filters that differ from it in that field alone."""
-    base = MATCHING.get(type_.name, {})
+    base = matching_value(type_, path[-1] if path else None)
     for name, field in type_.fields.items():
-        yield ".".join((*path, name)), wrap(base), [wrap(base | {name: value}) for value in probes(field.type)]
+        yield ".".join((*path, name)), wrap(base), [wrap(base | {name: value}) for value in probes(field.type, name)]
         nested = graphql.get_named_type(field.type)
         if isinstance(nested, graphql.GraphQLInputObjectType) and nested not in (FILTER, type_):
             yield from cases(nested, (*path, name), lambda value, name=name: wrap(base | {name: value}))

@@ -169,6 +169,7 @@ SAMPLES = {
     "destinationNamespace": ["crimson-space"],
     "appSet": ["shared"],
     "repoUrl": [REPO],
+    "paths": ["chart/azure.yaml", "apps/crimson.yaml"],
     "health": ["Degraded"],
     "sync": ["OutOfSync"],
     "phase": ["Failed"],

@@ -28,6 +28,7 @@ from gateway.graph.types.live import GitOpsLiveState, live_state
 from gateway.graph.types.manifests import GitOpsInputs, GitOpsManifests
 from gateway.graph.types.palette import PaletteApp, PaletteMatch
 from gateway.graph.types.scalars import JSON, DateTime
+from gateway.graph.types.search import GitOpsChart
 from gateway.graph.types.sources import GitOpsSource
 from gateway.graph.types.values import GitOpsAppSetValues, GitOpsDeclaration, GitOpsHelmValues
 from gateway.history.deploys import AppDeploy
@@ -36,6 +37,7 @@ from gateway.model.app_set import AppSet
 from gateway.model.application import App
 from gateway.values.app_sets import AppSetValues
 from gateway.values.helm import Declaration, HelmValues
+from gateway.values.helm.used_charts import UsedChart
 from gateway.values.inputs.records import Inputs
 from gateway.values.manifests.records import Manifests
 from gateway.values.request import AppSource
@@ -89,6 +91,10 @@ def _declaration(root: App, info: Info) -> Answer[Declaration | None]:
 
 def _helm_values(root: App, info: Info) -> Answer[HelmValues | None]:
     return info.context.loaders.helm_values(root)
+
+
+def _charts(root: App, info: Info) -> Answer[tuple[UsedChart, ...]]:
+    return info.context.loaders.charts(root)
 
 
 def _inputs(root: App, info: Info) -> Answer[Inputs]:
@@ -235,6 +241,12 @@ class GitOpsApp(_CommonAppFields):
         _helm_values,
         "Chart defaults, files, inline values and parameters, merged as Helm would at `revision`, or at the "
         "head of `targetRevision` if Argo CD has never compared the app. Of the first source that Helm renders.",
+    )
+    charts: list[GitOpsChart] | None = async_field(
+        _charts,
+        "Its charts in git or in a Helm or OCI repository, each followed by its dependencies, at `revision`. Empty if "
+        "Helm renders nothing. If there may be more, an error says so, and it is null if none is known.",
+        size=3,
     )
     inputs: GitOpsInputs | None = async_field(
         _inputs, "The files that Argo CD reads to render the app, at the same commits as `helmValues`."

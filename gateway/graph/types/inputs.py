@@ -10,7 +10,9 @@ from gateway.fleet.findings import FindingKind
 from gateway.fleet.ordering import OrderField
 from gateway.graph.types.fields import input_field
 from gateway.graph.types.scalars import JSON, DateTime
+from gateway.graph.types.search import GitOpsPathFilter, GitOpsVersionFilter
 from gateway.model.statuses import HEALTH_STATUSES, OPERATION_PHASES, SYNC_STATUSES
+from gateway.values.source_types import SourceType
 
 _OTHER_VALUES = "Any other value gets a warning in the reply's `extensions.warnings`."
 
@@ -73,6 +75,24 @@ class GitOpsAppFilter:
     value: GitOpsValueFilter | None = input_field(
         "Matches if the helmValues of any of the app's sources do. Masked values never match. An app is left out, "
         "also under `not`, if the result depends on a layer that cannot be read, and an error says so."
+    )
+    deployed_value: GitOpsValueFilter | None = input_field(
+        "As `value`, but for the sources and revisions of the last deploy, whatever git or the spec says today."
+    )
+    source_type: list[SourceType] | None = input_field(
+        "The `type` of any of the app's sources. An app is in doubt if neither Argo CD nor git gives a type. "
+        "An app in doubt is left out, also under `not`, and an error says so."
+    )
+    uses_image: GitOpsVersionFilter | None = input_field(
+        "Among the images that Argo CD saw running or applied in its last sync, compared as parsed references. "
+        "An app is in doubt if it has a workload whose images Argo CD may not have reported."
+    )
+    uses_chart: GitOpsVersionFilter | None = input_field(
+        "Among the app's `charts`, which include dependencies. An app is in doubt if that list may be incomplete."
+    )
+    reads: GitOpsPathFilter | None = input_field(
+        "Adding, editing or removing one of these paths would touch the app: one of its inputs is, holds or lies "
+        "under it, or its ApplicationSet generates it from there. An app is in doubt if it may read unknown files."
     )
     finding: list[FindingKind] | None = input_field("Apps that cannot be judged are left out, and an error says so.")
     any_of: list["GitOpsAppFilter"] | None

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any, NamedTuple
 
-from gateway.errors import GatewayError, LimitExceeded, SourceUnavailable
+from gateway.errors import Forbidden, GatewayError, LimitExceeded, SourceUnavailable
 from gateway.model.app_set import AppSet
 from gateway.model.application import App
 from gateway.model.installation import Installation
@@ -17,6 +17,7 @@ from gateway.values.app_sets.parameters import Parameters, as_json, common_value
 from gateway.values.app_sets.repositories import ProjectRepository
 from gateway.values.app_sets.row_index import AppSetValues, NamedRow, RowIndex
 from gateway.values.app_sets.rows import Row
+from gateway.values.app_sets.selections import Selections
 
 _MAX_CANDIDATES = 200
 _BUDGET_SECONDS = 10
@@ -39,9 +40,10 @@ class Evaluation:
         mask: Callable[[Any], Any],
         *,
         repositories: frozenset[ProjectRepository],
+        selections: Selections,
         hide_other_teams_rows: bool,
     ) -> None:
-        self.repositories = repositories
+        self.repositories, self.selections = repositories, selections
         self._hide_other_teams_rows = hide_other_teams_rows
         self._subject = f"ApplicationSet {app_set.namespace}/{app_set.name}"
         self._installation, self._app_templates, self._row_index, self._mask = (
@@ -69,6 +71,27 @@ class Evaluation:
     def generates(self, app: App) -> bool | GatewayError | None:
         """Say whether the set makes the app. None if only Argo CD can know, and an error if a source cannot be read."""
         return app.name in self._row_index.certain or self._cached_match(app).generates
+
+    def rows_for(self, app: App) -> list[Row] | GatewayError:
+        """List the rows that may be the app's. There is just one, unless names clash or rows are partly unknown."""
+        row_index = self._row_index
+        if entry := row_index.certain.get(app.name):
+            rows = [entry.row]
+        elif isinstance(generates := self._cached_match(app).generates, GatewayError):
+            return generates
+        else:
+            entries = row_index.duplicated.get(app.name) or row_index.candidates(app.name, _MAX_CANDIDATES)
+            if entries is None:
+                return self._with_subject(SourceUnavailable("too many rows could make this app"))
+            rows = [entry.row for entry in entries]
+        for row in rows:
+            if not self._admits(app, row):
+                return self._with_subject(Forbidden(_REPOSITORY_NOT_ADMITTED))
+        return rows
+
+    def origin_paths(self) -> set[str]:
+        """Return the files and directories from which the fully known rows were made."""
+        return {origin.path for entry in self._row_index.certain.values() for origin in entry.row.origins}
 
     def destination_namespace(self, app: App) -> str | GatewayError | None:
         """Render the app's destination namespace. None if it is unknown, or the set lets the field differ."""

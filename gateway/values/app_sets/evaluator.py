@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -11,7 +11,7 @@ from gateway.errors import GatewayError
 from gateway.model.app_set import AppSet
 from gateway.model.installation import Installation
 from gateway.runtime.single_flight import SingleFlight
-from gateway.sources.git import GitStore, Remote
+from gateway.sources.git import CommitRange, GitStore, Remote
 from gateway.values.app_sets.evaluation import Evaluation
 from gateway.values.app_sets.generator_run import GeneratorRun, RunCache
 from gateway.values.app_sets.git_generator import GitSettings
@@ -80,26 +80,31 @@ class AppSetEvaluator:
 
     async def _refresh(self, app_set: AppSet, installation: Installation) -> _Result:
         last = self._results.get(app_set.id)
-        if last and last.is_for(app_set, installation) and await self._is_current(last):
-            return last
+        result = await self._carry_over(last) if last and last.is_for(app_set, installation) else None
         earlier = RunCache()
         if last and last.spec == app_set.spec and last.installation.secrets_error == installation.secrets_error:
             earlier = last.reusable
-        result = await self._run(app_set, installation, earlier)
+        result = result or await self._run(app_set, installation, earlier)
         if app_set.id in self._results:  # not if the set was forgotten during the run
             self._results[app_set.id] = result
         return result
 
-    async def _is_current(self, result: _Result) -> bool:
+    async def _carry_over(self, result: _Result) -> _Result | None:
+        """Return the result at today's heads, unless a commit since then may have changed what the generators find."""
         if result.expires <= time.monotonic():
-            return False
+            return None
+        heads = []
         try:
             for remote, revision, commit in result.heads:
-                if (await self._git.head(remote, revision)).commit != commit:
-                    return False
+                head = (await self._git.head(remote, revision)).commit
+                heads.append((remote, revision, head))
+                if head != commit:
+                    (changes,) = await self._git.changed_files(remote, [CommitRange(commit, head, ("",))])
+                    if isinstance(changes, GatewayError) or result.evaluation.selections.may_change_with(changes):
+                        return None
         except GatewayError:
-            return False
-        return True
+            return None
+        return replace(result, heads=heads)
 
     async def _run(self, app_set: AppSet, installation: Installation, earlier: RunCache) -> _Result:
         def switched_on(key: str) -> bool:
@@ -124,6 +129,7 @@ class AppSetEvaluator:
                 run.row_index,
                 self._mask,
                 repositories=repositories.requested(),
+                selections=repositories.selections,
                 hide_other_teams_rows=self._hide_other_teams_rows,
             ),
             run.reusable,

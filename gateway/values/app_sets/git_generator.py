@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 import msgspec
 
 from gateway.errors import GatewayError, InvalidSourceData, LimitExceeded
+from gateway.formats.urls import without_credentials
 from gateway.sources.git import File
 from gateway.values.app_sets.budget import StepBudget
 from gateway.values.app_sets.git_paths import may_reach
 from gateway.values.app_sets.go_yaml import read_value
 from gateway.values.app_sets.parameters import Parameters, TypedList, as_partial, leaves
 from gateway.values.app_sets.repositories import Checkout, Repositories
-from gateway.values.app_sets.rows import Row, TooManyRows, failed_row, pack, with_values
+from gateway.values.app_sets.rows import GitOrigin, Row, TooManyRows, failed_row, pack, with_values
 from gateway.values.app_sets.spec import GitSpec, read
 from gateway.values.app_sets.templates import Renderer, go_text, normalize
 
@@ -69,7 +70,9 @@ class GitGenerator:
         if spec.directories:
             for path in paths:
                 await self.budget.yield_if_due()
-                rows += await self._with_values(spec, [Row(pack(self._path_parameters(spec, path)), origin)])
+                directory = GitOrigin(without_credentials(spec.repo_url), path)
+                row = Row(pack(self._path_parameters(spec, path)), origin, origins=(directory,))
+                rows += await self._with_values(spec, [row])
             return rows
         return rows + await self._file_rows(spec, checkout, paths)
 
@@ -93,6 +96,7 @@ class GitGenerator:
 
     async def _select(self, spec: GitSpec) -> tuple[Checkout, list[str]]:
         checkout = await self.repositories.checkout(spec.repo_url, spec.revision or "HEAD", self.project)
+        self.repositories.selections.add(spec)
         if spec.directories:
             return checkout, await checkout.tree.directories(spec.directories, hidden=self.settings.hidden_directories)
         return checkout, await checkout.tree.files(spec.files or (), new_globbing=self.settings.new_globbing)
@@ -120,12 +124,14 @@ class GitGenerator:
             await self.budget.yield_if_due()
             if path not in parsed:
                 file = files.pop(path) if path in files else self._ahead[spec.repo_url, checkout.commit, path]
-                parsed[path] = await self._parse(spec, path, file, origin)
+                is_symlink = file is None or (isinstance(file, File) and file.blob != checkout.tree.blobs[path])
+                self.repositories.selections.follows_symlinks |= is_symlink
+                parsed[path] = await self._parse(spec, path, file, origin, is_symlink=is_symlink)
             rows += parsed[path].rows
         return rows
 
     async def _parse(
-        self, spec: GitSpec, path: str, file: File | GatewayError | None, origin: tuple[str, ...]
+        self, spec: GitSpec, path: str, file: File | GatewayError | None, origin: tuple[str, ...], *, is_symlink: bool
     ) -> ParsedFile:
         blob = ""  # an empty id keeps the next run from reusing a failure that may not recur
         try:
@@ -139,7 +145,8 @@ class GitGenerator:
         except GatewayError as error:
             named = error if path in str(error) else type(error)(f"{path}: {error}")
             rows = [failed_row(named, self._path_parameters(spec, *posixpath.split(path)), origin)]
-        rows = await self._with_values(spec, rows)
+        origins = (GitOrigin(without_credentials(spec.repo_url), path, is_symlink),)
+        rows = await self._with_values(spec, [msgspec.structs.replace(row, origins=origins) for row in rows])
         return ParsedFile("" if any(isinstance(row.error, LimitExceeded) for row in rows) else blob, tuple(rows))
 
     def _objects(self, spec: GitSpec, path: str, content: bytes, origin: tuple[str, ...]) -> list[Row]:

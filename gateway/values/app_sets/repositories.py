@@ -12,6 +12,7 @@ from gateway.model.installation import Installation, Project
 from gateway.model.projects import project_allows_repo
 from gateway.sources.git import File, GitStore, Remote
 from gateway.values.app_sets.git_paths import PathIndex
+from gateway.values.app_sets.selections import Selections
 
 _SUBMODULE = re.compile(r"^[ \t]*path[ \t]*=(.*)", re.MULTILINE)
 _FILES_PER_READ = 10_000
@@ -42,6 +43,7 @@ class Repositories:
     installation: Installation
     heads: list[tuple[Remote, str, str]] = field(default_factory=list)  # each revision read, with its commit
     transient: bool = False  # something failed that may work next time
+    selections: Selections = field(default_factory=Selections)
     _checkouts: dict[tuple[str, str, str], Checkout | GatewayError] = field(default_factory=dict)
 
     def requested(self) -> frozenset[ProjectRepository]:

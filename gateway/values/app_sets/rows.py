@@ -19,6 +19,14 @@ class TooManyRows(Exception):
     """A generator made more rows than the limit. It fails the top-level generator, even if a nested one raised it."""
 
 
+class GitOrigin(Record, frozen=True):
+    """The file or directory from which a git generator made a row."""
+
+    repo_url: str  # without credentials
+    path: str
+    is_symlink: bool = False
+
+
 class Row(Record, frozen=True):
     """One row, pickled: that takes a fifth of the memory, can key a cache, and gives each template its own copy.
 
@@ -29,6 +37,7 @@ class Row(Record, frozen=True):
     repositories: tuple[str, ...] = ()
     incomplete_reason: str | None = None  # why only Argo CD can know part of it
     error: GatewayError | None = None  # why part could not be read
+    origins: tuple[GitOrigin, ...] = ()
 
     @property
     def partial(self) -> bool:
@@ -44,15 +53,19 @@ class Row(Record, frozen=True):
         return self.unpack()
 
     def with_parameters(self, parameters: Parameters) -> "Row":
-        return Row(pack(parameters), self.repositories, self.incomplete_reason, self.error)
+        return Row(pack(parameters), self.repositories, self.incomplete_reason, self.error, self.origins)
 
     def with_provenance_of(self, other: "Row") -> "Row":
-        """Add the repositories, reason and error of another row that has contributed to this one."""
+        """Add the repositories, origins, reason and error of another row that has contributed to this one."""
         repositories = self.repositories or other.repositories
         if other.repositories not in ((), repositories):
             repositories = tuple(dict.fromkeys(repositories + other.repositories))
         return Row(
-            self.packed, repositories, self.incomplete_reason or other.incomplete_reason, self.error or other.error
+            self.packed,
+            repositories,
+            self.incomplete_reason or other.incomplete_reason,
+            self.error or other.error,
+            self.origins + other.origins,
         )
 
 
@@ -80,4 +93,4 @@ def with_values(row: Row, values: Mapping[str, str], renderer: Renderer, budget:
         if cause := cause_of(pattern):
             incomplete_reason = incomplete_reason or f"values.{key} cannot be reproduced: {cause}"
     parameters.update({"values": rendered} if renderer.go else {f"values.{key}": rendered[key] for key in rendered})
-    return Row(pack(parameters), row.repositories, incomplete_reason, row.error)
+    return Row(pack(parameters), row.repositories, incomplete_reason, row.error, row.origins)

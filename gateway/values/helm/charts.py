@@ -42,6 +42,7 @@ class _Found:
     size: int = 0
     alters_itself: bool = False  # it has aliases or imports, which Helm applies to its first use only
     dependencies: tuple[ChartVersion, ...] = ()
+    pinned: str | None = None
 
     @property
     def version_text(self) -> str | None:
@@ -195,8 +196,9 @@ class _Loader:
         locked = decode_metadata(locks[0].values, files.describe("Chart.lock")).dependencies or [] if locks else None
         fetched: dict[tuple[str, Scalar], _Found] = {}
 
-        def leave_unread(requirement: Requirement, reason: IncompleteReason) -> None:
-            fetched[requirement.name, None] = _Found(Chart(requirement.name, {}))
+        def leave_unread(requirement: Requirement, reason: IncompleteReason, version: str | None = None) -> None:
+            pinned = version if version and is_exact_version(version) else None
+            fetched[requirement.name, None] = _Found(Chart(requirement.name, {}), pinned=pinned)
             self.unread.append(UnreadPart(reason, requirement.alias or requirement.name))
 
         def fetch(position: int) -> None:
@@ -217,7 +219,7 @@ class _Loader:
                 else:
                     what = f"the defaults of dependency {requirement.name} in {without_credentials(repository)}"
                     identity = _unread_identity(requirement, version)
-                    leave_unread(requirement, IncompleteReason(f"{what} are not read: {result}", identity))
+                    leave_unread(requirement, IncompleteReason(f"{what} are not read: {result}", identity), version)
             elif all_read and all(sub.chart.name != requirement.name for sub in present):
                 raise InvalidSourceData(f"{files.describe('Chart.yaml')}: {requirement.name} is not under charts/")
 
@@ -264,7 +266,9 @@ def _unread_identity(requirement: Requirement, version: str | None) -> Hashable:
 
 def _version_as_used(requirement: Requirement, found: _Found) -> ChartVersion:
     repository = without_credentials(requirement.repository or "") or None
-    return ChartVersion(requirement.name, found.version_text, repository, requirement.alias, found.dependencies)
+    return ChartVersion(
+        requirement.name, found.version_text, repository, requirement.alias, found.dependencies, found.pinned
+    )
 
 
 def _fits(requirement: Requirement, found: _Found) -> bool:

@@ -123,7 +123,7 @@ class ValuesMerger:
 
     def _merge(self, helm: HelmSource) -> HelmValues:
         reader = self._reader
-        steps: tuple[Callable[[BatchFileReader, HelmSource], Any], ...] = (_chart, read_value_files, read_parameters)
+        steps: tuple[Callable[[BatchFileReader, HelmSource], Any], ...] = (chart_of, read_value_files, read_parameters)
         loaded, files, parameters = reader.map_prefetching(lambda step: step(reader, helm), steps)
         inline = read_inline(reader, helm)
         reader.charge_cpu(_merge_work(loaded, files, inline, parameters))
@@ -189,7 +189,8 @@ class ValuesMerger:
         return self._reader.memoize((loaded.chart, subchart_signature(enabled)), prepare)
 
 
-def _chart(reader: BatchFileReader, helm: HelmSource) -> LoadedChart:
+def chart_of(reader: BatchFileReader, helm: HelmSource) -> LoadedChart:
+    """Load a source's chart, from git or from its archive."""
     if helm.tree:
         return load_chart(reader, helm.tree, helm.folder, helm.version, helm.package_access)
     if helm.unread_folder:

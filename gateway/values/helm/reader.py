@@ -14,6 +14,7 @@ from gateway.values.batch_files import BatchFileReader, ParsedFiles
 from gateway.values.heads import resolve_heads, without_commits
 from gateway.values.helm.merging import ValuesMerger
 from gateway.values.helm.results import Declaration, HelmValues
+from gateway.values.helm.used_charts import UsedCharts, find_charts
 from gateway.values.helm.versions import HelmVersion
 from gateway.values.masking import Masker
 from gateway.values.request import ValuesRequest
@@ -38,7 +39,7 @@ def _repositories_and_charts(request: ValuesRequest) -> frozenset[str]:
     return frozenset(pinned.source.repo_url for pinned in request.sources)
 
 
-def _lifetime(values: HelmValues | None) -> float | None:
+def _lifetime(values: HelmValues | UsedCharts | None) -> float | None:
     return values.lifetime if values else None
 
 
@@ -71,6 +72,9 @@ class ValuesReader:
         self.source_types: BatchCache[ValuesRequest, SourceType | None] = BatchCache(
             self._read_source_types, FIFOCache(max_memory_bytes // 20, _size), _repositories
         )
+        self._used_charts: BatchCache[ValuesRequest, UsedCharts] = BatchCache(
+            self._read_charts, FIFOCache(max_memory_bytes // 50, _size), _repositories_and_charts, _lifetime
+        )
 
     async def get_declarations(self, requests: Sequence[ValuesRequest]) -> list[Declaration | GatewayError | None]:
         return await self._get_or_none(self.declarations, requests)
@@ -90,6 +94,9 @@ class ValuesReader:
         for index, result in zip(from_spec, await self.helm_values.get_many(from_spec.values()), strict=True):
             results[index] = result if isinstance(result, HelmValues) else HelmValues.unknown(str(results[index]))
         return results
+
+    async def get_charts(self, requests: Sequence[ValuesRequest]) -> list[UsedCharts | GatewayError]:
+        return await self._used_charts.get_many(await resolve_heads(self._git, requests, self._charts))
 
     async def _get_or_none(
         self, cache: BatchCache[ValuesRequest, T | None], requests: Sequence[ValuesRequest]
@@ -112,3 +119,7 @@ class ValuesReader:
     async def _read_source_types(self, requests: list[ValuesRequest]) -> list[SourceType | GatewayError | None]:
         reader = BatchFileReader(self._git, self._parsed_files)
         return await reader.run_batch(partial(type_from_files, reader), requests)
+
+    async def _read_charts(self, requests: list[ValuesRequest]) -> list[UsedCharts | GatewayError]:
+        reader = BatchFileReader(self._git, self._parsed_files, self._charts)
+        return await reader.run_batch(partial(find_charts, reader), requests)

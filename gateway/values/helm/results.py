@@ -55,6 +55,7 @@ class ChartVersion(Record, frozen=True):
     repository: str | None = None  # a dependency's, as Chart.yaml writes it but without credentials
     alias: str | None = None
     dependencies: tuple["ChartVersion", ...] = ()
+    pinned: str | None = None  # for a dependency that was not read, the one version that its parent admits
 
 
 class Provenance(Record, frozen=True):
@@ -64,7 +65,7 @@ class Provenance(Record, frozen=True):
     imports: tuple[tuple[ValuePath, ValuePath], ...] = ()  # each as its target and its source
 
 
-@dataclass(frozen=True, slots=True, eq=False, repr=False)
+@dataclass(frozen=True, slots=True, weakref_slot=True, eq=False, repr=False)
 class HelmValues:
     values: Values  # masked
     _unmasked: Values  # to tell a masked value from a plain one, and to see that a secret changed

@@ -16,6 +16,7 @@ from gateway.values.batch_files import RepoAtCommit
 from gateway.values.helm.ignore import HelmIgnore
 from gateway.values.inputs.collector import Collector
 from gateway.values.inputs.path_reader import PathReader
+from gateway.values.inputs.records import PackageReason
 from gateway.values.parsing import Values
 from gateway.values.source_types import resolve_repo_path
 
@@ -140,7 +141,9 @@ class _Chart:
         is_locked = "Chart.lock" in blobs or "requirements.lock" in blobs
         if not is_locked and not _EXACT_VERSION.fullmatch(str(dependency.get("version"))):
             self._collector.reasons.append(
-                f"the dependency {name[:100]} of {self._tree.describe(folder)} has a version range and no Chart.lock, "
-                f"so it can change in {without_credentials(repository)[:200]} without a commit"
+                PackageReason(
+                    f"the dependency {name[:100]} of {self._tree.describe(folder)} has a version range and no "
+                    f"Chart.lock, so it can change in {without_credentials(repository)[:200]} without a commit"
+                )
             )
         return None

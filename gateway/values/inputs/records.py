@@ -19,6 +19,10 @@ class Role(Enum):
     REMOTE_BASE = "remote base"
 
 
+class PackageReason(str):
+    """A reason that concerns only a package, so that the inputs in git are still known in full."""
+
+
 class FolderInput(NamedTuple):
     """A folder of which some files are read, whether they exist yet or not."""
 

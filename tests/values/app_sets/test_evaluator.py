@@ -90,3 +90,28 @@ async def test_an_outage_is_not_remembered(evaluate, repository, monkeypatch):
         return (await evaluate(template)).generates(app("a")) is True
 
     await until(recovered)
+
+
+@pytest.mark.parametrize(
+    ("generator", "change", "is_kept"),
+    [
+        (files, {"README.md": ""}, True),
+        (files, {"apps/a/config.yaml": "k: 2"}, False),
+        (files, {".gitmodules": ""}, False),
+        (directories, {"apps/a/config.yaml": "k: 2"}, True),
+        (directories, {"apps/b/config.yaml": ""}, False),
+    ],
+)
+async def test_a_run_outlasts_a_commit_that_its_generators_cannot_see(
+    evaluator, unrestricted, repository, generator, change, is_kept
+):
+    repository.commit("Files", {"apps/a/config.yaml": "k: 1"})
+    fleet = app_set(spec("{{ .path.basename }}", generator(repository.url, "apps/*")))
+    before = await evaluator.evaluate(fleet, unrestricted)
+    head = repository.commit("Change", change)
+
+    async def noticed():
+        evaluation = await evaluator.evaluate(fleet, unrestricted)
+        return evaluation if evaluator._results[fleet.id].heads[0][2] == head else None
+
+    assert (await until(noticed) is before) == is_kept

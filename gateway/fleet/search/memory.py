@@ -1,0 +1,76 @@
+"""Holds what searches have learnt about each app, so that the next search need not build and look up its requests.
+
+The caches of values and inputs are keyed by commit, so every commit to a monorepo empties them for all its apps.
+These records are keyed by app, and are carried over to a commit that changed none of the app's inputs.
+"""
+
+from dataclasses import dataclass, field
+from weakref import ReferenceType, WeakKeyDictionary
+
+import msgspec
+
+from gateway.model.application import App, Deploy, Hydrator, PinnedSources, Source
+from gateway.model.installation import Installation
+from gateway.model.metadata import Record
+from gateway.values.helm import HelmValues
+from gateway.values.helm.used_charts import UsedCharts
+from gateway.values.inputs.footprints import Footprint
+
+
+class AppSettings(Record, frozen=True):
+    """All that an app's record contributes to reading it, apart from its name and its sources."""
+
+    project: str | None
+    destination_namespace: str | None
+    source_types: tuple[str | None, ...]
+    hydrator: Hydrator | None
+    generate_paths: str | None
+
+    @classmethod
+    def of(cls, app: App) -> "AppSettings":
+        return cls(app.project, app.destination.namespace, app.source_types, app.hydrator, app.generate_paths)
+
+
+class KnownInputs(msgspec.Struct, gc=False):
+    settings: AppSettings
+    sources: PinnedSources  # with the latest revisions at which the rest is known to hold
+    footprints: tuple[Footprint, ...]
+    remote_base_urls: tuple[str, ...]
+    reason: str | None  # why other files in git may be read too
+    can_carry_over: bool
+    charts: UsedCharts | None = None  # None until they are asked for
+    charts_expire: float = 0  # in monotonic time
+
+
+class KnownValues(Record, frozen=True):
+    settings: AppSettings
+    sources: tuple[Source, ...]  # today's, which tell whether the deploy's record may lack nulls
+    deploy: Deploy
+    # The references are weak, so that the cache of values alone decides how much is held, and for how long.
+    values: tuple[ReferenceType[HelmValues], ...]
+
+
+@dataclass
+class KnownApps:
+    """The records of one installation's apps, by app id."""
+
+    inputs: dict[str, KnownInputs] = field(default_factory=dict)
+    deployed_values: dict[str, KnownValues] = field(default_factory=dict)
+
+
+class SearchMemory:
+    """An installation is replaced when its projects, Secrets or settings change, and its records go with it."""
+
+    def __init__(self) -> None:
+        self._by_installation: WeakKeyDictionary[Installation, KnownApps] = WeakKeyDictionary()
+
+    def of(self, installation: Installation) -> KnownApps:
+        known = self._by_installation.get(installation)
+        if known is None:
+            known = self._by_installation[installation] = KnownApps()
+        return known
+
+    def forget(self, app_id: str) -> None:
+        for known in self._by_installation.values():
+            known.inputs.pop(app_id, None)
+            known.deployed_values.pop(app_id, None)

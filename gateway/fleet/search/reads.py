@@ -1,0 +1,133 @@
+"""The term `reads`: which apps a change to some files would touch."""
+
+import posixpath
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import Any
+
+from gateway.errors import BadUserInput, GatewayError, SourceUnavailable
+from gateway.fleet.joins import Joins, by_group
+from gateway.fleet.search.inputs import known_inputs
+from gateway.fleet.search.memory import KnownInputs
+from gateway.formats.git_hosts import repository_key
+from gateway.model.app_set import AppSet
+from gateway.model.application import App
+from gateway.runtime.yielding import in_chunks
+from gateway.values.app_sets import Evaluation
+from gateway.values.app_sets.rows import Row
+from gateway.values.inputs.footprints import PathSet
+from gateway.values.source_types import SourceType, known_type
+
+MAX_PATHS = 3_000  # as many files as GitHub lists for a pull request
+MAX_LENGTH = 1_024
+MAX_DEPTH = 50
+
+# Kustomize can have remote bases, and a plugin can fetch anything.
+_STAY_IN_THEIR_SOURCES = (SourceType.HELM, SourceType.DIRECTORY, SourceType.REF)
+
+Verdict = bool | GatewayError
+
+
+def _read_path(written: str) -> str:
+    """Return a path from the repository's root, which is itself ""."""
+    if not written.strip() or len(written) > MAX_LENGTH or written.count("/") > MAX_DEPTH:
+        limits = f"1 to {MAX_LENGTH:,} characters and at most {MAX_DEPTH} folders"
+        raise BadUserInput(f"where.reads.paths: a path has {limits}; the repository's root is `.`")
+    path = posixpath.normpath(written.strip("\r\n").lstrip("/"))
+    if path.partition("/")[0] == "..":
+        raise BadUserInput(f"where.reads.paths: {written[:100]!r} leads out of the repository")
+    return "" if path == "." else path
+
+
+class Reads:
+    def __init__(self, wanted: Mapping[str, Any]) -> None:
+        if not wanted["repo_url"].strip() or len(wanted["repo_url"]) > MAX_LENGTH:
+            raise BadUserInput(f"where.reads.repoUrl: expected a URL of at most {MAX_LENGTH:,} characters")
+        if len(wanted["paths"]) > MAX_PATHS:
+            raise BadUserInput(f"where.reads.paths: more than {MAX_PATHS:,} paths; name their folders instead")
+        key = repository_key(wanted["repo_url"])
+        self._is_repository = cache(lambda url: repository_key(url) == key)
+        self._paths = PathSet(map(_read_path, wanted["paths"]))
+
+    async def __call__(self, joins: Joins, apps: Sequence[App]) -> list[Verdict]:
+        results: list[Verdict] = [False] * len(apps)
+        if not self._paths.paths:
+            return results
+        readers: list[int] = []
+        async for positions in in_chunks(range(len(apps))):
+            readers += [position for position in positions if self._may_read(apps[position])]
+        inputs = await known_inputs(joins, [apps[position] for position in readers])
+        async for chunk in in_chunks(range(len(readers))):
+            for index in chunk:
+                results[readers[index]] = self._by_inputs(inputs[index])
+        owned = [position for position, app in enumerate(apps) if app.app_set_name and results[position] is not True]
+        generated = await self._by_sets(joins, [apps[position] for position in owned])
+        for position, verdict in zip(owned, generated, strict=True):
+            if verdict is True or (verdict and not results[position]):
+                results[position] = verdict
+        return results
+
+    def _may_read(self, app: App) -> bool:
+        """Tell the apps that have to be read from those whose spec rules the repository out."""
+        if app.hydrator:
+            return True
+        for position, pinned in enumerate(app.compared):
+            source = pinned.source
+            if self._is_repository(source.repo_url) or any("://" in path for path in source.value_files):
+                return True
+            if known_type(source, app.source_types[position]) not in _STAY_IN_THEIR_SOURCES:
+                return True
+        return False
+
+    def _by_inputs(self, inputs: KnownInputs | GatewayError) -> Verdict:
+        if isinstance(inputs, GatewayError):
+            return inputs
+        for footprint in inputs.footprints:
+            if self._is_repository(footprint.repo_url) and self._paths.touches(footprint):
+                return True
+        return SourceUnavailable(f"not all that it reads is known: {inputs.reason}") if inputs.reason else False
+
+    async def _by_sets(self, joins: Joins, apps: list[App]) -> list[Verdict | None]:
+        async def judge(app_set: AppSet, children: list[App]) -> list[Verdict]:
+            if b'"git":' not in app_set.spec_without_credentials:
+                return [False] * len(children)
+            evaluation = await joins.evaluation(app_set)
+            otherwise = self._merge_doubt(app_set, evaluation) or False
+            verdicts: list[Verdict] = []
+            async for chunk in in_chunks(children):
+                verdicts += [self._by_rows(evaluation.rows_for(app)) or otherwise for app in chunk]
+            return verdicts
+
+        return await by_group(apps, joins.generating_set, judge)
+
+    def _by_rows(self, rows: list[Row] | GatewayError) -> Verdict:
+        if isinstance(rows, GatewayError):
+            return rows
+        if len(rows) == 1:
+            return self._by_row(rows[0])
+        verdicts = list(map(self._by_row, rows))
+        if any(verdicts) and not all(verdict is True for verdict in verdicts):
+            return SourceUnavailable("it is not known from which of several rows its ApplicationSet generates it")
+        return any(verdicts)
+
+    def _by_row(self, row: Row) -> Verdict:
+        doubt = None if row.origins else row.incomplete_reason
+        for origin in row.origins:
+            if self._is_repository(origin.repo_url):
+                if self._paths.holds(origin.path):
+                    return True
+                if origin.is_symlink:
+                    doubt = f"{origin.path} is a symlink"
+        return SourceUnavailable(f"what its ApplicationSet generates it from is not known: {doubt}") if doubt else False
+
+    def _merge_doubt(self, app_set: AppSet, evaluation: Evaluation) -> GatewayError | None:
+        """Elsewhere a new file only makes a new app. In a merge, its content decides which app it overrides."""
+        if b'"mergeKeys":' not in app_set.spec_without_credentials:
+            return None
+        if not any(self._is_repository(each.url) for each in evaluation.repositories):
+            return None
+        new_paths = self._paths.paths - evaluation.origin_paths()
+        path = min(filter(evaluation.selections.may_select_file, new_paths), default=None)
+        if path is None:
+            return None
+        return SourceUnavailable(f"ApplicationSet {app_set.name} may merge {path[:200]} into any of its apps")

@@ -1,0 +1,103 @@
+"""The terms `value` and `deployedValue`."""
+
+import weakref
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from gateway.errors import BadUserInput, GatewayError, SourceUnavailable
+from gateway.fleet.joins import Joins
+from gateway.fleet.repository_access import require_app_repositories
+from gateway.fleet.search.memory import AppSettings, KnownValues
+from gateway.model.application import App, Source
+from gateway.runtime.cache import MISS
+from gateway.runtime.yielding import in_chunks
+from gateway.values.helm import HelmValues
+from gateway.values.paths import parse_path
+from gateway.values.source_types import SourceType, declared_type
+
+SourceValues = Sequence[HelmValues | GatewayError | None]  # None for a source that Helm does not render
+
+
+class HasValue:
+    def __init__(self, wanted: Mapping[str, Any], *, deployed: bool = False) -> None:
+        self._deployed = deployed
+        try:
+            self._path, self._equals = parse_path(wanted["path"]), wanted.get("equals", MISS)
+        except BadUserInput as error:
+            raise BadUserInput(f"where.{'deployedValue' if deployed else 'value'}.{error}") from None
+
+    async def __call__(self, joins: Joins, apps: Sequence[App]) -> list[bool | GatewayError]:
+        values = await (_deployed_values(joins, apps) if self._deployed else joins.helm_values(apps))
+        results: list[bool | GatewayError] = []
+        async for chunk in in_chunks(values):
+            results += map(self._judge, chunk)
+        return results
+
+    def _judge(self, sources: SourceValues) -> bool | GatewayError:
+        """One source that matches is enough. Without one, a source that may match leaves the app undecided."""
+        error: GatewayError | None = None
+        for values in sources:
+            if not isinstance(values, HelmValues):
+                error = error or values
+            elif not values.decides(self._path, self._equals):
+                error = error or SourceUnavailable(f"the value depends on what could not be read: {values.reason}")
+            elif values.matches(self._path, self._equals):
+                return True
+        return error or False
+
+
+async def _deployed_values(joins: Joins, apps: Sequence[App]) -> list[SourceValues]:
+    """Return, for each app, the values of each source of its last deploy."""
+    results: list[SourceValues] = []
+    missing: list[int] = []
+    async for chunk in in_chunks(apps):
+        for app in chunk:
+            values = _remembered(joins, app) if app.deploys else _without_history(app)
+            if values is None:
+                missing.append(len(results))
+            results.append(values or ())
+    unread = [apps[position] for position in missing]
+    records = [joins.external.search.of(joins.view.installation_for(app)).deployed_values for app in unread]
+    found = await joins.helm_values(unread, deployed=True)
+    async for batch in in_chunks(list(zip(missing, unread, records, found, strict=True))):
+        for position, app, by_id, read in batch:
+            results[position] = sources = [*read, *_without_revision(app)]
+            if not any(isinstance(each, GatewayError) for each in sources):
+                references = tuple(weakref.ref(each) for each in sources if isinstance(each, HelmValues))
+                by_id[app.id] = KnownValues(AppSettings.of(app), _specs(app), app.deploys[0], references)
+    return results
+
+
+def _remembered(joins: Joins, app: App) -> SourceValues | None:
+    known = joins.external.search.of(joins.view.installation_for(app)).deployed_values.get(app.id)
+    if known is None or known.deploy != app.deploys[0]:
+        return None
+    if known.settings != AppSettings.of(app) or known.sources != _specs(app):
+        return None
+    try:
+        require_app_repositories(joins.view, app, known.deploy)
+    except GatewayError as error:
+        return [error]
+    values = [reference() for reference in known.values]
+    return None if None in values else values
+
+
+def _specs(app: App) -> tuple[Source, ...]:
+    return tuple([pinned.source for pinned in app.sources])
+
+
+def _without_history(app: App) -> SourceValues:
+    """An app with no history has no deployed values, unless it was deployed without a record of that."""
+    is_deployed = app.applied_revision or app.partial_apply or app.images or app.sync == "Synced"
+    if is_deployed and any(declared_type(pinned.source) in (SourceType.HELM, None) for pinned in app.sources):
+        return [SourceUnavailable("it has objects in the cluster, but Argo CD records no deploy of it")]
+    return ()
+
+
+def _without_revision(app: App) -> list[GatewayError]:
+    """Give an error for each source that Helm may have rendered, and whose revision the last deploy lacks."""
+    return [
+        SourceUnavailable(f"its last deploy records no revision of {pinned.source.repo_url}")
+        for pinned in app.deploys[0].sources
+        if not pinned.revision and declared_type(pinned.source) in (SourceType.HELM, None)
+    ]
