@@ -38,6 +38,7 @@ def main() -> None:
     names = [name for name in chosen.only if not (chosen.cluster_only and name == "tenfold")]
     tools.programs()
     with tempfile.TemporaryDirectory(prefix="gateway-bench-") as folder, ExitStack() as stack:
+        os.environ["XDG_STATE_HOME"] = folder  # where the gateways keep their ledger
         rows = uvloop.run(measure(Lab(Path(folder), chosen.apps, stack), names))
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}, {chosen.apps:,} apps\n")
     print(report.table(rows))

@@ -10,6 +10,7 @@ from tests.lab import tools
 from tests.lab.argocd import ArgoCd, LiveFleet
 from tests.lab.git import GitDaemon
 from tests.lab.kubernetes import Kubernetes
+from tests.lab.postgres import Postgres
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -62,6 +63,12 @@ def kubernetes(tmp_path_factory):
     """An API server with Argo CD's and Palette's kinds, where no Argo CD controller runs."""
     with Kubernetes(tmp_path_factory.mktemp("kubernetes")) as server:
         yield server.boot()
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres() as server:
+        yield server
 
 
 @pytest.fixture(scope="session")

@@ -12,6 +12,7 @@ from gateway.app import Gateway
 from gateway.cli.checks import Check, Level
 from gateway.cli.doctor_argocd import check_argocd_apis
 from gateway.cli.doctor_kustomize import check_kustomize
+from gateway.cli.doctor_ledger import check_ledger
 from gateway.errors import GatewayError
 from gateway.fleet.joins import Joins
 from gateway.fleet.plane import Plane
@@ -181,6 +182,7 @@ async def run_checks(gateway: Gateway) -> list[Check]:
     checks = [check for plane in gateway.fleet.planes.values() for check in (*_kinds(plane), *_namespaces(plane))]
     checks += [check async for check in _access(gateway)]
     checks += [check async for check in check_argocd_apis(gateway)]
+    checks += await check_ledger(gateway)
     checks += await _git(gateway)
     if any(plane.apps for plane in gateway.fleet.planes.values()):
         checks.append(await check_kustomize(gateway))

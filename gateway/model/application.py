@@ -114,6 +114,16 @@ class Deploy(Record, frozen=True):
     sources: PinnedSources
 
 
+def _with_rollbacks_of(earlier: tuple[Deploy, ...], deploys: tuple[Deploy, ...]) -> tuple[Deploy, ...]:
+    """Keeps each deploy's `rollback_of` as it was inferred earlier, when the history reached further back."""
+    known = {(deploy.deploy_id, deploy.deployed_at, deploy.revision): deploy.rollback_of for deploy in earlier}
+    kept = []
+    for deploy in deploys:
+        target = known.get((deploy.deploy_id, deploy.deployed_at, deploy.revision), deploy.rollback_of)
+        kept.append(deploy if target == deploy.rollback_of else msgspec.structs.replace(deploy, rollback_of=target))
+    return tuple(kept)
+
+
 class Destination(Record, frozen=True):
     server: str | None
     name: str | None
@@ -205,17 +215,25 @@ class App(Record, frozen=True, kw_only=True):
         return self.operation.message if self.operation else None
 
     def following(self, earlier: "App") -> "App":
-        """Returns this record with the partial apply of the record before it, if no full sync has replaced that.
+        """Returns this record with what the record before it knew, and the Application no longer tells.
 
-        An Application describes only its last operation. A dry run or a retry erases a failed sync from it, while the
-        objects that the sync applied stay in the cluster.
+        An Application describes only its last operation and its last few deploys. A dry run or a retry erases a failed
+        sync from it, while the objects that the sync applied stay in the cluster.
         """
-        if self.partial_apply or not earlier.partial_apply or self.uid != earlier.uid:
+        if self.uid != earlier.uid:
             return self
-        has_deployed = self.deploys and self.deploys[:1] != earlier.deploys[:1]
-        if has_deployed or (self.operation and self.operation.applied_in_full):
-            return self
-        return msgspec.structs.replace(self, partial_apply=earlier.partial_apply)
+        known: dict[str, Any] = {}
+        deploys = self.deploys if self.deploys == earlier.deploys else _with_rollbacks_of(earlier.deploys, self.deploys)
+        if deploys != self.deploys:
+            known["deploys"] = deploys
+        has_deployed = (deploys and deploys[:1] != earlier.deploys[:1]) or (
+            self.operation and self.operation.applied_in_full
+        )
+        if not has_deployed and earlier.partial_apply and not self.partial_apply:
+            known["partial_apply"] = earlier.partial_apply
+        if not has_deployed and earlier.applied_revision and not self.applied_revision:
+            known["applied_revision"] = earlier.applied_revision
+        return msgspec.structs.replace(self, **known) if known else self
 
     def instance_name(self, control_namespace: str) -> str:
         """Returns the name that Argo CD gives the app in tracking ids and in ARGOCD_APP_NAME."""

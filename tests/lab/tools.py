@@ -21,6 +21,7 @@ PACKAGES = [
 ]
 HELM_4 = ["kubernetes-helm=4.2"]  # one prefix cannot hold two versions of a package
 KUSTOMIZE = ["kustomize=5.8.1"]  # the version that Argo CD ships
+POSTGRES = ["postgresql=18"]
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "gitops-gateway-tests"
 
 
@@ -30,11 +31,11 @@ async def _install(packages, prefix):
 
 
 @cache
-def _installed(*packages):
+def _installed(*packages, folder=CACHE):
     """The folder that holds the packages' programs. The first call installs them, and needs no running event loop."""
-    prefix = CACHE / hashlib.sha256(" ".join(packages).encode()).hexdigest()[:12]
+    prefix = folder / hashlib.sha256(" ".join(packages).encode()).hexdigest()[:12]
     prefix.mkdir(parents=True, exist_ok=True)
-    with (CACHE / "lock").open("w") as lock:
+    with (folder / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (prefix / "installed").exists():
             asyncio.run(_install(packages, prefix))
@@ -54,6 +55,11 @@ def helm(version):
 
 def kustomize():
     return _installed(*KUSTOMIZE) / "kustomize"
+
+
+def postgres():
+    """Root runs PostgreSQL as another user, who may not be able to enter root's home."""
+    return _installed(*POSTGRES, folder=Path("/var/cache") / CACHE.name if os.geteuid() == 0 else CACHE)
 
 
 def environment():

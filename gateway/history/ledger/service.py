@@ -210,7 +210,7 @@ class Ledger:
             if self.mode is Mode.READ and self.options.location:
                 await prepare(self._connect(self.options.location), migrate=False)
             else:
-                await prepare(self._connect(self._temporary_location()))
+                await prepare(self._connect(self.options.location or self._temporary_location()))
                 await self._take_snapshot()
             self._is_open = True
         except (SourceUnavailable, StartupError) as error:

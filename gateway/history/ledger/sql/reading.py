@@ -26,6 +26,8 @@ from gateway.model.application import App, Deploy, Destination, PinnedSource
 from gateway.model.application_wire import RawSyncedResource
 from gateway.model.operation import Operation, pack_resources
 
+_COMMON_FROM = 20_000  # matches; with fewer, a page is found through the index of realms or subjects
+
 
 class SubjectTerms(NamedTuple):
     """The terms of a scope that the database can decide. None matches any."""
@@ -152,13 +154,9 @@ def _matching(connection: Connection, query: EventQuery, count: int) -> ColumnEl
     selection, kinds = query.selection, [kind.value for kind in query.kinds]
     of_kind = events.c.kind if selection.everything and len(kinds) < len(EventKind) else events.c.kind + 0
     in_scope = selected(connection, events, selection)
-    if count > _COMMON_FROM and len(selection.realms) + len(selection.subjects) > _FEW_RANGES:
+    if count > _COMMON_FROM and len(selection.realms) + len(selection.subjects) > 1:
         in_scope = in_scope.is_(true())
     return and_(in_scope, of_kind.in_(kinds), during(events.c.at, query.period))
-
-
-_COMMON_FROM = 20_000
-_FEW_RANGES = 20
 
 
 def count_events(connection: Connection, query: EventQuery) -> int:

@@ -79,20 +79,25 @@ def _use_write_ahead_log(file: Path) -> None:
         raise SourceUnavailable(f"the ledger is unavailable: {error}") from None
 
 
+async def read_revision(database: Database) -> str | None:
+    """Returns the ledger's format, or None for an empty database. Raises Refused or SourceUnavailable."""
+    location = database.location
+    if location.file and not location.file.is_file():
+        raise _not_a_ledger(location, "it is a folder" if location.file.is_dir() else "there is no such file")
+    try:
+        return await database.read(lambda connection: _revision(connection, location))
+    except SourceUnavailable as error:
+        if location.file and "not a database" in str(error):
+            raise _not_a_ledger(location, "it is not a SQLite file") from None
+        raise
+
+
 async def prepare(database: Database, *, migrate: bool = True) -> None:
     """Makes the database ready for use. Raises Refused, or SourceUnavailable if trying again may help.
 
     Without `migrate` it writes nothing, and refuses a database that is not yet in the newest format.
     """
-    location = database.location
-    if location.file and not location.file.is_file():
-        raise _not_a_ledger(location, "it is a folder" if location.file.is_dir() else "there is no such file")
-    try:
-        revision = await database.read(lambda connection: _revision(connection, location))
-    except SourceUnavailable as error:
-        if location.file and "not a database" in str(error):
-            raise _not_a_ledger(location, "it is not a SQLite file") from None
-        raise
+    location, revision = database.location, await read_revision(database)
     if revision != tables.REVISION and not migrate:
         state = f"a ledger of the older format {revision}" if revision else "empty"
         raise Refused(f"{location} is {state}: run `gitops-gateway serve` with it first")

@@ -139,6 +139,8 @@ class Batch:
             except (ValueError, TypeError, RecursionError, OverflowError) as error:
                 # One app's odd content must not stop the others from being recorded.
                 log.warning("The ledger leaves out a change to %s: %s", observation.app.id, type(error).__name__)
+                gap = {"id": next(self._lock.ids), "plane": row.plane, "since": at, "until": at}
+                self._rows[tables.gaps].append(gap)
         return [Recall(row.namespace, row.name, row.uid, row.memory) for row in seen.values() if row.memory]
 
     def end(self, stored: Iterable[Row[Any]], kind: int, at: int) -> None:

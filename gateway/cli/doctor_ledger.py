@@ -1,0 +1,77 @@
+"""The `doctor` command's check of the ledger that `serve` would use. It creates and changes nothing."""
+
+import os
+import shutil
+import time
+from pathlib import Path
+
+from gateway.app import Gateway
+from gateway.cli.checks import Check
+from gateway.errors import SourceUnavailable, StartupError
+from gateway.history.ledger.location import Location, default_location, parse_location
+from gateway.history.ledger.records import from_seconds
+
+_LOW_DISK_BYTES = 256 * 2**20
+_RECENT_GAP_SECONDS = 7 * 86_400
+
+
+def _check_folder(file: Path, *, is_default: bool) -> Check | None:
+    existing = next(path for path in (file, *file.parents) if os.path.exists(path))  # noqa: PTH110 - it never raises
+    folder = existing.parent if existing == file else existing
+    if not (folder.is_dir() and os.access(existing, os.W_OK) and os.access(folder, os.W_OK)):
+        if is_default:
+            detail = f"{file} cannot be written, so `serve` keeps a temporary ledger and loses it when it stops"
+            return Check("warning", "ledger", detail, "give --ledger (docs/ledger.md)")
+        return Check("problem", "ledger", f"{file} cannot be written", "check --ledger, and the folder's owner")
+    if (free := shutil.disk_usage(folder).free) < _LOW_DISK_BYTES:
+        detail = f"the disk of {file} has {free // 2**20} MiB free"
+        return Check("warning", "ledger", detail, "enlarge it, or lower --ledger-retention-days")
+    return None
+
+
+async def _check_content(location: Location, planes: list[str]) -> list[Check]:
+    from gateway.history.ledger.coverage import read_coverage
+    from gateway.history.ledger.sql.database import Database
+    from gateway.history.ledger.sql.schema import read_revision
+    from gateway.history.ledger.sql.tables import REVISION
+
+    database = Database(location)
+    try:
+        revision = await read_revision(database)
+        if revision != REVISION:
+            return [Check("ok", "ledger", f"{location}, which `serve` will {'migrate' if revision else 'set up'}")]
+        stored = await database.read(read_coverage)
+    finally:
+        await database.close()
+    checks = [Check("ok", "ledger", f"{location}, in format {revision}")]
+    for plane in planes:
+        subject = f"plane {plane}: ledger"
+        until = max((each.watched_until or 0 for each in stored.streams if each.key.plane == plane), default=0)
+        detail = f"recorded until {from_seconds(until)}" if until else "not yet recorded"
+        gaps = sum(gap.plane == plane and gap.until > time.time() - _RECENT_GAP_SECONDS for gap in stored.gaps)
+        if gaps:
+            remedy = "keep a replica running at all times; several can share a PostgreSQL ledger (docs/ledger.md)"
+            checks.append(Check("warning", subject, f"{detail}; gaps in the last 7 days: {gaps}", remedy))
+        else:
+            checks.append(Check("ok", subject, detail))
+    return checks
+
+
+async def check_ledger(gateway: Gateway) -> list[Check]:
+    settings = gateway.settings
+    if not settings.reads_cluster:
+        return []
+    location = parse_location(settings.ledger) if settings.ledger else default_location()
+    checks = []
+    if location.file:
+        if check := _check_folder(location.file, is_default=not settings.ledger):
+            checks.append(check)
+        if not os.path.exists(location.file):  # noqa: PTH110
+            return checks or [Check("ok", "ledger", f"{location}, which `serve` will create")]
+    try:
+        return checks + await _check_content(location, list(gateway.fleet.planes))
+    except StartupError as error:
+        return [*checks, Check("problem", "ledger", str(error), "see docs/ledger.md")]
+    except SourceUnavailable as error:
+        remedy = "check --ledger, its password, and that the database is running"
+        return [*checks, Check("problem", "ledger", f"{location}: {error}", remedy)]

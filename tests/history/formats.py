@@ -1,0 +1,73 @@
+"""A small ledger of each stored format, with the answers that it gave. Every later release must give the same.
+
+`python -m tests.history.formats` writes those of the present format. Never write a released one again.
+"""
+
+import json
+import sqlite3
+import tempfile
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+from gateway.history.ledger.location import parse_location
+from gateway.history.ledger.sql.tables import REVISION
+from tests.history.apps import REPO, START, Story, sha
+from tests.lab.fleet import ARGO, resource
+from tests.subscriptions.stage import staged
+
+FOLDER = Path(__file__).with_name("stored")
+_SUBJECT = "appId name project labels health sync deploy { deployId }"
+_EVERYTHING = f"""{{
+  gitOpsEvents {{ totalCount coverage {{ since gaps {{ plane since until }} }}
+    nodes {{ id at kind subject {{ {_SUBJECT} }} changes {{ path before after }}
+      operation {{ phase message startedAt finishedAt revision dryRun partial automated retryCount
+                   resources {{ kind name failed images }} }}
+      deploy {{ deployId appUid revision startedAt deployedAt rollbackOf sources {{ repoUrl path revision }}
+                changes {{ settings {{ path before after }} }} }} }} }}
+  gitOpsAppsAt(time: "2026-03-01T00:20:00Z") {{ nodes {{ {_SUBJECT} }} }} }}"""
+
+
+def story():
+    told = Story()
+    web = told.app("web", helm={"values": "tag: 1\npassword: not-a-real-one\n"})
+    job = told.app("job", project="batch", limit=0)
+    web.label(team="shop")
+    web.set_sync("OutOfSync")
+    for revision in "aba":
+        web.sync(sha(revision), applied=f"web:{revision}")
+    web.set_health("Degraded")
+    job.sync(sha("a"))
+    job.sync(sha("b"), "Failed", retries=1, applied="job:b", message="a hook failed")
+    job.sync(sha("b"), dryRun=True)
+    web.source["helm"]["values"] = "tag: 2\npassword: not-a-real-one\n"
+    web.edit(project="shop")
+    web.sync(sha("c"))
+    job.delete()
+    web.delete()
+    return told
+
+
+def answers(folder, url):
+    project = resource(ARGO, "AppProject", "default", "argocd") | {"spec": {"sourceRepos": [REPO]}}
+    with staged(folder, [project]) as stage:
+        ledger = stage.client.gateway.services.ledger
+        ledger.options = replace(ledger.options, location=parse_location(url))
+        return stage.client.reply(_EVERYTHING)
+
+
+def write():
+    with tempfile.TemporaryDirectory() as name:
+        folder, url = Path(name), f"sqlite:///{name}/ledger.db"
+        with story().recorded(folder, url) as client:
+            client.data("{ gitOpsEvents { totalCount } }")
+        with closing(sqlite3.connect(folder / "ledger.db")) as connection:
+            with connection:
+                connection.execute("INSERT INTO gaps VALUES (0, 'files', ?, ?, 5, 9)", (START + 70, START + 80))
+            lines = (line.rstrip() for statement in connection.iterdump() for line in statement.splitlines())
+            (FOLDER / f"{REVISION}.sql").write_text("\n".join(lines) + "\n")
+        (FOLDER / f"{REVISION}.json").write_text(json.dumps(answers(folder, url), indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    write()

@@ -1,0 +1,143 @@
+"""Opening a ledger: creation, migration, refusals, and the first stored format."""
+
+import json
+import sqlite3
+import stat
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from alembic.script import ScriptDirectory
+from sqlalchemy import select, text
+
+from gateway.errors import SourceUnavailable, StartupError
+from gateway.history.ledger.location import parse_location
+from gateway.history.ledger.sql import schema, tables
+from gateway.history.ledger.sql.schema import Refused, create_file, prepare
+from gateway.history.ledger.sql.writing import try_writing
+from tests.history import formats
+from tests.history.reading import on_database, stored_rows
+
+
+def opened(url):
+    if file := parse_location(url).file:
+        create_file(file)
+    on_database(url, prepare)
+
+
+def execute(url, statement):
+    if file := parse_location(url).file:
+        create_file(file)
+    on_database(url, lambda database: database.write(lambda connection: connection.execute(text(statement)).close()))
+
+
+def content(request, url):
+    file = parse_location(url).file
+    return file.read_bytes() if file else request.getfixturevalue("postgres").dump(url)
+
+
+def test_the_migrations_give_the_declared_tables(url):
+    opened(url)
+
+    def differences(connection):
+        context = MigrationContext.configure(connection, opts={"version_table": tables.VERSION_TABLE})
+        return compare_metadata(context, tables.metadata)
+
+    assert on_database(url, lambda database: database.read(differences)) == []
+    assert ScriptDirectory(Path(schema.__file__).with_name("migrations")).get_heads() == [tables.REVISION]
+
+
+def test_replicas_that_start_together_migrate_once(url):
+    start = f"from tests.history.test_storage import opened; import sys; sys.stdin.read(); opened({url!r})"
+    with ThreadPoolExecutor(3) as pool:
+        runs = list(
+            pool.map(lambda _: subprocess.run([sys.executable, "-c", start], input=b"", capture_output=True), range(3))
+        )
+    assert [run.stderr.decode() for run in runs if run.returncode] == []
+    assert len(stored_rows(url, select(tables.ledger))) == 1
+
+
+@pytest.mark.parametrize(
+    ("is_ledger", "statement", "message"),
+    [
+        (True, "UPDATE ledger_version SET version_num = '9000'", "format 9000, from a newer release"),
+        (False, "CREATE TABLE orders (id INTEGER)", "not a ledger: it holds other tables, such as 'orders'"),
+    ],
+)
+def test_another_database_is_refused_by_name_and_left_untouched(request, url, is_ledger, statement, message):
+    if is_ledger:
+        opened(url)
+    execute(url, statement)
+    before = content(request, url)
+    with pytest.raises(Refused, match=message) as refused:
+        opened(url)
+    assert str(parse_location(url)) in str(refused.value)
+    assert "pw-" not in str(refused.value)
+    assert content(request, url) == before
+
+
+def test_a_replica_stops_writing_once_a_newer_one_has_migrated(url):
+    opened(url)
+    execute(url, "UPDATE ledger_version SET version_num = '9000'")
+    with pytest.raises(SourceUnavailable, match="newer release"):
+        on_database(url, lambda database: database.write(try_writing))
+
+
+def test_a_file_of_another_kind_is_refused_and_left_untouched(tmp_path):
+    file = tmp_path / "notes.txt"
+    file.write_text("Not a database.\n" * 100)
+    with pytest.raises(Refused, match=r"notes\.txt is not a ledger"):
+        opened(f"sqlite:///{file}")
+    assert (file.read_text(), list(tmp_path.iterdir())) == ("Not a database.\n" * 100, [file])
+
+
+def test_only_its_user_can_read_a_new_file(tmp_path):
+    url = f"sqlite:///{tmp_path}/new folder/a?b%20#c.db"
+    opened(url)
+
+    async def modes(database):
+        await database.write(try_writing)
+        return {path.name: stat.S_IMODE(path.stat().st_mode) for path in (tmp_path / "new folder").iterdir()}
+
+    assert on_database(url, modes) == {f"a?b%20#c.db{ending}": 0o600 for ending in ("", "-wal", "-shm")}
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "ledger.db",
+        "sqlite://",
+        "sqlite:///:memory:",
+        "mysql://u:hunter2@db/x",
+        "postgresql://u:hun/ter2@db/x",
+        "postgresql://u:hunter2@db:x/y",
+    ],
+)
+def test_a_bad_url_is_refused_without_repeating_it(url):
+    with pytest.raises(StartupError, match="--ledger: ") as refused:
+        parse_location(url)
+    assert "ter2" not in str(refused.value)
+
+
+def test_a_location_is_shown_without_its_password():
+    location = parse_location("postgres://gateway:hunter2@db:5432/ledger?password=hunter2")
+    assert str(location) == "postgresql://db:5432/ledger"
+    assert "hunter2" not in repr(location)
+
+
+@pytest.mark.parametrize("name", sorted(path.name.removesuffix(".sql") for path in formats.FOLDER.glob("*.sql")))
+def test_a_ledger_of_every_released_format_opens_whole(tmp_path, name):
+    file = tmp_path / "ledger.db"
+    with closing(sqlite3.connect(file)) as connection:
+        connection.executescript((formats.FOLDER / f"{name}.sql").read_text())
+    expected = json.loads((formats.FOLDER / f"{name}.json").read_text())
+    assert formats.answers(tmp_path, f"sqlite:///{file}") == expected
+
+
+def test_the_present_format_has_a_fixture():
+    assert (formats.FOLDER / f"{tables.REVISION}.sql").exists(), "write it with `python -m tests.history.formats`"
