@@ -28,6 +28,7 @@ from gateway.values.masking import MASK
 if TYPE_CHECKING:
     from gateway.history.ledger.view import LedgerView
 
+_ANSWER_SECONDS = 5  # gitOpsDeploys takes a database that is silent for this long to be down.
 _IMAGES_SECONDS = 1  # A live app's comparison goes on without remembered images after this long.
 _SECRETS_MAY_DIFFER = "a masked setting differs between these deploys, or may, and the ledger does not hold its value"
 
@@ -59,12 +60,13 @@ class Past:
             coverage = Coverage(is_complete, from_seconds(self._ledger.started_at), [])
             return await _own_history(found, since, until, first, after, coverage)
         try:
-            chosen = await self.ledger.choose(Scope({"plane": {app.plane for app in found.items}}), found.items)
+            async with asyncio.timeout(_ANSWER_SECONDS):
+                chosen = await self.ledger.choose(Scope({"plane": {app.plane for app in found.items}}), found.items)
             if chosen.is_written:
                 page = await self.ledger.deploys(chosen, Period.between(since, until), first, after)
                 coverage = replace(page.coverage, complete=page.coverage.complete and not found.stale)
                 return page.with_nodes(list(map(self.restore, page.nodes)), coverage, stale=found.stale)
-        except SourceUnavailable:
+        except (SourceUnavailable, TimeoutError):
             pass  # `complete: false` says so, and the log and the metrics say why.
         return await _own_history(found, since, until, first, after, Coverage(False, None, []))
 

@@ -16,6 +16,7 @@ from tests.history.apps import APPS_AT, DEPLOYS, EVENTS, sha
 from tests.history.cluster import Namespace, settled
 from tests.lab.fleet import ARGO
 from tests.lab.processes import free_port, wait_for
+from tests.lab.proxy import Proxy
 from tests.running import run_command, serving, serving_command
 from tests.subscriptions.objects import may_read
 
@@ -215,6 +216,25 @@ def test_while_the_database_is_down_changes_queue_and_an_overflow_is_a_gap(home,
             assert len(found["coverage"]["gaps"]) == 1
             assert metric(client, "gateway_ledger_dropped_changes_total") > 0
         assert metric(client, "gateway_ledger_up") == 1
+
+
+def test_a_database_that_falls_silent_holds_up_no_live_query(home, postgres):
+    app = home.app("web")
+    with Proxy(postgres.port) as proxy:
+        url = postgres.database().replace(f":{postgres.port}/", f":{proxy.port}/")
+        with serving(ledger=url, **home.settings) as client:
+            settled(client)
+            proxy.black_hole()
+            app.sync(A)
+            wait_for(
+                "the deploy",
+                lambda: client.data("{ gitOpsApps { nodes { appliedRevision } } }")["nodes"][0]["appliedRevision"],
+            )
+            found = client.data(DEPLOYS)
+            assert (found["totalCount"], found["coverage"]["complete"]) == (1, False)
+            proxy.restore()
+            proxy.cut()
+            assert counts(settled(client, has("DEPLOYED"))) == {"CREATED": 1, "DEPLOYED": 1}
 
 
 def test_it_serves_while_the_database_has_never_answered(home):

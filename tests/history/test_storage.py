@@ -42,7 +42,9 @@ def content(request, url):
 
 
 def test_the_migrations_give_the_declared_tables(url):
-    opened(url)
+    execute(url, "SELECT 1")
+    on_database(url, lambda database: database.write(schema.run_migrations))
+    on_database(url, lambda database: database.write(try_writing))
 
     def differences(connection):
         context = MigrationContext.configure(connection, opts={"version_table": tables.VERSION_TABLE})

@@ -80,6 +80,7 @@ class Selection(Record, frozen=True):
     realms: Sequence[int] = ()
     subjects: Sequence[int] = ()
     excluded: Sequence[int] = ()
+    newest_realm: int | None = None  # `everything` leaves out a realm that was added after it was chosen
 
 
 class Period(Record, frozen=True):

@@ -96,12 +96,12 @@ class LedgerView:
         takes_whole = scope.takes_whole_realms and apps is None
         whole = [realm.id for realm in visible if takes_whole and self.visibility.sees_realm(realm)]
         if len(whole) == len(realms):
-            selection = Selection(everything=True)
+            selection = Selection(everything=True, newest_realm=max(realms, default=0))
         else:
             others = {realm.id: realm for realm in visible if not (takes_whole and self.visibility.sees_realm(realm))}
             selection = await self._choose_subjects(scope, apps, whole, others)
             if len(selection.realms) == len(realms) and not selection.excluded:
-                selection = Selection(everything=True)
+                selection = Selection(everything=True, newest_realm=max(realms, default=0))
         withheld = [error for plane, error in self.visibility.withheld.items() if plane in planes]
         for error in withheld:
             self._view.add_warning(error)

@@ -27,6 +27,16 @@ INSERT INTO "blobs" VALUES(2,-2350723237068143182,1772323800,X'6A5B5B6E756C6C2C2
 INSERT INTO "blobs" VALUES(5,7344440423487635075,1772323980,X'6A5B5B2268747470733A2F2F6769742E6578616D706C652E746573742F666C6565742E676974222C226368617274222C6E756C6C2C6E756C6C2C226D61696E222C6E756C6C2C6E756C6C2C6E756C6C2C6E756C6C2C6E756C6C2C5B5D5D5D');
 INSERT INTO "blobs" VALUES(5,-2350723237068143182,1772324160,X'6A5B5B6E756C6C2C224465706C6F796D656E74222C6E756C6C2C22776562222C6E756C6C2C66616C73652C6E756C6C5D5D');
 INSERT INTO "blobs" VALUES(2,-333633658184666168,1772324460,X'6A5B5B2268747470733A2F2F6769742E6578616D706C652E746573742F666C6565742E676974222C226368617274222C6E756C6C2C6E756C6C2C226D61696E222C6E756C6C2C227B5C2276616C7565735C223A5C227B5C5C5C2270617373776F72645C5C5C223A5C5C5C222A2A2A5C5C5C222C5C5C5C227461675C5C5C223A327D5C5C6E5C227D222C6E756C6C2C6E756C6C2C6E756C6C2C5B5D5D5D');
+CREATE TABLE degradations (
+	seq INTEGER NOT NULL,
+	app_id BIGINT NOT NULL,
+	at BIGINT NOT NULL,
+	deploy_seq BIGINT NOT NULL,
+	ended_at BIGINT,
+	healthy_at BIGINT,
+	PRIMARY KEY (seq)
+);
+INSERT INTO "degradations" VALUES(8,2,1772323860,7,NULL,NULL);
 CREATE TABLE deploys (
 	seq INTEGER NOT NULL,
 	app_id BIGINT NOT NULL,
@@ -122,13 +132,30 @@ CREATE TABLE gaps (
 );
 INSERT INTO "gaps" VALUES(0,'files',1772323270,1772323280,5,9);
 CREATE TABLE judgements (
-	seq INTEGER NOT NULL,
-	judged_at BIGINT NOT NULL,
-	changed BOOLEAN,
-	inputs BIGINT,
+	realm_id BIGINT NOT NULL,
+	at BIGINT NOT NULL,
+	seq BIGINT NOT NULL,
+	app_id BIGINT NOT NULL,
+	subject_id BIGINT NOT NULL,
+	degradation_seq BIGINT,
+	verdict SMALLINT NOT NULL,
+	due_at BIGINT,
+	attempts INTEGER NOT NULL,
+	change_seq BIGINT,
+	undoes_seq BIGINT,
+	repositories BIGINT,
+	lead_times TEXT,
 	commits BLOB,
-	PRIMARY KEY (seq)
-);
+	PRIMARY KEY (realm_id, at, seq)
+)
+ WITHOUT ROWID
+
+;
+INSERT INTO "judgements" VALUES(4,1772323560,5,2,8,NULL,0,0,0,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "judgements" VALUES(4,1772323680,6,2,8,NULL,0,0,0,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "judgements" VALUES(4,1772323800,7,2,8,NULL,0,0,0,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "judgements" VALUES(7,1772323980,9,5,6,NULL,0,0,0,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "judgements" VALUES(10,1772324460,13,2,9,8,0,0,0,NULL,NULL,NULL,NULL,NULL);
 CREATE TABLE ledger (
 	id INTEGER NOT NULL,
 	next_seq BIGINT NOT NULL,
@@ -139,7 +166,7 @@ CREATE TABLE ledger (
 INSERT INTO "ledger" VALUES(1,16,11,NULL);
 CREATE TABLE ledger_version (
 	version_num VARCHAR(32) NOT NULL,
-	CONSTRAINT ledger_version_pkc PRIMARY KEY (version_num)
+	PRIMARY KEY (version_num)
 );
 INSERT INTO "ledger_version" VALUES('0001');
 CREATE TABLE missing_deploys (
@@ -161,6 +188,12 @@ CREATE TABLE realms (
 INSERT INTO "realms" VALUES(4,'files','argocd','default');
 INSERT INTO "realms" VALUES(7,'files','argocd','batch');
 INSERT INTO "realms" VALUES(10,'files','argocd','shop');
+CREATE TABLE repository_sets (
+	realm_id BIGINT NOT NULL,
+	digest BIGINT NOT NULL,
+	urls BLOB NOT NULL,
+	PRIMARY KEY (realm_id, digest)
+);
 CREATE TABLE streams (
 	id INTEGER NOT NULL,
 	plane TEXT NOT NULL,
@@ -191,15 +224,20 @@ INSERT INTO "subjects" VALUES(6,5,7,'job','https://kubernetes.default.svc',NULL,
 INSERT INTO "subjects" VALUES(8,2,4,'web','https://kubernetes.default.svc',NULL,'web',X'6A5B7B227465616D223A2273686F70227D2C7B7D2C7B7D2C7B7D5D');
 INSERT INTO "subjects" VALUES(9,2,10,'web','https://kubernetes.default.svc',NULL,'web',X'6A5B7B227465616D223A2273686F70227D2C7B7D2C7B7D2C7B7D5D');
 CREATE UNIQUE INDEX apps_by_name ON apps (name, plane, namespace, uid);
-CREATE INDEX deploys_by_app ON deploys (app_id, seq);
-CREATE INDEX events_by_app ON events (app_id, at, seq);
+CREATE INDEX subjects_by_name ON subjects (name);
+CREATE INDEX subjects_by_app ON subjects (app_id);
+CREATE INDEX subjects_by_realm ON subjects (realm_id);
+CREATE INDEX events_by_time ON events (at, seq);
 CREATE INDEX events_by_kind ON events (kind, at);
 CREATE INDEX events_by_realm ON events (realm_id, at, kind);
 CREATE INDEX events_by_subject ON events (subject_id, at, kind);
-CREATE INDEX events_by_time ON events (at, seq);
-CREATE INDEX missing_deploys_by_app ON missing_deploys (app_id);
+CREATE INDEX events_by_app ON events (app_id, at, seq);
+CREATE INDEX deploys_by_app ON deploys (app_id, seq);
+CREATE UNIQUE INDEX judgements_by_seq ON judgements (seq);
+CREATE INDEX judgements_undoing ON judgements (at, app_id, undoes_seq) WHERE undoes_seq IS NOT NULL;
+CREATE INDEX judgements_due ON judgements (due_at, seq) WHERE due_at IS NOT NULL;
+CREATE INDEX judgements_while_degraded ON judgements (at, app_id, degradation_seq) WHERE degradation_seq IS NOT NULL;
+CREATE INDEX degradations_by_app ON degradations (app_id, seq);
 CREATE INDEX missing_deploys_by_time ON missing_deploys (until);
-CREATE INDEX subjects_by_app ON subjects (app_id);
-CREATE INDEX subjects_by_name ON subjects (name);
-CREATE INDEX subjects_by_realm ON subjects (realm_id);
+CREATE INDEX missing_deploys_by_app ON missing_deploys (app_id);
 COMMIT;

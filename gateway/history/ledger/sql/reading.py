@@ -116,7 +116,7 @@ def _subjects(connection: Connection, *conditions: ColumnElement[bool]) -> dict[
 def selected(connection: Connection, table: Table, selection: Selection) -> ColumnElement[bool]:
     """Matches the selection's rows in a table that has `realm_id` and `subject_id`."""
     if selection.everything:
-        return true()
+        return true() if selection.newest_realm is None else table.c.realm_id + 0 <= selection.newest_realm
     choices = []
     if selection.realms:
         in_realms = among(connection, table.c.realm_id, selection.realms)

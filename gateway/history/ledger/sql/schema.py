@@ -5,7 +5,7 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-from sqlalchemy import Connection, column, inspect, select, table
+from sqlalchemy import Column, Connection, MetaData, String, Table, insert, inspect, select
 
 from gateway.errors import SourceUnavailable, StartupError
 from gateway.history.ledger.location import Location
@@ -14,7 +14,8 @@ from gateway.history.ledger.sql.database import Database
 
 _MIGRATIONS = Path(__file__).with_name("migrations")
 _MIGRATION_LOCK = 0x6C6564676572  # "ledger", as the key of a PostgreSQL advisory lock
-stored_revision = table(tables.VERSION_TABLE, column("version_num")).c.version_num
+_versions = Table(tables.VERSION_TABLE, MetaData(), Column("version_num", String(32), primary_key=True))
+stored_revision = _versions.c.version_num
 
 
 class Refused(StartupError):
@@ -49,9 +50,22 @@ def _migrate(connection: Connection, location: Location) -> None:
     """Runs the migrations in one transaction. For SQLite, that transaction already holds the only write lock."""
     if connection.dialect.name == "postgresql":
         connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})")
-    if _revision(connection, location) == tables.REVISION:
-        return  # Another replica came first.
-    # Alembic takes 8 MB, so it is loaded only when there is something to migrate.
+    revision = _revision(connection, location)  # Another replica may have come first.
+    if revision is None:
+        _create(connection)
+    elif revision != tables.REVISION:
+        run_migrations(connection)
+
+
+def _create(connection: Connection) -> None:
+    """Makes a new ledger as the migrations would, without Alembic, which would take 8 MB for as long as it serves."""
+    tables.metadata.create_all(connection)
+    connection.execute(insert(tables.ledger).values(id=1, next_seq=1, next_id=1))
+    _versions.create(connection)
+    connection.execute(insert(_versions).values(version_num=tables.REVISION))
+
+
+def run_migrations(connection: Connection) -> None:
     from alembic import command
     from alembic.config import Config
 
