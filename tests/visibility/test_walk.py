@@ -33,6 +33,12 @@ FROM_THE_REPOSITORY = (
 NEEDS_A_CLUSTER = ("GitOpsActionPayload.", "GitOpsChangeSet.", "GitOpsChange.")
 
 
+@pytest.fixture(autouse=True)
+def every_error(monkeypatch):
+    """Lifts the limit on a reply's errors. Which ones it leaves out depends on timing, and any of them could leak."""
+    monkeypatch.setattr("gateway.graph.execution.replies.MAX_ERRORS", 10**6)
+
+
 @pytest.fixture(scope="module")
 def shared(tmp_path_factory, issuer):
     """The repository's commits, and the settings of a gateway that reads it and Palette."""
