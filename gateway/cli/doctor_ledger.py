@@ -3,6 +3,7 @@
 import os
 import shutil
 import time
+from functools import partial
 from pathlib import Path
 
 from gateway.app import Gateway
@@ -32,12 +33,15 @@ def _check_folder(file: Path, *, is_default: bool) -> Check | None:
 async def _check_content(location: Location, planes: list[str]) -> list[Check]:
     from gateway.history.ledger.coverage import read_coverage
     from gateway.history.ledger.sql.database import Database
-    from gateway.history.ledger.sql.schema import read_revision
+    from gateway.history.ledger.sql.schema import read_revision, why_unwritable
     from gateway.history.ledger.sql.tables import REVISION
 
     database = Database(location)
     try:
         revision = await read_revision(database)
+        if not location.file and (reason := await database.read(partial(why_unwritable, revision=revision))):
+            remedy = "give --ledger the primary server, and a user who owns the database or its schema"
+            return [Check("problem", "ledger", f"{location} cannot be written: {reason}", remedy)]
         if revision != REVISION:
             return [Check("ok", "ledger", f"{location}, which `serve` will {'migrate' if revision else 'set up'}")]
         stored = await database.read(read_coverage)

@@ -2,6 +2,7 @@
 
 import time
 import uuid
+from collections import Counter
 
 from tests.history.apps import EVENTS, Clock, Life
 from tests.lab.fleet import ARGO, resource
@@ -14,8 +15,8 @@ _DEFINITION = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/applicati
 class Namespace:
     """A namespace that stands for an Argo CD of its own."""
 
-    def __init__(self, kubernetes):
-        self.kubernetes, self.name = kubernetes, f"ledger-{uuid.uuid4().hex[:8]}"
+    def __init__(self, kubernetes, name=None):
+        self.kubernetes, self.name = kubernetes, name or f"ledger-{uuid.uuid4().hex[:8]}"
         self.clock = Clock(int(time.time()) - 1_000_000, step=1)
         self.settings = {"kubeconfig": kubernetes.kubeconfig, "namespace": [self.name], "argocd_namespace": self.name}
         self.last_version = 0
@@ -65,6 +66,23 @@ class Namespace:
             return '"code": 410' in str(reply).replace("'", '"')
 
         wait_for("the watch cache to be emptied", is_expired)
+
+
+def counts(found):
+    return Counter(event["kind"] for event in found["nodes"])
+
+
+def has(kind, count=1):
+    return lambda found: counts(found)[kind] >= count
+
+
+def flags(home):
+    return "--kubeconfig", home.kubernetes.kubeconfig, "--namespace", home.name, "--argocd-namespace", home.name
+
+
+def metric(client, name):
+    lines = client.http.get("/metrics").text.splitlines()
+    return sum(float(line.split()[-1]) for line in lines if line.startswith(name))
 
 
 def settled(client, wanted=lambda found: True, **variables):

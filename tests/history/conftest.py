@@ -1,5 +1,12 @@
 import pytest
 
+from tests.history.cluster import Namespace
+
+
+@pytest.fixture
+def home(kubernetes):
+    return Namespace(kubernetes)
+
 
 @pytest.fixture(params=["sqlite", pytest.param("postgresql", marks=pytest.mark.slow)])
 def url(request, tmp_path):

@@ -14,6 +14,7 @@ from tests.running import serving_command
 
 NAME = "recorded"
 WHERE = {"name": [NAME]}
+SETTINGS = f"/api/v1/namespaces/{NAME}/configmaps/settings"
 CHART = {
     "chart/Chart.yaml": "apiVersion: v2\nname: web\nversion: 1.0.0\n",
     "chart/templates/map.yaml": json.dumps(
@@ -47,7 +48,7 @@ class RealApp:
         self.argocd.kubernetes.request("DELETE", self.path)
 
 
-def test_deploys_a_failure_a_dry_run_a_rollback_and_a_recreation_come_back_once(argocd, git_daemon, postgres, tmp_path):
+def test_deploys_failures_rollbacks_self_heals_and_recreations_come_back_once(argocd, git_daemon, postgres, tmp_path):
     repository = git_daemon.repository(NAME)
 
     def commit(release, name="settings"):
@@ -91,19 +92,25 @@ def test_deploys_a_failure_a_dry_run_a_rollback_and_a_recreation_come_back_once(
             wait_for("the rollback", lambda: replica.data(last)["lastDeploy"]["rollbackOf"] == 0)  # noqa: B023
         app.delete()
         app = RealApp(argocd, repository)
-        app.patch({"spec": {"revisionHistoryLimit": 0}})
+        app.patch({"spec": {"revisionHistoryLimit": 0, "source": {"targetRevision": commits[2]}}})
         assert app.sync(commits[1]) == app.sync(commits[2]) == "Succeeded"
         assert not app.status().get("history")
+        wait_for("the comparison", lambda: app.status()["sync"]["status"] == "Synced")
+        app.patch({"spec": {"syncPolicy": {"automated": {"selfHeal": True}}}})
+        argocd.kubernetes.request("PATCH", SETTINGS, {"data": {"n": "drifted"}})
+        wait_for("the self-heal", lambda: argocd.kubernetes.request("GET", SETTINGS)[1]["data"] == {"n": "r2"})
 
         kinds = ["CREATED", "DELETED", "DEPLOYED", "SYNC_FAILED", "SYNC_WITHOUT_DEPLOY", "SPEC_CHANGED"]
         first, second = (
-            settled(replica, lambda found: found["totalCount"] >= 21, where=WHERE, kind=kinds) for replica in replicas
+            settled(replica, lambda found: found["totalCount"] >= 23, where=WHERE, kind=kinds) for replica in replicas
         )
         assert first == second
-        assert Counter(event["kind"] for event in first["nodes"]) == dict(zip(kinds, (2, 1, 15, 1, 1, 1), strict=True))
+        assert Counter(event["kind"] for event in first["nodes"]) == dict(zip(kinds, (2, 1, 15, 1, 2, 2), strict=True))
         assert replicas[1].data(EVENTS, since=since)["coverage"] == {"complete": True, "since": since, "gaps": []}
         (failure,) = (event for event in first["nodes"] if event["kind"] == "SYNC_FAILED")
         assert failure["operation"]["retryCount"] == 1
+        healed, dry = (event["operation"] for event in first["nodes"] if event["kind"] == "SYNC_WITHOUT_DEPLOY")
+        assert (healed["partial"], healed["dryRun"], dry["dryRun"]) == (True, False, True)
 
         own = DEPLOYS.replace("since: $since", f'since: $since, where: {{name: ["{NAME}"]}}')
         own = own.replace("app { name }", "changes { values { path before after } }")

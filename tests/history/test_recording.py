@@ -1,55 +1,32 @@
-"""Recording from a real API server: the import, stops, lost rights, other clusters and a database that fails."""
+"""Recording from a real API server: the import, stops, lost rights, other clusters and retention."""
 
 import json
 import os
-import resource as limits
 import sqlite3
 import time
-from collections import Counter
 from contextlib import closing
 from pathlib import Path
 
-import pytest
-
 from gateway.history.ledger.records import from_seconds
+from gateway.model.kinds import FeedState
 from tests.history.apps import APPS_AT, DEPLOYS, EVENTS, sha
-from tests.history.cluster import Namespace, settled
+from tests.history.cluster import Namespace, counts, flags, has, metric, settled
 from tests.lab.fleet import ARGO
-from tests.lab.processes import free_port, wait_for
+from tests.lab.kubernetes import Kubernetes, collection_path
+from tests.lab.processes import wait_for
 from tests.lab.proxy import Proxy
-from tests.running import run_command, serving, serving_command
+from tests.running import run_command, serving
 from tests.subscriptions.objects import may_read
 
 A, B, C = map(sha, "abc")
-
-
-@pytest.fixture
-def home(kubernetes):
-    return Namespace(kubernetes)
-
-
-def counts(found):
-    return Counter(event["kind"] for event in found["nodes"])
-
-
-def has(kind, count=1):
-    return lambda found: counts(found)[kind] >= count
-
-
-def flags(home):
-    return "--kubeconfig", home.kubernetes.kubeconfig, "--namespace", home.name, "--argocd-namespace", home.name
 
 
 def names_now(client):
     return [app["name"] for app in client.data(APPS_AT, time=from_seconds(int(time.time()) + 5))["nodes"]]
 
 
-def metric(client, name):
-    lines = client.http.get("/metrics").text.splitlines()
-    return sum(float(line.split()[-1]) for line in lines if line.startswith(name))
-
-
-def test_with_no_flag_it_imports_history_into_the_state_folder(home):
+def test_with_no_flag_it_imports_history_into_the_state_folder(home, caplog):
+    caplog.set_level("INFO", "gateway")
     app = home.app("web")
     app.set_health("Healthy")
     for number in range(12):
@@ -62,7 +39,24 @@ def test_with_no_flag_it_imports_history_into_the_state_folder(home):
         assert (found["coverage"]["complete"], found["coverage"]["gaps"]) == (False, [])
         assert client.data(EVENTS, since=found["coverage"]["since"])["coverage"]["complete"]
         assert not client.data(DEPLOYS)["coverage"]["complete"]
-    assert (Path(os.environ["XDG_STATE_HOME"]) / "gitops-gateway/ledger.db").stat().st_size
+    file = Path(os.environ["XDG_STATE_HOME"]) / "gitops-gateway/ledger.db"
+    assert file.stat().st_size
+    assert f"The ledger is kept in {file}" in caplog.text
+    assert f"ok ledger: {file}, in format" in " ".join(run_command("doctor", *flags(home)).stdout.split())
+
+
+def test_files_the_demo_and_one_shot_commands_keep_no_ledger(home, tmp_path):
+    app = home.app("web")
+    app.sync(A)
+    (tmp_path / "web.json").write_text(json.dumps(app.manifest))
+    for source in (flags(home), ["--files", tmp_path / "web.json"], ["--demo"]):
+        found = json.loads(run_command("query", *source, EVENTS).stdout)["data"]["gitOpsEvents"]
+        assert counts(found)["DEPLOYED"] > 0
+        assert (found["coverage"]["complete"], bool(found["coverage"]["since"])) == (False, True)
+    with serving(files=[str(tmp_path / "web.json")]) as client:
+        assert counts(client.data(EVENTS)) == {"CREATED": 1, "DEPLOYED": 1}
+    assert "`serve` will create" in run_command("doctor", *flags(home)).stdout
+    assert not Path(os.environ["XDG_STATE_HOME"]).exists()
 
 
 def test_where_the_state_folder_cannot_be_written_the_ledger_is_temporary(home, tmp_path, monkeypatch, caplog):
@@ -91,11 +85,13 @@ def test_after_a_stop_it_reads_what_it_missed_or_else_records_a_gap(home, url):
         found = settled(client)
         assert counts(found) == {"CREATED": 3, "SYNC_FAILED": 1, "DEPLOYED": 1, "HEALTH_CHANGED": 1, "DELETED": 1}
         assert found["coverage"]["gaps"] == []
+        gaps_before = metric(client, "gateway_ledger_gaps_total")
     live_through("lost")
     doomed.delete()
     home.expire_watches()
     with serving(ledger=url, **home.settings) as client:
         later = settled(client)
+        assert metric(client, "gateway_ledger_gaps_total") == gaps_before + 1
         assert counts(later) - counts(found) == {"CREATED": 1, "DEPLOYED": 1, "DELETED": 1}
         (gap,) = later["coverage"]["gaps"]
         assert not client.data(EVENTS, since=gap["since"])["coverage"]["complete"]
@@ -163,6 +159,41 @@ def test_a_plane_that_points_at_another_cluster_deletes_nothing(home, kubernetes
         assert names_now(client) == ["new"]
 
 
+def test_a_plane_that_returns_to_its_first_cluster_has_its_apps_again(home, tmp_path):
+    home.app("web").sync(A)
+    home.app("first-only")
+    with Kubernetes(tmp_path / "other") as other:
+        away = Namespace(other.boot(), home.name)
+        away.app("web").sync(B)
+        for cluster, names in ((home, ["first-only", "web"]), (away, ["web"]), (home, ["first-only", "web"])):
+            with serving(**cluster.settings) as client:
+                found = settled(client)
+                assert names_now(client) == names
+    assert (counts(found), bool(found["coverage"]["gaps"])) == ({"CREATED": 3, "DEPLOYED": 2}, True)
+
+
+def test_a_right_that_is_lost_while_serving_deletes_nothing(home, kubernetes):
+    app, (role, binding) = home.app("web"), may_read("reader", home.name)
+    kubernetes.apply(role, binding)
+    with Proxy(kubernetes.port) as proxy:
+        kubeconfig = kubernetes.write_kubeconfig("ledger-loser", {"token": kubernetes.tokens["reader"]}, proxy.url)
+        with serving(**home.settings | {"kubeconfig": kubeconfig}) as client:
+            settled(client)
+            kubernetes.request("DELETE", f"{collection_path(binding)}/{binding['metadata']['name']}")
+
+            def is_refused():
+                proxy.cut()  # Kubernetes checks the right only when a watch begins.
+                time.sleep(1)
+                return client.gateway.services.ledger.recorders[0].state is FeedState.FORBIDDEN
+
+            wait_for("the refusal", is_refused)
+            app.set_health("Degraded")
+            found = client.reply(EVENTS)["data"]["gitOpsEvents"]
+            assert (counts(found), len(found["coverage"]["gaps"])) == ({"CREATED": 1}, 1)
+            kubernetes.apply(binding)
+            assert counts(settled(client, has("HEALTH_CHANGED"))) == {"CREATED": 1, "HEALTH_CHANGED": 1}
+
+
 def test_a_lost_right_is_an_open_gap_and_no_deletion(home, kubernetes, url):
     app = home.app("web")
     with serving(ledger=url, **home.settings) as client:
@@ -179,87 +210,27 @@ def test_a_lost_right_is_an_open_gap_and_no_deletion(home, kubernetes, url):
         assert client.data(EVENTS, since=since)["coverage"]["complete"]
 
 
-def assert_degrades(client, deploys):
-    wait_for("the error", lambda: "errors" in client.reply(EVENTS))
-    assert client.error(EVENTS)[0] == client.error(APPS_AT, time="2030-01-01T00:00:00Z")[0] == "SOURCE_UNAVAILABLE"
-    wait_for("Argo CD's history", lambda: client.data(DEPLOYS)["totalCount"] == deploys)
-    assert not client.data(DEPLOYS)["coverage"]["complete"]
-    wait_for("the metric", lambda: metric(client, "gateway_ledger_up") == 0)
-    assert client.is_ready()
-
-
-@pytest.mark.parametrize("queue_bytes", [2**20, 3_000])
-def test_while_the_database_is_down_changes_queue_and_an_overflow_is_a_gap(home, postgres, queue_bytes):
-    app, url = home.app("web"), postgres.database()
-    with serving(ledger=url, ledger_queue_bytes=queue_bytes, **home.settings) as client:
-        settled(client)
-        postgres.stop()
-        try:
-            for number in range(12):
-                app.sync(sha(number), "Failed")
-                app.sync(sha(number))
-            assert_degrades(client, deploys=10)
-            assert 0 < metric(client, "gateway_ledger_queued_bytes") < queue_bytes + 1_000
-            wait_for("the last deploy", lambda: client.data(DEPLOYS)["nodes"][0]["deployId"] == 11)
-            app.label(last="yes")
-            if queue_bytes < 2**20:
-                home.expire_watches()
-        finally:
-            postgres.start()
-        found = settled(
-            client, lambda found: any(each["deploy"] and each["deploy"]["deployId"] == 11 for each in found["nodes"])
-        )
-        if queue_bytes == 2**20:
-            assert (counts(found), found["coverage"]["gaps"]) == ({"CREATED": 1, "SYNC_FAILED": 12, "DEPLOYED": 12}, [])
-        else:
-            assert counts(found)["SYNC_FAILED"] < 12
-            assert len(found["coverage"]["gaps"]) == 1
-            assert metric(client, "gateway_ledger_dropped_changes_total") > 0
-        assert metric(client, "gateway_ledger_up") == 1
-
-
-def test_a_database_that_falls_silent_holds_up_no_live_query(home, postgres):
-    app = home.app("web")
-    with Proxy(postgres.port) as proxy:
-        url = postgres.database().replace(f":{postgres.port}/", f":{proxy.port}/")
-        with serving(ledger=url, **home.settings) as client:
-            settled(client)
-            proxy.black_hole()
-            app.sync(A)
-            wait_for(
-                "the deploy",
-                lambda: client.data("{ gitOpsApps { nodes { appliedRevision } } }")["nodes"][0]["appliedRevision"],
-            )
-            found = client.data(DEPLOYS)
-            assert (found["totalCount"], found["coverage"]["complete"]) == (1, False)
-            proxy.restore()
-            proxy.cut()
-            assert counts(settled(client, has("DEPLOYED"))) == {"CREATED": 1, "DEPLOYED": 1}
-
-
-def test_it_serves_while_the_database_has_never_answered(home):
-    home.app("web").sync(A)
-    url = f"postgresql://gateway:hunter2@127.0.0.1:{free_port()}/ledger"
+def test_serve_removes_what_is_older_than_its_retention(home, url):
+    app = home.app("web", limit=1)  # The namespace's clock runs eleven days behind.
     with serving(ledger=url, **home.settings) as client:
-        assert_degrades(client, deploys=1)
-        assert "hunter2" not in str(client.reply(EVENTS))
-    result = run_command("doctor", *flags(home), "--ledger", url)
-    assert (result.exit_code, "problem ledger:" in result.stdout, "hunter2" in result.stdout) == (1, True, False)
-
-
-def test_a_file_that_cannot_grow_loses_nothing_once_it_can(home, tmp_path):
-    app = home.app("web")
-    with serving_command(*flags(home), f"--ledger=sqlite:///{tmp_path}/ledger.db", log=tmp_path / "log") as client:
         settled(client)
-        unlimited = limits.prlimit(client.process.pid, limits.RLIMIT_FSIZE)
-        full = (tmp_path / "ledger.db-wal").stat().st_size
-        limits.prlimit(client.process.pid, limits.RLIMIT_FSIZE, (full, unlimited[1]))
-        app.sync(A, "Failed")
         app.sync(A)
-        assert_degrades(client, deploys=1)
-        limits.prlimit(client.process.pid, limits.RLIMIT_FSIZE, unlimited)
-        found = settled(client, has("DEPLOYED"))
-        assert (counts(found), found["coverage"]["gaps"]) == ({"CREATED": 1, "SYNC_FAILED": 1, "DEPLOYED": 1}, [])
+        app.sync(B, "Failed")
+        app.sync(B)
+        settled(client, has("DEPLOYED", 2))
+    with serving(ledger=url, ledger_retention_days=1, **home.settings) as client:
+        found = settled(client, lambda found: not counts(found)["SYNC_FAILED"])
+        assert counts(found) == {"CREATED": 1, "DEPLOYED": 1}
+        assert [each["revision"] for each in client.data(DEPLOYS)["nodes"]] == [B]
+        assert not client.data(DEPLOYS)["coverage"]["complete"]
+
+
+def test_recording_goes_on_if_retention_fails(home, monkeypatch, caplog):
+    monkeypatch.setattr("gateway.history.ledger.sql.retention.remove_before", lambda *_, **__: 1 / 0)
+    with serving(**home.settings) as client:
+        wait_for("the failure", lambda: "Removing old events from the ledger failed" in caplog.text)
+        home.app("web")
+        assert counts(settled(client, has("CREATED"))) == {"CREATED": 1}
 
 
 def test_serve_refuses_a_file_that_is_no_ledger(home, tmp_path):

@@ -35,8 +35,10 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 _FIRST_OPEN_SECONDS = 3  # A database that is slower than this to answer does not hold up the start.
+_SILENT_SECONDS = 15  # A database that takes longer than this over one write counts as down until it answers.
 _RETENTION_INTERVAL_SECONDS = 3_600
 _OBSERVATIONS_AT_ONCE = 200
+_NO_ANSWER = "the ledger is unavailable: no answer in time"
 
 
 class Mode(Enum):
@@ -117,16 +119,19 @@ class Ledger:
             async with asyncio.timeout(self.options.read_seconds):
                 return await self._opened.read(work)
         except TimeoutError:
-            raise SourceUnavailable("the ledger is unavailable: no answer in time") from None
+            raise SourceUnavailable(_NO_ANSWER) from None
 
     async def write(self, work: Callable[["Connection"], T]) -> T:
         """Runs `work` in a transaction. It must hold `sql.writing.locked` while it writes."""
+        alarm = asyncio.get_running_loop().call_later(_SILENT_SECONDS, self._note_silence)
         try:
             return await self._opened.write(work)
         except SourceUnavailable as error:
             metrics.WRITE_FAILURES.inc()
             self._set_failure(str(error))
             raise
+        finally:
+            alarm.cancel()
 
     async def wait_until_written(self, seconds: float) -> bool:
         """Waits for the changes that the fleet already shows. Returns whether they are all in the ledger."""
@@ -160,6 +165,11 @@ class Ledger:
         if self._database is None:
             raise SourceUnavailable("the ledger is unavailable: it is not open")
         return self._database
+
+    def _note_silence(self) -> None:
+        """Lets queries fail at once, where each would otherwise wait for the database until its own limit."""
+        if self.mode is Mode.RECORD:
+            self._set_failure(_NO_ANSWER)
 
     def _set_failure(self, failure: str | None) -> None:
         if failure and not self.failure:
@@ -287,9 +297,13 @@ class Ledger:
             await self.wait_until_written(_RETENTION_INTERVAL_SECONDS)
             cutoff = int(time.time()) - self.options.retention_days * DAY
             last_app: int | None = 0
-            with suppress(SourceUnavailable):
+            try:
                 while last_app is not None:
                     last_app = await self.write(partial(remove_before, cutoff=cutoff, after_app=last_app))
+            except SourceUnavailable:
+                pass  # The outage is logged, and the next round starts over.
+            except Exception:  # It must not stop the recorders, which share its task group.
+                log.exception("Removing old events from the ledger failed")
             await asyncio.sleep(_RETENTION_INTERVAL_SECONDS)
 
 

@@ -3,9 +3,10 @@
 import os
 import sqlite3
 from contextlib import closing
+from itertools import product
 from pathlib import Path
 
-from sqlalchemy import Column, Connection, MetaData, String, Table, insert, inspect, select
+from sqlalchemy import Column, Connection, MetaData, String, Table, func, insert, inspect, select
 
 from gateway.errors import SourceUnavailable, StartupError
 from gateway.history.ledger.location import Location
@@ -72,6 +73,19 @@ def run_migrations(connection: Connection) -> None:
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
     command.upgrade(config, "head")
+
+
+def why_unwritable(connection: Connection, revision: str | None) -> str | None:
+    """Asks PostgreSQL, without writing, what would stop this user from recording into a ledger of that format."""
+    if connection.scalar(select(func.current_setting("transaction_read_only"))) == "on":
+        return "it is read-only, as a standby is"
+    if revision != tables.REVISION:
+        may_create = connection.scalar(select(func.has_schema_privilege(func.current_schema(), "CREATE")))
+        return None if may_create else "this user may not create tables in it"
+    for name, right in product(tables.metadata.tables, ("INSERT", "UPDATE", "DELETE")):
+        if not connection.scalar(select(func.has_table_privilege(name, right))):
+            return f"this user lacks {right} on the table {name}"
+    return None
 
 
 def create_file(file: Path) -> None:

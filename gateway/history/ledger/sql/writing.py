@@ -18,7 +18,7 @@ from gateway.errors import SourceUnavailable
 from gateway.history.delivery.sql.recording import DeliveryRows
 from gateway.history.ledger.observations import Arrival, Observation
 from gateway.history.ledger.recall import Recall, has_more_to_tell
-from gateway.history.ledger.records import STATE, EventKind, to_seconds
+from gateway.history.ledger.records import STATE, UNWATCHED, EventKind, to_seconds
 from gateway.history.ledger.redaction import Redactor
 from gateway.history.ledger.sql import tables
 from gateway.history.ledger.sql.database import among, upsert
@@ -196,6 +196,8 @@ class Batch:
     def _end(self, row: _AppRow, kind: int, at: int) -> None:
         if memory := row.memory:
             row.ended_at = memory.at = max(at, memory.at)
+            if kind == UNWATCHED:
+                row.version = 0  # If its cluster comes back, the app is recorded again even if it has not changed.
             deploy_seq = memory.deploy.seq if memory.deploy else None
             event = NewEvent(next(self._lock.seqs), kind, memory.at, None, None, None, deploy_seq, None)
             self._add_event(row, memory, event)
