@@ -23,6 +23,9 @@ T = TypeVar("T")
 
 LOCAL_JOBS = 4
 _MAX_OUTPUT_BYTES = 128 << 20
+# After each read, a thread waits up to 5 ms for the interpreter while the event loop is busy. So a read takes all that
+# the pipe holds.
+_PIPE_BYTES = 1 << 16
 # Only these GIT_ variables are inherited. Others could point git at another repository, or make it print credentials.
 _INHERITED = ("GIT_CONFIG_", "GIT_SSH", "GIT_SSL_", "GIT_PROXY_", "GIT_HTTP_", "GIT_EXEC_PATH")
 _FIXED = {
@@ -95,6 +98,7 @@ class Job:
             with tempfile.TemporaryFile() as errors:
                 process = subprocess.Popen(
                     ["git", f"--git-dir={self.git_dir}", *arguments],
+                    bufsize=_PIPE_BYTES,
                     stdin=stdin or subprocess.PIPE,
                     stdout=subprocess.PIPE,
                     stderr=errors,

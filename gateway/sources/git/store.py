@@ -46,6 +46,8 @@ _LISTED_FILE_BYTES = 250
 
 
 def _size_in_bytes(value: object) -> int:
+    if value is None or isinstance(value, ResolvedPath):  # by far the most common
+        return _ENTRY_BYTES
     if isinstance(value, File):
         return _ENTRY_BYTES + len(value.content)
     if isinstance(value, Commit):

@@ -64,8 +64,10 @@ class CheckoutPair(NamedTuple):
         earlier, later = self
         if earlier is None or later is None or earlier.tree.commit == later.tree.commit:
             return None
-        roots = {root for part in (*earlier.parts, *later.parts) for root in part.roots}
-        return CommitRange(earlier.tree.commit, later.tree.commit, tuple(sorted(roots.union(more_paths))))
+        paths = set(more_paths)
+        for part in (*earlier.parts, *later.parts):
+            paths.update(part.whole, (folder.path for folder in part.folders))
+        return CommitRange(earlier.tree.commit, later.tree.commit, tuple(sorted(paths)))
 
     def concerns(self, path: str) -> bool:
         """Tell whether a change to the path between these two commits is a change to an input.

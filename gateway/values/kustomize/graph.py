@@ -16,7 +16,7 @@ from gateway.values.batch_files import RepoAtCommit
 from gateway.values.inputs.collector import Collector
 from gateway.values.kustomize import references
 from gateway.values.kustomize.components import app_components
-from gateway.values.kustomize.references import Reference, Use
+from gateway.values.kustomize.references import Reference, Use, kustomization_references
 from gateway.values.kustomize.remote_bases import is_remote, parse_remote_base
 from gateway.values.parsing import Values
 from gateway.values.request import ProjectRepoScope
@@ -40,6 +40,7 @@ class Kustomization(NamedTuple):
     name: str  # of its file
     content: Values
     remote_bases: dict[str, Location | None]  # by entry as written; None for one that is not read
+    references: list[Reference]  # other than those within inline plugin configurations
 
 
 @dataclass
@@ -97,7 +98,7 @@ class _Walk:
             kustomization = self._read_kustomization(visit.folder)
             if kustomization is None:
                 return
-            listed = self._references(visit, kustomization.content)
+            listed = self._references(visit, kustomization)
         except InvalidSourceData as error:
             self._fail(str(error))
             return
@@ -107,8 +108,8 @@ class _Walk:
     def _read_kustomization(self, folder: Location) -> Kustomization | None:
         if folder in self._graph.kustomizations:
             return self._graph.kustomizations[folder]
-        candidates = [Location(folder.tree, posixpath.join(folder.path, name)) for name in KUSTOMIZATION_FILES]
-        resolved = self._reader.map_prefetching(self._follow, candidates)
+        candidates = {name: Location(folder.tree, posixpath.join(folder.path, name)) for name in KUSTOMIZATION_FILES}
+        resolved = self._reader.map_prefetching(self._follow, candidates.values())
         found = {name: each for name, each in zip(KUSTOMIZATION_FILES, resolved, strict=True) if each and each.blob}
         if len(found) != 1:
             amount = "more than one kustomization file" if found else "no kustomization file"
@@ -117,10 +118,12 @@ class _Walk:
         ((name, file),) = found.items()
         content = self._reader.parsed(folder.tree, file.path, file.blob, references.parse_kustomization)
         # The copy gets a plain file here, since two folders may link to one file and need different edits.
-        self._graph.symlinks.pop(Location(folder.tree, posixpath.join(folder.path, name)), None)
-        if folder == self._graph.root:
+        self._graph.symlinks.pop(candidates[name], None)
+        listed = self._reader.memoize(("references", file.blob), lambda: list(kustomization_references(content)))
+        if folder == self._graph.root and self._source.settings:
             content = self._with_app_components(content)
-        self._graph.kustomizations[folder] = Kustomization(name, content, {})
+            listed = list(kustomization_references(content))
+        self._graph.kustomizations[folder] = Kustomization(name, content, {}, listed)
         return self._graph.kustomizations[folder]
 
     def _with_app_components(self, content: Values) -> Values:
@@ -134,14 +137,14 @@ class _Walk:
             extended["patches"] = [*references.field(content, "patches"), *patches]
         return extended
 
-    def _references(self, visit: _Visit, content: Values) -> list[Reference]:
-        where = visit.folder.describe()
-        listed = list(references.kustomization_references(content))
+    def _references(self, visit: _Visit, kustomization: Kustomization) -> list[Reference]:
+        where, content = visit.folder.describe(), kustomization.content
+        listed = list(kustomization.references)
         if visit.plugins_of and not _LISTING_FIELDS.issuperset(content):
             self._leave_out(f"{where} edits the configurations of plugins, which is not followed")
         if content.get("helmcharts") or content.get("helmchartinflationgenerator"):
             self._collector.reasons.append(f"{where} has helmCharts, which are not rendered")
-        for name in references.PLUGIN_FIELDS:
+        for name in filter(content.get, references.PLUGIN_FIELDS):
             for entry in filter(references.is_inline, references.texts(content, name)):
                 self._reader.charge_cpu(len(entry))
                 listed += self._plugin_references(references.parse_configurations(entry, f"{name} of {where}"), where)
@@ -244,7 +247,8 @@ class _Walk:
             except InvalidSourceData as error:
                 self._graph.errors.append(str(error))
             return None
-        self._graph.symlinks.update({Location(location.tree, link.path): link.target for link in found.symlinks})
+        for link in found.symlinks:
+            self._graph.symlinks[Location(location.tree, link.path)] = link.target
         return found
 
     def _leave_out(self, reason: str) -> None:

@@ -7,13 +7,13 @@ only commit ids. Paths are matched here, so that none can be taken for an option
 import signal
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import islice
+from itertools import chain, islice
 from typing import IO, NamedTuple
 
 from gateway.errors import GatewayError, LimitExceeded
-from gateway.sources.git.history.graph import CommitGraph, RangeSet, members
+from gateway.sources.git.history.graph import CommitGraph, CommitLog, RangeSet, members
 from gateway.sources.git.history.records import (
     CommitRange,
     RangeCommit,
@@ -76,14 +76,14 @@ class _PathIndex:
 class History(NamedTuple):
     """Enough of a repository's history to decide some ranges."""
 
-    graph: CommitGraph
+    log: CommitLog
     touches: dict[str, list[_Touch]]  # by commit
 
 
 def read_range_commits(job: Job, url: str, wanted: list[CommitRange]) -> dict[CommitRange, RangeCommits | GatewayError]:
     ranges = [CommitRange(*each) for each in wanted]
     groups = _groups(ranges)
-    graph, commits = _read_graph(job, groups)
+    log, commits = _read_log(job, groups)
     indexes = [_PathIndex(group) for group in groups]
     touches: defaultdict[str, list[_Touch]] = defaultdict(list)
     count = 0
@@ -93,25 +93,25 @@ def read_range_commits(job: Job, url: str, wanted: list[CommitRange]) -> dict[Co
                 touches[commit].append(touch)
                 count += 1
                 check_path_count(count)
-    return commits_in(History(graph, touches), url, ranges)
+    return commits_in(History(log, touches), url, ranges)
 
 
 def read_whole_history(job: Job, url: str, wanted: list[tuple[str, str]]) -> dict[tuple[str, str], History]:
     """Read what decides each range between two full commit ids, whatever its paths turn out to be."""
-    graph, commits = _read_graph(job, _groups([CommitRange(earlier, later, ()) for earlier, later in wanted]))
+    log, commits = _read_log(job, _groups([CommitRange(earlier, later, ()) for earlier, later in wanted]))
     touches: defaultdict[str, list[_Touch]] = defaultdict(list)
     with _reading_touches(job, commits) as found:
         for count, (commit, touch) in enumerate(found):
             if count == _MAX_UNFILTERED_PATHS:
                 raise GitError("there are too many changed paths to hold them all")
             touches[commit].append(touch)
-    return dict.fromkeys(wanted, History(graph, touches))
+    return dict.fromkeys(wanted, History(log, touches))
 
 
 def commits_in(history: History, url: str, ranges: list[CommitRange]) -> dict[CommitRange, RangeCommits | GatewayError]:
     results: dict[CommitRange, RangeCommits | GatewayError] = {}
     for group in _groups(ranges):
-        results |= _results(url, group, RangeSet(history.graph, group), history.touches)
+        results |= _results(url, group, history)
     return results
 
 
@@ -119,33 +119,35 @@ def _groups(ranges: list[CommitRange]) -> list[list[CommitRange]]:
     return [ranges[start : start + _RANGES_PER_SET] for start in range(0, len(ranges), _RANGES_PER_SET)]
 
 
-def _read_graph(job: Job, groups: list[list[CommitRange]]) -> tuple[CommitGraph, list[str]]:
+def _ends(ranges: Iterable[CommitRange]) -> set[str]:
+    return {commit for each in ranges for commit in (each.earlier, each.later)}
+
+
+def _read_log(job: Job, groups: list[list[CommitRange]]) -> tuple[CommitLog, list[str]]:
     """Read history from the newest commit back, until it decides every range or reaches the limit.
 
     Also return the commits whose files are needed.
     """
-    tips = {commit for group in groups for each in group for commit in (each.earlier, each.later)}
+    tips = _ends(chain.from_iterable(groups))
     arguments = ("rev-list", "--timestamp", "--parents", "--stdin")
     with job.start(*arguments, env=environment(_BUFFERED, ()), ok=-signal.SIGPIPE) as pipes:
         pipes.input.write("".join(f"{tip}\n" for tip in tips).encode())
         pipes.input.close()
-        lines: list[bytes] = []
-        count, unread_tips = _FIRST_READ_COMMITS, {tip.encode() for tip in tips}
+        log, count = CommitLog(), _FIRST_READ_COMMITS
         while True:
             count = min(count, MAX_HISTORY_COMMITS)
-            for line in islice(pipes.output, count - len(lines)):
+            for line in islice(pipes.output, count - len(log.parents)):
                 if not line.endswith(b"\n"):
                     raise EOFError
-                lines.append(line)
-                unread_tips.discard(line.split(maxsplit=2)[1])
-            is_last = len(lines) < count or count == MAX_HISTORY_COMMITS
-            if is_last or not unread_tips:
-                graph = CommitGraph(tips, lines)
-                if (commits := _one_sided_commits(graph, groups, is_last=is_last)) is not None:
+                log.add(line)
+            is_last = len(log.parents) < count or count == MAX_HISTORY_COMMITS
+            if is_last or tips <= log.parents.keys():
+                commits = _one_sided_commits(CommitGraph(log, tips), groups, is_last=is_last)
+                if commits is not None:
                     break
-            count += count // 2
+            count += count // 2 if tips <= log.parents.keys() else _FIRST_READ_COMMITS
         pipes.output.close()  # git ends with SIGPIPE if it has more
-    return graph, commits
+    return log, commits
 
 
 def _one_sided_commits(graph: CommitGraph, groups: list[list[CommitRange]], *, is_last: bool) -> list[str] | None:
@@ -157,7 +159,8 @@ def _one_sided_commits(graph: CommitGraph, groups: list[list[CommitRange]], *, i
             return None
         answerable = range_set.related & ~range_set.undecided
         needed.update(commit for commit, differing in range_set.one_sided.items() if differing & answerable)
-    return [commit for commit in graph.newest_first if commit in needed and len(graph.parents[commit]) < 2]
+    heads = [commit for commit in graph.newest_first if commit in needed and len(graph.parents[commit]) < 2]
+    return [commit for head in heads for commit in graph.lines[head]]
 
 
 @contextmanager
@@ -191,10 +194,10 @@ def _split_at_nul(stream: IO[bytes]) -> Iterator[bytes]:
         yield from fields
 
 
-def _results(
-    url: str, ranges: list[CommitRange], range_set: RangeSet, touches: dict[str, list[_Touch]]
-) -> dict[CommitRange, RangeCommits | GatewayError]:
-    path_index = _PathIndex(ranges)
+def _results(url: str, ranges: list[CommitRange], history: History) -> dict[CommitRange, RangeCommits | GatewayError]:
+    path_index, touches = _PathIndex(ranges), history.touches
+    relevant = [commit for commit, own in touches.items() if any(map(path_index.ranges_for, own))]
+    range_set = RangeSet(CommitGraph(history.log, _ends(ranges), kept=relevant), ranges)
     answerable = range_set.related & ~range_set.undecided
     added: defaultdict[int, list[RangeCommit]] = defaultdict(list)
     removed: defaultdict[int, list[RangeCommit]] = defaultdict(list)

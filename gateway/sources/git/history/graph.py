@@ -8,6 +8,7 @@ import heapq
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import chain
 
 from gateway.sources.git.history.records import CommitRange
 
@@ -20,29 +21,50 @@ def members(ranges: int) -> Iterator[int]:
         ranges ^= lowest
 
 
-class CommitGraph:
-    """The newest part of a history. Its frontier is the commits that are named in it but have not been read."""
+class CommitLog:
+    """The newest part of a history, as `git rev-list --timestamp --parents` gives it."""
 
-    def __init__(self, tips: set[str], lines: Iterable[bytes]) -> None:
-        """`lines` come from `git rev-list --timestamp --parents` on the tips."""
+    def __init__(self) -> None:
         self.parents: dict[str, list[str]] = {}
-        times = {}
-        for line in lines:
-            time, commit, *parents = line.decode().split()
-            self.parents[commit], times[commit] = parents, int(time)
-        child_counts = Counter(parent for parents in self.parents.values() for parent in parents)
-        self.frontier = (child_counts.keys() | tips) - self.parents.keys()
+        self.times: dict[str, int] = {}
+
+    def add(self, line: bytes) -> None:
+        time, commit, *parents = line.decode().split()
+        self.parents[commit], self.times[commit] = parents, int(time)
+
+
+class CommitGraph:
+    """The shape of a log. Its frontier is the commits that are named in it but have not been read.
+
+    Most commits lie in a straight line, where each is in the same ranges as its child. They are left out of the graph,
+    unless they are in `kept`, and `lines` has them under the nearest descendant that is in it.
+    """
+
+    def __init__(self, log: CommitLog, tips: set[str], kept: Iterable[str] = ()) -> None:
+        child_counts = Counter(chain.from_iterable(log.parents.values()))
+        self.frontier = (child_counts.keys() | tips) - log.parents.keys()
+        with_one_parent = {commit: parents[0] for commit, parents in log.parents.items() if len(parents) == 1}
+        left_out = {each for each in with_one_parent.values() if child_counts[each] == 1 and each in with_one_parent}
+        left_out.difference_update(tips, kept)
+
+        self.parents: dict[str, list[str]] = {}
+        self.lines: dict[str, list[str]] = {}  # by commit: itself, then the ancestors that it stands for
+        for commit in log.parents.keys() - left_out:
+            line = self.lines[commit] = [commit]
+            while (parent := with_one_parent.get(line[-1])) in left_out:
+                line.append(parent)
+            self.parents[commit] = log.parents[line[-1]]
 
         # Dates alone cannot give the order, since clocks are wrong and many commits share a second.
         self.newest_first: list[str] = []
-        ready = sorted((-time, commit) for commit, time in times.items() if commit not in child_counts)
+        ready = sorted((-log.times[commit], commit) for commit in self.parents if commit not in child_counts)
         while ready:
             _, commit = heapq.heappop(ready)
             self.newest_first.append(commit)
             for parent in self.parents[commit]:
                 child_counts[parent] -= 1
-                if not child_counts[parent] and parent in times:
-                    heapq.heappush(ready, (-times[parent], parent))
+                if not child_counts[parent] and parent in self.parents:
+                    heapq.heappush(ready, (-log.times[parent], parent))
 
     @cached_property
     def positions(self) -> dict[str, int]:
