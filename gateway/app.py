@@ -121,7 +121,7 @@ async def open_gateway(settings: Settings, planes: Planes, *, serves: bool = Fal
         fleet, clusters = planes.fleet, planes.clusters
         masker = _masker(settings)
         fleet.naming = Naming(masker, settings.service_key, settings.environment_key, settings.environment)
-        live = LiveSources(await open_argocd_apis(stack, settings, fleet.planes, masker), masker)
+        live = LiveSources(await open_argocd_apis(stack, settings, fleet.planes, masker))
         external = await _open_external_sources(stack, settings, masker, planes.mirrors)
         changes = ChangeFeed(fleet, external)
         run_until_exit(stack, changes.run())

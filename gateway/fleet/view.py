@@ -312,11 +312,12 @@ class FleetView:
             return None
         plane = self._fleet.planes[app.plane]
         app_set = plane.app_sets.get((app.namespace, app.app_set_name))
-        if app_set and app_set.owns(app) and self._is_absent(app_set):
-            app_set = None
-        if app_set is None:
+        if app_set and not app_set.owns(app):
+            return None
+        if app_set is None or self._is_absent(app_set):
             plane.require(Kind.APP_SET)
-        return app_set if app_set and app_set.owns(app) else None
+            return None
+        return app_set
 
     def _is_absent(self, item: App | AppSet) -> bool:
         """Say whether authentication is on and Argo CD does not manage the object. Raises if that is unknown."""

@@ -5,16 +5,19 @@ braces. `globs.glob` copies the common cases. Here a pattern matches all that it
 the library's faults can add.
 """
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import groupby, takewhile
+from operator import methodcaller
 from typing import NamedTuple
 
 from gateway.formats.globs import GlobToken, Matcher, glob, glob_tokens, literal_expression, regex
 
 _MAX_EXPANSIONS = 256
 _MAX_NESTING = 32
+_PREFIX = re.compile(r"([\w./:-]*)\*", re.ASCII)
 _TWO_ENDS = ["text", "star", "text"]
 
 
@@ -38,6 +41,8 @@ class _TooManyExpansions(Exception):
 @lru_cache(maxsize=4096)
 def deny_glob(pattern: str, separator: str = "") -> Matcher:
     """Like `glob`, for a pattern that denies. A malformed pattern matches nothing, as in Argo CD."""
+    if not separator and (plain := _PREFIX.fullmatch(pattern)):
+        return methodcaller("startswith", plain[1])  # This commonest form is many times faster without RE2.
     try:
         return regex(deny_glob_expression(pattern, separator))
     except ValueError:

@@ -2,10 +2,11 @@
 
 import asyncio
 from collections.abc import Awaitable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from aiodataloader import DataLoader
+from msgspec.structs import replace
 
 from gateway.access.caller import Caller
 from gateway.errors import BadUserInput, Forbidden, SourceUnavailable
@@ -13,34 +14,29 @@ from gateway.fleet.repository_access import require_app_repositories
 from gateway.fleet.view import FleetView
 from gateway.graph.limits import OperationLimits
 from gateway.model.application import App, comparison_error
+from gateway.model.metadata import Record
 from gateway.sources.argocd_api import AppRequest, ArgoCdApi, KubernetesEvent, LiveResource, ResourceRef
 from gateway.sources.argocd_api.client import Endpoint
-from gateway.values.changes.drift import drift_changes
 from gateway.values.changes.objects import ObjectChange
-from gateway.values.masking import Masker
 
 T = TypeVar("T")
-
-_THREAD_BYTES = 16 << 10  # More drift than this is compared and masked off the event loop.
+LiveApi = ArgoCdApi[list[ObjectChange]]
 
 
 @dataclass(frozen=True)
 class LiveSources:
-    apis: Mapping[str, ArgoCdApi]  # by plane
-    masker: Masker
+    apis: Mapping[str, LiveApi]  # by plane
 
 
-@dataclass(frozen=True)
-class LiveApp:
+class LiveApp(Record, frozen=True):
     """An app whose live state the caller may read."""
 
     app: App
-    api: ArgoCdApi
+    api: LiveApi
     request: AppRequest
 
 
-@dataclass(frozen=True, slots=True)
-class AppResource:
+class AppResource(Record, frozen=True):
     owner: LiveApp
     resource: LiveResource
 
@@ -53,9 +49,6 @@ class LiveLoaders:
         self._app_ids: set[str] = set()
         self._calls: set[tuple[object, AppRequest]] = set()
         self._loaders: dict[object, DataLoader[AppRequest, Any]] = {}
-        self._drift: DataLoader[LiveApp, list[ObjectChange]] = DataLoader(
-            self._compare, max_batch_size=1, get_cache_key=lambda live: live.app.id
-        )
 
     def open(self, app: App, *, in_subscription: bool) -> LiveApp | None:
         """Admit an app that came from the caller's view, or return None if its plane has no API. No call is made."""
@@ -76,7 +69,7 @@ class LiveLoaders:
             self._app_ids.add(app.id)
         return LiveApp(app, api, request)
 
-    def _forwarded_token(self, api: ArgoCdApi) -> str | None:
+    def _forwarded_token(self, api: LiveApi) -> str | None:
         if api.options.token_file or self._caller is None:
             return None
         # A cluster is an OIDC issuer too, so a service account's token can also have come in by --oidc-issuer.
@@ -101,18 +94,11 @@ class LiveLoaders:
             _require_compared(live.app, "resources")
         return [AppResource(live, each) for each in tree if not unhealthy or each.health not in (None, "Healthy")]
 
-    async def drift(self, live: LiveApp) -> list[ObjectChange]:
+    def drift(self, live: LiveApp) -> Awaitable[list[ObjectChange]]:
         require_app_repositories(self._view, live.app)  # The desired side is read from them.
         # When Argo CD cannot render an app, it reports every live object as one to prune.
         _require_compared(live.app, "drift")
-        return await asyncio.shield(self._drift.load(live))
-
-    async def _compare(self, batch: list[LiveApp]) -> list[list[ObjectChange]]:
-        (live,) = batch
-        drifted = await self._load(live.api.drift, live.request)
-        if sum(item.size for item in drifted) > _THREAD_BYTES:
-            return [await asyncio.to_thread(drift_changes, drifted, self._sources.masker)]
-        return [drift_changes(drifted, self._sources.masker)]
+        return self._load(live.api.drift, live.request)
 
     def events(self, item: AppResource, first: int) -> Awaitable[tuple[KubernetesEvent, ...]] | tuple[()]:
         """Is not a coroutine, so that the resources past the limit on calls fail without a task each."""

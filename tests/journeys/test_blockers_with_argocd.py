@@ -256,6 +256,10 @@ def test_a_rolling_sync(lab):
 
     lab.patch(names["prod"], {"data": {"value": "by hand"}}, f"/api/v1/namespaces/{NAME}/configmaps")
     lab.blocked(names["prod"], "SELF_HEAL_OFF")
+    commit = repository.commit("Go on", {"prod/map.json": config_map(names["prod"], "2")})
+    for name in names.values():  # A later step waits until Argo CD has seen the commit for the earlier ones too.
+        lab.until(name, lambda state: state["revision"] == commit)
+    lab.synced(names["prod"])
 
 
 def test_an_app_of_apps_and_its_links(lab):

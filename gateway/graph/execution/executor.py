@@ -10,6 +10,7 @@ import asyncio
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import lru_cache, partial
 from itertools import accumulate, chain, islice, pairwise
 from types import NoneType
@@ -58,6 +59,14 @@ def _row_type(keys: tuple[str, ...]) -> type:
     """Returns a struct that encodes like a dict with these keys, and is built in a tenth of the time."""
     names = {f"field{position}": key for position, key in enumerate(keys)}
     return msgspec.defstruct("Row", list(names), rename=names, gc=False)
+
+
+def _enum_names(type_: graphql.GraphQLEnumType, values: list[Any]) -> list[Any]:
+    """Converts each distinct member once, since Strawberry searches the whole enum for it."""
+    identities = list(map(id, values))
+    members = dict(zip(identities, values, strict=True))
+    names = {identity: type_.coerce_output_value(member) for identity, member in members.items()}
+    return list(map(names.__getitem__, identities))
 
 
 def _fill(column: list[Any], rows: list[int], values: list[Any]) -> None:
@@ -273,6 +282,9 @@ class Execution:
             return values
         if types == {str}:
             self._meter.add(size=sum(map(len, values)))
+        if isinstance(type_, graphql.GraphQLEnumType) and len(values) > 1:
+            with suppress(Exception):  # The loop below meets the same error and reports it with its path.
+                return _enum_names(type_, values)
         column = []
         for row, value in enumerate(values):
             try:

@@ -26,8 +26,8 @@ async def _resources(root: LiveApp, info: Info, unhealthy: Annotated[bool, _UNHE
     return await info.context.live.resources(root, unhealthy=unhealthy)
 
 
-async def _drift(root: LiveApp, info: Info) -> list[ObjectChange]:
-    return await info.context.live.drift(root)
+def _drift(root: LiveApp, info: Info) -> Answer[list[ObjectChange]]:
+    return info.context.live.drift(root)
 
 
 def _events(root: AppResource, info: Info, first: int = 10) -> Answer[Sequence[KubernetesEvent]]:

@@ -23,7 +23,7 @@ class ArgoCdOptions:
     ca_file: Path | None = None
     cache_seconds: float = 3
     timeout_seconds: float = 10  # for one call, with its wait for a turn
-    concurrency: int = 8
+    concurrency: int = 16
     max_reply_bytes: int = 16 << 20
 
     def __post_init__(self) -> None:

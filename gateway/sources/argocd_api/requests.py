@@ -1,9 +1,9 @@
 """What may be asked of Argo CD. A request is also the key under which its answer is cached."""
 
-from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 from gateway.model.application import App
+from gateway.model.metadata import Record
 
 
 class ResourceRef(NamedTuple):
@@ -12,15 +12,17 @@ class ResourceRef(NamedTuple):
     uid: str
 
 
-@dataclass(frozen=True)
-class AppRequest:
+class AppRequest(Record, frozen=True, cache_hash=True):
     namespace: str
     name: str
     project: str
     # Not sent. It keeps an app that was recreated, or has changed since, from getting an earlier answer.
     version: tuple[str | None, ...]
-    forwarded_token: str | None = field(repr=False)  # so no answer is shared between two tokens
+    forwarded_token: str | None  # so no answer is shared between two tokens
     resource: ResourceRef | None = None  # whose events are wanted
+
+    def __repr__(self) -> str:
+        return f"AppRequest({self.namespace}/{self.name})"
 
     @classmethod
     def of(cls, app: App, forwarded_token: str | None, resource: ResourceRef | None = None) -> Self:

@@ -17,7 +17,7 @@ _SECONDS = Histogram(
     "gateway_argocd_api_seconds", "Time for a call to Argo CD's API, with its wait for a turn", ("plane", "endpoint")
 )
 _HINTS = {
-    400: "the resource may have left the app",
+    400: "the app's project is missing or does not admit it",
     404: "it does not know the app in that project, or --argocd-url is wrong",
     429: "too many requests",
     500: "argocd-server's log has the cause",
@@ -29,6 +29,7 @@ class Call(NamedTuple):
     path: str
     query: Mapping[str, str] | None = None
     forwarded_token: str | None = None
+    own_token: str | None = None  # from --argocd-token-file
 
     def __repr__(self) -> str:
         return f"Call({self.path!r})"
@@ -77,7 +78,7 @@ class ArgoCdHttp:
         headers = {}
         if call.forwarded_token and not TOKEN.fullmatch(call.forwarded_token):
             raise Forbidden(self.failure(call, "your token has characters that a header cannot hold"))
-        if token := call.forwarded_token or self._options.read_token():
+        if token := call.forwarded_token or call.own_token:
             headers["Authorization"] = f"Bearer {token}"
         return headers
 
@@ -100,6 +101,8 @@ class ArgoCdHttp:
         error: type[GatewayError] = SourceUnavailable
         if status not in (401, 403):
             hint = "redirects are not followed" if 300 <= status < 400 else _HINTS.get(status)
+            if status == 400 and call.endpoint == "events":
+                hint = f"the resource has left the app, or {hint}"
         elif call.forwarded_token:
             error = Forbidden
             audience = "Argo CD does not accept your token; is its audience among allowedAudiences?"
