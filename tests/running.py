@@ -15,6 +15,7 @@ from websockets.sync.client import connect
 
 from gateway.app import open_server
 from gateway.cli import main as cli
+from gateway.cli import startup
 from gateway.http.sockets import listen
 from gateway.settings import load_settings
 from gateway.startup_sources import open_planes
@@ -144,5 +145,5 @@ def serving_command(*arguments, log, command=COMMAND, wait=True, **popen):
 
 def run_command(*words, **options):
     """A command in this process, leaving its logging and garbage collector as they are. Gives click's Result."""
-    with mock.patch.object(cli, "configure_logs"), mock.patch.object(cli, "tune_process"):
+    with mock.patch.object(startup, "configure_logs"), mock.patch.object(startup, "tune_process"):
         return CliRunner().invoke(cli.main, list(map(str, words)), catch_exceptions=False, **options)

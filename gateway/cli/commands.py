@@ -8,15 +8,15 @@ from contextlib import aclosing
 from typing import Any
 
 import click
-import msgspec
 from rich.console import Console
 from rich.markup import escape
 
 from gateway.app import open_gateway, open_server
 from gateway.cli.doctor import run_checks
+from gateway.cli.terminal.output import print_reply
 from gateway.errors import BadUserInput
 from gateway.fleet.store import Fleet
-from gateway.graph.execution.replies import Reply, RequestError, error_reply
+from gateway.graph.execution.replies import RequestError, error_reply
 from gateway.http import graphiql
 from gateway.http.parameters import decode
 from gateway.settings import Settings
@@ -30,7 +30,7 @@ async def _wait_until_loaded(fleet: Fleet) -> None:
         await asyncio.sleep(0.02)
 
 
-async def _load(fleet: Fleet) -> None:
+async def load_planes(fleet: Fleet) -> None:
     """Wait until the planes have been listed. On a terminal, show the progress."""
     loading = asyncio.create_task(_wait_until_loaded(fleet))
     try:
@@ -47,7 +47,7 @@ async def _load(fleet: Fleet) -> None:
 
 
 async def _log_loaded_planes(fleet: Fleet) -> None:
-    await _load(fleet)
+    await load_planes(fleet)
     for plane in fleet.planes.values():
         fields = {"fields": {"plane": plane.name, "apps": len(plane.apps), "reason": plane.reason}}
         if plane.installed:
@@ -68,11 +68,6 @@ async def serve(settings: Settings, planes: Planes, listener: socket.socket) -> 
     return True
 
 
-def _print(reply: Reply) -> None:
-    encoded = msgspec.json.encode(reply)
-    click.echo(msgspec.json.format(encoded) if sys.stdout.isatty() else encoded)
-
-
 async def query(settings: Settings, planes: Planes, text: str, operation_name: str | None, variables: str) -> bool:
     succeeded = True
     async with open_gateway(settings, planes) as gateway:
@@ -80,21 +75,21 @@ async def query(settings: Settings, planes: Planes, text: str, operation_name: s
             values = decode(variables, dict[str, Any] | None, "--variables")
             # A bad query is refused without waiting for the fleet, but its cost is known only once that has loaded.
             gateway.engine.prepare(text, operation_name, values, gateway.engine.view(None))
-            await _load(planes.fleet)
+            await load_planes(planes.fleet)
             plan = gateway.engine.prepare(text, operation_name, values, gateway.engine.view(None))
             async with aclosing(gateway.engine.stream(plan, None)) as replies:
                 async for reply in replies:
-                    _print(reply)
+                    print_reply(reply)
                     succeeded &= "errors" not in reply
         except (RequestError, BadUserInput) as error:
-            _print(error_reply(error))
+            print_reply(error_reply(error))
             return False
     return succeeded
 
 
 async def doctor(settings: Settings, planes: Planes) -> bool:
     async with open_gateway(settings, planes) as gateway:
-        await _load(planes.fleet)
+        await load_planes(planes.fleet)
         checks = await run_checks(gateway)
     for check in checks:
         level = click.style(f"{check.level:8}", fg={"ok": "green", "warning": "yellow", "problem": "red"}[check.level])

@@ -4,6 +4,7 @@ import asyncio
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from enum import Enum, auto
 from typing import NamedTuple
 
 from gateway.errors import Ambiguous, BadUserInput, GatewayError, NotFound, SourceUnavailable
@@ -13,18 +14,26 @@ from gateway.fleet.joins import Joins
 from gateway.fleet.rendering import AppState, read_inputs
 from gateway.fleet.repository_access import require_app_repositories
 from gateway.fleet.view import APP_TYPES, FleetView
-from gateway.model.application import App, PinnedSource, PinnedSources
+from gateway.model.application import App, PinnedSource, PinnedSources, primary
 from gateway.runtime.yielding import LoopYielder
 from gateway.sources.git import GitStore, Remote
-from gateway.values.inputs.records import Role
+from gateway.values.inputs.records import Inputs, Role
 
 _COMMIT_ID = re.compile(r"[0-9a-fA-F]{4,40}")
 
 Containment = bool | GatewayError | None
 
 
+class RevisionKind(Enum):
+    """Which of an app's revisions is searched for a commit."""
+
+    DEPLOYED = auto()
+    COMPARED = auto()
+    FAILED = auto()
+
+
 class _Deployed(NamedTuple):
-    """A commit that an app has deployed."""
+    """A commit that an app has deployed, was compared with, or failed to sync to."""
 
     remote: Remote
     commit: str
@@ -54,9 +63,12 @@ def last_deployed_state(view: FleetView, id: str, argument: str) -> State:
     return deployed_state(app, app.deploys[0])
 
 
-async def contain_commit(joins: Joins, apps: Sequence[App], *, commit: str) -> list[Containment]:
-    """Tell, for each app, whether its last deploy has the commit. The apps of one repository share git's processes."""
-    deployed_by_app = await _deployed_commits(joins, apps)
+async def contain_commit(joins: Joins, apps: Sequence[App], *, commit: str, at: RevisionKind) -> list[Containment]:
+    """Tell, for each app, whether that revision has the commit. The apps of one repository share git's processes."""
+    if at is RevisionKind.DEPLOYED:
+        deployed_by_app = await _deployed_commits(joins, apps)
+    else:
+        deployed_by_app = await _undeployed_commits(joins, apps, at)
     commits_by_remote: defaultdict[Remote, set[str]] = defaultdict(set)
     for deployed in deployed_by_app:
         for each in deployed:
@@ -91,14 +103,54 @@ async def _deployed_commits(joins: Joins, apps: Sequence[App]) -> list[list[_Dep
     inputs_by_app = dict(zip((state.app.id for state in states), await read_inputs(joins, states), strict=True))
     for index in hydrated:
         app = apps[index]
-        inputs = inputs_by_app.get(app.id) or _no_history(app)
-        if isinstance(inputs, GatewayError):
-            results[index].append(inputs)
-        elif trees := [each.tree for each in inputs.repositories if each.role is Role.SOURCE]:
-            results[index] += (_Deployed(tree.remote, tree.commit) for tree in trees)
-        else:
-            results[index].append(SourceUnavailable(f"the dry commit of {app.name} is not known: {inputs.reason}"))
+        results[index] += _dry_commits(app, inputs_by_app.get(app.id) or _no_history(app))
     return results
+
+
+async def _undeployed_commits(
+    joins: Joins, apps: Sequence[App], at: RevisionKind
+) -> list[list[_Deployed | GatewayError]]:
+    """List the commits that each app was compared with, or those of its failed sync."""
+    results: list[list[_Deployed | GatewayError]] = []
+    hydrated = []
+    yielder = LoopYielder()
+    for index, app in enumerate(apps):
+        sources = app.compared if at is RevisionKind.COMPARED else _failed_sources(app)
+        resolved = [each for each in sources if each.source.is_git and each.revision]
+        try:
+            require_app_repositories(joins.view, app)
+            results.append([_deployed(joins, app, each) for each in resolved])
+            if app.hydrator and resolved and sources == app.compared:
+                hydrated.append(index)
+        except GatewayError as error:
+            results.append([error.with_traceback(None)])
+        await yielder.yield_if_due()
+
+    all_inputs = await read_inputs(joins, [AppState(apps[index]) for index in hydrated])
+    for index, inputs in zip(hydrated, all_inputs, strict=True):
+        results[index] += _dry_commits(apps[index], inputs)
+    return results
+
+
+def _failed_sources(app: App) -> PinnedSources:
+    """Return what the last real sync attempted, if it failed. An operation keeps only its primary source's revision."""
+    operation = app.operation
+    if operation and operation.failed and not operation.dry_run:
+        if app.auto_sync.attempted_revisions:
+            return app.compared
+        revision = operation.revision
+    else:
+        revision = app.partial_apply.revision if app.partial_apply else None
+    first = primary(app.compared)
+    return (PinnedSource(first.source, revision),) if first else ()
+
+
+def _dry_commits(app: App, inputs: Inputs | GatewayError) -> list[_Deployed | GatewayError]:
+    if isinstance(inputs, GatewayError):
+        return [inputs]
+    if trees := [each.tree for each in inputs.repositories if each.role is Role.SOURCE]:
+        return [_Deployed(tree.remote, tree.commit) for tree in trees]
+    return [SourceUnavailable(f"the dry commit of {app.name} is not known: {inputs.reason}")]
 
 
 def _last_sources(joins: Joins, app: App) -> PinnedSources:

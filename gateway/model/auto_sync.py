@@ -4,7 +4,7 @@ from gateway.model.metadata import Record
 
 
 class AutoSyncFacts(Record, frozen=True):
-    """They are read only for an app that is not Synced. A Synced app has the defaults."""
+    """A Synced app has the defaults, unless an operation is requested or its last one did not succeed."""
 
     prune: bool = False
     allow_empty: bool = False

@@ -18,12 +18,12 @@ def _revisions(holder: wire.RawSyncResult | wire.RawSync) -> list[str]:
 def read_auto_sync_facts(app: wire.RawApplication, declared: list[Source], sources: SourceDecoder) -> AutoSyncFacts:
     status = app.status or wire.RawStatus()
     sync = status.sync or wire.RawSync()
-    if sync.status == "Synced":
+    state = status.operation_state
+    if sync.status == "Synced" and app.operation is None and (state is None or state.phase == "Succeeded"):
         return _SYNCED
     policy = app.spec.sync_policy if app.spec else None
     automation = (policy and policy.automated) or wire.RawAutomated()
     resources = status.resources or ()
-    state = status.operation_state
     result = state.sync_result if state else None
     # The controller counts an operation that ended without a result as an attempt at whatever is wanted.
     same_sources = state is not None and (result is None or sources.of(result) == declared)

@@ -4,6 +4,7 @@ import json
 from importlib import import_module
 from pathlib import Path
 
+import click
 import graphql
 import pytest
 
@@ -36,7 +37,8 @@ def test_the_schema_breaks_no_released_query():
 
 @pytest.mark.parametrize("command", NAMES["commands"])
 def test_a_command_takes_every_released_flag(command):
-    flags = {flag for option in main.commands[command].params for flag in (*option.opts, *option.secondary_opts)}
+    options = main.commands[command].get_params(click.Context(main.commands[command]))
+    flags = {flag for option in options for flag in (*option.opts, *option.secondary_opts)}
     assert set(NAMES["commands"][command]) - flags == set()
 
 

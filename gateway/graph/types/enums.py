@@ -9,6 +9,7 @@ from gateway.fleet.counts import Facet
 from gateway.fleet.findings import FindingKind
 from gateway.fleet.ordering import OrderField
 from gateway.fleet.palette.matching import MatchRule
+from gateway.fleet.promotion import RevisionKind
 from gateway.subscriptions.pending_events import EventType
 from gateway.values.source_types import SourceType
 
@@ -59,6 +60,16 @@ publish(
     DIRECTORY="Plain manifests or Jsonnet.",
     PLUGIN="A config management plugin.",
     REF="The source renders nothing. Another source reads value files from it.",
+)
+publish(
+    RevisionKind,
+    "GitOpsRevisionKind",
+    "One of an app's revisions, in each of its sources.",
+    DEPLOYED="That of its last deploy.",
+    COMPARED="The one that Argo CD last compared it with. A Synced app runs what this revision renders, "
+    "even if no deploy was needed.",
+    FAILED="That of its last real sync, if that failed. Once the compared revision has moved on, "
+    "it is known only for the first source that renders something.",
 )
 publish(Facet, "GitOpsAppFacet")
 publish(

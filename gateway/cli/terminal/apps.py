@@ -1,0 +1,62 @@
+"""The `apps` command: a row for each app."""
+
+from collections.abc import Sequence
+
+from gateway.cli.terminal.client import PAGE, PLANES, Client, Record, field_of, planes_of, read
+from gateway.cli.terminal.deploys import LastDeploy, short_revision
+from gateway.cli.terminal.names import app_filter, warn_of_unknown_values
+from gateway.cli.terminal.output import NONE, Cell, Text, note, print_lines, print_reply, status, table
+from gateway.cli.terminal.times import age
+
+_DOCUMENT = f"""query Apps($where: GitOpsAppFilter, $first: Int!, $after: String) {{
+  gitOpsApps(where: $where, first: $first, after: $after) {{
+    {PAGE}
+    stale
+    nodes {{ id plane namespace name project sync health stale appliedRevision lastDeploy {{ deployedAt }} }}
+  }}
+  {PLANES}
+}}"""
+
+
+class _App(Record, frozen=True):
+    plane: str
+    namespace: str
+    name: str
+    project: str | None
+    sync: str | None
+    health: str | None
+    stale: bool
+    applied_revision: str | None
+    last_deploy: LastDeploy | None
+
+
+def _table(apps: list[_App], *, has_several_planes: bool) -> list[Text]:
+    columns: dict[str, Sequence[Cell]] = {}
+    if has_several_planes:
+        columns["PLANE"] = [app.plane for app in apps]
+    if len({app.namespace for app in apps}) > 1:
+        columns["NAMESPACE"] = [app.namespace for app in apps]
+    columns["NAME"] = [app.name for app in apps]
+    columns["PROJECT"] = [app.project or "default" for app in apps]
+    columns["SYNC"] = [status(app.sync) for app in apps]
+    columns["HEALTH"] = [status(app.health) for app in apps]
+    columns["REVISION"] = [short_revision(app.applied_revision) for app in apps]
+    columns["DEPLOYED"] = [age(app.last_deploy.deployed_at) if app.last_deploy else NONE for app in apps]
+    if any(app.stale for app in apps):
+        columns["STALE"] = [Text("stale", "yellow") if app.stale else "no" for app in apps]
+    return table(list(columns), zip(*columns.values(), strict=True))
+
+
+def list_apps(
+    client: Client, output: str, *, project: Sequence[str], health: Sequence[str], sync: Sequence[str], selector: str
+) -> None:
+    where = app_filter(project=project, health=health, sync=sync, labelSelector=selector)
+    reply = client.ask_pages(_DOCUMENT, "gitOpsApps", page_size=1000, where=where)
+    warn_of_unknown_values(client, "PROJECT", project)
+    if output == "json":
+        print_reply(reply, indent=True)
+    elif connection := field_of(reply, "gitOpsApps"):
+        if apps := read(connection["nodes"], list[_App]):
+            print_lines(_table(apps, has_several_planes=len(planes_of(reply)) > 1))
+        else:
+            note("No apps found.")

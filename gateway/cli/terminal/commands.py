@@ -1,0 +1,187 @@
+"""Declares the terminal commands and their flags. Each imports its implementation when it runs."""
+
+import os
+import re
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import click
+
+from gateway.cli.settings_command import SettingsCommand
+from gateway.cli.terminal.targets import URL_VARIABLE, open_client, url_option
+from gateway.cli.terminal.times import duration_flag, past_time_flag
+from gateway.model.statuses import HEALTH_STATUSES, SYNC_STATUSES
+
+_GROUPINGS = ("app", "project", "plane", "cluster", "service", "environment")
+_EPILOG = (
+    "Without --url it reads a source, by default the current kubeconfig context, and takes every setting of `query`."
+)
+_APP_HELP = "APP is NAME, NAMESPACE/NAME or PLANE/NAMESPACE/NAME."
+_SINCE_HELP = "A duration such as 2h or 90d, a date, or a time with an offset."
+
+Completer = Callable[[click.Context, click.Parameter, str], list[str]]
+
+
+def _command(summary: str, details: str = "") -> Callable[[Callable[..., None]], click.Command]:
+    return click.command(cls=SettingsCommand, short_help=summary, help=f"{summary}\n\n{details}", epilog=_EPILOG)
+
+
+def _split_commas(context: click.Context, flag: click.Parameter, values: Sequence[str]) -> list[str]:
+    parts = [part.strip() for value in values for part in value.split(",")]
+    if not all(parts):
+        raise click.BadParameter("a value is empty")
+    return parts
+
+
+def _read_commit(context: click.Context, flag: click.Parameter, text: str | None) -> str | None:
+    if text is not None and not re.fullmatch("[0-9a-fA-F]{4,40}", text.strip()):
+        raise click.BadParameter("expected a commit id of 4 to 40 hexadecimal digits, not a branch or a tag")
+    return text and text.strip().lower()
+
+
+def _read_grouping(context: click.Context, flag: click.Parameter, text: str | None) -> str | None:
+    if text is None or re.fullmatch("label=.+", text):
+        return text
+    if text.lower() not in _GROUPINGS:
+        raise click.BadParameter(f"expected {', '.join(_GROUPINGS)} or label=KEY")
+    return text.lower()
+
+
+def _complete_from(words: Sequence[str]) -> Completer:
+    return lambda context, flag, start: [word for word in words if word.startswith(start)]
+
+
+def _complete_app(context: click.Context, argument: click.Parameter, start: str) -> list[str]:
+    """Complete names only from a running gateway, since loading a source takes too long for a key press."""
+    from gateway.cli.terminal.names import complete_app_name
+
+    url = context.params.get("url") or os.environ.get(URL_VARIABLE)
+    return complete_app_name(url, start) if url else []
+
+
+def _list_option(*names: str, what: str, known: Sequence[str] = ()) -> Callable[[Callable[..., None]], Any]:
+    described = f"Only apps with this {what}. Repeat it, or separate values with commas."
+    complete = _complete_from(known)
+    return click.option(*names, multiple=True, callback=_split_commas, shell_complete=complete, help=described)
+
+
+_project_option = _list_option("-p", "--project", what="project")
+_selector_option = click.option("-l", "--selector", default="", help="A label selector, such as team=shop,tier!=db.")
+_output_option = click.option(
+    "-o", "--output", type=click.Choice(["table", "json"]), default="table", help="json prints the GraphQL reply."
+)
+
+
+@_command("List apps with their sync status and health.")
+@_project_option
+@_list_option("--health", what="health", known=HEALTH_STATUSES)
+@_list_option("--sync", what="sync status", known=SYNC_STATUSES)
+@_selector_option
+@_output_option
+@url_option
+def apps(project: list[str], health: list[str], sync: list[str], selector: str, output: str, **target: Any) -> None:
+    from gateway.cli.terminal.apps import list_apps
+
+    with open_client(**target) as client:
+        list_apps(client, output, project=project, health=health, sync=sync, selector=selector)
+
+
+@_command("Show an app's state, its cause and its last deploys.", _APP_HELP)
+@click.argument("app", shell_complete=_complete_app)
+@_output_option
+@url_option
+def show(app: str, output: str, **target: Any) -> None:
+    from gateway.cli.terminal.names import read_app_name
+    from gateway.cli.terminal.show import show_app
+
+    name = read_app_name(app)
+    with open_client(**target) as client:
+        show_app(client, output, name)
+
+
+@_command("List deploys with their commits and changes.", f"The newest comes first. {_APP_HELP}")
+@click.argument("app", required=False, shell_complete=_complete_app)
+@click.option(
+    "--since", metavar="WHEN", callback=past_time_flag, help=f"{_SINCE_HELP} Default: 24h, or any for an APP."
+)
+@click.option("--limit", type=click.IntRange(min=1), metavar="N", default=20, help="The most deploys. Default: 20.")
+@_project_option
+@_selector_option
+@_output_option
+@url_option
+def changes(
+    app: str | None, since: datetime | None, limit: int, project: list[str], selector: str, output: str, **target: Any
+) -> None:
+    from gateway.cli.terminal.changes import list_changes
+    from gateway.cli.terminal.names import read_app_name
+
+    name = None if app is None else read_app_name(app)
+    if since is None and name is None:
+        since = datetime.now(UTC) - timedelta(days=1)
+    with open_client(**target) as client:
+        list_changes(client, output, name, since=since, limit=limit, project=project, selector=selector)
+
+
+@_command(
+    "List what each service runs in each environment.",
+    "A cell has the tag of the app's one image, or else its deployed revision, then anything but Healthy and Synced.",
+)
+@click.argument("service", nargs=-1)
+@click.option("--commit", metavar="SHA", callback=_read_commit, help="Say whether each app has deployed this commit.")
+@_project_option
+@_selector_option
+@_output_option
+@url_option
+def services(
+    service: Sequence[str], commit: str | None, project: list[str], selector: str, output: str, **target: Any
+) -> None:
+    from gateway.cli.terminal.services import list_services
+
+    with open_client(**target) as client:
+        list_services(client, output, list(service), commit=commit, project=project, selector=selector)
+
+
+@_command("Show DORA's five figures and their trends.")
+@click.option("--since", metavar="WHEN", default="90d", callback=past_time_flag, help=f"{_SINCE_HELP} Default: 90d.")
+@click.option(
+    "--by",
+    metavar="GROUP",
+    callback=_read_grouping,
+    shell_complete=_complete_from(_GROUPINGS),
+    help=f"A row for each {', '.join(_GROUPINGS)} or label=KEY.",
+)
+@_project_option
+@_selector_option
+@_output_option
+@url_option
+def metrics(since: datetime, by: str | None, project: list[str], selector: str, output: str, **target: Any) -> None:
+    from gateway.cli.terminal.metrics import report_metrics
+
+    with open_client(**target) as client:
+        report_metrics(client, output, since=since, by=by, project=project, selector=selector)
+
+
+@_command(
+    "Wait until an app is Synced and Healthy.",
+    f"{_APP_HELP} Exit codes: 0 done, 1 an error, 2 bad usage, 3 Degraded or the sync failed, 4 timed out, "
+    "5 no such app.",
+)
+@click.argument("app", shell_complete=_complete_app)
+@click.option(
+    "--commit", metavar="SHA", callback=_read_commit, help="Also wait until it runs this commit's changes to it."
+)
+@click.option(
+    "--timeout", metavar="DURATION", default="10m", callback=duration_flag, help="0 looks once. Default: 10m."
+)
+@url_option
+def wait(app: str, commit: str | None, timeout: timedelta, **target: Any) -> None:
+    from gateway.cli.terminal.names import read_app_name
+    from gateway.cli.terminal.wait import wait_for_app
+
+    name = read_app_name(app)
+    with open_client(**target) as client:
+        wait_for_app(client, name, commit, timeout)
+
+
+COMMANDS = [apps, show, changes, services, metrics, wait]

@@ -1,0 +1,221 @@
+"""Selects deploys and comparisons, and writes them as lines. `show` and `changes` share this."""
+
+import re
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from typing import Any
+
+import msgspec
+
+from gateway.cli.terminal.client import Client, Record
+from gateway.cli.terminal.output import NONE, Cell, Text, align, indented, join, status
+from gateway.cli.terminal.times import ago, clock_time
+
+_MOST_LINES = 10  # of each list in a comparison
+_MOST_VALUE_CHARACTERS = 80
+_NO_IMAGES_ENDING = "has no full report of them from Argo CD"
+_NO_IMAGES = "which images changed, since Argo CD's report of them is missing"
+_HASH = re.compile(r"(?:sha256:)?([0-9a-f]{40}|[0-9a-f]{64})")
+
+COMPARISON_FRAGMENT = """
+fragment Comparison on GitOpsComparison {
+  changed
+  commits { ...Commit }
+  removedCommits { ...Commit }
+  files { path difference }
+  settings { path before after }
+  values { path before after }
+  objects { kind name difference fields { path before after } }
+  images { repository before after }
+  complete
+  reason
+}
+fragment Commit on GitOpsCommit { sha author message committedAt url pullRequestUrl }"""
+DEPLOY_FIELDS = "deployId revision deployedAt automated initiatedBy rollbackOf outcome changes { ...Comparison }"
+COVERAGE = "coverage { complete since gaps { plane since until } }"
+
+
+class _Commit(Record, frozen=True):
+    sha: str
+    author: str | None
+    message: str
+    pull_request_url: str | None
+
+
+class _ValueChange(Record, frozen=True):
+    path: str
+    before: Any
+    after: Any
+
+
+class _FileChange(Record, frozen=True):
+    path: str
+    difference: str
+
+
+class ObjectChange(Record, frozen=True):
+    kind: str
+    name: str
+    difference: str
+    fields: list[_ValueChange]
+
+
+class _ImageChange(Record, frozen=True):
+    before: str | None
+    after: str | None
+
+
+class Comparison(Record, frozen=True):
+    changed: bool | None
+    commits: list[_Commit] | None
+    removed_commits: list[_Commit] | None
+    files: list[_FileChange] | None
+    settings: list[_ValueChange] | None
+    values: list[_ValueChange] | None
+    objects: list[ObjectChange] | None
+    images: list[_ImageChange] | None
+    complete: bool
+    reason: str | None
+
+
+class Deploy(Record, frozen=True):
+    deploy_id: int
+    revision: str | None
+    deployed_at: datetime | None
+    automated: bool
+    initiated_by: str | None
+    rollback_of: int | None
+    outcome: str | None
+    changes: Comparison | None
+
+
+class LastDeploy(Record, frozen=True):
+    deployed_at: datetime | None
+
+
+class _Gap(Record, frozen=True):
+    plane: str
+    since: datetime
+    until: datetime
+
+
+class Coverage(Record, frozen=True):
+    complete: bool
+    since: datetime | None
+    gaps: list[_Gap]
+
+
+def warn_of_coverage(client: Client, coverage: Coverage, since: datetime | None) -> None:
+    """Say what the ledger did not see of the period from `since`."""
+    if coverage.complete:
+        return
+    causes = [
+        f"{gap.plane} was not watched from {clock_time(gap.since)} to {clock_time(gap.until)}" for gap in coverage.gaps
+    ]
+    if coverage.since is None:
+        causes.insert(0, "no ledger has watched this period, so only Argo CD's own history is known")
+    elif since is None or since < coverage.since:
+        causes.insert(0, f"before {clock_time(coverage.since)}, only Argo CD's own history is known")
+    for cause in causes or ["the ledger is behind, or cannot see every plane"]:
+        client.add_warning(f"coverage is incomplete: {cause}")
+
+
+def short_revision(revision: str | None) -> str:
+    """Shorten a commit id or a digest, and leave a chart's version whole."""
+    found = _HASH.fullmatch(revision or "")
+    return found[1][:7] if found else revision or NONE
+
+
+def initiator(automated: bool, user: str | None) -> str:
+    return f"by {user}" if user else "by auto-sync" if automated else "by an unknown user"
+
+
+def _value(value: object) -> str:
+    if value is None:
+        return NONE
+    is_plain = isinstance(value, str) and value.strip()
+    text = str(value) if is_plain else msgspec.json.encode(value).decode()
+    return text if len(text) <= _MOST_VALUE_CHARACTERS else f"{text[:_MOST_VALUE_CHARACTERS]}…"
+
+
+def _arrow(before: object, after: object) -> Text:
+    old, new = _value(before), _value(after)
+    if old == new and type(before) is not type(after):  # such as 1 and "1"
+        old, new = (msgspec.json.encode(value).decode() for value in (before, after))
+    return join([Text(old, "red"), "→", Text(new, "green")])
+
+
+def _value_line(change: _ValueChange) -> Text:
+    return join([f"{change.path}:", _arrow(change.before, change.after)])
+
+
+def _commit_line(commit: _Commit) -> Text:
+    subject = commit.message.strip().partition("\n")[0].rstrip()
+    parts: list[Cell | None] = [
+        Text(commit.sha[:7], "yellow"),
+        subject,
+        Text(commit.author or "", "cyan"),
+        commit.pull_request_url,
+    ]
+    return join(parts, "  ")
+
+
+def _object_lines(changes: list[ObjectChange]) -> Iterator[Cell]:
+    for change in changes:
+        subject = f"{change.kind}/{change.name}"
+        yield from (join([subject, _value_line(field)]) for field in change.fields)
+        if not change.fields:
+            yield f"{subject} {change.difference.lower()}"
+
+
+def object_lines(changes: list[ObjectChange]) -> list[Cell]:
+    return shortened(list(_object_lines(changes)))
+
+
+def shortened(lines: Sequence[Cell]) -> list[Cell]:
+    """Keep the first lines of a long list, and say that there are more."""
+    if len(lines) <= _MOST_LINES + 1:
+        return list(lines)
+    return [*lines[:_MOST_LINES], Text(f"and {len(lines) - _MOST_LINES} more, which -o json lists", dim=True)]
+
+
+def comparison_lines(comparison: Comparison) -> list[Text]:
+    """Write what differs, with a label at the start of each line."""
+    sections: dict[str, Sequence[Cell]] = {
+        "commit": [_commit_line(commit) for commit in comparison.commits or ()],
+        "undoes": [_commit_line(commit) for commit in comparison.removed_commits or ()],
+        "file": [f"{file.path} {file.difference.lower()}" for file in comparison.files or ()],
+        "setting": [_value_line(change) for change in comparison.settings or ()],
+        "value": [_value_line(change) for change in comparison.values or ()],
+        "object": list(_object_lines(comparison.objects or [])),
+        "image": [_arrow(image.before, image.after) for image in comparison.images or ()],
+    }
+    rows: list[list[Cell]] = [
+        [Text(label, dim=True), line] for label, lines in sections.items() for line in shortened(lines)
+    ]
+    if comparison.changed is False:
+        rows.append([Text("same", dim=True), "The app's files and settings did not change."])
+    if not comparison.complete:
+        rows += ([Text("unknown", dim=True), Text(reason, dim=True)] for reason in _unknowns(comparison))
+    return align(rows)
+
+
+def _unknowns(comparison: Comparison) -> list[str]:
+    """Say what the comparison lacks. Most Helm apps lack the images of both sides, so that is said briefly."""
+    reasons = (comparison.reason or "some changes are not known").split("; ")
+    brief = (_NO_IMAGES if reason.endswith(_NO_IMAGES_ENDING) else reason for reason in reasons)
+    return list(dict.fromkeys(brief))
+
+
+def deploy_lines(deploy: Deploy, app_name: str | None = None) -> list[Text]:
+    heading: list[Cell | None] = [
+        Text(app_name or "", bold=True),
+        Text(f"#{deploy.deploy_id}", bold=True),
+        short_revision(deploy.revision),
+        f"{ago(deploy.deployed_at)} {initiator(deploy.automated, deploy.initiated_by)}",
+        None if deploy.rollback_of is None else Text(f"rollback to #{deploy.rollback_of}", "magenta"),
+        status(deploy.outcome) if deploy.outcome else None,
+    ]
+    if deploy.changes is None:
+        return [join([*heading, Text("(no earlier deploy to compare with)", dim=True)], "  ")]
+    return [join(heading, "  "), *indented(comparison_lines(deploy.changes))]

@@ -1,0 +1,162 @@
+"""The `metrics` command: DORA's five figures for a period, each with its trend."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+
+from gateway.cli.terminal.client import PLANES, Client, Record, field_of, read
+from gateway.cli.terminal.deploys import COVERAGE, Coverage, warn_of_coverage
+from gateway.cli.terminal.names import app_filter, warn_of_unknown_values
+from gateway.cli.terminal.output import NONE, Cell, Text, join, note, print_lines, print_reply, table
+from gateway.cli.terminal.times import clock_time, short_duration
+
+_DOCUMENT = f"""query Metrics(
+  $where: GitOpsScope, $since: DateTime!, $by: GitOpsGrouping, $label: String, $interval: GitOpsInterval!
+) {{
+  total: gitOpsDeliveryMetrics(where: $where, since: $since, by: $by, label: $label) {{
+    {COVERAGE}
+    rows {{ ...Figures }}
+  }}
+  trend: gitOpsDeliveryMetrics(where: $where, since: $since, by: $by, label: $label, interval: $interval) {{
+    rows {{ ...Figures }}
+  }}
+  {PLANES}
+}}
+fragment Figures on GitOpsDeliveryMetrics {{
+  group since until deploys deploysPerDay failedDeploys changeFailRate reworkRate failedSyncs unjudged
+  leadTime {{ count medianSeconds p90Seconds }}
+  recoveryTime {{ count medianSeconds p90Seconds }}
+}}"""
+_BARS = "▁▂▃▄▅▆▇█"
+_NO_BAR = "·"
+
+
+class _Durations(Record, frozen=True):
+    count: int
+    median_seconds: float | None
+    p90_seconds: float | None
+
+
+class _Row(Record, frozen=True):
+    group: str | None
+    deploys: int
+    deploys_per_day: float
+    lead_time: _Durations
+    failed_deploys: int
+    change_fail_rate: float | None
+    recovery_time: _Durations
+    rework_rate: float | None
+    failed_syncs: int
+    unjudged: int
+
+
+class _Figure(NamedTuple):
+    title: str
+    value_of: Callable[[_Row], float | None]
+    write: Callable[[float], str]
+    detail_of: Callable[[_Row], str]
+
+
+def _percentage(share: float) -> str:
+    return "<1%" if 0 < share < 0.01 else f"{share:.0%}"
+
+
+def _rate(per_day: float) -> str:
+    return f"{per_day:,.0f}" if per_day >= 10 else f"{per_day:.2g}"
+
+
+def _spread(durations: _Durations) -> str:
+    if durations.p90_seconds is None:
+        return ""
+    return f"median of {durations.count:,}; 90% within {short_duration(durations.p90_seconds)}"
+
+
+_FIGURES = (
+    _Figure("Deploys/day", lambda row: row.deploys_per_day, _rate, lambda row: f"{row.deploys:,} in all"),
+    _Figure("Lead time", lambda row: row.lead_time.median_seconds, short_duration, lambda row: _spread(row.lead_time)),
+    _Figure(
+        "Fail rate",
+        lambda row: row.change_fail_rate,
+        _percentage,
+        lambda row: f"{row.failed_deploys:,} degraded or undone; failed syncs, counted apart: {row.failed_syncs:,}",
+    ),
+    _Figure(
+        "Recovery", lambda row: row.recovery_time.median_seconds, short_duration, lambda row: _spread(row.recovery_time)
+    ),
+    _Figure("Rework", lambda row: row.rework_rate, _percentage, lambda row: ""),
+)
+
+
+def sparkline(values: Sequence[float | None]) -> str:
+    """Draw a bar for each value, from zero to the largest. Only zero gets the lowest bar, and None gets a dot."""
+    largest = max((value for value in values if value), default=1)
+
+    def bar(value: float | None) -> str:
+        if value is None:
+            return _NO_BAR
+        return _BARS[max(round(value / largest * (len(_BARS) - 1)), 1) if value else 0]
+
+    return "".join(map(bar, values))
+
+
+def _value(figure: _Figure, row: _Row) -> str:
+    value = figure.value_of(row)
+    return "-" if value is None else figure.write(value)
+
+
+def _trend(figure: _Figure, rows: list[_Row]) -> Text:
+    return Text(sparkline([figure.value_of(row) for row in rows]), "cyan")
+
+
+def _figures_table(total: _Row, trend: list[_Row]) -> list[Text]:
+    rows: list[list[Cell]] = [
+        [figure.title, _value(figure, total), _trend(figure, trend), figure.detail_of(total)] for figure in _FIGURES
+    ]
+    return table(["FIGURE", "VALUE", "TREND", "DETAIL"], rows)
+
+
+def _groups_table(heading: str, totals: list[_Row], trend: list[_Row]) -> list[Text]:
+    trends: defaultdict[str | None, list[_Row]] = defaultdict(list)
+    for row in trend:
+        trends[row.group].append(row)
+    columns: list[Sequence[Cell]] = [[(row.group or NONE).removeprefix("GitOpsApp:") for row in totals]]
+    for figure in _FIGURES:
+        width = max(len(_value(figure, row)) for row in totals)
+        columns.append([join([_value(figure, row).ljust(width), _trend(figure, trends[row.group])]) for row in totals])
+    return table([heading.upper(), *(figure.title.upper() for figure in _FIGURES)], zip(*columns, strict=True))
+
+
+def _interval_for(since: datetime) -> str:
+    """Choose the interval that keeps a trend to about fifteen bars."""
+    period = datetime.now(UTC) - since
+    return "day" if period <= timedelta(days=15) else "week" if period <= timedelta(days=130) else "month"
+
+
+def report_metrics(
+    client: Client, output: str, *, since: datetime, by: str | None, project: Sequence[str], selector: str
+) -> None:
+    """`by` is a grouping in lower case, or `label=KEY`."""
+    grouping, _, label = (by or "").partition("=")
+    interval = _interval_for(since)
+    where = app_filter(project=project, labelSelector=selector)
+    reply = client.ask(
+        _DOCUMENT, where=where, since=since, by=grouping.upper() or None, label=label or None, interval=interval.upper()
+    )
+    warn_of_unknown_values(client, "PROJECT", project)
+    if output == "json":
+        print_reply(reply, indent=True)
+    if not (report := field_of(reply, "total")):
+        return
+    totals = read(report["rows"], list[_Row])
+    trend = read((field_of(reply, "trend") or {}).get("rows", []), list[_Row])
+    warn_of_coverage(client, read(report["coverage"], Coverage), since)
+    if unjudged := sum(row.unjudged for row in totals):
+        client.add_warning(f"the changes of {unjudged:,} deploys are not known, so they count with no lead time")
+    if output == "json":
+        return
+    if not totals:
+        note(f"No deploys found since {clock_time(since)}.")
+        return
+    print_lines(_groups_table(label or grouping, totals, trend) if by else _figures_table(totals[0], trend))
+    note(f"Since {clock_time(since)}. A trend has a bar for each {interval}, and {_NO_BAR} where there is no figure.")

@@ -1,0 +1,132 @@
+"""The `services` command: a row for each service, and a column for each environment."""
+
+from collections import Counter
+from collections.abc import Sequence
+from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
+
+from gateway.cli.terminal.client import PAGE, PLANES, Client, Record, field_of, read
+from gateway.cli.terminal.deploys import LastDeploy, short_revision
+from gateway.cli.terminal.names import app_filter, warn_of_unknown_values
+from gateway.cli.terminal.output import NONE, Cell, Text, join, note, print_lines, print_reply, status, table
+
+APP_FIELDS = "id name sync health stale appliedRevision images lastDeploy { deployedAt }"
+_DOCUMENT = f"""query Services(
+  $where: GitOpsAppFilter, $commit: String! = "", $withCommit: Boolean!, $first: Int!, $after: String
+) {{
+  gitOpsServices(where: $where, first: $first, after: $after) {{
+    {PAGE}
+    stale
+    nodes {{
+      name
+      environments {{
+        name
+        apps {{ {APP_FIELDS} contains(commit: $commit) @include(if: $withCommit) }}
+      }}
+    }}
+  }}
+  {PLANES}
+}}"""
+
+
+class App(Record, frozen=True):
+    id: str
+    name: str
+    sync: str | None
+    health: str | None
+    stale: bool
+    applied_revision: str | None
+    images: list[str]
+    last_deploy: LastDeploy | None
+    contains: bool | None = None
+
+
+class _Environment(Record, frozen=True):
+    name: str | None
+    apps: list[App]
+
+
+class Service(Record, frozen=True):
+    name: str
+    environments: list[_Environment]
+
+
+def order_environments(orders: Sequence[Sequence[str | None]]) -> list[str | None]:
+    """Merge the services' lists of environments into one that keeps the gateway's order, with None last."""
+    sorter: TopologicalSorter[str] = TopologicalSorter()
+    named = [[name for name in order if name is not None] for order in orders]
+    names = sorted({name for order in named for name in order})
+    for name in names:
+        sorter.add(name)
+    for order in named:
+        for earlier, later in pairwise(order):
+            sorter.add(later, earlier)
+    try:
+        names = list(sorter.static_order())
+    except CycleError:  # The pages came from replicas whose --environment differs.
+        names.sort()
+    return [*names, None] if any(None in order for order in orders) else [*names]
+
+
+def _version(app: App) -> str:
+    """Return the tag of the app's image if it runs just one, and otherwise its deployed revision."""
+    if len(app.images) == 1:
+        tag = app.images[0].partition("@")[0].rpartition("/")[2].partition(":")[2]
+        if tag and tag != "latest":
+            return tag
+    return short_revision(app.applied_revision)
+
+
+def _containment(app: App) -> Text:
+    if app.contains is None:
+        return Text("unknown", "yellow")
+    return Text("yes", "green") if app.contains else Text("no", "red")
+
+
+def _describe(app: App, *, with_commit: bool) -> Text:
+    """Give the version, then whatever is not Healthy, Synced and fresh."""
+    return join(
+        [
+            join([_containment(app), ":"], "") if with_commit else None,
+            _version(app),
+            None if app.health == "Healthy" else status(app.health),
+            None if app.sync == "Synced" else status("SyncUnknown" if app.sync in (None, "Unknown") else app.sync),
+            Text("stale", "yellow") if app.stale else None,
+        ]
+    )
+
+
+def describe_apps(apps: list[App], *, with_commit: bool = False) -> Cell:
+    """Describe the apps of one environment, and count those that are alike."""
+    described = [_describe(app, with_commit=with_commit) for app in apps]
+    counts = Counter(text.plain for text in described)
+    distinct = {text.plain: text for text in described}
+    parts = (join([text, f"(x{counts[plain]})" if len(apps) > 1 else None]) for plain, text in distinct.items())
+    return join(parts, ", ") if apps else Text("-", dim=True)
+
+
+def _table(services: list[Service], *, with_commit: bool) -> list[Text]:
+    columns = order_environments([[environment.name for environment in each.environments] for each in services])
+    rows = []
+    for service in services:
+        apps = {environment.name: environment.apps for environment in service.environments}
+        rows.append([service.name, *(describe_apps(apps.get(name, []), with_commit=with_commit) for name in columns)])
+    return table(["SERVICE", *(name.upper() if name else NONE for name in columns)], rows)
+
+
+def list_services(
+    client: Client, output: str, names: Sequence[str], *, commit: str | None, project: Sequence[str], selector: str
+) -> None:
+    where = app_filter(service=names, project=project, labelSelector=selector)
+    reply = client.ask_pages(_DOCUMENT, "gitOpsServices", where=where, commit=commit or "", withCommit=bool(commit))
+    warn_of_unknown_values(client, "SERVICE", names)
+    warn_of_unknown_values(client, "PROJECT", project)
+    if output == "json":
+        print_reply(reply, indent=True)
+    elif connection := field_of(reply, "gitOpsServices"):
+        if services := read(connection["nodes"], list[Service]):
+            print_lines(_table(services, with_commit=bool(commit)))
+            if commit:
+                note(f"yes means that the app's last deploy is {short_revision(commit)}, or descends from it.")
+        else:
+            note("No services found.")

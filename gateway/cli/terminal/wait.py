@@ -1,0 +1,87 @@
+"""The `wait` command. It asks again each second and keeps no connection, so it has nothing to lose when one breaks."""
+
+import time
+from datetime import timedelta
+
+from gateway.cli.terminal.client import Client, Json, errors_of, field_of, planes_of, read
+from gateway.cli.terminal.failures import AppFailed, CommandError, TimedOut, Unavailable, Unreachable
+from gateway.cli.terminal.names import AppName, no_such_app
+from gateway.cli.terminal.output import note, print_lines
+from gateway.cli.terminal.readiness import DOCUMENT, SETTLING_TIME, App, State, Verdict, judge
+from gateway.cli.terminal.times import short_duration
+
+_POLL_SECONDS = 1
+# One request gets at least the first of these, even past the deadline, and is given up for lost after the second.
+_SHORTEST_REQUEST_SECONDS = 10
+_LONGEST_REQUEST_SECONDS = 45
+_PASSING_ERRORS = ("SOURCE_UNAVAILABLE", "LIMIT_EXCEEDED")
+
+
+class _Watcher:
+    def __init__(self, client: Client, name: AppName, commit: str | None) -> None:
+        self._client, self._name, self._commit = client, name, commit
+        self._has_connected = False
+
+    def look(self, seconds: float) -> Verdict:
+        """Ask for the app and judge it. Raises for a failure that asking again will not cure."""
+        variables = {**self._name._asdict(), "commit": self._commit or "", "withCommit": bool(self._commit)}
+        try:
+            reply = self._client.connection.execute(DOCUMENT, variables, seconds)
+        except Unavailable as error:
+            if isinstance(error, Unreachable) and not self._has_connected:
+                raise  # The URL is more likely wrong than the gateway down.
+            self._has_connected = True
+            return Verdict(State.WAITING, error.message)
+        self._has_connected = True
+        return self._judge(reply)
+
+    def _judge(self, reply: Json) -> Verdict:
+        found = field_of(reply, "gitOpsApp")
+        # An error with no path is about another plane or another app, unless the whole request failed.
+        errors = [error for error in errors_of(reply) if not found or error.path]
+        for error in errors:
+            if error.extensions.code not in _PASSING_ERRORS or "data" not in reply:
+                raise CommandError(error.message)
+        if errors and self._client.connection.is_snapshot:
+            raise CommandError(errors[0].message)
+        if errors:
+            return Verdict(State.WAITING, errors[0].message)
+        if not found:
+            for plane in planes_of(reply):
+                if plane.stale and self._name.plane in (None, plane.name):
+                    return Verdict(State.WAITING, f"it was not found, but plane {plane.name} is stale")
+            raise no_such_app(self._client, self._name)
+        app = read(found, App)
+        partly_applied = {"id": app.id} in field_of(reply, "partlyApplied")["nodes"]
+        return judge(app, self._commit, partly_applied=partly_applied)
+
+
+def wait_for_app(client: Client, name: AppName, commit: str | None, timeout: timedelta) -> None:
+    """Return once the app is ready. Raises AppFailed, TimedOut, NoSuchApp or CommandError otherwise."""
+    watcher = _Watcher(client, name, commit)
+    is_snapshot = client.connection.is_snapshot
+    started = held_since = time.monotonic()
+    deadline = started + timeout.total_seconds()
+    previous = None
+    while True:
+        remaining = deadline - time.monotonic()
+        verdict = watcher.look(min(max(remaining, _SHORTEST_REQUEST_SECONDS), _LONGEST_REQUEST_SECONDS))
+        now = time.monotonic()
+        if previous is None or verdict.state is not previous.state:
+            held_since = now
+        has_settled = is_snapshot or not verdict.is_provisional or now - held_since >= SETTLING_TIME.total_seconds()
+        if verdict.state is State.READY and has_settled:
+            print_lines([f"{name} is {verdict.reason}"])
+            return
+        if verdict.state is State.FAILED and has_settled:
+            raise AppFailed(f"{name}: {verdict.reason}")
+
+        reason = verdict.reason if verdict.state is State.WAITING else f"checking that this lasts: {verdict.reason}"
+        if is_snapshot:
+            raise TimedOut(f"{name} is not ready, and --files and --demo never change: {reason}")
+        if now >= deadline:
+            raise TimedOut(f"{name} is not ready after {short_duration(timeout.total_seconds())}: {reason}")
+        if verdict != previous:
+            note(f"[{short_duration(now - started)}] Waiting for {name}: {reason}")
+        previous = verdict
+        client.connection.pause(min(_POLL_SECONDS, deadline - now))
