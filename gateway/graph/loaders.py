@@ -11,7 +11,7 @@ from prometheus_client import Histogram
 from gateway.errors import GatewayError
 from gateway.fleet.findings import Finding, findings_of
 from gateway.fleet.joins import GetValues, Joins
-from gateway.fleet.promotion import contain_commit
+from gateway.fleet.promotion import RevisionKind, contain_commit
 from gateway.fleet.rendering import AppState, read_inputs, read_manifests
 from gateway.fleet.search.charts import list_charts
 from gateway.history.deploys import AppDeploy, read_commits
@@ -114,8 +114,9 @@ class Loaders:
     def findings(self, app: App) -> Answer[list[Finding]]:
         return self._load("findings", partial(findings_of, self._joins), app)
 
-    def contains(self, app: App, commit: str) -> Answer[bool]:
-        return self._load("contains", partial(contain_commit, self._joins, commit=commit), app, variant=commit)
+    def contains(self, app: App, commit: str, at: RevisionKind) -> Answer[bool]:
+        load = partial(contain_commit, self._joins, commit=commit, at=at)
+        return self._load("contains", load, app, variant=f"{at.name} {commit}")
 
     def commit(self, deploy: AppDeploy) -> Answer[RepoCommit]:
         return self._load("commit", partial(read_commits, self._joins), deploy)

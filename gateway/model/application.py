@@ -211,6 +211,10 @@ class App(Record, frozen=True, kw_only=True):
         return len(self.managed_resources)
 
     @property
+    def operation_requested(self) -> bool:
+        return self.auto_sync.operation_requested
+
+    @property
     def operation_message(self) -> str | None:
         return self.operation.message if self.operation else None
 

@@ -78,6 +78,32 @@ def test_it_is_the_last_deploy_that_counts(tmp_path):
         assert contains(client, fix[:8]) == {item["metadata"]["name"]: answer for item, answer in expected}
 
 
+def test_at_chooses_the_deployed_the_compared_or_the_failed_revision(tmp_path):
+    repo = repository(tmp_path)
+    commits = [repo.commit("Edit", {"a": str(n)}) for n in range(4)]
+
+    def attempted(name, phase, **request):
+        result = {"revision": commits[1], "source": SOURCE}
+        state = {"phase": phase, "operation": {"sync": request}, "syncResult": result}
+        return app(name, synced(SOURCE, commits[2], commits[0]) | {"operationState": state}, source=SOURCE)
+
+    query = """query($name: String!, $commit: String!) { gitOpsApp(name: $name) {
+      deployed: contains(commit: $commit)
+      failed: contains(commit: $commit, at: FAILED)
+      compared: contains(commit: $commit, at: COMPARED)
+    } }"""
+    apps = [attempted("failed", "Failed"), attempted("dry", "Failed", dryRun=True), attempted("running", "Running")]
+    with serving_manifests(tmp_path, apps, repo) as client:
+        assert [list(client.data(query, name="failed", commit=commit).values()) for commit in commits] == [
+            [True, True, True],
+            [False, True, True],
+            [False, False, True],
+            [False, False, False],
+        ]
+        for name in "dry", "running":
+            assert client.data(query, name=name, commit=commits[0])["failed"] is None
+
+
 def test_a_hydrated_app_has_the_commits_of_its_dry_source(tmp_path):
     repo = repository(tmp_path)
     dry = [repo.commit("Edit", {"web/pod.yaml": f"kind: Pod\n# {n}\n"}) for n in range(3)]

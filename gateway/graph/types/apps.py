@@ -4,7 +4,7 @@ import strawberry
 
 from gateway.fleet.findings import Finding
 from gateway.fleet.palette.matching import Match, best_match
-from gateway.fleet.promotion import read_commit_id
+from gateway.fleet.promotion import RevisionKind, read_commit_id
 from gateway.graph.context import Info
 from gateway.graph.loaders import Answer
 from gateway.graph.types import app_parts
@@ -73,8 +73,8 @@ def _environment(root: App, info: Info) -> str | None:
     return info.context.view.environment(root)
 
 
-def _contains(root: App, info: Info, commit: str) -> Answer[bool]:
-    return info.context.loaders.contains(root, read_commit_id(commit))
+def _contains(root: App, info: Info, commit: str, at: RevisionKind = RevisionKind.DEPLOYED) -> Answer[bool]:
+    return info.context.loaders.contains(root, read_commit_id(commit), at)
 
 
 def _app_set(root: App, info: Info) -> AppSet | None:
@@ -185,6 +185,9 @@ class GitOpsApp(_CommonAppFields):
     health_changed_at: DateTime | None
     resources: int = attribute("How many objects CD manages.")
     operation: app_parts.GitOpsOperation | None = attribute("The last sync attempt. Null when none is recorded.")
+    operation_requested: bool = attribute(
+        "Whether a sync has been requested and has not ended. Until Argo CD starts it, `operation` is the one before."
+    )
     labels: JSON
     service: str = sync_field(
         _service, "The value of the first --service-key that it has as a label or an annotation, else its own name."
@@ -197,8 +200,8 @@ class GitOpsApp(_CommonAppFields):
     contains: bool | None = async_field(
         _contains,
         "Whether its last deploy is this commit or descends from it, in any of its git sources or its dry source. "
-        "`commit` is a full or abbreviated id. Null if it was never deployed, or if none of its repositories has "
-        "the commit.",
+        "`commit` is a full or abbreviated id. `at` asks about another revision than the last deploy's. "
+        "Null if the app has no such revision, or if none of its repositories has the commit.",
     )
     images: list[str] = attribute(
         "The images of the app's pods, as Argo CD last saw them. A workload with no pod, such as an idle CronJob, "
