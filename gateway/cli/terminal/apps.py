@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from gateway.cli.terminal.client import PAGE, PLANES, Client, Record, field_of, planes_of, read
-from gateway.cli.terminal.deploys import LastDeploy, short_revision
+from gateway.cli.terminal.deploys import LastDeploy, short_revision, warn_of_partly_applied
 from gateway.cli.terminal.names import app_filter, warn_of_unknown_values
 from gateway.cli.terminal.output import NONE, Cell, Text, note, print_lines, print_reply, status, table
 from gateway.cli.terminal.times import age
@@ -53,6 +53,7 @@ def list_apps(
     where = app_filter(project=project, health=health, sync=sync, labelSelector=selector)
     reply = client.ask_pages(_DOCUMENT, "gitOpsApps", page_size=1000, where=where)
     warn_of_unknown_values(client, "PROJECT", project)
+    warn_of_partly_applied(client, where)
     if output == "json":
         print_reply(reply, indent=True)
     elif connection := field_of(reply, "gitOpsApps"):

@@ -1,13 +1,13 @@
 """Selects deploys and comparisons, and writes them as lines. `show` and `changes` share this."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
 import msgspec
 
-from gateway.cli.terminal.client import Client, Record
+from gateway.cli.terminal.client import Client, Record, field_of
 from gateway.cli.terminal.output import NONE, Cell, Text, align, indented, join, status
 from gateway.cli.terminal.times import ago, clock_time
 
@@ -33,6 +33,9 @@ fragment Comparison on GitOpsComparison {
 fragment Commit on GitOpsCommit { sha author message committedAt url pullRequestUrl }"""
 DEPLOY_FIELDS = "deployId revision deployedAt automated initiatedBy rollbackOf outcome changes { ...Comparison }"
 COVERAGE = "coverage { complete since gaps { plane since until } }"
+_PARTLY_APPLIED = """query PartlyApplied($where: GitOpsAppFilter) {
+  gitOpsApps(where: $where, first: 10) { totalCount nodes { name } }
+}"""
 
 
 class _Commit(Record, frozen=True):
@@ -118,6 +121,17 @@ def warn_of_coverage(client: Client, coverage: Coverage, since: datetime | None)
         causes.insert(0, f"before {clock_time(coverage.since)}, only Argo CD's own history is known")
     for cause in causes or ["the ledger is behind, or cannot see every plane"]:
         client.add_warning(f"coverage is incomplete: {cause}")
+
+
+def warn_of_partly_applied(client: Client, where: Mapping[str, object]) -> None:
+    """Name the apps that run a mix of two revisions, since a table shows only the last one that was applied in full."""
+    connection = field_of(client.ask(_PARTLY_APPLIED, where={**where, "finding": ["PARTLY_APPLIED"]}), "gitOpsApps")
+    if not connection or not connection["nodes"]:
+        return
+    names = ", ".join(node["name"] for node in connection["nodes"])
+    if omitted := connection["totalCount"] - len(connection["nodes"]):
+        names += f" and {omitted:,} more"
+    client.add_warning(f"a failed sync applied some objects, so the revision shown is not all that runs in: {names}")
 
 
 def short_revision(revision: str | None) -> str:
@@ -217,5 +231,6 @@ def deploy_lines(deploy: Deploy, app_name: str | None = None) -> list[Text]:
         status(deploy.outcome) if deploy.outcome else None,
     ]
     if deploy.changes is None:
-        return [join([*heading, Text("(no earlier deploy to compare with)", dim=True)], "  ")]
+        remark = "(its first deploy)" if deploy.deploy_id == 0 else "(its changes are not known)"
+        return [join([*heading, Text(remark, dim=True)], "  ")]
     return [join(heading, "  "), *indented(comparison_lines(deploy.changes))]

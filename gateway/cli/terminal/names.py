@@ -42,7 +42,7 @@ def read_app_name(text: str) -> AppName:
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     """Return a sentence with the nearest known words, or nothing. Words that contain this one come first."""
     by_lower_case = {name.lower(): name for name in known}
-    containing = sorted((name for name in by_lower_case if word.lower() in name), key=len)[:3]
+    containing = sorted(sorted(name for name in by_lower_case if word.lower() in name), key=len)[:3]
     nearest = containing or difflib.get_close_matches(word.lower(), by_lower_case, n=1)
     return f" Did you mean {' or '.join(by_lower_case[name] for name in nearest)}?" if nearest else ""
 

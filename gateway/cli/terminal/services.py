@@ -6,7 +6,7 @@ from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 
 from gateway.cli.terminal.client import PAGE, PLANES, Client, Record, field_of, read
-from gateway.cli.terminal.deploys import LastDeploy, short_revision
+from gateway.cli.terminal.deploys import LastDeploy, short_revision, warn_of_partly_applied
 from gateway.cli.terminal.names import app_filter, warn_of_unknown_values
 from gateway.cli.terminal.output import NONE, Cell, Text, join, note, print_lines, print_reply, status, table
 
@@ -121,6 +121,7 @@ def list_services(
     reply = client.ask_pages(_DOCUMENT, "gitOpsServices", where=where, commit=commit or "", withCommit=bool(commit))
     warn_of_unknown_values(client, "SERVICE", names)
     warn_of_unknown_values(client, "PROJECT", project)
+    warn_of_partly_applied(client, where)
     if output == "json":
         print_reply(reply, indent=True)
     elif connection := field_of(reply, "gitOpsServices"):

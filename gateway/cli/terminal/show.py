@@ -153,7 +153,8 @@ def _describe_operation(operation: _Operation) -> Text:
 def _summary(app: _App) -> list[Text]:
     health_age = f"for {age(app.health_changed_at)}" if app.health_changed_at else None
     comparison = f"with {short_revision(app.revision)}" if app.revision else None
-    compared = f"(compared {ago(app.reconciled_at)}, auto-sync {'on' if app.automated else 'off'})"
+    when = f"compared {ago(app.reconciled_at)}" if app.reconciled_at else "not compared yet"
+    compared = f"({when}, auto-sync {'on' if app.automated else 'off'})"
     destination = app.destination
     rows: list[tuple[str, Cell | None]] = [
         ("Name", Text(app.name, bold=True)),

@@ -39,6 +39,8 @@ class _Watcher:
         found = field_of(reply, "gitOpsApp")
         # An error with no path is about another plane or another app, unless the whole request failed.
         errors = [error for error in errors_of(reply) if not found or error.path]
+        # A force push can remove the last deploy's commit for good, and the compared revision is what decides.
+        errors = [error for error in errors if error.path != ["gitOpsApp", "deployedHasCommit"]]
         for error in errors:
             if error.extensions.code not in _PASSING_ERRORS or "data" not in reply:
                 raise CommandError(error.message)
