@@ -43,6 +43,17 @@ def run_on_terminal(*words, **variables):
     return text.decode().replace("\r\n", "\n")
 
 
+def complete_in_bash(line, **variables):
+    """Returns what bash offers for the last word of the line, after it has read the program's completion script."""
+    script = """source <("$0" completion bash)
+    COMP_WORDS=(gitops-gateway "$@") COMP_CWORD=$#
+    _gitops_gateway_completion "$0"
+    printf '%s\\n' "${COMPREPLY[@]}"
+    """
+    command = ["bash", "-c", script, PROGRAM, *line.split()]
+    return subprocess.check_output(command, env=_environment(variables), text=True, timeout=_PATIENCE_SECONDS).split()
+
+
 class Running:
     """A command in the background. `lines` has what it has printed so far, on either stream."""
 

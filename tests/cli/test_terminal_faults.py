@@ -1,0 +1,177 @@
+"""The installed program on fleets and gateways that are unlike the demo: large, guarded, hostile or broken."""
+
+import json
+import socket
+from contextlib import ExitStack
+
+import pytest
+
+from tests.cli.program import run, run_on_terminal, started
+from tests.fleet.manifests import CHART, URL, A, B, app, helm_source, repository, serving_manifests, synced, tracking
+from tests.lab.oidc import Issuer, LoopbackServer
+from tests.lab.processes import LOOPBACK
+
+pytestmark = pytest.mark.slow
+
+SOURCE = helm_source()
+ESCAPES = "\x1b]0;title\x07\x9b2J\r\u202e"
+COUNT = "{ gitOpsApps { totalCount } }"
+
+
+class Scripted(LoopbackServer):
+    """Stands for what may be at a URL in place of a gateway."""
+
+    def __init__(self, status, headers=None, seconds=0):
+        self.response, self.seconds, self.targets = (status, headers or {}, {"page": "not GraphQL"}), seconds, []
+
+    def answer(self, method, target, headers, body):
+        self.targets.append(target)
+        self.closing.wait(self.seconds)
+        return self.response
+
+
+def test_text_from_commits_and_clusters_carries_no_escapes(tmp_path):
+    repo = repository(tmp_path)
+    first = repo.commit("Begin", CHART)
+    values = json.dumps({f"key{ESCAPES}": f"value{ESCAPES}"})
+    second = repo.commit(f"Subject{ESCAPES}end", {"chart/values.yaml": values})
+    status = synced(SOURCE, second, first, second) | {
+        "health": {"status": "Degraded", "message": f"health{ESCAPES}\nError: forged"},
+        "reconciledAt": "2026-01-01T00:00:00Z",
+        "summary": {"images": [f"web:tag{ESCAPES}"]},
+    }
+    hostile = app("web", status, source=SOURCE, project=f"project{ESCAPES}")
+    everything = '{ gitOpsApp(name: "web") { project } }'
+    commands = [["apps"], ["show", "web"], ["changes", "web"], ["services"], ["wait", "web"], ["query", everything]]
+    with serving_manifests(tmp_path, [hostile], repo) as client:
+        for words in *commands, ["show", "web", "-o", "json"]:
+            shown = run_on_terminal(*words, "--url", client.url, NO_COLOR="1").rpartition("\r\x1b[K")[2]
+            assert "]0;title" in shown, words
+            assert shown.replace("\n", "").isprintable(), words
+            assert "\nError: forged" not in shown, words
+
+
+def test_a_long_list_is_read_in_pages(tmp_path):
+    names = [f"app-{number:04}" for number in range(2100)]
+    with serving_manifests(tmp_path, map(app, names)) as client:
+        for command in "apps", "services":
+            assert [line.split()[0] for line in run(command, "--url", client.url).stdout.splitlines()[1:]] == names
+        reply = json.loads(run("apps", "-o", "json", "--url", client.url).stdout)
+        assert [node["name"] for node in reply["data"]["gitOpsApps"]["nodes"]] == names
+
+
+def test_two_apps_with_one_name_are_told_apart(tmp_path):
+    with serving_manifests(tmp_path, [app("web"), app("web", namespace="team")]) as client:
+        listed = run("apps", "--url", client.url).stdout.splitlines()
+        assert [line.split()[:2] for line in listed] == [["NAMESPACE", "NAME"], ["argocd", "web"], ["team", "web"]]
+        for command in "show", "changes", "wait":
+            done = run(command, "web", "--url", client.url)
+            assert (done.returncode, done.stdout) == (1, "")
+            assert "team/web" in done.stderr
+        reply = json.loads(run("show", "team/web", "-o", "json", "--url", client.url).stdout)
+        assert reply["data"]["gitOpsApp"]["id"] == "GitOpsApp:files/team/web"
+
+
+def test_a_repository_that_cannot_be_read_is_not_shown_as_no_change(tmp_path):
+    with serving_manifests(tmp_path, [tracking("web", SOURCE, B, A, B)]) as client:
+        for command in "show", "changes":
+            done = run(command, "web", "--url", client.url)
+            assert "#1  bbbbbbb" in done.stdout
+            assert "did not change" not in done.stdout
+            assert done.stdout.count("its first deploy") == 1
+            assert URL in done.stdout + done.stderr
+        done = run("services", "--commit", A, "--url", client.url)
+        assert (done.returncode, done.stdout.split()[-2:]) == (1, ["unknown:", "bbbbbbb"])
+        assert run("wait", "web", "--commit", A, "--url", client.url).returncode == 1
+
+
+def test_a_revision_that_is_not_all_that_runs_is_pointed_out(tmp_path):
+    applied = {"kind": "ConfigMap", "name": "a", "status": "Synced", "hookPhase": "Running", "syncPhase": "Sync"}
+    result = {"revision": B, "source": SOURCE, "resources": [applied]}
+    state = {"phase": "Failed", "operation": {"sync": {}}, "syncResult": result}
+    mixed = app("mixed", synced(SOURCE, B, A, sync="OutOfSync") | {"operationState": state}, source=SOURCE)
+    with serving_manifests(tmp_path, [mixed, tracking("whole", SOURCE, A, A)]) as client:
+        for command in "apps", "services":
+            assert run(command, "--url", client.url).stderr.endswith("is not all that runs in: mixed\n")
+        assert run("apps", "--sync=Synced", "--url", client.url).stderr == ""
+
+
+def test_wait_ends_though_a_force_push_removed_the_last_deploys_commit(tmp_path):
+    repo = repository(tmp_path)
+    commit = repo.commit("Rewritten", CHART)
+    status = synced(SOURCE, commit, A) | {"reconciledAt": "2026-01-01T00:00:00Z"}
+    with serving_manifests(tmp_path, [app("web", status, source=SOURCE)], repo) as client:
+        done = run("wait", "web", "--commit", commit, "--timeout=0", "--url", client.url)
+    assert done.returncode == 0, done.stderr
+
+
+def test_the_token_is_sent_and_never_printed(tmp_path):
+    with Issuer("ES256") as issuer:
+        settings = {"oidc_issuer": issuer.url, "oidc_audience": ["gateway"]}
+        with serving_manifests(tmp_path, [app("web")], **settings) as client:
+            expired = issuer.token("reader", lifetime=-3600)
+            for token, advice in ("", "Put a token in GATEWAY_TOKEN"), (expired, "Check GATEWAY_TOKEN"):
+                for words in ["apps"], ["wait", "web"]:
+                    done = run(*words, "--url", client.url, GATEWAY_TOKEN=token)
+                    assert (done.returncode, done.stdout) == (1, "")
+                    assert advice in done.stderr
+                    assert expired not in done.stderr
+            assert run("query", COUNT, "--url", client.url).returncode == 1
+            token = f"{issuer.token('reader')}\r\n"  # as read from a file
+            assert run("query", COUNT, "--url", client.url, GATEWAY_TOKEN=token).returncode == 0
+            # Argo CD's policy gives this caller nothing.
+            assert run("show", "web", "--url", client.url, GATEWAY_TOKEN=token).returncode == 5
+
+
+def test_query_with_a_url_prints_what_it_does_on_a_source(tmp_path):
+    document = "query A { __typename } query B($name: String) { gitOpsApp(name: $name) { id } }"
+    cases = [["-", "--operation-name=B", "--variables", '{"name": "web"}'], ["{ absent }"], ["{ gitOpsApp { id } }"]]
+    with serving_manifests(tmp_path, [app("web")]) as client:
+        for words, code in zip(cases, (0, 1, 1), strict=True):
+            remote = run("query", *words, "--url", f"{client.url}/graphql", input=document)
+            local = run("query", *words, "--files", tmp_path / "fleet.json", input=document)
+            assert (remote.returncode, remote.stdout) == (local.returncode, local.stdout)
+            assert remote.returncode == code
+
+
+def test_query_follows_a_subscription_and_fails_when_the_gateway_goes(tmp_path):
+    with ExitStack() as stack:
+        with serving_manifests(tmp_path, [app("web")]) as client:
+            document = "subscription { gitOpsAppChanged(snapshot: true) { type app { name } } }"
+            following = stack.enter_context(started("query", document, "--url", client.url))
+            following.says('"name":"web"')
+            following.says("SNAPSHOT_END")
+        following.ends(1)
+
+
+@pytest.mark.parametrize(
+    ("status", "headers", "said"),
+    [
+        (200, {}, "the reply is not GraphQL"),
+        (502, {}, "answered 502"),
+        (307, {"Location": "/login?state=private"}, "it redirects to /login\n"),
+    ],
+)
+def test_a_url_that_is_not_a_gateway(status, headers, said):
+    with Scripted(status, headers) as server:
+        for words in ["apps"], ["query", COUNT]:
+            done = run(*words, "--url", server.url, GATEWAY_TOKEN="private")
+            assert (done.returncode, done.stdout) == (1, "")
+            assert said in done.stderr
+    assert server.targets == ["/graphql"] * 2
+
+
+def test_wait_gives_up_on_a_url_that_never_connected_and_outlasts_a_busy_gateway():
+    with socket.socket() as unopened:
+        unopened.bind((LOOPBACK, 0))
+        done = run("wait", "web", "--url", f"http://{LOOPBACK}:{unopened.getsockname()[1]}")
+    assert done.returncode == 1
+    assert "cannot reach" in done.stderr
+    with Scripted(503) as server, started("wait", "web", "--timeout=3s", "--url", server.url) as waiting:
+        waiting.ends(4, "answered 503")
+
+
+def test_a_slow_answer_shows_progress_only_on_a_terminal():
+    with Scripted(502, seconds=2.5) as server:
+        assert "\r\x1b[KWaiting for the gateway (1s)" in run_on_terminal("apps", "--url", server.url)
+        assert "Waiting" not in run("apps", "--url", server.url).stderr
