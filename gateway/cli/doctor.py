@@ -13,6 +13,7 @@ from gateway.cli.checks import Check, Level
 from gateway.cli.doctor_argocd import check_argocd_apis
 from gateway.cli.doctor_kustomize import check_kustomize
 from gateway.cli.doctor_ledger import check_ledger
+from gateway.cli.doctor_naming import check_naming
 from gateway.errors import GatewayError
 from gateway.fleet.joins import Joins
 from gateway.fleet.plane import Plane
@@ -180,6 +181,7 @@ async def _palette(gateway: Gateway) -> AsyncIterator[Check]:
 
 async def run_checks(gateway: Gateway) -> list[Check]:
     checks = [check for plane in gateway.fleet.planes.values() for check in (*_kinds(plane), *_namespaces(plane))]
+    checks += check_naming(gateway.fleet)
     checks += [check async for check in _access(gateway)]
     checks += [check async for check in check_argocd_apis(gateway)]
     checks += await check_ledger(gateway)

@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 
 from gateway.errors import SourceUnavailable
 from gateway.formats.urls import without_credentials
-from gateway.model.application import App
+from gateway.model.application import App, Destination
 from gateway.model.installation import Cluster, Installation
 from gateway.values.masking import Masker
 
@@ -65,8 +65,7 @@ class _ClusterEnvironments:
         self._by_name = {name: found.pop() for name, found in by_name.items() if name and len(found) == 1}
         self._by_server = {server: found.pop() for server, found in by_server.items() if server and len(found) == 1}
 
-    def of(self, app: App) -> str | None:
-        destination = app.destination
+    def of(self, destination: Destination) -> str | None:
         if destination.server:
             return self._by_server.get(destination.server.rstrip("/"))
         return self._by_name.get(destination.name or "")
@@ -100,19 +99,21 @@ class Naming:
 
     def environment(self, app: App, installation: Installation) -> str | None:
         """Return the app's own environment, else its cluster's. Raises if that needs Secrets that cannot be read."""
-        if own := self._first(self._environment_keys, app):
-            return own
+        return self._first(self._environment_keys, app) or self.cluster_environment(app.destination, installation)
+
+    def cluster_environment(self, destination: Destination, installation: Installation) -> str | None:
+        """Return the environment that the destination's cluster Secret has. Raises if Secrets cannot be read."""
         # Files that hold no Secrets are all there is to read, so nothing is missing from them.
         if installation.secrets_error and installation.in_cluster and self._environment_keys:
             raise SourceUnavailable(
-                f"plane {app.plane}: the environment of an app with no --environment-key is unknown, "
+                f"plane {installation.plane}: the environment of an app with no --environment-key is unknown, "
                 f"since cluster Secrets cannot be read: {installation.secrets_error}"
             )
         clusters = self._clusters.get(installation)
         if clusters is None:
             environments = ((cluster, self.declared_environment(cluster)) for cluster in installation.clusters)
             clusters = self._clusters[installation] = _ClusterEnvironments(environments)
-        return clusters.of(app)
+        return clusters.of(destination)
 
     def environment_order(self, name: str | None) -> tuple[int, str]:
         """Return a sort key: the listed environments first, then the others by name, then None."""

@@ -1,8 +1,7 @@
 """Groups the apps that a caller sees into services, and each service's apps into environments."""
 
+import asyncio
 from collections import defaultdict
-from collections.abc import Iterable
-from functools import cached_property
 from typing import NamedTuple
 
 from gateway.errors import GatewayError
@@ -48,31 +47,28 @@ class ServiceCatalog:
 
     def __init__(self, view: FleetView) -> None:
         self._view = view
+        self._apps_by_service: dict[str, list[App]] | None = None
+        self._grouping = asyncio.Lock()
 
-    @cached_property
-    def _apps_by_service(self) -> dict[str, list[App]]:
+    async def _group(self, apps: list[App]) -> dict[str, list[App]]:
         groups: dict[str, list[App]] = {}
-        self._add(groups, self._view.apps(marks_stale=False).items)
+        service_of = self._view.naming.service
+        async for chunk in in_chunks(apps):
+            for app in chunk:
+                groups.setdefault(service_of(app), []).append(app)
         return groups
 
-    def _add(self, groups: dict[str, list[App]], apps: Iterable[App]) -> None:
-        service_of = self._view.naming.service
-        for app in apps:
-            groups.setdefault(service_of(app), []).append(app)
-
-    def find(self, name: str) -> Service | None:
+    async def find(self, name: str) -> Service | None:
+        async with self._grouping:
+            if self._apps_by_service is None:
+                await self._view.warm_visibility_cache()
+                self._apps_by_service = await self._group(self._view.apps(marks_stale=False).items)
         apps = self._apps_by_service.get(name)
         return Service(name, apps) if apps else None
 
     async def with_any_of(self, matching: list[App], visible: list[App]) -> list[Service]:
         """List, by name, the services that have one of the `matching` apps, each with all its `visible` apps."""
-        groups: dict[str, list[App]] = {}
-        async for chunk in in_chunks(visible):
-            self._add(groups, chunk)
-        names = set(groups)
-        if matching is not visible:
-            wanted: set[str] = set()
-            async for chunk in in_chunks(matching):
-                wanted.update(map(self._view.naming.service, chunk))
-            names &= wanted
+        groups = await self._group(visible)
+        wanted = groups if matching is visible else await self._group(matching)
+        names = groups.keys() & wanted.keys()
         return [Service(name, groups[name]) for name in sorted(names)]

@@ -79,6 +79,10 @@ class FleetView:
     def is_stale(self, plane: str) -> bool:
         return self._fleet.planes[plane].stale
 
+    def installations(self) -> dict[str, Installation]:
+        """Return each plane's installation, by the plane's name. For one object, use `installation_for`."""
+        return {name: plane.installation for name, plane in self._fleet.planes.items()}
+
     def installation_for(self, item: App | AppSet) -> Installation:
         """Return the object's installation, which has no Secrets unless Argo CD manages the object."""
         return self._fleet.planes[item.plane].installation.for_object(item)

@@ -47,6 +47,7 @@ class Context:
         self._services = services
         self.caller = caller
         self.selected_fields: Collection[str] = ()  # The names of the fields that a subscription selects.
+        self.selected_commits: Collection[str] = ()  # Those that it gives to `contains`.
         self.in_subscription = False  # True while an event's reply is made.
         self.limits, self.changes, self.writes = services.limits, services.changes, services.writes
         rights = services.policies.rights

@@ -48,12 +48,12 @@ def _key(representation: object) -> tuple[str, ObjectLocator]:
     raise BadUserInput(f"representations: __typename must be one of {', '.join(_TYPE_NAMES.values())}")
 
 
-def _entity(context: Context, representation: object) -> Entity | GatewayError | None:
+async def _entity(context: Context, representation: object) -> Entity | GatewayError | None:
     view = context.view
     try:
         name, locator = _key(representation)
         if name == "GitOpsService":
-            return context.service_catalog.find(locator.name)
+            return await context.service_catalog.find(locator.name)
         if name not in APP_TYPES:
             return view.app_set(locator) if name == "GitOpsAppSet" else view.palette_app(locator)
         app = view.app(locator)
@@ -64,4 +64,4 @@ def _entity(context: Context, representation: object) -> Entity | GatewayError |
 
 async def resolve_entities(context: Context, representations: Sequence[object]) -> list[Entity | GatewayError | None]:
     """Looks up the entities in memory, in the order asked. They form one list, so their joins are batched."""
-    return [_entity(context, item) async for chunk in in_chunks(representations) for item in chunk]
+    return [await _entity(context, item) async for chunk in in_chunks(representations) for item in chunk]

@@ -10,6 +10,7 @@ from gateway.graph.types.fields import async_field
 from gateway.graph.types.scalars import DateTime
 from gateway.history.delivery.grouping import Grouping, Interval, choose_groups
 from gateway.history.delivery.records import DeliveryReport
+from gateway.history.ledger.naming import PastNaming
 from gateway.history.ledger.pages import CoveredPage
 from gateway.history.ledger.records import Event, EventKind, PastApp, Period
 
@@ -41,7 +42,8 @@ async def _delivery_metrics(
     label: str | None = None,
     interval: Interval | None = None,
 ) -> DeliveryReport:
-    return await info.context.delivery.report(read_scope(where), since, until, choose_groups(by, label), interval)
+    groups = choose_groups(by, label, PastNaming(info.context.view))
+    return await info.context.delivery.report(read_scope(where), since, until, groups, interval)
 
 
 @strawberry.type

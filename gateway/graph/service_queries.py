@@ -19,8 +19,7 @@ from gateway.graph.types.services import GitOpsService
 
 
 async def _service(info: Info, name: str) -> Service | None:
-    await info.context.view.warm_visibility_cache()
-    return info.context.service_catalog.find(name)
+    return await info.context.service_catalog.find(name)
 
 
 async def _services(

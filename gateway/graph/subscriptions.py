@@ -1,10 +1,12 @@
 """The root subscription field."""
 
 from collections.abc import AsyncGenerator, Collection, Sequence
+from functools import partial
 
 import strawberry
 
 from gateway.fleet.joins import Joins
+from gateway.fleet.promotion import contain_commit, read_commit_id
 from gateway.graph.context import Info
 from gateway.graph.types.apps import HISTORY_LENGTH, GitOpsApp
 from gateway.graph.types.fields import attribute
@@ -37,8 +39,9 @@ _PREFETCHES: dict[str, Prefetch] = {
 }
 
 
-def _selected_fields(names: Collection[str]) -> SelectedFields:
+def _selected_fields(names: Collection[str], commits: Collection[str]) -> SelectedFields:
     prefetches = [prefetch for name, prefetch in _PREFETCHES.items() if name in names]
+    prefetches += [partial(contain_commit, commit=read_commit_id(commit)) for commit in commits]
     return SelectedFields(
         reconciled_at="reconciledAt" in names,
         findings="findings" in names,
@@ -67,6 +70,7 @@ class Subscription:
         self, info: Info, where: GitOpsAppFilter | None = None, initial: bool = False
     ) -> AsyncGenerator[Event, None]:
         context = info.context
-        request = SubscriptionRequest(read_filter(where), _selected_fields(context.selected_fields), initial)
+        selected = _selected_fields(context.selected_fields, context.selected_commits)
+        request = SubscriptionRequest(read_filter(where), selected, initial)
         max_events = context.limits.max_queued_events
         return Subscriber(request, context.changes, lambda: context.fresh().joins, max_events).events()

@@ -9,6 +9,7 @@ import pytest
 from tests.fleet.manifests import URL, app, failures, helm_source, repository, serving_manifests, synced, tracking
 from tests.lab.git import GitDaemon
 from tests.sources.git.test_store import processes
+from tests.subscriptions.stage import staged
 
 QUERY = "query($commit: String!) { gitOpsApps(first: 2000) { nodes { name contains(commit: $commit) } } }"
 SOURCE = helm_source()
@@ -158,6 +159,22 @@ def test_a_commit_pushed_since_the_last_fetch_is_false_and_an_outage_is_an_error
             repo.folder.rename(tmp_path / "gone")
             assert contains(client, "1" * 40) == {"web": "SOURCE_UNAVAILABLE"}
             assert contains(client, first) == {"web": True}
+
+
+def test_a_subscription_reads_its_snapshot_in_one_batch_and_tells_when_the_commit_arrives(tmp_path):
+    repo = repository(tmp_path)
+    *earlier, fix = import_commits(repo, [[n - 1] if n else [] for n in range(101)], range(10**9, 10**9 + 101))
+    document = """subscription($commit: String!) {
+      gitOpsAppChanged(initial: true) { type app { name contains(commit: $commit) } } }"""
+    with staged(tmp_path, [deployed(tip, tip) for tip in earlier], git_mirror=[f"{URL}={repo.folder}"]) as stage:
+        before = processes()
+        with stage.client.subscribe(document, commit=fix[:8]) as stream:
+            assert [event["app"]["contains"] for event in stream.snapshot()] == [False] * len(earlier)
+            assert processes() - before < len(earlier) / 2
+            stage.put(deployed(earlier[0], earlier[0], fix))
+            assert stream.event()["app"] == {"name": earlier[0], "contains": True}
+        with stage.client.subscribe(document, commit="main") as refused:
+            assert "BAD_USER_INPUT" in json.dumps(refused.message())
 
 
 def test_the_number_of_git_processes_does_not_grow_with_the_apps(tmp_path):

@@ -2,6 +2,7 @@
 
 import json
 import re
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -9,7 +10,7 @@ from tests.fleet.manifests import names
 from tests.running import serving
 from tests.test_recipes import DOCS, queries_in, rows
 
-SERVICE, COUNTS, COMPARISON, BACKSTAGE = queries_in("services.md")
+SERVICE, COUNTS, METRICS, COMPARISON, BACKSTAGE = queries_in("services.md")
 
 
 @pytest.fixture(scope="module")
@@ -27,6 +28,11 @@ def test_the_queries(demo):
     changes = demo.data(COMPARISON)
     assert rows(changes["commits"], "message") == [("Release shop/storefront 3.10.0",)]
     assert (changes["removedCommits"], changes["complete"]) == ([], True)
+
+
+def test_delivery_by_environment(demo):
+    report = demo.data(METRICS, since=(datetime.now(UTC) - timedelta(hours=1)).isoformat())
+    assert rows(report["rows"], "group", "deploys") == [("dev", 1), ("prod", 1), ("staging", 1)]
 
 
 def test_each_backstage_annotation_leads_to_apps(demo):

@@ -1,10 +1,13 @@
 """Apps get a service and an environment from their labels, their annotations and their cluster's Secret."""
 
+import json
 from dataclasses import replace
 
 import pytest
 
+from gateway.cli.doctor_naming import check_naming
 from gateway.model.kinds import FeedState, Kind
+from tests.cli.test_doctor import doctor, said
 from tests.fleet.manifests import app, failures, matching
 from tests.lab.fleet import resource
 from tests.subscriptions.stage import brief, staged, subscription
@@ -65,6 +68,15 @@ SHOP = [
 def stage(tmp_path):
     with staged(tmp_path, [*CLUSTERS, *SHOP]) as stage:
         yield stage
+
+
+def lose_secrets(stage):
+    def report():
+        plane = stage.fleet.planes["files"]
+        plane.options = replace(plane.options, in_cluster=True)
+        plane.feed(Kind.SECRET, "more").report(FeedState.FORBIDDEN, "secrets is forbidden")
+
+    stage.inside(report)
 
 
 def table(connection):
@@ -142,12 +154,7 @@ def test_counts(stage):
 
 
 def test_an_environment_that_needs_unreadable_secrets_is_unknown_and_not_absent(stage):
-    def lose_secrets():
-        plane = stage.fleet.planes["files"]
-        plane.options = replace(plane.options, in_cluster=True)
-        plane.feed(Kind.SECRET, "more").report(FeedState.FORBIDDEN, "secrets is forbidden")
-
-    stage.inside(lose_secrets)
+    lose_secrets(stage)
     client = stage.client
     reply = client.reply('{ a: gitOpsApp(name: "bank") { environment } b: gitOpsApp(name: "shop-eu") { environment } }')
     assert reply["data"] == {"a": {"environment": "dev"}, "b": {"environment": None}}
@@ -181,3 +188,22 @@ def test_a_service_is_an_entity(stage):
     reply = stage.client.reply(query, all=[{"__typename": "GitOpsService", **key} for key in keys])
     assert reply["data"]["_entities"] == [{"name": "shop"}, None, None]
     assert failures(reply) == {("_entities", 2): "BAD_USER_INPUT"}
+
+
+def test_doctor_counts_the_apps_that_have_each(tmp_path):
+    (tmp_path / "fleet.json").write_text(json.dumps([*CLUSTERS, *SHOP]))
+
+    def counts(*flags):
+        _, checks = doctor("--files", tmp_path, *flags)
+        found = [said(checks, subject) for subject in ("services", "environments")]
+        return [(level, text.partition(" apps")[0]) for level, text in found]
+
+    assert counts() == [("ok", "services: 4 of 5"), ("ok", "environments: 4 of 5")]
+    own_keys = ("--service-key=owner", "--environment-key=tier")
+    assert counts(*own_keys) == [("ok", "services: 1 of 5"), ("ok", "environments: 2 of 5")]
+
+
+def test_doctor_warns_of_environments_that_unreadable_secrets_may_hold(stage):
+    lose_secrets(stage)
+    _, check = stage.inside(lambda: list(check_naming(stage.fleet)))
+    assert check.level == "warning" and check.detail.startswith("3 of 5") and "secrets is forbidden" in check.detail

@@ -67,14 +67,18 @@ class Plan:
 
     def field_names(self) -> set[str]:
         """Returns the names of the selected fields at every depth."""
+        return {step.name for step in _every_step(self.steps)}
 
-        def walk(steps: list[Step]) -> Iterator[str]:
-            for step in steps:
-                yield step.name
-                for children in step.children.values():
-                    yield from walk(children)
+    def argument_values(self, field_name: str, argument: str) -> set[Any]:
+        """Returns the values that an argument has, wherever its field is selected."""
+        return {step.arguments[argument] for step in _every_step(self.steps) if step.name == field_name}
 
-        return set(walk(self.steps))
+
+def _every_step(steps: list[Step]) -> Iterator[Step]:
+    for step in steps:
+        yield step
+        for children in step.children.values():
+            yield from _every_step(children)
 
 
 def _constant(value: str) -> Callable[[Any], str]:

@@ -45,6 +45,10 @@ class GitOpsScope:
     cluster: list[str] | None = input_field("Destination name or server, as the app wrote it.")
     destination_namespace: list[str] | None
     label_selector: str | None = input_field("Kubernetes label selector syntax.")
+    service: list[str] | None = input_field("By today's --service-key, and the labels and annotations of that time.")
+    environment: list[str] | None = input_field(
+        "By today's --environment-key. An app whose environment is unknown is left out, and an error says so."
+    )
 
 
 def read_scope(where: GitOpsScope | None) -> Scope:

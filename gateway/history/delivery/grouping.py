@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from gateway.errors import BadUserInput, LimitExceeded
 from gateway.fleet.paging import MAX_PAGE
+from gateway.history.ledger.naming import PastNaming
 from gateway.history.ledger.records import Realm, Subject
 
 MAX_ROWS = MAX_PAGE
@@ -18,6 +19,8 @@ class Grouping(Enum):
     PROJECT = "PROJECT"
     PLANE = "PLANE"
     CLUSTER = "CLUSTER"
+    SERVICE = "SERVICE"
+    ENVIRONMENT = "ENVIRONMENT"
     LABEL = "LABEL"
 
 
@@ -43,13 +46,17 @@ _GROUPS: dict[Grouping | None, Groups] = {
 }
 
 
-def choose_groups(by: Grouping | None, label: str | None) -> Groups:
+def choose_groups(by: Grouping | None, label: str | None, naming: PastNaming) -> Groups:
     if by is Grouping.LABEL and label:
         return Groups(of_subject=lambda subject: subject.metadata.labels.get(label))
     if by is Grouping.LABEL:
         raise BadUserInput("label: `by: LABEL` needs the key of the label to group by")
     if label is not None:
         raise BadUserInput("label: it applies only with `by: LABEL`")
+    if by is Grouping.SERVICE:
+        return Groups(of_subject=naming.service)
+    if by is Grouping.ENVIRONMENT:
+        return Groups(of_subject=naming.environment)
     return _GROUPS[by]
 
 

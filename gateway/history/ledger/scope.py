@@ -7,7 +7,10 @@ from gateway.errors import BadUserInput
 from gateway.fleet.filters import MAX_SELECTOR_LENGTH, read_id
 from gateway.fleet.view import APP_TYPES
 from gateway.formats.selectors import parse_selector
+from gateway.history.ledger.naming import PastNaming
 from gateway.history.ledger.records import Realm, Subject
+
+SubjectTest = Callable[[Subject, PastNaming], bool]
 
 
 class Scope:
@@ -27,9 +30,13 @@ class Scope:
             self.names = _within(self.names, {each.name for each in locators})
             self.planes = _within(self.planes, {each.plane or "" for each in locators})
         # The terms that need a subject's labels or annotations.
-        self.tests: list[Callable[[Subject], bool]] = []
+        self.tests: list[SubjectTest] = []
         if where.get("label_selector") is not None:
             self.tests.append(_label_selector(where["label_selector"]))
+        if (services := given("service")) is not None:
+            self.tests.append(lambda subject, naming: naming.service(subject) in services)
+        if (environments := given("environment")) is not None:
+            self.tests.append(lambda subject, naming: naming.environment(subject) in environments)
 
     @property
     def takes_whole_realms(self) -> bool:
@@ -48,11 +55,11 @@ def _within(allowed: set[str] | None, values: set[str]) -> set[str]:
     return values if allowed is None else allowed & values
 
 
-def _label_selector(text: str) -> Callable[[Subject], bool]:
+def _label_selector(text: str) -> SubjectTest:
     try:
         if len(text) > MAX_SELECTOR_LENGTH:
             raise ValueError(f"longer than {MAX_SELECTOR_LENGTH:,} characters")
         selector = parse_selector(text)
     except ValueError as error:
         raise BadUserInput(f"where.labelSelector: {error}") from None
-    return lambda subject: selector.matches(subject.metadata.labels)
+    return lambda subject, naming: selector.matches(subject.metadata.labels)

@@ -1,27 +1,27 @@
 """Chooses the labels and annotations that are stored with an app, for scopes to match later."""
 
-import re
+from collections import defaultdict
 from collections.abc import Iterable
 
+from gateway.fleet.naming import could_be_name
 from gateway.history.ledger.observations import Observation
 from gateway.history.ledger.records import Metadata
 from gateway.history.ledger.redaction import Redactor
+from gateway.model.application import Destination
 from gateway.model.installation import Cluster
-
-# Only an annotation that could name a service or an environment is kept. The rest are large, or change all the time.
-_NAME = re.compile(r"[\w][\w ./:-]{0,127}")
-_TIME = re.compile(r"\d{4}-\d\d-\d\dT|\d{9,}$")
 
 
 class MetadataReader:
     def __init__(self, redactor: Redactor, clusters: Iterable[Cluster]) -> None:
         self._redactor = redactor
-        self._by_name: dict[str | None, Cluster] = {cluster.name: cluster for cluster in clusters if cluster.name}
-        self._by_server = {cluster.server.rstrip("/"): cluster for cluster in clusters if cluster.server}
+        self._by_name: defaultdict[str, list[Cluster]] = defaultdict(list)
+        self._by_server: defaultdict[str, list[Cluster]] = defaultdict(list)
+        for cluster in clusters:
+            self._by_name[cluster.name].append(cluster)
+            self._by_server[cluster.server.rstrip("/")].append(cluster)
 
     def read(self, observation: Observation) -> Metadata:
-        destination = observation.app.destination
-        cluster = self._by_name.get(destination.name) or self._by_server.get((destination.server or "").rstrip("/"))
+        cluster = self._cluster(observation.app.destination)
         return Metadata(
             labels=observation.app.labels,
             annotations=self._names(observation.app.annotations),
@@ -29,6 +29,16 @@ class MetadataReader:
             cluster_annotations=self._names(cluster.annotations) if cluster else {},
         )
 
+    def _cluster(self, destination: Destination) -> Cluster | None:
+        """Return the destination's Secret. If it has several, none is chosen, since they may disagree."""
+        found = None
+        if destination.server:
+            found = self._by_server.get(destination.server.rstrip("/"))
+        elif destination.name:
+            found = self._by_name.get(destination.name)
+        return found[0] if found and len(found) == 1 else None
+
     def _names(self, annotations: dict[str, str]) -> dict[str, str]:
-        kept = {key: value for key, value in annotations.items() if _NAME.fullmatch(value) and not _TIME.match(value)}
+        """Keep those that could name a service or an environment. The rest are large, or change all the time."""
+        kept = {key: value for key, value in annotations.items() if could_be_name(value)}
         return self._redactor.strings(kept)

@@ -14,6 +14,7 @@ from gateway.fleet.paging import Order, Page, check_page_size
 from gateway.fleet.view import FleetView
 from gateway.formats.times import Timestamp
 from gateway.history.ledger.coverage import RECENT_SECONDS, StoredCoverage, Watched, read_coverage
+from gateway.history.ledger.naming import PastNaming
 from gateway.history.ledger.pages import CoveredPage
 from gateway.history.ledger.records import (
     Coverage,
@@ -134,9 +135,11 @@ class LedgerView:
         if scope.tests:
             subjects = await self.read(partial(reading.find_subjects, realm_ids=realms, terms=terms))
             found = [SubjectName(subject.id, subject.realm.id, subject.name) for subject in subjects]
-            passing = set[int]()
+            passing, naming = set[int](), PastNaming(self._view)
             async for some in in_chunks(subjects):
-                passing.update(subject.id for subject in some if all(test(subject) for test in scope.tests))
+                # A test may add a warning, so it is given only what the caller sees.
+                seen = filter(self.visibility.sees, some)
+                passing.update(subject.id for subject in seen if all(test(subject, naming) for test in scope.tests))
         else:
             found = await self.read(partial(reading.find_subject_names, realm_ids=realms, terms=terms))
 

@@ -7,6 +7,8 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, TypeAlias, TypeVar
 
+from cachetools import TTLCache
+
 from gateway.errors import Ambiguous, GatewayError, SourceUnavailable
 from gateway.runtime.yielding import in_chunks
 from gateway.sources.git import objects
@@ -24,6 +26,9 @@ T = TypeVar("T")
 Request = tuple[Any, ...]  # one or more commit ids, then perhaps what to read at them
 # Runs in a job's thread. It gets the repository's URL, and requests with the full ids of commits that are present.
 BatchRead: TypeAlias = Callable[[Job, str, list[Any]], Mapping[Any, T | GatewayError]]
+
+# Each event of a subscription looks a commit up again, and an abbreviation would take a process each time.
+_LOOK_UP_SECONDS = 2
 
 
 class CommitGone(SourceUnavailable):
@@ -64,6 +69,7 @@ class Repository(ABC):
         self.url, self._resources = url, resources
         self.listing = Progress("listing the branches of", url, resources.options)
         self._local_jobs = asyncio.Semaphore(LOCAL_JOBS // 2)  # the other half stays free for other repositories
+        self._looked_up: TTLCache[str, set[str]] = TTLCache(1_000, _LOOK_UP_SECONDS)
 
     @abstractmethod
     async def refs(self) -> dict[str, str]:
@@ -95,6 +101,13 @@ class Repository(ABC):
 
     async def find_commit(self, prefix: str) -> str | None:
         """Return the commit that a full or abbreviated id stands for, or None. Raises Ambiguous if several fit."""
+        if (commits := self._looked_up.get(prefix)) is None:
+            commits = self._looked_up[prefix] = await self._look_up(prefix)
+        if len(commits) > 1:
+            raise Ambiguous(f"commit: {len(commits)} commits of {self.url} start with {prefix}; give more digits")
+        return next(iter(commits), None)
+
+    async def _look_up(self, prefix: str) -> set[str]:
         async with self.open() as clone:
             commits = await self._commits_starting_with(clone, prefix)
             if not commits:
@@ -102,9 +115,7 @@ class Repository(ABC):
                 # most repositories that are asked never had the commit.
                 await self._ensure_commits(clone, [prefix[:39]])
                 commits = await self._commits_starting_with(clone, prefix)
-        if len(commits) > 1:
-            raise Ambiguous(f"commit: {len(commits)} commits of {self.url} start with {prefix}; give more digits")
-        return commits.pop() if commits else None
+        return commits
 
     async def _commits_starting_with(self, clone: Clone, prefix: str) -> set[str]:
         candidates = [prefix]
