@@ -17,6 +17,7 @@ def make_ledger(settings: Settings, planes: Planes, masker: Masker, *, serves: b
         retention_days=settings.ledger_retention_days,
         queue_bytes=settings.ledger_queue_bytes,
         read_seconds=settings.max_operation_seconds * 2 / 3,
+        past=planes.past,
     )
     watchers = {name: cluster.source.application_watchers for name, cluster in planes.clusters.items()}
     return Ledger(options, planes.fleet, watchers, masker)

@@ -2,15 +2,17 @@
 
 import asyncio
 import tempfile
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from gateway.demo import write_demo
 from gateway.fleet.plane import PlaneOptions
 from gateway.fleet.store import Fleet
+from gateway.history.ledger.observations import Observation
 from gateway.model.kinds import ConfigMapNames
 from gateway.settings import Settings
 from gateway.sources.files import load_files
@@ -23,6 +25,7 @@ class Planes:
     fleet: Fleet
     clusters: dict[str, ClusterHandle]  # in the order given
     mirrors: dict[str, Path]  # the demo's local repositories, by the URL that each stands for
+    past: Callable[[], list[Observation]] | None = None  # what led up to the demo's present state
 
 
 def run_until_exit(stack: AsyncExitStack, job: Coroutine[Any, Any, None]) -> None:
@@ -50,11 +53,12 @@ async def _watch_clusters(stack: AsyncExitStack, settings: Settings, fleet: Flee
     return clusters
 
 
-def _read_files(stack: AsyncExitStack, settings: Settings, fleet: Fleet) -> dict[str, Path]:
+def _read_files(stack: AsyncExitStack, settings: Settings, fleet: Fleet) -> Planes:
     paths = [Path(path).expanduser() for path in settings.files]
-    mirrors: dict[str, Path] = {}
+    demo = None
     if settings.demo:
-        paths, mirrors = write_demo(Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="gateway-demo-"))))
+        demo = write_demo(Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="gateway-demo-"))))
+        paths = demo.manifests
     names = ConfigMapNames(policy=(settings.rbac_config_map,))
     options = PlaneOptions(
         settings.argocd_namespace, names, in_cluster=False, application_namespaces=settings.application_namespace
@@ -68,7 +72,7 @@ def _read_files(stack: AsyncExitStack, settings: Settings, fleet: Fleet) -> dict
         argocd_namespace=settings.argocd_namespace,
         config_maps=names,
     )
-    return mirrors
+    return Planes(fleet, {}, demo.mirrors, partial(demo.past, plane.name)) if demo else Planes(fleet, {}, {})
 
 
 @asynccontextmanager
@@ -79,4 +83,4 @@ async def open_planes(settings: Settings) -> AsyncIterator[Planes]:
         if settings.reads_cluster:
             yield Planes(fleet, await _watch_clusters(stack, settings, fleet), {})
         else:
-            yield Planes(fleet, {}, _read_files(stack, settings, fleet))
+            yield _read_files(stack, settings, fleet)

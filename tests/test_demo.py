@@ -94,6 +94,28 @@ def test_the_manuals_query_shows_blockers_and_links(client):
     assert [link["title"] for link in apps["edge-proxy-prod-us"]["links"]] == ["Runbook", "Dashboard"]
 
 
+def test_ninety_days_are_covered_and_have_incidents(client):
+    (query,) = queries_in("metrics.md")
+    report = client.data(query, since=(datetime.now(UTC) - timedelta(days=90)).isoformat())
+    assert report["coverage"]["complete"]
+    teams = [row for row in report["rows"] if row["group"].startswith("org-")]
+    assert len(teams) == 5
+    for row in teams:
+        assert (row["unjudged"], row["deploys"] > 20) == (0, True)
+        assert all((row["changeFailRate"], row["reworkRate"], row["recoveryTime"]["medianSeconds"]))
+
+
+def test_the_ledger_and_todays_apps_agree_and_only_the_ledger_has_the_deleted_app(client):
+    apps = client.data("{ gitOpsApps { nodes { name health sync history { revision } } } }")["nodes"]
+    at = "query($time: DateTime!) { gitOpsAppsAt(time: $time) { nodes { name health sync deploy { revision } } } }"
+    now = datetime.now(UTC)
+    assert max(len(app["history"]) for app in apps) == 10
+    assert client.data(at, time=now.isoformat())["nodes"] == [
+        {"deploy": next(iter(app.pop("history")), None)} | app for app in apps
+    ]
+    assert "shop-wishlist" in [app["name"] for app in client.data(at, time=(now - timedelta(30)).isoformat())["nodes"]]
+
+
 def test_an_app_of_apps(client):
     app = client.data('{ gitOpsApp(name: "certificates") { parent { name children { name } } } }')
     assert app["parent"] == {"name": "platform-root", "children": [{"name": "certificates"}, {"name": "status-page"}]}
@@ -117,7 +139,7 @@ def test_the_main_query_has_a_short_and_recent_answer(client):
 def test_the_users_git_settings_do_not_reach_it(tmp_path, monkeypatch):
     monkeypatch.setenv("GIT_DIR", str(tmp_path / "theirs"))
     monkeypatch.setenv("GIT_DEFAULT_HASH", "sha256")
-    (manifests,), mirrors = write_demo(tmp_path)
+    (manifests,), mirrors, _ = write_demo(tmp_path)
     assert sorted(tmp_path.iterdir()) == sorted([manifests, *mirrors.values()])
     revisions = {
         item.get("status", {}).get("sync", {}).get("revision") for item in json.loads(manifests.read_text())["items"]

@@ -120,10 +120,15 @@ def test_6_a_rollback(answer):
     assert latest == [(3, False, "on-call", 1), (2, True, None, None)]
 
 
-def test_7_the_last_attempt(answer):
-    (failed,), deploys = (root["nodes"] for root in answer(7))
-    assert (failed["name"], rows(deploys, "deployId")) == ("payments-ledger", [(1,), (0,)])
-    assert failed["operation"]["finishedAt"] > deploys[0]["deployedAt"]
+def test_7_failures_and_old_deploys(answer):
+    failures, deploys = answer(7)
+    assert ["webhook timed out" in event["operation"]["message"] for event in failures["nodes"]] == [True, True]
+    assert deploys["coverage"]["complete"]
+    first, *later = reversed(deploys["nodes"])
+    assert len(later) > 20
+    assert [deploy["deployId"] for deploy in (first, *later)] == list(range(len(later) + 1))
+    assert all(rows(deploy["changes"]["values"], "path") == [("image.tag",)] for deploy in later)
+    assert {"GOOD", "DEGRADED"} <= {deploy["outcome"] for deploy in later}
 
 
 def test_8_the_deployed_commit(answer):

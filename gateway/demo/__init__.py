@@ -1,21 +1,35 @@
 """A bundled fleet with its own git history, written afresh at each start so that its times are recent."""
 
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
-from gateway.demo import packaged, palette, platform, promotion, rendered, rollout, services, settings
+from gateway.demo import packaged, palette, platform, promotion, rendered, rollout, services, settings, timeline
 from gateway.demo.history import REMOTE, write_repository
+from gateway.history.ledger.observations import Observation
 
 
-def write_demo(folder: Path) -> tuple[list[Path], dict[str, Path]]:
-    """Write the demo into `folder`. Returns the manifests to read, and the local repository for each remote."""
+class Demo(NamedTuple):
+    manifests: list[Path]
+    mirrors: dict[str, Path]  # the local repository for each remote
+    past: Callable[[str], list[Observation]]  # takes the plane's name, and is called when the ledger is first asked
+
+
+def write_demo(folder: Path) -> Demo:
     repository, manifests = folder / "deploy.git", folder / "fleet.json"
     commits = [*platform.commits(), *rendered.commits(), *rollout.commits(), *services.commits(), *promotion.commits()]
     past = write_repository(repository, commits, now=int(time.time()))
     items = [*services.manifests(past), *platform.manifests(past), *palette.manifests(past), *promotion.manifests(past)]
     items += [*packaged.manifests(past), *rendered.manifests(past), *rollout.manifests(past), *settings.manifests(past)]
     packaged.write_repository(folder / "charts")
-    manifests.write_bytes(msgspec.json.encode({"apiVersion": "v1", "kind": "List", "items": items}))
-    return [manifests], {REMOTE: repository, packaged.REPOSITORY: folder / "charts"}
+    present = list(map(timeline.as_argo_cd_keeps, items))
+    manifests.write_bytes(msgspec.json.encode({"apiVersion": "v1", "kind": "List", "items": present}))
+    return Demo(
+        [manifests],
+        {REMOTE: repository, packaged.REPOSITORY: folder / "charts"},
+        partial(timeline.observations, past, [*items, *services.deleted_apps(past)], services.happenings()),
+    )

@@ -20,7 +20,7 @@ class Commit(NamedTuple):
     age: int
     author: str
     message: str
-    files: Mapping[str, Any]  # each is written as YAML
+    files: Mapping[str, Any]  # each is written as YAML, or deleted if None
     branch: str = "main"
     base: str = "main"  # the branch that `branch` is cut from, if this is its first commit
 
@@ -45,7 +45,9 @@ def _data(text: str) -> str:
 def _import_text(commit: Commit, mark: int, parent_mark: int | None, now: int) -> str:
     who = f"{commit.author} <{commit.author.lower().replace(' ', '-')}@example.test>"
     files = "".join(
-        f"M 100644 inline {path}\n{_data(yaml.safe_dump(content, sort_keys=False))}"
+        f"M 100644 inline {path}\n{_data(yaml.dump(content, Dumper=yaml.CSafeDumper, sort_keys=False))}"
+        if content is not None
+        else f"D {path}\n"
         for path, content in commit.files.items()
     )
     header = f"commit refs/heads/{commit.branch}\nmark :{mark}\ncommitter {who} {now - commit.age * 60} +0000\n"

@@ -7,6 +7,7 @@ from typing import Any
 from gateway.demo import argocd
 from gateway.demo.argocd import AUTOMATED, Manifest, State, Sync
 from gateway.demo.history import DAY, HOUR, REMOTE, Commit, Past
+from gateway.demo.routine import BEGINNING, Happening, Release, Routine, routine
 
 _PROJECTS = {"shop": "org-00", "payments": "org-01", "search": "org-02", "logistics": "org-03", "accounts": "org-04"}
 _FIRST_RELEASE = 21 * DAY
@@ -24,13 +25,25 @@ class Service:
     automated: bool = True
     rolled_back: int | None = None  # the age of a rollback of the last release
     pending: bool = False  # the last release is in git but not deployed
+    busy: bool = False  # it has had three months of routine releases, which led up to `first_tag`
+
+    @property
+    def routine(self) -> Routine:
+        if not self.busy:
+            return Routine([Release(_FIRST_RELEASE, self.first_tag)], [])
+        return routine(self.name, self.first_tag, max(self.releases, default=0) + 2 * DAY)
+
+    @property
+    def app_name(self) -> str:
+        return f"{self.team}-{self.name}"
 
     def versions(self) -> Iterator[tuple[int, dict[str, Any]]]:
         """List each version of the service's values file, with its age."""
         values: dict[str, Any] = {"team": self.team, "service": self.name}
         values |= {"project": _PROJECTS[self.team], "cluster": self.cluster}
-        first = {"tag": self.first_tag, "replicas": 2, "cd": {"automated": True}, **self.values}
-        for age, release in {_FIRST_RELEASE: first, **self.releases}.items():
+        first = {"replicas": 2, "cd": {"automated": True}, **self.values}
+        earlier = {release.age: first | {"tag": release.tag} for release in self.routine.releases}
+        for age, release in {**earlier, **self.releases}.items():
             changes = dict(release)
             image = {"repository": f"registry.example.test/{self.team}/{self.name}", "tag": changes.pop("tag")}
             values = {**values, "image": image, **changes}
@@ -67,7 +80,7 @@ _SERVICES = (
         State(failure=(95, "one or more synchronization tasks completed unsuccessfully: Job ledger-migrate failed")),
         {"database": {"host": "ledger-db.example.test", "password": "not-a-real-password", "existingSecret": "ledger"}},
     ),
-    Service("payments", "fraud-check", "0.9.4", {9 * DAY: {"tag": "0.10.0"}}),
+    Service("payments", "fraud-check", "0.9.4", {9 * DAY: {"tag": "0.10.0"}}, busy=True),
     Service(
         "payments",
         "payouts",
@@ -86,10 +99,10 @@ _SERVICES = (
         {8: {"tag": "4.1.0"}},
         State(health="Progressing", why="Waiting for rollout to finish: 1 of 2 updated replicas are available..."),
     ),
-    Service("search", "suggest", "1.6.5", cluster="prod-us"),
-    Service("search", "ranking", "0.22.0", {3 * DAY: {"tag": "0.23.0"}}, cluster="prod-us"),
+    Service("search", "suggest", "1.6.5", cluster="prod-us", busy=True),
+    Service("search", "ranking", "0.22.0", {3 * DAY: {"tag": "0.23.0"}}, cluster="prod-us", busy=True),
     Service("logistics", "tracking", "2.7.0", {12 * DAY: {"tag": "2.8.0"}}, State(compared=20)),
-    Service("logistics", "routing", "1.3.3", {7 * DAY: {"tag": "1.4.0"}}, cluster="prod-us"),
+    Service("logistics", "routing", "1.3.3", {7 * DAY: {"tag": "1.4.0"}}, cluster="prod-us", busy=True),
     Service(
         "logistics",
         "warehouse",
@@ -104,15 +117,16 @@ _SERVICES = (
         cluster="prod-us",
     ),
     Service("accounts", "login", "9.4.0", {5 * DAY: {"tag": "9.4.1"}}),
-    Service("accounts", "profile", "3.2.0", {30 * HOUR: {"tag": "3.3.0"}}),
+    Service("accounts", "profile", "3.2.0", {30 * HOUR: {"tag": "3.3.0"}}, busy=True),
     Service("accounts", "notifications", "2.11.0", values={"replicas": 1}, cluster="prod-us"),
 )
 _NOT_YET_CREATED = Service("accounts", "consent", "0.1.0")
+_RETIRED, _RETIREMENT = Service("shop", "wishlist", "1.8.0", {18 * DAY: {"tag": "1.8.1"}}, busy=True), 16 * DAY
 
 
 def values_history(app_name: str) -> list[dict[str, Any]]:
     """Return each version of an app's values file, oldest first. An app that is not a service has none."""
-    services = (service for service in _SERVICES if f"{service.team}-{service.name}" == app_name)
+    services = (service for service in _SERVICES if service.app_name == app_name)
     return [values for service in services for _, values in service.versions()]
 
 
@@ -126,11 +140,18 @@ def commits() -> Iterator[Commit]:
             "resources": {"limits": {"memory": "512Mi"}},
         },
     }
-    first = {service.file: next(service.versions())[1] for service in _SERVICES}
-    yield Commit(_FIRST_RELEASE, "Platform Team", "Move the services to the shared chart", chart | first)
-    for service in _SERVICES:
+    services = (*_SERVICES, _RETIRED)
+    early, late = (
+        {each.file: next(each.versions())[1] for each in services if each.busy is is_busy} for is_busy in (True, False)
+    )
+    yield Commit(BEGINNING - 1, "Platform Team", "Add the shared chart and its first services", chart | early)
+    yield Commit(_FIRST_RELEASE, "Platform Team", "Move the other services to the shared chart", late)
+    yield Commit(_RETIREMENT + 1, "Shop Team", "Retire the wish list", {_RETIRED.file: None})
+    for service in services:
+        reverted = {release.age: release.reverts for release in service.routine.releases if release.reverts}
         for age, values in list(service.versions())[1:]:
-            message = f"Release {service.team}/{service.name} {values['image']['tag']}"
+            message = f"Release {service.team}/{service.name} {reverted.get(age, values['image']['tag'])}"
+            message = f'Revert "{message}"' if age in reverted else message
             yield Commit(age, f"{service.team.title()} Team", message, {service.file: values})
     new = _NOT_YET_CREATED
     yield Commit(2, "Accounts Team", "Add the consent service", {new.file: next(new.versions())[1]})
@@ -149,12 +170,23 @@ def _application(past: Past, service: Service) -> Manifest:
     spec = _spec(service.team, service.name, _PROJECTS[service.team], service.cluster)
     spec["syncPolicy"] = AUTOMATED if service.automated else {}
     deployed = list(service.versions())[: -1 if service.pending else None]
-    syncs = [Sync(age - 1, "release-manager" if service.pending else None) for age, _ in deployed]
+    waits = {release.age: release.wait for release in service.routine.releases}
+    syncs = [Sync(age - waits.get(age, 1), "release-manager" if service.pending else None) for age, _ in deployed]
     if service.rolled_back:
         syncs.append(Sync(service.rolled_back, "on-call", back_to=syncs[-2].age))
     image = "{repository}:{tag}".format_map(deployed[-2 if service.rolled_back else -1][1]["image"])
-    app = argocd.application(f"{service.team}-{service.name}", service.team, spec, owner="services")
+    app = argocd.application(service.app_name, service.team, spec, owner="services")
     return argocd.reconciled(past, app, image, syncs, service.state)
+
+
+def deleted_apps(past: Past) -> list[Manifest]:
+    return [_application(past, _RETIRED)]
+
+
+def happenings() -> dict[str, list[Happening]]:
+    """Return, by the app's name, what Argo CD no longer tells of."""
+    found = {service.app_name: service.routine.happenings for service in _SERVICES}
+    return found | {_RETIRED.app_name: [*_RETIRED.routine.happenings, Happening(_RETIREMENT)]}
 
 
 def manifests(past: Past) -> Iterator[Manifest]:

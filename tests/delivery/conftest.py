@@ -1,0 +1,5 @@
+from tests.history.conftest import url
+
+from tests.visibility.conftest import issuer
+
+__all__ = ["issuer", "url"]
