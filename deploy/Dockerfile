@@ -2,9 +2,13 @@
 FROM node:22.21.1-trixie-slim AS node
 FROM python:3.11.14-slim-trixie AS base
 
-FROM golang:1.25.5-trixie AS kustomize
-# This is the version that Argo CD ships. Go verifies the source against its checksum database.
-RUN CGO_ENABLED=0 go install sigs.k8s.io/kustomize/kustomize/v5@v5.8.1
+FROM base AS kustomize
+# conda-forge's build of the version that Argo CD ships. It is the one that the tests run, and needs no library.
+COPY constraints.txt .
+RUN pip install --no-cache-dir --constraint constraints.txt py-rattler \
+ && python -c 'import asyncio, rattler; \
+packages = asyncio.run(rattler.solve(["conda-forge"], ["kustomize=5.8.1"])); \
+asyncio.run(rattler.install(packages, "/opt/kustomize", show_progress=False))'
 
 FROM base AS build
 # With npm on the PATH, the wheel's build bundles GraphiQL.
@@ -13,7 +17,7 @@ ENV PATH=$PATH:/opt/node/bin PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
 WORKDIR /source
 COPY . .
 RUN python -m venv /opt/gateway \
- && /opt/gateway/bin/pip install --constraint constraints.txt '.[otel]' \
+ && /opt/gateway/bin/pip install --constraint constraints.txt '.[otel,postgres]' \
  && /opt/gateway/bin/python -I -c 'from gateway.http import graphiql; assert graphiql.is_bundled()' \
  && /opt/gateway/bin/pip uninstall --yes pip setuptools
 
@@ -23,10 +27,12 @@ RUN apt-get update \
  && apt-get install --yes --no-install-recommends ca-certificates git openssh-client tini \
  && rm -rf /var/lib/apt/lists/* \
  && groupadd --gid 10001 gateway \
- && useradd --uid 10001 --gid 10001 --create-home gateway
+ && useradd --uid 10001 --gid 10001 --create-home gateway \
+ && install --directory --owner gateway --group gateway /var/lib/gateway
 COPY --from=build /opt/gateway /opt/gateway
-COPY --from=kustomize /go/bin/kustomize /usr/local/bin/kustomize
-ENV PATH=/opt/gateway/bin:$PATH
+COPY --from=kustomize /opt/kustomize/bin/kustomize /usr/local/bin/kustomize
+# The ledger is kept in the state folder. A new volume that is mounted there takes the folder's owner.
+ENV PATH=/opt/gateway/bin:$PATH XDG_STATE_HOME=/var/lib/gateway
 USER 10001:10001
 WORKDIR /home/gateway
 EXPOSE 8080

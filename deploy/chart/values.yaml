@@ -60,6 +60,22 @@ palette:
   secretKey: apiKey
   projects: []  # KEY=PROJECT
 
+# The record of deploys and events. With neither PostgreSQL nor a volume, each pod keeps its own, and loses it when it
+# is replaced.
+ledger:
+  postgres:  # for any number of replicas
+    secretName: ""  # in the release's namespace; holds postgresql://USER:PASSWORD@HOST/DATABASE
+    secretKey: url
+    caSecretName: ""  # holds the certificates to trust, for a URL with ?sslmode=verify-full
+    caSecretKey: ca.crt
+  volume:  # for `replicas: 1`
+    enabled: false
+    size: 10Gi  # also the limit of a pod's own ledger, when there is no volume
+    storageClassName: ""  # the cluster's default unless given; block storage, not NFS
+    existingClaim: ""  # in place of a new claim
+  retentionDays: 400
+  queueMiB: 32  # memory for changes that wait while the database is down
+
 # Any other setting, such as --cors-origin=https://board.example or HTTPS_PROXY.
 extraArgs: []
 extraEnv: []
@@ -69,7 +85,7 @@ extraVolumeMounts: []
 replicas: 2
 resources:
   requests: {cpu: 250m, memory: 512Mi}
-  limits: {memory: 1Gi}
+  limits: {memory: 2Gi}  # 10,000 apps, with every cache full and two kustomize builds at their limit
 startupSeconds: 900  # for the first list, after which the container is restarted
 shutdownDelaySeconds: 5  # keeps answering while the Service stops sending to it
 

@@ -12,6 +12,7 @@ from typing import Any
 
 import click
 
+from gateway.cli.ledger import ledger
 from gateway.cli.settings_command import SettingsCommand
 from gateway.cli.terminal import commands as terminal
 from gateway.cli.terminal.targets import choose_url, url_option
@@ -28,7 +29,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=terminal.COMMANDS,
+    commands=[*terminal.COMMANDS, ledger],
     help="A GraphQL subgraph over Argo CD, git and Palette. Every setting is also a GATEWAY_* variable.",
 )
 @click.version_option(package_name="gitops-gateway")

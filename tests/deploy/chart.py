@@ -5,9 +5,12 @@ import json
 import os
 import subprocess
 from pathlib import Path
+from unittest import mock
 
 import yaml
 
+from gateway.cli.main import serve
+from gateway.settings import load_settings
 from gateway.sources.kubernetes.kubeconfig import SERVICE_ACCOUNT
 from tests.lab import tools
 from tests.lab.fleet import IN_CLUSTER, resource
@@ -42,6 +45,13 @@ def one(objects, kind):
 
 def pod_of(objects):
     return one(objects, "Deployment")["spec"]["template"]["spec"]
+
+
+def settings_of(objects):
+    (container,) = pod_of(objects)["containers"]
+    given = serve.make_context("serve", container["args"][1:]).params
+    with mock.patch.dict(os.environ, {each["name"]: each["value"] for each in container["env"] if "value" in each}):
+        return load_settings({name: value for name, value in given.items() if value not in (None, ())})
 
 
 class Release:
@@ -82,12 +92,19 @@ class Release:
             Path(moved(path)).write_text(content)
         env = {"PATH": os.environ["PATH"], "HOME": str(root)}
         env |= {"KUBERNETES_SERVICE_HOST": LOOPBACK, "KUBERNETES_SERVICE_PORT": str(kubernetes.port)}
-        env |= {variable["name"]: moved(variable["value"]) for variable in container.get("env", ())}
+        env |= {variable["name"]: moved(self._value(variable)) for variable in container.get("env", ())}
         verb, *flags = map(moved, container["args"])
         assert verb == "serve"
         command = (COMMAND[0], "-c", IN_POD, moved(str(SERVICE_ACCOUNT)))
         here = (f"--host={LOOPBACK}", "--port=0", "--shutdown-delay-seconds=0")
         return serving_command(*flags, *here, log=root / "log", command=command, env=env)
+
+    def _value(self, variable):
+        if "value" in variable:
+            return variable["value"]
+        wanted = variable["valueFrom"]["secretKeyRef"]
+        secret = self.kubernetes.get("secret", wanted["name"], "-n", self.namespace)
+        return base64.b64decode(secret["data"][wanted["key"]]).decode()
 
     def _projected(self, volume):
         for source in volume.get("projected", {}).get("sources", ()):

@@ -7,10 +7,8 @@ import tomllib
 import pytest
 import yaml
 
-from gateway.cli.main import serve
 from gateway.model.kinds import ARGOCD_GROUPS, ConfigMapNames, Kind
-from gateway.settings import load_settings
-from tests.deploy.chart import DEPLOY, NAME, Release, one, pod_of, render
+from tests.deploy.chart import DEPLOY, NAME, Release, one, pod_of, render, settings_of
 from tests.lab import crds
 from tests.lab.fleet import resource
 from tests.lab.processes import wait_for
@@ -39,6 +37,7 @@ EVERYTHING = {
     "extraPlanes": {"secretName": "planes", "contexts": ["edge=admin@edge"]},
     "git": {"allow": ["https://git.example/*"], "cacheMiB": 20_000},
     "palette": {"url": "https://palette.example", "secretName": "palette", "projects": ["*=Default"]},
+    "ledger": {"postgres": {"secretName": "database", "caSecretName": "database"}},
     "extraArgs": ["--cors-origin=https://board.example"],
     "extraEnv": [{"name": "HTTPS_PROXY", "value": "http://proxy.example"}],
     "extraVolumes": [{"name": "trust", "configMap": {"name": "trust"}}],
@@ -51,12 +50,6 @@ EVERYTHING = {
     "networkPolicy": {"enabled": True, "from": ROUTER, "egress": [{"ports": [{"port": 443}]}]},
     "serviceMonitor": {"enabled": True, "labels": {"release": "prometheus"}},
 }
-
-
-def settings_of(objects):
-    _, *flags = pod_of(objects)["containers"][0]["args"]
-    given = serve.make_context("serve", flags).params
-    return load_settings({name: value for name, value in given.items() if value not in (None, ())})
 
 
 def rights_of(objects):

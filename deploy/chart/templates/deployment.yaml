@@ -1,5 +1,6 @@
 {{- include "gateway.check" . -}}
 {{- $api := default dict .Values.argocd.api -}}
+{{- $ledger := include "gateway.ledger" . | fromYaml -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -10,7 +11,13 @@ spec:
   {{- end }}
   progressDeadlineSeconds: {{ add .Values.startupSeconds 120 }}
   strategy:
+    {{- if $ledger.volume.enabled }}
+    # The old pod must release the volume before the new one can mount it.
+    type: Recreate
+    {{- else }}
+    type: RollingUpdate
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+    {{- end }}
   selector:
     matchLabels:
       {{- include "gateway.selector" . | nindent 6 }}
@@ -54,8 +61,32 @@ spec:
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             {{- include "gateway.arguments" . | nindent 12 }}
-          {{- if or .Values.extraPlanes.contexts .Values.extraEnv }}
           env:
+            # Variables and not flags, so that `ledger backup` finds the ledger too, no password is an argument, and an
+            # image from before the ledger still starts.
+            - name: XDG_STATE_HOME
+              value: /var/lib/gateway
+            {{- with $ledger.retentionDays }}
+            - name: GATEWAY_LEDGER_RETENTION_DAYS
+              value: {{ int . | quote }}
+            {{- end }}
+            {{- with $ledger.queueMiB }}
+            - name: GATEWAY_LEDGER_QUEUE_BYTES
+              value: {{ mul . 1048576 | quote }}
+            {{- end }}
+            {{- if $ledger.postgres.secretName }}
+            - name: GATEWAY_LEDGER
+              valueFrom:
+                secretKeyRef: {name: {{ quote $ledger.postgres.secretName }}, key: {{ quote $ledger.postgres.secretKey }}}
+            {{- else if $ledger.volume.enabled }}
+            # The default file. Naming it makes a volume that cannot be written an error.
+            - name: GATEWAY_LEDGER
+              value: sqlite:////var/lib/gateway/gitops-gateway/ledger.db
+            {{- end }}
+            {{- if $ledger.postgres.caSecretName }}
+            - name: PGSSLROOTCERT
+              value: /etc/gateway/postgres/ca.crt
+            {{- end }}
             {{- if .Values.extraPlanes.contexts }}
             - name: KUBECONFIG
               value: /etc/gateway/planes/own:/etc/gateway/planes/extra
@@ -63,7 +94,6 @@ spec:
             {{- with .Values.extraEnv }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
-          {{- end }}
           ports:
             - {name: http, containerPort: 8080}
           startupProbe:
@@ -91,6 +121,10 @@ spec:
           volumeMounts:
             - {name: cache, mountPath: /var/cache/gateway}
             - {name: tmp, mountPath: /tmp}
+            - {name: state, mountPath: /var/lib/gateway}
+            {{- if $ledger.postgres.caSecretName }}
+            - {name: postgres-ca, mountPath: /etc/gateway/postgres, readOnly: true}
+            {{- end }}
             {{- if .Values.extraPlanes.contexts }}
             - {name: planes, mountPath: /etc/gateway/planes, readOnly: true}
             {{- end }}
@@ -109,6 +143,21 @@ spec:
         # In memory, because a kubeconfig's keys pass through it. Two kustomize builds take up to 96Mi.
         - name: tmp
           emptyDir: {medium: Memory, sizeLimit: 160Mi}
+        - name: state
+          {{- if $ledger.volume.enabled }}
+          persistentVolumeClaim:
+            claimName: {{ default (printf "%s-ledger" (include "gateway.name" .)) $ledger.volume.existingClaim | quote }}
+          {{- else }}
+          emptyDir: {sizeLimit: {{ $ledger.volume.size }}}
+          {{- end }}
+        {{- if $ledger.postgres.caSecretName }}
+        - name: postgres-ca
+          projected:
+            sources:
+              - secret:
+                  name: {{ quote $ledger.postgres.caSecretName }}
+                  items: [{key: {{ quote $ledger.postgres.caSecretKey }}, path: ca.crt}]
+        {{- end }}
         {{- if .Values.extraPlanes.contexts }}
         - name: planes
           projected:
