@@ -135,7 +135,7 @@ async def fill(url: str, sample: Rows, apps: list[fleet.Member], uids: dict[str,
 def _add_apps(
     connection: Connection, sample: Rows, members: list[fleet.Member], uids: dict[str, str], now: int
 ) -> None:
-    """A number `n` of the sample becomes `n * copies + copy`, so that the copies' rows interleave as a fleet's would."""
+    """A number `n` of the sample becomes `n * copies + copy`, so that the copies' rows interleave as in a fleet."""
     copies, orgs = len(members) // SAMPLE_APPS, sorted({member.org for member in members})
     realms = [{"id": n + 1, "plane": PLANE, "namespace": "argocd", "project": members[n].org} for n in range(len(orgs))]
     subject_of = {row["app_id"]: row for row in sample[tables.subjects]}

@@ -5,11 +5,11 @@ import random
 from collections import Counter
 
 import pytest
-from tests.history.apps import START
 
 from gateway.history.ledger.records import from_seconds
 from tests.delivery import reference
 from tests.delivery.histories import DAY, HOUR, METRICS, generate, outcomes
+from tests.history.apps import START
 
 SETTLE, UNDO = 1_800, 4 * HOUR
 GROUPINGS = {None: {}, "app": {"by": "APP"}, "project": {"by": "PROJECT"}, "team": {"by": "LABEL", "label": "team"}}

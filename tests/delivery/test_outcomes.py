@@ -6,12 +6,12 @@ import time
 
 import pytest
 from sqlalchemy import update
-from tests.history.apps import REPO, START
 
 from gateway.history.ledger.records import from_seconds
 from gateway.history.ledger.sql.tables import judgements
 from tests.delivery.histories import DAY, HOUR, METRICS, MINUTE, History, outcomes
 from tests.fleet.manifests import app, serving_manifests
+from tests.history.apps import REPO, START
 from tests.lab.processes import wait_for
 from tests.visibility.teams import policy
 

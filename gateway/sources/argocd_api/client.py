@@ -4,7 +4,7 @@ import asyncio
 import re
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
-from typing import Generic, NamedTuple, Self, TypeVar
+from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 from cachetools import TTLCache
 
@@ -38,7 +38,7 @@ class _Answer(NamedTuple, Generic[T]):
     reply_bytes: int = 0
 
 
-def _size(answer: _Answer[T]) -> int:
+def _size(answer: _Answer[Any]) -> int:
     return _ENTRY_BYTES + answer.reply_bytes
 
 
@@ -75,7 +75,7 @@ class Endpoint(Generic[T]):
 
     def __init__(self, http: ArgoCdHttp, name: str, decode: Decode[T], options: ArgoCdOptions) -> None:
         self._http, self._name, self._decode, self._options = http, name, decode, options
-        self._cache = TTLCache[AppRequest, _Answer[T]](CACHE_BYTES, options.cache_seconds, getsizeof=_size)
+        self._cache: TTLCache[AppRequest, _Answer[T]] = TTLCache(CACHE_BYTES, options.cache_seconds, getsizeof=_size)
         self._reads: SingleFlight[AppRequest, T | GatewayError] = SingleFlight()
 
     async def get_many(self, requests: Sequence[AppRequest]) -> list[T | GatewayError]:

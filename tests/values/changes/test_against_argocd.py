@@ -1,6 +1,7 @@
 """Real Argo CD deploys two apps of a monorepo through unrelated commits, a merge, a rollback and a force-push."""
 
 import os
+from pathlib import Path
 
 import pytest
 
@@ -107,7 +108,7 @@ def client(argocd, git_daemon, kustomize):
         monorepo.compare(WEB)
 
         with pytest.MonkeyPatch.context() as patch:
-            patch.setenv("PATH", os.path.dirname(kustomize.command[0]), prepend=os.pathsep)
+            patch.setenv("PATH", str(Path(kustomize.command[0]).parent), prepend=os.pathsep)
             with serving(kubeconfig=argocd.kubernetes.kubeconfig, git_allow=[GitDaemon.ALLOW]) as client:
                 yield client
     finally:

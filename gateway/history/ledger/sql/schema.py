@@ -47,7 +47,7 @@ def _revision(connection: Connection, location: Location) -> str | None:
     return str(revision)
 
 
-def _migrate(connection: Connection, location: Location) -> None:
+def migrate_in_transaction(connection: Connection, location: Location) -> None:
     """Runs the migrations in one transaction. For SQLite, that transaction already holds the only write lock."""
     if connection.dialect.name == "postgresql":
         connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})")
@@ -130,6 +130,6 @@ async def prepare(database: Database, *, migrate: bool = True) -> None:
         state = f"a ledger of the older format {revision}" if revision else "empty"
         raise Refused(f"{location} is {state}: run `gitops-gateway serve` with it first")
     if revision != tables.REVISION:
-        await database.write(lambda connection: _migrate(connection, location))
+        await database.write(lambda connection: migrate_in_transaction(connection, location))
     if location.file and migrate:
         _use_write_ahead_log(location.file)
