@@ -7,6 +7,7 @@ class GatewayError(Exception):
     """An expected failure, whose message is safe to show to the caller."""
 
     code: ClassVar[str] = "INTERNAL"
+    apps_in_doubt: tuple[str, ...] = ()  # the ids of the apps that a filter left out because of this error
 
 
 class BadUserInput(GatewayError):

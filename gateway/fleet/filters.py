@@ -5,6 +5,7 @@ An app for which a term cannot be judged is undecided: it matches neither that t
 
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from functools import lru_cache, partial
+from itertools import islice
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -28,6 +29,7 @@ from gateway.runtime.yielding import LoopYielder, in_chunks
 Predicate = Callable[[App], object]
 AsyncPredicate = Callable[[Joins, Sequence[App]], Awaitable[Sequence[bool | GatewayError]]]
 MAX_SELECTOR_LENGTH = 4096
+MAX_APPS_IN_DOUBT = 1_000  # the ids that one error lists
 _INDEXED = ("name", "project", "app_set", "destination_namespace")
 
 
@@ -147,6 +149,15 @@ class FilterResult(NamedTuple):
         )
 
 
+def _left_out(errors_by_app: Mapping[str, GatewayError]) -> GatewayError:
+    """Return one error for all the undecided apps. It gives the cause for the first, and lists their ids."""
+    id, cause = next(iter(errors_by_app.items()))
+    summary = f"where: {len(errors_by_app):,} of the apps could not be judged and are left out"
+    error = type(cause)(f"{summary}, such as {id}: {cause}")
+    error.apps_in_doubt = tuple(islice(errors_by_app, MAX_APPS_IN_DOUBT))
+    return error
+
+
 class AppFilter:
     """A parsed filter. `where` has GitOpsAppFilter's fields under their Python names, and null ones are ignored."""
 
@@ -175,13 +186,10 @@ class AppFilter:
         apps = await self._apply_record_terms(joins, apps)
         result = await self._apply_fallible_terms(joins, apps)
         if result.errors_by_app:
-            id, error = next(iter(result.errors_by_app.items()))
-            summary = (
-                f"where: {len(result.errors_by_app):,} of the apps could not be judged and are left out, such as {id}"
-            )
+            error = _left_out(result.errors_by_app)
             if len(result.errors_by_app) == len(apps):
-                raise type(error)(f"{summary}: {error}")
-            joins.view.add_warning(type(error)(f"{summary}: {error}"))
+                raise error
+            joins.view.add_warning(error)
         return result.certain
 
     async def evaluate(self, joins: Joins, apps: list[App]) -> FilterResult:

@@ -59,7 +59,8 @@ class FleetView:
         self.warnings: dict[str, GatewayError] = {}  # by message: why a successful answer is incomplete
 
     def add_warning(self, warning: GatewayError) -> None:
-        self.warnings.setdefault(str(warning), warning)
+        # Two filters can give the same message about different apps.
+        self.warnings.setdefault(" ".join((str(warning), *warning.apps_in_doubt)), warning)
 
     # Planes
 

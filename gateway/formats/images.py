@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 _DEFAULT_REGISTRY = "docker.io"
+_DOCKER_HUB_ALIASES = ("index.docker.io", "registry-1.docker.io", "registry.hub.docker.com")
 
 
 class ImageReference(NamedTuple):
@@ -17,7 +18,7 @@ class ImageReference(NamedTuple):
         is_host = "." in registry or ":" in registry or registry == "localhost" or registry != registry.lower()
         if not slash or not is_host:
             registry, path = _DEFAULT_REGISTRY, self.name
-        if registry == "index.docker.io":
+        if registry in _DOCKER_HUB_ALIASES:
             registry = _DEFAULT_REGISTRY
         if registry == _DEFAULT_REGISTRY and "/" not in path:
             path = f"library/{path}"

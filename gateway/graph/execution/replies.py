@@ -40,7 +40,10 @@ def format_error(error: BaseException, nodes: Sequence[graphql.Node] = (), path:
         formatted["locations"] = [location.formatted for location in locations]
     if path:
         formatted["path"] = list(path)
-    return formatted | {"extensions": {"code": code}}
+    extensions: dict[str, Any] = {"code": code}
+    if isinstance(error, GatewayError) and error.apps_in_doubt:
+        extensions["appsInDoubt"] = list(error.apps_in_doubt)
+    return formatted | {"extensions": extensions}
 
 
 class Errors:

@@ -16,11 +16,12 @@ def search(client, where, token=None, **within):
     def ask(term):
         reply = client.reply(QUERY, token, where=term | within)
         assert all(error["message"].startswith("where: ") for error in reply.get("errors", ())), reply
-        return set(names(reply["data"]["gitOpsApps"] or {"nodes": []})), "errors" in reply
+        ids = [id for error in reply.get("errors", ()) for id in error["extensions"]["appsInDoubt"]]
+        return set(names(reply["data"]["gitOpsApps"] or {"nodes": []})), {id.rpartition("/")[2] for id in ids}
 
-    (matching, warned), (others, _), (everything, _) = ask(where), ask({"not": where}), ask({})
+    (matching, reported), (others, _), (everything, _) = ask(where), ask({"not": where}), ask({})
     in_doubt = everything - matching - others
-    assert warned == bool(in_doubt)
+    assert reported == in_doubt
     return Found(matching, in_doubt)
 
 

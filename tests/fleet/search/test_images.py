@@ -39,6 +39,7 @@ def client(tmp_path_factory):
     [
         ("nginx", None, Found(NGINX)),
         ("index.docker.io/nginx", None, Found(NGINX - {"mirrored"})),
+        ("registry-1.docker.io/library/nginx", None, Found(NGINX - {"mirrored"})),
         ("Team/nginx", None, Found({"mirrored"})),
         ("registry.example.test:5000/team/nginx", None, Found({"mirrored"})),
         ("eam/nginx", None, Found(set())),
@@ -73,3 +74,17 @@ def test_applied_images_count_and_unreported_ones_leave_doubt(tmp_path):
     with serving_manifests(tmp_path, apps) as client:
         found = search(client, {"usesImage": {"name": "nginx"}})
     assert found == Found({"idle"}, {"dry-run", "selective", "no-pods", "never-compared"})
+
+
+def test_each_filter_lists_the_first_thousand_apps_that_it_left_in_doubt(tmp_path):
+    apps = [app(f"new-{number:04}") for number in range(1_002)]
+    query = """{ a: gitOpsApps(where: {usesImage: {name: "nginx"}, not: {name: ["new-0001"]}}) { totalCount }
+                 b: gitOpsApps(where: {usesImage: {name: "nginx"}, not: {name: ["new-0002"]}}) { totalCount } }"""
+    with serving_manifests(tmp_path, [*apps, reporting("known", ["nginx"])]) as client:
+        errors = client.reply(query)["errors"]
+    assert [error["message"][:24] for error in errors] == ["where: 1,001 of the apps"] * 2
+    listed = [error["extensions"]["appsInDoubt"] for error in errors]
+    assert sorted((len(ids), ids[1]) for ids in listed) == [
+        (1_000, "GitOpsApp:files/argocd/new-0001"),
+        (1_000, "GitOpsApp:files/argocd/new-0002"),
+    ]
