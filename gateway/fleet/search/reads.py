@@ -1,6 +1,7 @@
 """The term `reads`: which apps a change to some files would touch."""
 
 import posixpath
+import re
 from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
@@ -22,6 +23,9 @@ MAX_PATHS = 3_000  # as many files as GitHub lists for a pull request
 MAX_LENGTH = 1_024
 MAX_DEPTH = 50
 
+_WITHOUT_HOST = re.compile(r"[\w-]+(/[\w.-]*)*")  # such as `org/name`, which is how CI systems name a repository
+_WEB_PAGE = re.compile(r"/(-|tree|blob|pull|commit)(?=/)")
+
 # Kustomize can have remote bases, and a plugin can fetch anything.
 _STAY_IN_THEIR_SOURCES = (SourceType.HELM, SourceType.DIRECTORY, SourceType.REF)
 
@@ -33,20 +37,34 @@ def _read_path(written: str) -> str:
     if not written.strip() or len(written) > MAX_LENGTH or written.count("/") > MAX_DEPTH:
         limits = f"1 to {MAX_LENGTH:,} characters and at most {MAX_DEPTH} folders"
         raise BadUserInput(f"where.reads.paths: a path has {limits}; the repository's root is `.`")
+    # Either would match no app, which reads as "this change is safe".
+    if "*" in written:
+        raise BadUserInput(f"where.reads.paths: {written[:100]!r} is a glob; list the files, or name their folder")
+    if "\\" in written:
+        remedy = "separate folders with `/`, and run git with `-z` so that it does not quote names"
+        raise BadUserInput(f"where.reads.paths: {written[:100]!r} has a backslash; {remedy}")
     path = posixpath.normpath(written.strip("\r\n").lstrip("/"))
     if path.partition("/")[0] == "..":
         raise BadUserInput(f"where.reads.paths: {written[:100]!r} leads out of the repository")
     return "" if path == "." else path
 
 
+def _read_repository(url: str) -> set[str]:
+    """Return the keys that the repository may have, since the URL may be that of a web page within it."""
+    if not url.strip() or len(url) > MAX_LENGTH:
+        raise BadUserInput(f"where.reads.repoUrl: expected a URL of at most {MAX_LENGTH:,} characters")
+    if _WITHOUT_HOST.fullmatch(url.strip()):
+        raise BadUserInput("where.reads.repoUrl: it has no host; expected a URL such as https://github.com/org/name")
+    key = repository_key(url)
+    return {key, *(key[: page.start()] for page in _WEB_PAGE.finditer(key))}
+
+
 class Reads:
     def __init__(self, wanted: Mapping[str, Any]) -> None:
-        if not wanted["repo_url"].strip() or len(wanted["repo_url"]) > MAX_LENGTH:
-            raise BadUserInput(f"where.reads.repoUrl: expected a URL of at most {MAX_LENGTH:,} characters")
         if len(wanted["paths"]) > MAX_PATHS:
             raise BadUserInput(f"where.reads.paths: more than {MAX_PATHS:,} paths; name their folders instead")
-        key = repository_key(wanted["repo_url"])
-        self._is_repository = cache(lambda url: repository_key(url) == key)
+        keys = _read_repository(wanted["repo_url"])
+        self._is_repository = cache(lambda url: repository_key(url) in keys)
         self._paths = PathSet(map(_read_path, wanted["paths"]))
 
     async def __call__(self, joins: Joins, apps: Sequence[App]) -> list[Verdict]:
