@@ -10,12 +10,14 @@ from msgspec.structs import replace
 
 from gateway.errors import BadUserInput, GatewayError, SourceUnavailable
 from gateway.fleet.joins import Joins
-from gateway.fleet.search.inputs import known_inputs
+from gateway.fleet.rendering import AppState, read_inputs
+from gateway.fleet.search.inputs import known_inputs, unread_reason
 from gateway.fleet.search.memory import KnownInputs
 from gateway.fleet.search.versions import WantedVersion
 from gateway.model.application import App
 from gateway.runtime.yielding import in_chunks
 from gateway.values.helm.used_charts import UsedChart, UsedCharts
+from gateway.values.request import ValuesRequest
 
 
 async def used_charts(joins: Joins, apps: Sequence[App]) -> list[UsedCharts | GatewayError]:
@@ -36,13 +38,43 @@ async def used_charts(joins: Joins, apps: Sequence[App]) -> list[UsedCharts | Ga
 
 def _remember(charts: UsedCharts, inputs: KnownInputs | GatewayError, now: float) -> UsedCharts:
     """Add what the inputs say about kustomizations, and keep the result with them."""
-    unread = str(inputs) if isinstance(inputs, GatewayError) else inputs.reason
-    if charts.has_kustomize and unread and not charts.reason:
-        charts = replace(charts, reason=f"a kustomization may use charts: {unread}")
+    charts = _with_kustomize_doubt(charts, str(inputs) if isinstance(inputs, GatewayError) else inputs.reason)
     if isinstance(inputs, KnownInputs):
         inputs.charts = charts
         inputs.charts_expire = math.inf if charts.lifetime is None else now + charts.lifetime
     return charts
+
+
+def _with_kustomize_doubt(charts: UsedCharts, unread: str | None) -> UsedCharts:
+    if charts.has_kustomize and unread and not charts.reason:
+        return replace(charts, reason=f"a kustomization may use charts: {unread}")
+    return charts
+
+
+def _may_run_other_charts(app: App) -> bool:
+    """Tell whether the cluster may still have other charts than those that git asks for."""
+    if app.sync == "Synced":
+        return False
+    if app.deploys:
+        return app.deploys[0].sources != app.compared
+    return app.applied_revision not in (None, app.revision)
+
+
+async def _deployed_charts(joins: Joins, apps: Sequence[App]) -> list[UsedCharts | GatewayError]:
+    """Return the charts of each app's last deploy."""
+
+    def request_of(app: App) -> ValuesRequest:
+        if not app.deploys:
+            raise SourceUnavailable("it runs an earlier revision, and its history is empty")
+        return joins.request(app, app.deploys[0])
+
+    results = await joins.read_values(joins.external.values.get_charts, apps, request_of)
+    kustomized = {at: used for at, used in enumerate(results) if isinstance(used, UsedCharts) and used.has_kustomize}
+    all_inputs = await read_inputs(joins, [AppState(apps[at], apps[at].deploys[0]) for at in kustomized])
+    for (position, used), inputs in zip(kustomized.items(), all_inputs, strict=True):
+        unread = str(inputs) if isinstance(inputs, GatewayError) else unread_reason(inputs)
+        results[position] = _with_kustomize_doubt(used, unread)
+    return results
 
 
 async def list_charts(joins: Joins, apps: Sequence[App]) -> list[tuple[UsedChart, ...] | GatewayError]:
@@ -75,8 +107,18 @@ class UsesChart:
         self._judge = lru_cache(maxsize=1024)(self._judge_charts)
 
     async def __call__(self, joins: Joins, apps: Sequence[App]) -> list[bool | GatewayError]:
+        """Search the charts that git asks for, and those that an app runs until it is synced."""
+        results = await self._judge_all(await used_charts(joins, apps))
+        behind = [at for at, app in enumerate(apps) if results[at] is not True and _may_run_other_charts(app)]
+        deployed = await self._judge_all(await _deployed_charts(joins, [apps[position] for position in behind]))
+        for position, verdict in zip(behind, deployed, strict=True):
+            if verdict is True or not results[position]:
+                results[position] = verdict
+        return results
+
+    async def _judge_all(self, charts: Sequence[UsedCharts | GatewayError]) -> list[bool | GatewayError]:
         results: list[bool | GatewayError] = []
-        async for chunk in in_chunks(await used_charts(joins, apps)):
+        async for chunk in in_chunks(charts):
             results += [used if isinstance(used, GatewayError) else self._judge(used) for used in chunk]
         return results
 

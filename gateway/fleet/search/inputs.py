@@ -126,8 +126,13 @@ async def _read(joins: Joins, apps: list[App]) -> list[KnownInputs | GatewayErro
     return results
 
 
+def unread_reason(inputs: Inputs) -> str | None:
+    """Say why the app may read other files in git too. A packaged chart that is not read is no such reason."""
+    return joined_reasons(tuple(each for each in inputs.reasons if not isinstance(each, PackageReason)))
+
+
 def _summarize(app: App, inputs: Inputs) -> KnownInputs:
-    reason = joined_reasons(tuple(each for each in inputs.reasons if not isinstance(each, PackageReason)))
+    reason = unread_reason(inputs)
     return KnownInputs(
         AppSettings.of(app),
         app.compared,

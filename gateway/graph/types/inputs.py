@@ -88,7 +88,8 @@ class GitOpsAppFilter:
         "An app is in doubt if it has a workload whose images Argo CD may not have reported."
     )
     uses_chart: GitOpsVersionFilter | None = input_field(
-        "Among the app's `charts`, which include dependencies. An app is in doubt if that list may be incomplete."
+        "Among the app's `charts`, which include dependencies, and those of its last deploy unless it is Synced. "
+        "An app is in doubt if either list may be incomplete."
     )
     reads: GitOpsPathFilter | None = input_field(
         "Adding, editing or removing one of these paths would touch the app: one of its inputs is, holds or lies "

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from gateway.fleet.search import inputs as search_inputs
-from tests.fleet.manifests import URL, app, app_set, helm_source, names, repository, tracking
+from tests.fleet.manifests import URL, app, app_set, helm_source, names, repository, synced, tracking
 from tests.fleet.search.searching import Found, refusal, search
 from tests.lab.git import Symlink
 from tests.lab.oidc import Issuer
@@ -86,6 +86,11 @@ def test_reads(client, paths, matching):
     assert search(client, reads(*paths, url="git@GIT.example:deploy")) == expected
 
 
+@pytest.mark.parametrize("page", ["tree/main", "blob/main/tree/a.yaml", "pull/7", "-/merge_requests/7"])
+def test_reads_takes_the_address_of_a_web_page(client, page):
+    assert search(client, reads("chart/a.yaml", url=f"https://git.example/deploy/{page}")).matching == {"a"}
+
+
 def test_reads_in_another_repository_or_of_nothing(client):
     assert search(client, reads(".", url=OTHER)) == Found(set(), {"plugin", "inflated"})
     assert search(client, reads()) == Found(set())
@@ -99,6 +104,10 @@ def test_reads_in_another_repository_or_of_nothing(client):
         reads("a" * 2_000),
         reads(*map(str, range(3_001))),
         reads("a", url=" "),
+        reads("a", url="team/deploy"),
+        reads("chart/*.yaml"),
+        reads("chart\\a.yaml"),
+        reads('"caf\\303\\251.yaml"'),
         uses_chart("a/b"),
     ],
 )
@@ -113,6 +122,31 @@ def test_uses_chart(client):
     assert search(client, uses_chart("redis")).in_doubt == {"plugin", "inflated"}
     assert search(client, uses_chart("redis", "<7")) == Found({"umbrella"}, unknown - {"umbrella"})
     assert search(client, uses_chart("redis", ">7.0")).matching == {"a", "b", "packaged"}
+
+
+def test_an_old_chart_is_found_until_its_upgrade_is_deployed(tmp_path, git):
+    old = git.commit("Old", FILES)
+    upgrade = chart("web", None, [], "chart/", "2.0.0") | {"inflated/kustomization.yaml": kustomization(resources=[])}
+    new = git.commit("Upgrade", upgrade)
+
+    def out_of_sync(name, source, *deployed):
+        return app(name, synced(SOURCES[source], new, *deployed, sync="OutOfSync"), source=SOURCES[source])
+
+    no_history = out_of_sync("no-history", "a")
+    no_history["status"]["operationState"] = {"phase": "Succeeded", "syncResult": {"revision": old}}
+    apps = [
+        tracking("upgraded", SOURCES["a"], new, old, new),
+        out_of_sync("waiting", "a", old),
+        out_of_sync("drifted", "a", old, new),
+        out_of_sync("never-deployed", "a"),
+        out_of_sync("overlay", "overlay", old),
+        out_of_sync("was-inflated", "inflated", old),
+        out_of_sync("force-pushed", "a", "f" * 40),
+        no_history,
+    ]
+    with serve(tmp_path, apps, git) as stage:
+        found = search(stage.client, uses_chart("web", "<2"))
+    assert found == Found({"waiting"}, {"was-inflated", "force-pushed", "no-history"})
 
 
 def test_charts(client):
