@@ -258,7 +258,7 @@ def test_the_first_recipe_counts_broken_apps_that_read_healthy(tmp_path):
 
 
 def test_the_manuals_examples_find_apps(client):
-    filtering, paging = queries_in("querying.md")
+    _, filtering, paging = queries_in("querying.md")
     assert names(client.data(filtering)) == ["payments-api", "shop-checkout"]
     first = client.data(paging)
     second = client.data(paging, after=first["pageInfo"]["endCursor"])
