@@ -13,7 +13,7 @@ from rich.markup import escape
 
 from gateway.app import open_gateway, open_server
 from gateway.cli.doctor import run_checks
-from gateway.cli.terminal.output import print_reply
+from gateway.cli.terminal.output import print_reply, printable
 from gateway.errors import BadUserInput
 from gateway.fleet.store import Fleet
 from gateway.graph.execution.replies import RequestError, error_reply
@@ -93,5 +93,7 @@ async def doctor(settings: Settings, planes: Planes) -> bool:
         checks = await run_checks(gateway)
     for check in checks:
         level = click.style(f"{check.level:8}", fg={"ok": "green", "warning": "yellow", "problem": "red"}[check.level])
-        click.echo(f"{level}{check.subject}: {check.detail}" + (f"\n{'':8}→ {check.remedy}" if check.remedy else ""))
+        click.echo(level + printable(f"{check.subject}: {check.detail}"))
+        if check.remedy:
+            click.echo(f"{'':8}→ {printable(check.remedy)}")
     return all(check.level != "problem" for check in checks)

@@ -1,14 +1,17 @@
 """The `ledger` commands. Like the others, they import their implementation only when they run."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from gateway.errors import StartupError
-from gateway.history.ledger.location import Location, default_location, parse_location
+
+if TYPE_CHECKING:
+    from gateway.history.ledger.location import Location
 
 
-def _copy(source: Location, target: Location) -> None:
+def _copy(source: "Location", target: "Location") -> None:
     import asyncio
 
     from rich.console import Console
@@ -35,6 +38,7 @@ def ledger() -> None:
 )
 @click.option("--config", type=Path, envvar="GATEWAY_CONFIG", metavar="FILE", help="A YAML file of settings.")
 def backup(file: str, url: str | None, config: Path | None) -> None:
+    from gateway.history.ledger.location import Location, default_location, parse_location
     from gateway.settings import load_settings
 
     if file == "-" or "://" in file:
@@ -51,4 +55,6 @@ def backup(file: str, url: str | None, config: Path | None) -> None:
 @click.argument("from_url")
 @click.argument("to_url")
 def copy(from_url: str, to_url: str) -> None:
+    from gateway.history.ledger.location import parse_location
+
     _copy(parse_location(from_url, "FROM_URL"), parse_location(to_url, "TO_URL"))

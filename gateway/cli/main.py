@@ -15,6 +15,7 @@ import click
 from gateway.cli.ledger import ledger
 from gateway.cli.settings_command import SettingsCommand
 from gateway.cli.terminal import commands as terminal
+from gateway.cli.terminal.failures import CommandError
 from gateway.cli.terminal.targets import choose_url, url_option
 from gateway.errors import StartupError
 
@@ -24,7 +25,7 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except StartupError as error:
-            raise click.ClickException(str(error)) from None
+            raise CommandError(str(error)) from None
 
 
 @click.group(

@@ -12,3 +12,12 @@ def json_equal(left: Any, right: Any) -> bool:
     if isinstance(left, list) and isinstance(right, list):
         return len(left) == len(right) and all(map(json_equal, left, right))
     return bool(left == right) and (type(left) is bool) == (type(right) is bool)
+
+
+def as_go_writes(value: Any) -> Any:
+    """Drop the empty values, as Argo CD does from its copy of a spec."""
+    if isinstance(value, dict):
+        value = {key: kept for key, child in value.items() if (kept := as_go_writes(child))}
+    elif isinstance(value, list):
+        value = list(map(as_go_writes, value))
+    return value or None

@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from gateway.formats.json import as_go_writes
 from gateway.formats.times import Timestamp
 from gateway.model.auto_sync import AutoSyncFacts
 from gateway.model.hidden import Hidden
@@ -80,6 +81,16 @@ class Source(Record, frozen=True):
         if not self.helm or b":null" not in self.helm:
             return self
         return msgspec.structs.replace(self, helm=msgspec.json.encode(_without_nulls(msgspec.json.decode(self.helm))))
+
+    def is_same_as(self, recorded: "Source") -> bool:
+        """Tells whether a status records this source. Argo CD leaves settings such as `skipCrds: false` out of it."""
+        return self == recorded or self._without_empty_settings() == recorded._without_empty_settings()
+
+    def _without_empty_settings(self) -> list[Any]:
+        tools = (self.helm, self.kustomize, self.directory, self.plugin)
+        settings = [msgspec.json.decode(tool) if tool else None for tool in tools]
+        place = [self.repo_url, self.path, self.chart, self.ref, self.target_revision]
+        return [as_go_writes(value) for value in (*place, *settings)]
 
     def __repr__(self) -> str:
         return f"Source({self.repo_url!r}, path={self.path!r}, chart={self.chart!r})"
@@ -213,6 +224,15 @@ class App(Record, frozen=True, kw_only=True):
     @property
     def operation_requested(self) -> bool:
         return self.auto_sync.operation_requested
+
+    @property
+    def sources_compared(self) -> bool:
+        """Whether the status is about the sources that the spec has now."""
+        if self.reconciled_at is None or len(self.sources) != len(self.compared):
+            return False
+        if self.hydrator:
+            return True  # Its status records the hydrated branch, which an edit of the dry source leaves as it is.
+        return all(now.source.is_same_as(then.source) for now, then in zip(self.sources, self.compared, strict=True))
 
     @property
     def operation_message(self) -> str | None:

@@ -53,7 +53,7 @@ def test_apps_lists_what_the_schema_does(ask, demo):
     assert [(row["NAME"], row["PROJECT"], row["HEALTH"]) for row in listed] == [
         (node["name"], node["project"], node["health"] or "<unknown>") for node in nodes
     ]
-    (checkout,) = rows(ask("apps", "--health=Degraded,Missing", "--sync=Synced", "-l", "env=prod").stdout)
+    (checkout,) = rows(ask("apps", "--health=Degraded,Missing", "--sync=Synced", "-l", "team=shop").stdout)
     assert checkout["NAME"] == "shop-checkout"
     assert re.fullmatch(r"[0-9a-f]{7} \d\dm", f"{checkout['REVISION']} {checkout['DEPLOYED']}")
 
@@ -101,13 +101,23 @@ def test_metrics_gives_the_reports_figures_with_a_bar_for_each_interval(ask):
         assert re.fullmatch(f"[▁-█·]{{{len(trend)}}}", figure["TREND"])
         assert "█" in figure["TREND"]
     assert {"org-00", "platform"} <= {row["PROJECT"] for row in rows(ask("metrics", "--by=project").stdout)}
-    assert "prod" in {row["ENV"] for row in rows(ask("metrics", "--by=label=env", "--since=7d").stdout)}
+    assert "shop" in {row["TEAM"] for row in rows(ask("metrics", "--by=label=team", "--since=7d").stdout)}
 
 
-@pytest.mark.parametrize("words", [("metrics", "--since=365d"), ("changes", "--since=365d", "--limit=1")])
+def test_a_trend_shows_no_zero_for_the_months_before_the_ledger(ask):
+    frequency, *_ = rows(ask("metrics", "--since=365d").stdout)
+    assert re.fullmatch("·{8,}[▁-█]{3,5}", frequency["TREND"])
+
+
+def test_a_commit_that_no_repository_has_is_unknown_and_explained(ask):
+    done = ask("services", "shop-checkout", "--commit=ffffffff")
+    assert done.stdout.count("unknown:") == 3
+    assert "the commit was not found" in done.stderr
+
+
 @pytest.mark.parametrize("output", ["table", "json"])
-def test_incomplete_coverage_is_printed(ask, words, output):
-    assert "Warning: coverage is incomplete" in ask(*words, "-o", output).stderr
+def test_incomplete_coverage_is_printed(ask, output):
+    assert "Warning: coverage is incomplete" in ask("metrics", "--since=365d", "-o", output).stderr
 
 
 @pytest.mark.parametrize(
@@ -116,6 +126,7 @@ def test_incomplete_coverage_is_printed(ask, words, output):
         (["show", "shop-chekout"], 5, "Did you mean shop-checkout?"),
         (["changes", "shop-chekout"], 5, "Did you mean shop-checkout?"),
         (["wait", "shop-chekout"], 5, "Did you mean shop-checkout?"),
+        (["show", "shop/shop-checkout"], 5, "Did you mean demo/argocd/shop-checkout?"),
         (["services", "shop-chekout"], 0, "Did you mean shop-checkout?"),
         (["apps", "--project=platfrom"], 0, "Did you mean platform?"),
         (["apps", "--health=Degarded"], 0, 'Did you mean "Degraded"?'),
@@ -189,6 +200,7 @@ def test_with_a_url_none_of_the_server_is_imported(demo, words):
     own = {name for name in imported if name.startswith("gateway.") and not name.startswith("gateway.cli.terminal")}
     assert own <= {
         "gateway.cli",
+        "gateway.cli.ledger",
         "gateway.cli.main",
         "gateway.cli.settings_command",
         "gateway.errors",

@@ -10,6 +10,7 @@ from tests.cli.program import run, run_on_terminal, started
 from tests.fleet.manifests import CHART, URL, A, B, app, helm_source, repository, serving_manifests, synced, tracking
 from tests.lab.oidc import Issuer, LoopbackServer
 from tests.lab.processes import LOOPBACK
+from tests.subscriptions.objects import policy
 
 pytestmark = pytest.mark.slow
 
@@ -51,6 +52,33 @@ def test_text_from_commits_and_clusters_carries_no_escapes(tmp_path):
             assert "\nError: forged" not in shown, words
 
 
+def test_a_file_that_is_refused_or_examined_carries_no_escapes(tmp_path):
+    refused = tmp_path / f"refused{ESCAPES}.json"
+    refused.write_text("{")
+    examined = tmp_path / "examined.json"
+    examined.write_text(json.dumps(app("web", source=helm_source(url=f"https://git.example/{ESCAPES}.git"))))
+    for words in ["apps", "--files", refused], ["doctor", "--files", examined]:
+        shown = run_on_terminal(*words, NO_COLOR="1")
+        assert "]0;title" in shown, words
+        assert not any(character in shown for character in "\x07\x9b\u202e"), words
+
+
+def test_a_cluster_that_never_answered_is_an_error_and_not_an_empty_fleet(tmp_path):
+    with socket.socket() as unopened:
+        unopened.bind((LOOPBACK, 0))
+        kubeconfig = {
+            "current-context": "down",
+            "clusters": [{"name": "a", "cluster": {"server": f"http://{LOOPBACK}:{unopened.getsockname()[1]}"}}],
+            "contexts": [{"name": "down", "context": {"cluster": "a", "user": "a"}}],
+            "users": [{"name": "a", "user": {"token": "unused"}}],
+        }
+        (tmp_path / "kubeconfig").write_text(json.dumps(kubeconfig))
+        for words in ["apps"], ["show", "web"], ["changes"], ["services"], ["metrics"]:
+            done = run(*words, "--kubeconfig", tmp_path / "kubeconfig")
+            assert (done.returncode, done.stdout) == (1, ""), words
+            assert "Warning: plane down is stale" in done.stderr
+
+
 def test_a_long_list_is_read_in_pages(tmp_path):
     names = [f"app-{number:04}" for number in range(2100)]
     with serving_manifests(tmp_path, map(app, names)) as client:
@@ -85,6 +113,17 @@ def test_a_repository_that_cannot_be_read_is_not_shown_as_no_change(tmp_path):
         assert run("wait", "web", "--commit", A, "--url", client.url).returncode == 1
 
 
+def test_changes_says_when_argocd_has_forgotten_earlier_deploys(tmp_path):
+    trimmed = tracking("trimmed", SOURCE, A, A)
+    trimmed["status"]["history"][0]["id"] = 12
+    with serving_manifests(tmp_path, [trimmed, tracking("whole", SOURCE, A, A)]) as client:
+        for output in "table", "json":
+            assert (
+                "Warning: coverage is incomplete" in run("changes", "trimmed", "-o", output, "--url", client.url).stderr
+            )
+        assert run("changes", "whole", "--url", client.url).stderr == ""
+
+
 def test_a_revision_that_is_not_all_that_runs_is_pointed_out(tmp_path):
     applied = {"kind": "ConfigMap", "name": "a", "status": "Synced", "hookPhase": "Running", "syncPhase": "Sync"}
     result = {"revision": B, "source": SOURCE, "resources": [applied]}
@@ -108,7 +147,7 @@ def test_wait_ends_though_a_force_push_removed_the_last_deploys_commit(tmp_path)
 def test_the_token_is_sent_and_never_printed(tmp_path):
     with Issuer("ES256") as issuer:
         settings = {"oidc_issuer": issuer.url, "oidc_audience": ["gateway"]}
-        with serving_manifests(tmp_path, [app("web")], **settings) as client:
+        with serving_manifests(tmp_path, [app("web"), policy()], **settings) as client:
             expired = issuer.token("reader", lifetime=-3600)
             for token, advice in ("", "Put a token in GATEWAY_TOKEN"), (expired, "Check GATEWAY_TOKEN"):
                 for words in ["apps"], ["wait", "web"]:
@@ -137,7 +176,7 @@ def test_query_with_a_url_prints_what_it_does_on_a_source(tmp_path):
 def test_query_follows_a_subscription_and_fails_when_the_gateway_goes(tmp_path):
     with ExitStack() as stack:
         with serving_manifests(tmp_path, [app("web")]) as client:
-            document = "subscription { gitOpsAppChanged(snapshot: true) { type app { name } } }"
+            document = "subscription { gitOpsAppChanged(initial: true) { type app { name } } }"
             following = stack.enter_context(started("query", document, "--url", client.url))
             following.says('"name":"web"')
             following.says("SNAPSHOT_END")

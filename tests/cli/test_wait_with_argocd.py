@@ -76,6 +76,10 @@ class App:
         return started("wait", self.name, "--url", self.url, *flags)
 
 
+def run_wait(app, *flags):
+    return run("wait", app.name, "--url", app.url, *flags)
+
+
 @pytest.fixture(scope="module")
 def gateway(argocd):
     project = resource(ARGO, "AppProject", NAME, "argocd")
@@ -167,10 +171,6 @@ def test_health_from_before_the_sync_and_trouble_from_before_the_commit(create, 
         waiting.ends(0, "is Synced and Healthy")
 
 
-def run_wait(app, *flags):
-    return run("wait", app.name, "--url", app.url, *flags)
-
-
 def test_a_failed_sync(create):
     app = create("failure", config_map)
     broken = app.repository.commit("Break it", {"app/more.json": config_map("more", namespace="absent")})
@@ -192,10 +192,58 @@ def test_a_failed_sync(create):
         waiting.ends(0)
 
 
+def test_a_commit_that_reaches_the_app_through_its_parent(create, argocd, git_daemon):
+    name = f"{NAME}-child"
+    repository = git_daemon.repository(name)
+    repository.commit("Begin", {f"{tag}/main.json": deployment(name, tag) for tag in ("v1", "v2")})
+    repository.commit("Break it", {"v3/main.json": config_map(name, namespace="absent")})
+
+    def declaration(path):
+        # Argo CD leaves `recurse: false` out of the status, which must not look like an edit that it has yet to see.
+        directory = {"recurse": False, "include": "*.json"}
+        source = {"repoURL": repository.url, "path": path, "targetRevision": "main", "directory": directory}
+        spec = {"project": NAME, "destination": DESTINATION, "source": source}
+        return json.dumps(resource(ARGO, "Application", name, "argocd") | {"spec": spec})
+
+    def move_to(path):
+        return parent.repository.commit(f"Move the child to {path}", {"app/main.json": declaration(path)})
+
+    parent = create("parent", lambda *_: declaration("v1"))
+    child = App(argocd, repository, name, parent.url)
+    with ExitStack() as stack:
+        stack.callback(argocd.kubernetes.request, "DELETE", f"{APPLICATIONS}/{name}")
+        child.compare()
+        child.sync()
+        child.roll_out("Healthy")
+
+        commit = move_to("v2")
+        waiting = stack.enter_context(child.waiting("--commit", commit))
+        waiting.says(f"compared its parent {parent.name}")
+        parent.compare()
+        waiting.says("has not applied its Application yet")
+        parent.sync()
+        waiting.says("OutOfSync")
+        child.sync()
+        waiting.says("its health is Progressing")
+        child.roll_out("Degraded")
+        waiting.ends(3, "it is Degraded")
+        child.roll_out("Healthy")
+        stack.enter_context(child.waiting("--commit", commit)).ends(0, f"its parent {parent.name} includes")
+
+        waiting = stack.enter_context(child.waiting("--commit", move_to("v3")))
+        parent.compare()
+        parent.sync()
+        waiting.says("OutOfSync")
+        child.sync("Failed")
+        waiting.ends(3, "its sync failed")
+
+
 def test_a_stale_plane_and_a_lost_connection(create, argocd):
     app = create("network", config_map)
     with Proxy(argocd.kubernetes.port) as to_cluster:
-        kubeconfig = argocd.kubernetes.write_kubeconfig("awaited", "admin", to_cluster.url)
+        kubeconfig = argocd.kubernetes.write_kubeconfig(
+            "awaited", {"token": argocd.kubernetes.tokens["admin"]}, to_cluster.url
+        )
         with serving(kubeconfig=kubeconfig) as gateway, Proxy(int(gateway.url.rpartition(":")[2])) as to_gateway:
             app.url = f"http://{LOOPBACK}:{to_gateway.port}"
             assert run_wait(app).returncode == 0

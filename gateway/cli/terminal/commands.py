@@ -172,7 +172,7 @@ def metrics(since: datetime, by: str | None, project: list[str], selector: str, 
     "--commit", metavar="SHA", callback=_read_commit, help="Also wait until it runs this commit's changes to it."
 )
 @click.option(
-    "--timeout", metavar="DURATION", default="10m", callback=duration_flag, help="0 looks once. Default: 10m."
+    "--timeout", metavar="DURATION", default="10m", callback=duration_flag, help="0 waits for no change. Default: 10m."
 )
 @url_option
 def wait(app: str, commit: str | None, timeout: timedelta, **target: Any) -> None:

@@ -5,8 +5,11 @@ from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-from gateway.cli.terminal.client import PLANES, Client, Record, field_of, read
+from msgspec.structs import replace
+
+from gateway.cli.terminal.client import PLANES, Client, Record, field_of, planes_of, read
 from gateway.cli.terminal.deploys import COVERAGE, Coverage, warn_of_coverage
+from gateway.cli.terminal.failures import CommandError
 from gateway.cli.terminal.names import app_filter, warn_of_unknown_values
 from gateway.cli.terminal.output import NONE, Cell, Text, join, note, print_lines, print_reply, table
 from gateway.cli.terminal.times import clock_time, short_duration
@@ -40,8 +43,9 @@ class _Durations(Record, frozen=True):
 
 class _Row(Record, frozen=True):
     group: str | None
+    until: datetime
     deploys: int
-    deploys_per_day: float
+    deploys_per_day: float | None
     lead_time: _Durations
     failed_deploys: int
     change_fail_rate: float | None
@@ -109,6 +113,15 @@ def _trend(figure: _Figure, rows: list[_Row]) -> Text:
     return Text(sparkline([figure.value_of(row) for row in rows]), "cyan")
 
 
+def _without_unseen_zeros(trend: list[_Row], coverage: Coverage) -> list[_Row]:
+    """Take the rate from each interval with no known deploy that ended before the ledger began. It is not zero."""
+
+    def is_unseen(row: _Row) -> bool:
+        return not row.deploys and not coverage.complete and (coverage.since is None or row.until <= coverage.since)
+
+    return [replace(row, deploys_per_day=None) if is_unseen(row) else row for row in trend]
+
+
 def _figures_table(total: _Row, trend: list[_Row]) -> list[Text]:
     rows: list[list[Cell]] = [
         [figure.title, _value(figure, total), _trend(figure, trend), figure.detail_of(total)] for figure in _FIGURES
@@ -150,12 +163,17 @@ def report_metrics(
         return
     totals = read(report["rows"], list[_Row])
     trend = read((field_of(reply, "trend") or {}).get("rows", []), list[_Row])
-    warn_of_coverage(client, read(report["coverage"], Coverage), since)
+    coverage = read(report["coverage"], Coverage)
+    trend = _without_unseen_zeros(trend, coverage)
+    warn_of_coverage(client, coverage, since)
+    has_figures = any(row.deploys or row.failed_syncs for row in totals)
+    if not has_figures and coverage.since is None and all(plane.stale for plane in planes_of(reply)):
+        raise CommandError("the figures are not known, since no plane could be read and no ledger has this period")
     if unjudged := sum(row.unjudged for row in totals):
         client.add_warning(f"the changes of {unjudged:,} deploys are not known, so they count with no lead time")
     if output == "json":
         return
-    if not totals:
+    if not has_figures:
         note(f"No deploys found since {clock_time(since)}.")
         return
     print_lines(_groups_table(label or grouping, totals, trend) if by else _figures_table(totals[0], trend))

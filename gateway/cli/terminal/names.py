@@ -13,7 +13,7 @@ LOCATOR_VARIABLES = "$name: String!, $namespace: String, $plane: String"
 LOCATOR_ARGUMENTS = "name: $name, namespace: $namespace, plane: $plane"
 
 _NAMES = f"""query Names($first: Int!, $after: String) {{
-  gitOpsApps(first: $first, after: $after) {{ {PAGE} stale nodes {{ name }} }}
+  gitOpsApps(first: $first, after: $after) {{ {PAGE} stale nodes {{ plane namespace name }} }}
 }}"""
 _MATCHING_NAMES = "query Names($part: String) { gitOpsApps(where: {search: $part}, first: 1000) { nodes { name } } }"
 _VALUES = "query Values($facet: GitOpsAppFacet!) { gitOpsCounts(by: $facet) { value } }"
@@ -49,7 +49,9 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
 
 def no_such_app(client: Client, app: AppName) -> NoSuchApp:
     connection = field_of(client.ask_pages(_NAMES, "gitOpsApps", page_size=1000), "gitOpsApps")
-    names = [node["name"] for node in connection["nodes"]] if connection else []
+    known = [AppName(**node) for node in connection["nodes"]] if connection else []
+    # If the name exists, then its namespace or its plane is what is wrong.
+    names = [str(each) for each in known if each.name == app.name] or [each.name for each in known]
     return NoSuchApp(f"there is no app {app}, or you may not see it.{did_you_mean(app.name, names)}")
 
 

@@ -12,6 +12,7 @@ import click
 
 # Control characters, line separators, the marks that reorder text, and the surrogates of undecodable arguments.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_ONE_COLUMN_EACH = re.compile("[ -~→…·▁-█]*")  # with the commands' own symbols, which must not cost the import of rich
 _PROGRESS_DELAY_SECONDS = 1
 _GAP = "   "
 _STATUS_COLORS = {
@@ -41,7 +42,7 @@ class Text:
     @property
     def width(self) -> int:
         """The columns that it takes on a screen, where some characters take two and some none."""
-        if self.plain.isascii():
+        if _ONE_COLUMN_EACH.fullmatch(self.plain):
             return len(self.plain)
         from rich.cells import cell_len
 

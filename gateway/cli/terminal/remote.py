@@ -122,6 +122,8 @@ class RemoteGateway:
             response = self._opener.open(urllib.request.Request(self._endpoint, body, headers), timeout=seconds)
             with closing(response):
                 yield response
+        except TimeoutError:  # urllib wraps a timeout of the connection itself in a URLError.
+            raise Unavailable(f"{self._endpoint} did not answer in time") from None
         except (OSError, HTTPException) as error:
             raise Unreachable(f"cannot reach {self._endpoint}: {_describe(error)}") from None
 

@@ -114,6 +114,13 @@ def _table(services: list[Service], *, with_commit: bool) -> list[Text]:
     return table(["SERVICE", *(name.upper() if name else NONE for name in columns)], rows)
 
 
+def _explain_containment(services: list[Service], commit: str) -> None:
+    note(f"yes means that the app's last deploy is {short_revision(commit)}, or descends from it.")
+    apps = (app for service in services for environment in service.environments for app in environment.apps)
+    if any(app.contains is None for app in apps):
+        note("unknown means that the app was never deployed, or that the commit was not found in its repositories.")
+
+
 def list_services(
     client: Client, output: str, names: Sequence[str], *, commit: str | None, project: Sequence[str], selector: str
 ) -> None:
@@ -128,6 +135,6 @@ def list_services(
         if services := read(connection["nodes"], list[Service]):
             print_lines(_table(services, with_commit=bool(commit)))
             if commit:
-                note(f"yes means that the app's last deploy is {short_revision(commit)}, or descends from it.")
+                _explain_containment(services, commit)
         else:
             note("No services found.")

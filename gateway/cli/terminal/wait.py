@@ -3,7 +3,7 @@
 import time
 from datetime import timedelta
 
-from gateway.cli.terminal.client import Client, Json, errors_of, field_of, planes_of, read
+from gateway.cli.terminal.client import Client, Json, ReplyError, errors_of, field_of, planes_of, read
 from gateway.cli.terminal.failures import AppFailed, CommandError, TimedOut, Unavailable, Unreachable
 from gateway.cli.terminal.names import AppName, no_such_app
 from gateway.cli.terminal.output import note, print_lines
@@ -41,6 +41,7 @@ class _Watcher:
         errors = [error for error in errors_of(reply) if not found or error.path]
         # A force push can remove the last deploy's commit for good, and the compared revision is what decides.
         errors = [error for error in errors if error.path != ["gitOpsApp", "deployedHasCommit"]]
+        errors = [error for error in errors if not self._is_about_parent(error)]
         for error in errors:
             if error.extensions.code not in _PASSING_ERRORS or "data" not in reply:
                 raise CommandError(error.message)
@@ -57,18 +58,29 @@ class _Watcher:
         partly_applied = {"id": app.id} in field_of(reply, "partlyApplied")["nodes"]
         return judge(app, self._commit, partly_applied=partly_applied)
 
+    def _is_about_parent(self, error: ReplyError) -> bool:
+        """Turn an error about the parent into a warning, since a caller need not be able to read its repository."""
+        path = error.path or []
+        if path[:2] != ["gitOpsApp", "parent"]:
+            return False
+        if path[-1] == "comparedHasCommit":
+            self._client.add_warning(f"whether its parent has the commit was not known: {error.message}")
+        return True
+
 
 def wait_for_app(client: Client, name: AppName, commit: str | None, timeout: timedelta) -> None:
     """Return once the app is ready. Raises AppFailed, TimedOut, NoSuchApp or CommandError otherwise."""
     watcher = _Watcher(client, name, commit)
     is_snapshot = client.connection.is_snapshot
-    started = held_since = time.monotonic()
+    started = held_since = first_answer_at = time.monotonic()
     deadline = started + timeout.total_seconds()
     previous = None
     while True:
         remaining = deadline - time.monotonic()
         verdict = watcher.look(min(max(remaining, _SHORTEST_REQUEST_SECONDS), _LONGEST_REQUEST_SECONDS))
         now = time.monotonic()
+        if previous is None:
+            first_answer_at = now
         if previous is None or verdict.state is not previous.state:
             held_since = now
         has_settled = is_snapshot or not verdict.is_provisional or now - held_since >= SETTLING_TIME.total_seconds()
@@ -81,9 +93,11 @@ def wait_for_app(client: Client, name: AppName, commit: str | None, timeout: tim
         reason = verdict.reason if verdict.state is State.WAITING else f"checking that this lasts: {verdict.reason}"
         if is_snapshot:
             raise TimedOut(f"{name} is not ready, and --files and --demo never change: {reason}")
-        if now >= deadline:
+        # A result that came in time may settle past the deadline, so that `--timeout 0` works just after a sync.
+        is_settling = verdict.state is not State.WAITING and held_since <= max(deadline, first_answer_at)
+        if now >= deadline and not is_settling:
             raise TimedOut(f"{name} is not ready after {short_duration(timeout.total_seconds())}: {reason}")
         if verdict != previous:
             note(f"[{short_duration(now - started)}] Waiting for {name}: {reason}")
         previous = verdict
-        client.connection.pause(min(_POLL_SECONDS, deadline - now))
+        client.connection.pause(_POLL_SECONDS if is_settling else min(_POLL_SECONDS, deadline - now))

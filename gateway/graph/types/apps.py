@@ -188,6 +188,11 @@ class GitOpsApp(_CommonAppFields):
     operation_requested: bool = attribute(
         "Whether a sync has been requested and has not ended. Until Argo CD starts it, `operation` is the one before."
     )
+    sources_compared: bool = attribute(
+        "Whether Argo CD has compared the sources that the spec has now. It is false before the first comparison, and "
+        "from an edit of `sources` until the next one, while `sync` and `health` still describe the earlier sources. "
+        "An edit of a hydrated app's dry source is not noticed."
+    )
     labels: JSON
     service: str = sync_field(
         _service, "The value of the first --service-key that it has as a label or an annotation, else its own name."

@@ -1,8 +1,8 @@
 """Decides the readiness of Argo CD's and Crossplane's kinds, which the general rules would pass too early."""
 
 from functools import partial
-from typing import Any
 
+from gateway.formats.json import as_go_writes
 from gateway.model.installation import key_prefix
 from gateway.model.kinds import ARGOCD_GROUPS, Kind
 from gateway.writes.apply.objects import GroupKind, Object, ObjectRef, dig, maps_in
@@ -68,20 +68,11 @@ def _has_compared_spec(item: Object) -> bool:
     keys = ["destination", "ignoreDifferences"]
     if hydrator := dig(spec, "sourceHydrator"):
         hydrated = dig(item, "status", "sourceHydrator", "lastSuccessfulOperation", "sourceHydrator")
-        if _as_go_writes(hydrator) != _as_go_writes(hydrated):
+        if as_go_writes(hydrator) != as_go_writes(hydrated):
             return False
     else:
         keys.append("sources" if dig(spec, "sources") else "source")
-    return bool(compared) and all(_as_go_writes(dig(spec, key)) == _as_go_writes(dig(compared, key)) for key in keys)
-
-
-def _as_go_writes(value: Any) -> Any:
-    """Drop the empty values, as Argo CD does from its copy of the spec."""
-    if isinstance(value, dict):
-        value = {key: kept for key, child in value.items() if (kept := _as_go_writes(child))}
-    elif isinstance(value, list):
-        value = list(map(_as_go_writes, value))
-    return value or None
+    return bool(compared) and all(as_go_writes(dig(spec, key)) == as_go_writes(dig(compared, key)) for key in keys)
 
 
 def _application_set(item: Object) -> Verdict:
