@@ -1,14 +1,38 @@
 """Takes the README's pictures from a running demo, and writes them to docs/images/. `make pictures` runs it."""
 
+import io
+import re
 from pathlib import Path
 
 from playwright.sync_api import Browser
+from rich.console import Console
+from rich.terminal_theme import TerminalTheme
+from rich.text import Text
 
+from tests.cli.program import run, run_on_terminal
 from tests.lab.browser import GraphiQL, chromium
 from tests.lab.node import bundle_graphiql
 from tests.running import serving
 
 IMAGES = Path(__file__).with_name("images")
+_COLUMNS = 136
+_ERASE_LINE = "\r\x1b[K"  # ends the progress line of a slow answer
+_THEME = TerminalTheme(
+    background=(13, 17, 23),
+    foreground=(230, 237, 243),
+    normal=[
+        (72, 79, 88),
+        (255, 123, 114),
+        (63, 185, 80),
+        (210, 153, 34),
+        (88, 166, 255),
+        (188, 140, 255),
+        (57, 197, 207),
+        (177, 186, 196),
+    ],
+)
+_PAGE = """<pre style="display: inline-block; margin: 0; padding: 16px 20px; color: {foreground};
+background: {background}; font: 15px/1.3 'DejaVu Sans Mono', Menlo, monospace">{code}</pre>"""
 
 
 def graphiql(browser: Browser, url: str, path: Path) -> None:
@@ -22,7 +46,21 @@ def graphiql(browser: Browser, url: str, path: Path) -> None:
         ide.page.screenshot(path=path, animations="disabled")
 
 
-PICTURES = {"graphiql.png": graphiql}
+def terminal(browser: Browser, url: str, path: Path) -> None:
+    """What the installed program writes to a terminal about the Degraded app, and about its fix."""
+    staged = run("changes", "shop-checkout-staging", "--limit=1", GATEWAY_URL=url).stdout
+    fix = re.findall(r"commit +(\w+)", staged)[0]
+    screen = Console(file=io.StringIO(), record=True, width=_COLUMNS)
+    for command in "show shop-checkout", f"services shop-checkout --commit {fix}":
+        written = run_on_terminal(*command.split(), GATEWAY_URL=url).rpartition(_ERASE_LINE)[2]
+        screen.print(Text.assemble(("$ ", "blue"), (f"gitops-gateway {command}", "bold")))
+        screen.print(Text.from_ansi(written))
+    with browser.new_page() as page:
+        page.set_content(screen.export_html(theme=_THEME, code_format=_PAGE, inline_styles=True))
+        page.locator("pre").screenshot(path=path)
+
+
+PICTURES = {"graphiql.png": graphiql, "terminal.png": terminal}
 
 
 def main() -> None:
