@@ -4,11 +4,13 @@ import weakref
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from msgspec.structs import replace
+
 from gateway.errors import BadUserInput, GatewayError, SourceUnavailable
 from gateway.fleet.joins import Joins
 from gateway.fleet.repository_access import require_app_repositories
 from gateway.fleet.search.memory import AppSettings, KnownValues
-from gateway.model.application import App, Source
+from gateway.model.application import App, PinnedSource, Source
 from gateway.runtime.cache import MISS
 from gateway.runtime.yielding import in_chunks
 from gateway.values.helm import HelmValues
@@ -31,7 +33,20 @@ class HasValue:
         results: list[bool | GatewayError] = []
         async for chunk in in_chunks(values):
             results += map(self._judge, chunk)
+        if self._deployed:
+            mixed = [position for position, app in enumerate(apps) if app.partial_apply and results[position] is False]
+            attempts = await joins.helm_values([_at_failed_sync(apps[position]) for position in mixed])
+            for position, sources in zip(mixed, attempts, strict=True):
+                if self._failed_sync_may_have_applied_it(apps[position], sources):
+                    results[position] = SourceUnavailable("a sync that failed part-way may have applied the value")
         return results
+
+    def _failed_sync_may_have_applied_it(self, app: App, sources: SourceValues) -> bool:
+        if all(values is None for values in sources):
+            return False
+        # An operation keeps only one source's revision, so with several it is known only until one of them moves.
+        are_revisions_known = len(app.compared) == 1 or app.auto_sync.attempted_revisions
+        return not are_revisions_known or self._judge(sources) is not False
 
     def _judge(self, sources: SourceValues) -> bool | GatewayError:
         """One source that matches is enough. Without one, a source that may match leaves the app undecided."""
@@ -44,6 +59,13 @@ class HasValue:
             elif values.matches(self._path, self._equals):
                 return True
         return error or False
+
+
+def _at_failed_sync(app: App) -> App:
+    """Return an app with one source as if it were compared at the revision that it applied in part."""
+    if len(app.compared) != 1 or app.partial_apply is None:
+        return app
+    return replace(app, compared=(PinnedSource(app.compared[0].source, app.partial_apply.revision),))
 
 
 async def _deployed_values(joins: Joins, apps: Sequence[App]) -> list[SourceValues]:

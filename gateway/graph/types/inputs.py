@@ -77,7 +77,8 @@ class GitOpsAppFilter:
         "also under `not`, if the result depends on a layer that cannot be read, and an error says so."
     )
     deployed_value: GitOpsValueFilter | None = input_field(
-        "As `value`, but for the sources and revisions of the last deploy, whatever git or the spec says today."
+        "As `value`, but for the sources and revisions of the last deploy, whatever git or the spec says today. "
+        "An app is also in doubt if a later sync that failed part-way may have applied the value."
     )
     source_type: list[SourceType] | None = input_field(
         "The `type` of any of the app's sources. An app is in doubt if neither Argo CD nor git gives a type. "

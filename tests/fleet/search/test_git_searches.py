@@ -184,6 +184,23 @@ def test_deployed_value(client):
     assert found("deployedValue", path="password", equals="hunter2") == Found(set())
 
 
+def test_a_value_that_a_failed_sync_may_have_applied_is_in_doubt(tmp_path, git):
+    first, second = git.commit("First", FILES), git.commit("Second", {"chart/a.yaml": "tag: new\n"})
+    reverted = git.commit("Revert", FILES)
+
+    def failed(name, source, compared):
+        item = tracking(name, SOURCES[source], compared, first)
+        applied = {"revision": second, "resources": [{"kind": "Service", "name": "web", "status": "Synced"}]}
+        item["status"]["operationState"] = {"phase": "Failed", "syncResult": applied}
+        return item
+
+    apps = [failed("applied", "a", second), failed("reverted", "a", reverted)]
+    apps += [failed("other-value", "b", reverted), failed("not-helm", "plain", reverted)]
+    with serve(tmp_path, apps, git) as stage:
+        new, old = (search(stage.client, {"deployedValue": {"path": "tag", "equals": tag}}) for tag in ("new", "old"))
+    assert (new, old) == (Found(set(), {"applied", "reverted"}), Found({"applied", "reverted"}))
+
+
 def test_counts_and_deploys(client):
     where = reads("chart/values.yaml") | uses_chart("web") | {"deployedValue": {"path": "tag", "equals": "old"}}
     query = """query($where: GitOpsAppFilter) {
