@@ -16,6 +16,7 @@ from pathlib import Path
 import pytest
 from sqlalchemy import insert, select
 
+from gateway.history.ledger.records import STATE
 from gateway.history.ledger.sql import tables
 from tests.history import formats
 from tests.history.apps import sha
@@ -128,7 +129,7 @@ def test_a_server_goes_on_from_a_copy_that_was_made_while_another_wrote(kubernet
         recorded = settled(client, lambda found: found["totalCount"] == deploys + 2)["nodes"]
 
     for url in (url_of(tmp_path / "backup.db"), database):
-        assert 3 < len(stored_rows(url, select(tables.events))) < len(recorded)
+        assert 3 < len(stored_rows(url, select(tables.events).where(tables.events.c.kind > STATE))) < len(recorded)
         with serving(ledger=url, **cluster.settings) as client:
             found = settled(client, lambda found: found["totalCount"] >= len(recorded))
         assert (found["nodes"], found["coverage"]["gaps"]) == (recorded, [])

@@ -9,6 +9,7 @@ from sqlalchemy import update
 
 from gateway.history.ledger.records import from_seconds
 from gateway.history.ledger.sql.tables import judgements
+from gateway.history.past import Past
 from tests.delivery.histories import DAY, HOUR, METRICS, MINUTE, History, outcomes
 from tests.fleet.manifests import app, serving_manifests
 from tests.history.apps import REPO, START
@@ -139,6 +140,24 @@ def test_deploys_count_while_git_cannot_be_read_and_are_judged_when_it_can(tmp_p
         wait_for("the deploys to be judged", is_judged)
         assert outcomes(client)["web"] == ["GOOD", "UNDONE", "GOOD", "NO_CHANGE", "UNDONE", "GOOD"]
     assert (before["deploys"], before["unjudged"], before["leadTime"]["count"]) == (6, 5, 0)
+
+
+def test_a_deploy_that_cannot_be_judged_holds_up_no_other(tmp_path, monkeypatch, caplog):
+    def fail_on_one(self, later):
+        if (later.app.name, later.deploy.deploy_id) == ("odd", 1):
+            raise ValueError("unforeseen")
+        return compare(self, later)
+
+    compare = Past.comparison
+    monkeypatch.setattr(Past, "comparison", fail_on_one)
+    history, _ = begun("odd", "web")
+    for version in (1, 2):
+        history.release("odd", version)
+        history.release("web", version)
+    with history.recorded(tmp_path) as client:
+        row = total(client)
+    assert (row["deploys"], row["unjudged"], row["leadTime"]["count"]) == (6, 1, 3)
+    assert caplog.text.count("Judging a deploy failed") == 1
 
 
 def test_metrics_read_no_git_once_the_deploys_are_judged(tmp_path):

@@ -6,6 +6,7 @@ from collections import Counter
 
 from tests.history.apps import EVENTS, Clock, Life
 from tests.lab.fleet import ARGO, resource
+from tests.lab.git import GitDaemon
 from tests.lab.kubernetes import collection_path
 from tests.lab.processes import wait_for
 
@@ -19,6 +20,7 @@ class Namespace:
         self.kubernetes, self.name = kubernetes, name or f"ledger-{uuid.uuid4().hex[:8]}"
         self.clock = Clock(int(time.time()) - 1_000_000, step=1)
         self.settings = {"kubeconfig": kubernetes.kubeconfig, "namespace": [self.name], "argocd_namespace": self.name}
+        self.settings["git_allow"] = [GitDaemon.ALLOW]  # Judging a deploy would otherwise look up the made-up remote.
         self.last_version = 0
         self._versions, self._link = {}, kubernetes.connect()
         self._request("POST", "/api/v1/namespaces", resource("v1", "Namespace", self.name))
@@ -77,7 +79,8 @@ def has(kind, count=1):
 
 
 def flags(home):
-    return "--kubeconfig", home.kubernetes.kubeconfig, "--namespace", home.name, "--argocd-namespace", home.name
+    place = ("--kubeconfig", home.kubernetes.kubeconfig, "--namespace", home.name, "--argocd-namespace", home.name)
+    return *place, "--git-allow", GitDaemon.ALLOW
 
 
 def metric(client, name):

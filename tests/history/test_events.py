@@ -286,3 +286,17 @@ def test_retention_removes_old_events_and_keeps_what_later_times_need(story, rec
         found = client.data(DEPLOYS)
         assert found["totalCount"] >= listed > 0
         assert not found["coverage"]["complete"]
+
+
+def test_coverage_follows_retention_when_only_earlier_labels_are_removed(story, recorded):
+    app = story.app("web")
+    after_creation = story.clock.now + 1
+    app.label(team="first")
+    with_first_label = story.clock.tick()
+    app.label(team="second")
+    with recorded() as client:
+        retain(client, after_creation)
+        found = client.data(APPS_AT, time=with_first_label)
+        assert (found["nodes"][0]["labels"], found["coverage"]["complete"]) == ({"team": "first"}, True)
+        retain(client, story.clock.now + 1)
+        assert not client.data(APPS_AT, time=with_first_label)["coverage"]["complete"]

@@ -18,6 +18,7 @@ from gateway.history.ledger.sql.tables import gaps
 from tests.history.apps import EVENTS, sha
 from tests.history.cluster import Namespace, settled
 from tests.history.reading import stored_rows
+from tests.lab.git import GitDaemon
 from tests.lab.proxy import Proxy
 from tests.running import serving_command
 
@@ -88,7 +89,7 @@ class Replica:
         user = {"token": home.kubernetes.tokens["admin"]}
         kubeconfig = home.kubernetes.write_kubeconfig(f"faults-{log.stem}", user, self.proxy.url)
         self._flags = (f"--kubeconfig={kubeconfig}", f"--namespace={home.name}", f"--argocd-namespace={home.name}")
-        self._flags += (f"--ledger={url}", "--ledger-queue-bytes=40000")
+        self._flags += (f"--ledger={url}", "--ledger-queue-bytes=40000", f"--git-allow={GitDaemon.ALLOW}")
         self._log, self._running = log, stack.enter_context(ExitStack())
         self.start()
 

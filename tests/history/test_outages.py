@@ -1,16 +1,28 @@
 """Serving while the ledger's database is down, silent, full or read-only."""
 
+import asyncio
 import resource as limits
+from contextlib import suppress
 
 import pytest
 
+from gateway.errors import SourceUnavailable
 from tests.history.apps import APPS_AT, DEPLOYS, EVENTS, sha
 from tests.history.cluster import counts, flags, has, metric, settled
+from tests.history.reading import on_database
 from tests.lab.processes import free_port, wait_for
 from tests.lab.proxy import Proxy
 from tests.running import run_command, serving, serving_command
 
 A = sha("a")
+
+
+def through(proxy, postgres):
+    return postgres.database().replace(f":{postgres.port}/", f":{proxy.port}/")
+
+
+def select_one(connection):
+    return connection.exec_driver_sql("SELECT 1").scalar()
 
 
 def assert_degrades(client, deploys):
@@ -59,8 +71,7 @@ def test_while_the_database_is_down_changes_queue_and_an_overflow_is_a_gap(home,
 def test_a_database_that_falls_silent_holds_up_no_live_query(home, postgres, monkeypatch):
     app = home.app("web")
     with Proxy(postgres.port) as proxy:
-        url = postgres.database().replace(f":{postgres.port}/", f":{proxy.port}/")
-        with serving(ledger=url, **home.settings) as client:
+        with serving(ledger=through(proxy, postgres), **home.settings) as client:
             settled(client)
             monkeypatch.setattr("gateway.history.ledger.service._SILENT_SECONDS", 3)
             proxy.black_hole()
@@ -76,6 +87,44 @@ def test_a_database_that_falls_silent_holds_up_no_live_query(home, postgres, mon
             proxy.restore()
             proxy.cut()
             assert counts(settled(client, has("DEPLOYED"))) == {"CREATED": 1, "DEPLOYED": 1}
+
+
+@pytest.mark.slow
+def test_a_connection_that_stays_silent_is_replaced(postgres, monkeypatch):
+    """After a failover the old connections carry nothing and are never closed, while new ones work."""
+    monkeypatch.setattr("gateway.history.ledger.sql.database._STATEMENT_SECONDS", 2)
+
+    async def job(database):
+        def fall_silent(connection):
+            proxy.black_hole()
+            return select_one(connection)
+
+        with pytest.raises(SourceUnavailable, match="no answer in time"):
+            await asyncio.wait_for(database.write(fall_silent), 30)
+        proxy.restore()
+        assert await database.write(select_one) == 1
+        proxy.silence()
+        with suppress(SourceUnavailable):
+            await asyncio.wait_for(database.write(select_one), 30)
+        return await database.write(select_one)
+
+    with Proxy(postgres.port) as proxy:
+        assert on_database(through(proxy, postgres), job) == 1
+
+
+def test_a_silent_database_does_not_hold_up_a_stop(home, postgres, tmp_path):
+    app = home.app("web")
+    with (
+        Proxy(postgres.port) as proxy,
+        serving_command(*flags(home), f"--ledger={through(proxy, postgres)}", log=tmp_path / "log") as client,
+    ):
+        settled(client)
+        proxy.black_hole()
+        app.sync(A)
+        wait_for("a write that waits", lambda: metric(client, "gateway_ledger_lag_seconds") > 1)
+        client.process.terminate()
+        assert client.process.wait(25) == 0
+    assert "Traceback" not in (tmp_path / "log").read_text()
 
 
 def test_it_serves_while_the_database_has_never_answered(home):

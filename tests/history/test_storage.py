@@ -13,7 +13,7 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from sqlalchemy import select, text
+from sqlalchemy import func, select, text
 
 from gateway.errors import SourceUnavailable, StartupError
 from gateway.history.ledger.location import parse_location
@@ -118,12 +118,28 @@ def test_only_its_user_can_read_a_new_file(tmp_path):
         "mysql://u:hunter2@db/x",
         "postgresql://u:hun/ter2@db/x",
         "postgresql://u:hunter2@db:x/y",
+        "postgresql://u:hunter2@a:5432,b:5432/y",
+        "postgresql://u:hunter2@db/y?sslmode",
+        "postgresql://u:hunter2@db/y?connect_timeout=soon",
     ],
 )
 def test_a_bad_url_is_refused_without_repeating_it(url):
     with pytest.raises(StartupError, match="--ledger: ") as refused:
         parse_location(url)
     assert "ter2" not in str(refused.value)
+
+
+@pytest.mark.slow
+def test_the_parameters_of_a_url_are_followed_or_their_fault_is_named(postgres):
+    url = postgres.database()
+    name = select(func.current_setting("application_name"))
+    assert stored_rows(f"{url}?connect_timeout=10&application_name=board", name) == [("board",)]
+    causes = {"sslmode=always": "sslmode", "keepalives=1": '"keepalives"', "sslmode=require": "SSL"}
+    for parameter, cause in causes.items():
+        with pytest.raises(SourceUnavailable, match=cause):
+            opened(f"{url}?{parameter}")
+    with pytest.raises(SourceUnavailable, match="a value that is not valid"):
+        opened("postgresql:///ledger?host=127.0.0.1&port=high")
 
 
 def test_a_location_is_shown_without_its_password():
@@ -141,5 +157,7 @@ def test_a_ledger_of_every_released_format_opens_whole(tmp_path, name):
     assert formats.answers(tmp_path, f"sqlite:///{file}") == expected
 
 
-def test_the_present_format_has_a_fixture():
-    assert (formats.FOLDER / f"{tables.REVISION}.sql").exists(), "write it with `python -m tests.history.formats`"
+def test_the_present_format_has_a_fixture_with_rows_in_every_table():
+    fixture = formats.FOLDER / f"{tables.REVISION}.sql"
+    assert fixture.exists(), "write it with `python -m tests.history.formats`"
+    assert [name for name in tables.metadata.tables if f'INSERT INTO "{name}"' not in fixture.read_text()] == []

@@ -3,8 +3,9 @@
 import asyncio
 import logging
 import time
-from contextlib import suppress
+from collections.abc import Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
 from prometheus_client import Counter
 
@@ -15,6 +16,9 @@ from gateway.fleet.view import FleetView
 from gateway.history.delivery.records import Rules
 from gateway.history.ledger.service import Ledger, Mode
 from gateway.history.past import Past
+
+if TYPE_CHECKING:
+    from gateway.history.delivery.sql.judgements import Entry
 
 log = logging.getLogger(__name__)
 
@@ -57,20 +61,41 @@ class Judge:
         while True:
             started, count = time.monotonic(), 0
             if self._fleet.settled:  # Until then, the credentials for a repository may be unknown.
-                with suppress(SourceUnavailable):  # The ledger's own log and metrics tell of that.
+                try:
                     count = await self._judge_some(int(time.time()))
+                except SourceUnavailable:
+                    pass  # The ledger's own log and metrics tell of that.
+                except Exception:
+                    log.exception("Judging the ledger's deploys failed")
             rest = min((time.monotonic() - started) * _REST_PER_SECOND_OF_WORK, _LONGEST_REST_SECONDS)
             await asyncio.sleep(rest if count == _DEPLOYS_AT_ONCE else max(rest, _IDLE_SECONDS))
 
     async def _judge_some(self, now: int) -> int:
-        from gateway.history.delivery.judging import Judging  # It loads SQLAlchemy.
-        from gateway.history.delivery.sql.judgements import read_due, write_results
+        from gateway.history.delivery.sql.judgements import read_due  # It loads SQLAlchemy.
 
         due = await self._ledger.read(partial(read_due, now=now, limit=_DEPLOYS_AT_ONCE))
         if due:
-            view = FleetView(self._fleet)
-            results = await Judging(Joins(view, self._external), Past(self._ledger, view), self.rules, now).run(due)
-            await self._ledger.write(partial(write_results, results=results))
-            for result in results:
-                _JUDGED.labels(result.judgement.verdict.name if result.judgement else "UNREADABLE").inc()
+            await self._judge(due, now)
         return len(due)
+
+    async def _judge(self, due: Sequence["Entry"], now: int) -> None:
+        """Judges a batch. If one deploy makes that fail, it alone is left unjudged, so that it holds up no other."""
+        from gateway.history.delivery.judging import Judging
+        from gateway.history.delivery.sql.judgements import write_results
+
+        view = FleetView(self._fleet)
+        judging = Judging(Joins(view, self._external), Past(self._ledger, view), self.rules, now)
+        try:
+            results = await judging.run(due)
+        except SourceUnavailable:
+            raise
+        except Exception:
+            if len(due) > 1:
+                await self._judge(due[: len(due) // 2], now)
+                await self._judge(due[len(due) // 2 :], now)
+                return
+            log.exception("Judging a deploy failed, so it counts as unjudged")
+            results = [judging.unreadable(due[0])]
+        await self._ledger.write(partial(write_results, results=results))
+        for result in results:
+            _JUDGED.labels(result.judgement.verdict.name if result.judgement else "UNREADABLE").inc()

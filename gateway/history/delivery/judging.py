@@ -66,6 +66,10 @@ class Judging:
         restored = dict(zip(changing, await asyncio.gather(*map(self._restored, changing)), strict=True))
         return [self._result(entry, found, restored.get(entry, _Restored())) for entry, found in changes.items()]
 
+    def unreadable(self, entry: Entry) -> Result:
+        """Returns the result for a deploy on which `run` failed. It will be tried again."""
+        return self._result(entry, _Changes(Verdict.UNREADABLE, failed=True), _Restored())
+
     # What git says
 
     async def _changes(self, entry: Entry) -> _Changes:

@@ -18,6 +18,7 @@ from sqlalchemy import Connection, Table, delete, func, insert, select
 
 from gateway.errors import SourceUnavailable, StartupError
 from gateway.history.ledger.location import Location
+from gateway.history.ledger.records import STATE
 from gateway.history.ledger.sql import schema, tables
 from gateway.history.ledger.sql.database import Database
 from gateway.history.ledger.sql.writing import locked
@@ -60,6 +61,11 @@ class _Pipe:
 
 def _count(connection: Connection, table: Table) -> int:
     return connection.execute(select(func.count()).select_from(table)).scalar_one()
+
+
+def _count_listed_events(connection: Connection) -> int:
+    """Counts as `gitOpsEvents` does, which leaves out the rows that only tell an app's state."""
+    return connection.execute(select(func.count()).where(tables.events.c.kind > STATE)).scalar_one()
 
 
 def _send(connection: Connection, pipe: _Pipe) -> None:
@@ -182,7 +188,7 @@ async def _fill(source: Database, target: Location, progress: Progress) -> int:
             if not is_empty:
                 raise _not_empty(target)
             await _copy_rows(source, database, progress)
-        return await database.read(lambda connection: _count(connection, tables.events))
+        return await database.read(_count_listed_events)
 
 
 async def copy_ledger(source: Location, target: Location, progress: Progress) -> int:

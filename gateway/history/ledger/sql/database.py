@@ -10,6 +10,7 @@ import sqlite3
 import threading
 from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
@@ -19,7 +20,7 @@ from sqlalchemy.pool import NullPool
 from sqlalchemy.types import ARRAY
 
 from gateway.errors import SourceUnavailable, StartupError
-from gateway.history.ledger.location import Location
+from gateway.history.ledger.location import Location, split_connect_timeout
 
 T = TypeVar("T")
 Work = Callable[[Connection], T]
@@ -35,6 +36,9 @@ class _Session(Protocol):
     """One thread's connection."""
 
     def run(self, work: Work[T], *, writes: bool) -> T: ...
+
+    def interrupt(self) -> None:
+        """Makes the work in progress fail soon. It is the only method that another thread may call."""
 
     def close(self) -> None: ...
 
@@ -58,6 +62,9 @@ class _SqliteSession:
             self._connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
             return work(self._connection)
 
+    def interrupt(self) -> None:
+        """Does nothing, since a local file always answers."""
+
     def close(self) -> None:
         self._connection.close()
 
@@ -67,15 +74,43 @@ class _PostgresSession:
         import asyncpg
         from sqlalchemy.ext.asyncio import create_async_engine
 
-        async def connect() -> Any:
-            # asyncpg reads the URL itself, and so knows libpq's parameters, such as sslmode, and variables.
-            return await asyncpg.connect(url, timeout=_CONNECT_SECONDS, command_timeout=_STATEMENT_SECONDS)
-
+        self._url = url
         self._driver_errors = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError)
+        self._driver_connection: asyncpg.Connection | None = None
+        self._is_interrupted = False
         self._loop = asyncio.new_event_loop()
         self._engine = create_async_engine(
-            "postgresql+asyncpg://", async_creator=connect, pool_size=1, pool_pre_ping=True
+            "postgresql+asyncpg://", async_creator=self._connect, pool_size=1, pool_pre_ping=True
         )
+
+    async def _connect(self) -> Any:
+        import asyncpg
+
+        if not self._is_interrupted:
+            url, seconds = split_connect_timeout(self._url)
+            try:
+                # asyncpg reads the URL itself, and so knows libpq's parameters, such as sslmode, and variables.
+                self._driver_connection = await asyncpg.connect(
+                    url, timeout=seconds or _CONNECT_SECONDS, command_timeout=_STATEMENT_SECONDS
+                )
+            except ValueError as error:
+                if isinstance(error, OSError | asyncpg.InterfaceError):
+                    raise
+                raise ConnectionError("the URL or a PG variable has a value that is not valid") from None
+        if self._is_interrupted:
+            self._abort()
+            raise ConnectionError("it is being closed")
+        return self._driver_connection
+
+    def _abort(self) -> None:
+        """Closes the socket without waiting for the server, which may never answer."""
+        if self._driver_connection:
+            self._driver_connection.terminate()
+
+    def interrupt(self) -> None:
+        self._is_interrupted = True
+        with suppress(RuntimeError):  # Its own thread has just closed it.
+            self._loop.call_soon_threadsafe(self._abort)
 
     def run(self, work: Work[T], *, writes: bool) -> T:
         try:
@@ -127,8 +162,12 @@ class Database:
         await asyncio.to_thread(self._close)
 
     def _close(self) -> None:
-        self._writer.shutdown(cancel_futures=True)
-        self._readers.shutdown(cancel_futures=True)
+        for threads in (self._writer, self._readers):
+            threads.shutdown(wait=False, cancel_futures=True)
+        for session in list(self._sessions.values()):
+            session.interrupt()
+        for threads in (self._writer, self._readers):
+            threads.shutdown()
         for thread in list(self._sessions):
             self._drop(thread)
 

@@ -30,10 +30,12 @@ def remove_before(connection: Connection, cutoff: int, after_app: int = 0) -> in
         )
         rows = connection.execute(due).all()
         removed: Counter[tuple[int, int, int]] = Counter()
+        has_trimmed = False
         for app_id, ended_at, history_since in rows:
             is_gone = ended_at is not None and ended_at < cutoff
-            _trim_app(lock, app_id, cutoff, None if ended_at else history_since, removed, is_gone=is_gone)
-        if removed:
+            listed_since = None if ended_at else history_since
+            has_trimmed |= _trim_app(lock, app_id, cutoff, listed_since, removed, is_gone=is_gone)
+        if has_trimmed:
             add_to_counts(connection, removed)
             retained_since = max(cutoff, lock.retained_since or 0)
             connection.execute(update(tables.ledger).values(retained_since=retained_since))
@@ -53,8 +55,8 @@ def _trim_app(
     removed: Counter[tuple[int, int, int]],
     *,
     is_gone: bool,
-) -> None:
-    """Removes one app's old rows, and subtracts the events among them from `removed`."""
+) -> bool:
+    """Removes one app's old rows, and subtracts the events among them from `removed`. Returns whether it had any."""
     connection = lock.connection
     columns = (events.c.seq, events.c.at, events.c.kind, events.c.realm_id, events.c.subject_id, events.c.deploy_seq)
     in_order = (
@@ -66,7 +68,7 @@ def _trim_app(
     unlisted = [row for row in old if row.kind > STATE and row.seq not in listed_by_argo]
     dropped = [row.seq for row in old if row.seq not in kept and row.seq not in listed_by_argo]
     if not unlisted and not dropped:
-        return
+        return False
     removed.subtract((row.realm_id, row.kind, row.at // tables.DAY) for row in unlisted)
     demoted = [row.seq for row in unlisted if row.seq in kept]
     connection.execute(update(events).where(among(connection, events.c.seq, demoted)).values(kind=STATE))
@@ -77,7 +79,7 @@ def _trim_app(
         for table in (blobs, subjects, missing_deploys):
             connection.execute(delete(table).where(table.c.app_id == app_id))
         connection.execute(delete(apps).where(apps.c.id == app_id))
-        return
+        return True
     oldest = connection.scalar(select(func.min(events.c.at)).where(events.c.app_id == app_id))
     connection.execute(delete(blobs).where(blobs.c.app_id == app_id, blobs.c.used_at < oldest))
     if last := next((row for row in reversed(unlisted) if row.kind == _DEPLOYED), None):
@@ -91,3 +93,4 @@ def _trim_app(
     connection.execute(
         delete(subjects).where(candidates, subjects.c.id.not_in(in_use), subjects.c.id.not_in(also_in_use))
     )
+    return True
