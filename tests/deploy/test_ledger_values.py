@@ -16,6 +16,7 @@ from tests.history.apps import sha
 from tests.history.cluster import Namespace, settled
 from tests.lab import tools
 from tests.lab.fleet import resource
+from tests.lab.git import GitDaemon
 
 pytestmark = pytest.mark.slow
 
@@ -95,7 +96,7 @@ def test_values_that_cannot_work_are_refused(values, message):
 def test_a_new_pod_has_the_events_of_the_old_one(kubernetes, postgres, tmp_path, values):
     cluster = Namespace(kubernetes)
     watched = {"namespaces": [cluster.name], "argocd": {"namespace": cluster.name}, "auth": NO_AUTH}
-    release = Release(kubernetes, f"chart-{cluster.name}", **watched, **values)
+    release = Release(kubernetes, f"chart-{cluster.name}", git={"allow": [GitDaemon.ALLOW]}, **watched, **values)
     secret = resource("v1", "Secret", "database", release.namespace) | {"stringData": {"url": postgres.database()}}
     kubernetes.apply(secret)
     app = cluster.app("web")

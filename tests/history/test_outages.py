@@ -70,23 +70,22 @@ def test_while_the_database_is_down_changes_queue_and_an_overflow_is_a_gap(home,
 
 def test_a_database_that_falls_silent_holds_up_no_live_query(home, postgres, monkeypatch):
     app = home.app("web")
-    with Proxy(postgres.port) as proxy:
-        with serving(ledger=through(proxy, postgres), **home.settings) as client:
-            settled(client)
-            monkeypatch.setattr("gateway.history.ledger.service._SILENT_SECONDS", 3)
-            proxy.black_hole()
-            app.sync(A)
-            wait_for(
-                "the deploy",
-                lambda: client.data("{ gitOpsApps { nodes { appliedRevision } } }")["nodes"][0]["appliedRevision"],
-            )
-            found = client.data(DEPLOYS)
-            assert (found["totalCount"], found["coverage"]["complete"]) == (1, False)
-            wait_for("the alarm", lambda: metric(client, "gateway_ledger_up") == 0, 30)
-            assert_degrades(client, deploys=1)
-            proxy.restore()
-            proxy.cut()
-            assert counts(settled(client, has("DEPLOYED"))) == {"CREATED": 1, "DEPLOYED": 1}
+    with Proxy(postgres.port) as proxy, serving(ledger=through(proxy, postgres), **home.settings) as client:
+        settled(client)
+        monkeypatch.setattr("gateway.history.ledger.service._SILENT_SECONDS", 3)
+        proxy.black_hole()
+        app.sync(A)
+        wait_for(
+            "the deploy",
+            lambda: client.data("{ gitOpsApps { nodes { appliedRevision } } }")["nodes"][0]["appliedRevision"],
+        )
+        found = client.data(DEPLOYS)
+        assert (found["totalCount"], found["coverage"]["complete"]) == (1, False)
+        wait_for("the alarm", lambda: metric(client, "gateway_ledger_up") == 0, 30)
+        assert_degrades(client, deploys=1)
+        proxy.restore()
+        proxy.cut()
+        assert counts(settled(client, has("DEPLOYED"))) == {"CREATED": 1, "DEPLOYED": 1}
 
 
 @pytest.mark.slow
