@@ -49,13 +49,18 @@ async def _delivery_metrics(
 @strawberry.type
 class LedgerQueryFields:
     git_ops_events: connections.GitOpsEventConnection | None = async_field(
-        _events, "What happened to apps, deleted ones too, newest first: at or after `since`, and before `until`."
+        _events,
+        "What happened to the apps in `where`, including deleted apps, from the ledger. Events are listed newest "
+        "first, from `since` up to but not including `until`. `kind` keeps only events of those kinds.",
     )
     git_ops_apps_at: connections.GitOpsPastAppConnection | None = async_field(
-        _apps_at, "The apps that existed at `time`, as they then were, by plane, namespace, then name."
+        _apps_at,
+        "The apps that existed at `time`, as they were then, from the ledger. They are ordered by plane, namespace "
+        "and name.",
     )
     git_ops_delivery_metrics: GitOpsDeliveryReport | None = async_field(
         _delivery_metrics,
-        "DORA's five figures for the deploys at or after `since`, and before `until` or else the present: one row, "
-        "or one for each group and interval. `label` is the key for `by: LABEL`.",
+        "DORA's five delivery metrics, from the ledger. They cover the deploys from `since` up to but not including "
+        "`until`, which is the present by default. There is one row, or one for each group of `by` and each "
+        "`interval`. With `by: LABEL`, pass the label's key as `label`.",
     )

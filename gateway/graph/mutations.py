@@ -84,34 +84,56 @@ def _app(root: ObjectLocator, info: Info) -> App | None:
     return info.context.view.app(root)
 
 
-@strawberry.type(description="CD has accepted the request. It may not have finished.")
+@strawberry.type(
+    description="The request has been written to the Application. Argo CD carries it out afterwards, so it may not "
+    "have started yet."
+)
 class GitOpsActionPayload:
-    app: GitOpsApp | None = sync_field(_app)
+    app: GitOpsApp | None = sync_field(
+        _app,
+        "The app as it is just after the request. Null if it no longer exists, or the caller may no longer see it.",
+    )
 
 
 @strawberry.type
 class DiffQueryFields:
     git_ops_diff: GitOpsChangeSet | None = async_field(
         _diff,
-        "What gitOpsApply would do. Writes nothing, but Kubernetes asks for the right to patch, "
-        "so it too needs --allow-writes.",
+        "Shows what `gitOpsApply` would do with the same arguments. It writes nothing, but Kubernetes requires the "
+        "right to patch for a dry run, so this also needs --allow-writes.",
     )
 
 
 @strawberry.type(
-    description="Always in the schema, so it composes the same everywhere. "
-    "Without --allow-writes each answers WRITES_DISABLED."
+    description="These fields are always in the schema, so that it composes the same way for every gateway. Without "
+    "--allow-writes, each gives the error WRITES_DISABLED. A field is null, with an error, if its request is refused."
 )
 class Mutation:
-    git_ops_sync: GitOpsActionPayload | None = async_field(_sync, "To the target revision, or to `revision`.")
+    git_ops_sync: GitOpsActionPayload | None = async_field(
+        _sync,
+        "Asks Argo CD to sync the app to its target revision, or to `revision`. `prune` deletes objects that are no "
+        "longer in the source, and `dryRun` applies nothing.",
+    )
     git_ops_rollback: GitOpsActionPayload | None = async_field(
-        _rollback, "Deploy ids restart when an Application is recreated; appUid, if given, must be the app's uid."
+        _rollback,
+        "Asks Argo CD to sync the app to the deploy `deployId`, which must still be in Argo CD's own history. "
+        "Auto-sync must be off, and no hooks run. Deploy ids restart when an Application is recreated, so pass "
+        "`appUid` to get the error CONFLICT if that has happened.",
     )
     git_ops_refresh: GitOpsActionPayload | None = async_field(
-        _refresh, "Have CD compare now. `hard` renders again too."
+        _refresh,
+        "Asks Argo CD to compare the app with its source now. With `hard`, it also renders the manifests again.",
     )
-    git_ops_terminate: GitOpsActionPayload | None = async_field(_terminate, "Stop the operation in progress.")
-    git_ops_apply: GitOpsChangeSet | None = async_field(_apply, "Server-side apply, with the caller's own token.")
+    git_ops_terminate: GitOpsActionPayload | None = async_field(
+        _terminate, "Asks Argo CD to stop the app's operation that is in progress."
+    )
+    git_ops_apply: GitOpsChangeSet | None = async_field(
+        _apply,
+        "Applies the objects in `manifests`, which is YAML or JSON, by server-side apply with the caller's own token. "
+        "`plane` is required if the gateway serves several.",
+    )
     git_ops_delete: GitOpsChangeSet | None = async_field(
-        _delete, "With the caller's own token, in reverse apply order."
+        _delete,
+        "Deletes the objects in `manifests` with the caller's own token, in the reverse of the order in which they "
+        "would be applied. `plane` is required if the gateway serves several.",
     )

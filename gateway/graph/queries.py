@@ -27,7 +27,8 @@ from gateway.model.app_set import AppSet
 from gateway.model.application import App
 
 _LOOK_UP = (
-    "By id or by name. Null if absent or hidden from the caller. If several fit, error AMBIGUOUS names their ids."
+    "Finds one object by its id or its name. Null if it does not exist or the caller may not see it. "
+    "If several objects have that name, the error AMBIGUOUS lists their ids."
 )
 
 
@@ -130,30 +131,37 @@ def _planes(info: Info) -> list[PlaneStatus]:
 class QueryFields:
     git_ops_app: GitOpsApp | None = sync_field(_git_ops_app, _LOOK_UP)
     git_ops_apps: connections.GitOpsAppConnection | None = async_field(
-        _apps(None), "By plane, namespace, then name, unless orderBy says otherwise."
+        _apps(None),
+        "The apps that match `where`. They are ordered by plane, namespace and name, unless `orderBy` is given.",
     )
     cd_app: CdApp | None = sync_field(
-        _cd_app, f"{_LOOK_UP} appNamespace is where the Application object lives, not its destination."
+        _cd_app, f"{_LOOK_UP} `appNamespace` is the namespace of the Application object, not its destination."
     )
     cd_apps: connections.CdAppConnection | None = async_field(
-        _apps(OrderField.NAME), "By name, unless orderBy says otherwise."
+        _apps(OrderField.NAME),
+        "The apps that match `where`, as CdApps. They are ordered by name, unless `orderBy` is given.",
     )
     git_ops_counts: list[GitOpsCount] | None = async_field(
-        _counts, "How many apps fall under each value of `by`, largest first.", size=100
+        _counts, "Counts the apps that match `where` for each value of `by`, largest count first.", size=100
     )
     git_ops_deploys: connections.GitOpsDeployConnection | None = async_field(
         _deploys,
-        "The deploys of the apps that match today, newest first: at or after `since`, and before `until`. "
-        "The ledger holds those that Argo CD no longer lists, and `coverage` says whether any may be missing.",
+        "The deploys of the apps that match `where` today, newest first, from `since` up to but not including "
+        "`until`. The ledger supplies those that Argo CD no longer lists, and `coverage` says whether any may be "
+        "missing.",
     )
     git_ops_app_set: GitOpsAppSet | None = sync_field(_app_set, _LOOK_UP)
     git_ops_app_sets: connections.GitOpsAppSetConnection | None = sync_field(
-        _app_sets, "Those that the caller has the right to get, by plane, namespace, then name."
+        _app_sets, "The ApplicationSets that the caller has the right to get, ordered by plane, namespace and name."
     )
-    palette_app: PaletteApp | None = sync_field(_palette_app)
+    palette_app: PaletteApp | None = sync_field(
+        _palette_app, "Finds one Palette Application by its id. Null if it does not exist or the caller may not see it."
+    )
     palette_apps: connections.PaletteAppConnection | None = sync_field(
-        _palette_apps, "matched: false lists those with no Argo CD counterpart."
+        _palette_apps,
+        "The Palette Applications, ordered by plane, namespace and name. Pass `matched: true` for those that match an "
+        "Argo CD app, or `matched: false` for those that match none.",
     )
     git_ops_planes: list[GitOpsPlane] | None = sync_field(
-        _planes, "Every cluster that is watched, and how fresh it is."
+        _planes, "Every cluster that the gateway watches, and whether its data is current."
     )

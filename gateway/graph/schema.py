@@ -40,8 +40,8 @@ class Service:
 
 
 @strawberry.type(
-    description="Root fields and joins are nullable, so that one failing source costs one field. "
-    "Every list, count, match and error message considers only what the caller may see."
+    description="Root fields and joins are nullable, so that a source that fails makes only the fields that need it "
+    "null, each with an error. Every list, count, match and error message covers only what the caller may see."
 )
 class Query(DiffQueryFields, LedgerQueryFields, ServiceQueryFields, QueryFields):
     # This replaces Strawberry's `_service`, which prints the schema again for each request, even one with no token.

@@ -48,17 +48,23 @@ async def _label_counts(info: Info, label: str, where: GitOpsAppFilter | None = 
 
 @strawberry.type
 class ServiceQueryFields:
-    git_ops_service: GitOpsService | None = async_field(_service, "Null if the caller sees no app of that service.")
+    git_ops_service: GitOpsService | None = async_field(
+        _service, "Finds one service by its name. Null if it has no app that the caller may see."
+    )
     git_ops_services: GitOpsServiceConnection | None = async_field(
-        _services, "By name. A service is listed if any of its apps matches, and then has all its apps."
+        _services,
+        "The services that have an app that matches `where`, ordered by name. Each service lists all its apps, not "
+        "only those that match.",
     )
     git_ops_compare: GitOpsComparison | None = sync_field(
         _compare,
-        "From one app's last deploy to another's: from prod to staging, it is what a promotion would bring. "
-        "Objects pair up although each app has its own namespace. An app with no deploy is the error NOT_FOUND.",
+        "Compares the last deploy of the app `from` with that of the app `to`. From prod to staging, the result is "
+        "what a promotion would bring to prod. Objects are paired even though each app has its own namespace. An app "
+        "that is absent, hidden or was never deployed gives the error NOT_FOUND.",
     )
     git_ops_label_counts: list[GitOpsCount] | None = async_field(
         _label_counts,
-        "How many apps have each value of a label, largest first. Null counts those without it.",
+        "Counts the apps that match `where` for each value of the label `label`, largest count first. The row whose "
+        "value is null counts the apps without that label.",
         size=100,
     )

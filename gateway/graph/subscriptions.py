@@ -51,20 +51,21 @@ def _selected_fields(names: Collection[str], commits: Collection[str]) -> Select
     )
 
 
-@strawberry.type
+@strawberry.type(description="One event of the subscription `gitOpsAppChanged`.")
 class GitOpsAppEvent:
-    type: EventType
-    app_id: strawberry.ID | None
-    cd_app_id: strawberry.ID | None
-    app: GitOpsApp | None = attribute("The whole current state. Null unless ADDED or MODIFIED.")
+    type: EventType = attribute("What the event reports.")
+    app_id: strawberry.ID | None = attribute("The app's id as a GitOpsApp. Null for SNAPSHOT_END and RESET.")
+    cd_app_id: strawberry.ID | None = attribute("The app's id as a CdApp. Null for SNAPSHOT_END and RESET.")
+    app: GitOpsApp | None = attribute("The app's whole current state. Null unless the event is ADDED or MODIFIED.")
 
 
 @strawberry.type
 class Subscription:
     @strawberry.subscription(  # type: ignore[untyped-decorator]
         graphql_type=GitOpsAppEvent,
-        description="An app that enters the filter is ADDED, one that leaves it REMOVED. "
-        "initial: true first sends every match as ADDED, then SNAPSHOT_END.",
+        description="Sends an event whenever an app that matches `where` changes. An app that starts to match is "
+        "ADDED, and one that stops matching is REMOVED. With `initial: true`, every app that already matches is first "
+        "sent as ADDED, followed by SNAPSHOT_END.",
     )
     def git_ops_app_changed(
         self, info: Info, where: GitOpsAppFilter | None = None, initial: bool = False

@@ -7,96 +7,136 @@ from gateway.graph.types.fields import attribute
 from gateway.graph.types.scalars import DateTime
 
 
-@strawberry.type(description="What one sync attempt did to an object or a hook.")
+@strawberry.type(
+    description="What one sync attempt did to an object or a hook, from `status.operationState.syncResult`."
+)
 class GitOpsSyncedResource:
-    group: str | None = attribute("Null for the core API group.")
-    kind: str
-    namespace: str | None
-    name: str
-    hook_type: str | None = attribute("PreSync, Sync, PostSync, SyncFail and so on. Null for an ordinary object.")
-    failed: bool = attribute("It could not be applied, or it failed or became Degraded while the sync waited for it.")
-    message: str | None = attribute("What Argo CD reported for it, such as the reason that a hook failed.")
-    images: list[str] = attribute("The images in its manifest, whether or not a pod runs them.", size=1)
+    group: str | None = attribute("The object's API group. Null for the core group.")
+    kind: str = attribute("The object's kind.")
+    namespace: str | None = attribute("The object's namespace. Null if Argo CD records none.")
+    name: str = attribute("The object's name.")
+    hook_type: str | None = attribute(
+        "The type of hook, such as PreSync, Sync, PostSync or SyncFail. Null for an ordinary object."
+    )
+    failed: bool = attribute(
+        "True if the object could not be applied, or if it failed or became Degraded while the sync waited for it."
+    )
+    message: str | None = attribute(
+        "What Argo CD reported for the object, such as the reason why a hook failed. Null if it reported nothing."
+    )
+    images: list[str] = attribute("The images in the object's manifest, whether or not a pod runs them.", size=1)
 
 
-@strawberry.type(description="A sync attempt.")
+@strawberry.type(description="A sync attempt, as Argo CD reports it in `status.operationState`.")
 class GitOpsOperation:
-    phase: str = attribute("Running, Terminating, Succeeded, Failed or Error.")
-    message: str | None
-    started_at: DateTime | None
-    finished_at: DateTime | None
-    revision: str | None = attribute("What was attempted, whether or not it landed.")
-    dry_run: bool = attribute("True if it only checked the manifests. A dry run applies nothing, even when Succeeded.")
-    partial: bool = attribute("True if it was limited to some of the app's objects, as a self-heal is.")
-    automated: bool = attribute("True if Argo CD started it by itself.")
-    initiated_by: str | None = attribute("The user who asked for it. Null when none is recorded, as for auto-sync.")
-    retry_count: int = attribute("How many times it has been retried after a failure.")
+    phase: str = attribute("The attempt's phase: Running, Terminating, Succeeded, Failed or Error.")
+    message: str | None = attribute(
+        "Argo CD's message about the attempt, such as why it failed. Null if there is none."
+    )
+    started_at: DateTime | None = attribute("When the attempt started. Null if Argo CD has not recorded it.")
+    finished_at: DateTime | None = attribute(
+        "When the attempt ended. Null while it runs. If it is set while the phase is Running, a try has failed and "
+        "the next retry is waiting."
+    )
+    revision: str | None = attribute(
+        "The revision that the sync tried to apply, whether or not it succeeded. Null if Argo CD has not resolved one."
+    )
+    dry_run: bool = attribute(
+        "True if the sync only checked the manifests. A dry run applies nothing, even if its phase is Succeeded."
+    )
+    partial: bool = attribute("True if the sync was limited to some of the app's objects, as a self-heal is.")
+    automated: bool = attribute("True if Argo CD started the sync by itself.")
+    initiated_by: str | None = attribute("The user who asked for the sync. Null if none is recorded, as for auto-sync.")
+    retry_count: int = attribute("How many times the sync has been retried after a failure.")
     resources: list[GitOpsSyncedResource] = attribute(
-        "The objects and hooks that it has reached, in Argo CD's order. After a retry, those of the last try.", size=10
+        "The objects and hooks that the sync has reached, in Argo CD's order. After a retry, only the last try is "
+        "listed.",
+        size=10,
     )
 
 
-@strawberry.type
+@strawberry.type(description="Where an app deploys to, from `spec.destination`.")
 class GitOpsDestination:
-    server: str | None
-    name: str | None
-    namespace: str | None
+    server: str | None = attribute(
+        "The address of the cluster's API server. Null if the spec does not give it, as when it gives `name`."
+    )
+    name: str | None = attribute(
+        "The cluster's name in Argo CD. Null if the spec does not give it, as when it gives `server`."
+    )
+    namespace: str | None = attribute("The namespace for objects that name none. Null if the spec does not give it.")
 
 
-@strawberry.type
+@strawberry.type(
+    description="An entry of `status.conditions` on an Application, an ApplicationSet or a Palette resource."
+)
 class GitOpsCondition:
-    type: str
-    status: str | None = attribute("Null on an Application, where a condition that is present holds.")
-    reason: str | None
-    message: str | None
-    changed_at: DateTime | None
+    type: str = attribute("The condition's type, such as ComparisonError or Ready.")
+    status: str | None = attribute(
+        "True, False or Unknown, as text. Null on an Application, which lists only the conditions that hold."
+    )
+    reason: str | None = attribute("The controller's short code for the cause. Null if it gives none.")
+    message: str | None = attribute("The controller's explanation. Null if it gives none.")
+    changed_at: DateTime | None = attribute("The condition's `lastTransitionTime`. Null if it is not recorded.")
 
 
-@strawberry.type(description="health is null when CD does not store it, the default since Argo CD 3.0.")
+@strawberry.type(description="An object that Argo CD manages for an app, from `status.resources`.")
 class GitOpsResource:
-    group: str | None
-    kind: str
-    namespace: str | None
-    name: str
-    sync: str | None
-    health: str | None
-    message: str | None
+    group: str | None = attribute("The object's API group. Null for the core group.")
+    kind: str = attribute("The object's kind.")
+    namespace: str | None = attribute("The object's namespace. Null for a cluster-scoped object.")
+    name: str = attribute("The object's name.")
+    sync: str | None = attribute("The object's sync status, such as Synced or OutOfSync. Null if Argo CD reports none.")
+    health: str | None = attribute(
+        "The object's health. Null if its kind has no health check, or if Argo CD does not store health in the "
+        "Application, which is the default since Argo CD 3.0. The app's `live.resources` has it in that case."
+    )
+    message: str | None = attribute(
+        "The message that explains `health`. Null if there is none, or if Argo CD does not store it."
+    )
 
 
-@strawberry.type
+@strawberry.type(description="A commit, read from the app's git repository.")
 class GitOpsCommit:
-    sha: str
-    author: str | None
-    message: str
-    committed_at: DateTime
+    sha: str = attribute("The commit's full id.")
+    author: str | None = attribute("The author, as `Name <address>`. Null if the commit names none.")
+    message: str = attribute("The commit message.")
+    committed_at: DateTime = attribute("The committer's date, which a rebase or a squash sets anew.")
     url: str | None = attribute(
-        "Its page on GitHub, GitLab, Bitbucket, Gitea or Azure DevOps. Null for a host of unknown kind."
+        "The commit's page on GitHub, GitLab, Bitbucket, Gitea or Azure DevOps. Null if the repository's host is not "
+        "recognized as one of these."
     )
     pull_request_url: str | None = attribute(
-        "The pull or merge request that its message names or, in a comparison, that of the merge that brought it in."
+        "The page of the pull or merge request that the commit's message names. In a comparison, it may also come "
+        "from the merge that brought the commit in. Null if none is named, or the host is not recognized."
     )
 
 
-@strawberry.type
+@strawberry.type(description="One way in which git, Argo CD and Palette disagree about an app.")
 class GitOpsFinding:
-    kind: FindingKind
-    message: str
+    kind: FindingKind = attribute("Which check found the disagreement.")
+    message: str = attribute("The details, written for a person.")
 
 
-@strawberry.type(description="One cluster that runs CD.")
+@strawberry.type(description="A plane is one cluster that runs Argo CD and that the gateway watches.")
 class GitOpsPlane:
     name: str = attribute(
-        "Part of every id. The operator's alias if given, else the kubeconfig context, `in-cluster`, `files` or `demo`."
+        "The plane's name, which is part of every id. It is the name that the gateway's settings give it, or else the "
+        "kubeconfig context, `in-cluster`, `files` or `demo`."
     )
     installed: bool | None = attribute(
-        "False only when the cluster does not serve the Application kind. Null when that could not be learnt."
+        "Whether the cluster serves the Application kind. Null if the gateway could not find that out."
     )
-    reason: str | None = attribute("Why it is not installed, not loaded or stale.")
-    stale: bool = attribute("The watch is broken, so answers are from the last good state.")
-    last_contact_at: DateTime | None
+    reason: str | None = attribute("Why the plane is not installed, has not loaded or is stale. Null if all is well.")
+    stale: bool = attribute(
+        "True if a watch on the plane is broken or behind, or the apps have not loaded. Answers then come from the "
+        "last state that the gateway saw."
+    )
+    last_contact_at: DateTime | None = attribute(
+        "When the gateway last heard from the cluster about its Applications. Null if it never has."
+    )
 
 
-@strawberry.type
+@strawberry.type(description="The number of apps that share one value.")
 class GitOpsCount:
-    value: str | None
-    count: int = attribute(of="size")
+    value: str | None = attribute("The value that the apps share. Null for the apps that have none.")
+    count: int = attribute("The number of apps.", of="size")

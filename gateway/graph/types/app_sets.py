@@ -35,16 +35,22 @@ async def _missing_apps(root: AppSet, info: Info) -> list[str] | None:
     )
 
 
-@strawberry.federation.type(keys=["id"], description="An ApplicationSet.")
+@strawberry.federation.type(keys=["id"], description="An Argo CD ApplicationSet.")
 class GitOpsAppSet:
-    id: strawberry.ID = attribute("`GitOpsAppSet:<plane>/<namespace>/<name>`.")
-    plane: str
-    name: str
-    namespace: str
+    id: strawberry.ID = attribute("The set's id, as `GitOpsAppSet:<plane>/<namespace>/<name>`.")
+    plane: str = attribute("The name of the plane, which is the cluster that holds the set.")
+    name: str = attribute("The name of the ApplicationSet object.")
+    namespace: str = attribute("The namespace of the ApplicationSet object.")
     conditions: list[GitOpsCondition] | None = sync_field(
-        _conditions, "Null without the right to get this set, as is missingApps: both can name other teams' apps."
+        _conditions,
+        "The set's `status.conditions`. Null if the caller lacks the right to get this set, because a condition can "
+        "name other teams' apps.",
     )
-    apps: LazyAppConnection | None = async_field(_apps, "The apps that it owns, by name.")
+    apps: LazyAppConnection | None = async_field(
+        _apps, "The apps that the set owns and that match `where`, ordered by name. Null only with an error."
+    )
     missing_apps: list[str] | None = async_field(
-        _missing_apps, "Names its generators yield today for which no Application exists."
+        _missing_apps,
+        "The names that the set's generators yield today, but for which no Application exists. Null if the caller "
+        "lacks the right to get this set. Null, with an error, if not all the names can be known.",
     )

@@ -18,105 +18,139 @@ MIN_INTERVAL_SECONDS = 0.1
 publish(
     apply.Action,
     "GitOpsChangeAction",
-    SKIPPED="Left alone: by a selector or, if it has an error, because of an earlier failure.",
-    UNKNOWN="The request was sent and its outcome is not known.",
+    "What was done to an object or, in a diff, what would be done.",
+    SKIPPED="The object was left alone because of a selector or, if it has an `error`, because another object failed "
+    "first.",
+    UNKNOWN="The write was sent, but the server did not answer or answered with a 5xx, so it may have happened.",
+    CREATED="The object did not exist and was created, or `force` recreated it.",
+    CONFIGURED="The object existed and was changed.",
+    UNCHANGED="The object already matched its manifest.",
+    DELETED="The object was deleted, or was already gone.",
+    FAILED="The write was refused, or timed out while the object was being recreated. `error` says why.",
 )
 
 
-@strawberry.type
+@strawberry.type(description="What a diff, an apply or a delete did to one object.")
 class GitOpsChange:
-    api_version: str
-    subject: str = attribute("Kind/namespace/name")
-    action: apply.Action
-    diff: str | None = attribute("Unified, with Secret values masked.")
-    error: str | None
+    api_version: str = attribute("The object's `apiVersion`.")
+    subject: str = attribute("The object, as `Kind/namespace/name`, or as `Kind/name` if it is cluster-scoped.")
+    action: apply.Action = attribute("What was done to the object.")
+    diff: str | None = attribute(
+        "A unified diff from the live object to the server's dry run, with a Secret's values masked. Null if nothing "
+        "differs, or no dry run could be made."
+    )
+    error: str | None = attribute(
+        "Why the object failed, was skipped, or did not become ready. Null if nothing went wrong."
+    )
 
 
-@strawberry.type(description="Lists every object, even after a failure part-way.")
+@strawberry.type(description="The result of a diff, an apply or a delete. Nothing is rolled back after a failure.")
 class GitOpsChangeSet:
-    succeeded: bool
-    entries: list[GitOpsChange]
+    succeeded: bool = attribute("True if no entry has an error.")
+    entries: list[GitOpsChange] = attribute("One entry for each object, even after a failure part-way.")
 
 
 @strawberry.input(description="A label or an annotation.")
 class GitOpsMetadataPair:
-    key: str
-    value: str
+    key: str = input_field("The key. A list may give each key only one value.")
+    value: str = input_field("The value for that key.")
 
 
 Pairs = list[GitOpsMetadataPair] | None
 
 
-@strawberry.input(description="The labels `<group>/name` and `<group>/namespace`.")
+@strawberry.input(
+    description="Marks objects as belonging to one owner, with the labels `<group>/name` and `<group>/namespace`."
+)
 class GitOpsOwnerLabels:
-    name: str
-    namespace: str
-    group: str = apply.Owner.group
+    name: str = input_field("The value of the label `<group>/name`.")
+    namespace: str = input_field("The value of the label `<group>/namespace`.")
+    group: str = strawberry.field(default=apply.Owner.group, description="The prefix of both labels.")
 
 
-@strawberry.enum
+@strawberry.enum(description="How a field manager wrote its fields: by server-side apply, or by an ordinary update.")
 class GitOpsFieldOperation(Enum):
     APPLY = "Apply"
     UPDATE = "Update"
 
 
-@strawberry.enum
+@strawberry.enum(
+    description="Kubernetes' deletion propagation policy. An object's dependants are deleted after it (BACKGROUND), "
+    "are deleted before it (FOREGROUND), or are kept (ORPHAN)."
+)
 class GitOpsPropagation(Enum):
     BACKGROUND = "Background"
     FOREGROUND = "Foreground"
     ORPHAN = "Orphan"
 
 
-@strawberry.input
+@strawberry.input(description="A field manager, as an object's `metadata.managedFields` lists it.")
 class GitOpsFieldManager:
-    name: str = input_field("A prefix of the manager's name, unless exactMatch.")
-    operation: GitOpsFieldOperation
-    exact_match: bool = False
+    name: str = input_field("The start of the manager's name or, with `exactMatch`, its whole name.")
+    operation: GitOpsFieldOperation = input_field("The operation of the manager's entry in `managedFields`.")
+    exact_match: bool = strawberry.field(default=False, description="Whether `name` must be the manager's whole name.")
 
 
-@strawberry.input(description="What to take off live objects.")
+@strawberry.input(description="What an apply removes from the live objects.")
 class GitOpsCleanup:
-    annotations: list[str] | None
-    labels: list[str] | None
+    annotations: list[str] | None = input_field("The keys of the annotations to remove.")
+    labels: list[str] | None = input_field("The keys of the labels to remove.")
     field_managers: list[GitOpsFieldManager] | None = input_field(
-        "Taken over: fields that they set and the manifest lacks are deleted."
+        "The managers whose fields the apply takes over. Any field that they set, and that the manifest lacks, is "
+        "deleted."
     )
-    exclusions: Pairs = input_field("Objects with any of these are not cleaned up.")
+    exclusions: Pairs = input_field("An object that has any of these labels or annotations is not cleaned up.")
 
 
-@strawberry.input(description="A selector fits when any one of its pairs is among the labels or the annotations.")
+@strawberry.input(
+    description="Options for `gitOpsApply` and `gitOpsDiff`. A selector matches an object that has any one of its "
+    "pairs as a label or an annotation."
+)
 class GitOpsApplyOptions:
-    force: bool = strawberry.field(default=False, description="Recreate an object whose immutable field changed.")
-    wait: bool = strawberry.field(default=False, description="Until every object is ready.")
-    timeout_seconds: int = strawberry.field(default=60, description="For each wait.")
-    interval_seconds: float | None = input_field("Between polls while waiting. 1 unless given.")
-    fail_fast: bool | None = input_field("Stop waiting as soon as one object has failed.")
-    force_selector: Pairs = input_field("As `force`, for the objects that it fits.")
-    exclusion_selector: Pairs = input_field("Skip an object if it fits the manifest or the live object.")
-    if_not_present_selector: Pairs = input_field("Skip an object that exists, if it fits the manifest.")
-    cleanup: GitOpsCleanup | None
-    migrate_api_version: bool | None = input_field("Move managedFields entries to the manifest's apiVersion.")
+    force: bool = strawberry.field(
+        default=False, description="Deletes and recreates an object if one of its immutable fields changed."
+    )
+    wait: bool = strawberry.field(default=False, description="Waits until every object is ready.")
+    timeout_seconds: int = strawberry.field(default=60, description="How long each wait may take, at most 600.")
+    interval_seconds: float | None = input_field("The time between polls during a wait. The default is 1.")
+    fail_fast: bool | None = input_field("Stops waiting as soon as one object has failed.")
+    force_selector: Pairs = input_field("Like `force`, but only for the objects that match this selector.")
+    exclusion_selector: Pairs = input_field("Skips an object if its manifest or the live object matches this selector.")
+    if_not_present_selector: Pairs = input_field(
+        "Skips an object if it already exists and its manifest matches this selector."
+    )
+    cleanup: GitOpsCleanup | None = input_field(
+        "The labels, annotations and field managers to remove from the live objects."
+    )
+    migrate_api_version: bool | None = input_field(
+        "Moves the object's `managedFields` entries to the manifest's `apiVersion`."
+    )
     custom_stage_kinds: list[str] | None = input_field(
-        "group/Kind: applied after definitions and classes, before the rest."
+        "Kinds to apply early, each written as `group/Kind`. They are applied after CRDs, Namespaces, ClusterRoles "
+        "and classes, and before all other objects."
     )
     concurrency: int | None = input_field(
-        f"Dry runs at once: {DEFAULT_CONCURRENCY} unless given, at most {MAX_CONCURRENCY}."
+        f"How many dry runs go at once, at most {MAX_CONCURRENCY}. The default is {DEFAULT_CONCURRENCY}."
     )
-    field_manager: str | None = input_field(f"`{apply.Owner.field}` unless given.")
-    owner: GitOpsOwnerLabels | None = input_field("Stamped on every object.")
-    labels: Pairs = input_field("Added to every object.")
-    annotations: Pairs = input_field("Added to every object.")
+    field_manager: str | None = input_field(
+        f"The name of the field manager that applies. The default is `{apply.Owner.field}`."
+    )
+    owner: GitOpsOwnerLabels | None = input_field("The owner labels to set on every object.")
+    labels: Pairs = input_field("Labels to add to every object.")
+    annotations: Pairs = input_field("Annotations to add to every object.")
 
 
-@strawberry.input
+@strawberry.input(description="Options for `gitOpsDelete`.")
 class GitOpsDeleteOptions:
-    wait: bool = strawberry.field(default=False, description="Until every object is gone.")
-    timeout_seconds: int = 60
-    interval_seconds: float | None = input_field("Between polls while waiting. 1 unless given.")
-    propagation: GitOpsPropagation | None = input_field("BACKGROUND unless given.")
-    inclusions: Pairs = input_field("Delete only live objects that have all of these labels.")
-    exclusions: Pairs = input_field("Skip live objects that have any of these labels or annotations.")
-    owner: GitOpsOwnerLabels | None = input_field("Delete only live objects that have these owner labels.")
+    wait: bool = strawberry.field(default=False, description="Waits until every object is gone.")
+    timeout_seconds: int = strawberry.field(default=60, description="How long the wait may take, at most 600.")
+    interval_seconds: float | None = input_field("The time between polls during the wait. The default is 1.")
+    propagation: GitOpsPropagation | None = input_field(
+        "What happens to an object's dependants. The default is BACKGROUND."
+    )
+    inclusions: Pairs = input_field("Deletes only the live objects that have all of these labels.")
+    exclusions: Pairs = input_field("Skips the live objects that have any of these labels or annotations.")
+    owner: GitOpsOwnerLabels | None = input_field("Deletes only the live objects that have these owner labels.")
 
 
 def _mapping(option: str, pairs: Pairs) -> dict[str, str]:

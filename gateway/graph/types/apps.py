@@ -119,173 +119,267 @@ def _findings(root: App, info: Info) -> Answer[list[Finding]]:
 
 @strawberry.type
 class _CommonAppFields:
-    name: str
-    project: str | None = attribute("Null when the object declares none; filters and access rules then use `default`.")
+    name: str = attribute("The name of the Application object.")
+    project: str | None = attribute(
+        "The app's AppProject, from `spec.project`. Null if the spec names none; filters and access rules then use "
+        "`default`."
+    )
     revision: str | None = attribute(
-        "status.sync.revision (for several sources, that of the first that renders something): "
-        "the revision that `sync` describes. It moves even if nothing is applied."
+        "The revision that Argo CD last compared with the cluster, from `status.sync`. It is a commit, a chart "
+        "version or a digest, and changes when the branch moves, even if nothing is applied. With several sources, it "
+        "is that of the first source that renders manifests. Null if Argo CD has not resolved one."
     )
     applied_revision: str | None = attribute(
-        "The last revision applied in full. Null if none ever was. "
-        "A later sync that failed or was partial may have changed what runs: see the finding PARTLY_APPLIED."
+        "The revision of the last full sync that succeeded. Null if there was none. A later sync that failed or was "
+        "partial may have changed what runs; the finding PARTLY_APPLIED reports such a failure."
     )
-    sync: str | None = attribute("Verbatim. Null before the first reconcile.")
-    health: str | None = attribute("Verbatim. Null before the first reconcile.")
-    automated: bool = attribute("The `automated` block is present and its `enabled` is not false.")
-    self_heal: bool = attribute("False unless automated.")
-    reconciled_at: DateTime | None
-    stale: bool = sync_field(_stale, "Its plane is disconnected, so this is the last good state.")
+    sync: str | None = attribute(
+        "The sync status as Argo CD reports it: Synced, OutOfSync or Unknown. Null until Argo CD first reconciles the "
+        "app."
+    )
+    health: str | None = attribute(
+        "The health as Argo CD reports it: Healthy, Suspended, Progressing, Missing, Degraded or Unknown. Null until "
+        "Argo CD first reconciles the app."
+    )
+    automated: bool = attribute(
+        "Whether auto-sync is on, which means that `spec.syncPolicy.automated` is present and its `enabled` is not "
+        "false."
+    )
+    self_heal: bool = attribute(
+        "Whether `spec.syncPolicy.automated.selfHeal` is on. It is always false while auto-sync is off."
+    )
+    reconciled_at: DateTime | None = attribute(
+        "When Argo CD last reconciled the app, from `status.reconciledAt`. Null if it never has."
+    )
+    stale: bool = sync_field(
+        _stale,
+        "True if the gateway's watch on the app's plane is broken or behind. The other fields then show the last "
+        "state that it saw.",
+    )
     history: list[GitOpsDeploy] = sync_field(
-        _history, "Newest first, at most ten. Empty, never null. gitOpsDeploys has any beyond ten.", size=HISTORY_LENGTH
+        _history,
+        "The app's latest deploys from `status.history`, newest first and at most ten. Empty if Argo CD records none. "
+        "Use `gitOpsDeploys` for older ones.",
+        size=HISTORY_LENGTH,
     )
-    app_set: GitOpsAppSet | None = sync_field(_app_set, "The ApplicationSet that owns it.")
+    app_set: GitOpsAppSet | None = sync_field(
+        _app_set, "The ApplicationSet that owns the app. Null if it has no such owner, or the owner no longer exists."
+    )
     app_set_values: GitOpsAppSetValues | None = async_field(
-        _app_set_values, "Null for an app that no ApplicationSet owns."
+        _app_set_values,
+        "The generator parameters from which the app's ApplicationSet makes it. Null if no ApplicationSet owns the "
+        "app.",
     )
     declaration: GitOpsDeclaration | None = async_field(
         _declaration,
-        "The values file this app renders against, at `revision`. For an app that Argo CD has never compared, "
-        "it is read at the head of `targetRevision`, and is null if that fails: `helmValues.reason` says why.",
+        "The app's first Helm values file on its own, read from git at `revision`. Null if the app has no such file. "
+        "If Argo CD has never compared the app, the file is read at the head of `targetRevision`. If that fails, this "
+        "is null and `helmValues.reason` says why.",
     )
     palette: PaletteApp | None = sync_field(
-        _palette, "The one match under the strongest rule. Null if there is none, or a tie."
+        _palette,
+        "The Palette Application that matches this app under the strongest rule. Null if none matches, or if several "
+        "share that rule; `paletteMatches` lists them all.",
     )
     findings: list[app_parts.GitOpsFinding] | None = async_field(
         _findings,
-        "Where git, CD and Palette disagree. Empty when they agree; "
-        "null, with an error, when a source that is needed cannot be read.",
+        "The ways in which git, Argo CD and Palette disagree about the app. Empty if they agree. Null, with an error, "
+        "if a source that is needed cannot be read.",
         size=2,
     )
     blockers: list[GitOpsBlocker] | None = sync_field(
         resolve_blockers,
-        "Every reason why Argo CD will not sync it by itself now. Empty if it is Synced or nothing is in the way. "
-        "Null, with an error, if its project, its ApplicationSet or Argo CD's settings cannot be read.",
+        "Every reason why Argo CD will not sync the app by itself now. Empty if the app is Synced or nothing is in "
+        "the way. Null, with an error, if its project, its ApplicationSet or Argo CD's settings cannot be read.",
         size=1,
     )
-    url: str | None = sync_field(resolve_url, "Its page in Argo CD. Null if argocd-cm has no `url`.")
+    url: str | None = sync_field(
+        resolve_url, "The address of the app's page in Argo CD. Null if `argocd-cm` has no `url`."
+    )
 
 
 @strawberry.federation.type(
     keys=["id", "plane namespace name"],
-    description="An Application as the CD plane sees it: what it tracks and what it has deployed.",
+    description="An Argo CD Application, with the sources that it tracks and what it has deployed.",
 )
 class GitOpsApp(_CommonAppFields):
     id: strawberry.ID = attribute(
-        "`GitOpsApp:<plane>/<namespace>/<name>`. The prefix keeps client caches from merging it with its CdApp; "
-        "an argument that takes an app's id takes either type's."
+        "The app's id, as `GitOpsApp:<plane>/<namespace>/<name>`. The prefix stops client caches from merging it with "
+        "its CdApp. An argument that takes an app's id accepts the id of either type."
     )
-    uid: str | None
-    plane: str
-    namespace: str = attribute("Where the Application object lives. Not its destination.")
+    uid: str | None = attribute(
+        "The Application's `metadata.uid`, which changes when the app is recreated. Null if it has none, as in a file "
+        "from git."
+    )
+    plane: str = attribute("The name of the plane, which is the cluster whose Argo CD manages the app.")
+    namespace: str = attribute(
+        "The namespace of the Application object. For the namespace that it deploys to, see `destination`."
+    )
     repo_url: str | None = attribute(
-        "Of the first source that renders something. Credentials in the URL are removed, here and everywhere."
+        "The repository of the first source that renders manifests. Credentials are removed from this URL, as from "
+        "all URLs. Null if the spec has no source."
     )
-    path: str | None
-    target_revision: str | None
-    health_changed_at: DateTime | None
-    resources: int = attribute("How many objects CD manages.")
-    operation: app_parts.GitOpsOperation | None = attribute("The last sync attempt. Null when none is recorded.")
+    path: str | None = attribute(
+        "The folder of the first source that renders manifests. Null if that source has none, as for a packaged chart."
+    )
+    target_revision: str | None = attribute(
+        "The branch, tag, commit or version that the first source that renders manifests tracks. Null if the spec "
+        "does not set it."
+    )
+    health_changed_at: DateTime | None = attribute(
+        "When `health` last changed, from `status.health.lastTransitionTime`. Null if Argo CD has not recorded it."
+    )
+    resources: int = attribute("The number of objects that Argo CD manages for the app. `managedResources` lists them.")
+    operation: app_parts.GitOpsOperation | None = attribute(
+        "The last sync attempt, from `status.operationState`. Null if none is recorded."
+    )
     operation_requested: bool = attribute(
-        "Whether a sync has been requested and has not ended. Until Argo CD starts it, `operation` is the one before."
+        "Whether a sync has been requested and has not ended. Until Argo CD starts that sync, `operation` still shows "
+        "the previous one."
     )
     sources_compared: bool = attribute(
         "Whether Argo CD has compared the sources that the spec has now. It is false before the first comparison, and "
         "from an edit of `sources` until the next one, while `sync` and `health` still describe the earlier sources. "
         "An edit of a hydrated app's dry source is not noticed."
     )
-    labels: JSON
+    labels: JSON = attribute("The Application's labels, as an object of keys and values.")
     service: str = sync_field(
-        _service, "The value of the first --service-key that it has as a label or an annotation, else its own name."
+        _service,
+        "The service that the app belongs to. It is the value of the first --service-key that the Application has as "
+        "a label or an annotation, or else the app's own name.",
     )
     environment: str | None = sync_field(
         _environment,
-        "The value of the first --environment-key that it has, else that its destination's cluster Secret has. "
-        "It is never guessed from a name. Null, with an error, if that Secret is needed and cannot be read.",
+        "The environment that the app runs in. It is the value of the first --environment-key that the Application "
+        "has, or else that its destination's cluster Secret has. It is never guessed from a name. Null if neither has "
+        "such a key. Null, with an error, if the Secret is needed and cannot be read.",
     )
     contains: bool | None = async_field(
         _contains,
-        "Whether its last deploy is this commit or descends from it, in any of its git sources or its dry source. "
-        "`commit` is a full or abbreviated id. `at` asks about another revision than the last deploy's. "
+        "Whether the app's last deploy is this commit or descends from it, in any of its git sources or in its dry "
+        "source. `commit` is a full or abbreviated commit id. Use `at` to ask about another of the app's revisions. "
         "Null if the app has no such revision, or if none of its repositories has the commit.",
     )
     images: list[str] = attribute(
-        "The images of the app's pods, as Argo CD last saw them. A workload with no pod, such as an idle CronJob, "
-        "is left out: `operation.resources` has its images."
+        "The images of the app's pods, from `status.summary.images`. A workload that has no pod, such as an idle "
+        "CronJob, is left out; `operation.resources` has its images if the last sync covered it."
     )
-    last_deploy: GitOpsDeploy | None = sync_field(_last_deploy, "The first entry of `history`. Null if that is empty.")
+    last_deploy: GitOpsDeploy | None = sync_field(
+        _last_deploy, "The latest deploy, which is the first entry of `history`. Null if `history` is empty."
+    )
     deletion_requested_at: DateTime | None = attribute(
-        "When the Application's deletion was requested. It stays until its finalizers finish. Null for any other app."
+        "When the Application's deletion was requested. The object remains until its finalizers finish. Null if it is "
+        "not being deleted."
     )
-    destination: app_parts.GitOpsDestination
+    destination: app_parts.GitOpsDestination = attribute("The cluster and namespace that the app deploys to.")
     sources: list[GitOpsSource] = sync_field(
-        _sources, "Today's sources. One has a revision once CD has compared that repository.", size=2
+        _sources,
+        "The sources in the spec today. A source has a `revision` once Argo CD has compared its repository.",
+        size=2,
     )
-    conditions: list[app_parts.GitOpsCondition]
-    managed_resources: list[app_parts.GitOpsResource] = attribute(size=10)
+    conditions: list[app_parts.GitOpsCondition] = attribute(
+        "The errors and warnings that Argo CD reports in `status.conditions`."
+    )
+    managed_resources: list[app_parts.GitOpsResource] = attribute(
+        "The objects that Argo CD manages for the app, from `status.resources`.", size=10
+    )
     live: GitOpsLiveState | None = sync_field(
         live_state,
-        "Its resource tree, events and drift, from Argo CD's API. Null when --argocd-url is not set for its plane. "
-        "In a subscription it is an error.",
+        "The app's resource tree, Kubernetes events and drift, read from Argo CD's API. Null if --argocd-url is not "
+        "set for its plane. In a subscription, this field is an error.",
     )
-    cd: "CdApp" = sync_field(_itself)
+    cd: "CdApp" = sync_field(_itself, "The same Application as a CdApp, which also says why it is unhealthy.")
     rollout: GitOpsRolloutStep | None = sync_field(
-        resolve_rollout, "Its place in its ApplicationSet's RollingSync. Null if it is in none."
+        resolve_rollout, "The app's place in the RollingSync of its ApplicationSet. Null if it is not part of one."
     )
     parent: "GitOpsApp | None" = sync_field(
-        resolve_parent, "The app that manages this Application object. Null if there is none that the caller may see."
+        resolve_parent,
+        "The app that manages this Application object, as in an app of apps. Null if there is none that the caller "
+        "may see.",
     )
     children: "list[GitOpsApp] | None" = sync_field(
-        resolve_children, "The apps whose `parent` it is and that the caller may see, by namespace and name.", size=5
+        resolve_children,
+        "The apps that have this app as their `parent` and that the caller may see, ordered by namespace and name. "
+        "Null only with an error.",
+        size=5,
     )
     annotations: JSON = sync_field(
         resolve_annotations,
-        "With credentials masked. Copies of the object, such as kubectl's last-applied-configuration, "
-        "and Argo CD's refresh and notification markers are left out.",
+        "The Application's annotations, with credentials masked. Copies of the object, such as kubectl's "
+        "last-applied-configuration, are left out, and so are Argo CD's refresh and notification markers.",
     )
     links: list[GitOpsLink] = sync_field(
-        resolve_links, "From link annotations, then `spec.info`, then Argo CD's external URLs. Each URL once.", size=2
+        resolve_links,
+        "The app's links, first from link annotations, then from `spec.info`, then from the external URLs that Argo "
+        "CD found. Each URL is listed once.",
+        size=2,
     )
     helm_values: GitOpsHelmValues | None = async_field(
         _helm_values,
-        "Chart defaults, files, inline values and parameters, merged as Helm would at `revision`, or at the "
-        "head of `targetRevision` if Argo CD has never compared the app. Of the first source that Helm renders.",
+        "The chart's defaults, values files, inline values and parameters, merged as Helm would merge them. They are "
+        "read at `revision`, or at the head of `targetRevision` if Argo CD has never compared the app. With several "
+        "sources, they belong to the first that Helm renders. Null if Helm renders none.",
     )
     charts: list[GitOpsChart] | None = async_field(
         _charts,
-        "Its charts in git or in a Helm or OCI repository, each followed by its dependencies, at `revision`. Empty if "
-        "Helm renders nothing. If there may be more, an error says so, and it is null if none is known.",
+        "The Helm charts that the app uses at `revision`, from git or from a Helm or OCI repository. Each chart is "
+        "followed by its dependencies. Empty if Helm renders nothing. If the list may be incomplete, an error says "
+        "so, and the field is null if no chart is known.",
         size=3,
     )
     inputs: GitOpsInputs | None = async_field(
-        _inputs, "The files that Argo CD reads to render the app, at the same commits as `helmValues`."
+        _inputs,
+        "The files in git that Argo CD reads to render the app, at the same commits as `helmValues`. If they cannot "
+        "be read, this is null with an error.",
     )
     manifests: GitOpsManifests | None = async_field(
-        _manifests, "What its Kustomize and directory sources render at those commits. Null if it has none."
+        _manifests,
+        "The objects that the app's Kustomize and directory sources render, at the same commits as `helmValues`. Null "
+        "if it has no such source.",
     )
     pending_changes: GitOpsComparison | None = sync_field(
         pending_changes,
-        "What a sync would bring: from the last deploy to today's spec at `revision`. Null if it was never deployed.",
+        "What a sync would change. It compares the last deploy with today's spec at `revision`. Null if `history` is "
+        "empty.",
     )
     palette_matches: list[PaletteMatch] | None = sync_field(
-        _palette_matches, "Each match once, under its strongest rule, strongest first.", size=2
+        _palette_matches,
+        "All the Palette Applications that match this app, strongest rule first. Each is listed once, under its "
+        "strongest rule. Null only with an error.",
+        size=2,
     )
 
 
 @strawberry.federation.type(
-    keys=["id"], description="The same Application as a delivery board sees it: where it lands and why it is unhealthy."
+    keys=["id"],
+    description="An Argo CD Application as a delivery board shows it: where it is deployed, and why it is unhealthy. "
+    "`gitOps` leads to its other fields.",
 )
 class CdApp(_CommonAppFields):
-    id: strawberry.ID = attribute("`CdApp:<plane>/<namespace>/<name>`, with the object's own namespace.", of="cd_id")
+    id: strawberry.ID = attribute(
+        "The app's id, as `CdApp:<plane>/<namespace>/<name>`. The namespace in it is that of the Application object, "
+        "not the destination.",
+        of="cd_id",
+    )
     namespace: str | None = attribute(
-        "The destination namespace, as the object declares it.", of="destination.namespace"
+        "The namespace that the app deploys to, from `spec.destination`. Null if the spec names none.",
+        of="destination.namespace",
     )
     path: str | None = attribute(
-        "The first Helm values file, as written: relative to the chart source.", of="values_file"
+        "The first Helm values file as the spec writes it, which is relative to the chart's folder. Null if the spec "
+        "lists none.",
+        of="values_file",
     )
     message: str | None = attribute(
-        "Why, when not Healthy: the health message, else a resource's, an error condition's or a failed operation's. "
-        "When Healthy: the error that stops Argo CD from comparing or deleting the app, if there is one."
+        "What is wrong with the app. If it is not Healthy, this is the first message found in its health, its "
+        "resources, its error conditions or its failed operation. If it is Healthy, this is the error that stops Argo "
+        "CD from comparing or deleting it. Null if there is no such message."
     )
-    phase: str | None
-    operation_message: str | None
-    git_ops: GitOpsApp = sync_field(_itself)
+    phase: str | None = attribute(
+        "The phase of the last sync attempt: Running, Terminating, Succeeded, Failed or Error. Null if no attempt is "
+        "recorded."
+    )
+    operation_message: str | None = attribute("Argo CD's message about the last sync attempt. Null if there is none.")
+    git_ops: GitOpsApp = sync_field(
+        _itself, "The same Application as a GitOpsApp, which has its sources, values and other details."
+    )

@@ -14,41 +14,52 @@ from gateway.model.rollout import RolloutStep
 publish(
     BlockerKind,
     "GitOpsBlockerKind",
+    "The reasons why Argo CD may not sync an app by itself.",
     AUTOMATION_OFF="Auto-sync is off, and no RollingSync syncs the app.",
-    SELF_HEAL_OFF="The cluster differs at a revision that was already synced, and nothing corrects drift.",
-    PRUNE_OFF="Only deletions are left and prune is off, or a sync would delete everything and allowEmpty is off.",
-    SYNC_WINDOW="A sync window of its project, or of a global project, refuses automatic syncs.",
-    ROLLOUT_STEP="Its set's RollingSync has not reached it, or has no step for it.",
-    OPERATION_RUNNING="An operation is requested, running or terminating. No other starts until it ends.",
+    SELF_HEAL_OFF="The cluster has drifted from a revision that was already synced, and self-heal is off.",
+    PRUNE_OFF="The only changes left are deletions and prune is off, or a sync would delete everything and allowEmpty "
+    "is off.",
+    SYNC_WINDOW="A sync window of the app's project, or of a global project, forbids automatic syncs now.",
+    ROLLOUT_STEP="The RollingSync of the app's ApplicationSet has not reached the app, or has no step for it.",
+    OPERATION_RUNNING="An operation is requested, running or terminating. No other can start until it ends.",
     RETRYING="A sync failed, and Argo CD is trying it again.",
-    LAST_SYNC_FAILED="The sync of this revision failed. Auto-sync does not try it again.",
-    CANNOT_COMPARE="Argo CD cannot compare the app with its source, has not done so yet, or leaves the app alone.",
+    LAST_SYNC_FAILED="The sync of this revision failed, and auto-sync does not try the same revision again.",
+    CANNOT_COMPARE="Argo CD cannot compare the app with its source, has not done so yet, or does not reconcile the "
+    "app.",
     DELETING="The Application is being deleted.",
 )
 
 
-@strawberry.type(description="One reason why an app will not sync by itself.")
+@strawberry.type(description="One reason why Argo CD will not sync an app by itself.")
 class GitOpsBlocker:
-    kind: BlockerKind
-    message: str
+    kind: BlockerKind = attribute("What is in the way.")
+    message: str = attribute("The details, written for a person.")
     until: DateTime | None = attribute(
-        "For SYNC_WINDOW, when the app's windows, taken together, next allow an automatic sync. "
-        "Null if they never do or that is too far to find, and for every other kind."
+        "For SYNC_WINDOW, the next time at which all the app's windows together allow an automatic sync. Null if they "
+        "never do, or that time is too far away to find. Null for every other kind."
     )
 
 
-@strawberry.type(description="An app's entry in its ApplicationSet's status.applicationStatus.")
+@strawberry.type(description="An app's place in a RollingSync, from `status.applicationStatus` of its ApplicationSet.")
 class GitOpsRolloutStep:
-    step: int | None = attribute("Counted from 1. Null when no step selects the app.")
-    status: str = attribute("Verbatim: Waiting, Pending, Progressing or Healthy. A failed sync stays Progressing.")
-    message: str | None = attribute("Null if there is none, or it names an app that the caller may not see.")
-    changed_at: DateTime | None
+    step: int | None = attribute("The app's step, counted from 1. Null if no step selects the app.")
+    status: str = attribute(
+        "The status as Argo CD reports it: Waiting, Pending, Progressing or Healthy. After a failed sync it stays "
+        "Progressing."
+    )
+    message: str | None = attribute(
+        "Argo CD's message about the status. Null if there is none, or it names an app that the caller may not see."
+    )
+    changed_at: DateTime | None = attribute("When the status last changed. Null if Argo CD has not recorded it.")
 
 
-@strawberry.type
+@strawberry.type(description="A link from an app to a web page, such as a dashboard or a runbook.")
 class GitOpsLink:
-    title: str | None
-    url: str = attribute("Always http or https. A user name and password are removed, and other credentials masked.")
+    title: str | None = attribute("The text to show for the link. Null if it has none.")
+    url: str = attribute(
+        "The link's address, which is always http or https. A user name and password are removed, and other "
+        "credentials are masked."
+    )
 
 
 def resolve_blockers(root: App, info: Info) -> list[Blocker]:

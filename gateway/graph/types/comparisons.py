@@ -101,67 +101,82 @@ async def _reason(root: Comparison, info: Info) -> str | None:
     return await info.context.comparer.reason(root)
 
 
-@strawberry.type(description="An input file whose content differs, or that only one of the two states reads.")
+@strawberry.type(
+    description="A file that Argo CD reads to render the app, and that differs between two states or that only one of "
+    "them reads."
+)
 class GitOpsFileChange:
-    repo_url: str
-    path: str = attribute("From the repository's root. A renamed file is listed as REMOVED and as ADDED.")
-    difference: Difference
+    repo_url: str = attribute("The repository that holds the file.")
+    path: str = attribute(
+        "The file's path from the repository's root. A renamed file is listed twice, as REMOVED and as ADDED."
+    )
+    difference: Difference = attribute("How the file differs.")
 
 
 @strawberry.type(description="A container image that differs between two states.")
 class GitOpsImageChange:
-    repository: str = attribute("The reference without its tag or digest.")
-    before: str | None = attribute("The whole reference, such as `registry.example/shop:1.2`. Null for a new image.")
-    after: str | None = attribute("The whole reference. Null for an image that is no longer used.")
+    repository: str = attribute("The image's reference without its tag or digest.")
+    before: str | None = attribute(
+        "The earlier state's whole reference, such as `registry.example/shop:1.2`. Null if the image is new."
+    )
+    after: str | None = attribute("The later state's whole reference. Null if the image is no longer used.")
 
 
 @strawberry.type(
-    description="How a later state differs from an earlier one. A field is worked out only if it is selected. "
-    "An empty list means that nothing differs; a list that cannot be known is null, and `reason` says why."
+    description="How a later state of an app differs from an earlier one, such as a deploy from the one before it. An "
+    "app's inputs are the files that Argo CD reads to render it. Each field is computed only if it is selected. An "
+    "empty list means that nothing differs. A list that cannot be known is null, and `reason` says why."
 )
 class GitOpsComparison:
     changed: bool | None = async_field(
         _changed,
-        "Whether the app's inputs or its sources' settings differ. It is false when only the revision or "
-        "`targetRevision` moved, as after another app's commit. Null when that cannot be known.",
+        "Whether the app's inputs or its sources' settings differ. It is false if only the revision or "
+        "`targetRevision` moved, as after a commit for another app. Null if that cannot be known.",
     )
     commits: list[GitOpsCommit] | None = async_field(
         _commits,
-        "The commits that only the later state has, and that touch the inputs of either state. Newest first, at most "
-        "`first`, and without merge commits. For a hydrated app, those of its dry source.",
+        "The commits that only the later state has, and that touch the inputs of either state. They are listed newest "
+        "first, up to `first`, and without merge commits. For a hydrated app, they come from its dry source. Null if "
+        "they cannot be known.",
         size=5,
     )
     removed_commits: list[GitOpsCommit] | None = async_field(
-        _removed_commits, "As `commits`, but those that only the earlier state has: what a rollback took out.", size=2
+        _removed_commits,
+        "Like `commits`, but those that only the earlier state has, such as the commits that a rollback took out. "
+        "Null if they cannot be known.",
+        size=2,
     )
     files: list[GitOpsFileChange] | None = async_field(
-        _files, "The inputs that differ, by repository and path.", size=3
+        _files, "The inputs that differ, ordered by repository and path. Null if they cannot be known.", size=3
     )
     settings: list[GitOpsValueChange] | None = sync_field(
         _settings,
-        "The leaves of the sources' own settings that differ, with paths such as `sources[0].targetRevision`. "
-        "`sources[0].revision` is the version that a packaged chart's range stood for.",
+        "The settings of the Application's sources that differ, with paths such as `sources[0].targetRevision`. If a "
+        "packaged chart's range resolved to another version, that is listed as `sources[0].revision`. Null if they "
+        "cannot be known.",
         size=2,
     )
     values: list[GitOpsValueChange] | None = async_field(
         _values,
-        "The leaves of the Helm values that differ. If several sources have values, each path starts as "
-        "`sources[1].` does. Null for an app that Helm does not render.",
+        "The Helm values that differ. If several sources have values, each path starts with its source, as in "
+        "`sources[1].image.tag`. Null if Helm does not render the app, or the values cannot be known.",
         size=3,
     )
     objects: list[GitOpsObjectChange] | None = async_field(
         _objects,
-        "The objects of `manifests` that differ. Null for an app with no Kustomize or directory source.",
+        "The rendered objects that differ. Null if the app has no Kustomize or directory source, or the objects "
+        "cannot be known.",
         size=3,
     )
     images: list[GitOpsImageChange] | None = async_field(
         _images,
-        "The images that differ, from `manifests` or else from what Argo CD reported when it applied each state.",
+        "The images that differ. They come from the rendered objects, or else from what Argo CD reported when it "
+        "applied each state. Null if they cannot be known.",
         size=1,
     )
     complete: bool = async_field(
         _complete,
-        "False when a list that applies to this app is null or may lack something. "
-        "Selecting this or `reason` works out every list.",
+        "False if a list that applies to this app is null or may lack something. Selecting this or `reason` computes "
+        "every list, so leave both out of a query over many deploys.",
     )
-    reason: str | None = async_field(_reason, "Why it is not complete.")
+    reason: str | None = async_field(_reason, "Why the comparison is incomplete. Null if it is complete.")

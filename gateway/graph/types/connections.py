@@ -16,35 +16,50 @@ from gateway.graph.types.palette import PaletteApp
 from gateway.graph.types.services import GitOpsService
 
 
-@strawberry.type(description="Not named PageInfo, which would clash with the company graph's own.")
+@strawberry.type(
+    description="Where a page lies in its list. It is not called PageInfo, because that name could clash with another "
+    "subgraph's."
+)
 class GitOpsPageInfo:
-    has_next_page: bool
-    has_previous_page: bool
-    start_cursor: str | None
-    end_cursor: str | None
+    has_next_page: bool = attribute("Whether more items follow this page.")
+    has_previous_page: bool = attribute("Whether any items come before this page.")
+    start_cursor: str | None = attribute("The cursor of the page's first item. Null if the page is empty.")
+    end_cursor: str | None = attribute(
+        "The cursor of the page's last item. Pass it as `after` to get the next page. Null if the page is empty."
+    )
 
 
 def _connection(node_type: Any, count_visible: Callable[[FleetView], int] | None, *, from_ledger: bool = False) -> Any:
     """Makes a connection type. `count_visible` gives the most items that any such list can hold for a caller."""
 
-    @strawberry.type(name=f"{node_type.__name__}Edge")
+    @strawberry.type(name=f"{node_type.__name__}Edge", description="An item of a list, with its cursor.")
     class Edge:
-        node: node_type
-        cursor: str
+        node: node_type = attribute("The item.")
+        cursor: str = attribute(
+            "Pass this as `after` to get the items that follow this one. It never expires and works on any replica, "
+            "but only with the same order."
+        )
 
     @strawberry.type(
         name=f"{node_type.__name__}Connection",
-        description="Pages by sort key, not offset: adding or deleting items never makes another skip or repeat. "
-        "`first` is at most 10,000.",
+        description="One page of a list. `first` sets its size, and is at most 10,000. Pages follow a sort key, so "
+        "adding or deleting an item never causes another to be skipped or repeated.",
     )
     class Connection:
-        nodes: list[node_type] = attribute(size=PageSize(count_visible))
-        edges: list[Edge] = attribute(size=PageSize(count_visible))
-        page_info: GitOpsPageInfo
-        total_count: int = attribute("Of all that match and that the caller may see.")
-        stale: bool = attribute("A plane behind the list is stale or has not loaded.")
+        nodes: list[node_type] = attribute("The items of this page.", size=PageSize(count_visible))
+        edges: list[Edge] = attribute("The items of this page, each with its cursor.", size=PageSize(count_visible))
+        page_info: GitOpsPageInfo = attribute("Whether there are more pages, and the cursor for the next one.")
+        total_count: int = attribute(
+            "The number of items on all pages, counting only those that match and that the caller may see."
+        )
+        stale: bool = attribute(
+            "True if the list may be out of date, as when a plane that contributes to it is disconnected or has not "
+            "loaded."
+        )
         if from_ledger:
-            coverage: GitOpsCoverage
+            coverage: GitOpsCoverage = attribute(
+                "Whether the ledger saw all of the period, or some items may be missing."
+            )
 
     return Connection
 

@@ -16,71 +16,93 @@ from gateway.history.deploys import AppDeploy
 publish(
     DeployOutcome,
     "GitOpsDeployOutcome",
-    "How a deploy turned out: the first of these that fits.",
-    NO_CHANGE="It had the same inputs and settings as the deploy before it. Delivery metrics leave it out.",
-    DEGRADED="The app turned Degraded within --settle-seconds after it, and before the next deploy that changed "
-    "something.",
-    UNDONE="Within --undo-seconds, a rollback or a revert restored the inputs and settings that it had replaced. "
-    "A deploy that is itself a rollback, or undid another, is never UNDONE.",
-    PENDING="--settle-seconds have not yet passed.",
-    GOOD="No failure was seen. `coverage` says whether the ledger was watching then.",
+    "How a deploy turned out. Its outcome is the first of these that applies.",
+    NO_CHANGE="The deploy had the same inputs and settings as the one before it. Delivery metrics leave it out.",
+    DEGRADED="The app turned Degraded within --settle-seconds after the deploy, and before the next deploy that "
+    "changed something.",
+    UNDONE="Within --undo-seconds, a rollback or a revert restored the inputs and settings that this deploy had "
+    "replaced. A deploy that is itself a rollback, or that undid another, is never UNDONE.",
+    PENDING="No failure has been seen so far, but --settle-seconds have not yet passed.",
+    GOOD="No failure was seen. `coverage` says whether the gateway was watching at the time.",
 )
 publish(
     Grouping,
     "GitOpsGrouping",
-    "A property that an app had when it was deployed.",
-    APP="Its id as a GitOpsApp.",
-    PROJECT="Its project. Projects of the same name on several planes are one group.",
-    CLUSTER="Its destination's name or, if it has none, server.",
-    LABEL="The value of the label that the argument `label` names.",
+    "The property by which delivery metrics group deploys. Each deploy uses the value that its app had at the time.",
+    APP="The app's id as a GitOpsApp.",
+    PROJECT="The app's project. Projects with the same name on several planes form one group.",
+    CLUSTER="The destination's name or, if it has none, its server.",
+    LABEL="The value of the label whose key is given in the argument `label`.",
+    PLANE="The cluster whose Argo CD manages the app.",
+    SERVICE="The app's `service`.",
+    ENVIRONMENT="The app's `environment`.",
 )
-publish(Interval, "GitOpsInterval", "A calendar interval in UTC. Weeks start on Monday.")
+publish(
+    Interval,
+    "GitOpsInterval",
+    "The calendar interval that each row of delivery metrics covers, in UTC.",
+    DAY="From midnight to midnight.",
+    WEEK="From Monday to Sunday.",
+    MONTH="From the first to the last day of a month.",
+)
 
 
 def deploy_outcome(root: AppDeploy, info: Info) -> Awaitable[DeployOutcome | None]:
     return info.context.delivery.outcome(root)
 
 
-@strawberry.type(description="A summary of some lengths of time.")
+@strawberry.type(description="A summary of a set of durations.")
 class GitOpsDurations:
-    count: int
-    median_seconds: float | None = attribute("The mean of the middle two for an even count. Null if there are none.")
-    p90_seconds: float | None = attribute("The 90th percentile, interpolated between the two nearest. Null if none.")
+    count: int = attribute("The number of durations.")
+    median_seconds: float | None = attribute(
+        "The median, which for an even count is the mean of the middle two. Null if `count` is 0."
+    )
+    p90_seconds: float | None = attribute(
+        "The 90th percentile, interpolated between the two nearest durations. Null if `count` is 0."
+    )
 
 
-@strawberry.type(description="DORA's five figures, for the deploys that one group made in one period.")
+@strawberry.type(description="DORA's five delivery metrics, for the deploys of one group in one period.")
 class GitOpsDeliveryMetrics:
-    group: str | None = attribute("Null without `by`, and for the apps that lack what `by` names.")
-    since: DateTime
-    until: DateTime = attribute("Never later than the present.")
-    deploys: int = attribute("Every deploy whose outcome is not NO_CHANGE. Rollbacks count.")
-    deploys_per_day: float = attribute("`deploys` over the days from `since` to `until`.")
+    group: str | None = attribute(
+        "The value of `by` that this row is for. Null if `by` is not given, and for the apps that have no such value."
+    )
+    since: DateTime = attribute("The start of the row's period.")
+    until: DateTime = attribute("The end of the row's period, which is never later than the present.")
+    deploys: int = attribute("The number of deploys, including rollbacks, but not those whose outcome is NO_CHANGE.")
+    deploys_per_day: float = attribute(
+        "The deployment frequency: `deploys` divided by the days from `since` to `until`."
+    )
     lead_time: GitOpsDurations = attribute(
-        "From each commit in `changes.commits` to the first deploy that brought it to that app. "
+        "The time from each commit in a deploy's `changes.commits` to the first deploy that brought it to that app. "
         "These are commits to the configuration, not to the code that an image was built from."
     )
-    failed_deploys: int = attribute("Those whose outcome is DEGRADED or UNDONE.")
-    change_fail_rate: float | None = attribute("`failedDeploys` over `deploys`. Null if there were no deploys.")
+    failed_deploys: int = attribute("The number of deploys whose outcome is DEGRADED or UNDONE.")
+    change_fail_rate: float | None = attribute("`failedDeploys` divided by `deploys`. Null if there were no deploys.")
     recovery_time: GitOpsDurations = attribute(
-        "From a failed deploy until the app was Healthy again or, if it never turned Degraded, until the deploy was "
-        "undone. A failure that lasts is not yet counted here."
+        "The time from each failed deploy until the app was Healthy again or, if it never turned Degraded, until the "
+        "deploy was undone. A failure that still lasts is not counted here yet."
     )
     rework_rate: float | None = attribute(
-        "The share of `deploys` that undid another, or began while a failed one still had the app Degraded. "
-        "Null if there were no deploys."
+        "The share of `deploys` that undid another deploy, or that began while the app was still Degraded from a "
+        "failed one. Null if there were no deploys."
     )
-    failed_syncs: int = attribute("SYNC_FAILED events. They are not deploys, so they are in no other figure.")
+    failed_syncs: int = attribute(
+        "The number of syncs that failed or were terminated. They are not deploys, so no other figure counts them."
+    )
     unjudged: int = attribute(
-        "The deploys whose changes could not be read, have not been read yet, or lie in a repository that the caller "
-        "may not see. They count in `deploys`, and have no lead time."
+        "The number of deploys whose changes are not known, because they could not be read, have not been read yet, "
+        "or are in a repository that the caller may not see. They count in `deploys`, and have no lead time."
     )
 
 
 @strawberry.type(description="Delivery metrics, with how much of their period the ledger saw.")
 class GitOpsDeliveryReport:
     rows: list[GitOpsDeliveryMetrics] = attribute(
-        "By group, then oldest first. A group that had a deploy or a failed sync has a row for every interval. "
-        "More than 10,000 rows are refused.",
+        "The metrics, ordered by group and then oldest first. A group that had a deploy or a failed sync has a row "
+        "for every interval. A report of more than 10,000 rows is refused.",
         size=100,
     )
-    coverage: GitOpsCoverage
+    coverage: GitOpsCoverage = attribute(
+        "Whether the ledger saw all of the period, or some deploys and failures may be missing."
+    )

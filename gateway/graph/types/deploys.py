@@ -61,50 +61,78 @@ def _app(root: AppDeploy, info: Info) -> App:
     return today
 
 
-@strawberry.type(description="A full, successful sync. CD records no others.")
+@strawberry.type(
+    description="A full sync that succeeded, from Argo CD's history or from the ledger. Failed syncs, partial syncs "
+    "and dry runs are not deploys."
+)
 class GitOpsDeploy:
     deploy_id: int = attribute(
-        "CD's history id, from 0. Not called `id`, because client caches would merge deploys of different apps.",
+        "The deploy's number in the app's history, counted from 0. It is not called `id`, because client caches would "
+        "then merge the deploys of different apps.",
         of="deploy.deploy_id",
     )
-    revision: str | None = attribute(of="deploy.revision")
-    started_at: DateTime | None = attribute(of="deploy.started_at")
-    deployed_at: DateTime | None = attribute(of="deploy.deployed_at")
-    automated: bool = attribute(of="deploy.automated")
-    initiated_by: str | None = attribute(of="deploy.initiated_by")
+    revision: str | None = attribute(
+        "The commit, chart version or digest that was deployed. With several sources, it is that of the first source "
+        "that renders manifests. Null if Argo CD recorded none.",
+        of="deploy.revision",
+    )
+    started_at: DateTime | None = attribute(
+        "When the sync started. Null if Argo CD did not record it.", of="deploy.started_at"
+    )
+    deployed_at: DateTime | None = attribute(
+        "When the sync finished. Null if Argo CD did not record it.", of="deploy.deployed_at"
+    )
+    automated: bool = attribute("True if Argo CD started the sync by itself.", of="deploy.automated")
+    initiated_by: str | None = attribute(
+        "The user who asked for the sync. Null if none is recorded, as for auto-sync.", of="deploy.initiated_by"
+    )
     rollback_of: int | None = attribute(
-        "Inferred: the latest earlier deployId with the same revisions and source settings, if those were first "
-        "deployed before the ones that this deploy replaces. So in A, B, A, B only the third deploy has one.",
+        "If this deploy was a rollback, the `deployId` of the latest earlier deploy with the same revisions and "
+        "source settings. Null otherwise. The gateway infers this: a rollback returns to a state that was first "
+        "deployed before the state that it replaces. So in A, B, A, B only the third deploy is one.",
         of="deploy.rollback_of",
     )
     sources: list[GitOpsSource] = sync_field(
-        _sources, "The sources stored with this deploy, each with its own revision.", size=2
+        _sources, "The sources that Argo CD stored with this deploy, each with its own revision.", size=2
     )
     app_uid: str | None = attribute(
-        "The Application's uid. With `deployId` it names a deploy for good, since a recreated app's ids restart.",
+        "The uid that the Application had. Deploy ids restart when an app is recreated, so it takes both this and "
+        "`deployId` to identify a deploy permanently. Null if the Application had no uid.",
         of="app.uid",
     )
-    app: LazyApp = sync_field(_app, "The app as it is today. Error NOT_FOUND if it has been deleted.")
+    app: LazyApp = sync_field(
+        _app,
+        "The app as it is today. This is the error NOT_FOUND if the app has been deleted, or is hidden from the "
+        "caller.",
+    )
     changes: GitOpsComparison | None = async_field(
-        deploy_changes, "What this deploy changed, from the deploy before it. Null when that one is not known."
+        deploy_changes,
+        "What this deploy changed, compared with the deploy before it. Null if that deploy is not known.",
     )
     outcome: DeployOutcome | None = async_field(
         deploy_outcome,
-        "How it turned out, from the ledger. Null until the ledger has judged it, which takes a few seconds, "
-        "and if it was made under a project that the caller does not see.",
+        "How the deploy turned out, from the ledger. Null until the gateway has judged it, which usually takes a few "
+        "seconds. Also null if it was made under a project that the caller may not see.",
     )
     commit: GitOpsCommit | None = async_field(
         _commit,
-        "The recorded commit of the source that renders or, if that is a packaged chart, of the first git source. "
-        "It is the head of the branch, which may have been made for another app: `changes.commits` has this app's own.",
+        "The commit that Argo CD recorded for the source that renders manifests or, if that is a packaged chart, for "
+        "the first git source. It was the head of the branch, so it may have been made for another app; "
+        "`changes.commits` has this app's own commits. Null if no git source has a recorded commit.",
     )
-    helm_values: GitOpsHelmValues | None = async_field(_helm_values, "Helm values as they were at this deploy.")
+    helm_values: GitOpsHelmValues | None = async_field(
+        _helm_values,
+        "The Helm values of this deploy, read from the sources and revisions that were stored with it. Null if Helm "
+        "rendered none of them.",
+    )
     manifests: GitOpsManifests | None = async_field(
-        _manifests, "What its Kustomize and directory sources render, with today's build options. Null if it has none."
+        _manifests,
+        "The objects that this deploy's Kustomize and directory sources render, using today's build options. Null if "
+        "it had no such source.",
     )
     value_changes: list[GitOpsValueChange] | None = async_field(
         _value_changes,
-        "How `helmValues` differs from the previous recorded deploy's. Null when there is none. "
-        "`changes` covers every source and every kind of app.",
+        "The values in `helmValues` that differ from those of the previous deploy. Null if that deploy is not known, "
+        "or if either has no Helm values. `changes` covers every source and every kind of app.",
         size=3,
     )

@@ -25,56 +25,89 @@ def publish(enum: type[Enum], name: str, description: str | None = None, **value
 publish(
     FindingKind,
     "GitOpsFindingKind",
-    OUT_OF_SYNC="The cluster differs from the source.",
-    STUCK="Synced, yet the last operation is Failed or Error.",
-    BEHIND_TARGET="The tracked branch has moved past `revision`: CD has not looked at the newest commit.",
-    AUTOMATION_MISMATCH="cd.automated in the values file is not what the Application does.",
-    NAMESPACE_MISMATCH="The destination namespace is not the one its ApplicationSet renders.",
-    UNDECLARED="Its ApplicationSet no longer generates it.",
-    PALETTE_DRIFT="Its Palette counterpart is not ready, not synced, or differs from what Palette reports.",
+    "The kinds of disagreement between git, Argo CD and Palette that the gateway looks for.",
+    OUT_OF_SYNC="Argo CD reports that the cluster differs from the source.",
+    STUCK="The app is Synced, but its last operation is Failed or Error.",
+    BEHIND_TARGET="The tracked branch has moved past `revision`, so Argo CD has not compared the newest commit. This "
+    "is normal between a push and Argo CD's next poll.",
+    AUTOMATION_MISMATCH="`cd.automated` in the app's values file disagrees with the Application's auto-sync setting.",
+    NAMESPACE_MISMATCH="The destination namespace is not the one that the app's ApplicationSet renders.",
+    UNDECLARED="The app's ApplicationSet no longer generates it.",
+    PALETTE_DRIFT="The app's Palette counterpart is not ready, is not synced, or differs from what Palette reports.",
     CANNOT_COMPARE="A ComparisonError, InvalidSpecError or UnknownError condition stops Argo CD from comparing "
     "the app with its source. Its health may still read Healthy.",
     PARTLY_APPLIED="A sync applied some of the app's objects and then failed, so `appliedRevision` is not what runs. "
-    "It lasts until a full sync succeeds, unless a later operation hid the failure before the gateway started.",
-    STUCK_DELETING="Its deletion was requested more than five minutes ago.",
+    "The finding lasts until a full sync succeeds. It is missing if a later operation erased the failure before the "
+    "gateway could record it.",
+    STUCK_DELETING="The app's deletion was requested more than five minutes ago, and it still exists.",
 )
 publish(
     MatchRule,
     "PaletteMatchRule",
-    "Strongest first.",
-    ANNOTATION="The Palette resource has the annotation gitops-gateway/application: `<namespace>/<name>`, "
-    "or `<name>` if that is unique.",
-    MANAGED="Argo CD manages the Palette resource: status.resources lists it, or its tracking id says so.",
-    NAME="It lives in the app's destination namespace and has the app's name, "
-    "with or without the prefix `<that namespace>-`.",
+    "The rules that match a Palette Application to an Argo CD app on the same plane, strongest first.",
+    ANNOTATION="The Palette resource has the annotation `gitops-gateway/application`, whose value is the app's "
+    "`<namespace>/<name>`. `<name>` alone works if no other app has that name.",
+    MANAGED="Argo CD manages the Palette resource for the app. Either the app's `status.resources` lists it, or its "
+    "tracking id names the app.",
+    NAME="The Palette resource is in the app's destination namespace and has the app's name, with or without the "
+    "prefix `<that namespace>-`.",
 )
 publish(
     OrderField,
     "GitOpsAppOrderField",
-    "HEALTH ascends from best to worst: Healthy, Suspended, Progressing, Missing, Degraded, Unknown. Nulls come last.",
+    "What to order apps by. Apps that lack the value come last in both directions. Ties are ordered by plane, "
+    "namespace and name.",
+    NAME="The app's name.",
+    PROJECT="The app's project, or `default` if it names none.",
+    HEALTH="The app's health, ascending from best to worst: Healthy, Suspended, Progressing, Missing, Degraded, "
+    "Unknown.",
+    SYNC="The app's sync status, alphabetically.",
+    DEPLOYED_AT="The time of the app's last deploy.",
+    RECONCILED_AT="The time at which Argo CD last reconciled the app.",
 )
 publish(
     SourceType,
     "GitOpsSourceType",
     "The tool with which Argo CD renders a source.",
-    DIRECTORY="Plain manifests or Jsonnet.",
+    DIRECTORY="A folder of plain manifests or Jsonnet.",
     PLUGIN="A config management plugin.",
-    REF="The source renders nothing. Another source reads value files from it.",
+    REF="The source renders nothing. Another source reads values files from it.",
+    HELM="A Helm chart, in git or in a Helm or OCI repository.",
+    KUSTOMIZE="A folder with a kustomization.",
 )
 publish(
     RevisionKind,
     "GitOpsRevisionKind",
-    "One of an app's revisions, in each of its sources.",
-    DEPLOYED="That of its last deploy.",
-    COMPARED="The one that Argo CD last compared it with. A Synced app runs what this revision renders, "
+    "Which of an app's revisions is meant. An app has each of them once for every source.",
+    DEPLOYED="The revision of the app's last deploy.",
+    COMPARED="The revision that Argo CD last compared with the cluster. A Synced app runs what this revision renders, "
     "even if no deploy was needed.",
-    FAILED="That of its last real sync, if that failed. Once the compared revision has moved on, "
-    "it is known only for the first source that renders something.",
+    FAILED="The revision of the last sync that was not a dry run, if that sync failed. Once Argo CD has compared a "
+    "newer revision, it is known only for the first source that renders manifests.",
 )
-publish(Facet, "GitOpsAppFacet")
+publish(
+    Facet,
+    "GitOpsAppFacet",
+    "The property by which `gitOpsCounts` groups apps.",
+    PLANE="The cluster whose Argo CD manages the app.",
+    PROJECT="The app's project, or `default` if it names none.",
+    CLUSTER="The destination's name or, if it has none, its server.",
+    DESTINATION_NAMESPACE="The namespace that the app deploys to.",
+    APP_SET="The name of the ApplicationSet that owns the app.",
+    HEALTH="The app's health.",
+    SYNC="The app's sync status.",
+    PHASE="The phase of the app's last sync attempt, including dry runs.",
+    SERVICE="The app's `service`.",
+    ENVIRONMENT="The app's `environment`. Apps whose environment is unknown are counted under null, and an error says "
+    "so.",
+)
 publish(
     EventType,
     "GitOpsAppEventType",
-    SNAPSHOT_END="Every app that matched at the start has been sent.",
-    RESET="Events were lost: query again.",
+    "What an event of `gitOpsAppChanged` reports.",
+    SNAPSHOT_END="With `initial: true`, every app that matched at the start has now been sent.",
+    RESET="Events were lost, for example because the client fell too far behind. Query again to get the current state.",
+    ADDED="The app now matches the filter, or is part of the initial snapshot.",
+    MODIFIED="The app has changed, and still matches the filter.",
+    REMOVED="The app was deleted, no longer matches the filter, or is now hidden from the caller.",
 )

@@ -22,32 +22,42 @@ from gateway.values.diff import ValueChange
 publish(
     EventKind,
     "GitOpsEventKind",
-    CREATED="The Application was created. A recreated app has one for each life.",
+    "The kinds of event that the ledger records.",
+    CREATED="The Application was created. An app that is deleted and created again has this event each time.",
     DELETED="The Application was removed from the cluster.",
     DEPLOYED="A full sync succeeded.",
-    SYNC_FAILED="A sync that was no dry run failed or was terminated. It is one event, however often it was retried.",
+    SYNC_FAILED="A sync failed or was terminated, and was not a dry run. This is one event, however often the sync "
+    "was retried.",
     SYNC_WITHOUT_DEPLOY="A dry run ended, or a partial sync or a self-heal succeeded.",
-    HEALTH_CHANGED="`changes` has the health before and after.",
-    SYNC_STATUS_CHANGED="`changes` has the sync status before and after.",
-    SPEC_CHANGED="`changes` has the leaves of the spec that were edited.",
+    HEALTH_CHANGED="The app's health changed. `changes` has the health before and after.",
+    SYNC_STATUS_CHANGED="The app's sync status changed. `changes` has the status before and after.",
+    SPEC_CHANGED="The Application's spec was edited. `changes` has each value that changed.",
 )
 
 
 @strawberry.input(
-    description="Chooses apps by what they were at the time. "
-    "Fields combine with AND, a list's entries with OR, so an empty list matches nothing."
+    description="Selects apps in the ledger by what they were at the time. An app must match every field, and any one "
+    "entry of a list. An empty list matches nothing, and a null field is ignored."
 )
 class GitOpsScope:
-    id: list[strawberry.ID] | None = input_field("GitOpsApp or CdApp ids. An id covers every life of a recreated app.")
-    plane: list[str] | None
-    name: list[str] | None
-    project: list[str] | None = input_field("An app that declares none is in `default`.")
-    cluster: list[str] | None = input_field("Destination name or server, as the app wrote it.")
-    destination_namespace: list[str] | None
-    label_selector: str | None = input_field("Kubernetes label selector syntax.")
-    service: list[str] | None = input_field("By today's --service-key, and the labels and annotations of that time.")
+    id: list[strawberry.ID] | None = input_field(
+        "Ids of a GitOpsApp or a CdApp. An id also matches earlier apps of that name that have been deleted."
+    )
+    plane: list[str] | None = input_field("Names of planes, as `gitOpsPlanes` lists them.")
+    name: list[str] | None = input_field("Whole names of apps.")
+    project: list[str] | None = input_field("Names of projects. An app that named none counts as being in `default`.")
+    cluster: list[str] | None = input_field("The destination's name or server, as the app wrote it.")
+    destination_namespace: list[str] | None = input_field("Namespaces that the app deployed to.")
+    label_selector: str | None = input_field(
+        "A Kubernetes label selector for the Application's labels, such as `team in (shop, payments)`."
+    )
+    service: list[str] | None = input_field(
+        "Names of services. An app's service is found with today's --service-key, in the labels and annotations that "
+        "it had at the time."
+    )
     environment: list[str] | None = input_field(
-        "By today's --environment-key. An app whose environment is unknown is left out, and an error says so."
+        "Names of environments, found with today's --environment-key. An app whose environment is unknown is left "
+        "out, and an error says so."
     )
 
 
@@ -64,20 +74,39 @@ def _app_today(root: PastApp, info: Info) -> App | None:
     return info.context.past.today(realm.plane, realm.namespace, root.subject.name)
 
 
-@strawberry.type(description="An app as it once was. It has no `id`, so that client caches keep it apart from today's.")
+@strawberry.type(
+    description="An app as it was at a past time, from the ledger. It has no `id` field, so that client caches do not "
+    "merge it with the app of today."
+)
 class GitOpsPastApp:
-    app_id: strawberry.ID = attribute("The id that it had as a GitOpsApp.", of="subject.public_id")
-    plane: str = attribute(of="subject.realm.plane")
-    namespace: str = attribute("Where the Application object lived.", of="subject.realm.namespace")
-    name: str = attribute(of="subject.name")
-    project: str | None = attribute("Null if it declared none.", of="subject.realm.project")
-    labels: JSON = attribute(of="subject.metadata.labels")
-    health: str | None = attribute("Null if it was not watched then, or Argo CD had not yet looked at it.")
-    sync: str | None = attribute("Null when `health` is.")
-    deploy: GitOpsDeploy | None = async_field(
-        _last_deploy, "Its last deploy until then. For a deleted app, that deploy's field `app` is a NOT_FOUND error."
+    app_id: strawberry.ID = attribute("The id that the app had as a GitOpsApp.", of="subject.public_id")
+    plane: str = attribute(
+        "The name of the plane, which is the cluster whose Argo CD managed the app.", of="subject.realm.plane"
     )
-    app: GitOpsApp | None = sync_field(_app_today, "The app that has this id today. Null if the caller sees none.")
+    namespace: str = attribute("The namespace of the Application object.", of="subject.realm.namespace")
+    name: str = attribute("The name of the Application object.", of="subject.name")
+    project: str | None = attribute(
+        "The app's project at that time. Null if the spec named none.", of="subject.realm.project"
+    )
+    labels: JSON = attribute(
+        "The Application's labels at that time, as an object of keys and values.", of="subject.metadata.labels"
+    )
+    health: str | None = attribute(
+        "The app's health at that time. Null if the gateway was not watching then, or Argo CD had not yet reconciled "
+        "the app."
+    )
+    sync: str | None = attribute(
+        "The app's sync status at that time. Null if the gateway was not watching then, or Argo CD had not yet "
+        "reconciled the app."
+    )
+    deploy: GitOpsDeploy | None = async_field(
+        _last_deploy,
+        "The app's last deploy up to that time. Null if none is known, or it was made under a project that the caller "
+        "may not see. If the app has since been deleted, the deploy's `app` is the error NOT_FOUND.",
+    )
+    app: GitOpsApp | None = sync_field(
+        _app_today, "The app that has this id today. Null if there is none, or the caller may not see it."
+    )
 
 
 def _deploy(root: Event, info: Info) -> Awaitable[AppDeploy | None] | None:
@@ -92,16 +121,25 @@ def _changes(root: Event, info: Info) -> list[ValueChange]:
     return info.context.past.changes(root)
 
 
-@strawberry.type(description="Something that happened to an app.")
+@strawberry.type(description="Something that happened to an app, as the ledger recorded it.")
 class GitOpsEvent:
-    id: strawberry.ID = attribute("It never changes, and every replica gives the same one.")
-    at: DateTime
-    kind: EventKind
-    subject: GitOpsPastApp = attribute("The app just after the event. Health right after a sync is still the old one.")
-    deploy: GitOpsDeploy | None = async_field(_deploy, "For DEPLOYED.")
+    id: strawberry.ID = attribute(
+        "The event's id. It never changes, and all the replicas that share a ledger give the same one."
+    )
+    at: DateTime = attribute(
+        "When it happened. This is the time that the Application records for it or, if there is none, the time at "
+        "which the gateway saw it."
+    )
+    kind: EventKind = attribute("What happened.")
+    subject: GitOpsPastApp = attribute(
+        "The app as it was just after the event. Right after a sync, its health is still the one from before the sync."
+    )
+    deploy: GitOpsDeploy | None = async_field(_deploy, "The deploy of a DEPLOYED event. Null for other kinds.")
     operation: GitOpsOperation | None = async_field(
-        _operation, "For SYNC_FAILED and SYNC_WITHOUT_DEPLOY, and for DEPLOYED if the end of that sync was seen."
+        _operation,
+        "The sync attempt of a SYNC_FAILED or SYNC_WITHOUT_DEPLOY event, and of a DEPLOYED event if the gateway saw "
+        "that sync end. Null otherwise.",
     )
     changes: list[GitOpsValueChange] = sync_field(
-        _changes, "The leaves that changed, such as `health` or `spec.syncPolicy.automated.prune`.", size=2
+        _changes, "The values that changed, with paths such as `health` or `spec.syncPolicy.automated.prune`.", size=2
     )

@@ -21,90 +21,123 @@ def _status_field(subject: str, statuses: tuple[str, ...]) -> Any:
     return input_field(f"{subject}, one of {', '.join(statuses)}. {_OTHER_VALUES}")
 
 
-@strawberry.input(description="Without `equals`, the path need only exist.")
+@strawberry.input(description="A Helm value to search for.")
 class GitOpsValueFilter:
-    path: str
-    equals: JSON | None = strawberry.UNSET
+    path: str = input_field("The value's path, written as for `helm --set`, such as `image.tag` or `env[0].name`.")
+    equals: JSON | None = strawberry.field(
+        default=strawberry.UNSET,
+        description='The value to compare with, as JSON, so `2` does not equal `"2"`. If this is omitted, the path '
+        "only has to exist.",
+    )
 
 
-@strawberry.input(description='An empty `group` is the core group; an empty `namespace` is "cluster-scoped".')
+@strawberry.input(description="A Kubernetes object to search for. An object must match every field that is given.")
 class GitOpsResourceFilter:
-    group: str | None
-    kind: str | None
-    namespace: str | None
-    name: str | None
+    group: str | None = input_field("The object's API group. Pass the empty string for the core group.")
+    kind: str | None = input_field("The object's kind, such as Deployment.")
+    namespace: str | None = input_field("The object's namespace. Pass the empty string for a cluster-scoped object.")
+    name: str | None = input_field("The object's whole name.")
 
 
-@strawberry.input(description="Without `value`, the app need only have the annotation. A masked value never matches.")
+@strawberry.input(description="An annotation to search for on the Application.")
 class GitOpsAnnotationFilter:
-    key: str
-    value: str | None
+    key: str = input_field("The annotation's whole key.")
+    value: str | None = input_field(
+        "The annotation's whole value. If this is omitted, any value matches. A masked value never equals it."
+    )
 
 
 @strawberry.input(
-    description="Fields combine with AND, a list's entries with OR, so an empty list matches nothing. "
-    "sync, health and phase ignore letter case."
+    description="Selects apps. An app must match every field, and any one entry of a list. An empty list matches "
+    "nothing, and a null field is ignored. If the gateway cannot tell whether an app matches, for example because git "
+    "is down, the app is in doubt: it is left out, also under `not`, and an error says so."
 )
 class GitOpsAppFilter:
-    id: list[strawberry.ID] | None = input_field("GitOpsApp or CdApp ids.")
-    plane: list[str] | None = input_field(f"A name from gitOpsPlanes. {_OTHER_VALUES}")
-    name: list[str] | None
-    search: str | None = input_field("Part of the name, in any letter case.")
-    app_namespace: list[str] | None = input_field("Where the Application object lives, for cdApps too.")
-    destination_namespace: list[str] | None
-    cluster: list[str] | None = input_field("Destination name or server, as the app writes it.")
-    project: list[str] | None = input_field("An app that declares none is in `default`.")
+    id: list[strawberry.ID] | None = input_field("Ids of a GitOpsApp or a CdApp.")
+    plane: list[str] | None = input_field(f"Names of planes, as `gitOpsPlanes` lists them. {_OTHER_VALUES}")
+    name: list[str] | None = input_field("Whole names of apps.")
+    search: str | None = input_field("A part of the app's name, in any letter case.")
+    app_namespace: list[str] | None = input_field(
+        "Namespaces of the Application object. This is not the destination, even in `cdApps`."
+    )
+    destination_namespace: list[str] | None = input_field("Namespaces that the app deploys to.")
+    cluster: list[str] | None = input_field(
+        "The destination's name or server, as the app writes it. A name does not match an app that gives only the "
+        "server."
+    )
+    project: list[str] | None = input_field("Names of projects. An app that names none counts as being in `default`.")
     sync: list[str] | None = _status_field("The sync status", SYNC_STATUSES)
     health: list[str] | None = _status_field("The health", HEALTH_STATUSES)
     phase: list[str] | None = _status_field("The phase of the last sync attempt", OPERATION_PHASES)
-    health_changed_before: DateTime | None = input_field("Health has been what it is since before this time.")
+    health_changed_before: DateTime | None = input_field(
+        "Matches apps whose health last changed before this time. With `health`, it finds the apps that have been "
+        "unhealthy for too long."
+    )
     operation_started_before: DateTime | None = input_field(
-        "The last sync attempt began before this time. With `phase`, it finds the syncs that are taking too long."
+        "Matches apps whose last sync attempt began before this time. With `phase`, it finds the syncs that are "
+        "taking too long."
     )
-    automated: bool | None
-    repo_url: list[str] | None = input_field("Of any source. Letter case and a final `.git` are ignored.")
-    app_set: list[str] | None = input_field("The name of the owning ApplicationSet.")
-    service: list[str] | None
+    automated: bool | None = input_field("Whether auto-sync is on.")
+    repo_url: list[str] | None = input_field(
+        "URLs of repositories that any of the app's sources uses. Letter case and a final `.git` are ignored."
+    )
+    app_set: list[str] | None = input_field("Names of the ApplicationSet that owns the app.")
+    service: list[str] | None = input_field("Whole names of services, compared with the app's `service`.")
     environment: list[str] | None = input_field(
-        "An app whose environment is unknown is left out, also under `not`, and an error says so."
+        "Whole names of environments, compared with the app's `environment`. An app whose environment is unknown is "
+        "in doubt."
     )
-    annotation: GitOpsAnnotationFilter | None
-    label_selector: str | None = input_field("Kubernetes label selector syntax.")
-    image: str | None = input_field("Part of a reference in `images`, which leaves out workloads that have no pod.")
-    resource: GitOpsResourceFilter | None = input_field("The app manages such an object.")
+    annotation: GitOpsAnnotationFilter | None = input_field("Matches apps that have this annotation.")
+    label_selector: str | None = input_field(
+        "A Kubernetes label selector for the Application's labels, such as `team in (shop, payments)`."
+    )
+    image: str | None = input_field(
+        "A part of an image reference in the app's `images`. That list leaves out workloads that have no pod; "
+        "`usesImage` covers more."
+    )
+    resource: GitOpsResourceFilter | None = input_field("Matches apps that manage such an object.")
     value: GitOpsValueFilter | None = input_field(
-        "Matches if the helmValues of any of the app's sources do. Masked values never match. An app is left out, "
-        "also under `not`, if the result depends on a layer that cannot be read, and an error says so."
+        "Matches apps that have this Helm value in any of their sources. A masked value equals nothing. An app is in "
+        "doubt if the result depends on a layer of values that cannot be read."
     )
     deployed_value: GitOpsValueFilter | None = input_field(
-        "As `value`, but for the sources and revisions of the last deploy, whatever git or the spec says today. "
-        "An app is also in doubt if a later sync that failed part-way may have applied the value."
+        "Like `value`, but it searches the sources and revisions of the last deploy, whatever git or the spec says "
+        "today. An app is also in doubt if a later sync that failed part-way may have applied the value."
     )
     source_type: list[SourceType] | None = input_field(
-        "The `type` of any of the app's sources. An app is in doubt if neither Argo CD nor git gives a type. "
-        "An app in doubt is left out, also under `not`, and an error says so."
+        "Matches apps that have a source of one of these types. An app is in doubt if neither Argo CD nor git gives a "
+        "source's type."
     )
     uses_image: GitOpsVersionFilter | None = input_field(
-        "Among the images that Argo CD saw running or applied in its last sync, compared as parsed references. "
-        "An app is in doubt if it has a workload whose images Argo CD may not have reported."
+        "Matches apps for which Argo CD saw this image running, or applied it in the last sync. Images are compared "
+        "as parsed references, not as text. An app is in doubt if it has a workload whose images Argo CD may not have "
+        "reported."
     )
     uses_chart: GitOpsVersionFilter | None = input_field(
-        "Among the app's `charts`, which include dependencies, and those of its last deploy unless it is Synced. "
-        "An app is in doubt if either list may be incomplete."
+        "Matches apps that have this chart in `charts`, which includes dependencies. Unless the app is Synced, the "
+        "charts of its last deploy count too. An app is in doubt if either list may be incomplete."
     )
     reads: GitOpsPathFilter | None = input_field(
-        "Adding, editing or removing one of these paths would touch the app: one of its inputs is, holds or lies "
-        "under it, or its ApplicationSet generates it from there. An app is in doubt if it may read unknown files."
+        "Matches the apps that would be affected by adding, editing or removing one of these paths. That is so if one "
+        "of the app's `inputs` is the path, contains it or lies under it, or if its ApplicationSet generates the app "
+        "from the path. An app is in doubt if it may read files that are not known."
     )
-    finding: list[FindingKind] | None = input_field("Apps that cannot be judged are left out, and an error says so.")
-    any_of: list["GitOpsAppFilter"] | None
-    not_: "GitOpsAppFilter | None" = strawberry.field(name="not")
+    finding: list[FindingKind] | None = input_field(
+        "Matches apps that have a finding of one of these kinds. An app is in doubt if a source that those kinds need "
+        "cannot be read."
+    )
+    any_of: list["GitOpsAppFilter"] | None = input_field("Matches apps that match at least one of these filters.")
+    not_: "GitOpsAppFilter | None" = strawberry.field(
+        name="not", description="Matches apps that do not match this filter."
+    )
 
 
-@strawberry.input
+@strawberry.input(description="The order of a list of apps.")
 class GitOpsAppOrder:
-    field: OrderField
-    descending: bool = False
+    field: OrderField = input_field("What to order the apps by.")
+    descending: bool = strawberry.field(
+        default=False, description="Reverses the order. Apps that lack the value still come last."
+    )
 
 
 def _as_mapping(value: Any) -> Any:

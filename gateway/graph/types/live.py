@@ -15,7 +15,7 @@ from gateway.model.application import App
 from gateway.sources.argocd_api import KubernetesEvent
 from gateway.values.changes.objects import ObjectChange
 
-_UNHEALTHY = strawberry.argument(description="Keep only those whose health is known and is not Healthy.")
+_UNHEALTHY = strawberry.argument(description="Keeps only the objects whose health is known and is not Healthy.")
 
 
 def live_state(root: App, info: Info) -> LiveApp | None:
@@ -34,44 +34,60 @@ def _events(root: AppResource, info: Info, first: int = 10) -> Answer[Sequence[K
     return info.context.live.events(root, first)
 
 
-@strawberry.type(description="A Kubernetes Event. Clusters keep them for an hour by default.")
+@strawberry.type(
+    description="A Kubernetes Event about an object, read through Argo CD's API. By default, a cluster keeps events "
+    "for an hour."
+)
 class GitOpsKubernetesEvent:
-    type: str = attribute("Normal or Warning.")
-    reason: str | None
-    message: str | None = attribute("Credentials in it are masked.")
-    count: int = attribute("How often it has happened.")
-    at: DateTime | None = attribute("When it last happened.")
+    type: str = attribute("The event's type: Normal or Warning.")
+    reason: str | None = attribute("The short code for the cause, such as BackOff. Null if the event has none.")
+    message: str | None = attribute("The event's message, with credentials masked. Null if it has none.")
+    count: int = attribute("How many times the event has happened.")
+    at: DateTime | None = attribute("When the event last happened. Null if it records no time.")
 
 
-@strawberry.type(description="An object in an app's resource tree.")
+@strawberry.type(description="An object in an app's resource tree, as Argo CD's API reports it.")
 class GitOpsLiveResource:
-    group: str | None = attribute("Null for the core group.", of="resource.group")
-    kind: str = attribute(of="resource.kind")
-    namespace: str | None = attribute("Null for a cluster-scoped object.", of="resource.namespace")
-    name: str = attribute(of="resource.name")
-    health: str | None = attribute("Verbatim. Null for a kind that has no health check.", of="resource.health")
+    group: str | None = attribute("The object's API group. Null for the core group.", of="resource.group")
+    kind: str = attribute("The object's kind.", of="resource.kind")
+    namespace: str | None = attribute(
+        "The object's namespace. Null for a cluster-scoped object.", of="resource.namespace"
+    )
+    name: str = attribute("The object's name.", of="resource.name")
+    health: str | None = attribute(
+        "The object's health as Argo CD reports it. Null if its kind has no health check.", of="resource.health"
+    )
     message: str | None = attribute(
-        "Argo CD's health message, masked. A Pod that is not Healthy also has its reason, such as CrashLoopBackOff.",
+        "Argo CD's message about the health, with credentials masked. For a Pod that is not Healthy, it also has the "
+        "reason, such as CrashLoopBackOff. Null if there is none.",
         of="resource.message",
     )
-    images: list[str] = attribute("Of a Pod's containers. Empty for other kinds.", of="resource.images")
-    parent: str | None = attribute("`Kind/name` of its first owner. Null if it has none.", of="resource.parent")
+    images: list[str] = attribute("The images of a Pod's containers. Empty for other kinds.", of="resource.images")
+    parent: str | None = attribute(
+        "The object's first owner, as `Kind/name`. Null if it has no owner.", of="resource.parent"
+    )
     events: list[GitOpsKubernetesEvent] | None = async_field(
-        _events, "Newest first. Each resource costs a call to its cluster, so prefer `unhealthy: true`.", size=10
+        _events,
+        "The object's Kubernetes events, newest first. Each object costs one call to its cluster, so prefer "
+        "`resources(unhealthy: true)`. Null, with an error, if they cannot be read.",
+        size=10,
     )
 
 
-@strawberry.type(description="From Argo CD's API. A field that cannot be read is null, with an error that says why.")
+@strawberry.type(
+    description="An app's objects in their cluster, read from Argo CD's API. A field that cannot be read is null, "
+    "with an error that says why."
+)
 class GitOpsLiveState:
     resources: list[GitOpsLiveResource] | None = async_field(
         _resources,
-        "The app's objects and all that they own, such as Pods, by kind, namespace and name. "
-        "An object that is desired but does not exist has the health Missing.",
+        "The app's objects and everything that they own, such as Pods, ordered by kind, namespace and name. An object "
+        "that should exist but does not has the health Missing.",
         size=10,
     )
     drift: list[GitOpsObjectChange] | None = async_field(
         _drift,
-        "What a sync would alter, as of Argo CD's last comparison: `before` is live and `after` is desired. "
-        "A REMOVED object goes only if the sync prunes.",
+        "The objects that a sync would change, as of Argo CD's last comparison. In each field, `before` is the live "
+        "value and `after` is the desired one. A REMOVED object is deleted only if the sync prunes.",
         size=10,
     )

@@ -28,35 +28,40 @@ def _objects(root: Manifests, kind: str | None = None, name: str | None = None) 
     ]
 
 
-@strawberry.type(description="A file, or a folder with all that is under it.")
+@strawberry.type(description="A file in git, or a folder with everything under it.")
 class GitOpsPath:
-    repo_url: str
-    path: str = attribute("From the repository's root, which is itself `.`.")
+    repo_url: str = attribute("The repository that holds the path.")
+    path: str = attribute("The path from the repository's root. The root itself is `.`.")
 
 
 @strawberry.type(
-    description="The files in git whose change can alter what is rendered. Other apps' value files in a shared "
-    "chart's folder are not among them, unless a template uses `.Files`."
+    description="The files in git that can change what an app renders. If a shared chart's folder holds other apps' "
+    "values files, those do not count, unless a template uses `.Files`."
 )
 class GitOpsInputs:
-    paths: list[GitOpsPath] = sync_field(_paths, "Those that exist at this revision, sorted.", size=15)
-    complete: bool = attribute(
-        "False when something else may be read too, as by a plugin, by Jsonnet or from a remote base that is not "
-        "pinned. `reason` says what."
+    paths: list[GitOpsPath] = sync_field(
+        _paths, "The files and folders that exist at this revision, ordered by repository and path.", size=15
     )
-    reason: str | None
+    complete: bool = attribute(
+        "False if other files may be read too, for example by a plugin, by Jsonnet or from a remote base that is not "
+        "pinned. `reason` then says why."
+    )
+    reason: str | None = attribute("Why the list is incomplete. Null if it is complete.")
 
 
 @strawberry.type(
-    description="What Kustomize and directory sources render, without Argo CD's tracking label or annotation."
+    description="The objects that Kustomize and directory sources render, without Argo CD's tracking label or "
+    "annotation."
 )
 class GitOpsManifests:
     objects: list[JSON] = sync_field(
         _objects,
-        'In the order rendered: all, or those of exactly this kind and name. Credentials are masked as "***", '
-        "and so is all of a Secret's data.",
+        "The objects, in the order in which they were rendered. Pass `kind` or `name` to keep only exact matches. "
+        'Credentials are masked as "***", and so is all of a Secret\'s data.',
         size=20,
     )
-    images: list[str] = attribute("The images of their containers, sorted.", size=3)
-    complete: bool = attribute("False when objects may be missing or may differ from Argo CD's. `reason` says why.")
-    reason: str | None
+    images: list[str] = attribute("The images of the objects' containers, sorted.", size=3)
+    complete: bool = attribute(
+        "False if objects may be missing, or may differ from those that Argo CD renders. `reason` then says why."
+    )
+    reason: str | None = attribute("Why the objects are incomplete. Null if they are complete.")

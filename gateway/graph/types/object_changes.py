@@ -10,6 +10,7 @@ from gateway.sources.git import Difference
 publish(
     Difference,
     "GitOpsDifference",
+    "How a file or an object differs between an earlier and a later state.",
     ADDED="Only the later state has it.",
     MODIFIED="Both states have it, with different content.",
     REMOVED="Only the earlier state has it.",
@@ -18,12 +19,12 @@ publish(
 
 @strawberry.type(description="A Kubernetes object that differs between two states.")
 class GitOpsObjectChange:
-    group: str | None = attribute("Null for the core API group.")
-    kind: str
-    namespace: str | None = attribute("Null when the object names none.")
-    name: str = attribute("Its `generateName` if it has no name.")
-    difference: Difference
+    group: str | None = attribute("The object's API group. Null for the core group.")
+    kind: str = attribute("The object's kind.")
+    namespace: str | None = attribute("The object's namespace. Null if the object names none.")
+    name: str = attribute("The object's name, or its `generateName` if it has no name.")
+    difference: Difference = attribute("How the object differs.")
     fields: list[GitOpsValueChange] = attribute(
-        "The leaves that differ, with paths such as `spec.replicas`. Empty unless it is MODIFIED. "
-        "A changed secret is listed, and masked on both sides."
+        "The values that differ, with paths such as `spec.replicas`. Empty unless the object is MODIFIED. A secret "
+        "that changed is listed, and masked on both sides."
     )

@@ -35,7 +35,7 @@ def _read_time_literal(node: graphql.ValueNode, variables: object = None) -> str
 SCALARS: dict[object, ScalarDefinition] = {
     DateTime: strawberry.scalar(
         name="DateTime",
-        description="RFC 3339 in UTC: 2026-12-01T10:00:00Z. As input, any offset is accepted.",
+        description="A time in RFC 3339 format and in UTC, such as 2026-12-01T10:00:00Z. Input may have any offset.",
         serialize=str,
         parse_value=_read_time,
         parse_literal=_read_time_literal,

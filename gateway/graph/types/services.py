@@ -15,16 +15,24 @@ def _environments(root: Service, info: Info) -> list[Environment]:
 @strawberry.type(description="The apps of one service that run in one environment.")
 class GitOpsEnvironment:
     name: str | None = attribute(
-        "Null for the apps that have no environment, and for those whose environment is unknown, as an error then says."
+        "The environment's name. Null for the apps that have no environment. Apps whose environment is unknown are "
+        "listed under null too, and an error then says so."
     )
-    apps: list[GitOpsApp] = attribute("By plane, namespace, then name. Never empty.", size=1)
+    apps: list[GitOpsApp] = attribute(
+        "The apps, ordered by plane, namespace and name. There is always at least one.", size=1
+    )
 
 
 @strawberry.federation.type(
-    keys=["name"], description="The apps that have the same `service`, on every plane, as far as the caller sees them."
+    keys=["name"],
+    description="A service is the set of apps that have the same `service`, on all planes. It holds only the apps "
+    "that the caller may see.",
 )
 class GitOpsService:
-    name: str
+    name: str = attribute("The `service` that its apps share.")
     environments: list[GitOpsEnvironment] = sync_field(
-        _environments, "In the order of --environment, then by name. The apps with none come last.", size=3
+        _environments,
+        "The service's apps, grouped by environment. Environments are in the order of --environment, and any others "
+        "follow by name. The apps that have no environment come last.",
+        size=3,
     )

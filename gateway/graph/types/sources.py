@@ -19,21 +19,33 @@ def _helm_values(root: AppSource, info: Info) -> Answer[HelmValues | None]:
     return info.context.loaders.source_helm_values(root)
 
 
-@strawberry.type
+@strawberry.type(description="One source of an app or of a deploy, as in Argo CD's `spec.sources`.")
 class GitOpsSource:
-    repo_url: str = attribute("Without credentials.", of="source.repo_url")
-    path: str | None = attribute(of="source.path")
-    chart: str | None = attribute(of="source.chart")
-    ref: str | None = attribute(of="source.ref")
-    target_revision: str | None = attribute(of="source.target_revision")
-    revision: str | None = attribute("The commit, chart version or digest recorded for this source.")
+    repo_url: str = attribute(
+        "The URL of the git, Helm or OCI repository, with any credentials removed.", of="source.repo_url"
+    )
+    path: str | None = attribute(
+        "The source's folder in the repository. Null if it has none, as for a packaged chart.", of="source.path"
+    )
+    chart: str | None = attribute(
+        "The name of the chart in a Helm or OCI repository. Null if the source names none.", of="source.chart"
+    )
+    ref: str | None = attribute(
+        "The name by which other sources read this one's files, as in `$values/`. Null if it has none.", of="source.ref"
+    )
+    target_revision: str | None = attribute(
+        "The branch, tag, commit or version that the source tracks. Null if it is not set.", of="source.target_revision"
+    )
+    revision: str | None = attribute(
+        "The commit, chart version or digest that Argo CD recorded for this source. Null if it has not resolved one."
+    )
     type: SourceType | None = async_field(
         _type,
-        "What renders this source. Taken from Argo CD's status, else from the source's settings, else from its "
-        "folder in git. Null when none of them tells.",
+        "The tool that renders this source. It is taken from Argo CD's status, or else from the source's settings, or "
+        "else from the files in its folder. Null if none of these gives it.",
     )
     helm_values: GitOpsHelmValues | None = async_field(
         _helm_values,
-        "The Helm values of this source alone. The app's or deploy's `helmValues` has only those of its first "
-        "Helm source. Null when Helm does not render this one.",
+        "The merged Helm values of this source alone. Use this for an app with several Helm sources, since its own "
+        "`helmValues` covers only the first. Null if Helm does not render this source.",
     )

@@ -11,8 +11,11 @@ from gateway.values.app_sets import AppSetValues
 from gateway.values.helm import Declaration, HelmValues
 from gateway.values.paths import parse_path, value_at
 
-_PATH = strawberry.argument(description="Written as for `helm --set`: image.tag, env[0].name.")
-_VALUES = 'All of them, or the one at `path`; a missing path is null. Credentials are masked as "***".'
+_PATH = strawberry.argument(description="A path written as for `helm --set`, such as `image.tag` or `env[0].name`.")
+_VALUES = (
+    "All the values, or only the one at `path`. Null if there is no known value at that path. "
+    'Credentials are masked as "***".'
+)
 
 
 def _values(root: AppSetValues | Declaration | HelmValues, path: Annotated[str | None, _PATH] = None) -> object | None:
@@ -24,40 +27,55 @@ def _origin(root: HelmValues, path: Annotated[str, _PATH]) -> str | None:
     return root.origin(parse_path(path))
 
 
-@strawberry.type(description="The generator parameters that produce this app.")
+@strawberry.type(
+    description="The generator parameters from which an ApplicationSet makes an app. Argo CD does not store them, so "
+    "the gateway runs the generators again on today's input."
+)
 class GitOpsAppSetValues:
     values: JSON | None = sync_field(_values, _VALUES)
-    generator: str | None = attribute("The generator's key in the spec: list, git, matrix and so on.")
-    complete: bool = attribute(
-        "False when some parameters could not be recovered; reason says why. Nothing is guessed."
+    generator: str | None = attribute(
+        "The generator that yields the app, by its key in the set's spec, such as `list`, `git` or `matrix`. Null if "
+        "that is not known."
     )
-    reason: str | None
+    complete: bool = attribute(
+        "False if some parameters could not be recovered, and `reason` then says why. Missing parameters are never "
+        "guessed."
+    )
+    reason: str | None = attribute("Why the parameters are incomplete. Null if they are complete.")
 
 
-@strawberry.type(description="An app's first Helm values file, as it is in git.")
+@strawberry.type(description="An app's first Helm values file as it is in git, not merged with any other values.")
 class GitOpsDeclaration:
-    repo_url: str
-    path: str = attribute("From the repository root.")
-    revision: str = attribute("The commit at which it was read.")
-    automated: bool | None = attribute("cd.automated in the file. Null when the file does not set it.")
+    repo_url: str = attribute("The repository that holds the file.")
+    path: str = attribute("The file's path from the repository's root.")
+    revision: str = attribute("The commit at which the file was read.")
+    automated: bool | None = attribute("The value of `cd.automated` in the file. Null if the file does not set it.")
     values: JSON | None = sync_field(_values, _VALUES)
 
 
-@strawberry.type(description="Chart defaults, files, inline values and parameters, merged as Helm would.")
+@strawberry.type(
+    description="What a chart's templates see as `.Values`: the chart's defaults, values files, inline values and "
+    "parameters, merged as Helm would merge them."
+)
 class GitOpsHelmValues:
     values: JSON | None = sync_field(_values, _VALUES)
     origin: str | None = sync_field(
-        _origin, "Which layer set the value at path: a file's path from the repository root, `inline` or `parameter`."
+        _origin,
+        "The layer that set the value at `path`: a file's path from the repository's root, `inline` or `parameter`. "
+        "For a map or a list, it is the strongest layer that set any part of it. Null if there is no value at `path`.",
     )
     complete: bool = attribute(
-        "False when a layer could not be read, such as the defaults of a chart in a Helm repository or a file in a "
+        "False if a layer could not be read, such as the defaults of a chart whose repository is down, or a file in a "
         "git submodule. `values` then holds the other layers, and `reason` says what is missing."
     )
-    reason: str | None
+    reason: str | None = attribute("Why the values are incomplete. Null if they are complete.")
 
 
-@strawberry.type(description='Credentials are masked as "***" on both sides.')
+@strawberry.type(
+    description='One value that differs between an earlier and a later state. A credential is masked as "***" on both '
+    "sides."
+)
 class GitOpsValueChange:
-    path: str
-    before: JSON | None
-    after: JSON | None
+    path: str = attribute("Where the value is, written as for `helm --set`, such as `image.tag` or `env[0].name`.")
+    before: JSON | None = attribute("The earlier value. Null if it was absent or null.")
+    after: JSON | None = attribute("The later value. Null if it is absent or null.")
