@@ -2,6 +2,7 @@
 
 import json
 import re
+from pathlib import Path
 
 import pytest
 
@@ -17,6 +18,7 @@ COMMANDS = [
     ("services", "shop-checkout"),
     ("metrics",),
 ]
+ROOT = Path(__file__).parents[2]
 COLOR = re.compile(r"\x1b\[[0-9;]*m")
 
 
@@ -69,6 +71,16 @@ def test_what_broke_the_degraded_app_who_changed_it_and_whether_the_fix_is_in_pr
     ]
     assert "is Synced and Healthy" in ask("wait", "shop-checkout-staging", "--commit", fix).stdout
     assert f"does not include {fix}" in ask("wait", "shop-checkout", "--commit", fix, "--timeout=0", code=4).stderr
+
+
+def test_the_commands_that_the_readme_and_the_manual_open_with(ask):
+    in_table = re.findall(r"^\| .*\? \|.*\| `(.*)` \|$", (ROOT / "README.md").read_text(), re.MULTILINE)
+    manual = (ROOT / "docs" / "terminal.md").read_text()
+    in_block = re.findall(r"^gitops-gateway (.*?) +# ", manual, re.MULTILINE)
+    assert in_table
+    assert in_block
+    for line in {*in_table, *in_block}:
+        assert ask(*line.split()).stdout, line
 
 
 def test_show_gives_blockers_what_is_pending_and_a_rollback(ask):

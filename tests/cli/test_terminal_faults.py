@@ -1,6 +1,7 @@
 """The installed program on fleets and gateways that are unlike the demo: large, guarded, hostile or broken."""
 
 import json
+import signal
 import socket
 from contextlib import ExitStack
 
@@ -63,7 +64,9 @@ def test_a_file_that_is_refused_or_examined_carries_no_escapes(tmp_path):
         assert not any(character in shown for character in "\x07\x9b\u202e"), words
 
 
-def test_a_cluster_that_never_answered_is_an_error_and_not_an_empty_fleet(tmp_path):
+@pytest.fixture
+def cluster_that_is_down(tmp_path):
+    """The flags for a cluster whose port is held, but not open."""
     with socket.socket() as unopened:
         unopened.bind((LOOPBACK, 0))
         kubeconfig = {
@@ -73,10 +76,44 @@ def test_a_cluster_that_never_answered_is_an_error_and_not_an_empty_fleet(tmp_pa
             "users": [{"name": "a", "user": {"token": "unused"}}],
         }
         (tmp_path / "kubeconfig").write_text(json.dumps(kubeconfig))
-        for words in ["apps"], ["show", "web"], ["changes"], ["services"], ["metrics"]:
-            done = run(*words, "--kubeconfig", tmp_path / "kubeconfig")
-            assert (done.returncode, done.stdout) == (1, ""), words
-            assert "Warning: plane down is stale" in done.stderr
+        yield "--kubeconfig", tmp_path / "kubeconfig"
+
+
+def test_a_cluster_that_never_answered_is_an_error_and_not_an_empty_fleet(cluster_that_is_down):
+    for words in ["apps"], ["show", "web"], ["changes"], ["services"], ["metrics"]:
+        done = run(*words, *cluster_that_is_down)
+        assert (done.returncode, done.stdout) == (1, ""), words
+        assert "Warning: plane down is stale" in done.stderr
+
+
+def test_a_cancelled_wait_leaves_no_files(cluster_that_is_down, tmp_path):
+    temporary = tmp_path / "temporary"
+    temporary.mkdir()
+    with started("wait", "web", *cluster_that_is_down, TMPDIR=str(temporary)) as waiting:
+        waiting.says("Waiting for web")
+        assert list(temporary.iterdir())
+        waiting.process.terminate()
+        waiting.ends(128 + signal.SIGTERM, "Waiting for web")
+    assert not list(temporary.iterdir())
+
+
+def test_files_give_the_same_answers_read_directly_and_through_a_gateway(tmp_path):
+    repo = repository(tmp_path)
+    first = repo.commit("Begin", CHART)
+    second = repo.commit("Scale up", {"chart/values.yaml": "replicas: 3\n"})
+    status = synced(SOURCE, second, first, second) | {"reconciledAt": "2026-01-01T00:00:00Z"}
+    source = ("--files", tmp_path / "fleet.json", "--git-mirror", f"{repo.url}={repo.folder}")
+    expected = {
+        ("apps",): second[:7],
+        ("changes", "web"): "replicas: 1 → 3",
+        ("services", "--commit", first): f"yes: {second[:7]}",
+        ("wait", "web", "--commit", first): f"which includes {first[:7]}",
+    }
+    with serving_manifests(tmp_path, [app("web", status, source=SOURCE)], repo) as client:
+        for words, text in expected.items():
+            direct, served = run(*words, *source), run(*words, "--url", client.url)
+            assert (direct.returncode, direct.stdout) == (0, served.stdout), direct.stderr
+            assert text in direct.stdout
 
 
 def test_a_long_list_is_read_in_pages(tmp_path):

@@ -2,6 +2,8 @@
 
 import asyncio
 import gc
+import signal
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import AsyncExitStack, aclosing, contextmanager
 from pathlib import Path
@@ -65,6 +67,8 @@ async def _open(stack: AsyncExitStack, settings: Settings) -> Gateway:
 def open_local_gateway(config: Path | None, flags: dict[str, Any]) -> Iterator[LocalGateway]:
     # The command itself reports a plane that it cannot read.
     settings = startup.with_client_limits(startup.read_settings(config, flags, quiet="gateway"))
+    # A pipeline is cancelled with SIGTERM, which by default would leave the fetched repositories in a temporary folder.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     stack = AsyncExitStack()
     with asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
         try:
