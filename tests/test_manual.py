@@ -38,7 +38,9 @@ def test_every_link_leads_to_a_file_and_a_heading(page):
         assert not anchor or anchor in anchors(target)
 
 
-@pytest.mark.parametrize("page", ["querying.md", "values.md", "application-sets.md", "palette.md", "writes.md"])
+@pytest.mark.parametrize(
+    "page", ["querying.md", "values.md", "application-sets.md", "palette.md", "writes.md", "ledger.md"]
+)
 def test_every_example_is_valid(page):
     examples = queries_in(page)
     assert examples

@@ -24,7 +24,7 @@ from tests.running import serving_command
 
 CHANGES = int(os.environ.get("TEST_LEDGER_CHANGES", 280))
 SEED = int(os.environ.get("TEST_LEDGER_SEED", 1))
-CHANGES_PER_FAULT = 40 if CHANGES < 2_000 else 200
+CHANGES_PER_FAULT = int(os.environ.get("TEST_LEDGER_CHANGES_PER_FAULT", 40 if CHANGES < 2_000 else 200))
 
 
 class Change(NamedTuple):

@@ -45,6 +45,13 @@ def test_with_no_flag_it_imports_history_into_the_state_folder(home, caplog):
     assert f"ok ledger: {file}, in format" in " ".join(run_command("doctor", *flags(home)).stdout.split())
 
 
+def test_the_counters_of_losses_start_at_zero(home):
+    with serving(plane_name="lossless", **home.settings) as client:
+        text = client.http.get("/metrics").text
+    for name in ("gaps", "dropped_changes"):
+        assert f'gateway_ledger_{name}_total{{plane="lossless"}} 0.0' in text
+
+
 def test_files_the_demo_and_one_shot_commands_keep_no_ledger(home, tmp_path):
     app = home.app("web")
     app.sync(A)

@@ -170,7 +170,7 @@ def report_metrics(
     if not has_figures and coverage.since is None and all(plane.stale for plane in planes_of(reply)):
         raise CommandError("the figures are not known, since no plane could be read and no ledger has this period")
     if unjudged := sum(row.unjudged for row in totals):
-        client.add_warning(f"the changes of {unjudged:,} deploys are not known, so they count with no lead time")
+        client.add_warning(f"deploys whose changes are not known, which count with no lead time: {unjudged:,}")
     if output == "json":
         return
     if not has_figures:

@@ -244,6 +244,8 @@ class Ledger:
             for watcher, queue in zip(watchers, queues, strict=True):
                 watcher.listen(queue)
                 self.recorders.append(Recorder(self._fleet.planes[name], watcher, queue, self.write, self._redactor))
+            for counter in (metrics.GAPS, metrics.DROPPED):
+                counter.labels(name)  # Prometheus sees a first increase only if the series was there at 0.
             metrics.QUEUED_BYTES.labels(name).set_function(partial(_held_bytes, queues))
             metrics.LAG.labels(name).set_function(partial(_lag_seconds, queues))
         database = self._connect(self._recording_location())
