@@ -5,7 +5,7 @@ An app for which a term cannot be judged is undecided: it matches neither that t
 
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from functools import lru_cache, partial
-from itertools import islice
+from itertools import compress, islice
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -224,7 +224,8 @@ class AppFilter:
             excluded = {app.id for app in result.certain}
             apps, errors = [app for app in apps if app.id not in excluded], errors | result.errors_by_app
         for predicate in self._async_predicates:
-            outcomes = list(zip(apps, await predicate(joins, apps), strict=True))
-            errors |= {app.id: outcome for app, outcome in outcomes if isinstance(outcome, GatewayError)}
-            apps = [app for app, outcome in outcomes if outcome]
+            outcomes = await predicate(joins, apps)
+            pairs = zip(apps, outcomes, strict=True)
+            errors |= {app.id: outcome for app, outcome in pairs if not isinstance(outcome, bool)}
+            apps = list(compress(apps, outcomes))
         return FilterResult(apps, {app.id: errors[app.id] for app in apps if app.id in errors} if errors else {})

@@ -52,14 +52,13 @@ async def by_group(
     """Calls `fetch` for all groups at once. An item gives None if it has no group, and the error if either fails."""
     results: list[R | GatewayError | None] = [None] * len(items)
     groups: defaultdict[G, list[int]] = defaultdict(list)
-    yielder = LoopYielder()
-    for position, item in enumerate(items):
-        try:
-            if (group := group_of(item)) is not None:
-                groups[group].append(position)
-        except GatewayError as error:
-            results[position] = error
-        await yielder.yield_if_due()
+    async for positions in in_chunks(range(len(items))):
+        for position in positions:
+            try:
+                if (group := group_of(items[position])) is not None:
+                    groups[group].append(position)
+            except GatewayError as error:
+                results[position] = error
 
     async def fill(group: G, positions: list[int]) -> None:
         try:

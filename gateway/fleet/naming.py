@@ -10,7 +10,9 @@ from weakref import WeakKeyDictionary
 from gateway.errors import SourceUnavailable
 from gateway.formats.urls import without_credentials
 from gateway.model.application import App, Destination
+from gateway.model.hidden import Hidden
 from gateway.model.installation import Cluster, Installation
+from gateway.model.metadata import Record
 from gateway.values.masking import Masker
 
 KARGO_STAGE = "kargo.akuity.io/authorized-stage"
@@ -39,6 +41,15 @@ class Labelled(Protocol):
 
     @property
     def annotations(self) -> Mapping[str, str]: ...
+
+
+class _Declared(Record, frozen=True):
+    """An app's own names, with the labels and annotations that they were read from."""
+
+    labels: Mapping[str, str]
+    packed_notes: Hidden[bytes] | None
+    service: str
+    environment: str | None
 
 
 def could_be_name(annotation: str) -> bool:
@@ -86,6 +97,7 @@ class Naming:
         self._environment_keys = environment_keys
         self._positions = {name: position for position, name in enumerate(dict.fromkeys(map(str.lower, environments)))}
         self._clusters: WeakKeyDictionary[Installation, _ClusterEnvironments] = WeakKeyDictionary()
+        self._declared: dict[str, _Declared] = {}  # by app id
         self._name_in_annotation = lru_cache(maxsize=4096)(self._read_annotation)
 
     def declared_service(self, item: Labelled) -> str | None:
@@ -95,11 +107,11 @@ class Naming:
         return self._first(self._environment_keys, item)
 
     def service(self, app: App) -> str:
-        return self._first(self._service_keys, app) or app.name
+        return self._declared_by(app).service
 
     def environment(self, app: App, installation: Installation) -> str | None:
         """Return the app's own environment, else its cluster's. Raises if that needs Secrets that cannot be read."""
-        return self._first(self._environment_keys, app) or self.cluster_environment(app.destination, installation)
+        return self._declared_by(app).environment or self.cluster_environment(app.destination, installation)
 
     def cluster_environment(self, destination: Destination, installation: Installation) -> str | None:
         """Return the environment that the destination's cluster Secret has. Raises if Secrets cannot be read."""
@@ -121,6 +133,18 @@ class Naming:
         if name is None:
             return listed + 1, ""
         return self._positions.get(name.lower(), listed), name
+
+    def forget(self, app_id: str) -> None:
+        self._declared.pop(app_id, None)
+
+    def _declared_by(self, app: App) -> _Declared:
+        """Read the app's own names once for each record, since that decodes its annotations."""
+        known = self._declared.get(app.id)
+        if known is None or known.labels is not app.labels or known.packed_notes is not app.packed_notes:
+            service = self.declared_service(app) or app.name
+            known = _Declared(app.labels, app.packed_notes, service, self.declared_environment(app))
+            self._declared[app.id] = known
+        return known
 
     def _first(self, keys: Sequence[str], item: Labelled) -> str | None:
         labels = item.labels

@@ -1,10 +1,12 @@
 """The filter terms `service`, `environment` and `annotation`."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 
 from gateway.errors import GatewayError
 from gateway.fleet.joins import Joins
 from gateway.fleet.links import masked_annotations
+from gateway.formats.urls import without_credentials
 from gateway.model.application import App
 from gateway.runtime.yielding import in_chunks
 
@@ -16,15 +18,18 @@ def in_service(names: Sequence[str], joins: Joins) -> Callable[[App], bool]:
 
 def has_annotation(wanted: Mapping[str, str | None], joins: Joins) -> Callable[[App], bool]:
     key, value = wanted["key"] or "", wanted.get("value")
+    if value is None:
+        return lambda app: key in app.annotations
+    # A value that is not served as written never matches, or the filter would confirm guesses at a credential.
+    masker = joins.external.masker
+    if masker.depends_on_siblings(key):
+        return lambda app: app.annotations.get(key) == value and masked_annotations(app, masker)[key] == value
 
-    def matches(app: App) -> bool:
-        written = app.annotations.get(key)
-        if written is None or value is None:
-            return written is not None
-        # A value that is not served as written never matches, or the filter would confirm guesses at a credential.
-        return written == value and masked_annotations(app, joins.external.masker)[key] == value
+    @cache
+    def is_shown() -> bool:
+        return bool(masker.mask({key: without_credentials(value)})[key] == value)
 
-    return matches
+    return lambda app: app.annotations.get(key) == value and is_shown()
 
 
 async def in_environment(joins: Joins, apps: Sequence[App], *, names: set[str]) -> list[bool | GatewayError]:

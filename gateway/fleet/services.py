@@ -1,7 +1,6 @@
 """Groups the apps that a caller sees into services, and each service's apps into environments."""
 
 import asyncio
-from collections import defaultdict
 from typing import NamedTuple
 
 from gateway.errors import GatewayError
@@ -36,9 +35,9 @@ def environment_or_warning(view: FleetView, app: App) -> str | None:
 
 
 def environments_of(view: FleetView, service: Service) -> list[Environment]:
-    groups: defaultdict[str | None, list[App]] = defaultdict(list)
+    groups: dict[str | None, list[App]] = {}
     for app in service.apps:
-        groups[environment_or_warning(view, app)].append(app)
+        groups.setdefault(environment_or_warning(view, app), []).append(app)
     return [Environment(name, groups[name]) for name in sorted(groups, key=view.naming.environment_order)]
 
 

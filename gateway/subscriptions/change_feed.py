@@ -13,6 +13,7 @@ import msgspec
 from gateway.errors import GatewayError
 from gateway.fleet.joins import ExternalSources
 from gateway.fleet.plane import SET_UP_KINDS, TARGET_KINDS, Plane, RecordChange
+from gateway.fleet.search.carrying import BackgroundCarrier
 from gateway.fleet.store import Fleet
 from gateway.model.application import App
 from gateway.model.kinds import Kind
@@ -224,6 +225,7 @@ class ChangeFeed:
         self.listeners: set[ChangeListener] = set()
         self.budget = WorkBudget()
         self.version = 0  # rises with every change to a record or an external source, and with the sync windows
+        self._carrier = BackgroundCarrier(external.search, external.git)
         self._tracker: _ChangeTracker | None = None
         fleet.listeners.append(self._records_changed)
         external.git.on_heads_moved(self._sources_changed)
@@ -257,6 +259,9 @@ class ChangeFeed:
         return await self._tracker.findings.get(apps)
 
     async def run(self) -> None:
+        await asyncio.gather(self._recheck_regularly(), self._carrier.run())
+
+    async def _recheck_regularly(self) -> None:
         while True:
             await asyncio.sleep(RECHECK_SECONDS)
             self._sources_changed()
@@ -279,6 +284,9 @@ class ChangeFeed:
             for old, new in changes:
                 if new is None:
                     self._external.search.forget(old.id)
+                    self._fleet.naming.forget(old.id)
+                else:
+                    self._carrier.app_changed(new, plane.installation.for_object(new))
 
     def _report_new_commits(self, plane: Plane, changes: Sequence[RecordChange]) -> None:
         """Tell the git store of the commits that Argo CD has seen, which is often before the store's next poll."""

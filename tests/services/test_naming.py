@@ -96,6 +96,24 @@ def test_each_rule(tmp_path):
     assert found == {item["metadata"]["name"]: (service, environment) for item, service, environment in CASES}
 
 
+def test_names_follow_an_edit_of_labels_or_annotations(stage):
+    query = '{ gitOpsApp(name: "edited") { service environment } }'
+    for labels, annotations, service, environment in (
+        ({"env": "dev"}, {"service": "one"}, "one", "dev"),
+        ({"env": "dev"}, {"service": "two"}, "two", "dev"),
+        ({"env": "prod"}, {"service": "two"}, "two", "prod"),
+        ({}, {}, "edited", None),
+    ):
+        stage.put(named("edited", labels, annotations))
+        assert stage.client.data(query) == {"service": service, "environment": environment}
+
+
+def test_an_annotation_that_its_neighbour_has_masked_never_matches(stage):
+    stage.put(named("masked", annotations={"db.name": "PASSWORD", "db.value": "plain words"}))
+    stage.put(named("shown", annotations={"db.name": "TITLE", "db.value": "plain words"}))
+    assert matching(stage.client, {"annotation": {"key": "db.value", "value": "plain words"}}) == ["shown"]
+
+
 def test_the_settings_replace_the_defaults(tmp_path):
     apps = [named(ring, {"product": "shop", "ring": ring, "service": "x", "env": "y"}) for ring in ("a", "b", "c")]
     settings = {"service_key": ["product"], "environment_key": ["ring"], "environment": "C,b"}

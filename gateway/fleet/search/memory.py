@@ -4,31 +4,25 @@ The caches of values and inputs are keyed by commit, so every commit to a monore
 These records are keyed by app, and are carried over to a commit that changed none of the app's inputs.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from operator import attrgetter
 from weakref import ReferenceType, WeakKeyDictionary
 
 import msgspec
 
-from gateway.model.application import App, Deploy, Hydrator, PinnedSources, Source
+from gateway.model.application import App, Deploy, PinnedSources, Source
 from gateway.model.installation import Installation
 from gateway.model.metadata import Record
 from gateway.values.helm import HelmValues
 from gateway.values.helm.used_charts import UsedCharts
 from gateway.values.inputs.footprints import Footprint
 
-
-class AppSettings(Record, frozen=True):
-    """All that an app's record contributes to reading it, apart from its name and its sources."""
-
-    project: str | None
-    destination_namespace: str | None
-    source_types: tuple[str | None, ...]
-    hydrator: Hydrator | None
-    generate_paths: str | None
-
-    @classmethod
-    def of(cls, app: App) -> "AppSettings":
-        return cls(app.project, app.destination.namespace, app.source_types, app.hydrator, app.generate_paths)
+# All that an app's record contributes to reading it, apart from its name and its sources.
+AppSettings = tuple[object, ...]
+settings_of: Callable[[App], AppSettings] = attrgetter(
+    "project", "destination.namespace", "source_types", "hydrator", "generate_paths"
+)
 
 
 class KnownInputs(msgspec.Struct, gc=False):

@@ -2,14 +2,16 @@
 
 import posixpath
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
+from operator import attrgetter
 from typing import Any
 
 from gateway.errors import BadUserInput, GatewayError, SourceUnavailable
 from gateway.fleet.joins import Joins, by_group
 from gateway.fleet.search.inputs import known_inputs
 from gateway.fleet.search.memory import KnownInputs
+from gateway.fleet.search.scopes import Scopes
 from gateway.formats.git_hosts import repository_key
 from gateway.model.app_set import AppSet
 from gateway.model.application import App
@@ -28,6 +30,7 @@ _WEB_PAGE = re.compile(r"/(-|tree|blob|pull|commit)(?=/)")
 
 # Kustomize can have remote bases, and a plugin can fetch anything.
 _STAY_IN_THEIR_SOURCES = (SourceType.HELM, SourceType.DIRECTORY, SourceType.REF)
+_OWNER = attrgetter("plane", "namespace", "project", "app_set_name", "app_set_uid")
 
 Verdict = bool | GatewayError
 
@@ -59,6 +62,23 @@ def _read_repository(url: str) -> set[str]:
     return {key, *(key[: page.start()] for page in _WEB_PAGE.finditer(key))}
 
 
+def _set_finder(joins: Joins) -> Callable[[App], AppSet | None]:
+    """Return `joins.generating_set`, made to look a set up once for all its apps in one project."""
+    found: dict[object, AppSet] = {}
+    scopes = Scopes(joins)
+
+    def find(app: App) -> AppSet | None:
+        key = _OWNER(app)
+        app_set = found.get(key)
+        if app_set is None:
+            app_set = joins.generating_set(app)
+            if app_set and not scopes.of(app).is_gated:  # Otherwise the call must check each app's repositories.
+                found[key] = app_set
+        return app_set
+
+    return find
+
+
 class Reads:
     def __init__(self, wanted: Mapping[str, Any]) -> None:
         if len(wanted["paths"]) > MAX_PATHS:
@@ -75,9 +95,11 @@ class Reads:
         async for positions in in_chunks(range(len(apps))):
             readers += [position for position in positions if self._may_read(apps[position])]
         inputs = await known_inputs(joins, [apps[position] for position in readers])
-        async for chunk in in_chunks(range(len(readers))):
-            for index in chunk:
-                results[readers[index]] = self._by_inputs(inputs[index])
+        verdicts: list[Verdict] = []
+        async for chunk in in_chunks(inputs):
+            verdicts += map(self._by_inputs, chunk)
+        for position, by_inputs in zip(readers, verdicts, strict=True):
+            results[position] = by_inputs
         owned = [position for position, app in enumerate(apps) if app.app_set_name and results[position] is not True]
         generated = await self._by_sets(joins, [apps[position] for position in owned])
         for position, verdict in zip(owned, generated, strict=True):
@@ -87,7 +109,7 @@ class Reads:
 
     def _may_read(self, app: App) -> bool:
         """Tell the apps that have to be read from those whose spec rules the repository out."""
-        if app.hydrator:
+        if app.hydrator or (app.repo_url and self._is_repository(app.repo_url)):
             return True
         for position, pinned in enumerate(app.compared):
             source = pinned.source
@@ -98,7 +120,7 @@ class Reads:
         return False
 
     def _by_inputs(self, inputs: KnownInputs | GatewayError) -> Verdict:
-        if isinstance(inputs, GatewayError):
+        if not isinstance(inputs, KnownInputs):
             return inputs
         for footprint in inputs.footprints:
             if self._is_repository(footprint.repo_url) and self._paths.touches(footprint):
@@ -116,10 +138,10 @@ class Reads:
                 verdicts += [self._by_rows(evaluation.rows_for(app)) or otherwise for app in chunk]
             return verdicts
 
-        return await by_group(apps, joins.generating_set, judge)
+        return await by_group(apps, _set_finder(joins), judge)
 
     def _by_rows(self, rows: list[Row] | GatewayError) -> Verdict:
-        if isinstance(rows, GatewayError):
+        if not isinstance(rows, list):
             return rows
         if len(rows) == 1:
             return self._by_row(rows[0])

@@ -50,7 +50,7 @@ class PathSet:
         """Tell whether `RepoInputs.touches` holds for any of the paths."""
         if not self._at_or_above.isdisjoint(footprint.whole) or not self.paths.isdisjoint(footprint.enclosing):
             return True
-        if self._at_or_above.isdisjoint(map(_PATH, footprint.folders)):
+        if not footprint.folders or self._at_or_above.isdisjoint(map(_PATH, footprint.folders)):
             return False
         return any(map(self._is_selected_in, footprint.folders))
 

@@ -50,6 +50,11 @@ class Masker:
             return masked
         return mask_aliases(masked, secret_ids, masked_model if secret_ids.issubset(model_ids) else None)
 
+    @staticmethod
+    def depends_on_siblings(key: str) -> bool:
+        """Tell whether the other keys of a map can decide if this key's value is masked."""
+        return key.endswith(_DEPENDS_ON_SIBLINGS)
+
     def _mask(self, value: Any, suspicion: Suspicion, model: Any = None, masked_model: Any = None) -> Any:
         kind = type(value)
         if kind is str:

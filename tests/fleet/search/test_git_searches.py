@@ -9,6 +9,7 @@ from tests.fleet.manifests import URL, app, app_set, helm_source, names, reposit
 from tests.fleet.search.searching import Found, refusal, search
 from tests.lab.git import Symlink
 from tests.lab.oidc import Issuer
+from tests.lab.processes import wait_for
 from tests.subscriptions.objects import policy
 from tests.subscriptions.stage import staged
 from tests.values.helm.building import chart, subchart
@@ -254,6 +255,24 @@ def test_only_the_apps_that_a_commit_touches_are_read_again(tmp_path, git, monke
         assert read == ["a"]
         stage.put(tracking("a", SOURCES["b"], git.git("rev-parse", "main").strip()))
         assert search(client, reads("chart/b.yaml")) == Found({"a"})
+
+
+def test_an_unrelated_commit_is_diffed_before_the_next_search_and_only_for_apps_that_were_searched(tmp_path, git):
+    def fleet_at(commit):
+        return [tracking(name, SOURCES[name], commit) for name in ("a", "b", "plain")]
+
+    def known_revisions():
+        installation = stage.fleet.planes["files"].installation
+        inputs = stage.client.gateway.services.external.search.of(installation).inputs
+        return {id.rpartition("/")[2]: known.sources[0].revision for id, known in inputs.items()}
+
+    first = git.commit("First", FILES)
+    with serve(tmp_path, fleet_at(first), git) as stage:
+        search(stage.client, reads("chart/a.yaml"), name=["a", "b"])
+        second = git.commit("Second", {"chart/b.yaml": "tag: other\n"})
+        stage.relist(fleet_at(second))
+        wait_for("the diff", lambda: stage.inside(known_revisions) == {"a": second, "b": first})
+        assert search(stage.client, reads("chart/b.yaml")) == Found({"b"})
 
 
 def test_what_a_set_generates_an_app_from(tmp_path, git):

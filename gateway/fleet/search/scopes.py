@@ -1,0 +1,29 @@
+"""Looks up, once for each project, what a search would otherwise look up for every app."""
+
+from typing import NamedTuple
+
+from gateway.fleet.joins import Joins
+from gateway.fleet.search.memory import KnownApps
+from gateway.model.application import App
+
+
+class Scope(NamedTuple):
+    known: KnownApps
+    is_gated: bool  # whether --strict-values applies, so that each app's repositories have to be checked
+
+
+class Scopes:
+    """The scopes by plane, namespace and project, which together decide an app's installation. Keep it for one pass."""
+
+    def __init__(self, joins: Joins) -> None:
+        self._view, self._memory = joins.view, joins.external.search
+        self._scopes: dict[tuple[str, str, str | None], Scope] = {}
+
+    def of(self, app: App) -> Scope:
+        key = (app.plane, app.namespace, app.project)
+        scope = self._scopes.get(key)
+        if scope is None:
+            rights = self._view.rights(app.plane)
+            known = self._memory.of(self._view.installation_for(app))
+            scope = self._scopes[key] = Scope(known, is_gated=bool(rights and rights.strict_values))
+        return scope
