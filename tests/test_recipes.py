@@ -11,6 +11,8 @@ from tests.fleet.manifests import A, B, app, names, serving_manifests
 from tests.lab import tools
 from tests.running import serving
 
+pytestmark = pytest.mark.slow  # The demo's Kustomize app needs the lab's kustomize.
+
 DOCS = Path(__file__).parents[1] / "docs"
 
 

@@ -36,6 +36,8 @@ def probes(type_, field_name):
         return list(type_.values)
     if isinstance(type_, graphql.GraphQLInputObjectType):
         return [matching_value(type_, field_name)]
+    if field_name == "repoUrl":
+        return ["https://git.example.test/absent.git"]
     return PROBES[type_.name]
 
 
