@@ -133,9 +133,12 @@ class Reads:
                 return [False] * len(children)
             evaluation = await joins.evaluation(app_set)
             otherwise = self._merge_doubt(app_set, evaluation) or False
+            is_candidate = evaluation.may_come_from(self._paths.paths)
             verdicts: list[Verdict] = []
             async for chunk in in_chunks(children):
-                verdicts += [self._by_rows(evaluation.rows_for(app)) or otherwise for app in chunk]
+                verdicts += [
+                    (is_candidate(app) and self._by_rows(evaluation.rows_for(app))) or otherwise for app in chunk
+                ]
             return verdicts
 
         return await by_group(apps, _set_finder(joins), judge)

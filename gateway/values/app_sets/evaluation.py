@@ -1,8 +1,8 @@
 """Answers questions about each app from one run of its set's generators."""
 
 import time
-from collections.abc import Callable, Sequence
-from functools import reduce
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, cached_property, reduce
 from typing import Any, NamedTuple
 
 from gateway.errors import Forbidden, GatewayError, LimitExceeded, SourceUnavailable
@@ -13,6 +13,7 @@ from gateway.model.projects import project_allows_repo
 from gateway.values.app_sets.app_template import NAMESPACE, ApplicationTemplate
 from gateway.values.app_sets.budget import StepBudget
 from gateway.values.app_sets.inference import infer_parameters
+from gateway.values.app_sets.origin_index import OriginIndex
 from gateway.values.app_sets.parameters import Parameters, as_json, common_values
 from gateway.values.app_sets.repositories import ProjectRepository
 from gateway.values.app_sets.row_index import AppSetValues, NamedRow, RowIndex
@@ -88,6 +89,21 @@ class Evaluation:
             if not self._admits(app, row):
                 return self._with_subject(Forbidden(_REPOSITORY_NOT_ADMITTED))
         return rows
+
+    def may_come_from(self, paths: Iterable[str]) -> Callable[[App], bool]:
+        """Return a quick test. It is False only if `rows_for` gives one whole row, made from none of the paths."""
+        certain, index = self._row_index.certain, self._origin_index
+        candidates = index.candidates(paths)
+
+        @cache
+        def admits_all(project: str | None) -> bool:
+            return all(project_allows_repo(self._installation, project or "default", url) for url in index.urls)
+
+        return lambda app: app.name in candidates or app.name not in certain or not admits_all(app.project)
+
+    @cached_property
+    def _origin_index(self) -> OriginIndex:
+        return OriginIndex(self._row_index.certain)
 
     def origin_paths(self) -> set[str]:
         """Return the files and directories from which the fully known rows were made."""

@@ -303,6 +303,8 @@ def test_what_a_set_generates_an_app_from(tmp_path, git):
             "clusters/eu.json": Found({"dns-eu"}, {"linked"}),
             "clusters/new.json": Found(set(), {"linked"}),
             "addons": Found({"dns-eu", "dns-us"}, {"linked"}),
+            "addons/dns": Found({"dns-eu", "dns-us"}, {"linked"}),
+            "addons/dn": Found(set(), {"linked"}),
             "addons/dns/README.md": Found(set(), {"linked"}),
             "overrides/one.yaml": Found({"one"}, {"linked"}),
             "overrides/new.yaml": Found(set(), {"one", "two", "linked"}),
