@@ -59,7 +59,7 @@ class GitOpsAppEvent:
     app: GitOpsApp | None = attribute("The app's whole current state. Null unless the event is ADDED or MODIFIED.")
 
 
-@strawberry.type
+@strawberry.type(description="Live updates, sent over a WebSocket or as Server-Sent Events.")
 class Subscription:
     @strawberry.subscription(  # type: ignore[untyped-decorator]
         graphql_type=GitOpsAppEvent,

@@ -25,6 +25,17 @@ def test_every_field_fits_its_record_or_resolver():
     assert {name for name, _ in check.checked} == objects
 
 
+def test_every_type_field_and_enum_value_has_a_description():
+    described = {}
+    for name, named in schema._schema.type_map.items():
+        if not name.startswith(("_", "link__")):  # Introspection and federation define these.
+            members = getattr(named, "fields", None) or getattr(named, "values", {})
+            described[name] = named
+            described |= {f"{name}.{key}": member for key, member in members.items() if not key.startswith("_")}
+    assert "GitOpsApp.name" in described
+    assert [name for name, each in described.items() if not each.description] == []
+
+
 def test_no_resolver_is_given_a_plane():
     assert Plane not in {record for _, record in RecordCheck(schema).checked}
 

@@ -37,7 +37,8 @@ class GitOpsChange:
     action: apply.Action = attribute("What was done to the object.")
     diff: str | None = attribute(
         "A unified diff from the live object to the server's dry run, with a Secret's values masked. Null if nothing "
-        "differs, or no dry run could be made."
+        "differs, or no dry run could be made. "
+        "A delete has no diff."
     )
     error: str | None = attribute(
         "Why the object failed, was skipped, or did not become ready. Null if nothing went wrong."
@@ -68,20 +69,32 @@ class GitOpsOwnerLabels:
     group: str = strawberry.field(default=apply.Owner.group, description="The prefix of both labels.")
 
 
-@strawberry.enum(description="How a field manager wrote its fields: by server-side apply, or by an ordinary update.")
 class GitOpsFieldOperation(Enum):
     APPLY = "Apply"
     UPDATE = "Update"
 
 
-@strawberry.enum(
-    description="Kubernetes' deletion propagation policy. An object's dependants are deleted after it (BACKGROUND), "
-    "are deleted before it (FOREGROUND), or are kept (ORPHAN)."
-)
 class GitOpsPropagation(Enum):
     BACKGROUND = "Background"
     FOREGROUND = "Foreground"
     ORPHAN = "Orphan"
+
+
+publish(
+    GitOpsFieldOperation,
+    "GitOpsFieldOperation",
+    "How a field manager wrote its fields.",
+    APPLY="The manager used server-side apply.",
+    UPDATE="The manager used an ordinary create, update or patch.",
+)
+publish(
+    GitOpsPropagation,
+    "GitOpsPropagation",
+    "What Kubernetes does with the dependants of an object that is deleted.",
+    BACKGROUND="The dependants are deleted after the object.",
+    FOREGROUND="The dependants are deleted before the object.",
+    ORPHAN="The dependants are kept.",
+)
 
 
 @strawberry.input(description="A field manager, as an object's `metadata.managedFields` lists it.")
