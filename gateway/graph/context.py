@@ -11,6 +11,7 @@ from gateway.access.caller import Caller
 from gateway.access.policy import Policies
 from gateway.fleet.comparisons import Comparer
 from gateway.fleet.joins import ExternalSources, Joins
+from gateway.fleet.promotion import RevisionKind
 from gateway.fleet.services import ServiceCatalog
 from gateway.fleet.store import Fleet
 from gateway.fleet.view import FleetView
@@ -47,7 +48,7 @@ class Context:
         self._services = services
         self.caller = caller
         self.selected_fields: Collection[str] = ()  # The names of the fields that a subscription selects.
-        self.selected_commits: Collection[str] = ()  # Those that it gives to `contains`.
+        self.selected_commits: Collection[tuple[str, RevisionKind]] = ()  # The arguments that it gives to `contains`.
         self.in_subscription = False  # True while an event's reply is made.
         self.limits, self.changes, self.writes = services.limits, services.changes, services.writes
         rights = services.policies.rights

@@ -93,7 +93,7 @@ class Engine:
                 return
             opening = Context(self._services, caller)
             opening.selected_fields = plan.field_names()
-            opening.selected_commits = plan.argument_values("contains", "commit")
+            opening.selected_commits = plan.argument_values("contains", "commit", "at")
             shape = plan.result_shape()
             warnings = self._warnings(plan)
             subscribe = Execution(plan, opening, self._limits).resolver(plan.steps[0])

@@ -6,7 +6,7 @@ from functools import partial
 import strawberry
 
 from gateway.fleet.joins import Joins
-from gateway.fleet.promotion import contain_commit, read_commit_id
+from gateway.fleet.promotion import RevisionKind, contain_commit, read_commit_id
 from gateway.graph.context import Info
 from gateway.graph.types.apps import HISTORY_LENGTH, GitOpsApp
 from gateway.graph.types.fields import attribute
@@ -39,9 +39,11 @@ _PREFETCHES: dict[str, Prefetch] = {
 }
 
 
-def _selected_fields(names: Collection[str], commits: Collection[str]) -> SelectedFields:
+def _selected_fields(names: Collection[str], commits: Collection[tuple[str, RevisionKind]]) -> SelectedFields:
     prefetches = [prefetch for name, prefetch in _PREFETCHES.items() if name in names]
-    prefetches += [partial(contain_commit, commit=read_commit_id(commit)) for commit in commits]
+    prefetches += [
+        partial(contain_commit, commit=read_commit_id(commit), at=RevisionKind(at)) for commit, at in commits
+    ]
     return SelectedFields(
         reconciled_at="reconciledAt" in names,
         findings="findings" in names,

@@ -161,11 +161,12 @@ def test_a_commit_pushed_since_the_last_fetch_is_false_and_an_outage_is_an_error
             assert contains(client, first) == {"web": True}
 
 
-def test_a_subscription_reads_its_snapshot_in_one_batch_and_tells_when_the_commit_arrives(tmp_path):
+@pytest.mark.parametrize("at", ["", ", at: COMPARED"])
+def test_a_subscription_reads_its_snapshot_in_one_batch_and_tells_when_the_commit_arrives(tmp_path, at):
     repo = repository(tmp_path)
     *earlier, fix = import_commits(repo, [[n - 1] if n else [] for n in range(101)], range(10**9, 10**9 + 101))
     document = """subscription($commit: String!) {
-      gitOpsAppChanged(initial: true) { type app { name contains(commit: $commit) } } }"""
+      gitOpsAppChanged(initial: true) { type app { name contains(commit: $commit AT) } } }""".replace(" AT", at)
     with staged(tmp_path, [deployed(tip, tip) for tip in earlier], git_mirror=[f"{URL}={repo.folder}"]) as stage:
         before = processes()
         with stage.client.subscribe(document, commit=fix[:8]) as stream:

@@ -69,9 +69,10 @@ class Plan:
         """Returns the names of the selected fields at every depth."""
         return {step.name for step in _every_step(self.steps)}
 
-    def argument_values(self, field_name: str, argument: str) -> set[Any]:
-        """Returns the values that an argument has, wherever its field is selected."""
-        return {step.arguments[argument] for step in _every_step(self.steps) if step.name == field_name}
+    def argument_values(self, field_name: str, *arguments: str) -> set[tuple[Any, ...]]:
+        """Returns each combination of values that the arguments have, wherever their field is selected."""
+        steps = (step for step in _every_step(self.steps) if step.name == field_name)
+        return {tuple(step.arguments[name] for name in arguments) for step in steps}
 
 
 def _every_step(steps: list[Step]) -> Iterator[Step]:
