@@ -23,6 +23,7 @@ from tests.lab.processes import wait_for
 DEPLOYS_PER_APP = 100
 CHANGES_PER_SECOND = 200
 CHANGED_APPS = 700
+APPS_PER_PAUSE = 350  # An API server keeps changes for 75 s, so a pause must be shorter than that.
 DAY = 86_400
 APPLICATIONS = "/apis/argoproj.io/v1alpha1/namespaces/argocd/applications"
 _EVENT = "id at kind subject { name project health sync } deploy { deployId revision } changes { path before after }"
@@ -166,9 +167,9 @@ def _start_up(cluster: Cluster, databases: list[Database]):
         yield Row(f"{database.name}: start to ready", *compared, "1.1x", ours <= 1.1 * without)
 
 
-def _change_apps(cluster: Cluster) -> int:
+def _change_apps(cluster: Cluster, names: list[str]) -> int:
     """Turn some apps Progressing, deploy them and turn them Healthy. Returns the number of changes."""
-    kubernetes, names = cluster.kubernetes, [app.application for app in cluster.work.apps[:CHANGED_APPS]]
+    kubernetes = cluster.kubernetes
 
     def patch(name: str, status: dict) -> dict:
         code, app = kubernetes.request("PATCH", f"{APPLICATIONS}/{name}", {"status": status})
@@ -187,28 +188,37 @@ def _change_apps(cluster: Cluster) -> int:
     return 3 * len(names)
 
 
+def _seconds_to_record(client, events: float) -> float:
+    """Let a paused gateway go on, and time it until it has written that many events since its start."""
+    started = time.perf_counter()
+    client.process.send_signal(signal.SIGCONT)
+    while (written := _counter(client, "gateway_ledger_events_total")) < events:
+        if time.perf_counter() - started > 60:
+            gaps = _counter(client, "gateway_ledger_gaps_total")
+            raise RuntimeError(f"the ledger has {written:.0f} of {events:.0f} events, and {gaps:.0f} gaps")
+        time.sleep(0.1)
+    return time.perf_counter() - started
+
+
 def _keeping_up(cluster: Cluster, databases: list[Database]):
     """This API server cannot make 200 changes a second, so they are made while the gateways are paused."""
+    names = [app.application for app in cluster.work.apps[:CHANGED_APPS]]
     with _recording(cluster, databases[0].url) as first, _recording(cluster, databases[1].url) as second:
-        clients = (first, second)
+        clients, changes, seconds = (first, second), 0, [0.0, 0.0]
         before = [_counter(client, "gateway_ledger_events_total") for client in clients]
         try:
-            for client in clients:
-                client.process.send_signal(signal.SIGSTOP)
-            changes = _change_apps(cluster)
-            for database, client, earlier in zip(databases, clients, before, strict=True):
-                started = time.perf_counter()
-                client.process.send_signal(signal.SIGCONT)
-                while _counter(client, "gateway_ledger_events_total") < earlier + changes:
-                    if _counter(client, "gateway_ledger_gaps_total") or time.perf_counter() - started > 120:
-                        raise RuntimeError(f"{database.name} did not record every change")
-                    time.sleep(0.2)
-                rate = changes / (time.perf_counter() - started)
-                result, is_met = f"{rate:,.0f} a second", rate >= CHANGES_PER_SECOND
-                yield Row(f"{database.name}: changes recorded", result, "", result, "200 a second", is_met)
+            for start in range(0, len(names), APPS_PER_PAUSE):
+                for client in clients:
+                    client.process.send_signal(signal.SIGSTOP)
+                changes += _change_apps(cluster, names[start : start + APPS_PER_PAUSE])
+                for position, client in enumerate(clients):
+                    seconds[position] += _seconds_to_record(client, before[position] + changes)
         finally:
             for client in clients:
                 client.process.send_signal(signal.SIGCONT)
+    for database, taken in zip(databases, seconds, strict=True):
+        result, is_met = f"{changes / taken:,.0f} a second", changes / taken >= CHANGES_PER_SECOND
+        yield Row(f"{database.name}: changes recorded", result, "", result, "200 a second", is_met)
 
 
 async def rows(lab: Lab):
@@ -221,5 +231,6 @@ async def rows(lab: Lab):
             yield Row(f"{database.name}: size", megabytes(database.size), "", each, "", True)
             async for row in _queries(cluster, database, peer_memory):
                 yield row
-        for row in (*_start_up(cluster, databases), *_keeping_up(cluster, databases)):
-            yield row
+        for measure in (_start_up, _keeping_up):
+            for row in measure(cluster, databases):
+                yield row

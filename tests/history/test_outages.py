@@ -111,6 +111,27 @@ def test_a_connection_that_stays_silent_is_replaced(postgres, monkeypatch):
         assert on_database(through(proxy, postgres), job) == 1
 
 
+@pytest.mark.slow
+def test_a_connection_that_was_closed_between_queries_fails_none(postgres):
+    url = postgres.database()
+
+    def restart():
+        postgres.stop()
+        postgres.start()
+
+    def end_sessions():
+        postgres.sql(f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = '{url.split('/')[-1]}'")
+
+    async def job(database):
+        for close in (restart, end_sessions, proxy.cut):
+            await database.write(select_one)
+            close()
+            assert await database.write(select_one) == 1
+
+    with Proxy(postgres.port) as proxy:
+        on_database(url.replace(f":{postgres.port}/", f":{proxy.port}/"), job)
+
+
 def test_a_silent_database_does_not_hold_up_a_stop(home, postgres, tmp_path):
     app = home.app("web")
     with (

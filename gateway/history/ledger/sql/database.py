@@ -30,6 +30,15 @@ _CONNECT_SECONDS = 5
 _STATEMENT_SECONDS = 60
 _LOCK_SECONDS = 30
 _SHORT_LIST = 100
+# A replica that hangs with the lock is cut off. A plan for unknown values would misjudge a scope.
+_TRANSACTION_SETTINGS = (
+    f"SELECT set_config('idle_in_transaction_session_timeout', '{_LOCK_SECONDS}s', true), "
+    "set_config('plan_cache_mode', 'force_custom_plan', true), set_config('jit', 'off', true)"
+)
+
+
+class _ConnectionLost(ConnectionError):
+    """The server closed the connection since its last use, as on a restart. None of the work has run."""
 
 
 class _Session(Protocol):
@@ -79,9 +88,7 @@ class _PostgresSession:
         self._driver_connection: asyncpg.Connection | None = None
         self._is_interrupted = False
         self._loop = asyncio.new_event_loop()
-        self._engine = create_async_engine(
-            "postgresql+asyncpg://", async_creator=self._connect, pool_size=1, pool_pre_ping=True
-        )
+        self._engine = create_async_engine("postgresql+asyncpg://", async_creator=self._connect, pool_size=1)
 
     async def _connect(self) -> Any:
         import asyncpg
@@ -114,7 +121,10 @@ class _PostgresSession:
 
     def run(self, work: Work[T], *, writes: bool) -> T:
         try:
-            return self._loop.run_until_complete(self._run(work, writes))
+            try:
+                return self._loop.run_until_complete(self._run(work, writes))
+            except _ConnectionLost:  # A ping before each transaction would cost three more round trips.
+                return self._loop.run_until_complete(self._run(work, writes))
         except self._driver_errors as error:  # SQLAlchemy does not wrap those of connecting.
             raise ConnectionError(str(error)) from None
 
@@ -122,11 +132,11 @@ class _PostgresSession:
         async with self._engine.connect() as connection:
             await connection.execution_options(isolation_level="READ COMMITTED" if writes else "REPEATABLE READ")
             async with connection.begin():
-                # A replica that hangs with the lock is cut off. A plan for unknown values would misjudge a scope.
-                await connection.exec_driver_sql(
-                    f"SELECT set_config('idle_in_transaction_session_timeout', '{_LOCK_SECONDS}s', true), "
-                    "set_config('plan_cache_mode', 'force_custom_plan', true), set_config('jit', 'off', true)"
-                )
+                try:
+                    await connection.exec_driver_sql(_TRANSACTION_SETTINGS)
+                except (DBAPIError, ConnectionError) as error:
+                    await connection.invalidate()
+                    raise _ConnectionLost(_cause(error)) from None
                 return await connection.run_sync(work)
 
     def close(self) -> None:
