@@ -24,6 +24,8 @@ from gateway.values.app_sets import AppSetValues, Evaluation
 from gateway.values.changes.commits import RepoCommit
 from gateway.values.diff import ValueChange
 from gateway.values.helm import Declaration, HelmValues, ValuesRequest, value_changes
+from gateway.values.helm.results import any_packed
+from gateway.values.helm.trees import in_thread
 from gateway.values.helm.used_charts import UsedChart
 from gateway.values.inputs.records import Inputs
 from gateway.values.manifests.records import Manifests
@@ -134,7 +136,8 @@ class Loaders:
         for before, after in zip(values[::2], values[1::2], strict=True):
             if isinstance(before, HelmValues) and isinstance(after, HelmValues):
                 try:
-                    results.append(value_changes(before, after))
+                    compare = partial(value_changes, before, after)
+                    results.append(await in_thread(compare) if any_packed((before, after)) else compare())
                 except GatewayError as error:
                     results.append(error)
             else:

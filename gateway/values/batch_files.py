@@ -2,16 +2,17 @@
 
 Each request is computed by synchronous code that asks a BatchFileReader for files. Asking for one that has not been
 fetched stops that request, which starts again after the next round. A round fetches what all requests want, so the
-number of git processes depends on the depth of a chart, not on the number of apps or commits.
+number of git processes depends on the depth of a chart, not on the number of apps or commits. Only large files take
+more rounds: git gives a few megabytes of them at a time, and they are dropped before the next are fetched.
 """
 
 import asyncio
-import threading
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Hashable, Iterable, Sequence
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
-from cachetools import LRUCache
+from msgspec.structs import replace
 
 from gateway.errors import GatewayError, InvalidSourceData
 from gateway.model.application import Source
@@ -20,7 +21,11 @@ from gateway.runtime.yielding import LoopYielder
 from gateway.sources.charts import ChartRequest, ChartStore, Package
 from gateway.sources.git import File, GitStore, Remote
 from gateway.sources.git import FolderListing as FolderListing
+from gateway.sources.git.objects import LARGE_FILE_BYTES
+from gateway.sources.git.records import NotReadYet
 from gateway.values.packaged_tree import PackagedTree
+from gateway.values.packing import LARGE_BYTES
+from gateway.values.parsed_files import ParsedFiles
 from gateway.values.parsing import Parsed, parse_values
 from gateway.values.request import ProjectRepoScope
 
@@ -28,7 +33,6 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 HEAVY_BYTES = 8_000  # of YAML: a few milliseconds of parsing
-_ENTRY_BYTES = 350
 
 
 class RepoAtCommit(NamedTuple):
@@ -47,23 +51,6 @@ class FileNotFetched(Exception):
     """Stops a request until the next round has fetched the file that it asked for."""
 
 
-class ParsedFiles:
-    """Caches parsed files by blob id, for all the commits and apps that share them. It is thread-safe."""
-
-    def __init__(self, max_bytes: int) -> None:
-        self._cache: LRUCache[str, Parsed] = LRUCache(max_bytes, lambda parsed: parsed.size + _ENTRY_BYTES)
-        self._lock = threading.Lock()
-
-    def get(self, blob: str) -> Parsed | None:
-        with self._lock:
-            return self._cache.get(blob)
-
-    def put(self, blob: str, parsed: Parsed) -> None:
-        with self._lock:
-            if parsed.size + _ENTRY_BYTES <= self._cache.maxsize:
-                self._cache[blob] = parsed
-
-
 class BatchFileReader:
     """Holds the files of one batch. Its synchronous methods are for the `job` that `run_batch` calls.
 
@@ -77,11 +64,13 @@ class BatchFileReader:
         self._wanted_packages: set[ChartRequest] = set()
         self._files: dict[tuple[FileTree, str], File | GatewayError | None] = {}
         self._listings: dict[tuple[FileTree, str], FolderListing | GatewayError | None] = {}
-        self._wanted_files: set[tuple[RepoAtCommit, str]] = set()
+        self._wanted_files: dict[tuple[RepoAtCommit, str], None] = {}  # in the order of the requests
         self._wanted_listings: set[tuple[RepoAtCommit, str]] = set()
         self._done: dict[Hashable, Any] = {}
         self._waiting: set[Hashable] = set()
         self._parsed: dict[str, Parsed] = {}
+        self._unparsable: dict[tuple[FileTree, str, str], GatewayError] = {}
+        self._has_postponed = False
         self._in_thread = False
         self._work = 0
 
@@ -91,6 +80,7 @@ class BatchFileReader:
         results: dict[int, T | GatewayError] = {}
         while len(results) < len(requests):
             await self._fetch(yielder)
+            finished_before = len(results)
             for index, request in enumerate(requests):
                 if index not in results:
                     try:
@@ -102,7 +92,18 @@ class BatchFileReader:
                     except FileNotFetched:
                         pass
                     await yielder.yield_if_due()
+            # Until a request finishes nothing is dropped, so the batch ends however much one request needs.
+            if self._has_postponed and len(results) > finished_before:
+                self._drop_large_files()
         return [results[index] for index in range(len(requests))]
+
+    def _drop_large_files(self) -> None:
+        self._files = {
+            location: file
+            for location, file in self._files.items()
+            if not (isinstance(file, File) and len(file.content) > LARGE_FILE_BYTES)
+        }
+        self._has_postponed = False
 
     async def _attempt(self, job: Callable[[R], T], request: R) -> T:
         self._in_thread, self._work = False, 0
@@ -163,7 +164,7 @@ class BatchFileReader:
     def prefetch(self, tree: FileTree, *paths: str) -> None:
         """Have these fetched in the next round, if there is one."""
         if isinstance(tree, RepoAtCommit):
-            self._wanted_files.update((tree, path) for path in paths if (tree, path) not in self._files)
+            self._wanted_files |= {(tree, path): None for path in paths if (tree, path) not in self._files}
 
     def file(self, tree: FileTree, path: str) -> File | None:
         """Return the file, or None if there is none. Raises InSubmodule for a path in or under a submodule."""
@@ -171,7 +172,7 @@ class BatchFileReader:
             if isinstance(tree, PackagedTree):
                 file = self._files[tree, path] = tree.file(path)
                 return file
-            self._wanted_files.add((tree, path))
+            self._wanted_files[tree, path] = None
             raise FileNotFetched
         return unwrapped(self._files[tree, path])
 
@@ -191,18 +192,22 @@ class BatchFileReader:
     def values(self, tree: FileTree, path: str) -> Parsed | None:
         """Return a values file, parsed, or None if there is no such file."""
         file = self.file(tree, path)
-        if file is None:
-            return None
-        parsed = self._parsed.get(file.blob) or self._parsed_files.get(file.blob)
+        return self.parse_once(file.blob, tree, path, partial(self.parse, file.content)) if file else None
+
+    def parse_once(self, content_id: str, tree: FileTree, path: str, parse: Callable[[str], Parsed]) -> Parsed:
+        """Return what `parse` makes of a file, given its name. Files with the same `content_id` share the result."""
+        parsed = self._parsed.get(content_id) or self._parsed_files.get(content_id)
         if parsed is None:
-            name = tree.describe(path)
+            if error := self._unparsable.get((tree, path, content_id)):
+                raise error.with_traceback(None)
             try:
-                parsed = self.parse(file.content, name)
-            except InvalidSourceData as error:
-                self._files[tree, path] = _detached(error)
+                parsed = replace(parse(tree.describe(path)), content_id=content_id)
+            except InvalidSourceData as failure:
+                self._unparsable[tree, path, content_id] = _detached(failure)
                 raise
-            self._parsed_files.put(file.blob, parsed)
-        self._parsed[file.blob] = parsed
+            self._parsed_files.put(parsed)
+        if parsed.size <= LARGE_BYTES:  # A batch may have more large files than there is memory for.
+            self._parsed[content_id] = parsed
         return parsed
 
     def parse(self, data: bytes, name: str) -> Parsed:
@@ -212,15 +217,19 @@ class BatchFileReader:
 
     async def _fetch(self, yielder: LoopYielder) -> None:
         files, listings = self._wanted_files, self._wanted_listings
-        self._wanted_files, self._wanted_listings, self._waiting = set(), set(), set()
+        self._wanted_files, self._wanted_listings, self._waiting = {}, set(), set()
         if not files and not listings:
             # Packages come last and all at once, so that the waits for several silent registries do not add up.
             packages, self._wanted_packages = self._wanted_packages, set()
             await asyncio.gather(*map(self._fetch_package, packages))
         await asyncio.gather(
-            fill(self._files, files, self._git.read_files, yielder),
+            fill(self._files, files, self._git.read_some_files, yielder),
             fill(self._listings, listings, self._git.list_folders, yielder),
         )
+        for location in files:
+            if type(self._files[location]) is NotReadYet:
+                del self._files[location]
+                self._has_postponed = True
 
     async def _fetch_package(self, request: ChartRequest) -> None:
         assert self.charts  # A request is made with a repository that the store has admitted.
@@ -232,7 +241,7 @@ class BatchFileReader:
 
 async def fill(
     fetched: dict[tuple[FileTree, str], T | GatewayError],
-    wanted: set[tuple[RepoAtCommit, str]],
+    wanted: Iterable[tuple[RepoAtCommit, str]],
     read: Callable[[Remote, list[tuple[str, str]]], Awaitable[Sequence[T | GatewayError]]],
     yielder: LoopYielder,
 ) -> None:

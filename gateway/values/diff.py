@@ -8,6 +8,8 @@ from gateway.model.metadata import Record
 from gateway.runtime.cache import MISS
 from gateway.values.paths import ValuePath, format_path, nested_value_at
 
+Difference = tuple[ValuePath, Any, Any]  # with the unmasked leaf, or MISS, before and after
+
 
 class ValueChange(Record, frozen=True):
     path: str
@@ -20,11 +22,13 @@ def changed_leaves(before: Any, after: Any, masked_before: Any, masked_after: An
 
     The unmasked values are compared and the masked ones are shown, so a changed secret is listed but not revealed.
     """
-    differences = list(_differences(before, after, ()))
-    differences.sort(key=lambda difference: [(type(step) is str, step) for step in difference[0]])
+    return masked_changes(list(differences(before, after)), masked_before, masked_after)
+
+
+def masked_changes(found: list[Difference], masked_before: Any, masked_after: Any) -> list[ValueChange]:
     return [
         ValueChange(format_path(path), _shown(masked_before, path, old), _shown(masked_after, path, new))
-        for path, old, new in differences
+        for path, old, new in sorted(found, key=lambda each: [(type(step) is str, step) for step in each[0]])
     ]
 
 
@@ -37,12 +41,12 @@ def _children(value: Any) -> dict[Any, Any]:
     return value if type(value) is dict else dict(enumerate(value)) if type(value) is list else {}
 
 
-def _differences(old: Any, new: Any, path: ValuePath) -> Iterator[tuple[ValuePath, Any, Any]]:
+def differences(old: Any, new: Any, path: ValuePath = ()) -> Iterator[Difference]:
     if old is new:
         return
     old_children, new_children = _children(old), _children(new)
     for step in old_children.keys() | new_children.keys():
-        yield from _differences(old_children.get(step, MISS), new_children.get(step, MISS), (*path, step))
+        yield from differences(old_children.get(step, MISS), new_children.get(step, MISS), (*path, step))
     if type(old) is not type(new) or type(old) not in (dict, list):
         old_leaf, new_leaf = MISS if old_children else old, MISS if new_children else new
         if not json_equal(old_leaf, new_leaf):

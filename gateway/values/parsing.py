@@ -11,10 +11,13 @@ from gateway.sources.git import MAX_FILE_BYTES
 
 Values = dict[str, Any]
 
+_TEXT_BYTES = sys.getsizeof("")
+
 
 class Parsed(Record, frozen=True):
     values: Values
     size: int  # approximate bytes
+    content_id: str = ""  # equal for files that are parsed alike, such as one blob at two commits
 
 
 def parse_values(data: bytes, name: str) -> Parsed:
@@ -32,21 +35,35 @@ def parse_values(data: bytes, name: str) -> Parsed:
 
 
 def from_json(values: Values) -> Parsed:
-    values = _as_helm_holds(values)
-    return Parsed(values, size_of(values))
+    """Copy values into Helm's types, and estimate their size in the same walk."""
+    size = 0
+
+    def convert(value: Any) -> Any:
+        nonlocal size
+        kind = type(value)
+        if kind is str:
+            size += _TEXT_BYTES + len(value) if value.isascii() else sys.getsizeof(value)
+            return value
+        if kind is dict:
+            size += sum(map(len, value))
+            # Keys are interned, because a fleet's files repeat them.
+            value = {sys.intern(key): convert(item) for key, item in value.items()}
+        elif kind is list:
+            value = list(map(convert, value))
+        elif value is None or kind is bool:
+            return value
+        elif kind is float or (kind is int and abs(value) > 2**53):
+            value = _as_float64(value)
+        size += sys.getsizeof(value)
+        return value
+
+    return Parsed(convert(values), size)
 
 
-def _as_helm_holds(value: Any) -> Any:
-    """Round numbers to 64-bit floats, as Helm does. Keys are interned, because a fleet's files repeat them."""
-    kind = type(value)
-    if kind is dict:
-        return {sys.intern(key): _as_helm_holds(item) for key, item in value.items()}
-    if kind is list:
-        return list(map(_as_helm_holds, value))
-    if kind is float or (kind is int and abs(value) > 2**53):
-        number = float(value)
-        return int(Decimal(repr(number))) if number.is_integer() and abs(number) < 1e21 else number
-    return value
+def _as_float64(value: float) -> float:
+    """Round a number as Helm does, which holds every number as a 64-bit float."""
+    number = float(value)
+    return int(Decimal(repr(number))) if number.is_integer() and abs(number) < 1e21 else number
 
 
 def size_of(value: Any, *shared_with: Any) -> int:

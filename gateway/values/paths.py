@@ -64,6 +64,11 @@ def value_at(values: Any, path: ValuePath) -> Any | Miss:
     return found
 
 
+def places_of(path: ValuePath) -> list[ValuePath]:
+    """List the paths at which `value_at` looks."""
+    return [path, *((key,) for key in _flat_keys(path))]
+
+
 @lru_cache(maxsize=1024)
 def _flat_keys(path: ValuePath) -> tuple[str, str]:
     """Return the two ways that a generator flattens a path: env.0.name for a file, and path[0] for a folder."""

@@ -27,6 +27,8 @@ from gateway.values.changes.results import Compared, Doubts, failed
 from gateway.values.changes.settings import rendering_settings, setting_changes
 from gateway.values.changes.verdict import inputs_differ
 from gateway.values.diff import ValueChange
+from gateway.values.helm.results import any_packed
+from gateway.values.helm.trees import in_thread
 from gateway.values.inputs.records import Inputs, joined_reasons
 from gateway.values.inputs.request import render_request_for
 from gateway.values.manifests.records import Manifests
@@ -185,7 +187,9 @@ class Comparer:
         yielder = LoopYielder()
         for comparison, old, new in zip(batch, by_state[::2], by_state[1::2], strict=True):
             matches = match_sources(comparison.earlier.pinned_sources, comparison.later.pinned_sources)
-            results.append(_doubted(comparison, helm_value_changes(old, new, matches)))
+            compare = partial(helm_value_changes, old, new, matches)
+            changes = await in_thread(compare) if any_packed((*old.values(), *new.values())) else compare()
+            results.append(_doubted(comparison, changes))
             await yielder.yield_if_due()
         return results
 

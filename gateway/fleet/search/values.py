@@ -2,6 +2,8 @@
 
 import weakref
 from collections.abc import Mapping, Sequence
+from functools import partial
+from itertools import chain
 from operator import attrgetter, call
 from typing import Any
 
@@ -16,6 +18,8 @@ from gateway.model.application import App, PinnedSource, Source
 from gateway.runtime.cache import MISS
 from gateway.runtime.yielding import in_chunks
 from gateway.values.helm import HelmValues
+from gateway.values.helm.results import any_packed
+from gateway.values.helm.trees import in_thread
 from gateway.values.paths import parse_path
 from gateway.values.source_types import SourceType, declared_type
 
@@ -35,7 +39,10 @@ class HasValue:
         values = await (_deployed_values(joins, apps) if self._deployed else joins.helm_values(apps))
         results: list[bool | GatewayError] = []
         async for chunk in in_chunks(values):
-            results += map(self._judge, chunk)
+            if any_packed(chain.from_iterable(chunk)):
+                results += [await in_thread(partial(self._judge, sources)) for sources in chunk]
+            else:
+                results += map(self._judge, chunk)
         if self._deployed:
             mixed = [position for position, app in enumerate(apps) if app.partial_apply and results[position] is False]
             attempts = await joins.helm_values([_at_failed_sync(apps[position]) for position in mixed])

@@ -1,15 +1,19 @@
 """The types for an app's values: its ApplicationSet's parameters, its values file, and Helm's merge."""
 
+from functools import partial
 from typing import Annotated
 
+import msgspec
 import strawberry
 
-from gateway.graph.types.fields import attribute, sync_field
+from gateway.graph.loaders import Answer
+from gateway.graph.types.fields import async_field, attribute, sync_field
 from gateway.graph.types.scalars import JSON
 from gateway.runtime.cache import MISS
 from gateway.values.app_sets import AppSetValues
 from gateway.values.helm import Declaration, HelmValues
-from gateway.values.paths import parse_path, value_at
+from gateway.values.helm.trees import Trees, in_thread
+from gateway.values.paths import parse_path, places_of, value_at
 
 _PATH = strawberry.argument(description="A path written as for `helm --set`, such as `image.tag` or `env[0].name`.")
 _VALUES = (
@@ -18,13 +22,31 @@ _VALUES = (
 )
 
 
-def _values(root: AppSetValues | Declaration | HelmValues, path: Annotated[str | None, _PATH] = None) -> object | None:
-    found = root.values if path is None else value_at(root.values, parse_path(path))
+def _value_at(values: object, path: str | None) -> object | None:
+    found = values if path is None else value_at(values, parse_path(path))
     return None if found is MISS else found
 
 
-def _origin(root: HelmValues, path: Annotated[str, _PATH]) -> str | None:
-    return root.origin(parse_path(path))
+def _parameters(root: AppSetValues, path: Annotated[str | None, _PATH] = None) -> object | None:
+    return _value_at(root.values, path)
+
+
+def _values(root: Declaration | HelmValues, path: Annotated[str | None, _PATH] = None) -> Answer[object]:
+    trees = root.trees
+    if isinstance(trees, Trees):
+        return _value_at(trees.masked, path)
+
+    def read() -> msgspec.Raw | None:
+        """Encode the value at once, since as maps and strings a list of them would take five times the memory."""
+        found = _value_at(trees.at(*places_of(parse_path(path or ""))).masked, path)
+        return None if found is None else msgspec.Raw(msgspec.json.encode(found))
+
+    return in_thread(read)
+
+
+def _origin(root: HelmValues, path: Annotated[str, _PATH]) -> Answer[str]:
+    read = partial(root.origin, parse_path(path))
+    return read() if isinstance(root.trees, Trees) else in_thread(read)
 
 
 @strawberry.type(
@@ -32,7 +54,7 @@ def _origin(root: HelmValues, path: Annotated[str, _PATH]) -> str | None:
     "the gateway runs the generators again on today's input."
 )
 class GitOpsAppSetValues:
-    values: JSON | None = sync_field(_values, _VALUES)
+    values: JSON | None = sync_field(_parameters, _VALUES)
     generator: str | None = attribute(
         "The generator that yields the app, by its key in the set's spec, such as `list`, `git` or `matrix`. Null if "
         "that is not known."
@@ -50,7 +72,7 @@ class GitOpsDeclaration:
     path: str = attribute("The file's path from the repository's root.")
     revision: str = attribute("The commit at which the file was read.")
     automated: bool | None = attribute("The value of `cd.automated` in the file. Null if the file does not set it.")
-    values: JSON | None = sync_field(_values, _VALUES)
+    values: JSON | None = async_field(_values, _VALUES)
 
 
 @strawberry.type(
@@ -58,8 +80,8 @@ class GitOpsDeclaration:
     "parameters, merged as Helm would merge them."
 )
 class GitOpsHelmValues:
-    values: JSON | None = sync_field(_values, _VALUES)
-    origin: str | None = sync_field(
+    values: JSON | None = async_field(_values, _VALUES)
+    origin: str | None = async_field(
         _origin,
         "The layer that set the value at `path`: a file's path from the repository's root, `inline` or `parameter`. "
         "For a map or a list, it is the strongest layer that set any part of it. Null if there is no value at `path`.",

@@ -10,16 +10,19 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from math import inf
 from typing import NamedTuple
 
 from gateway.errors import GatewayError, InvalidSourceData, SourceUnavailable
 from gateway.formats.times import to_timestamp
 from gateway.sources.git.options import MAX_FILE_BYTES
 from gateway.sources.git.processes import Job, Pipes
-from gateway.sources.git.records import Commit, File, FolderListing, InSubmodule, ResolvedPath, Symlink
+from gateway.sources.git.records import Commit, File, FolderListing, InSubmodule, NotReadYet, ResolvedPath, Symlink
 from gateway.sources.git.trees import TREE_ENTRY, tree_entries
 
 MAX_BATCH_BYTES = 256 << 20
+LARGE_FILE_BYTES = 20_000
+_LARGE_BYTES_AT_ONCE = 2 * MAX_FILE_BYTES
 MAX_TREE_BYTES = 64 << 20
 _MAX_LISTED = 1_000_000
 _MAX_LINKS = 40  # as Linux
@@ -37,9 +40,10 @@ class ObjectMissing(SourceUnavailable):
 
 
 class _Unread(NamedTuple):
-    """Stands for an object that is too large or missing."""
+    """Stands for an object that is too large, missing or left for later."""
 
     size: int | None  # None: the object is missing
+    is_postponed: bool = False
 
 
 def _request_objects(pipes: Pipes, names: Sequence[str]) -> Iterator[tuple[str, int | None]]:
@@ -63,14 +67,18 @@ class ObjectReader(NamedTuple):
     contents: Pipes
 
     def read(
-        self, ids: Iterable[str], max_each: int, max_total: float = float("inf")
+        self, ids: Iterable[str], max_each: int, max_total: float = inf, max_large: float = inf
     ) -> Iterator[tuple[str, bytes | _Unread]]:
+        """Yield each object's content. Large objects past a total of `max_large` bytes are postponed."""
         fitting = []
         for name, size in _request_objects(self.sizes, list(ids)):
             if size is None or size > min(max_each, max_total):
                 yield name, _Unread(size)
+            elif size > max(LARGE_FILE_BYTES, max_large):
+                yield name, _Unread(size, is_postponed=True)
             else:
                 max_total -= size
+                max_large -= size if size > LARGE_FILE_BYTES else 0
                 fitting.append(name)
         for name, size in _request_objects(self.contents, fitting):
             if size is None:
@@ -91,6 +99,8 @@ def open_reader(job: Job) -> Iterator[ObjectReader]:
 def unread_error(subject: str, unread: _Unread, limit: int) -> GatewayError:
     if unread.size is None:
         return ObjectMissing(f"{subject} cannot be read: an object is missing from the clone")
+    if unread.is_postponed:
+        return NotReadYet(f"{subject} is not read: over {MAX_BATCH_BYTES >> 20} MB was asked for at once")
     if unread.size > limit:
         return InvalidSourceData(f"{subject} is not read: {unread.size:,} bytes is over the limit of {limit >> 20} MB")
     return SourceUnavailable(f"{subject} is not read: over {MAX_BATCH_BYTES >> 20} MB was asked for at once")
@@ -189,8 +199,10 @@ class _Walker:
         self._results: dict[tuple[str, str], FileResult] = {}
 
     def read(self, wanted: Iterable[tuple[str, str]]) -> dict[tuple[str, str], FileResult]:
-        self._walk(wanted)
-        for blob, content, walks in self._load(self._at_files, MAX_FILE_BYTES, MAX_BATCH_BYTES):
+        positions = {id(walk): position for position, walk in enumerate(self._walk(wanted))}
+        # The files that were asked for last are the ones to be postponed.
+        in_order = dict(sorted(self._at_files.items(), key=lambda blob: positions[id(blob[1][0])]))
+        for blob, content, walks in self._load(in_order, MAX_FILE_BYTES, MAX_BATCH_BYTES, _LARGE_BYTES_AT_ONCE):
             file = File(blob, content)
             for walk in walks:
                 self._results[walk.commit, walk.path] = file
@@ -275,11 +287,11 @@ class _Walker:
         return started
 
     def _load(
-        self, queue: dict[str, list[_Walk]], max_each: int, max_total: float = float("inf")
+        self, queue: dict[str, list[_Walk]], max_each: int, max_total: float = inf, max_large: float = inf
     ) -> Iterator[tuple[str, bytes, list[_Walk]]]:
         waiting = dict(queue)
         queue.clear()
-        for name, data in self._objects.read(waiting, max_each, max_total):
+        for name, data in self._objects.read(waiting, max_each, max_total, max_large):
             if isinstance(data, bytes):
                 yield name, data, waiting[name]
             else:

@@ -3,7 +3,7 @@
 import re
 from typing import Literal
 
-from gateway.errors import InvalidSourceData
+from gateway.errors import InvalidSourceData, SourceUnavailable
 from gateway.formats.times import Timestamp
 from gateway.model.metadata import Record
 
@@ -62,3 +62,7 @@ class Commit(Record, frozen=True):
     author: str | None  # Name <address>
     message: str
     committed_at: Timestamp
+
+
+class NotReadYet(SourceUnavailable):
+    """A large file was left for the next read, so that one read does not hold a whole fleet's files."""

@@ -27,7 +27,16 @@ from gateway.sources.git.history.records import CommitRange, FileChange, RangeCo
 from gateway.sources.git.mirror import Mirror
 from gateway.sources.git.options import GitOptions
 from gateway.sources.git.processes import Runner
-from gateway.sources.git.records import Commit, File, FolderListing, Head, ResolvedPath, is_commit_id, is_full_id
+from gateway.sources.git.records import (
+    Commit,
+    File,
+    FolderListing,
+    Head,
+    NotReadYet,
+    ResolvedPath,
+    is_commit_id,
+    is_full_id,
+)
 from gateway.sources.git.remotes import Remote, Remotes
 from gateway.sources.git.repositories import (
     BatchRead,
@@ -196,6 +205,18 @@ class GitStore:
 
     async def read_files(self, remote: Remote, wanted: Sequence[tuple[str, str]]) -> list[objects.FileResult]:
         """For each commit and path from the root, return the file, None if there is none, or why it is not read."""
+        results = await self.read_some_files(remote, wanted)
+        while postponed := [index for index, result in enumerate(results) if isinstance(result, NotReadYet)]:
+            sizes = {result.blob: len(result.content) for result in results if isinstance(result, File)}
+            if sum(sizes.values()) > objects.MAX_BATCH_BYTES:
+                break
+            found = await self.read_some_files(remote, [wanted[index] for index in postponed])
+            for index, result in zip(postponed, found, strict=True):
+                results[index] = result
+        return results
+
+    async def read_some_files(self, remote: Remote, wanted: Sequence[tuple[str, str]]) -> list[objects.FileResult]:
+        """Do as `read_files`, but give NotReadYet for the large files that come after the first few megabytes."""
         return await self._read_many(remote, objects.read_files, wanted)
 
     async def list_folders(self, remote: Remote, wanted: Sequence[tuple[str, str]]) -> list[objects.FolderResult]:

@@ -7,7 +7,8 @@ from typing import Any
 import yaml
 
 from gateway.errors import InvalidSourceData
-from gateway.formats.yaml import plain_scalar, read_first_document
+from gateway.formats.yaml import read_first_document
+from gateway.formats.yaml_scalars import plain_scalar
 from gateway.values.app_sets.budget import FREE_STEPS, MAX_ROW_STEPS, StepBudget
 from gateway.values.app_sets.parameters import as_json, leaves, with_floats
 

@@ -20,16 +20,16 @@ def overlaps(path: ValuePath, others: Iterable[ValuePath]) -> bool:
 
 
 class Certainty(Record, frozen=True):
-    """How far the unread layers reach, and the layers that are stronger than all of them."""
+    """How far the unread layers reach."""
 
-    given: Values  # the value files, inline values and parameters that are stronger than every unread layer
-    defaults: Values  # the chart's own values.yaml, if that is stronger than every unread layer too
-    open_paths: tuple[ValuePath, ...]  # an unread layer may set these, unless `given` or `defaults` does
+    defaults: Values  # the chart's own values.yaml, if that is stronger than every unread layer
+    open_paths: tuple[ValuePath, ...]  # an unread layer may set these, unless a stronger layer does
     unknown_paths: tuple[ValuePath, ...]  # nothing is known of these
 
-    def decides(self, path: ValuePath, equals: Any | Miss) -> bool:
+    def decides(self, given: Any, path: ValuePath, equals: Any | Miss) -> bool:
         """Tell whether it is certain if the value at `path` equals `equals` or, for MISS, if it exists.
 
+        `given` holds the value files, inline values and parameters that are stronger than every unread layer.
         The result never depends on the content of a text or a number, so it reveals nothing of a masked value.
         """
         if overlaps(path, self.unknown_paths):
@@ -39,7 +39,6 @@ class Certainty(Record, frozen=True):
         if "global" in path[1:]:
             return False  # This may be a subchart's copy, which the globals of any chart above it override.
 
-        given: Any = self.given
         default: Any = self.defaults
         for step in path:
             above = default if given is MISS else given

@@ -1,8 +1,11 @@
 """Reads the files of a chart, from a folder or from a .tgz archive."""
 
+import hashlib
 import posixpath
 from dataclasses import dataclass, replace
+from functools import partial
 
+from gateway.errors import InvalidSourceData
 from gateway.sources.charts.archives import regular_files
 from gateway.sources.git import FolderListing
 from gateway.values.batch_files import HEAVY_BYTES, BatchFileReader, FileTree
@@ -53,8 +56,9 @@ class ChartFiles:
         data = self.unpacked.get(path)
         if data is None:
             return None
-        key = ("packed", self.tree, path, version)
-        return self.reader.memoize(key, lambda: parse_value_text(self.reader, data, self.describe(name), version))
+        content_id = f"{hashlib.sha256(data).hexdigest()} for Helm {version}"
+        parse = partial(parse_value_text, self.reader, data, version=version)
+        return self.reader.parse_once(content_id, self.tree, path, parse)
 
     def subcharts(self) -> list["ChartFiles"] | None:
         """List the charts that Helm finds under charts/. Return None if that folder cannot be listed."""
@@ -99,8 +103,15 @@ class ChartFiles:
             packed = file.content if file else b""
         else:
             packed = self.unpacked.get(path, b"")
-        unpacked = self.reader.memoize(("archive", self.tree, path), lambda: self._unpack(packed, path))
+        unpacked = self.reader.memoize(("archive", self.tree, path), lambda: self._unpack_once(packed, path))
         return ChartFiles(self.reader, self.tree, path, unpacked)
+
+    def _unpack_once(self, packed: bytes, path: str) -> dict[str, bytes]:
+        """Share an archive's files among all commits. An error is not shared, because it names the commit."""
+        try:
+            return self.reader.memoize(("archive", packed, path), lambda: self._unpack(packed, path))
+        except InvalidSourceData:
+            return self._unpack(packed, path)
 
     def _unpack(self, packed: bytes, path: str) -> dict[str, bytes]:
         self.reader.charge_cpu(HEAVY_BYTES + 1)

@@ -26,6 +26,7 @@ from gateway.values.helm.packages import PackageAccess, read_package, shortest
 from gateway.values.helm.results import ChartVersion, IncompleteReason
 from gateway.values.helm.submodules import submodule_reason
 from gateway.values.helm.versions import HelmVersion
+from gateway.values.parsing import Parsed, Values
 from gateway.values.source_types import resolve_repo_path
 
 MAX_CHARTS = 500  # counting each alias
@@ -136,8 +137,7 @@ class _Loader:
         values = defaults.values if defaults else {}
         non_null_values = None
         if self._version == 4:
-            self._reader.charge_cpu(defaults.size // 100 if defaults else 0)
-            non_null_values = without_nulls(values)
+            non_null_values = self._without_nulls(defaults) if defaults else {}
         chart = Chart(
             metadata.name,
             values,
@@ -146,10 +146,18 @@ class _Loader:
             tuple(sub.chart for sub in found),
             tuple(replace(sub.chart, name=name) for name, sub in named),
             non_null_values,
+            defaults.content_id if defaults else "",
         )
         alters_itself = any(r.alias or r.import_values for r in required or ()) or any(s.alters_itself for s in found)
         versions = [sub.chart_version for sub in undeclared] + [_version_as_used(r, sub) for r, sub in used if sub]
         return _Found(chart, metadata.version, count, size, alters_itself, tuple(versions))
+
+    def _without_nulls(self, defaults: Parsed) -> Values:
+        def compute() -> Values:
+            self._reader.charge_cpu(defaults.size // 100)
+            return without_nulls(defaults.values)
+
+        return self._reader.memoize(("without nulls", defaults.content_id), compute)
 
     def _list_subcharts(self, files: ChartFiles) -> list[ChartFiles] | None:
         """List what is under charts/. If that cannot be done, record why and return None."""

@@ -1,5 +1,6 @@
 """Lays values over the defaults of a chart and its subcharts, as Helm does. Public functions change no argument."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -30,6 +31,7 @@ class Chart:
     subcharts: tuple["Chart", ...] = ()  # under their own names
     aliased: tuple["Chart", ...] = ()  # `subcharts` under their aliases, in the order of `dependencies`
     non_null_values: Values | None = None  # `values` without their nulls under Helm 4, and None under Helm 3
+    content_id: str = ""  # of `values`
 
 
 def merge_files(weaker: Values, stronger: Values) -> Values:
@@ -165,6 +167,12 @@ def _enabled(dependency: Dependency, values: Values, prefix: ValuePath) -> bool:
 def subchart_signature(chart: Chart) -> tuple[Any, ...]:
     """Return a key that is equal for two copies of a chart when the same subcharts are switched on."""
     return chart.name, len(chart.dependencies or ()), *map(subchart_signature, chart.subcharts)
+
+
+def content_signature(chart: Chart) -> Hashable:
+    """Return a key that is equal for results of `without_disabled` with the same content, from whatever commit."""
+    below = tuple(map(content_signature, chart.subcharts))
+    return chart.name, chart.content_id, chart.values_file, chart.dependencies, chart.non_null_values is None, below
 
 
 def with_imports(chart: Chart) -> Chart:

@@ -21,12 +21,12 @@ def read_value_file(reader: BatchFileReader, tree: FileTree, path: str, version:
     if file is None:
         return None
 
-    def parse() -> Parsed | None:
+    def parse(name: str) -> Parsed:
         if file.content.endswith(b"\n") and not _SEPARATOR.search(file.content.removeprefix(b"---\n")):
-            return reader.values(tree, path)  # Both versions read this file alike, so they share one cached copy.
-        return parse_value_text(reader, file.content, tree.describe(path), version)
+            return reader.parse(file.content, name)  # Both versions read this file alike.
+        return parse_value_text(reader, file.content, name, version)
 
-    return reader.memoize(("Helm 4 values", tree, path), parse)
+    return reader.parse_once(f"{file.blob} for Helm {version}", tree, path, parse)
 
 
 def parse_value_text(reader: BatchFileReader, data: bytes, name: str, version: HelmVersion) -> Parsed:

@@ -1,9 +1,10 @@
 """Builds the declarations and Helm values of one batch of requests from their layers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any
+from typing import Any, TypeAlias
+from weakref import WeakValueDictionary
 
 from msgspec.structs import replace
 
@@ -15,6 +16,7 @@ from gateway.values.helm.charts import LoadedChart, load_chart, unread_chart
 from gateway.values.helm.coalescing import (
     Chart,
     coalesce,
+    content_signature,
     merge_files,
     provenance,
     subchart_signature,
@@ -32,12 +34,14 @@ from gateway.values.helm.layers import (
 )
 from gateway.values.helm.packages import shortest
 from gateway.values.helm.parameters import Assignment, apply_parameters, parameters_alone
-from gateway.values.helm.results import Declaration, HelmValues, IncompleteReason, Layer, Provenance
+from gateway.values.helm.results import Declaration, Defaults, HelmValues, IncompleteReason, Layer
 from gateway.values.helm.sources import HelmSource, helm_sources
+from gateway.values.helm.trees import PackedTrees, Trees
 from gateway.values.helm.unread_charts import UnreadCharts
 from gateway.values.helm.value_files import FileLocation, read_listed_file, value_files
 from gateway.values.helm.versions import HelmVersion, shipped_helm_version
 from gateway.values.masking import Masker
+from gateway.values.packing import LARGE_BYTES
 from gateway.values.parsing import Parsed, Values, size_of
 from gateway.values.paths import ValuePath, nested_value_at
 from gateway.values.request import ValuesRequest
@@ -51,23 +55,27 @@ _LOST_NULLS = IncompleteReason(
 )
 
 
-@dataclass(frozen=True, repr=False)
-class _Defaults:
-    """A chart's defaults for one choice of subcharts. Apps share the parts of them that they do not override."""
+@dataclass(frozen=True, eq=False, repr=False)
+class ChartDefaults(Defaults):
+    """A chart's defaults for one choice of subcharts, with the chart that values are merged with."""
 
     chart: Chart
-    values: Values
-    masked: Values
-    provenance: Provenance
     size: int
+
+
+DefaultsByContent: TypeAlias = WeakValueDictionary[Hashable, ChartDefaults]
 
 
 class ValuesMerger:
     """Answers the requests of one batch. `helm_version` overrides the version that each plane's Argo CD ships."""
 
-    def __init__(self, reader: BatchFileReader, masker: Masker, helm_version: HelmVersion | None) -> None:
+    def __init__(
+        self, reader: BatchFileReader, masker: Masker, helm_version: HelmVersion | None, defaults: DefaultsByContent
+    ) -> None:
         self._reader, self._masker, self._helm_version = reader, masker, helm_version
-        self._charged: set[int] = set()
+        self._defaults_by_content = defaults
+        self._charged: dict[int, object] = {}
+        self._packed_files: set[str] = set()
 
     def declaration(self, request: ValuesRequest) -> Declaration | None:
         """Read the first value file in git that Helm is given."""
@@ -103,22 +111,38 @@ class ValuesMerger:
             values = self._masker.mask(parsed.values)
             return Parsed(values, parsed.size + size_of(values, parsed.values))
 
-        masked = self._reader.memoize(("masked", id(parsed)), mask)
+        trees: Trees | PackedTrees
+        if self._should_pack([parsed]):
+            trees = PackedTrees(self._masker, parsed.values)
+            size = trees.size
+        else:
+            masked = self._reader.memoize(("masked", parsed.content_id), mask)
+            trees, size = Trees(masked.values, {}), self._charge_once(masked, masked.size)
         automated = nested_value_at(parsed.values, ("cd", "automated"))
         return Declaration(
             location.tree.repo_url,
             location.path,
             location.tree.commit,
             automated if type(automated) is bool else None,
-            masked.values,
-            _key_size(request) + self._charge_once(parsed, masked.size),
+            trees,
+            _key_size(request) + size,
         )
+
+    def _should_pack(self, files: Sequence[Parsed]) -> bool:
+        """Tell whether one of the files is large and new to the batch.
+
+        A file that comes again is shared by apps, for which one plain copy is smaller than a packed one each.
+        """
+        new = [file for file in files if file.size > LARGE_BYTES and file.content_id not in self._packed_files]
+        self._reader.charge_cpu(sum(file.size for file in new) // _BYTES_PER_WORK)
+        self._packed_files.update(file.content_id for file in new)
+        return bool(new)
 
     def _charge_once(self, shared: object, size: int) -> int:
         """Return `size` only the first time, so that the cache counts an object that results share just once."""
         if id(shared) in self._charged:
             return 0
-        self._charged.add(id(shared))
+        self._charged[id(shared)] = shared  # It is held, so that its id cannot pass to another object.
         return size
 
     def _merge(self, helm: HelmSource) -> HelmValues:
@@ -129,18 +153,17 @@ class ValuesMerger:
         reader.charge_cpu(_merge_work(loaded, files, inline, parameters))
 
         layers = [Layer(path, parsed.values) for path, parsed in zip(files.paths, files.parsed, strict=True)]
-        size = _key_size(helm.request)
+        layers_size = 0
         if inline:
             layers.append(Layer("inline", inline.values))
-            size += inline.size
+            layers_size += inline.size
         given: Values = reduce(merge_files, (layer.values for layer in layers), {})
         given, overlap = apply_parameters(given, parameters.groups)
         if any(parameters.groups):
             layers.append(Layer("parameter", parameters_alone(parameters.groups)))
-            size += size_of(layers[-1].values)
+            layers_size += size_of(layers[-1].values)
         defaults = self._defaults(loaded, without_disabled(loaded.chart, given))
         merged = coalesce(defaults.chart, given)
-        masked = self._masker.mask_like(merged, defaults.values, defaults.masked)
 
         # These put the settings themselves in doubt, so no layer can be relied on.
         doubts = [overlap, check_hydration_settings(helm, files, inline, parameters), *_unknown_settings(helm)]
@@ -150,26 +173,33 @@ class ValuesMerger:
             charts = UnreadCharts(loaded, defaults.chart, given)
             reasons = [*(part.reason for part in charts.parts), *reasons]
             open_paths += charts.open_paths(defaults.provenance)
-        certainty = None
+        certainty = certain = None
         if reasons:
             unknown_paths = EVERY_PATH if any(doubts) else tuple(parameters.unread_paths())
             if files.reasons:
-                stronger, edited_lists = stronger_than_unread_files(files, inline, parameters)
-                certainty = Certainty(stronger, {}, open_paths, (*unknown_paths, *edited_lists))
+                certain, edited_lists = stronger_than_unread_files(files, inline, parameters)
+                certainty = Certainty({}, open_paths, (*unknown_paths, *edited_lists))
             else:
-                certainty = Certainty(given, loaded.chart.values, open_paths, unknown_paths)
-            size += size_of(certainty.given, merged, *(layer.values for layer in layers))
+                certain, certainty = given, Certainty(loaded.chart.values, open_paths, unknown_paths)
 
-        size += size_of(merged, defaults.values, *(layer.values for layer in layers))
-        size += size_of(masked, merged, defaults.masked) + self._charge_once(defaults, defaults.size)
-        size += sum(self._charge_once(parsed, parsed.size) + _LAYER_BYTES for parsed in files.parsed)
+        layers.reverse()
+        layer_values = tuple(layer.values for layer in layers)
+        trees: Trees | PackedTrees
+        if self._should_pack(files.parsed):
+            trees = PackedTrees(self._masker, merged, layer_values, certain)
+            size = trees.size
+        else:
+            masked = self._masker.mask_like(merged, defaults.values, defaults.masked)
+            trees = Trees(masked, merged, layer_values, certain)
+            size = layers_size + sum(self._charge_once(parsed, parsed.size) for parsed in files.parsed)
+            size += size_of(merged, defaults.values, *layer_values) + size_of(masked, merged, defaults.masked)
+            size += size_of(certain, merged, *layer_values)
+        size += _key_size(helm.request) + _LAYER_BYTES * len(layers) + self._charge_once(defaults, defaults.size)
         lifetime = shortest(helm.package.lifetime, loaded.lifetime)
-        strongest_first = tuple(reversed(layers))
         return HelmValues(
-            masked,
-            merged,
-            strongest_first,
-            defaults.provenance,
+            trees,
+            tuple(layer.name for layer in layers),
+            defaults,
             tuple(reasons),
             certainty,
             size,
@@ -177,14 +207,20 @@ class ValuesMerger:
             lifetime,
         )
 
-    def _defaults(self, loaded: LoadedChart, enabled: Chart) -> _Defaults:
-        def prepare() -> _Defaults:
+    def _defaults(self, loaded: LoadedChart, enabled: Chart) -> ChartDefaults:
+        """Return the defaults, which are worked out once for each content and last as long as a result uses them."""
+
+        def prepare() -> ChartDefaults:
+            content = content_signature(enabled)
+            if known := self._defaults_by_content.get(content):
+                return known
             self._reader.charge_cpu(loaded.size // 10)
             chart = with_imports(enabled)
             values = coalesce(chart, {})
             masked = self._masker.mask(values)
             size = loaded.size + size_of(values, enabled.values) + size_of(masked, values)
-            return _Defaults(chart, values, masked, provenance(enabled), size)
+            defaults = ChartDefaults(values, masked, provenance(enabled), chart, size)
+            return self._defaults_by_content.setdefault(content, defaults)
 
         return self._reader.memoize((loaded.chart, subchart_signature(enabled)), prepare)
 

@@ -10,13 +10,14 @@ from gateway.errors import GatewayError
 from gateway.runtime.cache import BatchCache
 from gateway.sources.charts import ChartStore
 from gateway.sources.git import GitStore
-from gateway.values.batch_files import BatchFileReader, ParsedFiles
+from gateway.values.batch_files import BatchFileReader
 from gateway.values.heads import resolve_heads, without_commits
-from gateway.values.helm.merging import ValuesMerger
+from gateway.values.helm.merging import DefaultsByContent, ValuesMerger
 from gateway.values.helm.results import Declaration, HelmValues
 from gateway.values.helm.used_charts import UsedCharts, find_charts
 from gateway.values.helm.versions import HelmVersion
 from gateway.values.masking import Masker
+from gateway.values.parsed_files import ParsedFiles
 from gateway.values.request import ValuesRequest
 from gateway.values.source_types import SourceType, type_from_files
 
@@ -62,6 +63,7 @@ class ValuesReader:
         self._charts = charts
         self._git, self._masker, self._helm_version = git, masker, helm_version
         self._parsed_files = ParsedFiles(max_memory_bytes // 4)
+        self._defaults = DefaultsByContent()
         # First in, first out makes a hit cheapest, and lets the objects that a batch shares leave with that batch.
         self.declarations: BatchCache[ValuesRequest, Declaration | None] = BatchCache(
             self._read_declarations, FIFOCache(max_memory_bytes * 3 // 10, _size), _repositories
@@ -108,13 +110,16 @@ class ValuesReader:
             for request, result in zip(requests, results, strict=True)
         ]
 
+    def _merger(self, reader: BatchFileReader) -> ValuesMerger:
+        return ValuesMerger(reader, self._masker, self._helm_version, self._defaults)
+
     async def _read_declarations(self, requests: list[ValuesRequest]) -> list[Declaration | GatewayError | None]:
         reader = BatchFileReader(self._git, self._parsed_files)
-        return await reader.run_batch(ValuesMerger(reader, self._masker, self._helm_version).declaration, requests)
+        return await reader.run_batch(self._merger(reader).declaration, requests)
 
     async def _read_helm_values(self, requests: list[ValuesRequest]) -> list[HelmValues | GatewayError | None]:
         reader = BatchFileReader(self._git, self._parsed_files, self._charts)
-        return await reader.run_batch(ValuesMerger(reader, self._masker, self._helm_version).helm_values, requests)
+        return await reader.run_batch(self._merger(reader).helm_values, requests)
 
     async def _read_source_types(self, requests: list[ValuesRequest]) -> list[SourceType | GatewayError | None]:
         reader = BatchFileReader(self._git, self._parsed_files)

@@ -1,6 +1,6 @@
 """The records that hold an app's values, and the look-ups and comparisons on them."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,8 +8,9 @@ from gateway.errors import SourceUnavailable
 from gateway.formats.json import json_equal
 from gateway.model.metadata import Record
 from gateway.runtime.cache import MISS, Miss
-from gateway.values.diff import ValueChange, changed_leaves
+from gateway.values.diff import ValueChange, differences, masked_changes
 from gateway.values.helm.certainty import EVERY_PATH, Certainty
+from gateway.values.helm.trees import PackedTrees, Trees
 from gateway.values.parsing import Values
 from gateway.values.paths import ValuePath, nested_value_at
 
@@ -21,8 +22,13 @@ class Declaration(Record, frozen=True):
     path: str
     revision: str
     automated: bool | None
-    values: Values  # masked
+    trees: Trees | PackedTrees
     size: int = 0  # approximate bytes, for the cache
+
+    @property
+    def values(self) -> Values:
+        """All of the values, masked."""
+        return self.trees.at(()).masked
 
 
 class Layer(Record, frozen=True):
@@ -65,12 +71,20 @@ class Provenance(Record, frozen=True):
     imports: tuple[tuple[ValuePath, ValuePath], ...] = ()  # each as its target and its source
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class Defaults:
+    """What a chart gives to an app that sets nothing. Apps share the parts of it that they do not override."""
+
+    values: Values
+    masked: Values
+    provenance: Provenance
+
+
 @dataclass(frozen=True, slots=True, weakref_slot=True, eq=False, repr=False)
 class HelmValues:
-    values: Values  # masked
-    _unmasked: Values  # to tell a masked value from a plain one, and to see that a secret changed
-    _layers: tuple[Layer, ...]  # strongest first
-    _chart: Provenance
+    trees: Trees | PackedTrees
+    _layer_names: tuple[str, ...]  # strongest first
+    _defaults: Defaults
     reasons: tuple[IncompleteReason, ...]
     _certainty: Certainty | None  # None when the values are complete
     size: int  # approximate bytes, for the cache
@@ -80,7 +94,13 @@ class HelmValues:
     @classmethod
     def unknown(cls, reason: str) -> "HelmValues":
         """Return values of which no layer could be read."""
-        return cls({}, {}, (), Provenance(), (IncompleteReason(reason),), Certainty({}, {}, EVERY_PATH, EVERY_PATH), 0)
+        certainty = Certainty({}, EVERY_PATH, EVERY_PATH)
+        return cls(Trees({}, {}, (), {}), (), Defaults({}, {}, Provenance()), (IncompleteReason(reason),), certainty, 0)
+
+    @property
+    def values(self) -> Values:
+        """All of the values, masked."""
+        return self.trees.at(()).masked
 
     @property
     def complete(self) -> bool:
@@ -92,39 +112,50 @@ class HelmValues:
 
     def origin(self, path: ValuePath) -> str | None:
         """Name the layer that set the value. For a map or a list, name the strongest layer that has a part in it."""
-        value = nested_value_at(self._unmasked, path)
+        trees, chart = self.trees.at(*_outer_globals(path)), self._defaults.provenance
+        value = nested_value_at(trees.unmasked, path)
         if value is MISS:
             return None
-        found = _set_by((*self._layers, *self._chart.layers), path, value)
+        found = _set_by((*map(Layer, self._layer_names, trees.layers), *chart.layers), path, value)
         candidates = [path]
-        for target, source in self._chart.imports:  # Outer charts come first, so that chains are followed.
+        for target, source in chart.imports:  # Outer charts come first, so that chains are followed.
             candidates += [
                 source + candidate[len(target) :]
                 for candidate in candidates[:_MAX_CANDIDATES]
                 if candidate[: len(target)] == target
             ]
         return found or next(
-            filter(None, (_set_by(self._chart.layers, candidate, value) for candidate in candidates[1:])), None
+            filter(None, (_set_by(chart.layers, candidate, value) for candidate in candidates[1:])), None
         )
 
     def decides(self, path: ValuePath, equals: Any | Miss) -> bool:
         """Tell whether `matches` would give the same result whatever the unread layers hold."""
-        return self._certainty is None or self._certainty.decides(path, equals)
+        return self._certainty is None or self._certainty.decides(self.trees.at(path).certain, path, equals)
 
     def matches(self, path: ValuePath, equals: Any | Miss) -> bool:
         """Tell whether the value equals `equals` or, for MISS, exists. One with any masked part equals nothing."""
-        value = nested_value_at(self.values, path)
+        trees = self.trees.at(path)
+        value = nested_value_at(trees.masked, path)
         if value is MISS or equals is MISS:
             return value is not MISS
-        return json_equal(value, equals) and json_equal(value, nested_value_at(self._unmasked, path))
+        return json_equal(value, equals) and json_equal(value, nested_value_at(trees.unmasked, path))
+
+
+def any_packed(results: Iterable[object]) -> bool:
+    """Tell whether reading these results takes so long that it belongs in `in_thread`."""
+    return any(type(result) is HelmValues and type(result.trees) is PackedTrees for result in results)
+
+
+def _outer_globals(path: ValuePath) -> list[ValuePath]:
+    """List where each chart above a subchart has the global at `path`, outermost first, and then `path` itself."""
+    depth = path.index("global", 1) if "global" in path[1:] else 0
+    return [path[:outer] + path[depth:] for outer in range(depth + 1)]
 
 
 def _set_by(layers: tuple[Layer, ...], path: ValuePath, value: Any) -> str | None:
-    candidates = [path]
-    if "global" in path[1:]:  # an outer chart's globals win
-        depth = path.index("global", 1)
-        if any(layer.mount == path[:depth] for layer in layers):
-            candidates = [path[:outer] + path[depth:] for outer in range(depth + 1)]
+    candidates = _outer_globals(path)  # An outer chart's globals win.
+    if not any(layer.mount == path[: len(candidates) - 1] for layer in layers):
+        candidates = [path]
     for candidate in candidates:
         for layer in layers:
             if candidate[: len(layer.mount)] == layer.mount:
@@ -144,4 +175,6 @@ def value_changes(before: HelmValues, after: HelmValues) -> list[ValueChange]:
                     f"cannot list the changed values, as what is not known may differ: {unknown.reason}"
                 )
 
-    return changed_leaves(before._unmasked, after._unmasked, before.values, after.values)
+    found = list(differences(before.trees.all_unmasked(), after.trees.all_unmasked()))
+    paths = [path for path, _, _ in found]
+    return masked_changes(found, before.trees.at(*paths).masked, after.trees.at(*paths).masked)

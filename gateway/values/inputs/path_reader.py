@@ -14,11 +14,11 @@ from gateway.values.batch_files import (
     BatchFileReader,
     FileNotFetched,
     FileTree,
-    ParsedFiles,
     RepoAtCommit,
     fill,
     unwrapped,
 )
+from gateway.values.parsed_files import ParsedFiles
 from gateway.values.parsing import size_of
 
 T = TypeVar("T")

@@ -14,7 +14,6 @@ from gateway.runtime.cache import BatchCache
 from gateway.runtime.yielding import LoopYielder, in_chunks
 from gateway.sources.charts import ChartStore
 from gateway.sources.git import GitStore, Remote
-from gateway.values.batch_files import ParsedFiles
 from gateway.values.heads import resolve_heads
 from gateway.values.inputs.path_reader import ParsedBlobs, PathReader
 from gateway.values.inputs.records import Inputs
@@ -26,6 +25,7 @@ from gateway.values.manifests.builds import Builder
 from gateway.values.manifests.plans import Build, SourcePlan, plan_manifests
 from gateway.values.manifests.records import Manifests
 from gateway.values.masking import Masker
+from gateway.values.parsed_files import ParsedFiles
 from gateway.values.request import ValuesRequest
 
 T = TypeVar("T")

@@ -4,9 +4,12 @@ The YAML reader gives an anchor and its aliases one object, so they are found by
 would mask every `postgres` in a chart whose password is `postgres`, and so reveal that password.
 """
 
+from collections import Counter
+from collections.abc import Iterator
 from typing import Any
 
 from gateway.values.masking.forms import MASK
+from gateway.values.paths import ValuePath
 
 _MAX_SHARED_NUMBER = 65_535  # equal small numbers and single characters are one object even without an alias
 
@@ -24,6 +27,39 @@ def masked_leaf_ids(value: Any, masked: Any) -> list[int]:
         elif shown is MASK and _has_own_identity(original):
             found.append(id(original))
     return found
+
+
+def shared_leaf_paths(value: Any) -> list[ValuePath]:
+    """List the places of the leaves that occur more than once, and so may be masked as aliases."""
+    counts = Counter(map(id, _leaves(value)))
+    shared = {identity for identity, count in counts.items() if count > 1}
+    return list(_paths_of(value, shared, ())) if shared else []
+
+
+def _leaves(value: Any) -> list[Any]:
+    """List the leaves that have an identity of their own. It goes a level at a time, which takes the fewest calls."""
+    leaves: list[Any] = []
+    level = [value]
+    while level:
+        below: list[Any] = []
+        for item in level:
+            kind = type(item)
+            if kind is dict:
+                below += item.values()
+            elif kind is list:
+                below += item
+            elif item is not None and _has_own_identity(item):
+                leaves.append(item)
+        level = below
+    return leaves
+
+
+def _paths_of(value: Any, identities: set[int], path: ValuePath) -> Iterator[ValuePath]:
+    for step, item in value.items() if type(value) is dict else enumerate(value):
+        if type(item) is dict or type(item) is list:
+            yield from _paths_of(item, identities, (*path, step))
+        elif id(item) in identities:
+            yield (*path, step)
 
 
 def _has_own_identity(leaf: Any) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 import yaml
 
-from gateway.formats.yaml import plain_scalar
+from gateway.formats.yaml_scalars import plain_scalar
 from gateway.writes.apply.objects import SECRET, Object, ObjectRef, dig, without_server_fields
 
 MASK = "***"
