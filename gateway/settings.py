@@ -68,6 +68,7 @@ class SourceSettings(pydantic.BaseModel):
     git_timeout_seconds: PositiveFloat = _setting(GitOptions.timeout_seconds, "The time limit of one git process.")
     chart_memory_bytes: PositiveInt = _setting(DEFAULT_CHART_MEMORY_BYTES, "The bound on chart archives and indexes.")
     values_memory_bytes: PositiveInt = _setting(DEFAULT_MAX_MEMORY_BYTES, "The bound on parsed and merged values.")
+    preload_values: bool = _setting(True, "While serving, read ApplicationSet values and declarations in advance.")
     helm_version: Literal["auto", "3", "4"] = _setting("auto", "The Helm whose merge of values is followed.")
     git_file_globbing: Literal["auto", "old", "new"] = _setting("auto", "The git files generator's glob rules.")
     secret_key_pattern: StringList = _setting(DEFAULT_SECRET_KEYS, "A regular expression for keys to mask.")

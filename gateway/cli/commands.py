@@ -4,23 +4,24 @@ import asyncio
 import logging
 import socket
 import sys
-from contextlib import aclosing
+from contextlib import AsyncExitStack, aclosing
 from typing import Any
 
 import click
 from rich.console import Console
 from rich.markup import escape
 
-from gateway.app import open_gateway, open_server
+from gateway.app import Gateway, open_gateway, open_server
 from gateway.cli.doctor import run_checks
 from gateway.cli.terminal.output import print_reply, printable
 from gateway.errors import BadUserInput
+from gateway.fleet.preloading import Preloader
 from gateway.fleet.store import Fleet
 from gateway.graph.execution.replies import RequestError, error_reply
 from gateway.http import graphiql
 from gateway.http.parameters import decode
 from gateway.settings import Settings
-from gateway.startup_sources import Planes
+from gateway.startup_sources import Planes, run_until_exit
 
 log = logging.getLogger(__name__)
 
@@ -56,15 +57,21 @@ async def _log_loaded_planes(fleet: Fleet) -> None:
             log.warning("plane has no apps to serve", extra=fields)
 
 
+async def _after_loading(gateway: Gateway) -> None:
+    await _log_loaded_planes(gateway.fleet)
+    if gateway.settings.preload_values:
+        await Preloader(gateway.fleet, gateway.services.external, gateway.settings.git_poll_seconds).run()
+
+
 async def serve(settings: Settings, planes: Planes, listener: socket.socket) -> bool:
     async with open_server(settings, planes, listener) as running:
         running.server.stop_on_signals()
         click.echo(f"GraphiQL: {running.url}/graphql")
         if not graphiql.is_bundled():
             log.warning(graphiql.NOT_BUNDLED)
-        logging_planes = asyncio.create_task(_log_loaded_planes(planes.fleet))
-        await running.run()
-        logging_planes.cancel()
+        async with AsyncExitStack() as stack:
+            run_until_exit(stack, _after_loading(running.gateway))
+            await running.run()
     return True
 
 

@@ -3,9 +3,10 @@
 import re
 from bisect import bisect_left
 from collections import Counter
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import graphql
 from cachetools import LRUCache
@@ -13,9 +14,14 @@ from graphql.execution.collect_fields import FragmentDetails
 
 from gateway.errors import LimitExceeded
 from gateway.graph.execution.replies import RequestError
+from gateway.graph.execution.validation import validate
 from gateway.graph.limits import OperationLimits
 
+if TYPE_CHECKING:
+    from gateway.graph.execution.planning import Step
+
 _CACHED_CHARACTERS = 250_000  # A syntax tree takes about 200 bytes for each character.
+_CHARACTERS_PER_STEP = 3  # A planned step takes as much memory as this many characters do.
 _MAX_VARIABLE_DEPTH = 40
 _MAX_NAME_CHARACTERS = 1_000  # graphql-core suggests names like an unknown one, which is slow if it is long.
 _MAX_KEY_FIELDS = 8  # An entity representation with at most this many fields is not coerced, so it counts as one value.
@@ -56,6 +62,8 @@ class ParsedQuery:
     fragments: dict[str, FragmentDetails]
     characters: int
     inputs: InputCounts
+    # The planner keeps here the selections that no variable changes. None where it must not.
+    constant_steps: dict[Hashable, list["Step"]] | None
 
     def operation(self, name: str | None) -> graphql.OperationDefinitionNode:
         if found := graphql.get_operation_ast(self.tree, name):
@@ -73,14 +81,14 @@ class _SelectionCounter:
     def __init__(self, fragments: dict[str, FragmentDetails], limits: OperationLimits) -> None:
         self._fragments = fragments
         self._limits = limits
-        self._selections = self._aliases = self._merges = 0
+        self.selections = self._aliases = self._merges = 0
         self._repeats: Counter[tuple[str, ...]] = Counter()
         self._defaults: dict[str, graphql.ValueNode | None] = {}
         self.spread_fragments: set[str] = set()
         self.inputs = InputCounts()
 
     def add_operation(self, node: graphql.OperationDefinitionNode, position: int) -> None:
-        self._selections += 2  # Validating an operation costs about as much as two selections.
+        self.selections += 2  # Validating an operation costs about as much as two selections.
         self._defaults = {each.variable.name.value: each.default_value for each in node.variable_definitions or ()}
         self.add(node.selection_set, (str(position),), ())
 
@@ -114,8 +122,8 @@ class _SelectionCounter:
         """Counts the selections at `path` in the reply. `within` names the enclosing fragments ("" if inline)."""
         check = self._limits.check
         for node in selections.selections if selections else ():
-            self._selections += 1
-            check("max_selections", self._selections, "the number of selections, with fragments written out,")
+            self.selections += 1
+            check("max_selections", self.selections, "the number of selections, with fragments written out,")
             if isinstance(node, graphql.FieldNode):
                 self._add_field(node, path, within)
             elif isinstance(node, graphql.InlineFragmentNode):
@@ -185,7 +193,7 @@ class Documents:
         document = self._valid.get(text)
         if document is None:
             document = self._parse(text)
-            if errors := graphql.validate(self._schema, document.tree, max_errors=20, allow_empty_selection_sets=False):
+            if errors := validate(self._schema, document.tree, text):
                 raise RequestError(*errors)
             if document.characters <= _CACHED_CHARACTERS:
                 self._valid[text] = document
@@ -212,4 +220,6 @@ class Documents:
             # Validation also walks unused and duplicate fragments before it refuses them, so they count too.
             if node.name.value not in counter.spread_fragments or fragments[node.name.value].definition is not node:
                 counter.add(node.selection_set, (f"fragment {position}",), ())
-        return ParsedQuery(tree, fragments, len(text), counter.inputs)
+        # A directive can make any selection depend on a variable, and fragments can multiply the steps.
+        keeps_steps = "@" not in text and counter.selections * _CHARACTERS_PER_STEP <= len(text)
+        return ParsedQuery(tree, fragments, len(text), counter.inputs, {} if keeps_steps else None)

@@ -92,6 +92,18 @@ def _as_list(value: Any) -> list[Any]:
     return [item for item in items if item is not None]
 
 
+def _type_name(written: Any) -> str:
+    return written.name.value if isinstance(written, graphql.NamedTypeNode) else _type_name(written.type)
+
+
+def _has_variable(value: graphql.ValueNode) -> bool:
+    if isinstance(value, graphql.ListValueNode):
+        return any(map(_has_variable, value.values))
+    if isinstance(value, graphql.ObjectValueNode):
+        return any(_has_variable(each.value) for each in value.fields)
+    return isinstance(value, graphql.VariableNode)
+
+
 def _check_filter(where: Any, limits: OperationLimits) -> None:
     """Checks the depth and the size of a filter, which may or may not have been coerced yet."""
     level = _as_list(where)
@@ -137,13 +149,15 @@ class _Planner:
         check_variables(variables, limits, document)
         # Filters are checked before they are coerced, because coercing a huge one would itself take too long.
         for definition in definitions:
-            if _FILTER in graphql.print_ast(definition.type):
+            if _type_name(definition.type) == _FILTER:
                 _check_filter(variables.get(definition.variable.name.value), limits)
         coerced = get_variable_values(self._core, definitions, variables, max_errors=20)
         if isinstance(coerced, list):
             raise RequestError(*coerced)
         self._variables = coerced
         self.filters: list[Where] = []
+        self._constant_steps = document.constant_steps
+        self._varying = 0  # how many of the steps so far cannot be kept for another request
 
     def root_steps(self) -> list[Step]:
         root = self._core.get_root_type(self._operation.operation)
@@ -165,6 +179,8 @@ class _Planner:
         step = Step(key, node.name.value, nodes, parent_type, definition, named_type, strawberry_field_of(definition))
 
         step.arguments = get_argument_values(definition, node, self._variables)
+        if "where" in step.arguments or any(_has_variable(argument.value) for argument in node.arguments or ()):
+            self._varying += 1  # A filter is planned each time, since its warnings depend on the fleet.
         if where := step.arguments.get("where"):
             _check_filter(where, self._limits)
             self.filters.append(where)
@@ -183,8 +199,16 @@ class _Planner:
         return step
 
     def _child_steps(self, type_: graphql.GraphQLObjectType, details: FieldDetailsList) -> list[Step]:
+        """Plans a field's selection, or takes it from an earlier request with the same text."""
+        key = (type_.name, *[id(detail.node) for detail in details])
+        if self._constant_steps and (known := self._constant_steps.get(key)):
+            return known
+        varying_before = self._varying
         collected = collect_subfields(self._core, self._fragments, self._variables, self._operation, type_, details)
-        return self._steps(type_, collected.grouped_field_set)
+        steps = self._steps(type_, collected.grouped_field_set)
+        if self._constant_steps is not None and self._varying == varying_before:
+            self._constant_steps[key] = steps
+        return steps
 
     def _apply_declaration(self, step: Step, declared: StrawberryField) -> None:
         """Records how the field gets its value, and converts the arguments to those that its resolver takes."""

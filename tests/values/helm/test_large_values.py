@@ -19,7 +19,22 @@ from tests.values.helm.building import FILES, app, chart, packed, subchart
 MASKER = Masker()
 PADDING = yaml.safe_dump({"padding": {f"part{n}": {"host": f"host-{n}", "ports": [n]} for n in range(700)}})
 KEYS = st.sampled_from(
-    "password other name value kind data key path args command auth existingSecret a.name a.value".split()
+    [
+        "password",
+        "other",
+        "name",
+        "value",
+        "kind",
+        "data",
+        "key",
+        "path",
+        "args",
+        "command",
+        "auth",
+        "existingSecret",
+        "a.name",
+        "a.value",
+    ]
 )
 # A text that is drawn twice is one object, as a YAML anchor and its alias are.
 LEAVES = st.sampled_from(

@@ -1,0 +1,65 @@
+"""Reads each app's ApplicationSet values and declaration in the background, so that no query is the first to wait."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable
+from contextlib import suppress
+from typing import TypeVar
+
+from gateway.fleet.joins import ExternalSources, Joins
+from gateway.fleet.store import Fleet
+from gateway.fleet.view import FleetView
+from gateway.model.namespaces import Management
+from gateway.values.helm import Declaration
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+_APPS_AT_ONCE = 1_000
+_CACHE_SHARE = 0.8  # The rest of the declarations' cache is left for what queries ask about.
+# Argo CD takes a moment to report a new commit for its apps, and heads that move together cost one pass.
+_SETTLE_SECONDS = 2
+
+
+class Preloader:
+    """Goes over the fleet when a branch moves, and at least once in `interval_seconds`."""
+
+    def __init__(self, fleet: Fleet, external: ExternalSources, interval_seconds: float) -> None:
+        self._fleet, self._external, self._interval_seconds = fleet, external, interval_seconds
+        self._heads_moved = asyncio.Event()
+        external.git.on_heads_moved(self._heads_moved.set)
+
+    async def run(self) -> None:
+        while True:
+            self._heads_moved.clear()
+            try:
+                await self.load_all()
+            except Exception:  # Queries still read what they need.
+                log.exception("loading values in the background failed")
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._heads_moved.wait(), self._interval_seconds)
+                await asyncio.sleep(_SETTLE_SECONDS)
+
+    async def load_all(self) -> None:
+        """Read what is not cached. Declarations stop once their cache is nearly full, or they would evict others."""
+        room = self._external.values.declarations.cache.maxsize * _CACHE_SHARE
+        for plane in list(self._fleet.planes.values()):
+            apps = plane.app_index.ordered()
+            for start in range(0, len(apps), _APPS_AT_ONCE):
+                joins = Joins(FleetView(self._fleet), self._external)
+                management_of = plane.installation.management_of
+                # Whoever writes an app that Argo CD does not manage must not be able to make the gateway fetch for it.
+                part = [app for app in apps[start : start + _APPS_AT_ONCE] if management_of(app) is Management.MANAGED]
+                await _at_half_speed(joins.map_app_set_evaluations(part, lambda made, app: made.values_for(app)))
+                if room > 0:
+                    found = await _at_half_speed(joins.declarations(part))
+                    room -= sum(each.size for each in found if isinstance(each, Declaration))
+
+
+async def _at_half_speed(step: Awaitable[T]) -> T:
+    """Run a step, and then rest for as long as the event loop was busy meanwhile, which is longer under load."""
+    started = time.thread_time()
+    result = await step
+    await asyncio.sleep(time.thread_time() - started)
+    return result
