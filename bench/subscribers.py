@@ -7,7 +7,7 @@ import re
 import secrets
 import time
 from collections import defaultdict
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from urllib.parse import urlsplit
 
 from websockets.frames import Frame, Opcode
@@ -18,7 +18,6 @@ from tests.lab.fleet import Member
 from tests.lab.kubernetes import Kubernetes
 
 _SELECTION = "{ gitOpsAppChanged { type app { view%d: name health sync revision operation { message } } } }"
-_SELECTIONS = 10
 _CHANGE = re.compile(rb'"change (-?\d+)"')
 _HANDSHAKE = (
     "GET /graphql HTTP/1.1\r\nHost: 127.0.0.1\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n"
@@ -54,9 +53,9 @@ class _Reader(asyncio.Protocol):
 
 
 async def fan_out(
-    url: str, kubernetes: Kubernetes, apps: list[Member], *, subscribers: int, rate: int, seconds: int
+    url: str, kubernetes: Kubernetes, apps: list[Member], *, subscribers: int, selections: int, rate: int, seconds: int
 ) -> Timings:
-    """Timed from the moment at which a plain watch on the same API server has the event."""
+    """Timed from when a plain watch on the same API server has the event. One that never arrives counts to the end."""
     heard: dict[int, list[float]] = defaultdict(list)
     changes, address = range(rate * seconds), urlsplit(url)
 
@@ -79,7 +78,7 @@ async def fan_out(
     with ExitStack() as stack:
         writing, watching = (stack.enter_context(closing(kubernetes.connect())) for _ in range(2))
         for number in range(subscribers):
-            reader = _Reader(f"subscription Reader{number} {_SELECTION % (number % _SELECTIONS)}", heard)
+            reader = _Reader(f"subscription Reader{number} {_SELECTION % (number % selections)}", heard)
             connecting = asyncio.get_running_loop().create_connection(
                 lambda r=reader: r, address.hostname, address.port
             )
@@ -92,6 +91,9 @@ async def fan_out(
         for number in changes:
             await asyncio.sleep(started + number / rate - time.perf_counter())
             await asyncio.to_thread(write, number)
-        await until_all_heard(changes)
+        with suppress(TimeoutError):
+            await until_all_heard(changes)
+        gave_up = time.perf_counter()
         watched = await reference
-    return Timings([max(heard[number]) - watched[number] for number in changes])
+    arrived = (max(heard[number]) if len(heard[number]) == subscribers else gave_up for number in changes)
+    return Timings([at - watched[number] for number, at in zip(changes, arrived, strict=True)])

@@ -48,6 +48,11 @@ class Workload:
     def one(self, number: int) -> Request:
         return graphql(f'gitOpsApp(name: "{self._app(number)}") {{ {_ONE} }}')
 
+    def one_by_variable(self, number: int) -> Request:
+        """The same text each time, as clients send it."""
+        query = f"query One($name: String) {{ gitOpsApp(name: $name) {{ {_ONE} }} }}"
+        return Request("/graphql", json.dumps({"query": query, "variables": {"name": self._app(number)}}).encode())
+
     def argo_board(self, number: int) -> Request:
         return Request(f"/api/v1/applications?fields={','.join(f'items.{field}' for field in _ARGO_BOARD)}")
 

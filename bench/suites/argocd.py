@@ -53,15 +53,16 @@ async def _queries(cluster):
     with cluster.gateway() as gateway:
         url = gateway.url
         await with_values(url)
-        yield faster("Board", *await in_turn(15, (url, work.board), (peer, work.argo_board)), PEER, 10, chart=True)
-        yield faster("Team", *await in_turn(100, (url, work.team), (peer, work.argo_team)), PEER, 10, chart=True)
+        yield faster("Board", *await in_turn(15, (url, work.board), (peer, work.argo_board)), PEER, 40, chart=True)
+        yield faster("Team", *await in_turn(100, (url, work.team), (peer, work.argo_team)), PEER, 30, chart=True)
 
-        ours, theirs = [
+        new_text, same_text, theirs = [
             len((await repeat(side, request, for_seconds(10), connections=32)).seconds) / 10
-            for side, request in ((url, work.one), (peer, work.argo_one))
+            for side, request in ((url, work.one), (url, work.one_by_variable), (peer, work.argo_one))
         ]
-        rates = f"{ours:,.0f} a second", f"{PEER}: {theirs:,.0f} a second"
-        yield Row("One app, 32 connections", *rates, f"{ours / theirs:.1f}x", "as many", ours >= theirs, ours / theirs)
+        for how, ours, times in (("same text", same_text, 10), ("new text each time", new_text, 1)):
+            rates, ratio = (f"{ours:,.0f} a second", f"{PEER}: {theirs:,.0f} a second"), ours / theirs
+            yield Row(f"One app, 32 connections, {how}", *rates, f"{ratio:.1f}x", f"{times}x", ratio >= times, ratio)
 
         ours, theirs = peak_memory(gateway.process.pid), peak_memory(cluster.argocd.running[PEER].pid)
         sizes = megabytes(ours), f"{PEER}: {megabytes(theirs)}"

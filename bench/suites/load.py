@@ -21,8 +21,10 @@ async def rows(lab: Lab):
             repeat(url, work.one, lasting, pause=0.01), repeat(url, work.board, lasting, connections=4)
         )
         yield prompt("One app, while 4 clients fetch boards", probed)
-        heard = await fan_out(url, cluster.kubernetes, work.apps, subscribers=200, rate=20, seconds=20)
-        yield prompt("A watch event to the last of 200 subscribers, 20 a second", heard)
+        for selections, rate in ((10, 20), (200, 60)):
+            load = {"subscribers": 200, "selections": selections, "rate": rate, "seconds": 20}
+            heard = await fan_out(url, cluster.kubernetes, work.apps, **load)
+            yield prompt(f"A watch event to 200 subscribers: {selections} selections, {rate} a second", heard)
         relist = asyncio.create_task(_relist(cluster, url))
         probed = await repeat(url, work.one, lambda: not relist.done(), pause=0.01)
         await relist

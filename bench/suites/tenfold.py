@@ -37,13 +37,13 @@ async def rows(lab: Lab):
         memory = [peak_memory(gateway.process.pid) for gateway in gateways]
     for name, (small, large), show, most in (
         ("start to ready", starts, duration, 11),
-        ("first read of all values", loads, duration, 11),
+        ("first read of all values", loads, duration, 10.5),
         ("board, all pages", boards, duration, 11),
         ("peak memory", memory, megabytes, 11),
         ("team", teams, duration, UNCHANGED),
         ("one app", ones, duration, UNCHANGED),
     ):
-        target = "11x" if most == 11 else "unchanged"
+        target = "unchanged" if most == UNCHANGED else f"{most}x"
         ratio = large / small
         yield Row(
             f"{sizes[1]:,} apps: {name}",

@@ -42,6 +42,8 @@ class Kind(Enum):
     PALETTE_GROUP = _palette("Group", "cluster", decode_palette_target)
     PALETTE_CLUSTER = _palette("Cluster", "virtual", decode_palette_target)
 
+    __hash__ = object.__hash__  # Enum's own is Python code, and joins look tables up by kind for every app.
+
 
 @dataclass(frozen=True)
 class ConfigMapNames:

@@ -51,6 +51,8 @@ def matches_of(plane: Plane, app: App) -> list[Match]:
     named = []
     if namespace := app.destination.namespace:
         named = [item for name in _name_variants(app.name, namespace) if (item := stored.get((namespace, name)))]
+    if not (annotated or managed or named):
+        return []
     found: dict[str, Match] = {}
     for rule, items in ((MatchRule.ANNOTATION, annotated), (MatchRule.MANAGED, managed), (MatchRule.NAME, named)):
         if len(items) > 1:

@@ -1,5 +1,7 @@
 """GitOpsApp and CdApp: two views of one record."""
 
+from itertools import repeat
+
 import strawberry
 
 from gateway.fleet.findings import Finding
@@ -54,7 +56,7 @@ def _sources(root: App) -> list[AppSource]:
 
 
 def _history(root: App) -> list[AppDeploy]:
-    return [AppDeploy(root, deploy) for deploy in root.deploys[:HISTORY_LENGTH]]
+    return list(map(AppDeploy, repeat(root), root.deploys[:HISTORY_LENGTH]))
 
 
 def _last_deploy(root: App) -> AppDeploy | None:

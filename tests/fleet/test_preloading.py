@@ -1,0 +1,59 @@
+"""While it serves, the gateway reads the values of the main join before any query asks for them."""
+
+import asyncio
+import json
+
+import pytest
+
+from gateway.fleet.preloading import Preloader
+from tests.fleet.manifests import URL, app, app_set, fields_of, helm_source, repository, serving_manifests, synced
+from tests.lab.processes import wait_for
+from tests.running import serving_command
+from tests.values.helm.building import chart
+from tests.values.helm.test_reader import git_calls
+
+JOIN = 'appSetValues { values(path: "tag") } declaration { values(path: "tag") }'
+
+
+@pytest.fixture
+def git(tmp_path):
+    git = repository(tmp_path)
+    git.head = git.commit("Add", chart("web", at="chart/") | {"chart/web.yaml": "name: web\ntag: v1\n"})
+    return git
+
+
+def manifests(git):
+    files = {"git": {"repoURL": URL, "revision": "main", "files": [{"path": "chart/web.yaml"}]}}
+    source = helm_source("web.yaml")
+    return [app_set("all", [files]), app("web", synced(source, git.head), owner="all", source=source)]
+
+
+def preload(client):
+    preloader = Preloader(client.gateway.fleet, client.gateway.services.external, 30)
+    asyncio.run_coroutine_threadsafe(preloader.load_all(), client.loop).result(60)
+
+
+def test_the_first_query_reads_nothing_and_neither_does_a_second_pass(tmp_path, git):
+    with serving_manifests(tmp_path, manifests(git), git) as client:
+        preload(client)
+        before = git_calls()
+        assert fields_of(client, "web", JOIN) == {"appSetValues": {"values": "v1"}, "declaration": {"values": "v1"}}
+        preload(client)
+        assert git_calls() == before
+
+
+def calls(client):
+    lines = client.http.get("/metrics").text.splitlines()
+    return sum(float(line.split()[-1]) for line in lines if line.startswith("gateway_upstream_calls_total"))
+
+
+@pytest.mark.slow
+def test_serve_loads_values_unless_it_is_told_not_to(tmp_path, git):
+    (tmp_path / "fleet.json").write_text("\n".join(map(json.dumps, manifests(git))))
+    flags = (f"--files={tmp_path / 'fleet.json'}", f"--git-mirror={URL}={git.folder}")
+    with (
+        serving_command(*flags, "--no-preload-values", log=tmp_path / "log") as idle,
+        serving_command(*flags, log=tmp_path / "log") as loading,
+    ):
+        wait_for("a read of git", lambda: calls(loading))
+        assert calls(idle) == 0
