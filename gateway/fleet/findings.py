@@ -54,7 +54,6 @@ class _TrackedSource(NamedTuple):
 class _Branch(NamedTuple):
     remote: Remote
     target: str | None
-    compared_revision: str
 
 
 async def _out_of_sync(joins: Joins, apps: Sequence[App]) -> list[CheckResult]:
@@ -104,21 +103,28 @@ async def _stuck_deleting(joins: Joins, apps: Sequence[App]) -> list[CheckResult
     return [describe(app) if app.deletion_requested_at and app.deletion_requested_at < cutoff else None for app in apps]
 
 
-async def _branch_has_moved(git: GitStore, remote: Remote, target: str | None, revision: str) -> str | None:
+async def _branch_has_moved(git: GitStore, branch: _Branch, revisions: set[str]) -> dict[str, CheckResult]:
+    """Check all the revisions that were compared on one branch together. Those that are not behind are left out."""
+    remote, target = branch
     head = await git.head(remote, target)
-    if head.is_branch and head.commit != revision:
-        git.saw_commit(remote, revision)  # CD may have seen the newer commit before we did
+    if head.is_branch and revisions != {head.commit}:
+        for revision in revisions - {head.commit}:
+            git.saw_commit(remote, revision)  # CD may have seen the newer commit before we did
         head = await git.head(remote, target)
-    if not head.is_branch or head.commit == revision:
-        return None
-    moved = f"{target or 'HEAD'} of {remote.url} is at {head.commit[:7]}, but CD last compared {revision[:7]}"
-    try:
-        return None if await git.is_ancestor(remote, head.commit, revision) else f"{moved}."
-    except CommitGone:
-        (compared,) = await git.read_commits(remote, [revision])
-        if not isinstance(compared, CommitGone):
-            raise  # The compared commit is there, so the head has gone since the last poll.
-        return f"{moved}, which is no longer in the repository."
+    others = list(revisions - {head.commit}) if head.is_branch else []
+    have_head = dict(zip(others, await git.have_head(remote, head.commit, others), strict=True))
+    in_doubt = [revision for revision, result in have_head.items() if isinstance(result, CommitGone)]
+    # Where the compared commit is there, it is the head that has gone since the last poll.
+    found = dict(zip(in_doubt, await git.full_ids(remote, in_doubt), strict=True))
+
+    results: dict[str, CheckResult] = {}
+    for revision, result in have_head.items():
+        moved = f"{target or 'HEAD'} of {remote.url} is at {head.commit[:7]}, but CD last compared {revision[:7]}"
+        if isinstance(found.get(revision), CommitGone):
+            results[revision] = f"{moved}, which is no longer in the repository."
+        elif result is not True:
+            results[revision] = result or f"{moved}."
+    return results
 
 
 async def _behind_target(joins: Joins, apps: Sequence[App]) -> list[CheckResult]:
@@ -129,10 +135,11 @@ async def _behind_target(joins: Joins, apps: Sequence[App]) -> list[CheckResult]
         target, revision = pinned.source.target_revision, pinned.revision
         if not pinned.source.is_git or not revision or (target and len(target) >= 7 and revision.startswith(target)):
             return None
-        return _Branch(joins.remote(apps[position], pinned), target, revision)
+        return _Branch(joins.remote(apps[position], pinned), target)
 
-    async def check(branch: _Branch, chunk: list[_TrackedSource]) -> list[str | None]:
-        return [await _branch_has_moved(joins.external.git, *branch)] * len(chunk)
+    async def check(branch: _Branch, chunk: list[_TrackedSource]) -> list[CheckResult]:
+        revisions = [pinned.revision or "" for _, pinned in chunk]
+        return list(map((await _branch_has_moved(joins.external.git, branch, set(revisions))).get, revisions))
 
     results: list[CheckResult] = [None] * len(apps)
     for (position, _), result in zip(tracked, await by_group(tracked, branch_of, check), strict=True):

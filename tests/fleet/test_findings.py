@@ -20,6 +20,7 @@ from tests.fleet.manifests import (
     synced,
     tracking,
 )
+from tests.lab.git import git_calls
 
 AUTO = {"syncPolicy": {"automated": {}}}
 FILES = CHART | {
@@ -229,6 +230,19 @@ def test_a_compared_commit_that_the_remote_has_lost_is_behind_but_one_that_a_mir
     assert names(reply["data"]["gitOpsApps"]) == ["fetched"]
     (error,) = reply["errors"]
     assert "GitOpsApp:files/argocd/mirrored" in error["message"]
+
+
+def test_apps_behind_one_branch_cost_the_same_git_work_at_any_number_of_commits(tmp_path):
+    costs = []
+    for count in (2, 12):
+        git = repository(tmp_path / str(count))
+        commits = [git.commit("Change", FILES | {"notes": str(number)}) for number in range(count)]
+        apps = [tracking(f"web-{number:02}", helm_source(), commit) for number, commit in enumerate(commits)]
+        with serving_manifests(tmp_path, apps, git) as client:
+            before = git_calls()
+            assert matching(client, {"finding": ["BEHIND_TARGET"]}) == [f"web-{n:02}" for n in range(count - 1)]
+            costs.append(git_calls() - before)
+    assert costs[0] == costs[1]
 
 
 class TestWithOneRemoteDown:

@@ -7,10 +7,10 @@ import pytest
 
 from gateway.fleet.preloading import Preloader
 from tests.fleet.manifests import URL, app, app_set, fields_of, helm_source, repository, serving_manifests, synced
+from tests.lab.git import git_calls
 from tests.lab.processes import wait_for
 from tests.running import serving_command
 from tests.values.helm.building import chart
-from tests.values.helm.test_reader import git_calls
 
 JOIN = 'appSetValues { values(path: "tag") } declaration { values(path: "tag") }'
 

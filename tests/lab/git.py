@@ -6,7 +6,15 @@ import subprocess
 import time
 from dataclasses import dataclass
 
+from prometheus_client import REGISTRY
+
 from tests.lab.processes import LOOPBACK, Processes, free_port, wait_for
+
+
+def git_calls():
+    """How many git processes the gateways in this process have started."""
+    counts = ({"system": "git", "outcome": outcome} for outcome in ("ok", "failed"))
+    return sum(REGISTRY.get_sample_value("gateway_upstream_calls_total", labels) or 0 for labels in counts)
 
 
 @dataclass(frozen=True)

@@ -139,15 +139,6 @@ def _list_commit(job: Job, commit: str) -> FolderListing:
     return files
 
 
-def are_ancestors(job: Job, url: str, wanted: Iterable[tuple[str, str]]) -> dict[tuple[str, str], bool]:
-    results = {}
-    for older, newer in wanted:
-        with job.start("merge-base", "--is-ancestor", older, newer, ok=1) as pipes:
-            pass
-        results[older, newer] = pipes.status == 0
-    return results
-
-
 def read_commits(job: Job, url: str, wanted: Iterable[tuple[str]]) -> dict[tuple[str], Commit | GatewayError]:
     commits = {sha for (sha,) in wanted}
     results: dict[str, Commit | GatewayError] = {}

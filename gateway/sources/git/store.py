@@ -19,7 +19,7 @@ from gateway.sources.git.disk import DiskCache
 from gateway.sources.git.fetching import LISTING_SECONDS, FetchedRepository
 from gateway.sources.git.github import AppTokens
 from gateway.sources.git.heads import Heads
-from gateway.sources.git.history.ancestry import read_ancestry
+from gateway.sources.git.history.ancestry import read_ancestry, read_known_ancestry
 from gateway.sources.git.history.commits import read_range_commits
 from gateway.sources.git.history.files import read_file_changes
 from gateway.sources.git.history.read_ahead import Ends, HistoryReader
@@ -180,13 +180,13 @@ class GitStore:
         """List every file, symlink and submodule of a commit."""
         return await self._read_one(remote, objects.list_files, commit)
 
-    async def is_ancestor(self, remote: Remote, older: str, newer: str) -> bool:
-        """Return whether `older` is in the history of `newer`. A commit is its own ancestor."""
-        return await self._read_one(remote, objects.are_ancestors, older, newer)
-
     async def are_ancestors(self, remote: Remote, pairs: Sequence[tuple[str, str]]) -> list[bool | GatewayError]:
-        """Do as `is_ancestor` for each older and newer commit, with one process for each distinct older commit."""
+        """For each older and newer commit, tell whether the newer has the older. A commit is its own ancestor."""
         return await self._read_many(remote, read_ancestry, pairs, commits_each=2)
+
+    async def have_head(self, remote: Remote, head: str, commits: Sequence[str]) -> list[bool | GatewayError]:
+        """Tell which commits have a branch's head. Even a shallow mirror can, since it has what is newer than that."""
+        return await self._read_many(remote, read_known_ancestry, [(head, each) for each in commits], commits_each=2)
 
     async def full_ids(self, remote: Remote, commits: Sequence[str]) -> list[str | GatewayError]:
         """For each commit, fetched if need be, return its full id or why it is missing."""

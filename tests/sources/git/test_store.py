@@ -88,7 +88,7 @@ async def test_heads_commits_and_ancestry(repository, tmp_path, mirrored):
             await store.head(remote, "gone")
         (commit,) = await store.read_commits(remote, [old])
         assert (commit.sha, commit.author, commit.message) == (old, "Lab <lab@example.test>", "first\n\nbody")
-        assert await store.is_ancestor(remote, old, new) and not await store.is_ancestor(remote, new, old)
+        assert await store.are_ancestors(remote, [(old, new), (new, old)]) == [True, False]
 
 
 async def test_a_reported_commit_is_polled_for_at_once(repository):

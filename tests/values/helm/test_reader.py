@@ -3,7 +3,6 @@ import json
 from dataclasses import replace
 
 import pytest
-from prometheus_client import REGISTRY
 
 from gateway.errors import Forbidden, InvalidSourceData, SourceUnavailable
 from gateway.model.installation import Cluster, Installation, Project
@@ -14,7 +13,7 @@ from gateway.values.helm import ValuesReader, request_for, value_changes
 from gateway.values.masking import MASK, Masker
 from gateway.values.paths import parse_path
 from tests.lab import fleet
-from tests.lab.git import GitDaemon, Repository, Symlink
+from tests.lab.git import GitDaemon, Repository, Symlink, git_calls
 from tests.lab.processes import LOOPBACK, free_port
 from tests.values.helm.building import FILES, app, chart, packed, subchart
 from tests.values.helm.cases import parameters
@@ -61,11 +60,6 @@ def source(url=URL, **helm):
 def from_chart_repository(*value_files):
     web = {"repoURL": "https://charts.example.test", "chart": "web", "helm": {"valueFiles": value_files}}
     return [{"repoURL": URL, "ref": "cfg", "path": ""}, web]
-
-
-def git_calls():
-    counts = ({"system": "git", "outcome": outcome} for outcome in ("ok", "failed"))
-    return sum(REGISTRY.get_sample_value("gateway_upstream_calls_total", labels) or 0 for labels in counts)
 
 
 @pytest.mark.parametrize(("text", "automated"), [("true", True), ("false", False), ("'true'", None), ("~", None)])
