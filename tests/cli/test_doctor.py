@@ -85,7 +85,8 @@ def test_without_rights_it_suggests_a_namespace(kubernetes):
 
 def test_a_server_that_is_down_is_one_problem(kubernetes):
     code, checks = doctor(*as_user(kubernetes, "none", f"https://{LOOPBACK}:{free_port()}"))
-    assert (code, [level for level, _ in checks]) == (1, ["problem"])
+    assert said(checks, "ledger")[0] == "ok"  # It does not depend on the cluster.
+    assert (code, [level for level, text in checks if not text.startswith("ledger")]) == (1, ["problem"])
 
 
 def test_remotes_and_the_issuer_are_tried(tmp_path):

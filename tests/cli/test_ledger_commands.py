@@ -11,6 +11,7 @@ import sysconfig
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -212,7 +213,9 @@ def test_an_interrupted_copy_leaves_the_database_empty(file, postgres, sent):
     database = postgres.database()
     empty = postgres.dump(database)
     inserting = "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND query LIKE 'INSERT INTO blobs%'"
-    with subprocess.Popen([PROGRAM, "ledger", "copy", url_of(file), database], stderr=subprocess.PIPE) as copy:
+    words = [PROGRAM, "ledger", "copy", url_of(file), database]
+    heed_interrupts = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # A shell's background job ignores them.
+    with subprocess.Popen(words, stderr=subprocess.PIPE, preexec_fn=heed_interrupts) as copy:
         wait_for("the first rows", lambda: postgres.sql(inserting, database))
         copy.send_signal(sent)
         assert b"Traceback" not in copy.stderr.read()

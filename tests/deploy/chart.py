@@ -61,7 +61,8 @@ class Release:
         self.kubernetes, self.namespace, self.objects = kubernetes, namespace, render(namespace, **values)
         kubernetes.apply(resource("v1", "Namespace", namespace, labels=RESTRICTED), *self.objects)
         self.account = f"system:serviceaccount:{namespace}:{NAME}"
-        wait_for("its roles", lambda: self.may("list", "appprojects.argoproj.io", "argocd"))
+        home = values.get("argocd", {}).get("namespace", "argocd")
+        wait_for("its roles", lambda: self.may("list", "appprojects.argoproj.io", home))
 
     def may(self, verb, what, namespace="", name=""):
         plural, _, group = what.partition(".")

@@ -7,6 +7,7 @@ from prometheus_client import REGISTRY
 
 from gateway.sources.kubernetes.source import WatchOptions
 from tests.fleet.manifests import CHART, app, app_set, failures, helm_source, palette, serving_manifests, tracking
+from tests.history.cluster import settled
 from tests.lab.palette_api import PaletteServer
 from tests.lab.processes import wait_for
 from tests.queries import MAIN_QUERY
@@ -55,6 +56,7 @@ def cost_of_the_main_query(kubernetes, git_daemon, size):
         ) as client:
             watchers = client.gateway.clusters["lab"].source._watchers
             wait_for("the watches", lambda: all(watcher.is_watching for watcher in watchers))
+            settled(client, first=1)  # The ledger's import lists the apps too, whatever is asked.
             before = calls("kubernetes"), calls("git")
             nodes = client.data(MAIN_QUERY.replace("]})", "]}, first: 500)"))["nodes"]
             cost = calls("kubernetes") - before[0], calls("git") - before[1]

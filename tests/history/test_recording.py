@@ -8,7 +8,6 @@ from contextlib import closing
 from pathlib import Path
 
 from gateway.history.ledger.records import from_seconds
-from gateway.model.kinds import FeedState
 from tests.history.apps import APPS_AT, DEPLOYS, EVENTS, sha
 from tests.history.cluster import Namespace, counts, flags, has, metric, settled
 from tests.lab.fleet import ARGO
@@ -61,7 +60,7 @@ def test_files_the_demo_and_one_shot_commands_keep_no_ledger(home, tmp_path):
         assert counts(found)["DEPLOYED"] > 0
         assert (found["coverage"]["complete"], bool(found["coverage"]["since"])) == (False, True)
     with serving(files=[str(tmp_path / "web.json")]) as client:
-        assert counts(client.data(EVENTS)) == {"CREATED": 1, "DEPLOYED": 1}
+        assert counts(client.data(EVENTS)) == {"DEPLOYED": 1}  # The fleet's records hold no time of creation.
     assert "`serve` will create" in run_command("doctor", *flags(home)).stdout
     assert not Path(os.environ["XDG_STATE_HOME"]).exists()
 
@@ -179,7 +178,7 @@ def test_a_plane_that_returns_to_its_first_cluster_has_its_apps_again(home, tmp_
     assert (counts(found), bool(found["coverage"]["gaps"])) == ({"CREATED": 3, "DEPLOYED": 2}, True)
 
 
-def test_a_right_that_is_lost_while_serving_deletes_nothing(home, kubernetes):
+def test_a_right_that_is_lost_while_serving_deletes_nothing(home, kubernetes, caplog):
     app, (role, binding) = home.app("web"), may_read("reader", home.name)
     kubernetes.apply(role, binding)
     with Proxy(kubernetes.port) as proxy:
@@ -191,7 +190,7 @@ def test_a_right_that_is_lost_while_serving_deletes_nothing(home, kubernetes):
             def is_refused():
                 proxy.cut()  # Kubernetes checks the right only when a watch begins.
                 time.sleep(1)
-                return client.gateway.services.ledger.recorders[0].state is FeedState.FORBIDDEN
+                return "HTTP 403: applications.argoproj.io is forbidden" in caplog.text
 
             wait_for("the refusal", is_refused)
             app.set_health("Degraded")
