@@ -27,6 +27,8 @@ async def rows(lab: Lab):
 
     def gateway():
         flags = (f"--files={monorepo.manifests}", f"--git-mirror={URL}={monorepo.repository.folder}")
+        # Loading in the background would fill the caches, and add git processes of its own to the count.
+        flags += ("--no-preload-values",)
         return serving_command(*flags, log=lab.folder / "changes.log", env=tools.environment())
 
     for row in _speed(monorepo, gateway):
