@@ -6,6 +6,7 @@ from itertools import groupby
 import pytest
 from hypothesis import settings
 
+from gateway.values.kustomize.program import Kustomize
 from tests.lab import tools
 from tests.lab.argocd import ArgoCd, LiveFleet
 from tests.lab.git import GitDaemon
@@ -63,6 +64,11 @@ def kubernetes(tmp_path_factory):
     """An API server with Argo CD's and Palette's kinds, where no Argo CD controller runs."""
     with Kubernetes(tmp_path_factory.mktemp("kubernetes")) as server:
         yield server.boot()
+
+
+@pytest.fixture(scope="session")
+def kustomize():
+    return Kustomize((str(tools.kustomize()), "build"))
 
 
 @pytest.fixture(scope="session")

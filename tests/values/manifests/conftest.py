@@ -1,17 +1,10 @@
 import pytest
 
 from gateway.sources.git import GitOptions, GitStore
-from gateway.values.kustomize.program import Kustomize
 from gateway.values.manifests.reader import RenderReader
 from gateway.values.masking import Masker
-from tests.lab import tools
 from tests.lab.git import Repository
 from tests.values.manifests.building import OTHER_URL, URL, Renderer
-
-
-@pytest.fixture(scope="session")
-def kustomize():
-    return Kustomize((str(tools.kustomize()), "build"))
 
 
 @pytest.fixture
