@@ -63,6 +63,11 @@ def test_a_packaged_chart_has_complete_values_and_shows_its_bump(client):
     ]
 
 
+def test_every_chart_is_read_so_a_search_by_value_has_no_app_in_doubt(client):
+    query = '{ gitOpsApps(where: {value: {path: "retentionDays", equals: 30}}) { nodes { name charts { name } } } }'
+    assert client.data(query)["nodes"] == [{"name": "dashboards", "charts": [{"name": "dashboards"}]}]
+
+
 def test_only_the_intended_apps_have_findings(client):
     apps = client.data("{ gitOpsApps { nodes { name findings { kind } } } }")["nodes"]
     assert {app["name"]: [finding["kind"] for finding in app["findings"]] for app in apps if app["findings"]} == {

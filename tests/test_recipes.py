@@ -245,19 +245,18 @@ def test_19_old_images_and_charts(client):
     assert rows(reply["data"]["chart"]["nodes"], "name", "charts") == [
         ("message-queue", [{"name": "message-queue", "version": "3.5.1", "dependency": False}])
     ]
-    assert in_doubt(reply) == {"status-page", "certificates", "dashboards"}
+    assert in_doubt(reply) == {"status-page"}
 
 
 def test_20_what_a_change_would_touch(answer):
     assert names(answer(20)) == ["edge-cache", "ingress-prod-eu", "ingress-prod-us"]
 
 
-def test_21_a_value_that_is_still_deployed(client):
-    reply = client.reply(RECIPES[21])
-    (app,) = reply["data"]["deployed"]["nodes"]
-    assert (app["name"], app["sync"], names(reply["data"]["inGit"])) == ("payments-payouts", "OutOfSync", [])
+def test_21_a_value_that_is_still_deployed(answer):
+    deployed, in_git = answer(21)
+    (app,) = deployed["nodes"]
+    assert (app["name"], app["sync"], names(in_git)) == ("payments-payouts", "OutOfSync", [])
     assert rows(app["pendingChanges"]["values"], "before", "after") == [("2.0.3", "2.1.0")]
-    assert in_doubt(reply) == {"certificates", "dashboards"}
 
 
 def test_the_first_recipe_counts_broken_apps_that_read_healthy(tmp_path):

@@ -1,4 +1,4 @@
-"""An app whose chart is in a Helm repository, with a chart bump in its history. A folder mirrors that repository."""
+"""The demo's Helm repository, which a folder mirrors, and an app with a chart bump in its history."""
 
 import hashlib
 import io
@@ -14,22 +14,29 @@ from gateway.demo.history import DAY, Past
 
 REPOSITORY = "https://packages.example.test/charts"
 _NAME = "message-queue"
-_IMAGE = f"registry.example.test/platform/{_NAME}"
+_IMAGES = "registry.example.test/platform"
+_IMAGE = f"{_IMAGES}/{_NAME}"
 _OLD, _NEW = "3.4.0", "3.5.1"
 _DEFAULTS: dict[str, Manifest] = {
     _OLD: {"image": {"repository": _IMAGE, "tag": "4.0.2"}, "replicas": 1, "maxMessageBytes": 16_777_216},
     _NEW: {"image": {"repository": _IMAGE, "tag": "4.1.0"}, "replicas": 1, "maxMessageBytes": 4_194_304},
 }
+_CHARTS: dict[str, dict[str, Manifest]] = {  # the default values, by chart and version
+    _NAME: _DEFAULTS,
+    "certificates": {"1.16.2": {"image": {"repository": f"{_IMAGES}/certificates", "tag": "1.16.2"}, "issuer": ""}},
+    "dashboards": {"8.5.1": {"image": {"repository": f"{_IMAGES}/dashboards", "tag": "11.2.0"}, "retentionDays": 7}},
+}
 _INSTALLED, _BUMPED = 29 * DAY, 6 * DAY
 
 
-def _archive(version: str) -> bytes:
-    files = {"Chart.yaml": {"apiVersion": "v2", "name": _NAME, "version": version}, "values.yaml": _DEFAULTS[version]}
+def _archive(name: str, version: str) -> bytes:
+    chart = {"apiVersion": "v2", "name": name, "version": version}
+    files = {"Chart.yaml": chart, "values.yaml": _CHARTS[name][version]}
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w:gz") as archive:
         for path, content in files.items():
             data = yaml.safe_dump(content, sort_keys=False).encode()
-            member = tarfile.TarInfo(f"{_NAME}/{path}")
+            member = tarfile.TarInfo(f"{name}/{path}")
             member.size = len(data)
             archive.addfile(member, io.BytesIO(data))
     return buffer.getvalue()
@@ -38,13 +45,14 @@ def _archive(version: str) -> bytes:
 def write_repository(folder: Path) -> None:
     """Write the archives and their index, as `helm package` and `helm repo index` would."""
     folder.mkdir()
-    entries = []
-    for version in _DEFAULTS:
-        file, archive = f"{_NAME}-{version}.tgz", _archive(version)
-        (folder / file).write_bytes(archive)
-        digest = hashlib.sha256(archive).hexdigest()
-        entries.append({"name": _NAME, "version": version, "urls": [file], "digest": digest})
-    (folder / "index.yaml").write_text(yaml.safe_dump({"apiVersion": "v1", "entries": {_NAME: entries}}))
+    entries: dict[str, list[Manifest]] = {name: [] for name in _CHARTS}
+    for name, versions in _CHARTS.items():
+        for version in versions:
+            file, archive = f"{name}-{version}.tgz", _archive(name, version)
+            (folder / file).write_bytes(archive)
+            digest = hashlib.sha256(archive).hexdigest()
+            entries[name].append({"name": name, "version": version, "urls": [file], "digest": digest})
+    (folder / "index.yaml").write_text(yaml.safe_dump({"apiVersion": "v1", "entries": entries}))
 
 
 def _source(version: str) -> Manifest:

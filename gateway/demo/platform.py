@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator
 
-from gateway.demo import argocd
+from gateway.demo import argocd, packaged
 from gateway.demo.argocd import AUTOMATED, Manifest, State, Sync
 from gateway.demo.history import DAY, REMOTE, Commit, Past
 
-_CHARTS = "https://charts.example.test"
 _IMAGES = "registry.example.test/platform"
 _CLUSTERS = {"prod-eu": "eu-west", "prod-us": "us-east"}
 _ADD_ONS = {"ingress": "1.11.3", "log-shipper": "3.1.9", "metrics-agent": "0.42.0", "dns-cache": "1.23.1"}
@@ -72,7 +71,7 @@ def _add_ons(past: Past) -> Iterator[Manifest]:
 
 def _children() -> tuple[Manifest, Manifest]:
     """Return the Applications that the root app manages."""
-    chart = {"repoURL": _CHARTS, "chart": "certificates", "targetRevision": "1.16.2"}
+    chart = {"repoURL": packaged.REPOSITORY, "chart": "certificates", "targetRevision": "1.16.2"}
     source = chart | {"helm": {"valuesObject": {"issuer": "https://acme.example.test/directory"}}}
     return (
         argocd.application("certificates", "platform", _spec("prod-eu", "certificates", source=source)),
@@ -108,7 +107,7 @@ def manifests(past: Past) -> Iterator[Manifest]:
     yield from _add_ons(past)
     yield from _app_of_apps(past)
 
-    chart = {"repoURL": _CHARTS, "chart": "dashboards", "targetRevision": "8.5.1"}
+    chart = {"repoURL": packaged.REPOSITORY, "chart": "dashboards", "targetRevision": "8.5.1"}
     sources = [
         chart | {"helm": {"valueFiles": ["$values/monitoring/dashboards.yaml"]}},
         {"repoURL": REMOTE, "targetRevision": "main", "ref": "values"},
