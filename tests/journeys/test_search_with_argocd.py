@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.fleet.manifests import names
-from tests.fleet.search.searching import Found, search
+from tests.fleet.search.searching import QUERY, Found, search
 from tests.lab.argocd import APPLICATIONS
 from tests.lab.fleet import ARGO, IN_CLUSTER, resource
 from tests.lab.git import GitDaemon
@@ -86,8 +86,16 @@ def lab(argocd, git_daemon):
     try:
         with serving(kubeconfig=kubernetes.kubeconfig, git_allow=[GitDaemon.ALLOW]) as client:
             lab = Lab(argocd, repository, client)
-            deployed = {"phase": ["Succeeded"], "sync": ["Synced"]}
-            wait_for("the syncs", lambda: lab.search(deployed).matching == set(PATHS))
+
+            def are_deployed():
+                # An attempt fails if Argo CD meets the app before its project, so it is asked for until it works.
+                for name in names(client.data(QUERY, where={"project": [PROJECT], "phase": ["Error", "Failed"]})):
+                    if "operation" not in argocd.application(name):
+                        kubernetes.request("PATCH", f"{APPLICATIONS}/{name}", {"operation": operation})
+                return names(client.data(QUERY, where=deployed)) == sorted(PATHS)
+
+            deployed = {"project": [PROJECT], "phase": ["Succeeded"], "sync": ["Synced"]}
+            wait_for("the syncs", are_deployed)
             yield lab
     finally:
         for name in PATHS:
