@@ -96,7 +96,7 @@ class GraphiQL:
         return self.page.locator(".graphiql-tab-button").all_inner_texts()
 
     def open_tab(self, title):
-        self.page.locator(".graphiql-tab-button", has_text=title).click()
+        self.page.locator(".graphiql-tab-button").get_by_text(title, exact=True).click()
 
     def run(self):
         self.page.locator(".graphiql-query-editor .monaco-editor").click()
