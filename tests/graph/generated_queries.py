@@ -42,6 +42,11 @@ ARGUMENTS = {
 }
 
 
+def fitting(argument, type_):
+    """The ledger's `where` takes fewer terms than that of the apps."""
+    return [value for value in ARGUMENTS[argument] if graphql.value_to_literal(value, type_)]
+
+
 class QueryWriter:
     def __init__(self, schema, random):
         self._schema, self._random = schema, random
@@ -108,7 +113,7 @@ class QueryWriter:
             return name
         field = type_.fields[name]
         given = [
-            f"{argument}: {self._value(definition.type, random.choice(ARGUMENTS[argument]))}"
+            f"{argument}: {self._value(definition.type, random.choice(fitting(argument, definition.type)))}"
             for argument, definition in field.args.items()
             if argument in ARGUMENTS and (graphql.is_required_argument(definition) or random.random() < 0.5)
         ]
