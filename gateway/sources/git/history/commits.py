@@ -30,6 +30,8 @@ _MAX_UNFILTERED_PATHS = 200_000
 _RANGES_PER_SET = 2048  # bounds the size of the ints that stand for sets of ranges
 _LINK_MODES = (LINK_MODE, SUBMODULE_MODE)
 _BUFFERED = {"GIT_FLUSH": "0"}
+# Each commit needs only its neighbour's trees. Filling git's default cache of 96 MB takes longer than it saves.
+_SMALL_CACHE = (("core.deltaBaseCacheLimit", "8m"),)
 _DIFF_TREE = ("diff-tree", "--stdin", "-r", "-z", "--root", "--no-renames", "--ignore-submodules=none")
 
 
@@ -172,7 +174,7 @@ def _reading_touches(job: Job, commits: list[str]) -> Iterator[Iterator[tuple[st
     with tempfile.TemporaryFile() as feed:
         feed.write("".join(f"{commit}\n" for commit in commits).encode())
         feed.seek(0)
-        with job.start(*_DIFF_TREE, stdin=feed, env=environment(_BUFFERED, ())) as pipes:
+        with job.start(*_DIFF_TREE, stdin=feed, env=environment(_BUFFERED, _SMALL_CACHE)) as pipes:
             yield _parse_touches(pipes.output)
 
 
