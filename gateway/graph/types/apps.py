@@ -339,10 +339,11 @@ class GitOpsApp(_CommonAppFields):
         "The objects that the app's Kustomize and directory sources render, at the same commits as `helmValues`. Null "
         "if it has no such source.",
     )
-    pending_changes: GitOpsComparison | None = sync_field(
+    pending_changes: GitOpsComparison | None = async_field(
         pending_changes,
-        "What a sync would change. It compares the last deploy with today's spec at `revision`. Null if `history` is "
-        "empty.",
+        "What a sync would change. It compares the last deploy with today's spec at `revision`. Where Argo CD "
+        "reports no commit, as after one that fails to render, the head of `targetRevision` is used. Null if `history` "
+        "is empty.",
     )
     palette_matches: list[PaletteMatch] | None = sync_field(
         _palette_matches,

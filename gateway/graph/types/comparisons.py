@@ -6,6 +6,7 @@ from typing import TypeVar
 import strawberry
 
 from gateway.fleet.comparisons import Comparison, deployed_state, pending_state
+from gateway.fleet.comparisons.heads import at_heads, needs_heads
 from gateway.fleet.paging import check_page_size
 from gateway.graph.context import Info
 from gateway.graph.types.app_parts import GitOpsCommit
@@ -43,12 +44,16 @@ def deploy_changes(root: AppDeploy, info: Info) -> Awaitable[Comparison | None] 
     return comparison
 
 
-def pending_changes(root: App, info: Info) -> Comparison | None:
+async def _up_to_heads(comparison: Comparison, info: Info) -> Comparison | None:
+    return Comparison(comparison.earlier, await at_heads(info.context.joins, comparison.later))
+
+
+def pending_changes(root: App, info: Info) -> Awaitable[Comparison | None] | Comparison | None:
     if not root.deploys:
         return None
     comparison = Comparison(deployed_state(root, root.deploys[0]), pending_state(root))
     info.context.comparer.require_access(comparison)
-    return comparison
+    return _up_to_heads(comparison, info) if needs_heads(comparison.later) else comparison
 
 
 def _value(compared: Compared[T]) -> T | None:
@@ -137,7 +142,7 @@ class GitOpsComparison:
         _commits,
         "The commits that only the later state has, and that touch the inputs of either state. They are listed newest "
         "first, up to `first`, and without merge commits. For a hydrated app, they come from its dry source. Null if "
-        "they cannot be known.",
+        "they cannot be known, as when the only edit was made in a merge commit.",
         size=5,
     )
     removed_commits: list[GitOpsCommit] | None = async_field(

@@ -1,5 +1,6 @@
 """Lists the commits that only one of two states has, and that touch the inputs of either."""
 
+import asyncio
 import heapq
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -7,7 +8,7 @@ from typing import NamedTuple
 from gateway.errors import GatewayError
 from gateway.formats.git_hosts import commit_url, pull_request_url
 from gateway.runtime.yielding import LoopYielder
-from gateway.sources.git import Commit, CommitRange, GitStore, RangeCommit, Remote
+from gateway.sources.git import Commit, CommitRange, FileChange, GitStore, RangeCommit, RangeCommits, Remote
 from gateway.values.batch_files import RepoAtCommit
 from gateway.values.changes.git_reads import read_by_remote
 from gateway.values.changes.pairing import CheckoutPair, PairedInputs
@@ -52,8 +53,10 @@ async def commit_changes(
     for paired in batch:
         plans.append(dict(_ranges(paired)))
         await yielder.yield_if_due()
-    wanted_ranges = ((pair.newest.tree.remote, found) for plan in plans for pair, found in plan.items())
-    histories = await read_by_remote(git.range_commits, wanted_ranges)
+    wanted_ranges = [(pair.newest.tree.remote, found) for plan in plans for pair, found in plan.items()]
+    histories, diffs = await asyncio.gather(
+        read_by_remote(git.range_commits, wanted_ranges), read_by_remote(git.changed_files, wanted_ranges)
+    )
 
     doubts = [Doubts([*paired.reasons, *_unpaired_reasons(paired)]) for paired in batch]
     selections: list[list[_Selected]] = [[] for _ in batch]
@@ -61,10 +64,14 @@ async def commit_changes(
     for paired, plan, own_doubts, selection in zip(batch, plans, doubts, selections, strict=True):
         for pair, commit_range in plan.items():
             tree = pair.newest.tree
-            history = histories[tree.remote, commit_range]
+            history, diff = histories[tree.remote, commit_range], diffs[tree.remote, commit_range]
             if isinstance(history, GatewayError):
                 own_doubts.note(history)
                 continue
+            if isinstance(diff, GatewayError):
+                own_doubts.note(diff)
+                continue
+            own_doubts.reasons += _merge_edit_reasons(pair, history, diff)
             commits = _concerning(paired, pair, history.removed if removed else history.added)
             selection.append(_Selected(tree, commits))
             wanted_commits.update((tree.remote, sha) for each in commits for sha in (each.sha, each.merged_by) if sha)
@@ -89,9 +96,17 @@ def _ranges(paired: PairedInputs) -> Iterator[tuple[CheckoutPair, CommitRange]]:
 
 def _unpaired_reasons(paired: PairedInputs) -> Iterator[str]:
     for pair in paired.checkouts:
-        if not all(pair):
+        if not all(pair) and pair.newest.other_state_is_known:  # Otherwise the inputs give the cause.
             tree, state = pair.newest.tree, "later" if pair.later else "earlier"
             yield f"no commits of {tree.repo_url} up to {tree.commit[:8]} are listed: only the {state} state reads it"
+
+
+def _merge_edit_reasons(pair: CheckoutPair, history: RangeCommits, diff: Sequence[FileChange]) -> Iterator[str]:
+    """Name each input that differs although no listed commit touched it, since a merge commit edited it."""
+    touched = {path for commit in (*history.added, *history.removed) for path in commit.paths}
+    for path, _ in diff:
+        if path not in touched and pair.concerns(path):
+            yield f"{path} in {pair.newest.tree.repo_url} was edited in a merge commit, and merges are not listed"
 
 
 def _concerning(paired: PairedInputs, pair: CheckoutPair, commits: Sequence[RangeCommit]) -> list[RangeCommit]:

@@ -26,9 +26,10 @@ def helm_value_changes(
     if not olds and not news:
         return Compared()
     if not olds or not news:
-        return Compared(
-            None, (f"values are not compared: Helm renders only the {'later' if news else 'earlier'} state",)
-        )
+        # A source that was not read has incomplete values, though Helm may not be what renders it.
+        unread = next((each.reason for each in (olds or news).values() if not each.complete), None)
+        cause = unread or f"Helm renders only the {'later' if news else 'earlier'} state"
+        return Compared(None, (f"values are not compared: {cause}",))
     has_several = len(olds) > 1 or len(news) > 1
     if not has_several:
         matches = [Positions(*olds, *news)]

@@ -1,4 +1,4 @@
-"""Real Argo CD deploys two apps of a monorepo through unrelated commits, a merge, a rollback and a force-push."""
+"""Real Argo CD deploys the apps of a monorepo through unrelated commits, a merge, a rollback and a force-push."""
 
 import os
 from pathlib import Path
@@ -14,19 +14,20 @@ from tests.values.changes.building import changes, pending, source
 from tests.values.manifests.building import config_map, deployment, kustomization
 
 OWN = "compared"  # the project, the namespace and the repository
-WEB, JOBS = f"{OWN}-web", f"{OWN}-jobs"
+WEB, JOBS, BROKEN = f"{OWN}-web", f"{OWN}-jobs", f"{OWN}-broken"
 SELECTION = "changed commits { message } removedCommits { message } files { path }"
 UNCHANGED = {"changed": False, "commits": [], "removedCommits": [], "files": []}
 
 
 class Monorepo:
-    """A Kustomize app, and a Helm app with a `$ref` source. Neither syncs by itself."""
+    """Two Kustomize apps, and a Helm app with a `$ref` source. None syncs by itself."""
 
     def __init__(self, argocd, repository):
         self.argocd, self.repository = argocd, repository
         url, destination = repository.url, {"server": fleet.IN_CLUSTER, "namespace": OWN}
         chart = source("charts/app", url, helm={"valueFiles": ["$own/charts/app/jobs.yaml"]})
         specs = {WEB: {"source": source("web", url)}, JOBS: {"sources": [chart, source(None, url, ref="own")]}}
+        specs[BROKEN] = {"source": source("broken", url)}
         project = {"sourceRepos": [url], "destinations": [destination]}
         argocd.kubernetes.apply(
             fleet.resource("v1", "Namespace", OWN),
@@ -54,6 +55,15 @@ class Monorepo:
 
         wait_for(f"the comparison of {name}", compared)
 
+    def fail_to_compare(self, name):
+        def failed():
+            if self.argocd.application(name)["status"]["sync"]["status"] == "Unknown":
+                return True
+            self.argocd.refresh(name)
+            return False
+
+        wait_for(f"the failed comparison of {name}", failed)
+
     def sync(self, name, **options):
         self.compare(name)
         count = len(self.history(name))
@@ -79,12 +89,15 @@ def client(argocd, git_daemon, kustomize):
         "base/kustomization.yaml": kustomization(resources=["web.yaml", "settings.yaml"]),
         "base/web.yaml": deployment(),
         "base/settings.yaml": config_map("settings", mode="old"),
+        "broken/kustomization.yaml": kustomization(resources=["map.yaml"]),
+        "broken/map.yaml": config_map("map", mode="old"),
     }
     first = repository.commit("Begin", fleet.CHART | base | web("1") | {"charts/app/jobs.yaml": "replicas: 2\n"})
     monorepo = Monorepo(argocd, repository)
     try:
         monorepo.sync(WEB)
         monorepo.sync(JOBS)
+        monorepo.sync(BROKEN)
 
         repository.commit("Release web 2", web("2"))
         repository.commit("Add another app", {"charts/app/other.yaml": "replicas: 9\n"})
@@ -105,6 +118,8 @@ def client(argocd, git_daemon, kustomize):
         repository.git("gc", "--quiet", "--prune=now")
         repository.commit("Scale the jobs", {"charts/app/jobs.yaml": "replicas: 3\n"})
         monorepo.sync(JOBS)
+        repository.commit("Make a typo", {"broken/kustomization.yaml": kustomization(resources=["typo.yaml"])})
+        monorepo.fail_to_compare(BROKEN)
         monorepo.compare(WEB)
 
         with pytest.MonkeyPatch.context() as patch:
@@ -112,7 +127,7 @@ def client(argocd, git_daemon, kustomize):
             with serving(kubeconfig=argocd.kubernetes.kubeconfig, git_allow=[GitDaemon.ALLOW]) as client:
                 yield client
     finally:
-        for name in (WEB, JOBS):
+        for name in (WEB, JOBS, BROKEN):
             argocd.kubernetes.request("DELETE", f"{APPLICATIONS}/{name}")
 
 
@@ -147,3 +162,8 @@ def test_other_apps_commits_and_a_force_push(client):
         assert "a force-push may have removed it" in found.pop("reason")
         assert set(found.values()) == {None}
     assert pending(client, SELECTION, JOBS) == UNCHANGED
+
+
+def test_the_commit_that_broke_the_build_is_found_although_argo_cd_reports_none(client):
+    assert client.data(f'{{ gitOpsApp(name: "{BROKEN}") {{ revision }} }}')["revision"] in (None, "main")
+    assert pending(client, "commits { message }", BROKEN) == {"commits": ["Make a typo"]}

@@ -95,6 +95,22 @@ def test_a_merged_commit_links_to_the_pull_request_of_its_merge(gateway, reposit
     assert deploys[0]["commit"] == {"url": f"{site}/commit/{merge}", "pullRequestUrl": f"{site}/pull/7"}
 
 
+def test_an_edit_that_was_made_in_a_merge_is_not_shown_as_nobodys(gateway, repository, first):
+    repository.git("branch", "feature", first)
+    side = repository.commit("Unrelated", {"README.md": "Hello"}, branch="feature")
+    edited = repository.commit("Upgrade", UPGRADE)
+    author = ("-c", "user.name=Lab", "-c", "user.email=lab@example.test")
+    merge = repository.git(*author, "commit-tree", f"{edited}^{{tree}}", "-p", first, "-p", side, "-m", "Merge")
+    repository.git("update-ref", "refs/heads/main", merge)
+    later = repository.commit("Move", {"prod/kustomization.yaml": kustomization(resources=["../base"])})
+    apps = deployed_at(source("prod"), first, merge), deployed_at(source("prod"), first, later, name="later")
+    with gateway(*apps) as client:
+        (alone,), (among_others,) = (changes(client, name=name) for name in ("shop", "later"))
+    reason = f"base/web.yaml in {URL} was edited in a merge commit, and merges are not listed"
+    assert (alone["changed"], alone["commits"], alone["reason"]) == (True, None, reason)
+    assert (among_others["commits"], among_others["reason"]) == (["Move"], reason)
+
+
 def test_a_rename_and_a_newly_read_file_are_inputs_that_differ(gateway, repository, first):
     repository.commit("Prepare", {"base/map.yaml": config_map("map")})
     before = repository.commit("Unrelated", {"README.md": "Hello"})
@@ -327,7 +343,26 @@ def test_pending_changes_run_from_the_last_deploy_to_todays_spec(gateway, reposi
     assert (current["changed"], current["complete"]) == (False, True)
     assert (retargeted["changed"], retargeted["commits"], retargeted["files"]) == (None, None, None)
     assert "has not resolved its revision" in retargeted["reason"]
+    assert "only the" not in retargeted["reason"]
     assert new is None
+
+
+@pytest.mark.parametrize("reported", ["main", ""])
+def test_pending_changes_reach_the_head_when_argo_cd_failed_to_render_it(gateway, repository, first, reported):
+    repository.commit("Break", {"base/kustomization.yaml": kustomization(resources=["typo.yaml"])})
+    repository.commit("Release", {"chart/teams/shop.yaml": "tag: '2'\n"})
+    apps = [
+        deployed_at(own, first, name=name, compared=[(own, reported)])
+        for name, own in (("shop", source("prod")), ("helm", HELM))
+    ]
+    for app in apps:
+        app["status"]["sync"]["status"] = "Unknown"
+    with gateway(*apps) as client:
+        broken = pending(client, "changed commits { message } reason")
+        helm = pending(client, "commits { message } values { path after }", "helm")
+    assert (broken["changed"], broken["commits"]) == (True, ["Break"])
+    assert "there is no file base/typo.yaml" in broken["reason"]
+    assert helm == {"commits": ["Release"], "values": [("tag", "2")]}
 
 
 def compare_apps(client, part, earlier, later, earlier_images=None):
