@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from http import HTTPStatus
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
@@ -12,6 +12,7 @@ from websockets.frames import CloseCode, Frame
 
 from gateway.errors import LimitExceeded
 from gateway.graph.execution.replies import error_reply
+from gateway.http.joined_writes import JoinedWrites
 from gateway.http.options import HttpOptions
 
 _MAX_HEAD_BYTES = 2**17
@@ -151,6 +152,10 @@ def bounded_http(options: HttpOptions) -> type[asyncio.Protocol]:
 
 
 class BoundedWebSocket(_DropsStalledReaders, WebSocketsSansIOProtocol):
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        super().connection_made(transport)
+        self.transport = cast("asyncio.Transport", JoinedWrites(self.transport))
+
     async def send(self, message: Any) -> None:
         await super().send(message)
         await self.writable.wait()  # a reply counts against the memory budget until a slow client has read it

@@ -11,6 +11,7 @@ from time import perf_counter
 from typing import NamedTuple
 
 SECONDS_PER_TURN = 0.005
+_MIN_SHARE_SECONDS = 0.0005  # about ten events, which then share one wake-up and one write
 _MAX_WAKE_UPS_PER_TURN = 64  # waking a task takes time even if it has to wait again
 
 
@@ -46,7 +47,8 @@ class WorkBudget:
         self._current_task_since = perf_counter()
 
     def _has_had_its_share(self) -> bool:
-        return perf_counter() - self._current_task_since > SECONDS_PER_TURN / (self._waiting + 1)
+        share = max(SECONDS_PER_TURN / (self._waiting + 1), _MIN_SHARE_SECONDS)
+        return perf_counter() - self._current_task_since > share
 
     async def _wait_in_queue(self) -> None:
         position = next(self._positions)
