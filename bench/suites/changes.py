@@ -25,11 +25,11 @@ async def rows(lab: Lab):
     say(f"Writing a monorepo of {app_count:,} apps and {app_count * 10:,} commits")
     monorepo = write_monorepo(lab.folder, app_count, app_count * 10)
 
-    def gateway():
+    def gateway(*more: str):
         flags = (f"--files={monorepo.manifests}", f"--git-mirror={URL}={monorepo.repository.folder}")
         # Loading in the background would fill the caches, and add git processes of its own to the count.
         flags += ("--no-preload-values",)
-        return serving_command(*flags, log=lab.folder / "changes.log", env=tools.environment())
+        return serving_command(*flags, *more, log=lab.folder / "changes.log", env=tools.environment())
 
     for row in _speed(monorepo, gateway):
         yield row
@@ -92,7 +92,7 @@ def _started(client, program: str) -> int:
 def _process_count(gateway) -> Row:
     counts = []
     for first in (100, 1_000):
-        with gateway() as client:
+        with gateway("--no-preload-values") as client:  # so that only the query's processes are counted
             client.data(_CHANGES, first=first)
             counts.append(_started(client, "git"))
     few, many = counts

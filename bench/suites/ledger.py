@@ -70,9 +70,9 @@ def _answer(client, request: Request) -> dict:
 
 
 @contextmanager
-def _recording(cluster: Cluster, url: str):
+def _recording(cluster: Cluster, url: str, *flags: str):
     """Serve the cluster on that ledger, once the ledger has caught up with it."""
-    with cluster.gateway(f"--ledger={url}", f"--plane-name={ledgers.PLANE}") as client:
+    with cluster.gateway(f"--ledger={url}", f"--plane-name={ledgers.PLANE}", *flags) as client:
         up_to_date = f'{{ gitOpsEvents(since: "{_days_ago(-1)}") {{ coverage {{ complete }} }} }}'
         wait_for("the ledger", lambda: client.data(up_to_date)["coverage"]["complete"], 600)
         yield client
@@ -140,16 +140,18 @@ async def _queries(cluster: Cluster, database: Database, peer_memory: int):
             yield at_most(f"{name}: {what}", ours, team, "Team", 3)
             yield at_most(f"{name}: {what}", ours, fewer, "a tenth of the rows", 1.5)
 
-        before = _counter(whole, "gateway_upstream_calls_total", system="git")
         past, figures, board = await in_turn(10, (whole.url, fleet_at), (whole.url, metrics), (whole.url, work.board))
-        runs = int(_counter(whole, "gateway_upstream_calls_total", system="git") - before)
         yield at_most(f"{name}: the fleet at a past time", past, board, "Board", 20)
         yield at_most(f"{name}: 90 days of metrics by project", figures, board, "Board", 20)
-        yield Row(f"{name}: git processes for those two", str(runs), "", str(runs), "none", runs == 0)
 
         ours = peak_memory(whole.process.pid)
         sizes, result = (megabytes(ours), f"{PEER}: {megabytes(peer_memory)}"), f"{ours / peer_memory:.2f} of it"
         yield Row(f"{name}: peak memory", *sizes, result, "at most a fifth", ours * 5 <= peer_memory)
+
+    with _recording(cluster, database.url, "--no-preload-values") as client:  # so that no branch is being polled
+        await in_turn(1, (client.url, fleet_at), (client.url, metrics))
+        runs = int(_counter(client, "gateway_upstream_calls_total", system="git"))
+    yield Row(f"{name}: git processes for a past fleet and metrics", str(runs), "", str(runs), "none", runs == 0)
 
 
 def _start_up(cluster: Cluster, databases: list[Database]):

@@ -83,7 +83,7 @@ def _contains(lab: Lab) -> Row:
     flags = (f"--files={monorepo.manifests}", f"--git-mirror={URL}={monorepo.repository.folder}")
     counts = []
     for first in (10, app_count):
-        with serving_command(*flags, log=lab.folder / "services.log") as gateway:
+        with serving_command(*flags, "--no-preload-values", log=lab.folder / "services.log") as gateway:
             apps = gateway.data(_CONTAINS, first=first, commit=commit[:10])["nodes"]
             counts.append(_started(gateway, "git"))
         if any(app["contains"] != (app["appliedRevision"] in later) for app in apps):

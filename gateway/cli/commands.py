@@ -60,7 +60,8 @@ async def _log_loaded_planes(fleet: Fleet) -> None:
 async def _after_loading(gateway: Gateway) -> None:
     await _log_loaded_planes(gateway.fleet)
     if gateway.settings.preload_values:
-        await Preloader(gateway.fleet, gateway.services.external, gateway.settings.git_poll_seconds).run()
+        interval = gateway.settings.git_poll_seconds
+        await Preloader(gateway.fleet, gateway.services.external, interval, gateway.engine.is_busy).run()
 
 
 async def serve(settings: Settings, planes: Planes, listener: socket.socket) -> bool:

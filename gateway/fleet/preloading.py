@@ -3,9 +3,8 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable
+from collections.abc import Callable
 from contextlib import suppress
-from typing import TypeVar
 
 from gateway.fleet.joins import ExternalSources, Joins
 from gateway.fleet.store import Fleet
@@ -14,19 +13,22 @@ from gateway.model.namespaces import Management
 from gateway.values.helm import Declaration
 
 log = logging.getLogger(__name__)
-T = TypeVar("T")
 
 _APPS_AT_ONCE = 1_000
 _CACHE_SHARE = 0.8  # The rest of the declarations' cache is left for what queries ask about.
 # Argo CD takes a moment to report a new commit for its apps, and heads that move together cost one pass.
 _SETTLE_SECONDS = 2
+_CHECK_SECONDS, _MAX_WAIT_SECONDS = 0.05, 2
 
 
 class Preloader:
     """Goes over the fleet when a branch moves, and at least once in `interval_seconds`."""
 
-    def __init__(self, fleet: Fleet, external: ExternalSources, interval_seconds: float) -> None:
+    def __init__(
+        self, fleet: Fleet, external: ExternalSources, interval_seconds: float, is_busy: Callable[[], bool]
+    ) -> None:
         self._fleet, self._external, self._interval_seconds = fleet, external, interval_seconds
+        self._is_busy = is_busy
         self._heads_moved = asyncio.Event()
         external.git.on_heads_moved(self._heads_moved.set)
 
@@ -47,19 +49,20 @@ class Preloader:
         for plane in list(self._fleet.planes.values()):
             apps = plane.app_index.ordered()
             for start in range(0, len(apps), _APPS_AT_ONCE):
+                await self._give_way()
                 joins = Joins(FleetView(self._fleet), self._external)
                 management_of = plane.installation.management_of
                 # Whoever writes an app that Argo CD does not manage must not be able to make the gateway fetch for it.
                 part = [app for app in apps[start : start + _APPS_AT_ONCE] if management_of(app) is Management.MANAGED]
-                await _at_half_speed(joins.map_app_set_evaluations(part, lambda made, app: made.values_for(app)))
+                await joins.map_app_set_evaluations(part, lambda evaluation, app: evaluation.values_for(app))
                 if room > 0:
-                    found = await _at_half_speed(joins.declarations(part))
+                    await self._give_way()
+                    found = await joins.declarations(part)
                     room -= sum(each.size for each in found if isinstance(each, Declaration))
 
-
-async def _at_half_speed(step: Awaitable[T]) -> T:
-    """Run a step, and then rest for as long as the event loop was busy meanwhile, which is longer under load."""
-    started = time.thread_time()
-    result = await step
-    await asyncio.sleep(time.thread_time() - started)
-    return result
+    async def _give_way(self) -> None:
+        """Wait for a moment when no query runs. The wait is bounded, or a busy gateway would never be done."""
+        deadline = time.monotonic() + _MAX_WAIT_SECONDS
+        await asyncio.sleep(_CHECK_SECONDS)
+        while self._is_busy() and time.monotonic() < deadline:
+            await asyncio.sleep(_CHECK_SECONDS)

@@ -42,7 +42,12 @@ class Engine:
         self.memory = MemoryBudget(services.limits.max_working_bytes)
         self.changes = services.changes
         self.shutdown = Shutdown()
+        self._running = 0
         self._shared_replies: dict[object, _SharedReply] | None = None
+
+    def is_busy(self) -> bool:
+        """Tell whether a query or a mutation is running."""
+        return self._running > 0
 
     def view(self, caller: Caller | None) -> FleetView:
         return Context(self._services, caller).view
@@ -70,6 +75,7 @@ class Engine:
         # A mutation has its own timeout, and is never told to try again once it may have written.
         is_query = kind is graphql.OperationType.QUERY
         execution = Execution(plan, context, self._limits, lease if is_query else None, timed=is_query)
+        self._running += 1
         try:
             async with self.shutdown.interruptible(writes=not is_query):
                 reply = _reply(await execution.run(), execution, context)
@@ -81,6 +87,8 @@ class Engine:
             reply = {"data": None, **error_reply(error)}
         except LimitExceeded as error:
             reply = {"data": None, **error_reply(error)}
+        finally:
+            self._running -= 1
         _SECONDS.labels(kind.value).observe(time.perf_counter() - started)
         return _with_warnings(reply, self._warnings(plan))
 

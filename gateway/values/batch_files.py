@@ -9,6 +9,7 @@ more rounds: git gives a few megabytes of them at a time, and they are dropped b
 import asyncio
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Hashable, Iterable, Sequence
+from contextlib import nullcontext
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
@@ -196,16 +197,19 @@ class BatchFileReader:
 
     def parse_once(self, content_id: str, tree: FileTree, path: str, parse: Callable[[str], Parsed]) -> Parsed:
         """Return what `parse` makes of a file, given its name. Files with the same `content_id` share the result."""
-        parsed = self._parsed.get(content_id) or self._parsed_files.get(content_id)
-        if parsed is None:
-            if error := self._unparsable.get((tree, path, content_id)):
-                raise error.with_traceback(None)
-            try:
-                parsed = replace(parse(tree.describe(path)), content_id=content_id)
-            except InvalidSourceData as failure:
-                self._unparsable[tree, path, content_id] = _detached(failure)
-                raise
-            self._parsed_files.put(parsed)
+        if parsed := self._parsed.get(content_id):
+            return parsed
+        if error := self._unparsable.get((tree, path, content_id)):
+            raise error.with_traceback(None)
+        with self._parsed_files.parsing(content_id) if self._in_thread else nullcontext():
+            parsed = self._parsed_files.get(content_id)
+            if parsed is None:
+                try:
+                    parsed = replace(parse(tree.describe(path)), content_id=content_id)
+                except InvalidSourceData as failure:
+                    self._unparsable[tree, path, content_id] = _detached(failure)
+                    raise
+                self._parsed_files.put(parsed)
         if parsed.size <= LARGE_BYTES:  # A batch may have more large files than there is memory for.
             self._parsed[content_id] = parsed
         return parsed

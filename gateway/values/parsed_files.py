@@ -1,6 +1,7 @@
 """Caches parsed files by their content, for all the commits and apps that share them."""
 
 import threading
+from weakref import WeakValueDictionary
 
 from cachetools import LRUCache
 
@@ -17,6 +18,12 @@ class ParsedFiles:
         self._plain: LRUCache[str, Parsed] = LRUCache(max_bytes * 2 // 3, lambda parsed: parsed.size + _ENTRY_BYTES)
         self._packed: LRUCache[str, bytes] = LRUCache(max_bytes // 3, len)
         self._lock = threading.Lock()
+        self._parsing: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
+
+    def parsing(self, content_id: str) -> threading.Lock:
+        """Return the lock to hold while a thread parses a file, so that another waits for the result instead."""
+        with self._lock:
+            return self._parsing.setdefault(content_id, threading.Lock())
 
     def get(self, content_id: str) -> Parsed | None:
         with self._lock:

@@ -29,7 +29,7 @@ def manifests(git):
 
 
 def preload(client):
-    preloader = Preloader(client.gateway.fleet, client.gateway.services.external, 30)
+    preloader = Preloader(client.gateway.fleet, client.gateway.services.external, 30, client.gateway.engine.is_busy)
     asyncio.run_coroutine_threadsafe(preloader.load_all(), client.loop).result(60)
 
 
