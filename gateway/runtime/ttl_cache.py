@@ -19,18 +19,27 @@ FAILURE_SECONDS = 3  # long enough that a busy page does not flood a source that
 class _Entry(NamedTuple, Generic[V]):
     read: asyncio.Task[V | GatewayError]
     seconds: float  # how long it stays cached
+    size: int
 
 
 class SingleFlightTtlCache(Generic[K, V]):
     """Gives each read as a task, and caches failures too. In both it differs from BatchCache.
 
     A caller can therefore wait for many reads under one deadline, and use those that finished. The rest run on, and
-    serve the next caller.
+    serve the next caller. The cached results' `size_of` adds up to at most `size`, and a larger result is not cached.
     """
 
-    def __init__(self, read: Callable[[K], Awaitable[V]], seconds: float, size: int) -> None:
-        self._read, self._seconds = read, seconds
-        self._cache = TLRUCache[K, _Entry[V]](size, lambda _, entry, now: now + entry.seconds, time.monotonic)
+    def __init__(
+        self,
+        read: Callable[[K], Awaitable[V]],
+        seconds: float,
+        size: int,
+        size_of: Callable[[V | GatewayError], int] = lambda _: 1,
+    ) -> None:
+        self._read, self._seconds, self._size_of = read, seconds, size_of
+        self._cache = TLRUCache[K, _Entry[V]](
+            size, lambda _, entry, now: now + entry.seconds, time.monotonic, lambda entry: entry.size
+        )
         self._reads: SingleFlight[K, V | GatewayError] = SingleFlight()
         self.in_flight = self._reads.in_flight
 
@@ -50,7 +59,9 @@ class SingleFlightTtlCache(Generic[K, V]):
         except GatewayError as error:
             error.__context__ = None  # it may hold the request, and with it a credential
             result, seconds = error.with_traceback(None), min(self._seconds, FAILURE_SECONDS)
-        self._cache[key] = _Entry(self.in_flight[key], seconds)
+        size = self._size_of(result)
+        if seconds and size <= self._cache.maxsize:
+            self._cache[key] = _Entry(self.in_flight[key], seconds, size)
         return result
 
     async def close(self) -> None:

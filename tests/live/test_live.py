@@ -278,3 +278,25 @@ def test_a_subscription_gets_its_events_with_an_error_for_live(gateway, server):
         payload = stream.message()["payload"]
     assert payload["data"]["gitOpsAppChanged"]["app"] == {"name": "web", "live": None}
     assert (errors(payload), server.seen) == ([("BAD_USER_INPUT", "live")], [])
+
+
+def test_a_refusal_is_cached_until_the_token_is_replaced(gateway, server, tmp_path, monkeypatch):
+    monkeypatch.setattr("gateway.runtime.ttl_cache.FAILURE_SECONDS", 600)
+    file = tmp_path / "token"
+    file.write_text("expired")
+    server.replies["web", "resource-tree"] = (401, {}, {})
+    with gateway(argocd_token_file=[str(file)]) as stage:
+        for _ in range(2):
+            assert errors(stage.client.reply(TREE)) == [("SOURCE_UNAVAILABLE", "resources")]
+        server.replies.clear()
+        file.write_text("renewed")
+        assert stage.client.data(TREE)["live"]["resources"]
+    assert [seen.authorization for seen in server.seen] == ["Bearer expired", "Bearer renewed"]
+
+
+def test_a_reply_larger_than_the_cache_is_served_and_not_kept(gateway, server, monkeypatch):
+    monkeypatch.setattr("gateway.sources.argocd_api.client.CACHE_BYTES", 2_100)
+    with gateway() as stage:
+        for _ in range(2):
+            assert stage.client.data(TREE)["live"]["resources"]
+    assert len(server.seen) == 2

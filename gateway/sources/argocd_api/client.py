@@ -6,10 +6,8 @@ from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
-from cachetools import TTLCache
-
 from gateway.errors import GatewayError, InvalidSourceData, SourceUnavailable
-from gateway.runtime.single_flight import SingleFlight
+from gateway.runtime.ttl_cache import SingleFlightTtlCache
 from gateway.sources.argocd_api.options import ArgoCdOptions
 from gateway.sources.argocd_api.records import (
     DriftedObject,
@@ -33,13 +31,21 @@ _THREAD_DRIFT_BYTES = 16 << 10  # More drift than this is compared and masked of
 _APP_NAME = re.compile(r"\w[\w.-]*", re.ASCII)  # A file can give an app any name, and it becomes part of a path.
 
 
+class _Key(NamedTuple):
+    request: AppRequest
+    own_token: str | None  # so a replaced token is used at once, even after a refusal
+
+    def __repr__(self) -> str:
+        return repr(self.request)
+
+
 class _Answer(NamedTuple, Generic[T]):
-    value: T | GatewayError
-    reply_bytes: int = 0
+    value: T
+    reply_bytes: int
 
 
-def _size(answer: _Answer[Any]) -> int:
-    return _ENTRY_BYTES + answer.reply_bytes
+def _size(answer: _Answer[Any] | GatewayError) -> int:
+    return _ENTRY_BYTES if isinstance(answer, GatewayError) else _ENTRY_BYTES + answer.reply_bytes
 
 
 async def _decoded(decode: Callable[[bytes], T], body: bytes) -> T:
@@ -54,16 +60,12 @@ async def _described(describe: Callable[[Sequence[DriftedObject]], Drift], body:
 
 
 async def _read(http: ArgoCdHttp, call: Call, decode: Decode[T]) -> _Answer[T]:
-    try:
-        body = await http.get(call)
-    except GatewayError as error:
-        error.__context__ = None  # It may hold the request, and with it a token.
-        return _Answer(error.with_traceback(None))
+    body = await http.get(call)
     try:
         return _Answer(await decode(body), len(body))
     except (ValueError, RecursionError):
         cause = "the reply is not the expected JSON; is --argocd-url the address of argocd-server?"
-        return _Answer(InvalidSourceData(http.failure(call, cause)))
+    raise InvalidSourceData(http.failure(call, cause))
 
 
 class Endpoint(Generic[T]):
@@ -75,38 +77,30 @@ class Endpoint(Generic[T]):
 
     def __init__(self, http: ArgoCdHttp, name: str, decode: Decode[T], options: ArgoCdOptions) -> None:
         self._http, self._name, self._decode, self._options = http, name, decode, options
-        self._cache: TTLCache[AppRequest, _Answer[T]] = TTLCache(CACHE_BYTES, options.cache_seconds, getsizeof=_size)
-        self._reads: SingleFlight[AppRequest, T | GatewayError] = SingleFlight()
+        self._reads = SingleFlightTtlCache(self._fetch, options.cache_seconds, CACHE_BYTES, _size)
 
     async def get_many(self, requests: Sequence[AppRequest]) -> list[T | GatewayError]:
-        cached = [self._cache.get(request) for request in requests]
-        reads = {}
-        if None in cached:
-            try:
-                own_token = self._options.read_token()
-            except SourceUnavailable as error:
-                return [answer.value if answer else error for answer in cached]
-            for request, answer in zip(requests, cached, strict=True):
-                if answer is None:
-                    reads[request] = self._reads.start(request, partial(self._fetch, request, own_token))
-            await asyncio.wait(reads.values())  # If this is cancelled, the reads go on for other callers.
-        pairs = zip(requests, cached, strict=True)
-        return [answer.value if answer else reads[request].result() for request, answer in pairs]
+        try:
+            own_token = self._options.read_token()
+        except SourceUnavailable as error:
+            return [error] * len(requests)
+        reads = [self._reads.get(_Key(request, own_token)) for request in requests]
+        if running := [read for read in reads if not read.done()]:
+            await asyncio.wait(running)  # If this is cancelled, the reads go on for other callers.
+        answers = [read.result() for read in reads]
+        return [answer if isinstance(answer, GatewayError) else answer.value for answer in answers]
 
     async def close(self) -> None:
         await self._reads.close()
 
-    async def _fetch(self, request: AppRequest, own_token: str | None) -> T | GatewayError:
+    async def _fetch(self, key: _Key) -> _Answer[T]:
+        request = key.request
         path = f"/api/v1/applications/{request.name}/{self._name}"
         step = f"reading the {self._name} of {request.name}"
-        call = Call(step, path, request.query, request.forwarded_token, own_token)
+        call = Call(step, path, request.query, request.forwarded_token, key.own_token)
         if not _APP_NAME.fullmatch(request.name):
-            return InvalidSourceData(self._http.failure(call, "that is not the name of a Kubernetes object"))
-        answer = await _read(self._http, call, self._decode)
-        may_pass = isinstance(answer.value, SourceUnavailable)  # The next try may succeed.
-        if self._options.cache_seconds and not may_pass and _size(answer) <= CACHE_BYTES:
-            self._cache[request] = answer
-        return answer.value
+            raise InvalidSourceData(self._http.failure(call, "that is not the name of a Kubernetes object"))
+        return await _read(self._http, call, self._decode)
 
 
 class ArgoCdApi(Generic[Drift]):
@@ -137,6 +131,4 @@ class ArgoCdApi(Generic[Drift]):
         """Return Argo CD's version, which it tells anyone."""
         call = Call("reading the version", "/api/version", own_token=self.options.read_token())
         answer = await _read(self._http, call, lambda body: _decoded(decode_version, body))
-        if isinstance(answer.value, GatewayError):
-            raise answer.value
         return answer.value
