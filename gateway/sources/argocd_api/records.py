@@ -11,6 +11,8 @@ from gateway.model.metadata import Record
 Mask = Callable[[str], str]
 Manifest = dict[str, Any]
 
+_ABSENT = msgspec.Raw(b'"null"')  # the state of an object that does not exist, or is not desired
+
 
 class LiveResource(Record, frozen=True):
     group: str | None
@@ -99,11 +101,11 @@ class _Events(_Wire):
 
 class _Comparison(_Ref):
     modified: bool = False
-    # Each state is JSON within a string.
-    live_state: str = "null"
-    target_state: str = "null"
-    normalized_live_state: str = "null"
-    predicted_live_state: str = "null"
+    # Each state is JSON within a string. Most objects have not drifted, so their strings are never decoded.
+    live_state: msgspec.Raw = _ABSENT
+    target_state: msgspec.Raw = _ABSENT
+    normalized_live_state: msgspec.Raw = _ABSENT
+    predicted_live_state: msgspec.Raw = _ABSENT
 
 
 class _Comparisons(_Wire):
@@ -171,16 +173,18 @@ def decode_events(body: bytes, mask: Mask) -> tuple[KubernetesEvent, ...]:
     return tuple(sorted(events, key=lambda event: event.at or "", reverse=True))
 
 
-def _manifest(state: str) -> Manifest | None:
-    manifest: Manifest | None = msgspec.json.decode(state, type=Manifest | None)
-    return manifest
+_MANIFEST: msgspec.json.Decoder[Manifest | None] = msgspec.json.Decoder(Manifest | None)
+
+
+def _manifest(state: msgspec.Raw) -> Manifest | None:
+    return _MANIFEST.decode(msgspec.json.decode(state, type=str))
 
 
 def decode_drift(body: bytes) -> tuple[DriftedObject, ...]:
     """Return the objects that differ. Argo CD does not count one that only awaits pruning as modified."""
     drifted = []
     for item in sorted(msgspec.json.decode(body, type=_Comparisons).items or (), key=_sort_key):
-        exists, is_desired = item.live_state != "null", item.target_state != "null"
+        exists, is_desired = item.live_state != _ABSENT, item.target_state != _ABSENT
         if not item.modified and exists == is_desired:
             continue
         live = _manifest(item.normalized_live_state if is_desired else item.live_state) if exists else None
