@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Mapping
 from contextlib import nullcontext
+from functools import cache
 from typing import NamedTuple
 
 import aiohttp
@@ -22,6 +23,12 @@ _HINTS = {
     429: "too many requests",
     500: "argocd-server's log has the cause",
 }
+
+
+@cache
+def _seconds(plane: str, endpoint: str) -> Histogram:
+    """Look a series up once, since Prometheus's own look-up is a measurable part of a call."""
+    return _SECONDS.labels(plane, endpoint)
 
 
 class Call(NamedTuple):
@@ -62,7 +69,7 @@ class ArgoCdHttp:
         options = self._options
         event_turn = self._event_turns if call.endpoint == "events" else nullcontext()
         try:
-            with _SECONDS.labels(options.plane, call.endpoint).time():
+            with _seconds(options.plane, call.endpoint).time():
                 async with asyncio.timeout(options.timeout_seconds), event_turn, self._turns:
                     return await self._exchange(call)
         except TimeoutError:
