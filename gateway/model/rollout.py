@@ -56,16 +56,16 @@ class Rollout(Record, frozen=True):
 
 def read_rollout(strategy: object, statuses: Sequence[RawApplicationStatus]) -> Rollout:
     apps = {raw.application: _read_step(raw) for raw in statuses}
-    placed = [(app.step, app.status) for app in apps.values() if app.step]
-    sizes = Counter(step for step, _ in placed)
-    updating = Counter(step for step, status in placed if status in ("Pending", "Progressing"))
+    # For maxUpdate, the controller counts an app that no step selects as part of the first step.
+    sizes = Counter(app.step or 1 for app in apps.values())
+    updating = Counter(app.step or 1 for app in apps.values() if app.status in ("Pending", "Progressing"))
     rolling_sync = msgspec.convert(strategy, _RawStrategy).rolling_sync or _RawRollingSync()
     full_steps = frozenset(
         number
         for number, step in enumerate(rolling_sync.steps or (), 1)
         if step.max_update is not None and updating[number] >= _update_limit(step.max_update, sizes[number])
     )
-    current_step = min((step for step, status in placed if status != "Healthy"), default=None)
+    current_step = min((app.step for app in apps.values() if app.step and app.status != "Healthy"), default=None)
     return Rollout(apps, current_step, full_steps)
 
 

@@ -12,6 +12,11 @@ EXTRA = [{"kind": "Service", "name": "old", "status": "OutOfSync", "requiresPrun
 KEPT = [{"kind": "Service", "name": "kept", "status": "Synced"}]
 
 
+def at_revision(revision, manifest):
+    manifest["status"]["sync"]["revision"] = revision
+    return manifest
+
+
 CASES = [
     (out_of_sync("about-to-sync"), []),
     (out_of_sync("synced", None, sync="Synced", project="absent"), []),
@@ -45,6 +50,9 @@ CASES = [
     (out_of_sync("next", None, owner="open"), []),
     (out_of_sync("rolled-out", None, attempt(), owner="open"), ["SELF_HEAL_OFF"]),
     (out_of_sync("rollout-failed", None, attempt("Failed"), owner="open"), ["LAST_SYNC_FAILED"]),
+    (out_of_sync("failed-earlier", None, attempt("Failed", A), owner="open"), ["SELF_HEAL_OFF"]),
+    (at_revision(A, out_of_sync("unnoticed", None, attempt(), owner="open")), ["ROLLOUT_STEP"]),
+    (out_of_sync("behind-a-stray", None, owner="crowded"), ["ROLLOUT_STEP"]),
     (out_of_sync("feature-off", None, owner="idle"), ["AUTOMATION_OFF"]),
 ]
 SETS = [
@@ -57,8 +65,13 @@ SETS = [
         ("stray", "-1", "Waiting"),
     ),
     rolling(
-        "open", [{}], ("next", "1", "Waiting"), ("rolled-out", "1", "Healthy"), ("rollout-failed", "1", "Progressing")
+        "open",
+        [{}],
+        ("next", "1", "Waiting"),
+        ("rollout-failed", "1", "Progressing"),
+        *((name, "1", "Healthy") for name in ("rolled-out", "failed-earlier", "unnoticed")),
     ),
+    rolling("crowded", [{"maxUpdate": 1}], ("behind-a-stray", "1", "Waiting"), ("unhealthy", "-1", "Progressing")),
     rolling("idle", [{}]),
 ]
 
@@ -74,6 +87,10 @@ def client(tmp_path_factory):
 def test_the_kinds(client, name, kinds):
     found = fields_of(client, name, "blockers { kind until } cd { blockers { kind until } }")
     assert found["blockers"] == found["cd"]["blockers"] == [{"kind": kind, "until": None} for kind in kinds]
+
+
+def test_a_file_without_a_status_is_not_blamed_on_argo_cd_alone(client):
+    assert "not a cluster's export" in fields_of(client, "new", "blockers { message }")["blockers"][0]["message"]
 
 
 def test_the_place_in_a_rollout(client):

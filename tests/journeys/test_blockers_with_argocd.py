@@ -103,6 +103,38 @@ class Lab:
         assert ("operation" in app) == bool({"OPERATION_RUNNING", "RETRYING"} & set(expected))
         return self.until(name, lambda state: kinds(state) == list(expected))
 
+    def refresh_set(self, name):
+        """Has the set's controller look at the set, and waits until it has."""
+        key = "argocd.argoproj.io/application-set-refresh"
+        self.patch(name, {"metadata": {"annotations": {key: "true"}}}, APP_SETS)
+
+        def is_done():
+            _, app_set = self.kubernetes.request("GET", f"{APP_SETS}/{name}")
+            return key not in app_set["metadata"].get("annotations", {})
+
+        wait_for(f"the refresh of the set {name}", is_done)
+
+    def poll(self, name, commit):
+        """Makes the app's periodic comparison due until it finds the commit. A refresh would set an annotation."""
+
+        def is_found():
+            time.sleep(1.1)  # outlast the repo server's revision cache
+            self.patch(name, {"status": {"reconciledAt": "2020-01-01T00:00:00Z"}})
+            return fields_of(self.gateway, name, "revision")["revision"] == commit
+
+        wait_for(f"the poll of {name}", is_found)
+
+    def rolled_out(self, name):
+        """Waits until the set starts no more syncs. It repeats them while the app is Pending, and one may be left."""
+        self.until(name, lambda state: state["sync"] == "Synced" and state["rollout"]["status"] == "Healthy")
+        self.refresh_set(NAME)
+
+        def is_idle():
+            app = self.argocd.application(name)
+            return "operation" not in app and app["status"]["operationState"]["phase"] == "Succeeded"
+
+        wait_for(f"the last sync of {name}", is_idle)
+
     def synced(self, name):
         def is_synced(state):
             return state["sync"] == "Synced" and state["operation"] == {"phase": "Succeeded"}
@@ -252,14 +284,35 @@ def test_a_rolling_sync(lab):
     lab.patch(NAME, {"spec": strategy(1, "prod", "stray")}, APP_SETS)
     for name in names.values():
         lab.synced(name)
-    lab.until(names["prod"], lambda state: state["rollout"]["status"] == "Healthy")
+    lab.rolled_out(names["prod"])
 
-    lab.patch(names["prod"], {"data": {"value": "by hand"}}, f"/api/v1/namespaces/{NAME}/configmaps")
-    lab.blocked(names["prod"], "SELF_HEAL_OFF")
-    commit = repository.commit("Go on", {"prod/map.json": config_map(names["prod"], "2")})
-    for name in names.values():  # A later step waits until Argo CD has seen the commit for the earlier ones too.
-        lab.until(name, lambda state: state["revision"] == commit)
-    lab.synced(names["prod"])
+    # Drift is not corrected, even when the set's controller looks again.
+    prod = names["prod"]
+    lab.patch(prod, {"data": {"value": "by hand"}}, f"/api/v1/namespaces/{NAME}/configmaps")
+    lab.blocked(prod, "SELF_HEAL_OFF")
+    lab.refresh_set(NAME)
+    assert lab.blocked(prod, "SELF_HEAL_OFF")["rollout"]["status"] == "Healthy"
+    lab.patch(prod, {"operation": {"sync": {}}})
+    lab.synced(prod)
+
+    # A commit that Argo CD finds by polling changes only the revision of a drifted app, which the set does not watch.
+    lab.patch(prod, {"data": {"value": "by hand"}}, f"/api/v1/namespaces/{NAME}/configmaps")
+    lab.blocked(prod, "SELF_HEAL_OFF")
+    lab.refresh_set(NAME)
+    commit = repository.commit("Go on", {"prod/map.json": config_map(prod, "2")})
+    lab.poll(prod, commit)
+    time.sleep(3)  # A controller that was woken acts well within this.
+    state = fields_of(lab.gateway, prod, STATE)
+    assert (state["sync"], state["rollout"]["status"], kinds(state)) == ("OutOfSync", "Healthy", ["ROLLOUT_STEP"])
+    lab.rolled_out(prod)  # This refreshes the app, as the message advises.
+
+    # With `automated` in the template, Argo CD 3.4.3 always sees a changed spec, so it does roll drift out again.
+    lab.patch(NAME, {"spec": {"template": {"spec": automated()}}}, APP_SETS)
+    lab.refresh_set(NAME)
+    lab.patch(prod, {"data": {"value": "by hand"}}, f"/api/v1/namespaces/{NAME}/configmaps")
+    path = f"/api/v1/namespaces/{NAME}/configmaps/{prod}"
+    wait_for("the correction", lambda: lab.kubernetes.request("GET", path)[1]["data"]["value"] == "2")
+    lab.synced(prod)
 
 
 def test_an_app_of_apps_and_its_links(lab):

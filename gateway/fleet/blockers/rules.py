@@ -18,7 +18,12 @@ _COUNTS_AS_SYNCED = Blocker(
     "With manifest-generate-paths, Argo CD counts this revision as already synced, and selfHeal is off.",
 )
 _ROLLOUT_DOES_NOT_HEAL = Blocker(
-    BlockerKind.SELF_HEAL_OFF, "This revision was already rolled out, and a RollingSync does not correct drift."
+    BlockerKind.SELF_HEAL_OFF,
+    "Its RollingSync has already passed it at this revision, and is not correcting the drift. Sync it manually.",
+)
+_ROLLOUT_NOT_STARTED = Blocker(
+    BlockerKind.ROLLOUT_STEP,
+    "Its ApplicationSet has not started a RollingSync for this revision. If that lasts, refresh the app.",
 )
 _PRUNE_OFF = Blocker(BlockerKind.PRUNE_OFF, "All that is left to do is to delete resources, and prune is off.")
 _WOULD_BE_EMPTY = Blocker(BlockerKind.PRUNE_OFF, "A sync would delete every resource, and allowEmpty is off.")
@@ -71,6 +76,8 @@ def _cannot_compare(view: FleetView, installation: Installation, app: App) -> Bl
         message = f"{error.type}: {error.message or 'no message'}"
     elif installation.in_cluster and app.effective_project not in installation.projects:
         message = f"Its project {app.effective_project} does not exist."
+    elif app.sync is None and not installation.in_cluster:
+        message = "It has no status. Either Argo CD has not compared it yet, or its file is not a cluster's export."
     elif app.sync is None:
         message = "Argo CD has not compared it with its source yet."
     elif app.sync != "OutOfSync":
@@ -121,10 +128,13 @@ def _ignores_revisions(app: App) -> bool:
 
 def _after_rollout(app: App, place: RolloutStep) -> Blocker | None:
     """Explains an app that has had its turn and is still OutOfSync. It gets another only for a new revision or spec."""
-    revisions = tuple(pinned.revision for pinned in app.compared)
-    if place.status not in ("Progressing", "Healthy") or place.target_revisions != revisions:
+    if place.status not in ("Progressing", "Healthy") or not place.target_revisions:
         return None
-    if app.operation and app.operation.failed:
+    revisions = tuple(pinned.revision for pinned in app.compared)
+    if None not in revisions and revisions != place.target_revisions:
+        # A new revision alone does not wake the set's controller, so an app that was OutOfSync already can stay here.
+        return _ROLLOUT_NOT_STARTED
+    if app.operation and app.operation.failed and app.auto_sync.attempted_revisions:
         return _failed(app.operation)
     return _PRUNE_OFF if app.auto_sync.only_pruning_is_left and not app.auto_sync.prune else _ROLLOUT_DOES_NOT_HEAL
 

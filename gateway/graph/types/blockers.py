@@ -16,7 +16,8 @@ publish(
     "GitOpsBlockerKind",
     "The reasons why Argo CD may not sync an app by itself.",
     AUTOMATION_OFF="Auto-sync is off, and no RollingSync syncs the app.",
-    SELF_HEAL_OFF="The cluster has drifted from a revision that was already synced, and self-heal is off.",
+    SELF_HEAL_OFF="The cluster has drifted from a revision that was already synced, and self-heal is off or the app's "
+    "RollingSync is not correcting it.",
     PRUNE_OFF="The only changes left are deletions and prune is off, or a sync would delete everything and allowEmpty "
     "is off.",
     SYNC_WINDOW="A sync window of the app's project, or of a global project, forbids automatic syncs now.",
