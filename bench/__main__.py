@@ -6,6 +6,8 @@ import pkgutil
 import platform
 import sys
 import tempfile
+import time
+import traceback
 from contextlib import ExitStack
 from importlib import import_module
 from pathlib import Path
@@ -22,9 +24,15 @@ SUITES = [module.name for module in pkgutil.iter_modules(suites.__path__)]
 async def measure(lab: Lab, names: list[str]) -> list[report.Row]:
     rows = []
     for name in names:
-        async for row in import_module(f"bench.suites.{name}").rows(lab):
-            say(report.line(row))
-            rows.append(row)
+        started = time.perf_counter()
+        try:
+            async for row in import_module(f"bench.suites.{name}").rows(lab):
+                say(report.line(row))
+                rows.append(row)
+        except Exception:  # A whole run takes long, so one suite's failure must not cost the other suites' rows.
+            traceback.print_exc()
+            rows.append(report.Row(f"The suite {name}", "", "", "failed", "runs to its end", met=False))
+        say(f"The suite {name} took {report.duration(time.perf_counter() - started)}")
     return rows
 
 
