@@ -17,6 +17,7 @@ from gateway.model.namespaces import (
     NamespaceRules,
     namespace_patterns,
 )
+from gateway.model.releases import Release, release_of
 from gateway.model.sync_windows import SyncWindow
 
 ARGOCD_GROUPS = ("argoproj.io", "apps.hanzo.ai")
@@ -118,6 +119,10 @@ class Installation:
 
     def has_same_content(self, other: "Installation") -> bool:
         return all(getattr(self, each.name) == getattr(other, each.name) for each in fields(self))
+
+    def has(self, behaviour: Release) -> bool:
+        """Tell whether this Argo CD is new enough for one of the behaviours in `releases`."""
+        return release_of(self.argocd_version) >= behaviour
 
     @cached_property
     def namespace_rules(self) -> NamespaceRules | None:

@@ -3,11 +3,12 @@
 import http.client
 import time
 
-from tests.lab import fleet
+from tests.lab import fleet, tools
 from tests.lab.processes import LOOPBACK, Processes, free_port, wait_for
 
 APPLICATIONS = "/apis/argoproj.io/v1alpha1/namespaces/argocd/applications"
 APP_SETS = "/apis/argoproj.io/v1alpha1/namespaces/argocd/applicationsets"
+SETTINGS = "/api/v1/namespaces/argocd/configmaps/argocd-cm"
 CONTROLLER = "argocd-application-controller"
 SET_CONTROLLER = "argocd-applicationset-controller"
 _LISTEN = (f"--address={LOOPBACK}", f"--metrics-address={LOOPBACK}")
@@ -43,6 +44,8 @@ class ArgoCd(Processes):
         )
 
     def boot(self, *, controllers=True):
+        label = {"metadata": {"labels": {"app.kubernetes.io/version": f"v{tools.ARGOCD_VERSION}"}}}
+        self.kubernetes.request("PATCH", SETTINGS, label)  # as Argo CD's Helm chart does
         self.start("redis", "redis-server", "--bind", LOOPBACK, "--port", self._redis_port, "--save", "")
         self.start_server()  # it also writes the key that the controllers need
         if controllers:

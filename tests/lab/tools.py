@@ -9,11 +9,13 @@ from pathlib import Path
 
 import rattler
 
+DEFAULT_ARGOCD_VERSION = "3.4.3"
+ARGOCD_VERSION = os.environ.get("TEST_ARGOCD_VERSION") or DEFAULT_ARGOCD_VERSION
 PACKAGES = [
     "kubernetes-server=1.34",
     "kubernetes-client=1.34",
     "etcd",
-    "argocd-cli=3.4.3",
+    f"argocd-cli={ARGOCD_VERSION}",
     "redis-server",
     "kubernetes-helm=3",
     "nodejs=22",

@@ -82,7 +82,7 @@ class AppSetEvaluator:
         last = self._results.get(app_set.id)
         result = await self._carry_over(last) if last and last.is_for(app_set, installation) else None
         earlier = RunCache()
-        if last and last.spec == app_set.spec and last.installation.secrets_error == installation.secrets_error:
+        if last and last.spec == app_set.spec and _gives_same_rows(last.installation, installation):
             earlier = last.reusable
         result = result or await self._run(app_set, installation, earlier)
         if app_set.id in self._results:  # not if the set was forgotten during the run
@@ -134,3 +134,8 @@ class AppSetEvaluator:
             ),
             run.reusable,
         )
+
+
+def _gives_same_rows(before: Installation, now: Installation) -> bool:
+    """Tell whether the rows of an unchanged file can be reused after a change of the installation."""
+    return (before.secrets_error, before.argocd_version) == (now.secrets_error, now.argocd_version)

@@ -6,12 +6,14 @@ from typing import Any
 import msgspec
 
 from gateway.errors import GatewayError, InvalidSourceData, LimitExceeded
+from gateway.formats.selectors import Selector
 from gateway.model.installation import Installation
+from gateway.model.releases import MATRIX_LEAVES_VALUES_AS_WRITTEN, SELECTORS_ENTER_STRING_MAPS
 from gateway.values.app_sets import matrix_merge
 from gateway.values.app_sets.budget import StepBudget
 from gateway.values.app_sets.git_generator import GitGenerator
 from gateway.values.app_sets.matrix_merge import MergeRow, holds_unknown
-from gateway.values.app_sets.parameters import UNKNOWN, as_partial
+from gateway.values.app_sets.parameters import UNKNOWN, Parameters, as_partial
 from gateway.values.app_sets.rows import MAX_ROWS, Row, TooManyRows, failed_row, pack
 from gateway.values.app_sets.simple_generators import cluster_rows, external_row, list_rows
 from gateway.values.app_sets.spec import (
@@ -62,9 +64,18 @@ class Generators:
         selected = []
         for row in rows:
             await self.budget.yield_if_due()
-            if matrix_merge.may_select(selector, row.unpack()):
+            if self._may_select(selector, row.unpack()):
                 selected.append(row)
         return selected
+
+    def _may_select(self, selector: Selector, parameters: Parameters) -> bool:
+        enters = self.installation.has(SELECTORS_ENTER_STRING_MAPS)
+        return matrix_merge.may_select(selector, parameters, enter_string_maps=enters)
+
+    @property
+    def _unrendered_keys(self) -> tuple[str, ...]:
+        """The keys of a matrix's second generator that the first one's row does not render."""
+        return ("values", "template") if self.installation.has(MATRIX_LEAVES_VALUES_AS_WRITTEN) else ("template",)
 
     async def _plain_rows(self, kind: str, spec: Any, limit: int | None) -> list[Row]:
         what = f"the {kind} generator"
@@ -108,7 +119,7 @@ class Generators:
         kept = []
         for merge_row in rows:
             await self.budget.yield_if_due()
-            if not selector.requirements or matrix_merge.may_select(selector, merge_row.parameters):
+            if not selector.requirements or self._may_select(selector, merge_row.parameters):
                 kept.append(
                     merge_row if keep_unpacked else MergeRow(merge_row.row.with_parameters(merge_row.parameters), {})
                 )
@@ -146,7 +157,7 @@ class Generators:
     async def _partners(self, first: Json, second: Json, depth: int, limit: int) -> list[tuple[Row, list[Row]]]:
         """Pair each row of the first generator with the second's rows for it. All are counted before any is joined."""
         (first_kind,), (kind,) = kinds_of(first), kinds_of(second)
-        if not _is_templated(second):
+        if not _is_templated(second, self._unrendered_keys):
             rendered, _ = await self.budget.run_long(self._interpolated, second, Row(pack({"": ""})), False)
             partners = await self._rows(kind, rendered, depth, limit // (_least_rows(first) or 1))
             firsts = await self._rows(first_kind, first, depth, limit // len(partners) if partners else None)
@@ -184,6 +195,8 @@ class Generators:
     async def _rows_despite_unknowns(self, kind: str, entry: Json, depth: int, limit: int) -> list[Row]:
         if entry and kind not in ("list", "clusters", "git", "matrix", "merge"):
             entry = entry | {kind: {key: entry[kind].get(key) for key in ("values", "input")}}
+            if holds_unknown(entry[kind]["values"]):
+                return [Row(pack(as_partial({})))]
         elif not entry or holds_unknown(entry[kind].get("elementsYaml") if kind == "list" else entry[kind]):
             return [Row(pack(as_partial({})))]
         return await self._rows(kind, entry, depth, limit)
@@ -191,6 +204,7 @@ class Generators:
     def _interpolated(self, entry: Json, row: Row, templated: bool) -> tuple[Json, Row]:
         """Render a matrix's second generator with a row of the first. The returned row says what was unknown."""
         parameters, causes = row.unpack_for(self.budget), []
+        unrendered = self._unrendered_keys
         self.budget.grant(_STEPS_PER_ELEMENT * _least_rows(entry))
 
         def text(source: str) -> Any:
@@ -209,7 +223,7 @@ class Generators:
             if not isinstance(value, dict):
                 return value
             return {
-                name: item if _left_as_written(path, key) else walk(item, (*path, key))
+                name: item if _left_as_written(path, key, unrendered) else walk(item, (*path, key))
                 for key, item in value.items()
                 if item is not None and (name := text(key)) is not UNKNOWN
             }
@@ -218,19 +232,19 @@ class Generators:
         return rendered, Row(b"", incomplete_reason=causes[0] if causes else None)
 
 
-def _left_as_written(path: tuple[str, ...], key: str) -> bool:
+def _left_as_written(path: tuple[str, ...], key: str, unrendered: tuple[str, ...]) -> bool:
     """Say whether a key is exempt from that rendering, as a generator's `values` and the entry's selector are."""
     if not path:
         return key == "selector"
-    return key in ("values", "template") and path[-1] in KINDS and not {"elements", "parameters"}.intersection(path)
+    return key in unrendered and path[-1] in KINDS and not {"elements", "parameters"}.intersection(path)
 
 
-def _is_templated(value: Any, path: tuple[str, ...] = ()) -> bool:
+def _is_templated(value: Any, unrendered: tuple[str, ...], path: tuple[str, ...] = ()) -> bool:
     if isinstance(value, dict):
-        rendered = (key for key in value if not _left_as_written(path, key))
-        return any("{{" in key or _is_templated(value[key], (*path, key)) for key in rendered)
+        rendered = (key for key in value if not _left_as_written(path, key, unrendered))
+        return any("{{" in key or _is_templated(value[key], unrendered, (*path, key)) for key in rendered)
     if isinstance(value, list):
-        return b"{{" in msgspec.json.encode(value) and any(_is_templated(item, path) for item in value)
+        return b"{{" in msgspec.json.encode(value) and any(_is_templated(item, unrendered, path) for item in value)
     return isinstance(value, str) and "{{" in value
 
 

@@ -9,6 +9,7 @@ import msgspec
 
 from gateway.errors import GatewayError, InvalidSourceData, LimitExceeded
 from gateway.formats.urls import without_credentials
+from gateway.model.releases import EMPTY_LIST_FILE_GIVES_NO_ROW
 from gateway.sources.git import File
 from gateway.values.app_sets.budget import StepBudget
 from gateway.values.app_sets.git_paths import may_reach
@@ -152,6 +153,8 @@ class GitGenerator:
     def _objects(self, spec: GitSpec, path: str, content: bytes, origin: tuple[str, ...]) -> list[Row]:
         value = read_value(content, path, self.budget)
         objects = value if isinstance(value, list) else [value]
+        if not objects and not self.repositories.installation.has(EMPTY_LIST_FILE_GIVES_NO_ROW):
+            objects = [{}]
         if not all(isinstance(item, dict | None) for item in objects):
             raise InvalidSourceData(f"{path}, line 1: holds neither a map nor a list of maps")
         if len(objects) > _MAX_ROWS_ON_LOOP:

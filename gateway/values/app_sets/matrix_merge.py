@@ -41,9 +41,9 @@ def holds_unknown(value: Any) -> bool:
     return value is UNKNOWN
 
 
-def may_select(selector: Selector, parameters: Parameters) -> bool:
+def may_select(selector: Selector, parameters: Parameters, *, enter_string_maps: bool = True) -> bool:
     """Say whether the selector may keep the row. It is False only if the row is certainly dropped."""
-    flat = dict(leaves(parameters))
+    flat = dict(leaves(parameters, enter_string_maps=enter_string_maps))
     unknown = tuple(f"{key}." for key, value in flat.items() if holds_unknown(value))
     for requirement in selector.requirements:
         key = requirement.key

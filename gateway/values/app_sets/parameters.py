@@ -75,11 +75,12 @@ def as_json(value: Any) -> Any:
     return value
 
 
-def leaves(value: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+def leaves(value: Any, prefix: str = "", *, enter_string_maps: bool = True) -> Iterator[tuple[str, Any]]:
     """Yield each leaf with its dotted key. An empty map or list yields nothing."""
     for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-        if isinstance(item, dict) or type(item) is list:
-            yield from leaves(item, f"{prefix}{key}.")
+        is_map = isinstance(item, dict) and (enter_string_maps or type(item) is not StringMap)
+        if is_map or type(item) is list:
+            yield from leaves(item, f"{prefix}{key}.", enter_string_maps=enter_string_maps)
         else:
             yield f"{prefix}{key}", item
 

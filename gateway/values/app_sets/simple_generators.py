@@ -4,6 +4,7 @@ from collections import Counter
 
 from gateway.errors import InvalidSourceData
 from gateway.model.installation import Cluster, Installation
+from gateway.model.releases import EMPTY_FLAT_LIST_IS_NULL
 from gateway.values.app_sets.budget import StepBudget
 from gateway.values.app_sets.go_yaml import read_value
 from gateway.values.app_sets.parameters import UNKNOWN, Parameters, StringMap, TypedList, as_partial, with_floats
@@ -81,7 +82,8 @@ async def cluster_rows(
         rows = [await budget.run(with_values, row, spec.values, renderer, budget) for row in rows]
     if not spec.flat_list:
         return rows
-    flat = Row(pack({"clusters": TypedList(row.unpack() for row in rows) or None}))
+    is_null = not rows and installation.has(EMPTY_FLAT_LIST_IS_NULL)
+    flat = Row(pack({"clusters": None if is_null else TypedList(row.unpack() for row in rows)}))
     for row in rows:
         flat = flat.with_provenance_of(row)
     return [flat]

@@ -19,6 +19,7 @@ from gateway.values.helm.value_files import (
     locate,
     missing,
     read_listed_file,
+    skips_repeated_files,
     value_files,
 )
 from gateway.values.parsing import Parsed, Values, from_json
@@ -69,7 +70,7 @@ def read_value_files(reader: BatchFileReader, helm: HelmSource) -> ValueFiles:
             locations.append(entry)
             files.paths.append(entry.path)
             files.parsed.append(found)
-    if reason := check_duplicate_symlink(reader, locations):
+    if skips_repeated_files(helm) and (reason := check_duplicate_symlink(reader, locations)):
         files.reasons.append(reason)
         files.weaker_count = len(files.parsed)
     return files

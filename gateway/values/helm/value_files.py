@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from gateway.errors import InvalidSourceData
 from gateway.formats.globs import path_glob
+from gateway.model.releases import REPEATED_VALUE_FILES_ARE_SKIPPED, VALUE_FILE_GLOBS
 from gateway.sources.git import InSubmodule
 from gateway.values.batch_files import BatchFileReader, FileTree
 from gateway.values.helm.documents import read_value_file
@@ -58,7 +59,7 @@ def value_files(reader: BatchFileReader, helm: HelmSource) -> list[FileLocation 
     entries = [locate(reader, helm, written) for written in helm.settings.value_files or ()]
 
     def expanded(entry: FileLocation | IncompleteReason) -> list[FileLocation | IncompleteReason]:
-        if isinstance(entry, IncompleteReason) or not _IS_GLOB.search(entry.path):
+        if isinstance(entry, IncompleteReason) or not is_glob(helm, entry):
             return [entry]
         found = reader.memoize(entry, lambda: _glob(reader, entry))
         if not found and not helm.settings.ignore_missing_value_files:
@@ -70,12 +71,21 @@ def value_files(reader: BatchFileReader, helm: HelmSource) -> list[FileLocation 
     seen: set[FileLocation] = set()
     for entry in chain.from_iterable(reader.map_prefetching(expanded, entries)):
         # A repeated file keeps its first position. Equal reasons may stand for different files, so all of them stay.
-        if isinstance(entry, IncompleteReason):
+        if isinstance(entry, IncompleteReason) or not skips_repeated_files(helm):
             listed.append(entry)
         elif entry not in seen:
             seen.add(entry)
             listed.append(entry)
     return listed
+
+
+def skips_repeated_files(helm: HelmSource) -> bool:
+    return helm.request.scope.installation.has(REPEATED_VALUE_FILES_ARE_SKIPPED)
+
+
+def is_glob(helm: HelmSource, location: FileLocation) -> bool:
+    """Tell whether Argo CD expands this entry of `valueFiles`. An older release takes it for a file's name."""
+    return bool(_IS_GLOB.search(location.path)) and helm.request.scope.installation.has(VALUE_FILE_GLOBS)
 
 
 def _glob(reader: BatchFileReader, pattern: FileLocation) -> list[FileLocation | IncompleteReason]:
@@ -121,7 +131,10 @@ def read_listed_file(reader: BatchFileReader, helm: HelmSource, location: FileLo
     """Parse one of `valueFiles`. Return None if it is missing and may be. Raises InSubmodule if that is not known."""
     parsed = read_value_file(reader, location.tree, location.path, helm.version)
     if parsed is None and not helm.settings.ignore_missing_value_files:
-        raise missing(location)
+        error = missing(location)
+        if _IS_GLOB.search(location.path) and not is_glob(helm, location):
+            raise InvalidSourceData(f"{error}, and Argo CD expands globs in valueFiles only from release 3.4")
+        raise error
     return parsed
 
 

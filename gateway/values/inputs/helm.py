@@ -11,11 +11,10 @@ from gateway.formats.globs import path_glob
 from gateway.values.batch_files import FileNotFetched, RepoAtCommit
 from gateway.values.helm.results import IncompleteReason
 from gateway.values.helm.sources import HelmSource
-from gateway.values.helm.value_files import locate
+from gateway.values.helm.value_files import is_glob, locate
 from gateway.values.inputs.charts import chart_inputs, mentions_files, scan_templates
 from gateway.values.inputs.collector import Collector
 
-_IS_GLOB = re.compile(r"[*?\[]")
 _GLOB_SYNTAX = re.compile(r"[*?\[{\\]")
 _URL = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]*:")
 
@@ -49,7 +48,7 @@ def _add_listed(collector: Collector, helm: HelmSource, written: str, may_be_glo
         return False
     tree = location.tree
     assert isinstance(tree, RepoAtCommit), "files inside a packaged chart were passed over above"
-    if may_be_glob and _IS_GLOB.search(location.path):
+    if may_be_glob and is_glob(helm, location):
         blobs = _add_glob(collector, tree, location.path)
     else:
         blobs = collector.add_tree(tree, location.path)

@@ -187,7 +187,8 @@ def accepted(url):
         "list-legacy-yaml": spec("{{id}}", listed(elementsYaml="- {id: a, k: 1, values: {k: v}}"), go=False),
         "files-odd": spec(FILE_NAME, files(url, "odd/*")),
         "files-odd-legacy": spec("{{path.filenameNormalized}}", files(url, "odd"), go=False),
-        "files-lists": spec("{{ .id }}", files(url, "lists/")),
+        "files-lists": spec('{{ .id | default "none" }}', files(url, "lists/")),
+        "files-empty-list-legacy": spec("{{path.filename}}", files(url, "lists/none.yaml", "root.yaml"), go=False),
         "files-lists-legacy": spec("{{id}}", files(url, "./lists/*", pathParamPrefix="p"), go=False),
         "files-root": spec("{{ .id }}", files(url, "root.yaml", "r[n-p]o?.yaml")),
         "files-root-legacy": spec("{{id}}", files(url, "root.yaml", values={"v": "{{path[0]}}{{nope}}"}), go=False),
@@ -222,6 +223,9 @@ def accepted(url):
         ),
         "clusters-flat-none": spec("x", {"clusters": selecting({"flatList": True}, env="nowhere")}),
         "clusters-selected": spec("{{ .name }}", selecting({"clusters": OURS}, **{"metadata.labels.env": "dev"})),
+        "clusters-not-selected": spec(
+            "{{ .nameNormalized }}", selecting({"clusters": OURS}, ("metadata.labels.env", "NotIn", ["dev"]))
+        ),
         "selector-types": spec("{{ .id }}", selecting(typed, n="1e+06", on="true", z="<nil>", **{"m.k.0": "x"})),
         "selector-operators": spec("{{ .id }}", selecting(typed, ("n", "NotIn", ["2"]), ("m", "DoesNotExist"))),
         "selector-segments": spec("{{ .id }}", selecting(configs, ("path.segments", "In", ["[apps api]"]))),

@@ -11,10 +11,12 @@ from gateway.model.application_decoding import decode_application
 from gateway.model.installation import Installation, decode_project, decode_secret
 from gateway.sources.git import GitOptions, GitStore
 from gateway.values.app_sets import AppSetEvaluator, Evaluation
+from tests.lab import tools
 from tests.lab.argocd import APP_SETS, APPLICATIONS, SET_CONTROLLER
 from tests.lab.fleet import ARGO, resource
 from tests.lab.git import GitDaemon
 from tests.lab.processes import wait_for
+from tests.lab.releases import argocd_is_before, skip_before
 from tests.values.app_sets import awkward, sets
 
 PROJECT = "parameters"
@@ -88,6 +90,7 @@ def run_both(kubernetes, specs, parameters=None):
         projects={PROJECT: decode_project(json.dumps(items(PROJECTS + OURS)[0]), "lab")},
         clusters=tuple(decode_secret(json.dumps(secret), "lab") for secret in secrets),
         parameters=parameters or {},
+        argocd_version=tools.ARGOCD_VERSION,
     )
     specs = {case: _prepared(case, spec) for case, spec in specs.items()}
     evaluations = asyncio.run(_evaluate(specs, installation))
@@ -171,6 +174,10 @@ def assert_same(outcome):
             assert texts == {key: text for key, text in shown.items() if text != "{{" + key + "}}"}
 
 
+def assert_both_give_nothing(outcome):
+    assert (outcome.error, outcome.applications, outcome.evaluation.names()) == (None, [], set())
+
+
 def assert_both_refuse(outcome):
     assert outcome.error
     assert not outcome.applications
@@ -180,7 +187,12 @@ def assert_both_refuse(outcome):
 
 @pytest.mark.parametrize("case", awkward.accepted(""))
 def test_parameters_are_the_controllers(outcomes, case):
-    assert_same(outcomes[case])
+    if case == "files-lists-legacy":
+        skip_before("3.2", "the rule that a file with an empty list gives no row")
+    if case == "clusters-selected" and argocd_is_before("3.4"):
+        assert_both_give_nothing(outcomes[case])  # The selector cannot see a cluster's labels.
+    else:
+        assert_same(outcomes[case])
 
 
 @pytest.mark.parametrize("case", awkward.refused(""))

@@ -19,6 +19,28 @@ async def test_a_parameter_that_the_name_omits_is_found(evaluate):
     assert evaluation.names() == {"pay-eu-api", "pay-eu-web"}
 
 
+async def test_an_upgrade_of_argo_cd_changes_the_rows_of_an_unchanged_file(evaluate, repository):
+    repository.commit("Add", {"none.yaml": "[]"})
+    by_file = spec(BY_FILE, files(repository.url, "none.yaml"))
+    for version, names in ("v3.1.9", {"none"}), ("v3.2.0", set()):
+        evaluation = await evaluate(by_file, Installation("lab", in_cluster=False, argocd_version=version))
+        assert evaluation.names() == names
+
+
+@pytest.mark.parametrize(("version", "value"), [("v3.3.6", "prod"), ("v3.4.0", "<no value>"), (None, "<no value>")])
+async def test_the_first_row_of_a_matrix_renders_the_seconds_values_only_before_3_4(evaluate, version, value):
+    both = matrix(listed({"env": "prod"}), {"clusters": {"values": {"env": "{{ .env }}"}}})
+    evaluation = await evaluate(spec("{{ .name }}", both), Installation("lab", argocd_version=version))
+    assert evaluation.values_for(app("in-cluster")).values["values"] == {"env": value}
+
+
+async def test_values_that_an_unknown_row_renders_are_incomplete_and_no_error(evaluate):
+    both = matrix({"pullRequest": {}}, {"scmProvider": {"values": {"from": "{{ .title }}"}}})
+    evaluation = await evaluate(spec("{{ .number }}", both), Installation("lab", argocd_version="v3.3.6"))
+    answer = evaluation.values_for(app("7"))
+    assert (answer.values, answer.complete) == ({"number": "7"}, False)
+
+
 async def test_an_app_that_no_row_makes_is_undeclared(evaluate):
     evaluation = await evaluate(spec("{{ .id }}", listed({"id": "a"})))
     assert (evaluation.generates(app("a")), evaluation.generates(app("b"))) == (True, False)

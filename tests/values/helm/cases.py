@@ -6,8 +6,10 @@ A case's files are relative to its own chart folder, unless they start with a sl
 from dataclasses import dataclass, field
 
 from tests.lab.git import Symlink
+from tests.lab.releases import argocd_is_before
 from tests.values.helm.building import chart, packed, subchart
 
+NO_GLOBS = argocd_is_before("3.4")
 DEFAULTS = """\
 replicas: 1
 image: {repository: shop, tag: latest, pull: {policy: Always, retries: 3}}
@@ -87,10 +89,11 @@ CASES = {
     "missing-ignored": Case(
         {"valueFiles": ["no.yaml", "a.yaml", "none/*.yaml"], "ignoreMissingValueFiles": True}, {"a.yaml": "a: 1"}
     ),
-    "glob": Case({"valueFiles": ["e/*.yaml"]}, TREE),
-    "glob-recursive": Case({"valueFiles": ["e/**/*.yaml"]}, TREE),
-    "glob-folders": Case({"valueFiles": ["e/*/?.yaml", "e/[a-b].yaml", "e/{z,Z}.y*ml"]}, TREE),
-    "glob-and-named": Case({"valueFiles": ["e/z.yaml", "e/*.yaml", "e/a.yaml"]}, TREE),
+    "glob": Case({"valueFiles": ["e/*.yaml"]}, TREE, refused=NO_GLOBS),
+    "glob-recursive": Case({"valueFiles": ["e/**/*.yaml"]}, TREE, refused=NO_GLOBS),
+    "glob-folders": Case({"valueFiles": ["e/*/?.yaml", "e/[a-b].yaml", "e/{z,Z}.y*ml"]}, TREE, refused=NO_GLOBS),
+    "glob-and-named": Case({"valueFiles": ["e/z.yaml", "e/*.yaml", "e/a.yaml"]}, TREE, refused=NO_GLOBS),
+    "glob-missing-ignored": Case({"valueFiles": ["e/*.yaml", "e/a.yaml"], "ignoreMissingValueFiles": True}, TREE),
     "variables-in-paths": Case(
         {
             "valueFiles": [
@@ -108,6 +111,15 @@ CASES = {
         },
         {"own.yaml": "a: own\nb: own"},
         {"prod/a.yaml": "a: ref\nc: ref", "g/1.yaml": "b: glob", "helm-values.yaml": "d: 1", "note.txt": "hello\n"},
+        refused=NO_GLOBS,
+    ),
+    "ref-named": Case(
+        {
+            "valueFiles": ["$cfg/prod/a.yaml", "own.yaml", "$cfg/$ARGOCD_APP_NAMESPACE.yaml"],
+            "fileParameters": [{"name": "note", "path": "$cfg/note.txt"}],
+        },
+        {"own.yaml": "a: own\nb: own"},
+        {"prod/a.yaml": "a: ref\nc: ref", "helm-values.yaml": "d: 1", "note.txt": "hello\n"},
     ),
     "inline": Case({"valueFiles": ["a.yaml"], "values": "a: $ARGOCD_APP_NAME\nimage: null"}, {"a.yaml": "a: 1\nb: 1"}),
     "object-beats-text": Case({"values": "text: 1", "valuesObject": {"object": ["1", "yes", "1e3", 1.5, 2**53 + 1]}}),
@@ -176,7 +188,7 @@ CASES = {
     ),
     "refused-empty-override": Case({"values": "kept: 1"}, {".argocd-source.yaml": "# nothing\n"}, refused=True),
     "refused-glob-of-folders": Case({"valueFiles": ["e/*"]}, TREE, refused=True),
-    "glob-twice-recursive": Case({"valueFiles": ["**/a*/**/*.yaml"]}, TREE),
+    "glob-twice-recursive": Case({"valueFiles": ["**/a*/**/*.yaml"]}, TREE, refused=NO_GLOBS),
     "subchart-build-drops-archives": umbrella(
         "",
         [{"name": "lib", "repository": "file://../../common/lib"}],

@@ -3,6 +3,7 @@
 import asyncio
 import http.client
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -10,7 +11,7 @@ from gateway.errors import InvalidSourceData
 from gateway.sources.git import GitOptions, GitStore
 from gateway.values.helm import ValuesReader, request_for
 from gateway.values.masking import Masker
-from tests.lab import fleet
+from tests.lab import fleet, tools
 from tests.lab.argocd import APPLICATIONS
 from tests.lab.git import GitDaemon
 from tests.lab.processes import LOOPBACK, wait_for
@@ -52,7 +53,8 @@ def rendered_by(argocd, name):
 async def read_by_gateway(apps):
     async with GitStore(GitOptions(allow=(GitDaemon.ALLOW,))) as git:
         reader = ValuesReader(git, Masker(secret_keys=()))
-        return await reader.helm_values.get_many(request_for(one, FILES) for one in apps)
+        installation = replace(FILES, argocd_version=tools.ARGOCD_VERSION)
+        return await reader.helm_values.get_many(request_for(one, installation) for one in apps)
 
 
 @pytest.fixture(scope="module")

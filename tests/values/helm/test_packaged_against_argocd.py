@@ -11,18 +11,20 @@ from gateway.sources.charts import ChartStore
 from gateway.sources.git import GitOptions, GitStore
 from gateway.values.helm import ValuesReader, request_for
 from gateway.values.masking import Masker
-from tests.lab import fleet
+from tests.lab import fleet, tools
 from tests.lab.argocd import APPLICATIONS
 from tests.lab.charts import BASIC, PASSWORD, USER, OciRegistry, chart_host
 from tests.lab.git import GitDaemon
 from tests.lab.processes import LOOPBACK, wait_for
+from tests.lab.releases import argocd_is_before
 from tests.sources.git.servers import CERTIFICATE
 from tests.values.helm.building import TEMPLATE, chart, exactly, packed, subchart
 from tests.values.helm.test_against_argocd import rendered_by
 
 OWN = "packaged"
 VERSIONS = ("1.0.0", "1.2.0", "1.2.5", "1.10.0", "1.11.0-rc.1", "2.0.0+build.7")
-HELM_SETTINGS = {"valueFiles": ["env/*.yaml", "/extra.yaml"], "parameters": [{"name": "cache.size", "value": "3"}]}
+ENV_FILES = "env/a.yaml" if argocd_is_before("3.4") else "env/*.yaml"  # Globs came with 3.4.
+HELM_SETTINGS = {"valueFiles": [ENV_FILES, "/extra.yaml"], "parameters": [{"name": "cache.size", "value": "3"}]}
 # Each case has the kind of repository, the version asked for, and the version that must be rendered, if any.
 SOURCES = {
     "exact": ("helm", "1.2.0", "1.2.0"),
@@ -116,6 +118,7 @@ async def read_by_gateway(documents, project, secrets):
         projects={OWN: decode_project(json.dumps(project).encode(), "test")},
         repo_secrets=tuple(decode_secret(json.dumps(each).encode(), "test") for each in secrets),
         tls_certificates={LOOPBACK: CERTIFICATE},
+        argocd_version=tools.ARGOCD_VERSION,
     )
     options = GitOptions(allow=(GitDaemon.ALLOW, f"https://{LOOPBACK}:*", f"oci://{LOOPBACK}:*"), silence_seconds=20)
     apps = [decode_application(json.dumps(document).encode(), "test") for document in documents]

@@ -186,6 +186,19 @@ def test_the_helm_version_is_the_setting_or_else_the_one_that_argo_cd_ships(gate
     assert shop["helmValues"] == shop["declaration"] == {"values": {"replicas": replicas}}
 
 
+@pytest.mark.parametrize(("label", "expands"), [(None, True), ("v3.4.0", True), ("1.0.0", True), ("v3.3.6", False)])
+def test_a_glob_is_expanded_only_from_argo_cd_3_4(gateway, label, expands):
+    labels = {"app.kubernetes.io/version": label} if label else {}
+    config_map = fleet.resource("v1", "ConfigMap", "argocd-cm", "argocd", labels=labels)
+    with gateway(config_map, application("shop", [folder(valueFiles=["document?.yaml"])])) as client:
+        found = by_name(client, "helmValues { values complete reason }")["shop"]["helmValues"]
+    assert found["complete"] is expands
+    if expands:
+        assert found["values"] == {"replicas": 2}
+    else:
+        assert "expands globs in valueFiles only from release 3.4" in found["reason"]
+
+
 def test_the_helm_version_may_be_a_number_in_a_configuration_file(tmp_path):
     (tmp_path / "gateway.yaml").write_text("helm-version: 4\ndemo: true\n")
     assert load_settings({}, tmp_path / "gateway.yaml").helm_version == "4"

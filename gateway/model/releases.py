@@ -1,0 +1,29 @@
+"""The behaviours that differ between releases of Argo CD, with the release that brought each."""
+
+import re
+from functools import lru_cache
+from typing import TypeAlias
+
+Release: TypeAlias = tuple[int, int]  # major and minor
+
+ASSUMED_RELEASE: Release = (3, 4)
+
+EMPTY_LIST_FILE_GIVES_NO_ROW: Release = (3, 2)  # Before, a git generator read `[]` as one empty object.
+EMPTY_FLAT_LIST_IS_NULL: Release = (3, 2)  # Before, `clusters` was an empty list.
+SELECTORS_ENTER_STRING_MAPS: Release = (3, 4)  # Before, a generator's selector saw `metadata.labels` as one text.
+MATRIX_LEAVES_VALUES_AS_WRITTEN: Release = (3, 4)  # Before, the first generator's row rendered the second's `values`.
+VALUE_FILE_GLOBS: Release = (3, 4)
+REPEATED_VALUE_FILES_ARE_SKIPPED: Release = (3, 4)
+HELM_4: Release = (3, 5)
+
+_VERSION = re.compile(r"v?([0-9]{1,4})\.([0-9]{1,4})")
+_OLDEST_MAJOR = 2  # A lower number is the version of something else, such as a chart that wraps Argo CD's.
+
+
+@lru_cache(maxsize=64)
+def release_of(version: str | None) -> Release:
+    """Return the release that a version such as `v3.1.9` belongs to, or the assumed one if it names none."""
+    numbers = _VERSION.match(version or "")
+    if numbers is None or int(numbers[1]) < _OLDEST_MAJOR:
+        return ASSUMED_RELEASE
+    return int(numbers[1]), int(numbers[2])
