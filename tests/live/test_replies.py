@@ -58,3 +58,8 @@ def test_an_object_has_drifted_exactly_when_its_sides_differ(pairs):
     drifted = decode_drift(encoded(items=items[::-1]))
     sides = [tuple(side and {"data": side["data"]} for side in (each.live, each.desired)) for each in drifted]
     assert sides == [pair for pair in pairs if pair[0] != pair[1]]
+
+
+def test_an_object_that_does_not_exist_is_missing_although_argo_cd_3_1_gives_it_no_health():
+    nodes = [{"kind": "ConfigMap", "name": "absent"}, {"kind": "ConfigMap", "name": "present", "uid": "1"}]
+    assert [each.health for each in decode_tree(encoded(nodes=nodes), str)] == ["Missing", None]

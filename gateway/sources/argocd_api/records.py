@@ -129,6 +129,8 @@ def _message(node: _Node, health: _Health) -> str:
 
 def _resource(node: _Node, mask: Mask) -> LiveResource:
     health = node.health
+    if health is None and not node.uid:
+        health = _Health("Missing")  # Argo CD says so itself only from 3.2.
     message = _message(node, health) if health else ""
     owner = node.parent_refs[0] if node.parent_refs else None
     return LiveResource(
