@@ -4,8 +4,12 @@ import pytest
 
 from tests.lab.git import GitDaemon
 from tests.lab.processes import wait_for
+from tests.lab.releases import argocd_is_before
 from tests.queries import MAIN_QUERY
 from tests.running import serving
+
+# Before 3.4, Argo CD does not count an absent object whose kind has no health check, such as a ConfigMap.
+NEVER_SYNCED_HEALTH = "Healthy" if argocd_is_before("3.4") else "Missing"
 
 
 @pytest.fixture(scope="module")
@@ -23,7 +27,7 @@ def expected(fleet, app):
     return {
         "name": app.application,
         "sync": "Synced" if app.automated else "OutOfSync",
-        "health": "Healthy" if app.automated else "Missing",
+        "health": "Healthy" if app.automated else NEVER_SYNCED_HEALTH,
         "revision": fleet.commits[-1],
         "appliedRevision": deployed[-1] if deployed else None,
         "history": history[::-1],

@@ -139,7 +139,9 @@ def test_a_termination(argocd, git_daemon, gateway, operate):
     assert gateway.error(TERMINATE, app.token, id=app.id)[0] == "CONFLICT"
 
     app.send(SYNC)
-    app.pushed(lambda state: phase(state) == "Running" and "hook" in (state["operation"]["message"] or ""))
+    # Until this message the controller still writes its progress, which can overwrite a termination.
+    settled = "waiting for completion of hook batch/Job/migrate"
+    app.pushed(lambda state: phase(state) == "Running" and state["operation"]["message"] == settled)
     app.send(TERMINATE)
     ended = app.pushed(lambda state: phase(state) not in ("Running", "Terminating"))
     assert (phase(ended), ended["history"]) == ("Failed", [])
