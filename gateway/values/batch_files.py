@@ -104,7 +104,6 @@ class BatchFileReader:
             for location, file in self._files.items()
             if not (isinstance(file, File) and len(file.content) > LARGE_FILE_BYTES)
         }
-        self._has_postponed = False
 
     async def _attempt(self, job: Callable[[R], T], request: R) -> T:
         self._in_thread, self._work = False, 0
@@ -214,6 +213,10 @@ class BatchFileReader:
             self._parsed[content_id] = parsed
         return parsed
 
+    def keep(self, parsed: Parsed) -> Parsed:
+        """Return the batch's one copy of a file, and hold it until the batch ends even if it is large."""
+        return self._parsed.setdefault(parsed.content_id, parsed)
+
     def parse(self, data: bytes, name: str) -> Parsed:
         # A few aliases can stand for far more than the file's length.
         self.charge_cpu(len(data) * (1 + data.count(b"*") if b"&" in data else 1))
@@ -222,14 +225,16 @@ class BatchFileReader:
     async def _fetch(self, yielder: LoopYielder) -> None:
         files, listings = self._wanted_files, self._wanted_listings
         self._wanted_files, self._wanted_listings, self._waiting = {}, set(), set()
-        if not files and not listings:
+        if self._has_postponed or not (files or listings):
             # Packages come last and all at once, so that the waits for several silent registries do not add up.
+            # They do not wait for postponed files, or no request could finish until the batch held all of those.
             packages, self._wanted_packages = self._wanted_packages, set()
             await asyncio.gather(*map(self._fetch_package, packages))
         await asyncio.gather(
             fill(self._files, files, self._git.read_some_files, yielder),
             fill(self._listings, listings, self._git.list_folders, yielder),
         )
+        self._has_postponed = False
         for location in files:
             if type(self._files[location]) is NotReadYet:
                 del self._files[location]

@@ -37,6 +37,7 @@ def parse_values(data: bytes, name: str) -> Parsed:
 def from_json(values: Values) -> Parsed:
     """Copy values into Helm's types, and estimate their size in the same walk."""
     size = 0
+    rounded: dict[int, float] = {}  # by identity, so that an anchor and its aliases stay one object for masking
 
     def convert(value: Any) -> Any:
         nonlocal size
@@ -53,7 +54,7 @@ def from_json(values: Values) -> Parsed:
         elif value is None or kind is bool:
             return value
         elif kind is float or (kind is int and abs(value) > 2**53):
-            value = _as_float64(value)
+            value = rounded.setdefault(id(value), _as_float64(value))
         size += sys.getsizeof(value)
         return value
 

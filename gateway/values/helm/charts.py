@@ -134,6 +134,8 @@ class _Loader:
             raise InvalidSourceData(
                 f"{files.describe('Chart.yaml')}: its defaults take over {MAX_CHART_BYTES >> 20} MB"
             )
+        # Masking finds aliases by identity, so the values with and without nulls must come from the same copy.
+        defaults = self._reader.keep(defaults) if defaults else None
         values = defaults.values if defaults else {}
         non_null_values = None
         if self._version == 4:

@@ -1,5 +1,6 @@
 """Builds the declarations and Helm values of one batch of requests from their layers."""
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import reduce
@@ -50,6 +51,7 @@ from gateway.values.source_types import NoRevision
 _ENTRY_BYTES = 600  # the result, its key and the cache's own records
 _LAYER_BYTES = 150
 _BYTES_PER_WORK = 40  # merging and masking this much memory takes as long as parsing one byte
+_MAX_PACKED_COPIES = 8  # of one file in a batch; together they take less memory than a plain one
 _LOST_NULLS = IncompleteReason(
     "Argo CD drops the nulls of valuesObject from its history, so a deleted key may be shown", "nulls"
 )
@@ -75,7 +77,7 @@ class ValuesMerger:
         self._reader, self._masker, self._helm_version = reader, masker, helm_version
         self._defaults_by_content = defaults
         self._charged: dict[int, object] = {}
-        self._packed_files: set[str] = set()
+        self._packed_copies: Counter[str] = Counter()
 
     def declaration(self, request: ValuesRequest) -> Declaration | None:
         """Read the first value file in git that Helm is given."""
@@ -129,14 +131,18 @@ class ValuesMerger:
         )
 
     def _should_pack(self, files: Sequence[Parsed]) -> bool:
-        """Tell whether one of the files is large and new to the batch.
+        """Tell whether one of the files is large, and few results of the batch have it.
 
-        A file that comes again is shared by apps, for which one plain copy is smaller than a packed one each.
+        For a file that many apps share, one plain copy is smaller than a packed one each. The batch then keeps it.
         """
-        new = [file for file in files if file.size > LARGE_BYTES and file.content_id not in self._packed_files]
-        self._reader.charge_cpu(sum(file.size for file in new) // _BYTES_PER_WORK)
-        self._packed_files.update(file.content_id for file in new)
-        return bool(new)
+        large = [file for file in files if file.size > LARGE_BYTES]
+        rare = [file for file in large if self._packed_copies[file.content_id] < _MAX_PACKED_COPIES]
+        self._reader.charge_cpu(sum(file.size for file in rare) // _BYTES_PER_WORK)
+        self._packed_copies.update(file.content_id for file in rare)
+        if not rare:
+            for file in large:
+                self._reader.keep(file)
+        return bool(rare)
 
     def _charge_once(self, shared: object, size: int) -> int:
         """Return `size` only the first time, so that the cache counts an object that results share just once."""

@@ -12,6 +12,7 @@ from gateway.sources.git import GitOptions, GitStore, objects
 from gateway.values.helm import ValuesReader, request_for
 from gateway.values.helm.trees import PackedTrees
 from gateway.values.masking import Masker
+from gateway.values.parsing import parse_values
 from gateway.values.paths import nested_value_at
 from tests.fleet.manifests import URL, fields_of, helm_source, matching, repository, serving_manifests, tracking
 from tests.values.helm.building import FILES, app, chart, packed, subchart
@@ -147,11 +148,12 @@ async def test_a_caller_that_needs_every_file_gets_them_all(git, monkeypatch):
     assert [file.content.decode() for file in found] == list(files.values())
 
 
-async def test_apps_that_share_a_large_file_share_one_copy(git):
+@pytest.mark.parametrize("memory", [96 * 2**20, 1_000])
+async def test_many_apps_that_share_a_large_file_share_one_copy(git, memory):
     commit = git.source.commit("Add", chart("app", at="chart/") | {"chart/all.yaml": PADDING})
-    apps = (app(helm_source("all.yaml"), commit, name=f"web-{n}") for n in range(3))
-    _, second, third = await ValuesReader(git, MASKER).helm_values.get_many(request_for(each, FILES) for each in apps)
-    assert second.values["padding"] is third.values["padding"]
+    apps = (app(helm_source("all.yaml"), commit, name=f"web-{n}") for n in range(12))
+    found = await ValuesReader(git, MASKER, memory).helm_values.get_many(request_for(each, FILES) for each in apps)
+    assert found[-2].values["padding"] is found[-1].values["padding"]
 
 
 @pytest.mark.parametrize("helm_version", [3, 4])
@@ -172,3 +174,27 @@ async def test_a_chart_is_held_once_whatever_the_commit(git, helm_version, is_ar
     assert masked[0] is masked[1] is masked[2]
     changed = git.source.commit("Change", {"chart/values.yaml": "replicas: 5\n"})
     assert (await reader.helm_values.get(request(changed))).values["replicas"] == 5
+
+
+async def test_files_that_a_few_apps_share_stay_packed(git):
+    commit = git.source.commit("Add", chart("app", at="chart/") | {"chart/all.yaml": PADDING})
+    apps = [request_for(app(helm_source("all.yaml"), commit, name=f"web-{n}"), FILES) for n in range(3)]
+    reader = ValuesReader(git, MASKER)
+    for found in (await reader.get_helm_values(apps), await reader.get_declarations(apps)):
+        assert all(each.size < len(PADDING) for each in found)
+
+
+async def test_an_alias_in_a_chart_too_large_for_the_cache_stays_masked(git):
+    """Helm 4 takes a subchart's values and the rest from two forms of the file, which must be of one parse."""
+    defaults = f"{PADDING}sub: {{password: &secret hunter2}}\nother: *secret\n"
+    files = chart("app", defaults, at="chart/") | {"chart/own.yaml": "sub: {size: 2}\n"}
+    commits = [git.source.commit("Change", files | subchart("sub", f"size: {n}\n", at="chart/")) for n in range(2)]
+    reader = ValuesReader(git, MASKER, max_memory_bytes=1_000, helm_version=4)
+    found = await reader.get_helm_values([request(commit, "own.yaml") for commit in commits])
+    assert [each.values["other"] for each in found] == ["***", "***"]
+
+
+@pytest.mark.parametrize("secret", ["hunter2", "123456", "12345678901234567", "1.5e+20", "123456.5"])
+def test_an_alias_of_any_scalar_is_masked(secret):
+    values = parse_values(f"db: {{password: &secret {secret}}}\ncopy: {{of: *secret}}".encode(), "own.yaml").values
+    assert MASKER.mask(values)["copy"] == PackedTrees(MASKER, values).at(("copy",)).masked["copy"] == {"of": "***"}

@@ -10,7 +10,8 @@ from msgspec.structs import replace
 from gateway.errors import BadUserInput
 from gateway.model.installation import Installation, Project, RepoSecret
 from gateway.sources.charts import ChartStore
-from gateway.sources.git import GitOptions, GitStore
+from gateway.sources.git import GitOptions, GitStore, objects
+from gateway.values.batch_files import BatchFileReader
 from gateway.values.helm import ValuesReader, packages, request_for
 from gateway.values.helm.results import ChartVersion
 from gateway.values.masking import Masker
@@ -198,3 +199,21 @@ async def test_a_sync_pins_a_range_afresh_and_a_tag_to_its_digest(host):
         assert await resolve("1.*", packaged("https://refused.example.test", "")) == "1.*"
         with pytest.raises(BadUserInput, match="no version of web that matches"):
             await resolve("9.*")
+
+
+async def test_large_files_do_not_pile_up_while_a_dependency_waits(reader, host, repository, monkeypatch):
+    padding = f"# {'-' * objects.LARGE_FILE_BYTES}\n"
+    monkeypatch.setattr(objects, "_LARGE_BYTES_AT_ONCE", 2 * len(padding) + 100)
+    source, _ = umbrella(repository, host.url, "1.0.0")
+    commit = repository.commit("Add", {f"{n}.yaml": f"{padding}number: {n}\n" for n in range(20)})
+    held, fetch = [], BatchFileReader._fetch
+
+    async def counting(self, yielder):
+        await fetch(self, yielder)
+        held.append(sum(path[0].isdigit() for _, path in self._files))
+
+    monkeypatch.setattr(BatchFileReader, "_fetch", counting)
+    apps = [app(source | {"helm": {"valueFiles": [f"{n}.yaml"]}}, commit) for n in range(20)]
+    found = await reader.get_helm_values([request_for(each, FILES) for each in apps])
+    assert [(each.values["number"], each.complete) for each in found] == [(n, True) for n in range(20)]
+    assert max(held) <= 10
