@@ -201,6 +201,35 @@ def test_every_example_can_be_opened_again(ide):
     assert ide.query() == "query Mine { __typename }"
 
 
+def test_ctrl_enter_runs_the_open_tab_once_wherever_the_last_click_was(ide):
+    ran = []
+
+    def note(request):
+        if request.method == "POST" and "__schema" not in request.post_data:
+            ran.append(request.post_data_json["operationName"])
+
+    def press_and_expect(text):
+        ide.page.keyboard.press("ControlOrMeta+Enter")
+        ide.reply(text)
+
+    ide.page.on("request", note)
+    press_and_expect("appliedRevision")
+    ide.open_tab("Incident")
+    press_and_expect("OOMKilled")
+    ide.open_panel("Examples").get_by_text("Promotion", exact=True).click()
+    press_and_expect("Give checkout its memory back")
+    run(ide, NAMES, "nodes")
+    ide.write("query Kind { __typename }")
+    wait_for_tab(ide, "Kind")
+    ide.page.get_by_label("Show editor tools").click()
+    ide.page.locator(".graphiql-editor-tool .monaco-editor").first.click()
+    press_and_expect("__typename")
+
+    assert len(ran) == 5
+    assert ran[:3] == ["Fleet", "Incident", "Promotion"]
+    assert len(ide.tabs()) == len(EXAMPLES) + 1
+
+
 def test_the_opening_example_finds_apps_in_any_fleet(browser, one_app):
     with serving(files=one_app, git_allow=["https://nothing.example.test/*"]) as gateway:
         (app,) = gateway.data("{ gitOpsApps { nodes { name project } } }")["nodes"]

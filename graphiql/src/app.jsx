@@ -7,6 +7,7 @@ import { examples, EXAMPLES_PLUGIN } from "./examples.jsx";
 import { ReplyFooter } from "./footer.jsx";
 import { HISTORY } from "./history.jsx";
 import { linkedRequest, OpenLinkedRequest, ShareButton } from "./links.jsx";
+import { RunShortcut } from "./shortcut.js";
 import { HISTORY_LENGTH, saveTabs, storage } from "./storage.js";
 import { RetrySchema, TokenField } from "./token.jsx";
 import { transport } from "./transport.js";
@@ -48,6 +49,7 @@ createRoot(root).render(
     <FitEditors />
     <OpenLinkedRequest />
     <RetrySchema />
+    <RunShortcut />
     <GraphiQL.Footer>
       <ReplyFooter />
     </GraphiQL.Footer>
