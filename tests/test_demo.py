@@ -121,6 +121,18 @@ def test_the_ledger_and_todays_apps_agree_and_only_the_ledger_has_the_deleted_ap
     assert "shop-wishlist" in [app["name"] for app in client.data(at, time=(now - timedelta(30)).isoformat())["nodes"]]
 
 
+def test_each_deploy_is_fully_known_and_its_images_agree_with_its_values(client):
+    changes = "changes { reason values { path before after } images { before after } }"
+    apps = client.data(f"{{ gitOpsApps {{ nodes {{ history {{ {changes} }} }} }} }}")["nodes"]
+    known = [deploy["changes"] for app in apps for deploy in app["history"] if deploy["changes"]]
+    of_helm = [each for each in known if each["values"] is not None]
+    assert len(of_helm) > 50
+    for each in of_helm:
+        assert each["reason"] is None
+        tags = [(value["before"], value["after"]) for value in each["values"] if value["path"] == "image.tag"]
+        assert [(image["before"].split(":")[1], image["after"].split(":")[1]) for image in each["images"]] == tags
+
+
 def test_an_app_of_apps(client):
     app = client.data('{ gitOpsApp(name: "certificates") { parent { name children { name } } } }')
     assert app["parent"] == {"name": "platform-root", "children": [{"name": "certificates"}, {"name": "status-page"}]}

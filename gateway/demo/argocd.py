@@ -10,6 +10,7 @@ from gateway.demo.history import Past
 Manifest = dict[str, Any]
 API_VERSION = "argoproj.io/v1alpha1"
 AUTOMATED = {"automated": {"prune": True, "selfHeal": True}}
+SYNCED_RESOURCES = "syncedResources"  # The demo adds this key to each history entry, to replay that sync to the ledger.
 
 
 class Sync(NamedTuple):
@@ -18,6 +19,7 @@ class Sync(NamedTuple):
     age: int
     by: str | None = None  # None for auto-sync
     back_to: int | None = None  # the age of the sync that a rollback returns to
+    tag: str | None = None  # of the image that it applied, if that is not the one that the app runs now
 
 
 @dataclass(frozen=True)
@@ -104,7 +106,8 @@ def _operation(past: Past, spec: Manifest, last: Sync, state: State, resources: 
 
 def reconciled(past: Past, app: Manifest, image: str, syncs: Sequence[Sync], state: State) -> Manifest:
     """Add the status that Argo CD would have written after these syncs, which are given oldest first."""
-    spec, name = app["spec"], image.rpartition("/")[2].partition(":")[0]
+    repository, _, tag = image.rpartition(":")
+    spec, name = app["spec"], repository.rpartition("/")[2]
     compared = _pinned(past, spec, state.compared)
     sources = {key: compared.pop(key) for key in ("source", "sources") if key in compared}
     place = {"version": "v1", "namespace": spec["destination"]["namespace"], "name": name}
@@ -116,6 +119,7 @@ def reconciled(past: Past, app: Manifest, image: str, syncs: Sequence[Sync], sta
             "deployedAt": past.time(sync.age),
             "initiatedBy": {"username": sync.by} if sync.by else {"automated": True},
             **_pinned(past, spec, sync.back_to or sync.age),
+            SYNCED_RESOURCES: _synced_resources(place, f"{repository}:{sync.tag or tag}", State()),
         }
         for number, sync in enumerate(syncs)
     ]

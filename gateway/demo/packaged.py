@@ -63,7 +63,7 @@ def manifests(past: Past) -> Iterator[Manifest]:
     destination = {"name": "prod-eu", "namespace": "messaging"}
     spec = {"project": "platform", "source": _source(_NEW), "destination": destination, "syncPolicy": AUTOMATED}
     image = f"{_IMAGE}:{_DEFAULTS[_NEW]['image']['tag']}"
-    syncs = [Sync(_INSTALLED), Sync(_BUMPED)]
+    syncs = [Sync(_INSTALLED, tag=_DEFAULTS[_OLD]["image"]["tag"]), Sync(_BUMPED)]
     app = argocd.reconciled(past, argocd.application(_NAME, "platform", spec), image, syncs, State())
     app["status"]["history"][0] |= {"source": _source(_OLD), "revision": _OLD}
     yield app

@@ -48,7 +48,8 @@ def _application(past: Past, service: str, environment: str, tag: str, last_sync
     app = argocd.application(f"shop-{service}-{environment}", "shop", spec)
     app["metadata"]["labels"]["service"] = f"shop-{service}"
     image = f"registry.example.test/shop/{service}:{tag}"
-    return argocd.reconciled(past, app, image, [Sync(_INSTALLED), Sync(last_sync)], State())
+    first_tag = services.values_history(f"shop-{service}")[0]["image"]["tag"]
+    return argocd.reconciled(past, app, image, [Sync(_INSTALLED, tag=first_tag), Sync(last_sync)], State())
 
 
 def manifests(past: Past) -> Iterator[Manifest]:

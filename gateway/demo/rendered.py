@@ -51,14 +51,15 @@ def commits() -> Iterator[Commit]:
     yield Commit(46, "Search Team", "Update the on-call rota", {"docs/on-call.yaml": {"thisWeek": "search"}})
 
 
-def _application(past: Past, name: str, path: str, tag: str, *later: Sync) -> Manifest:
+def _application(past: Past, name: str, path: str, first_tag: str, tag: str, *later: Sync) -> Manifest:
     source = {"repoURL": REMOTE, "targetRevision": "main", "path": path}
     destination = {"name": "prod-eu", "namespace": "edge"}
     spec = {"project": "platform", "source": source, "destination": destination, "syncPolicy": AUTOMATED}
     app = argocd.application(name, "platform", spec)
-    return argocd.reconciled(past, app, f"{_IMAGES}/{name}:{tag}", [Sync(_INSTALLED - 1), *later], State())
+    syncs = [Sync(_INSTALLED - 1, tag=first_tag), *later]
+    return argocd.reconciled(past, app, f"{_IMAGES}/{name}:{tag}", syncs, State())
 
 
 def manifests(past: Past) -> Iterator[Manifest]:
-    yield _application(past, _CACHE, _OVERLAY, "7.6.1", Sync(45))
-    yield _application(past, _PAGE, _FOLDER, "1.1.0", Sync(_PAGE_UPGRADED - 1), Sync(30, "on-call"))
+    yield _application(past, _CACHE, _OVERLAY, "7.5.0", "7.6.1", Sync(45))
+    yield _application(past, _PAGE, _FOLDER, "1.0.0", "1.1.0", Sync(_PAGE_UPGRADED - 1), Sync(30, "on-call"))

@@ -171,7 +171,8 @@ def _application(past: Past, service: Service) -> Manifest:
     spec["syncPolicy"] = AUTOMATED if service.automated else {}
     deployed = list(service.versions())[: -1 if service.pending else None]
     waits = {release.age: release.wait for release in service.routine.releases}
-    syncs = [Sync(age - waits.get(age, 1), "release-manager" if service.pending else None) for age, _ in deployed]
+    by = "release-manager" if service.pending else None
+    syncs = [Sync(age - waits.get(age, 1), by, tag=values["image"]["tag"]) for age, values in deployed]
     if service.rolled_back:
         syncs.append(Sync(service.rolled_back, "on-call", back_to=syncs[-2].age))
     image = "{repository}:{tag}".format_map(deployed[-2 if service.rolled_back else -1][1]["image"])

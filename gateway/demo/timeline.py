@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from gateway.demo.argocd import Manifest
+from gateway.demo.argocd import SYNCED_RESOURCES, Manifest
 from gateway.demo.history import Past
 from gateway.demo.routine import Happening
 from gateway.history.ledger.observations import Observation, observe
@@ -22,9 +22,12 @@ class _State(NamedTuple):
 
 
 def as_argo_cd_keeps(item: Manifest) -> Manifest:
-    """Return the object with only the last entries of its history, if it has one."""
+    """Return the object with only the last entries of its history, and without the objects that each one synced."""
     history = item.get("status", {}).get("history")
-    return item | {"status": item["status"] | {"history": history[-_HISTORY_LIMIT:]}} if history else item
+    if not history:
+        return item
+    kept = [{key: entry[key] for key in entry if key != SYNCED_RESOURCES} for entry in history[-_HISTORY_LIMIT:]]
+    return item | {"status": item["status"] | {"history": kept}}
 
 
 def observations(
@@ -75,11 +78,12 @@ def _sources(entry: Manifest) -> Manifest:
 
 
 def _succeeded(entry: Manifest) -> Manifest:
+    pinned = {key: entry[key] for key in (*_SOURCE_KEYS, "revision", "revisions") if key in entry}
     return {
         "phase": "Succeeded",
         "message": "successfully synced (all tasks run)",
         "startedAt": entry["deployStartedAt"],
         "finishedAt": entry["deployedAt"],
         "operation": {"sync": {}, "initiatedBy": entry["initiatedBy"]},
-        "syncResult": {key: entry[key] for key in (*_SOURCE_KEYS, "revision", "revisions") if key in entry},
+        "syncResult": pinned | {"resources": entry[SYNCED_RESOURCES]},
     }
