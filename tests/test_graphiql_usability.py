@@ -197,6 +197,7 @@ def test_every_example_can_be_opened_again(ide):
         assert example.splitlines()[0].removeprefix("# ") in entry.inner_text()
         entry.click()
         assert ide.query() == example
+        expect(ide.page.locator(".graphiql-tab-active")).to_be_in_viewport(ratio=0.9)
     ide.open_tab("Mine")
     assert ide.query() == "query Mine { __typename }"
 

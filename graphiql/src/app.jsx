@@ -9,6 +9,7 @@ import { HISTORY } from "./history.jsx";
 import { linkedRequest, OpenLinkedRequest, ShareButton } from "./links.jsx";
 import { RunShortcut } from "./shortcut.js";
 import { HISTORY_LENGTH, saveTabs, storage } from "./storage.js";
+import { RevealOpenTab } from "./tabs.js";
 import { RetrySchema, TokenField } from "./token.jsx";
 import { transport } from "./transport.js";
 import "graphiql/style.css";
@@ -49,6 +50,7 @@ createRoot(root).render(
     <FitEditors />
     <OpenLinkedRequest />
     <RetrySchema />
+    <RevealOpenTab />
     <RunShortcut />
     <GraphiQL.Footer>
       <ReplyFooter />
