@@ -70,6 +70,21 @@ def test_the_incident_example_tells_what_broke_the_demo_and_who_changed_it(demo)
     assert any("OOMKilled" in resource["message"] for resource in app["live"]["resources"] if resource["kind"] == "Pod")
 
 
+def test_the_deploys_example_credits_each_deploy_to_its_own_commits_and_not_to_the_head_of_the_branch(demo):
+    deploys = demo.data((ROOT / "graphiql/examples/4-deploys.graphql").read_text())["nodes"]
+    (cache,) = (deploy for deploy in deploys if deploy["app"]["name"] == "edge-cache")
+    assert [commit["message"] for commit in cache["changes"]["commits"]] == [
+        "Release the edge cache 7.6.1",
+        "Give the edge cache more memory",
+    ]
+
+
+def test_the_drift_example_asks_for_every_kind_of_finding(demo):
+    kinds = demo.data('{ __type(name: "GitOpsFindingKind") { enumValues { name } } }')["enumValues"]
+    words = (ROOT / "graphiql/examples/5-drift.graphql").read_text().split()
+    assert {word for word in words if word.isupper()} - {"CD"} == {kind["name"] for kind in kinds}
+
+
 def test_the_page_may_load_nothing_from_elsewhere_and_carries_its_licences(demo):
     page = demo.http.get("/graphql", headers={"Accept": "text/html"})
     assert "default-src 'self';" in page.headers["Content-Security-Policy"]
