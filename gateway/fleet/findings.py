@@ -119,7 +119,7 @@ async def _branch_has_moved(git: GitStore, branch: _Branch, revisions: set[str])
 
     results: dict[str, CheckResult] = {}
     for revision, result in have_head.items():
-        moved = f"{target or 'HEAD'} of {remote.url} is at {head.commit[:7]}, but CD last compared {revision[:7]}"
+        moved = f"{target or 'HEAD'} of {remote.url} is at {head.commit[:7]}, but Argo CD last compared {revision[:7]}"
         if isinstance(found.get(revision), CommitGone):
             results[revision] = f"{moved}, which is no longer in the repository."
         elif result is not True:

@@ -88,6 +88,8 @@ def test_show_gives_blockers_what_is_pending_and_a_rollback(ask):
     sections = dict(part.split(":\n", 1) for part in shown.split("\n\n")[1:])
     assert "Auto-sync is off." in sections["Blockers"]
     assert "image.tag: 5.2.0 → 5.3.0" in sections["In git, and not deployed"]
+    assert "which images a sync would change" in sections["In git, and not deployed"]
+    assert "unknown" not in sections["Last deploys"]
     assert re.search(r"by on-call  rollback to #\d+.*\n +undoes +\w{7}  Release payments/api 5.3.0", shown)
 
 
@@ -108,6 +110,7 @@ def test_metrics_gives_the_reports_figures_with_a_bar_for_each_interval(ask):
     figures = {row["FIGURE"]: row for row in rows(ask("metrics").stdout)}
     assert list(figures) == ["Deploys/day", "Lead time", "Fail rate", "Recovery", "Rework"]
     assert figures["Deploys/day"]["DETAIL"] == f"{total['deploys']:,} in all"
+    assert figures["Lead time"]["DETAIL"].startswith(f"median of {total['leadTime']['count']:,} commits;")
     assert figures["Fail rate"]["VALUE"] == f"{total['changeFailRate']:.0%}"
     for figure in figures.values():
         assert re.fullmatch(f"[▁-█·]{{{len(trend)}}}", figure["TREND"])

@@ -168,7 +168,7 @@ def test_a_revision_that_is_not_all_that_runs_is_pointed_out(tmp_path):
     mixed = app("mixed", synced(SOURCE, B, A, sync="OutOfSync") | {"operationState": state}, source=SOURCE)
     with serving_manifests(tmp_path, [mixed, tracking("whole", SOURCE, A, A)]) as client:
         for command in "apps", "services":
-            assert run(command, "--url", client.url).stderr.endswith("is not all that runs in: mixed\n")
+            assert run(command, "--url", client.url).stderr.endswith("than the one shown: mixed\n")
         assert run("apps", "--sync=Synced", "--url", client.url).stderr == ""
 
 

@@ -15,6 +15,7 @@ _MOST_LINES = 10  # of each list in a comparison
 _MOST_VALUE_CHARACTERS = 80
 _NO_IMAGES_ENDING = "has no full report of them from Argo CD"
 _NO_IMAGES = "which images changed, since Argo CD's report of them is missing"
+_NO_PENDING_IMAGES = "which images a sync would change, since the gateway does not render this app"
 _HASH = re.compile(r"(?:sha256:)?([0-9a-f]{40}|[0-9a-f]{64})")
 
 COMPARISON_FRAGMENT = """
@@ -131,7 +132,7 @@ def warn_of_partly_applied(client: Client, where: Mapping[str, object]) -> None:
     names = ", ".join(node["name"] for node in connection["nodes"])
     if omitted := connection["totalCount"] - len(connection["nodes"]):
         names += f" and {omitted:,} more"
-    client.add_warning(f"a failed sync applied some objects, so the revision shown is not all that runs in: {names}")
+    client.add_warning(f"a failed sync left these apps partly on another revision than the one shown: {names}")
 
 
 def short_revision(revision: str | None) -> str:
@@ -193,7 +194,7 @@ def shortened(lines: Sequence[Cell]) -> list[Cell]:
     return [*lines[:_MOST_LINES], Text(f"and {len(lines) - _MOST_LINES} more, which -o json lists", dim=True)]
 
 
-def comparison_lines(comparison: Comparison) -> list[Text]:
+def comparison_lines(comparison: Comparison, *, is_pending: bool = False) -> list[Text]:
     """Write what differs, with a label at the start of each line."""
     sections: dict[str, Sequence[Cell]] = {
         "commit": [_commit_line(commit) for commit in comparison.commits or ()],
@@ -210,14 +211,15 @@ def comparison_lines(comparison: Comparison) -> list[Text]:
     if comparison.changed is False:
         rows.append([Text("same", dim=True), "The app's files and settings did not change."])
     if not comparison.complete:
-        rows += ([Text("unknown", dim=True), Text(reason, dim=True)] for reason in _unknowns(comparison))
+        unknowns = _unknowns(comparison, _NO_PENDING_IMAGES if is_pending else _NO_IMAGES)
+        rows += ([Text("unknown", dim=True), Text(reason, dim=True)] for reason in unknowns)
     return align(rows)
 
 
-def _unknowns(comparison: Comparison) -> list[str]:
-    """Say what the comparison lacks. Most Helm apps lack the images of both sides, so that is said briefly."""
+def _unknowns(comparison: Comparison, no_images: str) -> list[str]:
+    """Say what the comparison lacks. A Helm app often lacks the images of one side, so that is said briefly."""
     reasons = (comparison.reason or "some changes are not known").split("; ")
-    brief = (_NO_IMAGES if reason.endswith(_NO_IMAGES_ENDING) else reason for reason in reasons)
+    brief = (no_images if reason.endswith(_NO_IMAGES_ENDING) else reason for reason in reasons)
     return list(dict.fromkeys(brief))
 
 

@@ -70,23 +70,32 @@ def _rate(per_day: float) -> str:
     return f"{per_day:,.0f}" if per_day >= 10 else f"{per_day:.2g}"
 
 
-def _spread(durations: _Durations) -> str:
+def _spread(durations: _Durations, noun: str) -> str:
     if durations.p90_seconds is None:
         return ""
-    return f"median of {durations.count:,}; 90% within {short_duration(durations.p90_seconds)}"
+    plural = "" if durations.count == 1 else "s"
+    return f"median of {durations.count:,} {noun}{plural}; 90% within {short_duration(durations.p90_seconds)}"
 
 
 _FIGURES = (
     _Figure("Deploys/day", lambda row: row.deploys_per_day, _rate, lambda row: f"{row.deploys:,} in all"),
-    _Figure("Lead time", lambda row: row.lead_time.median_seconds, short_duration, lambda row: _spread(row.lead_time)),
+    _Figure(
+        "Lead time",
+        lambda row: row.lead_time.median_seconds,
+        short_duration,
+        lambda row: _spread(row.lead_time, "commit"),
+    ),
     _Figure(
         "Fail rate",
         lambda row: row.change_fail_rate,
         _percentage,
-        lambda row: f"{row.failed_deploys:,} degraded or undone; failed syncs, counted apart: {row.failed_syncs:,}",
+        lambda row: f"{row.failed_deploys:,} degraded or undone; failed syncs, not in the rate: {row.failed_syncs:,}",
     ),
     _Figure(
-        "Recovery", lambda row: row.recovery_time.median_seconds, short_duration, lambda row: _spread(row.recovery_time)
+        "Recovery",
+        lambda row: row.recovery_time.median_seconds,
+        short_duration,
+        lambda row: _spread(row.recovery_time, "failure"),
     ),
     _Figure("Rework", lambda row: row.rework_rate, _percentage, lambda row: ""),
 )
