@@ -150,7 +150,7 @@ class Recorder:
             log.warning("Plane %s has gone back to an earlier state than the ledger has recorded", self.key.plane)
             await self._write(self._writer(stream).forget_versions)
             raise Superseded
-        if stream.position is None or not await self._replay(collection, stream, stream.position, target):
+        if stream.needs_list or not await self._replay(collection, stream, target):
             stream = await self._recover(collection, stream)
         self._recall(await self._write(lambda connection: streams.read_recalls(connection, self.key)))
         return stream
@@ -165,8 +165,9 @@ class Recorder:
             return not (stream.anchors and self._anchors)
         return knows_an_app
 
-    async def _replay(self, collection: Collection, stream: Stream, position: int, target: int) -> bool:
+    async def _replay(self, collection: Collection, stream: Stream, target: int) -> bool:
         """Records the changes that the server still has. Returns False if it has not all of them."""
+        position = stream.position or 0
         if position >= target:
             return True
         run: list[Change] = []

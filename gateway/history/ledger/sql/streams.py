@@ -38,6 +38,14 @@ class Stream:
     started_at: int | None
     watched_until: int | None
 
+    @property
+    def needs_list(self) -> bool:
+        """Whether a list must be finished before changes can be appended.
+
+        Part of a list puts some apps ahead of the position. Appending would then skip their changes and leave no gap.
+        """
+        return self.position is None or self.listed_at is not None
+
 
 class Written(NamedTuple):
     recalls: list[Recall]
@@ -45,7 +53,7 @@ class Written(NamedTuple):
 
 
 class Superseded(Exception):
-    """Another replica has recovered the stream from a list meanwhile, or the stream is not where it was thought."""
+    """Another replica has begun to recover the stream from a list, or the stream is not where it was thought."""
 
 
 def read_streams(connection: Connection, id: int | None = None) -> list[Stream]:
@@ -134,21 +142,22 @@ class StreamWriter:
         """Records all the changes with versions above `after` and up to `through`."""
         with locked(connection) as lock:
             stream = _current(lock, self.stream)
-            if stream.position is None or stream.position < after:
+            position = stream.position or 0
+            if stream.needs_list or position < after:
                 raise Superseded
             batch = Batch(lock, stream.id)
             recalls = batch.record(
                 observations,
                 self.redactor,
                 self.metadata,
-                after_version=stream.position,
+                after_version=position,
                 not_before=stream.watched_until or 0,
             )
             batch.flush()
             _update(
                 connection,
                 stream,
-                position=max(stream.position, through),
+                position=max(position, through),
                 watched_until=max(stream.watched_until or 0, watched_until or 0),
                 anchors=pack(anchors or stream.anchors),
             )
@@ -214,6 +223,7 @@ class StreamWriter:
                 stream,
                 position=version,
                 epoch=stream.epoch + 1,
+                listed_at=None,
                 started_at=stream.started_at or listed_at,
                 watched_until=listed_at,
                 anchors=pack(anchors or stream.anchors),

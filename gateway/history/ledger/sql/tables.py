@@ -57,7 +57,7 @@ streams = Table(
     Column("position", BigInteger),  # the resourceVersion up to which it is recorded; null until its first list is in
     Column("epoch", Integer, nullable=False),  # how many lists it has been recovered from
     Column("anchors", LargeBinary),  # uids of AppProjects, by which its cluster is recognized
-    Column("listed_at", BigInteger),  # when the newest list that any replica has recorded from began
+    Column("listed_at", BigInteger),  # when the newest list began, while one is recorded only in part
     Column("started_at", BigInteger),
     Column("watched_until", BigInteger),
 )

@@ -132,7 +132,7 @@ class Batch:
             at = not_before = _time_of(observation, not_before)
             if observation.arrival is Arrival.LISTED and row.stream_id != self._stream_id:
                 row.stream_id, self._changed[row.id] = self._stream_id, row
-            if observation.version and observation.version <= row.version:
+            if observation.version and observation.version <= self._newest_version(row):
                 continue
             try:
                 self._record(row, observation, at, redactor, metadata)
@@ -153,6 +153,11 @@ class Batch:
         if uid not in namesakes:
             namesakes[uid] = _AppRow(next(self._lock.ids), app.plane, app.namespace, app.name, uid, self._stream_id)
         return namesakes[uid]
+
+    def _newest_version(self, row: _AppRow) -> int:
+        """Returns the version up to which the app is recorded. A list may already have found it created again."""
+        namesakes = self._namesakes[row.plane, row.namespace, row.name].values()
+        return max(other.version for other in namesakes if other is row or other.ended_at is None)
 
     def _record(
         self, row: _AppRow, observation: Observation, at: int, redactor: Redactor, reader: MetadataReader
