@@ -92,7 +92,7 @@ def test_subscribers_that_are_behind_still_share_replies(tmp_path, monkeypatch, 
     sent, render = [], Engine._render
 
     def render_and_note(self, plan, shape, event, *rest):
-        clock.now += 0.0005
+        clock.now += 0.001  # more than the smallest share, within which several events go out together
         sent.append(event.app_id)
         return render(self, plan, shape, event, *rest)
 
