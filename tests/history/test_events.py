@@ -112,6 +112,22 @@ def test_a_recreated_app_has_two_lives(story, recorded, is_watched):
         assert new["appUid"] != old["appUid"]
 
 
+def test_deploys_within_one_second_of_a_recreation_are_listed_in_order_and_paged_once(story, recorded):
+    app = story.app("web")
+    story.clock.step = 0
+    app.sync(A)
+    app.sync(B)
+    app.delete()
+    story.app("web").sync(C)
+    with recorded() as client:
+        listed, after = [], None
+        for _ in range(3):
+            page = client.data(DEPLOYS, first=1, after=after)
+            listed += [deploy["revision"] for deploy in page["nodes"]]
+            after = page["pageInfo"]["endCursor"]
+    assert listed == [C, B, A]
+
+
 def test_ids_that_were_trimmed_unseen_make_only_their_period_incomplete(story, recorded):
     app = story.app("web")
     app.sync(A)

@@ -311,15 +311,22 @@ def read_deploy_places(
     last_second = connection.scalar(newest)
     seconds = Period(last_second, None if until_second is None else until_second + 1)
     rows = connection.execute(select(events.c.seq).where(matching, during(events.c.at, seconds)))
+    place = (deploys.c.at, apps.c.plane, apps.c.namespace, apps.c.name)
     found = (
-        select(deploys.c.seq, deploys.c.at, apps.c.plane, apps.c.namespace, apps.c.name, deploys.c.deploy_id)
+        select(deploys.c.seq, deploys.c.app_id, deploys.c.deploy_id, *place)
         .join(apps, apps.c.id == deploys.c.app_id)
         .where(among(connection, deploys.c.seq, rows.scalars().all()))
+        .order_by(deploys.c.app_id.desc())
     )
-    return [
-        DeployPlace(seq, at, f"{plane}\0{namespace}\0{name}\0{2**31 - deploy_id:010d}")
-        for seq, at, plane, namespace, name, deploy_id in connection.execute(found)
-    ]
+    places: list[DeployPlace] = []
+    newest_app_ids: dict[tuple[int, str], int] = {}
+    for seq, app_id, deploy_id, at, plane, namespace, name in connection.execute(found):
+        app = f"{plane}\0{namespace}\0{name}"
+        # Deploy ids start again when an app is created again, so in one second the earlier app's must sort last.
+        age = newest_app_ids.setdefault((at, app), app_id) - app_id
+        earlier_app = f"~{age:019d}" if age else ""
+        places.append(DeployPlace(seq, at, f"{app}\0{earlier_app}{2**31 - deploy_id:010d}"))
+    return places
 
 
 def read_deploys(connection: Connection, seqs: Collection[int]) -> dict[int, StoredDeploy]:
