@@ -18,7 +18,7 @@ from tests.lab.fleet import Member
 from tests.lab.kubernetes import Kubernetes
 
 _SELECTION = "{ gitOpsAppChanged { type app { view%d: name health sync revision operation { message } } } }"
-_CHANGE = re.compile(rb'"change (-?\d+)"')
+_CHANGE = re.compile(rb'"change (-?\d+) ')
 _HANDSHAKE = (
     "GET /graphql HTTP/1.1\r\nHost: 127.0.0.1\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n"
     "Sec-WebSocket-Version: 13\r\nSec-WebSocket-Protocol: graphql-transport-ws\r\nSec-WebSocket-Key: {}\r\n\r\n"
@@ -58,9 +58,10 @@ async def fan_out(
     """Timed from when a plain watch on the same API server has the event. One that never arrives counts to the end."""
     heard: dict[int, list[float]] = defaultdict(list)
     changes, address = range(rate * seconds), urlsplit(url)
+    run = secrets.token_hex(4)  # Writing the message that an earlier run left would cause no event.
 
     def write(number: int) -> str:
-        patch = {"status": {"operationState": {"message": f"change {number}"}}}
+        patch = {"status": {"operationState": {"message": f"change {number} of {run}"}}}
         path = f"{APPLICATIONS}/{apps[number % len(apps)].application}"
         return kubernetes.request("PATCH", path, patch, link=writing)[1]["metadata"]["resourceVersion"]
 
