@@ -9,6 +9,8 @@ from tests.running import serving
 from tests.test_recipes import queries_in
 from tests.values.changes.building import flattened
 
+pytestmark = pytest.mark.slow
+
 LAST_DEPLOY, PENDING = queries_in("changes.md")
 
 
