@@ -1,7 +1,5 @@
 """Two replicas that write one stream, in the orders that the fault test meets only by chance."""
 
-from contextlib import suppress
-
 import pytest
 from sqlalchemy import select
 
@@ -59,10 +57,10 @@ def deleted_uids(url):
     return [row.uid for row in stored_rows(url, deletions.where(events.c.kind == EventKind.DELETED.value))]
 
 
-def test_changes_that_a_list_has_overtaken_lie_in_its_gap(url, seen):
+def test_changes_that_a_list_already_includes_lie_in_its_gap(url, seen):
     watching, listing = Replica(url), Replica(url)
     listing.add_listed(seen[4])
-    with suppress(Superseded):
+    with pytest.raises(Superseded):
         watching.append(seen[1:4])
     listing.finish_list(seen[4])
     assert deleted_uids(url) == [seen[0].app.uid]
