@@ -82,7 +82,7 @@ def _check_agreement(deploys: list[dict], logs: list[str]) -> None:
             raise RuntimeError(f"the gateway and git log disagree: {deploy} and {log!r}")
 
 
-def _started(client, program: str) -> int:
+def started_processes(client, program: str) -> int:
     families = text_string_to_metric_families(client.http.get("/metrics").text)
     samples = [sample for family in families for sample in family.samples]
     calls = [each for each in samples if each.name == "gateway_upstream_calls_total"]
@@ -94,7 +94,7 @@ def _process_count(gateway) -> Row:
     for first in (100, 1_000):
         with gateway("--no-preload-values") as client:  # so that only the query's processes are counted
             client.data(_CHANGES, first=first)
-            counts.append(_started(client, "git"))
+            counts.append(started_processes(client, "git"))
     few, many = counts
     return Row(
         "Git processes for 1,000 deploys", str(many), f"100 deploys: {few}", f"{many - few:+}", "no more", many <= few
@@ -106,7 +106,7 @@ def _render_count(monorepo: Monorepo, gateway) -> Row:
     names = [app.name for app in monorepo.apps.values() if app.tool == "kustomize"][:20]
     with gateway() as client:
         apps = client.data(_MANIFESTS, names=names)["nodes"]
-        runs = _started(client, "kustomize")
+        runs = started_processes(client, "kustomize")
     states = [state for app in apps for state in (app, *app["history"])]
     distinct = len({tuple(state["manifests"]["images"]) for state in states})
     work, other = f"Runs of kustomize for {len(states)} states of 20 apps", f"distinct inputs: {distinct}"
