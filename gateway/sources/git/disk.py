@@ -48,18 +48,23 @@ def measure(folder: Path) -> int:
     return total
 
 
-def prepare_for_fetch(job: Job) -> None:
+def _create_repository(folder: Path) -> None:
+    """Write an empty bare repository, as gitrepository-layout(5) describes it. `git init` would cost a process."""
+    draft = folder.with_name(f"{uuid.uuid4().hex}.tmp")
+    try:
+        for part in ("objects/pack", "refs"):
+            (draft / part).mkdir(parents=True)
+        (draft / "HEAD").write_text("ref: refs/heads/main\n")
+        (draft / "config").write_text("[core]\n\trepositoryformatversion = 0\n\tbare = true\n")
+        draft.rename(folder)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def prepare_for_fetch(folder: Path) -> None:
     """Make the repository, or clear away what a killed git left in it."""
-    folder = job.git_dir
     if not folder.exists():
-        draft = folder.with_name(f"{uuid.uuid4().hex}.tmp")
-        job.git_dir = draft
-        try:
-            job.run("init", "--quiet", "--bare", "--template=")
-            draft.rename(folder)
-        finally:
-            job.git_dir = folder
-            shutil.rmtree(draft, ignore_errors=True)
+        _create_repository(folder)
     packs = folder / "objects/pack"
     unindexed = (pack for pack in packs.glob("*.pack") if not pack.with_suffix(".idx").exists())
     for leftover in [*folder.rglob("*.lock"), *packs.glob("*tmp[-_]*"), *packs.glob("*.keep"), *unindexed]:

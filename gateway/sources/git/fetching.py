@@ -165,7 +165,7 @@ class FetchedRepository(Repository):
         """Run one `git fetch`, within the disk limit. Return False if it `may_be_refused` and was."""
 
         def fetch(job: Job, auth: GitAuth) -> bool:
-            disk.prepare_for_fetch(job)
+            disk.prepare_for_fetch(job.git_dir)
             try:
                 auth.run(job, *_FETCH, "--prune", "--stdin", "--", self.url, stdin="\n".join(refspecs).encode())
             except GitExitError as error:

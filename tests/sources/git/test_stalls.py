@@ -83,7 +83,7 @@ async def test_a_silent_remote_is_named_and_not_waited_for_twice(git_daemon):
             for ask in (store.head, store.current_head):
                 with pytest.raises(SourceUnavailable, match=f"{remote.url} has sent nothing"):
                     await ask(remote, "main")
-        assert processes() - before <= 1  # `git init`; the one fetch and the one listing have not ended
+        assert processes() == before  # the one fetch and the one listing have not ended
 
 
 async def test_a_slow_first_fetch_goes_on_in_the_background(git_daemon, repository):
@@ -96,7 +96,7 @@ async def test_a_slow_first_fetch_goes_on_in_the_background(git_daemon, reposito
             await asyncio.sleep(0.1)
         assert result.content == b"1"
         assert errors and all(remote.url in error and "in the background" in error for error in errors)
-        assert processes() - before == 5  # as for a fetch that nobody gave up on
+        assert processes() - before == 4  # as for a fetch that nobody gave up on
 
 
 def application(name, url, commit):
