@@ -38,7 +38,7 @@ def with_client_limits(settings: Settings) -> Settings:
 
 def tune_process(settings: Settings) -> None:
     """Set the open-file limit and the garbage collector for serving, once start-up is over."""
-    allow_open_files(settings.max_connections + 1_000)
+    allow_open_files(settings.max_connections + 2_000)  # Idle git processes take up to 960 of the rest.
     # Validating a query leaves reference cycles, so collect young objects often. Make the long full collections rare.
     gc.freeze()
     gc.set_threshold(2_000, 10, 200)

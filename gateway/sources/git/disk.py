@@ -30,12 +30,14 @@ class Clone:
 
     folder: Path
     exists: bool = False  # False until a first fetch has succeeded
+    generation: int = 0  # goes up after each fetch, repack or eviction, since those change its packs
     size: int = 0
     users: int = 0
     damaged: bool = False
     commits: LRUCache[str, str] = field(default_factory=lambda: LRUCache(20_000))  # id as asked for -> full id
     absent: LRUCache[str, bool] = field(default_factory=lambda: LRUCache(20_000))  # since the last fetch
     locating: asyncio.Lock = field(default_factory=asyncio.Lock)
+    reading: asyncio.Lock = field(default_factory=asyncio.Lock)  # whose turn it is to use the kept process
     writing: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
@@ -190,6 +192,7 @@ class DiskCache:
             if not clone.users and (excess > 0 or clone.damaged or not clone.exists):
                 excess -= 0 if clone.damaged else clone.size
                 del self._clones[name]
+                clone.generation += 1
                 with suppress(FileNotFoundError):
                     discarded.append(clone.folder.rename(self._slot / f"{uuid.uuid4().hex}.tmp"))
         return discarded

@@ -6,7 +6,7 @@ import logging
 import re
 import time
 from collections.abc import AsyncIterator, Callable, Collection
-from contextlib import asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -18,7 +18,7 @@ from gateway.errors import SourceUnavailable
 from gateway.sources.git import disk
 from gateway.sources.git.disk import Clone
 from gateway.sources.git.github import uses_app
-from gateway.sources.git.processes import GitError, GitExitError, Job
+from gateway.sources.git.processes import GitError, GitExitError, Job, Lender
 from gateway.sources.git.progress import Progress
 from gateway.sources.git.records import is_full_id
 from gateway.sources.git.remotes import RemoteCredentials
@@ -95,6 +95,9 @@ class FetchedRepository(Repository):
 
     def forget_missing(self, commit: str) -> None:
         self._lost.pop(commit, None)
+
+    def _lender(self, clone: Clone) -> AbstractAsyncContextManager[Lender]:
+        return self._resources.kept_processes.lender_for(clone)
 
     def _folder_name(self) -> str:
         # The hash is a slow one, because the name is on disk and a password is among its inputs.
@@ -202,6 +205,7 @@ class FetchedRepository(Repository):
             raise
         async with clone.locating:
             clone.exists = True
+            clone.generation += 1
             clone.absent.clear()
         self._failure = None
         if refspecs is _BRANCHES_AND_TAGS:
@@ -215,6 +219,7 @@ class FetchedRepository(Repository):
             if await asyncio.to_thread(disk.needs_packing, clone.folder):
                 with suppress(GitError):  # many packs only make reading slower
                     await self._resources.runner.run(clone.folder, disk.pack)
+                clone.generation += 1
                 clone.size = await asyncio.to_thread(disk.measure, clone.folder)
 
     async def _contact(

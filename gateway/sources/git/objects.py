@@ -1,10 +1,12 @@
-"""Reads commits and files, with two processes however many there are. All of this runs in a job's thread.
+"""Reads commits and files, with one or two processes however many there are. All of this runs in a job's thread.
 
 Trees are walked here because `git cat-file COMMIT:PATH` inflates every tree on the path anew for each file.
 """
 
+import fcntl
 import posixpath
 import re
+import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -27,7 +29,8 @@ MAX_TREE_BYTES = 64 << 20
 _MAX_LISTED = 1_000_000
 _MAX_LINKS = 40  # as Linux
 _MAX_PATH_LENGTH = 4096
-_REQUESTS_PER_WRITE = 256  # few enough to fit in a pipe, so that we and git never both wait to write
+_MAX_WRITE_BYTES = 16_384  # what a pipe holds on macOS
+_MAX_REQUEST_BYTES = 64
 FOLDER_MODE, LINK_MODE, SUBMODULE_MODE = b"40000", b"120000", b"160000"
 _SIGNATURE = re.compile(r"(.*) (-?[0-9]+) [-+][0-9]+")
 
@@ -46,32 +49,57 @@ class _Unread(NamedTuple):
     is_postponed: bool = False
 
 
-def _request_objects(pipes: Pipes, names: Sequence[str]) -> Iterator[tuple[str, int | None]]:
-    """Send names to `git cat-file`, and yield each with its object's size, or None if it is missing."""
-    for start in range(0, len(names), _REQUESTS_PER_WRITE):
-        chunk = names[start : start + _REQUESTS_PER_WRITE]
-        pipes.input.write("\n".join(chunk).encode() + b"\n")
-        pipes.input.flush()
-        for name in chunk:
-            header = pipes.output.readline()
-            if not header.endswith(b"\n"):
-                raise EOFError
-            words = header.split()
-            yield name, int(words[2]) if len(words) == 3 else None
+class _Header(NamedTuple):
+    id: bytes
+    size: int
+
+
+class _Requester(NamedTuple):
+    """Sends one kind of request to a `git cat-file`."""
+
+    pipes: Pipes
+    command: str = ""  # what `--batch-command` expects before each name
+
+    def headers(self, names: Sequence[str]) -> Iterator[tuple[str, _Header | None]]:
+        """Yield each name with its object's header, or with None if the object is missing or the name is ambiguous."""
+        pipes = self.pipes
+        if pipes.has_unread_output:
+            raise RuntimeError("the replies to an earlier request must be read before git cat-file gets another")
+        pipes.has_unread_output = True
+        per_write = self._requests_per_write()
+        for start in range(0, len(names), per_write):
+            chunk = names[start : start + per_write]
+            pipes.input.write("".join(f"{self.command}{name}\n" for name in chunk).encode())
+            pipes.input.flush()
+            for name in chunk:
+                line = pipes.output.readline()
+                if not line.endswith(b"\n"):
+                    raise EOFError
+                words = line.split()
+                yield name, _Header(words[0], int(words[2])) if len(words) == 3 else None
+        pipes.has_unread_output = False
+
+    def _requests_per_write(self) -> int:
+        """Return how many requests fit in the pipe, so that we and git never both wait to write."""
+        capacity = _MAX_WRITE_BYTES
+        if sys.platform == "linux":  # It gives small pipes to a user who has about a thousand open.
+            capacity = min(capacity, fcntl.fcntl(self.pipes.input, fcntl.F_GETPIPE_SZ))
+        return capacity // _MAX_REQUEST_BYTES
 
 
 class ObjectReader(NamedTuple):
-    """Two `git cat-file` processes. Sizes are asked for first, so that a huge object is never loaded."""
+    """Reads from `git cat-file`. Sizes are asked for first, so that a huge object is never loaded."""
 
-    sizes: Pipes
-    contents: Pipes
+    sizes: _Requester
+    contents: _Requester
 
     def read(
         self, ids: Iterable[str], max_each: int, max_total: float = inf, max_large: float = inf
     ) -> Iterator[tuple[str, bytes | _Unread]]:
         """Yield each object's content. Large objects past a total of `max_large` bytes are postponed."""
         fitting = []
-        for name, size in _request_objects(self.sizes, list(ids)):
+        for name, header in self.sizes.headers(list(ids)):
+            size = header.size if header else None
             if size is None or size > min(max_each, max_total):
                 yield name, _Unread(size)
             elif size > max(LARGE_FILE_BYTES, max_large):
@@ -80,20 +108,35 @@ class ObjectReader(NamedTuple):
                 max_total -= size
                 max_large -= size if size > LARGE_FILE_BYTES else 0
                 fitting.append(name)
-        for name, size in _request_objects(self.contents, fitting):
-            if size is None:
+        output = self.contents.pipes.output
+        for name, header in self.contents.headers(fitting):
+            if header is None:
                 yield name, _Unread(None)
                 continue
-            content = self.contents.output.read(size)
-            if self.contents.output.read(1) != b"\n":
+            content = output.read(header.size)
+            if output.read(1) != b"\n":
                 raise EOFError
             yield name, content
 
 
 @contextmanager
 def open_reader(job: Job) -> Iterator[ObjectReader]:
+    with job.borrow_reader() as kept:
+        if kept:
+            yield ObjectReader(_Requester(kept, "info "), _Requester(kept, "contents "))
+            return
     with job.start("cat-file", "--batch-check") as sizes, job.start("cat-file", "--batch") as contents:
-        yield ObjectReader(sizes, contents)
+        yield ObjectReader(_Requester(sizes), _Requester(contents))
+
+
+@contextmanager
+def _open_sizes(job: Job) -> Iterator[_Requester]:
+    with job.borrow_reader() as kept:
+        if kept:
+            yield _Requester(kept, "info ")
+            return
+    with job.start("cat-file", "--batch-check") as sizes:
+        yield _Requester(sizes)
 
 
 def unread_error(subject: str, unread: _Unread, limit: int) -> GatewayError:
@@ -108,14 +151,11 @@ def unread_error(subject: str, unread: _Unread, limit: int) -> GatewayError:
 
 def locate(job: Job, ids: Sequence[str]) -> dict[str, str]:
     """Return the full id of each commit that is present. An annotated tag's id stands for its commit."""
-    names = "".join(f"{name}^{{commit}}\n" for name in ids).encode()
-    lines = job.run("cat-file", "--batch-check=%(objectname)", "--buffer", stdin=names).decode().splitlines()
-    return {
-        name: line
-        for name, line in zip(ids, lines, strict=True)
-        # git would also take an abbreviation for the name of a branch.
-        if " " not in line and (len(name) == 40 or line.startswith(name.lower()))
-    }
+    with _open_sizes(job) as sizes:
+        headers = [header for _, header in sizes.headers([f"{name}^{{commit}}" for name in ids])]
+    found = {name: header.id.decode() for name, header in zip(ids, headers, strict=True) if header}
+    # git would also take an abbreviation for the name of a branch.
+    return {name: full_id for name, full_id in found.items() if len(name) == 40 or full_id.startswith(name.lower())}
 
 
 def full_ids(job: Job, url: str, wanted: Iterable[tuple[str]]) -> dict[tuple[str], str]:

@@ -11,7 +11,7 @@ import tempfile
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, TypeVar
@@ -66,15 +66,20 @@ class Pipes:
     input: IO[bytes]
     output: IO[bytes]
     status: int = 0  # set once the process has ended
+    has_unread_output: bool = False  # set by whoever sends requests, until it has read every reply
+
+
+# Gives a job the pipes of a `git cat-file --batch-command` that outlives the job, or None if there can be none.
+Lender = Callable[["Job"], AbstractContextManager[Pipes | None]]
 
 
 class Job:
     """The processes of one piece of work. Only `kill` is called from outside its thread."""
 
-    def __init__(self, git_dir: Path, held: tuple[int, ...]) -> None:
-        self.git_dir, self._held = git_dir, held
+    def __init__(self, git_dir: Path, held: tuple[int, ...], lender: Lender | None = None) -> None:
+        self.git_dir, self._held, self._lender = git_dir, held, lender
         self._running: set[subprocess.Popen[bytes]] = set()
-        self._killed = False
+        self.is_killed = False
         self._lock = threading.Lock()
 
     def run(self, *arguments: str, stdin: bytes = b"", env: Mapping[str, str] | None = None, ok: int = 0) -> bytes:
@@ -96,54 +101,75 @@ class Job:
         succeeded = False
         try:
             with tempfile.TemporaryFile() as errors:
-                process = subprocess.Popen(
-                    ["git", f"--git-dir={self.git_dir}", *arguments],
-                    bufsize=_PIPE_BYTES,
-                    stdin=stdin or subprocess.PIPE,
-                    stdout=subprocess.PIPE,
-                    stderr=errors,
-                    env=env or environment({}, ()),
-                    start_new_session=True,  # so its children can be killed with it, and it cannot prompt
-                    pass_fds=self._held,
-                )
+                process = self.spawn(arguments, stdin or subprocess.PIPE, errors, env)
                 feed, cut_short = stdin or process.stdin, False
                 assert feed and process.stdout
                 pipes = Pipes(feed, process.stdout)
                 try:
-                    with self._watching(process):
+                    with self.watching(process):
                         yield pipes
                         feed.close()
                         pipes.status = process.wait()
                 except (EOFError, BrokenPipeError):
                     cut_short = True
+                finally:
+                    end_process(process)
                 if cut_short or pipes.status not in (0, ok):
-                    errors.seek(0)
-                    stderr_text = errors.read(65536).decode(errors="replace").strip()
-                    raise GitExitError(stderr_text or f"git ended with status {process.returncode}")
+                    raise exit_error(process, errors)
                 succeeded = True
         finally:
             count_call("git", ok=succeeded)
 
+    def borrow_reader(self) -> AbstractContextManager[Pipes | None]:
+        """Give the pipes of a running `git cat-file --batch-command`, or None if the job must start its own readers."""
+        return self._lender(self) if self._lender else nullcontext()
+
+    def spawn(
+        self, arguments: Sequence[str], stdin: IO[bytes] | int, errors: IO[bytes], env: Mapping[str, str] | None = None
+    ) -> subprocess.Popen[bytes]:
+        """Start a process. The caller must watch it, end it and count it, as `start` does."""
+        return subprocess.Popen(
+            ["git", f"--git-dir={self.git_dir}", *arguments],
+            bufsize=_PIPE_BYTES,
+            stdin=stdin,
+            stdout=subprocess.PIPE,
+            stderr=errors,
+            env=env or environment({}, ()),
+            start_new_session=True,  # so its children can be killed with it, and it cannot prompt
+            pass_fds=self._held,
+        )
+
     @contextmanager
-    def _watching(self, process: subprocess.Popen[bytes]) -> Iterator[None]:
+    def watching(self, process: subprocess.Popen[bytes]) -> Iterator[None]:
+        """Have the process killed if the job is killed before the block ends."""
         with self._lock:
             self._running.add(process)
-            if self._killed:
+            if self.is_killed:
                 _kill_group(process)
         try:
             yield
         finally:
             with self._lock:
                 self._running.remove(process)
-                _kill_group(process)
-            with suppress(BrokenPipeError), process:  # closes the pipes, and reaps
-                pass
 
     def kill(self) -> None:
         with self._lock:
-            self._killed = True
+            self.is_killed = True
             for process in self._running:
                 _kill_group(process)
+
+
+def end_process(process: subprocess.Popen[bytes]) -> None:
+    """Kill a process that no job is watching, close its pipes and reap it."""
+    _kill_group(process)
+    with suppress(BrokenPipeError), process:
+        pass
+
+
+def exit_error(process: subprocess.Popen[bytes], errors: IO[bytes]) -> GitExitError:
+    errors.seek(0)
+    stderr_text = errors.read(65536).decode(errors="replace").strip()
+    return GitExitError(stderr_text or f"git ended with status {process.returncode}")
 
 
 def _kill_group(process: subprocess.Popen[bytes]) -> None:
@@ -161,11 +187,22 @@ class Runner:
         self._threads = ThreadPoolExecutor(LOCAL_JOBS + MAX_NETWORK_JOBS, thread_name_prefix="git")
         self._local = asyncio.Semaphore(LOCAL_JOBS)
 
-    async def run(self, git_dir: Path, work: Callable[[Job], T], *, network: bool = False, seconds: float = 0) -> T:
-        """Run `work` under the timeout. Raises GitError. Its processes have ended before this returns or raises."""
+    async def run(
+        self,
+        git_dir: Path,
+        work: Callable[[Job], T],
+        *,
+        network: bool = False,
+        seconds: float = 0,
+        lender: Lender | None = None,
+    ) -> T:
+        """Run `work` under the timeout. Raises GitError.
+
+        Its processes have ended, or are back with the `lender`, before this returns or raises.
+        """
         seconds = min(seconds or self._timeout, self._timeout)
         async with nullcontext() if network else self._local:
-            job = Job(git_dir, self.held)
+            job = Job(git_dir, self.held, lender)
             result = asyncio.get_running_loop().run_in_executor(self._threads, work, job)
             result.add_done_callback(lambda done: done.cancelled() or done.exception())
             try:

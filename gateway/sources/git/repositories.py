@@ -3,7 +3,7 @@
 import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Coroutine, Mapping
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, TypeAlias, TypeVar
 
@@ -15,8 +15,10 @@ from gateway.sources.git import objects
 from gateway.sources.git.disk import Clone, DiskCache
 from gateway.sources.git.github import AppTokens
 from gateway.sources.git.history.ancestry import objects_starting_with
+from gateway.sources.git.history.files import read_file_changes
+from gateway.sources.git.kept_processes import KeptProcesses
 from gateway.sources.git.options import GitOptions
-from gateway.sources.git.processes import LOCAL_JOBS, GitError, GitExitError, Job, Runner
+from gateway.sources.git.processes import LOCAL_JOBS, GitError, GitExitError, Job, Lender, Runner
 from gateway.sources.git.progress import Progress
 from gateway.sources.git.records import is_commit_id, is_full_id
 from gateway.sources.git.slots import NetworkSlots
@@ -29,6 +31,14 @@ BatchRead: TypeAlias = Callable[[Job, str, list[Any]], Mapping[Any, T | GatewayE
 
 # Each event of a subscription looks a commit up again, and an abbreviation would take a process each time.
 _LOOK_UP_SECONDS = 2
+# These use `git cat-file`, so they may borrow a kept process. Other reads need not wait for it.
+_OBJECT_READS = (
+    objects.read_files,
+    objects.list_folders,
+    objects.resolve_paths,
+    objects.read_commits,
+    read_file_changes,
+)
 
 
 class CommitGone(SourceUnavailable):
@@ -45,6 +55,7 @@ class GitResources:
     tokens: AppTokens
     tasks: set[asyncio.Task[Any]] = field(default_factory=set)
     network: NetworkSlots = field(default_factory=NetworkSlots)
+    kept_processes: KeptProcesses = field(default_factory=KeptProcesses)
 
     def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         """Start work that outlives the request that asked for it, but not the store."""
@@ -85,6 +96,10 @@ class Repository(ABC):
 
     def forget_missing(self, commit: str) -> None:  # noqa: B027 - a mirror remembers no missing commit
         """Make the next read look for this commit again, even if it was missing a moment ago."""
+
+    def _lender(self, clone: Clone) -> AbstractAsyncContextManager[Lender | None]:
+        """Give what lends a kept process to a job. A mirror has none, since its owner may change it at any time."""
+        return nullcontext()
 
     async def read_batch(
         self, read: BatchRead[T], requests: list[Request], commits_each: int
@@ -137,7 +152,9 @@ class Repository(ABC):
         results: Mapping[Request, T | GatewayError] = {}
         if readable:
             try:
-                results = await self._run_locally(clone, lambda job: read(job, self.url, readable))
+                results = await self._run_locally(
+                    clone, lambda job: read(job, self.url, readable), borrows=read in _OBJECT_READS
+                )
             except SourceUnavailable as failure:
                 results = dict.fromkeys(readable, failure.with_traceback(None))
             clone.damaged |= objects.ObjectMissing in map(type, results.values())
@@ -164,10 +181,10 @@ class Repository(ABC):
             f"commit {name} is not in {self.url}: a force-push may have removed it"
         )
 
-    async def _run_locally(self, clone: Clone, work: Callable[[Job], T]) -> T:
+    async def _run_locally(self, clone: Clone, work: Callable[[Job], T], *, borrows: bool = False) -> T:
         try:
-            async with self._local_jobs:
-                return await self._resources.runner.run(clone.folder, work)
+            async with self._lender(clone) if borrows else nullcontext() as lender, self._local_jobs:
+                return await self._resources.runner.run(clone.folder, work, lender=lender)
         except GitError as error:
             clone.damaged |= isinstance(error, GitExitError)
             cause = summary(str(error).replace(str(clone.folder), "."))
@@ -179,7 +196,7 @@ class Repository(ABC):
             found = {name: clone.commits[name] for name in ids if name in clone.commits}
             unknown = [name for name in ids if name not in found and name not in clone.absent]
             if clone.exists and unknown:
-                found |= await self._run_locally(clone, lambda job: objects.locate(job, unknown))
+                found |= await self._run_locally(clone, lambda job: objects.locate(job, unknown), borrows=True)
                 clone.commits.update(found)
                 clone.absent.update({name: True for name in unknown if name not in found})
         return found

@@ -112,6 +112,7 @@ class GitStore:
         runner.held = (disk.lock,)
         self._resources = GitResources(options, runner, disk, AppTokens(min(options.timeout_seconds, LISTING_SECONDS)))
         self._resources.spawn(self._forget_idle())
+        self._resources.spawn(self._resources.kept_processes.sweep_forever())
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -121,6 +122,7 @@ class GitStore:
                 task.cancel()
             await asyncio.wait(tasks)
         self._resources.runner.close()
+        await asyncio.to_thread(self._resources.kept_processes.close)
         await asyncio.to_thread(self._resources.disk.close)
 
     def remote(self, url: str, project: str, installation: Installation) -> Remote:

@@ -96,7 +96,7 @@ async def test_a_slow_first_fetch_goes_on_in_the_background(git_daemon, reposito
             await asyncio.sleep(0.1)
         assert result.content == b"1"
         assert errors and all(remote.url in error and "in the background" in error for error in errors)
-        assert processes() - before == 4  # as for a fetch that nobody gave up on
+        assert processes() - before == 3  # as for a fetch that nobody gave up on
 
 
 def application(name, url, commit):

@@ -57,7 +57,7 @@ async def test_processes_grow_with_neither_files_nor_commits_nor_askers(reposito
             answers = await asyncio.gather(*(read(store, repository, *wanted) for _ in range(askers)))
         assert answers == [[f"{n % spread}-{n}".encode() for n in range(files)]] * askers
         counts.append(processes() - before)
-    assert counts == [4, 4, 4]
+    assert counts == [3, 3, 3]
 
 
 async def test_a_lost_commit_costs_only_its_entries_and_is_remembered(repository):
