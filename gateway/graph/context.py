@@ -8,19 +8,20 @@ from typing import TYPE_CHECKING
 import strawberry
 
 from gateway.access.caller import Caller
-from gateway.access.policy import Policies
+from gateway.access.policy import Policies, Rights
 from gateway.fleet.comparisons import Comparer
 from gateway.fleet.joins import ExternalSources, Joins
 from gateway.fleet.promotion import RevisionKind
 from gateway.fleet.services import ServiceCatalog
 from gateway.fleet.store import Fleet
-from gateway.fleet.view import FleetView
+from gateway.fleet.view import FleetView, RightsOf
 from gateway.graph.limits import OperationLimits
 from gateway.graph.live_loaders import LiveLoaders, LiveSources
 from gateway.graph.loaders import Loaders
 from gateway.history.delivery.judge import Judge
 from gateway.history.ledger.service import Ledger
 from gateway.history.past import Past
+from gateway.model.installation import Installation
 from gateway.subscriptions.change_feed import ChangeFeed
 from gateway.writes.service import WriteService
 
@@ -41,18 +42,32 @@ class Services:
     limits: OperationLimits
 
 
+class _CallerRights:
+    """Remembers one caller's rights while a plane's installation stays the same, since each event asks for them."""
+
+    def __init__(self, policies: Policies, caller: Caller) -> None:
+        self._policies, self._caller = policies, caller
+        self._by_plane: dict[str, tuple[Installation, Rights]] = {}
+
+    def __call__(self, installation: Installation) -> Rights:
+        known = self._by_plane.get(installation.plane)
+        if known is None or known[0] is not installation:
+            known = self._by_plane[installation.plane] = installation, self._policies.rights(installation, self._caller)
+        return known[1]
+
+
 class Context:
     """Gives resolvers the fleet as one caller sees it. `caller` is None only when authentication is off."""
 
-    def __init__(self, services: Services, caller: Caller | None) -> None:
+    def __init__(self, services: Services, caller: Caller | None, rights_of: RightsOf | None = None) -> None:
         self._services = services
         self.caller = caller
         self.selected_fields: Collection[str] = ()  # The names of the fields that a subscription selects.
         self.selected_commits: Collection[tuple[str, RevisionKind]] = ()  # The arguments that it gives to `contains`.
         self.in_subscription = False  # True while an event's reply is made.
         self.limits, self.changes, self.writes = services.limits, services.changes, services.writes
-        rights = services.policies.rights
-        self.view = FleetView(services.fleet, (lambda installation: rights(installation, caller)) if caller else None)
+        self._rights_of = rights_of or (_CallerRights(services.policies, caller) if caller else None)
+        self.view = FleetView(services.fleet, self._rights_of)
         self.joins = Joins(self.view, services.external)
 
     @cached_property
@@ -83,7 +98,7 @@ class Context:
 
     def fresh(self) -> "Context":
         """Returns a new context for the same caller, which reads their rights and the sources again."""
-        return Context(self._services, self.caller)
+        return Context(self._services, self.caller, self._rights_of)
 
 
 Info = strawberry.Info[Context, None]

@@ -124,8 +124,8 @@ class Engine:
         key = None
         if app and not event.warning:
             key = (self.changes.version, shape, event.type, id(app), view.rights(app.plane))
-        if key in cache:
-            return cache[key].reply
+        if shared := cache.get(key):
+            return shared.reply
         context.in_subscription = True
         view.mark_plane_used(app.plane if app else None)
         if event.warning:

@@ -48,6 +48,8 @@ class Subscriber:
         self._work_due = asyncio.Event()
         self._tasks: set[asyncio.Task[None]] = set()
         self._task_error: BaseException | None = None
+        self._view: FleetView | None = None
+        self._view_version = -1  # of the feed, when `_view` was made
 
     # Called by the change feed
 
@@ -96,7 +98,8 @@ class Subscriber:
         self._start()
         try:
             while True:
-                await self._wait_for_event()
+                if self._task_error or not self._pending:
+                    await self._wait_for_event()
                 # Equal shares keep subscribers at the same event, so that they can share its reply even when behind.
                 await self._budget.wait(equal_share=True)
                 if not self._pending:
@@ -129,8 +132,8 @@ class Subscriber:
 
     def _recheck_access(self, event: Event) -> Event | None:
         """Withhold the event's app if the caller has lost the right to see it since the event was queued."""
-        view = self._new_view()
-        if event.app and not (view.current(event.app) and view.sees(event.app)):
+        view = self._current_view()
+        if event.app and not ((latest := view.current(event.app)) and (latest is event.app or view.sees(event.app))):
             self._matcher.forget(event.app.id)
             if event.type is EventType.ADDED:
                 return None
@@ -202,7 +205,7 @@ class Subscriber:
     async def _apply_changes(self, changed: ChangedApps) -> None:
         for start in range(0, len(changed.apps), CHUNK_SIZE):
             await self._budget.wait()
-            view = self._new_view()
+            view = self._current_view()
             visible = []
             for app in changed.apps[start : start + CHUNK_SIZE]:
                 if current := view.current(app):
@@ -275,6 +278,12 @@ class Subscriber:
             else:
                 access[plane.name] = _PlaneAccess(plane.installed, rights=view.rights(plane.name), stale=stale)
         return access
+
+    def _current_view(self) -> FleetView:
+        """Return a view with the caller's current rights. It is kept until anything in the fleet changes."""
+        if self._view is None or self._view_version != self._feed.version:
+            self._view, self._view_version = self._new_view(), self._feed.version
+        return self._view
 
     def _new_view(self) -> FleetView:
         return self._new_joins().view

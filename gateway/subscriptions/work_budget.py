@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 SECONDS_PER_TURN = 0.005
 _MIN_SHARE_SECONDS = 0.0005  # about ten events, which then share one wake-up and one write
-_MAX_WAKE_UPS_PER_TURN = 64  # waking a task takes time even if it has to wait again
+# Waking a task takes time even if it has to wait again, so a turn wakes only a few more than the last had time for.
+_SPARE_WAKE_UPS, _MAX_WAKE_UPS_PER_TURN = 4, 64
 
 
 class _Waiter(NamedTuple):
@@ -30,6 +31,7 @@ class WorkBudget:
         self._queue: list[_Waiter] = []  # a heap
         self._positions = count()
         self._waiting = 0  # the tasks in the queue, and those that were woken and have not run yet
+        self._served = 0  # the tasks that took steps in this turn
         self._turn_end_scheduled = False
 
     async def wait(self, *, equal_share: bool = False) -> None:
@@ -43,6 +45,7 @@ class WorkBudget:
             return
         if self._waiting or not self._has_time():
             await self._wait_in_queue()
+        self._served += 1
         self._current_task = task
         self._current_task_since = perf_counter()
 
@@ -78,10 +81,13 @@ class WorkBudget:
             asyncio.get_running_loop().call_soon(self._end_turn)
 
     def _end_turn(self) -> None:
+        had_time_left = self._deadline is None or perf_counter() < self._deadline
+        wake_ups = _MAX_WAKE_UPS_PER_TURN if had_time_left else self._served + _SPARE_WAKE_UPS
         self._turn_end_scheduled = False
         self._deadline = None
         self._current_task = None
-        for _ in range(min(len(self._queue), _MAX_WAKE_UPS_PER_TURN)):
+        self._served = 0
+        for _ in range(min(len(self._queue), wake_ups, _MAX_WAKE_UPS_PER_TURN)):
             waiter = heapq.heappop(self._queue)
             if not waiter.wake_up.cancelled():
                 waiter.wake_up.set_result(None)
