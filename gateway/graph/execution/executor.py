@@ -31,6 +31,7 @@ from gateway.runtime.yielding import LoopYielder
 Locate = Callable[[int], Path]
 
 _MIN_STRUCT_ROWS = 16  # Fewer rows than this are built as dicts.
+_ROWS_PER_PASS = 200
 _JSON_BYTES_PER_CHECK = 2**18  # How much JSON is encoded between two checks of the limits.
 
 
@@ -100,6 +101,9 @@ class Execution:
     async def run_event(self, event: object) -> dict[str, Any] | None:
         """Returns the `data` for one event, which is the value of the subscription's only root field."""
         (step,) = self._plan.steps
+        if (row := self._event_of_attributes(step, event)) is not None:
+            self._meter.add()
+            return {step.key: row}
         try:
             (value,) = await self._complete(step, step.definition.type, [event], lambda _: (step.key,))
             return None if value is _FAILED else {step.key: value}
@@ -108,6 +112,17 @@ class Execution:
 
     def resolver(self, step: Step) -> Callable[[Any], Any]:
         return bind_resolver(step, self._context, self._plan.schema._schema)
+
+    def _event_of_attributes(self, step: Step, event: object) -> dict[str, Any] | None:
+        """Reads an event whose fields are all attributes. Returns None if `_complete` must do the work."""
+        if not step.selects_only_attributes:
+            return None
+        children = step.children[step.named_type.name]
+        self._meter.fields += len(children)
+        try:
+            return self._attribute_row(children, event)
+        except Exception:  # `_complete` meets the same error and reports it with its path.
+            return None
 
     async def _run_serially(self) -> dict[str, Any] | None:
         """Finishes each root field before the next begins, as a mutation requires."""
@@ -128,6 +143,9 @@ class Execution:
         """Returns one row for each parent, with a value for each step."""
         key_bytes = sum([len(step.key) + 6 for step in steps])  # Six bytes are for the quotes, colon and comma.
         self._meter.add(len(steps) * len(parents), key_bytes * len(parents))
+
+        if len(parents) > _ROWS_PER_PASS and (leaf_rows := await self._leaf_rows(steps, parents)):
+            return leaf_rows
 
         # The steps that may wait for a source run concurrently. The first of them needs no task: it runs in this one.
         waiting = [step for step in steps if step.is_async]
@@ -159,13 +177,33 @@ class Execution:
                         rows[row] = _FAILED
         return rows
 
+    async def _leaf_rows(self, steps: list[Step], parents: Sequence[Any]) -> list[Any] | None:
+        """Builds the rows of a long list if all steps read attributes that need no conversion, or else returns None.
+
+        It reads every column of a few parents before the next few, so that they stay in the processor's cache.
+        """
+        if not (steps and all(step.attributes_only and not step.children for step in steps)):
+            return None
+        row_type, bytes_before = _row_type(tuple(step.key for step in steps)), self._meter.bytes
+        rows: list[Any] = []
+        for start in range(0, len(parents), _ROWS_PER_PASS):
+            some = parents[start : start + _ROWS_PER_PASS]
+            columns = [self._attribute_column(step, some) or () for step in steps]
+            if not all(columns):
+                self._meter.bytes = bytes_before
+                return None
+            rows += map(row_type, *columns)
+            await self._yielder.yield_if_due()
+        self._meter.add()
+        return rows
+
     def _attribute_column(self, step: Step, parents: Sequence[Any]) -> list[Any] | None:
         """Reads a column of attributes that need no conversion. Returns None if `_column` must do the work."""
         if not (step.read and step.attributes_only):
             return None
         try:
             if len(parents) == 1:
-                return [self._attribute_value(step, parents[0])]
+                return [self._attribute_row([step], parents[0])[step.key]]
             if step.children:
                 return None
             values = list(map(step.read, parents))
@@ -174,20 +212,26 @@ class Execution:
         is_whole = len(values) == len(parents)  # A property that raises StopIteration cuts the list short.
         return values if is_whole and self._accept_as_is(step, values) else None
 
-    def _attribute_value(self, step: Step, parent: Any) -> Any:
-        """Completes an attribute of a single parent without columns, which halves the time for a subscription event."""
-        value = step.read(parent) if step.read else None
-        if type(value) in step.passthrough_types:
-            if type(value) is str:
-                self._meter.bytes += len(value)
-            return value
-        if value is None or isinstance(value, Exception):
-            raise TypeError("this value is a field error")
-        if not step.children:
-            return step.named_type.coerce_output_value(value)
-        children = step.children[step.named_type.name]
-        self._meter.fields += len(children)
-        return {child.key: self._attribute_value(child, value) for child in children}
+    def _attribute_row(self, steps: list[Step], parent: Any) -> dict[str, Any]:
+        """Completes attributes of a single parent without columns, which halves the time for a subscription event."""
+        row = {}
+        size = 0
+        for step in steps:
+            value: Any = step.read(parent) if step.read else None
+            kind = type(value)
+            if kind in step.passthrough_types:
+                size += len(value) if kind is str else 0
+            elif value is None or isinstance(value, Exception):
+                raise TypeError("this value is a field error")
+            elif step.children:
+                children = step.children[step.named_type.name]
+                self._meter.fields += len(children)
+                value = self._attribute_row(children, value)
+            else:
+                value = step.named_type.coerce_output_value(value)
+            row[step.key] = value
+        self._meter.bytes += size
+        return row
 
     def _accept_as_is(self, step: Step, values: list[Any]) -> bool:
         """Tells whether every value can go into the reply unchanged and, if so, counts their bytes."""
@@ -268,7 +312,10 @@ class Execution:
             return (*locate(row), position - starts[row])
 
         errors_before = self.errors.count
-        items = await self._complete(step, item_type, list(chain.from_iterable(lists)), locate_item)
+        resolved = list(chain.from_iterable(lists))
+        items = await self._complete(step, item_type, resolved, locate_item)
+        if items is resolved:  # No item needed converting, so the lists can go into the reply as they are.
+            return lists
         column = [items[start:end] for start, end in pairwise(starts)]
         if self.errors.count == errors_before:
             return column
@@ -282,6 +329,8 @@ class Execution:
             return values
         if types == {str}:
             self._meter.add(size=sum(map(len, values)))
+            if type_.name == "String":
+                return values
         if isinstance(type_, graphql.GraphQLEnumType) and len(values) > 1:
             with suppress(Exception):  # The loop below meets the same error and reports it with its path.
                 return _enum_names(type_, values)

@@ -42,7 +42,8 @@ class Step:
     passthrough_types: frozenset[type] = frozenset()  # Values of these Python types go into the reply unchanged.
     arguments: dict[str, Any] = field(default_factory=dict)
     children: dict[str, list["Step"]] = field(default_factory=dict)  # The selection for each possible type, by name.
-    attributes_only: bool = False  # This step and all below it read attributes, and none is a list or JSON.
+    selects_only_attributes: bool = False  # All steps below this one read attributes, and none is a list or JSON.
+    attributes_only: bool = False  # The same holds for this step too.
     is_async: bool = False  # This step, or one below it, may wait for a source.
 
 
@@ -118,7 +119,7 @@ def _check_filter(where: Any, limits: OperationLimits) -> None:
 
 
 def _choose_fast_paths(step: Step) -> None:
-    """Sets `passthrough_types` and `attributes_only`, by which the executor skips work that would change nothing."""
+    """Sets the fields of a step by which the executor skips work that would change nothing."""
     declared = step.definition.type
     nullable = graphql.get_nullable_type(declared)
     if isinstance(nullable, graphql.GraphQLList):
@@ -127,8 +128,8 @@ def _choose_fast_paths(step: Step) -> None:
     if step.named_type.name in _PASSTHROUGH_TYPES:
         passthrough.append(_PASSTHROUGH_TYPES[step.named_type.name])
     step.passthrough_types = frozenset(passthrough)
-    if step.read and step.named_type.name != "JSON":
-        step.attributes_only = all(child.attributes_only for steps in step.children.values() for child in steps)
+    step.selects_only_attributes = all(child.attributes_only for steps in step.children.values() for child in steps)
+    step.attributes_only = step.selects_only_attributes and step.read is not None and step.named_type.name != "JSON"
 
 
 class _Planner:
