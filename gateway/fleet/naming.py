@@ -98,6 +98,7 @@ class Naming:
         self._positions = {name: position for position, name in enumerate(dict.fromkeys(map(str.lower, environments)))}
         self._clusters: WeakKeyDictionary[Installation, _ClusterEnvironments] = WeakKeyDictionary()
         self._declared: dict[str, _Declared] = {}  # by app id
+        self.environment_order = lru_cache(maxsize=1024)(self._environment_order)
         self._name_in_annotation = lru_cache(maxsize=4096)(self._read_annotation)
 
     def declared_service(self, item: Labelled) -> str | None:
@@ -127,7 +128,7 @@ class Naming:
             clusters = self._clusters[installation] = _ClusterEnvironments(environments)
         return clusters.of(destination)
 
-    def environment_order(self, name: str | None) -> tuple[int, str]:
+    def _environment_order(self, name: str | None) -> tuple[int, str]:
         """Return a sort key: the listed environments first, then the others by name, then None."""
         listed = len(self._positions)
         if name is None:

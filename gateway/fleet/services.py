@@ -1,15 +1,15 @@
 """Groups the apps that a caller sees into services, and each service's apps into environments."""
 
 import asyncio
-from typing import NamedTuple
 
 from gateway.errors import GatewayError
 from gateway.fleet.view import FleetView
 from gateway.model.application import App
+from gateway.model.metadata import Record
 from gateway.runtime.yielding import in_chunks
 
 
-class Service(NamedTuple):
+class Service(Record, frozen=True):
     name: str
     apps: list[App]
 
@@ -18,7 +18,7 @@ class Service(NamedTuple):
         return self.name
 
 
-class Environment(NamedTuple):
+class Environment(Record, frozen=True):
     """One service's apps in one environment."""
 
     name: str | None
@@ -68,6 +68,5 @@ class ServiceCatalog:
     async def with_any_of(self, matching: list[App], visible: list[App]) -> list[Service]:
         """List, by name, the services that have one of the `matching` apps, each with all its `visible` apps."""
         groups = await self._group(visible)
-        wanted = groups if matching is visible else await self._group(matching)
-        names = groups.keys() & wanted.keys()
+        names = groups.keys() if matching is visible else groups.keys() & await self._group(matching)
         return [Service(name, groups[name]) for name in sorted(names)]

@@ -16,6 +16,8 @@ from gateway.model.operation import Operation, PartialApply
 
 _COMMIT_ID = re.compile(r"[0-9a-f]{7,64}", re.IGNORECASE)
 
+# Caches are looked up by these fields of an app, which is far quicker while each stays the same object.
+_CACHE_KEYS = ("id", "labels", "packed_notes")
 _COMPARISON_ERRORS = ("ComparisonError", "InvalidSpecError", "UnknownError")
 
 
@@ -246,7 +248,7 @@ class App(Record, frozen=True, kw_only=True):
         """
         if self.uid != earlier.uid:
             return self
-        known: dict[str, Any] = {}
+        known = {name: kept for name in _CACHE_KEYS if (kept := getattr(earlier, name)) == getattr(self, name)}
         deploys = self.deploys if self.deploys == earlier.deploys else _with_rollbacks_of(earlier.deploys, self.deploys)
         if deploys != self.deploys:
             known["deploys"] = deploys
@@ -257,7 +259,7 @@ class App(Record, frozen=True, kw_only=True):
             known["partial_apply"] = earlier.partial_apply
         if not has_deployed and earlier.applied_revision and not self.applied_revision:
             known["applied_revision"] = earlier.applied_revision
-        return msgspec.structs.replace(self, **known) if known else self
+        return msgspec.structs.replace(self, **known)
 
     def instance_name(self, control_namespace: str) -> str:
         """Returns the name that Argo CD gives the app in tracking ids and in ARGOCD_APP_NAME."""

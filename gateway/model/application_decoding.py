@@ -149,7 +149,7 @@ def decode_application(data: bytes | msgspec.Raw, plane: str) -> App:
         uid=meta.uid,
         plane=plane,
         namespace=namespace,
-        name=meta.name,
+        name=sys.intern(meta.name),  # An ApplicationSet's row for the app has it too.
         labels=meta.labels or {},
         packed_notes=pack_notes(raw),
         app_set_name=intern_or_none(app_set.name) if app_set else None,

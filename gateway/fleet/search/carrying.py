@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from gateway.errors import GatewayError
-from gateway.fleet.search.memory import KnownInputs, SearchMemory
+from gateway.fleet.search.memory import KnownInputs, SearchMemory, settings_of
 from gateway.model.application import App, PinnedSources, looks_like_commit
 from gateway.model.installation import Installation
 from gateway.runtime.yielding import in_chunks
@@ -32,13 +32,15 @@ class BackgroundCarrier:
 
     def __init__(self, memory: SearchMemory, git: GitStore) -> None:
         self._memory, self._git = memory, git
-        self._waiting: dict[str, tuple[KnownInputs, PinnedSources]] = {}  # by app id
+        self._waiting: dict[str, tuple[KnownInputs, App]] = {}  # by app id
         self._has_work = asyncio.Event()
 
     def app_changed(self, app: App, installation: Installation) -> None:
-        known = self._memory.of(installation).inputs.get(app.id)
+        records = self._memory.of(installation)
+        records.app_changed(app)
+        known = records.inputs.get(app.id)
         if known and known.can_carry_over and known.sources != app.compared:
-            self._waiting[app.id] = (known, app.compared)
+            self._waiting[app.id] = (known, app)
             self._has_work.set()
 
     async def run(self) -> None:
@@ -53,21 +55,22 @@ class BackgroundCarrier:
                 log.exception("carrying inputs over a commit failed; the next search tries again")
 
 
-async def carry_over(git: GitStore, moved: Sequence[tuple[KnownInputs, PinnedSources]]) -> None:
-    """Set each record's `sources` to the given ones, if its inputs still hold there.
+async def carry_over(git: GitStore, moved: Sequence[tuple[KnownInputs, App]]) -> None:
+    """Set each record's `sources` to those of the app, if its inputs still hold there.
 
     Every file that decides which files are inputs is one itself, so a diff is enough to tell.
     """
     candidates = []
     async for chunk in in_chunks(moved):
-        for known, sources in chunk:
-            if (checks := _checks(known, sources)) is not None:
-                candidates.append((known, sources, checks))
+        for known, app in chunk:
+            if (checks := _checks(known, app.compared)) is not None:
+                candidates.append((known, app, checks))
     diffs = await _diffs(git, {move for *_, checks in candidates for _, move in checks})
     async for batch in in_chunks(candidates):
-        for known, sources, checks in batch:
+        for known, app, checks in batch:
             if all(move in diffs and not diffs[move].touches(footprint) for footprint, move in checks):
-                known.sources = sources
+                known.sources = app.compared
+                known.app = app if known.settings == settings_of(app) else None
 
 
 def _checks(known: KnownInputs, sources: PinnedSources) -> list[tuple[Footprint, _Move]] | None:

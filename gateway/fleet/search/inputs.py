@@ -25,7 +25,7 @@ async def known_inputs(joins: Joins, apps: Sequence[App]) -> list[KnownInputs | 
             app = apps[position]
             scope = scopes.of(app)
             known = scope.known.inputs.get(app.id)
-            if known is None or known.settings != settings_of(app):
+            if known is None or (known.app is not app and known.settings != settings_of(app)):
                 continue
             if scope.is_gated:
                 try:
@@ -33,12 +33,12 @@ async def known_inputs(joins: Joins, apps: Sequence[App]) -> list[KnownInputs | 
                     require_repositories(view, app, app.effective_project, known.remote_base_urls)
                 except GatewayError:
                     continue  # Reading the app reports it.
-            if known.sources == app.compared:
+            if known.app is app or known.sources == app.compared:
                 results[position] = known
             elif known.can_carry_over:
                 moved[position] = known
     if moved:
-        await carry_over(joins.external.git, [(known, apps[position].compared) for position, known in moved.items()])
+        await carry_over(joins.external.git, [(known, apps[position]) for position, known in moved.items()])
         results |= {position: known for position, known in moved.items() if known.sources == apps[position].compared}
     if len(results) < len(apps):
         missing = [position for position in range(len(apps)) if position not in results]
@@ -72,6 +72,7 @@ def unread_reason(inputs: Inputs) -> str | None:
 def _summarize(app: App, inputs: Inputs) -> KnownInputs:
     reason = unread_reason(inputs)
     return KnownInputs(
+        app,
         settings_of(app),
         app.compared,
         tuple(map(Footprint.of, inputs.repositories)),

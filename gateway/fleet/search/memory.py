@@ -11,9 +11,8 @@ from weakref import ReferenceType, WeakKeyDictionary
 
 import msgspec
 
-from gateway.model.application import App, Deploy, PinnedSources, Source
+from gateway.model.application import App, PinnedSources
 from gateway.model.installation import Installation
-from gateway.model.metadata import Record
 from gateway.values.helm import HelmValues
 from gateway.values.helm.used_charts import UsedCharts
 from gateway.values.inputs.footprints import Footprint
@@ -26,6 +25,7 @@ settings_of: Callable[[App], AppSettings] = attrgetter(
 
 
 class KnownInputs(msgspec.Struct, gc=False):
+    app: App | None  # a record for which it is known to hold, which spares a search the comparison with the next two
     settings: AppSettings
     sources: PinnedSources  # with the latest revisions at which the rest is known to hold
     footprints: tuple[Footprint, ...]
@@ -36,12 +36,17 @@ class KnownInputs(msgspec.Struct, gc=False):
     charts_expire: float = 0  # in monotonic time
 
 
-class KnownValues(Record, frozen=True):
-    settings: AppSettings
-    sources: tuple[Source, ...]  # today's, which tell whether the deploy's record may lack nulls
-    deploy: Deploy
+class KnownValues(msgspec.Struct, gc=False):
+    app: App  # the latest record for which they are known to hold
     # The references are weak, so that the cache of values alone decides how much is held, and for how long.
     values: tuple[ReferenceType[HelmValues], ...]
+
+    def holds_for(self, app: App) -> bool:
+        known = self.app
+        if known.deploys[:1] != app.deploys[:1] or settings_of(known) != settings_of(app):
+            return False
+        # Today's sources tell whether the deploy's record may lack nulls.
+        return [pinned.source for pinned in known.sources] == [pinned.source for pinned in app.sources]
 
 
 @dataclass
@@ -50,6 +55,16 @@ class KnownApps:
 
     inputs: dict[str, KnownInputs] = field(default_factory=dict)
     deployed_values: dict[str, KnownValues] = field(default_factory=dict)
+
+    def app_changed(self, app: App) -> None:
+        """Check the app's records now, since a search that compared those of a whole fleet would take twice as long."""
+        if inputs := self.inputs.get(app.id):
+            inputs.app = app if (inputs.settings, inputs.sources) == (settings_of(app), app.compared) else None
+        if values := self.deployed_values.get(app.id):
+            if values.holds_for(app):
+                values.app = app
+            else:
+                del self.deployed_values[app.id]
 
 
 class SearchMemory:

@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
+from itertools import compress, count
 from operator import attrgetter
 from typing import Any
 
@@ -70,7 +71,7 @@ def _set_finder(joins: Joins) -> Callable[[App], AppSet | None]:
     def find(app: App) -> AppSet | None:
         key = _OWNER(app)
         app_set = found.get(key)
-        if app_set is None:
+        if app_set is None and app.app_set_name:
             app_set = joins.generating_set(app)
             if app_set and not scopes.of(app).is_gated:  # Otherwise the call must check each app's repositories.
                 found[key] = app_set
@@ -88,21 +89,18 @@ class Reads:
         self._paths = PathSet(map(_read_path, wanted["paths"]))
 
     async def __call__(self, joins: Joins, apps: Sequence[App]) -> list[Verdict]:
-        results: list[Verdict] = [False] * len(apps)
         if not self._paths.paths:
-            return results
-        readers: list[int] = []
-        async for positions in in_chunks(range(len(apps))):
-            readers += [position for position in positions if self._may_read(apps[position])]
-        inputs = await known_inputs(joins, [apps[position] for position in readers])
-        verdicts: list[Verdict] = []
-        async for chunk in in_chunks(inputs):
-            verdicts += map(self._by_inputs, chunk)
-        for position, by_inputs in zip(readers, verdicts, strict=True):
-            results[position] = by_inputs
-        owned = [position for position, app in enumerate(apps) if app.app_set_name and results[position] is not True]
-        generated = await self._by_sets(joins, [apps[position] for position in owned])
-        for position, verdict in zip(owned, generated, strict=True):
+            return [False] * len(apps)
+        may_read: list[bool] = []
+        async for chunk in in_chunks(apps):
+            may_read += map(self._may_read, chunk)
+        inputs = iter(await known_inputs(joins, list(compress(apps, may_read))))
+        results: list[Verdict] = []
+        async for flags in in_chunks(may_read):
+            results += [is_reader and self._by_inputs(next(inputs)) for is_reader in flags]
+        unmatched = [verdict is not True for verdict in results]
+        generated = await self._by_sets(joins, list(compress(apps, unmatched)))
+        for position, verdict in zip(compress(count(), unmatched), generated, strict=True):
             if verdict is True or (verdict and not results[position]):
                 results[position] = verdict
         return results

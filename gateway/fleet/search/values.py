@@ -4,7 +4,7 @@ import weakref
 from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import chain
-from operator import attrgetter, call
+from operator import call
 from typing import Any
 
 from msgspec.structs import replace
@@ -12,9 +12,9 @@ from msgspec.structs import replace
 from gateway.errors import BadUserInput, GatewayError, SourceUnavailable
 from gateway.fleet.joins import Joins
 from gateway.fleet.repository_access import require_app_repositories
-from gateway.fleet.search.memory import KnownValues, settings_of
+from gateway.fleet.search.memory import KnownValues
 from gateway.fleet.search.scopes import Scope, Scopes
-from gateway.model.application import App, PinnedSource, Source
+from gateway.model.application import App, PinnedSource
 from gateway.runtime.cache import MISS
 from gateway.runtime.yielding import in_chunks
 from gateway.values.helm import HelmValues
@@ -24,7 +24,6 @@ from gateway.values.paths import parse_path
 from gateway.values.source_types import SourceType, declared_type
 
 SourceValues = Sequence[HelmValues | GatewayError | None]  # None for a source that Helm does not render
-_SOURCE = attrgetter("source")
 
 
 class HasValue:
@@ -85,7 +84,9 @@ async def _deployed_values(joins: Joins, apps: Sequence[App]) -> list[SourceValu
     scopes = Scopes(joins)
     async for chunk in in_chunks(apps):
         for app in chunk:
-            values = _remembered(joins, scopes.of(app), app) if app.deploys else _without_history(app)
+            values = _remembered(joins, scopes.of(app), app)
+            if values is None and not app.deploys:
+                values = _without_history(app)
             if values is None:
                 missing.append(len(results))
             results.append(values or ())
@@ -97,27 +98,21 @@ async def _deployed_values(joins: Joins, apps: Sequence[App]) -> list[SourceValu
             results[position] = sources = [*read, *_without_revision(app)]
             if not any(isinstance(each, GatewayError) for each in sources):
                 references = tuple(weakref.ref(each) for each in sources if isinstance(each, HelmValues))
-                by_id[app.id] = KnownValues(settings_of(app), _specs(app), app.deploys[0], references)
+                by_id[app.id] = KnownValues(app, references)
     return results
 
 
 def _remembered(joins: Joins, scope: Scope, app: App) -> SourceValues | None:
     known = scope.known.deployed_values.get(app.id)
-    if known is None or known.deploy != app.deploys[0]:
-        return None
-    if known.settings != settings_of(app) or known.sources != _specs(app):
+    if known is None or not (known.app is app or known.holds_for(app)):
         return None
     if scope.is_gated:
         try:
-            require_app_repositories(joins.view, app, known.deploy)
+            require_app_repositories(joins.view, app, app.deploys[0])
         except GatewayError as error:
             return [error]
     values: list[HelmValues | None] = list(map(call, known.values))
     return None if None in values else values
-
-
-def _specs(app: App) -> tuple[Source, ...]:
-    return tuple(map(_SOURCE, app.sources))
 
 
 def _without_history(app: App) -> SourceValues:

@@ -1,5 +1,6 @@
 """Indexes a set's rows by the name that each renders."""
 
+import sys
 from collections import defaultdict
 from typing import Any
 
@@ -50,7 +51,7 @@ class RowIndex:
             elif name in self.certain:
                 self.duplicated[name] = [self.certain.pop(name), entry]
             else:
-                self.certain[name] = entry
+                self.certain[sys.intern(name)] = entry
             return
         start, end = (name, "") if isinstance(name, str) else (str(name[0]), str(name[-1]))
         self._uncertain[start, end].append(entry)
