@@ -3,7 +3,8 @@
 import asyncio
 import re
 import sys
-from contextlib import ExitStack, asynccontextmanager
+import time
+from contextlib import ExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +15,7 @@ from bench.workload import Workload
 from tests.lab.argocd import ArgoCd
 from tests.lab.git import GitDaemon, Repository
 from tests.lab.kubernetes import Kubernetes
+from tests.lab.processes import wait_for
 from tests.running import serving_command
 
 PEER = "argocd-server"
@@ -25,6 +27,17 @@ def say(text: str) -> None:
 
 def peak_memory(pid: int) -> int:
     return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) * 1024
+
+
+def wait_until_recording(client) -> None:
+    """Wait until the gateway's ledger has caught up with the cluster, which a new one does by importing its history."""
+    query = '{ gitOpsEvents(since: "2999-01-01T00:00:00Z") { coverage { complete } } }'
+
+    def is_recording() -> bool:
+        time.sleep(0.5)
+        return client.data(query)["coverage"]["complete"]
+
+    wait_for("the ledger", is_recording, 600)
 
 
 @dataclass
@@ -39,6 +52,13 @@ class Cluster:
         """Serve this cluster with the shipped defaults, in a process of its own."""
         source = (f"--kubeconfig={self.kubernetes.kubeconfig}", f"--git-allow={GitDaemon.ALLOW}")
         return serving_command(*source, *flags, log=self.folder / "gateway.log", **options)
+
+    @contextmanager
+    def recording_gateway(self, *flags: str, **options):
+        """Do as `gateway`, and also wait for the ledger. Its judging of old deploys goes on in the background."""
+        with self.gateway(*flags, **options) as client:
+            wait_until_recording(client)
+            yield client
 
     @asynccontextmanager
     async def peer(self):

@@ -1,10 +1,11 @@
 """Start, Board, Team, one app and memory, beside argocd-server."""
 
+import asyncio
 import statistics
 import time
 
-from bench.lab import PEER, Lab, peak_memory
-from bench.report import Row, duration, faster, megabytes
+from bench.lab import PEER, Lab, peak_memory, wait_until_recording
+from bench.report import Row, duration, faster, megabytes, prompt
 from bench.traffic import for_seconds, in_turn, link_to, repeat
 from bench.workload import check_agreement, with_values
 
@@ -48,10 +49,20 @@ async def _start_up(cluster):
     )
 
 
+async def _first_import(gateway, work) -> Row:
+    started = time.perf_counter()
+    importing = asyncio.create_task(asyncio.to_thread(wait_until_recording, gateway))
+    probed = await repeat(gateway.url, work.one, lambda: not importing.done(), pause=0.1)
+    await importing
+    return prompt(f"One app, during the {duration(time.perf_counter() - started)} of a new ledger's import", probed)
+
+
 async def _queries(cluster):
     work, peer = cluster.work, cluster.argocd.url
-    with cluster.gateway() as gateway:
+    # The ledger is new, so that the peak memory includes its first import.
+    with cluster.gateway(f"--ledger=sqlite:///{cluster.folder / 'new.db'}") as gateway:
         url = gateway.url
+        yield await _first_import(gateway, work)
         await with_values(url)
         yield faster("Board", *await in_turn(15, (url, work.board), (peer, work.argo_board)), PEER, 40, chart=True)
         yield faster("Team", *await in_turn(100, (url, work.team), (peer, work.argo_team)), PEER, 30, chart=True)

@@ -6,7 +6,6 @@ import statistics
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from typing import NamedTuple
 
 from prometheus_client.parser import text_string_to_metric_families
@@ -18,7 +17,6 @@ from bench.traffic import Request, for_seconds, in_turn, repeat
 from bench.workload import graphql, with_values
 from gateway.history.ledger.records import from_seconds
 from tests.lab.postgres import Postgres
-from tests.lab.processes import wait_for
 
 DEPLOYS_PER_APP = 100
 CHANGES_PER_SECOND = 200
@@ -69,13 +67,8 @@ def _answer(client, request: Request) -> dict:
     return client.data(json.loads(request.body)["query"])
 
 
-@contextmanager
 def _recording(cluster: Cluster, url: str, *flags: str):
-    """Serve the cluster on that ledger, once the ledger has caught up with it."""
-    with cluster.gateway(f"--ledger={url}", f"--plane-name={ledgers.PLANE}", *flags) as client:
-        up_to_date = f'{{ gitOpsEvents(since: "{_days_ago(-1)}") {{ coverage {{ complete }} }} }}'
-        wait_for("the ledger", lambda: client.data(up_to_date)["coverage"]["complete"], 600)
-        yield client
+    return cluster.recording_gateway(f"--ledger={url}", f"--plane-name={ledgers.PLANE}", *flags)
 
 
 async def _fill(lab: Lab, postgres: Postgres) -> list[Database]:

@@ -13,7 +13,7 @@ from tests.lab import fleet
 
 async def rows(lab: Lab):
     cluster = lab.cluster
-    with cluster.gateway() as gateway:
+    with cluster.recording_gateway() as gateway:
         url, work = gateway.url, cluster.work
         await with_values(url)
         lasting = for_seconds(10)

@@ -16,7 +16,7 @@ async def rows(lab: Lab):
     cluster.kubernetes.apply(fleet.resource("v1", "ConfigMap", "argocd-rbac-cm", "argocd") | rules)
     with (
         Issuer() as issuer,
-        cluster.gateway() as free,
+        cluster.recording_gateway() as free,
         cluster.gateway(f"--oidc-issuer={issuer.url}", "--oidc-audience=gateway") as guarded,
     ):
         token = issuer.token("reader", groups=cluster.work.teams)

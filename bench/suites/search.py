@@ -11,6 +11,7 @@ from bench.lab import Lab, say
 from bench.report import at_most
 from bench.traffic import Request, Timings, in_turn, link_to
 from bench.workload import Workload, graphql
+from gateway.cli.startup import tune_process
 from tests.lab import fleet
 from tests.lab.git import Repository
 from tests.subscriptions.stage import staged
@@ -65,6 +66,7 @@ async def rows(lab: Lab):
     filters = _filters(work)
     # The gateway runs in this process, so that it can be handed the changed apps without a cluster.
     with staged(folder, [fleet.application_set(URL)], git_mirror=[f"{URL}={repository.folder}"]) as stage:
+        tune_process(stage.client.gateway.settings)
         stage.relist(_applications(work, deployed, deployed))
         url, boards = stage.client.url, []
         for name, (value, expected) in filters.items():

@@ -6,7 +6,7 @@ from bench import fleets
 from bench.lab import Lab
 from bench.monorepo import URL, write_monorepo
 from bench.report import Row, at_most
-from bench.suites.changes import _started
+from bench.suites.changes import started_processes
 from bench.traffic import in_turn, link_to
 from bench.workload import _BOARD, Workload, graphql
 from tests.lab import fleet
@@ -85,7 +85,7 @@ def _contains(lab: Lab) -> Row:
     for first in (10, app_count):
         with serving_command(*flags, "--no-preload-values", log=lab.folder / "services.log") as gateway:
             apps = gateway.data(_CONTAINS, first=first, commit=commit[:10])["nodes"]
-            counts.append(_started(gateway, "git"))
+            counts.append(started_processes(gateway, "git"))
         if any(app["contains"] != (app["appliedRevision"] in later) for app in apps):
             raise RuntimeError("the gateway and git rev-list disagree")
     few, many = counts
