@@ -165,6 +165,32 @@ async def test_a_list_longer_than_every_chunk_and_batch_is_the_same(caplog):
     assert len(errors) == 6 + 10
 
 
+@pytest.mark.parametrize("odd_name", ["text", None, 7])
+@pytest.mark.parametrize("position", [0, 450, 600])
+async def test_a_long_list_of_plain_attributes_is_the_same_wherever_one_needs_more_work(odd_name, position, caplog):
+    caplog.set_level("CRITICAL")
+
+    @strawberry.type
+    class Named:
+        name: str
+        is_even: bool
+        tags: list[str]
+
+    @strawberry.type
+    class Query:
+        @strawberry.field
+        def items(self) -> list[Named | None]:
+            names = [odd_name if number == position else str(number) for number in range(601)]
+            return [Named(name=name, is_even=at % 2 == 0, tags=("a", name)) for at, name in enumerate(names)]
+
+    named = strawberry.Schema(Query)
+    for query in ("{ items { name isEven } }", "{ items { tags } }"):
+        (data, errors), (stock_data, stock_errors) = await ours(named, query), await stock(named, query)
+        assert data == stock_data
+        assert [error[:3] for error in errors] == [error[:3] for error in stock_errors]  # We hide the message.
+        assert len(errors) == (odd_name is None)
+
+
 @pytest.mark.parametrize(
     ("mutation", "written"),
     [
