@@ -185,6 +185,21 @@ def test_deployed_value(client):
     assert found("deployedValue", path="password", equals="hunter2") == Found(set())
 
 
+def test_a_deployed_value_follows_each_change_of_the_app(tmp_path, git):
+    def has(tag):
+        return search(stage.client, {"deployedValue": {"path": "tag", "equals": tag}}) == Found({"a"})
+
+    first, second = git.commit("First", FILES), git.commit("Second", {"chart/a.yaml": "tag: new\n"})
+    with serve(tmp_path, [tracking("a", SOURCES["a"], first, first)], git) as stage:
+        assert has("old")
+        stage.put(tracking("a", SOURCES["a"], second, first))
+        assert (has("old"), has("new")) == (True, False)
+        stage.put(tracking("a", SOURCES["a"], second, first, second))
+        assert (has("old"), has("new")) == (False, True)
+        stage.put(tracking("a", SOURCES["b"], second, first, second))
+        assert (has("new"), has("b")) == (False, True)
+
+
 def test_a_value_that_a_failed_sync_may_have_applied_is_in_doubt(tmp_path, git):
     first, second = git.commit("First", FILES), git.commit("Second", {"chart/a.yaml": "tag: new\n"})
     reverted = git.commit("Revert", FILES)
