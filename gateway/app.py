@@ -3,7 +3,7 @@
 import socket
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gateway.access.authentication import Authenticator
@@ -38,6 +38,8 @@ from gateway.values.kustomize.program import Kustomize
 from gateway.values.manifests.reader import RenderReader
 from gateway.values.masking import Masker
 from gateway.writes.service import WriteOptions, WriteService
+
+_JUDGE_CACHE_BYTES = 4 * 2**20
 
 
 @dataclass(frozen=True)
@@ -108,6 +110,14 @@ async def _open_external_sources(
     return ExternalSources(git, charts, app_sets, values, rendering, masker, palette)
 
 
+async def _open_judges_sources(stack: AsyncExitStack, external: ExternalSources) -> ExternalSources:
+    """Give the judge small caches of its own. It reads each old commit once, and would evict what queries use."""
+    git = await stack.enter_async_context(external.git.with_own_cache(_JUDGE_CACHE_BYTES))
+    rendering = RenderReader(git, external.masker, external.rendering.kustomize, _JUDGE_CACHE_BYTES, external.charts)
+    stack.push_async_callback(rendering.close)
+    return replace(external, git=git, rendering=rendering)
+
+
 def _write_options(settings: Settings) -> WriteOptions:
     disabled_reason = None if settings.allow_writes else WriteOptions.refused_because
     if not settings.reads_cluster:
@@ -130,8 +140,9 @@ async def open_gateway(settings: Settings, planes: Planes, *, serves: bool = Fal
         policies = Policies(
             kubernetes_default_role=settings.kubernetes_default_role, strict_values=settings.strict_values
         )
+        judges_sources = await _open_judges_sources(stack, external)
         ledger = await stack.enter_async_context(make_ledger(settings, planes, masker, serves=serves))
-        judge = Judge(ledger, fleet, external, Rules(settings.settle_seconds, settings.undo_seconds))
+        judge = Judge(ledger, fleet, judges_sources, Rules(settings.settle_seconds, settings.undo_seconds))
         judge.start()
         services = Services(fleet, external, live, ledger, judge, changes, policies, writes, settings)
         yield Gateway(settings, services, Engine(services), clusters)

@@ -1,10 +1,11 @@
 """The entry point for reading git. A commit never changes, so content is cached by commit and only heads are polled."""
 
 import asyncio
+import copy
 import logging
 import time
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from contextlib import AbstractContextManager, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, Self, TypeVar
@@ -100,10 +101,21 @@ class GitStore:
         self._options = options
         self._remotes = Remotes(options)
         self._tracked: dict[Remote, _Tracked] = {}
-        self._results: BatchCache[_CacheKey, Any] = BatchCache(
-            self._load, LRUCache(options.max_memory_bytes, _size_in_bytes), lambda key: key.kind
-        )
+        self._results = self._new_cache(options.max_memory_bytes)
         self._listeners: list[Callable[[], None]] = []
+
+    def _new_cache(self, max_bytes: int) -> BatchCache[_CacheKey, Any]:
+        return BatchCache(self._load, LRUCache(max_bytes, _size_in_bytes), lambda key: key.kind)
+
+    @asynccontextmanager
+    async def with_own_cache(self, max_bytes: int) -> AsyncIterator[Self]:
+        """Give a store that shares this one's clones and heads, but keeps what it reads apart."""
+        store = copy.copy(self)
+        store._results = self._new_cache(max_bytes)
+        try:
+            yield store
+        finally:
+            await store._results.close()
 
     async def __aenter__(self) -> Self:
         options = self._options
