@@ -13,6 +13,7 @@ from tests.fleet.manifests import fields_of
 from tests.lab.argocd import APP_SETS, APPLICATIONS, SET_CONTROLLER
 from tests.lab.fleet import ARGO, IN_CLUSTER, resource
 from tests.lab.processes import wait_for
+from tests.lab.releases import argocd_is_before
 from tests.running import serving
 
 NAME = "blocked"  # of the namespace, the repository and most apps' project
@@ -286,8 +287,21 @@ def test_a_rolling_sync(lab):
         lab.synced(name)
     lab.rolled_out(names["prod"])
 
+    if argocd_is_before("3.3"):
+        drift_is_rolled_out(lab, names["prod"], "1")
+    else:
+        drift_stays(lab, names["prod"], repository)
+
+
+def drift_is_rolled_out(lab, name, value_in_git):
+    lab.patch(name, {"data": {"value": "by hand"}}, f"/api/v1/namespaces/{NAME}/configmaps")
+    path = f"/api/v1/namespaces/{NAME}/configmaps/{name}"
+    wait_for("the correction", lambda: lab.kubernetes.request("GET", path)[1]["data"]["value"] == value_in_git)
+    lab.synced(name)
+
+
+def drift_stays(lab, prod, repository):
     # Drift is not corrected, even when the set's controller looks again.
-    prod = names["prod"]
     lab.patch(prod, {"data": {"value": "by hand"}}, f"/api/v1/namespaces/{NAME}/configmaps")
     lab.blocked(prod, "SELF_HEAL_OFF")
     lab.refresh_set(NAME)
@@ -309,10 +323,13 @@ def test_a_rolling_sync(lab):
     # With `automated` in the template, Argo CD 3.4.3 always sees a changed spec, so it does roll drift out again.
     lab.patch(NAME, {"spec": {"template": {"spec": automated()}}}, APP_SETS)
     lab.refresh_set(NAME)
-    lab.patch(prod, {"data": {"value": "by hand"}}, f"/api/v1/namespaces/{NAME}/configmaps")
-    path = f"/api/v1/namespaces/{NAME}/configmaps/{prod}"
-    wait_for("the correction", lambda: lab.kubernetes.request("GET", path)[1]["data"]["value"] == "2")
-    lab.synced(prod)
+    if argocd_is_before("3.4"):
+        lab.patch(prod, {"data": {"value": "by hand"}}, f"/api/v1/namespaces/{NAME}/configmaps")
+        lab.blocked(prod, "SELF_HEAL_OFF")
+        lab.refresh_set(NAME)
+        assert lab.blocked(prod, "SELF_HEAL_OFF")["rollout"]["status"] == "Healthy"
+    else:
+        drift_is_rolled_out(lab, prod, "2")
 
 
 def test_an_app_of_apps_and_its_links(lab):
