@@ -16,7 +16,10 @@ VALUE_FILE_GLOBS: Release = (3, 4)
 REPEATED_VALUE_FILES_ARE_SKIPPED: Release = (3, 4)
 HELM_4: Release = (3, 5)
 
-_VERSION = re.compile(r"v?([0-9]{1,4})\.([0-9]{1,4})")
+# For each release that began by ignoring manifest-generate-paths on a directory source, the patch that ended that.
+_GENERATE_PATHS_RESTORED = {(3, 3): 13, (3, 4): 2}
+
+_VERSION = re.compile(r"v?([0-9]{1,4})\.([0-9]{1,4})(?:\.([0-9]{1,4}))?")
 _OLDEST_MAJOR = 2  # A lower number is the version of something else, such as a chart that wraps Argo CD's.
 
 
@@ -27,3 +30,11 @@ def release_of(version: str | None) -> Release:
     if numbers is None or int(numbers[1]) < _OLDEST_MAJOR:
         return ASSUMED_RELEASE
     return int(numbers[1]), int(numbers[2])
+
+
+def directories_ignore_generate_paths(version: str | None) -> bool:
+    """Tell whether this version syncs a plain directory at any new commit, whatever manifest-generate-paths says."""
+    numbers = _VERSION.match(version or "")
+    if numbers is None or numbers[3] is None:
+        return False
+    return int(numbers[3]) < _GENERATE_PATHS_RESTORED.get((int(numbers[1]), int(numbers[2])), 0)

@@ -89,6 +89,22 @@ def test_the_kinds(client, name, kinds):
     assert found["blockers"] == found["cd"]["blockers"] == [{"kind": kind, "until": None} for kind in kinds]
 
 
+@pytest.mark.parametrize(
+    ("version", "is_blocked"),
+    [(None, True), ("v3.2.9", True), ("v3.3.0", False), ("3.3.12", False), ("v3.3.13", True), ("v3.4.1", False)],
+)
+def test_some_releases_ignore_the_paths_of_a_plain_directory(tmp_path, version, is_blocked):
+    config = settings()
+    config["metadata"]["labels"] = {"app.kubernetes.io/version": version} if version else {}
+    apps = []
+    for tool in ("Directory", "Helm"):
+        apps.append(out_of_sync(tool.lower(), ON, attempt(revision=A), annotations={"manifest-generate-paths": "."}))
+        apps[-1]["status"]["sourceType"] = tool
+    with serving_manifests(tmp_path, [project("default"), config, *apps]) as client:
+        found = [bool(fields_of(client, name, "blockers { kind }")["blockers"]) for name in ("directory", "helm")]
+    assert found == [is_blocked, True]
+
+
 def test_a_file_without_a_status_is_not_blamed_on_argo_cd_alone(client):
     assert "not a cluster's export" in fields_of(client, "new", "blockers { message }")["blockers"][0]["message"]
 

@@ -9,11 +9,13 @@ from datetime import UTC, datetime
 import httpx
 import pytest
 
+from gateway.model.releases import directories_ignore_generate_paths
 from tests.fleet.manifests import fields_of
 from tests.lab.argocd import APP_SETS, APPLICATIONS, SET_CONTROLLER
 from tests.lab.fleet import ARGO, IN_CLUSTER, resource
 from tests.lab.processes import wait_for
 from tests.lab.releases import argocd_is_before
+from tests.lab.tools import ARGOCD_VERSION
 from tests.running import serving
 
 NAME = "blocked"  # of the namespace, the repository and most apps' project
@@ -184,18 +186,23 @@ def test_each_option_of_auto_sync(lab):
     lab.synced(name)
 
 
-def test_a_commit_outside_the_apps_paths_does_not_correct_drift(lab):
-    name = "blocked-paths"
+@pytest.mark.parametrize("tool", ["directory", "kustomize"])
+def test_a_commit_outside_the_apps_paths_does_not_correct_drift(lab, tool):
+    name = f"blocked-paths-{tool}"
     metadata = {"annotations": {"argocd.argoproj.io/manifest-generate-paths": "."}}
-    repository = lab.create(name, metadata=metadata, **automated())
+    files = {"app/map.json": config_map(name)}
+    if tool == "kustomize":
+        files["app/kustomization.yaml"] = "resources: [map.json]\n"
+    repository = lab.create(name, files, metadata=metadata, **automated())
     lab.synced(name)
     lab.patch(name, {"data": {"value": "by hand"}}, f"/api/v1/namespaces/{NAME}/configmaps")
     lab.blocked(name, "SELF_HEAL_OFF")
 
     elsewhere = repository.commit("Change another app", {"other/README": "Another app.\n"})
     lab.until(name, lambda state: state["revision"] == elsewhere)
-    assert "manifest-generate-paths" in lab.blocked(name, "SELF_HEAL_OFF")["blockers"][0]["message"]
-    lab.patch(name, {"spec": automated(selfHeal=True)})
+    if tool == "kustomize" or not directories_ignore_generate_paths(ARGOCD_VERSION):
+        assert "manifest-generate-paths" in lab.blocked(name, "SELF_HEAL_OFF")["blockers"][0]["message"]
+        lab.patch(name, {"spec": automated(selfHeal=True)})
     lab.synced(name)
 
 

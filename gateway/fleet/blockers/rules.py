@@ -9,6 +9,7 @@ from gateway.model.application import App, comparison_error
 from gateway.model.installation import Installation
 from gateway.model.notes import argocd_annotation
 from gateway.model.operation import Operation
+from gateway.model.releases import directories_ignore_generate_paths
 from gateway.model.rollout import RolloutStep
 
 _AUTOMATION_OFF = Blocker(BlockerKind.AUTOMATION_OFF, "Auto-sync is off.")
@@ -53,7 +54,7 @@ def blockers_of(view: FleetView, app: App) -> list[Blocker]:
         if not app.automated:
             found.append(_AUTOMATION_OFF)
         if is_idle:
-            found += (_pruning(app), _already_attempted(app))
+            found += (_pruning(app), _already_attempted(installation, app))
     found += (window_blocker(installation, app), running)
     return list(filter(None, found))
 
@@ -107,11 +108,11 @@ def _pruning(app: App) -> Blocker | None:
     return _WOULD_BE_EMPTY if facts.would_prune_everything and not facts.allow_empty else None
 
 
-def _already_attempted(app: App) -> Blocker | None:
+def _already_attempted(installation: Installation, app: App) -> Blocker | None:
     last, facts = app.operation, app.auto_sync
     if last is None or not facts.attempted_sources:
         return None
-    if not facts.attempted_revisions and not _ignores_revisions(app):
+    if not facts.attempted_revisions and not _ignores_revisions(installation, app):
         return None
     if last.failed:
         return _failed(last)
@@ -120,8 +121,10 @@ def _already_attempted(app: App) -> Blocker | None:
     return _SELF_HEAL_OFF if facts.attempted_revisions else _COUNTS_AS_SYNCED
 
 
-def _ignores_revisions(app: App) -> bool:
+def _ignores_revisions(installation: Installation, app: App) -> bool:
     """With manifest-generate-paths, a commit counts as new only in the comparison that first sees it."""
+    if app.source_types == ("Directory",) and directories_ignore_generate_paths(installation.argocd_version):
+        return False
     has_paths = app.packed_notes and argocd_annotation(app.annotations, "manifest-generate-paths")
     return bool(has_paths) and all(pinned.source.is_git for pinned in app.sources)
 
