@@ -143,9 +143,10 @@ async def open_gateway(settings: Settings, planes: Planes, *, serves: bool = Fal
         judges_sources = await _open_judges_sources(stack, external)
         ledger = await stack.enter_async_context(make_ledger(settings, planes, masker, serves=serves))
         judge = Judge(ledger, fleet, judges_sources, Rules(settings.settle_seconds, settings.undo_seconds))
-        judge.start()
         services = Services(fleet, external, live, ledger, judge, changes, policies, writes, settings)
-        yield Gateway(settings, services, Engine(services), clusters)
+        engine = Engine(services)
+        judge.start(engine.is_busy)
+        yield Gateway(settings, services, engine, clusters)
 
 
 def _open_tracer(stack: AsyncExitStack) -> Tracer:

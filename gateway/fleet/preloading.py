@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import accumulate
@@ -16,6 +15,7 @@ from gateway.fleet.store import Fleet
 from gateway.fleet.view import FleetView
 from gateway.model.application import App
 from gateway.model.namespaces import Management
+from gateway.runtime.yielding import give_way
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +24,7 @@ _CACHE_SHARE = 0.8  # The rest of the declarations' cache is left for what queri
 # Argo CD takes a moment to report a new commit for its apps, and heads that move together cost one pass.
 _SETTLE_SECONDS = 2
 _RETRY_SECONDS = 300  # Each try may fetch a whole repository, or send a password that was refused.
-_CHECK_SECONDS, _MAX_WAIT_SECONDS = 0.05, 2
+_MAX_WAIT_SECONDS = 2
 
 
 class Preloader:
@@ -58,14 +58,14 @@ class Preloader:
         for plane in list(self._fleet.planes.values()):
             apps = plane.app_index.ordered()
             for start in range(0, len(apps), _APPS_AT_ONCE):
-                await self._give_way()
+                await give_way(self._is_busy, _MAX_WAIT_SECONDS)
                 joins = Joins(FleetView(self._fleet), self._external)
                 management_of = plane.installation.management_of
                 # Whoever writes an app that Argo CD does not manage must not be able to make the gateway fetch for it.
                 part = [app for app in apps[start : start + _APPS_AT_ONCE] if management_of(app) is Management.MANAGED]
                 await joins.map_app_set_evaluations(part, lambda evaluation, app: evaluation.values_for(app))
                 if room > 0:
-                    await self._give_way()
+                    await give_way(self._is_busy, _MAX_WAIT_SECONDS)
                     loaded = await self._load_declarations(joins, part, room)
                     room -= sum(loaded.values())
                     sizes |= loaded
@@ -81,10 +81,3 @@ class Preloader:
             if isinstance(found, SourceUnavailable):
                 self._unreadable[app.id] = None
         return sizes
-
-    async def _give_way(self) -> None:
-        """Wait for a moment when no query runs. The wait is bounded, or a busy gateway would never be done."""
-        deadline = time.monotonic() + _MAX_WAIT_SECONDS
-        await asyncio.sleep(_CHECK_SECONDS)
-        while self._is_busy() and time.monotonic() < deadline:
-            await asyncio.sleep(_CHECK_SECONDS)

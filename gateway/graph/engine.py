@@ -2,8 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import AsyncGenerator
-from contextlib import aclosing
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import aclosing, contextmanager
 from typing import Any, NamedTuple
 
 import graphql
@@ -43,11 +43,12 @@ class Engine:
         self.changes = services.changes
         self.shutdown = Shutdown()
         self._running = 0
+        self._subscribers_by_shape: dict[str, int] = {}
         self._shared_replies: dict[object, _SharedReply] | None = None
 
     def is_busy(self) -> bool:
-        """Tell whether a query or a mutation is running."""
-        return self._running > 0
+        """Tell whether a query or a mutation is running, or subscribers are waiting for their turn."""
+        return self._running > 0 or self.changes.budget.is_exhausted
 
     def view(self, caller: Caller | None) -> FleetView:
         return Context(self._services, caller).view
@@ -106,12 +107,23 @@ class Engine:
             warnings = self._warnings(plan)
             subscribe = Execution(plan, opening, self._limits).resolver(plan.steps[0])
             async with aclosing(subscribe(None)) as events:
-                async for event in events:
-                    with self.memory.lease() as lease:
+                with self._counted(shape), self.memory.lease() as lease:
+                    async for event in events:
                         reply = await self._render(plan, shape, event, opening.fresh(), lease)
                         yield _with_warnings(_with_lag(reply, event), warnings)
+                        lease.set_usage(0)
         except GatewayError as error:
             raise RequestError(error) from None
+
+    @contextmanager
+    def _counted(self, shape: str) -> Iterator[None]:
+        self._subscribers_by_shape[shape] = self._subscribers_by_shape.get(shape, 0) + 1
+        try:
+            yield
+        finally:
+            self._subscribers_by_shape[shape] -= 1
+            if not self._subscribers_by_shape[shape]:
+                del self._subscribers_by_shape[shape]
 
     def _warnings(self, plan: Plan) -> list[FilterWarning]:
         return filter_warnings(plan.filters, self._services.fleet.planes)
@@ -120,12 +132,12 @@ class Engine:
         """Make an event's reply. Subscribers that select the same fields under the same rights share one."""
         app = event.app
         view = context.view
-        cache = self._event_reply_cache()
         key = None
-        if app and not event.warning:
+        if app and not event.warning and self._subscribers_by_shape[shape] > 1:
             key = (self.changes.version, shape, event.type, id(app), view.rights(app.plane))
-        if shared := cache.get(key):
-            return shared.reply
+            cache = self._event_reply_cache()
+            if shared := cache.get(key):
+                return shared.reply
         context.in_subscription = True
         view.mark_plane_used(app.plane if app else None)
         if event.warning:

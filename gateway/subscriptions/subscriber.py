@@ -82,15 +82,16 @@ class Subscriber:
 
     def _lag_seconds(self) -> float:
         """Return the age of the oldest change that the client has not been sent, at whichever stage it waits."""
-        times = (
-            self._feed.oldest_change_at,
-            self._changes[0].changed_at if self._changes else None,
-            self._applying.changed_at if self._applying else None,
-            next(iter(self._matcher.changes_awaiting_sources.values()), None),
-            self._pending.oldest_change_at,
-        )
         now = time.monotonic()
-        return now - min(filter(None, times), default=now)
+        awaiting_sources = self._matcher.changes_awaiting_sources
+        oldest = min(
+            self._feed.oldest_change_at or now,
+            self._changes[0].changed_at if self._changes else now,
+            self._applying.changed_at if self._applying else now,
+            next(iter(awaiting_sources.values())) if awaiting_sources else now,
+            self._pending.oldest_change_at or now,
+        )
+        return now - oldest
 
     # Sending events
 

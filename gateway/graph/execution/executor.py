@@ -9,7 +9,7 @@ The results and errors are those of graphql-core's executor; tests compare the t
 import asyncio
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
 from itertools import accumulate, chain, islice, pairwise
@@ -62,12 +62,10 @@ def _row_type(keys: tuple[str, ...]) -> type:
     return msgspec.defstruct("Row", list(names), rename=names, gc=False)
 
 
-def _enum_names(type_: graphql.GraphQLEnumType, values: list[Any]) -> list[Any]:
-    """Converts each distinct member once, since Strawberry searches the whole enum for it."""
-    identities = list(map(id, values))
-    members = dict(zip(identities, values, strict=True))
-    names = {identity: type_.coerce_output_value(member) for identity, member in members.items()}
-    return list(map(names.__getitem__, identities))
+@lru_cache(maxsize=1024, typed=True)
+def _enum_name(type_: graphql.GraphQLEnumType, member: Hashable) -> Any:
+    """Converts each member once, since Strawberry searches the whole enum for it."""
+    return type_.coerce_output_value(member)
 
 
 def _fill(column: list[Any], rows: list[int], values: list[Any]) -> None:
@@ -227,6 +225,8 @@ class Execution:
                 children = step.children[step.named_type.name]
                 self._meter.fields += len(children)
                 value = self._attribute_row(children, value)
+            elif isinstance(step.named_type, graphql.GraphQLEnumType):
+                value = _enum_name(step.named_type, value)
             else:
                 value = step.named_type.coerce_output_value(value)
             row[step.key] = value
@@ -333,7 +333,7 @@ class Execution:
                 return values
         if isinstance(type_, graphql.GraphQLEnumType) and len(values) > 1:
             with suppress(Exception):  # The loop below meets the same error and reports it with its path.
-                return _enum_names(type_, values)
+                return list(map(partial(_enum_name, type_), values))
         column = []
         for row, value in enumerate(values):
             try:

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -16,6 +16,7 @@ from gateway.fleet.view import FleetView
 from gateway.history.delivery.records import Rules
 from gateway.history.ledger.service import Ledger, Mode
 from gateway.history.past import Past
+from gateway.runtime.yielding import give_way
 
 if TYPE_CHECKING:
     from gateway.history.delivery.sql.judgements import Entry
@@ -38,9 +39,9 @@ class Judge:
         self._ledger, self._fleet, self._external = ledger, fleet, external
         self._only_pass: asyncio.Task[None] | None = None
 
-    def start(self) -> None:
+    def start(self, is_busy: Callable[[], bool]) -> None:
         if self._ledger.mode is Mode.RECORD:
-            self._ledger.run(self._run())
+            self._ledger.run(self._run(is_busy))
 
     async def prepare(self) -> None:
         """Waits for a temporary ledger's deploys to be judged. Those that take too long are reported as unjudged."""
@@ -57,8 +58,9 @@ class Judge:
         while await self._judge_some(now):
             pass
 
-    async def _run(self) -> None:
+    async def _run(self, is_busy: Callable[[], bool]) -> None:
         while True:
+            await give_way(is_busy, _LONGEST_REST_SECONDS)
             started, count = time.monotonic(), 0
             if self._fleet.settled:  # Until then, the credentials for a repository may be unknown.
                 try:
