@@ -14,7 +14,7 @@ test: .venv/installed-dev
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup -rs
 
 test-quick: .venv/installed-dev
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup -rs -m "not slow"
+	$(BIN)/pytest --numprocesses 3 --dist loadgroup -rs -m "not slow"
 
 check: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -16,6 +16,8 @@ from tests.history.apps import REPO, START
 from tests.lab.processes import wait_for
 from tests.visibility.teams import policy
 
+pytestmark = pytest.mark.slow
+
 SINCE = from_seconds(START)
 
 

@@ -232,6 +232,7 @@ def test_a_compared_commit_that_the_remote_has_lost_is_behind_but_one_that_a_mir
     assert "GitOpsApp:files/argocd/mirrored" in error["message"]
 
 
+@pytest.mark.slow
 def test_apps_behind_one_branch_cost_the_same_git_work_at_any_number_of_commits(tmp_path):
     costs = []
     for count in (2, 12):

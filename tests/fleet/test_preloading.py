@@ -58,6 +58,7 @@ def test_the_first_query_reads_nothing_and_neither_does_a_second_pass(tmp_path, 
 
 
 @pytest.mark.parametrize("value_files", [("web.yaml",), ()], ids=["declarations", "no declarations"])
+@pytest.mark.slow
 def test_a_fleet_that_overflows_the_cache_is_not_read_again_and_again(tmp_path, git, value_files):
     source = helm_source(*value_files)
     apps = [app(f"web-{n}", synced(source, git.head), source=source) for n in range(30)]

@@ -10,6 +10,8 @@ from gateway.history.ledger.records import from_seconds
 from gateway.history.ledger.sql.retention import remove_before
 from tests.history.apps import APPS_AT, DEPLOYS, EVENTS, START, Story, kinds, sha
 
+pytestmark = pytest.mark.slow
+
 A, B, C = map(sha, "abc")
 
 

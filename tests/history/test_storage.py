@@ -54,6 +54,7 @@ def test_the_migrations_give_the_declared_tables(url):
     assert ScriptDirectory(Path(schema.__file__).with_name("migrations")).get_heads() == [tables.REVISION]
 
 
+@pytest.mark.slow
 def test_replicas_that_start_together_migrate_once(url):
     start = f"from tests.history.test_storage import opened; import sys; sys.stdin.read(); opened({url!r})"
     with ThreadPoolExecutor(3) as pool:

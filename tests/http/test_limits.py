@@ -38,6 +38,8 @@ from tests.lab.oidc import Issuer, LoopbackServer
 from tests.lab.processes import wait_for
 from tests.running import serving
 
+pytestmark = pytest.mark.slow
+
 KEY = {"__typename": "GitOpsApp", "plane": "files", "namespace": "argocd", "name": "org-00-svc-00000"}
 NAMES = "{ gitOpsApps { nodes { name history { revision } } } }"
 DEPLOYMENT = "{ paletteApps(first: 1) { nodes { name deployment { state } } } }"
@@ -102,7 +104,6 @@ def assert_try_later(status, limit, response):
     assert_over(limit, response.json())
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("limit", "document", "variables"), OVER, ids=[case[0] for case in OVER])
 def test_an_operation_over_a_default_limit_is_refused_before_it_runs(client, limit, document, variables):
     reply = client.reply(document, **variables)
@@ -133,7 +134,6 @@ def test_limits_hold_on_a_websocket_too(client):
         assert_over("max-field-merges", {"errors": subscription.message()["payload"]})
 
 
-@pytest.mark.slow
 def test_by_default_a_board_a_join_with_history_and_introspection_pass(tmp_path):
     board = """{ cdApps(first: 10000) { totalCount nodes { id name namespace project path revision appliedRevision
         sync health message phase operationMessage automated selfHeal reconciledAt } } }"""

@@ -94,6 +94,7 @@ class Collector(LoopbackServer):
         return 200, {"Content-Type": "application/x-protobuf"}, b""
 
 
+@pytest.mark.slow
 def test_otel_continues_the_callers_trace_and_flushes_on_exit(small_fleet, tmp_path):
     trace = "0123456789abcdef" * 2
     with Collector() as collector:

@@ -14,6 +14,8 @@ from tests.lab.processes import LOOPBACK, free_port
 from tests.subscriptions.objects import app, policy
 from tests.subscriptions.stage import staged, subscription
 
+pytestmark = pytest.mark.slow
+
 TREES = "{ gitOpsApps { nodes { name live { resources { name } } } } }"
 TREE = '{ gitOpsApp(name: "web") { name live { resources { name } } } }'
 EVENTS = "{ gitOpsApps { nodes { live { resources(unhealthy: true) { name events { message } } } } } }"

@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
+import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
@@ -25,6 +26,7 @@ windows = st.builds(
 @example([SyncWindow("deny", "0 22 * * *", "8h", "Europe/Berlin")], STARTS[1], 0)
 @example([SyncWindow("deny", "0 22 * * *", "8h", "Europe/Berlin")], STARTS[2], 0)
 @example([SyncWindow("allow", "30 2 * * *", "45m", "Europe/Berlin")], STARTS[1], 0)
+@pytest.mark.slow
 def test_the_search_finds_the_first_open_minute(covering, start, minutes_later):
     moments = (start + (minutes_later + number) * MINUTE for number in range(HORIZON))
     now = start + minutes_later * MINUTE

@@ -61,6 +61,7 @@ def test_which_variable_counts():
 
 @settings(derandomize=True, deadline=None)
 @given(st.ip_addresses(v=4), st.integers(0, 32), st.text(st.characters(codec="utf-8", exclude_characters="\0")))
+@pytest.mark.slow
 def test_an_address_in_a_listed_network_is_direct_whatever_else_is_listed(address, bits, other):
     network = ip_network((address, bits), strict=False)
     assert proxy(f"https://{address}", HTTPS_PROXY=PROXY, NO_PROXY=f"{other},{network}") is None

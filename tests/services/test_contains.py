@@ -11,6 +11,8 @@ from tests.lab.git import GitDaemon
 from tests.sources.git.test_store import processes
 from tests.subscriptions.stage import staged
 
+pytestmark = pytest.mark.slow
+
 QUERY = "query($commit: String!) { gitOpsApps(first: 2000) { nodes { name contains(commit: $commit) } } }"
 SOURCE = helm_source()
 

@@ -15,6 +15,8 @@ from tests.subscriptions.stage import staged
 from tests.values.helm.building import chart, subchart
 from tests.values.manifests.building import deployment, kustomization
 
+pytestmark = pytest.mark.slow
+
 CHARTS = "https://charts.example.test"
 OTHER = "https://git.example/other.git"
 FILES = {

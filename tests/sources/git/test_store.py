@@ -10,6 +10,8 @@ from gateway.model.installation import Installation
 from gateway.sources.git import MAX_FILE_BYTES, GitOptions, GitStore, Head, InSubmodule
 from tests.lab.git import GitDaemon, Symlink
 
+pytestmark = pytest.mark.slow
+
 FILES = Installation("lab", in_cluster=False)
 
 
@@ -132,7 +134,6 @@ async def test_unused_heads_stop_being_polled(repository):
         assert (await store.head(remote, "main")).commit == commit
 
 
-@pytest.mark.slow
 async def test_a_silent_remote_costs_one_timeout_and_its_helper_is_killed():
     hung_up = asyncio.Queue()
 

@@ -13,6 +13,8 @@ from gateway.sources.palette_api import Deployment, DeploymentKey, PaletteApi, P
 from tests.lab import palette_api
 from tests.lab.palette_api import HANG, HANG_UP, LIST, PACK_SECRET, PROJECTS, PaletteServer
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def palette(monkeypatch):

@@ -102,6 +102,7 @@ async def test_an_outage_is_not_remembered(evaluate, repository, monkeypatch):
         (directories, {"apps/b/config.yaml": ""}, False),
     ],
 )
+@pytest.mark.slow
 async def test_a_run_outlasts_a_commit_that_its_generators_cannot_see(
     evaluator, unrestricted, repository, generator, change, is_kept
 ):

@@ -123,6 +123,7 @@ async def test_a_bomb_or_a_huge_file_costs_only_its_own_app(evaluate, repository
         {"templatePatch": "{{ fromYaml .bomb }}"},
     ],
 )
+@pytest.mark.slow
 async def test_a_bomb_in_the_spec_is_an_error(evaluate, change):
     evaluation = await evaluate(spec("{{ .id }}", listed({"id": "a", "bomb": ALIAS_BOMB})) | change)
     error = evaluation.values_for(app("a"))

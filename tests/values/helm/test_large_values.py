@@ -17,6 +17,8 @@ from gateway.values.paths import nested_value_at
 from tests.fleet.manifests import URL, fields_of, helm_source, matching, repository, serving_manifests, tracking
 from tests.values.helm.building import FILES, app, chart, packed, subchart
 
+pytestmark = pytest.mark.slow
+
 MASKER = Masker()
 PADDING = yaml.safe_dump({"padding": {f"part{n}": {"host": f"host-{n}", "ports": [n]} for n in range(700)}})
 KEYS = st.sampled_from(

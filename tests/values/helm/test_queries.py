@@ -176,6 +176,7 @@ def test_an_app_with_no_status_gets_a_reason_and_never_an_error(gateway):
     ("label", "setting", "replicas"),
     [(None, "auto", 2), ("v3.4.3", "auto", 2), ("v3.10.0", "auto", 3), ("v3.5.1", "3", 2), (None, "4", 3)],
 )
+@pytest.mark.slow
 def test_the_helm_version_is_the_setting_or_else_the_one_that_argo_cd_ships(gateway, label, setting, replicas):
     labels = {"app.kubernetes.io/version": label} if label else {}
     config_map = fleet.resource("v1", "ConfigMap", "argocd-cm", "argocd", labels=labels)
@@ -187,6 +188,7 @@ def test_the_helm_version_is_the_setting_or_else_the_one_that_argo_cd_ships(gate
 
 
 @pytest.mark.parametrize(("label", "expands"), [(None, True), ("v3.4.0", True), ("1.0.0", True), ("v3.3.6", False)])
+@pytest.mark.slow
 def test_a_glob_is_expanded_only_from_argo_cd_3_4(gateway, label, expands):
     labels = {"app.kubernetes.io/version": label} if label else {}
     config_map = fleet.resource("v1", "ConfigMap", "argocd-cm", "argocd", labels=labels)
@@ -232,6 +234,7 @@ def test_an_app_whose_revision_was_not_resolved_has_incomplete_values_unless_ano
         (folder() | {"plugin": {}}, "PLUGIN"),
     ],
 )
+@pytest.mark.slow
 def test_a_block_that_sets_nothing_chooses_no_tool_unless_it_is_a_plugins(gateway, source, expected):
     with gateway(application("shop", [source])) as client:
         shop = by_name(client, "sources { type } helmValues { complete }")["shop"]

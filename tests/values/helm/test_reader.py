@@ -18,6 +18,8 @@ from tests.lab.processes import LOOPBACK, free_port
 from tests.values.helm.building import FILES, app, chart, packed, subchart
 from tests.values.helm.cases import parameters
 
+pytestmark = pytest.mark.slow
+
 URL, OLD_URL = "https://git.example.test/cfg", "https://git.example.test/old"
 CHART = chart("app", "replicas: 1\nimage: {tag: latest, pull: Always}\ndb: {password: default}", at="app/")
 
@@ -245,7 +247,6 @@ def repeated(dependencies):
     return chart("app", "", dependencies, at="app/") | big | {"app/v.yaml": ""}
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("files", "message"),
     [
