@@ -89,6 +89,7 @@ def test_a_text_that_comes_again_is_planned_for_its_new_variables(selection):
     if "...F" in selection:
         text += " fragment F on GitOpsApp { history { helmValues { origin(path: $text) } } }"
     documents = Documents(schema._schema, ROOMY)
+    documents.get(text)  # It is kept from its second use.
     for variables in ({"text": "one", "flag": True}, {"text": "two", "flag": False}):
         again = make_plan(schema, documents.get(text), None, variables, ROOMY)
         fresh = make_plan(schema, Documents(schema._schema, ROOMY).get(text), None, variables, ROOMY)
@@ -97,6 +98,13 @@ def test_a_text_that_comes_again_is_planned_for_its_new_variables(selection):
             fresh.filters,
             fresh.cost,
         )
+
+
+def test_only_a_text_that_has_come_twice_is_kept():
+    documents = Documents(schema._schema, ROOMY)
+    first, second, third = (documents.get("{ gitOpsPlanes { name } }") for _ in range(3))
+    assert first is not second
+    assert second is third
 
 
 def test_a_selection_without_variables_is_planned_once():

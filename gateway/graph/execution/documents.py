@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from gateway.graph.execution.planning import Step
 
 _CACHED_CHARACTERS = 250_000  # A syntax tree takes about 200 bytes for each character.
+_REMEMBERED_TEXTS = 4_096
 _CHARACTERS_PER_STEP = 3  # A planned step takes as much memory as this many characters do.
 _MAX_VARIABLE_DEPTH = 40
 _MAX_NAME_CHARACTERS = 1_000  # graphql-core suggests names like an unknown one, which is slow if it is long.
@@ -182,12 +183,16 @@ def check_variables(variables: dict[str, Any], limits: OperationLimits, document
 
 
 class Documents:
-    """A cache from a query's text to its validated syntax tree."""
+    """A cache from a query's text to its validated syntax tree.
+
+    A text is kept only once it has come twice. Those that never recur would fill 50 MB, and evict those that do.
+    """
 
     def __init__(self, schema: graphql.GraphQLSchema, limits: OperationLimits) -> None:
         self._schema = schema
         self._limits = limits
         self._valid: LRUCache[str, ParsedQuery] = LRUCache(_CACHED_CHARACTERS, lambda document: document.characters)
+        self._seen: LRUCache[int, None] = LRUCache(_REMEMBERED_TEXTS)  # by the text's hash
 
     def get(self, text: str) -> ParsedQuery:
         document = self._valid.get(text)
@@ -195,8 +200,9 @@ class Documents:
             document = self._parse(text)
             if errors := validate(self._schema, document.tree, text):
                 raise RequestError(*errors)
-            if document.characters <= _CACHED_CHARACTERS:
+            if hash(text) in self._seen and document.characters <= _CACHED_CHARACTERS:
                 self._valid[text] = document
+            self._seen[hash(text)] = None
         return document
 
     def _parse(self, text: str) -> ParsedQuery:
