@@ -18,6 +18,7 @@ from gateway.graph.execution import replies
 from gateway.graph.limits import OperationLimits
 from gateway.graph.schema import schema
 from gateway.graph.types.fields import async_field
+from gateway.runtime.yielding import LoopYielder
 from tests.graph.executors import ROOMY, comparable, execution, ours, stock, stock_result
 from tests.graph.generated_queries import QueryWriter
 
@@ -281,3 +282,41 @@ async def test_a_reply_carries_100_errors_and_says_how_many_more_there_were():
 async def test_what_is_really_produced_is_capped_whatever_the_estimate(limit, query):
     with pytest.raises(LimitExceeded, match=limit.replace("_", "-")):
         await execution(ROWS, query, limits=OperationLimits(**{limit: 10_000})).run()
+
+
+async def test_bytes_that_arrive_while_a_long_list_is_built_stay_counted(monkeypatch):
+    monkeypatch.setattr(LoopYielder, "SLICE_SECONDS", 0)
+    reading, read = asyncio.Event(), asyncio.Event()
+
+    class Record:
+        def __init__(self, is_last):
+            self._is_last = is_last
+
+        @property
+        def count(self):  # Only the last needs converting, so all the others are built before that is known.
+            (read if self._is_last else reading).set()
+            return 1 if self._is_last else None
+
+    @strawberry.type
+    class Item:
+        count: int | None
+
+    async def items(root):
+        return [Record(False)] * 3_999 + [Record(True)]
+
+    def text_after(event):
+        async def text(root):
+            await event.wait()
+            return "x" * 60_000
+
+        return async_field(text)
+
+    @strawberry.type
+    class Query:
+        rows: list[Item] = async_field(items)
+        during: str = text_after(reading)
+        after: str = text_after(read)
+
+    limits = OperationLimits(max_reply_bytes=150_000)
+    with pytest.raises(LimitExceeded, match="max-reply-bytes"):
+        await execution(strawberry.Schema(Query), "{ rows { count } during after }", limits=limits).run()

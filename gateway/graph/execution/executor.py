@@ -182,13 +182,15 @@ class Execution:
         """
         if not (steps and all(step.attributes_only and not step.children for step in steps)):
             return None
-        row_type, bytes_before = _row_type(tuple(step.key for step in steps)), self._meter.bytes
+        row_type = _row_type(tuple(step.key for step in steps))
         rows: list[Any] = []
+        own_bytes = 0  # Other fields add to the meter while this yields, and only these may be taken back.
         for start in range(0, len(parents), _ROWS_PER_PASS):
-            some = parents[start : start + _ROWS_PER_PASS]
+            some, bytes_before = parents[start : start + _ROWS_PER_PASS], self._meter.bytes
             columns = [self._attribute_column(step, some) or () for step in steps]
+            own_bytes += self._meter.bytes - bytes_before
             if not all(columns):
-                self._meter.bytes = bytes_before
+                self._meter.bytes -= own_bytes
                 return None
             rows += map(row_type, *columns)
             await self._yielder.yield_if_due()
