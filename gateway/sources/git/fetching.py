@@ -96,8 +96,8 @@ class FetchedRepository(Repository):
     def forget_missing(self, commit: str) -> None:
         self._lost.pop(commit, None)
 
-    def _lender(self, clone: Clone) -> AbstractAsyncContextManager[Lender]:
-        return self._resources.kept_processes.lender_for(clone)
+    def _lender(self, clone: Clone, request_count: int) -> AbstractAsyncContextManager[Lender]:
+        return self._resources.kept_processes.lender_for(clone, request_count)
 
     def _folder_name(self) -> str:
         # The hash is a slow one, because the name is on disk and a password is among its inputs.

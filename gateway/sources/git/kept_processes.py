@@ -25,6 +25,7 @@ MAX_IDLE_PROCESSES = 320
 MAX_IDLE_BYTES = 128 << 20  # A process takes 0.3 MB, and more for the objects that git caches as it reads.
 IDLE_SECONDS = 30  # By default, a round waits up to 20 s for its slowest remote.
 WAIT_SECONDS = 0.5  # for the process that another job is using, before a job starts a second one
+MAX_WAITED_FOR_REQUESTS = 100
 _ASSUMED_BYTES = 8 << 20  # of a process, on a system that has no /proc
 _DESCRIPTORS_EACH = 3
 _SWEEP_SECONDS = 1
@@ -87,13 +88,14 @@ class KeptProcesses:
         self._lock, self._version_lock = threading.Lock(), threading.Lock()
 
     @asynccontextmanager
-    async def lender_for(self, clone: Clone) -> AsyncIterator[Lender]:
+    async def lender_for(self, clone: Clone, request_count: int) -> AsyncIterator[Lender]:
         """Give the lender for one job, after a short wait for the clone's earlier jobs.
 
-        The wait is on the event loop, so that it takes no thread and no job slot from other repositories.
+        The wait is on the event loop, so that it takes no thread and no job slot from other repositories. A large job
+        neither waits nor is waited for, since starting another process is quicker.
         """
         async with AsyncExitStack() as turn:
-            if self._has_batch_command is not False:
+            if self._has_batch_command is not False and request_count <= MAX_WAITED_FOR_REQUESTS:
                 with suppress(TimeoutError):
                     async with asyncio.timeout(WAIT_SECONDS):
                         await turn.enter_async_context(clone.reading)

@@ -97,7 +97,7 @@ class Repository(ABC):
     def forget_missing(self, commit: str) -> None:  # noqa: B027 - a mirror remembers no missing commit
         """Make the next read look for this commit again, even if it was missing a moment ago."""
 
-    def _lender(self, clone: Clone) -> AbstractAsyncContextManager[Lender | None]:
+    def _lender(self, clone: Clone, request_count: int) -> AbstractAsyncContextManager[Lender | None]:
         """Give what lends a kept process to a job. A mirror has none, since its owner may change it at any time."""
         return nullcontext()
 
@@ -153,7 +153,9 @@ class Repository(ABC):
         if readable:
             try:
                 results = await self._run_locally(
-                    clone, lambda job: read(job, self.url, readable), borrows=read in _OBJECT_READS
+                    clone,
+                    lambda job: read(job, self.url, readable),
+                    object_requests=len(readable) if read in _OBJECT_READS else 0,
                 )
             except SourceUnavailable as failure:
                 results = dict.fromkeys(readable, failure.with_traceback(None))
@@ -181,9 +183,11 @@ class Repository(ABC):
             f"commit {name} is not in {self.url}: a force-push may have removed it"
         )
 
-    async def _run_locally(self, clone: Clone, work: Callable[[Job], T], *, borrows: bool = False) -> T:
+    async def _run_locally(self, clone: Clone, work: Callable[[Job], T], *, object_requests: int = 0) -> T:
+        """Run a job on the clone. One that has `object_requests` for `git cat-file` may borrow a kept process."""
+        lending = self._lender(clone, object_requests) if object_requests else nullcontext()
         try:
-            async with self._lender(clone) if borrows else nullcontext() as lender, self._local_jobs:
+            async with lending as lender, self._local_jobs:
                 return await self._resources.runner.run(clone.folder, work, lender=lender)
         except GitError as error:
             clone.damaged |= isinstance(error, GitExitError)
@@ -196,7 +200,9 @@ class Repository(ABC):
             found = {name: clone.commits[name] for name in ids if name in clone.commits}
             unknown = [name for name in ids if name not in found and name not in clone.absent]
             if clone.exists and unknown:
-                found |= await self._run_locally(clone, lambda job: objects.locate(job, unknown), borrows=True)
+                found |= await self._run_locally(
+                    clone, lambda job: objects.locate(job, unknown), object_requests=len(unknown)
+                )
                 clone.commits.update(found)
                 clone.absent.update({name: True for name in unknown if name not in found})
         return found

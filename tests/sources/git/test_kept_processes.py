@@ -90,8 +90,8 @@ async def jobs_in(repository):
     """Give a function that runs a job on the repository's own folder, with kept processes."""
     kept, runner, clone = KeptProcesses(), Runner(60), Clone(repository.folder, exists=True)
 
-    async def run(work, seconds=0):
-        async with kept.lender_for(clone) as lender:
+    async def run(work, seconds=0, requests=1):
+        async with kept.lender_for(clone, requests) as lender:
             return await runner.run(clone.folder, work, lender=lender, seconds=seconds)
 
     try:
@@ -279,8 +279,11 @@ async def test_jobs_that_wait_for_a_reader_leave_the_slots_to_other_repositories
         assert await asyncio.gather(*waiting) == [[b"0"], [b"0"], [b"1"], [b"1"]]
 
 
-async def test_a_job_that_has_waited_too_long_starts_a_second_reader(repository, monkeypatch, started):
-    monkeypatch.setattr(kept_processes, "WAIT_SECONDS", 0.01)
+@pytest.mark.parametrize(("wait_seconds", "held_requests"), [(0.01, 1), (600, 101)], ids=["slow", "large"])
+async def test_a_job_behind_a_slow_or_large_one_starts_a_second_reader(
+    repository, monkeypatch, started, wait_seconds, held_requests
+):
+    monkeypatch.setattr(kept_processes, "WAIT_SECONDS", wait_seconds)
     commit, has_reader, may_finish = repository.commit("c", LETTERS), threading.Event(), threading.Event()
 
     def hold(job):
@@ -289,7 +292,7 @@ async def test_a_job_that_has_waited_too_long_starts_a_second_reader(repository,
             return may_finish.wait(30)
 
     async with jobs_in(repository) as run:
-        holding = asyncio.create_task(run(hold))
+        holding = asyncio.create_task(run(hold, requests=held_requests))
         await until(has_reader.is_set)
         assert await run(reading(commit, "a")) == [b"A"]
         may_finish.set()
