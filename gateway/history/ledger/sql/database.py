@@ -30,10 +30,12 @@ _CONNECT_SECONDS = 5
 _STATEMENT_SECONDS = 60
 _LOCK_SECONDS = 30
 _SHORT_LIST = 100
-# A replica that hangs with the lock is cut off. A plan for unknown values would misjudge a scope.
+# A replica that hangs with the lock is cut off. A plan for unknown values would misjudge a scope. With the default
+# page cost, which is for spinning disks, a join of 14,000 rows scans a million.
 _TRANSACTION_SETTINGS = (
     f"SELECT set_config('idle_in_transaction_session_timeout', '{_LOCK_SECONDS}s', true), "
-    "set_config('plan_cache_mode', 'force_custom_plan', true), set_config('jit', 'off', true)"
+    "set_config('plan_cache_mode', 'force_custom_plan', true), set_config('jit', 'off', true), "
+    "set_config('random_page_cost', '1.1', true)"
 )
 
 
@@ -209,6 +211,8 @@ def _cause(error: Exception) -> str:
 
 def among(connection: Connection, column: ColumnElement[Any], values: Collection[Any]) -> ColumnElement[bool]:
     """Does as `column.in_(values)` with one parameter, so that the list may be of any length."""
+    if connection.dialect.name == "postgresql" and len(values) == 1:
+        return column.in_(values)  # With an array, even of one, PostgreSQL sorts rows that an index has in order.
     if connection.dialect.name == "postgresql":
         return column == any_(bindparam(None, list(values), type_=ARRAY(column.type)))
     if len(values) <= _SHORT_LIST:
