@@ -14,6 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
+import uvloop
 from sqlalchemy import ColumnElement, Connection, Table, any_, bindparam, create_engine, func, select
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 from sqlalchemy.pool import NullPool
@@ -89,7 +90,7 @@ class _PostgresSession:
         self._driver_errors = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError)
         self._driver_connection: asyncpg.Connection | None = None
         self._is_interrupted = False
-        self._loop = asyncio.new_event_loop()
+        self._loop = uvloop.new_event_loop()
         self._engine = create_async_engine("postgresql+asyncpg://", async_creator=self._connect, pool_size=1)
 
     async def _connect(self) -> Any:
