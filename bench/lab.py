@@ -29,13 +29,13 @@ def peak_memory(pid: int) -> int:
     return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) * 1024
 
 
-def wait_until_recording(client) -> None:
+def wait_until_recording(client, token: str | None = None) -> None:
     """Wait until the gateway's ledger has caught up with the cluster, which a new one does by importing its history."""
     query = '{ gitOpsEvents(since: "2999-01-01T00:00:00Z") { coverage { complete } } }'
 
     def is_recording() -> bool:
         time.sleep(0.5)
-        return client.data(query)["coverage"]["complete"]
+        return client.data(query, token)["coverage"]["complete"]
 
     wait_for("the ledger", is_recording, 600)
 

@@ -63,13 +63,13 @@ class Workload:
         return Request(f"/api/v1/applications/{self._app(number)}")
 
 
-async def every_page(link: Link, fields: str = _BOARD) -> tuple[float, int]:
+async def every_page(link: Link, fields: str = _BOARD, token: str | None = None) -> tuple[float, int]:
     """The seconds that the server took for the whole fleet, and how many apps came."""
     after, total, count = None, 0.0, 0
     while True:
         page = f"first: 10000, after: {json.dumps(after)}"
         seconds, body = await link.timed(
-            graphql(f"gitOpsApps({page}) {{ nodes {{ {fields} }} pageInfo {{ hasNextPage endCursor }} }}")
+            graphql(f"gitOpsApps({page}) {{ nodes {{ {fields} }} pageInfo {{ hasNextPage endCursor }} }}", token)
         )
         found = json.loads(body)["data"]["gitOpsApps"]
         total, count, after = total + seconds, count + len(found["nodes"]), found["pageInfo"]["endCursor"]
@@ -77,20 +77,20 @@ async def every_page(link: Link, fields: str = _BOARD) -> tuple[float, int]:
             return total, count
 
 
-async def load_values(link: Link) -> float:
+async def load_values(link: Link, token: str | None) -> float:
     """The seconds until every app's parameters, values file and Helm values have been read once."""
     started, parameters = time.perf_counter(), 'appSetValues { values(path: "image.tag") }'
     for _ in range(3):  # a large set's first evaluation can outlast one request, and goes on regardless
         with suppress(OutOfTime):
-            await link.timed(graphql(f"gitOpsApps(first: 1) {{ nodes {{ {parameters} }} }}"))
+            await link.timed(graphql(f"gitOpsApps(first: 1) {{ nodes {{ {parameters} }} }}", token))
             break
-    await every_page(link, f'{parameters} declaration {{ path }} helmValues {{ values(path: "replicas") }}')
+    await every_page(link, f'{parameters} declaration {{ path }} helmValues {{ values(path: "replicas") }}', token)
     return time.perf_counter() - started
 
 
-async def with_values(url: str) -> float:
+async def with_values(url: str, token: str | None = None) -> float:
     async with link_to(url) as link:
-        return await load_values(link)
+        return await load_values(link, token)
 
 
 def _require_equal(what: str, ours: object, theirs: object) -> None:
