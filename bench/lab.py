@@ -31,11 +31,12 @@ def peak_memory(pid: int) -> int:
 
 def wait_until_recording(client, token: str | None = None) -> None:
     """Wait until the gateway's ledger has caught up with the cluster, which a new one does by importing its history."""
-    query = '{ gitOpsEvents(since: "2999-01-01T00:00:00Z") { coverage { complete } } }'
+    query = '{ gitOpsEvents(since: "2999-01-01T00:00:00Z") { stale coverage { complete } } }'
 
     def is_recording() -> bool:
         time.sleep(0.5)
-        return client.data(query, token)["coverage"]["complete"]
+        found = client.data(query, token)
+        return found["coverage"]["complete"] and not found["stale"]
 
     wait_for("the ledger", is_recording, 600)
 
