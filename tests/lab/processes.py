@@ -1,20 +1,27 @@
 """Starting, awaiting and stopping local servers."""
 
 import http.client
+import itertools
+import random
 import socket
 import subprocess
 import time
+from contextlib import suppress
 from functools import cached_property
 
 from tests.lab import tools
 
 LOOPBACK = "127.0.0.1"
+# Below the range that the system hands out, where an outgoing connection could take a port before its server starts.
+_PORTS = itertools.cycle(random.Random().sample(range(12_000, 32_000), 20_000))
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind((LOOPBACK, 0))
-        return probe.getsockname()[1]
+    for port in itertools.islice(_PORTS, 1_000):
+        with socket.socket() as probe, suppress(OSError):
+            probe.bind((LOOPBACK, port))
+            return port
+    raise OSError("no port is free")
 
 
 def wait_for(what, ready, seconds=120):
