@@ -6,7 +6,6 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from gateway.access.authentication import Authenticator
 from gateway.access.policy import Policies
 from gateway.errors import StartupError
 from gateway.fleet.joins import ExternalSources
@@ -179,6 +178,8 @@ async def open_server(settings: Settings, planes: Planes, listener: socket.socke
         gateway = await stack.enter_async_context(open_gateway(settings, planes, serves=True))
         authenticator = None
         if settings.authenticates:
+            from gateway.access.authentication import Authenticator  # It loads a cryptography library of 9 MB.
+
             authenticator = Authenticator(
                 oidc_issuer=settings.oidc_issuer,
                 oidc_audiences=settings.oidc_audience,

@@ -8,11 +8,8 @@ from contextlib import AsyncExitStack, aclosing
 from typing import Any
 
 import click
-from rich.console import Console
-from rich.markup import escape
 
 from gateway.app import Gateway, open_gateway, open_server
-from gateway.cli.doctor import run_checks
 from gateway.cli.terminal.output import print_reply, printable
 from gateway.errors import BadUserInput
 from gateway.fleet.preloading import Preloader
@@ -38,6 +35,9 @@ async def load_planes(fleet: Fleet) -> None:
         await asyncio.wait([loading], timeout=0.5 if sys.stderr.isatty() else None)
         if loading.done():
             return
+        from rich.console import Console
+        from rich.markup import escape
+
         with Console(stderr=True).status("") as status:
             while not loading.done():
                 counts = (f"{escape(plane.name)}: {plane.listed_so_far:,} objects" for plane in fleet.planes.values())
@@ -96,6 +96,8 @@ async def query(settings: Settings, planes: Planes, text: str, operation_name: s
 
 
 async def doctor(settings: Settings, planes: Planes) -> bool:
+    from gateway.cli.doctor import run_checks
+
     async with open_gateway(settings, planes) as gateway:
         await load_planes(planes.fleet)
         checks = await run_checks(gateway)

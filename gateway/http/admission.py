@@ -5,14 +5,13 @@ import time
 from collections import Counter
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import graphql
 from aiolimiter import AsyncLimiter
 from cachetools import LRUCache
 from starlette.requests import HTTPConnection
 
-from gateway.access.authentication import Authenticator
 from gateway.access.caller import Caller
 from gateway.errors import BadUserInput, SourceUnavailable, Unauthenticated
 from gateway.graph.engine import Engine
@@ -24,6 +23,9 @@ from gateway.http.errors import RateLimited
 from gateway.http.options import HttpOptions
 from gateway.http.parameters import Parameters, PersistedQueries
 from gateway.runtime.yielding import LoopYielder
+
+if TYPE_CHECKING:
+    from gateway.access.authentication import Authenticator
 
 _RECHECK_SECONDS = 60  # a token can be revoked before it expires
 _OPEN_FIELDS = {"_service", "__typename"}  # a router composes before it has any user's token
@@ -61,7 +63,7 @@ def no_token() -> Unauthenticated:
 
 
 class Admission:
-    def __init__(self, engine: Engine, authenticator: Authenticator | None, options: HttpOptions) -> None:
+    def __init__(self, engine: Engine, authenticator: "Authenticator | None", options: HttpOptions) -> None:
         self.engine, self.options, self._authenticator = engine, options, authenticator
         self.closing = asyncio.Event()
         self.requests = 0

@@ -6,7 +6,6 @@ import time
 from urllib.parse import quote, urlsplit
 
 import aiohttp
-import jwt
 import msgspec
 from cachetools import TLRUCache
 
@@ -66,6 +65,8 @@ def _renewal_time(_: _App, token: _Token | GatewayError, now: float) -> float:
 
 def _prepare(app: _App) -> tuple[str, ssl.SSLContext]:
     """Sign the App's JWT and build its TLS context. Both are slow, so call this in a thread."""
+    import jwt  # Its cryptography library takes 9 MB, which a gateway without tokens does not need.
+
     secret, now = app.secret, int(time.time())
     claims = {"iss": secret.github_app_id.strip(), "iat": now - 60, "exp": now + 540}  # GitHub allows ten minutes
     try:

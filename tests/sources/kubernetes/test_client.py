@@ -170,6 +170,12 @@ def test_schema_and_files_never_import_the_kubernetes_library(tmp_path):
         assert "strawberry" in packages and "kubernetes_asyncio" not in packages
 
 
+@pytest.mark.slow
+def test_a_gateway_without_tokens_or_a_terminal_does_not_import_their_libraries():
+    packages = {package for package, _ in imports_of("query", "--demo", "{ __typename }")}
+    assert "strawberry" in packages and packages.isdisjoint({"cryptography", "rich"})
+
+
 def test_start_up_imports_nothing_in_a_thread(kubernetes):
     imports = imports_of("query", "--kubeconfig", kubernetes.kubeconfig, "{ __typename }")
     assert ("kubernetes_asyncio", "MainThread") in imports
