@@ -18,6 +18,8 @@ VALID = [
     "{ gitOpsApps { nodes { ...F ... on GitOpsApp { sync } } } } fragment F on GitOpsApp { name parent { name } }",
     "{ gitOpsApps { totalCount @skip(if: true) nodes @include(if: false) { name } } }",
     "subscription { gitOpsAppChanged { type } }",
+    '{ gitOpsApps(first: 1, where: {anyOf: [{name: ["a"]}], automated: true}) { nodes { contains(commit: "a") } } }',
+    'query A { gitOpsApps(orderBy: {field: NAME}) { totalCount } } query B { gitOpsApp(id: "a") { name } }',
     "{ __schema { types { fields { type { fields { name } } } } } }",
 ]
 PIECES = [
@@ -42,13 +44,15 @@ PIECES = [
         "name: sync",
     ),
     *("fragment F on GitOpsApp { ...F }", "fragment G on CdApp { name }", "subscription", "gitOpsAppChanged { appId }"),
+    *("first: 1", "first: 1.5", "nope: 1", "automated: null", "automated: 1", "[1]", "{}", "null", "NOPE", "A"),
+    *("contains", "history", "name { name }", "{ __typename }", "type T { name: Int }", '"A description"'),
     *("__typename", "type { fields { type { fields { name } } } }", ""),
 ]
 
 
 def test_validation_finds_what_all_the_rules_find():
     chance, messages = random.Random(1), set()
-    for _ in range(3_000):
+    for _ in range(4_000):
         words = re.findall(r"\.\.\.\w*|[$@]?\w+|\"\w*\"|\S", chance.choice(VALID))
         for _ in range(chance.randint(1, 2)):
             at = chance.randrange(len(words) + 1)
@@ -63,7 +67,7 @@ def test_validation_finds_what_all_the_rules_find():
             error.formatted for error in expected
         ], text
         messages |= {re.sub("'.*?'", "", error.message) for error in expected}
-    assert len(messages) > 20
+    assert len(messages) > 30
 
 
 def described(steps):
