@@ -192,6 +192,29 @@ async def test_a_long_list_of_plain_attributes_is_the_same_wherever_one_needs_mo
         assert len(errors) == (odd_name is None)
 
 
+@pytest.mark.parametrize("count", [1, 601])
+@pytest.mark.parametrize("last", [2**31 - 1, 2**31, -(2**31), -(2**31) - 1, True, None])
+async def test_an_int_is_served_only_if_it_fits_in_32_bits(last, count, caplog):
+    caplog.set_level("CRITICAL")
+
+    @strawberry.type
+    class Counted:
+        number: int | None
+        numbers: list[int | None]
+
+    @strawberry.type
+    class Query:
+        @strawberry.field
+        def items(self) -> list[Counted]:
+            return [Counted(number=number, numbers=[number]) for number in [*range(count - 1), last]]
+
+    counted = strawberry.Schema(Query)
+    for query in ("{ items { number } }", "{ items { numbers } }"):
+        (data, errors), (stock_data, stock_errors) = await ours(counted, query), await stock(counted, query)
+        assert data == stock_data
+        assert len(errors) == len(stock_errors) == (last in (2**31, -(2**31) - 1))
+
+
 @pytest.mark.parametrize(
     ("mutation", "written"),
     [
@@ -299,7 +322,7 @@ async def test_bytes_that_arrive_while_a_long_list_is_built_stay_counted(monkeyp
 
     @strawberry.type
     class Item:
-        count: int | None
+        count: float | None
 
     async def items(root):
         return [Record(False)] * 3_999 + [Record(True)]

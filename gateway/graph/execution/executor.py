@@ -46,6 +46,11 @@ def _types_in(values: Sequence[Any]) -> set[type]:
     return set(map(type, values))
 
 
+def _fit_in_32_bits(values: Sequence[int | None]) -> bool:
+    numbers = list(filter(None, values))
+    return not numbers or (min(numbers) >= -(2**31) and max(numbers) < 2**31)
+
+
 def _locate_root(position: int) -> Path:
     return ()
 
@@ -219,7 +224,7 @@ class Execution:
         for step in steps:
             value: Any = step.read(parent) if step.read else None
             kind = type(value)
-            if kind in step.passthrough_types:
+            if kind in step.passthrough_types and kind is not int:
                 size += len(value) if kind is str else 0
             elif value is None or isinstance(value, Exception):
                 raise TypeError("this value is a field error")
@@ -241,7 +246,7 @@ class Execution:
             return False
         if str in step.passthrough_types:
             self._meter.bytes += sum(map(len, filter(None, values)))
-        return True
+        return int not in step.passthrough_types or _fit_in_32_bits(values)
 
     async def _column(self, step: Step, parents: Sequence[Any], locate: Locate) -> list[Any]:
         """Resolves and completes one field for every parent."""
@@ -327,7 +332,7 @@ class Execution:
         if type_.name == "JSON":
             return await self._encode_json(values)
         types = _types_in(values)
-        if type_.name == "Int" and types == {int} and min(values) >= -(2**31) and max(values) < 2**31:
+        if type_.name == "Int" and types == {int} and _fit_in_32_bits(values):
             return values
         if types == {str}:
             self._meter.add(size=sum(map(len, values)))

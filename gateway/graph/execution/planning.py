@@ -23,7 +23,7 @@ from gateway.graph.limits import OperationLimits
 from gateway.graph.types.fields import ATTRIBUTE, WAITS
 
 # For each of these scalars, the Python type whose values need no conversion.
-_PASSTHROUGH_TYPES = {"String": str, "ID": str, "DateTime": str, "Boolean": bool}
+_PASSTHROUGH_TYPES = {"String": str, "ID": str, "DateTime": str, "Boolean": bool, "Int": int}
 _FILTER = "GitOpsAppFilter"
 
 
