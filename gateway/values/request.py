@@ -22,7 +22,7 @@ class ProjectRepoScope:
         self.installation = installation  # the newest seen, for its credentials
 
 
-class ValuesRequest(Record, frozen=True):
+class ValuesRequest(Record, frozen=True, cache_hash=True):
     sources: PinnedSources
     hydrator: Hydrator | None
     instance_name: str
