@@ -20,7 +20,7 @@ _REMEDY = "check --argocd-url, --argocd-ca-file and --argocd-token-file (docs/li
 
 
 def _resource_health(plane: Plane) -> Iterator[Check]:
-    resources = (resource for app in plane.apps.values() for resource in app.managed_resources)
+    resources = (resource for app in plane.apps.values() for resource in app.resource_table.states)
     healths = {resource.health for resource in resources if (resource.group, resource.kind) in _KINDS_WITH_HEALTH}
     if healths == {None}:
         yield Check(

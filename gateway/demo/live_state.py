@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from gateway.demo import rollout, services
 from gateway.demo.argocd import Manifest
-from gateway.model.application import App, ManagedResource
+from gateway.model.application import App
+from gateway.model.resources import ManagedResource
 
 
 class _Event(NamedTuple):

@@ -91,10 +91,13 @@ def _resource(wanted: Mapping[str, str | None]) -> Predicate:
     # "" asks for the core group, or for no namespace.
     given = {name: value or None for name, value in wanted.items() if value is not None}
     if not given:
-        return attrgetter("managed_resources")
+        return attrgetter("resources")
     read, values = attrgetter(*given), tuple(given.values())
     expected: Any = values if len(values) > 1 else values[0]
-    return lambda app: expected in map(read, app.managed_resources)
+    if "name" not in given and "namespace" not in given:
+        return lambda app: expected in map(read, app.resource_table.states)
+    text = given.get("name") or given.get("namespace") or ""
+    return lambda app: app.resource_table.may_name(text) and expected in map(read, app.managed_resources)
 
 
 def _operation_started_before(time: Timestamp) -> Predicate:

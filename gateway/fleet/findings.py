@@ -58,7 +58,7 @@ class _Branch(NamedTuple):
 
 async def _out_of_sync(joins: Joins, apps: Sequence[App]) -> list[CheckResult]:
     def describe(app: App) -> str:
-        count = sum(resource.sync == "OutOfSync" for resource in app.managed_resources)
+        count = sum(resource.sync == "OutOfSync" for resource in app.resource_table.states)
         return f"The cluster differs from the source{f' in {count} of {app.resources} resources' if count else ''}."
 
     return [describe(app) if app.sync == "OutOfSync" else None for app in apps]

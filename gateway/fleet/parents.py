@@ -18,8 +18,8 @@ def listed_app_keys(app: App) -> list[Key]:
     """Lists the Applications among the app's resources."""
     return [
         (resource.namespace or "", resource.name)
-        for resource in app.managed_resources
-        if resource.kind == "Application" and resource.group in ARGOCD_GROUPS
+        for resource in app.resource_table.of_kind("Application")
+        if resource.group in ARGOCD_GROUPS
     ]
 
 

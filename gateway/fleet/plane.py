@@ -36,8 +36,8 @@ Listener = Callable[["Plane", Kind, Sequence[RecordChange]], None]
 def managed_palette_keys(app: App) -> list[Key]:
     return [
         ((resource.namespace or "") if resource.group == _PALETTE_GROUPS[0] else "", resource.name)
-        for resource in app.managed_resources
-        if resource.kind == "Application" and resource.group in _PALETTE_GROUPS
+        for resource in app.resource_table.of_kind("Application")
+        if resource.group in _PALETTE_GROUPS
     ]
 
 

@@ -13,6 +13,7 @@ from gateway.model.hidden import Hidden
 from gateway.model.metadata import Condition, Record, object_id
 from gateway.model.notes import unpack_notes
 from gateway.model.operation import Operation, PartialApply
+from gateway.model.resources import ManagedResource, ResourceTable
 
 _COMMIT_ID = re.compile(r"[0-9a-f]{7,64}", re.IGNORECASE)
 
@@ -143,16 +144,6 @@ class Destination(Record, frozen=True):
     namespace: str | None
 
 
-class ManagedResource(Record, frozen=True):
-    group: str | None
-    kind: str
-    namespace: str | None
-    name: str
-    sync: str | None
-    health: str | None
-    message: str | None
-
-
 class Hydrator(Record, frozen=True):
     """The source that people edit, from which the deployed branch is hydrated. Only the last hydration is recorded."""
 
@@ -198,7 +189,7 @@ class App(Record, frozen=True, kw_only=True):
     partial_apply: PartialApply | None
     deletion_requested_at: Timestamp | None
     conditions: tuple[Condition, ...]
-    managed_resources: tuple[ManagedResource, ...]
+    resource_table: ResourceTable
     images: tuple[str, ...]
     generate_paths: str | None = None  # the manifest-generate-paths annotation
 
@@ -221,7 +212,12 @@ class App(Record, frozen=True, kw_only=True):
 
     @property
     def resources(self) -> int:
-        return len(self.managed_resources)
+        return len(self.resource_table.states)
+
+    @property
+    def managed_resources(self) -> list[ManagedResource]:
+        """The objects that Argo CD manages. Each call unpacks them again, so a search should use `resource_table`."""
+        return self.resource_table.unpack()
 
     @property
     def operation_requested(self) -> bool:

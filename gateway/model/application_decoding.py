@@ -13,7 +13,6 @@ from gateway.model.application import (
     App,
     Destination,
     Hydrator,
-    ManagedResource,
     PinnedSource,
     PinnedSources,
     Source,
@@ -26,6 +25,7 @@ from gateway.model.history_decoding import pair_revisions, read_deploys, read_op
 from gateway.model.metadata import Condition, intern_or_none, object_id, read_conditions, read_message
 from gateway.model.notes import pack_notes
 from gateway.model.operation import Operation
+from gateway.model.resources import ResourceState, read_resources
 from gateway.model.source_decoding import NO_SOURCE, SourceDecoder, read_source
 
 _APPLICATION = msgspec.json.Decoder(wire.RawApplication)
@@ -77,27 +77,9 @@ def _destination(server: str, name: str | None, namespace: str | None) -> Destin
     return Destination(intern_or_none(server), intern_or_none(name), intern_or_none(namespace))
 
 
-def _managed_resources(resources: list[wire.RawResource]) -> tuple[ManagedResource, ...]:
-    names: dict[str, str] = {}  # Most of an app's objects have the same name, and share one copy of it.
-    return tuple(
-        [
-            ManagedResource(
-                sys.intern(raw.group) if raw.group else None,
-                sys.intern(raw.kind),
-                sys.intern(raw.namespace) if raw.namespace else None,
-                names.setdefault(raw.name, raw.name),
-                sys.intern(raw.status) if raw.status else None,
-                intern_or_none(raw.health.status) if raw.health else None,
-                read_message(raw.health.message) if raw.health else None,
-            )
-            for raw in resources
-        ]
-    )
-
-
 def _message(
     health: wire.RawHealth,
-    resources: tuple[ManagedResource, ...],
+    resources: tuple[ResourceState, ...],
     conditions: tuple[Condition, ...],
     operation: Operation | None,
 ) -> str | None:
@@ -142,7 +124,7 @@ def decode_application(data: bytes | msgspec.Raw, plane: str) -> App:
     owner = meta.controller
     app_set = owner if owner and owner.kind == "ApplicationSet" else None
     conditions = read_conditions(status.conditions)
-    resources = _managed_resources(status.resources or [])
+    resources = read_resources(status.resources or [])
     return App(
         id=object_id("GitOpsApp", plane, namespace, meta.name),
         sort_key=f"{plane}\0{namespace}\0{meta.name}",
@@ -172,14 +154,14 @@ def decode_application(data: bytes | msgspec.Raw, plane: str) -> App:
         sync=intern_or_none(sync.status),
         health=intern_or_none(health.status),
         health_changed_at=read_timestamp(health.last_transition_time),
-        message=_message(health, resources, conditions, operation),
+        message=_message(health, resources.states, conditions, operation),
         reconciled_at=read_timestamp(status.reconciled_at),
         deploys=deploys,
         operation=operation,
         partial_apply=read_partial_apply(status, operation, sources),
         deletion_requested_at=read_timestamp(meta.deletion_timestamp),
         conditions=conditions,
-        managed_resources=resources,
+        resource_table=resources,
         images=tuple((status.summary and status.summary.images) or ()),
         generate_paths=_generate_paths(meta.annotations) if meta.annotations else None,
     )

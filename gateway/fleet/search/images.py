@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from operator import attrgetter
 from typing import Any
 
 from gateway.errors import BadUserInput, GatewayError, SourceUnavailable
@@ -19,7 +18,6 @@ _WORKLOADS = _OFTEN_WITHOUT_PODS | {
     *("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "ReplicationController", "Pod"),
     *("Rollout", "DeploymentConfig"),
 }
-_KIND = attrgetter("kind")
 
 
 class UsesImage:
@@ -71,6 +69,6 @@ def _unreported_images(app: App) -> GatewayError | None:
     if not app.images and app.sync in (None, "Unknown"):
         return SourceUnavailable("Argo CD has not compared it, and reports no images")
     kinds = _OFTEN_WITHOUT_PODS if app.images else _WORKLOADS
-    if kinds.isdisjoint(map(_KIND, app.managed_resources)):
+    if kinds.isdisjoint(app.resource_table.kinds):
         return None
     return SourceUnavailable("it has a workload that may have no pod, and its last sync did not record every image")
