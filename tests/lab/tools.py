@@ -4,6 +4,7 @@ import asyncio
 import fcntl
 import hashlib
 import os
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 
@@ -34,13 +35,14 @@ async def _install(packages, prefix):
 
 @cache
 def _installed(*packages, folder=CACHE):
-    """The folder that holds the packages' programs. The first call installs them, and needs no running event loop."""
+    """The folder that holds the packages' programs. The first call installs them."""
     prefix = folder / hashlib.sha256(" ".join(packages).encode()).hexdigest()[:12]
     prefix.mkdir(parents=True, exist_ok=True)
     with (folder / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (prefix / "installed").exists():
-            asyncio.run(_install(packages, prefix))
+            with ThreadPoolExecutor(1) as thread:  # The caller's own thread may be running an event loop.
+                thread.submit(asyncio.run, _install(packages, prefix)).result()
             (prefix / "installed").touch()
     return prefix / "bin"
 
