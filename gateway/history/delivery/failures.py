@@ -38,7 +38,7 @@ class Signs(NamedTuple):
     made_while_degraded: list[tuple[int, JudgedDeploy]]  # each with the seq of that degradation
 
 
-class Failure(NamedTuple):
+class Failure(Record, frozen=True):
     deploy: JudgedDeploy
     outcome: DeployOutcome
     recovery_seconds: int | None  # None until the app has recovered

@@ -51,7 +51,8 @@ def read_report(
     tallies: defaultdict[tuple[str | None, int], _Tally] = defaultdict(_Tally)
 
     def tally(realm_id: int, subject_id: int | None, at: int) -> _Tally:
-        return tallies[names.get(subject_id or realm_id if groups.of_subject else realm_id), intervals.position(at)]
+        group = names.get(subject_id or realm_id if detail.by_subject else realm_id)
+        return tallies[group, intervals.position(at) if detail.by_day else 0]
 
     for each in sums:
         hidden = is_hidden and is_hidden(each.realm_id, each.repositories)
@@ -63,7 +64,8 @@ def read_report(
     for sync in failed_syncs:
         tally(*sync).failed_syncs += 1
     is_selected = _membership(selection)
-    for deploy, _, recovery_seconds in failures.failed.values():
+    for failure in failures.failed.values():
+        deploy, recovery_seconds = failure.deploy, failure.recovery_seconds
         if since <= deploy.at < until and is_selected(deploy.realm_id, deploy.subject_id):
             row = tally(deploy.realm_id, deploy.subject_id, deploy.at)
             row.failed += 1

@@ -6,6 +6,7 @@ may be added at the end with a default. Any other change needs a migration.
 
 import hashlib
 import zlib
+from functools import cache
 from typing import Any, TypeVar
 
 import msgspec
@@ -134,9 +135,16 @@ def pack(value: object) -> bytes:
     return _COMPRESSED + zlib.compress(text, 1)
 
 
+@cache
+def _decoder(form: Any) -> msgspec.json.Decoder[Any]:
+    """Keeps each decoder, since making one for a type such as `list[str]` takes longer than decoding."""
+    return msgspec.json.Decoder(form)
+
+
 def unpack(data: bytes, form: type[T]) -> T:
     text = zlib.decompress(data[1:]) if data[:1] == _COMPRESSED else data[1:]
-    return msgspec.json.decode(text, type=form)
+    value: T = _decoder(form).decode(text)  # type: ignore[arg-type]
+    return value
 
 
 def digest(value: object, size: int = 8) -> bytes:

@@ -45,9 +45,9 @@ class _ConnectionLost(ConnectionError):
 
 
 class _Session(Protocol):
-    """One thread's connection."""
+    """One thread's connection. A thread either writes or only reads."""
 
-    def run(self, work: Work[T], *, writes: bool) -> T: ...
+    def run(self, work: Work[T]) -> T: ...
 
     def interrupt(self) -> None:
         """Makes the work in progress fail soon. It is the only method that another thread may call."""
@@ -56,7 +56,7 @@ class _Session(Protocol):
 
 
 class _SqliteSession:
-    def __init__(self, file: Path) -> None:
+    def __init__(self, file: Path, *, writes: bool) -> None:
         def connect() -> sqlite3.Connection:
             # mode=rw keeps a file that was removed from coming back empty.
             connection = sqlite3.connect(
@@ -68,10 +68,11 @@ class _SqliteSession:
             return connection
 
         self._connection = create_engine("sqlite://", creator=connect, poolclass=NullPool).connect()
+        self._begin = "BEGIN IMMEDIATE" if writes else "BEGIN"
 
-    def run(self, work: Work[T], *, writes: bool) -> T:
+    def run(self, work: Work[T]) -> T:
         with self._connection.begin():
-            self._connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
+            self._connection.exec_driver_sql(self._begin)
             return work(self._connection)
 
     def interrupt(self) -> None:
@@ -82,16 +83,22 @@ class _SqliteSession:
 
 
 class _PostgresSession:
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, *, writes: bool) -> None:
         import asyncpg
-        from sqlalchemy.ext.asyncio import create_async_engine
+        from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
 
         self._url = url
         self._driver_errors = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError)
         self._driver_connection: asyncpg.Connection | None = None
+        self._connection: AsyncConnection | None = None
         self._is_interrupted = False
         self._loop = uvloop.new_event_loop()
-        self._engine = create_async_engine("postgresql+asyncpg://", async_creator=self._connect, pool_size=1)
+        self._engine = create_async_engine(
+            "postgresql+asyncpg://",
+            async_creator=self._connect,
+            pool_size=1,
+            isolation_level="READ COMMITTED" if writes else "REPEATABLE READ",
+        )
 
     async def _connect(self) -> Any:
         import asyncpg
@@ -122,31 +129,39 @@ class _PostgresSession:
         with suppress(RuntimeError):  # Its own thread has just closed it.
             self._loop.call_soon_threadsafe(self._abort)
 
-    def run(self, work: Work[T], *, writes: bool) -> T:
+    def run(self, work: Work[T]) -> T:
         try:
             try:
-                return self._loop.run_until_complete(self._run(work, writes))
+                return self._loop.run_until_complete(self._run(work))
             except _ConnectionLost:  # A ping before each transaction would cost three more round trips.
-                return self._loop.run_until_complete(self._run(work, writes))
+                return self._loop.run_until_complete(self._run(work))
         except self._driver_errors as error:  # SQLAlchemy does not wrap those of connecting.
             raise ConnectionError(str(error)) from None
 
-    async def _run(self, work: Work[T], writes: bool) -> T:
-        async with self._engine.connect() as connection:
-            await connection.execution_options(isolation_level="READ COMMITTED" if writes else "REPEATABLE READ")
-            async with connection.begin():
-                try:
-                    await connection.exec_driver_sql(_TRANSACTION_SETTINGS)
-                except (DBAPIError, ConnectionError) as error:
-                    await connection.invalidate()
-                    raise _ConnectionLost(_cause(error)) from None
-                return await connection.run_sync(work)
+    async def _run(self, work: Work[T]) -> T:
+        self._connection = self._connection or await self._engine.connect()
+        return await self._connection.run_sync(_in_transaction, work)
 
     def close(self) -> None:
         try:
-            self._loop.run_until_complete(asyncio.wait_for(self._engine.dispose(), _CONNECT_SECONDS))
+            self._loop.run_until_complete(asyncio.wait_for(self._close(), _CONNECT_SECONDS))
         finally:
             self._loop.close()
+
+    async def _close(self) -> None:
+        if self._connection:
+            await self._connection.close()
+        await self._engine.dispose()
+
+
+def _in_transaction(connection: Connection, work: Work[T]) -> T:
+    with connection.begin():
+        try:
+            connection.exec_driver_sql(_TRANSACTION_SETTINGS)
+        except (DBAPIError, ConnectionError) as error:
+            connection.invalidate()
+            raise _ConnectionLost(_cause(error)) from None
+        return work(connection)
 
 
 class Database:
@@ -185,14 +200,19 @@ class Database:
             self._drop(thread)
 
     def _run(self, work: Work[T], writes: bool) -> T:
-        thread, file = threading.get_ident(), self.location.file
+        thread = threading.get_ident()
         try:
             if thread not in self._sessions:
-                self._sessions[thread] = _SqliteSession(file) if file else _PostgresSession(self.location.url)
-            return self._sessions[thread].run(work, writes=writes)
+                self._sessions[thread] = self._open(writes)
+            return self._sessions[thread].run(work)
         except (SQLAlchemyError, sqlite3.Error, OSError) as error:
             self._drop(thread)
             raise SourceUnavailable(f"the ledger is unavailable: {_cause(error)}") from None
+
+    def _open(self, writes: bool) -> _Session:
+        if self.location.file:
+            return _SqliteSession(self.location.file, writes=writes)
+        return _PostgresSession(self.location.url, writes=writes)
 
     def _drop(self, thread: int) -> None:
         if session := self._sessions.pop(thread, None):

@@ -1,9 +1,23 @@
 """Reads the ledger. Nothing here knows the caller: view.py decides the Selection."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Row, Table, and_, false, func, or_, select, true, tuple_
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    FromClause,
+    Row,
+    Select,
+    Table,
+    and_,
+    false,
+    func,
+    or_,
+    select,
+    true,
+    tuple_,
+)
 
 from gateway.history.ledger.records import (
     UNWATCHED,
@@ -27,6 +41,9 @@ from gateway.model.application_wire import RawSyncedResource
 from gateway.model.operation import Operation, pack_resources
 
 _COMMON_FROM = 20_000  # matches; with fewer, a page is found through the index of realms or subjects
+_SUBJECT_COLUMNS = (*subjects.c, apps.c.uid, realms.c.plane, realms.c.namespace, realms.c.project)
+_SUBJECTS_APP = apps.c.id == subjects.c.app_id
+_SUBJECTS_REALM = realms.c.id == subjects.c.realm_id
 
 
 class SubjectTerms(NamedTuple):
@@ -98,19 +115,19 @@ def read_subjects(connection: Connection, ids: Collection[int]) -> dict[int, Sub
 
 
 def _subjects(connection: Connection, *conditions: ColumnElement[bool]) -> dict[int, Subject]:
-    found = (
-        select(subjects, apps.c.uid, realms.c.plane, realms.c.namespace, realms.c.project)
-        .join(apps, apps.c.id == subjects.c.app_id)
-        .join(realms, realms.c.id == subjects.c.realm_id)
-        .where(*conditions)
-    )
-    result = {}
-    for id, app_id, realm_id, name, server, cluster, namespace, metadata, uid, *realm in connection.execute(found):
-        destination = Destination(server, cluster, namespace)
-        result[id] = Subject(
-            id, app_id, Realm(realm_id, *realm), name, uid or None, destination, unpack(metadata, Metadata)
-        )
-    return result
+    found = select(*_SUBJECT_COLUMNS).select_from(_join_subject_details(subjects)).where(*conditions)
+    return {row[0]: _subject(row) for row in connection.execute(found)}
+
+
+def _join_subject_details(rows: FromClause) -> FromClause:
+    """Adds the other tables of `_SUBJECT_COLUMNS` to rows of `subjects`. A broken row then fails, and is not lost."""
+    return rows.outerjoin(apps, _SUBJECTS_APP).outerjoin(realms, _SUBJECTS_REALM)
+
+
+def _subject(columns: Sequence[Any]) -> Subject:
+    id, app_id, realm_id, name, server, cluster, namespace, metadata, uid, *realm = columns
+    destination = Destination(server, cluster, namespace)
+    return Subject(id, app_id, Realm(realm_id, *realm), name, uid or None, destination, unpack(metadata, Metadata))
 
 
 def selected(connection: Connection, table: Table, selection: Selection) -> ColumnElement[bool]:
@@ -160,40 +177,44 @@ def _matching(connection: Connection, query: EventQuery, count: int) -> ColumnEl
 
 
 def count_events(connection: Connection, query: EventQuery) -> int:
+    """Adds up the parts of the count in one statement."""
+    parts = [part.scalar_subquery() for part in _count_parts(connection, query)]
+    return sum(int(part or 0) for part in connection.execute(select(*parts)).one()) if parts else 0
+
+
+def _count_parts(connection: Connection, query: EventQuery) -> Iterator[Select[int]]:
     selection, kinds = query.selection, [kind.value for kind in query.kinds]
 
-    def count(condition: ColumnElement[bool], period: Period) -> int:
+    def count(condition: ColumnElement[bool], period: Period, *, subtracts: bool = False) -> Select[int]:
         of_kind = events.c.kind if selection.everything else events.c.kind + 0
-        found = select(func.count()).where(condition, of_kind.in_(kinds), during(events.c.at, period))
-        return connection.scalar(found) or 0
+        number = -func.count() if subtracts else func.count()
+        return select(number).where(condition, of_kind.in_(kinds), during(events.c.at, period))
 
-    total = 0
     if selection.subjects:
-        total += count(among(connection, events.c.subject_id, selection.subjects), query.period)
+        yield count(among(connection, events.c.subject_id, selection.subjects), query.period)
     if selection.excluded:
-        total -= count(among(connection, events.c.subject_id, selection.excluded), query.period)
+        yield count(among(connection, events.c.subject_id, selection.excluded), query.period, subtracts=True)
     if not (selection.everything or selection.realms):
-        return total
+        return
 
     in_realms = true() if selection.everything else among(connection, events.c.realm_id, selection.realms)
     since, until = query.period.since, query.period.until
     first_day = None if since is None else -(-since // DAY)
     end_day = None if until is None else until // DAY
     if first_day is not None and end_day is not None and first_day >= end_day:
-        return total + count(in_realms, query.period)
+        yield count(in_realms, query.period)
+        return
     # Whole days come from the stored counts, and only the two ends of the period are counted row by row.
     counted_realms = [tables.ALL_REALMS] if selection.everything else selection.realms
-    whole_days = select(func.sum(event_counts.c.events)).where(
+    yield select(func.sum(event_counts.c.events)).where(
         among(connection, event_counts.c.realm_id, counted_realms),
         event_counts.c.kind.in_(kinds),
         during(event_counts.c.day, Period(first_day, end_day)),
     )
-    total += int(connection.scalar(whole_days) or 0)
     if first_day is not None:
-        total += count(in_realms, Period(since, first_day * DAY))
+        yield count(in_realms, Period(since, first_day * DAY))
     if end_day is not None:
-        total += count(in_realms, Period(end_day * DAY, until))
-    return total
+        yield count(in_realms, Period(end_day * DAY, until))
 
 
 def read_events(
@@ -300,6 +321,14 @@ def read_states(connection: Connection, selection: Selection, time: int) -> list
 
 # Deploys
 
+_WHOLE_DEPLOYS = select(deploys, events.c.detail, blobs.c.content, *_SUBJECT_COLUMNS).select_from(
+    _join_subject_details(
+        deploys.outerjoin(events, events.c.seq == deploys.c.seq)
+        .outerjoin(blobs, and_(blobs.c.app_id == deploys.c.app_id, blobs.c.digest == deploys.c.sources))
+        .outerjoin(subjects, subjects.c.id == deploys.c.subject_id)
+    )
+)
+
 
 def read_deploy_places(
     connection: Connection, query: EventQuery, count: int, until_second: int | None, limit: int
@@ -331,15 +360,12 @@ def read_deploy_places(
 
 def read_deploys(connection: Connection, seqs: Collection[int]) -> dict[int, StoredDeploy]:
     """Returns the deploys by seq. Those that retention has removed are left out."""
-    found = select(deploys, events.c.detail).outerjoin(events, events.c.seq == deploys.c.seq)
-    rows = connection.execute(found.where(among(connection, deploys.c.seq, seqs))).all()
-    subjects_by_id = read_subjects(connection, {row.subject_id for row in rows})
-    contents = _blobs(connection, {(row.app_id, row.sources) for row in rows})
-    return {row.seq: _stored_deploy(row, subjects_by_id, contents[row.app_id, row.sources]) for row in rows}
+    rows = connection.execute(_WHOLE_DEPLOYS.where(among(connection, deploys.c.seq, seqs)))
+    return {row.seq: _stored_deploy(row) for row in rows}
 
 
-def _stored_deploy(row: Row[Any], subjects_by_id: Mapping[int, Subject], content: bytes) -> StoredDeploy:
-    sources = [source.restore() for source in unpack(content, list[StoredSource])]
+def _stored_deploy(row: Row[Any]) -> StoredDeploy:
+    sources = [source.restore() for source in unpack(row.content, list[StoredSource])]
     revisions = unpack(row.revisions, list[str | None]) if row.revisions else [row.revision]
     deploy = Deploy(
         deploy_id=row.deploy_id,
@@ -351,8 +377,8 @@ def _stored_deploy(row: Row[Any], subjects_by_id: Mapping[int, Subject], content
         rollback_of=row.rollback_of,
         sources=tuple(map(PinnedSource, sources, revisions)),
     )
-    images = _images(row.detail)
-    return StoredDeploy(row.seq, row.at, subjects_by_id[row.subject_id], deploy, row.previous_seq, row.secrets, images)
+    subject = _subject(row[-len(_SUBJECT_COLUMNS) :])
+    return StoredDeploy(row.seq, row.at, subject, deploy, row.previous_seq, row.secrets, _images(row.detail))
 
 
 def read_images(
