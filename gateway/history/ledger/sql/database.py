@@ -34,9 +34,8 @@ _SHORT_LIST = 100
 # A replica that hangs with the lock is cut off. A plan for unknown values would misjudge a scope. With the default
 # page cost, which is for spinning disks, a join of 14,000 rows scans a million.
 _TRANSACTION_SETTINGS = (
-    f"SELECT set_config('idle_in_transaction_session_timeout', '{_LOCK_SECONDS}s', true), "
-    "set_config('plan_cache_mode', 'force_custom_plan', true), set_config('jit', 'off', true), "
-    "set_config('random_page_cost', '1.1', true)"
+    f"SET LOCAL idle_in_transaction_session_timeout = '{_LOCK_SECONDS}s'; "
+    "SET LOCAL plan_cache_mode = force_custom_plan; SET LOCAL jit = off; SET LOCAL random_page_cost = 1.1"
 )
 
 
@@ -93,12 +92,12 @@ class _PostgresSession:
         self._connection: AsyncConnection | None = None
         self._is_interrupted = False
         self._loop = uvloop.new_event_loop()
+        # The session begins its own transactions, so that they and their settings take one round trip.
         self._engine = create_async_engine(
-            "postgresql+asyncpg://",
-            async_creator=self._connect,
-            pool_size=1,
-            isolation_level="READ COMMITTED" if writes else "REPEATABLE READ",
+            "postgresql+asyncpg://", async_creator=self._connect, poolclass=NullPool, isolation_level="AUTOCOMMIT"
         )
+        isolation = "READ COMMITTED" if writes else "REPEATABLE READ"
+        self._begin = f"BEGIN ISOLATION LEVEL {isolation}; {_TRANSACTION_SETTINGS}"
 
     async def _connect(self) -> Any:
         import asyncpg
@@ -140,28 +139,33 @@ class _PostgresSession:
 
     async def _run(self, work: Work[T]) -> T:
         self._connection = self._connection or await self._engine.connect()
-        return await self._connection.run_sync(_in_transaction, work)
+        driver = self._driver_connection
+        assert driver
+        try:
+            await driver.execute(self._begin)
+        except (*self._driver_errors, ConnectionError) as error:
+            await self._connection.invalidate()
+            await self._disconnect()
+            raise _ConnectionLost(str(error)) from None
+        try:
+            result = await self._connection.run_sync(work)
+        except BaseException:
+            if not driver.is_closed():
+                await driver.execute("ROLLBACK")
+            raise
+        await driver.execute("COMMIT")
+        return result
+
+    async def _disconnect(self) -> None:
+        connection, self._connection = self._connection, None
+        if connection:
+            await connection.close()
 
     def close(self) -> None:
         try:
-            self._loop.run_until_complete(asyncio.wait_for(self._close(), _CONNECT_SECONDS))
+            self._loop.run_until_complete(asyncio.wait_for(self._disconnect(), _CONNECT_SECONDS))
         finally:
             self._loop.close()
-
-    async def _close(self) -> None:
-        if self._connection:
-            await self._connection.close()
-        await self._engine.dispose()
-
-
-def _in_transaction(connection: Connection, work: Work[T]) -> T:
-    with connection.begin():
-        try:
-            connection.exec_driver_sql(_TRANSACTION_SETTINGS)
-        except (DBAPIError, ConnectionError) as error:
-            connection.invalidate()
-            raise _ConnectionLost(_cause(error)) from None
-        return work(connection)
 
 
 class Database:
