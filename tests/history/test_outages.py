@@ -89,7 +89,7 @@ def test_a_database_that_falls_silent_holds_up_no_live_query(home, postgres, mon
 
 
 @pytest.mark.slow
-def test_a_connection_that_stays_silent_is_replaced(postgres, monkeypatch):
+def test_a_connection_that_stays_silent_is_replaced(postgres, monkeypatch, caplog):
     """After a failover the old connections carry nothing and are never closed, while new ones work."""
     monkeypatch.setattr("gateway.history.ledger.sql.database._STATEMENT_SECONDS", 2)
 
@@ -109,6 +109,7 @@ def test_a_connection_that_stays_silent_is_replaced(postgres, monkeypatch):
 
     with Proxy(postgres.port) as proxy:
         assert on_database(through(proxy, postgres), job) == 1
+    assert "Traceback" not in caplog.text
 
 
 @pytest.mark.slow

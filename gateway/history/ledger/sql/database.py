@@ -31,11 +31,11 @@ _CONNECT_SECONDS = 5
 _STATEMENT_SECONDS = 60
 _LOCK_SECONDS = 30
 _SHORT_LIST = 100
-# A replica that hangs with the lock is cut off. A plan for unknown values would misjudge a scope. With the default
-# page cost, which is for spinning disks, a join of 14,000 rows scans a million.
 _TRANSACTION_SETTINGS = (
-    f"SET LOCAL idle_in_transaction_session_timeout = '{_LOCK_SECONDS}s'; "
-    "SET LOCAL plan_cache_mode = force_custom_plan; SET LOCAL jit = off; SET LOCAL random_page_cost = 1.1"
+    f"SET LOCAL idle_in_transaction_session_timeout = '{_LOCK_SECONDS}s';"  # A replica may hang with the lock.
+    "SET LOCAL plan_cache_mode = force_custom_plan;"  # A plan for unknown values would misjudge a scope.
+    "SET LOCAL jit = off;"  # Compiling a statement can take longer than running it.
+    "SET LOCAL random_page_cost = 1.1"  # With the default, for spinning disks, a join of 14,000 rows scans a million.
 )
 
 
@@ -132,7 +132,7 @@ class _PostgresSession:
         try:
             try:
                 return self._loop.run_until_complete(self._run(work))
-            except _ConnectionLost:  # A ping before each transaction would cost three more round trips.
+            except _ConnectionLost:  # A ping before each transaction would cost another round trip.
                 return self._loop.run_until_complete(self._run(work))
         except self._driver_errors as error:  # SQLAlchemy does not wrap those of connecting.
             raise ConnectionError(str(error)) from None
@@ -144,7 +144,6 @@ class _PostgresSession:
         try:
             await driver.execute(self._begin)
         except (*self._driver_errors, ConnectionError) as error:
-            await self._connection.invalidate()
             await self._disconnect()
             raise _ConnectionLost(str(error)) from None
         try:
@@ -157,8 +156,10 @@ class _PostgresSession:
         return result
 
     async def _disconnect(self) -> None:
+        self._abort()
         connection, self._connection = self._connection, None
         if connection:
+            await connection.invalidate()
             await connection.close()
 
     def close(self) -> None:
