@@ -18,6 +18,7 @@ from sqlalchemy import func, select, text
 from gateway.errors import SourceUnavailable, StartupError
 from gateway.history.ledger.location import parse_location
 from gateway.history.ledger.sql import schema, tables
+from gateway.history.ledger.sql.reading import read_deploys
 from gateway.history.ledger.sql.schema import Refused, create_file, prepare
 from gateway.history.ledger.sql.writing import try_writing
 from tests.history import formats
@@ -156,6 +157,23 @@ def test_a_ledger_of_every_released_format_opens_whole(tmp_path, name):
         connection.executescript((formats.FOLDER / f"{name}.sql").read_text())
     expected = json.loads((formats.FOLDER / f"{name}.json").read_text())
     assert formats.answers(tmp_path, f"sqlite:///{file}") == expected
+
+
+@pytest.mark.parametrize("table", ["apps", "realms", "subjects", "blobs"])
+def test_a_deploy_that_has_lost_a_row_is_an_error(tmp_path, table):
+    file = tmp_path / "ledger.db"
+    with closing(sqlite3.connect(file)) as connection:
+        connection.executescript((formats.FOLDER / f"{tables.REVISION}.sql").read_text())
+    url = f"sqlite:///{file}"
+    seqs = [row.seq for row in stored_rows(url, select(tables.deploys))]
+
+    def read(database):
+        return database.read(lambda connection: read_deploys(connection, seqs))
+
+    assert sorted(on_database(url, read)) == sorted(seqs)
+    execute(url, f"DELETE FROM {table}")
+    with pytest.raises((LookupError, TypeError)):
+        on_database(url, read)
 
 
 def test_the_present_format_has_a_fixture_with_rows_in_every_table():

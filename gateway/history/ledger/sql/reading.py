@@ -120,12 +120,14 @@ def _subjects(connection: Connection, *conditions: ColumnElement[bool]) -> dict[
 
 
 def _join_subject_details(rows: FromClause) -> FromClause:
-    """Adds the other tables of `_SUBJECT_COLUMNS` to rows of `subjects`. A broken row then fails, and is not lost."""
+    """Adds the other tables of `_SUBJECT_COLUMNS` to rows of `subjects`. An inner join would hide a damaged row."""
     return rows.outerjoin(apps, _SUBJECTS_APP).outerjoin(realms, _SUBJECTS_REALM)
 
 
 def _subject(columns: Sequence[Any]) -> Subject:
     id, app_id, realm_id, name, server, cluster, namespace, metadata, uid, *realm = columns
+    if uid is None or realm[0] is None:
+        raise LookupError(f"the ledger is damaged: the subject {id} has no app or no realm")
     destination = Destination(server, cluster, namespace)
     return Subject(id, app_id, Realm(realm_id, *realm), name, uid or None, destination, unpack(metadata, Metadata))
 
