@@ -70,6 +70,12 @@ def test_validation_finds_what_all_the_rules_find():
     assert len(messages) > 30
 
 
+def test_fragments_that_nest_too_deeply_are_refused():
+    chain = "".join(f"fragment F{number} on Query {{ ...F{number + 1} }} " for number in range(210))
+    text = f"{{ ...F0 }} {chain} fragment F210 on Query {{ __typename }}"
+    assert [error.message for error in validate(schema._schema, graphql.parse(text), text)] == ["Validation aborted."]
+
+
 def described(steps):
     return [
         (step.key, repr(step.arguments), {name: described(below) for name, below in step.children.items()})

@@ -91,11 +91,20 @@ class _FirstErrorVisitor(graphql.Visitor):
         self._type_info.leave(node)
 
 
-def validate(schema: graphql.GraphQLSchema, tree: graphql.DocumentNode, text: str) -> list[graphql.GraphQLError]:
-    """Returns the document's errors. A quick pass finds whether there are any, and graphql-core then lists them."""
-    rule_set = _rule_set(tuple(marker for marker in _RULES_BY_MARKER if marker not in text))
+def _passes_quickly(schema: graphql.GraphQLSchema, tree: graphql.DocumentNode, rule_set: _RuleSet) -> bool:
+    """Tells whether a quick pass shows the document to be valid. It leaves fragments to graphql-core."""
+    if any(isinstance(definition, graphql.FragmentDefinitionNode) for definition in tree.definitions):
+        return False  # This pass has no limit on how deeply they nest.
     try:
         graphql.visit(tree, _FirstErrorVisitor(schema, tree, rule_set), _CHILD_KEYS)
     except (graphql.GraphQLError, RecursionError):
-        return graphql.validate(schema, tree, rule_set.rules, max_errors=_MAX_ERRORS, allow_empty_selection_sets=False)
-    return []
+        return False
+    return True
+
+
+def validate(schema: graphql.GraphQLSchema, tree: graphql.DocumentNode, text: str) -> list[graphql.GraphQLError]:
+    """Returns the document's errors, as graphql-core lists them."""
+    rule_set = _rule_set(tuple(marker for marker in _RULES_BY_MARKER if marker not in text))
+    if _passes_quickly(schema, tree, rule_set):
+        return []
+    return graphql.validate(schema, tree, rule_set.rules, max_errors=_MAX_ERRORS, allow_empty_selection_sets=False)
