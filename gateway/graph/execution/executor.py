@@ -224,7 +224,7 @@ class Execution:
         for step in steps:
             value: Any = step.read(parent) if step.read else None
             kind = type(value)
-            if kind in step.passthrough_types and kind is not int:
+            if kind in step.passthrough_types and kind is not int:  # An Int's range is checked below.
                 size += len(value) if kind is str else 0
             elif value is None or isinstance(value, Exception):
                 raise TypeError("this value is a field error")

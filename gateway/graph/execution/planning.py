@@ -22,7 +22,7 @@ from gateway.graph.filter_warnings import Where
 from gateway.graph.limits import OperationLimits
 from gateway.graph.types.fields import ATTRIBUTE, WAITS
 
-# For each of these scalars, the Python type whose values need no conversion.
+# For each of these scalars, the Python type whose values need no conversion. An Int must also fit in 32 bits.
 _PASSTHROUGH_TYPES = {"String": str, "ID": str, "DateTime": str, "Boolean": bool, "Int": int}
 _FILTER = "GitOpsAppFilter"
 
@@ -39,7 +39,7 @@ class Step:
     named_type: Any  # The field's type without its list and non-null wrappers.
     strawberry_field: StrawberryField | None  # None for introspection's fields.
     read: Callable[[Any], Any] | None = None  # Reads the value from a parent, if the field needs no resolver.
-    passthrough_types: frozenset[type] = frozenset()  # Values of these Python types go into the reply unchanged.
+    passthrough_types: frozenset[type] = frozenset()  # Values of these Python types need no conversion.
     arguments: dict[str, Any] = field(default_factory=dict)
     children: dict[str, list["Step"]] = field(default_factory=dict)  # The selection for each possible type, by name.
     selects_only_attributes: bool = False  # All steps below this one read attributes, and none is a list or JSON.
