@@ -110,9 +110,8 @@ class Naming:
     def service(self, app: App) -> str:
         return self._declared_by(app).service
 
-    def environment(self, app: App, installation: Installation) -> str | None:
-        """Return the app's own environment, else its cluster's. Raises if that needs Secrets that cannot be read."""
-        return self._declared_by(app).environment or self.cluster_environment(app.destination, installation)
+    def own_environment(self, app: App) -> str | None:
+        return self._declared_by(app).environment
 
     def cluster_environment(self, destination: Destination, installation: Installation) -> str | None:
         """Return the environment that the destination's cluster Secret has. Raises if Secrets cannot be read."""

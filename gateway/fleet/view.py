@@ -1,6 +1,7 @@
 """Shows the fleet as one caller may see it. Resolvers have no other way to reach records."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
+from operator import attrgetter
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from gateway.access.policy import Rights
@@ -23,6 +24,8 @@ from gateway.model.palette import PaletteApp, PaletteTarget
 T = TypeVar("T")
 RightsOf = Callable[[Installation], Rights]  # raises Forbidden when the plane's policy is unusable
 APP_TYPES = ("GitOpsApp", "CdApp")
+# What decides an app's installation, and its cluster Secret there.
+_INSTALLATION_AND_CLUSTER = attrgetter("plane", "namespace", "project", "destination.server", "destination.name")
 
 
 class Listing(NamedTuple, Generic[T]):
@@ -55,6 +58,7 @@ class FleetView:
         self.naming = fleet.naming
         self._rights: dict[str, Rights] = {}
         self._used_planes: set[str] = set()
+        self._cluster_environments: dict[tuple[object, ...], str | None] = {}
         self._unknown_namespaces: SourceUnavailable | None = None  # set while a list or look-up withholds objects
         self.warnings: dict[str, GatewayError] = {}  # by message: why a successful answer is incomplete
 
@@ -262,8 +266,16 @@ class FleetView:
         return found
 
     def environment(self, app: App) -> str | None:
-        """Return the app's environment. Raises if it may come from a cluster Secret that cannot be read."""
-        return self.naming.environment(app, self.installation_for(app))
+        """Return the app's own environment, else its cluster's. Raises if that needs Secrets that cannot be read."""
+        if own := self.naming.own_environment(app):
+            return own
+        key = _INSTALLATION_AND_CLUSTER(app)
+        try:
+            return self._cluster_environments[key]
+        except KeyError:
+            found = self.naming.cluster_environment(app.destination, self.installation_for(app))
+            self._cluster_environments[key] = found
+            return found
 
     def parent(self, app: App) -> App | None:
         """Return the app that manages this one's Application object, if the caller may see it."""

@@ -171,6 +171,16 @@ def test_counts(stage):
     assert counts(f'gitOpsLabelCounts(label: "tier", {where})') == [("web", 2), (None, 2)]
 
 
+def test_a_cluster_name_is_looked_up_in_the_apps_own_plane(tmp_path):
+    def plane(environment):
+        return [cluster("eu", "https://eu.example.test", {"env": environment}), app("web", destination={"name": "eu"})]
+
+    with staged(tmp_path, plane("prod")) as stage:
+        stage.add_plane("other", plane("dev"))
+        apps = stage.client.data("{ gitOpsApps { nodes { plane environment } } }")["nodes"]
+    assert apps == [{"plane": "files", "environment": "prod"}, {"plane": "other", "environment": "dev"}]
+
+
 def test_an_environment_that_needs_unreadable_secrets_is_unknown_and_not_absent(stage):
     lose_secrets(stage)
     client = stage.client
