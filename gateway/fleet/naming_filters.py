@@ -8,6 +8,7 @@ from gateway.fleet.joins import Joins
 from gateway.fleet.links import masked_annotations
 from gateway.formats.urls import without_credentials
 from gateway.model.application import App
+from gateway.model.notes import unpack_annotations
 from gateway.runtime.yielding import in_chunks
 
 
@@ -19,7 +20,7 @@ def in_service(names: Sequence[str], joins: Joins) -> Callable[[App], bool]:
 def has_annotation(wanted: Mapping[str, str | None], joins: Joins) -> Callable[[App], bool]:
     key, value = wanted["key"] or "", wanted.get("value")
     if value is None:
-        return lambda app: key in app.annotations
+        return lambda app: key in unpack_annotations(app.packed_notes)
     # A value that is not served as written never matches, or the filter would confirm guesses at a credential.
     masker = joins.external.masker
     if masker.depends_on_siblings(key):
@@ -29,7 +30,7 @@ def has_annotation(wanted: Mapping[str, str | None], joins: Joins) -> Callable[[
     def is_shown() -> bool:
         return bool(masker.mask({key: without_credentials(value)})[key] == value)
 
-    return lambda app: app.annotations.get(key) == value and is_shown()
+    return lambda app: unpack_annotations(app.packed_notes).get(key) == value and is_shown()
 
 
 async def in_environment(joins: Joins, apps: Sequence[App], *, names: set[str]) -> list[bool | GatewayError]:

@@ -11,7 +11,7 @@ from gateway.formats.times import Timestamp
 from gateway.model.auto_sync import AutoSyncFacts
 from gateway.model.hidden import Hidden
 from gateway.model.metadata import Condition, Record, object_id
-from gateway.model.notes import unpack_notes
+from gateway.model.notes import unpack_annotations
 from gateway.model.operation import Operation, PartialApply
 from gateway.model.resources import ManagedResource, ResourceTable
 
@@ -200,7 +200,7 @@ class App(Record, frozen=True, kw_only=True):
     @property
     def annotations(self) -> dict[str, str]:
         """The annotations as written, which must be masked before they are served. Each call decodes them again."""
-        return unpack_notes(self.packed_notes).annotations
+        return unpack_annotations(self.packed_notes)
 
     @property
     def effective_project(self) -> str:

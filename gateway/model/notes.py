@@ -32,8 +32,13 @@ class Notes(Record, frozen=True, array_like=True):
     external_urls: list[str]
 
 
+class _OnlyAnnotations(Record, frozen=True, array_like=True):
+    annotations: dict[str, str]
+
+
 _ENCODER = msgspec.msgpack.Encoder(order="deterministic")
 _DECODER = msgspec.msgpack.Decoder(Notes)
+_ANNOTATIONS_DECODER = msgspec.msgpack.Decoder(_OnlyAnnotations)
 _shared = lru_cache(maxsize=256)(Hidden[bytes].of)  # The apps of one set often have the same annotations.
 
 
@@ -55,6 +60,12 @@ def pack_notes(app: wire.RawApplication) -> Hidden[bytes] | None:
 def unpack_notes(packed: Hidden[bytes] | None) -> Notes:
     data = packed.reveal() if packed else None
     return _DECODER.decode(data) if data else Notes({}, [], [])
+
+
+def unpack_annotations(packed: Hidden[bytes] | None) -> dict[str, str]:
+    """Skips the other notes, since a filter reads the annotations of every app."""
+    data = packed.reveal() if packed else None
+    return _ANNOTATIONS_DECODER.decode(data).annotations if data else {}
 
 
 def argocd_annotation(annotations: Mapping[str, str], name: str) -> str | None:
