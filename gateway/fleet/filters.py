@@ -228,7 +228,8 @@ class AppFilter:
             apps, errors = [app for app in apps if app.id not in excluded], errors | result.errors_by_app
         for predicate in self._async_predicates:
             outcomes = await predicate(joins, apps)
-            pairs = zip(apps, outcomes, strict=True)
-            errors |= {app.id: outcome for app, outcome in pairs if not isinstance(outcome, bool)}
+            if len(outcomes) != len(apps) or set(map(type, outcomes)) != {bool}:
+                pairs = zip(apps, outcomes, strict=True)
+                errors |= {app.id: outcome for app, outcome in pairs if not isinstance(outcome, bool)}
             apps = list(compress(apps, outcomes))
         return FilterResult(apps, {app.id: errors[app.id] for app in apps if app.id in errors} if errors else {})

@@ -11,7 +11,7 @@ from gateway.model.rollout import RawApplicationStatus, Rollout, read_rollout
 from gateway.model.source_decoding import without_credentials_anywhere
 
 
-class AppSet(Record, frozen=True):
+class AppSet(Record, frozen=True, cache_hash=True):  # It is hashed for each of its apps when they are grouped.
     id: str
     uid: str | None
     plane: str

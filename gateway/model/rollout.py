@@ -50,7 +50,7 @@ class Rollout(Record, frozen=True):
     full_steps: frozenset[int]  # those that are updating as many apps as their maxUpdate allows
 
     def __hash__(self) -> int:
-        """Leaves out the apps, since a set is hashed once for each of its apps."""
+        """Leaves out the apps, since a dict has no hash."""
         return hash(self.current_step)
 
 

@@ -37,6 +37,8 @@ async def known_inputs(joins: Joins, apps: Sequence[App]) -> list[KnownInputs | 
                 results[position] = known
             elif known.can_carry_over:
                 moved[position] = known
+    if len(results) == len(apps):
+        return list(results.values())
     if moved:
         await carry_over(joins.external.git, [(known, apps[position]) for position, known in moved.items()])
         results |= {position: known for position, known in moved.items() if known.sources == apps[position].compared}

@@ -73,6 +73,13 @@ def _enum_name(type_: graphql.GraphQLEnumType, member: Hashable) -> Any:
     return type_.coerce_output_value(member)
 
 
+def _enum_names(type_: graphql.GraphQLEnumType, members: list[Any]) -> list[Any]:
+    """Converts a column by the members' ids, since hashing an Enum runs Python code for each row."""
+    ids = list(map(id, members))
+    names = {key: _enum_name(type_, member) for key, member in dict(zip(ids, members, strict=True)).items()}
+    return list(map(names.__getitem__, ids))
+
+
 def _fill(column: list[Any], rows: list[int], values: list[Any]) -> None:
     for row, value in zip(rows, values, strict=True):
         column[row] = value
@@ -340,7 +347,7 @@ class Execution:
                 return values
         if isinstance(type_, graphql.GraphQLEnumType) and len(values) > 1:
             with suppress(Exception):  # The loop below meets the same error and reports it with its path.
-                return list(map(partial(_enum_name, type_), values))
+                return _enum_names(type_, values)
         column = []
         for row, value in enumerate(values):
             try:
