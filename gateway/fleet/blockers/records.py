@@ -1,9 +1,9 @@
 """One reason why an app will not sync by itself."""
 
 from enum import Enum
-from typing import NamedTuple
 
 from gateway.formats.times import Timestamp
+from gateway.model.metadata import Record
 
 
 class BlockerKind(Enum):
@@ -19,7 +19,7 @@ class BlockerKind(Enum):
     DELETING = "DELETING"
 
 
-class Blocker(NamedTuple):
+class Blocker(Record, frozen=True):
     kind: BlockerKind
     message: str
     until: Timestamp | None = None

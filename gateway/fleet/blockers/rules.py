@@ -31,10 +31,10 @@ _WOULD_BE_EMPTY = Blocker(BlockerKind.PRUNE_OFF, "A sync would delete every reso
 _GO_TRUE = ("1", "t", "T", "true", "True", "TRUE")
 
 
-def blockers_of(view: FleetView, app: App) -> list[Blocker]:
+def blockers_of(view: FleetView, app: App) -> tuple[Blocker, ...]:
     """Lists what holds the app. Raises if its project, its set or Argo CD's settings cannot be read."""
     if app.sync == "Synced":
-        return []
+        return ()
     installation = view.installation_for(app)
     if installation.projects_error or installation.settings_error:
         what = "AppProjects" if installation.projects_error else "Argo CD's settings"
@@ -56,7 +56,7 @@ def blockers_of(view: FleetView, app: App) -> list[Blocker]:
         if is_idle:
             found += (_pruning(app), _already_attempted(installation, app))
     found += (window_blocker(installation, app), running)
-    return list(filter(None, found))
+    return tuple(filter(None, found))
 
 
 def _deleting(app: App) -> Blocker | None:

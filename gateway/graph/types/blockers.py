@@ -63,7 +63,7 @@ class GitOpsLink:
     )
 
 
-def resolve_blockers(root: App, info: Info) -> list[Blocker]:
+def resolve_blockers(root: App, info: Info) -> tuple[Blocker, ...]:
     return blockers_of(info.context.view, root)
 
 
