@@ -1,7 +1,6 @@
 """Shows the fleet as one caller may see it. Resolvers have no other way to reach records."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
-from operator import attrgetter
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from gateway.access.policy import Rights
@@ -24,8 +23,6 @@ from gateway.model.palette import PaletteApp, PaletteTarget
 T = TypeVar("T")
 RightsOf = Callable[[Installation], Rights]  # raises Forbidden when the plane's policy is unusable
 APP_TYPES = ("GitOpsApp", "CdApp")
-# What decides an app's installation, and its cluster Secret there.
-_INSTALLATION_AND_CLUSTER = attrgetter("plane", "namespace", "project", "destination.server", "destination.name")
 
 
 class Listing(NamedTuple, Generic[T]):
@@ -269,11 +266,13 @@ class FleetView:
         """Return the app's own environment, else its cluster's. Raises if that needs Secrets that cannot be read."""
         if own := self.naming.own_environment(app):
             return own
-        key = _INSTALLATION_AND_CLUSTER(app)
+        # A change of Secrets replaces the installation. The namespace and project decide whether the app may use them.
+        installation, destination = self._fleet.planes[app.plane].installation, app.destination
+        key = (installation, app.namespace, app.project, destination.server, destination.name)
         try:
             return self._cluster_environments[key]
         except KeyError:
-            found = self.naming.cluster_environment(app.destination, self.installation_for(app))
+            found = self.naming.cluster_environment(destination, installation.for_object(app))
             self._cluster_environments[key] = found
             return found
 

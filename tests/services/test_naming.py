@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 from gateway.cli.doctor_naming import check_naming
+from gateway.fleet.view import FleetView
 from gateway.model.kinds import FeedState, Kind
 from tests.cli.test_doctor import doctor, said
 from tests.fleet.manifests import app, failures, matching
@@ -179,6 +180,18 @@ def test_a_cluster_name_is_looked_up_in_the_apps_own_plane(tmp_path):
         stage.add_plane("other", plane("dev"))
         apps = stage.client.data("{ gitOpsApps { nodes { plane environment } } }")["nodes"]
     assert apps == [{"plane": "files", "environment": "prod"}, {"plane": "other", "environment": "dev"}]
+
+
+def test_a_view_follows_a_change_of_the_cluster_secret(tmp_path):
+    def secret(environment):
+        return cluster("eu", "https://eu.example.test", {"env": environment})
+
+    with staged(tmp_path, [secret("prod"), app("web", destination={"name": "eu"})]) as stage:
+        view = FleetView(stage.fleet)
+        (web,) = stage.inside(view.apps).items
+        assert stage.inside(lambda: view.environment(web)) == "prod"
+        stage.put(secret("dev"))
+        assert stage.inside(lambda: view.environment(web)) == "dev"
 
 
 def test_an_environment_that_needs_unreadable_secrets_is_unknown_and_not_absent(stage):
