@@ -5,6 +5,7 @@ import sqlite3
 import stat
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
@@ -64,6 +65,22 @@ def test_replicas_that_start_together_migrate_once(url):
         )
     assert [run.stderr.decode() for run in runs if run.returncode] == []
     assert len(stored_rows(url, select(tables.ledger))) == 1
+
+
+def test_opening_a_file_waits_for_a_replica_that_is_writing(tmp_path):
+    file = tmp_path / "ledger.db"
+    opened(f"sqlite:///{file}")
+    with closing(sqlite3.connect(file, isolation_level=None, check_same_thread=False)) as replica:
+        replica.execute("PRAGMA journal_mode = DELETE")
+        replica.execute("BEGIN IMMEDIATE")
+        commit = threading.Timer(0.5, replica.commit)
+        commit.start()
+        try:
+            on_database(f"sqlite:///{file}", prepare)
+        finally:
+            commit.join()
+    with closing(sqlite3.connect(file)) as connection:
+        assert connection.execute("PRAGMA journal_mode").fetchone() == ("wal",)
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,9 @@
 """Checks that a database is a ledger which this release can use, and brings it up to the newest format."""
 
+import asyncio
 import os
 import sqlite3
+import time
 from contextlib import closing
 from itertools import product
 from pathlib import Path
@@ -14,6 +16,7 @@ from gateway.history.ledger.sql import tables
 from gateway.history.ledger.sql.database import Database
 
 _MIGRATIONS = Path(__file__).with_name("migrations")
+_SWITCH_SECONDS = 5
 _MIGRATION_LOCK = 0x6C6564676572  # "ledger", as the key of a PostgreSQL advisory lock
 _versions = Table(tables.VERSION_TABLE, MetaData(), Column("version_num", String(32), primary_key=True))
 stored_revision = _versions.c.version_num
@@ -98,13 +101,21 @@ def create_file(file: Path) -> None:
         raise PermissionError(13, "Permission denied")
 
 
-def _use_write_ahead_log(file: Path) -> None:
-    """Lets readers and the writer work at once. The setting is kept in the file."""
-    try:
-        with closing(sqlite3.connect(file, isolation_level=None)) as connection:
-            connection.execute("PRAGMA journal_mode = WAL")
-    except sqlite3.Error as error:
-        raise SourceUnavailable(f"the ledger is unavailable: {error}") from None
+async def _use_write_ahead_log(file: Path) -> None:
+    """Lets readers and the writer work at once. The setting is kept in the file.
+
+    SQLite refuses the switch at once while another replica is writing, so it is tried again.
+    """
+    deadline = time.monotonic() + _SWITCH_SECONDS
+    while True:
+        try:
+            with closing(sqlite3.connect(file, isolation_level=None)) as connection:
+                connection.execute("PRAGMA journal_mode = WAL")
+            return
+        except sqlite3.Error as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise SourceUnavailable(f"the ledger is unavailable: {error}") from None
+        await asyncio.sleep(0.05)
 
 
 async def read_revision(database: Database) -> str | None:
@@ -132,4 +143,4 @@ async def prepare(database: Database, *, migrate: bool = True) -> None:
     if revision != tables.REVISION:
         await database.write(lambda connection: migrate_in_transaction(connection, location))
     if location.file and migrate:
-        _use_write_ahead_log(location.file)
+        await _use_write_ahead_log(location.file)
