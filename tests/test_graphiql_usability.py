@@ -86,6 +86,7 @@ def test_a_history_entry_opens_in_a_new_tab(ide):
     ide.write("query Draft { unfinished")
     ide.write('{"draft": 1}', "variables")
     ide.write('{"X-Team": "shop"}', "headers")
+    wait_for_tab(ide, "Draft")  # GraphiQL renames a tab a moment after the last keystroke.
     ide.open_panel("History").get_by_label("Set active: Names").click()
 
     wait_for_tab(ide, "Names")

@@ -75,6 +75,10 @@ def test_the_main_query_costs_no_kubernetes_request_and_no_more_git_for_more_app
     monkeypatch.setattr(
         "gateway.startup_sources.WatchOptions", partial(WatchOptions, watch_seconds=3600, probe_interval=3600)
     )
+    # Reads that overlap may start a second git process, so they take turns here, and nothing reads in the background.
+    monkeypatch.setattr("gateway.sources.git.kept_processes.MAX_WAITED_FOR_REQUESTS", 10**6)
+    monkeypatch.setattr("gateway.sources.git.kept_processes.WAIT_SECONDS", 60)
+    monkeypatch.setattr("gateway.history.delivery.judge.Judge.start", lambda *_: None)
     few, many = (cost_of_the_main_query(kubernetes, git_daemon, size) for size in (5, 500))
     assert few[0] == many[0] == 0
     assert few[1] == many[1] > 0
