@@ -63,7 +63,7 @@ def unpack_notes(packed: Hidden[bytes] | None) -> Notes:
 
 
 def unpack_annotations(packed: Hidden[bytes] | None) -> dict[str, str]:
-    """Skips the other notes, since a filter reads the annotations of every app."""
+    """Returns the annotations without decoding the other notes, since a filter reads the annotations of every app."""
     data = packed.reveal() if packed else None
     return _ANNOTATIONS_DECODER.decode(data).annotations if data else {}
 

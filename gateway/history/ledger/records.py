@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from enum import Enum
 
-from gateway.formats.times import Timestamp
+from gateway.formats.times import Timestamp, to_timestamp
 from gateway.model.application import Deploy, Destination
 from gateway.model.metadata import Record, object_id
 
@@ -14,7 +14,7 @@ def to_seconds(time: Timestamp) -> int:
 
 
 def from_seconds(seconds: int) -> Timestamp:
-    return datetime.fromtimestamp(seconds, UTC).isoformat().replace("+00:00", "Z")
+    return to_timestamp(datetime.fromtimestamp(seconds, UTC))
 
 
 class EventKind(Enum):

@@ -14,6 +14,7 @@ from gateway.errors import SourceUnavailable, StartupError
 from gateway.history.ledger.location import Location
 from gateway.history.ledger.sql import tables
 from gateway.history.ledger.sql.database import Database
+from gateway.runtime.retry import backoff
 
 _MIGRATIONS = Path(__file__).with_name("migrations")
 _SWITCH_SECONDS = 5
@@ -107,7 +108,7 @@ async def _use_write_ahead_log(file: Path) -> None:
     SQLite refuses the switch at once while another replica is writing, so it is tried again.
     """
     deadline = time.monotonic() + _SWITCH_SECONDS
-    while True:
+    for delay in backoff(0.05, 0.05):
         try:
             with closing(sqlite3.connect(file, isolation_level=None)) as connection:
                 connection.execute("PRAGMA journal_mode = WAL")
@@ -115,7 +116,7 @@ async def _use_write_ahead_log(file: Path) -> None:
         except sqlite3.Error as error:
             if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
                 raise SourceUnavailable(f"the ledger is unavailable: {error}") from None
-        await asyncio.sleep(0.05)
+        await asyncio.sleep(delay)
 
 
 async def read_revision(database: Database) -> str | None:
