@@ -2,11 +2,14 @@
 
 import json
 
+import msgspec
 import pytest
 from sqlalchemy import select
 
+from gateway.history.ledger.redaction import Redactor, Remasker
 from gateway.history.ledger.sql import tables
-from gateway.history.ledger.stored import unpack
+from gateway.history.ledger.stored import Detail, Memory, StoredChange, StoredResource, StoredSource, unpack
+from gateway.values.masking import MASK, Masker
 from tests.fleet.manifests import CHART
 from tests.history.apps import EVENTS, REPO, Story, sha
 from tests.history.reading import stored_rows
@@ -35,6 +38,12 @@ def test_no_credential_reaches_the_database(tmp_path, url):
             {"name": "db.password", "value": "leak-parameter"},
             {"name": "secrets.stripe", "value": "leak-nested-4eC39HqLyjWD"},
             {"name": "env[3].value", "value": "leak-item"},
+            {"name": "args[0]", "value": "--password"},
+            {"name": "args[1]", "value": "leak-argument"},
+            {"name": "extraArgs", "value": "{--token,leak-list}"},
+            {"name": "extraEnv.0.name", "value": "DB_PASSWORD"},
+            {"name": "extraEnv.0.value", "value": "leak-dotted"},
+            {"name": "a." * 1200 + "password", "value": "leak-deep"},
             {"name": "replicas", "value": "shown-parameter"},
         ],
         "valueFiles": ["https://user:leak-file@values.example.test/v.yaml"],
@@ -43,12 +52,20 @@ def test_no_credential_reaches_the_database(tmp_path, url):
         {"patch": "kind: Secret\nmetadata: {name: s}\nstringData: {anything: leak-merge}\n"},
         {"patch": "- {op: add, path: /data/anything, value: leak-json-patch}", "target": {"kind": "Secret"}},
         {"patch": json.dumps([{"op": "add", "path": "/spec/password", "value": "leak-path"}])},
+        {"patch": "[{op: add, path: /args/-, value: --token}, {op: add, path: /args/-, value: leak-appended}]"},
         {"patch": "not: [yaml leak-broken"},
     ]
+    parameters = [
+        {"name": "password", "string": "leak-string"},
+        {"name": "tokens", "array": ["leak-array"]},
+        {"name": "credentials", "map": {"db": "leak-map"}},
+        {"name": "set", "map": {"args[0]": "--password", "args[1]": "leak-flat-map"}},
+    ]
+    message = "helm template --set db.password=leak-message --set args[0]=--token --set args[1]=leak-quoted failed"
     sources = {
         "helm": {"helm": helm, "repoURL": "https://user:leak-url@git.example.test/a.git"},
         "kustomize": {"kustomize": {"patches": patches}},
-        "plugin": {"plugin": {"env": [{"name": "API_TOKEN", "value": "leak-plugin"}]}},
+        "plugin": {"plugin": {"env": [{"name": "API_TOKEN", "value": "leak-plugin"}], "parameters": parameters}},
         "jsonnet": {"directory": {"jsonnet": {"extVars": [{"name": "password", "value": "leak-jsonnet"}]}}},
     }
     for name, source in sources.items():
@@ -56,7 +73,7 @@ def test_no_credential_reaches_the_database(tmp_path, url):
         app.manifest["metadata"]["annotations"] = {"token": "leak-annotation", "service": "shown-annotation"}
         app.set_sync("Synced")
         app.sync(sha(1))
-        app.sync(sha(2), "Failed", applied="web:1", message="helm template --set db.password=leak-message failed")
+        app.sync(sha(2), "Failed", applied="web:1", message=message)
         app.edit(
             info=[{"name": "password", "value": "leak-info"}, {"name": "a", "value": "https://u:leak-link@x.test"}]
         )
@@ -65,6 +82,53 @@ def test_no_credential_reaches_the_database(tmp_path, url):
     text = stored_text(url)
     assert [text[at - 30 : at + 30] for at in range(len(text)) if text.startswith("leak-", at)] == []
     assert all(f"shown-{what}" in text for what in ("image", "parameter", "annotation"))
+
+
+def helm_with(*values):
+    return {"parameters": [{"name": f"args[{index}]", "value": value} for index, value in enumerate(values)]}
+
+
+def test_a_stored_source_is_masked_again_as_a_new_one_would_be():
+    remasker = Remasker(Redactor(Masker()))
+
+    def source(password):
+        helm = helm_with("--password", password, "token=*** level=info")
+        text = msgspec.json.encode(helm, order="sorted").decode()
+        return StoredSource(REPO, "web", None, None, "main", None, text, None, None, None, ())
+
+    assert remasker.source(source("hunter2")) == (source(MASK), {("helm", "parameters", 1, "value"): "hunter2"})
+    assert remasker.source(source(MASK)) == (source(MASK), {})
+
+
+def test_stored_messages_and_specs_are_masked_again():
+    remasker = Remasker(Redactor(Masker()))
+
+    def stored(password):
+        message = f"helm template --set env[0].name=TOKEN --set env[0].value={password} --include-crds"
+        memory = Memory(spec={"source": {"helm": helm_with("--password", password)}}, partial_apply=("abc", message))
+        return memory, [StoredResource(None, "Job", None, "migrate", None, True, message)]
+
+    for memory, resources in (stored("hunter2"), stored(MASK)):
+        assert (remasker.memory(memory), remasker.resources(resources)) == stored(MASK)
+
+
+def test_stored_changes_are_masked_again_by_the_spec_of_their_time():
+    remasker = Remasker(Redactor(Masker()))
+    flag, value = (f"spec.source.helm.parameters[{index}].value" for index in (0, 1))
+
+    def newest_first(first, second):
+        return [
+            Detail(changes=[StoredChange(value, "info", "debug")]),
+            Detail(changes=[StoredChange("health", "Healthy", "Degraded")]),
+            Detail(changes=[StoredChange(flag, "--password", "--level"), StoredChange(value, second, "info")]),
+            Detail(changes=[StoredChange(value, first, second)]),
+        ]
+
+    spec = {"source": {"helm": helm_with("--level", "debug")}}
+    masked = newest_first(MASK, MASK)
+    assert list(remasker.details(newest_first("first-one", "second-one"), spec)) == masked
+    assert list(remasker.details(masked, spec)) == masked
+    assert list(remasker.details(newest_first("first-one", "second-one")[3:], None)) == masked[3:]
 
 
 def test_an_edit_of_only_a_masked_value_is_an_event(tmp_path, url):

@@ -69,6 +69,22 @@ a: "run --password \\\n  HIDDEN --mode SHOWN"
 a: "run \\\n  --password=HIDDEN \\\n  --mode=SHOWN"
 a: java -Ddb.password=HIDDEN -Dmode=SHOWN
 """
+IN_PARAMETERS = r"""
+[{name: password, string: HIDDEN}, {name: tokens, array: [HIDDEN]}, {name: level, string: SHOWN}]
+[{name: credentials, map: {db: HIDDEN}}, {name: auth, map: {user: SHOWN, password: HIDDEN}}]
+[{name: "args[1]", value: HIDDEN}, {name: "args[0]", value: --password}, {name: "args[2]", value: SHOWN}]
+[{name: "args[0]", value: --token}, {name: "args[1]", value: HIDDEN}, {name: "args[1]", value: HIDDEN}]
+[{name: "command[0]", value: redis-cli}, {name: "args[0]", value: -a}, {name: "args[1]", value: HIDDEN}]
+[{name: env.0.name, value: DB_PASSWORD}, {name: env.0.value, value: HIDDEN}, {name: env.1.value, value: SHOWN}]
+[{name: "env[0].name", value: DB_PASSWORD}, {name: "env[0].value", value: HIDDEN}]
+[{name: "extra[0].kind", value: Secret}, {name: "extra[0].data.db", value: HIDDEN}]
+[{name: args, value: "{--password,HIDDEN,SHOWN}"}, {name: "passwords[0]", value: HIDDEN}]
+[{op: add, path: /args/-, value: --token}, {op: add, path: /args/-, value: HIDDEN}, {op: add, path: /a, value: SHOWN}]
+{args.0: --password, args.1: HIDDEN, args.2: SHOWN}
+[--set, "env[0].name=TOKEN", --set, "env[0].value=HIDDEN", --set, "env[1].value=SHOWN"]
+a: helm template --set args[1]=HIDDEN HIDDEN --set args[0]=--password --set args[2]=SHOWN
+a: helm template --set env.0.name=TOKEN,env.0.value=HIDDEN,level=SHOWN --set args={--token,HIDDEN} --wait
+"""
 IN_FILES = r"""
 a: CREATE USER SHOWN WITH PASSWORD 'HIDDEN''HIDDEN';
 a: create user SHOWN identified by 'HIDDEN';
@@ -93,17 +109,17 @@ a: '{"env":[{"value":"HIDDEN","name":"TOKEN"}],"args":["--password","HIDDEN"],"i
 a: '{"kind":"Secret","data":{"a":"HIDDEN"}}'
 a: 'echo "{\"password\":\"HIDDEN\"}"'
 """
+KINDS = (BY_KEY, BY_FORM, IN_ADDRESSES, IN_COMMANDS, IN_PARAMETERS, IN_FILES)
+LINES = [line for kind in KINDS for line in kind.strip().split("\n")]
 
 
-@pytest.mark.parametrize(
-    "text",
-    [line for kind in (BY_KEY, BY_FORM, IN_ADDRESSES, IN_COMMANDS, IN_FILES) for line in kind.strip().split("\n")],
-)
+@pytest.mark.parametrize("text", LINES)
 def test_credentials_are_hidden_and_settings_are_shown(text):
     values = read_documents(text, "values")[0].value
     reply = json.dumps(masker.mask(values))
     assert "HIDDEN" not in reply
     assert reply.count("SHOWN") == text.count("SHOWN")
+    assert masker.mask(json.loads(reply)) == json.loads(reply)
 
 
 def test_a_value_that_only_equals_a_password_is_shown():

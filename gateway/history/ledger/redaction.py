@@ -1,28 +1,34 @@
 """Masks the credentials in an Application's sources and spec before they are stored.
 
 Nothing that is derived from a masked value is stored either, not even a digest, against which guesses could be tried.
+`Redactor` masks what is observed. `Remasker` masks again what an earlier release stored.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
-from gateway.errors import InvalidSourceData
+from gateway.errors import BadUserInput, InvalidSourceData
 from gateway.formats.yaml import read_documents
-from gateway.history.ledger.stored import StoredSource
+from gateway.history.ledger.records import Metadata
+from gateway.history.ledger.stored import Detail, Memory, StoredChange, StoredResource, StoredSource
 from gateway.model.application import Source
 from gateway.model.source_decoding import without_credentials_anywhere
+from gateway.runtime.cache import MISS
+from gateway.values.diff import differences
 from gateway.values.masking import MASK, Masker
-from gateway.values.paths import ValuePath
+from gateway.values.masking.flattened import MAX_STEPS
+from gateway.values.paths import ValuePath, nested_value_at, parse_path
 
 TOOLS = ("helm", "kustomize", "directory", "plugin")
 HiddenValues = dict[ValuePath, Any]  # each masked leaf as it was written. It stays in memory.
 
 _SORTED = msgspec.json.Encoder(order="sorted")
 _NAME_STEP = re.compile(r"(?<!\\)\.")
-_LIST_ITEM_VALUE = re.compile(r"\]\.value$|/(\d+|-)/value$")
+_LIST_ITEM_VALUE = re.compile(r"(\]|\.\d+)\.value$|/(\d+|-)/value$")
 
 
 class RedactedSource(NamedTuple):
@@ -112,6 +118,8 @@ class Redactor:
         """Empties the setting and returns its text, masked by its structure. Masked text is rewritten as JSON."""
         written: str = text.holder[text.key]
         text.holder[text.key] = ""
+        if written == MASK:
+            return MASK
         try:
             documents = [document.value for document in read_documents(written, text.key)]
         except InvalidSourceData:
@@ -126,7 +134,7 @@ class Redactor:
 
     def _document(self, document: Any, patches_secret: bool) -> Any:
         if type(document) is list:
-            return [self._patch_step(step, patches_secret) for step in document]
+            return [self._patch_step(step, patches_secret) for step in self._mask(document)]
         if patches_secret and type(document) is dict:
             masked = self._mask(document | {"kind": "Secret"})
             return {key: document[key] if key == "kind" else masked[key] for key in document}
@@ -135,7 +143,7 @@ class Redactor:
     def _patch_step(self, step: Any, patches_secret: bool) -> Any:
         """Masks one operation of a JSON patch, whose `path` gives the key of its `value`."""
         if type(step) is not dict or "value" not in step:
-            return self._mask(step)
+            return step
         path = str(step.get("path"))
         if patches_secret and not path.startswith("/metadata"):
             return step | {"value": MASK}
@@ -147,12 +155,118 @@ class Redactor:
         if value and _LIST_ITEM_VALUE.search(path):
             return MASK  # The name that would tell what this is, as in env[0].name, may be in git.
         keys = [key.partition("[")[0] for key in keys if not key.isdigit()]
+        if len(keys) > MAX_STEPS:
+            keys = [".".join(keys[:-1]), keys[-1]]  # Nested, they would be too deep to walk.
         for key in reversed(keys):
             value = {key: value}
         value = self._mask(value)
         for key in keys:
             value = value[key]
         return value
+
+
+class Remasker:
+    """Masks stored rows again by today's rules, with one method for each stored form that can hold a credential.
+
+    Each method gives what `Redactor` would store today for the same app, so that the next observation is not taken for
+    a change. Given its own result, it returns an equal one. The caller must renew whatever it derived from the old
+    content: a blob's digest, a deploy's `state`, and a memory's `subject_digest`.
+    """
+
+    def __init__(self, redactor: Redactor) -> None:
+        self._redactor = redactor
+
+    def source(self, stored: StoredSource) -> RedactedSource:
+        """Mask one source of a blob.
+
+        `hidden` has only the values that were stored in clear. Deploys that differ in those need different `secrets`
+        numbers from now on, and none of them may keep the number 0.
+        """
+        return self._redactor.source(stored.restore())
+
+    def resources(self, stored: Iterable[StoredResource]) -> list[StoredResource]:
+        return [replace(each, message=self._redactor.text(each.message)) for each in stored]
+
+    def metadata(self, stored: Metadata) -> Metadata:
+        strings = self._redactor.strings
+        return replace(
+            stored, annotations=strings(stored.annotations), cluster_annotations=strings(stored.cluster_annotations)
+        )
+
+    def memory(self, stored: Memory) -> Memory:
+        memory = replace(stored, spec=stored.spec and self._redactor.spec(stored.spec))
+        if stored.partial_apply:
+            revision, message = stored.partial_apply
+            memory.partial_apply = revision, self._redactor.text(message)
+        return memory
+
+    def details(self, newest_first: Iterable[Detail], spec: dict[str, Any] | None) -> Iterator[Detail]:
+        """Mask the details of all of one app's events, given in falling order of `seq`. Yield one for each.
+
+        `spec` is that of the app's memory as it was stored, before `memory` masked it. A change holds only a path such
+        as `parameters[1].value`, so the spec of its time, which says what that is, is rebuilt by undoing later changes.
+        """
+        for detail in newest_first:
+            if detail.operation:
+                message = self._redactor.text(detail.operation.message)
+                detail = replace(detail, operation=replace(detail.operation, message=message))
+            if any(change.path.startswith("spec") for change in detail.changes):
+                earlier = _spec_before(detail.changes, spec)
+                before, after = (each and self._redactor.spec(each) for each in (earlier, spec))
+                changes = [
+                    StoredChange(
+                        each.path,
+                        self._leaf(each.path, each.before, earlier, before),
+                        self._leaf(each.path, each.after, spec, after),
+                    )
+                    for each in detail.changes
+                ]
+                detail, spec = replace(detail, changes=changes), earlier
+            yield detail
+
+    def _leaf(self, path: str, value: Any, spec: Any, masked_spec: Any) -> Any:
+        """Mask one side of a change as its spec is masked. A tool's setting that the spec does not have is hidden."""
+        if not value or value is True:
+            return value
+        steps = _steps_in_spec(path)
+        if steps and nested_value_at(spec, steps) == value:
+            masked = nested_value_at(masked_spec, steps)
+            return MASK if masked is MISS else masked
+        return MASK if not steps or set(steps) & {*TOOLS, "info"} else value
+
+
+def _steps_in_spec(path: str) -> ValuePath:
+    """Return the steps below `spec`, or none if the path cannot be read, as when a key is empty."""
+    try:
+        return parse_path(path)[1:]
+    except BadUserInput:
+        return ()
+
+
+def _spec_before(changes: list[StoredChange], spec: dict[str, Any] | None) -> dict[str, Any] | None:
+    """Undo one event's changes."""
+    if spec is None:
+        return None
+    leaves = {path: leaf for path, _, leaf in differences(MISS, spec)}
+    for change in changes:
+        if change.before is None:
+            leaves.pop(_steps_in_spec(change.path), None)
+        elif change.before != change.after:  # Equal sides tell of an edit within a masked value.
+            leaves[_steps_in_spec(change.path)] = change.before
+    earlier = _from_leaves({path: leaf for path, leaf in leaves.items() if path})
+    return earlier if type(earlier) is dict else None
+
+
+def _from_leaves(leaves: dict[ValuePath, Any]) -> Any:
+    below: dict[Any, dict[ValuePath, Any]] = {}
+    for path, leaf in leaves.items():
+        if path:
+            below.setdefault(path[0], {})[path[1:]] = leaf
+    if not below:
+        return leaves.get(())
+    if all(type(step) is int for step in below):
+        return [_from_leaves(below.get(index, {})) for index in range(max(below) + 1)]
+    return {str(step): _from_leaves(each) for step, each in below.items()}
 
 
 def _maps_in(items: Any) -> list[dict[str, Any]]:

@@ -3,19 +3,33 @@
 import json
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
 from gateway.values.masking.aliases import mask_aliases, masked_leaf_ids
 from gateway.values.masking.commands import mask_arguments
+from gateway.values.masking.flattened import (
+    LIST_INDEX,
+    Steps,
+    mask_setting_arguments,
+    mask_settings,
+    mask_settings_in_text,
+    steps_of,
+    steps_of_pointer,
+)
 from gateway.values.masking.forms import MASK, is_credential
 from gateway.values.masking.keys import DEFAULT_REFERENCE_KEYS, DEFAULT_SECRET_KEYS, KeyRules, Suspicion
 from gateway.values.masking.text import TextMasker
 
 _PLAIN, _DOUBTFUL, _LIKELY = Suspicion.PLAIN, Suspicion.DOUBTFUL, Suspicion.LIKELY
 _SECRET_PAYLOADS = ("data", "stringData")
+_PLUGIN_PARAMETER_VALUES = ("string", "array", "map")
 # The endings of the keys whose treatment depends on the keys beside them.
 _DEPENDS_ON_SIBLINGS = ("value", "Value", "key", "secretKey", "name", "data", "stringData", "args")
+_HELM_LIST = re.compile(r"\{[^{}\n]*+\}")  # as in `--set args={--password,x}`
+_LIST_COMMA = re.compile(r"(?<!\\),")
 _MAX_NAME_CHARACTERS = 256
+_END_OF_LIST = 1_000_000  # an index after any that a patch names
 _SHORT_WORD = re.compile(r"(?!-)[\w./-]{0,19}")  # too short and too simple to hold a credential within it
 
 
@@ -53,7 +67,7 @@ class Masker:
     @staticmethod
     def depends_on_siblings(key: str) -> bool:
         """Tell whether the other keys of a map can decide if this key's value is masked."""
-        return key.endswith(_DEPENDS_ON_SIBLINGS)
+        return _depends_on_siblings(key)
 
     def _mask(self, value: Any, suspicion: Suspicion, model: Any = None, masked_model: Any = None) -> Any:
         kind = type(value)
@@ -67,6 +81,9 @@ class Masker:
             return value
         return MASK if suspicion >= _LIKELY else value
 
+    def _mask_plain(self, value: Any) -> Any:
+        return self._mask(value, _PLAIN)
+
     def _mask_string(self, text: str, suspicion: Suspicion) -> str:
         if not text or (suspicion < _DOUBTFUL and _SHORT_WORD.fullmatch(text)):
             return text
@@ -74,7 +91,17 @@ class Masker:
             return MASK
         if text.startswith(("{", "[")):
             text = self._mask_json(text)
-        return self._text.mask(text)
+        text = self._text.mask(text)
+        if "=" in text and ("]" in text or ".value" in text or "={" in text or ".1=" in text or ".0" in text):
+            text = mask_settings_in_text(text, self._mask_plain)
+        return text
+
+    def _mask_helm_list(self, text: str) -> str:
+        if "-" not in text or not _HELM_LIST.fullmatch(text):
+            return text
+        items = _LIST_COMMA.split(text[1:-1])
+        masked = self._mask_list(items, _PLAIN)
+        return text if masked == items else "{" + ",".join(masked) + "}"
 
     def _mask_json(self, text: str) -> str:
         """Mask JSON within a string by its structure, as in kubectl's last-applied-configuration annotation."""
@@ -82,17 +109,19 @@ class Masker:
             value = json.loads(text)
             masked = self._mask(value, _PLAIN)
         except ValueError:
-            return text
+            return self._mask_helm_list(text)
         except RecursionError:
             return MASK
         return text if masked is value else json.dumps(masked, ensure_ascii=False, separators=(",", ":"))
 
     def _mask_map(self, values: dict[str, Any], parent: Suspicion, model: dict[str, Any], masked_model: Any) -> Any:
         result = values
+        is_flattened = False
         for key, item in values.items():
             if not item and item != 0:
                 continue
-            if key.endswith(_DEPENDS_ON_SIBLINGS):
+            if _depends_on_siblings(key):
+                is_flattened = is_flattened or _is_in_list(key)
                 masked = self._mask_among_siblings(key, values, parent)
             elif key in model and item is model[key]:
                 masked = masked_model[key]
@@ -106,7 +135,12 @@ class Masker:
                 if result is values:
                     result = dict(values)
                 result[key] = masked
-        return result
+        return self._mask_flattened_map(result) if is_flattened else result
+
+    def _mask_flattened_map(self, values: dict[str, Any]) -> dict[str, Any]:
+        keys = [key for key, item in values.items() if _is_in_list(key) and type(item) is not dict]
+        changes = mask_settings([(steps_of(key), values[key]) for key in keys], self._mask_plain)
+        return values | {keys[position]: masked for position, masked in changes.items()} if changes else values
 
     def _mask_among_siblings(self, key: str, siblings: dict[str, Any], parent: Suspicion) -> Any:
         """Mask the value of a key such as `value` or `data`, whose meaning the keys beside it decide."""
@@ -123,6 +157,8 @@ class Masker:
         if last in ("value", "Value"):
             for name_key in ("name", "key") if last == "value" else ("Name", "Key"):
                 suspicion = max(suspicion, self._suspicion_of_name(siblings.get(prefix + name_key)))
+        elif key in _PLUGIN_PARAMETER_VALUES:
+            suspicion = max(suspicion, self._suspicion_of_name(siblings.get("name"), type(item) is dict))
         elif last == "name" and type(item) is str:
             suspicion = min(suspicion, _PLAIN)
         elif last == "key" and (prefix + "name" in siblings or prefix + "secretName" in siblings):
@@ -133,10 +169,10 @@ class Masker:
             suspicion = min(suspicion, _DOUBTFUL)  # in an ExternalSecret, the key to write
         return self._mask(item, suspicion)
 
-    def _suspicion_of_name(self, name: Any) -> Suspicion:
+    def _suspicion_of_name(self, name: Any, is_map: bool = False) -> Suspicion:
         """Judge a name that is itself a value, such as a variable's name or a flag."""
         if type(name) is str and len(name) <= _MAX_NAME_CHARACTERS:
-            return self._suspicion(name)
+            return self._suspicion(name, _PLAIN, is_map)
         return _PLAIN
 
     def _mask_list(self, items: Any, suspicion: Suspicion, command: Any = None) -> Any:
@@ -155,7 +191,38 @@ class Masker:
             for position, argument in mask_arguments(items, command).items():
                 if masked[position] is not MASK:
                     masked[position] = argument
+        if len(masked) > 1:
+            for position, argument in mask_setting_arguments(masked, self._mask_plain).items():
+                masked[position] = argument
+        if settings := _settings_by_position(masked):
+            positions = list(settings)
+            for number, value in mask_settings(list(settings.values()), self._mask_plain).items():
+                masked[positions[number]] = masked[positions[number]] | {"value": value}
         return items if all(new is old for new, old in zip(masked, items, strict=True)) else masked
+
+
+@lru_cache(maxsize=16_384)
+def _depends_on_siblings(key: str) -> bool:
+    return key.endswith(_DEPENDS_ON_SIBLINGS) or key in _PLUGIN_PARAMETER_VALUES or _is_in_list(key)
+
+
+def _is_in_list(key: str) -> bool:
+    """Tell whether a key is a flattened path through a list, such as `args.1` or `env[0].value`."""
+    return ("." in key or "[" in key) and LIST_INDEX.search(key) is not None
+
+
+def _settings_by_position(items: list[Any]) -> dict[int, tuple[Steps, Any]]:
+    """Find the items that set a value at a path: Helm's parameters, and the operations of a JSON patch."""
+    settings = {}
+    for position, item in enumerate(items):
+        if type(item) is not dict or "value" not in item:
+            continue
+        name, pointer = item.get("name"), item.get("path")
+        if type(name) is str and ("." in name or "[" in name):
+            settings[position] = steps_of(name), item["value"]
+        elif type(pointer) is str and "op" in item:
+            settings[position] = steps_of_pointer(pointer, _END_OF_LIST + position), item["value"]
+    return settings
 
 
 def _holds_maps(value: Any) -> bool:

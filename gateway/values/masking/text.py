@@ -30,6 +30,7 @@ _PORT_AND_PATH = re.compile(r":[0-9]{1,5}[/?#]")
 _TOKEN_LIKE = re.compile(r"[\w-]{20,}")
 _PLACEHOLDER = re.compile(PLACEHOLDER)
 
+_ALREADY_MASKED = re.compile(rf"""{re.escape(MASK)}(?![^\s"',;&/>)}}\]])""")
 _NAME = r"[\w.-]{2,100}+"
 _QUOTED = r""""(?:[^"\\\n]|\\.){0,2048}+"|'(?:[^'\\\n]|\\.|''){0,2048}+'"""
 
@@ -67,7 +68,7 @@ _XML_PROPERTY = re.compile(
 )
 _NAME_AND_VALUE = re.compile(
     rf"""\b(?:name|key)["']?\s*+[:=]\s*+["']?(?P<name>{_NAME})["']?[\s,]++["']?value["']?\s*+[:=] *+"""
-    rf"(?P<value>{_QUOTED}|[^\r\n]++)"
+    rf"(?P<value>{_QUOTED}|{_ALREADY_MASKED.pattern}|[^\r\n]++)"
 )
 _CALL = re.compile(rf"""(?:\(\s*+["']|\{{)(?P<name>{_NAME})["']?\s*+,\s*+(?:<<)?(?P<value>{_QUOTED})""")
 _LONG_FLAG = re.compile(
@@ -193,6 +194,8 @@ class TextMasker:
             suspicion = max(suspicion, Suspicion.LIKELY)
         if suspicion is Suspicion.PUBLIC or (assignment[2] and before not in " \n\"'"):
             return None  # a colon with no space is most often part of an address, such as an ARN
+        if _ALREADY_MASKED.match(text, assignment.end()):
+            return None  # its quotes are gone, so masking it again would take the rest of the line
         first_word = _FIRST_WORD.match(text, assignment.end())
         if first_word is None or not is_credential(first_word[1], suspicion):
             return None
