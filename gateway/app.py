@@ -185,6 +185,7 @@ async def open_server(settings: Settings, planes: Planes, listener: socket.socke
                 oidc_audiences=settings.oidc_audience,
                 token_reviewer=next(iter(gateway.clusters.values())).client if settings.kubernetes_auth else None,
                 kubernetes_audiences=settings.kubernetes_audience,
+                installations=lambda: [plane.installation for plane in gateway.fleet.planes.values()],
             )
             await stack.enter_async_context(authenticator)
         admission = Admission(gateway.engine, authenticator, settings)

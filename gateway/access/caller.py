@@ -2,7 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
+
+
+class UserInfoEndpoint(NamedTuple):
+    """Where an Argo CD with `enableUserInfoGroups` asks for a user's groups, as its `oidc.config` writes it."""
+
+    issuer: str
+    base_url: str
+    path: str
 
 
 @dataclass(frozen=True)
@@ -13,6 +21,7 @@ class Caller:
     token: str = field(repr=False)
     expires_at: float | None  # seconds since the epoch; None if the token does not say
     from_kubernetes: bool = False  # a TokenReview accepted the token, which Argo CD itself would not
+    user_info_groups: Mapping[UserInfoEndpoint, frozenset[str]] = field(default_factory=dict)
 
 
 def federated_user(claims: Mapping[str, Any]) -> str | None:

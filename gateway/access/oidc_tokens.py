@@ -1,12 +1,13 @@
 """Checks the tokens of an OIDC issuer. No message repeats any part of a token."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import jwt
 
-from gateway.access.caller import Caller, federated_user
+from gateway.access.caller import Caller, UserInfoEndpoint, federated_user
+from gateway.access.user_info import with_user_info
 from gateway.errors import StartupError, Unauthenticated
 from gateway.sources.oidc import KEY_TYPES, IssuerKeys
 
@@ -44,8 +45,42 @@ class OidcTokens:
         self.keys = keys
         self._audiences = list(audiences)
 
-    async def verify(self, token: str) -> Caller:
-        """Check a well-formed JWT that names this issuer, fetching the keys again if it may be signed by a new one."""
+    async def verify(self, token: str, endpoints: Collection[UserInfoEndpoint] = ()) -> Caller:
+        """Check a well-formed JWT that names this issuer, and ask those of the endpoints that are its for groups."""
+        claims = await self._verified_claims(token, required=("exp", "sub"))
+        if not claims["sub"]:
+            raise bad_token("its sub claim is empty")
+        subject, email = federated_user(claims) or claims["sub"], claims.get("email")
+        caller = Caller(subject, email if email and isinstance(email, str) else subject, claims, token, expiry(claims))
+        replies = {}
+        for endpoint in endpoints:
+            if url := self._user_info_url(endpoint):
+                replies[endpoint] = await self._user_info(url, token)
+        return with_user_info(caller, replies)
+
+    def _user_info_url(self, endpoint: UserInfoEndpoint) -> str | None:
+        """Return the endpoint's URL, or None if it is not this issuer's. No other server may get a caller's token."""
+        # A value that starts with `$` refers to a Secret that the gateway does not read.
+        issuer = self.keys.issuer if endpoint.issuer.startswith("$") else endpoint.issuer
+        url = (endpoint.base_url or issuer) + endpoint.path
+        return url if issuer == self.keys.issuer and self.keys.is_own_url(url) else None
+
+    async def _user_info(self, url: str, token: str) -> dict[str, Any]:
+        reply = await self.keys.user_info(url, token)
+        if reply is None:
+            raise bad_token(
+                f"Argo CD takes groups from {url} (enableUserInfoGroups), which does not accept this token. "
+                "Send an access token that has the `openid` scope"
+            )
+        if isinstance(reply, dict):
+            return reply
+        try:
+            return await self._verified_claims(reply, required=("sub",))
+        except Unauthenticated:
+            raise bad_token(f"the signed reply of {url} is not valid") from None
+
+    async def _verified_claims(self, token: str, required: Sequence[str]) -> dict[str, Any]:
+        """Return a JWT's claims, fetching the keys again if it may be signed by a new one."""
         try:
             header = jwt.get_unverified_header(token)
         except jwt.PyJWTError:
@@ -54,18 +89,15 @@ class OidcTokens:
         if not isinstance(algorithm, str) or algorithm not in KEY_TYPES:
             raise bad_token(f"its algorithm is not one of {', '.join(KEY_TYPES)}")
         known = self.keys.known(key_id, algorithm)
-        claims = self._claims(token, known)
+        claims = self._claims(token, known, required)
         if claims is None and not (known and key_id):
             await self.keys.refetch()
-            claims = self._claims(token, self.keys.known(key_id, algorithm))
+            claims = self._claims(token, self.keys.known(key_id, algorithm), required)
         if claims is None:
             raise bad_token("its signature was not made by a key of the issuer")
-        if not claims["sub"]:
-            raise bad_token("its sub claim is empty")
-        subject, email = federated_user(claims) or claims["sub"], claims.get("email")
-        return Caller(subject, email if email and isinstance(email, str) else subject, claims, token, expiry(claims))
+        return claims
 
-    def _claims(self, token: str, keys: list[jwt.PyJWK]) -> dict[str, Any] | None:
+    def _claims(self, token: str, keys: list[jwt.PyJWK], required: Sequence[str]) -> dict[str, Any] | None:
         """Return the verified claims, or None if none of the keys signed the token."""
         for key in keys:
             try:
@@ -76,7 +108,7 @@ class OidcTokens:
                     issuer=self.keys.issuer,
                     audience=self._audiences,
                     leeway=CLOCK_SKEW_SECONDS,
-                    options={"require": ["exp", "sub"], "verify_exp": False},
+                    options={"require": list(required), "verify_exp": False},
                 )
             except (jwt.InvalidSignatureError, jwt.InvalidKeyError):
                 continue

@@ -1,7 +1,7 @@
 """Each plane's Argo CD access policy, read once per change, and its callers' rights."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ from cachetools import LRUCache
 from gateway.access.caller import Caller, federated_user
 from gateway.access.policy_csv import PolicyRules, built_in
 from gateway.access.rights import Policy, Rights, token_project
+from gateway.access.user_info import claim_values, overflowed_claims, user_info_endpoint
 from gateway.errors import Forbidden, GatewayError
 from gateway.formats.yaml import read_documents
 from gateway.model.installation import Installation, ProjectRole
@@ -38,7 +39,8 @@ class Policies:
         """Return the caller's rights in one plane.
 
         The same relevant claims give the same object until the policy, the projects' roles or the managed namespaces
-        change, so its identity can key a cache. Raises Forbidden if the policy cannot be read or parsed.
+        change, so its identity can key a cache. Raises Forbidden if the policy cannot be read or parsed, or if the
+        caller's groups are unknown.
         """
         plane = self._planes.get(installation.plane)
         if plane is None or not plane.is_current_for(installation):
@@ -73,7 +75,7 @@ class _PlanePolicy:
             raise Forbidden(policy)
         named, subject = policy.projects_naming, federated_user(caller.claims) or caller.subject
         user = subject if subject in named or token_project(subject) is not None else None
-        groups = frozenset(group for group in _groups(caller, policy.scopes) if group in named)
+        groups = frozenset(group for group in _groups(caller, policy.scopes, self._installation) if group in named)
         subjects = _Subjects(user, groups, gets_default)
         rights = self._rights.get(subjects)
         if rights is None:
@@ -91,12 +93,27 @@ def _inputs(installation: Installation) -> object:
     return installation.namespace, installation.policy, roles, installation.namespace_rules, errors
 
 
-def _groups(caller: Caller, scopes: tuple[str, ...]) -> Iterator[str]:
+def _groups(caller: Caller, scopes: tuple[str, ...], installation: Installation) -> set[str]:
+    """Return the caller's groups as this Argo CD would see them. Raises Forbidden if they are unknown."""
+    denied = f"Access to plane {installation.plane} is denied"
+    groups: set[str] = set()
     for scope in scopes:
-        claim = caller.claims.get(scope)
-        yield from (
-            value for value in (claim if isinstance(claim, list | tuple) else [claim]) if isinstance(value, str)
-        )
+        may_use_user_info = scope == "groups" and not caller.from_kubernetes
+        if may_use_user_info and installation.settings_error:
+            cause = installation.settings_error
+            raise Forbidden(f"{denied}: argocd-cm, which says where your groups come from, cannot be read: {cause}")
+        if may_use_user_info and (endpoint := user_info_endpoint(installation)):
+            if endpoint not in caller.user_info_groups:
+                raise Forbidden(
+                    f"{denied}: its Argo CD takes groups from a userinfo endpoint, which has not given yours. "
+                    "The endpoint in its oidc.config must be that of --oidc-issuer"
+                )
+            groups |= caller.user_info_groups[endpoint]  # As in Argo CD, they replace those in the token.
+        elif scope in overflowed_claims(caller.claims):
+            raise Forbidden(f"{denied}: the {scope} claim of your token overflowed, so its policy cannot be applied")
+        else:
+            groups |= claim_values(caller.claims.get(scope))
+    return groups
 
 
 def _read_policy(installation: Installation, strict_values: bool) -> Policy:

@@ -55,7 +55,7 @@ def bearer_token(header: str | None) -> str | None:
 def _identity(caller: Caller) -> object:
     """Return the caller's subject and groups. The groups are sorted, since a TokenReview may reorder them."""
     groups = caller.claims.get("groups")
-    return caller.subject, sorted(map(str, groups)) if isinstance(groups, list) else groups
+    return caller.subject, sorted(map(str, groups)) if isinstance(groups, list) else groups, caller.user_info_groups
 
 
 def no_token() -> Unauthenticated:

@@ -1,10 +1,11 @@
-"""Finds an OIDC issuer's signing keys by discovery, caches them, and reads them again when they rotate."""
+"""Reads from an OIDC issuer: its signing keys, which are cached and read again when they rotate, and userinfo."""
 
 import asyncio
 import logging
 import math
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
@@ -14,7 +15,7 @@ import msgspec
 
 from gateway.errors import SourceUnavailable, StartupError
 from gateway.formats.urls import without_credentials
-from gateway.runtime.http_client import LOOPBACK_HOSTS, ReplyTooLarge, open_session, read_body
+from gateway.runtime.http_client import LOOPBACK_HOSTS, ReplyTooLarge, describe_error, open_session, read_body
 from gateway.runtime.metrics import count_call
 from gateway.runtime.single_flight import SingleFlight
 
@@ -38,6 +39,7 @@ MAX_REPLY_BYTES = 1 << 20
 class _Discovery(msgspec.Struct):
     issuer: str
     jwks_uri: str
+    userinfo_endpoint: str | None = None
 
 
 class _KeySet(msgspec.Struct):
@@ -68,6 +70,7 @@ class IssuerKeys:
         self._on_loopback = urlsplit(issuer).hostname in LOOPBACK_HOSTS
         self._clock = clock
         self._keys: list[dict[str, Any]] = []
+        self._user_info_url: str | None = None  # as discovery gives it
         self._fetched_at = -math.inf
         self._quota_used_until = -math.inf  # Each fetch moves this on by REFETCH_SECONDS.
         self._failure: str | None = None
@@ -105,6 +108,23 @@ class IssuerKeys:
         if self._failure:
             raise SourceUnavailable(self._failure)
 
+    def is_own_url(self, url: str) -> bool:
+        """Tell whether the URL is on the issuer's server, or is the userinfo endpoint that its discovery names."""
+        if not _is_protected(url, allow_loopback=self._on_loopback):
+            return False
+        return url == self._user_info_url or urlsplit(url)[:2] == urlsplit(self.issuer)[:2]
+
+    async def user_info(self, url: str, token: str) -> dict[str, Any] | str | None:
+        """Return the claims of the token's user, or a JWT that holds them. Return None if the token is refused."""
+        step = "reading the user's groups"
+        async with self._get(url, step, {"Authorization": f"Bearer {token}"}) as reply:
+            if reply.status in (401, 403):
+                return None
+            body = await self._body(reply, step)
+            if reply.content_type == "application/jwt":
+                return body.decode().strip()
+            return msgspec.json.decode(body, type=dict[str, Any])
+
     def _start_fetch(self) -> None:
         now = self._clock()
         has_quota = self._quota_used_until - now <= REFETCH_SECONDS * (REFETCH_BURST - 1)
@@ -126,26 +146,37 @@ class IssuerKeys:
             log.warning("%s", error)
         else:
             self._keys = key_set.keys
+            self._user_info_url = discovery.userinfo_endpoint
             self._fetched_at = self._clock()
             self._failure = None
 
     async def _read(self, url: str, shape: type[T], step: str) -> T:
+        async with self._get(url, step, {}) as reply:
+            return msgspec.json.decode(await self._body(reply, step), type=shape)
+
+    async def _body(self, reply: aiohttp.ClientResponse, step: str) -> bytes:
+        if reply.status != 200:
+            raise self._failed(step, f"HTTP {reply.status}")
+        return await read_body(reply, MAX_REPLY_BYTES)
+
+    @asynccontextmanager
+    async def _get(self, url: str, step: str, headers: dict[str, str]) -> AsyncIterator[aiohttp.ClientResponse]:
+        """Give the reply. A failure to get it, or to decode it within the block, raises SourceUnavailable."""
         ok = False
         try:
             async with (
-                open_session(url, timeout_seconds=TIMEOUT_SECONDS) as session,
+                open_session(url, headers=headers, timeout_seconds=TIMEOUT_SECONDS) as session,
                 session.get(url, allow_redirects=False) as reply,  # A redirect could lead from https to http.
             ):
-                if reply.status != 200:
-                    raise self._failed(step, f"HTTP {reply.status}")
-                body = await read_body(reply, MAX_REPLY_BYTES)
-            document = msgspec.json.decode(body, type=shape)
+                yield reply
             ok = True
-            return document
         except TimeoutError:
             raise self._failed(step, f"no answer in {TIMEOUT_SECONDS} s") from None
-        except (aiohttp.ClientError, ReplyTooLarge) as error:
-            raise self._failed(step, str(error)[:200]) from None
+        except aiohttp.ClientError as error:
+            # The error's own text can quote the request's headers.
+            raise self._failed(step, describe_error(error) if headers else str(error)[:200]) from None
+        except ReplyTooLarge as error:
+            raise self._failed(step, str(error)) from None
         except (ValueError, RecursionError) as error:
             raise self._failed(step, f"unexpected reply: {error}") from None
         finally:

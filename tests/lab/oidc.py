@@ -13,6 +13,7 @@ from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 from tests.lab.processes import LOOPBACK
 
 DISCOVERY = "/.well-known/openid-configuration"
+USER_INFO = "/userinfo"
 _KEY_MAKERS = {
     "RS256": lambda: rsa.generate_private_key(65537, 2048),
     "PS256": lambda: rsa.generate_private_key(65537, 2048),
@@ -64,12 +65,16 @@ class LoopbackServer:
 
 
 class Issuer(LoopbackServer):
-    """`requests` counts by path. An entry of `replies`, from path to status, headers and body, replaces that page."""
+    """`requests` counts by path. An entry of `replies`, from path to status, headers and body, replaces that page.
+
+    `user_info` holds, by access token, the claims that the userinfo endpoint gives.
+    """
 
     def __init__(self, algorithm="RS256"):
         self.algorithm = algorithm
         self.requests = Counter()
         self.replies = {}
+        self.user_info = {}
         self.published = []
         self.rotate()
 
@@ -93,7 +98,11 @@ class Issuer(LoopbackServer):
         discovery = {
             "issuer": self.url,
             "jwks_uri": f"{self.url}/keys",
+            "authorization_endpoint": f"{self.url}/authorize",
+            "token_endpoint": f"{self.url}/token",
             "id_token_signing_alg_values_supported": [self.algorithm],
         }
         pages = {DISCOVERY: (200, {}, discovery), "/keys": (200, {}, {"keys": self.published})}
+        claims = self.user_info.get(headers.get("Authorization", "").removeprefix("Bearer "))
+        pages[USER_INFO] = (200, {}, claims) if claims else (401, {}, {})
         return (pages | self.replies).get(target, (404, {}, {}))
