@@ -1,4 +1,4 @@
-# From the repository's root: docker build --file deploy/Dockerfile --tag YOUR-REGISTRY/gitops-gateway:0.1.0 .
+# From the repository's root: docker build --file deploy/Dockerfile --tag YOUR-REGISTRY/gitops-gateway:0.2.0 .
 FROM node:22.21.1-trixie-slim AS node
 FROM python:3.11.14-slim-trixie AS base
 

@@ -9,7 +9,7 @@ image:
 auth:
   kubernetes:
     enabled: true
-    audiences: []
+    audiences: [gitops-gateway]  # a token must be for one of these; an empty list means this default
     defaultRole: false  # give them policy.default too, and so give it to every pod in the cluster
   oidc:
     issuer: ""
@@ -44,6 +44,12 @@ writes:
 # This cluster's name, which is part of every id.
 planeName: in-cluster
 
+# How apps are grouped into services and environments. An empty list keeps the gateway's defaults.
+naming:
+  serviceKeys: []  # labels or annotations that name an app's service
+  environmentKeys: []  # those that name its environment
+  environments: []  # in the order of promotion
+
 # More clusters, from a kubeconfig in a Secret of the release's namespace.
 extraPlanes:
   secretName: ""
@@ -60,19 +66,19 @@ palette:
   secretKey: apiKey
   projects: []  # KEY=PROJECT
 
-# The record of deploys and events. With neither PostgreSQL nor a volume, each pod keeps its own, and loses it when it
-# is replaced.
+# The record of deploys and events. It is kept on a claim, unless you choose PostgreSQL or historyMayBeLost.
 ledger:
   postgres:  # for any number of replicas
     secretName: ""  # in the release's namespace; holds postgresql://USER:PASSWORD@HOST/DATABASE
     secretKey: url
     caSecretName: ""  # holds the certificates to trust, for a URL with ?sslmode=verify-full
     caSecretKey: ca.crt
-  volume:  # for `replicas: 1`
-    enabled: false
-    size: 10Gi  # also the limit of a pod's own ledger, when there is no volume
+  volume:  # for one replica; an uninstall leaves the claim
+    enabled: true
+    size: 10Gi  # also the limit of a pod's own ledger, with historyMayBeLost
     storageClassName: ""  # the cluster's default unless given; block storage, not NFS
     existingClaim: ""  # in place of a new claim
+  historyMayBeLost: false  # each pod keeps its own ledger, and loses it when it is replaced
   retentionDays: 400
   queueMiB: 32  # memory for changes that wait while the database is down
 
@@ -82,7 +88,8 @@ extraEnv: []
 extraVolumes: []
 extraVolumeMounts: []
 
-replicas: 2
+replicas: null  # 1, or 2 with ledger.postgres
+renderConcurrency: 2  # renderers at once; add 432Mi to the memory limit for each further one
 resources:
   requests: {cpu: 250m, memory: 512Mi}
   limits: {memory: 2Gi}  # 10,000 apps, with every cache full and two kustomize builds at their limit
@@ -106,10 +113,12 @@ priorityClassName: ""
 service:
   port: 80
 
+# For several replicas. A single pod gets none, since it could only block a node's drain.
 podDisruptionBudget:
   enabled: true
   maxUnavailable: 1
 
+# Needs ledger.postgres or ledger.historyMayBeLost, as several replicas do.
 autoscaling:
   enabled: false
   minReplicas: 2

@@ -18,6 +18,7 @@ from tests.lab.processes import LOOPBACK, wait_for
 from tests.running import COMMAND, serving_command
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
+RELEASED = Path(__file__).parents[1] / "released"
 NAME = "gitops-gateway"
 RESTRICTED = {"pod-security.kubernetes.io/enforce": "restricted"}
 # The command, with the one path that a kubelet would have mounted moved to its first argument.
@@ -28,14 +29,26 @@ kubeconfig.SERVICE_ACCOUNT = pathlib.Path(sys.argv.pop(1))
 cli.main()"""
 
 
-def render(namespace="tools", **values):
-    """The objects. Raises ValueError with what Helm said."""
+def helm(*words, values, version=3):
+    """Run Helm with the values and an image, and return its output. Raises ValueError with what Helm said."""
     given = json.dumps({"image": {"repository": "registry.example/gateway"}} | values)
-    words = [tools.programs() / "helm", "template", NAME, DEPLOY / "chart", f"--namespace={namespace}", "--values=-"]
-    done = subprocess.run(words, input=given, text=True, capture_output=True)
+    done = subprocess.run([tools.helm(version), *words, "--values=-"], input=given, text=True, capture_output=True)
     if done.returncode:
         raise ValueError(done.stderr)
-    return [item for item in yaml.safe_load_all(done.stdout) if item]
+    return done.stdout
+
+
+def objects_in(text):
+    return [item for item in yaml.safe_load_all(text) if item]
+
+
+def render(namespace="tools", **values):
+    """The objects. Raises ValueError with what Helm said."""
+    return objects_in(helm("template", NAME, DEPLOY / "chart", f"--namespace={namespace}", values=values))
+
+
+def kinds_of(objects):
+    return {item["kind"] for item in objects}
 
 
 def one(objects, kind):
@@ -52,6 +65,12 @@ def settings_of(objects):
     given = serve.make_context("serve", container["args"][1:]).params
     with mock.patch.dict(os.environ, {each["name"]: each["value"] for each in container["env"] if "value" in each}):
         return load_settings({name: value for name, value in given.items() if value not in (None, ())})
+
+
+def account_token(kubernetes, namespace, account, *audiences):
+    """Return a ServiceAccount's token. With no audience it is for the API server, as a pod's own token is."""
+    flags = [f"--audience={audience}" for audience in audiences]
+    return kubernetes.run("kubectl", "create", "token", account, "-n", namespace, *flags).strip()
 
 
 class Release:
@@ -84,7 +103,7 @@ class Release:
                 text = text.replace(path, f"{root}{path}")
             return text.replace(IN_CLUSTER, kubernetes.url)
 
-        token = kubernetes.run("kubectl", "create", "token", pod["serviceAccountName"], "-n", self.namespace).strip()
+        token = account_token(kubernetes, self.namespace, pod["serviceAccountName"])
         files = {f"{SERVICE_ACCOUNT}/token": token, f"{SERVICE_ACCOUNT}/ca.crt": kubernetes.certificate.read_text()}
         for path, volume in mounts.items():
             files |= {f"{path}/{name}": moved(content) for name, content in self._projected(volume)}

@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from gateway.model.kinds import ARGOCD_GROUPS, ConfigMapNames, Kind
-from tests.deploy.chart import DEPLOY, NAME, Release, one, pod_of, render, settings_of
+from tests.deploy.chart import DEPLOY, NAME, Release, kinds_of, one, pod_of, render, settings_of
 from tests.lab import crds
 from tests.lab.fleet import resource
 from tests.lab.processes import wait_for
@@ -34,6 +34,7 @@ EVERYTHING = {
     "readSecrets": True,
     "writes": {"enabled": True, "applyKinds": ["*"], "refreshNeeds": "get"},
     "planeName": "hub",
+    "naming": {"serviceKeys": ["example.com/product"], "environmentKeys": ["ring", "env"], "environments": ["b", "a"]},
     "extraPlanes": {"secretName": "planes", "contexts": ["edge=admin@edge"]},
     "git": {"allow": ["https://git.example/*"], "cacheMiB": 20_000},
     "palette": {"url": "https://palette.example", "secretName": "palette", "projects": ["*=Default"]},
@@ -96,16 +97,16 @@ def test_the_defaults_are_safe():
     settings, pod = settings_of(objects), pod_of(objects)
     assert (settings.kubernetes_auth, settings.read_secrets, settings.allow_writes) == (True, False, False)
     assert not settings.kubernetes_default_role
+    assert settings.kubernetes_audience == (NAME,)
     assert 0 < settings.shutdown_delay_seconds < pod["terminationGracePeriodSeconds"] - 25
-    assert one(objects, "Deployment")["spec"]["replicas"] == 2
-    assert one(objects, "PodDisruptionBudget")["spec"]["maxUnavailable"] == 1
-    assert not {"HorizontalPodAutoscaler", "NetworkPolicy", "ServiceMonitor"} & {item["kind"] for item in objects}
+    assert one(objects, "Deployment")["spec"]["replicas"] == 1
+    assert not {"HorizontalPodAutoscaler", "NetworkPolicy", "ServiceMonitor"} & kinds_of(objects)
     assert pod["enableServiceLinks"] is False
     (container,) = pod["containers"]
     assert container["securityContext"]["readOnlyRootFilesystem"]
     assert container["ports"][0]["containerPort"] == settings.port
     mount = next(each for each in container["volumeMounts"] if settings.git_cache_dir.is_relative_to(each["mountPath"]))
-    sizes = {volume["name"]: volume["emptyDir"]["sizeLimit"] for volume in pod["volumes"]}
+    sizes = {volume["name"]: volume["emptyDir"]["sizeLimit"] for volume in pod["volumes"] if "emptyDir" in volume}
     assert int(sizes[mount["name"]].removesuffix("Mi")) << 20 > settings.git_disk_bytes
 
 
@@ -126,6 +127,9 @@ def test_every_value_becomes_its_setting():
         "apply_kind": ("*",),
         "refresh_needs": "get",
         "context": ("hub=gateway-pod", "edge=admin@edge"),
+        "service_key": ("example.com/product",),
+        "environment_key": ("ring", "env"),
+        "environment": ("b", "a"),
         "git_allow": ("https://git.example/*",),
         "git_disk_bytes": 20_000 << 20,
         "palette_url": "https://palette.example",
@@ -182,4 +186,6 @@ def test_the_image_and_the_chart_agree():
     assert all(re.match(r"\w+:\d+\.\d+\.\d+-", image) for image in re.findall(r"FROM (?!base)(\S+)", dockerfile))
     project = tomllib.loads((DEPLOY.parent / "pyproject.toml").read_text())["project"]
     chart = yaml.safe_load((DEPLOY / "chart/Chart.yaml").read_text())
-    assert (chart["name"], chart["appVersion"]) == (NAME, project["version"])
+    assert (chart["name"], chart["version"], chart["appVersion"]) == (NAME, project["version"], project["version"])
+    for text in (dockerfile, (DEPLOY.parent / "docs/deployment.md").read_text()):
+        assert set(re.findall(rf"/{NAME}:(\S+)", text)) == {project["version"]}

@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from tests.deploy.chart import DEPLOY, NAME, Release
+from tests.deploy.chart import DEPLOY, NAME, Release, account_token
 from tests.journeys.writing import SYNC
 from tests.lab.argocd import APPLICATIONS
 from tests.lab.fleet import ARGO, IN_CLUSTER, resource
@@ -23,10 +23,11 @@ def token(live_fleet):
     """Of a caller whom Argo CD's policy lets see and sync the first organisation's apps."""
     kubernetes, path = live_fleet.kubernetes, "/apis/argoproj.io/v1alpha1/namespaces/argocd/appprojects/org-00"
     policies = [f"p, proj:org-00:ops, applications, {action}, org-00/*, allow" for action in ("get", "sync")]
-    kubernetes.request(
-        "PATCH", path, {"spec": {"roles": [{"name": "ops", "groups": ["writers"], "policies": policies}]}}
-    )
-    yield kubernetes.tokens["writer"]
+    namespace = "chart-callers"
+    group = f"system:serviceaccounts:{namespace}"
+    kubernetes.apply(resource("v1", "Namespace", namespace), resource("v1", "ServiceAccount", "router", namespace))
+    kubernetes.request("PATCH", path, {"spec": {"roles": [{"name": "ops", "groups": [group], "policies": policies}]}})
+    yield account_token(kubernetes, namespace, "router", NAME)
     kubernetes.request("PATCH", path, {"spec": {"roles": None}})
 
 
@@ -98,11 +99,12 @@ def test_with_every_switch_on(live_fleet, kubernetes, token, tmp_path):
     assert not release.may("list", "secrets", namespace)
 
 
-def test_argo_cd_installs_it(argocd, git_daemon):
+def test_argo_cd_installs_it_and_leaves_the_claim_when_the_app_is_deleted(argocd, git_daemon):
     repository, files = git_daemon.repository(NAME), filter(lambda path: path.is_file(), DEPLOY.glob("chart/**/*"))
     repository.commit("The chart", {str(path.relative_to(DEPLOY.parent)): path.read_text() for path in files})
     app = yaml.safe_load((DEPLOY / "application.yaml").read_text())
     app["spec"]["source"]["repoURL"], app["spec"]["project"] = repository.url, NAME
+    app["metadata"]["finalizers"] = ["resources-finalizer.argocd.argoproj.io/background"]
     as_the_default_project = {
         "sourceRepos": ["*"],
         "destinations": [{"server": IN_CLUSTER, "namespace": "*"}],
@@ -116,8 +118,12 @@ def test_argo_cd_installs_it(argocd, git_daemon):
 
     try:
         state = wait_for("the sync", finished)
+        assert state["phase"] == "Succeeded", state
+        pod = argocd.kubernetes.get("deployment", NAME, "-n", NAME)["spec"]["template"]["spec"]
     finally:
         argocd.kubernetes.request("DELETE", f"{APPLICATIONS}/{NAME}")
-    assert state["phase"] == "Succeeded", state
-    pod = argocd.kubernetes.get("deployment", NAME, "-n", NAME)["spec"]["template"]["spec"]
     assert pod["containers"][0]["image"].startswith("registry.example/platform/gitops-gateway:")
+
+    wait_for("the app to go", lambda: argocd.kubernetes.request("GET", f"{APPLICATIONS}/{NAME}")[0] == 404)
+    (left,) = argocd.kubernetes.get("deployments,pvc", "-n", NAME)["items"]
+    assert (left["metadata"]["name"], left["metadata"].get("deletionTimestamp")) == (f"{NAME}-ledger", None)

@@ -1,8 +1,7 @@
 """Where the chart keeps the ledger, and the memory that it allows."""
 
 import json
-import shutil
-import subprocess
+import re
 from pathlib import Path
 
 import pytest
@@ -11,17 +10,28 @@ from gateway.access import authentication
 from gateway.graph import memory
 from gateway.sources.argocd_api import client as argocd_client
 from gateway.values.kustomize.program import BuildLimits
-from tests.deploy.chart import DEPLOY, NAME, Release, one, pod_of, render, settings_of
+from tests.deploy.chart import (
+    DEPLOY,
+    NAME,
+    RELEASED,
+    Release,
+    helm,
+    kinds_of,
+    objects_in,
+    one,
+    pod_of,
+    render,
+    settings_of,
+)
 from tests.history.apps import sha
 from tests.history.cluster import Namespace, settled
-from tests.lab import tools
 from tests.lab.fleet import resource
 from tests.lab.git import GitDaemon
 
 pytestmark = pytest.mark.slow
 
-RELEASED_VALUES = Path(__file__).parents[1] / "released/values.yaml"
-VOLUME = {"replicas": 1, "ledger": {"volume": {"enabled": True}}}
+AUTOSCALING = {"autoscaling": {"enabled": True}}
+MAY_BE_LOST = {"ledger": {"historyMayBeLost": True}}
 POSTGRES = {"ledger": {"postgres": {"secretName": "database"}}}
 NO_AUTH = {"none": True, "kubernetes": {"enabled": False}}
 FLEET_MIB = 300  # the peak for 10,000 apps in docs/performance.md, rounded up
@@ -37,16 +47,80 @@ def volume_at(objects, path):
     return next(volume for volume in pod["volumes"] if volume["name"] == name)
 
 
-def test_by_default_a_pod_keeps_its_own_on_disk_where_the_image_does():
+def test_by_default_one_replica_keeps_it_on_a_claim_where_the_image_does():
     objects = render()
-    folder = variables_of(objects)["XDG_STATE_HOME"]
+    variables, deployment = variables_of(objects), one(objects, "Deployment")["spec"]
+    folder = variables["XDG_STATE_HOME"]
     assert f"XDG_STATE_HOME={folder}\n" in (DEPLOY / "Dockerfile").read_text()
-    assert volume_at(objects, folder)["emptyDir"] == {"sizeLimit": "10Gi"}
-    assert "PersistentVolumeClaim" not in {item["kind"] for item in objects}
+    assert variables["GATEWAY_LEDGER"].startswith(f"sqlite:///{folder}/")
+    claim = one(objects, "PersistentVolumeClaim")
+    assert volume_at(objects, folder)["persistentVolumeClaim"] == {"claimName": claim["metadata"]["name"]}
+    assert (deployment["replicas"], deployment["strategy"]) == (1, {"type": "Recreate"})
+
+
+@pytest.mark.parametrize(
+    ("values", "replicas", "has_budget"),
+    [
+        ({}, 1, False),
+        ({"podDisruptionBudget": {"maxUnavailable": 0}}, 1, False),
+        ({"replicas": 0}, 0, False),
+        (POSTGRES, 2, True),
+        (POSTGRES | {"replicas": 1}, 1, False),
+        (POSTGRES | AUTOSCALING, None, True),
+        (POSTGRES | {"podDisruptionBudget": {"enabled": False}}, 2, False),
+        (MAY_BE_LOST, 1, False),
+        (MAY_BE_LOST | {"replicas": 3}, 3, True),
+        (MAY_BE_LOST | AUTOSCALING, None, True),
+    ],
+)
+def test_only_several_replicas_get_a_disruption_budget(values, replicas, has_budget):
+    objects = render(**values)
+    assert one(objects, "Deployment")["spec"].get("replicas") == replicas
+    assert ("PodDisruptionBudget" in kinds_of(objects)) == has_budget
+
+
+@pytest.mark.parametrize("values", [POSTGRES, MAY_BE_LOST], ids=["postgres", "may be lost"])
+def test_the_other_choices_claim_nothing_and_upgrade_without_downtime(values):
+    objects = render(**values)
+    assert volume_at(objects, "/var/lib/gateway")["emptyDir"] == {"sizeLimit": "10Gi"}
+    assert "PersistentVolumeClaim" not in kinds_of(objects)
+    assert one(objects, "Deployment")["spec"]["strategy"]["rollingUpdate"]["maxUnavailable"] == 0
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        {"replicas": 2},
+        AUTOSCALING,
+        AUTOSCALING | {"replicas": 1},
+        {"replicas": 2, "ledger": {"volume": {"existingClaim": "ours"}}},
+        {"replicas": 2, "ledger": {"volume": {"enabled": False}}},
+        {"replicas": 1, "ledger": {"volume": {"enabled": False}}},
+    ],
+)
+def test_values_that_would_lose_history_are_refused_with_choices_that_work(values):
+    with pytest.raises(ValueError, match="history may be lost") as refusal:
+        render(**values)
+    choices = re.findall(r"^  - .*", str(refusal.value), re.MULTILINE)
+    postgres, claim, loss = choices
+    assert "ledger.postgres.secretName" in postgres
+
+    def follow(choice, values):
+        flags = [f"--set={setting}" for setting in re.findall(r"[\w.]+=\w+", choice)]
+        return objects_in(helm("template", NAME, DEPLOY / "chart", *flags, values=values))
+
+    assert "persistentVolumeClaim" in volume_at(follow(claim, values), "/var/lib/gateway")
+    assert "emptyDir" in volume_at(follow(loss, values | {"ledger": {}}), "/var/lib/gateway")
+
+
+def test_a_ledger_that_extra_env_names_is_the_only_one():
+    variable = {"name": "GATEWAY_LEDGER", "value": "postgresql://gateway@db/ledger"}
+    (container,) = pod_of(render(extraEnv=[variable]))["containers"]
+    assert [each for each in container["env"] if each["name"] == "GATEWAY_LEDGER"] == [variable]
 
 
 def test_the_default_arguments_suit_the_released_image():
-    known = json.loads(RELEASED_VALUES.with_name("names.json").read_text())["commands"]["serve"]
+    known = json.loads((RELEASED / "names.json").read_text())["commands"]["serve"]
     _, *flags = pod_of(render())["containers"][0]["args"]
     assert {flag.partition("=")[0] for flag in flags} <= set(known)
 
@@ -61,7 +135,7 @@ def test_a_volume_is_claimed_and_never_deleted():
 
     objects = render(replicas=1, ledger={"volume": {"enabled": True, "existingClaim": "ours"}})
     assert volume_at(objects, "/var/lib/gateway")["persistentVolumeClaim"] == {"claimName": "ours"}
-    assert "PersistentVolumeClaim" not in {item["kind"] for item in objects}
+    assert "PersistentVolumeClaim" not in kinds_of(objects)
 
 
 def test_every_value_becomes_its_setting():
@@ -78,10 +152,9 @@ def test_every_value_becomes_its_setting():
 @pytest.mark.parametrize(
     ("values", "message"),
     [
-        (VOLUME | {"replicas": 2}, "serves one pod"),
-        (VOLUME | {"autoscaling": {"enabled": True}}, "serves one pod"),
-        (VOLUME | {"ledger": VOLUME["ledger"] | POSTGRES["ledger"]}, "keep one"),
-        ({"ledger": {"volume": {"existingClaim": "ours"}}}, "need ledger.volume.enabled"),
+        ({"ledger": MAY_BE_LOST["ledger"] | POSTGRES["ledger"]}, "keep one"),
+        ({"ledger": MAY_BE_LOST["ledger"] | {"volume": {"existingClaim": "ours"}}}, "keep one"),
+        ({"ledger": {"volume": {"enabled": False, "existingClaim": "ours"}}}, "ledger.volume.enabled is false"),
         ({"ledger": {"postgres": {"caSecretName": "trust"}}}, "needs ledger.postgres.secretName"),
         ({"ledger": {"volume": {"size": "10GB"}}}, "size"),
         ({"ledger": {"retentionDays": 0}}, "retentionDays"),
@@ -92,7 +165,7 @@ def test_values_that_cannot_work_are_refused(values, message):
         render(**values)
 
 
-@pytest.mark.parametrize("values", [VOLUME, POSTGRES], ids=["volume", "postgres"])
+@pytest.mark.parametrize("values", [{}, POSTGRES], ids=["defaults", "postgres"])
 def test_a_new_pod_has_the_events_of_the_old_one(kubernetes, postgres, tmp_path, values):
     cluster = Namespace(kubernetes)
     watched = {"namespaces": [cluster.name], "argocd": {"namespace": cluster.name}, "auth": NO_AUTH}
@@ -107,33 +180,8 @@ def test_a_new_pod_has_the_events_of_the_old_one(kubernetes, postgres, tmp_path,
         recorded = settled(client, lambda found: found["totalCount"] == 3)["nodes"]
     with release.run(tmp_path) as client:
         assert settled(client)["nodes"] == recorded
-    assert (tmp_path / "var/lib/gateway/gitops-gateway/ledger.db").exists() == (values is VOLUME)
+    assert (tmp_path / "var/lib/gateway/gitops-gateway/ledger.db").exists() == (values is not POSTGRES)
     assert postgres.password not in (tmp_path / "log").read_text()
-
-
-def test_the_released_values_install_and_upgrade_to_each_kind_of_ledger(kubernetes, tmp_path):
-    def helm(chart, *words):
-        where = ("--namespace=chart-upgraded", "--create-namespace", f"--kubeconfig={kubernetes.kubeconfig}")
-        given = ("--set=image.repository=registry.example/gateway,argocd.namespace=default", *words)
-        command = [tools.helm(3), "upgrade", "--install", NAME, chart, *where, *given]
-        done = subprocess.run(command, capture_output=True, text=True)
-        assert done.returncode == 0, done.stderr
-        return done.stdout
-
-    def deployment():
-        return kubernetes.get("deployment", NAME, "-n", "chart-upgraded")["spec"]
-
-    # `--reuse-values` gives the new templates the old chart's defaults, and none of their own.
-    old_defaults = shutil.copytree(DEPLOY / "chart", tmp_path / "chart")
-    shutil.copy(RELEASED_VALUES, old_defaults / "values.yaml")
-    helm(old_defaults)
-    assert "Each pod keeps a ledger of its own" in helm(DEPLOY / "chart", f"--values={RELEASED_VALUES}")
-    helm(old_defaults, "--set=replicas=1,ledger.volume.enabled=true")
-    assert deployment()["strategy"] == {"type": "Recreate"}
-    assert "ledger of its own" not in helm(old_defaults, "--set=ledger.postgres.secretName=database")
-    assert deployment()["strategy"]["type"] == "RollingUpdate"
-    assert '{"key": "url", "name": "database"}' in json.dumps(deployment(), sort_keys=True)
-    assert "deletionTimestamp" not in kubernetes.get("pvc", f"{NAME}-ledger", "-n", "chart-upgraded")["metadata"]
 
 
 def test_the_memory_limit_holds_every_stated_bound_at_once():
@@ -142,6 +190,7 @@ def test_the_memory_limit_holds_every_stated_bound_at_once():
     caches = settings.git_memory_bytes + settings.chart_memory_bytes + 2 * settings.values_memory_bytes
     caches += authentication.CACHE_BYTES + argocd_client.CACHE_BYTES
     work = settings.max_working_bytes + memory._RESERVE_BYTES + settings.ledger_queue_bytes
+    renderers = int(variables_of(objects)["GATEWAY_RENDER_CONCURRENCY"]) * BuildLimits().memory_bytes
     files = int(volume_at(objects, "/tmp")["emptyDir"]["sizeLimit"].removesuffix("Mi")) << 20
     limit = int(pod_of(objects)["containers"][0]["resources"]["limits"]["memory"].removesuffix("Gi")) << 30
-    assert (FLEET_MIB << 20) + caches + work + 2 * BuildLimits().memory_bytes + files <= limit
+    assert (FLEET_MIB << 20) + caches + work + renderers + files <= limit

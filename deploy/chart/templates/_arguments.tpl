@@ -2,7 +2,6 @@
 {{- define "gateway.check" -}}
 {{- $auth := .Values.auth -}}
 {{- $api := default dict .Values.argocd.api -}}
-{{- $ledger := include "gateway.ledger" . | fromYaml -}}
 {{- $authenticates := or $auth.kubernetes.enabled (not (empty $auth.oidc.issuer)) -}}
 {{- if and $auth.none $authenticates -}}
   {{- fail "auth.none contradicts auth.kubernetes.enabled and auth.oidc.issuer: switch those off, or it" -}}
@@ -22,21 +21,13 @@
   {{- fail "argocd.api.url needs argocd.api.secretName, since Kubernetes tokens are never sent to Argo CD" -}}
 {{- else if and .Values.networkPolicy.enabled (not .Values.networkPolicy.from) -}}
   {{- fail "networkPolicy.from is required: Kubernetes reads an empty list as everyone" -}}
-{{- else if and $ledger.volume.enabled $ledger.postgres.secretName -}}
-  {{- fail "ledger.volume.enabled contradicts ledger.postgres.secretName: keep one" -}}
-{{- else if and $ledger.volume.enabled (or .Values.autoscaling.enabled (gt (int .Values.replicas) 1)) -}}
-  {{- fail "ledger.volume serves one pod: set replicas to 1 with autoscaling off, or use ledger.postgres" -}}
-{{- else if and (or $ledger.volume.existingClaim $ledger.volume.storageClassName) (not (or $ledger.volume.enabled $ledger.postgres.secretName)) -}}
-  {{- fail "ledger.volume.existingClaim and ledger.volume.storageClassName need ledger.volume.enabled" -}}
-{{- else if and $ledger.postgres.caSecretName (not $ledger.postgres.secretName) -}}
-  {{- fail "ledger.postgres.caSecretName needs ledger.postgres.secretName" -}}
 {{- end -}}
+{{- include "gateway.checkLedger" . -}}
 {{- end }}
 
-{{/* The ledger's values with their defaults, which `helm upgrade --reuse-values` from an older chart leaves out. */}}
-{{- define "gateway.ledger" -}}
-{{- $defaults := dict "postgres" (dict "secretKey" "url" "caSecretKey" "ca.crt") "volume" (dict "size" "10Gi") -}}
-{{- mergeOverwrite $defaults (default dict .Values.ledger) | toYaml -}}
+{{/* The audiences of Kubernetes tokens. Never none, since the gateway would then accept the API server's tokens. */}}
+{{- define "gateway.audiences" -}}
+{{- .Values.auth.kubernetes.audiences | default (list "gitops-gateway") | toJson -}}
 {{- end }}
 
 {{/* One flag for each value. Takes the flag's name and a list. */}}
@@ -70,9 +61,14 @@
 {{- else }}
 {{- include "gateway.flag" (list "plane-name" (list .planeName)) }}
 {{- end }}
+{{- with .naming }}
+{{- include "gateway.flag" (list "service-key" .serviceKeys) }}
+{{- include "gateway.flag" (list "environment-key" .environmentKeys) }}
+{{- include "gateway.flag" (list "environment" .environments) }}
+{{- end }}
 {{- if .auth.kubernetes.enabled }}
 - --kubernetes-auth
-{{- include "gateway.flag" (list "kubernetes-audience" .auth.kubernetes.audiences) }}
+{{- include "gateway.flag" (list "kubernetes-audience" (include "gateway.audiences" $ | fromJsonArray)) }}
 {{- if .auth.kubernetes.defaultRole }}
 - --kubernetes-default-role
 {{- end }}

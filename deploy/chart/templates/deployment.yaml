@@ -1,17 +1,20 @@
 {{- include "gateway.check" . -}}
 {{- $api := default dict .Values.argocd.api -}}
 {{- $ledger := include "gateway.ledger" . | fromYaml -}}
+{{- $renderers := .Values.renderConcurrency | default 2 | int -}}
+{{- $extraVariables := list -}}
+{{- range .Values.extraEnv }}{{ $extraVariables = append $extraVariables .name }}{{ end -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   {{- include "gateway.metadata" . | nindent 2 }}
 spec:
   {{- if not .Values.autoscaling.enabled }}
-  replicas: {{ int .Values.replicas }}
+  replicas: {{ include "gateway.replicas" . }}
   {{- end }}
   progressDeadlineSeconds: {{ add .Values.startupSeconds 120 }}
   strategy:
-    {{- if $ledger.volume.enabled }}
+    {{- if eq $ledger.store "claim" }}
     # The old pod must release the volume before the new one can mount it.
     type: Recreate
     {{- else }}
@@ -74,12 +77,11 @@ spec:
             - name: GATEWAY_LEDGER_QUEUE_BYTES
               value: {{ mul . 1048576 | quote }}
             {{- end }}
-            {{- if $ledger.postgres.secretName }}
+            {{- if eq $ledger.store "postgres" }}
             - name: GATEWAY_LEDGER
               valueFrom:
                 secretKeyRef: {name: {{ quote $ledger.postgres.secretName }}, key: {{ quote $ledger.postgres.secretKey }}}
-            {{- else if $ledger.volume.enabled }}
-            # The default file. Naming it makes a volume that cannot be written an error.
+            {{- else if and (eq $ledger.store "claim") (not (has "GATEWAY_LEDGER" $extraVariables)) }}
             - name: GATEWAY_LEDGER
               value: sqlite:////var/lib/gateway/gitops-gateway/ledger.db
             {{- end }}
@@ -87,6 +89,9 @@ spec:
             - name: PGSSLROOTCERT
               value: /etc/gateway/postgres/ca.crt
             {{- end }}
+            # The gateway's own default follows the node's cores, but the memory limit and /tmp do not.
+            - name: GATEWAY_RENDER_CONCURRENCY
+              value: {{ quote $renderers }}
             {{- if .Values.extraPlanes.contexts }}
             - name: KUBECONFIG
               value: /etc/gateway/planes/own:/etc/gateway/planes/extra
@@ -140,13 +145,13 @@ spec:
       volumes:
         - name: cache
           emptyDir: {sizeLimit: {{ mul .Values.git.cacheMiB 2 }}Mi}
-        # In memory, because a kubeconfig's keys pass through it. Two kustomize builds take up to 96Mi.
+        # In memory, because a kubeconfig's keys pass through it. Each renderer takes up to 48Mi.
         - name: tmp
-          emptyDir: {medium: Memory, sizeLimit: 160Mi}
+          emptyDir: {medium: Memory, sizeLimit: {{ add 64 (mul 48 $renderers) }}Mi}
         - name: state
-          {{- if $ledger.volume.enabled }}
+          {{- if eq $ledger.store "claim" }}
           persistentVolumeClaim:
-            claimName: {{ default (printf "%s-ledger" (include "gateway.name" .)) $ledger.volume.existingClaim | quote }}
+            claimName: {{ quote $ledger.claimName }}
           {{- else }}
           emptyDir: {sizeLimit: {{ $ledger.volume.size }}}
           {{- end }}

@@ -1,4 +1,5 @@
-{{- if .Values.podDisruptionBudget.enabled }}
+{{- /* A budget cannot keep a single pod available, and would block its node's drain whenever the pod is unready. */ -}}
+{{- if and .Values.podDisruptionBudget.enabled (include "gateway.severalReplicas" .) }}
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:

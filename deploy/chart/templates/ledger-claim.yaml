@@ -1,9 +1,10 @@
-{{- $volume := (include "gateway.ledger" . | fromYaml).volume -}}
-{{- if and $volume.enabled (not $volume.existingClaim) }}
+{{- $ledger := include "gateway.ledger" . | fromYaml -}}
+{{- $volume := $ledger.volume -}}
+{{- if and (eq $ledger.store "claim") (not $volume.existingClaim) }}
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata:
-  name: {{ include "gateway.name" . }}-ledger
+  name: {{ quote $ledger.claimName }}
   namespace: {{ .Release.Namespace | quote }}
   labels:
     {{- include "gateway.labels" . | nindent 4 }}
