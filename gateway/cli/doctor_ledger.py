@@ -9,7 +9,7 @@ from pathlib import Path
 from gateway.app import Gateway
 from gateway.cli.checks import Check
 from gateway.errors import SourceUnavailable, StartupError
-from gateway.history.ledger.location import Location, default_location, parse_location
+from gateway.history.ledger.location import CHOICES, MEMORY, Location, default_location, parse_location
 from gateway.history.ledger.records import from_seconds
 
 _LOW_DISK_BYTES = 256 * 2**20
@@ -21,8 +21,7 @@ def _check_folder(file: Path, *, is_default: bool) -> Check | None:
     folder = existing.parent if existing == file else existing
     if not (folder.is_dir() and os.access(existing, os.W_OK) and os.access(folder, os.W_OK)):
         if is_default:
-            detail = f"{file} cannot be written, so `serve` keeps a temporary ledger and loses it when it stops"
-            return Check("warning", "ledger", detail, "give --ledger (docs/ledger.md)")
+            return Check("problem", "ledger", f"{file} cannot be written, so `serve` will not start", CHOICES)
         return Check("problem", "ledger", f"{file} cannot be written", "check --ledger, and the folder's owner")
     if (free := shutil.disk_usage(folder).free) < _LOW_DISK_BYTES:
         detail = f"the disk of {file} has {free // 2**20} MiB free"
@@ -65,6 +64,9 @@ async def check_ledger(gateway: Gateway) -> list[Check]:
     settings = gateway.settings
     if not settings.reads_cluster:
         return []
+    if settings.ledger == MEMORY:
+        detail = f"with --ledger {MEMORY}, the history is lost whenever the gateway stops"
+        return [Check("warning", "ledger", detail, "to keep it, give --ledger a file or a database (docs/ledger.md)")]
     location = parse_location(settings.ledger) if settings.ledger else default_location()
     checks = []
     if location.file:

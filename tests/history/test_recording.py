@@ -7,6 +7,9 @@ import time
 from contextlib import closing
 from pathlib import Path
 
+import pytest
+
+from gateway.errors import StartupError
 from gateway.history.ledger.records import from_seconds
 from tests.history.apps import APPS_AT, DEPLOYS, EVENTS, sha
 from tests.history.cluster import Namespace, counts, flags, has, metric, settled
@@ -65,14 +68,29 @@ def test_files_the_demo_and_one_shot_commands_keep_no_ledger(home, tmp_path):
     assert not Path(os.environ["XDG_STATE_HOME"]).exists()
 
 
-def test_where_the_state_folder_cannot_be_written_the_ledger_is_temporary(home, tmp_path, monkeypatch, caplog):
+def test_where_the_state_folder_cannot_be_written_serve_stops_and_gives_the_choices(home, tmp_path, monkeypatch):
     (tmp_path / "file").touch()
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "file"))
-    home.app("web")
-    with serving(**home.settings) as client:
-        assert counts(settled(client)) == {"CREATED": 1}
-    assert "The ledger is temporary" in caplog.text
-    assert "warning ledger:" in run_command("doctor", *flags(home)).stdout
+    choices = r"cannot be kept in .* --ledger sqlite:.* --ledger postgresql:.* --ledger memory to accept"
+    with pytest.raises(StartupError, match=choices), serving(**home.settings):
+        pass
+    result = run_command("doctor", *flags(home))
+    assert (result.exit_code, "problem ledger:" in result.stdout) == (1, True)
+
+
+def test_a_ledger_in_memory_records_until_the_gateway_stops(home, caplog):
+    app = home.app("web")
+    with serving(ledger="memory", **home.settings) as client:
+        settled(client)
+        app.sync(A, "Failed")
+        app.sync(A)
+        assert counts(settled(client, has("DEPLOYED"))) == {"CREATED": 1, "SYNC_FAILED": 1, "DEPLOYED": 1}
+    with serving(ledger="memory", **home.settings) as client:
+        assert counts(settled(client)) == {"CREATED": 1, "DEPLOYED": 1}
+    assert "the history is lost when the gateway stops" in caplog.text
+    assert "warning ledger: with --ledger memory" in run_command("doctor", *flags(home), "--ledger=memory").stdout
+    assert run_command("query", *flags(home), "--ledger=memory", EVENTS).exit_code == 0
+    assert not Path(os.environ["XDG_STATE_HOME"]).exists()
 
 
 def test_after_a_stop_it_reads_what_it_missed_or_else_records_a_gap(home, url):

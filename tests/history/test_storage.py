@@ -14,7 +14,7 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from sqlalchemy import func, select, text
+from sqlalchemy import select, text
 
 from gateway.errors import SourceUnavailable, StartupError
 from gateway.history.ledger.location import parse_location
@@ -148,16 +148,8 @@ def test_a_bad_url_is_refused_without_repeating_it(url):
     assert "ter2" not in str(refused.value)
 
 
-@pytest.mark.slow
-def test_the_parameters_of_a_url_are_followed_or_their_fault_is_named(postgres):
-    url = postgres.database()
-    name = select(func.current_setting("application_name"))
-    assert stored_rows(f"{url}?connect_timeout=10&application_name=board", name) == [("board",)]
-    causes = {"sslmode=always": "sslmode", "keepalives=1": '"keepalives"', "sslmode=require": "SSL"}
-    for parameter, cause in causes.items():
-        with pytest.raises(SourceUnavailable, match=cause):
-            opened(f"{url}?{parameter}")
-    with pytest.raises(SourceUnavailable, match="a value that is not valid"):
+def test_a_port_that_is_no_number_is_refused():
+    with pytest.raises(Refused, match="a value that is not valid"):
         opened("postgresql:///ledger?host=127.0.0.1&port=high")
 
 

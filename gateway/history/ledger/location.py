@@ -2,12 +2,17 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from urllib.parse import parse_qsl, urlsplit
 
 import platformdirs
 
 from gateway.errors import StartupError
+from gateway.history.ledger.postgres_url import read_postgres_url
 
+MEMORY = "memory"  # as `--ledger`, it says that the history may be lost when the gateway stops
+CHOICES = (
+    "Give --ledger sqlite:////FOLDER/ledger.db for a file in a folder that lasts, --ledger postgresql://USER@HOST/DB "
+    f"for a database, or --ledger {MEMORY} to accept that the history is lost whenever the gateway stops"
+)
 _POSTGRESQL_SCHEMES = ("postgresql", "postgres")
 
 
@@ -31,48 +36,16 @@ def parse_location(url: str, flag: str = "--ledger") -> Location:
     if scheme == "sqlite" and rest.startswith("/") and rest[1:] not in ("", ":memory:"):
         return Location(file=Path(rest[1:]).expanduser().absolute())
     if scheme in _POSTGRESQL_SCHEMES and separator:
-        if problem := _problem_of(url.strip()):
-            raise StartupError(f"{flag}: {problem}")
+        try:
+            read_postgres_url(url.strip())
+        except ValueError as error:
+            raise StartupError(f"{flag}: {error}") from None
         return Location(url=url.strip())
+    if url == MEMORY:
+        raise StartupError(f"{flag}: a ledger in `{MEMORY}` belongs to its gateway alone; give a file or a database")
     raise StartupError(
         f"{flag}: expected sqlite:///FILE (sqlite:////var/ledger.db for an absolute path) or postgresql://USER@HOST/DB"
     )
-
-
-def _problem_of(url: str) -> str | None:
-    """Says what is wrong with a PostgreSQL URL, without repeating any of it."""
-    unescaped = "not a valid URL; percent-encode any / ? # or @ in the password"
-    try:
-        parts = urlsplit(url)
-        if "@" in parts.path + parts.query + parts.fragment or parts.netloc.count("@") > 1:
-            return unescaped
-        if "," in parts.netloc.rpartition("@")[2]:
-            return "the URL names several hosts; give the one address that leads to the primary server"
-        _ = parts.port
-    except ValueError:
-        return unescaped
-    try:
-        parse_qsl(parts.query, strict_parsing=True)
-    except ValueError:
-        return "after the ?, expected NAME=VALUE with & between, such as sslmode=verify-full"
-    try:
-        split_connect_timeout(url)
-    except ValueError:
-        return "connect_timeout: expected a whole number of seconds"
-    return None
-
-
-def split_connect_timeout(url: str) -> tuple[str, int]:
-    """Returns the URL without libpq's `connect_timeout`, which asyncpg does not know, and its seconds or else 0."""
-    address, _, query = url.partition("?")
-    kept, seconds = [], 0
-    for parameter in query.split("&"):
-        name, _, value = parameter.partition("=")
-        if name == "connect_timeout":
-            seconds = max(0, int(value))
-        else:
-            kept.append(parameter)
-    return f"{address}?{'&'.join(kept)}".removesuffix("?"), seconds
 
 
 def default_location() -> Location:

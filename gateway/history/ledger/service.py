@@ -17,7 +17,7 @@ from gateway.errors import SourceUnavailable, StartupError
 from gateway.fleet.store import Fleet
 from gateway.history.ledger import metrics
 from gateway.history.ledger.change_queue import Budget, ChangeQueue
-from gateway.history.ledger.location import Location, default_location
+from gateway.history.ledger.location import CHOICES, MEMORY, Location, default_location
 from gateway.history.ledger.observations import Arrival, Observation
 from gateway.history.ledger.redaction import Redactor
 from gateway.history.ledger.subjects import MetadataReader
@@ -51,6 +51,7 @@ class Mode(Enum):
 class LedgerOptions:
     mode: Mode = Mode.SNAPSHOT
     location: Location | None = None  # None for the default
+    is_temporary: bool = False  # a server records into a file that is removed when it stops
     retention_days: int = 400
     queue_bytes: int = 32 * 2**20
     read_seconds: float = 20
@@ -66,7 +67,6 @@ class Ledger:
     ) -> None:
         self.options, self.mode = options, options.mode
         self.recorders: list[Recorder] = []
-        self.is_temporary = options.mode is Mode.SNAPSHOT
         self.started_at = int(time.time())
         self.failure: str | None = None  # why it cannot be opened, or why its last write failed
         self._fleet, self._watchers, self._redactor = fleet, watchers, Redactor(masker)
@@ -193,12 +193,17 @@ class Ledger:
 
         file = Path(self._stack.enter_context(tempfile.TemporaryDirectory(prefix="gateway-ledger-"))) / "ledger.db"
         create_file(file)
-        self.is_temporary = True
         return Location(file=file)
 
     def _recording_location(self) -> Location:
         from gateway.history.ledger.sql.schema import create_file
 
+        if self.options.is_temporary:
+            log.warning("With --ledger %s, the history is lost when the gateway stops", MEMORY)
+            try:
+                return self._temporary_location()
+            except OSError as error:
+                raise StartupError(f"--ledger {MEMORY}: cannot make a temporary file: {error.strerror}") from None
         location = self.options.location or default_location()
         try:
             if location.file:
@@ -206,10 +211,7 @@ class Ledger:
         except OSError as error:
             if self.options.location:
                 raise StartupError(f"--ledger: cannot write {location}: {error.strerror}") from None
-            log.warning(
-                "The ledger is temporary, since %s cannot be written: %s. Give --ledger", location, error.strerror
-            )
-            return self._temporary_location()
+            raise StartupError(f"The ledger cannot be kept in {location}: {error.strerror}. {CHOICES}") from None
         log.info("The ledger is kept in %s", location)
         return location
 

@@ -21,7 +21,8 @@ from sqlalchemy.pool import NullPool
 from sqlalchemy.types import ARRAY
 
 from gateway.errors import SourceUnavailable, StartupError
-from gateway.history.ledger.location import Location, split_connect_timeout
+from gateway.history.ledger.location import Location
+from gateway.history.ledger.postgres_url import read_postgres_url
 
 T = TypeVar("T")
 Work = Callable[[Connection], T]
@@ -31,12 +32,17 @@ _CONNECT_SECONDS = 5
 _STATEMENT_SECONDS = 60
 _LOCK_SECONDS = 30
 _SHORT_LIST = 100
+_REFUSED_SETTING = ("22023", "42501", "42704", "55P02")  # SQLSTATEs: a bad value, no right, unknown, unchangeable
 _TRANSACTION_SETTINGS = (
     f"SET LOCAL idle_in_transaction_session_timeout = '{_LOCK_SECONDS}s';"  # A replica may hang with the lock.
     "SET LOCAL plan_cache_mode = force_custom_plan;"  # A plan for unknown values would misjudge a scope.
     "SET LOCAL jit = off;"  # Compiling a statement can take longer than running it.
     "SET LOCAL random_page_cost = 1.1"  # With the default, for spinning disks, a join of 14,000 rows scans a million.
 )
+
+
+class _InvalidParameter(Exception):
+    """The driver or the server refuses a parameter of the URL, so trying again will not help."""
 
 
 class _ConnectionLost(ConnectionError):
@@ -86,33 +92,43 @@ class _PostgresSession:
         import asyncpg
         from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
 
-        self._url = url
+        self._url = read_postgres_url(url)
         self._driver_errors = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError)
         self._driver_connection: asyncpg.Connection | None = None
         self._connection: AsyncConnection | None = None
         self._is_interrupted = False
         self._loop = uvloop.new_event_loop()
-        # The session begins its own transactions, so that they and their settings take one round trip.
         self._engine = create_async_engine(
-            "postgresql+asyncpg://", async_creator=self._connect, poolclass=NullPool, isolation_level="AUTOCOMMIT"
+            "postgresql+asyncpg://",
+            connect_args={"async_creator_fn": self._connect, "prepared_statement_cache_size": 0},
+            poolclass=NullPool,
+            # The session begins its own transactions, so that they and their settings take one round trip.
+            isolation_level="AUTOCOMMIT",
         )
         isolation = "READ COMMITTED" if writes else "REPEATABLE READ"
         self._begin = f"BEGIN ISOLATION LEVEL {isolation}; {_TRANSACTION_SETTINGS}"
+        for name, value in self._url.settings.items():
+            self._begin += f"; SELECT set_config({_literal(name)}, {_literal(value)}, true)"
 
     async def _connect(self) -> Any:
         import asyncpg
 
         if not self._is_interrupted:
-            url, seconds = split_connect_timeout(self._url)
             try:
                 # asyncpg reads the URL itself, and so knows libpq's parameters, such as sslmode, and variables.
                 self._driver_connection = await asyncpg.connect(
-                    url, timeout=seconds or _CONNECT_SECONDS, command_timeout=_STATEMENT_SECONDS
+                    self._url.driver_url,
+                    timeout=self._url.connect_seconds or _CONNECT_SECONDS,
+                    command_timeout=_STATEMENT_SECONDS,
+                    # Behind a pooler, the next transaction may get a connection that lacks a prepared statement.
+                    statement_cache_size=0,
                 )
+            except asyncpg.ClientConfigurationError as error:
+                raise _InvalidParameter(str(error).partition("\n")[0]) from None
             except ValueError as error:
                 if isinstance(error, OSError | asyncpg.InterfaceError):
                     raise
-                raise ConnectionError("the URL or a PG variable has a value that is not valid") from None
+                raise _InvalidParameter("the URL or a PG variable has a value that is not valid") from None
         if self._is_interrupted:
             self._abort()
             raise ConnectionError("it is being closed")
@@ -145,6 +161,8 @@ class _PostgresSession:
             await driver.execute(self._begin)
         except (*self._driver_errors, ConnectionError) as error:
             await self._disconnect()
+            if getattr(error, "sqlstate", None) in _REFUSED_SETTING:
+                raise _InvalidParameter(str(error).partition("\n")[0]) from None
             raise _ConnectionLost(str(error)) from None
         try:
             result = await self._connection.run_sync(work)
@@ -167,6 +185,15 @@ class _PostgresSession:
             self._loop.run_until_complete(asyncio.wait_for(self._disconnect(), _CONNECT_SECONDS))
         finally:
             self._loop.close()
+
+
+def _literal(text: str) -> str:
+    escaped = text.replace("\\", "\\\\").replace("'", "''")
+    return f"E'{escaped}'"
+
+
+class Misconfigured(SourceUnavailable):
+    """The database cannot be used with this URL. At the start, that stops the gateway."""
 
 
 class Database:
@@ -210,6 +237,9 @@ class Database:
             if thread not in self._sessions:
                 self._sessions[thread] = self._open(writes)
             return self._sessions[thread].run(work)
+        except _InvalidParameter as error:
+            self._drop(thread)
+            raise Misconfigured(f"the ledger's URL cannot be used: {error}") from None
         except (SQLAlchemyError, sqlite3.Error, OSError) as error:
             self._drop(thread)
             raise SourceUnavailable(f"the ledger is unavailable: {_cause(error)}") from None

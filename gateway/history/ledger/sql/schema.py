@@ -13,7 +13,7 @@ from sqlalchemy import Column, Connection, MetaData, String, Table, func, insert
 from gateway.errors import SourceUnavailable, StartupError
 from gateway.history.ledger.location import Location
 from gateway.history.ledger.sql import tables
-from gateway.history.ledger.sql.database import Database
+from gateway.history.ledger.sql.database import Database, Misconfigured
 from gateway.runtime.retry import backoff
 
 _MIGRATIONS = Path(__file__).with_name("migrations")
@@ -42,6 +42,8 @@ def _revision(connection: Connection, location: Location) -> str | None:
     """Returns the ledger's format, or None for an empty database. Raises Refused for anything else."""
     names = inspect(connection).get_table_names()
     if not names:
+        if not location.file and connection.scalar(select(func.current_schema())) is None:
+            raise Refused(f"{location}: search_path names no schema that this user may use; create it, or grant USAGE")
         return None
     revision = connection.scalar(select(stored_revision)) if tables.VERSION_TABLE in names else None
     if revision is None:
@@ -126,6 +128,8 @@ async def read_revision(database: Database) -> str | None:
         raise _not_a_ledger(location, "it is a folder" if location.file.is_dir() else "there is no such file")
     try:
         return await database.read(lambda connection: _revision(connection, location))
+    except Misconfigured as error:
+        raise Refused(f"{location}: {error}") from None
     except SourceUnavailable as error:
         if location.file and "not a database" in str(error):
             raise _not_a_ledger(location, "it is not a SQLite file") from None
