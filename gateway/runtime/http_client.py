@@ -5,9 +5,11 @@ import ssl
 from collections.abc import Mapping
 
 import aiohttp
+from yarl import URL
 
 from gateway.runtime.proxies import proxy_for
 from gateway.runtime.socks import SocksConnector, is_socks
+from gateway.runtime.tls import client_context
 
 LOOPBACK_HOSTS = ("localhost", "127.0.0.1", "::1")
 
@@ -20,18 +22,30 @@ def open_session(
     url: str,
     *,
     headers: Mapping[str, str] | None = None,
-    tls: ssl.SSLContext | bool = True,
+    tls: ssl.SSLContext | None = None,
     timeout_seconds: float | None = None,
 ) -> aiohttp.ClientSession:
-    """Open a client for the server at `url`. It keeps no cookies and reads no .netrc, so it sends only `headers`."""
+    """Open a client for the server at `url`. It keeps no cookies and reads no .netrc, so it sends only `headers`.
+
+    `tls` comes from `client_context`. Without it, the system's CAs are trusted.
+    """
     proxy = proxy_for(url)
+    if tls is None and (proxy or URL(url).scheme == "https"):  # Plain HTTP is spared the time to load the CAs.
+        tls = client_context()
     return aiohttp.ClientSession(
-        connector=SocksConnector(proxy, tls) if proxy and is_socks(proxy) else aiohttp.TCPConnector(ssl=tls),
+        connector=open_connector(proxy, tls),
         headers=headers,
         cookie_jar=aiohttp.DummyCookieJar(),
         proxy=None if is_socks(proxy) else proxy,
         timeout=aiohttp.ClientTimeout(total=timeout_seconds),
     )
+
+
+def open_connector(proxy: str | None, tls: ssl.SSLContext | None, limit: int = 100) -> aiohttp.TCPConnector:
+    """Open a pool of up to `limit` connections. It deals with a SOCKS proxy, and leaves any other to the session."""
+    if proxy and is_socks(proxy):
+        return SocksConnector(proxy, tls or True, limit)
+    return aiohttp.TCPConnector(ssl=tls or True, limit=limit)
 
 
 async def read_body(response: aiohttp.ClientResponse, max_bytes: int) -> bytes:

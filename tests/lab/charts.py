@@ -19,6 +19,7 @@ from tests.sources.git.servers import CERTIFICATE, KEY_PEM
 
 USER, PASSWORD = "reader", "s3cret"
 BASIC = "Basic " + b64encode(f"{USER}:{PASSWORD}".encode()).decode()
+MANIFEST = "application/vnd.oci.image.manifest.v1+json"
 HELM_CONFIG = "application/vnd.cncf.helm.config.v1+json"
 HELM_LAYER = "application/vnd.cncf.helm.chart.content.v1.tar+gzip"
 
@@ -55,8 +56,12 @@ class _Handler(BaseHTTPRequestHandler):
         for name, value in ({"ETag": tag, "Content-Length": len(reply.body)} | (reply.headers or {})).items():
             self.send_header(name, value)
         self.end_headers()
-        with suppress(OSError):
-            self.wfile.write(reply.body)
+        if self.command == "GET":
+            with suppress(OSError):
+                self.wfile.write(reply.body)
+
+    def do_HEAD(self):
+        self.do_GET()
 
     def log_message(self, *_):
         pass
@@ -81,15 +86,21 @@ class ChartHost:
 
     def push(self, name, tag, archive, config=HELM_CONFIG, layer=HELM_LAYER):
         """Add a tag to the registry, and return its digest."""
-        blob = f"sha256:{sha256(archive)}"
-        manifest = json.dumps({"config": {"mediaType": config}, "layers": [{"mediaType": layer, "digest": blob}]})
+        metadata = json.dumps({"apiVersion": "v2", "name": name.rpartition("/")[2], "version": tag}).encode()
+        described = {"config": self._add_blob(name, metadata, config), "layers": [self._add_blob(name, archive, layer)]}
+        manifest = json.dumps({"schemaVersion": 2, "mediaType": MANIFEST} | described)
         digest = f"sha256:{sha256(manifest.encode())}"
         self.entries.setdefault(name, []).append(tag)
         self.replies[f"/v2/{name}/tags/list"] = Reply(json.dumps({"tags": self.entries[name]}).encode())
-        self.replies[f"/v2/{name}/blobs/{blob}"] = Reply(archive)
+        headers = {"Content-Type": MANIFEST, "Docker-Content-Digest": digest}
         for reference in (tag, digest):
-            self.replies[f"/v2/{name}/manifests/{reference}"] = Reply(manifest.encode())
+            self.replies[f"/v2/{name}/manifests/{reference}"] = Reply(manifest.encode(), headers=headers)
         return digest
+
+    def _add_blob(self, name, content, media_type):
+        digest = f"sha256:{sha256(content)}"
+        self.replies[f"/v2/{name}/blobs/{digest}"] = Reply(content)
+        return {"mediaType": media_type, "digest": digest, "size": len(content)}
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from yarl import URL
 
 from gateway.errors import SourceUnavailable, StartupError
 from gateway.runtime.http_client import LOOPBACK_HOSTS
+from gateway.runtime.tls import InvalidPem, client_context
 
 TOKEN = re.compile(r"[!-~]+")
 
@@ -38,20 +39,16 @@ class ArgoCdOptions:
                 "(http is accepted on loopback only)"
             )
 
-    def tls(self) -> ssl.SSLContext | bool:
-        """Return what to verify the server with: the CA file alone if there is one, else the system's CAs."""
+    def tls(self) -> ssl.SSLContext | None:
+        """Return what to verify the server with: the CA file alone, or None for the system's CAs."""
         if self.ca_file is None:
-            return True
+            return None
         try:
-            context = ssl.create_default_context(cadata=self.ca_file.read_text("utf-8-sig") or "empty")
-        except (ssl.SSLError, UnicodeError, TypeError):
+            return client_context(self.ca_file.read_text("latin-1"))
+        except InvalidPem:
             raise StartupError(f"--argocd-ca-file: {self.ca_file} is not a PEM file of certificates") from None
         except OSError as error:
             raise StartupError(f"--argocd-ca-file: cannot read {self.ca_file}: {error.strerror}") from None
-        # As in Go, any certificate in the file is trusted, such as an intermediate or argocd-server's own.
-        context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
-        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
-        return context
 
     def read_token(self) -> str | None:
         """Read the token file, if there is one. Errors reach callers, so they do not name its path."""

@@ -7,8 +7,10 @@ from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from http import HTTPStatus
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 from urllib.parse import unquote
+
+import aiohttp
 
 from gateway.errors import InvalidSourceData, SourceUnavailable
 from gateway.sources.charts.archives import MAX_ARCHIVE_BYTES
@@ -26,6 +28,11 @@ class KnownIndex:
     index: Index
     digest: str
     conditions: dict[str, str] = field(default_factory=dict)  # the headers of a conditional request
+
+
+class Download(NamedTuple):
+    packed: bytes
+    conditions: dict[str, str]  # the headers of a conditional request
 
 
 class IndexReader:
@@ -48,8 +55,7 @@ class IndexReader:
                     async for chunk in transport.chunks(response, "index.yaml", MAX_INDEX_BYTES):
                         digest.update(chunk)
                         file.write(chunk)
-                    given = {asked: response.headers.get(header, "") for header, asked in _VALIDATORS.items()}
-                conditions = {name: text for name, text in given.items() if text and text.isprintable()}
+                    conditions = _conditions_from(response)
                 if known and known.digest == digest.hexdigest():
                     return replace(known, conditions=conditions)
                 return KnownIndex(await self._parse(file, name), digest.hexdigest(), conditions)
@@ -72,10 +78,23 @@ class IndexReader:
             return await asyncio.to_thread(read_index, file, name, self._max_kept_bytes)
 
 
-async def download_archive(transport: Transport, written_url: str, what: str) -> bytes:
+def _conditions_from(response: aiohttp.ClientResponse) -> dict[str, str]:
+    """Return the headers that ask whether this reply has changed."""
+    given = {asked: response.headers.get(header, "") for header, asked in _VALIDATORS.items()}
+    return {name: text for name, text in given.items() if text and text.isprintable()}
+
+
+async def download_archive(
+    transport: Transport, written_url: str, what: str, conditions: dict[str, str]
+) -> Download | None:
+    """Fetch an archive. Return None if the `conditions` of an earlier download show that it has not changed."""
     url = transport.checked(transport.base, written_url, f"the URL for {what} in the index")
-    async with transport.get(url, transport.password_for(url), {"Accept-Encoding": "identity"}) as response:
-        return await transport.body(response, what, MAX_ARCHIVE_BYTES)
+    async with transport.get(
+        url, transport.password_for(url), conditions | {"Accept-Encoding": "identity"}
+    ) as response:
+        if conditions and response.status == HTTPStatus.NOT_MODIFIED:
+            return None
+        return Download(await transport.body(response, what, MAX_ARCHIVE_BYTES), _conditions_from(response))
 
 
 def read_mirrored_archive(url: str, folder: Path, written_url: str, what: str) -> bytes:

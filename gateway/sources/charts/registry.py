@@ -126,7 +126,7 @@ class Registry:
     async def _token(self, challenge: str) -> str:
         """Ask the challenge's realm for a token that can pull this repository and nothing else."""
         parameters = {key.lower(): quoted or bare for key, quoted, bare in _CHALLENGE_PARAMETER.findall(challenge)}
-        realm = self._transport.checked(self._api, parameters.get("realm", ""), "the token realm")
+        realm = self._transport.admit_token_service(parameters.get("realm", ""))
         service = {"service": parameters["service"]} if "service" in parameters else {}
         url = realm.update_query(service | {"scope": f"repository:{self._name}:pull"})
         what = f"a token for {self._name}"

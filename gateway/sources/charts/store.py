@@ -15,7 +15,13 @@ from gateway.errors import Forbidden, InvalidSourceData, SourceUnavailable
 from gateway.formats.semver import highest_version, is_exact_version, is_version
 from gateway.model.installation import Installation, RepoSecret
 from gateway.sources.charts.archives import ChartArchive, unpack
-from gateway.sources.charts.helm_repository import IndexReader, KnownIndex, download_archive, read_mirrored_archive
+from gateway.sources.charts.helm_repository import (
+    Download,
+    IndexReader,
+    KnownIndex,
+    download_archive,
+    read_mirrored_archive,
+)
 from gateway.sources.charts.index import IndexEntry
 from gateway.sources.charts.registry import DIGEST, TAG, Artifact, Registry
 from gateway.sources.charts.repositories import OCI_SCHEME, ChartRepositories, ChartRepository, parse_chart_address
@@ -48,6 +54,7 @@ class ChartRequest(NamedTuple):
 class Package(NamedTuple):
     version: str  # what the request resolved to; for an oci:// source, a digest
     archive: ChartArchive
+    has_stale_digest: bool  # the index describes other content, so even an exact version may be replaced unannounced
 
 
 class _Location(NamedTuple):
@@ -58,6 +65,22 @@ class _Location(NamedTuple):
     digest: str  # SHA-256 in hexadecimal, or empty if the index gives none
     url: str = ""  # as the index writes it; empty for a registry's layer
     is_chart: bool = True
+
+
+class _KnownArchive(NamedTuple):
+    """An archive, with what tells whether it has changed."""
+
+    archive: ChartArchive
+    digest: str  # of the bytes that were read, whatever the index lists
+    conditions: dict[str, str]  # the headers of a conditional request
+    read_at: float
+
+    @property
+    def size(self) -> int:
+        return self.archive.size + _ENTRY_BYTES
+
+    def differs_from(self, location: _Location) -> bool:
+        return location.digest not in ("", self.digest)
 
 
 class _Listing(NamedTuple, Generic[T]):
@@ -78,7 +101,7 @@ class ChartStore:
         half = max_memory_bytes // 2
         self._index_reader = IndexReader(half - _ENTRY_BYTES)
         self._listings = LRUCache[Hashable, _Listing[object]](half, lambda listing: listing.size)
-        self._archives = LRUCache[Hashable, ChartArchive](half, lambda archive: archive.size + _ENTRY_BYTES)
+        self._archives = LRUCache[Hashable, _KnownArchive](half, lambda known: known.size)
         self._locations = LRUCache[ChartRequest, _Location](_MAX_LOCATIONS)
         self._authorizations: TTLCache[ChartRepository, str] = TTLCache(_MAX_LOCATIONS, _AUTHORIZATION_SECONDS)
         self._unpacking = asyncio.Semaphore(2)
@@ -110,13 +133,17 @@ class ChartStore:
         """Return the archive that Helm would pull today. Raises a GatewayError that names the host."""
         async with self._deadline(request):
             location = self._locations.get(request) or await self._locate_or_fail(request)
-            if request.is_fixed:
-                self._locations[request] = location
             try:
-                return Package(location.version, await self._archive(location, _describe(request)))
+                known = await self._archive(location, request)
             except (SourceUnavailable, InvalidSourceData):
                 self._locations.pop(request, None)  # The version may have moved, or have been published again.
                 raise
+            has_stale_digest = known.differs_from(location)
+            if has_stale_digest:
+                self._locations.pop(request, None)
+            elif request.is_fixed:
+                self._locations[request] = location
+            return Package(location.version, known.archive, has_stale_digest)
 
     async def revision(self, request: ChartRequest) -> str:
         """Return the revision that Argo CD would record for a `targetRevision`, by the last listing."""
@@ -239,31 +266,57 @@ class ChartStore:
             return cast(T, known.value)
         return await self._steps.run(repository, subject, read_and_keep)
 
-    async def _archive(self, location: _Location, what: str) -> ChartArchive:
-        # The repository is part of the key because any index can claim the digest of somebody else's archive.
+    async def _archive(self, location: _Location, request: ChartRequest) -> _KnownArchive:
+        """Return the archive at a location, from memory unless it may have been replaced since."""
+        # Helm never checks an index's digest, so it may be that of another archive. Only with the URL is it a key.
         repository = location.repository
-        subject = ("archive", location.digest or location.url, location.is_chart)
+        subject = ("archive", location.url, location.digest, location.is_chart)
+        known = self._archives.get((repository, subject))
 
-        async def read_and_keep(progress: Progress) -> ChartArchive:
-            name = f"{what} from {repository.url}"
-            packed = await self._download(location, what, progress)
-            if location.digest and hashlib.sha256(packed).hexdigest() != location.digest:
-                raise InvalidSourceData(f"{name}: does not match the digest that the repository lists")
+        async def read_and_keep(progress: Progress) -> _KnownArchive:
+            read = await self._read_archive(location, _describe(request), known, progress)
+            if read.size <= self._archives.maxsize:
+                self._archives[repository, subject] = read
+            return read
+
+        if known:
+            is_lasting = repository.is_registry or (request.is_fixed and not known.differs_from(location))
+            if is_lasting or known.read_at > time.monotonic() - self.options.poll_seconds:
+                return known
+        return await self._steps.run(repository, subject, read_and_keep)
+
+    async def _read_archive(
+        self, location: _Location, what: str, known: _KnownArchive | None, progress: Progress
+    ) -> _KnownArchive:
+        """Revalidate or fetch an archive, and unpack it if it has changed."""
+        name = f"{what} from {location.repository.url}"
+        download = await self._download(location, what, known.conditions if known else {}, progress)
+        if download is None:
+            assert known
+            return known._replace(read_at=time.monotonic())
+        digest = hashlib.sha256(download.packed).hexdigest()
+        if location.repository.is_registry and digest != location.digest:
+            raise InvalidSourceData(f"{name}: does not match the digest that the repository lists")
+        if known and known.digest == digest:
+            archive = known.archive
+        else:
             async with self._unpacking:
-                archive = await asyncio.to_thread(unpack, packed, name, is_chart=location.is_chart)
-            if archive.size + _ENTRY_BYTES <= self._archives.maxsize:
-                self._archives[repository, subject] = archive
-            return archive
+                archive = await asyncio.to_thread(unpack, download.packed, name, is_chart=location.is_chart)
+        return _KnownArchive(archive, digest, download.conditions, time.monotonic())
 
-        return self._archives.get((repository, subject)) or await self._steps.run(repository, subject, read_and_keep)
-
-    async def _download(self, location: _Location, what: str, progress: Progress) -> bytes:
+    async def _download(
+        self, location: _Location, what: str, conditions: dict[str, str], progress: Progress
+    ) -> Download | None:
         repository = location.repository
         if repository.mirror:
-            return await asyncio.to_thread(read_mirrored_archive, repository.url, repository.mirror, location.url, what)
-        if repository.is_registry:
-            return await self._registry(repository, progress).layer(f"sha256:{location.digest}", what)
-        return await download_archive(self._transport(repository, progress), location.url, what)
+            packed = await asyncio.to_thread(
+                read_mirrored_archive, repository.url, repository.mirror, location.url, what
+            )
+        elif repository.is_registry:
+            packed = await self._registry(repository, progress).layer(f"sha256:{location.digest}", what)
+        else:
+            return await download_archive(self._transport(repository, progress), location.url, what, conditions)
+        return Download(packed, {})
 
     def _transport(self, repository: ChartRepository, progress: Progress) -> Transport:
         return Transport(repository, self._repositories.allow_list, progress)

@@ -5,7 +5,6 @@ import base64
 import ssl
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
-from functools import lru_cache
 from http import HTTPStatus
 
 import aiohttp
@@ -13,10 +12,10 @@ from yarl import URL
 
 from gateway.errors import Forbidden, InvalidSourceData, SourceUnavailable
 from gateway.runtime.http_client import describe_error, open_session
+from gateway.runtime.tls import InvalidPem, client_context
 from gateway.sources.charts.repositories import ChartRepository
 from gateway.sources.git.addresses import AllowList, parse_address
 from gateway.sources.git.progress import Progress
-from gateway.sources.git.transport import private_file
 
 MAX_REDIRECTS = 10
 _REDIRECTS = (301, 302, 303, 307, 308)
@@ -28,6 +27,7 @@ class Transport:
     def __init__(self, repository: ChartRepository, allow_list: AllowList, progress: Progress) -> None:
         self.repository, self._allow_list, self._progress = repository, allow_list, progress
         self.base = _base_url(repository)
+        self._own_origins = {_origin(self.base)}  # those that the repository's Secret applies to
 
     def password_for(self, url: URL) -> str | None:
         """Return the Authorization header for a URL that the repository named, if its credentials may go there."""
@@ -35,6 +35,20 @@ class Transport:
         if not (secret.username or secret.password) or not self._may_authenticate(url):
             return None
         return "Basic " + base64.b64encode(f"{secret.username}:{secret.password}".encode()).decode()
+
+    def admit_token_service(self, realm: str) -> URL:
+        """Check the realm that the registry named, and let the registry's credentials go there, as Helm does.
+
+        Raises Forbidden if it is not allowed, or if a password that the registry gets over TLS would travel in clear.
+        """
+        url = self.checked(self.base, realm, "the token realm")
+        if self.repository.secret.password and self.base.scheme == "https" and url.scheme != "https":
+            raise Forbidden(
+                f"the token realm of {self.repository.url} leads to {url.origin()}, which is not contacted: "
+                "the password would be sent without TLS, so give the registry an https realm"
+            )
+        self._own_origins.add(_origin(url))
+        return url
 
     def checked(self, base: URL, reference: str, what: str) -> URL:
         """Resolve a URL that a reply named. Raises Forbidden unless it is within the repository or is allowed."""
@@ -112,7 +126,7 @@ class Transport:
         return b"".join([chunk async for chunk in self.chunks(response, what, max_bytes)])
 
     def _may_authenticate(self, url: URL) -> bool:
-        return self.repository.passes_credentials or _origin(url) == _origin(self.base)
+        return self.repository.passes_credentials or _origin(url) in self._own_origins
 
     def _explain_refusal(self, response: aiohttp.ClientResponse) -> str:
         repository = self.repository
@@ -123,30 +137,23 @@ class Transport:
             return "credentials go to another host only with `passCredentials`"
         return "check the credentials in its Secret"
 
-    async def _tls(self, url: URL, *, with_certificate: bool) -> ssl.SSLContext | bool:
-        secret = self.repository.secret
-        authorities = dict(self.repository.authorities).get(url.host or "", "")
-        is_insecure = secret.insecure and url.host == self.base.host
+    async def _tls(self, url: URL, *, with_certificate: bool) -> ssl.SSLContext | None:
+        """Trust the CA that is set for the host. A host with none may use the repository's CA, or the system's."""
+        if url.scheme != "https":
+            return None
+        secret, by_host = self.repository.secret, dict(self.repository.authorities)
+        own_authorities = by_host.get(url.host or "")
         certificate = secret.tls_client_cert_data if with_certificate else ""
-        if url.scheme != "https" or not (authorities or is_insecure or certificate):
-            return True
-        key_pair = certificate and f"{certificate}\n{secret.tls_client_cert_key}"
         try:
-            return await asyncio.to_thread(_tls_context, authorities, key_pair, is_insecure)
-        except (OSError, ValueError, TypeError):
-            raise SourceUnavailable(f"the CA or client certificate for {url.origin()} is not valid PEM") from None
-
-
-@lru_cache(maxsize=32)
-def _tls_context(authorities: str, key_pair: str, is_insecure: bool) -> ssl.SSLContext:
-    context = ssl.create_default_context(cadata=authorities or None)
-    context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # Go accepts the private CAs that this flag refuses.
-    if is_insecure:
-        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-    if key_pair:
-        with private_file(key_pair) as path:
-            context.load_cert_chain(path, password="")
-    return context
+            return await asyncio.to_thread(
+                client_context,
+                own_authorities or by_host.get(self.base.host or "") or None,
+                adds_to_system=not own_authorities,
+                key_pair=certificate and f"{certificate}\n{secret.tls_client_cert_key}",
+                is_insecure=secret.insecure and any(url.host == host for _, host, _ in self._own_origins),
+            )
+        except InvalidPem as error:
+            raise SourceUnavailable(f"{url.origin()} cannot be read: {error}") from None
 
 
 def _accepts_gzip(headers: dict[str, str]) -> bool:

@@ -15,8 +15,8 @@ from gateway.model.installation import RepoSecret
 from gateway.runtime.cache import BatchCache
 from gateway.runtime.http_client import ReplyTooLarge, open_session, read_body
 from gateway.runtime.metrics import count_call
+from gateway.runtime.tls import InvalidPem, client_context
 from gateway.sources.git.remotes import RemoteCredentials
-from gateway.sources.git.transport import private_file
 
 _RENEW_EARLY_SECONDS = 300
 _MAX_REPLY_BYTES = 1 << 20
@@ -73,13 +73,11 @@ def _prepare(app: _App) -> tuple[str, ssl.SSLContext]:
         assertion = jwt.encode(claims, secret.github_app_private_key, "RS256")
     except (jwt.PyJWTError, ValueError, TypeError, AttributeError):
         raise SourceUnavailable("githubAppPrivateKey is not an RSA private key in PEM form") from None
-    context = ssl.create_default_context(cadata=app.authorities or None)
-    if secret.insecure:
-        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-    if secret.tls_client_cert_data:
-        with private_file(f"{secret.tls_client_cert_data}\n{secret.tls_client_cert_key}") as pair:
-            context.load_cert_chain(pair, password="")
-    return assertion, context
+    key_pair = secret.tls_client_cert_data and f"{secret.tls_client_cert_data}\n{secret.tls_client_cert_key}"
+    try:
+        return assertion, client_context(app.authorities or None, key_pair=key_pair, is_insecure=secret.insecure)
+    except InvalidPem as error:
+        raise SourceUnavailable(f"asking GitHub for the App's token failed: {error}") from None
 
 
 class AppTokens:

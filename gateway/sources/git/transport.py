@@ -4,11 +4,10 @@ import base64
 import os
 import re
 import shlex
-import tempfile
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 
 from gateway.formats.urls import without_credentials
+from gateway.runtime.private_files import private_file
 from gateway.sources.git.credentials import has_credentials
 from gateway.sources.git.processes import GitError, Job, environment
 from gateway.sources.git.remotes import RemoteCredentials
@@ -19,21 +18,6 @@ is_access_denied = re.compile(
     r"|repository .*not found|certificate required|Host key verification failed",
     re.IGNORECASE,
 ).search
-
-
-@contextmanager
-def private_file(text: str) -> Iterator[str]:
-    """Give the path of a file that holds `text`. On Linux it is in memory, so not even a kill leaves a key behind."""
-    data = text.replace("\r\n", "\n").strip().encode() + b"\n"
-    if hasattr(os, "memfd_create"):
-        with os.fdopen(os.memfd_create("git-credential"), "wb", buffering=0) as memory:
-            os.fchmod(memory.fileno(), 0o600)
-            memory.write(data)
-            yield f"/proc/{os.getpid()}/fd/{memory.fileno()}"
-    else:
-        with tempfile.NamedTemporaryFile(buffering=0) as file:
-            file.write(data)
-            yield file.name
 
 
 def summary(stderr: str) -> str:

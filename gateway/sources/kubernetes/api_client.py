@@ -2,13 +2,16 @@
 
 import ssl
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, cast
 
 import aiohttp
 from kubernetes_asyncio.client import ApiClient, Configuration
 from yarl import URL
 
-from gateway.runtime.socks import SocksConnector, is_socks
+from gateway.runtime.http_client import open_connector
+from gateway.runtime.socks import is_socks
+from gateway.runtime.tls import client_context
 from gateway.sources.kubernetes.connection import Request
 
 Header = tuple[str, str]
@@ -40,17 +43,26 @@ class _Session:
 
 def open_api_client(configuration: Configuration, headers: Sequence[Header] = ()) -> ApiClient:
     """Open a client that adds `headers` to each request. A name may repeat, as Impersonate-Group does."""
-    configuration.connection_pool_maxsize = 0  # no limit, since each watch holds a connection
-    configuration.disable_strict_ssl_verification = True  # many clusters' CAs lack extensions that Go never asks for
+    tls = _tls_context(configuration)
     api = ApiClient(configuration)
     api.user_agent = "gitops-gateway"
-    connector = cast(aiohttp.TCPConnector, api.rest_client.pool_manager.connector)
     api.rest_client.pool_manager.detach()
+    connector = open_connector(configuration.proxy, tls, limit=0)  # no limit, since each watch holds a connection
     if is_socks(configuration.proxy):  # the library knows only HTTP proxies
-        connector = SocksConnector(api.rest_client.proxy, cast(ssl.SSLContext, connector._ssl), limit=0)
         api.rest_client.proxy = ""
     api.rest_client.pool_manager = cast(aiohttp.ClientSession, _Session(connector, headers))
     return api
+
+
+def _tls_context(configuration: Configuration) -> ssl.SSLContext:
+    authorities = _read_pem(configuration.ssl_ca_cert)
+    certificate = _read_pem(configuration.cert_file)
+    key_pair = f"{certificate}\n{_read_pem(configuration.key_file) or ''}" if certificate else ""
+    return client_context(authorities, key_pair=key_pair, is_insecure=not configuration.verify_ssl)
+
+
+def _read_pem(path: str | None) -> str | None:
+    return Path(path).read_text("utf-8-sig", errors="replace") if path else None
 
 
 async def send(api: ApiClient, request: Request, authorization: str | None) -> aiohttp.ClientResponse:

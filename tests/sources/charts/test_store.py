@@ -13,7 +13,7 @@ from gateway.model.installation import Installation, Project, RepoSecret
 from gateway.sources.charts import ChartRequest, ChartStore
 from gateway.sources.git import DEFAULT_ALLOW, GitOptions
 from tests.lab.charts import BASIC, PASSWORD, USER, Reply, chart_host, sha256
-from tests.lab.processes import LOOPBACK
+from tests.lab.processes import LOOPBACK, Processes
 from tests.sources.git.servers import CERTIFICATE, KEY_PEM
 from tests.values.helm.building import chart, packed
 
@@ -22,6 +22,10 @@ ALLOW = tuple(f"{scheme}://{LOOPBACK}:*" for scheme in ("http", "https", "oci"))
 
 def web(version="1.0.0"):
     return packed("web", chart("web", f"version: {version}", version=version))
+
+
+def values(package):
+    return package.archive.file("values.yaml", "").content
 
 
 def secret(url, **keys):
@@ -77,7 +81,7 @@ async def test_a_range_revalidates_and_is_never_answered_from_a_stale_index(open
     host.publish("web", "1.0.0", web())
     await get(store, host.url)
     await get(store, host.url, "1.x")
-    assert [seen.status for seen in host.seen] == [200, 200, 304]
+    assert [seen.status for seen in host.seen] == [200, 200, 304, 304]
     host.publish("web", "1.1.0", web("1.1.0"))
     assert (await get(store, host.url, "1.x")).version == "1.1.0"
     host.replies.clear()
@@ -103,9 +107,41 @@ async def test_a_cached_archive_needs_the_askers_own_credentials(store, host, ot
     await get(store, host.url, installation=installation)
     with pytest.raises(SourceUnavailable, match=r"HTTP 401 for index\.yaml: no Secret"):
         await get(store, host.url, installation=installation, project="other")
-    other.publish("web", "1.0.0", b"another", digest=sha256(archive))
+    other.publish("web", "1.0.0", web("another"), digest=sha256(archive))
+    assert values(await get(store, other.url)) == b"version: another"
+
+
+async def test_an_archive_is_read_whatever_digest_the_index_lists(store, host):
+    for version in ("1.0.0", "2.0.0"):
+        host.publish("web", version, web(version), digest=sha256(web()))
+    host.publish("db", "1.0.0", packed("db", chart("db", "name: db")), digest=sha256(web()))
+    assert values(await get(store, host.url)) == b"version: 1.0.0"
+    assert values(await get(store, host.url, "2.0.0")) == b"version: 2.0.0"
+    assert values(await get(store, host.url, chart="db")) == b"name: db"
+    await get(store, host.url, "2.0.0")
+    assert [seen.path for seen in host.seen].count("/web-2.0.0.tgz") == 1
+
+
+@pytest.mark.parametrize(("version", "listed"), [("1.0.0", {"digest": "0" * 64}), ("1.x", {}), ("1.x", {"digest": ""})])
+async def test_an_archive_that_is_replaced_behind_its_index_is_read_again(open_store, host, version, listed):
+    store = await open_store(poll_seconds=0, retry_seconds=0)
+    host.publish("web", "1.0.0", web(), **listed)
+    assert values(await get(store, host.url, version)) == b"version: 1.0.0"
+    host.replies["/web-1.0.0.tgz"] = Reply(web("replaced"))
+    assert values(await get(store, host.url, version)) == b"version: replaced"
+    assert (await get(store, host.url, version)).has_stale_digest is (listed != {"digest": ""})
+    assert host.seen[-1] == ("/web-1.0.0.tgz", None, 304)
+    del host.replies["/web-1.0.0.tgz"]
+    with pytest.raises(SourceUnavailable, match="HTTP 404"):
+        await get(store, host.url, version)
+
+
+async def test_a_registrys_layer_must_match_its_digest(store, host):
+    archive = web()
+    host.push("web", "1.0.0", archive)
+    host.replies[f"/v2/web/blobs/sha256:{sha256(archive)}"] = Reply(web("another"))
     with pytest.raises(InvalidSourceData, match="does not match the digest"):
-        await get(store, other.url)
+        await get(store, host.address, installation=cluster(secret(host.address)))
 
 
 @pytest.mark.parametrize(("cut", "is_sent"), [(0, True), (1, False)])
@@ -214,13 +250,67 @@ async def test_a_registry_gives_one_token_for_paged_tags_a_manifest_and_a_moved_
     assert (tokens, other.seen) == (["/token?service=lab&scope=repository:team/web:pull"], [("/blob", None, 200)])
 
 
-@pytest.mark.parametrize(("passes", "sent"), [(False, None), (True, BASIC)])
-async def test_a_token_realm_on_another_host_needs_pass_credentials(store, host, other, passes, sent):
-    host.push("web", "1.0.0", web())
-    host.required["*"], host.challenge = "Bearer t", f'Bearer realm="{other.url}/token"'
-    other.replies["/token"] = Reply(b'{"token": "t"}')
-    await get(store, host.address, installation=cluster(secret(host.address)), passes_credentials=passes)
-    assert [seen.authorization for seen in other.seen] == [sent]
+def make_private(registry, token_service):
+    """Have the registry take only tokens from the service, which it names by another host name."""
+    registry.push("web", "1.0.0", web())
+    realm = f"{token_service.url}/token".replace(LOOPBACK, "localhost")
+    registry.required["*"], registry.challenge = "Bearer t", f'Bearer realm="{realm}",service="lab"'
+    token_service.replies["/token"], token_service.required["*"] = Reply(b'{"token": "t"}'), BASIC
+
+
+@pytest.mark.parametrize("is_insecure", [False, True])
+async def test_a_token_service_on_another_host_gets_the_registrys_credentials(open_store, tmp_path, is_insecure):
+    store = await open_store(allow=(*ALLOW, "https://localhost:*"))
+    with chart_host(tmp_path) as registry, chart_host(tmp_path, client_certificate=True) as token_service:
+        make_private(registry, token_service)
+        own = {"tls_client_cert_data": CERTIFICATE, "tls_client_cert_key": KEY_PEM, "insecure": is_insecure}
+        installation = cluster(
+            secret(registry.address, insecure_oci_force_http=False, **own),
+            tls_certificates={} if is_insecure else {LOOPBACK: CERTIFICATE},
+        )
+        assert values(await get(store, registry.address, installation=installation)) == b"version: 1.0.0"
+    assert [seen.authorization for seen in token_service.seen] == [BASIC]
+
+
+async def test_the_password_does_not_follow_a_token_services_redirect(open_store, host, other):
+    store = await open_store(allow=(*ALLOW, "http://localhost:*"))
+    make_private(host, other)
+    with chart_host() as third:
+        third.replies["/token"] = other.replies["/token"]
+        other.replies["/token"] = Reply(status=307, headers={"Location": f"{third.url}/token"})
+        await get(store, host.address, installation=cluster(secret(host.address)))
+    assert [seen.authorization for seen in (*other.seen, *third.seen)] == [BASIC, None]
+
+
+@pytest.mark.parametrize("passes", [False, True])
+async def test_a_registry_with_tls_cannot_have_its_password_sent_in_clear(open_store, tmp_path, other, passes):
+    store = await open_store(allow=(*ALLOW, "http://localhost:*"))
+    with chart_host(tmp_path) as registry:
+        make_private(registry, other)
+        installation = cluster(secret(registry.address, insecure_oci_force_http=False, insecure=True))
+        with pytest.raises(Forbidden, match="without TLS"):
+            await get(store, registry.address, installation=installation, passes_credentials=passes)
+    assert other.seen == []
+
+
+@pytest.mark.slow
+async def test_helm_pulls_the_same_despite_a_stale_digest_and_a_token_service_elsewhere(open_store, host, tmp_path):
+    store, helm = await open_store(allow=(*ALLOW, "https://localhost:*")), Processes(tmp_path / "helm")
+    (helm.folder / "ca.pem").write_text(CERTIFICATE)
+    pull = ("helm", "pull", "--version=1.0.0", "--untar", "--repository-cache=cache", "--registry-config=auth.json")
+    host.publish("web", "1.0.0", web(), digest="0" * 64)
+    helm.run(*pull, "web", f"--repo={host.url}", "--untardir=listed")
+    assert values(await get(store, host.url)) == (helm.folder / "listed/web/values.yaml").read_bytes()
+
+    with chart_host(tmp_path) as registry, chart_host(tmp_path) as token_service:
+        make_private(registry, token_service)
+        access = ("--ca-file=ca.pem", f"--username={USER}", f"--password={PASSWORD}")
+        helm.run(*pull, f"oci://{registry.address}/web", *access, "--untardir=private")
+        own = secret(registry.address, insecure_oci_force_http=False)
+        package = await get(
+            store, registry.address, installation=cluster(own, tls_certificates={LOOPBACK: CERTIFICATE})
+        )
+    assert values(package) == (helm.folder / "private/web/values.yaml").read_bytes()
 
 
 async def test_an_index_may_place_a_chart_in_a_registry(store, tmp_path):

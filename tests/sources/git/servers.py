@@ -1,7 +1,6 @@
 """Loopback git hosts that ask for credentials."""
 
 import asyncio
-import ipaddress
 import ssl
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime, timedelta
@@ -16,6 +15,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
 from tests.lab.processes import LOOPBACK
+from tests.sources.certificates import LOCAL_NAMES
 
 KEY = rsa.generate_private_key(65537, 2048)
 KEY_PEM = KEY.private_bytes(
@@ -24,7 +24,7 @@ KEY_PEM = KEY.private_bytes(
 _NAME, _NOW, _DAY = x509.Name.from_rfc4514_string("CN=lab"), datetime.now(UTC), timedelta(days=1)
 CERTIFICATE = (
     x509.CertificateBuilder(_NAME, _NAME, KEY.public_key(), 1, _NOW - _DAY, _NOW + _DAY)
-    .add_extension(x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address(LOOPBACK))]), False)
+    .add_extension(LOCAL_NAMES, False)
     .add_extension(x509.BasicConstraints(True, None), True)
     .sign(KEY, hashes.SHA256())
     .public_bytes(serialization.Encoding.PEM)
