@@ -30,6 +30,8 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 LISTING_SECONDS = 20
+_LONGEST_FETCH_SECONDS = 6 * 3600  # even with progress, which a remote could feign for ever
+_CHECK_SECONDS = 0.5  # between looks at a running fetch
 _RETRY_WAIT_SECONDS = 2  # how long a request waits for a remote that has just failed
 _OVERSIZE_RETRY_FACTOR = 40  # a repository that was too large is retried rarely, since each try fills the cache
 _MAX_SINGLE_FETCHES = 8  # commits that are fetched one by one, after the remote refused them together
@@ -39,7 +41,7 @@ _FETCH = (
     "-c",
     "fetch.unpackLimit=1",
     "fetch",
-    "--quiet",
+    "--progress",
     "--no-tags",
     "--no-recurse-submodules",
     "--no-write-fetch-head",
@@ -74,9 +76,10 @@ class FetchedRepository(Repository):
         def list_refs(job: Job, auth: GitAuth) -> dict[str, str]:
             return parse_refs(auth.run(job, "ls-remote", "--", self.url))
 
+        seconds = min(LISTING_SECONDS, self._resources.options.timeout_seconds)
         try:
             with self.listing.running():
-                refs = await self._contact(Path("/dev/null"), self.listing, list_refs, LISTING_SECONDS)
+                refs = await self._contact(Path("/dev/null"), self.listing, list_refs, seconds)
         except SourceUnavailable as error:
             if self._failure is None or self._failure.of_listing:
                 self._remember_failure(error, of_listing=True)
@@ -166,8 +169,10 @@ class FetchedRepository(Repository):
 
     async def _download(self, clone: Clone, refspecs: Collection[str], *, may_be_refused: bool = False) -> bool:
         """Run one `git fetch`, within the disk limit. Return False if it `may_be_refused` and was."""
+        started: list[Job] = []  # empty while the fetch is queued
 
         def fetch(job: Job, auth: GitAuth) -> bool:
+            started.append(job)
             disk.prepare_for_fetch(job.git_dir)
             try:
                 auth.run(job, *_FETCH, "--prune", "--stdin", "--", self.url, stdin="\n".join(refspecs).encode())
@@ -179,23 +184,10 @@ class FetchedRepository(Repository):
                 raise
             return True
 
-        began, limit = time.monotonic(), self._resources.options.max_disk_bytes
-        download = self._resources.spawn(self._contact(clone.folder, self._fetching, fetch))
-        finished = False
-        while not finished:
-            finished = bool((await asyncio.wait([download], timeout=0.5))[0])
-            size_before, clone.size = clone.size, await asyncio.to_thread(disk.measure, clone.folder)
-            if clone.size != size_before:
-                self._fetching.received_data()
-            if clone.size > limit:
-                download.cancel()
-                await asyncio.wait([download])
-                clone.damaged = True
-                error = SourceUnavailable(
-                    f"fetching {self.url} failed: it is larger than the git cache's {limit:,} bytes"
-                )
-                self._remember_failure(error, factor=_OVERSIZE_RETRY_FACTOR)
-                raise error
+        began = time.monotonic()
+        seconds = max(_LONGEST_FETCH_SECONDS, self._resources.options.timeout_seconds)
+        download = self._resources.spawn(self._contact(clone.folder, self._fetching, fetch, seconds))
+        await self._supervise(download, clone, lambda: sum(job.stderr_size() for job in started))
         try:
             succeeded = download.result()
         except SourceUnavailable as error:
@@ -214,6 +206,36 @@ class FetchedRepository(Repository):
             self._resources.spawn(self._pack())
         return succeeded
 
+    async def _supervise(self, download: asyncio.Task[bool], clone: Clone, stderr_size: Callable[[], int]) -> None:
+        """Wait for a fetch to end. Stop it, and raise SourceUnavailable, if it stalls or outgrows the cache.
+
+        git cannot resume a fetch, so one that is cut off after a fixed time would be cut off at every try.
+        """
+        options = self._resources.options
+        reported = 0
+        finished = False
+        while not finished:
+            finished = bool((await asyncio.wait([download], timeout=_CHECK_SECONDS))[0])
+            before = (clone.size, reported)
+            clone.size = await asyncio.to_thread(disk.measure, clone.folder)
+            reported = stderr_size()
+            if (clone.size, reported) != before:
+                self._fetching.received_data()
+            is_oversize = max(clone.size, reported) > options.max_disk_bytes
+            if is_oversize:
+                cause = f"it is larger than the git cache's {options.max_disk_bytes:,} bytes"
+            elif self._fetching.silent_seconds > options.timeout_seconds:
+                cause = f"git made no progress within {options.timeout_seconds:g} s (--git-timeout-seconds)"
+            else:
+                continue
+            download.cancel()
+            await asyncio.wait([download])
+            clone.damaged |= is_oversize
+            error = SourceUnavailable(f"fetching {self.url} failed: {cause}")
+            log.warning("%s", error)
+            self._remember_failure(error, factor=_OVERSIZE_RETRY_FACTOR if is_oversize else 1)
+            raise error
+
     async def _pack(self) -> None:
         async with self.open() as clone, clone.writing:
             if await asyncio.to_thread(disk.needs_packing, clone.folder):
@@ -222,9 +244,7 @@ class FetchedRepository(Repository):
                 clone.generation += 1
                 clone.size = await asyncio.to_thread(disk.measure, clone.folder)
 
-    async def _contact(
-        self, folder: Path, progress: Progress, work: Callable[[Job, GitAuth], T], seconds: float = 0
-    ) -> T:
+    async def _contact(self, folder: Path, progress: Progress, work: Callable[[Job, GitAuth], T], seconds: float) -> T:
         """Run a job that talks to the remote. Raises SourceUnavailable, with no credential in its message."""
         resources, credentials, step = self._resources, self._credentials, progress.step
         try:

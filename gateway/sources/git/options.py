@@ -16,7 +16,7 @@ class GitOptions:
     max_disk_bytes: int = 4 << 30
     max_memory_bytes: int = 64 << 20
     poll_seconds: float = 30
-    timeout_seconds: float = 90  # for one git process
+    timeout_seconds: float = 90  # for one git process; for a fetch, how long it may go without progress
     wait_seconds: float = 20  # how long a request waits for a fetch or a listing, which then goes on without it
     silence_seconds: float = 7.5  # how long it waits while the remote sends nothing
     retry_seconds: float = 15  # how long a failure is remembered

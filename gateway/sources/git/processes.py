@@ -5,6 +5,7 @@ Processes are started and read in threads, because uvloop would fork, which stal
 
 import asyncio
 import os
+import re
 import signal
 import subprocess
 import tempfile
@@ -23,6 +24,10 @@ T = TypeVar("T")
 
 LOCAL_JOBS = 4
 _MAX_OUTPUT_BYTES = 128 << 20
+_MAX_STDERR_BYTES = 16 << 20
+_MAX_MESSAGE_BYTES = 1 << 16
+# What `git fetch --progress` prints when all is well: counters, the remote's totals, and the refs that it has updated.
+_PROGRESS_LINE = re.compile(rb"(remote: )?[A-Z][a-z]+( [a-z]+)+: +\d+(%|,| *$)|remote: Total \d|From | [ *+t=-] \S")
 # After each read, a thread waits up to 5 ms for the interpreter while the event loop is busy. So a read takes all that
 # the pipe holds.
 _PIPE_BYTES = 1 << 16
@@ -74,11 +79,12 @@ Lender = Callable[["Job"], AbstractContextManager[Pipes | None]]
 
 
 class Job:
-    """The processes of one piece of work. Only `kill` is called from outside its thread."""
+    """The processes of one piece of work. Only `kill` and `stderr_size` are called from outside its thread."""
 
     def __init__(self, git_dir: Path, held: tuple[int, ...], lender: Lender | None = None) -> None:
         self.git_dir, self._held, self._lender = git_dir, held, lender
         self._running: set[subprocess.Popen[bytes]] = set()
+        self._stderr: IO[bytes] | None = None  # of the command that is running
         self.is_killed = False
         self._lock = threading.Lock()
 
@@ -100,7 +106,7 @@ class Job:
         """Start a command and give its pipes. On leaving, wait for it, and raise GitExitError if it failed."""
         succeeded = False
         try:
-            with tempfile.TemporaryFile() as errors:
+            with self._capturing_stderr() as errors:
                 process = self.spawn(arguments, stdin or subprocess.PIPE, errors, env)
                 feed, cut_short = stdin or process.stdin, False
                 assert feed and process.stdout
@@ -119,6 +125,21 @@ class Job:
                 succeeded = True
         finally:
             count_call("git", ok=succeeded)
+
+    @contextmanager
+    def _capturing_stderr(self) -> Iterator[IO[bytes]]:
+        with tempfile.TemporaryFile() as errors:
+            self._stderr = errors
+            try:
+                yield errors
+            finally:
+                with self._lock:
+                    self._stderr = None
+
+    def stderr_size(self) -> int:
+        """Return how many bytes the running command has written to stderr, where git reports its progress."""
+        with self._lock:
+            return os.fstat(self._stderr.fileno()).st_size if self._stderr else 0
 
     def borrow_reader(self) -> AbstractContextManager[Pipes | None]:
         """Give the pipes of a running `git cat-file --batch-command`, or None if the job must start its own readers."""
@@ -168,7 +189,8 @@ def end_process(process: subprocess.Popen[bytes]) -> None:
 
 def exit_error(process: subprocess.Popen[bytes], errors: IO[bytes]) -> GitExitError:
     errors.seek(0)
-    stderr_text = errors.read(65536).decode(errors="replace").strip()
+    lines = [line for line in errors.read(_MAX_STDERR_BYTES).splitlines() if not _PROGRESS_LINE.match(line)]
+    stderr_text = b"\n".join(lines)[:_MAX_MESSAGE_BYTES].decode(errors="replace").strip()
     return GitExitError(stderr_text or f"git ended with status {process.returncode}")
 
 
@@ -196,11 +218,11 @@ class Runner:
         seconds: float = 0,
         lender: Lender | None = None,
     ) -> T:
-        """Run `work` under the timeout. Raises GitError.
+        """Run `work` for up to `seconds`, or else the usual timeout. Raises GitError.
 
         Its processes have ended, or are back with the `lender`, before this returns or raises.
         """
-        seconds = min(seconds or self._timeout, self._timeout)
+        seconds = seconds or self._timeout
         async with nullcontext() if network else self._local:
             job = Job(git_dir, self.held, lender)
             result = asyncio.get_running_loop().run_in_executor(self._threads, work, job)

@@ -46,6 +46,11 @@ class Progress:
         if self._silent_since is not None:
             self._silent_since = time.monotonic()
 
+    @property
+    def silent_seconds(self) -> float:
+        """For how long data has been expected, and none has come."""
+        return time.monotonic() - self._silent_since if self._silent_since else 0
+
     async def wait_for(self, task: asyncio.Task[T]) -> T:
         """Return the result of a task that depends on the step. Raises SourceUnavailable if the step is overdue."""
         asked_at = time.monotonic()
@@ -58,7 +63,7 @@ class Progress:
     def check(self, asked_at: float) -> float:
         """Raise SourceUnavailable if the step is overdue. Otherwise return the seconds until it can be."""
         now, options = time.monotonic(), self._options
-        silent_for = now - (self._silent_since or now)
+        silent_for = self.silent_seconds
         waited = now - min(asked_at, self._began or now)
         if silent_for >= options.silence_seconds:
             cause = f"has sent nothing for over {options.silence_seconds:g} s"

@@ -1,12 +1,13 @@
 """A remote that is silent or slow, and a cache that is deleted."""
 
 import asyncio
+import math
 import os
 import shutil
 import socket
 import uuid
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, contextmanager
 from unittest import mock
 
 import pytest
@@ -31,12 +32,18 @@ def repository(git_daemon):
 
 
 @asynccontextmanager
-async def relay(git_daemon, pause=0.0):
-    """One host in front of the daemon. It never answers for a repository named silent*, and pauses between chunks."""
+async def relay(git_daemon, pause=0.0, most_bytes=math.inf):
+    """One host in front of the daemon. It never answers for a repository named silent*, and pauses between chunks.
+
+    It passes on `most_bytes` in each direction of a connection, and then falls silent.
+    """
 
     async def copy(reader, writer, pause):
+        passed = 0
         while data := await reader.read(4096):
-            writer.write(data)
+            passed += len(data)
+            if passed <= most_bytes:
+                writer.write(data)
             await asyncio.sleep(pause)
         writer.close()
 
@@ -97,6 +104,61 @@ async def test_a_slow_first_fetch_goes_on_in_the_background(git_daemon, reposito
         assert result.content == b"1"
         assert errors and all(remote.url in error and "in the background" in error for error in errors)
         assert processes() - before == 3  # as for a fetch that nobody gave up on
+
+
+async def test_a_fetch_that_outlasts_the_timeout_loads_with_its_whole_history(git_daemon, repository):
+    first = repository.commit("c", {"a": "1", "noise": os.urandom(400_000)})
+    last = repository.commit("c", {"a": "2", "noise": os.urandom(400_000)})
+    # The relay needs at least 9 s for these bytes.
+    options = {"timeout_seconds": 4, "wait_seconds": 120, "silence_seconds": 120}
+    async with relay(git_daemon, pause=0.05) as host, git_store(**options) as store:
+        remote = store.remote(f"{host.url}/{repository.folder.name}", "", FILES)
+        assert await store.are_ancestors(remote, [(first, last), (last, first)]) == [True, False]
+        assert [file.content for file in await store.read_files(remote, [(first, "a"), (last, "a")])] == [b"1", b"2"]
+
+
+@pytest.fixture
+def before_packing(repository, tmp_path):
+    """Gives a function that has a daemon run shell commands before it packs objects, and yields the URL."""
+
+    @contextmanager
+    def serve(commands):
+        hook = tmp_path / "hook"
+        hook.write_text(f'#!/bin/sh\n{commands}\nexec "$@"\n')
+        hook.chmod(0o700)
+        (tmp_path / "gitconfig").write_text(f"[uploadpack]\npackObjectsHook = {hook}\n")
+        with GitDaemon(tmp_path / "daemon") as daemon:
+            daemon.env["GIT_CONFIG_GLOBAL"] = str(tmp_path / "gitconfig")
+            (daemon.folder / "repo.git").symlink_to(repository.folder)
+            yield f"git://{LOOPBACK}:{daemon.boot().port}/repo.git"
+
+    return serve
+
+
+async def test_a_remote_that_reports_progress_may_take_long_to_send_its_first_object(repository, before_packing):
+    commit = repository.commit("c", {"a": "1"})
+    with before_packing('for n in $(seq 35); do printf "Counting objects: $n\\r" >&2; sleep 0.2; done') as url:
+        async with git_store(timeout_seconds=4, wait_seconds=120, silence_seconds=120) as store:
+            (file,) = await store.read_files(store.remote(url, "", FILES), [(commit, "a")])
+    assert file.content == b"1"
+
+
+async def test_the_error_of_a_fetch_is_not_buried_under_its_progress(repository, before_packing):
+    commit = repository.commit("c", {"a": "1"})
+    with before_packing('seq -f "Counting objects: %g" 5000 >&2; echo "out of memory" >&2; exit 1') as url:
+        async with git_store() as store:
+            (error,) = await store.read_files(store.remote(url, "", FILES), [(commit, "a")])
+    assert "out of memory" in str(error) and "Counting" not in str(error)
+
+
+async def test_a_fetch_that_stalls_halfway_is_stopped(git_daemon, repository):
+    commit = repository.commit("c", {"a": "1", "noise": os.urandom(400_000)})
+    options = {"timeout_seconds": 2, "wait_seconds": 120, "silence_seconds": 120}
+    async with relay(git_daemon, most_bytes=200_000) as host, git_store(**options) as store:
+        (error,) = await store.read_files(
+            store.remote(f"{host.url}/{repository.folder.name}", "", FILES), [(commit, "a")]
+        )
+    assert isinstance(error, SourceUnavailable) and "no progress within 2 s" in str(error)
 
 
 def application(name, url, commit):
