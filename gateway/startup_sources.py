@@ -71,6 +71,7 @@ def _read_files(stack: AsyncExitStack, settings: Settings, fleet: Fleet) -> Plan
         argocd_groups=settings.argocd_group,
         argocd_namespace=settings.argocd_namespace,
         config_maps=names,
+        names_files=not settings.authenticates,
     )
     return Planes(fleet, {}, demo.mirrors, partial(demo.past, plane.name)) if demo else Planes(fleet, {}, {})
 

@@ -19,6 +19,7 @@ from gateway.model.palette import PaletteApp, PaletteTarget
 
 SET_UP_KINDS = (Kind.PROJECT, Kind.SECRET, Kind.CONFIG_MAP)
 TARGET_KINDS = (Kind.PALETTE_PROFILE, Kind.PALETTE_GROUP, Kind.PALETTE_CLUSTER)
+_LISTED_KINDS = (Kind.APPLICATION, Kind.APP_SET, Kind.PALETTE_APP)
 _PALETTE_GROUPS = Kind.PALETTE_APP.value.groups
 
 
@@ -39,6 +40,10 @@ def managed_palette_keys(app: App) -> list[Key]:
         for resource in app.resource_table.of_kind("Application")
         if resource.group in _PALETTE_GROUPS
     ]
+
+
+def _plural(kind: Kind) -> str:
+    return f"{'Palette ' if kind.value.family == 'palette' else ''}{kind.value.kind}s"
 
 
 @dataclass(frozen=True)
@@ -128,8 +133,18 @@ class Plane:
         return PlaneStatus(self.name, self.installed, self.reason, self.stale, self.last_contact_at)
 
     def unavailable(self, kind: Kind) -> SourceUnavailable:
-        what = f"{'Palette ' if kind.value.family == 'palette' else ''}{kind.value.kind}s"
-        return SourceUnavailable(f"plane {self.name}: reading {what}: {self.availability[kind].never_loaded_reason}")
+        reason = self.availability[kind].never_loaded_reason
+        return SourceUnavailable(f"plane {self.name}: reading {_plural(kind)}: {reason}")
+
+    def describe_unread_files(self) -> list[str]:
+        """Say which lists may lack objects because of a broken file. Unlike a cluster's outage, that will not pass."""
+        if self.options.in_cluster:
+            return []
+        return [
+            f"plane {self.name}: {_plural(kind)} may be missing: {reason}"
+            for kind in _LISTED_KINDS
+            if (reason := self.availability[kind].never_loaded_reason)
+        ]
 
     def require(self, kind: Kind) -> None:
         """Raise unless every object of the kind has been seen, so that finding none means there is none."""

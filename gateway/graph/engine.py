@@ -2,9 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator, Iterator, Sequence
 from contextlib import aclosing, contextmanager
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
 
 import graphql
 from prometheus_client import Counter, Histogram
@@ -17,7 +17,7 @@ from gateway.graph.execution.documents import Documents
 from gateway.graph.execution.executor import Execution
 from gateway.graph.execution.planning import Plan, make_plan
 from gateway.graph.execution.replies import Reply, RequestError, error_reply
-from gateway.graph.filter_warnings import FilterWarning, filter_warnings
+from gateway.graph.filter_warnings import filter_warnings
 from gateway.graph.memory import Lease, MemoryBudget, Overloaded
 from gateway.graph.schema import schema
 from gateway.graph.shutdown import Interrupted, Shutdown
@@ -28,6 +28,13 @@ _SECONDS = Histogram("gateway_operation_seconds", "Time to execute an operation"
 _ERRORS = Counter("gateway_graphql_errors", "Errors in executed replies", ("code",))
 
 _SHARED_REPLY_SECONDS = 0.05
+
+
+class _Warning(TypedDict):
+    """What every entry of `extensions.warnings` has."""
+
+    code: str
+    message: str
 
 
 class _SharedReply(NamedTuple):
@@ -125,8 +132,11 @@ class Engine:
             if not self._subscribers_by_shape[shape]:
                 del self._subscribers_by_shape[shape]
 
-    def _warnings(self, plan: Plan) -> list[FilterWarning]:
-        return filter_warnings(plan.filters, self._services.fleet.planes)
+    def _warnings(self, plan: Plan) -> list[_Warning]:
+        planes = self._services.fleet.planes
+        unread = (message for plane in planes.values() for message in plane.describe_unread_files())
+        about_files = [_Warning(code="UNREADABLE_FILES", message=message) for message in unread]
+        return [*about_files, *filter_warnings(plan.filters, planes)]
 
     async def _render(self, plan: Plan, shape: str, event: Event, context: Context, lease: Lease) -> Reply:
         """Make an event's reply. Subscribers that select the same fields under the same rights share one."""
@@ -164,8 +174,8 @@ def _with_lag(reply: Reply, event: Event) -> Reply:
     return {**reply, "extensions": extensions}
 
 
-def _with_warnings(reply: Reply, warnings: list[FilterWarning]) -> Reply:
-    """Add the warnings about the operation's filters. The reply may be shared with others, so it is copied."""
+def _with_warnings(reply: Reply, warnings: Sequence[_Warning]) -> Reply:
+    """Add the warnings. The reply may be shared with others, so it is copied."""
     if not warnings:
         return reply
     extensions = {**reply.get("extensions", {}), "warnings": warnings}

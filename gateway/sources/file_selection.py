@@ -20,7 +20,7 @@ from gateway.sources.null_fields import FREE_FORM_FIELDS
 log = logging.getLogger(__name__)
 
 SUFFIXES = (".yaml", ".yml", ".json")
-_KUSTOMIZATION_NAMES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
+KUSTOMIZATION_NAMES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 _PATCH_FIELDS = ("patches", "patchesStrategicMerge", "patchesJson6902")
 _PATCH_DIRECTIVES = ("$patch", "$retainKeys", "$setElementOrder/", "$deleteFromPrimitiveList/")
 
@@ -34,6 +34,7 @@ class SelectedFile(NamedTuple):
 class Selection:
     manifests: list[SelectedFile] = field(default_factory=list)
     chart_templates: list[Path] = field(default_factory=list)
+    unreadable_folders: list[Path] = field(default_factory=list)
 
 
 def select_files(paths: Sequence[Path], exclude: Sequence[str]) -> Selection:
@@ -47,13 +48,13 @@ def select_files(paths: Sequence[Path], exclude: Sequence[str]) -> Selection:
     named_directly: set[str] = set()
     for path in paths:
         if path.is_dir():
-            found += _folder_files(path, exclusions, selection.chart_templates)
+            found += _folder_files(path, exclusions, selection)
         else:
             found.append(path)
             named_directly.add(os.path.realpath(path))
     exclusions.warn_of_unused()
 
-    passed_over = _patch_files([path for path in found if path.name in _KUSTOMIZATION_NAMES]) - named_directly
+    passed_over = _patch_files([path for path in found if path.name in KUSTOMIZATION_NAMES]) - named_directly
     for path in found:
         real_path = os.path.realpath(path)
         if real_path not in passed_over:
@@ -114,9 +115,9 @@ class _Exclusions:
             log.warning("--files-exclude %s matches nothing in the --files folders", pattern)
 
 
-def _folder_files(root: Path, exclusions: _Exclusions, chart_templates: list[Path]) -> list[Path]:
-    """List the candidate manifests under `root`, and add the charts' templates to `chart_templates`."""
-    files = sorted(_walk(root, root, exclusions))
+def _folder_files(root: Path, exclusions: _Exclusions, selection: Selection) -> list[Path]:
+    """List the candidate manifests under `root`, and note in `selection` what is passed over."""
+    files = sorted(_walk(root, root, exclusions, selection.unreadable_folders))
     if not files:
         raise StartupError(f"{root} holds no {', '.join(SUFFIXES)} file to read: check the --files path.")
     template_folders = {file.parent / "templates" for file in files if file.name == "Chart.yaml"}
@@ -125,14 +126,15 @@ def _folder_files(root: Path, exclusions: _Exclusions, chart_templates: list[Pat
         if template_folders.isdisjoint(file.parents):
             manifests.append(file)
         else:
-            chart_templates.append(file)
+            selection.chart_templates.append(file)
     return manifests
 
 
-def _walk(folder: Path, root: Path, exclusions: _Exclusions) -> Iterator[Path]:
-    """Yield the YAML and JSON files under `folder`.
+def _walk(folder: Path, root: Path, exclusions: _Exclusions, unreadable: list[Path]) -> Iterator[Path]:
+    """Yield the YAML and JSON files under `folder`, and add the folders that cannot be listed to `unreadable`.
 
-    Hidden entries are passed over: .git, an editor's locks, and the second copy in a mounted ConfigMap.
+    Hidden entries are passed over: .git, an editor's locks, and the second copy in a mounted ConfigMap. So is a
+    volume's lost+found, which only root may list.
     """
     try:
         entries = {entry: entry.is_dir() for entry in folder.iterdir()}
@@ -140,15 +142,16 @@ def _walk(folder: Path, root: Path, exclusions: _Exclusions) -> Iterator[Path]:
         if folder == root:
             raise StartupError(f"Cannot read {folder}: {error.strerror}. Check the --files path.") from None
         log.warning("Skipped %s: %s", folder, error.strerror)
+        unreadable.append(folder)
         return
     for entry, is_folder in entries.items():
-        if entry.name.startswith(".") or exclusions.excludes(entry, root):
+        if entry.name.startswith(".") or entry.name == "lost+found" or exclusions.excludes(entry, root):
             continue
         if is_folder:
             links_back_up = any(entry.samefile(ancestor) for ancestor in entry.parents)
             if not links_back_up:
-                yield from _walk(entry, root, exclusions)
-        elif entry.suffix.lower() in SUFFIXES or entry.name in _KUSTOMIZATION_NAMES:
+                yield from _walk(entry, root, exclusions, unreadable)
+        elif entry.suffix.lower() in SUFFIXES or entry.name in KUSTOMIZATION_NAMES:
             if entry.is_file():
                 yield entry
             else:

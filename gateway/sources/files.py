@@ -4,7 +4,7 @@ import logging
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -12,7 +12,14 @@ from gateway.errors import InvalidSourceData, StartupError
 from gateway.formats.yaml import read_documents
 from gateway.model.installation import SECRET_TYPE_LABEL, key_prefix
 from gateway.model.kinds import ARGOCD_GROUPS, ConfigMapNames, FeedState, Key, Kind, RecordStore
-from gateway.sources.file_selection import SelectedFile, has_patch_directive, read_text_leniently, select_files
+from gateway.sources.file_gaps import Gaps, Subject
+from gateway.sources.file_selection import (
+    KUSTOMIZATION_NAMES,
+    SelectedFile,
+    has_patch_directive,
+    read_text_leniently,
+    select_files,
+)
 from gateway.sources.kubernetes.objects import decode_object
 from gateway.sources.null_fields import with_nulls_as_stored
 
@@ -21,7 +28,17 @@ log = logging.getLogger(__name__)
 _USUAL_CONFIG_MAPS = ConfigMapNames()
 _INSTALLATION = (Kind.PROJECT, Kind.SECRET, Kind.CONFIG_MAP)  # these count only in Argo CD's own namespace
 _KIND = re.compile(r"""\bkind["']?\s*+:\s*+["']?(\w+)""")
-_ADVICE = "Fix the file, or leave it out with --files-exclude."
+_REPOSITORY_SECRET_TYPE = re.compile(rf"""{SECRET_TYPE_LABEL}["']?\s*+:\s*+["']?repository\b""")
+
+
+class _Place(NamedTuple):
+    """Where an object is written."""
+
+    file: SelectedFile
+    position: str
+
+    def __str__(self) -> str:
+        return f"{self.file.path}, {self.position}"
 
 
 def load_files(
@@ -32,42 +49,55 @@ def load_files(
     argocd_groups: Sequence[str] = ARGOCD_GROUPS,
     argocd_namespace: str = "argocd",
     config_maps: ConfigMapNames = _USUAL_CONFIG_MAPS,
+    names_files: bool = True,
 ) -> None:
     """Read the files and folders at `paths`, and fill a feed for every kind.
 
-    Raises StartupError, before any feed is opened, if a broken or missing file may have held objects to serve.
+    Raises StartupError, before any feed is opened, if a file that is named directly is broken or missing. What a broken
+    file in a folder may hold is reported as unknown. The reason names that file only with `names_files`, since a path
+    can name an app that a caller may not see.
     """
-    found = _Manifests(sink.name, argocd_groups, argocd_namespace, config_maps)
+    gaps = Gaps(names_files=names_files)
+    found = _Manifests(sink.name, argocd_groups, argocd_namespace, config_maps, gaps)
     selection = select_files(paths, exclude)
+    for folder in selection.unreadable_folders:
+        gaps.add(folder, found.all_subjects)
     for file in selection.manifests:
         found.read(file)
+    found.doubt_possible_patches()
     _warn_of_templates(selection.chart_templates, found)
     if not any(found.records.values()):
         log.warning("No Argo CD or Palette object was read from %s", ", ".join(map(str, paths)))
 
     for kind, records in found.records.items():
-        if kind is Kind.CONFIG_MAP:
-            continue
-        feed = sink.feed(kind, "files")
-        if kind is Kind.SECRET and not records:
-            feed.report(FeedState.FORBIDDEN, "The files hold none of Argo CD's cluster or repository Secrets")
-        else:
-            feed.replace(records)
-            feed.report(FeedState.LIVE)
+        if kind is not Kind.CONFIG_MAP:
+            _fill_kind(sink, kind, records, gaps.reason(Subject(kind)))
     for name in dict.fromkeys(config_maps.all()):
         feed, key = sink.feed(Kind.CONFIG_MAP, name), (argocd_namespace, name)
-        record = found.records[Kind.CONFIG_MAP].get(key)
-        # A policy that cannot be read is not an empty one.
-        if (Kind.CONFIG_MAP, key) in found.places and record is None:
-            feed.report(FeedState.FAILED, f"ConfigMap {name} is malformed; the log has the cause")
+        # A policy that cannot be read is not an empty one. Nor is it a readable copy, which it may have replaced.
+        if reason := gaps.reason(Subject(Kind.CONFIG_MAP, name)):
+            feed.report(FeedState.FAILED, reason)
         else:
+            record = found.records[Kind.CONFIG_MAP].get(key)
             feed.replace({key: record} if record else {})
             feed.report(FeedState.LIVE)
 
 
+def _fill_kind(sink: RecordStore, kind: Kind, records: dict[Key, Any], gap: str | None) -> None:
+    """Serve the records. A gap is a second feed that never loaded, as a namespace that a cluster refuses would be."""
+    if gap:
+        sink.feed(kind, "unreadable files").report(FeedState.FAILED, gap)
+    feed = sink.feed(kind, "files")
+    if kind is Kind.SECRET and not records:
+        feed.report(FeedState.FORBIDDEN, "The files hold none of Argo CD's cluster or repository Secrets")
+    else:
+        feed.replace(records)
+        feed.report(FeedState.LIVE)
+
+
 def _warn_of_templates(templates: list[Path], found: "_Manifests") -> None:
     """Say when charts would render objects that the gateway serves, since the answers lack those objects."""
-    relevant = [path for path in templates if found.seems_relevant(read_text_leniently(path))]
+    relevant = [path for path in templates if found.guess_subjects(read_text_leniently(path))]
     if relevant:
         log.warning(
             "Chart templates are not read, and %d of them, such as %s, seem to make Argo CD or Palette objects. "
@@ -77,8 +107,8 @@ def _warn_of_templates(templates: list[Path], found: "_Manifests") -> None:
         )
 
 
-def _objects(value: Any, place: str) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Yield each object in a document, with its place for messages. Lists of any depth are unwrapped."""
+def _objects(value: Any, position: str) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Yield each object in a document, with its position for messages. Lists of any depth are unwrapped."""
     implied = {}
     match value:
         case {"kind": str(kind), "items": list(items)} if kind.endswith("List"):
@@ -90,19 +120,23 @@ def _objects(value: Any, place: str) -> Iterator[tuple[str, dict[str, Any]]]:
             pass
         case _:
             if isinstance(value, dict):
-                yield place, value
+                yield position, value
             return
     for number, item in enumerate(items, 1):
-        yield from _objects(implied | item if isinstance(item, dict) else item, f"{place}, item {number}")
+        yield from _objects(implied | item if isinstance(item, dict) else item, f"{position}, item {number}")
 
 
 class _Manifests:
     """Collects the records of the kinds that the gateway serves, and where each was read."""
 
-    def __init__(self, plane: str, groups: Sequence[str], home: str, config_maps: ConfigMapNames) -> None:
+    def __init__(self, plane: str, groups: Sequence[str], home: str, config_maps: ConfigMapNames, gaps: Gaps) -> None:
         self.records: dict[Kind, dict[Key, Any]] = {kind: {} for kind in Kind}
-        self.places: dict[tuple[Kind, Key], str] = {}
-        self._plane, self._home, self._config_maps = plane, home, config_maps.all()
+        self.all_subjects = {Subject(kind) for kind in Kind if kind is not Kind.CONFIG_MAP}
+        self.all_subjects |= {Subject(Kind.CONFIG_MAP, name) for name in config_maps.all()}
+        self._places: dict[tuple[Kind, Key], _Place] = {}
+        self._replaced: set[Subject] = set()  # where an object took the place of another of its name
+        self._broken_kustomizations: list[Path] = []
+        self._plane, self._home, self._config_maps, self._gaps = plane, home, config_maps, gaps
         self._secret_labels = [f"{key_prefix(group)}/{SECRET_TYPE_LABEL}" for group in groups]
         self._kinds = {
             (group, kind.value.kind): kind
@@ -111,43 +145,57 @@ class _Manifests:
         }
 
     def read(self, file: SelectedFile) -> None:
-        """Add a file's objects. A broken file that was found in a folder and seems unrelated is only a warning."""
+        """Add a file's objects. A broken file that was found in a folder leaves a gap in what it seems to hold."""
         try:
             documents = read_documents(file.path.read_bytes(), str(file.path), split_appended=True)
         except OSError as error:
             if file.named_directly:
                 raise StartupError(f"Cannot read {file.path}: {error.strerror}. Check the --files path.") from None
             log.warning("Skipped %s: %s", file.path, error.strerror)
+            self._gaps.add(file.path, self.all_subjects)
             return
         except InvalidSourceData as error:
             if file.named_directly:
                 raise StartupError(f"Cannot read {error}. Fix the file, or leave it out of --files.") from None
-            if self.seems_relevant(read_text_leniently(file.path)):
-                raise StartupError(f"Cannot read {error}. It seems to hold an object to serve. {_ADVICE}") from None
-            log.warning("Skipped %s", error)
+            subjects = self.guess_subjects(read_text_leniently(file.path))
+            log.warning("Skipped %s%s", error, ". It seems to hold an object to serve" if subjects else "")
+            self._gaps.add(file.path, subjects)
+            if file.path.name in KUSTOMIZATION_NAMES:
+                self._broken_kustomizations.append(file.path)
             return
         for line, value in documents:
-            for place, manifest in _objects(value, f"{file.path}, line {line}"):
-                self._add(place, manifest)
+            for position, manifest in _objects(value, f"line {line}"):
+                self._add(_Place(file, position), manifest)
 
-    def seems_relevant(self, text: str) -> bool:
-        """Guess, from text that cannot be parsed, whether it holds an object that the gateway serves."""
+    def doubt_possible_patches(self) -> None:
+        """Leave a gap wherever one object replaced another, if a broken kustomization may list it as a mere patch."""
+        for path in self._broken_kustomizations:
+            self._gaps.add(path, self._replaced)
+
+    def guess_subjects(self, text: str) -> set[Subject]:
+        """Guess, from text that cannot be parsed, which of the objects that the gateway serves depend on it."""
         written_kinds = {kind.removesuffix("List") for kind in _KIND.findall(text)}
+        subjects = set()
         for (group, kind_name), kind in self._kinds.items():
-            if kind is Kind.SECRET:
-                marks = self._secret_labels
-            elif kind is Kind.CONFIG_MAP:
-                marks = list(self._config_maps)
-            else:
-                marks = [f"{group}/v"]
-            if kind_name in written_kinds and any(mark in text for mark in marks):
-                return True
-        return False
+            if kind_name not in written_kinds or kind is Kind.CONFIG_MAP:
+                continue
+            marks = self._secret_labels if kind is Kind.SECRET else [f"{group}/v"]
+            # A project can deny access, so its kind alone is enough, in case the apiVersion is what is damaged.
+            if kind is Kind.PROJECT or any(mark in text for mark in marks):
+                subjects.add(Subject(kind))
+        names = set()
+        if "ConfigMap" in written_kinds or "policy.csv" in text:
+            names = {name for name in self._config_maps.all() if re.search(rf"{re.escape(name)}(?![\w-])", text)}
+        # The policy names a repository as its Secret does, and the settings say where a caller's groups come from.
+        holds_repository = Subject(Kind.SECRET) in subjects and _REPOSITORY_SECRET_TYPE.search(text)
+        if holds_repository or names.intersection(self._config_maps.settings):
+            names.update(self._config_maps.policy)
+        return subjects | {Subject(Kind.CONFIG_MAP, name) for name in names}
 
-    def _add(self, place: str, manifest: dict[str, Any]) -> None:
+    def _add(self, place: _Place, manifest: dict[str, Any]) -> None:
         kind_name, api_version = manifest.get("kind"), manifest.get("apiVersion")
         if not isinstance(kind_name, str) or not isinstance(api_version, str):
-            if "metadata" in manifest or any(kind_name == name for _, name in self._kinds):
+            if self._resembles_served_object(manifest):
                 log.warning("%s: an object is left out: it needs both apiVersion and kind", place)
             return
         group = api_version.rpartition("/")[0]
@@ -162,6 +210,8 @@ class _Manifests:
                 pass
             case _:
                 log.warning("%s: %s is left out: metadata.name and namespace must be text", place, kind_name)
+                if kind.value.family != "core":
+                    self._note_malformed(place, Subject(kind))
                 return
         if not self._is_argocds(kind, name, metadata.get("labels")):
             return
@@ -175,29 +225,53 @@ class _Manifests:
             return
         self._keep(kind, (namespace, name), place, manifest | {"metadata": metadata | {"namespace": namespace}})
 
+    def _resembles_served_object(self, manifest: dict[str, Any]) -> bool:
+        """Tell an object that lacks its kind or apiVersion from Helm values, which may have such keys too."""
+        metadata = manifest.get("metadata")
+        if not isinstance(metadata, dict) or not isinstance(metadata.get("name"), str):
+            return False
+        written_group = str(manifest.get("apiVersion")).rpartition("/")[0]
+        return any(
+            self._is_argocds(kind, metadata["name"], metadata.get("labels"))
+            for (group, kind_name), kind in self._kinds.items()
+            if kind_name == manifest.get("kind") or (group and group == written_group)
+        )
+
+    def _note_malformed(self, place: _Place, subject: Subject) -> None:
+        """Leave a gap for an object in a folder, which may be a template, and for any that decides who sees what."""
+        if not place.file.named_directly or subject.kind in (Kind.PROJECT, Kind.CONFIG_MAP):
+            self._gaps.add(place.file.path, [subject])
+
     def _is_argocds(self, kind: Kind, name: str, labels: Any) -> bool:
         if kind is Kind.SECRET:
             return isinstance(labels, dict) and any(label in labels for label in self._secret_labels)
-        return kind is not Kind.CONFIG_MAP or name in self._config_maps
+        return kind is not Kind.CONFIG_MAP or name in self._config_maps.all()
 
     def _namespace(self, kind: Kind, group: str, written: str | None) -> str:
         if kind.value.family != "palette":
             return written or self._home
         return (written or "default") if group == kind.value.groups[0] else ""
 
-    def _keep(self, kind: Kind, key: Key, place: str, manifest: dict[str, Any]) -> None:
-        earlier_place, self.places[kind, key] = self.places.get((kind, key)), place
+    def _keep(self, kind: Kind, key: Key, place: _Place, manifest: dict[str, Any]) -> None:
+        subject = Subject(kind, key[1] if kind is Kind.CONFIG_MAP else "")
+        record = self._decode(kind, key, place, manifest)
+        if record is None:
+            if kind is not Kind.SECRET:  # A sound Secret of a type that is not served gives no record either.
+                self._note_malformed(place, subject)
+            return
+        if self.records[kind].get(key, record) != record:  # the later one wins, as with kubectl apply
+            name = "/".join(filter(None, key))
+            log.warning("%s: %s %s replaces the one at %s", place, kind.value.kind, name, self._places[kind, key])
+            self._replaced.add(subject)
+        self.records[kind][key] = record
+        self._places[kind, key] = place
+
+    def _decode(self, kind: Kind, key: Key, place: _Place, manifest: dict[str, Any]) -> Any | None:
         try:
             data = msgspec.json.encode(manifest)
             if b"null" in data:
                 data = msgspec.json.encode(with_nulls_as_stored(manifest))
-            record = decode_object(kind, key, data, self._plane, place)
+            return decode_object(kind, key, data, self._plane, str(place))
         except UnicodeError:
             log.warning("%s: %s is left out: it holds half of a surrogate pair", place, kind.value.kind)
-            return
-        if record is None:
-            return
-        if self.records[kind].get(key, record) != record:  # the later one wins, as with kubectl apply
-            name = "/".join(filter(None, key))
-            log.warning("%s: %s %s replaces the one at %s", place, kind.value.kind, name, earlier_place)
-        self.records[kind][key] = record
+            return None

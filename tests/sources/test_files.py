@@ -1,3 +1,4 @@
+import errno
 import json
 import os
 from pathlib import Path
@@ -22,6 +23,12 @@ def load(*paths, exclude=()):
     sink = RecordingSink()
     load_files(paths, sink, exclude=exclude)
     return sink.feeds
+
+
+def gaps(feeds):
+    """The kinds, and the names of the ConfigMaps, that are not wholly known."""
+    failed = (key for key, feed in feeds.items() if feed.state is FeedState.FAILED)
+    return {scope if kind is Kind.CONFIG_MAP else kind.name for kind, scope in failed}
 
 
 def write(path, *documents):
@@ -99,20 +106,74 @@ def test_an_unrelated_broken_file_in_a_folder_is_skipped_with_a_warning(tmp_path
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
 @pytest.mark.parametrize(
-    "text",
+    ("text", "unknown"),
     [
-        "apiVersion: argoproj.io/v1alpha1\nkind: Application\nmetadata:\n\tname: a\n",
-        '{"apiVersion": "argoproj.io/v1alpha1", "kind": "ApplicationSetList", "items": [',
-        "kind: ConfigMap\nmetadata: {name: argocd-rbac-cm\n",
-        "kind: Secret\nmetadata:\n  labels: {argocd.argoproj.io/secret-type: cluster\n",
+        ("apiVersion: argoproj.io/v1alpha1\nkind: Application\nmetadata:\n\tname: a\n", {"APPLICATION"}),
+        ('{"apiVersion": "argoproj.io/v1alpha1", "kind": "ApplicationSetList", "items": [', {"APP_SET"}),
+        ("apiVersion: [argoproj\nkind: AppProject\n", {"PROJECT"}),
+        ("kind: ConfigMap\nmetadata: {name: argocd-rbac-cm\n", {"argocd-rbac-cm"}),
+        ("kind: ConfigMap\nmetadata: {name: argocd-cmd-params-cm\n", {"argocd-cmd-params-cm"}),
+        ("kind: ConfigMap\nmetadata: {name: argocd-cm\n", {"argocd-cm", "argocd-rbac-cm"}),
+        ("kind: Secret\nmetadata:\n  labels: {argocd.argoproj.io/secret-type: cluster\n", {"SECRET"}),
+        ("kind: Secret\nmetadata: {labels: {argocd.argoproj.io/secret-type: repository", {"SECRET", "argocd-rbac-cm"}),
+        ("apiVersion: argoproj.io/v1alpha1\nkind: Application\nmetadata: {name: [a]}\n", {"APPLICATION"}),
+        ("apiVersion: argoproj.io/v1alpha1\nkind: Application\nmetadata: {name: b}\nspec: 1\n", {"APPLICATION"}),
     ],
 )
-def test_a_broken_file_that_seems_to_hold_a_served_object_is_refused_unless_excluded(tmp_path, text, encoding):
+def test_a_broken_file_that_seems_to_hold_a_served_object_leaves_a_gap_unless_excluded(
+    tmp_path, text, unknown, encoding
+):
     write(tmp_path / "app.yaml", app("a"))
     (tmp_path / "broken.yaml").write_text(text, encoding)
-    with pytest.raises(StartupError, match=r"broken\.yaml, line .*--files-exclude"):
-        load(tmp_path)
-    assert load(tmp_path, exclude=["broken.yaml"])[APPS].names == ["a"]
+    feeds = load(tmp_path)
+    assert (feeds[APPS].names, gaps(feeds)) == (["a"], unknown)
+    assert gaps(load(tmp_path, exclude=["broken.yaml"])) == set()
+
+
+@pytest.mark.parametrize("method", ["read_bytes", "iterdir"])
+def test_what_cannot_be_opened_may_hold_anything(tmp_path, monkeypatch, method):
+    write(tmp_path / "app.yaml", app("a"))
+    write(tmp_path / "closed/closed.yaml", app("b"))
+    real = getattr(Path, method)
+
+    def refuse(path):  # File modes would not stop root.
+        if path.stem == "closed":
+            raise PermissionError(errno.EACCES, "Permission denied")
+        return real(path)
+
+    monkeypatch.setattr(Path, method, refuse)
+    feeds = load(tmp_path)
+    assert feeds[APPS].names == ["a"]
+    assert gaps(feeds) >= {"APPLICATION", "APP_SET", "PROJECT", "SECRET", "argocd-rbac-cm"}
+
+
+def test_a_broken_kustomization_puts_in_doubt_only_what_was_replaced(tmp_path):
+    write(tmp_path / "base/app.yaml", app("a"))
+    (tmp_path / "kustomization.yaml").write_text("patches: [{path: overlay/patch.yaml}\n")
+    assert gaps(load(tmp_path)) == set()
+    write(tmp_path / "overlay/patch.yaml", app("a", project="patched"))
+    assert gaps(load(tmp_path)) == {"APPLICATION"}
+
+
+@pytest.mark.parametrize(
+    ("document", "is_warned_of"),
+    [
+        ({"kind": "Secret", "replicas": 2}, False),
+        ({"kind": "Application", "image": {"tag": "1"}}, False),
+        ({"kind": "Deployment", "metadata": {"name": "web"}}, False),
+        ({"kind": "ConfigMap", "metadata": {"name": "web"}}, False),
+        ({"version": 1, "metadata": {"name": "blueprint"}}, False),
+        ({"apiVersion": "score.dev/v1b1", "metadata": {"name": "web"}}, False),
+        ({"kind": "Application", "metadata": {"name": "web"}}, True),
+        ({"kind": "ConfigMap", "metadata": {"name": "argocd-cm"}}, True),
+        ({"apiVersion": "argoproj.io/v1alpha1", "metadata": {"name": "web"}}, True),
+    ],
+)
+def test_values_are_not_taken_for_an_object_that_lacks_its_type(tmp_path, caplog, document, is_warned_of):
+    write(tmp_path / "app.yaml", app("a"))
+    write(tmp_path / "values.yaml", document)
+    load(tmp_path)
+    assert ("values.yaml" in caplog.text) is is_warned_of
 
 
 @pytest.mark.parametrize(

@@ -115,10 +115,12 @@ class Client:
         """Return the reply, having noted its errors, warnings and stale planes."""
         reply = self.connection.execute(document, variables, None)
         self._errors.update(dict.fromkeys(error.message for error in errors_of(reply)))
-        for warning in read((reply.get("extensions") or {}).get("warnings") or [], list[ReplyError]):
+        warnings = read((reply.get("extensions") or {}).get("warnings") or [], list[ReplyError])
+        for warning in warnings:
             self.add_warning(warning.message)
         for plane in planes_of(reply):
-            if plane.warning:
+            is_explained = any(warning.message.endswith(f": {plane.reason}") for warning in warnings)
+            if plane.warning and not is_explained:
                 self._warnings[plane.name] = plane.warning
         return reply
 

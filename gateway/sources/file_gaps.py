@@ -1,0 +1,44 @@
+"""Tracks what a `--files` folder may hold but could not be read, so that it counts as unknown and not as absent."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from gateway.model.kinds import Kind
+
+_MOST_FILES_NAMED = 3
+
+
+class Subject(NamedTuple):
+    """What can be missing: the objects of a kind, or one of Argo CD's ConfigMaps."""
+
+    kind: Kind
+    config_map: str = ""
+
+
+class Gaps:
+    """Holds the unreadable files for each subject. Its reasons reach callers, so they never quote a file."""
+
+    def __init__(self, *, names_files: bool) -> None:
+        self._names_files = names_files
+        self._files: defaultdict[Subject, set[str]] = defaultdict(set)
+
+    def add(self, file: Path, subjects: Iterable[Subject]) -> None:
+        name = os.fsencode(file).decode(errors="replace")  # a reply cannot hold a name that is not UTF-8
+        for subject in subjects:
+            self._files[subject].add(name)
+
+    def reason(self, subject: Subject) -> str | None:
+        """Say why the subject is not wholly known. Return None if it is."""
+        files = sorted(self._files.get(subject, ()))
+        if not files:
+            return None
+        if not self._names_files:
+            named = f"{len(files):,} of the files"
+        elif len(files) > _MOST_FILES_NAMED:
+            named = f"{', '.join(files[:_MOST_FILES_NAMED])} and {len(files) - _MOST_FILES_NAMED:,} more"
+        else:
+            named = ", ".join(files)
+        return f"{named} could not be read in full; fix what `gitops-gateway doctor` lists, or use --files-exclude"
