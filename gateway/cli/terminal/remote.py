@@ -18,7 +18,6 @@ import msgspec
 from gateway.cli.terminal.client import Json
 from gateway.cli.terminal.failures import CommandError, Unavailable, Unreachable
 from gateway.cli.terminal.output import print_reply, progress
-from gateway.runtime.tls import client_context
 
 _SILENCE_SECONDS = 150  # longer than a gateway lets a query run, and than the pause between a stream's heartbeats
 _EVENTS = "text/event-stream"
@@ -53,6 +52,8 @@ def _make_opener(endpoint: str) -> urllib.request.OpenerDirector:
     scheme = urlsplit(endpoint).scheme
     opener.add_handler(urllib.request.HTTPHandler())
     if scheme == "https":
+        from gateway.runtime.tls import client_context
+
         opener.add_handler(urllib.request.HTTPSHandler(context=client_context()))
     if scheme in urllib.request.getproxies_environment():
         from gateway.runtime.proxies import proxy_for
