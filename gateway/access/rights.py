@@ -25,7 +25,7 @@ class Policy:
     scopes: tuple[str, ...]
     is_regex: bool
     namespace_rules: NamespaceRules | None
-    strict_values: bool  # what is read from a repository also needs `repositories, get`
+    strict_values: bool  # all that comes from a repository, not only values, needs `repositories, get`
 
     @cached_property
     def projects_naming(self) -> dict[str, list[str]]:
@@ -97,6 +97,13 @@ class Rights:
     def sees_everything(self) -> bool:
         everywhere = any(found.matches_all_with_prefix("") for found in self._grants_in("applications", "get", None))
         return everywhere and all(self.sees_project(project) for project in self._own_projects)
+
+    @cached_property
+    def gets_every_repository(self) -> bool:
+        return all(
+            any(found.matches_all_with_prefix("") for found in self._grants_in("repositories", "get", project))
+            for project in (None, *self._own_projects)
+        )
 
     def _decision(self, resource: str, action: str, project: str) -> bool | Matcher:
         key = (resource, action, project)

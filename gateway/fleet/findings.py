@@ -7,10 +7,12 @@ from enum import Enum
 from functools import partial
 from typing import NamedTuple
 
+from gateway.access.repositories import RepositoryWithheld
 from gateway.errors import GatewayError, InvalidSourceData
 from gateway.fleet.joins import Joins, by_group
 from gateway.fleet.palette.drift import drift
 from gateway.fleet.palette.matching import best_match
+from gateway.fleet.repository_access import AppRead, is_strict
 from gateway.formats.times import to_timestamp
 from gateway.model.application import App, PinnedSource, comparison_error, deletion_error
 from gateway.model.operation import PartialApply
@@ -20,6 +22,7 @@ from gateway.sources.git import CommitGone, GitStore, Remote
 from gateway.sources.palette_api import Deployment
 from gateway.values.app_sets import Evaluation
 from gateway.values.helm import Declaration
+from gateway.values.source_types import SourceType, known_type
 
 MAX_DELETION_TIME = timedelta(minutes=5)
 
@@ -141,6 +144,7 @@ async def _behind_target(joins: Joins, apps: Sequence[App]) -> list[CheckResult]
         revisions = [pinned.revision or "" for _, pinned in chunk]
         return list(map((await _branch_has_moved(joins.external.git, branch, set(revisions))).get, revisions))
 
+    await joins.derived.prepare(map(AppRead, apps))
     results: list[CheckResult] = [None] * len(apps)
     for (position, _), result in zip(tracked, await by_group(tracked, branch_of, check), strict=True):
         if result and not isinstance(results[position], str):
@@ -148,10 +152,17 @@ async def _behind_target(joins: Joins, apps: Sequence[App]) -> list[CheckResult]
     return results
 
 
+def _may_use_helm(app: App) -> bool:
+    types = (known_type(pinned.source, app.source_types[position]) for position, pinned in enumerate(app.compared))
+    return any(each in (SourceType.HELM, None) for each in types)
+
+
 async def _automation_mismatch(joins: Joins, apps: Sequence[App]) -> list[CheckResult]:
     def check(app: App, declared: Declaration | GatewayError | None) -> CheckResult:
         if isinstance(declared, InvalidSourceData) and comparison_error(app.conditions):
             return None  # Argo CD cannot use the values either. An error here would hide CANNOT_COMPARE.
+        if isinstance(declared, RepositoryWithheld) and not _may_use_helm(app):
+            return None  # It has no declaration to withhold.
         if not isinstance(declared, Declaration):
             return declared
         if declared.automated in (None, app.automated):
@@ -239,16 +250,31 @@ def _first_error(results: tuple[CheckResult, ...]) -> GatewayError | None:
 
 
 async def findings_of(joins: Joins, apps: Sequence[App]) -> list[list[Finding] | GatewayError]:
+    """Return each app's findings.
+
+    Where the caller may not see some kinds, the others are listed, with one warning. A list that would be empty is the
+    error instead, since it would say that all agree.
+    """
     kinds = list(FindingKind)
-    return [
-        (
-            _first_error(row)
-            or [Finding(kind, text) for kind, text in zip(kinds, row, strict=True) if isinstance(text, str)]
-        )
-        if any(row)
-        else []
-        for row in await _run_checks(joins, apps, kinds)
-    ]
+    results: list[list[Finding] | GatewayError] = []
+    partial_lists: list[str] = []
+    for app, row in zip(apps, await _run_checks(joins, apps, kinds), strict=True):
+        if not any(row):
+            results.append([])
+            continue
+        found = [Finding(kind, text) for kind, text in zip(kinds, row, strict=True) if isinstance(text, str)]
+        errors = [result for result in row if isinstance(result, GatewayError)]
+        failures = [error for error in errors if not isinstance(error, RepositoryWithheld)]
+        if failures or (errors and (not found or is_strict(joins.view, app.plane))):
+            results.append((failures or errors)[0])
+            continue
+        results.append(found)
+        if errors:
+            partial_lists.append(f"{app.id}: {errors[0]}")
+    if partial_lists:
+        summary = f"findings: {len(partial_lists):,} of the apps may have more than are listed"
+        joins.view.add_warning(RepositoryWithheld(f"{summary}, such as {partial_lists[0]}"))
+    return results
 
 
 async def has_finding(joins: Joins, apps: Sequence[App], kinds: Collection[FindingKind]) -> list[bool | GatewayError]:

@@ -8,9 +8,9 @@ from typing import TypeAlias, TypeVar
 
 from gateway.errors import GatewayError
 from gateway.fleet.repository_access import (
+    DerivedAccess,
     require_app_repositories,
     require_generator_repositories,
-    require_repositories,
 )
 from gateway.fleet.search.memory import SearchMemory
 from gateway.fleet.view import FleetView
@@ -77,6 +77,7 @@ class Joins:
 
     def __init__(self, view: FleetView, external: ExternalSources) -> None:
         self.view, self.external = view, external
+        self.derived = DerivedAccess(view, external.git)
 
     def request(self, app: App, deploy: Deploy | None = None) -> ValuesRequest:
         """Return the key of the app's values. Raises if the caller may not see them."""
@@ -84,8 +85,11 @@ class Joins:
         return request_for(app, self.view.installation_for(app), deploy)
 
     def remote(self, app: App, pinned: PinnedSource) -> Remote:
-        """Return the remote of one source. Raises if it may not be read, or the caller may not see its content."""
-        require_repositories(self.view, app, app.effective_project, [pinned.source.repo_url])
+        """Return the remote of one source. Raises if it may not be read, or the caller may not see its commits.
+
+        Await `derived.prepare` for the app first.
+        """
+        self.derived.require_source(app, pinned.source)
         installation = self.view.installation_for(app)
         return self.external.git.remote(pinned.source.fetch_url, app.effective_project, installation)
 

@@ -12,7 +12,7 @@ from gateway.fleet.comparisons import State, deployed_state
 from gateway.fleet.filters import read_id
 from gateway.fleet.joins import Joins
 from gateway.fleet.rendering import AppState, read_inputs
-from gateway.fleet.repository_access import require_app_repositories
+from gateway.fleet.repository_access import AppRead, require_if_strict
 from gateway.fleet.view import APP_TYPES, FleetView
 from gateway.model.application import App, PinnedSource, PinnedSources, primary
 from gateway.runtime.yielding import LoopYielder
@@ -90,6 +90,7 @@ async def _deployed_commits(joins: Joins, apps: Sequence[App]) -> list[list[_Dep
     """List the commits of each app's last deploy, with an error in the place of one that is not known."""
     results: list[list[_Deployed | GatewayError]] = []
     yielder = LoopYielder()
+    await joins.derived.prepare(AppRead(app, app.deploys[0] if app.deploys else None) for app in apps)
     for app in apps:
         try:
             results.append([_deployed(joins, app, each) for each in _last_sources(joins, app) if each.source.is_git])
@@ -114,11 +115,12 @@ async def _undeployed_commits(
     results: list[list[_Deployed | GatewayError]] = []
     hydrated = []
     yielder = LoopYielder()
+    await joins.derived.prepare(map(AppRead, apps))
     for index, app in enumerate(apps):
         sources = app.compared if at is RevisionKind.COMPARED else _failed_sources(app)
         resolved = [each for each in sources if each.source.is_git and each.revision]
         try:
-            require_app_repositories(joins.view, app)
+            require_if_strict(joins.view, app)
             results.append([_deployed(joins, app, each) for each in resolved])
             if app.hydrator and resolved and sources == app.compared:
                 hydrated.append(index)
@@ -155,7 +157,7 @@ def _dry_commits(app: App, inputs: Inputs | GatewayError) -> list[_Deployed | Ga
 
 def _last_sources(joins: Joins, app: App) -> PinnedSources:
     if app.deploys:
-        require_app_repositories(joins.view, app, app.deploys[0])
+        require_if_strict(joins.view, app, app.deploys[0])
         return app.deploys[0].sources
     if app.applied_revision is None:
         return ()

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from gateway.errors import Forbidden, GatewayError, InvalidSourceData, SourceUnavailable
 from gateway.fleet.joins import Joins
-from gateway.fleet.repository_access import require_app_repositories, require_repositories
+from gateway.fleet.repository_access import AppRead
 from gateway.runtime.yielding import LoopYielder
 from gateway.values.inputs.records import Inputs
 from gateway.values.inputs.request import AppState as AppState
@@ -38,21 +38,26 @@ async def _read(
     view, yielder = joins.view, LoopYielder()
     results: dict[int, R | GatewayError] = {}
     requests: dict[int, RenderRequest] = {}
+    await joins.derived.prepare(AppRead(state.app, state.deploy) for state in states)
     for index, state in enumerate(states):
         try:
-            require_app_repositories(view, state.app, state.deploy)
+            joins.derived.require_app(AppRead(state.app, state.deploy))
             requests[index] = render_request_for(state, view.installation_for(state.app))
         except GatewayError as error:
             results[index] = error
         await yielder.yield_if_due()
-    for index, result in zip(requests, await get(list(requests.values())), strict=True):
-        results[index] = result
-        if isinstance(result, Inputs | Manifests):
-            # Which remote bases an app has is known only once it has been read.
-            app = states[index].app
-            try:
-                require_repositories(view, app, app.effective_project, result.remote_base_urls)
-            except GatewayError as error:
-                results[index] = error
+    results.update(zip(requests, await get(list(requests.values())), strict=True))
+    # Which remote bases an app has is known only once it has been read.
+    with_bases = {
+        index: AppRead(states[index].app, states[index].deploy, urls)
+        for index, result in results.items()
+        if isinstance(result, Inputs | Manifests) and (urls := result.remote_base_urls)
+    }
+    await joins.derived.prepare(with_bases.values())
+    for index, read in with_bases.items():
+        try:
+            joins.derived.require_app(read)
+        except GatewayError as error:
+            results[index] = error
         await yielder.yield_if_due()
     return [results[index] for index in range(len(states))]

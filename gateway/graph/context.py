@@ -94,7 +94,7 @@ class Context:
     def delivery(self) -> "DeliveryView":
         from gateway.history.delivery.view import DeliveryView  # It loads SQLAlchemy.
 
-        return DeliveryView(self._services.judge, self.past.ledger, self.view)
+        return DeliveryView(self._services.judge, self.past.ledger, self.view, self.joins.derived)
 
     def fresh(self) -> "Context":
         """Returns a new context for the same caller, which reads their rights and the sources again."""

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from gateway.access.caller import Caller
 from gateway.errors import BadUserInput, Forbidden, SourceUnavailable
-from gateway.fleet.repository_access import require_app_repositories
+from gateway.fleet.repository_access import require_if_strict
 from gateway.fleet.view import FleetView
 from gateway.graph.limits import OperationLimits
 from gateway.model.application import App, comparison_error
@@ -95,7 +95,7 @@ class LiveLoaders:
         return [AppResource(live, each) for each in tree if not unhealthy or each.health not in (None, "Healthy")]
 
     def drift(self, live: LiveApp) -> Awaitable[list[ObjectChange]]:
-        require_app_repositories(self._view, live.app)  # The desired side is read from them.
+        require_if_strict(self._view, live.app)  # The desired side is read from them.
         # When Argo CD cannot render an app, it reports every live object as one to prune.
         _require_compared(live.app, "drift")
         return self._load(live.api.drift, live.request)

@@ -13,6 +13,7 @@ from gateway.fleet.findings import Finding, findings_of
 from gateway.fleet.joins import GetValues, Joins
 from gateway.fleet.promotion import RevisionKind, contain_commit
 from gateway.fleet.rendering import AppState, read_inputs, read_manifests
+from gateway.fleet.repository_access import AppRead
 from gateway.fleet.search.charts import list_charts
 from gateway.history.deploys import AppDeploy, read_commits
 from gateway.model.application import App, Deploy
@@ -38,6 +39,11 @@ Answer: TypeAlias = T | GatewayError | Awaitable[T | None] | None
 _BATCH_SIZES = Histogram(
     "gateway_loader_batch_size", "Keys in one call on a source", ("loader",), buckets=(1, 10, 100, 1_000, 10_000)
 )
+
+
+async def read_deploy_commits(joins: Joins, deploys: Sequence[AppDeploy]) -> list[RepoCommit | GatewayError | None]:
+    await joins.derived.prepare(AppRead(each.app, each.deploy) for each in deploys)
+    return await read_commits(joins, deploys)
 
 
 class Loaders:
@@ -121,7 +127,7 @@ class Loaders:
         return self._load("contains", load, app, variant=f"{at.name} {commit}")
 
     def commit(self, deploy: AppDeploy) -> Answer[RepoCommit]:
-        return self._load("commit", partial(read_commits, self._joins), deploy)
+        return self._load("commit", partial(read_deploy_commits, self._joins), deploy)
 
     def value_changes(self, previous: AppDeploy, deploy: AppDeploy) -> Awaitable[list[ValueChange] | None]:
         return self._load("value_changes", self._value_changes, (previous, deploy))

@@ -8,10 +8,11 @@ import strawberry
 from gateway.fleet.joins import Joins
 from gateway.fleet.promotion import RevisionKind, contain_commit, read_commit_id
 from gateway.graph.context import Info
+from gateway.graph.loaders import read_deploy_commits
 from gateway.graph.types.apps import HISTORY_LENGTH, GitOpsApp
 from gateway.graph.types.fields import attribute
 from gateway.graph.types.inputs import GitOpsAppFilter, read_filter
-from gateway.history.deploys import AppDeploy, read_commits
+from gateway.history.deploys import AppDeploy
 from gateway.model.application import App
 from gateway.subscriptions.matcher import Prefetch, SelectedFields, SubscriptionRequest
 from gateway.subscriptions.pending_events import Event, EventType
@@ -24,7 +25,7 @@ async def _app_set_values(joins: Joins, apps: Sequence[App]) -> object:
 
 
 async def _commits(joins: Joins, apps: Sequence[App]) -> object:
-    return await read_commits(
+    return await read_deploy_commits(
         joins, [AppDeploy(app, deploy) for app in apps for deploy in app.deploys[:HISTORY_LENGTH]]
     )
 

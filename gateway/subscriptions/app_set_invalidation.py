@@ -26,8 +26,15 @@ def _outcome(evaluation: Evaluation, app: App) -> object:
 class ParameterChanges:
     """Follows one plane. Each set is evaluated in a task of its own, so that a dead remote delays no other set."""
 
-    def __init__(self, plane: Plane, evaluator: AppSetEvaluator, publish: Callable[[Sequence[App]], None]) -> None:
-        self._plane, self._evaluator, self._publish = plane, evaluator, publish
+    def __init__(
+        self,
+        plane: Plane,
+        evaluator: AppSetEvaluator,
+        publish: Callable[[Sequence[App]], None],
+        publish_parameters: Callable[[Sequence[App], AppSet, Evaluation], None],
+    ) -> None:
+        self._plane, self._evaluator = plane, evaluator
+        self._publish, self._publish_parameters = publish, publish_parameters
         self._evaluations: dict[Key, Evaluation] = {}
         self._at_start = dict(plane.app_sets)  # the sets that have not been evaluated yet, as they first were
         self._tasks: dict[Key, asyncio.Task[None]] = {}
@@ -96,4 +103,5 @@ class ParameterChanges:
             if _outcome(before, app) != _outcome(now, app):
                 changed.append(app)
             await self._yielder.yield_if_due()
-        self._publish(changed)
+        if changed:
+            self._publish_parameters(changed, app_set, now)

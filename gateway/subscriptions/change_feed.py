@@ -15,6 +15,7 @@ from gateway.fleet.joins import ExternalSources
 from gateway.fleet.plane import SET_UP_KINDS, TARGET_KINDS, Plane, RecordChange
 from gateway.fleet.search.carrying import BackgroundCarrier
 from gateway.fleet.store import Fleet
+from gateway.model.app_set import AppSet
 from gateway.model.application import App
 from gateway.model.kinds import Kind
 from gateway.runtime.yielding import LoopYielder
@@ -23,6 +24,7 @@ from gateway.subscriptions.findings_cache import Findings, FindingsCache
 from gateway.subscriptions.palette_invalidation import PaletteChanges
 from gateway.subscriptions.related import WindowTimer, apps_in_rollout, parents_and_children
 from gateway.subscriptions.work_budget import WorkBudget
+from gateway.values.app_sets import Evaluation
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +47,9 @@ class Backlog(NamedTuple):
 class ChangeListener(Protocol):
     def apps_changed(self, changed: ChangedApps, *, only_reconciled: bool) -> None:
         """Take note that these apps, or objects joined to them, have changed. Some may have been deleted."""
+
+    def parameters_changed(self, changed: ChangedApps, app_set: AppSet, evaluation: Evaluation) -> None:
+        """Take note that nothing but the parameters that the set generates for these apps has changed."""
 
     def related_changed(self, apps: Sequence[App]) -> None:
         """Take note that the parent, a child or the rollout of these apps has changed."""
@@ -91,7 +96,10 @@ class _ChangeTracker:
         window_timer.restart(fleet.planes.values())
         planes = fleet.planes.items()
         self._palette = {name: PaletteChanges(plane) for name, plane in planes}
-        self._parameters = {name: ParameterChanges(plane, external.app_sets, self._publish) for name, plane in planes}
+        self._parameters = {
+            name: ParameterChanges(plane, external.app_sets, self._publish, self._publish_parameters)
+            for name, plane in planes
+        }
         self._installations = {name: plane.installation for name, plane in planes}
         self._yielder = LoopYielder()
         self.updates: deque[_Update] = deque()  # the first one stays here until it has been published
@@ -153,6 +161,11 @@ class _ChangeTracker:
             self.findings.invalidate(by_id.keys())
         changed = ChangedApps(list(by_id.values()), changed_at or time.monotonic())
         self._notify(lambda listener: listener.apps_changed(changed, only_reconciled=only_reconciled))
+
+    def _publish_parameters(self, apps: Sequence[App], app_set: AppSet, evaluation: Evaluation) -> None:
+        self.findings.invalidate(app.id for app in apps)
+        changed = ChangedApps(apps, time.monotonic())
+        self._notify(lambda listener: listener.parameters_changed(changed, app_set, evaluation))
 
     async def _run(self) -> None:
         for palette in self._palette.values():

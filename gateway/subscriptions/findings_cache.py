@@ -1,4 +1,4 @@
-"""Computes each app's findings once for all subscribers. Findings are the same for everyone who sees the app."""
+"""Computes each app's findings once for all the subscribers who may get every repository."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -18,6 +18,11 @@ _MAX_ENTRIES = 200_000
 
 # None when they cannot be read. Every error counts as one state, so that a reworded error brings no event.
 Findings = tuple[Finding, ...] | None
+
+
+async def read_findings(joins: Joins, apps: Sequence[App]) -> list[Findings]:
+    results = await findings_of(joins, apps)
+    return [None if isinstance(result, GatewayError) else tuple(result) for result in results]
 
 
 class _AppVersion(NamedTuple):
@@ -46,5 +51,4 @@ class FindingsCache:
         view = FleetView(self._fleet)
         asked = (self._apps[key.id] for key in keys)
         apps = [view.current(app) or app for app in asked]
-        results = await findings_of(Joins(view, self._external), apps)
-        return [None if isinstance(result, GatewayError) else tuple(result) for result in results]
+        return await read_findings(Joins(view, self._external), apps)

@@ -8,10 +8,11 @@ from typing import NamedTuple
 from gateway.errors import GatewayError
 from gateway.fleet.filters import AppFilter
 from gateway.fleet.joins import Joins
+from gateway.fleet.repository_access import is_gated
 from gateway.fleet.view import FleetView
 from gateway.model.application import App
 from gateway.subscriptions.change_feed import ChangeFeed
-from gateway.subscriptions.findings_cache import Findings
+from gateway.subscriptions.findings_cache import Findings, read_findings
 from gateway.subscriptions.pending_events import PendingEvents
 from gateway.subscriptions.related import RelatedField, related_state
 from gateway.subscriptions.source_queues import Batch, SourceQueues, Spawn
@@ -147,7 +148,7 @@ class Matcher:
 
         # An app that cannot be evaluated stays as the client has it: an outage of git does not mean that it left.
         matches = [app for app in result.possible if app.id not in errors or self._is_known_match(app.id)]
-        findings = await self._feed.findings(matches) if selected.findings else [None] * len(matches)
+        findings = await self._findings(joins, matches) if selected.findings else [None] * len(matches)
         await self._budget.wait()
         findings_by_id = {app.id: found for app, found in zip(matches, findings, strict=True)}
 
@@ -170,6 +171,13 @@ class Matcher:
                 self._record(id, queued.app, state_of(queued.app), queued.changed_at)
             else:
                 self._record(id, None, None, queued.changed_at)
+
+    async def _findings(self, joins: Joins, apps: list[App]) -> list[Findings]:
+        """Return the findings as this caller sees them, so that a change to a hidden one brings no event."""
+        planes = {app.plane for app in apps}
+        if any(not joins.view.access_error(plane) and is_gated(joins.view, plane) for plane in planes):
+            return await read_findings(joins, apps)
+        return await self._feed.findings(apps)
 
     def _warn_of_filter_errors(self, batch: Batch, errors: dict[str, GatewayError]) -> None:
         for id, error in errors.items():

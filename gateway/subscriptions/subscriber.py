@@ -9,11 +9,14 @@ from typing import NamedTuple
 from gateway.access.policy import Rights
 from gateway.errors import GatewayError
 from gateway.fleet.joins import Joins
+from gateway.fleet.repository_access import is_gated, may_see_values, require_generator_repositories
 from gateway.fleet.view import APP_TYPES, FleetView, parse_id
+from gateway.model.app_set import AppSet
 from gateway.model.application import App
 from gateway.subscriptions.change_feed import Backlog, ChangedApps, ChangeFeed
 from gateway.subscriptions.matcher import CHUNK_SIZE, Matcher, SubscriptionRequest
 from gateway.subscriptions.pending_events import Event, EventType, PendingEvents
+from gateway.values.app_sets import Evaluation
 
 MAX_LAG_SECONDS = 3  # a subscriber that is further behind is told so
 _MAX_WARNINGS = 5  # in one event
@@ -57,6 +60,18 @@ class Subscriber:
         if self._request.selected.reconciled_at or not only_reconciled:
             self._changes.append(changed)
             self._work_due.set()
+
+    def parameters_changed(self, changed: ChangedApps, app_set: AppSet, evaluation: Evaluation) -> None:
+        """Pass on the change for the apps whose parameters the caller may see. An event would tell of the others."""
+        view = self._new_view()
+        try:
+            require_generator_repositories(view, app_set, evaluation)
+            if is_gated(view, app_set.plane):
+                changed = changed._replace(apps=[app for app in changed.apps if may_see_values(view, app)])
+        except GatewayError:
+            return
+        if changed.apps:
+            self.apps_changed(changed, only_reconciled=False)
 
     def related_changed(self, apps: Sequence[App]) -> None:
         if self._request.selected.related:

@@ -21,6 +21,7 @@ POLICY = policy(
     "p, role:azure, applications, get, azure/crimson-*, deny",
     "p, role:azure, applications, get, joint/azure-*, allow",
     "p, role:azure, applicationsets, get, azure/*, allow",
+    "p, role:azure, repositories, get, *.git, allow",
     "g, azure, role:azure",
     "g, admins, role:admin",
     "p, no-repositories, applications, get, */*, allow",
@@ -28,8 +29,11 @@ POLICY = policy(
 )
 
 
-def fill(repository):
-    """Two releases of one chart, with a values file, a generator file and a plain directory for each team."""
+def fill(repository, *, other_values=False):
+    """Two releases of one chart, with a values file, a generator file and a plain directory for each team.
+
+    With `other_values`, the same files change in the same commits, but all that holds values has other content.
+    """
     commits = []
     for release in (1, 2):
         files = {"chart/Chart.yaml": "name: app\n", "chart/values.yaml": "replicas: 1\n"}
@@ -39,6 +43,12 @@ def fill(repository):
             containers = f"containers: [{{image: {team}-built:{release}}}]"
             files[f"{team}/pod.yaml"] = f"kind: Pod\nmetadata: {{name: {team}-pod}}\nspec: {{{containers}}}\n"
         files["apps/missing.yaml"] = "name: crimson-missing\n"
+        if other_values:
+            files["chart/Chart.yaml"] = "name: other\nversion: 2.0.0\n"
+            files["chart/values.yaml"] = "other: 1\n"
+            for team in (MINE, THEIRS):
+                files[f"chart/{team}.yaml"] = f"other-tag: {release}\n"
+                files[f"apps/{team}.yaml"] = f"name: other-{team}\n"
         commits.append(repository.commit(f"Release {release}", files))
     return commits
 

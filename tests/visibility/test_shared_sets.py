@@ -5,7 +5,7 @@ from tests.lab.oidc import Issuer
 from tests.subscriptions.objects import REPO, app, app_set, git_files, policy, project
 from tests.subscriptions.stage import staged
 
-POLICY = "p, ann, applications, get, azure/*, allow\ng, root, role:admin"
+POLICY = "p, ann, applications, get, azure/*, allow\np, ann, repositories, get, *.git, allow\ng, root, role:admin"
 
 
 def test_a_broken_file_that_may_be_another_teams_is_named_only_to_who_may_get_the_set(tmp_path):

@@ -41,9 +41,11 @@ def with_values(reply):
     return [node["name"] for node in reply["data"]["gitOpsApps"]["nodes"] if node["helmValues"]]
 
 
-def test_by_default_the_right_to_the_app_is_enough(fleet, issuer):
+def test_by_default_only_values_need_the_repository(fleet, issuer):
+    history = '{ gitOpsApp(name: "moved") { history { commit { message } } } }'
     with fleet() as stage:
-        assert with_values(stage.client.reply(VALUES, issuer.token("ann"))) == ["closed", "moved", "open"]
+        assert with_values(stage.client.reply(VALUES, issuer.token("ann"))) == ["moved", "open"]
+        assert stage.client.data(history, issuer.token("ann")) == {"history": [{"commit": {"message": "Add"}}] * 2}
 
 
 def test_a_closed_repository_costs_only_what_is_read_from_it(fleet, issuer):
@@ -90,5 +92,5 @@ def test_without_the_secrets_a_right_that_depends_on_the_scope_is_unknown(patter
         require_repository(rights, installation, "shop", OPEN)
         raised = None
     except (Forbidden, SourceUnavailable) as found:
-        raised = type(found)
-    assert raised is error
+        raised = found.code
+    assert raised == (error and error.code)

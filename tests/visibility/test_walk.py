@@ -21,15 +21,9 @@ from tests.visibility.teams import MINE, THEIRS
 from tests.visibility.walk import Walk
 
 NAMES_NO_APP = {"gitOpsPlanes", "_service"}
-FROM_THE_REPOSITORY = (
-    "azure-value-1",
-    "azure-parameter",
-    "azure-row",
-    "azure-built",
-    "Release 2",
-    "crimson-missing",
-    "azure.yaml sets",
-)
+VALUES = ("azure-value-1", "azure-parameter", "azure-row", "crimson-missing", "azure.yaml sets")
+DERIVED = ("azure-built", "Release 2")
+FROM_THE_REPOSITORY = VALUES + DERIVED
 NEEDS_A_CLUSTER = ("GitOpsActionPayload.", "GitOpsChangeSet.", "GitOpsChange.")
 
 
@@ -201,6 +195,34 @@ def test_with_strict_values_no_reply_depends_on_a_repository_that_the_caller_may
             replies = [in_any_order(ask(stage.client, token, probe)) for stage in (real, replaced)]
             assert replies[0] == replies[1], probe
             assert not any(marker in replies[0] for marker in FROM_THE_REPOSITORY), probe
+    assert [marker for marker in FROM_THE_REPOSITORY if marker not in seen_by_admin] == []
+
+
+@pytest.mark.slow
+def test_by_default_no_reply_depends_on_values_that_the_caller_may_not_get(worlds, shared, issuer, tmp_path_factory):
+    """A field or a filter that reads values, and asks only for the right to what is derived from them, fails here."""
+    other = Repository(tmp_path_factory.mktemp("other") / "fleet.git", REPO)
+    other_commits = teams.fill(other, other_values=True)
+    token, seen, seen_by_admin = issuer.token("no-repositories"), "", ""
+
+    def world(commits, **settings):
+        objects, past = teams.world(commits, with_theirs=True), history(commits, with_theirs=True)
+        return staged(tmp_path_factory.mktemp("world"), objects, past, **shared.settings | settings)
+
+    def without_commit_ids(stage, commits, probe):
+        text = in_any_order(ask(stage.client, token, probe))
+        for number, commit in enumerate(commits):
+            text = re.sub(f"{commit[:7]}[0-9a-f]*", f"commit-{number}", text)
+        return re.sub(r'committedAt": "[^"]+"', "", text)
+
+    with world(shared.commits) as real, world(other_commits, git_mirror=[f"{REPO}={other.folder}"]) as replaced:
+        for probe in Walk(worlds.schema, teams.SAMPLES).probes():
+            if len(probe.document) > 3_000:  # the administrator goes first, and so fills the caches
+                seen_by_admin += readable(ask(real.client, worlds.admin, probe))
+            reply = without_commit_ids(real, shared.commits, probe)
+            assert reply == without_commit_ids(replaced, other_commits, probe), probe
+            seen += reply
+    assert [marker for marker in FROM_THE_REPOSITORY if marker in seen] == list(DERIVED)
     assert [marker for marker in FROM_THE_REPOSITORY if marker not in seen_by_admin] == []
 
 

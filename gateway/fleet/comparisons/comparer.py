@@ -13,7 +13,7 @@ from gateway.fleet.comparisons.read_ahead import reading_history_ahead
 from gateway.fleet.comparisons.states import Comparison, State
 from gateway.fleet.joins import Joins
 from gateway.fleet.rendering import read_inputs, read_manifests
-from gateway.fleet.repository_access import require_app_repositories
+from gateway.fleet.repository_access import AppRead, require_app_repositories, require_if_strict
 from gateway.model.application import PinnedSource, PinnedSources
 from gateway.runtime.yielding import LoopYielder
 from gateway.values.changes.commits import RepoCommit, commit_changes
@@ -53,9 +53,9 @@ class Comparer:
         self._loaders: dict[Hashable, DataLoader[Comparison, Any]] = {}
 
     def require_access(self, comparison: Comparison) -> None:
-        """Raise unless the caller may see what is read from the repositories of both states."""
+        """Raise if the caller may see no part of the comparison. Each part that reads git has its own check."""
         for state in (comparison.later, comparison.earlier):
-            require_app_repositories(self._joins.view, state.app, state.deploy)
+            require_if_strict(self._joins.view, state.app, state.deploy)
 
     def changed(self, comparison: Comparison) -> asyncio.Future[Compared[bool]]:
         """Tell whether the inputs or the settings differ."""
@@ -177,12 +177,13 @@ class Comparer:
             for position, pinned in enumerate(state.pinned_sources)
             if pinned.source.renders
         ]
+        await self._joins.derived.prepare(AppRead(state.app, state.deploy) for state in states)
         found = await self._joins.read_values(
             self._joins.external.values.get_helm_values, wanted, lambda item: self._request(states[item[0]], item[1])
         )
         by_state: list[ValuesByPosition] = [{} for _ in states]
         for (index, position), values in zip(wanted, found, strict=True):
-            by_state[index][position] = values
+            by_state[index][position] = None if values is None else self._refusal_of_values(states[index]) or values
         results = []
         yielder = LoopYielder()
         for comparison, old, new in zip(batch, by_state[::2], by_state[1::2], strict=True):
@@ -194,10 +195,18 @@ class Comparer:
         return results
 
     def _request(self, state: State, position: int) -> ValuesRequest:
+        """Return the key of a source's values. Whether Helm renders it at all may be told without the right to them."""
         view = self._joins.view
-        require_app_repositories(view, state.app, state.deploy)
+        self._joins.derived.require_app(AppRead(state.app, state.deploy))
         request = render_request_for(state, view.installation_for(state.app)).values
         return for_position(with_unresolved_reason(request), position)
+
+    def _refusal_of_values(self, state: State) -> GatewayError | None:
+        try:
+            require_app_repositories(self._joins.view, state.app, state.deploy)
+        except GatewayError as error:
+            return error.with_traceback(None)
+        return None
 
     async def _manifests(self, batch: Batch) -> list[tuple[Rendered, Rendered]]:
         manifests = await read_manifests(self._joins, _states(batch))

@@ -5,6 +5,7 @@ from contextlib import suppress
 from gateway.errors import GatewayError
 from gateway.fleet.comparisons.states import State
 from gateway.fleet.joins import Joins
+from gateway.fleet.repository_access import AppRead
 from gateway.model.application import App, PinnedSource
 
 
@@ -15,6 +16,7 @@ def needs_heads(state: State) -> bool:
 
 async def at_heads(joins: Joins, state: State) -> State:
     """Pin each git source that has no commit to the head of its `targetRevision`, which is what a sync resolves."""
+    await joins.derived.prepare([AppRead(state.app)])
     sources = [await _at_head(joins, state.app, pinned) for pinned in state.pinned_sources]
     return State(state.app, sources=tuple(sources))
 

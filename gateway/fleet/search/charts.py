@@ -11,8 +11,10 @@ from msgspec.structs import replace
 from gateway.errors import BadUserInput, GatewayError, SourceUnavailable
 from gateway.fleet.joins import Joins
 from gateway.fleet.rendering import AppState, read_inputs
+from gateway.fleet.repository_access import may_see_values
 from gateway.fleet.search.inputs import known_inputs, unread_reason
 from gateway.fleet.search.memory import KnownInputs
+from gateway.fleet.search.scopes import Scopes
 from gateway.fleet.search.versions import WantedVersion
 from gateway.model.application import App
 from gateway.runtime.yielding import in_chunks
@@ -23,10 +25,14 @@ from gateway.values.request import ValuesRequest
 async def used_charts(joins: Joins, apps: Sequence[App]) -> list[UsedCharts | GatewayError]:
     """Return each app's charts. A chart's files are inputs, so the charts are remembered for as long as those are."""
     inputs, now = await known_inputs(joins, apps), time.monotonic()
+    scopes = Scopes(joins)
     results: dict[int, UsedCharts | GatewayError] = {
         position: known.charts
         for position, known in enumerate(inputs)
-        if isinstance(known, KnownInputs) and known.charts and known.charts_expire > now
+        if isinstance(known, KnownInputs)
+        and known.charts
+        and known.charts_expire > now
+        and (not scopes.of(apps[position]).is_gated or may_see_values(joins.view, apps[position]))
     }
     missing = [position for position in range(len(apps)) if position not in results]
     found = await joins.read_values(joins.external.values.get_charts, [apps[each] for each in missing], joins.request)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from gateway.errors import GatewayError
 from gateway.fleet.joins import Joins
 from gateway.fleet.rendering import AppState, read_inputs
-from gateway.fleet.repository_access import require_app_repositories, require_repositories
+from gateway.fleet.repository_access import AppRead
 from gateway.fleet.search.carrying import carry_over
 from gateway.fleet.search.memory import KnownInputs, settings_of
 from gateway.fleet.search.scopes import Scopes
@@ -17,9 +17,10 @@ from gateway.values.inputs.records import Inputs, PackageReason, joined_reasons
 
 async def known_inputs(joins: Joins, apps: Sequence[App]) -> list[KnownInputs | GatewayError]:
     """Return each app's inputs at its compared revisions, or an error if they cannot be read or may not be shown."""
-    view, scopes = joins.view, Scopes(joins)
+    scopes = Scopes(joins)
     results: dict[int, KnownInputs | GatewayError] = {}
     moved: dict[int, KnownInputs] = {}
+    gated: dict[int, AppRead] = {}
     async for positions in in_chunks(range(len(apps))):
         for position in positions:
             app = apps[position]
@@ -28,15 +29,19 @@ async def known_inputs(joins: Joins, apps: Sequence[App]) -> list[KnownInputs | 
             if known is None or (known.app is not app and known.settings != settings_of(app)):
                 continue
             if scope.is_gated:
-                try:
-                    require_app_repositories(view, app)
-                    require_repositories(view, app, app.effective_project, known.remote_base_urls)
-                except GatewayError:
-                    continue  # Reading the app reports it.
+                gated[position] = AppRead(app, remote_base_urls=known.remote_base_urls)
             if known.app is app or known.sources == app.compared:
                 results[position] = known
             elif known.can_carry_over:
                 moved[position] = known
+    await joins.derived.prepare(gated.values())
+    async for positions in in_chunks(list(gated)):
+        for position in positions:
+            try:
+                joins.derived.require_app(gated[position])
+            except GatewayError:  # Reading the app reports it.
+                results.pop(position, None)
+                moved.pop(position, None)
     if len(results) == len(apps):
         return list(results.values())
     if moved:

@@ -63,6 +63,10 @@ def _read_repository(url: str) -> set[str]:
     return {key, *(key[: page.start()] for page in _WEB_PAGE.finditer(key))}
 
 
+def _reads_git(app_set: AppSet) -> bool:
+    return b'"git":' in app_set.spec_without_credentials
+
+
 def _set_finder(joins: Joins) -> Callable[[App], AppSet | None]:
     """Return `joins.generating_set`, made to look a set up once for all its apps in one project."""
     found: dict[object, AppSet] = {}
@@ -72,6 +76,10 @@ def _set_finder(joins: Joins) -> Callable[[App], AppSet | None]:
         key = _OWNER(app)
         app_set = found.get(key)
         if app_set is None and app.app_set_name:
+            owner = joins.view.owner(app)
+            if owner and not _reads_git(owner):
+                found[key] = owner  # Its rows are not read.
+                return owner
             app_set = joins.generating_set(app)
             if app_set and not scopes.of(app).is_gated:  # Otherwise the call must check each app's repositories.
                 found[key] = app_set
@@ -127,7 +135,7 @@ class Reads:
 
     async def _by_sets(self, joins: Joins, apps: list[App]) -> list[Verdict | None]:
         async def judge(app_set: AppSet, children: list[App]) -> list[Verdict]:
-            if b'"git":' not in app_set.spec_without_credentials:
+            if not _reads_git(app_set):
                 return [False] * len(children)
             evaluation = await joins.evaluation(app_set)
             otherwise = self._merge_doubt(app_set, evaluation) or False

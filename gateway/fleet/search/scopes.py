@@ -3,13 +3,14 @@
 from typing import NamedTuple
 
 from gateway.fleet.joins import Joins
+from gateway.fleet.repository_access import is_gated
 from gateway.fleet.search.memory import KnownApps
 from gateway.model.application import App
 
 
 class Scope(NamedTuple):
     known: KnownApps
-    is_gated: bool  # whether --strict-values applies, so that each app's repositories have to be checked
+    is_gated: bool  # whether each app's repositories have to be checked
 
 
 class Scopes:
@@ -23,7 +24,6 @@ class Scopes:
         key = (app.plane, app.namespace, app.project)
         scope = self._scopes.get(key)
         if scope is None:
-            rights = self._view.rights(app.plane)
             known = self._memory.of(self._view.installation_for(app))
-            scope = self._scopes[key] = Scope(known, is_gated=bool(rights and rights.strict_values))
+            scope = self._scopes[key] = Scope(known, is_gated(self._view, app.plane))
         return scope

@@ -52,5 +52,6 @@ class GitOpsAppSet:
     missing_apps: list[str] | None = async_field(
         _missing_apps,
         "The names that the set's generators yield today, but for which no Application exists. Null if the caller "
-        "lacks the right to get this set. Null, with an error, if not all the names can be known.",
+        "lacks the right to get this set. Null, with an error, if not all the names can be known. For a git "
+        "generator, the caller needs `repositories, get`.",
     )

@@ -170,13 +170,13 @@ class _CommonAppFields:
     app_set_values: GitOpsAppSetValues | None = async_field(
         _app_set_values,
         "The generator parameters from which the app's ApplicationSet makes it. Null if no ApplicationSet owns the "
-        "app.",
+        "app. The caller needs `repositories, get`.",
     )
     declaration: GitOpsDeclaration | None = async_field(
         _declaration,
         "The app's first Helm values file on its own, read from git at `revision`. Null if the app has no such file. "
         "If Argo CD has never compared the app, the file is read at the head of `targetRevision`. If that fails, this "
-        "is null and `helmValues.reason` says why.",
+        "is null and `helmValues.reason` says why. The caller needs `repositories, get`.",
     )
     palette: PaletteApp | None = sync_field(
         _palette,
@@ -186,7 +186,8 @@ class _CommonAppFields:
     findings: list[app_parts.GitOpsFinding] | None = async_field(
         _findings,
         "The ways in which git, Argo CD and Palette disagree about the app. Empty if they agree. Null, with an error, "
-        "if a source that is needed cannot be read.",
+        "if a source that is needed cannot be read. For a caller without `repositories, get`, the kinds that rest on "
+        "values are left out, an error says so, and the field is null if no other is found.",
         size=2,
     )
     blockers: list[GitOpsBlocker] | None = sync_field(
@@ -320,13 +321,14 @@ class GitOpsApp(_CommonAppFields):
         _helm_values,
         "The chart's defaults, values files, inline values and parameters, merged as Helm would merge them. They are "
         "read at `revision`, or at the head of `targetRevision` if Argo CD has never compared the app. With several "
-        "sources, they belong to the first that Helm renders. Null if Helm renders none.",
+        "sources, they belong to the first that Helm renders. Null if Helm renders none. "
+        "The caller needs `repositories, get`.",
     )
     charts: list[GitOpsChart] | None = async_field(
         _charts,
         "The Helm charts that the app uses at `revision`, from git or from a Helm or OCI repository. Each chart is "
         "followed by its dependencies. Empty if Helm renders nothing. If the list may be incomplete, an error says "
-        "so, and the field is null if no chart is known.",
+        "so, and the field is null if no chart is known. The caller needs `repositories, get`.",
         size=3,
     )
     inputs: GitOpsInputs | None = async_field(

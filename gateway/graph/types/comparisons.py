@@ -164,7 +164,8 @@ class GitOpsComparison:
     values: list[GitOpsValueChange] | None = async_field(
         _values,
         "The Helm values that differ. If several sources have values, each path starts with its source, as in "
-        "`sources[1].image.tag`. Null if Helm does not render the app, or the values cannot be known.",
+        "`sources[1].image.tag`. Null if Helm does not render the app, or the values cannot be known. "
+        "The caller needs `repositories, get`.",
         size=3,
     )
     objects: list[GitOpsObjectChange] | None = async_field(

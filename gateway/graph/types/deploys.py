@@ -123,7 +123,7 @@ class GitOpsDeploy:
     helm_values: GitOpsHelmValues | None = async_field(
         _helm_values,
         "The Helm values of this deploy, read from the sources and revisions that were stored with it. Null if Helm "
-        "rendered none of them.",
+        "rendered none of them. The caller needs `repositories, get`.",
     )
     manifests: GitOpsManifests | None = async_field(
         _manifests,
@@ -133,6 +133,7 @@ class GitOpsDeploy:
     value_changes: list[GitOpsValueChange] | None = async_field(
         _value_changes,
         "The values in `helmValues` that differ from those of the previous deploy. Null if that deploy is not known, "
-        "or if either has no Helm values. `changes` covers every source and every kind of app.",
+        "or if either has no Helm values. `changes` covers every source and every kind of app. "
+        "The caller needs `repositories, get`.",
         size=3,
     )

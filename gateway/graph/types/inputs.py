@@ -98,7 +98,8 @@ class GitOpsAppFilter:
     resource: GitOpsResourceFilter | None = input_field("Matches apps that manage such an object.")
     value: GitOpsValueFilter | None = input_field(
         "Matches apps that have this Helm value in any of their sources. A masked value equals nothing. An app is in "
-        "doubt if the result depends on a layer of values that cannot be read."
+        "doubt if the result depends on a layer of values that cannot be read, or if the caller lacks "
+        "`repositories, get`."
     )
     deployed_value: GitOpsValueFilter | None = input_field(
         "Like `value`, but it searches the sources and revisions of the last deploy, whatever git or the spec says "

@@ -42,10 +42,12 @@ class GitOpsSource:
     type: SourceType | None = async_field(
         _type,
         "The tool that renders this source. It is taken from Argo CD's status, or else from the source's settings, or "
-        "else from the files in its folder. Null if none of these gives it.",
+        "else from the files in its folder. Null if none of these gives it. To take it from the files, the "
+        "caller needs `repositories, get`.",
     )
     helm_values: GitOpsHelmValues | None = async_field(
         _helm_values,
         "The merged Helm values of this source alone. Use this for an app with several Helm sources, since its own "
-        "`helmValues` covers only the first. Null if Helm does not render this source.",
+        "`helmValues` covers only the first. Null if Helm does not render this source. "
+        "The caller needs `repositories, get`.",
     )

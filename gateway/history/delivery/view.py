@@ -1,14 +1,16 @@
 """Outcomes and delivery metrics as one caller may see them, for the length of one operation."""
 
+import asyncio
 import time
 from collections.abc import Collection
 from functools import cached_property
+from itertools import compress
 
 from aiodataloader import DataLoader
 from sqlalchemy import Connection
 
 from gateway.errors import BadUserInput, Forbidden, GatewayError
-from gateway.fleet.repository_access import require_app_repositories, require_repositories
+from gateway.fleet.repository_access import DerivedAccess, is_gated, is_strict, require_if_strict
 from gateway.fleet.view import FleetView
 from gateway.formats.times import Timestamp
 from gateway.history.delivery.failures import Failures, JudgedDeploy, Signs
@@ -18,19 +20,22 @@ from gateway.history.delivery.records import DeliveryMetrics, DeliveryReport, De
 from gateway.history.delivery.report import IsHidden, read_report
 from gateway.history.delivery.sql import figures
 from gateway.history.deploys import AppDeploy
-from gateway.history.ledger.records import Coverage, Period, Realm, Subject, to_seconds
+from gateway.history.ledger.records import Coverage, Period, Subject, to_seconds
 from gateway.history.ledger.scope import Scope
 from gateway.history.ledger.sql import reading
 from gateway.history.ledger.view import LedgerView
 from gateway.history.ledger.visibility import blank_app
 from gateway.runtime.yielding import in_chunks
 
-_HIDDEN = "the outcome is not shown: it rests on a repository on which you lack `repositories, get`"
+_HIDDEN = (
+    "the outcome is not shown: it rests on a repository on which you lack `repositories, get`. "
+    "The error of the deploy's `changes { commits }` gives the policy line to add"
+)
 
 
 class DeliveryView:
-    def __init__(self, judge: Judge, ledger: LedgerView, view: FleetView) -> None:
-        self._judge, self._ledger, self._view = judge, ledger, view
+    def __init__(self, judge: Judge, ledger: LedgerView, view: FleetView, access: DerivedAccess) -> None:
+        self._judge, self._ledger, self._view, self._access = judge, ledger, view, access
 
     # gitOpsDeliveryMetrics
 
@@ -58,7 +63,7 @@ class DeliveryView:
     # GitOpsDeploy.outcome
 
     async def outcome(self, deploy: AppDeploy) -> DeployOutcome | None:
-        require_app_repositories(self._view, deploy.app, deploy.deploy)
+        require_if_strict(self._view, deploy.app, deploy.deploy)
         found = await self._outcomes.load(deploy)
         if isinstance(found, GatewayError):
             raise found
@@ -98,29 +103,26 @@ class DeliveryView:
                     outcomes.append(failures.outcome(deploy, now))
         return outcomes
 
-    # --strict-values
+    # Repositories that the caller may not get
 
     async def _hidden_repositories(self, planes: Collection[str]) -> IsHidden | None:
         """Returns the test for judgements that rest on a repository which the caller may not get, if any can."""
         readable = [plane for plane in planes if not self._view.access_error(plane)]
-        strict = {plane for plane in readable if (rights := self._view.rights(plane)) and rights.strict_values}
-        if not strict:
+        if not any(is_gated(self._view, plane) for plane in readable):
             return None
         realms, uses = await self._ledger.read(
             lambda connection: (reading.read_realms(connection), figures.read_repository_sets(connection))
         )
-        shown = set()
+        shown, checks = set(), {}
         async for chunk in in_chunks(uses):
             for realm_id, repositories, urls in chunk:
                 realm = realms[realm_id]
-                if realm.plane in readable and self._may_get(realm, urls):
+                if realm.plane not in readable:
+                    continue
+                if is_strict(self._view, realm.plane) or self._ledger.visibility.sees_realm(realm) is not False:
+                    checks[realm_id, repositories] = (blank_app(realm.plane, realm.namespace, realm.project), urls)
+                else:  # Its deploys are left out anyway, so no remote is contacted for them.
                     shown.add((realm_id, repositories))
+        verdicts = await asyncio.gather(*(self._access.shows_judgement(app, urls) for app, urls in checks.values()))
+        shown.update(compress(checks, verdicts))
         return lambda realm_id, repositories: repositories is not None and (realm_id, repositories) not in shown
-
-    def _may_get(self, realm: Realm, urls: list[str]) -> bool:
-        try:
-            app = blank_app(realm.plane, realm.namespace, realm.project)
-            require_repositories(self._view, app, realm.effective_project, urls)
-        except GatewayError:
-            return False
-        return True

@@ -1,5 +1,7 @@
 """Decides whether a URL in a resource may be read, and with which credentials."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from weakref import WeakKeyDictionary, WeakValueDictionary
@@ -35,6 +37,9 @@ class Remote:
     origin: RemoteCredentials | Path = field(repr=False)  # a Path is a mirror
 
 
+_Decided = tuple[RepoCredentials, dict[tuple[str, str], Remote | GatewayError]]  # the latter by URL and project
+
+
 def _mirror_key(url: str) -> str:
     return normalize_repo_url(without_credentials(url).strip().rstrip("/"))
 
@@ -49,20 +54,14 @@ class Remotes:
             for url, folder in options.mirrors.items()
         }
         self._interned: WeakValueDictionary[RemoteCredentials, Remote] = WeakValueDictionary()
-        self._decided: WeakKeyDictionary[
-            Installation, tuple[RepoCredentials, dict[tuple[str, str], Remote | GatewayError]]
-        ]
-        self._decided = WeakKeyDictionary()
+        self._decided: WeakKeyDictionary[Installation, _Decided] = WeakKeyDictionary()
 
     def get(self, url: str, project: str, installation: Installation) -> Remote:
-        try:
-            repo_credentials, decided = self._decided[installation]
-        except KeyError:
-            repo_credentials, decided = self._decided[installation] = RepoCredentials(installation.repo_secrets), {}
+        _, decided = self._decided_for(installation)
         result = decided.get((url, project))
         if result is None:
             try:
-                result = self._decide(url, project or "default", installation, repo_credentials)
+                result = self._decide(url, project or "default", installation)
             except GatewayError as error:
                 result = type(error)(*error.args)  # a traceback would keep the installation alive
             if len(decided) >= _MAX_DECISIONS:
@@ -72,23 +71,55 @@ class Remotes:
             return result
         raise type(result)(*result.args)
 
-    def _decide(self, url: str, project: str, installation: Installation, repo_credentials: RepoCredentials) -> Remote:
+    def argocd_credentials(
+        self, url: str, project: str, installation: Installation, base_of: Sequence[str] = ()
+    ) -> RemoteCredentials:
+        """Return what Argo CD would read `url` with, whether or not it has a mirror. Raises if it is not allowed.
+
+        For a remote base, `base_of` has the URLs of the app's sources. Argo CD gives kustomize the credentials of the
+        source, and never the base's own. Here they are used only on the source's host.
+        """
+        address = parse_address(url)
+        self._allow_list.check(address)
+        secret = RepoSecret("", "") if base_of else self._secret(url, address, project, installation)
+        for source_url in base_of:
+            with suppress(Forbidden):  # A mirror's URL need not be a network address.
+                source = parse_address(source_url)
+                if (source.scheme, source.host, source.port) == (address.scheme, address.host, address.port):
+                    secret = self._secret(source_url, source, project, installation)
+                    break
+        return _credentials(address, secret, installation)
+
+    def _decided_for(self, installation: Installation) -> _Decided:
+        if installation not in self._decided:
+            self._decided[installation] = RepoCredentials(installation.repo_secrets), {}
+        return self._decided[installation]
+
+    def _secret(self, url: str, address: GitUrl, project: str, installation: Installation) -> RepoSecret:
+        repo_credentials, _ = self._decided_for(installation)
+        return repo_credentials.choose(url, address, project or "default")
+
+    def _decide(self, url: str, project: str, installation: Installation) -> Remote:
         if mirror := self._mirrors.get(_mirror_key(url)):
             check_project(installation, project, url, shown=mirror.url)
             return mirror
         address = parse_address(url)
         self._allow_list.check(address)
         check_project(installation, project, url, shown=address.url)
-        certificates = installation.tls_certificates if address.scheme == "https" else {}
-        credentials = RemoteCredentials(
-            address,
-            repo_credentials.choose(url, address, project),
-            installation.known_hosts if address.scheme == "ssh" else "",
-            certificates.get(address.host, ""),
-            certificates.get(f"api.{address.host}", ""),
-            installation.secrets_error,
-        )
+        credentials = _credentials(address, self._secret(url, address, project, installation), installation)
         return self._interned.setdefault(credentials, Remote(address.url, credentials))
+
+
+def _credentials(address: GitUrl, secret: RepoSecret, installation: Installation) -> RemoteCredentials:
+    certificates = installation.tls_certificates if address.scheme == "https" else {}
+    return RemoteCredentials(
+        address,
+        secret,
+        installation.known_hosts if address.scheme == "ssh" else "",
+        certificates.get(address.host, ""),
+        certificates.get(f"api.{address.host}", ""),
+        installation.secrets_error,
+    )
 
 
 def check_project(installation: Installation, project: str, url: str, *, shown: str) -> None:

@@ -5,7 +5,7 @@ import copy
 import logging
 import time
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
-from contextlib import AbstractContextManager, asynccontextmanager
+from contextlib import AbstractContextManager, asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, Self, TypeVar
@@ -27,6 +27,7 @@ from gateway.sources.git.history.read_ahead import Ends, HistoryReader
 from gateway.sources.git.history.records import CommitRange, FileChange, RangeCommits
 from gateway.sources.git.mirror import Mirror
 from gateway.sources.git.options import GitOptions
+from gateway.sources.git.probes import Probe, Probes
 from gateway.sources.git.processes import Runner
 from gateway.sources.git.records import (
     Commit,
@@ -123,6 +124,7 @@ class GitStore:
         runner = Runner(options.timeout_seconds)
         runner.held = (disk.lock,)
         self._resources = GitResources(options, runner, disk, AppTokens(min(options.timeout_seconds, LISTING_SECONDS)))
+        self._probes = Probes(self._resources)
         self._resources.spawn(self._forget_idle())
         self._resources.spawn(self._resources.kept_processes.sweep_forever())
         return self
@@ -143,6 +145,34 @@ class GitStore:
         Raises Forbidden if it may not, and SourceUnavailable if the projects are unknown.
         """
         return self._remotes.get(url, project, installation)
+
+    async def require_argocd_access(
+        self, url: str, project: str, installation: Installation, base_of: Sequence[str] = ()
+    ) -> None:
+        """Raise Forbidden unless the remote lets in what Argo CD has for it: a Secret, or no credentials at all.
+
+        Raises SourceUnavailable if the remote cannot be asked. For `base_of`, see `Remotes.argocd_credentials`.
+        """
+        if isinstance(self.remote(url, project, installation).origin, Path) and not installation.in_cluster:
+            return  # The operator supplied both the apps and the mirror, and there is no Argo CD.
+        credentials = self._remotes.argocd_credentials(url, project, installation, base_of)
+        await self._probes.require_success(Probe(credentials, is_isolated=True))
+
+    async def needs_own_access(self, url: str, project: str, installation: Installation) -> bool:
+        """Tell whether the gateway reads `url`, with its own credentials or a mirror, and Argo CD is not known to."""
+        try:
+            origin = self.remote(url, project, installation).origin
+        except GatewayError:
+            return False
+        with suppress(GatewayError):
+            await self.require_argocd_access(url, project, installation)
+            return False
+        try:
+            if not isinstance(origin, Path):
+                await self._probes.require_success(Probe(origin, is_isolated=False))
+        except GatewayError:
+            return False
+        return True
 
     async def head(self, remote: Remote, revision: str | None) -> Head:
         """Resolve a revision by the last poll. Raises SourceUnavailable. As in Argo CD, a full id is not checked."""
