@@ -68,6 +68,7 @@ class SourceSettings(pydantic.BaseModel):
     git_timeout_seconds: PositiveFloat = _setting(GitOptions.timeout_seconds, "The time limit of one git process.")
     chart_memory_bytes: PositiveInt = _setting(DEFAULT_CHART_MEMORY_BYTES, "The bound on chart archives and indexes.")
     values_memory_bytes: PositiveInt = _setting(DEFAULT_MAX_MEMORY_BYTES, "The bound on parsed and merged values.")
+    render_concurrency: PositiveInt | None = _setting(None, "Renderers at once. Default: the usable cores, 2 to 8.")
     preload_values: bool = _setting(True, "While serving, read ApplicationSet values and declarations in advance.")
     helm_version: Literal["auto", "3", "4"] = _setting("auto", "The Helm whose merge of values is followed.")
     git_file_globbing: Literal["auto", "old", "new"] = _setting("auto", "The git files generator's glob rules.")
@@ -77,9 +78,7 @@ class SourceSettings(pydantic.BaseModel):
     argocd_url: StringList = _setting((), "[PLANE=]URL: the plane's argocd-server. Switches on `live`.")
     argocd_token_file: StringList = _setting((), "[PLANE=]FILE: a token for it. Default: the caller's OIDC token.")
     argocd_ca_file: StringList = _setting((), "[PLANE=]FILE: the certificates to trust for it, not the system's.")
-    argocd_cache_seconds: NonNegativeFloat = _setting(
-        ArgoCdOptions.cache_seconds, "How long Palette replies are cached."
-    )
+    argocd_cache_seconds: NonNegativeFloat = _setting(ArgoCdOptions.cache_seconds, "How long its replies are cached.")
     argocd_timeout_seconds: PositiveFloat = _setting(ArgoCdOptions.timeout_seconds, "For one call to it.")
     argocd_concurrency: PositiveInt = _setting(ArgoCdOptions.concurrency, "Calls at once to each argocd-server.")
 

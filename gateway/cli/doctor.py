@@ -11,7 +11,7 @@ from gateway.access.caller import Caller
 from gateway.app import Gateway
 from gateway.cli.checks import Check, Level
 from gateway.cli.doctor_argocd import check_argocd_apis
-from gateway.cli.doctor_kustomize import check_kustomize
+from gateway.cli.doctor_kustomize import check_kustomize, check_sandbox
 from gateway.cli.doctor_ledger import check_ledger
 from gateway.cli.doctor_naming import check_naming
 from gateway.errors import GatewayError
@@ -22,6 +22,7 @@ from gateway.model.app_set import AppSet
 from gateway.model.application import App, PinnedSource
 from gateway.model.kinds import Kind
 from gateway.model.namespaces import Management
+from gateway.runtime.sandbox import Sandbox
 from gateway.sources.kubernetes.connection import Connection
 from gateway.sources.oidc import IssuerKeys
 
@@ -187,5 +188,5 @@ async def run_checks(gateway: Gateway) -> list[Check]:
     checks += await check_ledger(gateway)
     checks += await _git(gateway)
     if any(plane.apps for plane in gateway.fleet.planes.values()):
-        checks.append(await check_kustomize(gateway))
+        checks += [await check_kustomize(gateway), check_sandbox(Sandbox.of_this_kernel())]
     return checks + [check async for check in _palette(gateway)]

@@ -1,10 +1,11 @@
-"""The `doctor` command's check of the program that renders Kustomize sources."""
+"""The `doctor` command's checks of the program that renders Kustomize sources, and of the sandbox that it runs in."""
 
 import asyncio
 
 from gateway.app import Gateway
 from gateway.cli.checks import Check
 from gateway.model.application import App
+from gateway.runtime.sandbox import Sandbox
 from gateway.values.kustomize.program import INSTALL_ADVICE
 
 
@@ -18,8 +19,18 @@ async def check_kustomize(gateway: Gateway) -> Check:
         path = program.command[0]
         if version := await asyncio.to_thread(getattr, program, "version"):
             return Check("ok", "kustomize", f"{version}, at {path}")
-        return Check("warning", "kustomize", f"{path} does not tell its version", INSTALL_ADVICE)
+        remedy = f"{INSTALL_ADVICE}: the program itself, since the sandbox lets no script start another"
+        return Check("warning", "kustomize", f"{path} does not tell its version", remedy)
     count = sum(_uses_kustomize(app) for plane in gateway.fleet.planes.values() for app in plane.apps.values())
     if count:
         return Check("warning", "kustomize", f"not installed, so {count:,} of the apps get no objects", INSTALL_ADVICE)
     return Check("ok", "kustomize", f"not installed, and no app is known to need it; if one does, {INSTALL_ADVICE}")
+
+
+def check_sandbox(sandbox: Sandbox) -> Check:
+    parts = {"Landlock": sandbox.confines_files, "seccomp filters": sandbox.closes_network}
+    missing = [name for name, is_present in parts.items() if not is_present]
+    if not missing:
+        return Check("ok", "sandbox", "renderers get no network, and no file but their copy")
+    detail = f"this kernel offers no {' and no '.join(missing)}, so only the gateway's own checks confine renderers"
+    return Check("warning", "sandbox", detail, "use Linux 5.13 or later, with Landlock among its security modules")

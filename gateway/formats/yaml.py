@@ -15,9 +15,11 @@ import yaml
 from gateway.errors import InvalidSourceData
 from gateway.formats.yaml_builder import MAX_DEPTH, Builder, TopLevelEntry
 from gateway.formats.yaml_scalars import plain_scalar
+from gateway.runtime.budget import VALUE_COST, Budget
 
 _JSON_SPACE = re.compile(r"[ \t\r\n]*")
 _LINE_BREAK = re.compile(r"\r\n|[\r\n\x85\u2028\u2029]")
+_BEFORE_A_VALUE = (",", ":", "[", "{", "- ", "? ")
 _OBJECT_KEYS = ("apiVersion", "kind", "metadata", "items")
 
 
@@ -26,31 +28,43 @@ class Document(NamedTuple):
     value: Any
 
 
-def read_documents(data: bytes | str, name: str, *, split_appended: bool = False) -> list[Document]:
+def read_documents(
+    data: bytes | str, name: str, budget: Budget | None = None, *, split_appended: bool = False
+) -> list[Document]:
     """Read every non-empty document of a YAML stream, or of concatenated JSON. `name` is used in error messages.
 
     A repeated key replaces the earlier one, as in Go. With `split_appended`, Kubernetes objects that follow each
     other with no `---` between them, as `kubectl get -o yaml >> file` leaves them, are separate documents instead.
+    A file that is one of many is read within their shared `budget`.
     """
-    text = _decoded(data, name)
+    text = _paid_for(_decoded(data, name), budget)
     if text.lstrip().startswith(("{", "[")):
         try:
             return [document for document in _json_documents(text, name) if document.value is not None]
         except ValueError:
             pass  # YAML may open with a bracket too
-    return [document for document in _yaml_documents(text, name, split_appended) if document.value is not None]
+    documents = _yaml_documents(text, name, budget, split_appended)
+    return [document for document in documents if document.value is not None]
 
 
-def read_first_document(data: bytes | str, name: str) -> Document:
+def read_first_document(data: bytes | str, name: str, budget: Budget | None = None) -> Document:
     """Read only the first document, as Helm 3 and Argo CD do. Its value is None if it is empty.
 
     Later documents are not parsed, so a syntax error in one of them goes unnoticed.
     """
-    text = _decoded(data, name)
+    text = _paid_for(_decoded(data, name), budget)
     if text.lstrip().startswith(("{", "[")):
         with suppress(ValueError):  # YAML may open with a bracket too
             return next(_json_documents(text, name))
-    return next(_yaml_documents(text, name), Document(1, None))
+    return next(_yaml_documents(text, name, budget), Document(1, None))
+
+
+def _paid_for(text: str, budget: Budget | None) -> str:
+    """Charge for a text before it is parsed. Each value in it follows one of a few signs, so they are counted."""
+    if budget:
+        budget.check_time()
+        budget.spend(len(text) + VALUE_COST * sum(map(text.count, _BEFORE_A_VALUE)))
+    return text
 
 
 def _decoded(data: bytes | str, name: str) -> str:
@@ -85,12 +99,14 @@ def _is_too_deep(value: Any) -> bool:
     return True
 
 
-def _yaml_documents(text: str, name: str, split_appended: bool = False) -> Iterator[Document]:
-    builder = Builder()
+def _yaml_documents(text: str, name: str, budget: Budget | None, split_appended: bool = False) -> Iterator[Document]:
+    builder = Builder(budget)
     try:
         events: Iterator[Any] = iter(yaml.CSafeLoader(text).get_event, None)
         for event in events:
             if type(event) is yaml.DocumentStartEvent:
+                if budget:
+                    budget.check_time()
                 content = next(events)  # It comes after the `---` and any comments.
                 value, top_level = builder.build(chain([content], events))
                 appended = _appended_objects(top_level, name) if split_appended else []

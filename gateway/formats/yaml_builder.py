@@ -16,6 +16,7 @@ from yaml import (
 )
 
 from gateway.formats.yaml_scalars import NUMBER_STARTS, WORDS, plain_scalar, tagged_scalar
+from gateway.runtime.budget import ALIASED_VALUE_COST, Budget
 
 MAX_DEPTH = 100
 MAX_ALIASED_NODES = 200_000  # in one file; far above real anchors, far below an alias bomb
@@ -34,7 +35,8 @@ class TopLevelEntry(NamedTuple):
 class Builder:
     """Builds the documents of one file, which share the bounds on aliases."""
 
-    def __init__(self) -> None:
+    def __init__(self, budget: Budget | None) -> None:
+        self._budget = budget
         self._aliased_nodes = self._aliased_characters = 0
 
     def build(self, events: Iterator[Any]) -> tuple[Any, list[TopLevelEntry]]:
@@ -104,10 +106,14 @@ class Builder:
     def _copy(self, value: Any, depth: int) -> Any:
         """Copy an alias's maps and lists. Its scalars stay the anchor's own objects, by which masking finds them."""
         kind = type(value)
-        self._aliased_nodes += 1 + (len(value) if kind is dict else 0)
-        self._aliased_characters += sum(map(len, value)) if kind is dict else len(value) if kind is str else 0
+        nodes = 1 + (len(value) if kind is dict else 0)
+        characters = sum(map(len, value)) if kind is dict else len(value) if kind is str else 0
+        self._aliased_nodes += nodes
+        self._aliased_characters += characters
         if self._aliased_nodes > MAX_ALIASED_NODES or self._aliased_characters > MAX_ALIASED_CHARACTERS:
             raise ValueError(f"aliases expand past {MAX_ALIASED_NODES:,} values or {MAX_ALIASED_CHARACTERS:,} bytes")
+        if self._budget:
+            self._budget.spend(nodes * ALIASED_VALUE_COST + characters)
         if kind is not dict and kind is not list:
             return value
         _check_depth(depth + 1)

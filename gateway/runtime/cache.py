@@ -3,6 +3,7 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Hashable, Iterable, Sequence
+from contextlib import nullcontext
 from enum import Enum
 from typing import Generic, TypeVar
 
@@ -31,7 +32,8 @@ class BatchCache(Generic[K, V]):
     A GatewayError that `fetch` returns or raises is the result of its keys. SourceUnavailable is not cached, since the
     next try may succeed. Keys for which `group_of` differs are fetched apart, so that whoever asks for one group never
     waits for another group's slow source. A value for which `lifetime_of` gives a number of seconds is dropped after
-    that time, by a timer, so that a hit needs no look at the clock.
+    that time, by a timer, so that a hit needs no look at the clock. A fetch goes on when all who asked for it have
+    given up, so that their next try finds it done, unless `stops_unwanted_work` is set.
     """
 
     def __init__(
@@ -40,7 +42,10 @@ class BatchCache(Generic[K, V]):
         cache: Cache[K, V | GatewayError],
         group_of: Callable[[K], Hashable] = lambda _: None,
         lifetime_of: Callable[[V], float | None] = lambda _: None,
+        *,
+        stops_unwanted_work: bool = False,
     ) -> None:
+        self._stops_unwanted_work = stops_unwanted_work
         self._fetch = fetch
         self.cache = cache
         self._group_of, self._lifetime_of = group_of, lifetime_of
@@ -73,8 +78,9 @@ class BatchCache(Generic[K, V]):
                 else:
                     found[key] = result
         tasks = {task for group in missing.values() for task in self._loads.start_batch(group, self._load)}
-        for task in tasks:
-            found |= await asyncio.shield(task)
+        with self._loads.wanting(tasks) if self._stops_unwanted_work else nullcontext():
+            for task in tasks:
+                found |= await asyncio.shield(task)
         return [found[key] for key in keys]
 
     async def close(self) -> None:

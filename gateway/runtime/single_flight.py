@@ -1,7 +1,9 @@
 """Runs a piece of work once for all who ask for it at the same time. Every shared fetch is built on this."""
 
 import asyncio
-from collections.abc import Callable, Collection, Coroutine, Hashable
+from collections import Counter
+from collections.abc import Callable, Collection, Coroutine, Hashable, Iterator
+from contextlib import contextmanager
 from typing import Any, Generic, TypeVar
 
 K = TypeVar("K", bound=Hashable)
@@ -17,6 +19,7 @@ class SingleFlight(Generic[K, V]):
 
     def __init__(self) -> None:
         self.in_flight: dict[K, asyncio.Task[V]] = {}
+        self._waiters = Counter[asyncio.Task[V]]()
 
     async def run(self, key: K, work: Callable[[], Coroutine[Any, Any, V]]) -> V:
         """Wait for the key's task, starting `work` if there is none."""
@@ -31,11 +34,23 @@ class SingleFlight(Generic[K, V]):
         self, keys: Collection[K], work: Callable[[list[K]], Coroutine[Any, Any, V]]
     ) -> set[asyncio.Task[V]]:
         """Return the tasks of all the keys. Those that have none share one new call of `work`."""
-        new_keys = [key for key in keys if key not in self.in_flight]
+        new_keys = [key for key in keys if key not in self.in_flight or self.in_flight[key].cancelling()]
         if new_keys:
             task = asyncio.create_task(self._run_batch(new_keys, work))
             self.in_flight.update(dict.fromkeys(new_keys, task))
         return {self.in_flight[key] for key in keys}
+
+    @contextmanager
+    def wanting(self, tasks: Collection[asyncio.Task[V]]) -> Iterator[None]:
+        """Count the caller as waiting for the tasks, and cancel each when its last waiter leaves."""
+        self._waiters.update(tasks)
+        try:
+            yield
+        finally:
+            self._waiters -= Counter(tasks)
+            for task in tasks:
+                if task not in self._waiters:
+                    task.cancel()
 
     async def close(self) -> None:
         """Cancel all running work and wait for it to end."""
@@ -50,4 +65,5 @@ class SingleFlight(Generic[K, V]):
             return await work(keys)
         finally:
             for key in keys:
-                self.in_flight.pop(key, None)
+                if self.in_flight.get(key) is asyncio.current_task():  # A cancelled task may have been replaced.
+                    del self.in_flight[key]

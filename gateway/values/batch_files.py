@@ -17,6 +17,7 @@ from msgspec.structs import replace
 
 from gateway.errors import GatewayError, InvalidSourceData
 from gateway.model.application import Source
+from gateway.runtime.budget import Budget, OverBudget
 from gateway.runtime.threads import NeedsThread
 from gateway.runtime.yielding import LoopYielder
 from gateway.sources.charts import ChartRequest, ChartStore, Package
@@ -52,6 +53,13 @@ class FileNotFetched(Exception):
     """Stops a request until the next round has fetched the file that it asked for."""
 
 
+class _Step(NamedTuple):
+    """A result that the requests of a batch share. Each that uses it pays its cost."""
+
+    result: Any
+    cost: int
+
+
 class BatchFileReader:
     """Holds the files of one batch. Its synchronous methods are for the `job` that `run_batch` calls.
 
@@ -67,7 +75,9 @@ class BatchFileReader:
         self._listings: dict[tuple[FileTree, str], FolderListing | GatewayError | None] = {}
         self._wanted_files: dict[tuple[RepoAtCommit, str], None] = {}  # in the order of the requests
         self._wanted_listings: set[tuple[RepoAtCommit, str]] = set()
-        self._done: dict[Hashable, Any] = {}
+        self.budget = Budget()  # of the request that is running
+        self._done: dict[Hashable, _Step] = {}
+        self._least_costs: dict[Hashable, int] = {}  # of the steps that did not fit a request's budget
         self._waiting: set[Hashable] = set()
         self._parsed: dict[str, Parsed] = {}
         self._unparsable: dict[tuple[FileTree, str, str], GatewayError] = {}
@@ -79,24 +89,36 @@ class BatchFileReader:
         """Return what `job` returns or raises for each request. It may be called several times for the same one."""
         yielder = LoopYielder()
         results: dict[int, T | GatewayError] = {}
+        long_requests: dict[int, Budget] = {}  # A budget outlasts an attempt only if time was spent from it.
         while len(results) < len(requests):
             await self._fetch(yielder)
             finished_before = len(results)
             for index, request in enumerate(requests):
                 if index not in results:
+                    self.budget = long_requests.pop(index, Budget())
                     try:
                         results[index] = await self._attempt(job, request)
                     except GatewayError as error:
                         results[index] = _detached(error)
+                    except OverBudget as over:
+                        results[index] = over.error
+                        self._drop_what_a_thread_made()
                     except (RecursionError, OverflowError):
                         results[index] = InvalidSourceData("the values are nested too deeply, or a number is too large")
                     except FileNotFetched:
-                        pass
+                        if self._in_thread:
+                            long_requests[index] = self.budget
                     await yielder.yield_if_due()
             # Until a request finishes nothing is dropped, so the batch ends however much one request needs.
             if self._has_postponed and len(results) > finished_before:
                 self._drop_large_files()
         return [results[index] for index in range(len(requests))]
+
+    def _drop_what_a_thread_made(self) -> None:
+        """Free the results that a refused request left behind, so that those of many such requests do not add up."""
+        if self._in_thread:
+            self._done.clear()
+            self._parsed.clear()
 
     def _drop_large_files(self) -> None:
         self._files = {
@@ -108,30 +130,52 @@ class BatchFileReader:
     async def _attempt(self, job: Callable[[R], T], request: R) -> T:
         self._in_thread, self._work = False, 0
         try:
+            self.budget.start_over()
             return job(request)
         except NeedsThread:
             self._in_thread = True
-        return await asyncio.to_thread(job, request)
+        self.budget.start_over()
+        return await self.budget.run_in_thread(partial(job, request))
 
     def charge_cpu(self, yaml_bytes: int) -> None:
         """Announce work comparable to parsing this much YAML. Too much of it restarts the request in a thread."""
         self._work += yaml_bytes
-        if self._work > HEAVY_BYTES and not self._in_thread:
+        if self._in_thread:
+            self.budget.check_time()
+        elif self._work > HEAVY_BYTES:
             raise NeedsThread
+
+    def charge_yaml(self, data: bytes) -> None:
+        """Announce that this is about to be parsed. A few aliases can stand for far more than the file's length."""
+        self.charge_cpu(len(data) * (1 + data.count(b"*") if b"&" in data else 1))
 
     def memoize(self, key: Hashable, compute: Callable[[], T]) -> T:
         """Compute a result once for all the requests of the batch that ask for it under this key."""
-        if key not in self._done:
-            if key in self._waiting:
-                raise FileNotFetched
-            try:
-                self._done[key] = compute()
-            except GatewayError as error:
-                self._done[key] = _detached(error)
-            except FileNotFetched:
-                self._waiting.add(key)
-                raise
-        return unwrapped(self._done[key])  # type: ignore[no-any-return]
+        step = self._done.get(key)
+        if step is None:
+            step = self._done[key] = self._compute(key, compute)
+        elif step.cost:
+            self.budget.spend_once(key, step.cost)
+        return unwrapped(step.result)  # type: ignore[no-any-return]
+
+    def _compute(self, key: Hashable, compute: Callable[[], object]) -> _Step:
+        if key in self._waiting:
+            raise FileNotFetched
+        if self._least_costs:
+            self.budget.require(self._least_costs.get(key, 0))
+        spent_before = self.budget.spent
+        try:
+            result = compute()
+        except GatewayError as error:
+            result = _detached(error)
+        except FileNotFetched:
+            self._waiting.add(key)
+            raise
+        except OverBudget:
+            self._least_costs[key] = self.budget.spent - spent_before
+            raise
+        self.budget.mark_paid(key)
+        return _Step(result, self.budget.spent - spent_before)
 
     def map_prefetching(self, step: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
         """Apply `step` to each item, so that the files of all the items are fetched in the same round."""
@@ -170,11 +214,14 @@ class BatchFileReader:
         """Return the file, or None if there is none. Raises InSubmodule for a path in or under a submodule."""
         if (tree, path) not in self._files:
             if isinstance(tree, PackagedTree):
-                file = self._files[tree, path] = tree.file(path)
-                return file
-            self._wanted_files[tree, path] = None
-            raise FileNotFetched
-        return unwrapped(self._files[tree, path])
+                self._files[tree, path] = tree.file(path)
+            else:
+                self._wanted_files[tree, path] = None
+                raise FileNotFetched
+        file = unwrapped(self._files[tree, path])
+        if file and len(file.content) > LARGE_FILE_BYTES:
+            self.budget.spend_once((tree, path), len(file.content))
+        return file
 
     def paths_under(self, tree: FileTree, folder: str) -> FolderListing | None:
         """List the files and submodules below a folder. None for a folder behind a symlink, which git does not list.
@@ -197,18 +244,23 @@ class BatchFileReader:
     def parse_once(self, content_id: str, tree: FileTree, path: str, parse: Callable[[str], Parsed]) -> Parsed:
         """Return what `parse` makes of a file, given its name. Files with the same `content_id` share the result."""
         if parsed := self._parsed.get(content_id):
+            self.budget.spend_once(content_id, parsed.cost)
             return parsed
         if error := self._unparsable.get((tree, path, content_id)):
             raise error.with_traceback(None)
         with self._parsed_files.parsing(content_id) if self._in_thread else nullcontext():
             parsed = self._parsed_files.get(content_id)
             if parsed is None:
+                spent_before = self.budget.spent
                 try:
-                    parsed = replace(parse(tree.describe(path)), content_id=content_id)
+                    parsed = parse(tree.describe(path))
                 except InvalidSourceData as failure:
                     self._unparsable[tree, path, content_id] = _detached(failure)
                     raise
+                parsed = replace(parsed, content_id=content_id, cost=self.budget.spent - spent_before)
+                self.budget.mark_paid(content_id)
                 self._parsed_files.put(parsed)
+        self.budget.spend_once(content_id, parsed.cost)
         if parsed.size <= LARGE_BYTES:  # A batch may have more large files than there is memory for.
             self._parsed[content_id] = parsed
         return parsed
@@ -218,9 +270,8 @@ class BatchFileReader:
         return self._parsed.setdefault(parsed.content_id, parsed)
 
     def parse(self, data: bytes, name: str) -> Parsed:
-        # A few aliases can stand for far more than the file's length.
-        self.charge_cpu(len(data) * (1 + data.count(b"*") if b"&" in data else 1))
-        return parse_values(data, name)
+        self.charge_yaml(data)
+        return parse_values(data, name, self.budget)
 
     async def _fetch(self, yielder: LoopYielder) -> None:
         files, listings = self._wanted_files, self._wanted_listings

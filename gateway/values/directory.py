@@ -12,6 +12,7 @@ from gateway.errors import InvalidSourceData
 from gateway.formats.globs import glob
 from gateway.formats.yaml import read_documents
 from gateway.model.metadata import WireStruct
+from gateway.runtime.budget import Budget
 from gateway.values.inputs.collector import Collector
 from gateway.values.parsing import Values
 from gateway.values.source_types import SourceFolder
@@ -92,7 +93,7 @@ def _is_symlink(collector: Collector, source: SourceFolder) -> bool:
     return bool(followed) and followed != reader.resolve(source.tree, posixpath.dirname(source.path)).symlinks
 
 
-def parse_manifest_file(content: bytes, name: str) -> list[Values]:
+def parse_manifest_file(content: bytes, name: str, budget: Budget) -> list[Values]:
     """Read a file's objects. As in Argo CD, a YAML file that does not look like a manifest is passed over."""
     text = content.decode(json.detect_encoding(content), "replace")
     if _SKIP_MARKER in text:
@@ -100,9 +101,9 @@ def parse_manifest_file(content: bytes, name: str) -> list[Values]:
     is_json = name.endswith(".json")
     must_parse = is_json or all(word in text for word in _MANIFEST_WORDS)
     try:
-        documents = read_documents(content, name)
+        documents = read_documents(content, name, budget)
     except InvalidSourceData:
-        if must_parse or _starts_with_an_object(text):
+        if must_parse or _starts_with_an_object(text, budget):
             raise
         return []
     if is_json and len(documents) != 1:
@@ -119,10 +120,10 @@ def _is_object(value: object) -> bool:
     return type(value) is dict and type(value.get("kind")) is str and value["kind"] != ""
 
 
-def _starts_with_an_object(text: str) -> bool:
+def _starts_with_an_object(text: str, budget: Budget) -> bool:
     """Tell whether the first document of a file that does not parse as a whole is a Kubernetes object."""
     with suppress(InvalidSourceData):
         for part in _DOCUMENT_SEPARATOR.split(text):
-            if documents := read_documents(part, ""):
+            if documents := read_documents(part, "", budget):
                 return _is_object(documents[0].value)
     return False

@@ -36,7 +36,7 @@ class ParsedFiles:
     def put(self, parsed: Parsed) -> None:
         self._put_plain(parsed)
         if parsed.size > LARGE_BYTES:
-            packed = pack((parsed.values, parsed.size, parsed.content_id))
+            packed = pack((parsed.values, parsed.size, parsed.content_id, parsed.cost))
             with self._lock:
                 if len(packed) <= self._packed.maxsize:
                     self._packed[parsed.content_id] = packed

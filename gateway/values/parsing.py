@@ -7,6 +7,7 @@ from typing import Any
 from gateway.errors import InvalidSourceData
 from gateway.formats.yaml import read_first_document
 from gateway.model.metadata import Record
+from gateway.runtime.budget import Budget
 from gateway.sources.git import MAX_FILE_BYTES
 
 Values = dict[str, Any]
@@ -18,13 +19,14 @@ class Parsed(Record, frozen=True):
     values: Values
     size: int  # approximate bytes
     content_id: str = ""  # equal for files that are parsed alike, such as one blob at two commits
+    cost: int = 0  # what reading it takes from an app's budget
 
 
-def parse_values(data: bytes, name: str) -> Parsed:
+def parse_values(data: bytes, name: str, budget: Budget | None = None) -> Parsed:
     """Parse the first document of a file, which must be a map or empty. `name` is used in error messages."""
     if len(data) > MAX_FILE_BYTES:
         raise InvalidSourceData(f"{name}: larger than {MAX_FILE_BYTES // 2**20} MB")
-    line, values = read_first_document(data, name)
+    line, values = read_first_document(data, name, budget)
     if values is None:
         values = {}
     if type(values) is not dict:

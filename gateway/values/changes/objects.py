@@ -42,7 +42,6 @@ class _Identity(NamedTuple):
 class _Object(NamedTuple):
     unmasked: Values
     masked: Values
-    namespace: str | None  # as written
 
 
 def object_changes(
@@ -70,9 +69,10 @@ def object_changes(
                 continue
         else:
             difference = Difference.ADDED if new else Difference.REMOVED
-        group, kind, _, name, _ = identity
-        namespace = (new or earlier[identity]).namespace
-        changes.append(ObjectChange(group or None, kind, namespace, name, difference, fields))
+        shown = _identity((new or earlier[identity]).masked)  # A secret may have been copied into a name.
+        changes.append(
+            ObjectChange(shown.group or None, shown.kind, shown.namespace or None, shown.name, difference, fields)
+        )
     return changes
 
 
@@ -83,18 +83,26 @@ def _by_identity(
     found = {}
     generated = Counter[_Identity]()
     for item, masked_item in zip(unmasked, masked, strict=True):
-        metadata = item.get("metadata")
-        if not isinstance(metadata, dict):
-            metadata = {}
-        namespace = str(metadata.get("namespace") or "")
-        identity = _Identity(
-            group=str(item.get("apiVersion") or "").rpartition("/")[0],
-            kind=str(item.get("kind") or ""),
-            namespace="" if namespace == own_namespace else namespace,
-            name=str(metadata.get("name") or metadata.get("generateName") or ""),
-            occurrence=0,
-        )
-        if not metadata.get("name"):
+        identity = _identity(item)
+        if identity.namespace == own_namespace:
+            identity = identity._replace(namespace="")
+        if not _metadata(item).get("name"):
             generated[identity] += 1
-        found[identity._replace(occurrence=generated[identity])] = _Object(item, masked_item, namespace or None)
+        found[identity._replace(occurrence=generated[identity])] = _Object(item, masked_item)
     return found
+
+
+def _identity(item: Values) -> _Identity:
+    metadata = _metadata(item)
+    return _Identity(
+        group=str(item.get("apiVersion") or "").rpartition("/")[0],
+        kind=str(item.get("kind") or ""),
+        namespace=str(metadata.get("namespace") or ""),
+        name=str(metadata.get("name") or metadata.get("generateName") or ""),
+        occurrence=0,
+    )
+
+
+def _metadata(item: Values) -> Values:
+    metadata = item.get("metadata")
+    return metadata if isinstance(metadata, dict) else {}

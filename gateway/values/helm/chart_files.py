@@ -115,7 +115,8 @@ class ChartFiles:
 
     def _unpack(self, packed: bytes, path: str) -> dict[str, bytes]:
         self.reader.charge_cpu(HEAVY_BYTES + 1)
-        files = regular_files(packed, self.tree.describe(path))
+        files = list(regular_files(packed, self.tree.describe(path)))
+        self.reader.budget.spend(sum(len(content) for _, content in files))
         return {f"{path}/{name.partition('/')[2]}": content for name, content in files if "/templates/" not in name}
 
     def _ignored(self, name: str) -> bool:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from gateway.errors import InvalidSourceData
 from gateway.formats.urls import without_credentials
+from gateway.runtime.budget import Budget
 from gateway.values.batch_files import RepoAtCommit
 from gateway.values.helm.ignore import HelmIgnore
 from gateway.values.inputs.collector import Collector
@@ -49,13 +50,14 @@ def mentions_files(text: bytes) -> bool:
     return _USES_FILES.search(text) is not None
 
 
-def scan_templates(content: bytes, name: str) -> TemplateUse:
+def scan_templates(content: bytes, name: str, budget: Budget) -> TemplateUse:
     """Find how a file's templates, or those of an archive, reach other files and templates."""
     if content.startswith(b"\x1f\x8b"):
         try:
             content = gzip.GzipFile(fileobj=io.BytesIO(content)).read(MAX_SCANNED_BYTES + 1)
         except (OSError, EOFError, zlib.error):
             raise InvalidSourceData(f"{name}: not a chart archive") from None
+        budget.spend(len(content))
         if len(content) > MAX_SCANNED_BYTES or b".tgz\0" in content:
             return TemplateUse(uses_files=True)  # Part of it stays unseen.
     defines, includes = frozenset(_DEFINES.findall(content)), frozenset(_INCLUDES.findall(content))

@@ -3,11 +3,13 @@
 import asyncio
 import threading
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from typing import TypeVar, cast
 
 from cachetools import LRUCache
 
 from gateway.errors import GatewayError, InvalidSourceData
+from gateway.runtime.budget import Budget
 from gateway.runtime.yielding import LoopYielder
 from gateway.sources.git import GitStore, Head, Remote, ResolvedPath
 from gateway.values.batch_files import (
@@ -30,17 +32,23 @@ class ParsedBlobs:
     """Caches what a parser made of a blob, for all the commits and apps that share it. It is thread-safe."""
 
     def __init__(self, max_bytes: int) -> None:
-        self._cache: LRUCache[Hashable, object] = LRUCache(max_bytes, lambda parsed: size_of(parsed) + _ENTRY_BYTES)
+        self._cache: LRUCache[Hashable, tuple[object, int]] = LRUCache(
+            max_bytes, lambda entry: size_of(entry[0]) + _ENTRY_BYTES
+        )
         self._lock = threading.Lock()
 
-    def get(self, key: Hashable, parse: Callable[[], T]) -> T:
+    def get(self, key: Hashable, parse: Callable[[], T], budget: Budget) -> T:
         with self._lock:
-            if key in self._cache:
-                return cast(T, self._cache[key])
+            known = self._cache.get(key)
+        if known:
+            parsed, cost = known
+            budget.spend(cost)
+            return cast(T, parsed)
+        spent_before = budget.spent
         parsed = parse()
-        with self._lock:
-            if self._cache.getsizeof(parsed) <= self._cache.maxsize:
-                self._cache[key] = parsed
+        entry = parsed, budget.spent - spent_before
+        with self._lock, suppress(ValueError):  # It is larger than the whole cache.
+            self._cache[key] = entry
         return parsed
 
 
@@ -66,18 +74,18 @@ class PathReader(BatchFileReader):
             raise FileNotFetched
         return unwrapped(self._heads[remote, revision])
 
-    def parsed(self, tree: RepoAtCommit, path: str, blob: str, parse: Callable[[bytes, str], T]) -> T:
+    def parsed(self, tree: RepoAtCommit, path: str, blob: str, parse: Callable[[bytes, str, Budget], T]) -> T:
         """Return what `parse` makes of a file's content and name. A blob is read at only one of its commits."""
 
         def read() -> T:
             file = self.file(tree, path)
             if file is None:
                 raise InvalidSourceData(f"there is no file {tree.describe(path)}")
-            # A few aliases can stand for far more than the file's length.
-            self.charge_cpu(len(file.content) * (1 + file.content.count(b"*") if b"&" in file.content else 1))
-            return parse(file.content, f"{path} in {tree.repo_url}")
+            self.charge_yaml(file.content)
+            return parse(file.content, f"{path} in {tree.repo_url}", self.budget)
 
-        return self.memoize((parse, tree.remote, path, blob), lambda: self._parsed_blobs.get((parse, blob), read))
+        key = (parse, tree.remote, path, blob)
+        return self.memoize(key, lambda: self._parsed_blobs.get((parse, blob), read, self.budget))
 
     async def _fetch(self, yielder: LoopYielder) -> None:
         paths, heads = self._wanted_paths, self._wanted_heads

@@ -6,7 +6,7 @@ repository never reaches the program: it is left out of the copy, or nothing is 
 
 import posixpath
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from gateway.errors import Forbidden, GatewayError, InvalidSourceData, SourceUnavailable
 from gateway.formats.urls import without_credentials
@@ -48,7 +48,9 @@ class Graph:
     root: Location
     kustomizations: dict[Location, Kustomization] = field(default_factory=dict)  # by folder
     files: dict[Location, str] = field(default_factory=dict)  # blob ids
-    configurations: dict[Location, list[Any]] = field(default_factory=dict)  # of plugins, parsed
+    configurations: dict[Location, list[Values]] = field(default_factory=dict)  # of plugins, parsed
+    inline_plugins: dict[str, list[Values]] = field(default_factory=dict)  # likewise, by their text
+    inline_patches: list[tuple[Location, str]] = field(default_factory=list)  # each with the folder that uses it
     symlinks: dict[Location, str] = field(default_factory=dict)  # their targets
     errors: list[str] = field(default_factory=list)  # why kustomize would fail
     buildable: bool = True  # False if something that alters other objects is left out
@@ -119,10 +121,10 @@ class _Walk:
         content = self._reader.parsed(folder.tree, file.path, file.blob, references.parse_kustomization)
         # The copy gets a plain file here, since two folders may link to one file and need different edits.
         self._graph.symlinks.pop(candidates[name], None)
-        listed = self._reader.memoize(("references", file.blob), lambda: list(kustomization_references(content)))
+        listed = self._reader.memoize(("references", file.blob), lambda: kustomization_references(content))
         if folder == self._graph.root and self._source.settings:
             content = self._with_app_components(content)
-            listed = list(kustomization_references(content))
+            listed = kustomization_references(content)
         self._graph.kustomizations[folder] = Kustomization(name, content, {}, listed)
         return self._graph.kustomizations[folder]
 
@@ -144,19 +146,23 @@ class _Walk:
             self._leave_out(f"{where} edits the configurations of plugins, which is not followed")
         if content.get("helmcharts") or content.get("helmchartinflationgenerator"):
             self._collector.reasons.append(f"{where} has helmCharts, which are not rendered")
-        for name in filter(content.get, references.PLUGIN_FIELDS):
-            for entry in filter(references.is_inline, references.texts(content, name)):
-                self._reader.charge_cpu(len(entry))
-                listed += self._plugin_references(references.parse_configurations(entry, f"{name} of {where}"), where)
-        return listed
+        for entry in (each.written for each in kustomization.references if each.use is Use.INLINE_PLUGIN):
+            self._reader.charge_yaml(entry.encode(errors="replace"))
+            parsed = references.parse_configurations(entry, f"an inline plugin of {where}", self._reader.budget)
+            self._graph.inline_plugins[entry] = parsed
+            listed += self._plugin_references(parsed, where)
+        return [reference for reference in listed if reference.use is not Use.INLINE_PLUGIN]
 
-    def _plugin_references(self, configurations: list[Any], where: str) -> list[Reference]:
+    def _plugin_references(self, configurations: list[Values], where: str) -> list[Reference]:
         needs = references.plugin_needs(configurations)
         for kind in needs.unsupported:
             self._leave_out(f"{where} uses the plugin {kind}, and plugins are not run")
         return needs.references
 
     def _add(self, visit: _Visit, reference: Reference) -> None:
+        if reference.use is Use.INLINE_PATCH:
+            self._graph.inline_patches.append((visit.folder, reference.written))
+            return
         try:
             if "\n" in reference.written or reference.written.startswith("{"):
                 # It may be a Secret, so it must not be quoted as a missing file's name.
@@ -167,7 +173,10 @@ class _Walk:
                 path = self._path(visit.folder, reference.written)
                 self._add_local(visit, reference, Location(visit.folder.tree, path))
         except InvalidSourceData as error:
-            self._fail(f"{visit.folder.describe()}: {error}")
+            cause = str(error)
+            if reference.key is not None:
+                cause = f"{_entry_with_key(reference)} names no file, or leads out of the repository"
+            self._fail(f"{visit.folder.describe()}: {cause}")
 
     def _is_local_file(self, folder: Location, written: str) -> bool:
         """Kustomize tries a file first, so a name such as getty@.service is not taken for user@host."""
@@ -193,7 +202,8 @@ class _Walk:
         if found.kind == "folder" and reference.use is not Use.DATA:
             self._next.append(_Visit(real, plugins_of))
         elif found.kind != "file":
-            self._graph.errors.append(f"there is no file {location.describe()}, named in {visit.folder.path or '.'}")
+            missing = location.describe() if reference.key is None else f"for {_entry_with_key(reference)}"
+            self._graph.errors.append(f"there is no file {missing}, named in {visit.folder.path or '.'}")
         elif plugins_of:
             configurations = self._reader.parsed(real.tree, real.path, found.blob, references.parse_configurations)
             self._graph.configurations[real] = configurations
@@ -216,6 +226,8 @@ class _Walk:
             self._add_local(visit, reference, location)
             return
         shown = without_credentials(reference.written).partition("?")[0][:200]
+        if reference.key is not None:
+            shown = _entry_with_key(reference)
         self._collector.reasons.append(f"{shown}, named in {visit.folder.describe()}, is not read: {cause}")
         if reference.use not in (Use.RESOURCE, Use.CHART) or visit.plugins_of:
             self._graph.buildable = False
@@ -259,3 +271,8 @@ class _Walk:
         """Note a fault that also keeps part of the graph from being followed."""
         self._collector.reasons.append(error)
         self._graph.errors.append(error)
+
+
+def _entry_with_key(reference: Reference) -> str:
+    """Name a generator's entry without its path, which is a secret if `files` was written in place of `literals`."""
+    return f"the generator's key {str(reference.key)[:100]!r}"

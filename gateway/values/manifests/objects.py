@@ -3,19 +3,81 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from gateway.runtime.budget import Budget
 from gateway.values.manifests.records import Manifests
 from gateway.values.masking import MASK, Masker
+from gateway.values.masking.known_secrets import KnownSecrets, decoded_base64, hidden_leaves, leaf_texts
 from gateway.values.parsing import Values, size_of
+from gateway.values.paths import nested_value_at
 
 _CONTAINER_LISTS = ("containers", "initContainers", "ephemeralContainers")
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
-def manifests_of(documents: Iterable[Values], masker: Masker) -> Manifests:
-    unmasked = tuple(item for document in documents for item in _items(document))
-    masked = tuple(masker.mask(_without_secret_data(item)) for item in unmasked)
-    size = sum(size_of(item) + size_of(shown, item) for item, shown in zip(unmasked, masked, strict=True))
-    return Manifests(masked, unmasked, tuple(sorted(set(_images(list(masked))))), size=size)
+def manifests_of(
+    documents: Iterable[Values], masker: Masker, budget: Budget, given: list[Any] | None = None
+) -> Manifests:
+    """Build the record. If the renderer may have copied values, pass the documents that it was `given`."""
+    unmasked = [item for document in documents for item in _items(document)]
+    masked = _masked(unmasked, masker, budget)
+    if given is None:
+        secrets = _known_secrets(unmasked, masked, masked, masker)
+    else:
+        shown = _masked(given, masker, budget)
+        secrets = _known_secrets([*given, *unmasked], [*shown, *masked], shown, masker)
+    objects = []
+    size = 0
+    for item, masked_item in zip(unmasked, masked, strict=True):
+        budget.check_time()
+        objects.append(secrets.mask(masked_item))
+        size += size_of(item) + size_of(objects[-1], item)
+    return Manifests(tuple(objects), tuple(unmasked), tuple(sorted(set(_images(objects)))), size=size)
+
+
+def secrets_in(documents: list[Any], masker: Masker, budget: Budget) -> KnownSecrets:
+    """Learn the secrets of the documents that a renderer is given."""
+    masked = _masked(documents, masker, budget)
+    return _known_secrets(documents, masked, masked, masker)
+
+
+def _masked(documents: list[Any], masker: Masker, budget: Budget) -> list[Any]:
+    masked = []
+    for document in documents:
+        budget.check_time()
+        masked.append(masker.mask(_without_secret_data(document)))
+    return masked
+
+
+def _known_secrets(documents: list[Any], masked: list[Any], shown: list[Any], masker: Masker) -> KnownSecrets:
+    """Take as secret what `masked` hides of `documents`, unless it is also written in the `shown` ones."""
+    # A Secret also holds user names and hosts. Only what its key calls a credential is masked where it is repeated.
+    credentials = {
+        each
+        for secret in _secrets(documents)
+        for data in (secret.get("data"), secret.get("stringData"))
+        for text in hidden_leaves(data, masker.mask(data))
+        for each in (text, *decoded_base64(text))
+    }
+    names = "\n".join(_names(shown)) if credentials else ""
+    repeated = (each for each in credentials if each not in names)
+    return KnownSecrets(hidden_leaves(documents, masked), leaf_texts(shown), repeated)
+
+
+def _secrets(value: Any) -> Iterator[Values]:
+    """Yield the Secrets among documents, and within lists of objects."""
+    if type(value) is list:
+        for item in value:
+            yield from _secrets(item)
+    elif type(value) is dict:
+        yield from [value] if value.get("kind") == "Secret" else _secrets(value.get("items"))
+
+
+def _names(documents: list[Any]) -> Iterator[str]:
+    """Yield the texts that identify objects and images. A password such as `postgres` must not mask those."""
+    yield from _images(documents)
+    for document in documents:
+        for name in ("name", "namespace", "labels"):
+            yield from leaf_texts(nested_value_at(document, ("metadata", name)))
 
 
 def _items(document: Values) -> list[Values]:
@@ -26,9 +88,9 @@ def _items(document: Values) -> list[Values]:
     return [] if items is None and not document.keys() & {"spec", "status"} else [document]
 
 
-def _without_secret_data(item: Values) -> Values:
+def _without_secret_data(item: Any) -> Any:
     """Hide a Secret's data, whatever it looks like and however masking is set up."""
-    if item.get("kind") != "Secret":
+    if type(item) is not dict or item.get("kind") != "Secret":
         return item
     hidden = dict(item)
     for name in ("data", "stringData"):

@@ -1,6 +1,7 @@
 """Decides, for each source of an app, exactly what is to be rendered. No file's content is needed for that."""
 
 import hashlib
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
@@ -20,6 +21,8 @@ from gateway.values.kustomize.overrides import apply_overrides, read_settings
 from gateway.values.kustomize.scratch_copy import CopiedFile, ScratchCopy, lay_out
 from gateway.values.source_types import NoRevision, SourceFolder, SourceType, known_type, read_source_folder
 
+Flags = tuple[str, ...]
+
 _RENDERED = (SourceType.KUSTOMIZE, SourceType.DIRECTORY)
 _BYTES_PER_FILE = 400
 
@@ -32,13 +35,16 @@ class Build:
     digest: bytes
     tool: SourceType = field(compare=False)
     copy: ScratchCopy = field(compare=False)  # for a directory, only `copied`, in order
-    flags: tuple[str, ...] = field(compare=False)
+    flags: Flags = field(compare=False)
+    app: Hashable = field(compare=False)  # whose turns at the renderers it uses
 
     @classmethod
-    def of(cls, source: SourceFolder, copy: ScratchCopy, flags: tuple[str, ...] = ()) -> "Build":
+    def of(cls, request: RenderRequest, source: SourceFolder, copy: ScratchCopy, flags: Flags = ()) -> "Build":
         blobs = [(path, file.blob) for path, file in copy.copied.items()]
         content = repr((source.type, copy.root, blobs, copy.written, copy.symlinks, flags))
-        return cls(source.tree.remote, hashlib.sha256(content.encode()).digest(), source.type, copy, flags)
+        digest = hashlib.sha256(content.encode(errors="surrogatepass")).digest()
+        app = (request.values.scope.installation.plane, request.values.instance_name)
+        return cls(source.tree.remote, digest, source.type, copy, flags, app)
 
     @property
     def size(self) -> int:
@@ -80,7 +86,7 @@ def _plan_source(reader: PathReader, request: RenderRequest, position: int) -> S
         if folder.type is SourceType.KUSTOMIZE:
             return _plan_kustomize(Collector(reader), request, pinned, folder)
         if folder.type is SourceType.DIRECTORY:
-            return _plan_directory(Collector(reader), folder)
+            return _plan_directory(Collector(reader), request, folder)
         tool = folder.type
     renderer = "Helm" if tool is SourceType.HELM else "a plugin"
     return SourcePlan(
@@ -88,13 +94,13 @@ def _plan_source(reader: PathReader, request: RenderRequest, position: int) -> S
     )
 
 
-def _plan_directory(collector: Collector, source: SourceFolder) -> SourcePlan:
+def _plan_directory(collector: Collector, request: RenderRequest, source: SourceFolder) -> SourcePlan:
     subject = source.tree.describe(source.path or ".")
     directory = read_directory(collector, source)
     if not directory.exists:
         raise InvalidSourceData(f"there is no folder {subject}")
     copied = {file.name: CopiedFile(Location(source.tree, file.path), file.blob) for file in directory.files}
-    return SourcePlan(subject, Build.of(source, ScratchCopy("", copied, {}, {})), tuple(collector.reasons))
+    return SourcePlan(subject, Build.of(request, source, ScratchCopy("", copied, {}, {})), tuple(collector.reasons))
 
 
 def _plan_kustomize(
@@ -115,11 +121,14 @@ def _plan_kustomize(
         raise InvalidSourceData(f"{subject}: {error}") from None
     for path in copy.written.keys() & copy.copied.keys():
         reasons.append(f"{copy.copied[path].location.describe()} is both configuration and data, so it may differ")
-    if collector.remote_bases and graph.kustomizations[graph.root].content.get("buildmetadata"):
-        reasons.append(f"the buildMetadata annotations of {subject} do not name its remote bases")
+    if graph.kustomizations[graph.root].content.get("buildmetadata"):
+        if collector.remote_bases:
+            reasons.append(f"the buildMetadata annotations of {subject} do not name its remote bases")
+        if copy.has_renamed_files:
+            reasons.append(f"the buildMetadata annotations of {subject} may spell some of its files' names otherwise")
     return SourcePlan(
         subject,
-        Build.of(source, copy, options.flags) if graph.buildable else None,
+        Build.of(request, source, copy, options.flags) if graph.buildable else None,
         tuple(reasons),
         version=settings.version,
         remote_base_urls=tuple(sorted(tree.repo_url for tree in collector.remote_bases)),

@@ -24,6 +24,7 @@ from gateway.values.kustomize.program import Kustomize
 from gateway.values.manifests.builds import Builder
 from gateway.values.manifests.plans import Build, SourcePlan, plan_manifests
 from gateway.values.manifests.records import Manifests
+from gateway.values.manifests.slots import RenderSlots
 from gateway.values.masking import Masker
 from gateway.values.parsed_files import ParsedFiles
 from gateway.values.request import ValuesRequest
@@ -34,7 +35,6 @@ Plans = tuple[SourcePlan, ...]
 DEFAULT_MAX_MEMORY_BYTES = 96 * 2**20
 _ENTRY_BYTES = 900
 _PATH_BYTES = 40  # The text itself is mostly shared.
-_BUILDS_AT_ONCE = 32
 
 
 def _size(result: Inputs | Plans | Manifests | GatewayError) -> int:
@@ -59,12 +59,14 @@ class RenderReader:
         kustomize: Kustomize | None,
         max_memory_bytes: int = DEFAULT_MAX_MEMORY_BYTES,
         charts: ChartStore | None = None,
+        slots: RenderSlots | None = None,
     ) -> None:
         self.kustomize = kustomize
+        self.slots = slots or RenderSlots()
         self._git, self._charts = git, charts
         tenth = max_memory_bytes // 10
         self._parsed_files, self._parsed_blobs = ParsedFiles(tenth // 2), ParsedBlobs(tenth // 2)
-        self._builder = Builder(git, masker, kustomize)
+        self._builder = Builder(git, masker, kustomize, self.slots)
         # What rests on a tag or on a failed remote is dropped at once. Its rendering stays cached, by content.
         self._inputs: BatchCache[RenderRequest, Inputs] = BatchCache(
             self._find_inputs,
@@ -80,12 +82,11 @@ class RenderReader:
             lambda plans: 0 if any(plan.may_change for plan in plans) else None,
         )
         self._builds: BatchCache[Build, Manifests] = BatchCache(
-            self._builder.build_all, LRUCache(5 * tenth, _size), lambda build: build.remote
+            self._build, LRUCache(5 * tenth, _size), stops_unwanted_work=True
         )
 
     async def close(self) -> None:
         await asyncio.gather(self._inputs.close(), self._plans.close(), self._builds.close())
-        self._builder.close()
 
     async def get_inputs(self, requests: Sequence[RenderRequest]) -> list[Inputs | GatewayError]:
         return await self._inputs.get_many(await self._with_heads(requests))
@@ -95,11 +96,7 @@ class RenderReader:
         planned = await self._plans.get_many(await self._with_heads(requests))
         every_plan = [plan for plans in planned if not isinstance(plans, GatewayError) for plan in plans]
         builds = list(dict.fromkeys(plan.build for plan in every_plan if plan.build))
-        built: dict[Build, Manifests | GatewayError] = {}
-        # A few at a time, so that a query that gives up stops the work, and no other query waits for all of it.
-        for start in range(0, len(builds), _BUILDS_AT_ONCE):
-            some = builds[start : start + _BUILDS_AT_ONCE]
-            built.update(zip(some, await self._builds.get_many(some), strict=True))
+        built = await self._build_all(builds)
         version = None
         if self.kustomize and any(plan.version for plan in every_plan):
             version = await asyncio.to_thread(getattr, self.kustomize, "version")
@@ -109,6 +106,24 @@ class RenderReader:
             results.append(plans if isinstance(plans, GatewayError) else _combine(plans, built, version))
             await yielder.yield_if_due()
         return results
+
+    async def _build_all(self, builds: list[Build]) -> dict[Build, Manifests | GatewayError]:
+        """Ask for a few builds at a time, so that a large query takes turns with a later small one."""
+        built: dict[Build, Manifests | GatewayError] = {}
+        waiting = iter(builds)
+
+        async def ask_in_turn() -> None:
+            yielder = LoopYielder()
+            for build in waiting:
+                (built[build],) = await self._builds.get_many([build])
+                await yielder.yield_if_due()
+
+        # One more than the renderers, so that the next build's files are read while those run.
+        await asyncio.gather(*(ask_in_turn() for _ in range(self.slots.concurrency + 1)))
+        return built
+
+    async def _build(self, builds: list[Build]) -> list[Manifests | GatewayError]:
+        return [await self._builder.build(build) for build in builds]
 
     async def _with_heads(self, requests: Sequence[RenderRequest]) -> list[RenderRequest]:
         pinned = await resolve_heads(self._git, [request.values for request in requests], self._charts)

@@ -12,6 +12,7 @@ from prometheus_client import REGISTRY
 
 from gateway.errors import InvalidSourceData, SourceUnavailable
 from gateway.model.installation import Installation, Project
+from gateway.runtime.budget import Budget
 from gateway.values.kustomize.options import parse_build_options
 from gateway.values.kustomize.program import BuildLimits, Kustomize
 from gateway.values.kustomize.remote_bases import RemoteBase, parse_remote_base
@@ -123,7 +124,7 @@ async def test_no_symlink_leads_out_of_the_copy(render, tmp_path, prefix):
 
 def test_the_program_itself_refuses_a_copy_whose_symlink_leads_out(kustomize):
     with pytest.raises(InvalidSourceData, match="leads out"):
-        kustomize.build("app", {"app/kustomization.yaml": b"resources: []"}, {"app/link": "../.."}, ())
+        kustomize.build("app", {"app/kustomization.yaml": b"resources: []"}, {"app/link": "../.."}, (), Budget())
 
 
 async def test_no_url_is_contacted(render):
