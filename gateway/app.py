@@ -35,6 +35,7 @@ from gateway.values.helm import ValuesReader
 from gateway.values.helm.versions import HelmVersion
 from gateway.values.kustomize.program import Kustomize
 from gateway.values.manifests.reader import RenderReader
+from gateway.values.manifests.slots import RenderSlots
 from gateway.values.masking import Masker
 from gateway.writes.service import WriteOptions, WriteService
 
@@ -104,7 +105,8 @@ async def _open_external_sources(
     )
     helm_versions: dict[str, HelmVersion] = {"3": 3, "4": 4}
     values = ValuesReader(git, masker, settings.values_memory_bytes, helm_versions.get(settings.helm_version), charts)
-    rendering = RenderReader(git, masker, Kustomize.find(), settings.values_memory_bytes, charts)
+    slots = RenderSlots(settings.render_concurrency)
+    rendering = RenderReader(git, masker, Kustomize.find(), settings.values_memory_bytes, charts, slots)
     stack.push_async_callback(rendering.close)
     return ExternalSources(git, charts, app_sets, values, rendering, masker, palette)
 
@@ -112,7 +114,8 @@ async def _open_external_sources(
 async def _open_judges_sources(stack: AsyncExitStack, external: ExternalSources) -> ExternalSources:
     """Give the judge small caches of its own. It reads each old commit once, and would evict what queries use."""
     git = await stack.enter_async_context(external.git.with_own_cache(_JUDGE_CACHE_BYTES))
-    rendering = RenderReader(git, external.masker, external.rendering.kustomize, _JUDGE_CACHE_BYTES, external.charts)
+    shared = external.rendering
+    rendering = RenderReader(git, external.masker, shared.kustomize, _JUDGE_CACHE_BYTES, external.charts, shared.slots)
     stack.push_async_callback(rendering.close)
     return replace(external, git=git, rendering=rendering)
 

@@ -92,7 +92,7 @@ class Program:
     def _environment(self) -> dict[str, str]:
         return {
             "PATH": os.devnull,  # so that it cannot start git, another renderer or a container
-            "HOME": os.devnull,
+            "HOME": "/nonexistent",  # so that it finds no configuration or plugin
             "GOMAXPROCS": str(_CORES),
             "GOMEMLIMIT": str(self.limits.memory_bytes // 2),  # From there on, Go collects garbage sooner.
         }

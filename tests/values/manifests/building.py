@@ -43,6 +43,19 @@ def component(**fields):
     return kustomization(apiVersion="kustomize.config.k8s.io/v1alpha1", kind="Component", **fields)
 
 
+def app_files(**fields):
+    content = kustomization(**fields | {"resources": ["own.yaml", *fields.get("resources", ())]})
+    return {"app/kustomization.yaml": content, "app/own.yaml": config_map("own")}
+
+
+def endless_app(levels):
+    """Kustomizations that each use the next one twice."""
+    files = {f"{levels}/kustomization.yaml": component()}
+    for level in range(levels):
+        files[f"{level}/kustomization.yaml"] = component(components=[f"../{level + 1}", f"../{level + 1}/"])
+    return files | app_files(components=["../0"])
+
+
 def names(manifests):
     return [item["metadata"]["name"] for item in manifests.objects]
 

@@ -26,9 +26,10 @@ from tests.values.manifests.building import (
     OTHER_URL,
     URL,
     Renderer,
-    component,
+    app_files,
     config_map,
     deployment,
+    endless_app,
     kustomization,
     names,
     only,
@@ -37,11 +38,6 @@ from tests.values.manifests.building import (
 
 UNSAFE_OPTIONS = "--load-restrictor LoadRestrictionsNone --enable-alpha-plugins --enable-exec --enable-helm"
 SHARED = {"base/kustomization.yaml": kustomization(resources=["web.yaml"]), "base/web.yaml": deployment()}
-
-
-def app_files(**fields):
-    content = kustomization(**fields | {"resources": ["own.yaml", *fields.get("resources", ())]})
-    return {"app/kustomization.yaml": content, "app/own.yaml": config_map("own")}
 
 
 def builds_started():
@@ -266,20 +262,12 @@ async def test_equal_inputs_are_rendered_once_at_whatever_commit(render):
     assert builds_started() == before + 3
 
 
-def doubling(levels):
-    """Kustomizations that each use the next one twice."""
-    files = {f"{levels}/kustomization.yaml": component()}
-    for level in range(levels):
-        files[f"{level}/kustomization.yaml"] = component(components=[f"../{level + 1}", f"../{level + 1}/"])
-    return files | app_files(components=["../0"])
-
-
 async def test_an_endless_build_is_stopped_and_is_not_started_again_at_once(renderer_with, kustomize):
     render = renderer_with(replace(kustomize, limits=BuildLimits(seconds=0.5)))
     before = builds_started()
     for _ in range(2):
         with pytest.raises(SourceUnavailable, match=r"did not finish within 0\.5 s"):
-            await render.manifests(doubling(40))
+            await render.manifests(endless_app(40))
     assert builds_started() == before + 1
 
 
