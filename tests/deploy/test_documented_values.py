@@ -8,7 +8,8 @@ import textwrap
 import pytest
 import yaml
 
-from tests.deploy.chart import DEPLOY, NAME, helm, objects_in, render, settings_of
+from gateway.settings import Settings
+from tests.deploy.chart import DEPLOY, NAME, helm, objects_in, pod_of, render, settings_of
 
 ROOT = DEPLOY.parent
 PAGES = {path.name: path.read_text() for path in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])}
@@ -71,6 +72,9 @@ def is_in_schema(name):
 
 def check_that_the_gateway_accepts(objects):
     assert settings_of(objects).auth_mode_is_set
+    (container,) = pod_of(objects)["containers"]
+    variables = {each["name"] for each in container["env"] if each["name"].startswith("GATEWAY_")}
+    assert variables <= {f"GATEWAY_{name.upper()}" for name in Settings.model_fields}
 
 
 @pytest.mark.slow

@@ -194,3 +194,11 @@ def test_the_memory_limit_holds_every_stated_bound_at_once():
     files = int(volume_at(objects, "/tmp")["emptyDir"]["sizeLimit"].removesuffix("Mi")) << 20
     limit = int(pod_of(objects)["containers"][0]["resources"]["limits"]["memory"].removesuffix("Gi")) << 30
     assert (FLEET_MIB << 20) + caches + work + renderers + files <= limit
+
+
+def test_more_renderers_get_more_room_in_tmp():
+    assert settings_of(render()).render_concurrency == 2
+    objects = render(renderConcurrency=4)
+    assert settings_of(objects).render_concurrency == 4
+    assert volume_at(objects, "/tmp")["emptyDir"]["sizeLimit"] == "256Mi"
+    assert settings_of(render(extraArgs=["--render-concurrency=1"])).render_concurrency == 1
