@@ -65,7 +65,7 @@ class SourceSettings(pydantic.BaseModel):
     git_disk_bytes: PositiveInt = _setting(GitOptions.max_disk_bytes, "The git cache's bound on disk.")
     git_memory_bytes: PositiveInt = _setting(GitOptions.max_memory_bytes, "The git cache's bound in memory.")
     git_poll_seconds: PositiveFloat = _setting(GitOptions.poll_seconds, "How often a remote's branches are checked.")
-    git_timeout_seconds: PositiveFloat = _setting(GitOptions.timeout_seconds, "The time limit of one git process.")
+    git_timeout_seconds: PositiveFloat = _setting(GitOptions.timeout_seconds, "How long a git process may go without progress.")
     chart_memory_bytes: PositiveInt = _setting(DEFAULT_CHART_MEMORY_BYTES, "The bound on chart archives and indexes.")
     values_memory_bytes: PositiveInt = _setting(DEFAULT_MAX_MEMORY_BYTES, "The bound on parsed and merged values.")
     render_concurrency: PositiveInt | None = _setting(None, "Renderers at once. Default: the usable cores, 2 to 8.")

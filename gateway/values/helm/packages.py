@@ -63,7 +63,8 @@ def read_package(
         return PackageRead(None, str(error), FAILURE_SECONDS)
     if access.is_deploy and not request.is_fixed and package.version != version:
         return PackageRead(None, not_recorded)
-    lifetime = None if request.is_fixed and not is_named else store.options.poll_seconds
+    is_lasting = request.is_fixed and not is_named and not package.has_stale_digest
+    lifetime = None if is_lasting else store.options.poll_seconds
     return PackageRead(PackagedTree(package.archive, package.version, repository.url), lifetime=lifetime)
 
 

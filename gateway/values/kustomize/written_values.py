@@ -72,7 +72,7 @@ class _Reader:
         entries = [pair.partition("=")[::2] if "=" in pair else ("", pair) for pair in pairs]
         for key, _, path in (entry.partition("=") for entry in texts(generator, "files")):
             entries += ((key, text) for text in self._file_texts(path))
-        items = [{"kind": kind, "stringData": {key: value.strip("\"'")}} for key, value in entries]
+        items = [{"kind": kind, "data": {key: value.strip("\"'")}} for key, value in entries]
         return {"apiVersion": "v1", "metadata": {"name": texts(generator, "name")}, "items": items}
 
     def _file_texts(self, reference: str) -> list[str]:

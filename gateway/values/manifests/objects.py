@@ -73,11 +73,21 @@ def _secrets(value: Any) -> Iterator[Values]:
 
 
 def _names(documents: list[Any]) -> Iterator[str]:
-    """Yield the texts that identify objects and images. A password such as `postgres` must not mask those."""
+    """Yield the texts that identify objects, fields and images, which a password such as `postgres` must not mask."""
     yield from _images(documents)
+    yield from map(str.lower, _keys(documents))
     for document in documents:
         for name in ("name", "namespace", "labels"):
             yield from leaf_texts(nested_value_at(document, ("metadata", name)))
+
+
+def _keys(value: Any) -> Iterator[str]:
+    if type(value) is dict:
+        yield from value
+        yield from _keys(list(value.values()))
+    elif type(value) is list:
+        for item in value:
+            yield from _keys(item)
 
 
 def _items(document: Values) -> list[Values]:

@@ -130,6 +130,13 @@ async def test_what_a_secret_shares_with_names_and_images_stays_shown(render, re
     ]
 
 
+async def test_generated_settings_and_a_placeholder_password_mask_nothing_else(render):
+    files = {"s.yaml": secret(dsn=WORD, root_password="password"), "a.env": "DOMAIN=cluster.local\n"}
+    generator = {"name": "g", "envs": ["a.env"], "literals": ["FLAG=--ask-for-password"]}
+    manifests = await render.manifests(app(files, replacements=COPY, configMapGenerator=[generator]))
+    assert {"DOMAIN": "cluster.local", "FLAG": "--ask-for-password"} in [item.get("data") for item in manifests.objects]
+
+
 def mistaken(field, entry):
     return app({}, (), secretGenerator=[{"name": "s", field: [entry]}])
 
