@@ -45,6 +45,12 @@ class ReplyError(Record, frozen=True):
     path: list[str | int] | None = None
     extensions: _ErrorDetails = msgspec.field(default_factory=_ErrorDetails)
 
+    @property
+    def is_about_withheld_values(self) -> bool:
+        """Whether the caller only lacks the right to values, which a command can do without."""
+        field = self.path[-1] if self.path else self.message.partition(":")[0]
+        return field in ("values", "findings") and "`p, ROLE, repositories, get," in self.message
+
 
 class Plane(Record, frozen=True):
     name: str
@@ -114,7 +120,11 @@ class Client:
     def ask(self, document: str, **variables: object) -> Json:
         """Return the reply, having noted its errors, warnings and stale planes."""
         reply = self.connection.execute(document, variables, None)
-        self._errors.update(dict.fromkeys(error.message for error in errors_of(reply)))
+        for error in errors_of(reply):
+            if error.is_about_withheld_values:
+                self.add_warning(error.message)
+            else:
+                self._errors[error.message] = None
         warnings = read((reply.get("extensions") or {}).get("warnings") or [], list[ReplyError])
         for warning in warnings:
             self.add_warning(warning.message)
