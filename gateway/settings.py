@@ -65,7 +65,9 @@ class SourceSettings(pydantic.BaseModel):
     git_disk_bytes: PositiveInt = _setting(GitOptions.max_disk_bytes, "The git cache's bound on disk.")
     git_memory_bytes: PositiveInt = _setting(GitOptions.max_memory_bytes, "The git cache's bound in memory.")
     git_poll_seconds: PositiveFloat = _setting(GitOptions.poll_seconds, "How often a remote's branches are checked.")
-    git_timeout_seconds: PositiveFloat = _setting(GitOptions.timeout_seconds, "How long a git process may go without progress.")
+    git_timeout_seconds: PositiveFloat = _setting(
+        GitOptions.timeout_seconds, "How long a git process may go without progress."
+    )
     chart_memory_bytes: PositiveInt = _setting(DEFAULT_CHART_MEMORY_BYTES, "The bound on chart archives and indexes.")
     values_memory_bytes: PositiveInt = _setting(DEFAULT_MAX_MEMORY_BYTES, "The bound on parsed and merged values.")
     render_concurrency: PositiveInt | None = _setting(None, "Renderers at once. Default: the usable cores, 2 to 8.")
@@ -122,7 +124,7 @@ class ServerSettings(pydantic.BaseModel):
     kubernetes_auth: bool = _setting(False, "Accept Kubernetes tokens, checked by the first plane's TokenReview.")
     kubernetes_audience: StringList = _setting((), "An audience that Kubernetes tokens must be for.")
     kubernetes_default_role: bool = _setting(False, "Give Kubernetes callers Argo CD's policy.default too.")
-    strict_values: bool = _setting(False, "What is read from a repository also needs Argo CD's `repositories, get`.")
+    strict_values: bool = _setting(False, "Objects, commits and outcomes need `repositories, get`, as values do.")
     no_auth: bool = _setting(False, "Let anyone who can connect see everything.")
     otel: bool = _setting(False, "Export traces, as the OTEL_* variables say. Needs the `otel` extra.")
     shutdown_delay_seconds: NonNegativeFloat = _setting(0, "After SIGTERM, keep answering this long while unready.")

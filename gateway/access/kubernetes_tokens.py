@@ -60,7 +60,8 @@ class KubernetesTokens:
         except ValueError:
             raise _review_error("the reply is not a TokenReview") from None
         if not (status.authenticated and status.user and status.user.username):
-            raise bad_token("Kubernetes does not accept it")
+            hint = f"; it must be for the audience {' or '.join(self._audiences)}" if self._audiences else ""
+            raise bad_token(f"Kubernetes does not accept it{hint}")
         # A Kubernetes authenticator that does not support audiences accepts the token without naming one.
         if self._audiences and set(self._audiences).isdisjoint(status.audiences or ()):
             raise bad_token("it is meant for another audience")

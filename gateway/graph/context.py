@@ -22,6 +22,7 @@ from gateway.history.delivery.judge import Judge
 from gateway.history.ledger.service import Ledger
 from gateway.history.past import Past
 from gateway.model.installation import Installation
+from gateway.runtime.batches import Batches
 from gateway.subscriptions.change_feed import ChangeFeed
 from gateway.writes.service import WriteService
 
@@ -68,11 +69,12 @@ class Context:
         self.limits, self.changes, self.writes = services.limits, services.changes, services.writes
         self._rights_of = rights_of or (_CallerRights(services.policies, caller) if caller else None)
         self.view = FleetView(services.fleet, self._rights_of)
+        self.batches = Batches()
         self.joins = Joins(self.view, services.external)
 
     @cached_property
     def loaders(self) -> Loaders:
-        return Loaders(self.joins)
+        return Loaders(self.joins, self.batches)
 
     @cached_property
     def live(self) -> LiveLoaders:
@@ -80,7 +82,7 @@ class Context:
 
     @cached_property
     def comparer(self) -> Comparer:
-        return Comparer(self.joins, self.past.remembered_images)
+        return Comparer(self.joins, self.batches, self.past.remembered_images)
 
     @cached_property
     def past(self) -> Past:

@@ -96,6 +96,7 @@ class Engine:
         except LimitExceeded as error:
             reply = {"data": None, **error_reply(error)}
         finally:
+            context.batches.stop()
             self._running -= 1
         _SECONDS.labels(kind.value).observe(time.perf_counter() - started)
         return _with_warnings(reply, self._warnings(plan))
@@ -153,7 +154,10 @@ class Engine:
         if event.warning:
             view.add_warning(event.warning)
         execution = Execution(plan, context, self._limits, lease)
-        reply = _reply(await execution.run_event(event), execution, context)
+        try:
+            reply = _reply(await execution.run_event(event), execution, context)
+        finally:
+            context.batches.stop()
         if app and key and "errors" not in reply:  # an error points into one subscriber's own document
             cache[key] = _SharedReply(reply, app)
         return reply

@@ -5,7 +5,6 @@ from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
-from aiodataloader import DataLoader
 from prometheus_client import Histogram
 
 from gateway.errors import GatewayError
@@ -18,6 +17,7 @@ from gateway.fleet.search.charts import list_charts
 from gateway.history.deploys import AppDeploy, read_commits
 from gateway.model.application import App, Deploy
 from gateway.model.palette import PaletteApp
+from gateway.runtime.batches import Batches
 from gateway.runtime.cache import MISS, BatchCache
 from gateway.runtime.yielding import LoopYielder
 from gateway.sources.palette_api import Deployment, Tier
@@ -47,24 +47,21 @@ async def read_deploy_commits(joins: Joins, deploys: Sequence[AppDeploy]) -> lis
 
 
 class Loaders:
-    def __init__(self, joins: Joins) -> None:
-        self._joins, self._external = joins, joins.external
-        self._loaders: dict[tuple[str, str], DataLoader[Any, Any]] = {}
+    def __init__(self, joins: Joins, batches: Batches) -> None:
+        self._joins, self._external, self._batches = joins, joins.external, batches
         self._evaluations: dict[str, Evaluation | None] = {}
 
     def _load(
         self, name: str, fetch: Callable[[list[Any]], Awaitable[Sequence[Any]]], key: Any, variant: str = ""
     ) -> asyncio.Future[Any]:
         """Add a key to the next batch of `name`. Each `variant`, such as a field's argument, has batches of its own."""
-        if (name, variant) not in self._loaders:
 
-            async def load_batch(keys: list[Any]) -> list[Any]:
-                _BATCH_SIZES.labels(name).observe(len(keys))
-                return list(await fetch(keys))
+        def measured(keys: list[Any]) -> Awaitable[Sequence[Any]]:
+            _BATCH_SIZES.labels(name).observe(len(keys))
+            return fetch(keys)
 
-            # The dataloader keeps no cache, because each source has its own, which is bounded and can expire.
-            self._loaders[name, variant] = DataLoader(load_batch, cache=False)
-        return self._loaders[name, variant].load(key)
+        # Nothing is remembered, because each source has its own cache, which is bounded and can expire.
+        return self._batches.load((name, variant), measured, key)
 
     def _values(
         self, name: str, cache: BatchCache[ValuesRequest, T], get: GetValues[T], request: ValuesRequest

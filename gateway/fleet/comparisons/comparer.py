@@ -1,11 +1,10 @@
 """Works out each part of a comparison when it is first asked for, together with all that are asked for meanwhile."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine, Hashable, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
-from aiodataloader import DataLoader
 from msgspec.structs import replace
 
 from gateway.errors import GatewayError
@@ -15,6 +14,7 @@ from gateway.fleet.joins import Joins
 from gateway.fleet.rendering import read_inputs, read_manifests
 from gateway.fleet.repository_access import AppRead, require_app_repositories, require_if_strict
 from gateway.model.application import PinnedSource, PinnedSources
+from gateway.runtime.batches import Batches
 from gateway.runtime.yielding import LoopYielder
 from gateway.values.changes.commits import RepoCommit, commit_changes
 from gateway.values.changes.files import InputChange, file_changes
@@ -47,10 +47,10 @@ class Comparer:
     and the number of git processes does not grow with it. No method but `require_access` raises a GatewayError.
     """
 
-    def __init__(self, joins: Joins, remembered_images: RememberedImages | None = None) -> None:
+    def __init__(self, joins: Joins, batches: Batches, remembered_images: RememberedImages | None = None) -> None:
         self._remembered_images = remembered_images
         self._joins, self._git = joins, joins.external.git
-        self._loaders: dict[Hashable, DataLoader[Comparison, Any]] = {}
+        self._batches = batches
 
     def require_access(self, comparison: Comparison) -> None:
         """Raise if the caller may see no part of the comparison. Each part that reads git has its own check."""
@@ -102,11 +102,7 @@ class Comparer:
 
     def _load(self, work: Step[T], comparison: Comparison) -> asyncio.Future[T]:
         # Only comparisons of the same repositories share a batch, so that a slow remote delays no other.
-        key = (work, comparison.git_urls)
-        if key not in self._loaders:
-            self._loaders[key] = DataLoader(work)
-        future: asyncio.Future[T] = self._loaders[key].load(comparison)
-        return future
+        return self._batches.load((work, comparison.git_urls), work, comparison, remember=True)
 
     async def _shared(self, work: Step[T], batch: Batch) -> list[T]:
         """Get a step's results, which other parts of the same comparisons may have asked for already."""

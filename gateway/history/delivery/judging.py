@@ -14,6 +14,7 @@ from gateway.history.delivery.sql.judgements import COMMIT_BYTES, Entry, Result,
 from gateway.history.ledger.records import to_seconds
 from gateway.history.ledger.sql.tables import DAY
 from gateway.history.past import Past, compare_deploys
+from gateway.runtime.batches import Batches
 from gateway.values.changes.commits import RepoCommit
 from gateway.values.changes.results import Compared
 from gateway.values.inputs.records import Inputs
@@ -46,7 +47,7 @@ class Judging:
 
     def __init__(self, joins: Joins, past: Past, rules: Rules, now: int) -> None:
         self._joins, self._past, self._rules, self._now = joins, past, rules, now
-        self._comparer = Comparer(joins)
+        self._comparer = Comparer(joins, Batches())
         self._entries: dict[int, Entry] = {}
 
     async def run(self, due: Sequence[Entry]) -> list[Result]:

@@ -50,10 +50,10 @@ def app_files(**fields):
 
 def endless_app(levels):
     """Kustomizations that each use the next one twice."""
-    files = {f"{levels}/kustomization.yaml": component()}
+    files = {f"{levels}/kustomization.yaml": kustomization(resources=[])}
     for level in range(levels):
-        files[f"{level}/kustomization.yaml"] = component(components=[f"../{level + 1}", f"../{level + 1}/"])
-    return files | app_files(components=["../0"])
+        files[f"{level}/kustomization.yaml"] = kustomization(resources=[f"../{level + 1}", f"../{level + 1}/"])
+    return files | app_files(resources=["../0"])
 
 
 def names(manifests):

@@ -1,14 +1,21 @@
 """Apps take turns at the renderers, and a build that nobody waits for is stopped."""
 
 import asyncio
+import json
+import os
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
 
+from gateway.values.kustomize.program import Kustomize
 from gateway.values.manifests import slots as slots_module
 from gateway.values.manifests.reader import RenderReader
 from gateway.values.manifests.slots import RenderSlots, default_concurrency
 from gateway.values.masking import Masker
+from tests.lab import fleet
+from tests.lab.processes import wait_for
+from tests.running import serving
 from tests.values.manifests.building import Renderer, config_map, endless_app, kustomization, names, only
 
 
@@ -77,7 +84,8 @@ async def render(git, kustomize, repository):
 
 
 def renderers():
-    return [child for child in psutil.Process().children() if child.is_running() and child.name() == "kustomize"]
+    own = (each for each in psutil.process_iter(["ppid", "name"]) if each.info["ppid"] == os.getpid())
+    return [each for each in own if each.info["name"] == "kustomize"]
 
 
 async def until(condition):
@@ -112,3 +120,27 @@ async def test_a_build_stops_when_its_last_waiter_gives_up(render):
     await until(renderers)
     again.cancel()
     await until(lambda: not renderers())
+
+
+@pytest.mark.parametrize("selection", ["manifests { images }", "lastDeploy { changes { images { after } } }"])
+def test_a_build_stops_when_its_query_times_out(tmp_path, monkeypatch, kustomize, repository, selection):
+    monkeypatch.setattr(Kustomize, "find", lambda: kustomize)
+    source = {"repoURL": repository.url, "path": "app"}
+    commits = [repository.commit("Change", endless_app(levels)) for levels in (40, 41)]
+    history = [
+        {"id": number, "revision": commit, "source": source, "deployedAt": "2026-01-01T00:00:00Z"}
+        for number, commit in enumerate(commits)
+    ]
+    status = {
+        "sync": {"status": "Synced", "revision": commits[1], "comparedTo": {"source": source}},
+        "history": history,
+    }
+    app = fleet.resource(fleet.ARGO, "Application", "web", "argocd") | {"spec": {"source": source}, "status": status}
+    (tmp_path / "app.json").write_text(json.dumps(app))
+    mirror = f"{repository.url}={repository.folder}"
+    with serving(files=[str(tmp_path / "app.json")], git_mirror=[mirror], max_operation_seconds=3) as client:
+        with ThreadPoolExecutor(1) as thread:
+            asked = thread.submit(client.error, f'{{ gitOpsApp(name: "web") {{ {selection} }} }}')
+            wait_for("a renderer", renderers, 10)
+            assert asked.result()[0] == "LIMIT_EXCEEDED"
+        wait_for("the renderers to stop", lambda: not renderers(), 10)
