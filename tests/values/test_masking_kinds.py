@@ -11,6 +11,7 @@ from gateway.formats.yaml import read_documents
 from gateway.values.masking import DEFAULT_REFERENCE_KEYS, DEFAULT_SECRET_KEYS, MASK, Masker
 
 masker = Masker()
+storage_masker = masker.for_storage()
 RANDOM = "q7Zk2VxN9bLw4RtY8mHc3PdF"
 
 BY_KEY = r"""
@@ -38,6 +39,27 @@ BY_FORM = rf"""
 note: use ghp_HIDDEN{"a" * 30} for SHOWN
 users: SHOWN:$2y$05$HIDDEN{"a" * 40}
 {{password: "${{SHOWN}}", token: "{{{{ .Values.SHOWN }}}}", secret: "${{A:-HIDDEN}}", clientKey2: '{{{{ "HIDDEN" }}}}'}}
+"""
+LOGINS = r"""
+{login: "SHOWN:HIDDEN", PROXY_USER: "SHOWN@example.test:HIDDEN", accounts: ["SHOWN:HIDDEN HIDDEN"]}
+{credentials: {user: "SHOWN:HIDDEN"}, users: "SHOWN:HIDDEN\nSHOWN:HIDDEN", upstream: "SHOWN:HIDDENa1b2"}
+[{name: SMTP_LOGIN, value: "SHOWN:HIDDEN"}, --login, "SHOWN:HIDDEN", "--login=bob:HIDDEN", "login: bob:HIDDEN"]
+{login: "https://SHOWN", user: "system:serviceaccount:SHOWN", admin: "SHOWN.example.test:443", users: "a:${SHOWN}"}
+{image: "web:SHOWNa1b2", sidecar: "web:1.2-SHOWN", scope: "read:SHOWN", tokenScope: "read:SHOWN"}
+"""
+# In small letters, as the names of files and objects are.
+BESIDE_SUSPECT_WORDS = r"""
+{tlsKey: /etc/tls/shown.key, credentials: shown.json, password: hidden.json, apiKey: /hidden/x7Kq2}
+{password: $DB_SHOWN, token: $HIDDEN, secret: '{{ include "shown.name" . }}', clientSecret: "$oidc:shown"}
+{git: {secret: shown-creds}, jwt: {secret: hidden-secret}, clientSecret: hidden-auth, peerSecret: shown-tls}
+{passwordSecret: db-shown, PASSWORD_SECRET: hidden, idTokenSecretKey: shown-token, appSecretKey: hidden-token}
+[{secretName: db, secretKey: shown-password}, {secretName: db, secretKey: hidden}, {secretKey: hidden-password}]
+{secrets: {description: shown here, path: /run/shown, project: hidden}, credentials: {project: shown, db: hidden}}
+secrets: [{name: db, type: shown, value: hidden}]
+{external-secrets: {args: [shown], token: hidden}, secretSync: {options: [shown, password=hidden]}}
+[{name: SSL_KEY, value: /etc/shown}, {name: TOKEN_HEADER, value: X-shown}, {name: AUTH_HEADER, value: Key hidden}]
+a: "ssl_key=/certs/shown.pem\npassword=/certs/a.pem hidden"
+{kind: Secret, stringData: {path: /run/hidden}}
 """
 IN_ADDRESSES = r"""
 a: jdbc:oracle:thin:app/HIDDEN@SHOWN:1521/x
@@ -82,6 +104,10 @@ IN_PARAMETERS = r"""
 [{op: add, path: /args/-, value: --token}, {op: add, path: /args/-, value: HIDDEN}, {op: add, path: /a, value: SHOWN}]
 {args.0: --password, args.1: HIDDEN, args.2: SHOWN}
 [--set, "env[0].name=TOKEN", --set, "env[0].value=HIDDEN", --set, "env[1].value=SHOWN"]
+a: "- name: password\n  string: HIDDEN\n"
+a: "- op: add\n  path: /spec/password\n  value: HIDDEN\n"
+a: "- {op: add, path: /args/-, value: --token}\n- {op: add, path: /args/-, value: HIDDEN}\n"
+a: "args:\n- --password\n- HIDDEN\n- --level\n- SHOWN\nmore: ['--token', 'HIDDEN', SHOWN]"
 a: helm template --set args[1]=HIDDEN HIDDEN --set args[0]=--password --set args[2]=SHOWN
 a: helm template --set env.0.name=TOKEN,env.0.value=HIDDEN,level=SHOWN --set args={--token,HIDDEN} --wait
 """
@@ -109,7 +135,7 @@ a: '{"env":[{"value":"HIDDEN","name":"TOKEN"}],"args":["--password","HIDDEN"],"i
 a: '{"kind":"Secret","data":{"a":"HIDDEN"}}'
 a: 'echo "{\"password\":\"HIDDEN\"}"'
 """
-KINDS = (BY_KEY, BY_FORM, IN_ADDRESSES, IN_COMMANDS, IN_PARAMETERS, IN_FILES)
+KINDS = (BY_KEY, BY_FORM, LOGINS, BESIDE_SUSPECT_WORDS, IN_ADDRESSES, IN_COMMANDS, IN_PARAMETERS, IN_FILES)
 LINES = [line for kind in KINDS for line in kind.strip().split("\n")]
 
 
@@ -117,9 +143,44 @@ LINES = [line for kind in KINDS for line in kind.strip().split("\n")]
 def test_credentials_are_hidden_and_settings_are_shown(text):
     values = read_documents(text, "values")[0].value
     reply = json.dumps(masker.mask(values))
-    assert "HIDDEN" not in reply
-    assert reply.count("SHOWN") == text.count("SHOWN")
-    assert masker.mask(json.loads(reply)) == json.loads(reply)
+    assert "HIDDEN" not in reply.upper()
+    assert reply.upper().count("SHOWN") == text.upper().count("SHOWN")
+    stored = json.loads(json.dumps(storage_masker.mask(values)))
+    assert "HIDDEN" not in json.dumps(stored).upper()
+    assert storage_masker.mask(stored) == stored
+
+
+@pytest.mark.parametrize("digits", [32, 40, 64])
+def test_a_hexadecimal_key_is_hidden_unless_its_name_says_what_else_it_is(digits):
+    def under(name, value):
+        return [{name: value}, {"name": name, "value": value}, f"--{name}", value]
+
+    number = ("9f86d081884c7d65" * 4)[:digits]
+    for name in ("datadog", "MAPS", "weather.service"):
+        assert masker.mask(under(name, number)) == under(name, MASK)
+    names = (
+        "checksum md5 digest GIT_SHA commit targetRevision image.tag zoneId uuid configHash app.kubernetes.io/version"
+    )
+    shown = [under(name, number) for name in names.split()]
+    shown += [{"imageTags": {"web": number}}, {"op": "add", "path": "/image/tag", "value": number}]
+    shown += [f"image: web:{number}", f"fatal: reference is not a tree: {number[:8] * 5}"]
+    assert masker.mask(shown) == shown
+
+
+def test_a_hexadecimal_key_is_hidden_in_a_file():
+    assert masker.mask(f"maps = {'9f86d081' * 4}\nmd5 = {'a1' * 16}") == f"maps = ***\nmd5 = {'a1' * 16}"
+
+
+def test_numbers_beside_suspect_words_are_shown_only_as_settings():
+    shown = {"USE_ID_TOKEN": "1", "secrets": {"httpPort": 80}, "token": {"maxIdle": 30, "refresh": "15m"}}
+    assert masker.mask(shown) == shown
+    assert masker.mask({"token": {"pin": 30}, "adminPassword": 1}) == {"token": {"pin": MASK}, "adminPassword": MASK}
+
+
+def test_what_is_stored_has_no_exception_for_settings():
+    values = {"tlsKey": "/etc/tls/tls.key", "external-secrets": {"args": ["a"]}, "level": "info"}
+    assert masker.mask(values) == values
+    assert masker.for_storage().mask(values) == values | {"tlsKey": MASK, "external-secrets": {"args": [MASK]}}
 
 
 def test_a_value_that_only_equals_a_password_is_shown():

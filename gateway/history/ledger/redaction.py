@@ -47,7 +47,7 @@ class _Text(NamedTuple):
 
 class Redactor:
     def __init__(self, masker: Masker) -> None:
-        self._mask = masker.mask
+        self._mask = masker.for_storage().mask
 
     def text(self, text: str | None) -> str | None:
         return self._mask(text) if text else None

@@ -9,6 +9,7 @@ from enum import IntEnum
 from functools import lru_cache
 
 from gateway.formats.globs import regex
+from gateway.values.masking.ordinary import is_ordinary
 
 # Keys that make everything at or below them suspect.
 _CREDENTIAL_KEYS = (
@@ -63,10 +64,21 @@ _COMPONENT = regex(
     r"|^(tolerations|affinity|node_selector|service_monitor|(pod_)?(annotations|labels)|rbac)$"
     r"|(security_context|_probe)$"
 )
+# The values of a chart that handles secrets, under its name.
+_PRODUCT = regex(
+    r"^(external-secrets?|sealed-secrets|(kubernetes-)?secrets?-[a-z-]*(store|csi|webhook)[a-z-]*|onepassword)$"
+)
 # A map whose keys the user chooses, so that a key such as `registry` says nothing about its value.
 _COLLECTION = regex(r"^(secrets|string_?data|secure_?json_?data)$|(^|_)(passwords|tokens|keys)$|secret_(data|env)")
 _DOUBTFUL = regex(r"(^|_)(keys?[0-9]*|licen[cs]e|seed|signature|keystore|webhook|access|private)(_|$)")
 _PUBLIC = regex(r"^checksum|(^|_)(checksum|digest|sha[0-9]*|fingerprint|id|uid|pub|public_?key|ca_?(bundle|data))$")
+# Keys under which a long hexadecimal number is no credential.
+_IDENTIFIER = regex(
+    r"(^|_)(sha[0-9]*|md5|hash|checksum|digest|commit|revision|rev|ref|version|tag|image|[gu]?u?id)(e?s)?[0-9]*(_|$)"
+    r"|(^|_)(sum|etag|fingerprint|thumbprint|serial|branch|build|release|name|suffix|path|address|tenant|zone)s?$"
+)
+_IDENTIFIERS = regex(r"(^|_)(checksum|digest|hashe|commit|revision|version|tag|image|id)s$")  # a map of them
+_LOGIN = regex(r"(^|_)(login|logon|user(_?(name|info))?|account|admin|basic|authentication)s?[0-9]*$")
 
 _WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])|[^A-Za-z0-9]+")
 _DOMAIN_PREFIX = re.compile(r"[a-z0-9-]++(?:\.[a-z0-9-]++)++/")  # of a label or an annotation
@@ -77,18 +89,23 @@ class Suspicion(IntEnum):
     """How little it takes for a value to be masked. `forms.is_credential` applies it."""
 
     PUBLIC = 0  # random by nature, such as a checksum
-    PLAIN = 1
-    OWNS_KEY = 2  # a map such as `tls`, which is plain apart from its `key`
-    DOUBTFUL = 3  # masked if it looks generated
-    LIKELY = 4  # masked unless it is a common option or a file's name
-    SECRET = 5  # masked unless it is a placeholder; inherited by the keys below
-    CERTAIN = 6  # always masked; inherited by all keys below but references
+    IDENTIFIER = 1  # plain, but hexadecimal by nature, such as an image's tag
+    PLAIN = 2
+    OWNS_KEY = 3  # a map such as `tls`, which is plain apart from its `key`
+    LOGIN = 4  # plain, but `a:b` is a user and a password
+    DOUBTFUL = 5  # masked if it looks generated
+    DOUBTFUL_LOGIN = 6  # both of the above, as for `credentials.user`
+    LIKELY = 7  # masked unless it is a common option or a file's name
+    SECRET = 8  # masked unless it is a placeholder; inherited by the keys below
+    COLLECTED = 9  # in a map such as `secrets`, so masked whatever its own key; inherited by all but references
+    CERTAIN = 10  # the same, but with no exception for ordinary settings: a Secret's data, or an operator's pattern
 
 
 class KeyRules:
     """Applies the secret and reference patterns, and caches the result for each key."""
 
-    def __init__(self, secret_keys: Iterable[str], reference_keys: Iterable[str]) -> None:
+    def __init__(self, secret_keys: Iterable[str], reference_keys: Iterable[str], *, shows_settings: bool) -> None:
+        self._shows_settings = shows_settings
         secret_keys, reference_keys = list(secret_keys), list(reference_keys)
         self._credential = _Patterns(each for each in secret_keys if each in _CREDENTIAL_KEYS)
         self._credential_leaf = _Patterns(each for each in secret_keys if each in _CREDENTIAL_LEAF_KEYS)
@@ -96,6 +113,17 @@ class KeyRules:
         self._reference = _Patterns(each for each in reference_keys if each in DEFAULT_REFERENCE_KEYS)
         self._custom_reference = _Patterns(each for each in reference_keys if each not in DEFAULT_REFERENCE_KEYS)
         self.suspicion = lru_cache(maxsize=16_384)(self._suspicion)
+
+    def of_list_item(self, item: dict[str, object], suspicion: Suspicion) -> Suspicion:
+        """Judge a map in a list. In `secrets: [{name, mountPath}]` the keys are the chart's, not the user's."""
+        has_fixed_keys = self._shows_settings and suspicion is Suspicion.COLLECTED and "name" in item
+        return Suspicion.SECRET if has_fixed_keys else suspicion
+
+    def is_setting(self, key: str, value: object, suspicion: Suspicion) -> bool:
+        """Tell whether a value is an ordinary setting after all, although its key is suspect."""
+        if not self._shows_settings or not Suspicion.LOGIN <= suspicion < Suspicion.CERTAIN:
+            return False
+        return is_ordinary(words_of(key), value, in_collection=suspicion is Suspicion.COLLECTED)
 
     def _suspicion(self, key: str, parent: Suspicion = Suspicion.PLAIN, is_map: bool = False) -> Suspicion:
         """Judge a key of a map that has the suspicion `parent`.
@@ -109,7 +137,7 @@ class KeyRules:
         if len(parts) > _MAX_KEY_PARTS:
             return max(parent, self._of_name(key, parent, is_map))
         if not parts or parts[-1] in ("name", "enabled"):
-            return parent if parent >= Suspicion.SECRET else Suspicion.PLAIN
+            return parent if parent >= Suspicion.SECRET else Suspicion.IDENTIFIER
         for part in parts[:-1]:
             parent = self._of_name(part, parent, is_map=True)
         result = self._of_name(parts[-1], parent, is_map)
@@ -138,35 +166,56 @@ class KeyRules:
             return Suspicion.DOUBTFUL if could_be_credential else _unsuspected(words)
         if parent is Suspicion.CERTAIN or self._custom_secret.match(spellings):
             return Suspicion.CERTAIN
+        if parent is Suspicion.COLLECTED:
+            return parent
         if words.startswith("checksum_"):
             return Suspicion.PUBLIC
         if (names_credential and not _LOOKALIKE(words)) or parent is Suspicion.SECRET:
-            return _near_credential(words, is_map)
+            is_product = is_map and self._shows_settings and _PRODUCT(name)
+            return Suspicion.PLAIN if is_product else _near_credential(words, is_map)
+        if is_map and _IDENTIFIERS(words):
+            return Suspicion.IDENTIFIER
         if is_map:
             return Suspicion.OWNS_KEY if self._credential.match((f"{words}_key",)) else Suspicion.PLAIN
         if words == "key" and parent is Suspicion.OWNS_KEY:
             return Suspicion.LIKELY
         if self._credential_leaf.match(spellings) and not _LOOKALIKE(words):
             return Suspicion.LIKELY
-        return Suspicion.DOUBTFUL if _DOUBTFUL(words) and not _PUBLIC(words) else _unsuspected(words)
+        if _DOUBTFUL(words) and not _PUBLIC(words):
+            return _doubtful(words)
+        own = _unsuspected(words)
+        return parent if parent is Suspicion.IDENTIFIER and own is Suspicion.PLAIN else own
 
 
 def _near_credential(words: str, is_map: bool) -> Suspicion:
     """Judge a key that has a credential's word in it or above it, by what its last word says that it holds."""
     if not is_map:
-        return Suspicion.DOUBTFUL if _SETTING(words) else Suspicion.SECRET
+        return _doubtful(words) if _SETTING(words) else Suspicion.SECRET
     if _COMPONENT(words):
         return Suspicion.PLAIN
-    return Suspicion.CERTAIN if _COLLECTION(words) else Suspicion.SECRET
+    return Suspicion.COLLECTED if _COLLECTION(words) else Suspicion.SECRET
+
+
+def _doubtful(words: str) -> Suspicion:
+    return Suspicion.DOUBTFUL_LOGIN if _LOGIN(words) else Suspicion.DOUBTFUL
 
 
 def _unsuspected(words: str) -> Suspicion:
-    return Suspicion.PUBLIC if _PUBLIC(words) else Suspicion.PLAIN
+    if _PUBLIC(words):
+        return Suspicion.PUBLIC
+    if _LOGIN(words):
+        return Suspicion.LOGIN
+    return Suspicion.IDENTIFIER if _IDENTIFIER(words) else Suspicion.PLAIN
+
+
+def words_of(name: str) -> str:
+    """Return the name's words in small letters, joined by `_`."""
+    return _WORD_BREAK.sub("_", name).strip("_").lower()
 
 
 def _spellings(name: str) -> tuple[str, str]:
     """Return the name's words joined by `_`, and the name as written."""
-    return _WORD_BREAK.sub("_", name).strip("_").lower(), name.encode(errors="replace").decode()
+    return words_of(name), name.encode(errors="replace").decode()
 
 
 class _Patterns:

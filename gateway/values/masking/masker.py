@@ -17,16 +17,21 @@ from gateway.values.masking.flattened import (
     steps_of,
     steps_of_pointer,
 )
-from gateway.values.masking.forms import MASK, is_credential
+from gateway.values.masking.forms import MASK, is_credential, mask_logins
 from gateway.values.masking.keys import DEFAULT_REFERENCE_KEYS, DEFAULT_SECRET_KEYS, KeyRules, Suspicion
 from gateway.values.masking.text import TextMasker
 
 _PLAIN, _DOUBTFUL, _LIKELY = Suspicion.PLAIN, Suspicion.DOUBTFUL, Suspicion.LIKELY
 _SECRET_PAYLOADS = ("data", "stringData")
 _PLUGIN_PARAMETER_VALUES = ("string", "array", "map")
+# For each key that holds a value, the keys beside it that may hold its name.
+_NAME_KEYS = {"value": ("name", "key", "path"), "Value": ("Name", "Key")} | dict.fromkeys(
+    _PLUGIN_PARAMETER_VALUES, ("name",)
+)
 # The endings of the keys whose treatment depends on the keys beside them.
 _DEPENDS_ON_SIBLINGS = ("value", "Value", "key", "secretKey", "name", "data", "stringData", "args")
 _HELM_LIST = re.compile(r"\{[^{}\n]*+\}")  # as in `--set args={--password,x}`
+_MAY_SET_PATHS = re.compile(r"""[\]0-9]["']?=|\.value["']?=|\][.\[]|=["']?\{""")
 _LIST_COMMA = re.compile(r"(?<!\\),")
 _MAX_NAME_CHARACTERS = 256
 _END_OF_LIST = 1_000_000  # an index after any that a patch names
@@ -37,11 +42,25 @@ class Masker:
     """Replaces credentials with MASK. Booleans, nulls and empty strings hold none, so they are always shown."""
 
     def __init__(
-        self, secret_keys: Iterable[str] = DEFAULT_SECRET_KEYS, reference_keys: Iterable[str] = DEFAULT_REFERENCE_KEYS
+        self,
+        secret_keys: Iterable[str] = DEFAULT_SECRET_KEYS,
+        reference_keys: Iterable[str] = DEFAULT_REFERENCE_KEYS,
+        *,
+        shows_settings: bool = True,
     ) -> None:
-        keys = KeyRules(secret_keys, reference_keys)
-        self._suspicion = keys.suspicion
+        self._patterns = tuple(secret_keys), tuple(reference_keys)
+        keys = KeyRules(*self._patterns, shows_settings=shows_settings)
+        self._suspicion, self._is_setting = keys.suspicion, keys.is_setting
+        self._of_list_item = keys.of_list_item
         self._text = TextMasker(keys)
+
+    def for_storage(self) -> "Masker":
+        """Return a masker that makes no exception for the ordinary settings under suspect keys.
+
+        What is stored outlives a mistaken exception. And a value that was stored masked cannot be shown later, so each
+        new exception would look like a change to it.
+        """
+        return Masker(*self._patterns, shows_settings=False)
 
     def mask(self, value: Any) -> Any:
         """Return a masked copy of `value`, in which each part that holds no credential is the same object."""
@@ -92,7 +111,9 @@ class Masker:
         if text.startswith(("{", "[")):
             text = self._mask_json(text)
         text = self._text.mask(text)
-        if "=" in text and ("]" in text or ".value" in text or "={" in text or ".1=" in text or ".0" in text):
+        if ":" in text:
+            text = mask_logins(text, suspicion)
+        if "=" in text and _MAY_SET_PATHS.search(text):
             text = mask_settings_in_text(text, self._mask_plain)
         return text
 
@@ -129,13 +150,21 @@ class Masker:
                 continue
             elif type(item) is dict and key in model:
                 masked = self._mask(item, self._suspicion(key, parent, True), model[key], masked_model[key])
+            elif type(item) is dict:
+                masked = self._mask_map(item, self._suspicion(key, parent, True), {}, None)
             else:
-                masked = self._mask(item, self._suspicion(key, parent, _holds_maps(item)))
+                masked = self._mask_named(key, item, self._suspicion(key, parent, _holds_maps(item)))
             if masked is not item:
                 if result is values:
                     result = dict(values)
                 result[key] = masked
         return self._mask_flattened_map(result) if is_flattened else result
+
+    def _mask_named(self, name: str, value: Any, suspicion: Suspicion) -> Any:
+        masked = self._mask(value, suspicion)
+        if masked is not value and self._is_setting(name, value, suspicion):
+            return self._mask(value, Suspicion.IDENTIFIER)
+        return masked
 
     def _mask_flattened_map(self, values: dict[str, Any]) -> dict[str, Any]:
         keys = [key for key, item in values.items() if _is_in_list(key) and type(item) is not dict]
@@ -154,11 +183,15 @@ class Masker:
 
         last = key.rpartition(".")[2]
         prefix = key.removesuffix(last)  # flattened parameters have siblings such as env.0.name and env.0.value
-        if last in ("value", "Value"):
-            for name_key in ("name", "key") if last == "value" else ("Name", "Key"):
-                suspicion = max(suspicion, self._suspicion_of_name(siblings.get(prefix + name_key)))
-        elif key in _PLUGIN_PARAMETER_VALUES:
-            suspicion = max(suspicion, self._suspicion_of_name(siblings.get("name"), type(item) is dict))
+        name = key
+        if last in _NAME_KEYS:
+            for name_key in _NAME_KEYS[last]:
+                other = siblings.get(prefix + name_key)
+                if type(other) is str and (name_key != "path" or "op" in siblings):
+                    other = other.replace("/", ".") if name_key == "path" else other
+                    named = self._suspicion_of_name(other, last == "map")
+                    name = other if named >= suspicion else name
+                    suspicion = _combined(suspicion, named)
         elif last == "name" and type(item) is str:
             suspicion = min(suspicion, _PLAIN)
         elif last == "key" and (prefix + "name" in siblings or prefix + "secretName" in siblings):
@@ -167,13 +200,13 @@ class Masker:
             suspicion = min(suspicion, _DOUBTFUL)  # an item of a Secret volume
         elif last == "secretKey" and prefix + "remoteRef" in siblings:
             suspicion = min(suspicion, _DOUBTFUL)  # in an ExternalSecret, the key to write
-        return self._mask(item, suspicion)
+        elif key == "secretKey" and "secretName" in siblings and self._is_setting("secret key name", item, suspicion):
+            suspicion = _PLAIN
+        return self._mask_named(name, item, suspicion)
 
-    def _suspicion_of_name(self, name: Any, is_map: bool = False) -> Suspicion:
+    def _suspicion_of_name(self, name: str, is_map: bool = False) -> Suspicion:
         """Judge a name that is itself a value, such as a variable's name or a flag."""
-        if type(name) is str and len(name) <= _MAX_NAME_CHARACTERS:
-            return self._suspicion(name, _PLAIN, is_map)
-        return _PLAIN
+        return self._suspicion(name, _PLAIN, is_map) if len(name) <= _MAX_NAME_CHARACTERS else _PLAIN
 
     def _mask_list(self, items: Any, suspicion: Suspicion, command: Any = None) -> Any:
         masked = []
@@ -183,15 +216,17 @@ class Masker:
             if type(item) is str and item.startswith("-"):
                 has_flags = True
                 masked.append(self._mask(item, suspicion))
-                after_flag = suspicion if "=" in item else max(suspicion, self._suspicion_of_name(item))
+                after_flag = suspicion if "=" in item else _combined(suspicion, self._suspicion_of_name(item))
             else:
-                masked.append(self._mask(item, after_flag))
+                masked.append(
+                    self._mask(item, self._of_list_item(item, after_flag) if type(item) is dict else after_flag)
+                )
                 after_flag = suspicion
         if has_flags:
             for position, argument in mask_arguments(items, command).items():
                 if masked[position] is not MASK:
                     masked[position] = argument
-        if len(masked) > 1:
+        if any(type(item) is str and "=" in item for item in masked):
             for position, argument in mask_setting_arguments(masked, self._mask_plain).items():
                 masked[position] = argument
         if settings := _settings_by_position(masked):
@@ -199,6 +234,13 @@ class Masker:
             for number, value in mask_settings(list(settings.values()), self._mask_plain).items():
                 masked[positions[number]] = masked[positions[number]] | {"value": value}
         return items if all(new is old for new, old in zip(masked, items, strict=True)) else masked
+
+
+def _combined(own: Suspicion, of_name: Suspicion) -> Suspicion:
+    """Judge a value by its place and by the name or the flag that goes with it."""
+    if own <= _PLAIN and of_name < _PLAIN:
+        return Suspicion.IDENTIFIER
+    return max(own, of_name)
 
 
 @lru_cache(maxsize=16_384)

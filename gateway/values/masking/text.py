@@ -8,7 +8,7 @@ import base64
 import re
 
 from gateway.values.masking.commands import ARGUMENT, mask_command_text
-from gateway.values.masking.forms import MASK, PLACEHOLDER, is_credential
+from gateway.values.masking.forms import MASK, PLACEHOLDER, is_credential, mask_logins
 from gateway.values.masking.keys import KeyRules, Suspicion
 
 _BASE64_PEM = re.compile(r"LS0tLS1CRUdJTi[A-Za-z0-9+/]{34}")  # the first 36 bytes, which say what it holds
@@ -28,6 +28,7 @@ _URL_USER = re.compile(
 )
 _PORT_AND_PATH = re.compile(r":[0-9]{1,5}[/?#]")
 _TOKEN_LIKE = re.compile(r"[\w-]{20,}")
+_COMMIT_ID = re.compile(r"[0-9a-f]{40}")
 _PLACEHOLDER = re.compile(PLACEHOLDER)
 
 _ALREADY_MASKED = re.compile(rf"""{re.escape(MASK)}(?![^\s"',;&/>)}}\]])""")
@@ -74,6 +75,10 @@ _CALL = re.compile(rf"""(?:\(\s*+["']|\{{)(?P<name>{_NAME})["']?\s*+,\s*+(?:<<)?
 _LONG_FLAG = re.compile(
     rf"(?<![\w.-])(?P<name>-{_NAME}|requirepass|masterauth)(?: ++\\\r?\n)? ++(?![-=:])(?P<value>{ARGUMENT})"
 )
+# The next item of a YAML list.
+_LISTED_FLAG = re.compile(
+    rf"""(?<![\w.-])(?P<name>--{_NAME})["']?(?:, *+|[ \r]*+\n *+- ++)(?!["']?-)(?P<value>{_QUOTED}|[^\r\n,\]]++)"""
+)
 # A directive has no `=` or `:`. To tell it from prose, a plain word must be followed by exactly one more.
 _DIRECTIVE = re.compile(
     r"(?:^[ \t]*+(?!\w{0,30}[hH]eader )(?:ENV ++)?|[hH]eader ++)"
@@ -106,13 +111,16 @@ _SECTION = re.compile(
     re.MULTILINE,
 )
 _YAML_PAIR = re.compile(
-    rf"""\bname: *+["']?({_NAME})["']?\s++value:|\bvalue:[^\n]{{0,2048}}+\n *+name: *+["']?({_NAME})"""
+    rf"""\bname: *+["']?({_NAME})["']?\s++(?=(?:value|string|array|map):)"""
+    rf"""|\b(?:value|array|map):[^\n]{{0,2048}}+\n *+name: *+["']?({_NAME})"""
+    rf"""|\bpath: *+["']?/([\w.~/-]{{1,256}}+)["']?,?\s++(?=value:)"""  # an operation of a JSON patch
+    rf"""|\bvalue: *+["']?(--{_NAME})["']?[ \r}}]*+[,\n]"""  # a flag, whose value the next parameter may be
 )
 
 
 class TextMasker:
     def __init__(self, keys: KeyRules) -> None:
-        self._suspicion = keys.suspicion
+        self._suspicion, self._is_setting = keys.suspicion, keys.is_setting
 
     def mask(self, text: str) -> str:
         """Return `text` itself if it holds no credential, and MASK if the end of one cannot be found."""
@@ -147,25 +155,31 @@ class TextMasker:
         if "password" in lowered or "identified" in lowered:
             text = _SQL_PASSWORD.sub(rf"\1{MASK}", text)
         text = _LONG_FLAG.sub(self._mask_named_value, text)
+        if "--" in text:
+            text = _LISTED_FLAG.sub(self._mask_named_value, text)
         text = _DIRECTIVE.sub(self._mask_named_value, text)
         return mask_command_text(text)
 
     def _holds_secret_section(self, text: str) -> bool:
         """Tell whether the text is YAML with a credential on the lines below its name."""
-        if "\n" not in text or ":" not in text:
+        if ":" not in text or ("\n" not in text and "path:" not in text):
             return False
         for section in _SECTION.finditer(text):
             indent, name, next_indent, dash = section.groups()
             has_content = len(next_indent) + len(dash) > len(indent)
             if has_content and self._suspicion(name, Suspicion.PLAIN, True) >= Suspicion.SECRET:
                 return True
-        names = (pair[1] or pair[2] for pair in _YAML_PAIR.finditer(text)) if "value:" in text else ()
+        if "name:" not in text and "value:" not in text:
+            return False
+        names = (pair[pair.lastindex or 0].replace("/", ".") for pair in _YAML_PAIR.finditer(text))
         return any(self._suspicion(name) >= Suspicion.LIKELY for name in names)
 
     def _mask_named_value(self, found: re.Match[str]) -> str:
         suspicion = self._suspicion(found["name"])
         value = found["value"].strip().strip("\"'")
-        if suspicion < Suspicion.DOUBTFUL or not value or not is_credential(value, suspicion):
+        if suspicion < Suspicion.LOGIN or value in ("", MASK) or not _holds_credential(value, suspicion):
+            return found[0]
+        if self._is_setting(found["name"], value, suspicion):
             return found[0]
         return found.string[found.start() : found.start("value")] + MASK
 
@@ -196,8 +210,10 @@ class TextMasker:
             return None  # a colon with no space is most often part of an address, such as an ARN
         if _ALREADY_MASKED.match(text, assignment.end()):
             return None  # its quotes are gone, so masking it again would take the rest of the line
+        if assignment[2] and suspicion < Suspicion.DOUBTFUL:
+            suspicion = Suspicion.IDENTIFIER  # an image and its tag
         first_word = _FIRST_WORD.match(text, assignment.end())
-        if first_word is None or not is_credential(first_word[1], suspicion):
+        if first_word is None or not _holds_credential(first_word[1], suspicion):
             return None
         if before in "?&":
             pattern = _QUERY_VALUE
@@ -208,7 +224,15 @@ class TextMasker:
         else:
             pattern = _ASSIGNED_VALUE
         value = pattern.match(text, assignment.end())
-        return None if value is None or value[0] in ('""', "''") else value
+        if value is None or value[0] in ('""', "''"):
+            return None
+        return None if self._is_setting(name, value[0].strip().strip("\"'"), suspicion) else value
+
+
+def _holds_credential(word: str, suspicion: Suspicion) -> bool:
+    if suspicion < Suspicion.DOUBTFUL and _COMMIT_ID.fullmatch(word):
+        return False  # messages have one after any word, as in "not a tree: …"
+    return is_credential(word, suspicion) or (":" in word and mask_logins(word, suspicion) != word)
 
 
 def _holds_private_key(text: str) -> bool:
