@@ -59,6 +59,10 @@ secrets: [{name: db, type: shown, value: hidden}]
 {external-secrets: {args: [shown], token: hidden}, secretSync: {options: [shown, password=hidden]}}
 [{name: SSL_KEY, value: /etc/shown}, {name: TOKEN_HEADER, value: X-shown}, {name: AUTH_HEADER, value: Key hidden}]
 a: "ssl_key=/certs/shown.pem\npassword=/certs/a.pem hidden"
+[{secretKeys: {PASSWORD: password, TOKEN: shown-token}}, {secretKeys: {session: hidden, token: hidden}}]
+{secrets: {vault: {helm: {chart: shown, token: hidden}}}, passwordlessMode: shown, passwordlessToken: hidden}
+{password: '{{ printf "{{ .shown }}" }}', token: '{{ printf "hidden" }}', secret: {key: team/shown}}
+{secret: {url: "https://shown.test/login", webhookUrl: "https://chat.test/hidden"}}
 {kind: Secret, stringData: {path: /run/hidden}}
 """
 IN_ADDRESSES = r"""

@@ -9,7 +9,7 @@ from enum import IntEnum
 from functools import lru_cache
 
 from gateway.formats.globs import regex
-from gateway.values.masking.ordinary import is_ordinary
+from gateway.values.masking.ordinary import is_ordinary, names_keys
 
 # Keys that make everything at or below them suspect.
 _CREDENTIAL_KEYS = (
@@ -64,9 +64,10 @@ _COMPONENT = regex(
     r"|^(tolerations|affinity|node_selector|service_monitor|(pod_)?(annotations|labels)|rbac)$"
     r"|(security_context|_probe)$"
 )
-# The values of a chart that handles secrets, under its name.
-_PRODUCT = regex(
+# A map that is about secrets and holds none of its own: a chart that handles them, or a part of a deployment.
+_ABOUT_SECRETS = regex(
     r"^(external-secrets?|sealed-secrets|(kubernetes-)?secrets?-[a-z-]*(store|csi|webhook)[a-z-]*|onepassword)$"
+    r"|^(helm|chart|syncPolicy|dataFrom|passwordSpec)$"
 )
 # A map whose keys the user chooses, so that a key such as `registry` says nothing about its value.
 _COLLECTION = regex(r"^(secrets|string_?data|secure_?json_?data)$|(^|_)(passwords|tokens|keys)$|secret_(data|env)")
@@ -80,6 +81,9 @@ _IDENTIFIER = regex(
 _IDENTIFIERS = regex(r"(^|_)(checksum|digest|hashe|commit|revision|version|tag|image|id)s$")  # a map of them
 _LOGIN = regex(r"(^|_)(login|logon|user(_?(name|info))?|account|admin|basic|authentication)s?[0-9]*$")
 
+_LOOKALIKE_WORDS = re.compile(
+    r"passwordless|(?<![a-z])(?:per_token|token_based|tokens?_(?:per|bucket))(?![a-z])", re.IGNORECASE
+)
 _WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])|[^A-Za-z0-9]+")
 _DOMAIN_PREFIX = re.compile(r"[a-z0-9-]++(?:\.[a-z0-9-]++)++/")  # of a label or an annotation
 _MAX_KEY_PARTS = 32
@@ -123,6 +127,8 @@ class KeyRules:
         """Tell whether a value is an ordinary setting after all, although its key is suspect."""
         if not self._shows_settings or not Suspicion.LOGIN <= suspicion < Suspicion.CERTAIN:
             return False
+        if type(value) is dict:
+            return key == "secretKeys" and names_keys(value)
         return is_ordinary(words_of(key), value, in_collection=suspicion is Suspicion.COLLECTED)
 
     def _suspicion(self, key: str, parent: Suspicion = Suspicion.PLAIN, is_map: bool = False) -> Suspicion:
@@ -160,19 +166,20 @@ class KeyRules:
         words = spellings[0]
         if self._custom_reference.match(spellings):
             return Suspicion.PUBLIC
-        names_credential = self._credential.match(spellings)
+        names_credential = self._credential.match(_without_lookalikes(spellings) if self._shows_settings else spellings)
         if self._reference.match(spellings):
             could_be_credential = names_credential and words.endswith(("key", "secret")) and not is_map
             return Suspicion.DOUBTFUL if could_be_credential else _unsuspected(words)
         if parent is Suspicion.CERTAIN or self._custom_secret.match(spellings):
             return Suspicion.CERTAIN
+        if self._shows_settings and is_map and _ABOUT_SECRETS(name) and (names_credential or parent > Suspicion.PLAIN):
+            return Suspicion.PLAIN
         if parent is Suspicion.COLLECTED:
             return parent
         if words.startswith("checksum_"):
             return Suspicion.PUBLIC
         if (names_credential and not _LOOKALIKE(words)) or parent is Suspicion.SECRET:
-            is_product = is_map and self._shows_settings and _PRODUCT(name)
-            return Suspicion.PLAIN if is_product else _near_credential(words, is_map)
+            return _near_credential(words, is_map)
         if is_map and _IDENTIFIERS(words):
             return Suspicion.IDENTIFIER
         if is_map:
@@ -194,6 +201,10 @@ def _near_credential(words: str, is_map: bool) -> Suspicion:
     if _COMPONENT(words):
         return Suspicion.PLAIN
     return Suspicion.COLLECTED if _COLLECTION(words) else Suspicion.SECRET
+
+
+def _without_lookalikes(spellings: tuple[str, str]) -> list[str]:
+    return [_LOOKALIKE_WORDS.sub("", spelling) for spelling in spellings]
 
 
 def _doubtful(words: str) -> Suspicion:

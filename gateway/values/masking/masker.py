@@ -29,7 +29,7 @@ _NAME_KEYS = {"value": ("name", "key", "path"), "Value": ("Name", "Key")} | dict
     _PLUGIN_PARAMETER_VALUES, ("name",)
 )
 # The endings of the keys whose treatment depends on the keys beside them.
-_DEPENDS_ON_SIBLINGS = ("value", "Value", "key", "secretKey", "name", "data", "stringData", "args")
+_DEPENDS_ON_SIBLINGS = ("value", "Value", "key", "secretKey", "name", "data", "stringData", "args", "secretKeys")
 _HELM_LIST = re.compile(r"\{[^{}\n]*+\}")  # as in `--set args={--password,x}`
 _MAY_SET_PATHS = re.compile(r"""[\]0-9]["']?=|\.value["']?=|\][.\[]|=["']?\{""")
 _LIST_COMMA = re.compile(r"(?<!\\),")
@@ -163,7 +163,7 @@ class Masker:
     def _mask_named(self, name: str, value: Any, suspicion: Suspicion) -> Any:
         masked = self._mask(value, suspicion)
         if masked is not value and self._is_setting(name, value, suspicion):
-            return self._mask(value, Suspicion.IDENTIFIER)
+            return value if type(value) is dict else self._mask(value, Suspicion.IDENTIFIER)
         return masked
 
     def _mask_flattened_map(self, values: dict[str, Any]) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 _MAX_CHARACTERS = 400
 
 _WORD = r"(?:[A-Za-z][a-z]*+(?:[A-Z][a-z]++)*+|[A-Z]++)"  # also in camel case
-_SMALL_WORD = r"(?:[a-z]++[0-9]?+|k8s|[0-9]{1,2}+)"
+_SMALL_WORD = r"(?:k8s|[a-z]{1,20}+[0-9]?+|[0-9]{1,2}+)"
 _SMALL_NAME = rf"{_SMALL_WORD}(?:[._-]{_SMALL_WORD})*"
 _ANY_WORD = r"(?:(?:[A-Z]?[a-z]{2,}+|[A-Z]{2,}+(?![a-z]))++[0-9]?+|[A-Za-z][0-9]?+|k8s|[0-9]{1,5}+)(?![A-Za-z0-9])"
 _WORDS = rf"[/(*-]?(?:{_ANY_WORD}[ /:=,.'(){{}}_*-]{{0,6}}+)++"
@@ -19,6 +19,9 @@ _FILE = rf"\.?{_SMALL_NAME}\.(?:key|pem|crt|json|ya?ml|jks|p12|pfx|conf|ini|txt|
 _VARIABLE = r"\$[A-Z]++(?:_[A-Z0-9]++)++|\$\{[A-Za-z_][\w.]*+\}|\$\([A-Z_][A-Z0-9_]*+\)"
 # An action of a template, with no text of its own but the name of another template.
 _ACTION = r"""\{\{-? *+(?:(?:include|template) "[\w.-]++" )?(?:tpl )?\(?\$?\.[\w.$ |()]*+-?\}\}"""
+# A template that only joins fields, as an ExternalSecret's does within a chart's.
+_FIELDS = r"""\{\{(?:(?<![\w"])\.[A-Za-z_][\w.]*+|printf|quote|b64enc|toString|%s|[ "`{}|:()$-])++"""
+_KEY_NAME = re.compile(rf"{_ANY_WORD}(?:[._-]{_ANY_WORD})*+")
 
 
 class _Rule(NamedTuple):
@@ -39,16 +42,17 @@ _ALWAYS = (
     # Where a credential is kept.
     _rule("", rf"(?:file:/{{0,2}})?(?:/[._]?{_SMALL_NAME}){{2,}}/?|/{_FILE}"),
     _rule(r"(?<!password)(?<!pass)$", rf"(?:{_SMALL_NAME}/)*{_FILE}"),
-    _rule("", rf"{_VARIABLE}|{_ACTION}(?:-{_SMALL_NAME})?|\${_SMALL_NAME}:{_WORDS}"),
+    _rule("", rf"{_VARIABLE}|{_FIELDS}|{_ACTION}(?:-{_SMALL_NAME})?|\${_SMALL_NAME}:{_WORDS}"),
     _rule("", r"\$__(?:env|file)\{[\w./-]++\}|<path:[\w./#-]++>|ref\+[a-z]++://[\w./#-]++|arn:aws[\w:/-]++"),
-    _rule("", r"(?:ssh-(?:rsa|ed25519)|ecdsa-sha2-\w++) AAAA[\w+/=]++(?: [\w@.-]++)?"),
+    _rule("", r"(?:ssh-(?:rsa|ed25519)|ecdsa-sha2-\w++) AAAA[\w+/=]++(?: [\w@.-]++)?|age1[a-z0-9]{58}"),
+    _rule("^key$", rf"{_SMALL_NAME}(?:/{_SMALL_NAME})+"),  # in a secret store
     # Settings that take a few known values.
     _rule(_ending("type|kind|policy|api_version"), r"Opaque|kubernetes\.io/[a-z-]++|(?:Cluster)?SecretStore|Secret"),
     _rule(_ending("policy"), r"Always|IfNotPresent|Never|Owner|Retain|Merge|Delete"),
     _rule(_ending("port|mode|sync_wave|hook_weight"), r"-?[0-9]{1,5}"),
     _rule(r"^(?:use|enable|disable|allow|require|skip|auto|is)_|_(?:auth|enabled?)$", r"[01]|(?i:true|false|on|off)"),
     _rule(r"(?<!password)(?<!pass)$", _DURATION),
-    _rule(_ending("description|comment|help"), _WORDS),
+    _rule(_ending("description|comment|help|rename"), _WORDS),
     # The name of a Secret.
     _rule(
         r"(?<!client_)(?<!jwt_)(?<!session_)(?<!cookie_)secrets?$",
@@ -78,14 +82,16 @@ _BY_LAST_WORD = (
             r"(?:type|kind|mode|method|class|effect|option|pointer|path|file|filename|folder|mount|template|pattern"
             r"|filter|selector|label|annotation|title|message|subject|field|attribute|claim|scope|role|realm|domain|ip"
             r"|project|bucket|context|namespace|name_space|resource|subresource|repository|version|verb|action|event|format"
-            r"|algorithm|alias|sslmode|table|topic|same_?site|provider|header_name|env_var|usage|behavior)s?"
+            r"|algorithm|alias|sslmode|table|topic|same_?site|provider|header_name|env_var|usage|behavior|chart|dbname)s?"
         ),
         _WORDS,
     ),
+    _rule(r"^(?!.*(?:pass(?:word|wd|phrase|code)?|pwd?|token|secret|key|pin|creds|credentials?)$)", r"[0-9]{1,3}"),
     _rule(_ending("operator"), "In|NotIn|Exists|DoesNotExist|Equal"),
     _rule(_ending("header"), r"Authorization|[Xx](?:-[A-Za-z]++)++"),
     _rule(
-        _ending(r"url|uri|endpoint|server|host|address"), rf"[a-z]++://{_SMALL_NAME}(?::[0-9]++)?(?:/{_SMALL_NAME})?/?"
+        r"^(?!.*(?:hook|slack))(?:.*_)?(?:url|uri|endpoint|server|host|address)$",
+        rf"[a-z]++://{_SMALL_NAME}(?::[0-9]++)?(?:/{_SMALL_NAME})?/?",
     ),
     _rule(
         r"(?:^|_)(?:min|max|num|timeout|ttl|expiry|expiration|expires?|lifetime|lifespan|validity|interval|length)(?:_|$)"
@@ -94,6 +100,21 @@ _BY_LAST_WORD = (
         _NUMBER,
     ),
 )
+
+
+def names_keys(entries: dict[str, object]) -> bool:
+    """Tell whether a map gives the names of a Secret's keys, as `secretKeys: {DB_PASSWORD: db-password}` does.
+
+    All of its values must be names, and one must repeat its key.
+    """
+    names = {key: name for key, name in entries.items() if name}
+    if not all(type(name) is str and _KEY_NAME.fullmatch(name) for name in names.values()):
+        return False
+    return any(_letters(key) == _letters(str(name)) for key, name in names.items())
+
+
+def _letters(name: str) -> str:
+    return "".join(filter(str.isalnum, name)).lower()
 
 
 def is_ordinary(words: str, value: object, *, in_collection: bool) -> bool:
