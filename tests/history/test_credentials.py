@@ -92,7 +92,7 @@ def test_a_stored_source_is_masked_again_as_a_new_one_would_be():
     remasker = Remasker(Redactor(Masker()))
 
     def source(password):
-        helm = helm_with("--password", password, "token=*** level=info")
+        helm = helm_with("--password", password, "token=***")
         text = msgspec.json.encode(helm, order="sorted").decode()
         return StoredSource(REPO, "web", None, None, "main", None, text, None, None, None, ())
 
@@ -110,6 +110,11 @@ def test_stored_messages_and_specs_are_masked_again():
 
     for memory, resources in (stored("hunter2"), stored(MASK)):
         assert (remasker.memory(memory), remasker.resources(resources)) == stored(MASK)
+
+
+def test_a_stored_text_stays_as_it_is_when_masked_again():
+    redactor = Redactor(Masker())
+    assert redactor.text('PASSWORD="first"$second run') == redactor.text("PASSWORD=***$second run") == "PASSWORD=***"
 
 
 def test_stored_changes_are_masked_again_by_the_spec_of_their_time():

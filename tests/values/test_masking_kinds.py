@@ -8,10 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gateway.formats.yaml import read_documents
+from gateway.history.ledger.redaction import Redactor
 from gateway.values.masking import DEFAULT_REFERENCE_KEYS, DEFAULT_SECRET_KEYS, MASK, Masker
 
 masker = Masker()
-storage_masker = masker.for_storage()
+redactor = Redactor(masker)
 RANDOM = "q7Zk2VxN9bLw4RtY8mHc3PdF"
 
 BY_KEY = r"""
@@ -63,6 +64,8 @@ a: "ssl_key=/certs/shown.pem\npassword=/certs/a.pem hidden"
 {secrets: {vault: {helm: {chart: shown, token: hidden}}}, passwordlessMode: shown, passwordlessToken: hidden}
 {password: '{{ printf "{{ .shown }}" }}', token: '{{ printf "hidden" }}', secret: {key: team/shown}}
 {secret: {url: "https://shown.test/login", webhookUrl: "https://chat.test/hidden"}}
+{apiKeyKey: shown-key, secretEnv: A_SHOWN, secrets: [../shown/a.yaml], key: $.shown.a1, jwtSecretKey: hidden-secret}
+{secrets: {annotations: {hook: shown, token: hidden}}, serviceAccount: "ci:shown"}
 {kind: Secret, stringData: {path: /run/hidden}}
 """
 IN_ADDRESSES = r"""
@@ -149,9 +152,9 @@ def test_credentials_are_hidden_and_settings_are_shown(text):
     reply = json.dumps(masker.mask(values))
     assert "HIDDEN" not in reply.upper()
     assert reply.upper().count("SHOWN") == text.upper().count("SHOWN")
-    stored = json.loads(json.dumps(storage_masker.mask(values)))
+    stored = json.loads(json.dumps(redactor.spec({"info": values})))
     assert "HIDDEN" not in json.dumps(stored).upper()
-    assert storage_masker.mask(stored) == stored
+    assert redactor.spec(stored) == stored
 
 
 @pytest.mark.parametrize("digits", [32, 40, 64])

@@ -26,6 +26,7 @@ from gateway.values.paths import ValuePath, nested_value_at, parse_path
 TOOLS = ("helm", "kustomize", "directory", "plugin")
 HiddenValues = dict[ValuePath, Any]  # each masked leaf as it was written. It stays in memory.
 
+_MAX_PASSES = 5
 _SORTED = msgspec.json.Encoder(order="sorted")
 _NAME_STEP = re.compile(r"(?<!\\)\.")
 _LIST_ITEM_VALUE = re.compile(r"(\]|\.\d+)\.value$|/(\d+|-)/value$")
@@ -47,7 +48,19 @@ class _Text(NamedTuple):
 
 class Redactor:
     def __init__(self, masker: Masker) -> None:
-        self._mask = masker.for_storage().mask
+        self._mask_once = masker.for_storage().mask
+
+    def _mask(self, value: Any) -> Any:
+        """Mask until nothing changes, so that masking a stored value again leaves it as it is.
+
+        Masking takes a value's quotes with it, after which more of its line can look like a part of it.
+        """
+        for _ in range(_MAX_PASSES):
+            masked = self._mask_once(value)
+            if masked is value or masked == value:
+                break
+            value = masked
+        return value
 
     def text(self, text: str | None) -> str | None:
         return self._mask(text) if text else None

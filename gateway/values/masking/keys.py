@@ -67,7 +67,7 @@ _COMPONENT = regex(
 # A map that is about secrets and holds none of its own: a chart that handles them, or a part of a deployment.
 _ABOUT_SECRETS = regex(
     r"^(external-secrets?|sealed-secrets|(kubernetes-)?secrets?-[a-z-]*(store|csi|webhook)[a-z-]*|onepassword)$"
-    r"|^(helm|chart|syncPolicy|dataFrom|passwordSpec)$"
+    r"|^(helm|chart|syncPolicy|dataFrom|passwordSpec|annotations|labels)$"
 )
 # A map whose keys the user chooses, so that a key such as `registry` says nothing about its value.
 _COLLECTION = regex(r"^(secrets|string_?data|secure_?json_?data)$|(^|_)(passwords|tokens|keys)$|secret_(data|env)")
@@ -79,7 +79,9 @@ _IDENTIFIER = regex(
     r"|(^|_)(sum|etag|fingerprint|thumbprint|serial|branch|build|release|name|suffix|path|address|tenant|zone)s?$"
 )
 _IDENTIFIERS = regex(r"(^|_)(checksum|digest|hashe|commit|revision|version|tag|image|id)s$")  # a map of them
-_LOGIN = regex(r"(^|_)(login|logon|user(_?(name|info))?|account|admin|basic|authentication)s?[0-9]*$")
+_LOGIN = re.compile(
+    r"(^|_)(login|logon|user(_?(name|info))?|(?<!service_)account|admin|basic|authentication)s?[0-9]*$"
+).search
 
 _LOOKALIKE_WORDS = re.compile(
     r"passwordless|(?<![a-z])(?:per_token|token_based|tokens?_(?:per|bucket))(?![a-z])", re.IGNORECASE

@@ -30,7 +30,7 @@ _NAME_KEYS = {"value": ("name", "key", "path"), "Value": ("Name", "Key")} | dict
 )
 # The endings of the keys whose treatment depends on the keys beside them.
 _DEPENDS_ON_SIBLINGS = ("value", "Value", "key", "secretKey", "name", "data", "stringData", "args", "secretKeys")
-_HELM_LIST = re.compile(r"\{[^{}\n]*+\}")  # as in `--set args={--password,x}`
+_HELM_LIST = re.compile(r'\{[^{}"\n]*+\}')  # as in `--set args={--password,x}`
 _MAY_SET_PATHS = re.compile(r"""[\]0-9]["']?=|\.value["']?=|\][.\[]|=["']?\{""")
 _LIST_COMMA = re.compile(r"(?<!\\),")
 _MAX_NAME_CHARACTERS = 256

@@ -41,11 +41,13 @@ def _ending(words: str) -> str:
 _ALWAYS = (
     # Where a credential is kept.
     _rule("", rf"(?:file:/{{0,2}})?(?:/[._]?{_SMALL_NAME}){{2,}}/?|/{_FILE}"),
-    _rule(r"(?<!password)(?<!pass)$", rf"(?:{_SMALL_NAME}/)*{_FILE}"),
+    _rule(r"(?<!password)(?<!pass)$", rf"(?:\.\.?/)*+(?:{_SMALL_NAME}/)*{_FILE}"),
     _rule("", rf"{_VARIABLE}|{_FIELDS}|{_ACTION}(?:-{_SMALL_NAME})?|\${_SMALL_NAME}:{_WORDS}"),
     _rule("", r"\$__(?:env|file)\{[\w./-]++\}|<path:[\w./#-]++>|ref\+[a-z]++://[\w./#-]++|arn:aws[\w:/-]++"),
     _rule("", r"(?:ssh-(?:rsa|ed25519)|ecdsa-sha2-\w++) AAAA[\w+/=]++(?: [\w@.-]++)?|age1[a-z0-9]{58}"),
     _rule("^key$", rf"{_SMALL_NAME}(?:/{_SMALL_NAME})+"),  # in a secret store
+    _rule(_ending("keys?"), rf"\$\.{_WORDS}"),  # a JSONPath
+    _rule(_ending("env|env_var|variable"), r"[A-Z]++[0-9]?+(?:_[A-Z]++[0-9]?+)++"),
     # Settings that take a few known values.
     _rule(_ending("type|kind|policy|api_version"), r"Opaque|kubernetes\.io/[a-z-]++|(?:Cluster)?SecretStore|Secret"),
     _rule(_ending("policy"), r"Always|IfNotPresent|Never|Owner|Retain|Merge|Delete"),
@@ -64,6 +66,10 @@ _ALWAYS = (
         rf"[a-z]++-{_SMALL_NAME}",
     ),
     # The name of a key in a Secret.
+    _rule(
+        r"(?:key|client_secret|cookie_secret)_key$|^key_of_",
+        rf"(?:{_WORD}[._-])*{_WORD}(?i:(?<=key)|(?<=id)|(?<=secret))",
+    ),
     _rule(_ending("secret_key_name"), rf"(?:{_WORD}[._-])*(?i:password|token|user(?:name)?|dsn|url|uri|authn?)"),
     _rule(
         _ending(
@@ -82,7 +88,7 @@ _BY_LAST_WORD = (
             r"(?:type|kind|mode|method|class|effect|option|pointer|path|file|filename|folder|mount|template|pattern"
             r"|filter|selector|label|annotation|title|message|subject|field|attribute|claim|scope|role|realm|domain|ip"
             r"|project|bucket|context|namespace|name_space|resource|subresource|repository|version|verb|action|event|format"
-            r"|algorithm|alias|sslmode|table|topic|same_?site|provider|header_name|env_var|usage|behavior|chart|dbname)s?"
+            r"|algorithm|alias|sslmode|table|topic|same_?site|provider|header_name|env_var|usage|behavior|chart|dbname|credentials?_id)s?"
         ),
         _WORDS,
     ),

@@ -31,7 +31,6 @@ _TOKEN_LIKE = re.compile(r"[\w-]{20,}")
 _COMMIT_ID = re.compile(r"[0-9a-f]{40}")
 _PLACEHOLDER = re.compile(PLACEHOLDER)
 
-_ALREADY_MASKED = re.compile(rf"""{re.escape(MASK)}(?![^\s"',;&/>)}}\]])""")
 _NAME = r"[\w.-]{2,100}+"
 _QUOTED = r""""(?:[^"\\\n]|\\.){0,2048}+"|'(?:[^'\\\n]|\\.|''){0,2048}+'"""
 
@@ -69,7 +68,7 @@ _XML_PROPERTY = re.compile(
 )
 _NAME_AND_VALUE = re.compile(
     rf"""\b(?:name|key)["']?\s*+[:=]\s*+["']?(?P<name>{_NAME})["']?[\s,]++["']?value["']?\s*+[:=] *+"""
-    rf"(?P<value>{_QUOTED}|{_ALREADY_MASKED.pattern}|[^\r\n]++)"
+    rf"(?P<value>{_QUOTED}|[^\r\n]++)"
 )
 _CALL = re.compile(rf"""(?:\(\s*+["']|\{{)(?P<name>{_NAME})["']?\s*+,\s*+(?:<<)?(?P<value>{_QUOTED})""")
 _LONG_FLAG = re.compile(
@@ -177,7 +176,7 @@ class TextMasker:
     def _mask_named_value(self, found: re.Match[str]) -> str:
         suspicion = self._suspicion(found["name"])
         value = found["value"].strip().strip("\"'")
-        if suspicion < Suspicion.LOGIN or value in ("", MASK) or not _holds_credential(value, suspicion):
+        if suspicion < Suspicion.LOGIN or not value or not _holds_credential(value, suspicion):
             return found[0]
         if self._is_setting(found["name"], value, suspicion):
             return found[0]
@@ -208,8 +207,6 @@ class TextMasker:
             suspicion = max(suspicion, Suspicion.LIKELY)
         if suspicion is Suspicion.PUBLIC or (assignment[2] and before not in " \n\"'"):
             return None  # a colon with no space is most often part of an address, such as an ARN
-        if _ALREADY_MASKED.match(text, assignment.end()):
-            return None  # its quotes are gone, so masking it again would take the rest of the line
         if assignment[2] and suspicion < Suspicion.DOUBTFUL:
             suspicion = Suspicion.IDENTIFIER  # an image and its tag
         first_word = _FIRST_WORD.match(text, assignment.end())
