@@ -92,7 +92,8 @@ class Redactor:
 
     def spec(self, spec: dict[str, Any]) -> dict[str, Any]:
         rest = {key: value for key, value in spec.items() if key not in ("source", "sources", "sourceHydrator")}
-        masked = dict(self._mask(without_credentials_anywhere(rest)))
+        # Masking comes first, since only it finds the end of a URL's password that has `@` or `/` in it.
+        masked: dict[str, Any] = without_credentials_anywhere(self._mask(rest))
         if "source" in spec:
             masked["source"] = self._spec_source(spec["source"])
         if type(spec.get("sources")) is list:
@@ -107,7 +108,7 @@ class Redactor:
         # A revision or a folder's name can look random, and is no credential.
         shown = without_credentials_anywhere({key: value for key, value in source.items() if key not in TOOLS})
         if "repoURL" in shown:
-            shown["repoURL"] = self._mask(shown["repoURL"])
+            shown["repoURL"] = without_credentials_anywhere(self._mask(source["repoURL"]))
         return shown | self._settings({tool: source[tool] for tool in TOOLS if type(source.get(tool)) is dict}, {})
 
     def _settings(self, written: dict[str, Any], hidden: HiddenValues) -> dict[str, Any]:
