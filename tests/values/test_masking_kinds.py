@@ -190,6 +190,16 @@ def test_what_is_stored_has_no_exception_for_settings():
     assert masker.for_storage().mask(values) == values | {"tlsKey": MASK, "external-secrets": {"args": [MASK]}}
 
 
+def test_settings_within_settings_are_masked_at_any_depth():
+    def nested(password):
+        value = ["--password", password]
+        for _ in range(50):
+            value = [{"name": "a[0]", "value": value}]
+        return [value, "a[0]=" * 3000 + "password=" + password]
+
+    assert masker.mask(nested("hunter2")) == nested(MASK)
+
+
 def test_a_value_that_only_equals_a_password_is_shown():
     values = read_documents("password: postgres\nimage: postgres\n", "values")[0].value
     assert masker.mask(values) == {"password": MASK, "image": "postgres"}

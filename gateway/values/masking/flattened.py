@@ -83,8 +83,6 @@ def mask_settings_in_text(text: str, mask: Mask) -> str:
 
 
 def _is_list_or_in_one(name: str, value: str) -> bool:
-    if "=" in value and LIST_INDEX.search(value):
-        return False  # settings within settings are left alone, which bounds the depth
     return value.startswith("{") or name.endswith((".name", ".value")) or LIST_INDEX.search(name) is not None
 
 

@@ -1,6 +1,6 @@
 """Recognizes the ordinary settings among values whose keys are suspect, such as `tlsKey: /etc/tls/tls.key`.
 
-Each rule asks something of both the key and the value, and no rule admits text that looks generated.
+Each rule has a pattern for the key and one for the value. A value that passes is still masked if it is long and random.
 """
 
 import re
@@ -44,7 +44,9 @@ _ALWAYS = (
     _rule(r"(?<!password)(?<!pass)$", rf"(?:\.\.?/)*+(?:{_SMALL_NAME}/)*{_FILE}"),
     _rule("", rf"{_VARIABLE}|{_FIELDS}|{_ACTION}(?:-{_SMALL_NAME})?|\${_SMALL_NAME}:{_WORDS}"),
     _rule("", r"\$__(?:env|file)\{[\w./-]++\}|<path:[\w./#-]++>|ref\+[a-z]++://[\w./#-]++|arn:aws[\w:/-]++"),
+    # A public key.
     _rule("", r"(?:ssh-(?:rsa|ed25519)|ecdsa-sha2-\w++) AAAA[\w+/=]++(?: [\w@.-]++)?|age1[a-z0-9]{58}"),
+    # The place of a value.
     _rule("^key$", rf"{_SMALL_NAME}(?:/{_SMALL_NAME})+"),  # in a secret store
     _rule(_ending("keys?"), rf"\$\.{_WORDS}"),  # a JSONPath
     _rule(_ending("env|env_var|variable"), r"[A-Z]++[0-9]?+(?:_[A-Z]++[0-9]?+)++"),
@@ -73,8 +75,9 @@ _ALWAYS = (
     _rule(_ending("secret_key_name"), rf"(?:{_WORD}[._-])*(?i:password|token|user(?:name)?|dsn|url|uri|authn?)"),
     _rule(
         _ending(
-            r"(?:token|passwords?|key|credentials?|file|account|user|username|name|id|address|host|port|url|uri|cert|auth)"
-            r"_secret_(?:[a-z]+_)?key|(?:user|username|password|host|port|database|url|uri|id|token|key)_key"
+            r"(?:token|passwords?|key|credentials?|file|account|user|username|name|id|address|host|port|url|uri"
+            r"|cert|auth)_secret_(?:[a-z]+_)?key"
+            r"|(?:user|username|password|host|port|database|url|uri|id|token|key)_key"
         ),
         rf"(?:{_WORD}[._-])*(?i:password|token|user|username|name|id|address|host|port|url|uri|file|access-key)",
     ),
@@ -87,18 +90,22 @@ _BY_LAST_WORD = (
         _ending(
             r"(?:type|kind|mode|method|class|effect|option|pointer|path|file|filename|folder|mount|template|pattern"
             r"|filter|selector|label|annotation|title|message|subject|field|attribute|claim|scope|role|realm|domain|ip"
-            r"|project|bucket|context|namespace|name_space|resource|subresource|repository|version|verb|action|event|format"
-            r"|algorithm|alias|sslmode|table|topic|same_?site|provider|header_name|env_var|usage|behavior|chart|dbname|credentials?_id)s?"
+            r"|project|bucket|context|namespace|name_space|resource|subresource|repository|version|verb|action"
+            r"|event|format|algorithm|alias|sslmode|table|topic|same_?site|provider|header_name|env_var|usage|behavior"
+            r"|chart|dbname|credentials?_id)s?"
         ),
         _WORDS,
     ),
+    # A number that is too small to be a password, unless its own key says that it is one.
     _rule(r"^(?!.*(?:pass(?:word|wd|phrase|code)?|pwd?|token|secret|key|pin|creds|credentials?)$)", r"[0-9]{1,3}"),
     _rule(_ending("operator"), "In|NotIn|Exists|DoesNotExist|Equal"),
     _rule(_ending("header"), r"Authorization|[Xx](?:-[A-Za-z]++)++"),
+    # An address that is made of words. A webhook's is a credential however it looks.
     _rule(
         r"^(?!.*(?:hook|slack))(?:.*_)?(?:url|uri|endpoint|server|host|address)$",
         rf"[a-z]++://{_SMALL_NAME}(?::[0-9]++)?(?:/{_SMALL_NAME})?/?",
     ),
+    # A quantity.
     _rule(
         r"(?:^|_)(?:min|max|num|timeout|ttl|expiry|expiration|expires?|lifetime|lifespan|validity|interval|length)(?:_|$)"
         r"(?!.*(?:password|pass|token|secret|key)$)|"
@@ -113,7 +120,7 @@ def names_keys(entries: dict[str, object]) -> bool:
 
     All of its values must be names, and one must repeat its key.
     """
-    names = {key: name for key, name in entries.items() if name}
+    names = {key: name for key, name in entries.items() if name not in ("", None)}
     if not all(type(name) is str and _KEY_NAME.fullmatch(name) for name in names.values()):
         return False
     return any(_letters(key) == _letters(str(name)) for key, name in names.items())
