@@ -19,6 +19,7 @@ from gateway.history.ledger.sql import tables
 from gateway.history.ledger.sql.database import Database
 from gateway.history.ledger.sql.schema import create_file, prepare
 from gateway.history.ledger.stored import Memory, pack, unpack
+from gateway.history.ledger.transitions import finished_mark, newest_entry
 from tests.lab import fleet
 from tests.running import serving
 
@@ -116,7 +117,7 @@ def record_sample(folder: Path, deploys: int, now: int) -> Rows:
                 }
 
 
-async def fill(url: str, sample: Rows, apps: list[fleet.Member], uids: dict[str, str], now: int) -> None:
+async def fill(url: str, sample: Rows, apps: list[fleet.Member], manifests: dict[str, dict]) -> None:
     """Makes a ledger at `url` in which each app has the past of one of the sample's."""
     location = parse_location(url)
     if location.file:
@@ -124,7 +125,7 @@ async def fill(url: str, sample: Rows, apps: list[fleet.Member], uids: dict[str,
     database = Database(location)
     try:
         await prepare(database)
-        await database.write(lambda connection: _add_apps(connection, sample, apps, uids, now))
+        await database.write(lambda connection: _add_apps(connection, sample, apps, manifests))
         for table in _COPIED:
             await _multiply(database, table, sample[table], apps)
         await database.write(_count_events)
@@ -132,9 +133,7 @@ async def fill(url: str, sample: Rows, apps: list[fleet.Member], uids: dict[str,
         await database.close()
 
 
-def _add_apps(
-    connection: Connection, sample: Rows, members: list[fleet.Member], uids: dict[str, str], now: int
-) -> None:
+def _add_apps(connection: Connection, sample: Rows, members: list[fleet.Member], manifests: dict[str, dict]) -> None:
     """A number `n` of the sample becomes `n * copies + copy`, so that the copies' rows interleave as in a fleet."""
     copies, orgs = len(members) // SAMPLE_APPS, sorted({member.org for member in members})
     realms = [{"id": n + 1, "plane": PLANE, "namespace": "argocd", "project": members[n].org} for n in range(len(orgs))]
@@ -148,16 +147,14 @@ def _add_apps(
         memory.deploy.seq = memory.deploy.seq * copies + copy
         memory.deploy.state_since = memory.deploy.state_since * copies + copy
         memory.at += copy * _SHIFT_SECONDS
-        memory.spec, memory.entry, memory.finished_start = (
-            None,
-            (now, memory.entry[1]),
-            now,
-        )  # The cluster's are not news.
-        apps.append(original | {"id": id, "name": name, "uid": uids[name], "memory": pack(memory)})
+        today = observe(json.dumps(manifests[name]).encode(), PLANE, 0).app  # What the cluster shows is not news.
+        memory.spec, memory.entry, memory.finished = None, newest_entry(today.deploys), finished_mark(today.operation)
+        apps.append(original | {"id": id, "name": name, "uid": today.uid, "memory": pack(memory)})
         place = {"id": memory.subject_id, "app_id": id, "realm_id": memory.realm_id}
         subjects.append(subject | place | {"name": name, "destination_namespace": member.org})
     stream = sample[tables.streams][0] | {"api_group": "argoproj.io", "watched_until": None}
     rows = {tables.realms: realms, tables.apps: apps, tables.subjects: subjects, tables.streams: [stream]}
+    rows[tables.clusters] = [{"plane": PLANE, "cluster_number": 0, "anchors": pack([])}]
     for table, own in rows.items():
         connection.execute(sa.insert(table), own)
     (counters,) = sample[tables.ledger]

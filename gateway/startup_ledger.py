@@ -21,5 +21,4 @@ def make_ledger(settings: Settings, planes: Planes, masker: Masker, *, serves: b
         read_seconds=settings.max_operation_seconds * 2 / 3,
         past=planes.past,
     )
-    watchers = {name: cluster.source.application_watchers for name, cluster in planes.clusters.items()}
-    return Ledger(options, planes.fleet, watchers, masker)
+    return Ledger(options, planes.fleet, planes.clusters, masker)

@@ -74,14 +74,14 @@ def _recording(cluster: Cluster, url: str, *flags: str):
 async def _fill(lab: Lab, postgres: Postgres) -> list[Database]:
     cluster, now, folder = lab.cluster, int(time.time()), lab.folder / "ledger"
     listed = cluster.kubernetes.request("GET", APPLICATIONS)[1]["items"]
-    uids = {item["metadata"]["name"]: item["metadata"]["uid"] for item in listed}
+    manifests = {item["metadata"]["name"]: item for item in listed}
     samples = [ledgers.record_sample(folder / str(n), n, now) for n in (DEPLOYS_PER_APP, DEPLOYS_PER_APP // 10)]
     files = [folder / "whole.db", folder / "tenth.db"]
     urls = {"SQLite": [f"sqlite:///{file}" for file in files], "PostgreSQL": [postgres.database() for _ in samples]}
     for name, own in urls.items():
         say(f"Filling {name} with {lab.apps * DEPLOYS_PER_APP:,} deploys")
         for url, sample in zip(own, samples, strict=True):
-            await ledgers.fill(url, sample, cluster.work.apps, uids, now)
+            await ledgers.fill(url, sample, cluster.work.apps, manifests)
     for url in urls["PostgreSQL"]:
         postgres.sql("VACUUM ANALYZE", url)  # as autovacuum would have done over the year
     sizes = {

@@ -29,9 +29,11 @@ def _check_folder(file: Path, *, is_default: bool) -> Check | None:
     return None
 
 
-async def _check_content(location: Location, planes: list[str]) -> list[Check]:
+async def _check_content(location: Location, gateway: Gateway) -> list[Check]:
     from gateway.history.ledger.coverage import read_coverage
-    from gateway.history.ledger.sql.database import Database
+    from gateway.history.ledger.sql.clusters import count_others
+    from gateway.history.ledger.sql.database import Damaged, Database
+    from gateway.history.ledger.sql.integrity import check_pages, try_reading
     from gateway.history.ledger.sql.schema import read_revision, why_unwritable
     from gateway.history.ledger.sql.tables import REVISION
 
@@ -41,22 +43,36 @@ async def _check_content(location: Location, planes: list[str]) -> list[Check]:
         if not location.file and (reason := await database.read(partial(why_unwritable, revision=revision))):
             remedy = "give --ledger the primary server, and a user who owns the database or its schema"
             return [Check("problem", "ledger", f"{location} cannot be written: {reason}", remedy)]
+        if location.file or revision == REVISION:
+            await check_pages(database, with_indexes=True)
         if revision != REVISION:
             return [Check("ok", "ledger", f"{location}, which `serve` will {'migrate' if revision else 'set up'}")]
-        stored = await database.read(read_coverage)
+        await database.read(try_reading)
+        clusters = await gateway.services.ledger.find_clusters(database.read)
+        stored = await database.read(partial(read_coverage, clusters=clusters))
+        others = await database.read(partial(count_others, numbers=clusters))
+    except Damaged as error:
+        return [Check("problem", "ledger", f"{location}: {error}", "see Backing up and restoring, in docs/ledger.md")]
     finally:
         await database.close()
     checks = [Check("ok", "ledger", f"{location}, in format {revision}")]
-    for plane in planes:
+    for plane in gateway.fleet.planes:
         subject = f"plane {plane}: ledger"
         until = max((each.watched_until or 0 for each in stored.streams if each.key.plane == plane), default=0)
         detail = f"recorded until {from_seconds(until)}" if until else "not yet recorded"
+        if others[plane]:
+            detail += f"; other clusters of that name, whose history is kept apart: {others[plane]}"
         gaps = sum(gap.plane == plane and gap.until > time.time() - _RECENT_GAP_SECONDS for gap in stored.gaps)
         if gaps:
             remedy = "keep a replica running at all times; several can share a PostgreSQL ledger (docs/ledger.md)"
             checks.append(Check("warning", subject, f"{detail}; gaps in the last 7 days: {gaps}", remedy))
         else:
             checks.append(Check("ok", subject, detail))
+        if left_out := [
+            f"{gap.namespace}/{gap.name}" for gap in stored.app_gaps if gap.plane == plane and not gap.until
+        ]:
+            detail = f"apps that cannot be recorded: {len(left_out)}, such as {min(left_out)}"
+            checks.append(Check("warning", subject, detail, "correct what is malformed or nested too deeply in them"))
     return checks
 
 
@@ -75,7 +91,7 @@ async def check_ledger(gateway: Gateway) -> list[Check]:
         if not os.path.exists(location.file):  # noqa: PTH110
             return checks or [Check("ok", "ledger", f"{location}, which `serve` will create")]
     try:
-        return checks + await _check_content(location, list(gateway.fleet.planes))
+        return checks + await _check_content(location, gateway)
     except StartupError as error:
         return [*checks, Check("problem", "ledger", str(error), "see docs/ledger.md")]
     except SourceUnavailable as error:

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from gateway.history.ledger.location import parse_location
 from gateway.history.ledger.sql.tables import REVISION
+from gateway.history.ledger.stored import pack
 from tests.delivery.histories import NAMED, OUTCOMES, History
 from tests.history.apps import REPO, START, sha
 from tests.lab.fleet import ARGO, resource
@@ -88,7 +89,12 @@ def write():
             client.data(OUTCOMES)
         with closing(sqlite3.connect(folder / "ledger.db")) as connection:
             with connection:
-                connection.execute("INSERT INTO gaps VALUES (0, 'files', ?, ?, 5, 9)", (START + 70, START + 80))
+                connection.execute("INSERT INTO gaps VALUES (0, 'files', ?, ?, 5, 9, 0)", (START + 70, START + 80))
+                connection.execute("INSERT INTO clusters VALUES ('files', 0, ?, NULL)", (pack(["a-uid"]),))
+                app_gap = (pack(["default"]), START + 90, START + 95)
+                connection.execute(
+                    "INSERT INTO app_gaps VALUES (0, 'files', 0, 'argocd', 'odd', '', ?, 7, ?, ?)", app_gap
+                )
                 connection.execute("UPDATE judgements SET due_at = NULL")  # so that `answers` needs no repository
             lines = (line.rstrip() for statement in connection.iterdump() for line in statement.splitlines())
             (FOLDER / f"{REVISION}.sql").write_text("\n".join(lines) + "\n")

@@ -8,6 +8,7 @@ import pytest
 
 from gateway.history.ledger.records import from_seconds
 from gateway.history.ledger.sql.retention import remove_before
+from gateway.history.ledger.sql.streams import read_streams
 from tests.history.apps import APPS_AT, DEPLOYS, EVENTS, START, Story, kinds, sha
 
 pytestmark = pytest.mark.slow
@@ -280,9 +281,9 @@ def test_scopes_periods_pages_and_counts_agree_with_filtering_the_whole_list(sto
 def retain(client, cutoff):
     async def run():
         await client.ledger.require_available()
-        last = 0
+        (stream,), last = await client.ledger.read(read_streams), 0
         while last is not None:
-            last = await client.ledger.write(partial(remove_before, cutoff=cutoff, after_app=last))
+            last = await client.ledger.write(partial(remove_before, stream=stream, cutoff=cutoff, after_app=last))
 
     asyncio.run_coroutine_threadsafe(run(), client.loop).result(120)
 

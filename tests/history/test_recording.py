@@ -13,8 +13,7 @@ from gateway.errors import StartupError
 from gateway.history.ledger.records import from_seconds
 from tests.history.apps import APPS_AT, DEPLOYS, EVENTS, sha
 from tests.history.cluster import Namespace, counts, flags, has, metric, settled
-from tests.lab.fleet import ARGO
-from tests.lab.kubernetes import Kubernetes, collection_path
+from tests.lab.kubernetes import collection_path
 from tests.lab.processes import wait_for
 from tests.lab.proxy import Proxy
 from tests.running import run_command, serving
@@ -166,34 +165,6 @@ def test_leaving_the_watched_namespaces_is_no_deletion(home, kubernetes, url):
     with serving(ledger=url, **home.settings) as client:
         assert counts(settled(client)) == {"CREATED": 2}
         assert names_now(client) == ["stays"]
-
-
-def test_a_plane_that_points_at_another_cluster_deletes_nothing(home, kubernetes, url):
-    home.app("old")
-    with serving(ledger=url, **home.settings) as client:
-        settled(client)
-    # Another cluster has other objects in the same places, and nothing else tells it apart.
-    for plural in ("applications", "appprojects"):
-        kubernetes.request("DELETE", f"/apis/{ARGO}/namespaces/{home.name}/{plural}")
-    home.add_project()
-    home.app("new")
-    with serving(ledger=url, **home.settings) as client:
-        found = settled(client)
-        assert (counts(found), len(found["coverage"]["gaps"])) == ({"CREATED": 2}, 1)
-        assert names_now(client) == ["new"]
-
-
-def test_a_plane_that_returns_to_its_first_cluster_has_its_apps_again(home, tmp_path):
-    home.app("web").sync(A)
-    home.app("first-only")
-    with Kubernetes(tmp_path / "other") as other:
-        away = Namespace(other.boot(), home.name)
-        away.app("web").sync(B)
-        for cluster, names in ((home, ["first-only", "web"]), (away, ["web"]), (home, ["first-only", "web"])):
-            with serving(**cluster.settings) as client:
-                found = settled(client)
-                assert names_now(client) == names
-    assert (counts(found), bool(found["coverage"]["gaps"])) == ({"CREATED": 3, "DEPLOYED": 2}, True)
 
 
 def test_a_right_that_is_lost_while_serving_deletes_nothing(home, kubernetes, caplog):

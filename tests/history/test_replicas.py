@@ -28,13 +28,13 @@ class Replica:
 
     def append(self, seen):
         span = {"after": seen[0].version - 1, "through": seen[-1].version, "watched_until": seen[-1].seen_at}
-        self._write(lambda connection: self._writer.append(connection, seen, anchors=[], **span))
+        self._write(lambda connection: self._writer.append(connection, seen, **span))
 
     def add_listed(self, seen):
         self._write(lambda connection: self._writer.add_listed(connection, [seen], seen.seen_at))
 
     def finish_list(self, seen):
-        end = {"version": seen.version, "listed_at": seen.seen_at, "lag": 0, "anchors": []}
+        end = {"version": seen.version, "listed_at": seen.seen_at, "lag": 0}
         self._write(lambda connection: self._writer.finish_list(connection, [seen.app.uid], **end))
 
 

@@ -75,7 +75,8 @@ class Judge:
     async def _judge_some(self, now: int) -> int:
         from gateway.history.delivery.sql.judgements import read_due  # It loads SQLAlchemy.
 
-        due = await self._ledger.read(partial(read_due, now=now, limit=_DEPLOYS_AT_ONCE))
+        clusters = await self._ledger.cluster_numbers()  # Only their own gateways can read the others' repositories.
+        due = await self._ledger.read(partial(read_due, clusters=clusters, now=now, limit=_DEPLOYS_AT_ONCE))
         if due:
             await self._judge(due, now)
         return len(due)

@@ -1,14 +1,16 @@
 """Says which times the ledger has watched."""
 
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from sqlalchemy import Connection, select
 
-from gateway.history.ledger.records import Coverage, Gap, Period, from_seconds
+from gateway.history.ledger.records import AppGap, Coverage, Gap, Period, from_seconds
 from gateway.history.ledger.sql import tables
+from gateway.history.ledger.sql.clusters import ClusterNumbers, of_clusters
 from gateway.history.ledger.sql.streams import Stream, StreamKey, read_streams
+from gateway.history.ledger.stored import unpack
 
 # A quiet watch moves its position about twice a minute. One that has not for this long has stopped.
 RECENT_SECONDS = 120
@@ -23,16 +25,19 @@ class Span(NamedTuple):
 class StoredCoverage(NamedTuple):
     streams: list[Stream]
     gaps: list[Span]
-    retained_since: int | None
+    app_gaps: list[AppGap]
 
 
-def read_coverage(connection: Connection) -> StoredCoverage:
-    gaps = tables.gaps
-    spans = connection.execute(select(gaps.c.plane, gaps.c.since, gaps.c.until).order_by(gaps.c.since))
+def read_coverage(connection: Connection, clusters: ClusterNumbers) -> StoredCoverage:
+    gaps, app_gaps = tables.gaps, tables.app_gaps
+    spans = select(gaps.c.plane, gaps.c.since, gaps.c.until).where(of_clusters(gaps, clusters)).order_by(gaps.c.since)
     return StoredCoverage(
-        read_streams(connection),
-        list(map(Span._make, spans)),
-        connection.scalar(select(tables.ledger.c.retained_since)),
+        read_streams(connection, of_clusters(tables.streams, clusters)),
+        list(map(Span._make, connection.execute(spans))),
+        [
+            AppGap(row.plane, row.namespace, row.name, unpack(row.projects, list[str]), row.since, row.until)
+            for row in connection.execute(select(app_gaps).where(of_clusters(app_gaps, clusters)))
+        ],
     )
 
 
@@ -40,10 +45,11 @@ class Watched:
     """Joins what is stored with what this gateway knows.
 
     `expected` has each stream that the answer needs, and whether that stream is known to be recorded up to now.
+    `app_gaps` has the gaps of those apps that the answer could include.
     """
 
-    def __init__(self, stored: StoredCoverage, expected: dict[StreamKey, bool]) -> None:
-        self._stored, self._expected = stored, expected
+    def __init__(self, stored: StoredCoverage, expected: dict[StreamKey, bool], app_gaps: Sequence[AppGap]) -> None:
+        self._stored, self._expected, self._app_gaps = stored, expected, app_gaps
         self._streams_by_id = {stream.id: stream for stream in stored.streams}
         self._streams = {stream.key: stream for stream in stored.streams if stream.started_at}
         now = int(time.time())
@@ -51,14 +57,17 @@ class Watched:
         for key, is_current in expected.items():
             if not is_current and (stream := self._streams.get(key)):
                 self._gaps.append(Span(key.plane, stream.watched_until or now, now))
+        self._app_spans = [Span(gap.plane, gap.since, gap.until or max(now, gap.since)) for gap in app_gaps]
 
     def coverage(self, planes: Collection[str], period: Period, *, needs_watch: bool = True) -> Coverage:
         """Without `needs_watch`, the time before the ledger began to watch does not make it incomplete."""
         keys = [key for key in self._expected if key.plane in planes]
-        starts = [self._streams[key].started_at or 0 for key in keys if key in self._streams]
+        started = [self._streams[key] for key in keys if key in self._streams]
+        starts = [max(stream.started_at or 0, stream.retained_since or 0) for stream in started]
         has_started = len(starts) == len(keys)
-        since = max(*starts, self._stored.retained_since or 0) if starts and has_started else None
-        gaps = _merged([gap for gap in self._gaps if gap.plane in planes and period.overlaps(gap.since, gap.until)])
+        since = max(starts) if starts and has_started else None
+        spans = [gap for gap in (*self._gaps, *self._app_spans) if gap.plane in planes]
+        gaps = _merged([gap for gap in spans if period.overlaps(gap.since, gap.until)])
         reaches_back = needs_watch and since is not None and (period.since is None or period.since < since)
         return Coverage(
             complete=has_started and not gaps and not reaches_back,
@@ -70,6 +79,11 @@ class Watched:
         stored = {gap.plane for gap in self._stored.gaps if gap.since < time < gap.until}
         still_open = {gap.plane for gap in self._gaps[len(self._stored.gaps) :] if gap.since < time}
         return stored | still_open
+
+    def apps_in_gap(self, time: int) -> set[tuple[str, str, str]]:
+        """Return the plane, namespace and name of each app whose changes could not be recorded at that time."""
+        found = (gap for gap in self._app_gaps if gap.since <= time and (gap.until is None or time < gap.until))
+        return {(gap.plane, gap.namespace, gap.name) for gap in found}
 
     def has_left(self, stream_id: int, namespace: str, time: int) -> bool:
         """Whether an app had by then left the namespaces that are watched, so that nothing is known of it."""

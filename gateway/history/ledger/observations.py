@@ -14,6 +14,7 @@ from gateway.model.application_decoding import decode_application
 from gateway.model.history_decoding import pair_revisions
 from gateway.model.metadata import WireStruct
 from gateway.model.source_decoding import SourceDecoder
+from gateway.sources.kubernetes.objects import decode_envelope
 
 
 class Arrival(Enum):
@@ -33,6 +34,7 @@ class Observation:
     created_at: int | None = None
     written_at: int | None = None  # the newest time in its managedFields
     synced: PinnedSources = ()  # the sources of its last operation; read only for an app that keeps no history
+    is_malformed: bool = False  # `app` then has only its name, uid and project
 
 
 class _ManagedFields(WireStruct):
@@ -59,7 +61,26 @@ class _Application(WireStruct):
     status: _Status | None = None
 
 
+class _Identity(_Metadata):
+    name: str = ""
+    namespace: str = ""
+    uid: str = ""
+
+
+class _Project(WireStruct):
+    project: str | None = None
+
+
+class _WithMetadata(WireStruct):
+    metadata: _Identity
+
+
+class _Identified(_WithMetadata):
+    spec: _Project | None = None
+
+
 _APPLICATION = msgspec.json.Decoder(_Application)
+_IDENTIFIED, _METADATA = msgspec.json.Decoder(_Identified), msgspec.json.Decoder(_WithMetadata)
 
 
 def _seconds(text: str | None) -> int | None:
@@ -73,6 +94,29 @@ def _synced_sources(app: App, status: _Status | None) -> PinnedSources:
         return ()
     sources = SourceDecoder().of(result) or [pinned.source for pinned in app.sources]
     return pair_revisions(sources, result)[0]
+
+
+def observe_any(data: bytes, plane: str, seen_at: int, arrival: Arrival, *, deleted: bool = False) -> Observation:
+    """Read an Application that an API server sent. If it is malformed, read only which app it is."""
+    try:
+        return observe(data, plane, seen_at, arrival, deleted=deleted)
+    except (ValueError, RecursionError):
+        pass
+    try:
+        raw = decode_envelope(_IDENTIFIED, data)
+    except msgspec.ValidationError:  # The server checks the metadata of every object, but not always the spec.
+        raw = _Identified(metadata=decode_envelope(_METADATA, data).metadata)
+    metadata = raw.metadata
+    identity = {"name": metadata.name, "namespace": metadata.namespace, "uid": metadata.uid}
+    return Observation(
+        app=decode_application(msgspec.json.encode({"metadata": identity, "spec": raw.spec}), plane),
+        seen_at=seen_at,
+        arrival=arrival,
+        deleted=deleted,
+        version=int(metadata.resource_version or 0),
+        created_at=_seconds(metadata.creation_timestamp),
+        is_malformed=True,
+    )
 
 
 def observe(

@@ -49,7 +49,8 @@ def read_postgres_url(url: str) -> PostgresUrl:
     """Divide the URL's parameters between the driver and the server. Raise ValueError, which quotes no value."""
     parameters = _parameters(url)
     _check_tls_files(parameters)
-    for_driver, seconds, settings = {}, 0, {}
+    for_driver, seconds = {}, 0
+    settings: dict[str, str] = {}
     for name, value in parameters.items():
         if name in _DRIVER_PARAMETERS:
             for_driver[name] = value

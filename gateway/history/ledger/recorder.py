@@ -9,10 +9,9 @@ import dataclasses
 import logging
 import math
 import time
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import aclosing, suppress
 from functools import partial
-from typing import Protocol, TypeVar
 
 import msgspec
 from sqlalchemy import Connection
@@ -21,7 +20,8 @@ from gateway.errors import SourceUnavailable
 from gateway.fleet.plane import Plane
 from gateway.history.ledger import metrics
 from gateway.history.ledger.change_queue import Change, ChangeQueue
-from gateway.history.ledger.observations import Arrival, Observation, observe
+from gateway.history.ledger.identity import ClusterIdentity, Transactions
+from gateway.history.ledger.observations import Arrival, Observation, observe_any
 from gateway.history.ledger.recall import Recall, amended
 from gateway.history.ledger.redaction import Redactor
 from gateway.history.ledger.sql import streams
@@ -30,25 +30,13 @@ from gateway.history.ledger.subjects import MetadataReader
 from gateway.model.kinds import FeedState, Kind
 from gateway.runtime.retry import backoff
 from gateway.sources.kubernetes.list_watch import Collection, RelistRequired
-from gateway.sources.kubernetes.replay import list_pages, project_uids, read_uid, replay
+from gateway.sources.kubernetes.replay import list_pages, read_uid, replay
 from gateway.sources.kubernetes.watcher import Watcher
 
 log = logging.getLogger(__name__)
-T = TypeVar("T")
 
 _BATCH_CHANGES = 200
 _BATCH_SECONDS = 0.05  # Changes are gathered for this long, so that a busy fleet takes few transactions.
-
-
-class Writes(Protocol):
-    def __call__(self, work: Callable[[Connection], T]) -> Awaitable[T]: ...
-
-
-def _observe(data: bytes, plane: str, seen_at: int, arrival: Arrival, *, deleted: bool = False) -> list[Observation]:
-    try:
-        return [observe(data, plane, seen_at, arrival, deleted=deleted)]
-    except (ValueError, RecursionError):
-        return []  # It is malformed, which is no deletion. The watcher has logged it.
 
 
 def _observe_changes(changes: Iterable[Change], plane: str) -> list[Observation]:
@@ -56,24 +44,36 @@ def _observe_changes(changes: Iterable[Change], plane: str) -> list[Observation]
     for change in changes:
         if change.data:
             arrival = Arrival.LIVE if change.is_current else Arrival.LATE
-            observations += _observe(change.json(), plane, change.seen_at, arrival, deleted=change.is_deletion)
+            observations.append(observe_any(change.json(), plane, change.seen_at, arrival, deleted=change.is_deletion))
     return observations
 
 
 class Recorder:
-    def __init__(self, plane: Plane, watcher: Watcher, queue: ChangeQueue, write: Writes, redactor: Redactor) -> None:
+    def __init__(
+        self,
+        plane: Plane,
+        watcher: Watcher,
+        queue: ChangeQueue,
+        identity: ClusterIdentity,
+        write: Transactions,
+        redactor: Redactor,
+    ) -> None:
         self.key = StreamKey(plane.name, watcher.target.group, watcher.target.namespace or "")
         self.is_catching_up = True
         self._plane, self._watcher, self._queue = plane, watcher, queue
-        self._write, self._redactor = write, redactor
+        self._identity, self._write, self._redactor = identity, write, redactor
         self._stream: Stream | None = None  # None while it has to catch up
-        self._anchors: list[str] = []
         self._written_version = 0
         self._progress = asyncio.Event()
 
     @property
     def state(self) -> FeedState:
         return self._watcher.state
+
+    @property
+    def stream(self) -> Stream | None:
+        """The stream that it writes, or None while it has to catch up."""
+        return self._stream
 
     async def wait_until_written(self) -> None:
         """Waits until the changes that the fleet shows now are in the ledger."""
@@ -120,13 +120,13 @@ class Recorder:
         return StreamWriter(stream, self._redactor, MetadataReader(self._redactor, self._plane.installation.clusters))
 
     async def _append(self, stream: Stream, run: Sequence[Change]) -> None:
-        writer, anchors = self._writer(stream), self._anchors
+        writer = self._writer(stream)
         watched_until = max((change.seen_at for change in run if change.is_current), default=None)
 
         def append(connection: Connection) -> Written:
             observations = _observe_changes(run, self.key.plane)
             span = {"after": run[0].after, "through": run[-1].version}
-            return writer.append(connection, observations, watched_until=watched_until, anchors=anchors, **span)
+            return writer.append(connection, observations, watched_until=watched_until, **span)
 
         self._note(await self._write(append))
 
@@ -137,33 +137,21 @@ class Recorder:
             return None
         while self._plane.loading:  # The destination clusters' labels come from Secrets.
             await asyncio.sleep(0.05)
-        stream = await self._write(lambda connection: streams.open_stream(connection, self.key))
         server_version = await collection.current_version()
         if target > server_version:
             return None
-        self._anchors = await project_uids(collection)
-        if not await self._is_same_cluster(stream):
-            log.warning("Plane %s is another cluster than the ledger last saw under that name", self.key.plane)
-            await self._write(partial(self._writer(stream).forget_cluster, anchors=self._anchors))
-            raise Superseded
+        cluster_number = await self._identity.register(self._write)
+        stream = await self._write(partial(streams.open_stream, key=self.key, cluster_number=cluster_number))
+        if stream.position is not None and stream.position > server_version:
+            server_version = await collection.current_version()  # Another replica may have recorded since it was read.
         if stream.position is not None and stream.position > server_version:
             log.warning("Plane %s has gone back to an earlier state than the ledger has recorded", self.key.plane)
             await self._write(self._writer(stream).forget_versions)
             raise Superseded
         if stream.needs_list or not await self._replay(collection, stream, target):
             stream = await self._recover(collection, stream)
-        self._recall(await self._write(lambda connection: streams.read_recalls(connection, self.key)))
+        self._recall(await self._write(partial(streams.read_recalls, stream=stream)))
         return stream
-
-    async def _is_same_cluster(self, stream: Stream) -> bool:
-        """Recognizes the cluster by the uid of any project or app, since its address and certificate may change."""
-        if set(stream.anchors) & set(self._anchors):
-            return True
-        uids = [app.uid for app in self._plane.apps.values() if app.uid]
-        knows_an_app = await self._write(lambda connection: streams.knows_any(connection, self.key, uids))
-        if knows_an_app is None:
-            return not (stream.anchors and self._anchors)
-        return knows_an_app
 
     async def _replay(self, collection: Collection, stream: Stream, target: int) -> bool:
         """Records the changes that the server still has. Returns False if it has not all of them."""
@@ -186,7 +174,7 @@ class Recorder:
 
     async def _recover(self, collection: Collection, stream: Stream) -> Stream:
         """Records what a list tells: Argo CD's own history, the last operation, and the present state."""
-        (stored,) = await self._write(lambda connection: streams.read_streams(connection, stream.id))
+        stored = await self._write(partial(streams.read_again, stream=stream))
         if stored.position != stream.position:
             raise Superseded  # Another replica is still watching, or the replay got part of the way.
         writer, listed_at = self._writer(stream), 0
@@ -194,16 +182,14 @@ class Recorder:
 
         def add(connection: Connection, items: list[msgspec.Raw], seen_at: int) -> Written:
             uids.update(map(read_uid, items))
-            listed = [each for item in items for each in _observe(bytes(item), self.key.plane, seen_at, Arrival.LISTED)]
+            listed = [observe_any(bytes(item), self.key.plane, seen_at, Arrival.LISTED) for item in items]
             return writer.add_listed(connection, listed, seen_at)
 
         async for page in list_pages(collection):
             listed_at = listed_at or int(time.time())
             self._note(await self._write(partial(add, items=page.items, seen_at=listed_at)))
         lag = math.ceil(collection.options.max_backlog + collection.options.probe_interval)
-        finish = partial(
-            writer.finish_list, uids=uids, version=page.version, listed_at=listed_at, lag=lag, anchors=self._anchors
-        )
+        finish = partial(writer.finish_list, uids=uids, version=page.version, listed_at=listed_at, lag=lag)
         self._note(await self._write(finish))
         if stream.watched_until:
             metrics.GAPS.labels(self.key.plane).inc()
@@ -215,6 +201,7 @@ class Recorder:
     def _note(self, written: Written) -> None:
         for kind, count in written.events.items():
             metrics.EVENTS.labels(kind.name).inc(count)
+        metrics.GAPS.labels(self.key.plane).inc(written.app_gaps)
         self._recall(written.recalls)
 
     def _recall(self, recalls: Iterable[Recall]) -> None:

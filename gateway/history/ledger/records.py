@@ -32,7 +32,7 @@ class EventKind(Enum):
 
 # Two more kinds of row serve only to tell an app's state at a time. They are never listed or counted.
 STATE = 0  # the app as it was first seen, or after a change that is no event, such as to its labels
-UNWATCHED = -1  # the plane's name came to point at another cluster, so nothing more is known of the app
+UNWATCHED = -1  # in format 0001, the plane's name came to point at another cluster than the app's
 
 
 class Realm(Record, frozen=True):
@@ -42,6 +42,7 @@ class Realm(Record, frozen=True):
     plane: str
     namespace: str
     project: str | None
+    cluster_number: int = 0  # among the clusters that have had the plane's name
 
     @property
     def effective_project(self) -> str:
@@ -126,6 +127,17 @@ class StoredDeploy(Record, frozen=True):
     previous_seq: int | None  # None if there was no deploy just before it, or that one is unknown
     secrets: int  # 0 if nothing is masked. Two deploys of an app with the same number hide the same values.
     images: tuple[str, ...] | None  # what Argo CD reported applying; None if the end of the sync was not seen
+
+
+class AppGap(Record, frozen=True):
+    """A time in which the changes to one app could not be recorded."""
+
+    plane: str
+    namespace: str
+    name: str
+    projects: list[str]  # each that it had in that time
+    since: int
+    until: int | None  # None while it lasts
 
 
 class Gap(Record, frozen=True):

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import tempfile
 import time
-from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Mapping
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from enum import Enum
@@ -17,12 +17,14 @@ from gateway.errors import SourceUnavailable, StartupError
 from gateway.fleet.store import Fleet
 from gateway.history.ledger import metrics
 from gateway.history.ledger.change_queue import Budget, ChangeQueue
+from gateway.history.ledger.health import Health
+from gateway.history.ledger.identity import ClusterIdentity, Transactions
 from gateway.history.ledger.location import CHOICES, MEMORY, Location, default_location
 from gateway.history.ledger.observations import Arrival, Observation
-from gateway.history.ledger.redaction import Redactor
+from gateway.history.ledger.redaction import Redactor, Remasker
 from gateway.history.ledger.subjects import MetadataReader
 from gateway.runtime.retry import backoff
-from gateway.sources.kubernetes.watcher import Watcher
+from gateway.sources.kubernetes.source import ClusterHandle
 from gateway.values.masking import Masker
 
 if TYPE_CHECKING:
@@ -63,17 +65,19 @@ class Ledger:
     """Use it with `async with`. Entering raises StartupError for a database that is refused."""
 
     def __init__(
-        self, options: LedgerOptions, fleet: Fleet, watchers: Mapping[str, Sequence[Watcher]], masker: Masker
+        self, options: LedgerOptions, fleet: Fleet, clusters: Mapping[str, ClusterHandle], masker: Masker
     ) -> None:
         self.options, self.mode = options, options.mode
         self.recorders: list[Recorder] = []
         self.started_at = int(time.time())
-        self.failure: str | None = None  # why it cannot be opened, or why its last write failed
-        self._fleet, self._watchers, self._redactor = fleet, watchers, Redactor(masker)
+        self._health = Health()
+        self._fleet, self._clusters, self._redactor = fleet, clusters, Redactor(masker)
+        self._identities = {name: ClusterIdentity(name, cluster) for name, cluster in clusters.items()}
         self._stack = AsyncExitStack()
         self._database: Database | None = None
         self._opening: asyncio.Task[None] | None = None
         self._is_open = False
+        self._has_tried_opening = asyncio.Event()
 
     @property
     def location(self) -> Location | None:
@@ -84,7 +88,7 @@ class Ledger:
         return self.mode is not Mode.SNAPSHOT or self.options.past is not None
 
     async def __aenter__(self) -> Self:
-        metrics.UP.set(1)
+        metrics.UP.set(self.mode is not Mode.RECORD)
         async with AsyncExitStack() as undo:
             undo.push_async_callback(self._stack.aclose)
             if self.mode is Mode.RECORD:
@@ -110,16 +114,30 @@ class Ledger:
             self._opening = self.run(self._open_on_demand())
         if self.mode is not Mode.RECORD:
             await asyncio.shield(self._opening)
-        if self.failure or not self._is_open:
-            raise SourceUnavailable(self.failure or "the ledger is unavailable: it is still being opened")
+        if self._health.failure or not self._is_open:
+            raise SourceUnavailable(self._health.failure or "the ledger is unavailable: it is still being opened")
 
     async def read(self, work: Callable[["Connection"], T]) -> T:
         await self.require_available()
         try:
             async with asyncio.timeout(self.options.read_seconds):
-                return await self._opened.read(work)
+                return await self._read(work)
         except TimeoutError:
             raise SourceUnavailable(_NO_ANSWER) from None
+
+    async def _read(self, work: Callable[["Connection"], T]) -> T:
+        """Read, and after a failure learn whether the ledger is at fault. One query's own must not stop the others."""
+        from gateway.history.ledger.sql.database import Damaged
+        from gateway.history.ledger.sql.integrity import try_reading
+
+        try:
+            return await self._opened.read(work)
+        except SourceUnavailable as error:
+            if self.mode is Mode.RECORD and isinstance(error, Damaged):
+                self._health.fail(error)
+            elif self.mode is Mode.RECORD and not self._health.failure:
+                await self.write(try_reading)
+            raise
 
     async def write(self, work: Callable[["Connection"], T]) -> T:
         """Runs `work` in a transaction. It must hold `sql.writing.locked` while it writes."""
@@ -128,10 +146,21 @@ class Ledger:
             return await self._opened.write(work)
         except SourceUnavailable as error:
             metrics.WRITE_FAILURES.inc()
-            self._set_failure(str(error))
+            self._health.fail(error)
             raise
         finally:
             alarm.cancel()
+
+    async def cluster_numbers(self) -> dict[str, int]:
+        """Return which of the ledger's clusters each plane is. A plane that it does not have is left out."""
+        if self.mode is Mode.SNAPSHOT:
+            return dict.fromkeys(self._fleet.planes, 0)
+        return await self.find_clusters(self.read)
+
+    async def find_clusters(self, read: Transactions) -> dict[str, int]:
+        """Do as `cluster_numbers`, for the ledger that `read` reads."""
+        numbers = await asyncio.gather(*(identity.find(read) for identity in self._identities.values()))
+        return {name: number for name, number in zip(self._identities, numbers, strict=True) if number is not None}
 
     async def wait_until_written(self, seconds: float) -> bool:
         """Waits for the changes that the fleet already shows. Returns whether they are all in the ledger."""
@@ -169,15 +198,7 @@ class Ledger:
     def _note_silence(self) -> None:
         """Lets queries fail at once, where each would otherwise wait for the database until its own limit."""
         if self.mode is Mode.RECORD:
-            self._set_failure(_NO_ANSWER)
-
-    def _set_failure(self, failure: str | None) -> None:
-        if failure and not self.failure:
-            log.warning("%s. Live queries go on, and changes are queued", failure[0].upper() + failure[1:])
-        elif self.failure and not failure:
-            log.info("The ledger is available again")
-        self.failure = failure
-        metrics.UP.set(failure is None)
+            self._health.fail(SourceUnavailable(_NO_ANSWER))
 
     # Opening
 
@@ -216,19 +237,23 @@ class Ledger:
         return location
 
     async def _open_on_demand(self) -> None:
+        from gateway.history.ledger.sql.remasking import has_rows_to_mask, mask_stored_rows
         from gateway.history.ledger.sql.schema import prepare
 
         try:
             if self.mode is Mode.READ and self.options.location:
                 await prepare(self._connect(self.options.location), migrate=False)
+                if await self._opened.read(has_rows_to_mask):
+                    raise SourceUnavailable("the ledger is unavailable: `serve` has not finished upgrading it")
             else:
                 await prepare(self._connect(self.options.location or self._temporary_location()))
+                await mask_stored_rows(self._opened, Remasker(self._redactor))
                 await self._take_snapshot()
             self._is_open = True
         except (SourceUnavailable, StartupError) as error:
-            self.failure = str(error)
+            self._health.failure = str(error)
         except OSError as error:
-            self.failure = f"the ledger is unavailable: no temporary file can be made: {error.strerror}"
+            self._health.failure = f"the ledger is unavailable: no temporary file can be made: {error.strerror}"
 
     async def _take_snapshot(self) -> None:
         apps = [app for plane in self._fleet.planes.values() for app in plane.apps.values()]
@@ -241,11 +266,16 @@ class Ledger:
         from gateway.history.ledger.sql.schema import prepare
 
         budget = Budget(self.options.queue_bytes)
-        for name, watchers in self._watchers.items():
+        for name, cluster in self._clusters.items():
+            plane, identity, watchers = (
+                self._fleet.planes[name],
+                self._identities[name],
+                cluster.source.application_watchers,
+            )
             queues = [ChangeQueue(name, budget) for _ in watchers]
             for watcher, queue in zip(watchers, queues, strict=True):
                 watcher.listen(queue)
-                self.recorders.append(Recorder(self._fleet.planes[name], watcher, queue, self.write, self._redactor))
+                self.recorders.append(Recorder(plane, watcher, queue, identity, self.write, self._redactor))
             for counter in (metrics.GAPS, metrics.DROPPED):
                 counter.labels(name)  # Prometheus sees a first increase only if the series was there at 0.
             metrics.QUEUED_BYTES.labels(name).set_function(partial(_held_bytes, queues))
@@ -256,54 +286,55 @@ class Ledger:
         await asyncio.wait([first_try], timeout=None if database.location.file else _FIRST_OPEN_SECONDS)
         if first_try.done() and isinstance(error := first_try.exception(), StartupError):
             raise StartupError(f"--ledger: {error}")
+        if first_try.done():
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._has_tried_opening.wait(), _FIRST_OPEN_SECONDS)
 
     async def _open_and_record(self, first_try: asyncio.Task[None]) -> None:
+        from gateway.history.ledger.sql.remasking import mask_stored_rows
         from gateway.history.ledger.sql.schema import prepare
 
         attempt = first_try
         for delay in backoff(0.5, 5):
             try:
                 await attempt
+                await mask_stored_rows(self._opened, Remasker(self._redactor))
                 break
             except SourceUnavailable as error:
-                self._set_failure(str(error))
+                self._health.fail(error)
             except StartupError as error:
                 await asyncio.sleep(delay)  # If this was the first try, the gateway stops with that error meanwhile.
-                self._set_failure(f"the ledger is unavailable: {error}")
+                self._health.fail(SourceUnavailable(f"the ledger is unavailable: {error}"))
+            self._has_tried_opening.set()
             await asyncio.sleep(delay)
             attempt = asyncio.create_task(prepare(self._opened))
         self._is_open = True
-        self._set_failure(None)
+        self._health.recover()
+        self._has_tried_opening.set()
         while not self._fleet.settled:  # An import would slow the first lists down.
             await asyncio.sleep(0.05)
         async with asyncio.TaskGroup() as tasks:
             for recorder in self.recorders:
                 tasks.create_task(recorder.run())
             tasks.create_task(self._retain())
-            tasks.create_task(self._watch_for_recovery())
-
-    async def _watch_for_recovery(self) -> None:
-        """After a failed write, tries a write of some size until one succeeds. A full disk still allows reads."""
-        from gateway.history.ledger.sql.writing import try_writing
-
-        while True:
-            await asyncio.sleep(1)
-            if self.failure:
-                with suppress(SourceUnavailable):
-                    await self.write(try_writing)
-                    self._set_failure(None)
+            tasks.create_task(self._health.try_transactions(self.write))
+            tasks.create_task(self._health.check_for_damage(self._opened))
 
     async def _retain(self) -> None:
+        from gateway.history.ledger.sql.remasking import erase_old_text
         from gateway.history.ledger.sql.retention import remove_before
         from gateway.history.ledger.sql.tables import DAY
 
         while True:
             await self.wait_until_written(_RETENTION_INTERVAL_SECONDS)
             cutoff = int(time.time()) - self.options.retention_days * DAY
-            last_app: int | None = 0
             try:
-                while last_app is not None:
-                    last_app = await self.write(partial(remove_before, cutoff=cutoff, after_app=last_app))
+                for stream in [recorder.stream for recorder in self.recorders if recorder.stream]:
+                    last_app: int | None = 0
+                    while last_app is not None:
+                        work = partial(remove_before, stream=stream, cutoff=cutoff, after_app=last_app)
+                        last_app = await self.write(work)
+                await erase_old_text(self._opened)
             except SourceUnavailable:
                 pass  # The outage is logged, and the next round starts over.
             except Exception:  # It must not stop the recorders, which share its task group.

@@ -126,6 +126,7 @@ class Memory(_Stored):
     finished_start: int = 0
     finished_count: int = 0  # how many operations were recorded with that start
     partial_apply: tuple[str | None, str | None] | None = None  # its revision and message
+    has_older_masks: bool = False  # `spec` may hide values that today's rules show
 
 
 def pack(value: object) -> bytes:

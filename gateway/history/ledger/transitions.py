@@ -1,14 +1,15 @@
 """Compares an observation of an app with what is remembered of it, and says what happened. It does no I/O."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import msgspec
 
 from gateway.formats.times import Timestamp
 from gateway.formats.urls import normalize_repo_url
 from gateway.history.ledger.observations import Arrival, Observation
+from gateway.history.ledger.older_masks import with_masks_filled
 from gateway.history.ledger.records import STATE, EventKind, to_seconds
 from gateway.history.ledger.redaction import HiddenValues, RedactedSource, Redactor
 from gateway.history.ledger.stored import (
@@ -60,6 +61,16 @@ class EarlierState(NamedTuple):
     last_deploy_id: int
 
 
+class Earlier(Protocol):
+    """What is already recorded of the app."""
+
+    def states(self, *, has_stored_rows: bool) -> dict[int, EarlierState]: ...
+
+    def has_deploy(self, deploy: Deploy) -> bool: ...
+
+    def has_operation(self, started: int) -> bool: ...
+
+
 @dataclass
 class Outcome:
     """The rows to write for one observation."""
@@ -85,6 +96,10 @@ def operation_mark(operation: Operation | None) -> tuple[str | None, str] | None
     return (operation.started_at, operation.phase) if operation else None
 
 
+def finished_mark(operation: Operation) -> str:
+    return f"{operation.started_at} {operation.finished_at} {operation.dry_run} {operation.partial}"
+
+
 def newest_entry(deploys: tuple[Deploy, ...]) -> tuple[int, int] | None:
     return _entry(deploys[0]) if deploys else None
 
@@ -99,13 +114,13 @@ class Transition:
         at: int,
         redactor: Redactor,
         seqs: Iterator[int],
-        read_states: Callable[[], dict[int, EarlierState]],
+        earlier: Earlier,
     ) -> None:
         self._observation, self._app = observation, observation.app
         self._is_new = before is None
         self._memory = msgspec.structs.replace(before) if before else Memory()
         self._at = max(at, self._memory.at)
-        self._redactor, self._seqs, self._read_states = redactor, seqs, read_states
+        self._redactor, self._seqs, self._earlier = redactor, seqs, earlier
         self._outcome = Outcome(self._memory)
         self._redacted: dict[Source, RedactedSource] = {}
         self._states: dict[int, EarlierState] | None = None
@@ -170,35 +185,59 @@ class Transition:
             memory.history_since = None
             return
         entries = [_entry(deploy) for deploy in history]
-        if memory.entry in entries:
-            first_new = entries.index(memory.entry) + 1
-        else:  # The history was trimmed past the last entry seen, or was cleared so that its ids start again.
-            first_new = sum(entry <= memory.entry for entry in entries) if memory.entry else 0
+        first_new = self._first_new_entry(history, entries)
+        known_until = memory.at
         kept = {deploy.deploy_id for deploy in history[:first_new]}
         memory.secrets = {id: number for id, number in memory.secrets.items() if id in kept}
         memory.rollbacks = {id: target for id, target in memory.rollbacks.items() if id in kept}
         for position in range(first_new, len(history)):
             deploy = history[position]
             expected_id = memory.entry[1] + 1 if memory.entry else 0
-            # In an unbroken watch no entry can have been missed, whatever the ids say.
-            follows = deploy.deploy_id == expected_id or not (self._is_listed or self._is_new)
+            # In an unbroken watch no entry can have been missed, even if the ids start again.
+            is_unbroken = not (self._is_listed or self._is_new)
+            follows = deploy.deploy_id == expected_id or (is_unbroken and not self._skips_ids(entries[position]))
+            if not follows:
+                self._note_missing_deploys(deploy, known_until)
             self._add_deploy(deploy, history[:position], follows=follows)
-            memory.entry = entries[position]
-        memory.history_since = entries[0][0]
+            memory.entry, known_until = entries[position], memory.at
+        memory.history_since = min(entries)[0]
+
+    def _first_new_entry(self, history: tuple[Deploy, ...], entries: list[tuple[int, int]]) -> int:
+        """Return how many of the entries, oldest first, are already recorded."""
+        last = self._memory.entry
+        if last is None:
+            return 0
+        if last in entries:
+            return entries.index(last) + 1
+        # The history was trimmed, cleared or restored. An earlier time proves nothing, since a clock may be wrong.
+        for position in reversed(range(len(entries))):
+            if entries[position] <= last and self._earlier.has_deploy(history[position]):
+                return position + 1
+        return 0
+
+    def _skips_ids(self, entry: tuple[int, int]) -> bool:
+        """Whether the ids jump after a deploy that is dated later. Format 0001 left out those that followed one."""
+        last = self._memory.entry
+        return last is not None and entry[0] <= last[0] and entry[1] > last[1] + 1
+
+    def _note_missing_deploys(self, before: Deploy, known_until: int) -> None:
+        last, until = self._memory.entry, self._time_of(before)
+        since = min(last[0], known_until) if last else self._observation.created_at or 0
+        self._outcome.missing.append((min(since, until), until))
+
+    def _time_of(self, deploy: Deploy) -> int:
+        return self._believed(_seconds(deploy.deployed_at or deploy.started_at))
 
     def _add_deploy(self, deploy: Deploy, earlier: tuple[Deploy, ...], *, follows: bool) -> None:
         memory, seq = self._memory, next(self._seqs)
-        at = self._believed(_seconds(deploy.deployed_at or deploy.started_at))
-        if not follows:
-            since = memory.entry[0] if memory.entry else self._observation.created_at or 0
-            self._outcome.missing.append((min(since, at), at))
+        at = self._time_of(deploy)
         sources = [self._redact(pinned.source).stored for pinned in deploy.sources]
         secrets = self._secrets_number(deploy, earlier, seq)
         revisions = [pinned.revision for pinned in deploy.sources] or [deploy.revision]
-        state = number_digest((revisions, list(map(_settings, sources)), secrets) if any(revisions) else seq)
+        state = deploy_state(revisions, sources, secrets, seq)
 
         if self._states is None:
-            self._states = self._read_states()
+            self._states = self._earlier.states(has_stored_rows=memory.deploy is not None)
         same = self._states.get(state)
         state_since = same.first_seq if same else seq
         is_rollback = memory.deploy is not None and state_since < memory.deploy.state_since
@@ -252,12 +291,14 @@ class Transition:
             memory.finished = None
             return
         started = _seconds(operation.started_at) or 0
-        mark = f"{operation.started_at} {operation.finished_at} {operation.dry_run} {operation.partial}"
-        if mark == memory.finished or started < memory.finished_start:
+        mark = finished_mark(operation)
+        if mark == memory.finished:
             return
+        if started < memory.finished_start and self._earlier.has_operation(started):
+            return  # The app was restored to an earlier state. If it was not, one of the two clocks was wrong.
         memory.finished_count = memory.finished_count + 1 if started == memory.finished_start else 1
         memory.finished = mark
-        memory.finished_start = min(started, self._observation.seen_at + _CLOCK_SKEW_SECONDS)
+        memory.finished_start = started
 
         if operation.applied_in_full:
             if not self._app.deploys:
@@ -282,6 +323,8 @@ class Transition:
             rollback_of=None,
             sources=self._observation.synced,
         )
+        if self._is_listed:
+            self._note_missing_deploys(deploy, self._memory.at)
         self._add_deploy(deploy, (), follows=not self._is_listed)
 
     def _stored_operation(self, operation: Operation) -> StoredOperation:
@@ -338,6 +381,8 @@ class Transition:
         if written is None:
             return
         memory.spec = self._redactor.spec(written)
+        if memory.has_older_masks:
+            before, memory.has_older_masks = with_masks_filled(before, memory.spec), False
         already_noted, memory.uncompared_secrets = memory.uncompared_secrets, self._uncompared_secrets()
         if before is None:
             return
@@ -371,6 +416,11 @@ def _setting_path(path: tuple[str | int, ...]) -> tuple[str | int, ...]:
     if path[:2] == ("helm", "values"):
         return path[:2]
     return path[:4] if path[:2] == ("kustomize", "patches") else path
+
+
+def deploy_state(revisions: list[str | None], sources: list[StoredSource], secrets: int, seq: int) -> int:
+    """Return a number that an app's deploys share if they have the same revisions and settings."""
+    return number_digest((revisions, list(map(_settings, sources)), secrets) if any(revisions) else seq)
 
 
 def _settings(source: StoredSource) -> StoredSource:

@@ -17,6 +17,7 @@ from gateway.history.ledger.coverage import RECENT_SECONDS, StoredCoverage, Watc
 from gateway.history.ledger.naming import PastNaming
 from gateway.history.ledger.pages import CoveredPage
 from gateway.history.ledger.records import (
+    AppGap,
     Coverage,
     Event,
     EventKind,
@@ -89,10 +90,12 @@ class LedgerView:
         await self._ledger.require_available()
         is_written = await self._ledger.wait_until_written(_WRITE_WAIT_SECONDS)
         planes = self._readable_planes(scope.planes)
+        clusters = await self._ledger.cluster_numbers()
         realms, stored = await self.read(
-            lambda connection: (reading.read_realms(connection), read_coverage(connection))
+            lambda connection: (reading.read_realms(connection), read_coverage(connection, clusters))
         )
-        in_scope = [realm for realm in realms.values() if realm.plane in planes and scope.admits_realm(realm)]
+        own = [realm for realm in realms.values() if realm.cluster_number == clusters.get(realm.plane)]
+        in_scope = [realm for realm in own if realm.plane in planes and scope.admits_realm(realm)]
         visible = [realm for realm in in_scope if self.visibility.sees_realm(realm) is not False]
         takes_whole = scope.takes_whole_realms and apps is None
         whole = [realm.id for realm in visible if takes_whole and self.visibility.sees_realm(realm)]
@@ -103,11 +106,24 @@ class LedgerView:
             selection = await self._choose_subjects(scope, apps, whole, others)
             if len(selection.realms) == len(realms) and not selection.excluded:
                 selection = Selection(everything=True, newest_realm=max(realms, default=0))
+        app_gaps = [gap for gap in stored.app_gaps if gap.plane in planes and self._could_include(gap, scope, apps)]
         withheld = [error for plane, error in self.visibility.withheld.items() if plane in planes]
         for error in withheld:
             self._view.add_warning(error)
         is_whole = not withheld and not any(map(self._view.access_error, planes))
-        return Chosen(selection, planes, Watched(stored, self._expected(stored, is_written)), is_whole, is_written)
+        watched = Watched(stored, self._expected(stored, is_written), app_gaps)
+        return Chosen(selection, planes, watched, is_whole, is_written)
+
+    def _could_include(self, gap: AppGap, scope: Scope, apps: Sequence[App] | None) -> bool:
+        """Whether the answer could lack something of the gap's app. Its labels and destination are not known."""
+        if scope.names is not None and gap.name not in scope.names:
+            return False
+        place = (gap.plane, gap.namespace, gap.name)
+        if apps is not None and not any((app.plane, app.namespace, app.name) == place for app in apps):
+            return False
+        realms = [Realm(0, gap.plane, gap.namespace, project) for project in gap.projects]
+        in_scope = [realm for realm in realms if scope.admits_realm(realm) and scope.admits_name(realm, gap.name)]
+        return any(self.visibility.sees_name(realm, gap.name) for realm in in_scope)
 
     def _readable_planes(self, names: Collection[str] | None) -> set[str]:
         """Returns the planes in scope. One whose policy cannot be read adds a warning, or raises if all are such."""
@@ -215,7 +231,7 @@ class LedgerView:
     async def apps_at(self, scope: Scope, moment: Timestamp, first: int, after: str | None) -> CoveredPage[PastApp]:
         check_page_size(first)
         chosen, second = await self.choose(scope), to_seconds(moment)
-        unwatched_planes = chosen.watched.planes_in_gap(second)
+        unwatched_planes, unwatched_apps = chosen.watched.planes_in_gap(second), chosen.watched.apps_in_gap(second)
 
         def read(connection: Connection) -> tuple[Page[_Place], list[PastApp]]:
             states = reading.read_states(connection, chosen.selection, second)
@@ -230,7 +246,9 @@ class LedgerView:
             apps = []
             for state in shown:
                 subject = subjects[state.subject_id]
-                health, sync = (None, None) if subject.realm.plane in unwatched_planes else (state.health, state.sync)
+                place = (subject.realm.plane, subject.realm.namespace, subject.name)
+                is_unwatched = subject.realm.plane in unwatched_planes or place in unwatched_apps
+                health, sync = (None, None) if is_unwatched else (state.health, state.sync)
                 apps.append(PastApp(subject, health, sync, state.deploy_seq))
             return page, apps
 

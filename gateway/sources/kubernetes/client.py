@@ -66,6 +66,11 @@ class Client:
     ) -> Reply:
         return await self._exchange(Request(method, path, query, body, content_type), timeout)
 
+    async def address(self) -> str:
+        """Return the server's URL, without asking it. Raise SourceUnavailable if the credentials have never loaded."""
+        credentials = await self._credentials.current()
+        return without_credentials(str(credentials.own_api.configuration.host))
+
     def as_caller(self, token: str) -> Connection:
         """Return a Connection that presents this bearer token and nothing of the gateway's."""
         if not _TOKEN.fullmatch(token or ""):

@@ -8,7 +8,6 @@ from typing import NamedTuple
 import msgspec
 
 from gateway.errors import SourceUnavailable
-from gateway.model.kinds import Kind
 from gateway.model.metadata import WireStruct
 from gateway.sources.kubernetes.connection import Reply
 from gateway.sources.kubernetes.errors import ApiStatusError
@@ -18,7 +17,6 @@ from gateway.sources.kubernetes.pages import ListResponse
 
 _PAGE_SIZE = 100
 _REPLAY_SECONDS = 2  # A server sends what it has at once, so a watch that stays empty for this long has nothing.
-_PROJECTS_READ = 50
 
 
 class _Uid(WireStruct):
@@ -41,7 +39,7 @@ def read_uid(item: msgspec.Raw) -> str:
     return decode_envelope(_WITH_UID, item).metadata.uid
 
 
-async def _page(collection: Collection, path: str, query: Mapping[str, str]) -> ListResponse:
+async def read_page(collection: Collection, path: str, query: Mapping[str, str]) -> ListResponse:
     step = f"Plane {collection.plane}: listing {path}"
     reply = await collection.client.request("GET", path, query=query, timeout=collection.options.page_timeout)
     if not reply.ok:
@@ -56,24 +54,11 @@ async def list_pages(collection: Collection) -> AsyncGenerator[ListPage]:
     """Yields the objects as they now are, in small pages of one version, so that few are in memory at once."""
     query = {"limit": str(_PAGE_SIZE)}
     while True:
-        page = await _page(collection, collection.path, query)
+        page = await read_page(collection, collection.path, query)
         yield ListPage(int(page.metadata.resource_version), page.items or [])
         if not page.metadata.continue_:
             return
         query["continue"] = page.metadata.continue_
-
-
-async def project_uids(applications: Collection) -> list[str]:
-    """Returns the uids of some of Argo CD's projects. There are none if the gateway may not list them."""
-    group_version = "/".join(applications.path.split("/")[:4])
-    path = f"{group_version}/namespaces/{applications.options.argocd_namespace}/{Kind.PROJECT.value.plural}"
-    try:
-        page = await _page(applications, path, {"limit": str(_PROJECTS_READ)})
-    except ApiStatusError as error:
-        if error.status in (403, 404):
-            return []
-        raise
-    return [read_uid(item) for item in page.items or ()]
 
 
 async def replay(collection: Collection, after: int, through: int) -> AsyncGenerator[WatchEvent]:

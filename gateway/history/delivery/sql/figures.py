@@ -172,6 +172,7 @@ def find_judged(connection: Connection, wanted: Sequence[tuple[App, Deploy]]) ->
             among(connection, apps.c.name, {app.name for app, _ in wanted}),
             among(connection, deploys.c.deploy_id, {deploy.deploy_id for _, deploy in wanted}),
         )
+        .order_by(apps.c.id)  # If two clusters of one name have the uid, the newer counts.
     )
     by_identity = {
         (*row[1:6], row.deployed_at and from_seconds(row.deployed_at)): (row[0], JudgedDeploy(*row[-_WIDTH:]))

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, bindparam, select, update
 
 from gateway.history.delivery.records import Judgement, Verdict
+from gateway.history.ledger.sql.clusters import ClusterNumbers, of_clusters
 from gateway.history.ledger.sql.database import among, upsert
-from gateway.history.ledger.sql.tables import deploys, judgements, repository_sets
+from gateway.history.ledger.sql.tables import deploys, judgements, realms, repository_sets
 from gateway.history.ledger.sql.writing import locked
 from gateway.history.ledger.stored import number_digest, pack
 
@@ -48,9 +49,10 @@ _ENTRIES = select(
 ).join_from(deploys, judgements, judgements.c.seq == deploys.c.seq)
 
 
-def read_due(connection: Connection, now: int, limit: int) -> list[Entry]:
-    """Returns first those that have never been tried, in the order of their recording."""
-    due = select(judgements.c.seq).where(judgements.c.due_at <= now)
+def read_due(connection: Connection, clusters: ClusterNumbers, now: int, limit: int) -> list[Entry]:
+    """Return the due deploys of these clusters, first those that have never been tried, in the order of recording."""
+    own_realms = select(realms.c.id).where(of_clusters(realms, clusters))
+    due = select(judgements.c.seq).where(judgements.c.due_at <= now, (judgements.c.realm_id + 0).in_(own_realms))
     seqs = connection.scalars(due.order_by(judgements.c.due_at, judgements.c.seq).limit(limit)).all()
     return sorted(read_entries(connection, seqs)) if seqs else []
 

@@ -9,7 +9,7 @@ import sqlite3
 import tempfile
 import threading
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, closing, contextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 from queue import Empty, Full, Queue
 from typing import Any, NamedTuple
@@ -21,6 +21,7 @@ from gateway.history.ledger.location import Location
 from gateway.history.ledger.records import STATE
 from gateway.history.ledger.sql import schema, tables
 from gateway.history.ledger.sql.database import Database
+from gateway.history.ledger.sql.files import run_on_file
 from gateway.history.ledger.sql.writing import locked
 
 _ROWS_AT_ONCE = 1_000
@@ -165,21 +166,11 @@ def _new_file(file: Path) -> Iterator[Path]:
     _flush(file.parent)
 
 
-async def _copy_file(source: Path, target: Path) -> None:
-    """Has SQLite write a compact copy. That is quicker than copying rows, and works for older formats too."""
-    with closing(sqlite3.connect(f"{source.as_uri()}?mode=rw", uri=True, check_same_thread=False)) as connection:
-        copying = asyncio.create_task(asyncio.to_thread(connection.execute, "VACUUM INTO ?", [str(target)]))
-        try:
-            await asyncio.shield(copying)
-        finally:
-            connection.interrupt()
-            await asyncio.gather(copying, return_exceptions=True)
-
-
 async def _fill(source: Database, target: Location, progress: Progress) -> int:
     async with _connected(target) as database:
         if source.location.file and target.file:
-            await _copy_file(source.location.file, target.file)
+            # SQLite writes a compact copy. That is quicker than copying rows, and works for older formats too.
+            await run_on_file(source.location.file, "VACUUM INTO ?", str(target.file))
         else:
             try:
                 is_empty = await schema.read_revision(database) is None

@@ -23,6 +23,7 @@ from sqlalchemy.types import ARRAY
 from gateway.errors import SourceUnavailable, StartupError
 from gateway.history.ledger.location import Location
 from gateway.history.ledger.postgres_url import read_postgres_url
+from gateway.history.ledger.sql.files import HeldFile
 
 T = TypeVar("T")
 Work = Callable[[Connection], T]
@@ -32,6 +33,7 @@ _CONNECT_SECONDS = 5
 _STATEMENT_SECONDS = 60
 _LOCK_SECONDS = 30
 _SHORT_LIST = 100
+_CORRUPT = ("XX001", "XX002")  # SQLSTATEs: of data, of an index
 _REFUSED_SETTING = ("22023", "42501", "42704", "55P02")  # SQLSTATEs: a bad value, no right, unknown, unchangeable
 _TRANSACTION_SETTINGS = (
     f"SET LOCAL idle_in_transaction_session_timeout = '{_LOCK_SECONDS}s';"  # A replica may hang with the lock.
@@ -74,11 +76,14 @@ class _SqliteSession:
 
         self._connection = create_engine("sqlite://", creator=connect, poolclass=NullPool).connect()
         self._begin = "BEGIN IMMEDIATE" if writes else "BEGIN"
+        self._log = HeldFile(Path(f"{file.resolve()}-wal"))  # SQLite removes it only after the last connection
 
     def run(self, work: Work[T]) -> T:
         with self._connection.begin():
             self._connection.exec_driver_sql(self._begin)
-            return work(self._connection)
+            result = work(self._connection)
+            self._log.check()
+            return result
 
     def interrupt(self) -> None:
         """Does nothing, since a local file always answers."""
@@ -196,6 +201,13 @@ class Misconfigured(SourceUnavailable):
     """The database cannot be used with this URL. At the start, that stops the gateway."""
 
 
+class Damaged(SourceUnavailable):
+    """Some of the database's pages are corrupt, though others may still be read and written."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(f"the ledger is damaged: {cause}. Restore a backup, and restart the gateway on it")
+
+
 class Database:
     """`read` and `write` raise SourceUnavailable if the database fails. Its message holds no statement or value."""
 
@@ -206,6 +218,7 @@ class Database:
             except ImportError:
                 raise StartupError("A ledger in PostgreSQL needs the gateway's `postgres` extra") from None
         self.location = location
+        self._file = HeldFile(location.file) if location.file else None
         self._writer = ThreadPoolExecutor(1, "ledger-writer")
         self._readers = ThreadPoolExecutor(_READERS, "ledger-reader")
         self._sessions: dict[int, _Session] = {}  # by thread
@@ -234,6 +247,8 @@ class Database:
     def _run(self, work: Work[T], writes: bool) -> T:
         thread = threading.get_ident()
         try:
+            if self._file:
+                self._file.check()
             if thread not in self._sessions:
                 self._sessions[thread] = self._open(writes)
             return self._sessions[thread].run(work)
@@ -242,7 +257,7 @@ class Database:
             raise Misconfigured(f"the ledger's URL cannot be used: {error}") from None
         except (SQLAlchemyError, sqlite3.Error, OSError) as error:
             self._drop(thread)
-            raise SourceUnavailable(f"the ledger is unavailable: {_cause(error)}") from None
+            raise as_unavailable(error) from None
 
     def _open(self, writes: bool) -> _Session:
         if self.location.file:
@@ -255,6 +270,18 @@ class Database:
                 session.close()
             except (SQLAlchemyError, sqlite3.Error, OSError):
                 return  # The connection is already broken.
+
+
+def as_unavailable(error: Exception) -> SourceUnavailable:
+    """Return the error to raise for a fault of the database or its driver."""
+    original = error.orig if isinstance(error, DBAPIError) else error
+    sqlite_code = getattr(original, "sqlite_errorcode", 0) & 0xFF  # The other bits give details.
+    if (
+        sqlite_code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+        or getattr(original, "sqlstate", None) in _CORRUPT
+    ):
+        return Damaged(_cause(error))
+    return SourceUnavailable(f"the ledger is unavailable: {_cause(error)}")
 
 
 def _cause(error: Exception) -> str:

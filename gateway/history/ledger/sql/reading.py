@@ -41,7 +41,7 @@ from gateway.model.application_wire import RawSyncedResource
 from gateway.model.operation import Operation, pack_resources
 
 _COMMON_FROM = 20_000  # matches; with fewer, a page is found through the index of realms or subjects
-_SUBJECT_COLUMNS = (*subjects.c, apps.c.uid, realms.c.plane, realms.c.namespace, realms.c.project)
+_SUBJECT_COLUMNS = (*subjects.c, apps.c.uid, *realms.c[1:])
 _SUBJECTS_APP = apps.c.id == subjects.c.app_id
 _SUBJECTS_REALM = realms.c.id == subjects.c.realm_id
 
@@ -395,6 +395,7 @@ def read_images(
             among(connection, deploys.c.deploy_id, {deploy.deploy_id for _, deploy in wanted}),
             events.c.detail.is_not(None),
         )
+        .order_by(apps.c.id)  # If two clusters of one name have the uid, the newer counts.
     )
     details = {(plane, uid, id, _time(at)): detail for plane, uid, id, at, detail in connection.execute(found)}
     return {

@@ -1,7 +1,7 @@
 """Removes old events, a few apps at a time so that recording is never held up for long.
 
 An app keeps what the remaining time needs: its state at the cut-off, the deploy that it then ran, and any deploy that
-Argo CD itself still lists.
+Argo CD itself still lists. A gateway removes only what it watches, since another may keep its own for longer.
 """
 
 from collections import Counter
@@ -11,6 +11,7 @@ from sqlalchemy import Connection, delete, func, insert, select, update
 from gateway.history.ledger.records import STATE, EventKind
 from gateway.history.ledger.sql import tables
 from gateway.history.ledger.sql.database import among
+from gateway.history.ledger.sql.streams import Stream, in_its_namespaces, of_its_cluster, read_streams, watched_apps
 from gateway.history.ledger.sql.tables import apps, blobs, deploys, events, judgements, missing_deploys, subjects
 from gateway.history.ledger.sql.writing import Lock, add_to_counts, locked
 
@@ -18,13 +19,13 @@ _APPS_AT_ONCE = 100
 _DEPLOYED = EventKind.DEPLOYED.value
 
 
-def remove_before(connection: Connection, cutoff: int, after_app: int = 0) -> int | None:
-    """Removes the old rows of the next apps after `after_app`. Returns the last one's id, or None when all are done."""
+def remove_before(connection: Connection, stream: Stream, cutoff: int, after_app: int = 0) -> int | None:
+    """Remove the old rows of the stream's next apps after `after_app`. Return the last one's id, or None at the end."""
     with locked(connection) as lock:
         old_rows = select(func.count()).where(events.c.app_id == apps.c.id, events.c.at < cutoff).scalar_subquery()
         due = (
             select(apps.c.id, apps.c.ended_at, apps.c.history_since)
-            .where(apps.c.id > after_app, old_rows > 0)
+            .where(apps.c.id > after_app, watched_apps(stream), old_rows > 0)
             .order_by(apps.c.id)
             .limit(_APPS_AT_ONCE)
         )
@@ -37,14 +38,32 @@ def remove_before(connection: Connection, cutoff: int, after_app: int = 0) -> in
             has_trimmed |= _trim_app(lock, app_id, cutoff, listed_since, removed, is_gone=is_gone)
         if has_trimmed:
             add_to_counts(connection, removed)
-            retained_since = max(cutoff, lock.retained_since or 0)
-            connection.execute(update(tables.ledger).values(retained_since=retained_since))
+            _move_retained_since(connection, stream, cutoff)
         if rows:
             return int(rows[-1].id)
         connection.execute(delete(tables.event_counts).where(tables.event_counts.c.events == 0))
-        if lock.retained_since:
-            connection.execute(delete(tables.gaps).where(tables.gaps.c.until < lock.retained_since))
+        _remove_old_gaps(connection, stream)
         return None
+
+
+def _move_retained_since(connection: Connection, stream: Stream, cutoff: int) -> None:
+    """Shorten the coverage of each stream that has apps in common with this one."""
+    streams = tables.streams
+    overlapping = update(streams).where(of_its_cluster(streams, stream), streams.c.api_group == stream.key.api_group)
+    if stream.key.namespace:
+        overlapping = overlapping.where(streams.c.namespace.in_(("", stream.key.namespace)))
+    behind = func.coalesce(streams.c.retained_since, 0) < cutoff
+    connection.execute(overlapping.where(behind).values(retained_since=cutoff))
+
+
+def _remove_old_gaps(connection: Connection, stream: Stream) -> None:
+    """Remove the gaps that ended before what is kept. Those of a plane count for all of its streams."""
+    gaps, app_gaps = tables.gaps, tables.app_gaps
+    in_cluster = read_streams(connection, of_its_cluster(tables.streams, stream))
+    kept_since = {each.id: each.retained_since or 0 for each in in_cluster if each.started_at}
+    oldest, own = min(kept_since.values(), default=0), kept_since.get(stream.id, 0)
+    connection.execute(delete(gaps).where(of_its_cluster(gaps, stream), gaps.c.until < oldest))
+    connection.execute(delete(app_gaps).where(in_its_namespaces(app_gaps, stream), app_gaps.c.until < own))
 
 
 def _trim_app(

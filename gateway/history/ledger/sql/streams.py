@@ -8,16 +8,17 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, and_, func, insert, select, true, update
+from sqlalchemy import ColumnElement, Connection, Table, and_, func, insert, select, true, update
 
 from gateway.history.ledger.observations import Observation
 from gateway.history.ledger.recall import Recall
-from gateway.history.ledger.records import UNWATCHED, EventKind
+from gateway.history.ledger.records import EventKind
 from gateway.history.ledger.redaction import Redactor
+from gateway.history.ledger.sql.clusters import of_clusters
 from gateway.history.ledger.sql.database import among
-from gateway.history.ledger.sql.tables import apps, gaps, streams
-from gateway.history.ledger.sql.writing import Batch, Lock, locked
-from gateway.history.ledger.stored import Memory, pack, unpack
+from gateway.history.ledger.sql.tables import app_gaps, apps, gaps, streams
+from gateway.history.ledger.sql.writing import Batch, locked
+from gateway.history.ledger.stored import Memory, unpack
 from gateway.history.ledger.subjects import MetadataReader
 
 
@@ -31,12 +32,13 @@ class StreamKey(NamedTuple):
 class Stream:
     id: int
     key: StreamKey
+    cluster_number: int
     position: int | None
     epoch: int
-    anchors: list[str]
     listed_at: int | None
     started_at: int | None
     watched_until: int | None
+    retained_since: int | None
 
     @property
     def needs_list(self) -> bool:
@@ -50,75 +52,91 @@ class Stream:
 class Written(NamedTuple):
     recalls: list[Recall]
     events: Counter[EventKind]
+    app_gaps: int  # how many it opened
 
 
 class Superseded(Exception):
     """Another replica has begun to recover the stream from a list, or the stream is not where it was thought."""
 
 
-def read_streams(connection: Connection, id: int | None = None) -> list[Stream]:
+def read_streams(connection: Connection, *conditions: ColumnElement[bool]) -> list[Stream]:
     return [
         Stream(
             row.id,
             StreamKey(row.plane, row.api_group, row.namespace),
+            row.cluster_number,
             row.position,
             row.epoch,
-            unpack(row.anchors, list[str]) if row.anchors else [],
             row.listed_at,
             row.started_at,
             row.watched_until,
+            row.retained_since,
         )
-        for row in connection.execute(select(streams).where(true() if id is None else streams.c.id == id))
+        for row in connection.execute(select(streams).where(*conditions))
     ]
+
+
+def read_again(connection: Connection, stream: Stream) -> Stream:
+    """Return the stream as it is now stored. Raise Superseded if its epoch has ended."""
+    found = read_streams(connection, streams.c.id == stream.id)
+    if not found or found[0].epoch != stream.epoch:
+        raise Superseded
+    return found[0]
 
 
 def _update(connection: Connection, stream: Stream, **values: Any) -> None:
     connection.execute(update(streams).where(streams.c.id == stream.id).values(**values))
 
 
-def _current(lock: Lock, stream: Stream) -> Stream:
-    found = read_streams(lock.connection, stream.id)
-    if not found or found[0].epoch != stream.epoch:
-        raise Superseded
-    return found[0]
-
-
-def open_stream(connection: Connection, key: StreamKey) -> Stream:
+def open_stream(connection: Connection, key: StreamKey, cluster_number: int = 0) -> Stream:
     """Returns the stream, which is added if it is new.
 
     One that watches part of what another did, as after a change of `--namespace`, takes over that one's past.
     """
     with locked(connection) as lock:
-        related = [stream for stream in read_streams(connection) if stream.key[:2] == key[:2]]
+        in_cluster = of_clusters(streams, {key.plane: cluster_number})
+        related = read_streams(connection, in_cluster, streams.c.api_group == key.api_group)
         if own := next((stream for stream in related if stream.key == key), None):
             return own
-        values: dict[str, Any] = {"id": next(lock.ids), "epoch": 0, **key._asdict()}
-        if related:
-            values["anchors"] = pack(max(related, key=lambda stream: stream.watched_until or 0).anchors)
+        values: dict[str, Any] = {"id": next(lock.ids), "epoch": 0, "cluster_number": cluster_number, **key._asdict()}
         if wider := next((stream for stream in related if not stream.key.namespace), None):
-            values |= {"position": wider.position, "started_at": wider.started_at, "watched_until": wider.watched_until}
+            values |= {"position": wider.position, "retained_since": wider.retained_since}
+            values |= {"started_at": wider.started_at, "watched_until": wider.watched_until}
         connection.execute(insert(streams).values(values))
-        return read_streams(connection, values["id"])[0]
+        return read_streams(connection, streams.c.id == values["id"])[0]
 
 
-def _living(key: StreamKey) -> ColumnElement[bool]:
-    """Matches the apps that the stream should find, whichever stream recorded them."""
-    same_kind = select(streams.c.id).where(streams.c.plane == key.plane, streams.c.api_group == key.api_group)
-    in_namespace = apps.c.namespace == key.namespace if key.namespace else true()
-    return and_(apps.c.stream_id.in_(same_kind), in_namespace, apps.c.ended_at.is_(None))
+def of_its_cluster(table: Table, stream: Stream) -> ColumnElement[bool]:
+    return of_clusters(table, {stream.key.plane: stream.cluster_number})
 
 
-def knows_any(connection: Connection, key: StreamKey, uids: Collection[str]) -> bool | None:
-    """Whether any of these uids is that of an app that was alive when last watched. None if no app was."""
-    living = select(apps.c.id).where(_living(key)).limit(1)
-    if connection.scalar(living) is None:
-        return None
-    return connection.scalar(living.where(among(connection, apps.c.uid, uids))) is not None
+def in_its_namespaces(table: Table, stream: Stream) -> ColumnElement[bool]:
+    in_namespace = table.c.namespace == stream.key.namespace if stream.key.namespace else true()
+    return and_(of_its_cluster(table, stream), in_namespace)
 
 
-def read_recalls(connection: Connection, key: StreamKey) -> list[Recall]:
-    found = select(apps.c.namespace, apps.c.name, apps.c.uid, apps.c.memory).where(_living(key), apps.c.recalls)
+def watched_apps(stream: Stream) -> ColumnElement[bool]:
+    """Match the apps that the stream watches, whichever stream recorded them."""
+    same_kind = select(streams.c.id).where(of_its_cluster(streams, stream), streams.c.api_group == stream.key.api_group)
+    return and_(apps.c.stream_id.in_(same_kind), in_its_namespaces(apps, stream))
+
+
+def _living(stream: Stream) -> ColumnElement[bool]:
+    return and_(watched_apps(stream), apps.c.ended_at.is_(None))
+
+
+def read_recalls(connection: Connection, stream: Stream) -> list[Recall]:
+    found = select(apps.c.namespace, apps.c.name, apps.c.uid, apps.c.memory).where(_living(stream), apps.c.recalls)
     return [Recall(*row[:3], unpack(row.memory, Memory)) for row in connection.execute(found)]
+
+
+def _close_gaps_of_deleted_apps(
+    connection: Connection, stream: Stream, uids: Collection[str], version: int, listed_at: int
+) -> None:
+    is_open = (in_its_namespaces(app_gaps, stream), app_gaps.c.until.is_(None), app_gaps.c.version <= version)
+    gone = [row.id for row in connection.execute(select(app_gaps).where(*is_open)) if row.uid not in uids]
+    if gone:
+        connection.execute(update(app_gaps).where(among(connection, app_gaps.c.id, gone)).values(until=listed_at))
 
 
 @dataclass(frozen=True)
@@ -137,15 +155,14 @@ class StreamWriter:
         after: int,
         through: int,
         watched_until: int | None,
-        anchors: list[str],
     ) -> Written:
         """Records all the changes with versions above `after` and up to `through`."""
         with locked(connection) as lock:
-            stream = _current(lock, self.stream)
+            stream = read_again(connection, self.stream)
             position = stream.position or 0
             if stream.needs_list or position < after:
                 raise Superseded
-            batch = Batch(lock, stream.id)
+            batch = Batch(lock, stream.id, stream.cluster_number)
             recalls = batch.record(
                 observations,
                 self.redactor,
@@ -159,35 +176,26 @@ class StreamWriter:
                 stream,
                 position=max(position, through),
                 watched_until=max(stream.watched_until or 0, watched_until or 0),
-                anchors=pack(anchors or stream.anchors),
             )
-            return Written(recalls, batch.written)
-
-    def forget_cluster(self, connection: Connection, anchors: list[str]) -> None:
-        """Ends the apps of a cluster that the plane no longer points at, without calling them deleted."""
-        with locked(connection) as lock:
-            stream = _current(lock, self.stream)
-            batch = Batch(lock, stream.id)
-            batch.end(connection.execute(select(apps).where(_living(stream.key))), UNWATCHED, stream.watched_until or 0)
-            batch.flush()
-            _update(connection, stream, position=None, epoch=stream.epoch + 1, anchors=pack(anchors))
+            return Written(recalls, batch.written, batch.opened_gaps)
 
     def forget_versions(self, connection: Connection) -> None:
         """Prepares for a cluster that was restored from a backup, whose resourceVersions have gone back."""
-        with locked(connection) as lock:
-            stream = _current(lock, self.stream)
-            connection.execute(update(apps).where(apps.c.plane == stream.key.plane).values(version=0))
+        with locked(connection):
+            stream = read_again(connection, self.stream)
+            for table in (apps, app_gaps):
+                connection.execute(update(table).where(of_its_cluster(table, stream)).values(version=0))
             _update(connection, stream, position=None, epoch=stream.epoch + 1)
 
     def add_listed(self, connection: Connection, observations: Sequence[Observation], listed_at: int) -> Written:
         """Records one page of a list."""
         with locked(connection) as lock:
-            stream = _current(lock, self.stream)
-            batch = Batch(lock, stream.id)
+            stream = read_again(connection, self.stream)
+            batch = Batch(lock, stream.id, stream.cluster_number)
             recalls = batch.record(observations, self.redactor, self.metadata)
             batch.flush()
             _update(connection, stream, listed_at=max(stream.listed_at or 0, listed_at))
-            return Written(recalls, batch.written)
+            return Written(recalls, batch.written, batch.opened_gaps)
 
     def finish_list(
         self,
@@ -197,27 +205,28 @@ class StreamWriter:
         version: int,
         listed_at: int,
         lag: int,
-        anchors: list[str],
     ) -> Written:
         """Records the apps that the list lacks as deleted, and the time since the last watch as a gap.
 
         `lag` is how late a change can reach a watch that is taken to be current.
         """
         with locked(connection) as lock:
-            stream = _current(lock, self.stream)
+            stream = read_again(connection, self.stream)
             listed_at = max(stream.listed_at or 0, listed_at)
-            living = select(apps.c.id, apps.c.uid).where(_living(stream.key), apps.c.version <= version)
+            living = select(apps.c.id, apps.c.uid).where(_living(stream), apps.c.version <= version)
             gone = [row.id for row in connection.execute(living) if row.uid not in uids]
-            batch = Batch(lock, stream.id)
+            batch = Batch(lock, stream.id, stream.cluster_number)
             ended = connection.execute(select(apps).where(among(connection, apps.c.id, gone)))
-            batch.end(ended, EventKind.DELETED.value, listed_at)
+            batch.end(ended, listed_at)
             batch.flush()
+            _close_gaps_of_deleted_apps(connection, stream, uids, version, listed_at)
             if stream.watched_until:
                 # Another replica's later list may have brought some apps further than this one did.
-                furthest = connection.scalar(select(func.max(apps.c.version)).where(_living(stream.key)))
+                furthest = connection.scalar(select(func.max(apps.c.version)).where(_living(stream)))
                 gap = {"since": stream.watched_until - lag, "until": listed_at, "after_position": stream.position}
                 gap["until_position"] = max(version, furthest or 0)
-                connection.execute(insert(gaps).values(id=next(lock.ids), plane=stream.key.plane, **gap))
+                place = {"plane": stream.key.plane, "cluster_number": stream.cluster_number}
+                connection.execute(insert(gaps).values(id=next(lock.ids), **place, **gap))
             _update(
                 connection,
                 stream,
@@ -226,18 +235,17 @@ class StreamWriter:
                 listed_at=None,
                 started_at=stream.started_at or listed_at,
                 watched_until=listed_at,
-                anchors=pack(anchors or stream.anchors),
             )
-            return Written([], batch.written)
+            return Written([], batch.written, batch.opened_gaps)
 
     def add_unversioned(self, connection: Connection, observations: Sequence[Observation]) -> Written:
         """Records observations that come from no watch. The stream counts as watched from the first to the last."""
         with locked(connection) as lock:
-            stream = _current(lock, self.stream)
-            batch = Batch(lock, stream.id)
+            stream = read_again(connection, self.stream)
+            batch = Batch(lock, stream.id, stream.cluster_number)
             recalls = batch.record(observations, self.redactor, self.metadata)
             batch.flush()
             if times := [observation.seen_at for observation in observations]:
                 started_at = stream.started_at or min(times)
                 _update(connection, stream, started_at=started_at, watched_until=max(stream.watched_until or 0, *times))
-            return Written(recalls, batch.written)
+            return Written(recalls, batch.written, batch.opened_gaps)

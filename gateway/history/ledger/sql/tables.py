@@ -18,7 +18,7 @@ from sqlalchemy import (
     text,
 )
 
-REVISION = "0001"  # of the newest migration
+REVISION = "0002"  # of the newest migration
 VERSION_TABLE = "ledger_version"
 ALL_REALMS = 0  # in `event_counts`, the sum over every realm
 DAY = 86_400
@@ -29,6 +29,11 @@ metadata = MetaData()
 def _number_key(name: str) -> Column[int]:
     """SQLite stores a row under its key, with no separate index, only if the key's type is spelled INTEGER."""
     return Column(name, BigInteger().with_variant(Integer, "sqlite"), primary_key=True, autoincrement=False)
+
+
+def _cluster_number() -> Column[int]:
+    """With `plane`, it names a row of `clusters`."""
+    return Column("cluster_number", Integer, nullable=False, server_default="0")
 
 
 def _sparse_index(name: str, present: str, *columns: str) -> Index:
@@ -43,7 +48,18 @@ ledger = Table(
     _number_key("id"),
     Column("next_seq", BigInteger, nullable=False),  # for an event
     Column("next_id", BigInteger, nullable=False),  # for any other row
-    Column("retained_since", BigInteger),  # retention has removed events before this
+    # The apps after this id are yet to be masked again. Then it is -1 until the old text is erased, and then null.
+    Column("remask_after_app", BigInteger),
+)
+
+# The clusters that have had each plane's name. A temporary ledger has no rows here, and numbers every plane 0.
+clusters = Table(
+    "clusters",
+    metadata,
+    Column("plane", Text, primary_key=True),
+    Column("cluster_number", Integer, primary_key=True, autoincrement=False),
+    Column("anchors", LargeBinary, nullable=False),  # the uids by which it is recognized, newest first
+    Column("address", Text),  # of its API server, when it was last recognized
 )
 
 # One watch of Applications: a plane, an API group, and one namespace or all.
@@ -56,10 +72,11 @@ streams = Table(
     Column("namespace", Text, nullable=False),  # empty for all
     Column("position", BigInteger),  # the resourceVersion up to which it is recorded; null until its first list is in
     Column("epoch", Integer, nullable=False),  # how many lists it has been recovered from
-    Column("anchors", LargeBinary),  # uids of AppProjects, by which its cluster is recognized
     Column("listed_at", BigInteger),  # when the newest list began, while one is recorded only in part
     Column("started_at", BigInteger),
     Column("watched_until", BigInteger),
+    _cluster_number(),
+    Column("retained_since", BigInteger),  # retention has removed events of its apps before this
 )
 
 gaps = Table(
@@ -71,6 +88,23 @@ gaps = Table(
     Column("until", BigInteger, nullable=False),
     Column("after_position", BigInteger),  # the changes that it hides have resourceVersions above this
     Column("until_position", BigInteger),
+    _cluster_number(),
+)
+
+# Times in which the changes to one app could not be recorded.
+app_gaps = Table(
+    "app_gaps",
+    metadata,
+    _number_key("id"),
+    Column("plane", Text, nullable=False),
+    _cluster_number(),
+    Column("namespace", Text, nullable=False),
+    Column("name", Text, nullable=False),
+    Column("uid", Text, nullable=False),
+    Column("projects", LargeBinary, nullable=False),  # each that the app had in that time
+    Column("version", BigInteger, nullable=False),  # the newest resourceVersion that was left out
+    Column("since", BigInteger, nullable=False),
+    Column("until", BigInteger),  # null while it lasts
 )
 
 realms = Table(
@@ -80,6 +114,7 @@ realms = Table(
     Column("plane", Text, nullable=False),
     Column("namespace", Text, nullable=False),
     Column("project", Text),
+    _cluster_number(),
 )
 
 # One row for each uid.
@@ -97,7 +132,8 @@ apps = Table(
     Column("history_since", BigInteger),  # the time of the oldest deploy that Argo CD still has
     Column("recalls", Boolean, nullable=False),  # `memory` knows something that the Application no longer tells
     Column("memory", LargeBinary, nullable=False),
-    Index("apps_by_name", "name", "plane", "namespace", "uid", unique=True),
+    _cluster_number(),
+    Index("apps_by_name", "name", "plane", "namespace", "uid", "cluster_number", unique=True),
 )
 
 subjects = Table(

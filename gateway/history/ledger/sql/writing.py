@@ -4,6 +4,7 @@ Every replica may write the same ones. Each write holds one lock and compares wi
 replica comes first records a change, and the others find nothing new in it.
 """
 
+import dataclasses
 import logging
 import os
 from collections import Counter, defaultdict
@@ -13,25 +14,27 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Row, Table, bindparam, case, delete, insert, select, update
+from sqlalchemy.exc import SQLAlchemyError
 
 from gateway.errors import SourceUnavailable
 from gateway.history.delivery.sql.recording import DeliveryRows
 from gateway.history.ledger.observations import Arrival, Observation
 from gateway.history.ledger.recall import Recall, has_more_to_tell
-from gateway.history.ledger.records import STATE, UNWATCHED, EventKind, to_seconds
+from gateway.history.ledger.records import STATE, EventKind, to_seconds
 from gateway.history.ledger.redaction import Redactor
 from gateway.history.ledger.sql import tables
+from gateway.history.ledger.sql.app_gaps import OpenAppGaps
 from gateway.history.ledger.sql.database import among, upsert
+from gateway.history.ledger.sql.earlier import AppKey, EarlierRows, event_key
 from gateway.history.ledger.sql.schema import newer_format, stored_revision
 from gateway.history.ledger.sql.tables import apps, blobs, deploys, event_counts, events, realms, subjects
-from gateway.history.ledger.stored import Memory, digest, number_digest, pack, storable, unpack
+from gateway.history.ledger.stored import Memory, number_digest, pack, storable, unpack
 from gateway.history.ledger.subjects import MetadataReader
-from gateway.history.ledger.transitions import EarlierState, NewDeploy, NewEvent, Outcome, Transition
+from gateway.history.ledger.transitions import NewDeploy, NewEvent, Outcome, Transition
 from gateway.model.application import App
 
 log = logging.getLogger(__name__)
 
-_EVENT_KEY_BYTES = 10
 _TRIAL_BYTES = 2**18
 
 
@@ -50,7 +53,6 @@ class Lock(NamedTuple):
     connection: Connection
     seqs: _Numbers
     ids: _Numbers
-    retained_since: int | None
 
 
 @contextmanager
@@ -60,7 +62,7 @@ def locked(connection: Connection) -> Iterator[Lock]:
     revision = connection.scalar(select(stored_revision))
     if revision != tables.REVISION:  # A newer replica has migrated it.
         raise SourceUnavailable(newer_format("the database", str(revision)))
-    lock = Lock(connection, _Numbers(row.next_seq), _Numbers(row.next_id), row.retained_since)
+    lock = Lock(connection, _Numbers(row.next_seq), _Numbers(row.next_id))
     yield lock
     if (lock.seqs.upcoming, lock.ids.upcoming) != (row.next_seq, row.next_id):
         connection.execute(update(tables.ledger).values(next_seq=lock.seqs.upcoming, next_id=lock.ids.upcoming))
@@ -85,7 +87,10 @@ class _AppRow:
     ended_at: int | None = None
     recalls: bool = False
     memory: Memory | None = None  # None until its first observation is recorded
-    states: dict[int, EarlierState] | None = None
+
+    @property
+    def key(self) -> AppKey:
+        return self.plane, self.namespace, self.name, self.uid
 
     @classmethod
     def of(cls, row: Row[Any]) -> "_AppRow":
@@ -96,8 +101,10 @@ class _AppRow:
 class Batch:
     """Collects the rows of one transaction. Call `record` or `end`, and then `flush`."""
 
-    def __init__(self, lock: Lock, stream_id: int) -> None:
+    def __init__(self, lock: Lock, stream_id: int, cluster_number: int) -> None:
         self._lock, self._connection, self._stream_id = lock, lock.connection, stream_id
+        self._cluster_number = cluster_number
+        self._gaps = OpenAppGaps(lock.connection, lock.ids, cluster_number)
         self._namesakes: defaultdict[tuple[str, str, str], dict[str, _AppRow]] = defaultdict(dict)  # then by uid
         self._changed: dict[int, _AppRow] = {}
         self._rows: defaultdict[Table, list[dict[str, Any]]] = defaultdict(list)
@@ -106,6 +113,7 @@ class Batch:
         self._realms: dict[tuple[str, str, str | None], int] | None = None
         self._delivery = DeliveryRows()
         self.written: Counter[EventKind] = Counter()
+        self.opened_gaps = 0
 
     def record(
         self,
@@ -121,7 +129,8 @@ class Batch:
         `not_before` is a time that the first of them follows. Returns what the ledger now remembers of their apps.
         """
         names = {observation.app.name for observation in observations}
-        for stored in self._connection.execute(select(apps).where(among(self._connection, apps.c.name, names))):
+        named = select(apps).where(among(self._connection, apps.c.name, names))
+        for stored in self._connection.execute(named.where(apps.c.cluster_number == self._cluster_number)):
             self._namesakes[stored.plane, stored.namespace, stored.name][stored.uid] = _AppRow.of(stored)
         seen: dict[int, _AppRow] = {}
         for observation in observations:
@@ -134,19 +143,42 @@ class Batch:
                 row.stream_id, self._changed[row.id] = self._stream_id, row
             if observation.version and observation.version <= self._newest_version(row):
                 continue
-            try:
-                self._record(row, observation, at, redactor, metadata)
-            except (ValueError, TypeError, RecursionError, OverflowError) as error:
-                # One app's odd content must not stop the others from being recorded.
-                log.warning("The ledger leaves out a change to %s: %s", observation.app.id, type(error).__name__)
-                gap = {"id": next(self._lock.ids), "plane": row.plane, "since": at, "until": at}
-                self._rows[tables.gaps].append(gap)
+            self._record_or_leave_out(row, observation, at, redactor, metadata)
         return [Recall(row.namespace, row.name, row.uid, row.memory) for row in seen.values() if row.memory]
 
-    def end(self, stored: Iterable[Row[Any]], kind: int, at: int) -> None:
-        """Records that these rows of `apps` were deleted, or are no longer watched."""
+    def end(self, stored: Iterable[Row[Any]], at: int) -> None:
+        """Record that these rows of `apps` were deleted."""
         for row in stored:
-            self._end(_AppRow.of(row), kind, at)
+            self._end(_AppRow.of(row), at)
+
+    def _record_or_leave_out(
+        self, row: _AppRow, observation: Observation, at: int, redactor: Redactor, reader: MetadataReader
+    ) -> None:
+        """Record an observation. One app's odd content gives that app a gap, and must not stop the others."""
+        left_out_version = self._gaps.version_of(observation.app)
+        if left_out_version is not None:
+            if observation.version < left_out_version:
+                return  # It comes from another replica's older list.
+            observation = dataclasses.replace(observation, arrival=Arrival.LISTED)  # Changes before it are missing.
+        cause = "it is malformed, or nested too deeply"
+        if not observation.is_malformed:
+            try:
+                self._record(row, observation, at, redactor, reader)
+            except SQLAlchemyError:
+                raise
+            except Exception as error:
+                cause = type(error).__name__  # Its text could hold a credential.
+            else:
+                self._gaps.close(observation.app, at)
+                return
+        if self._gaps.leave_out(observation, row.memory, at):
+            self.opened_gaps += 1
+            log.warning("The ledger has a gap for %s until it can be recorded again: %s", observation.app.id, cause)
+        if observation.deleted:
+            self._gaps.close(observation.app, at)
+            if row.ended_at is None:
+                row.version = observation.version
+                self._end(row, at)
 
     def _row_for(self, app: App) -> _AppRow:
         namesakes, uid = self._namesakes[app.plane, app.namespace, app.name], app.uid or ""
@@ -166,13 +198,14 @@ class Batch:
         if before is None:
             for other in self._namesakes[row.plane, row.namespace, row.name].values():
                 if other.memory and other.ended_at is None:  # The app was recreated, and its deletion was not seen.
-                    self._end(other, EventKind.DELETED.value, min(at, observation.created_at or at))
+                    self._end(other, min(at, observation.created_at or at))
         metadata, destination = reader.read(observation), app.destination
         subject_digest = number_digest(
             (app.project, destination.server, destination.name, destination.namespace, metadata)
         )
         is_new_subject = before is None or before.subject_digest != subject_digest
-        transition = Transition(observation, before, at, redactor, self._lock.seqs, lambda: self._states(row))
+        earlier = EarlierRows(self._connection, self._rows, row.id, row.key)
+        transition = Transition(observation, before, at, redactor, self._lock.seqs, earlier)
         outcome = transition.run(subject_changed=is_new_subject or row.ended_at is not None)
         memory = outcome.memory
         if memory == before and not outcome.events:
@@ -198,33 +231,25 @@ class Batch:
         self._add_outcome(row, outcome)
         self._delivery.add(row.id, app, outcome, is_new=before is None)
 
-    def _end(self, row: _AppRow, kind: int, at: int) -> None:
+    def _end(self, row: _AppRow, at: int) -> None:
         if memory := row.memory:
             row.ended_at = memory.at = max(at, memory.at)
-            if kind == UNWATCHED:
-                row.version = 0  # If its cluster comes back, the app is recorded again even if it has not changed.
             deploy_seq = memory.deploy.seq if memory.deploy else None
-            event = NewEvent(next(self._lock.seqs), kind, memory.at, None, None, None, deploy_seq, None)
+            event = NewEvent(
+                next(self._lock.seqs), EventKind.DELETED.value, memory.at, None, None, None, deploy_seq, None
+            )
             self._add_event(row, memory, event)
             self._changed[row.id] = row
 
-    def _states(self, row: _AppRow) -> dict[int, EarlierState]:
-        if row.states is None:
-            row.states = {}
-            if row.memory and row.memory.deploy:
-                stored = self._connection.execute(_STATES, {"app_id": row.id})
-                row.states = {state: EarlierState(since, deploy_id) for state, since, deploy_id in stored}
-        return row.states
-
     def _realm_id(self, app: App) -> int:
         if self._realms is None:
-            self._realms = {(row[1], row[2], row[3]): row[0] for row in self._connection.execute(select(realms))}
+            stored = self._connection.execute(select(realms).where(realms.c.cluster_number == self._cluster_number))
+            self._realms = {(row.plane, row.namespace, row.project): row.id for row in stored}
         key = (app.plane, app.namespace, storable(app.project))
         if key not in self._realms:
             self._realms[key] = next(self._lock.ids)
-            self._rows[realms].append(
-                {"id": self._realms[key], "plane": key[0], "namespace": key[1], "project": key[2]}
-            )
+            realm = {"plane": key[0], "namespace": key[1], "project": key[2], "cluster_number": self._cluster_number}
+            self._rows[realms].append({"id": self._realms[key]} | realm)
         return self._realms[key]
 
     def _add_outcome(self, row: _AppRow, outcome: Outcome) -> None:
@@ -244,11 +269,10 @@ class Batch:
             )
 
     def _add_event(self, row: _AppRow, memory: Memory, event: NewEvent) -> None:
-        identity = (row.plane, row.namespace, row.name, row.uid, event.kind, event.identity)
         self._rows[events].append(
             {
                 "seq": event.seq,
-                "key": digest(identity, _EVENT_KEY_BYTES) if event.kind > STATE else b"",
+                "key": event_key(row.key, event.kind, event.identity) if event.kind > STATE else b"",
                 "at": event.at,
                 "kind": event.kind,
                 "app_id": row.id,
@@ -272,6 +296,7 @@ class Batch:
             details = [{"target": seq, "detail": detail} for seq, detail in self._details.items()]
             connection.execute(update(events).where(events.c.seq == bindparam("target")), details)
         self._flush_apps()
+        self._gaps.flush()
         self._delivery.flush(connection)
         if self._blobs:
             statement = upsert(connection, blobs)
@@ -290,6 +315,7 @@ class Batch:
             {
                 "id": row.id,
                 "plane": row.plane,
+                "cluster_number": self._cluster_number,
                 "namespace": row.namespace,
                 "name": row.name,
                 "uid": row.uid,
@@ -308,13 +334,6 @@ class Batch:
             changing = ("stream_id", "version", "ended_at", "history_since", "recalls", "memory")
             values = {name: statement.excluded[name] for name in changing}
             self._connection.execute(statement.on_conflict_do_update(index_elements=["id"], set_=values), rows)
-
-
-_STATES = (
-    select(deploys.c.state, deploys.c.state_since, deploys.c.deploy_id)
-    .where(deploys.c.app_id == bindparam("app_id"))
-    .order_by(deploys.c.seq)
-)
 
 
 def add_to_counts(connection: Connection, counts: Counter[tuple[int, int, int]]) -> None:
