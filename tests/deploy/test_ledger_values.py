@@ -119,6 +119,40 @@ def test_a_ledger_that_extra_env_names_is_the_only_one():
     assert [each for each in container["env"] if each["name"] == "GATEWAY_LEDGER"] == [variable]
 
 
+def ledger_variable(**how):
+    return {"extraEnv": [{"name": "GATEWAY_LEDGER", **how}]}
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        ledger_variable(value="postgresql://gateway@db/ledger"),
+        ledger_variable(valueFrom={"secretKeyRef": {"name": "database", "key": "url"}}),
+        {"extraArgs": ["--ledger=postgresql://gateway@db/ledger"]},
+        {"extraArgs": ["--ledger", "postgresql://gateway@db/ledger"]},
+    ],
+)
+def test_replicas_may_share_a_store_of_the_users_own(values):
+    objects = render(replicas=2, **values)
+    deployment = one(objects, "Deployment")["spec"]
+    assert (deployment["replicas"], deployment["strategy"]["type"]) == (2, "RollingUpdate")
+    assert "PersistentVolumeClaim" not in kinds_of(objects)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        ledger_variable(value="sqlite:////var/lib/gateway/own.db"),
+        ledger_variable(value="memory"),
+        ledger_variable(value="postgresql://gateway@db/ledger") | {"extraArgs": ["--ledger", "memory"]},
+        {"extraArgs": ["--ledger-retention-days=30"]},
+    ],
+)
+def test_replicas_may_not_share_sqlite_or_memory(values):
+    with pytest.raises(ValueError, match="cannot share a ledger"):
+        render(replicas=2, **values)
+
+
 def test_the_default_arguments_suit_the_released_image():
     known = json.loads((RELEASED / "names.json").read_text())["commands"]["serve"]
     _, *flags = pod_of(render())["containers"][0]["args"]

@@ -1,6 +1,28 @@
 {{/*
+Not empty if extraEnv or extraArgs names a store of the user's own: any but what is visibly SQLite or `memory`.
+As in the gateway, a flag wins over the variable.
+*/}}
+{{- define "gateway.hasOwnLedger" -}}
+{{- $named := "" -}}
+{{- range .Values.extraEnv -}}
+  {{- if eq .name "GATEWAY_LEDGER" -}}
+    {{- $named = .value | default (empty .valueFrom | ternary "" "valueFrom") | toString -}}
+  {{- end -}}
+{{- end -}}
+{{- $previous := "" -}}
+{{- range .Values.extraArgs -}}
+  {{- $word := toString . -}}
+  {{- if or (eq $previous "--ledger") (hasPrefix "--ledger=" $word) -}}
+    {{- $named = trimPrefix "--ledger=" $word -}}
+  {{- end -}}
+  {{- $previous = $word -}}
+{{- end -}}
+{{- if and $named (ne $named "memory") (not (hasPrefix "sqlite" $named)) }}true{{ end -}}
+{{- end }}
+
+{{/*
 The ledger's values with their defaults, which `helm upgrade --reuse-values` from an older chart leaves out.
-Adds `store`, which is postgres, emptyDir or claim, and `claimName`.
+Adds `store`, which is postgres, own, emptyDir or claim, and `claimName`.
 */}}
 {{- define "gateway.ledger" -}}
 {{- $postgres := dict "secretKey" "url" "caSecretKey" "ca.crt" -}}
@@ -9,6 +31,8 @@ Adds `store`, which is postgres, emptyDir or claim, and `claimName`.
 {{- $store := "claim" -}}
 {{- if $ledger.postgres.secretName -}}
   {{- $store = "postgres" -}}
+{{- else if include "gateway.hasOwnLedger" . -}}
+  {{- $store = "own" -}}
 {{- else if $ledger.historyMayBeLost -}}
   {{- $store = "emptyDir" -}}
 {{- end -}}
@@ -19,7 +43,7 @@ Adds `store`, which is postgres, emptyDir or claim, and `claimName`.
 {{/* The number of replicas without autoscaling. By default there are two only if they can share the ledger. */}}
 {{- define "gateway.replicas" -}}
 {{- if kindIs "invalid" .Values.replicas -}}
-  {{- eq (include "gateway.ledger" . | fromYaml).store "postgres" | ternary 2 1 -}}
+  {{- has (include "gateway.ledger" . | fromYaml).store (list "postgres" "own") | ternary 2 1 -}}
 {{- else -}}
   {{- int .Values.replicas -}}
 {{- end -}}
