@@ -20,6 +20,9 @@ _MAX_MESSAGE_CHARACTERS = 500
 _QUOTED_CONTENT = re.compile(
     r"(?:map)?(?<!\.)\[.*|[{`\n].*|(?<=literal source ).*|(?<=anchor )\\*'.*|\"[^\"]*(?:\\n|: ).*", re.DOTALL
 )
+# Some builds of kubectl log the error: on one line as a Go string, or on several that each start with a tab.
+_LOGGED_ERROR = re.compile(r'"command failed" err=(?:"(?P<quoted>(?:[^"\\]|\\.)*)|<(?P<lines>(?:\n\t.*)+))')
+_ESCAPES = {'\\"': '"', "\\\\": "\\"}
 
 
 @dataclass(frozen=True)
@@ -67,8 +70,19 @@ class Kustomize:
         return finished.output
 
 
+def _error_in(message: str) -> str | None:
+    """Return the error that the program printed, without the form that it was printed in."""
+    if found := re.search(r"(?ms)^[Ee]rror: (.*)", message):
+        return found[1]
+    if logged := _LOGGED_ERROR.search(message):
+        if logged["lines"]:
+            return logged["lines"].replace("\n\t", "\n")
+        return re.sub(r"\\.", lambda escape: _ESCAPES.get(escape[0], escape[0]), logged["quoted"])
+    return None
+
+
 def _failure(finished: Finished) -> GatewayError:
-    if found := re.search(r"(?ms)^[Ee]rror: (.*)", finished.message):
-        cause = _QUOTED_CONTENT.sub("…", found[1].strip())
+    if error := _error_in(finished.message):
+        cause = _QUOTED_CONTENT.sub("…", error.strip())
         return InvalidSourceData(f"kustomize failed: {cause[-_MAX_MESSAGE_CHARACTERS:]}")
     return SourceUnavailable(f"kustomize ended with status {finished.status}")
