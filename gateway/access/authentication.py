@@ -30,7 +30,8 @@ class _Check(NamedTuple):
 
 
 def _cached_until(check: _Check, result: Caller | GatewayError, now: float) -> float:
-    return now + (ACCEPTED_SECONDS if isinstance(result, Caller) else REFUSED_SECONDS)
+    is_settled = isinstance(result, Caller) and not result.unreachable_endpoints
+    return now + (ACCEPTED_SECONDS if is_settled else REFUSED_SECONDS)
 
 
 def _size(result: Caller | GatewayError) -> int:

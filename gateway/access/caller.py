@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from gateway.errors import GatewayError, SourceUnavailable
+
 
 class UserInfoEndpoint(NamedTuple):
     """Where an Argo CD with `enableUserInfoGroups` asks for a user's groups, as its `oidc.config` writes it."""
@@ -22,6 +24,11 @@ class Caller:
     expires_at: float | None  # seconds since the epoch; None if the token does not say
     from_kubernetes: bool = False  # a TokenReview accepted the token, which Argo CD itself would not
     user_info_groups: Mapping[UserInfoEndpoint, frozenset[str]] = field(default_factory=dict)
+    user_info_errors: Mapping[UserInfoEndpoint, GatewayError] = field(default_factory=dict)  # why one gave no groups
+
+    @property
+    def unreachable_endpoints(self) -> set[UserInfoEndpoint]:
+        return {endpoint for endpoint, error in self.user_info_errors.items() if isinstance(error, SourceUnavailable)}
 
 
 def federated_user(claims: Mapping[str, Any]) -> str | None:

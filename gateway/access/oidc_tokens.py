@@ -7,8 +7,8 @@ from typing import Any
 import jwt
 
 from gateway.access.caller import Caller, UserInfoEndpoint, federated_user
-from gateway.access.user_info import with_user_info
-from gateway.errors import StartupError, Unauthenticated
+from gateway.access.user_info import groups_in_reply
+from gateway.errors import Forbidden, GatewayError, SourceUnavailable, StartupError, Unauthenticated
 from gateway.sources.oidc import KEY_TYPES, IssuerKeys
 
 CLOCK_SKEW_SECONDS = 60  # allowed for `nbf` and `iat` only; `exp` is exact
@@ -51,12 +51,16 @@ class OidcTokens:
         if not claims["sub"]:
             raise bad_token("its sub claim is empty")
         subject, email = federated_user(claims) or claims["sub"], claims.get("email")
-        caller = Caller(subject, email if email and isinstance(email, str) else subject, claims, token, expiry(claims))
-        replies = {}
+        username, expires_at = email if email and isinstance(email, str) else subject, expiry(claims)
+        groups: dict[UserInfoEndpoint, frozenset[str]] = {}
+        errors: dict[UserInfoEndpoint, GatewayError] = {}
         for endpoint in endpoints:
             if url := self._user_info_url(endpoint):
-                replies[endpoint] = await self._user_info(url, token)
-        return with_user_info(caller, replies)
+                try:
+                    groups[endpoint] = groups_in_reply(await self._user_info(url, token), claims)
+                except (Forbidden, SourceUnavailable) as error:  # It concerns only the planes that use this endpoint.
+                    errors[endpoint] = type(error)(*error.args)
+        return Caller(subject, username, claims, token, expires_at, user_info_groups=groups, user_info_errors=errors)
 
     def _user_info_url(self, endpoint: UserInfoEndpoint) -> str | None:
         """Return the endpoint's URL, or None if it is not this issuer's. No other server may get a caller's token."""
@@ -68,16 +72,13 @@ class OidcTokens:
     async def _user_info(self, url: str, token: str) -> dict[str, Any]:
         reply = await self.keys.user_info(url, token)
         if reply is None:
-            raise bad_token(
-                f"Argo CD takes groups from {url} (enableUserInfoGroups), which does not accept this token. "
-                "Send an access token that has the `openid` scope"
-            )
+            raise Forbidden(f"{url} does not accept this token. Send an access token that has the `openid` scope")
         if isinstance(reply, dict):
             return reply
         try:
             return await self._verified_claims(reply, required=("sub",))
         except Unauthenticated:
-            raise bad_token(f"the signed reply of {url} is not valid") from None
+            raise Forbidden(f"the signed reply of {url} is not valid") from None
 
     async def _verified_claims(self, token: str, required: Sequence[str]) -> dict[str, Any]:
         """Return a JWT's claims, fetching the keys again if it may be signed by a new one."""

@@ -104,13 +104,17 @@ def _groups(caller: Caller, scopes: tuple[str, ...], installation: Installation)
             raise Forbidden(f"{denied}: argocd-cm, which says where your groups come from, cannot be read: {cause}")
         if may_use_user_info and (endpoint := user_info_endpoint(installation)):
             if endpoint not in caller.user_info_groups:
+                why = caller.user_info_errors.get(endpoint, "the endpoint in oidc.config must be that of --oidc-issuer")
                 raise Forbidden(
-                    f"{denied}: its Argo CD takes groups from a userinfo endpoint, which has not given yours. "
-                    "The endpoint in its oidc.config must be that of --oidc-issuer"
+                    f"{denied}: its Argo CD takes groups from a userinfo endpoint (enableUserInfoGroups), "
+                    f"which has not given yours: {why}"
                 )
             groups |= caller.user_info_groups[endpoint]  # As in Argo CD, they replace those in the token.
         elif scope in overflowed_claims(caller.claims):
-            raise Forbidden(f"{denied}: the {scope} claim of your token overflowed, so its policy cannot be applied")
+            raise Forbidden(
+                f"{denied}: the {scope} claim of your token overflowed, so its policy cannot be applied. "
+                "Have the issuer put only this application's groups in the token"
+            )
         else:
             groups |= claim_values(caller.claims.get(scope))
     return groups

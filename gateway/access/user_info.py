@@ -1,12 +1,11 @@
 """Learns a caller's groups from the issuer's userinfo endpoint, where Argo CD's `oidc.config` asks for that."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
-from gateway.access.caller import Caller, UserInfoEndpoint
-from gateway.errors import GatewayError, Unauthenticated
+from gateway.access.caller import UserInfoEndpoint
+from gateway.errors import Forbidden, GatewayError
 from gateway.formats.yaml import read_documents
 from gateway.model.installation import Installation
 
@@ -43,23 +42,13 @@ def overflowed_claims(claims: Mapping[str, Any]) -> set[str]:
     return names
 
 
-def with_user_info(caller: Caller, replies: Mapping[UserInfoEndpoint, Mapping[str, Any]]) -> Caller:
-    """Add each endpoint's groups to the caller. Raises Unauthenticated if the caller's groups stay unknown."""
-    has_overflowed = "groups" in overflowed_claims(caller.claims)
-    groups = {}
-    for endpoint, reply in replies.items():
-        if reply.get("sub") != caller.claims["sub"]:
-            raise Unauthenticated("The bearer token was refused: the issuer's userinfo endpoint names another subject")
-        if "groups" in overflowed_claims(reply):
-            has_overflowed = True
-        elif reply.get("groups") is not None or not has_overflowed:
-            groups[endpoint] = claim_values(reply.get("groups"))
-    if has_overflowed and not groups:
-        raise Unauthenticated(
-            "The bearer token was refused: its groups overflowed, and no userinfo endpoint gives them. "
-            "Have the issuer put only this application's groups in the token"
-        )
-    return replace(caller, user_info_groups=groups)
+def groups_in_reply(reply: Mapping[str, Any], claims: Mapping[str, Any]) -> frozenset[str]:
+    """Return the groups that an endpoint gave for a token with these claims. Raises Forbidden if they stay unknown."""
+    if reply.get("sub") != claims["sub"]:
+        raise Forbidden("it names another subject than your token")
+    if "groups" in overflowed_claims(reply) or (reply.get("groups") is None and "groups" in overflowed_claims(claims)):
+        raise Forbidden("your groups overflowed. Have the issuer give only this application's groups")
+    return claim_values(reply.get("groups"))
 
 
 def claim_values(claim: object) -> frozenset[str]:

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Collection, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -12,7 +12,7 @@ from aiolimiter import AsyncLimiter
 from cachetools import LRUCache
 from starlette.requests import HTTPConnection
 
-from gateway.access.caller import Caller
+from gateway.access.caller import Caller, UserInfoEndpoint
 from gateway.errors import BadUserInput, SourceUnavailable, Unauthenticated
 from gateway.graph.engine import Engine
 from gateway.graph.execution.planning import Plan
@@ -52,10 +52,11 @@ def bearer_token(header: str | None) -> str | None:
     return token.strip()
 
 
-def _identity(caller: Caller) -> object:
+def _identity(caller: Caller, left_out: Collection[UserInfoEndpoint]) -> object:
     """Return the caller's subject and groups. The groups are sorted, since a TokenReview may reorder them."""
     groups = caller.claims.get("groups")
-    return caller.subject, sorted(map(str, groups)) if isinstance(groups, list) else groups, caller.user_info_groups
+    learnt = {endpoint: each for endpoint, each in caller.user_info_groups.items() if endpoint not in left_out}
+    return caller.subject, sorted(map(str, groups)) if isinstance(groups, list) else groups, learnt
 
 
 def no_token() -> Unauthenticated:
@@ -191,7 +192,8 @@ class Admission:
             try:
                 if caller and self._authenticator and seconds_left >= _RECHECK_SECONDS:
                     now = await self._authenticator.authenticate(caller.token)
-                    if _identity(now) != _identity(caller):
+                    unknown = now.unreachable_endpoints  # An outage is no change of groups.
+                    if _identity(now, unknown) != _identity(caller, unknown):
                         return Unauthenticated("the token's user or groups have changed")
             except Unauthenticated as error:
                 return error

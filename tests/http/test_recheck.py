@@ -7,7 +7,8 @@ import pytest
 
 from gateway.access import authentication
 from gateway.access.authentication import Authenticator
-from gateway.errors import Unauthenticated
+from gateway.access.caller import Caller, UserInfoEndpoint
+from gateway.errors import Forbidden, SourceUnavailable, Unauthenticated
 from gateway.http import admission
 from gateway.http.options import HttpOptions
 from gateway.sources.kubernetes.connection import Reply
@@ -41,3 +42,20 @@ async def test_it_outlasts_an_outage_and_ends_when_the_token_or_a_group_is_withd
         admission.Admission(None, gate, HttpOptions()).wait_for_disconnect_reason(requester), 60
     )
     assert (type(reason), why in str(reason), reviewer.results) == (Unauthenticated, True, [])
+
+
+async def test_it_outlasts_an_outage_of_the_userinfo_endpoint_but_not_its_refusal(monkeypatch):
+    monkeypatch.setattr(admission, "_RECHECK_SECONDS", 0.01)
+    endpoint = UserInfoEndpoint("issuer", "", "/userinfo")
+    errors = [SourceUnavailable("it is down"), Forbidden("it refuses the token")]
+
+    class Gate:
+        async def authenticate(self, token):
+            return Caller("ann", "ann", {}, token, None, user_info_errors={endpoint: errors.pop(0)})
+
+    caller = Caller("ann", "ann", {}, "token", None, user_info_groups={endpoint: frozenset({"staff"})})
+    requester = admission.Requester(caller, "ann", trusted=True)
+    reason = await asyncio.wait_for(
+        admission.Admission(None, Gate(), HttpOptions()).wait_for_disconnect_reason(requester), 60
+    )
+    assert (type(reason), errors) == (Unauthenticated, [])

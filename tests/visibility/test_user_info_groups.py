@@ -65,22 +65,26 @@ def test_a_change_to_the_setting_applies_at_once_and_only_in_its_plane(fleet, is
 
 
 @pytest.mark.parametrize(
-    ("reply", "status"),
+    ("reply", "cause"),
     [
-        ((401, {}, {}), 401),
-        ((200, {}, {"sub": "bob", "groups": ["staff"]}), 401),
-        ((200, {}, {"sub": "ann", **OVERFLOWS[0]}), 401),
-        ((200, {"Content-Type": "application/jwt"}, b"not.a.jwt"), 401),
-        ((500, {}, {"sub": "ann", "groups": ["staff"]}), 503),
-        ((200, {}, b"<html>"), 503),
+        ((401, {}, {}), "does not accept this token"),
+        ((200, {}, {"sub": "bob", "groups": ["staff"]}), "another subject"),
+        ((200, {}, {"sub": "ann", **OVERFLOWS[0]}), "overflowed"),
+        ((200, {"Content-Type": "application/jwt"}, b"not.a.jwt"), "is not valid"),
+        ((500, {}, {"sub": "ann", "groups": ["staff"]}), "500"),
+        ((200, {}, b"<html>"), "reading the user's groups"),
     ],
 )
-def test_a_token_whose_groups_cannot_be_learnt_is_refused(fleet, issuer, reply, status):
+def test_an_endpoint_that_gives_no_groups_denies_only_its_plane(fleet, issuer, reply, cause):
     issuer.replies[USER_INFO], token = reply, issuer.token("ann", groups=["staff"])
     with fleet(settings(issuer)) as stage:
-        response = stage.client.post(NAMES, token)
-    assert response.status_code == status
-    assert token not in response.text
+        stage.add_plane("other", [POLICY, app("bank")])
+        found = stage.client.reply(NAMES, token)
+    (error,) = found["errors"]
+    assert found["data"]["gitOpsApps"]["nodes"] == [{"name": "bank"}]
+    assert error["extensions"]["code"] == "FORBIDDEN"
+    assert "plane files" in error["message"] and cause in error["message"]
+    assert token not in str(found)
 
 
 def test_a_signed_reply_counts_only_if_the_issuer_signed_it(fleet, issuer):
@@ -92,7 +96,7 @@ def test_a_signed_reply_counts_only_if_the_issuer_signed_it(fleet, issuer):
         issuer.replies[USER_INFO] = signed_by(issuer)
         assert names(stage, issuer.token("ann", jti="1")) == ["web"]
         issuer.replies[USER_INFO] = signed_by(other)
-        assert stage.client.post(NAMES, issuer.token("ann", jti="2")).status_code == 401
+        assert stage.client.error(NAMES, issuer.token("ann", jti="2"))[0] == "FORBIDDEN"
 
 
 @pytest.mark.parametrize("key", ["issuer", "userInfoBaseURL"])
@@ -107,13 +111,20 @@ def test_a_token_whose_groups_overflowed_is_refused_unless_the_endpoint_gives_th
     known, unknown = (issuer.token(user, **overflow) for user in ("ann", "bob"))
     issuer.user_info = {known: {"sub": "ann", "groups": ["contractors"]}, unknown: {"sub": "bob"}}
     with fleet() as stage:
-        response = stage.client.post(NAMES, known)
-        assert (response.status_code, "groups overflowed" in response.text) == (401, True)
+        code, message = stage.client.error(NAMES, known)
+        assert (code, "overflowed" in message) == ("FORBIDDEN", True)
     with fleet(settings(issuer)) as stage:
         assert names(stage, known) == ["web"]
-        assert stage.client.post(NAMES, unknown).status_code == 401
+        assert "overflowed" in stage.client.error(NAMES, unknown)[1]
         stage.add_plane("other", [POLICY, app("payroll")])
         assert "overflowed" in stage.client.error(NAMES, known)[1]
+
+
+@pytest.mark.parametrize("overflow", OVERFLOWS)
+def test_overflowed_groups_do_not_matter_where_the_scopes_leave_them_out(fleet, issuer, overflow):
+    with fleet() as stage:
+        stage.put(POLICY | {"data": POLICY["data"] | {"scopes": "[roles]"}})
+        assert names(stage, issuer.token("ann", roles=["contractors"], **overflow)) == ["web"]
 
 
 def test_while_argocd_cm_is_unreadable_the_tokens_groups_are_not_trusted():
