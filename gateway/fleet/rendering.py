@@ -49,9 +49,9 @@ async def _read(
     results.update(zip(requests, await get(list(requests.values())), strict=True))
     # Which remote bases an app has is known only once it has been read.
     with_bases = {
-        index: AppRead(states[index].app, states[index].deploy, urls)
+        index: AppRead(states[index].app, states[index].deploy, bases)
         for index, result in results.items()
-        if isinstance(result, Inputs | Manifests) and (urls := result.remote_base_urls)
+        if isinstance(result, Inputs | Manifests) and (bases := result.remote_bases)
     }
     await joins.derived.prepare(with_bases.values())
     for index, read in with_bases.items():

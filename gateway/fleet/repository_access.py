@@ -19,6 +19,7 @@ from gateway.model.installation import Installation
 from gateway.runtime.yielding import LoopYielder
 from gateway.sources.git import GitStore
 from gateway.values.app_sets import Evaluation
+from gateway.values.inputs.records import BaseUse
 
 
 def is_gated(view: FleetView, plane: str) -> bool:
@@ -77,7 +78,7 @@ class AppRead(NamedTuple):
 
     app: App
     deploy: Deploy | None = None
-    remote_base_urls: Sequence[str] = ()
+    remote_bases: Sequence[BaseUse] = ()
 
 
 class _Repository(NamedTuple):
@@ -86,7 +87,7 @@ class _Repository(NamedTuple):
     installation: Installation
     project: str
     url: str  # may hold credentials
-    base_of: tuple[str, ...] = ()  # for a remote base, the URLs of the app's git sources
+    base_of: str | None = None  # for a remote base, the URL of the source that leads to it
 
 
 class DerivedAccess:
@@ -98,6 +99,7 @@ class DerivedAccess:
     def __init__(self, view: FleetView, git: GitStore) -> None:
         self._view, self._git = view, git
         self._refusals: dict[_Repository, GatewayError | None] = {}
+        self._chart_urls: dict[str, set[str]] = {}  # by plane
 
     async def prepare(self, reads: Iterable[AppRead]) -> None:
         """Find out whether Argo CD can read those of the repositories that the caller may not get."""
@@ -122,7 +124,7 @@ class DerivedAccess:
         view, app = self._view, read.app
         if is_strict(view, app.plane):
             require_app_repositories(view, app, read.deploy)
-            require_repositories(view, app, app.effective_project, read.remote_base_urls)
+            require_repositories(view, app, app.effective_project, [base.url for base in read.remote_bases])
         elif is_gated(view, app.plane):
             for repository in self._repositories(read):
                 self._require(app, repository)
@@ -135,24 +137,59 @@ class DerivedAccess:
         elif is_gated(view, app.plane):
             self._require(app, _Repository(view.installation_for(app), app.effective_project, source.fetch_url))
 
-    async def shows_judgement(self, app: App, urls: Iterable[str]) -> bool:
-        """Tell whether the caller may see a verdict that the ledger holds, which was reached from these repositories.
+    async def judgement_refusal(self, app: App, urls: Iterable[str]) -> GatewayError | None:
+        """Return why the caller may not see a verdict of the ledger, which was reached from these repositories.
 
-        Some may be chart repositories, or be gone. So only one that the gateway reads and Argo CD cannot is refused.
+        It is SourceUnavailable if only an outage stands in the way. Chart repositories are not asked.
         """
         installation, project = self._view.installation_for(app), app.effective_project
+        outage = None
         for url in urls:
-            if self._lacking_right(app, _Repository(installation, project, url)) and (
-                is_strict(self._view, app.plane) or await self._git.needs_own_access(url, project, installation)
-            ):
-                return False
-        return True
+            repository = _Repository(installation, project, url)
+            if not (lacking := self._lacking_right(app, repository)):
+                continue
+            if is_strict(self._view, app.plane):
+                return RepositoryWithheld(*lacking.args)
+            refusal = await self._refusal(repository, lacking)
+            if refusal is None or await self._is_chart_repository(app.plane, repository):
+                continue
+            if not isinstance(refusal, SourceUnavailable):
+                return refusal
+            outage = refusal
+        return outage
+
+    async def _is_chart_repository(self, plane: str, repository: _Repository) -> bool:
+        """Tell whether a URL holds packaged charts, which the ledger does not record."""
+        installation, project, url, _ = repository
+        if url.startswith("oci://"):
+            return True
+        if plane not in self._chart_urls:
+            self._chart_urls[plane] = self._find_chart_urls(plane)
+        has_secret = any(secret.type == "helm" and secret.url == url for secret in installation.repo_secrets)
+        is_declared = has_secret or url in self._chart_urls[plane]
+        return is_declared and not await self._git.is_git_remote(url, project, installation)
+
+    def _find_chart_urls(self, plane: str) -> set[str]:
+        """Return the URLs that the caller's apps and their deploys take charts from, and never read as git."""
+        try:
+            apps = self._view.apps((plane,)).items
+        except GatewayError:
+            return set()
+        charts: set[str] = set()
+        in_git: set[str] = set()
+        for app in apps:
+            for sources in (app.sources, *(deploy.sources for deploy in app.deploys)):
+                for pinned in sources:
+                    (in_git if pinned.source.is_git else charts).add(pinned.source.repo_url)
+        return charts - in_git
 
     def _repositories(self, read: AppRead) -> list[_Repository]:
         installation, project = self._view.installation_for(read.app), read.app.effective_project
-        urls = tuple(dict.fromkeys(source.fetch_url for source in _sources(read.app, read.deploy) if source.is_git))
+        urls = dict.fromkeys(source.fetch_url for source in _sources(read.app, read.deploy) if source.is_git)
         sources = [_Repository(installation, project, url) for url in urls]
-        return sources + [_Repository(installation, project, url, urls) for url in read.remote_base_urls]
+        return sources + [
+            _Repository(installation, project, url, source.fetch_url) for source, url in read.remote_bases
+        ]
 
     def _lacking_right(self, app: App, repository: _Repository) -> GatewayError | None:
         try:

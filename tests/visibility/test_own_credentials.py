@@ -1,14 +1,16 @@
 """What only the gateway's own credentials open is shown only to a caller who has `repositories, get`."""
 
 import json
+from contextlib import nullcontext
 
 import pytest
 
-from gateway.errors import Forbidden, SourceUnavailable
+from gateway.errors import Forbidden, GatewayError, SourceUnavailable
 from gateway.model.installation import Installation, Project, RepoSecret
 from gateway.sources.git import GitOptions, GitStore
 from tests.lab.fleet import resource
 from tests.lab.git import Repository
+from tests.lab.processes import wait_for
 from tests.sources.git.servers import CERTIFICATE, KEY_PEM, https_host, ssh_host
 from tests.subscriptions.objects import app, app_set, git_files, policy
 from tests.subscriptions.stage import staged
@@ -109,6 +111,92 @@ def test_a_remote_base_and_a_generator_are_held_to_the_same_rule(fleet, host, is
     assert ("crimson" in str(ann), refused(ann)) == (False, ["inputs", "manifests", "missingApps"])
 
 
+def with_sources(name, *pinned):
+    """An app that has compared and deployed these pairs of a source and a revision."""
+    item = app(name)
+    sources, revisions = map(list, zip(*pinned, strict=True))
+    del item["spec"]["source"]
+    item["spec"]["sources"] = sources
+    compared = {"sources": sources, "destination": item["spec"]["destination"]}
+    item["status"]["sync"] |= {"revisions": revisions, "comparedTo": compared}
+    item["status"]["history"] = [
+        {"id": number, "revisions": revisions, "sources": sources, "deployedAt": f"2026-11-0{number}T10:00:00Z"}
+        for number in (1, 2)
+    ]
+    return item
+
+
+@pytest.mark.parametrize("field", ["manifests { objects }", "inputs { paths { path } }"])
+def test_a_remote_base_is_checked_with_the_source_that_names_it(fleet, host, issuer, tmp_path, monkeypatch, field):
+    base = host.repository("base", OWN_PASSWORD, "wide")
+    content = json.dumps(resource("v1", "ConfigMap", "crimson"))
+    pin = base.commit(
+        "Base", {"kustomization.yaml": kustomization(resources=["crimson.yaml"]), "crimson.yaml": content}
+    )
+    files = {"chart/kustomization.yaml": kustomization(resources=[f"{base.url}?ref={pin}"])}
+    public, private = host.repository("public"), host.repository("private", "wide")
+    commits = {each.url: each.commit("Add", files) for each in (public, private)}
+
+    def with_ref_first(name, ref, rendered):
+        sources = {"repoURL": ref.url, "ref": "values"}, {"repoURL": rendered.url, "path": "chart"}
+        return with_sources(name, *((source, commits[source["repoURL"]]) for source in sources))
+
+    give_own_password("netrc", host, tmp_path / "home", monkeypatch)
+    apps = with_ref_first("closed", private, public), with_ref_first("open", public, private)
+    query = f"query($name: String!) {{ gitOpsApp(name: $name) {{ {field} }} }}"
+    with fleet(*apps, secret(private.url, "wide")) as stage:
+        closed, opened = (stage.client.reply(query, issuer.token("ann"), name=name) for name in ("closed", "open"))
+    assert ("crimson" in str(closed), refused(closed)) == (False, [field.split()[0]])
+    assert ("crimson" in str(opened), "errors" in opened) == (True, False)
+
+
+JUDGED = """{ gitOpsApp(name: "web") { lastDeploy { outcome } }
+  gitOpsDeliveryMetrics(since: "2026-10-01T00:00:00Z") { rows { deploys unjudged } } }"""
+
+
+def judged_reply(stage, token):
+    """Ask for the outcome and the metrics once the last deploy has been judged."""
+    outcome = '{ gitOpsApp(name: "web") { lastDeploy { outcome } } }'
+    wait_for("the deploy to be judged", lambda: stage.client.data(outcome, token)["lastDeploy"]["outcome"], 20)
+    return stage.client.reply(JUDGED, token)
+
+
+@pytest.mark.parametrize("is_outage", [False, True])
+def test_outcomes_stay_hidden_when_the_gateway_is_shut_out_too(fleet, host, issuer, tmp_path, monkeypatch, is_outage):
+    item, _ = deployed(host.repository("private", OWN_PASSWORD), releases())
+    give_own_password("netrc", host, tmp_path / "home", monkeypatch)
+    with fleet(item) as stage:
+        judged_reply(stage, issuer.token("admin"))
+        host.is_down, host.passwords["private"] = is_outage, ["rotated"]
+        reply = stage.client.reply(JUDGED, issuer.token("ann"))
+    codes = {error["path"][-1]: error["extensions"]["code"] for error in reply["errors"]}
+    if is_outage:
+        assert codes == {"outcome": "SOURCE_UNAVAILABLE", "gitOpsDeliveryMetrics": "SOURCE_UNAVAILABLE"}
+    else:
+        assert codes == {"outcome": "FORBIDDEN"}
+        # An app's first deploy is judged without reading git.
+        assert reply["data"]["gitOpsDeliveryMetrics"]["rows"] == [{"deploys": 2, "unjudged": 1}]
+
+
+def test_a_chart_repository_does_not_hide_an_outcome(fleet, host, issuer):
+    host.passwords["charts"] = ["for-helm"]
+    item = with_sources("web", ({"repoURL": f"{host.url}/charts", "chart": "web", "targetRevision": "1.0.0"}, "1.0.0"))
+    with fleet(item) as stage:
+        admin = judged_reply(stage, issuer.token("admin"))
+        assert stage.client.reply(JUDGED, issuer.token("ann")) == admin
+
+
+def test_the_reason_for_incomplete_inputs_does_not_name_a_dependency(fleet, host, issuer):
+    repository = host.repository("public")
+    dependency = {"name": "crimson", "version": ">=1.0.0", "repository": f"{host.url}/crimson-charts"}
+    chart = {"apiVersion": "v2", "name": "web", "version": "1.0.0", "dependencies": [dependency]}
+    commit = repository.commit("Add", {"chart/Chart.yaml": json.dumps(chart)})
+    with fleet(app("web", repo=repository.url, commit=commit)) as stage:
+        found = stage.client.data('{ gitOpsApp(name: "web") { inputs { reason } } }', issuer.token("ann"))
+    assert "has a version range and no Chart.lock" in found["inputs"]["reason"]
+    assert "crimson" not in found["inputs"]["reason"]
+
+
 def on_cluster(*secrets, **more):
     projects = {"team": Project("argocd", "team", source_repos=("*",))}
     return Installation("lab", projects=projects, repo_secrets=secrets, **more)
@@ -179,4 +267,6 @@ async def test_the_users_authorities_count_and_their_client_certificate_does_not
     async with https_host(tmp_path, client_certificate=asks_for_certificate) as server, GitStore(OPTIONS) as store:
         url, setup = f"{server.url}/repo.git", on_cluster()
         assert (await store.head(store.remote(url, "team", setup), "main")).commit == commit
-        assert await store.needs_own_access(url, "team", setup) is asks_for_certificate
+        assert await store.is_git_remote(url, "team", setup)
+        with pytest.raises(GatewayError) if asks_for_certificate else nullcontext():
+            await store.require_argocd_access(url, "team", setup)

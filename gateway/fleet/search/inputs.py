@@ -29,7 +29,7 @@ async def known_inputs(joins: Joins, apps: Sequence[App]) -> list[KnownInputs | 
             if known is None or (known.app is not app and known.settings != settings_of(app)):
                 continue
             if scope.is_gated:
-                gated[position] = AppRead(app, remote_base_urls=known.remote_base_urls)
+                gated[position] = AppRead(app, remote_bases=known.remote_bases)
             if known.app is app or known.sources == app.compared:
                 results[position] = known
             elif known.can_carry_over:
@@ -83,7 +83,7 @@ def _summarize(app: App, inputs: Inputs) -> KnownInputs:
         settings_of(app),
         app.compared,
         tuple(map(Footprint.of, inputs.repositories)),
-        inputs.remote_base_urls,
+        inputs.remote_bases,
         reason,
         # A hydrated commit itself names the dry commit.
         can_carry_over=not (reason or inputs.uses_revision or app.hydrator),

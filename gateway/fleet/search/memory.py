@@ -16,6 +16,7 @@ from gateway.model.installation import Installation
 from gateway.values.helm import HelmValues
 from gateway.values.helm.used_charts import UsedCharts
 from gateway.values.inputs.footprints import Footprint
+from gateway.values.inputs.records import BaseUse
 
 # All that an app's record contributes to reading it, apart from its name and its sources.
 AppSettings = tuple[object, ...]
@@ -29,7 +30,7 @@ class KnownInputs(msgspec.Struct, gc=False):
     settings: AppSettings
     sources: PinnedSources  # with the latest revisions at which the rest is known to hold
     footprints: tuple[Footprint, ...]
-    remote_base_urls: tuple[str, ...]
+    remote_bases: tuple[BaseUse, ...]
     reason: str | None  # why other files in git may be read too
     can_carry_over: bool
     charts: UsedCharts | None = None  # None until they are asked for

@@ -3,13 +3,13 @@
 import asyncio
 import time
 from collections.abc import Collection
+from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import compress
 
 from aiodataloader import DataLoader
 from sqlalchemy import Connection
 
-from gateway.errors import BadUserInput, Forbidden, GatewayError
+from gateway.errors import BadUserInput, Forbidden, GatewayError, SourceUnavailable
 from gateway.fleet.repository_access import DerivedAccess, is_gated, is_strict, require_if_strict
 from gateway.fleet.view import FleetView
 from gateway.formats.times import Timestamp
@@ -17,7 +17,7 @@ from gateway.history.delivery.failures import Failures, JudgedDeploy, Signs
 from gateway.history.delivery.grouping import Groups, Interval, Intervals
 from gateway.history.delivery.judge import Judge
 from gateway.history.delivery.records import DeliveryMetrics, DeliveryReport, DeployOutcome
-from gateway.history.delivery.report import IsHidden, read_report
+from gateway.history.delivery.report import read_report
 from gateway.history.delivery.sql import figures
 from gateway.history.deploys import AppDeploy
 from gateway.history.ledger.records import Coverage, Period, Subject, to_seconds
@@ -31,6 +31,25 @@ _HIDDEN = (
     "the outcome is not shown: it rests on a repository on which you lack `repositories, get`. "
     "The error of the deploy's `changes { commits }` gives the policy line to add"
 )
+_UNCHECKED = (
+    "checking that Argo CD can read a repository failed, since it cannot be reached. Try again, or ask for "
+    "`repositories, get` on it. The error of a deploy's `changes { commits }` names it and gives the cause"
+)
+
+_Use = tuple[int, int | None]  # the ids of a realm and of a set of repositories
+
+
+@dataclass
+class _Hidden:
+    """Tells which judgements a caller may not see, and notes whether an outage has decided any answer."""
+
+    shown: set[_Use] = field(default_factory=set)
+    unchecked: set[_Use] = field(default_factory=set)  # hidden only because a remote cannot be reached
+    has_met_outage: bool = False
+
+    def __call__(self, realm_id: int, repositories: int | None) -> bool:
+        self.has_met_outage |= (realm_id, repositories) in self.unchecked
+        return repositories is not None and (realm_id, repositories) not in self.shown
 
 
 class DeliveryView:
@@ -56,6 +75,8 @@ class DeliveryView:
             return rows, reading.lacks_deploys(connection, chosen.selection, Period(first, end))
 
         rows, lacks_deploys = await self._ledger.read(read)
+        if is_hidden and is_hidden.has_met_outage:
+            raise SourceUnavailable(f"the delivery metrics are not shown: {_UNCHECKED}")
         # A failure of the period's last deploys would show after its end.
         coverage = chosen.coverage(Period(first, min(now, end + rules.settle_seconds)))
         return DeliveryReport(rows, Coverage(coverage.complete and not lacks_deploys, coverage.since, coverage.gaps))
@@ -88,7 +109,11 @@ class DeliveryView:
         deploys, signs, subjects = await self._ledger.read(read)
         is_hidden = await self._hidden_repositories({item.app.plane for item in wanted})
 
+        in_doubt: set[int] = set()  # the subjects with a deploy that an outage hides, which may have undone another
+
         def is_hidden_deploy(deploy: JudgedDeploy) -> bool:
+            if is_hidden and (deploy.realm_id, deploy.repositories) in is_hidden.unchecked:
+                in_doubt.add(deploy.subject_id)
             return bool(is_hidden and is_hidden(deploy.realm_id, deploy.repositories))
 
         failures, now = Failures(signs, rules, is_hidden_deploy), int(time.time())
@@ -97,15 +122,16 @@ class DeliveryView:
             for deploy in chunk:
                 if deploy is None or not self._ledger.visibility.sees(subjects[deploy.subject_id]):
                     outcomes.append(None)
-                elif is_hidden_deploy(deploy):
-                    outcomes.append(Forbidden(_HIDDEN))
+                elif is_hidden_deploy(deploy) or deploy.subject_id in in_doubt:
+                    outage = SourceUnavailable(f"the outcome is not shown: {_UNCHECKED}")
+                    outcomes.append(outage if deploy.subject_id in in_doubt else Forbidden(_HIDDEN))
                 else:
                     outcomes.append(failures.outcome(deploy, now))
         return outcomes
 
     # Repositories that the caller may not get
 
-    async def _hidden_repositories(self, planes: Collection[str]) -> IsHidden | None:
+    async def _hidden_repositories(self, planes: Collection[str]) -> _Hidden | None:
         """Returns the test for judgements that rest on a repository which the caller may not get, if any can."""
         readable = [plane for plane in planes if not self._view.access_error(plane)]
         if not any(is_gated(self._view, plane) for plane in readable):
@@ -113,7 +139,7 @@ class DeliveryView:
         realms, uses = await self._ledger.read(
             lambda connection: (reading.read_realms(connection), figures.read_repository_sets(connection))
         )
-        shown, checks = set(), {}
+        hidden, checks = _Hidden(), {}
         async for chunk in in_chunks(uses):
             for realm_id, repositories, urls in chunk:
                 realm = realms[realm_id]
@@ -122,7 +148,11 @@ class DeliveryView:
                 if is_strict(self._view, realm.plane) or self._ledger.visibility.sees_realm(realm) is not False:
                     checks[realm_id, repositories] = (blank_app(realm.plane, realm.namespace, realm.project), urls)
                 else:  # Its deploys are left out anyway, so no remote is contacted for them.
-                    shown.add((realm_id, repositories))
-        verdicts = await asyncio.gather(*(self._access.shows_judgement(app, urls) for app, urls in checks.values()))
-        shown.update(compress(checks, verdicts))
-        return lambda realm_id, repositories: repositories is not None and (realm_id, repositories) not in shown
+                    hidden.shown.add((realm_id, repositories))
+        refusals = await asyncio.gather(*(self._access.judgement_refusal(app, urls) for app, urls in checks.values()))
+        for use, refusal in zip(checks, refusals, strict=True):
+            if refusal is None:
+                hidden.shown.add(use)
+            elif isinstance(refusal, SourceUnavailable):
+                hidden.unchecked.add(use)
+        return hidden

@@ -1,6 +1,5 @@
 """Decides whether a URL in a resource may be read, and with which credentials."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -72,22 +71,21 @@ class Remotes:
         raise type(result)(*result.args)
 
     def argocd_credentials(
-        self, url: str, project: str, installation: Installation, base_of: Sequence[str] = ()
+        self, url: str, project: str, installation: Installation, base_of: str | None = None
     ) -> RemoteCredentials:
         """Return what Argo CD would read `url` with, whether or not it has a mirror. Raises if it is not allowed.
 
-        For a remote base, `base_of` has the URLs of the app's sources. Argo CD gives kustomize the credentials of the
-        source, and never the base's own. Here they are used only on the source's host.
+        For a remote base, `base_of` is the URL of the source that leads to it. Argo CD gives kustomize the credentials
+        of that source, and never the base's own. Here they are used only on the source's host.
         """
         address = parse_address(url)
         self._allow_list.check(address)
         secret = RepoSecret("", "") if base_of else self._secret(url, address, project, installation)
-        for source_url in base_of:
+        if base_of:
             with suppress(Forbidden):  # A mirror's URL need not be a network address.
-                source = parse_address(source_url)
+                source = parse_address(base_of)
                 if (source.scheme, source.host, source.port) == (address.scheme, address.host, address.port):
-                    secret = self._secret(source_url, source, project, installation)
-                    break
+                    secret = self._secret(base_of, source, project, installation)
         return _credentials(address, secret, installation)
 
     def _decided_for(self, installation: Installation) -> _Decided:

@@ -5,7 +5,7 @@ import copy
 import logging
 import time
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
-from contextlib import AbstractContextManager, asynccontextmanager, suppress
+from contextlib import AbstractContextManager, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, Self, TypeVar
@@ -147,7 +147,7 @@ class GitStore:
         return self._remotes.get(url, project, installation)
 
     async def require_argocd_access(
-        self, url: str, project: str, installation: Installation, base_of: Sequence[str] = ()
+        self, url: str, project: str, installation: Installation, base_of: str | None = None
     ) -> None:
         """Raise Forbidden unless the remote lets in what Argo CD has for it: a Secret, or no credentials at all.
 
@@ -158,16 +158,10 @@ class GitStore:
         credentials = self._remotes.argocd_credentials(url, project, installation, base_of)
         await self._probes.require_success(Probe(credentials, is_isolated=True))
 
-    async def needs_own_access(self, url: str, project: str, installation: Installation) -> bool:
-        """Tell whether the gateway reads `url`, with its own credentials or a mirror, and Argo CD is not known to."""
+    async def is_git_remote(self, url: str, project: str, installation: Installation) -> bool:
+        """Tell whether `url` is known to be a git repository: it has a mirror, or it lets the gateway in as one."""
         try:
             origin = self.remote(url, project, installation).origin
-        except GatewayError:
-            return False
-        with suppress(GatewayError):
-            await self.require_argocd_access(url, project, installation)
-            return False
-        try:
             if not isinstance(origin, Path):
                 await self._probes.require_success(Probe(origin, is_isolated=False))
         except GatewayError:

@@ -11,7 +11,6 @@ import zlib
 from typing import NamedTuple
 
 from gateway.errors import InvalidSourceData
-from gateway.formats.urls import without_credentials
 from gateway.runtime.budget import Budget
 from gateway.values.batch_files import RepoAtCommit
 from gateway.values.helm.ignore import HelmIgnore
@@ -142,10 +141,11 @@ class _Chart:
         self._has_unread_dependency = True
         is_locked = "Chart.lock" in blobs or "requirements.lock" in blobs
         if not is_locked and not _EXACT_VERSION.fullmatch(str(dependency.get("version"))):
+            # The dependency is not named: Chart.yaml's content needs `repositories, get`, and this reason does not.
             self._collector.reasons.append(
                 PackageReason(
-                    f"the dependency {name[:100]} of {self._tree.describe(folder)} has a version range and no "
-                    f"Chart.lock, so it can change in {without_credentials(repository)[:200]} without a commit"
+                    f"a dependency of {self._tree.describe(folder)} has a version range and no Chart.lock, "
+                    "so it can change in its repository without a commit"
                 )
             )
         return None

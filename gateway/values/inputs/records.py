@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import NamedTuple
 
+from gateway.model.application import Source
 from gateway.values.batch_files import RepoAtCommit
 
 _REASONS_SHOWN = 5
@@ -37,6 +38,13 @@ class Package(NamedTuple):
     repo_url: str
     chart: str | None
     revision: str | None
+
+
+class BaseUse(NamedTuple):
+    """A Kustomize remote base, with the source whose kustomizations lead to it."""
+
+    source: Source
+    url: str
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -83,6 +91,7 @@ class Inputs:
     reasons: tuple[str, ...]  # why something else may be read too
     uses_revision: bool  # the settings expand $ARGOCD_APP_REVISION, so every commit renders differently
     may_change: bool  # it rests on a tag or on a remote that was unavailable, so it must not be cached
+    remote_bases: tuple[BaseUse, ...] = ()
 
     @property
     def complete(self) -> bool:
@@ -91,10 +100,6 @@ class Inputs:
     @property
     def reason(self) -> str | None:
         return joined_reasons(self.reasons)
-
-    @property
-    def remote_base_urls(self) -> tuple[str, ...]:
-        return tuple(each.tree.repo_url for each in self.repositories if each.role is Role.REMOTE_BASE)
 
 
 def joined_reasons(reasons: tuple[str, ...]) -> str | None:

@@ -16,7 +16,7 @@ from gateway.values.helm.sources import dry_source_of, helm_sources
 from gateway.values.inputs.collector import Collector
 from gateway.values.inputs.helm import add_helm_inputs
 from gateway.values.inputs.path_reader import PathReader
-from gateway.values.inputs.records import Inputs, Package, RepoInputs, Role
+from gateway.values.inputs.records import BaseUse, Inputs, Package, RepoInputs, Role
 from gateway.values.inputs.request import RenderRequest
 from gateway.values.kustomize.graph import read_graph
 from gateway.values.request import ValuesRequest
@@ -62,6 +62,12 @@ def find_inputs(reader: PathReader, request: RenderRequest) -> Inputs:
         reasons=tuple(dict.fromkeys(reason for each in found for reason in each.collected.reasons)),
         uses_revision=any(each.uses_revision for each in found),
         may_change=any(each.collected.may_change for each in found),
+        remote_bases=tuple(
+            BaseUse(part.pinned.source, repository.tree.repo_url)
+            for part, each in zip(parts, found, strict=True)
+            for repository in each.repositories
+            if repository.role is Role.REMOTE_BASE
+        ),
     )
 
 

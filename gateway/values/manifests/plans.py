@@ -13,6 +13,7 @@ from gateway.values.directory import read_directory
 from gateway.values.helm.sources import expand_variables
 from gateway.values.inputs.collector import Collector
 from gateway.values.inputs.path_reader import PathReader
+from gateway.values.inputs.records import BaseUse
 from gateway.values.inputs.request import RenderRequest
 from gateway.values.inputs.sources import no_revision_reason
 from gateway.values.kustomize.graph import Location, read_graph
@@ -57,7 +58,7 @@ class SourcePlan(NamedTuple):
     reasons: tuple[str, ...] = ()
     is_ours: bool = True  # False for a source that Helm or a plugin renders
     version: str | None = None  # of kustomize, if the app asks for one
-    remote_base_urls: tuple[str, ...] = ()
+    remote_bases: tuple[BaseUse, ...] = ()
     may_change: bool = False
 
 
@@ -126,11 +127,12 @@ def _plan_kustomize(
             reasons.append(f"the buildMetadata annotations of {subject} do not name its remote bases")
         if copy.has_renamed_files:
             reasons.append(f"the buildMetadata annotations of {subject} may spell some of its files' names otherwise")
+    base_urls = sorted({tree.repo_url for tree in collector.remote_bases})
     return SourcePlan(
         subject,
         Build.of(request, source, copy, options.flags) if graph.buildable else None,
         tuple(reasons),
         version=settings.version,
-        remote_base_urls=tuple(sorted(tree.repo_url for tree in collector.remote_bases)),
+        remote_bases=tuple(BaseUse(pinned.source, url) for url in base_urls),
         may_change=collector.may_change,
     )

@@ -180,5 +180,5 @@ def _combine(
         unmasked=tuple(item for part in parts for item in part.unmasked),
         images=tuple(sorted({image for part in parts for image in part.images})),
         reasons=tuple(dict.fromkeys(reasons)),
-        remote_base_urls=tuple(url for plan in plans for url in plan.remote_base_urls),
+        remote_bases=tuple(base for plan in plans for base in plan.remote_bases),
     )

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from gateway.values.inputs.records import joined_reasons
+from gateway.values.inputs.records import BaseUse, joined_reasons
 from gateway.values.parsing import Values
 
 
@@ -12,7 +12,7 @@ class Manifests:
     unmasked: tuple[Values, ...] = ()  # in the same order; for comparing only, never for a reply
     images: tuple[str, ...] = ()  # sorted
     reasons: tuple[str, ...] = ()  # why objects may be missing, or may differ from Argo CD's
-    remote_base_urls: tuple[str, ...] = ()
+    remote_bases: tuple[BaseUse, ...] = ()
     size: int = 0  # approximate bytes
 
     @property

@@ -159,7 +159,8 @@ async def test_a_pinned_remote_base_is_read_through_git(render, other_repository
     files = app_files(resources=[f"{OTHER_URL}//base?ref={ref}"])
     manifests, inputs = await render.manifests(files), await render.inputs(files)
     assert (names(manifests), manifests.complete) == (["own", "web"], True)
-    assert manifests.remote_base_urls == inputs.remote_base_urls == (OTHER_URL,)
+    assert manifests.remote_bases == inputs.remote_bases
+    assert [(source.repo_url, url) for source, url in inputs.remote_bases] == [(URL, OTHER_URL)]
     assert set(SHARED) < paths(inputs)
 
 
