@@ -17,7 +17,7 @@ from msgspec.structs import replace
 
 from gateway.errors import GatewayError, InvalidSourceData
 from gateway.model.application import Source
-from gateway.runtime.budget import Budget, OverBudget
+from gateway.runtime.budget import MAX_COST, Budget, OverBudget
 from gateway.runtime.threads import NeedsThread
 from gateway.runtime.yielding import LoopYielder
 from gateway.sources.charts import ChartRequest, ChartStore, Package
@@ -81,6 +81,7 @@ class BatchFileReader:
         self._waiting: set[Hashable] = set()
         self._parsed: dict[str, Parsed] = {}
         self._unparsable: dict[tuple[FileTree, str, str], GatewayError] = {}
+        self._left_by_threads = 0  # the most that the shared results of long requests cost
         self._has_postponed = False
         self._in_thread = False
         self._work = 0
@@ -102,21 +103,24 @@ class BatchFileReader:
                         results[index] = _detached(error)
                     except OverBudget as over:
                         results[index] = over.error
-                        self._drop_what_a_thread_made()
                     except (RecursionError, OverflowError):
                         results[index] = InvalidSourceData("the values are nested too deeply, or a number is too large")
                     except FileNotFetched:
                         if self._in_thread:
                             long_requests[index] = self.budget
+                    if self._in_thread:
+                        self._bound_shared_results()
                     await yielder.yield_if_due()
             # Until a request finishes nothing is dropped, so the batch ends however much one request needs.
             if self._has_postponed and len(results) > finished_before:
                 self._drop_large_files()
         return [results[index] for index in range(len(requests))]
 
-    def _drop_what_a_thread_made(self) -> None:
-        """Free the results that a refused request left behind, so that those of many such requests do not add up."""
-        if self._in_thread:
+    def _bound_shared_results(self) -> None:
+        """Free the shared results once long requests have left a budget's worth, so that theirs do not add up."""
+        self._left_by_threads += self.budget.spent
+        if self._left_by_threads > MAX_COST:
+            self._left_by_threads = 0
             self._done.clear()
             self._parsed.clear()
 

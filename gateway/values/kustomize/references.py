@@ -223,6 +223,8 @@ def _replaced(content: Values, places: _Places, replace: Replace) -> Values:
         path = replace(reference)
         if read is not _generator_file or path is None:
             return path
+        if "=" in reference.written:
+            raise InvalidSourceData("an entry of a generator's `files` has more than one `=`")
         # The key is always written, since kustomize would otherwise take it from the new name.
         key = posixpath.basename(reference.written) if reference.key is None else reference.key
         return f"{key}={path}"

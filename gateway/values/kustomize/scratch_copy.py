@@ -22,6 +22,7 @@ SOURCE_FOLDER = "repository"
 _CHART_FIELDS = ("helmcharts", "helmchartinflationgenerator", "helmglobals")
 _NOT_PLAIN = re.compile(r"[^A-Za-z0-9._/-]")
 _ESCAPED_BYTES = re.compile(r"(?:%[0-9A-F]{2})+")
+_WRITES_NAMES = re.compile(rb'"buildmetadata"|"ValueAddTransformer"')
 _MAX_NAME_LENGTH = 255
 # YAML refuses or folds these characters unless they are escaped. An escaped slash keeps inline text from being a path.
 _ESCAPED_IN_JSON = re.compile("[/\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\uffff]")
@@ -51,8 +52,10 @@ class ScratchCopy(NamedTuple):
         return path
 
     @property
-    def has_renamed_files(self) -> bool:
-        return any("%" in path for path in (*self.copied, *self.written, *self.symlinks))
+    def may_show_escaped_names(self) -> bool:
+        """Whether a name was escaped, and a kustomization asks for names of files or folders to be put in objects."""
+        has_escapes = any("%" in path for path in (*self.copied, *self.written, *self.symlinks))
+        return has_escapes and any(map(_WRITES_NAMES.search, self.written.values()))
 
 
 def lay_out(graph: Graph, edit_root: Callable[[Values], Values]) -> ScratchCopy:

@@ -16,8 +16,9 @@ from gateway.values.kustomize.scratch_copy import ScratchCopy
 from gateway.values.parsing import Values
 
 # A replacement, a variable, or a JSON patch that copies or moves a field or changes an object's kind.
-_COPIES_VALUES = re.compile(rb"""(?i)replacement|"vars"|\bop\W{1,9}(?:copy|move)\b|(?:/|u002f)kind\b|allowKindChange""")
-_DATA_PATHS = ("/data", "/stringData")
+_COPIES_VALUES = re.compile(
+    rb"""(?i)"replacements":|"vars":|\bop\W{1,9}(?:copy|move)\b|(?:/|u002f)kind\b|allowKindChange"""
+)
 _GENERATORS = {"secretgenerator": "Secret", "configmapgenerator": "ConfigMap"}
 
 
@@ -44,7 +45,7 @@ class _Reader:
 
     def documents(self, text: bytes | str) -> list[Any]:
         try:
-            return [_without_data_patches(value) for _, value in read_documents(text, "", self._budget)]
+            return [document.value for document in read_documents(text, "", self._budget)]
         except InvalidSourceData:
             return []
 
@@ -82,13 +83,6 @@ class _Reader:
         paths = {self._copy.resolve(posixpath.join(folder, reference)) for folder in folders} & self._contents.keys()
         self.generator_files |= paths
         return [self._contents[path].decode(errors="replace") for path in paths]
-
-
-def _without_data_patches(document: Any) -> Any:
-    """Leave out what a JSON patch puts into `data`. Its target may be a Secret, so it must not count as shown."""
-    if type(document) is not list:
-        return document
-    return [each for each in document if not any(path.startswith(_DATA_PATHS) for path in texts(each, "path"))]
 
 
 def _without(value: Any, unwanted: set[str]) -> Any:

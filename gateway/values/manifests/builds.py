@@ -1,5 +1,6 @@
 """Carries out one build: reads its files from git, and renders them in a thread when its app's turn comes."""
 
+import asyncio
 from collections import defaultdict
 from functools import partial
 
@@ -25,6 +26,7 @@ from gateway.values.source_types import SourceType
 MAX_INPUT_BYTES = 32 << 20  # of one build
 RETRY_SECONDS = 120  # after a time-out, so that one endless build does not keep the others waiting
 _FILES_PER_READ = 500
+_MAX_PREFETCHED_FILES = 50  # of one build
 
 
 class Builder:
@@ -40,6 +42,15 @@ class Builder:
         if isinstance(result, TimedOut):
             self._timed_out[build.digest] = result
         return result
+
+    async def prefetch(self, builds: list[Build]) -> None:
+        """Bring the files of many small builds into git's cache with one read, which is far quicker than one each."""
+        wanted: defaultdict[Remote, list[tuple[str, str]]] = defaultdict(list)
+        for build in builds:
+            if len(build.copy.copied) <= _MAX_PREFETCHED_FILES:
+                for (tree, path), _ in build.copy.copied.values():
+                    wanted[tree.remote].append((tree.commit, path))
+        await asyncio.gather(*(self._git.read_some_files(remote, files) for remote, files in wanted.items()))
 
     async def _read_files(self, build: Build) -> dict[str, bytes]:
         """Read a few megabytes at a time, so that a build over the limit is refused before the rest is read."""

@@ -21,10 +21,10 @@ def manifests_of(
     unmasked = [item for document in documents for item in _items(document)]
     masked = _masked(unmasked, masker, budget)
     if given is None:
-        secrets = _known_secrets(unmasked, masked, masked, masker)
+        secrets = _known_secrets(unmasked, masked, masked, masker, budget)
     else:
         shown = _masked(given, masker, budget)
-        secrets = _known_secrets([*given, *unmasked], [*shown, *masked], shown, masker)
+        secrets = _known_secrets([*given, *unmasked], [*shown, *masked], shown, masker, budget)
     objects = []
     size = 0
     for item, masked_item in zip(unmasked, masked, strict=True):
@@ -37,7 +37,7 @@ def manifests_of(
 def secrets_in(documents: list[Any], masker: Masker, budget: Budget) -> KnownSecrets:
     """Learn the secrets of the documents that a renderer is given."""
     masked = _masked(documents, masker, budget)
-    return _known_secrets(documents, masked, masked, masker)
+    return _known_secrets(documents, masked, masked, masker, budget)
 
 
 def _masked(documents: list[Any], masker: Masker, budget: Budget) -> list[Any]:
@@ -48,19 +48,24 @@ def _masked(documents: list[Any], masker: Masker, budget: Budget) -> list[Any]:
     return masked
 
 
-def _known_secrets(documents: list[Any], masked: list[Any], shown: list[Any], masker: Masker) -> KnownSecrets:
+def _known_secrets(
+    documents: list[Any], masked: list[Any], shown: list[Any], masker: Masker, budget: Budget
+) -> KnownSecrets:
     """Take as secret what `masked` hides of `documents`, unless it is also written in the `shown` ones."""
+    hidden = set(hidden_leaves(documents, masked))
     # A Secret also holds user names and hosts. Only what its key calls a credential is masked where it is repeated.
-    credentials = {
+    credentials = (
         each
         for secret in _secrets(documents)
         for data in (secret.get("data"), secret.get("stringData"))
         for text in hidden_leaves(data, masker.mask(data))
         for each in (text, *decoded_base64(text))
-    }
-    names = "\n".join(_names(shown)) if credentials else ""
-    repeated = (each for each in credentials if each not in names)
-    return KnownSecrets(hidden_leaves(documents, masked), leaf_texts(shown), repeated)
+    )
+    # A list is a JSON patch. Nothing in it tells whether it fills a Secret, so what was hidden is not shown by it.
+    shown_texts = (
+        text for document in shown for text in leaf_texts(document) if type(document) is not list or text not in hidden
+    )
+    return KnownSecrets(hidden, shown_texts, credentials, _names(shown), budget)
 
 
 def _secrets(value: Any) -> Iterator[Values]:

@@ -122,11 +122,10 @@ def _plan_kustomize(
         raise InvalidSourceData(f"{subject}: {error}") from None
     for path in copy.written.keys() & copy.copied.keys():
         reasons.append(f"{copy.copied[path].location.describe()} is both configuration and data, so it may differ")
-    if graph.kustomizations[graph.root].content.get("buildmetadata"):
-        if collector.remote_bases:
-            reasons.append(f"the buildMetadata annotations of {subject} do not name its remote bases")
-        if copy.has_renamed_files:
-            reasons.append(f"the buildMetadata annotations of {subject} may spell some of its files' names otherwise")
+    if collector.remote_bases and graph.kustomizations[graph.root].content.get("buildmetadata"):
+        reasons.append(f"the buildMetadata annotations of {subject} do not name its remote bases")
+    if copy.may_show_escaped_names:
+        reasons.append(f"the names of some files of {subject} may be spelled otherwise in its objects")
     base_urls = sorted({tree.repo_url for tree in collector.remote_bases})
     return SourcePlan(
         subject,

@@ -1,7 +1,7 @@
 """Reads the inputs and manifests of apps in batches, and caches them within a memory limit."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import TypeVar
@@ -10,7 +10,7 @@ from cachetools import LRUCache
 from msgspec.structs import replace
 
 from gateway.errors import GatewayError, InvalidSourceData
-from gateway.runtime.cache import BatchCache
+from gateway.runtime.cache import MISS, BatchCache
 from gateway.runtime.yielding import LoopYielder, in_chunks
 from gateway.sources.charts import ChartStore
 from gateway.sources.git import GitStore, Remote
@@ -33,6 +33,7 @@ T = TypeVar("T")
 Plans = tuple[SourcePlan, ...]
 
 DEFAULT_MAX_MEMORY_BYTES = 96 * 2**20
+_BUILDS_PREFETCHED = 32
 _ENTRY_BYTES = 900
 _PATH_BYTES = 40  # The text itself is mostly shared.
 
@@ -110,16 +111,16 @@ class RenderReader:
     async def _build_all(self, builds: list[Build]) -> dict[Build, Manifests | GatewayError]:
         """Ask for a few builds at a time, so that a large query takes turns with a later small one."""
         built: dict[Build, Manifests | GatewayError] = {}
-        waiting = iter(builds)
 
-        async def ask_in_turn() -> None:
-            yielder = LoopYielder()
+        async def ask_in_turn(waiting: Iterator[Build]) -> None:
             for build in waiting:
                 (built[build],) = await self._builds.get_many([build])
-                await yielder.yield_if_due()
 
-        # One more than the renderers, so that the next build's files are read while those run.
-        await asyncio.gather(*(ask_in_turn() for _ in range(self.slots.concurrency + 1)))
+        async for chunk in in_chunks(builds, _BUILDS_PREFETCHED):
+            await self._builder.prefetch([build for build in chunk if self._builds.peek(build) is MISS])
+            waiting = iter(chunk)
+            # One more than the renderers, so that the next build's files are read while those run.
+            await asyncio.gather(*(ask_in_turn(waiting) for _ in range(self.slots.concurrency + 1)))
         return built
 
     async def _build(self, builds: list[Build]) -> list[Manifests | GatewayError]:

@@ -7,9 +7,11 @@ would give wrong names and images.
 
 import base64
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from gateway.runtime.budget import Budget
 from gateway.values.masking.forms import MASK
 
 _LEAF_TYPES = (str, int, float)
@@ -17,25 +19,57 @@ _WORD = re.compile(r"[^\W_]+")
 _LONG_WORD = re.compile(r"[^\W_]{4,}")  # Plain words decode as base64 by chance, but only to a few letters.
 _TOKEN = re.compile(r"""[^\s"']+""")
 _BASE64 = re.compile(r"[A-Za-z0-9+/]{2,}={0,2}")
-_MIN_DISTINCT_LENGTH = 8  # A shorter text may be part of another by chance.
-_MAX_WHOLE_VALUES = 200  # Each costs a pass over every text. The rest are still found by their words.
+_MIN_REPEATED_LENGTH = 8  # A shorter credential may equal another text by chance.
+_MAX_JOINED_OFFSET = 256
+_JOINED_LENGTHS = range(4, 129)  # of the words that are also looked for within longer ones
+
+
+class _Finder:
+    """Finds many values in a text at once. Each is filed under its longest word, so most are never compared."""
+
+    def __init__(self, values: Iterable[str], budget: Budget) -> None:
+        self._budget = budget
+        self._by_word: defaultdict[str, list[str]] = defaultdict(list)
+        for value in values:
+            self._by_word[max(_WORD.findall(value), key=len, default="")].append(value)
+
+    def find(self, text: str) -> Iterator[str]:
+        for word in self._by_word.keys() & {"", *_WORD.findall(text)}:
+            for value in self._by_word[word]:
+                self._budget.check_time()
+                if value in text:
+                    yield value
+
+
+def _absent_from(texts: Iterable[str], values: set[str], budget: Budget) -> set[str]:
+    finder = _Finder(values, budget)
+    return values.difference(*map(finder.find, set(texts))) if values else values
 
 
 class KnownSecrets:
-    """`secrets` are masked in whole or in part, unless `shown` has them too. `credentials` are masked even then."""
-
-    def __init__(self, secrets: Iterable[str], shown: Iterable[str], credentials: Iterable[str] = ()) -> None:
-        values = {each for secret in secrets for each in (secret, *decoded_base64(secret))}
-        shown_text = "\n".join(shown) if values else ""
-        self._words = words_of(values) - words_of([shown_text])
-        distinct = sorted((value for value in values if len(value) >= _MIN_DISTINCT_LENGTH), key=len)
-        whole = {value for value in distinct[:_MAX_WHOLE_VALUES] if value not in shown_text}
-        whole.update(value for value in credentials if len(value) >= _MIN_DISTINCT_LENGTH)
-        self._whole = sorted(whole, key=len, reverse=True)
+    def __init__(
+        self,
+        secrets: Iterable[str],
+        shown: Iterable[str],
+        credentials: Iterable[str],
+        names: Iterable[str],
+        budget: Budget,
+    ) -> None:
+        """Mask what `shown` lacks of `secrets`. Mask `credentials` even if they are shown, unless `names` has them."""
+        values = {each for secret in secrets for each in (secret, *decoded_base64(secret)) if each.strip()}
+        shown = set(shown) if values else set()
+        self._budget = budget
+        self._shown_words = words_of(shown)
+        self._words = words_of(values) - self._shown_words
+        self._joined_lengths = set(map(len, self._words)).intersection(_JOINED_LENGTHS)
+        repeated = {value for value in credentials if len(value) >= _MIN_REPEATED_LENGTH}
+        whole = _absent_from(shown, values, budget) | _absent_from(names, repeated, budget)
+        self._whole = _Finder(whole, budget)
+        self._is_empty = not self._words and not whole
 
     def mask(self, value: Any) -> Any:
         """Return a masked copy of `value`, in which each part that holds no secret is the same object."""
-        if not self._words and not self._whole:
+        if self._is_empty:
             return value
         if type(value) is dict:
             entries = {key: self.mask(item) for key, item in value.items()}
@@ -48,15 +82,28 @@ class KnownSecrets:
         return self._mask_text(str(value))
 
     def _holds_secret(self, text: str) -> bool:
-        if not self._words.isdisjoint(_WORD.findall(text)):
+        if self._has_secret_word(_WORD.findall(text)) or any(self._whole.find(text)):
             return True
-        decoded = list(decoded_base64(text))
-        if any(not self._words.isdisjoint(_LONG_WORD.findall(each)) for each in decoded):
-            return True
-        return any(value in each for each in (text, *decoded) for value in self._whole)
+        return any(
+            self._has_secret_word(_LONG_WORD.findall(decoded)) or any(self._whole.find(decoded))
+            for decoded in decoded_base64(text)
+        )
+
+    def _has_secret_word(self, words: list[str]) -> bool:
+        """Only a word that the renderer has made can be a secret one, or one joined to other text, as in `-pWORD`."""
+        new_words = [word for word in words if word not in self._shown_words]
+        return any(word in self._words or self._joins_a_secret(word) for word in new_words)
+
+    def _joins_a_secret(self, word: str) -> bool:
+        for length in self._joined_lengths:
+            self._budget.check_time()
+            parts = (word[start : start + length] for start in range(min(len(word) - length + 1, _MAX_JOINED_OFFSET)))
+            if not self._words.isdisjoint(parts):
+                return True
+        return False
 
     def _mask_text(self, text: str) -> str:
-        for value in self._whole:
+        for value in sorted(self._whole.find(text), key=len, reverse=True):
             text = text.replace(value, MASK)
         return _TOKEN.sub(lambda token: MASK if self._holds_secret(token[0]) else token[0], text)
 

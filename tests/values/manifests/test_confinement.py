@@ -188,6 +188,17 @@ async def test_files_with_odd_names_are_rendered_and_named_as_in_the_repository(
         await unconfined.manifests({"app/a b/é@1.yaml": "a: [\n"})
 
 
+async def test_an_escaped_name_that_may_reach_an_object_is_reported(unconfined):
+    files = {"app/kustomization.yaml": kustomization(resources=["a+b"], buildMetadata=["originAnnotations"])}
+    assert "may be spelled otherwise" in (await unconfined.manifests(files | {"app/a+b": config_map("a")})).reason
+
+
+async def test_a_generators_file_with_two_equals_signs_is_refused_as_by_kustomize(unconfined):
+    files = {"app/kustomization.yaml": kustomization(configMapGenerator=[{"name": "g", "files": ["k=a=b"]}])}
+    with pytest.raises(InvalidSourceData, match="more than one `=`"):
+        await unconfined.manifests(files | {"app/a=b": "text"})
+
+
 @needs_sandbox
 @pytest.mark.slow
 def test_the_gateways_own_threads_stay_free(kustomize, outside):

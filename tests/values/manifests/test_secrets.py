@@ -137,6 +137,28 @@ async def test_generated_settings_and_a_placeholder_password_mask_nothing_else(r
     assert {"DOMAIN": "cluster.local", "FLAG": "--ask-for-password"} in [item.get("data") for item in manifests.objects]
 
 
+async def test_a_short_secret_that_is_joined_to_letters_is_masked(render):
+    files = COPIES["by a variable"] | {"app/s.yaml": secret(dsn="Zq7mad")}
+    files["app/d.yaml"] = files["app/d.yaml"].replace("$(DSN)", "-p$(DSN)")
+    manifests = await render.manifests(files)
+    assert "-pZq7mad" in json.dumps(manifests.unmasked)
+    assert "Zq7mad" not in json.dumps(manifests.objects)
+
+
+async def test_what_a_patch_adds_to_a_config_map_stays_shown(render):
+    patch = [{"op": "add", "path": "/data/stage", "value": "prod"}]
+    patches = [{"target": {"kind": "ConfigMap"}, "patch": json.dumps(patch)}]
+    manifests = await render.manifests(app({"s.yaml": secret(dsn="db.prod.test")}, patches=patches, replacements=COPY))
+    assert manifests.objects[0]["data"] == {"v": "***", "other": "kept", "stage": "prod"}
+
+
+async def test_many_credentials_fit_in_an_apps_time(render):
+    files = {f"app/{n}.yaml": secret(**{f"u{i}_password": f"{WORD}{n}x{i}" for i in range(20_000)}) for n in range(3)}
+    files["app/maps.yaml"] = "---\n".join(config_map(f"c{n}", text=f"plain {n}") for n in range(5_000))
+    manifests = await render.manifests(files)
+    assert (len(manifests.objects), has_word(manifests.objects)) == (5_003, False)
+
+
 def mistaken(field, entry):
     return app({}, (), secretGenerator=[{"name": "s", field: [entry]}])
 
