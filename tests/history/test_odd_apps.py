@@ -6,10 +6,13 @@ import time
 
 import pytest
 
+from gateway.history.ledger import observations, redaction
 from gateway.history.ledger.records import from_seconds
 from tests.history.apps import APPS_AT, DEPLOYS, EVENTS, Clock, Story, kinds, sha
 from tests.history.cluster import counts, flags, has, metric, settled
+from tests.lab.oidc import Issuer
 from tests.running import run_command, serving
+from tests.subscriptions.objects import policy
 
 pytestmark = pytest.mark.slow
 
@@ -69,7 +72,6 @@ def nested(depth):
 @pytest.fixture(params=["cannot be masked", "cannot be decoded"])
 def spoil(request, monkeypatch):
     """Makes the ledger fail on any app that has the text `spoiled`, at one step or the other."""
-    from gateway.history.ledger import observations, redaction
 
     def failing(function):
         def call(*arguments):
@@ -127,6 +129,21 @@ def test_deleting_an_app_that_cannot_be_stored_ends_its_gap(home, spoil, is_watc
     with serving(**home.settings) as client:
         assert counts(settled(client)) == {"CREATED": 1, "DELETED": 1}
         assert client.data(EVENTS, since=from_seconds(int(time.time()) + 1))["coverage"]["complete"]
+
+
+def test_an_apps_gap_is_shown_only_to_callers_who_see_the_app(tmp_path):
+    story = Story()
+    story.app("plain", project="shop")
+    odd = story.app("odd", project="lab")
+    odd.source["helm"] = {"valuesObject": nested(700)}
+    odd.edit()
+    odd.delete()  # --files would refuse it
+    roles = policy(*(f"p, {team}, applications, get, {team}/*, allow" for team in ("shop", "lab")))
+    with Issuer("ES256") as issuer:
+        settings = {"oidc_issuer": issuer.url, "oidc_audience": ["gateway"]}
+        with story.recorded(tmp_path, f"sqlite:///{tmp_path}/ledger.db", roles, **settings) as client:
+            gaps = [client.data(EVENTS, issuer.token(team))["coverage"]["gaps"] for team in ("shop", "lab")]
+    assert list(map(len, gaps)) == [0, 1]
 
 
 def test_values_that_are_nested_too_deeply_give_a_gap_and_stop_no_other_app(home):

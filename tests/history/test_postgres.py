@@ -1,7 +1,7 @@
 """PostgreSQL behind a pooler, and the parameters of its URL."""
 
 import pytest
-from sqlalchemy import func, select
+from sqlalchemy import func, select, text
 
 from gateway.errors import SourceUnavailable
 from tests.history.apps import DEPLOYS, EVENTS, sha
@@ -41,6 +41,11 @@ def test_two_replicas_record_and_answer_behind_transaction_pooling(home, postgre
     assert schemas.split() == ["ledger" if parameters else "public"]
     assert "ledger: recorded until" in run_command("doctor", *flags(home), "--ledger", url).stdout
     assert "Copied 11 events" in run_command("ledger", "copy", url, pgbouncer.database()).stdout
+
+
+def test_statements_stay_prepared_only_without_a_pooler(postgres, pgbouncer):
+    prepared = text("SELECT count(*) > 0 FROM pg_prepared_statements")
+    assert [stored_rows(server.database(), prepared) for server in (postgres, pgbouncer)] == [[(True,)], [(False,)]]
 
 
 def test_a_hosted_databases_usual_parameters_open_the_ledger(home, postgres):

@@ -5,6 +5,7 @@ SQLAlchemy's synchronous core. PostgreSQL's driver is asynchronous, so each thre
 """
 
 import asyncio
+import itertools
 import json
 import sqlite3
 import threading
@@ -12,7 +13,7 @@ from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 import uvloop
 from sqlalchemy import ColumnElement, Connection, Table, any_, bindparam, create_engine, func, select
@@ -24,6 +25,9 @@ from gateway.errors import SourceUnavailable, StartupError
 from gateway.history.ledger.location import Location
 from gateway.history.ledger.postgres_url import read_postgres_url
 from gateway.history.ledger.sql.files import HeldFile
+
+if TYPE_CHECKING:
+    from sqlalchemy.ext.asyncio import AsyncConnection
 
 T = TypeVar("T")
 Work = Callable[[Connection], T]
@@ -95,7 +99,6 @@ class _SqliteSession:
 class _PostgresSession:
     def __init__(self, url: str, *, writes: bool) -> None:
         import asyncpg
-        from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
 
         self._url = read_postgres_url(url)
         self._driver_errors = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError)
@@ -103,19 +106,39 @@ class _PostgresSession:
         self._connection: AsyncConnection | None = None
         self._is_interrupted = False
         self._loop = uvloop.new_event_loop()
-        self._engine = create_async_engine(
-            "postgresql+asyncpg://",
-            connect_args={"async_creator_fn": self._connect, "prepared_statement_cache_size": 0},
-            poolclass=NullPool,
-            # The session begins its own transactions, so that they and their settings take one round trip.
-            isolation_level="AUTOCOMMIT",
-        )
         isolation = "READ COMMITTED" if writes else "REPEATABLE READ"
         self._begin = f"BEGIN ISOLATION LEVEL {isolation}; {_TRANSACTION_SETTINGS}"
         for name, value in self._url.settings.items():
             self._begin += f"; SELECT set_config({_literal(name)}, {_literal(value)}, true)"
 
-    async def _connect(self) -> Any:
+    async def _connect(self) -> "AsyncConnection":
+        """Connect, and keep prepared statements unless a pooler may give the next transaction another connection."""
+        from sqlalchemy.ext.asyncio import create_async_engine
+
+        driver = await self._connect_driver()
+        try:
+            # A pooler makes up the process id that it announces.
+            is_direct = await driver.fetchval("SELECT pg_backend_pid()") == driver.get_server_pid()
+        except BaseException:
+            self._abort()
+            raise
+
+        async def give_driver() -> Any:
+            return driver
+
+        names = (f"ledger_{number}" for number in itertools.count())
+        direct = {"prepared_statement_name_func": lambda: next(names)}
+        pooled = {"prepared_statement_cache_size": 0}
+        engine = create_async_engine(
+            "postgresql+asyncpg://",
+            connect_args={"async_creator_fn": give_driver, **(direct if is_direct else pooled)},
+            poolclass=NullPool,
+            # The session begins its own transactions, so that they and their settings take one round trip.
+            isolation_level="AUTOCOMMIT",
+        )
+        return await engine.connect()
+
+    async def _connect_driver(self) -> Any:
         import asyncpg
 
         if not self._is_interrupted:
@@ -125,8 +148,7 @@ class _PostgresSession:
                     self._url.driver_url,
                     timeout=self._url.connect_seconds or _CONNECT_SECONDS,
                     command_timeout=_STATEMENT_SECONDS,
-                    # Behind a pooler, the next transaction may get a connection that lacks a prepared statement.
-                    statement_cache_size=0,
+                    statement_cache_size=0,  # It then names no statement by itself.
                 )
             except asyncpg.ClientConfigurationError as error:
                 raise _InvalidParameter(str(error).partition("\n")[0]) from None
@@ -159,7 +181,7 @@ class _PostgresSession:
             raise ConnectionError(str(error)) from None
 
     async def _run(self, work: Work[T]) -> T:
-        self._connection = self._connection or await self._engine.connect()
+        self._connection = self._connection or await self._connect()
         driver = self._driver_connection
         assert driver
         try:
