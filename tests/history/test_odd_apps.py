@@ -3,13 +3,16 @@
 import copy
 import json
 import time
+from contextlib import closing
 
 import pytest
 
 from gateway.history.ledger import observations, redaction
+from gateway.history.ledger.observations import Arrival, observe_any
 from gateway.history.ledger.records import from_seconds
-from tests.history.apps import APPS_AT, DEPLOYS, EVENTS, Clock, Story, kinds, sha
+from tests.history.apps import APPS_AT, DEPLOYS, EVENTS, REPO, Clock, Story, kinds, sha
 from tests.history.cluster import counts, flags, has, metric, settled
+from tests.lab.fleet import ARGO, resource
 from tests.lab.oidc import Issuer
 from tests.running import run_command, serving
 from tests.subscriptions.objects import policy
@@ -65,8 +68,13 @@ def test_a_parameter_with_a_very_long_name_is_stored(home):
         assert client.data(EVENTS, since=since)["coverage"]["complete"]
 
 
-def nested(depth):
-    return json.loads('{"a":' * depth + "1" + "}" * depth)
+def too_deep(namespace, project):
+    """The JSON of an app whose values Kubernetes accepts, and Python cannot decode."""
+    source = {"repoURL": REPO, "helm": {"valuesObject": "DEEP"}}
+    app = resource(ARGO, "Application", "odd", namespace) | {
+        "spec": {"project": project, "source": source, "destination": {}}
+    }
+    return json.dumps(app).replace('"DEEP"', '{"a":' * 1_500 + "1" + "}" * 1_500).encode()
 
 
 @pytest.fixture(params=["cannot be masked", "cannot be decoded"])
@@ -134,10 +142,7 @@ def test_deleting_an_app_that_cannot_be_stored_ends_its_gap(home, spoil, is_watc
 def test_an_apps_gap_is_shown_only_to_callers_who_see_the_app(tmp_path):
     story = Story()
     story.app("plain", project="shop")
-    odd = story.app("odd", project="lab")
-    odd.source["helm"] = {"valuesObject": nested(700)}
-    odd.edit()
-    odd.delete()  # --files would refuse it
+    story.observations.append(observe_any(too_deep("argocd", "lab"), "files", story.clock.now, Arrival.LIVE))
     roles = policy(*(f"p, {team}, applications, get, {team}/*, allow" for team in ("shop", "lab")))
     with Issuer("ES256") as issuer:
         settings = {"oidc_issuer": issuer.url, "oidc_audience": ["gateway"]}
@@ -149,8 +154,17 @@ def test_an_apps_gap_is_shown_only_to_callers_who_see_the_app(tmp_path):
 def test_values_that_are_nested_too_deeply_give_a_gap_and_stop_no_other_app(home):
     with serving(**home.settings) as client:
         since = settled(client)["coverage"]["since"]
-        home.app("odd", helm={"valuesObject": nested(700)})
+        headers = {"Authorization": f"Bearer {home.kubernetes.tokens['admin']}", "Content-Type": "application/json"}
+        with closing(home.kubernetes.connect()) as link:
+            link.request(
+                "POST", f"/apis/{ARGO}/namespaces/{home.name}/applications", too_deep(home.name, "default"), headers
+            )
+            assert link.getresponse().status == 201
         home.app("plain")
         found = settled(client, lambda found: found["nodes"], where={"name": ["plain"]}, since=since)
         assert found["coverage"]["complete"]
         assert not client.data(EVENTS, since=since)["coverage"]["complete"]
+        # Other tests list this server's apps, and could not decode this one.
+        with closing(home.kubernetes.connect()) as link:
+            link.request("DELETE", f"/apis/{ARGO}/namespaces/{home.name}/applications/odd", None, headers)
+            assert link.getresponse().status == 200
