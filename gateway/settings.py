@@ -95,7 +95,7 @@ class SourceSettings(pydantic.BaseModel):
     )
 
     ledger: str | None = Field(
-        default=None, repr=False, description="sqlite:///FILE or postgresql://…. Default: a file in your state folder."
+        default=None, repr=False, description="sqlite:///FILE, postgresql://… or memory. Default: the state folder."
     )
     ledger_retention_days: int = Field(default=400, ge=1, le=36_500, description="How long the ledger keeps events.")
     ledger_queue_bytes: PositiveInt = _setting(32 * 2**20, "The bound on changes that wait while the ledger is down.")
