@@ -29,6 +29,15 @@ def _check_folder(file: Path, *, is_default: bool) -> Check | None:
     return None
 
 
+def _check_lost_file(file: Path) -> Check | None:
+    """Report a file that is gone or empty although SQLite's own files for it are still there."""
+    left = [name for ending in ("-wal", "-shm") if os.path.exists(name := f"{file.resolve()}{ending}")]  # noqa: PTH110
+    if not left or (file.exists() and file.stat().st_size):
+        return None
+    detail = f"{file} is {'empty' if file.exists() else 'missing'} although {left[0]} exists, so its history was lost"
+    return Check("problem", "ledger", detail, "move it back, or see Backing up and restoring, in docs/ledger.md")
+
+
 async def _check_content(location: Location, gateway: Gateway) -> list[Check]:
     from gateway.history.ledger.coverage import read_coverage
     from gateway.history.ledger.sql.clusters import count_others
@@ -88,6 +97,8 @@ async def check_ledger(gateway: Gateway) -> list[Check]:
     if location.file:
         if check := _check_folder(location.file, is_default=not settings.ledger):
             checks.append(check)
+        if check := _check_lost_file(location.file):
+            return [*checks, check]
         if not os.path.exists(location.file):  # noqa: PTH110
             return checks or [Check("ok", "ledger", f"{location}, which `serve` will create")]
     try:

@@ -120,3 +120,15 @@ def test_a_corrupt_page_in_postgresql_is_reported(home, postgres):
     with serving(ledger=url, **home.settings) as client:
         assert_is_down(client, "the ledger is damaged")
     postgres.sql(f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")
+
+
+@pytest.mark.parametrize("fate", ["missing", "empty"])
+def test_doctor_reports_a_file_that_is_lost_while_serving(home, file, tmp_path, fate):
+    url = f"sqlite:///{file}"
+    with serving_command(*flags(home), "--ledger", url, log=tmp_path / "log") as client:
+        settled(client)
+        if fate == "missing":
+            file.unlink()
+        else:
+            file.write_bytes(b"")
+        assert f"is {fate} although" in problem(home, url)
