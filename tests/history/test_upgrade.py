@@ -15,7 +15,7 @@ from gateway.history.ledger.stored import pack
 from tests.history import formats, upgrading
 from tests.history.apps import EVENTS, sha
 from tests.history.cluster import Namespace, counts, has, settled
-from tests.history.reading import stored_rows
+from tests.history.reading import on_database, stored_rows
 from tests.history.test_storage import opened
 from tests.history.upgrading import PASSWORDS, SETTINGS
 from tests.lab.processes import wait_for
@@ -151,3 +151,87 @@ def test_streams_of_two_clusters_are_told_apart_by_their_projects(url):
     found = stored_rows(url, select(streams.namespace, streams.cluster_number, streams.retained_since))
     assert sorted(found) == [("other", 1, 3), ("recorded", 0, 3), ("same", 0, 3)]
     assert sorted(stored_rows(url, select(gaps.cluster_number, gaps.since, gaps.until))) == [(0, 5, 9), (1, 5, 9)]
+
+
+def change_stored(url, work):
+    on_database(url, lambda database: database.write(work))
+
+
+@pytest.mark.parametrize("later_deploys", [0, 3])
+def test_syncs_that_were_left_out_after_one_dated_ahead_are_a_gap_of_that_app(home, url, later_deploys):
+    web, before = upgrading.live(home)["web"], recorded_answer()
+    home.clock.now -= 86_400  # The last recorded sync is now ahead of these, so format 0001 passed over them.
+    for _ in range(2):
+        web.sync(sha("c"), "Failed")
+    for number in range(later_deploys):
+        web.sync(sha(number))
+    upgrading.restore_for(home, url)
+    since = before["coverage"]["since"]
+    with serving(ledger=url, **SETTINGS, **home.settings) as client:
+        found = settled(client, where={"name": ["web"]})
+        deployed = {event["deploy"]["deployId"] for event in found["nodes"] if event["kind"] == "DEPLOYED"}
+        assert deployed == ({0, 1, 2, 4, 5} if later_deploys else {0, 1, 2})
+        assert counts(found)["SYNC_FAILED"] == (1 if later_deploys else 2)
+        assert not settled(client, where={"name": ["web"]}, since=since)["coverage"]["complete"]
+        assert settled(client, where={"name": ["job"]}, since=since)["coverage"]["complete"]
+    assert stored_rows(url, select(tables.streams.c.needs_comparing)) == [(False,)]
+
+
+def mark_as_displaced(url, anchors):
+    """End the living apps as format 0001 did when it took the plane for another cluster, which has these projects."""
+
+    def mark(connection):
+        marks = """INSERT INTO events (seq, key, at, kind, app_id, subject_id, realm_id)
+            SELECT (SELECT next_seq FROM ledger) + row_number() OVER (ORDER BY app_id) - 1, :key,
+                (SELECT watched_until FROM streams), -1, app_id, max(id), max(realm_id)
+            FROM subjects WHERE app_id IN (SELECT id FROM apps WHERE ended_at IS NULL) GROUP BY app_id"""
+        connection.execute(text(marks), {"key": b""})
+        connection.execute(text("UPDATE ledger SET next_seq = next_seq + 3"))
+        connection.execute(
+            text("UPDATE apps SET ended_at = (SELECT watched_until FROM streams) WHERE ended_at IS NULL")
+        )
+        connection.execute(text("UPDATE streams SET position = NULL, anchors = :anchors"), {"anchors": pack(anchors)})
+
+    change_stored(url, mark)
+
+
+def test_a_displaced_cluster_gets_its_history_back_and_the_other_sees_none_of_it(home, kubernetes, url):
+    apps, other = upgrading.live(home), Namespace(kubernetes)
+    other.app("own")
+    upgrading.restore_for(home, url)
+    projects = upgrading.listed(other, "appprojects")["items"]
+    mark_as_displaced(url, [project["metadata"]["uid"] for project in projects])
+    apps["job"].delete()
+    with serving(ledger=url, **SETTINGS, **other.settings) as client:
+        found = settled(client)
+        assert (counts(found), found["totalCount"]) == ({"CREATED": 1}, 1)
+    with serving(ledger=url, **SETTINGS, **home.settings) as client:
+        found = settled(client)
+    deletion, *earlier = outline(found)
+    assert (deletion["kind"], deletion["subject"]["name"]) == ("DELETED", "job")
+    assert earlier == outline(recorded_answer())
+    assert (found["totalCount"], len(found["coverage"]["gaps"])) == (len(earlier) + 1, 1)
+
+
+def test_one_cluster_whose_apps_were_all_deleted_during_a_stop_keeps_their_past(home, url):
+    apps = upgrading.live(home)
+    upgrading.restore_for(home, url, saw_projects=False)
+    mark_as_displaced(url, [])
+    for app in apps.values():
+        app.delete()
+    opened(url)
+    assert set(stored_rows(url, select(tables.apps.c.cluster_number))) == {(0,)}
+
+
+def test_an_app_that_cannot_be_masked_value_by_value_is_masked_whole(home, url, monkeypatch):
+    def fail(self, stored):
+        raise RecursionError
+
+    upgrading.live(home)
+    upgrading.restore_for(home, url)
+    monkeypatch.setattr("gateway.history.ledger.redaction.Remasker.source", fail)
+    with serving(ledger=url, **SETTINGS, **home.settings) as client:
+        found = settled(client)
+        assert "errors" not in client.reply("{ gitOpsDeploys { nodes { changes { settings { path after } } } } }")
+    assert [event["id"] for event in found["nodes"]] == [event["id"] for event in recorded_answer()["nodes"]]
+    assert cells_with_passwords(url) == {}

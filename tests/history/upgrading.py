@@ -59,7 +59,7 @@ def live(home):
     return {"web": web, "plugin": plugin, "job": job}
 
 
-def _listed(home, plural):
+def listed(home, plural):
     return home.kubernetes.request("GET", f"/apis/{ARGO}/namespaces/{home.name}/{plural}")[1]
 
 
@@ -95,7 +95,7 @@ def restore(url, dump, *statements):
 
 def restore_for(home, url, *, saw_projects=True):
     """Restore the ledger as if it had been recorded from `home`: with that server's namespace, uids and versions."""
-    apps, projects = _listed(home, "applications"), _listed(home, "appprojects")["items"]
+    apps, projects = listed(home, "applications"), listed(home, "appprojects")["items"]
     anchors = [project["metadata"]["uid"] for project in projects if saw_projects]
     statements = [(f"UPDATE {table} SET namespace = ?", [home.name]) for table in ("streams", "realms", "apps")]
     statements += [

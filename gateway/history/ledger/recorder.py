@@ -150,6 +150,8 @@ class Recorder:
             raise Superseded
         if stream.needs_list or not await self._replay(collection, stream, target):
             stream = await self._recover(collection, stream)
+        if stream.needs_comparing:
+            await self._compare_again(collection, stream)
         self._recall(await self._write(partial(streams.read_recalls, stream=stream)))
         return stream
 
@@ -197,6 +199,18 @@ class Recorder:
         else:
             log.info("Plane %s: the ledger has imported the history of %d apps", self.key.plane, len(uids))
         return dataclasses.replace(stream, epoch=stream.epoch + 1)
+
+    async def _compare_again(self, collection: Collection, stream: Stream) -> None:
+        """Compare each app with the ledger after a migration. The watch is unbroken, so the plane gets no gap."""
+        writer = self._writer(stream)
+
+        def compare(connection: Connection, items: list[msgspec.Raw]) -> Written:
+            listed = [observe_any(bytes(item), self.key.plane, int(time.time()), Arrival.LISTED) for item in items]
+            return writer.compare_again(connection, listed)
+
+        async for page in list_pages(collection):
+            self._note(await self._write(partial(compare, items=page.items)))
+        await self._write(writer.finish_comparing)
 
     def _note(self, written: Written) -> None:
         for kind, count in written.events.items():

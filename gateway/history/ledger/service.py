@@ -21,7 +21,7 @@ from gateway.history.ledger.health import Health
 from gateway.history.ledger.identity import ClusterIdentity, Transactions
 from gateway.history.ledger.location import CHOICES, MEMORY, Location, default_location
 from gateway.history.ledger.observations import Arrival, Observation
-from gateway.history.ledger.redaction import Redactor, Remasker
+from gateway.history.ledger.redaction import Redactor
 from gateway.history.ledger.subjects import MetadataReader
 from gateway.runtime.retry import backoff
 from gateway.sources.kubernetes.source import ClusterHandle
@@ -247,7 +247,7 @@ class Ledger:
                     raise SourceUnavailable("the ledger is unavailable: `serve` has not finished upgrading it")
             else:
                 await prepare(self._connect(self.options.location or self._temporary_location()))
-                await mask_stored_rows(self._opened, Remasker(self._redactor))
+                await mask_stored_rows(self._opened, self._redactor)
                 await self._take_snapshot()
             self._is_open = True
         except (SourceUnavailable, StartupError) as error:
@@ -298,7 +298,7 @@ class Ledger:
         for delay in backoff(0.5, 5):
             try:
                 await attempt
-                await mask_stored_rows(self._opened, Remasker(self._redactor))
+                await mask_stored_rows(self._opened, self._redactor)
                 break
             except SourceUnavailable as error:
                 self._health.fail(error)

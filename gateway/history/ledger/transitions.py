@@ -29,7 +29,7 @@ from gateway.values.masking import MASK
 from gateway.values.paths import format_path
 
 _FINISHED_PHASES = ("Succeeded", "Failed", "Error")
-_CLOCK_SKEW_SECONDS = 300  # A time in an object that is further ahead than this is not believed.
+CLOCK_SKEW_SECONDS = 300  # A time in an object that is further ahead than this is not believed.
 
 
 class NewEvent(NamedTuple):
@@ -82,6 +82,7 @@ class Outcome:
     finished_deploy: tuple[int, Detail] | None = None  # the seq of a deploy whose operation has now ended
     missing: list[tuple[int, int]] = field(default_factory=list)  # the first and last second of unseen deploys
     deleted_at: int | None = None
+    lacks_syncs: bool = False  # some were left out after one that was dated ahead
 
 
 def _seconds(time: Timestamp | None) -> int | None:
@@ -133,6 +134,7 @@ class Transition:
             memory.health = memory.sync = None  # Neither is known for the time of what is recovered from history.
         if self._is_new:
             self._note_creation()
+        self._outcome.lacks_syncs = self._follows_ignored_syncs()
         self._note_history()
         self._note_operation()
         self._note_partial_apply()
@@ -156,7 +158,7 @@ class Transition:
         return event
 
     def _believed(self, seconds: int | None) -> int:
-        if seconds is None or not 0 < seconds <= self._observation.seen_at + _CLOCK_SKEW_SECONDS:
+        if seconds is None or not 0 < seconds <= self._observation.seen_at + CLOCK_SKEW_SECONDS:
             return self._at
         return seconds
 
@@ -195,7 +197,9 @@ class Transition:
             expected_id = memory.entry[1] + 1 if memory.entry else 0
             # In an unbroken watch no entry can have been missed, even if the ids start again.
             is_unbroken = not (self._is_listed or self._is_new)
-            follows = deploy.deploy_id == expected_id or (is_unbroken and not self._skips_ids(entries[position]))
+            skips_ids = self._skips_ids(entries[position])
+            self._outcome.lacks_syncs |= skips_ids
+            follows = deploy.deploy_id == expected_id or (is_unbroken and not skips_ids)
             if not follows:
                 self._note_missing_deploys(deploy, known_until)
             self._add_deploy(deploy, history[:position], follows=follows)
@@ -280,6 +284,14 @@ class Transition:
         return key
 
     # Operations
+
+    def _follows_ignored_syncs(self) -> bool:
+        """Whether format 0001 was ignoring the app's syncs, since they started before one that was dated ahead."""
+        memory, operation = self._memory, self._app.operation
+        if not memory.has_older_masks or operation is None:
+            return False
+        started = _seconds(operation.started_at) or 0
+        return started < memory.finished_start and not self._earlier.has_operation(started)
 
     def _note_operation(self) -> None:
         """Records an operation once, when it has ended. Retries keep it Running, so they are not seen here."""

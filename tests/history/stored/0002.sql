@@ -281,9 +281,10 @@ CREATE TABLE streams (
 	watched_until BIGINT,
 	cluster_number INTEGER DEFAULT '0' NOT NULL,
 	retained_since BIGINT,
+	needs_comparing BOOLEAN DEFAULT 0 NOT NULL,
 	PRIMARY KEY (id)
 );
-INSERT INTO "streams" VALUES(1,'files','','',NULL,0,NULL,1772236860,1772499480,0,NULL);
+INSERT INTO "streams" VALUES(1,'files','','',NULL,0,NULL,1772236860,1772499480,0,NULL,0);
 CREATE TABLE subjects (
 	id INTEGER NOT NULL,
 	app_id BIGINT NOT NULL,

@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 from typing import Any
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, func, select
 
 from gateway.history.ledger.observations import Observation
+from gateway.history.ledger.records import EventKind
 from gateway.history.ledger.sql.database import upsert
-from gateway.history.ledger.sql.tables import app_gaps
+from gateway.history.ledger.sql.tables import app_gaps, deploys, events
 from gateway.history.ledger.stored import Memory, pack, unpack
+from gateway.history.ledger.transitions import CLOCK_SKEW_SECONDS
 from gateway.model.application import App
 
 
@@ -49,6 +51,16 @@ class OpenAppGaps:
         gap |= {"projects": pack(sorted(projects)), "version": observation.version}
         self._changed[gap["id"]] = gap
         return is_new
+
+    def add_lost_syncs(self, observation: Observation, app_id: int, before: Memory, at: int) -> bool:
+        """Open a gap from the app's sync that was dated ahead, for the caller to close. Return whether it is new."""
+        deployed = select(func.min(deploys.c.at)).where(
+            deploys.c.app_id == app_id, deploys.c.started_at >= before.finished_start
+        )
+        kinds = (EventKind.SYNC_FAILED.value, EventKind.SYNC_WITHOUT_DEPLOY.value)
+        synced = select(func.max(events.c.at)).where(events.c.app_id == app_id, events.c.kind.in_(kinds))
+        recorded_at = self._connection.scalar(deployed) or self._connection.scalar(synced) or before.at
+        return self.leave_out(observation, before, min(at, recorded_at - CLOCK_SKEW_SECONDS))
 
     def close(self, app: App, at: int) -> None:
         if gap := self._open.pop(_key(app), None):

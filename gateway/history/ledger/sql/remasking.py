@@ -14,13 +14,14 @@ from sqlalchemy import Connection, Row, Table, bindparam, delete, insert, select
 from sqlalchemy.exc import SQLAlchemyError
 
 from gateway.history.ledger.records import Metadata
-from gateway.history.ledger.redaction import RedactedSource, Remasker
+from gateway.history.ledger.redaction import RedactedSource, Redactor, Remasker
 from gateway.history.ledger.sql.database import Database
 from gateway.history.ledger.sql.files import run_on_file
 from gateway.history.ledger.sql.tables import apps, blobs, deploys, events, ledger, subjects
 from gateway.history.ledger.sql.writing import locked
 from gateway.history.ledger.stored import Detail, Memory, StoredResource, StoredSource, number_digest, pack, unpack
 from gateway.history.ledger.transitions import deploy_state
+from gateway.history.ledger.whole_masks import WholeRemasker
 
 log = logging.getLogger(__name__)
 
@@ -37,13 +38,13 @@ def has_rows_to_mask(connection: Connection) -> bool:
     return _read_progress(connection) not in (None, _ONLY_ERASING_LEFT)
 
 
-async def mask_stored_rows(database: Database, remasker: Remasker) -> None:
+async def mask_stored_rows(database: Database, redactor: Redactor) -> None:
     """Mask the rows that still need it. Raise SourceUnavailable."""
     if await database.read(has_rows_to_mask):
         log.info(
             "Masking the ledger's stored rows by this release's rules. Queries about the past fail until that is done"
         )
-        while await database.write(partial(_mask_next_apps, remasker=remasker)):
+        while await database.write(partial(_mask_next_apps, redactor=redactor)):
             pass
     await erase_old_text(database)
 
@@ -65,7 +66,7 @@ async def erase_old_text(database: Database) -> None:
     await database.write(lambda connection: connection.execute(update(ledger).values(remask_after_app=None)).close())
 
 
-def _mask_next_apps(connection: Connection, remasker: Remasker) -> bool:
+def _mask_next_apps(connection: Connection, redactor: Redactor) -> bool:
     """Return whether there may be more."""
     with locked(connection):
         if not has_rows_to_mask(connection):
@@ -73,15 +74,24 @@ def _mask_next_apps(connection: Connection, remasker: Remasker) -> bool:
         remaining = select(apps).where(apps.c.id > _read_progress(connection)).order_by(apps.c.id)
         rows = connection.execute(remaining.limit(_APPS_AT_ONCE)).all()
         for row in rows:
-            try:
-                _App(connection, row, remasker).mask()
-            except SQLAlchemyError:
-                raise
-            except Exception as error:  # One damaged row must not keep the whole ledger closed.
-                cause = type(error).__name__
-                log.error("The stored rows of %s/%s cannot be masked again: %s", row.namespace, row.name, cause)
+            _mask_app(connection, row, redactor)
         connection.execute(update(ledger).values(remask_after_app=rows[-1].id if rows else _ONLY_ERASING_LEFT))
         return bool(rows)
+
+
+def _mask_app(connection: Connection, row: Row[Any], redactor: Redactor) -> None:
+    """Mask value by value, or else whole. One damaged row must not keep the whole ledger closed."""
+    attempts = ((Remasker, "value by value, so it is masked whole"), (WholeRemasker, "at all"))
+    for remasker, how in attempts:
+        try:
+            _App(connection, row, remasker(redactor)).mask()
+            return
+        except SQLAlchemyError:
+            raise
+        except Exception as error:
+            log.error(
+                "The history of %s/%s cannot be masked %s: %s", row.namespace, row.name, how, type(error).__name__
+            )
 
 
 class _App:

@@ -39,6 +39,7 @@ class Stream:
     started_at: int | None
     watched_until: int | None
     retained_since: int | None
+    needs_comparing: bool
 
     @property
     def needs_list(self) -> bool:
@@ -71,6 +72,7 @@ def read_streams(connection: Connection, *conditions: ColumnElement[bool]) -> li
             row.started_at,
             row.watched_until,
             row.retained_since,
+            row.needs_comparing,
         )
         for row in connection.execute(select(streams).where(*conditions))
     ]
@@ -102,6 +104,7 @@ def open_stream(connection: Connection, key: StreamKey, cluster_number: int = 0)
         if wider := next((stream for stream in related if not stream.key.namespace), None):
             values |= {"position": wider.position, "retained_since": wider.retained_since}
             values |= {"started_at": wider.started_at, "watched_until": wider.watched_until}
+            values["needs_comparing"] = wider.needs_comparing
         connection.execute(insert(streams).values(values))
         return read_streams(connection, streams.c.id == values["id"])[0]
 
@@ -178,6 +181,20 @@ class StreamWriter:
                 watched_until=max(stream.watched_until or 0, watched_until or 0),
             )
             return Written(recalls, batch.written, batch.opened_gaps)
+
+    def compare_again(self, connection: Connection, observations: Sequence[Observation]) -> Written:
+        """Record what one page of a list shows and the ledger lacks. The watch brings the apps that are ahead of it."""
+        with locked(connection) as lock:
+            stream = read_again(connection, self.stream)
+            passed = [each for each in observations if each.version <= (stream.position or 0)]
+            batch = Batch(lock, stream.id, stream.cluster_number)
+            recalls = batch.record(passed, self.redactor, self.metadata, again=True)
+            batch.flush()
+            return Written(recalls, batch.written, batch.opened_gaps)
+
+    def finish_comparing(self, connection: Connection) -> None:
+        with locked(connection):
+            _update(connection, read_again(connection, self.stream), needs_comparing=False)
 
     def forget_versions(self, connection: Connection) -> None:
         """Prepares for a cluster that was restored from a backup, whose resourceVersions have gone back."""

@@ -15,6 +15,7 @@ from sqlalchemy import (
     SmallInteger,
     Table,
     Text,
+    false,
     text,
 )
 
@@ -77,6 +78,8 @@ streams = Table(
     Column("watched_until", BigInteger),
     _cluster_number(),
     Column("retained_since", BigInteger),  # retention has removed events of its apps before this
+    # An earlier release may have left out what its apps still show, so each is to be compared once more.
+    Column("needs_comparing", Boolean, nullable=False, server_default=false()),
 )
 
 gaps = Table(

@@ -123,10 +123,12 @@ class Batch:
         *,
         after_version: int = -1,
         not_before: int = 0,
+        again: bool = False,
     ) -> list[Recall]:
         """Records the observations in order, except those up to `after_version`, which are already recorded.
 
-        `not_before` is a time that the first of them follows. Returns what the ledger now remembers of their apps.
+        `not_before` is a time that the first of them follows. With `again`, the newest recorded version is compared
+        once more. Returns what the ledger now remembers of their apps.
         """
         names = {observation.app.name for observation in observations}
         named = select(apps).where(among(self._connection, apps.c.name, names))
@@ -141,7 +143,8 @@ class Batch:
             at = not_before = _time_of(observation, not_before)
             if observation.arrival is Arrival.LISTED and row.stream_id != self._stream_id:
                 row.stream_id, self._changed[row.id] = self._stream_id, row
-            if observation.version and observation.version <= self._newest_version(row):
+            first_wanted = self._newest_version(row) + (0 if again else 1)
+            if observation.version and observation.version < first_wanted:
                 continue
             self._record_or_leave_out(row, observation, at, redactor, metadata)
         return [Recall(row.namespace, row.name, row.uid, row.memory) for row in seen.values() if row.memory]
@@ -208,6 +211,8 @@ class Batch:
         transition = Transition(observation, before, at, redactor, self._lock.seqs, earlier)
         outcome = transition.run(subject_changed=is_new_subject or row.ended_at is not None)
         memory = outcome.memory
+        if before and outcome.lacks_syncs:
+            self.opened_gaps += self._gaps.add_lost_syncs(observation, row.id, before, at)
         if memory == before and not outcome.events:
             return
         if is_new_subject:

@@ -11,6 +11,8 @@ from typing import Any
 import sqlalchemy as sa
 from alembic import op
 
+from gateway.history.ledger.sql.displaced_apps import separate_displaced_apps
+
 revision = "0002"
 down_revision = "0001"
 
@@ -45,6 +47,9 @@ def upgrade() -> None:
     _fill_clusters(clusters)
     op.add_column("streams", sa.Column("retained_since", sa.BigInteger(), nullable=True))
     op.execute("UPDATE streams SET retained_since = (SELECT retained_since FROM ledger)")
+    op.add_column("streams", sa.Column("needs_comparing", sa.Boolean(), nullable=False, server_default=sa.false()))
+    separate_displaced_apps(op.get_bind())
+    op.execute("UPDATE streams SET needs_comparing = true")
     op.add_column("ledger", sa.Column("remask_after_app", sa.BigInteger(), nullable=True))
     op.execute("UPDATE ledger SET remask_after_app = 0")
     for table, column in (("streams", "anchors"), ("ledger", "retained_since")):
