@@ -27,7 +27,11 @@ def token(live_fleet):
     group = f"system:serviceaccounts:{namespace}"
     kubernetes.apply(resource("v1", "Namespace", namespace), resource("v1", "ServiceAccount", "router", namespace))
     kubernetes.request("PATCH", path, {"spec": {"roles": [{"name": "ops", "groups": [group], "policies": policies}]}})
+    rbac = "/api/v1/namespaces/argocd/configmaps/argocd-rbac-cm"
+    reads_values = f"p, role:values, repositories, get, *, allow\ng, {group}, role:values\n"
+    kubernetes.request("PATCH", rbac, {"data": {"policy.values.csv": reads_values}})
     yield account_token(kubernetes, namespace, "router", NAME)
+    kubernetes.request("PATCH", rbac, {"data": {"policy.values.csv": None}})
     kubernetes.request("PATCH", path, {"spec": {"roles": None}})
 
 

@@ -31,7 +31,9 @@ def close_for(client, token):
 
 def test_bad_tokens_are_limited_on_both_transports_and_known_callers_go_on(small_fleet, monkeypatch, clock):
     checked, verify = [], OidcTokens.verify
-    monkeypatch.setattr(OidcTokens, "verify", lambda self, token: checked.append(token) or verify(self, token))
+    monkeypatch.setattr(
+        OidcTokens, "verify", lambda self, token, *rest: checked.append(token) or verify(self, token, *rest)
+    )
     monkeypatch.setattr(authentication, "ACCEPTED_SECONDS", 0)  # being known must outlast the cache of results
     settings = {"files": [str(small_fleet)], "oidc_audience": ["gateway"], "max_bad_tokens_per_second": 1}
     with Issuer("ES256") as issuer, serving(oidc_issuer=issuer.url, **settings) as client:

@@ -61,7 +61,8 @@ def test_a_list_and_a_failed_look_up_say_that_apps_may_be_missing(folder):
     assert code == "SOURCE_UNAVAILABLE" and f"{folder}/payroll.yaml" in message
 
 
-def test_the_warning_counts_many_files_and_survives_any_name(folder):
+def test_the_warning_counts_many_files_and_survives_any_name(folder, caplog):
+    caplog.set_level("ERROR", "gateway.sources.files")  # A parallel worker cannot send a report that has such a name.
     for name in (os.fsdecode(b"a\xff"), "b", "c", "d"):
         (folder / f"{name}.yaml").write_text((folder / "payroll.yaml").read_text())
     with serving(files=[str(folder)]) as client:
