@@ -119,6 +119,12 @@ def is_exact_version(text: str) -> bool:
     return found is not None and found[3] is not None
 
 
+def exact_version(constraint: str) -> str | None:
+    """Return the one version that a constraint such as `1.2.3` or `=1.2.3` admits, or None if it admits others."""
+    version = constraint.strip().removeprefix("=").lstrip()
+    return version if is_exact_version(version) else None
+
+
 def highest_version(constraint: str, tags: Iterable[str]) -> str | None:
     """Return the highest tag in the range `constraint`, as Helm chooses it. To Helm, `1.2` is the range `1.2.x`."""
     if (alternatives := _read_range(constraint)) is None:

@@ -117,7 +117,7 @@ class ChartFiles:
         self.reader.charge_cpu(HEAVY_BYTES + 1)
         files = list(regular_files(packed, self.tree.describe(path)))
         self.reader.budget.spend(sum(len(content) for _, content in files))
-        return {f"{path}/{name.partition('/')[2]}": content for name, content in files if "/templates/" not in name}
+        return {f"{path}/{name.partition('/')[2]}": content for name, content in files}
 
     def _ignored(self, name: str) -> bool:
         return self.ignore.ignores(self.path(name).removeprefix(self.ignore_root).strip("/"))

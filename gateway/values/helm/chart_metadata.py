@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from gateway.errors import InvalidSourceData
-from gateway.formats.semver import in_range
+from gateway.formats.semver import exact_version, in_range
 from gateway.model.metadata import WireStruct
 from gateway.values.helm.coalescing import Dependency
 from gateway.values.paths import ValuePath
@@ -55,7 +55,8 @@ def wanted_version(requirement: Requirement, position: int, locked: list[Require
     Helm writes the lock in the order of Chart.yaml, which tells apart two uses of one chart.
     """
     if locked is None:
-        return str(requirement.version or "")
+        constraint = str(requirement.version or "")
+        return exact_version(constraint) or constraint
     for entry in (*locked[position : position + 1], *locked):
         if entry.name == requirement.name and satisfies(requirement.version, entry.version):
             return str(entry.version)

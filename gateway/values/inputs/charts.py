@@ -11,6 +11,7 @@ import zlib
 from typing import NamedTuple
 
 from gateway.errors import InvalidSourceData
+from gateway.formats.semver import exact_version
 from gateway.runtime.budget import Budget
 from gateway.values.batch_files import RepoAtCommit
 from gateway.values.helm.ignore import HelmIgnore
@@ -31,7 +32,6 @@ _FOLDERS = ("templates", "crds", "charts")
 _USES_FILES = re.compile(rb"""\.Files\b|["`]Files\\?["`]|\bto\w*(?:Yaml|Json)\s+\$[\s|})]|\$\s*\|\s*to[A-Z]""")
 _DEFINES = re.compile(rb'\b(?:define|block)\s+"([^"]+)"')
 _INCLUDES = re.compile(rb'(?:\{\{-?|[(|=])\s*(?:include|template)\s+"([^"]+)"')
-_EXACT_VERSION = re.compile(r"=?\s*v?\d+\.\d+\.\d+([-+][\w.+-]+)?")
 
 
 class TemplateUse(NamedTuple):
@@ -133,6 +133,9 @@ class _Chart:
     def _dependency_folder(self, folder: str, dependency: Values, blobs: dict[str, str]) -> str | None:
         """Return the folder of a `file://` dependency. For any other, note what cannot be known about it."""
         repository, name = str(dependency.get("repository") or ""), str(dependency.get("name"))
+        if repository.startswith("file:///"):
+            self._collector.reasons.append(f"a dependency of {self._tree.describe(folder)} is outside the repository")
+            return None
         if repository.startswith("file://"):
             return resolve_repo_path(folder, repository.removeprefix("file://"))
         vendored = re.compile(re.escape(posixpath.join(folder, "charts", name)) + r"(/Chart\.yaml|-v?\d[^/]*\.tgz)")
@@ -140,7 +143,7 @@ class _Chart:
             return None
         self._has_unread_dependency = True
         is_locked = "Chart.lock" in blobs or "requirements.lock" in blobs
-        if not is_locked and not _EXACT_VERSION.fullmatch(str(dependency.get("version"))):
+        if not is_locked and not exact_version(str(dependency.get("version"))):
             # The dependency is not named: Chart.yaml's content needs `repositories, get`, and this reason does not.
             self._collector.reasons.append(
                 PackageReason(
