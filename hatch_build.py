@@ -12,7 +12,7 @@ from typing import Any
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 ROOT = Path(__file__).resolve().parent
-PROJECT, STATIC = ROOT / "graphiql", ROOT / "gateway" / "http" / "static"
+PROJECT, STATIC = ROOT / "web" / "graphiql", ROOT / "gateway" / "http" / "static"
 STAMP = "sources.sha256"
 OPT_OUT = "GITOPS_GATEWAY_NO_NPM"
 _INPUTS = ("package.json", "package-lock.json", "build.js", "src/*", "examples/*.graphql")

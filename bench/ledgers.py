@@ -12,14 +12,14 @@ import sqlalchemy as sa
 from sqlalchemy import Connection
 
 from gateway.demo import history
-from gateway.history.ledger.location import parse_location
-from gateway.history.ledger.observations import Observation, observe
-from gateway.history.ledger.records import from_seconds
-from gateway.history.ledger.sql import tables
-from gateway.history.ledger.sql.database import Database
-from gateway.history.ledger.sql.schema import create_file, prepare
-from gateway.history.ledger.stored import Memory, pack, unpack
-from gateway.history.ledger.transitions import finished_mark, newest_entry
+from gateway.ledger.location import parse_location
+from gateway.ledger.observations import Observation, observe
+from gateway.ledger.records import from_seconds
+from gateway.ledger.sql import tables
+from gateway.ledger.sql.database import Database
+from gateway.ledger.sql.schema import create_file, prepare
+from gateway.ledger.stored import Memory, pack, unpack
+from gateway.ledger.transitions import finished_mark, newest_entry
 from tests.lab import fleet
 from tests.running import serving
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from tests.lab import fleet
 from tests.lab.git import Repository
-from tests.values.helm.building import chart
-from tests.values.manifests.building import deployment, kustomization
+from tests.render.helm.building import chart
+from tests.render.manifests.building import deployment, kustomization
 
 URL = "https://github.example.test/org/monorepo"
 _START = 1_760_000_000

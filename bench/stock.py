@@ -5,11 +5,11 @@ Takes the arguments of `gitops-gateway`.
 
 from strawberry.asgi import GraphQL
 
-from gateway import app
 from gateway.cli.main import main
 from gateway.graph.context import Context
 from gateway.graph.loaders import Loaders
 from gateway.graph.schema import schema
+from gateway.startup import app
 
 
 class _AlwaysAwaited(Loaders):

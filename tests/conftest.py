@@ -6,7 +6,7 @@ from itertools import groupby
 import pytest
 from hypothesis import settings
 
-from gateway.values.kustomize.program import Kustomize
+from gateway.render.kustomize.program import Kustomize
 from tests.lab import tools
 from tests.lab.argocd import ArgoCd, LiveFleet
 from tests.lab.git import GitDaemon

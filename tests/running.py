@@ -13,12 +13,12 @@ import httpx
 from click.testing import CliRunner
 from websockets.sync.client import connect
 
-from gateway.app import open_server
 from gateway.cli import main as cli
 from gateway.cli import startup
 from gateway.http.sockets import listen
 from gateway.settings import load_settings
-from gateway.startup_sources import open_planes
+from gateway.startup.app import open_server
+from gateway.startup.planes import open_planes
 from tests.lab.processes import wait_for
 
 COMMAND = (sys.executable, "-m", "gateway")

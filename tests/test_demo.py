@@ -6,9 +6,9 @@ import pytest
 
 from gateway.demo import write_demo
 from gateway.errors import StartupError
+from tests.manual.test_recipes import queries_in
 from tests.queries import MAIN_QUERY
 from tests.running import serving
-from tests.test_recipes import queries_in
 
 REQUIRED_ARGUMENTS = {"origin": '(path: "replicas")', "contains": f'(commit: "{"0" * 40}")'}
 
@@ -29,7 +29,7 @@ def every_field(type, within=()):
     selections = (
         f"""{name}{REQUIRED_ARGUMENTS.get(name, "")} {every_field(field.type, (*within, type.name))}"""
         for name, field in type.fields.items()
-        if name not in ("edges", "live")  # Two apps have no live state: see tests/live/test_on_the_demo.py.
+        if name not in ("edges", "live")  # Two apps have no live state: see tests/graph/live/test_on_the_demo.py.
     )
     return f"{{ {' '.join(selections)} }}"
 

@@ -64,7 +64,7 @@ def no_python_path(monkeypatch):
 def source(tmp_path):
     """A copy of the checkout that has never been built."""
     copy = tmp_path / "source"
-    for name in ("gateway", "graphiql"):
+    for name in ("gateway", "web"):
         shutil.copytree(
             ROOT / name, copy / name, ignore=shutil.ignore_patterns("static", "node_modules", "__pycache__")
         )
@@ -117,7 +117,7 @@ def test_without_npm_the_build_and_the_log_say_so_and_strawberrys_page_is_served
 
 
 def test_a_failing_npm_fails_the_build_until_the_user_opts_out(built_source, failing_npm, tmp_path):
-    (built_source / "graphiql/examples/7-new.graphql").write_text("{ __typename }")
+    (built_source / "web/graphiql/examples/7-new.graphql").write_text("{ __typename }")
     failed = build(built_source, tmp_path, path=failing_npm, check=False)
     assert failed.returncode
     assert all(part in failed.stdout for part in ("the registry is down", "status 7", "GITOPS_GATEWAY_NO_NPM=1"))
@@ -134,6 +134,6 @@ def test_an_editable_install_runs_npm_too(source, failing_npm, tmp_path):
     assert "the registry is down" in done.stdout
 
 
-@pytest.mark.parametrize("project", ["graphiql", "deploy/federation", "tests/node"])
+@pytest.mark.parametrize("project", ["web/graphiql", "deploy/federation", "tests/node"])
 def test_a_lock_file_names_no_url(project):
     assert "://" not in (ROOT / project / "package-lock.json").read_text()

@@ -15,7 +15,7 @@ from bench.lab import PEER, Cluster, Lab, peak_memory, say
 from bench.report import Row, at_most, duration, megabytes
 from bench.traffic import Request, for_seconds, in_turn, repeat
 from bench.workload import graphql, with_values
-from gateway.history.ledger.records import from_seconds
+from gateway.ledger.records import from_seconds
 from tests.lab.postgres import Postgres
 
 DEPLOYS_PER_APP = 100

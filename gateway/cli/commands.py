@@ -9,16 +9,16 @@ from typing import Any
 
 import click
 
-from gateway.app import Gateway, open_gateway, open_server
 from gateway.cli.terminal.output import print_reply, printable
 from gateway.errors import BadUserInput
-from gateway.fleet.preloading import Preloader
 from gateway.fleet.store import Fleet
 from gateway.graph.execution.replies import RequestError, error_reply
 from gateway.http import graphiql
 from gateway.http.parameters import decode
+from gateway.joins.preloading import Preloader
 from gateway.settings import Settings
-from gateway.startup_sources import Planes, run_until_exit
+from gateway.startup.app import Gateway, open_gateway, open_server
+from gateway.startup.planes import Planes, run_until_exit
 
 log = logging.getLogger(__name__)
 
@@ -96,7 +96,7 @@ async def query(settings: Settings, planes: Planes, text: str, operation_name: s
 
 
 async def doctor(settings: Settings, planes: Planes) -> bool:
-    from gateway.cli.doctor import run_checks
+    from gateway.cli.doctor.checks import run_checks
 
     async with open_gateway(settings, planes) as gateway:
         await load_planes(planes.fleet)

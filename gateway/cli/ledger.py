@@ -8,7 +8,7 @@ import click
 from gateway.errors import StartupError
 
 if TYPE_CHECKING:
-    from gateway.history.ledger.location import Location
+    from gateway.ledger.location import Location
 
 
 def _copy(source: "Location", target: "Location") -> None:
@@ -17,7 +17,7 @@ def _copy(source: "Location", target: "Location") -> None:
     from rich.console import Console
     from rich.progress import Progress
 
-    from gateway.history.ledger.sql.copying import copy_ledger
+    from gateway.ledger.sql.copying import copy_ledger
 
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
@@ -38,7 +38,7 @@ def ledger() -> None:
 )
 @click.option("--config", type=Path, envvar="GATEWAY_CONFIG", metavar="FILE", help="A YAML file of settings.")
 def backup(file: str, url: str | None, config: Path | None) -> None:
-    from gateway.history.ledger.location import Location, default_location, parse_location
+    from gateway.ledger.location import Location, default_location, parse_location
     from gateway.settings import load_settings
 
     if file == "-" or "://" in file:
@@ -55,6 +55,6 @@ def backup(file: str, url: str | None, config: Path | None) -> None:
 @click.argument("from_url")
 @click.argument("to_url")
 def copy(from_url: str, to_url: str) -> None:
-    from gateway.history.ledger.location import parse_location
+    from gateway.ledger.location import parse_location
 
     _copy(parse_location(from_url, "FROM_URL"), parse_location(to_url, "TO_URL"))

@@ -14,7 +14,7 @@ from gateway.graph.limits import OperationLimits
 from gateway.http.sockets import allow_open_files
 from gateway.logs import configure_logs
 from gateway.settings import Settings, load_settings
-from gateway.startup_sources import Planes, open_planes
+from gateway.startup.planes import Planes, open_planes
 
 
 class ClientLimits(OperationLimits):

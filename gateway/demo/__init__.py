@@ -10,7 +10,7 @@ import msgspec
 
 from gateway.demo import packaged, palette, platform, promotion, rendered, rollout, services, settings, timeline
 from gateway.demo.history import REMOTE, write_repository
-from gateway.history.ledger.observations import Observation
+from gateway.ledger.observations import Observation
 
 
 class Demo(NamedTuple):

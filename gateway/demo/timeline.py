@@ -8,8 +8,8 @@ import msgspec
 from gateway.demo.argocd import SYNCED_RESOURCES, Manifest
 from gateway.demo.history import Past
 from gateway.demo.routine import Happening
-from gateway.history.ledger.observations import Observation, observe
-from gateway.history.ledger.records import from_seconds, to_seconds
+from gateway.ledger.observations import Observation, observe
+from gateway.ledger.records import from_seconds, to_seconds
 
 _HISTORY_LIMIT = 10  # Argo CD's default
 _SOURCE_KEYS = ("source", "sources")

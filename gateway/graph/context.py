@@ -9,25 +9,25 @@ import strawberry
 
 from gateway.access.caller import Caller
 from gateway.access.policy import Policies, Rights
-from gateway.fleet.comparisons import Comparer
-from gateway.fleet.joins import ExternalSources, Joins
-from gateway.fleet.promotion import RevisionKind
+from gateway.compare import Comparer
+from gateway.compare.promotion import RevisionKind
+from gateway.delivery.judge import Judge
 from gateway.fleet.services import ServiceCatalog
 from gateway.fleet.store import Fleet
 from gateway.fleet.view import FleetView, RightsOf
 from gateway.graph.limits import OperationLimits
 from gateway.graph.live_loaders import LiveLoaders, LiveSources
 from gateway.graph.loaders import Loaders
-from gateway.history.delivery.judge import Judge
-from gateway.history.ledger.service import Ledger
-from gateway.history.past import Past
+from gateway.joins.joins import ExternalSources, Joins
+from gateway.ledger.joins import Past
+from gateway.ledger.service import Ledger
 from gateway.model.installation import Installation
 from gateway.runtime.batches import Batches
 from gateway.subscriptions.change_feed import ChangeFeed
 from gateway.writes.service import WriteService
 
 if TYPE_CHECKING:
-    from gateway.history.delivery.view import DeliveryView
+    from gateway.delivery.view import DeliveryView
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ class Context:
 
     @cached_property
     def delivery(self) -> "DeliveryView":
-        from gateway.history.delivery.view import DeliveryView  # It loads SQLAlchemy.
+        from gateway.delivery.view import DeliveryView  # It loads SQLAlchemy.
 
         return DeliveryView(self._services.judge, self.past.ledger, self.view, self.joins.derived)
 

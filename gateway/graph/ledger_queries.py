@@ -2,17 +2,17 @@
 
 import strawberry
 
+from gateway.delivery.grouping import Grouping, Interval, choose_groups
+from gateway.delivery.records import DeliveryReport
 from gateway.graph.context import Info
 from gateway.graph.types import connections
 from gateway.graph.types.delivery import GitOpsDeliveryReport
 from gateway.graph.types.events import GitOpsScope, read_scope
 from gateway.graph.types.fields import async_field
 from gateway.graph.types.scalars import DateTime
-from gateway.history.delivery.grouping import Grouping, Interval, choose_groups
-from gateway.history.delivery.records import DeliveryReport
-from gateway.history.ledger.naming import PastNaming
-from gateway.history.ledger.pages import CoveredPage
-from gateway.history.ledger.records import Event, EventKind, PastApp, Period
+from gateway.ledger.naming import PastNaming
+from gateway.ledger.pages import CoveredPage
+from gateway.ledger.records import Event, EventKind, PastApp, Period
 
 
 async def _events(

@@ -9,15 +9,15 @@ from aiodataloader import DataLoader
 from msgspec.structs import replace
 
 from gateway.access.caller import Caller
+from gateway.compare.objects import ObjectChange
 from gateway.errors import BadUserInput, Forbidden, SourceUnavailable
-from gateway.fleet.repository_access import require_if_strict
 from gateway.fleet.view import FleetView
 from gateway.graph.limits import OperationLimits
+from gateway.joins.gate import require_if_strict
 from gateway.model.application import App, comparison_error
 from gateway.model.metadata import Record
 from gateway.sources.argocd_api import AppRequest, ArgoCdApi, KubernetesEvent, LiveResource, ResourceRef
 from gateway.sources.argocd_api.client import Endpoint
-from gateway.values.changes.objects import ObjectChange
 
 T = TypeVar("T")
 LiveApi = ArgoCdApi[list[ObjectChange]]

@@ -7,31 +7,31 @@ from typing import Any, TypeAlias, TypeVar
 
 from prometheus_client import Histogram
 
+from gateway.app_sets import AppSetValues, Evaluation
+from gateway.compare.commits import RepoCommit
+from gateway.compare.promotion import RevisionKind, contain_commit
 from gateway.errors import GatewayError
-from gateway.fleet.findings import Finding, findings_of
-from gateway.fleet.joins import GetValues, Joins
-from gateway.fleet.promotion import RevisionKind, contain_commit
-from gateway.fleet.rendering import AppState, read_inputs, read_manifests
-from gateway.fleet.repository_access import AppRead
-from gateway.fleet.search.charts import list_charts
-from gateway.history.deploys import AppDeploy, read_commits
+from gateway.findings import Finding, findings_of
+from gateway.joins.gate import AppRead
+from gateway.joins.joins import GetValues, Joins
+from gateway.joins.rendering import AppState, read_inputs, read_manifests
+from gateway.ledger.deploys import AppDeploy, read_commits
 from gateway.model.application import App, Deploy
 from gateway.model.palette import PaletteApp
+from gateway.render.helm import Declaration, HelmValues, ValuesRequest, value_changes
+from gateway.render.helm.results import any_packed
+from gateway.render.helm.trees import in_thread
+from gateway.render.helm.used_charts import UsedChart
+from gateway.render.inputs.records import Inputs
+from gateway.render.manifests.records import Manifests
+from gateway.render.request import AppSource
+from gateway.render.source_types import SourceType, known_type
 from gateway.runtime.batches import Batches
 from gateway.runtime.cache import MISS, BatchCache
 from gateway.runtime.yielding import LoopYielder
+from gateway.search.charts import list_charts
 from gateway.sources.palette_api import Deployment, Tier
-from gateway.values.app_sets import AppSetValues, Evaluation
-from gateway.values.changes.commits import RepoCommit
 from gateway.values.diff import ValueChange
-from gateway.values.helm import Declaration, HelmValues, ValuesRequest, value_changes
-from gateway.values.helm.results import any_packed
-from gateway.values.helm.trees import in_thread
-from gateway.values.helm.used_charts import UsedChart
-from gateway.values.inputs.records import Inputs
-from gateway.values.manifests.records import Manifests
-from gateway.values.request import AppSource
-from gateway.values.source_types import SourceType, known_type
 
 T = TypeVar("T")
 Answer: TypeAlias = T | GatewayError | Awaitable[T | None] | None

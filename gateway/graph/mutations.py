@@ -5,13 +5,13 @@ from typing import Any
 
 import strawberry
 
-from gateway.fleet.filters import read_id
 from gateway.fleet.view import APP_TYPES, ObjectLocator
 from gateway.graph.context import Info
 from gateway.graph.types.apply import GitOpsApplyOptions, GitOpsChangeSet, GitOpsDeleteOptions, to_apply, to_delete
 from gateway.graph.types.apps import GitOpsApp
 from gateway.graph.types.fields import async_field, sync_field
 from gateway.model.application import App
+from gateway.search.filters import read_id
 from gateway.writes.apply import ChangeSet
 from gateway.writes.operations import Operations
 from gateway.writes.service import Operate

@@ -6,7 +6,6 @@ import strawberry
 
 from gateway.errors import BadUserInput
 from gateway.fleet.counts import Count, Facet, count_by
-from gateway.fleet.filters import read_id
 from gateway.fleet.ordering import OrderField, app_order
 from gateway.fleet.paging import Order, Page
 from gateway.fleet.plane import PlaneStatus
@@ -20,11 +19,12 @@ from gateway.graph.types.fields import async_field, sync_field
 from gateway.graph.types.inputs import GitOpsAppFilter, GitOpsAppOrder, read_filter
 from gateway.graph.types.palette import PaletteApp
 from gateway.graph.types.scalars import DateTime
-from gateway.history.deploys import AppDeploy
-from gateway.history.ledger.pages import CoveredPage
+from gateway.ledger.deploys import AppDeploy
+from gateway.ledger.pages import CoveredPage
 from gateway.model import palette
 from gateway.model.app_set import AppSet
 from gateway.model.application import App
+from gateway.search.filters import read_id
 
 _LOOK_UP = (
     "Finds one object by its id or its name. Null if it does not exist or the caller may not see it. "

@@ -4,10 +4,10 @@ from typing import Annotated
 
 import strawberry
 
-from gateway.fleet.comparisons import Comparison
+from gateway.compare import Comparison
+from gateway.compare.promotion import last_deployed_state
 from gateway.fleet.counts import Count, count_by_label
 from gateway.fleet.paging import Order, Page
-from gateway.fleet.promotion import last_deployed_state
 from gateway.fleet.services import Service
 from gateway.graph.context import Info
 from gateway.graph.types.app_parts import GitOpsCount

@@ -5,14 +5,14 @@ from functools import partial
 
 import strawberry
 
-from gateway.fleet.joins import Joins
-from gateway.fleet.promotion import RevisionKind, contain_commit, read_commit_id
+from gateway.compare.promotion import RevisionKind, contain_commit, read_commit_id
 from gateway.graph.context import Info
 from gateway.graph.loaders import read_deploy_commits
 from gateway.graph.types.apps import HISTORY_LENGTH, GitOpsApp
 from gateway.graph.types.fields import attribute
 from gateway.graph.types.inputs import GitOpsAppFilter, read_filter
-from gateway.history.deploys import AppDeploy
+from gateway.joins.joins import Joins
+from gateway.ledger.deploys import AppDeploy
 from gateway.model.application import App
 from gateway.subscriptions.matcher import Prefetch, SelectedFields, SubscriptionRequest
 from gateway.subscriptions.pending_events import Event, EventType

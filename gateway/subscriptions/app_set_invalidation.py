@@ -6,13 +6,13 @@ from collections.abc import Callable, Sequence
 
 import msgspec
 
+from gateway.app_sets import AppSetEvaluator, Evaluation
 from gateway.errors import GatewayError
 from gateway.fleet.plane import Plane
 from gateway.model.app_set import AppSet
 from gateway.model.application import App
 from gateway.model.kinds import Key
 from gateway.runtime.yielding import LoopYielder
-from gateway.values.app_sets import AppSetEvaluator, Evaluation
 
 log = logging.getLogger(__name__)
 

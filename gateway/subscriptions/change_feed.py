@@ -10,21 +10,21 @@ from typing import NamedTuple, Protocol
 
 import msgspec
 
+from gateway.app_sets import Evaluation
 from gateway.errors import GatewayError
-from gateway.fleet.joins import ExternalSources
 from gateway.fleet.plane import SET_UP_KINDS, TARGET_KINDS, Plane, RecordChange
-from gateway.fleet.search.carrying import BackgroundCarrier
 from gateway.fleet.store import Fleet
+from gateway.joins.joins import ExternalSources
 from gateway.model.app_set import AppSet
 from gateway.model.application import App
 from gateway.model.kinds import Kind
 from gateway.runtime.yielding import LoopYielder
+from gateway.search.index_updater import BackgroundCarrier
 from gateway.subscriptions.app_set_invalidation import ParameterChanges
 from gateway.subscriptions.findings_cache import Findings, FindingsCache
 from gateway.subscriptions.palette_invalidation import PaletteChanges
 from gateway.subscriptions.related import WindowTimer, apps_in_rollout, parents_and_children
 from gateway.subscriptions.work_budget import WorkBudget
-from gateway.values.app_sets import Evaluation
 
 log = logging.getLogger(__name__)
 

@@ -7,10 +7,10 @@ from typing import NamedTuple
 from cachetools import FIFOCache
 
 from gateway.errors import GatewayError
-from gateway.fleet.findings import Finding, findings_of
-from gateway.fleet.joins import ExternalSources, Joins
+from gateway.findings import Finding, findings_of
 from gateway.fleet.store import Fleet
 from gateway.fleet.view import FleetView
+from gateway.joins.joins import ExternalSources, Joins
 from gateway.model.application import App
 from gateway.runtime.cache import BatchCache
 

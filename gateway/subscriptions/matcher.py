@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from gateway.errors import GatewayError
-from gateway.fleet.filters import AppFilter
-from gateway.fleet.joins import Joins
-from gateway.fleet.repository_access import is_gated
 from gateway.fleet.view import FleetView
+from gateway.joins.gate import is_gated
+from gateway.joins.joins import Joins
 from gateway.model.application import App
+from gateway.search.filters import AppFilter
 from gateway.subscriptions.change_feed import ChangeFeed
 from gateway.subscriptions.findings_cache import Findings, read_findings
 from gateway.subscriptions.pending_events import PendingEvents

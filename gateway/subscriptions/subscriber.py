@@ -7,16 +7,16 @@ from collections.abc import AsyncGenerator, Callable, Coroutine, Sequence
 from typing import NamedTuple
 
 from gateway.access.policy import Rights
+from gateway.app_sets import Evaluation
 from gateway.errors import GatewayError
-from gateway.fleet.joins import Joins
-from gateway.fleet.repository_access import is_gated, may_see_values, require_generator_repositories
 from gateway.fleet.view import APP_TYPES, FleetView, parse_id
+from gateway.joins.gate import is_gated, may_see_values, require_generator_repositories
+from gateway.joins.joins import Joins
 from gateway.model.app_set import AppSet
 from gateway.model.application import App
 from gateway.subscriptions.change_feed import Backlog, ChangedApps, ChangeFeed
 from gateway.subscriptions.matcher import CHUNK_SIZE, Matcher, SubscriptionRequest
 from gateway.subscriptions.pending_events import Event, EventType, PendingEvents
-from gateway.values.app_sets import Evaluation
 
 MAX_LAG_SECONDS = 3  # a subscriber that is further behind is told so
 _MAX_WARNINGS = 5  # in one event

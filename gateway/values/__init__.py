@@ -1,1 +1,1 @@
-"""ApplicationSet parameters and Helm values."""
+"""Trees of values: parsing, paths, differences and masking."""

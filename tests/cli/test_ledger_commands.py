@@ -17,13 +17,13 @@ from pathlib import Path
 import pytest
 from sqlalchemy import insert, select
 
-from gateway.history.ledger.records import STATE
-from gateway.history.ledger.sql import tables
-from tests.history import formats
-from tests.history.apps import sha
-from tests.history.cluster import Namespace, settled
-from tests.history.reading import on_database, stored_rows
+from gateway.ledger.records import STATE
+from gateway.ledger.sql import tables
 from tests.lab.processes import LOOPBACK, free_port, wait_for
+from tests.ledger import formats
+from tests.ledger.apps import sha
+from tests.ledger.cluster import Namespace, settled
+from tests.ledger.reading import on_database, stored_rows
 from tests.running import serving
 
 pytestmark = pytest.mark.slow

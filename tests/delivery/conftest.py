@@ -1,4 +1,4 @@
-from tests.history.conftest import url
+from tests.ledger.conftest import url
 from tests.visibility.conftest import issuer
 
 __all__ = ["issuer", "url"]

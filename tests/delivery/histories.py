@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from gateway.demo.history import Commit, write_repository
-from tests.history.apps import REPO, START, Story
+from tests.ledger.apps import REPO, START, Story
 
 MINUTE, HOUR, DAY = 60, 3_600, 86_400
 SYNC_SECONDS = 2 * MINUTE  # from the step's time to its entry in the history

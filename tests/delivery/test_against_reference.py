@@ -6,10 +6,10 @@ from collections import Counter
 
 import pytest
 
-from gateway.history.ledger.records import from_seconds
+from gateway.ledger.records import from_seconds
 from tests.delivery import reference
 from tests.delivery.histories import DAY, HOUR, METRICS, generate, outcomes
-from tests.history.apps import START
+from tests.ledger.apps import START
 
 SETTLE, UNDO = 1_800, 4 * HOUR
 GROUPINGS = {None: {}, "app": {"by": "APP"}, "project": {"by": "PROJECT"}, "team": {"by": "LABEL", "label": "team"}}

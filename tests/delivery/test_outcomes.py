@@ -7,13 +7,13 @@ import time
 import pytest
 from sqlalchemy import update
 
-from gateway.history.ledger.records import from_seconds
-from gateway.history.ledger.sql.tables import judgements
-from gateway.history.past import Past
+from gateway.ledger.joins import Past
+from gateway.ledger.records import from_seconds
+from gateway.ledger.sql.tables import judgements
 from tests.delivery.histories import DAY, HOUR, METRICS, MINUTE, History, outcomes
 from tests.fleet.manifests import app, serving_manifests
-from tests.history.apps import REPO, START
 from tests.lab.processes import wait_for
+from tests.ledger.apps import REPO, START
 from tests.visibility.teams import policy
 
 pytestmark = pytest.mark.slow

@@ -8,8 +8,8 @@ import pytest
 
 from gateway.access import authentication
 from gateway.graph import memory
+from gateway.render.kustomize.program import BuildLimits
 from gateway.sources.argocd_api import client as argocd_client
-from gateway.values.kustomize.program import BuildLimits
 from tests.deploy.chart import (
     DEPLOY,
     NAME,
@@ -23,10 +23,10 @@ from tests.deploy.chart import (
     render,
     settings_of,
 )
-from tests.history.apps import sha
-from tests.history.cluster import Namespace, settled
 from tests.lab.fleet import resource
 from tests.lab.git import GitDaemon
+from tests.ledger.apps import sha
+from tests.ledger.cluster import Namespace, settled
 
 pytestmark = pytest.mark.slow
 

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from gateway.app import open_gateway
 from gateway.settings import load_settings
-from gateway.startup_sources import open_planes
+from gateway.startup.app import open_gateway
+from gateway.startup.planes import open_planes
 from tests.lab import fleet
 from tests.lab.git import Repository
 

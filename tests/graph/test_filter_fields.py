@@ -3,9 +3,9 @@
 import graphql
 import pytest
 
-from gateway.fleet import filters
 from gateway.graph.context import Context
 from gateway.graph.schema import schema
+from gateway.search import filters
 from tests.graph.executors import ours
 
 FILTER = schema._schema.type_map["GitOpsAppFilter"]
@@ -70,7 +70,7 @@ async def ignored_fields(services):
 
 
 async def test_no_filter_field_is_ignored(services):
-    assert await ignored_fields(services) == [], "implement these in gateway/fleet/filters.py"
+    assert await ignored_fields(services) == [], "implement these in gateway/search/filters.py"
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from datetime import timedelta
 
 import pytest
 
-from gateway.fleet import findings
+from gateway import findings
 from gateway.subscriptions import change_feed
 from tests.fleet.manifests import CHART, fields_of, matching
 from tests.lab.argocd import APPLICATIONS

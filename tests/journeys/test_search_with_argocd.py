@@ -5,15 +5,15 @@ import json
 import pytest
 
 from tests.fleet.manifests import names
-from tests.fleet.search.searching import QUERY, Found, search
 from tests.lab.argocd import APPLICATIONS
 from tests.lab.fleet import ARGO, IN_CLUSTER, resource
 from tests.lab.git import GitDaemon
 from tests.lab.processes import wait_for
+from tests.manual.test_recipes import RECIPES
+from tests.render.helm.building import TEMPLATE, chart, subchart
+from tests.render.manifests.building import config_map, kustomization
 from tests.running import serving
-from tests.test_recipes import RECIPES
-from tests.values.helm.building import TEMPLATE, chart, subchart
-from tests.values.manifests.building import config_map, kustomization
+from tests.search.searching import QUERY, Found, search
 
 PROJECT = "searched"
 PATHS = {"search-old": "old", "search-new": "new", "search-overlay": "overlay", "search-plain": "plain"}

@@ -32,7 +32,7 @@ def _packages(project):
 
 
 def bundle_graphiql():
-    """The checkout may have been installed without npm, or before graphiql/ last changed."""
+    """The checkout may have been installed without npm, or before web/graphiql/ last changed."""
     environment = tools.environment()
     with (tools.CACHE / "graphiql-lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gateway.formats.yaml import read_documents
-from gateway.history.ledger.redaction import Redactor
+from gateway.ledger.redaction import Redactor
 from gateway.values.masking import DEFAULT_REFERENCE_KEYS, DEFAULT_SECRET_KEYS, MASK, Masker
 
 masker = Masker()

@@ -7,9 +7,9 @@ from dataclasses import replace
 
 from sqlalchemy import insert
 
-from gateway.history.ledger.observations import observe
-from gateway.history.ledger.records import to_seconds
-from gateway.history.ledger.sql.tables import gaps
+from gateway.ledger.observations import observe
+from gateway.ledger.records import to_seconds
+from gateway.ledger.sql.tables import gaps
 from tests.subscriptions.stage import staged
 from tests.visibility import teams
 from tests.visibility.teams import MINE, THEIRS

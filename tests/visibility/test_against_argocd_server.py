@@ -12,8 +12,8 @@ from tests.lab.fleet import resource
 from tests.lab.kubernetes import Kubernetes
 from tests.lab.processes import wait_for
 from tests.lab.secured_argocd import SecuredArgoCd
+from tests.render.manifests.building import kustomization
 from tests.running import serving
-from tests.values.manifests.building import kustomization
 from tests.visibility.private_host import ALLOW, OWN_PASSWORD, PrivateHost, give_own_password
 
 pytestmark = pytest.mark.slow

@@ -11,10 +11,10 @@ from gateway.sources.git import GitOptions, GitStore
 from tests.lab.fleet import resource
 from tests.lab.git import Repository
 from tests.lab.processes import wait_for
+from tests.render.manifests.building import kustomization
 from tests.sources.git.servers import CERTIFICATE, KEY_PEM, https_host, ssh_host
 from tests.subscriptions.objects import app, app_set, git_files, policy
 from tests.subscriptions.stage import staged
-from tests.values.manifests.building import kustomization
 from tests.visibility.private_host import ALLOW, OWN_PASSWORD, PrivateHost, give_own_password
 
 POLICY = policy("p, ann, applications, get, */*, allow", "p, ann, applicationsets, get, */*, allow")

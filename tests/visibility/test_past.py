@@ -1,6 +1,6 @@
 """A caller sees an app's past under the project that it then had, by today's policy."""
 
-from tests.history.apps import APPS_AT, DEPLOYS, EVENTS, Story, sha
+from tests.ledger.apps import APPS_AT, DEPLOYS, EVENTS, Story, sha
 from tests.subscriptions.objects import policy
 from tests.subscriptions.stage import Stage
 

@@ -3,9 +3,9 @@
 import pytest
 
 from tests.lab.git import Repository
+from tests.render.manifests.building import OTHER_URL, kustomization
 from tests.subscriptions.objects import REPO, app, policy
 from tests.subscriptions.stage import staged
-from tests.values.manifests.building import OTHER_URL, kustomization
 
 POLICY = policy(
     "p, member, applications, get, */*, allow",

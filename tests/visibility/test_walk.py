@@ -179,7 +179,7 @@ def test_no_path_tells_even_an_administrator_of_objects_that_argo_cd_does_not_ma
 def test_with_strict_values_no_reply_depends_on_a_repository_that_the_caller_may_not_get(
     worlds, shared, issuer, tmp_path_factory
 ):
-    """A field that reads a repository without calling gateway.fleet.repository_access fails here."""
+    """A field that reads a repository without calling gateway.joins.gate fails here."""
     other = Repository(tmp_path_factory.mktemp("other") / "fleet.git", REPO)
     other.commit("Something else", {"README": "nothing"})
     objects, settings = teams.world(shared.commits, with_theirs=False), shared.settings | {"strict_values": True}

@@ -12,7 +12,6 @@ from typing import Any
 import msgspec
 import uvloop
 
-from gateway.app import Gateway, open_gateway
 from gateway.cli import startup
 from gateway.cli.commands import load_planes
 from gateway.cli.terminal.client import Json
@@ -20,7 +19,8 @@ from gateway.cli.terminal.failures import Unavailable
 from gateway.cli.terminal.output import progress
 from gateway.graph.execution.replies import Reply, RequestError, error_reply
 from gateway.settings import Settings
-from gateway.startup_sources import open_planes
+from gateway.startup.app import Gateway, open_gateway
+from gateway.startup.planes import open_planes
 
 
 class LocalGateway:

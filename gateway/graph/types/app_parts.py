@@ -2,7 +2,7 @@
 
 import strawberry
 
-from gateway.fleet.findings import FindingKind
+from gateway.findings import FindingKind
 from gateway.graph.types.fields import attribute
 from gateway.graph.types.scalars import DateTime
 

@@ -4,9 +4,10 @@ from itertools import repeat
 
 import strawberry
 
-from gateway.fleet.findings import Finding
+from gateway.app_sets import AppSetValues
+from gateway.compare.promotion import RevisionKind, read_commit_id
+from gateway.findings import Finding
 from gateway.fleet.palette.matching import Match, best_match
-from gateway.fleet.promotion import RevisionKind, read_commit_id
 from gateway.graph.context import Info
 from gateway.graph.loaders import Answer
 from gateway.graph.types import app_parts
@@ -33,16 +34,15 @@ from gateway.graph.types.scalars import JSON, DateTime
 from gateway.graph.types.search import GitOpsChart
 from gateway.graph.types.sources import GitOpsSource
 from gateway.graph.types.values import GitOpsAppSetValues, GitOpsDeclaration, GitOpsHelmValues
-from gateway.history.deploys import AppDeploy
+from gateway.ledger.deploys import AppDeploy
 from gateway.model import palette
 from gateway.model.app_set import AppSet
 from gateway.model.application import App
-from gateway.values.app_sets import AppSetValues
-from gateway.values.helm import Declaration, HelmValues
-from gateway.values.helm.used_charts import UsedChart
-from gateway.values.inputs.records import Inputs
-from gateway.values.manifests.records import Manifests
-from gateway.values.request import AppSource
+from gateway.render.helm import Declaration, HelmValues
+from gateway.render.helm.used_charts import UsedChart
+from gateway.render.inputs.records import Inputs
+from gateway.render.manifests.records import Manifests
+from gateway.render.request import AppSource
 
 HISTORY_LENGTH = 10
 

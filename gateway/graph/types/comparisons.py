@@ -5,22 +5,22 @@ from typing import TypeVar
 
 import strawberry
 
-from gateway.fleet.comparisons import Comparison, deployed_state, pending_state
-from gateway.fleet.comparisons.heads import at_heads, needs_heads
+from gateway.compare import Comparison, deployed_state, pending_state
+from gateway.compare.commits import RepoCommit
+from gateway.compare.files import InputChange
+from gateway.compare.heads import at_heads, needs_heads
+from gateway.compare.images import ImageChange
+from gateway.compare.objects import ObjectChange
+from gateway.compare.results import Compared
 from gateway.fleet.paging import check_page_size
 from gateway.graph.context import Info
 from gateway.graph.types.app_parts import GitOpsCommit
 from gateway.graph.types.fields import async_field, attribute, sync_field
 from gateway.graph.types.object_changes import GitOpsObjectChange
 from gateway.graph.types.values import GitOpsValueChange
-from gateway.history.deploys import AppDeploy
+from gateway.ledger.deploys import AppDeploy
 from gateway.model.application import App
 from gateway.sources.git import Difference
-from gateway.values.changes.commits import RepoCommit
-from gateway.values.changes.files import InputChange
-from gateway.values.changes.images import ImageChange
-from gateway.values.changes.objects import ObjectChange
-from gateway.values.changes.results import Compared
 from gateway.values.diff import ValueChange
 
 T = TypeVar("T")

@@ -4,14 +4,14 @@ from collections.abc import Awaitable
 
 import strawberry
 
+from gateway.delivery.grouping import Grouping, Interval
+from gateway.delivery.records import DeployOutcome
 from gateway.graph.context import Info
 from gateway.graph.types.coverage import GitOpsCoverage
 from gateway.graph.types.enums import publish
 from gateway.graph.types.fields import attribute
 from gateway.graph.types.scalars import DateTime
-from gateway.history.delivery.grouping import Grouping, Interval
-from gateway.history.delivery.records import DeployOutcome
-from gateway.history.deploys import AppDeploy
+from gateway.ledger.deploys import AppDeploy
 
 publish(
     DeployOutcome,

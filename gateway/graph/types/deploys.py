@@ -2,6 +2,8 @@
 
 import strawberry
 
+from gateway.compare.commits import RepoCommit
+from gateway.delivery.records import DeployOutcome
 from gateway.errors import NotFound, SourceUnavailable
 from gateway.graph.context import Info
 from gateway.graph.loaders import Answer
@@ -14,14 +16,12 @@ from gateway.graph.types.manifests import GitOpsManifests
 from gateway.graph.types.scalars import DateTime
 from gateway.graph.types.sources import GitOpsSource
 from gateway.graph.types.values import GitOpsHelmValues, GitOpsValueChange
-from gateway.history.delivery.records import DeployOutcome
-from gateway.history.deploys import AppDeploy
+from gateway.ledger.deploys import AppDeploy
 from gateway.model.application import App
-from gateway.values.changes.commits import RepoCommit
+from gateway.render.helm import HelmValues
+from gateway.render.manifests.records import Manifests
+from gateway.render.request import AppSource
 from gateway.values.diff import ValueChange
-from gateway.values.helm import HelmValues
-from gateway.values.manifests.records import Manifests
-from gateway.values.request import AppSource
 
 
 def _sources(root: AppDeploy) -> list[AppSource]:

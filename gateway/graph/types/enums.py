@@ -5,13 +5,13 @@ from enum import Enum
 import strawberry
 from strawberry.types.enum import StrawberryEnumDefinition
 
+from gateway.compare.promotion import RevisionKind
+from gateway.findings import FindingKind
 from gateway.fleet.counts import Facet
-from gateway.fleet.findings import FindingKind
 from gateway.fleet.ordering import OrderField
 from gateway.fleet.palette.matching import MatchRule
-from gateway.fleet.promotion import RevisionKind
+from gateway.render.source_types import SourceType
 from gateway.subscriptions.pending_events import EventType
-from gateway.values.source_types import SourceType
 
 
 def publish(enum: type[Enum], name: str, description: str | None = None, **values: str) -> None:

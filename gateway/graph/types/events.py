@@ -12,9 +12,9 @@ from gateway.graph.types.enums import publish
 from gateway.graph.types.fields import async_field, attribute, input_field, sync_field
 from gateway.graph.types.scalars import JSON, DateTime
 from gateway.graph.types.values import GitOpsValueChange
-from gateway.history.deploys import AppDeploy
-from gateway.history.ledger.records import Event, EventKind, PastApp
-from gateway.history.ledger.scope import Scope
+from gateway.ledger.deploys import AppDeploy
+from gateway.ledger.records import Event, EventKind, PastApp
+from gateway.ledger.scope import Scope
 from gateway.model.application import App
 from gateway.model.operation import Operation
 from gateway.values.diff import ValueChange

@@ -5,14 +5,14 @@ from typing import Any
 
 import strawberry
 
-from gateway.fleet.filters import AppFilter
-from gateway.fleet.findings import FindingKind
+from gateway.findings import FindingKind
 from gateway.fleet.ordering import OrderField
 from gateway.graph.types.fields import input_field
 from gateway.graph.types.scalars import JSON, DateTime
 from gateway.graph.types.search import GitOpsPathFilter, GitOpsVersionFilter
 from gateway.model.statuses import HEALTH_STATUSES, OPERATION_PHASES, SYNC_STATUSES
-from gateway.values.source_types import SourceType
+from gateway.render.source_types import SourceType
+from gateway.search.filters import AppFilter
 
 _OTHER_VALUES = "Any other value gets a warning in the reply's `extensions.warnings`."
 

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import strawberry
 
+from gateway.compare.objects import ObjectChange
 from gateway.graph.context import Info
 from gateway.graph.live_loaders import AppResource, LiveApp
 from gateway.graph.loaders import Answer
@@ -13,7 +14,6 @@ from gateway.graph.types.object_changes import GitOpsObjectChange
 from gateway.graph.types.scalars import DateTime
 from gateway.model.application import App
 from gateway.sources.argocd_api import KubernetesEvent
-from gateway.values.changes.objects import ObjectChange
 
 _UNHEALTHY = strawberry.argument(description="Keeps only the objects whose health is known and is not Healthy.")
 

@@ -6,8 +6,8 @@ import strawberry
 
 from gateway.graph.types.fields import attribute, sync_field
 from gateway.graph.types.scalars import JSON
-from gateway.values.inputs.records import Inputs
-from gateway.values.manifests.records import Manifests
+from gateway.render.inputs.records import Inputs
+from gateway.render.manifests.records import Manifests
 from gateway.values.paths import nested_value_at
 
 

@@ -6,9 +6,9 @@ from gateway.graph.context import Info
 from gateway.graph.loaders import Answer
 from gateway.graph.types.fields import async_field, attribute
 from gateway.graph.types.values import GitOpsHelmValues
-from gateway.values.helm import HelmValues
-from gateway.values.request import AppSource
-from gateway.values.source_types import SourceType
+from gateway.render.helm import HelmValues
+from gateway.render.request import AppSource
+from gateway.render.source_types import SourceType
 
 
 def _type(root: AppSource, info: Info) -> Answer[SourceType | None]:

@@ -6,13 +6,13 @@ from typing import Annotated
 import msgspec
 import strawberry
 
+from gateway.app_sets import AppSetValues
 from gateway.graph.loaders import Answer
 from gateway.graph.types.fields import async_field, attribute, sync_field
 from gateway.graph.types.scalars import JSON
+from gateway.render.helm import Declaration, HelmValues
+from gateway.render.helm.trees import Trees, in_thread
 from gateway.runtime.cache import MISS
-from gateway.values.app_sets import AppSetValues
-from gateway.values.helm import Declaration, HelmValues
-from gateway.values.helm.trees import Trees, in_thread
 from gateway.values.paths import parse_path, places_of, value_at
 
 _PATH = strawberry.argument(description="A path written as for `helm --set`, such as `image.tag` or `env[0].name`.")

@@ -1,6 +1,7 @@
 """Reads git repositories with the `git` program."""
 
-from gateway.sources.git.history.records import (
+from gateway.sources.git.options import DEFAULT_ALLOW, MAX_FILE_BYTES, GitOptions
+from gateway.sources.git.ranges.records import (
     CommitRange,
     Difference,
     FileChange,
@@ -8,7 +9,6 @@ from gateway.sources.git.history.records import (
     RangeCommits,
     UnrelatedHistories,
 )
-from gateway.sources.git.options import DEFAULT_ALLOW, MAX_FILE_BYTES, GitOptions
 from gateway.sources.git.records import Commit, File, FolderListing, Head, InSubmodule, ResolvedPath, Symlink
 from gateway.sources.git.remotes import Remote
 from gateway.sources.git.repositories import CommitGone

@@ -14,12 +14,12 @@ from gateway.runtime.yielding import in_chunks
 from gateway.sources.git import objects
 from gateway.sources.git.disk import Clone, DiskCache
 from gateway.sources.git.github import AppTokens
-from gateway.sources.git.history.ancestry import objects_starting_with
-from gateway.sources.git.history.files import read_file_changes
 from gateway.sources.git.kept_processes import KeptProcesses
 from gateway.sources.git.options import GitOptions
 from gateway.sources.git.processes import LOCAL_JOBS, GitError, GitExitError, Job, Lender, Runner
 from gateway.sources.git.progress import Progress
+from gateway.sources.git.ranges.ancestry import objects_starting_with
+from gateway.sources.git.ranges.files import read_file_changes
 from gateway.sources.git.records import is_commit_id, is_full_id
 from gateway.sources.git.slots import NetworkSlots
 from gateway.sources.git.transport import summary

@@ -20,15 +20,15 @@ from gateway.sources.git.disk import DiskCache
 from gateway.sources.git.fetching import LISTING_SECONDS, FetchedRepository
 from gateway.sources.git.github import AppTokens
 from gateway.sources.git.heads import Heads
-from gateway.sources.git.history.ancestry import read_ancestry, read_known_ancestry
-from gateway.sources.git.history.commits import read_range_commits
-from gateway.sources.git.history.files import read_file_changes
-from gateway.sources.git.history.read_ahead import Ends, HistoryReader
-from gateway.sources.git.history.records import CommitRange, FileChange, RangeCommits
 from gateway.sources.git.mirror import Mirror
 from gateway.sources.git.options import GitOptions
 from gateway.sources.git.probes import Probe, Probes
 from gateway.sources.git.processes import Runner
+from gateway.sources.git.ranges.ancestry import read_ancestry, read_known_ancestry
+from gateway.sources.git.ranges.commits import read_range_commits
+from gateway.sources.git.ranges.files import read_file_changes
+from gateway.sources.git.ranges.read_ahead import Ends, HistoryReader
+from gateway.sources.git.ranges.records import CommitRange, FileChange, RangeCommits
 from gateway.sources.git.records import (
     Commit,
     File,

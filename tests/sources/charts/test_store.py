@@ -14,8 +14,8 @@ from gateway.sources.charts import ChartRequest, ChartStore
 from gateway.sources.git import DEFAULT_ALLOW, GitOptions
 from tests.lab.charts import BASIC, PASSWORD, USER, Reply, chart_host, sha256
 from tests.lab.processes import LOOPBACK, Processes
+from tests.render.helm.building import chart, packed
 from tests.sources.git.servers import CERTIFICATE, KEY_PEM
-from tests.values.helm.building import chart, packed
 
 ALLOW = tuple(f"{scheme}://{LOOPBACK}:*" for scheme in ("http", "https", "oci"))
 

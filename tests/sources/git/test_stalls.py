@@ -13,9 +13,9 @@ from unittest import mock
 import pytest
 import yaml
 
-from gateway import app
 from gateway.errors import SourceUnavailable
 from gateway.sources.git import Head
+from gateway.startup import app
 from tests.lab.git import GitDaemon
 from tests.lab.processes import LOOPBACK
 from tests.running import run_command, serving

@@ -1,0 +1,141 @@
+"""Runs each set's generators once for each change of its inputs."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from gateway.app_sets.evaluation import Evaluation
+from gateway.app_sets.generator_run import GeneratorRun, RunCache
+from gateway.app_sets.git_generator import GitSettings
+from gateway.app_sets.repositories import Repositories
+from gateway.errors import GatewayError
+from gateway.model.app_set import AppSet
+from gateway.model.installation import Installation
+from gateway.runtime.single_flight import SingleFlight
+from gateway.sources.git import CommitRange, GitStore, Remote
+
+RETRY_SECONDS = 5.0
+_NEW_GLOBBING = "applicationsetcontroller.enable.new.git.file.globbing"
+_HIDDEN_DIRECTORIES = "reposerver.include.hidden.directories"
+
+
+@dataclass(frozen=True, slots=True)
+class _Result:
+    spec: bytes
+    installation: Installation
+    heads: list[tuple[Remote, str, str]]
+    expires: float
+    evaluation: Evaluation
+    reusable: RunCache
+
+    def is_for(self, app_set: AppSet, installation: Installation) -> bool:
+        return self.installation is installation and self.spec == app_set.spec
+
+
+class AppSetEvaluator:
+    def __init__(
+        self,
+        git: GitStore,
+        mask: Callable[[Any], Any],
+        *,
+        new_globbing: bool | None = None,
+        hide_other_teams_rows: bool = False,
+    ) -> None:
+        """Without `new_globbing`, the installation's argocd-cmd-params-cm chooses the glob rules.
+
+        With `hide_other_teams_rows`, an app's error never describes a row that may be another team's.
+        """
+        self._hide_other_teams_rows = hide_other_teams_rows
+        self._git, self._mask, self._new_globbing = git, mask, new_globbing
+        self._results: dict[str, _Result | None] = {}  # by set id; None during the first run
+        self._runs: SingleFlight[str, _Result] = SingleFlight()
+
+    def peek(self, app_set: AppSet, installation: Installation) -> Evaluation | None:
+        """Return the last evaluation, if its inputs are known to be unchanged."""
+        installation = installation.for_object(app_set)
+        result = self._results.get(app_set.id)
+        if result is None or not result.is_for(app_set, installation) or result.expires <= time.monotonic():
+            return None
+        for remote, revision, commit in result.heads:
+            head = self._git.known_head(remote, revision)
+            if head is None or head.commit != commit:
+                return None
+        return result.evaluation
+
+    async def evaluate(self, app_set: AppSet, installation: Installation) -> Evaluation:
+        """Return a current evaluation. It does not raise, because failures are recorded in the evaluation."""
+        installation = installation.for_object(app_set)
+        while (evaluation := self.peek(app_set, installation)) is None:
+            self._results.setdefault(app_set.id, None)
+            result = await self._runs.run(app_set.id, partial(self._refresh, app_set, installation))
+            if result.is_for(app_set, installation):
+                return result.evaluation
+        return evaluation
+
+    def forget(self, app_set_id: str) -> None:
+        self._results.pop(app_set_id, None)
+
+    async def _refresh(self, app_set: AppSet, installation: Installation) -> _Result:
+        last = self._results.get(app_set.id)
+        result = await self._carry_over(last) if last and last.is_for(app_set, installation) else None
+        earlier = RunCache()
+        if last and last.spec == app_set.spec and _gives_same_rows(last.installation, installation):
+            earlier = last.reusable
+        result = result or await self._run(app_set, installation, earlier)
+        if app_set.id in self._results:  # not if the set was forgotten during the run
+            self._results[app_set.id] = result
+        return result
+
+    async def _carry_over(self, result: _Result) -> _Result | None:
+        """Return the result at today's heads, unless a commit since then may have changed what the generators find."""
+        if result.expires <= time.monotonic():
+            return None
+        heads = []
+        try:
+            for remote, revision, commit in result.heads:
+                head = (await self._git.head(remote, revision)).commit
+                heads.append((remote, revision, head))
+                if head != commit:
+                    (changes,) = await self._git.changed_files(remote, [CommitRange(commit, head, ("",))])
+                    if isinstance(changes, GatewayError) or result.evaluation.selections.may_change_with(changes):
+                        return None
+        except GatewayError:
+            return None
+        return replace(result, heads=heads)
+
+    async def _run(self, app_set: AppSet, installation: Installation, earlier: RunCache) -> _Result:
+        def switched_on(key: str) -> bool:
+            return installation.parameters.get(key, "").lower() == "true"
+
+        new_globbing = switched_on(_NEW_GLOBBING) if self._new_globbing is None else self._new_globbing
+        repositories = Repositories(self._git, installation)
+        run = GeneratorRun(repositories, GitSettings(new_globbing, switched_on(_HIDDEN_DIRECTORIES)), earlier)
+        await run.perform(app_set)
+        if repositories.transient:  # an outage must not cost the files that were already parsed
+            for generator, files in earlier.files.items():
+                run.reusable.files[generator] = files | run.reusable.files.get(generator, {})
+        return _Result(
+            app_set.spec,
+            installation,
+            repositories.heads,
+            time.monotonic() + RETRY_SECONDS if repositories.transient else math.inf,
+            Evaluation(
+                app_set,
+                installation,
+                run.app_templates,
+                run.row_index,
+                self._mask,
+                repositories=repositories.requested(),
+                selections=repositories.selections,
+                hide_other_teams_rows=self._hide_other_teams_rows,
+            ),
+            run.reusable,
+        )
+
+
+def _gives_same_rows(before: Installation, now: Installation) -> bool:
+    """Tell whether the rows of an unchanged file can be reused after a change of the installation."""
+    return (before.secrets_error, before.argocd_version) == (now.secrets_error, now.argocd_version)

@@ -1,0 +1,50 @@
+"""Records the patterns that a set's git generators looked for, to tell which changes in git can concern the set.
+
+Patterns are read more widely than Argo CD reads them, so a change may be taken to matter when it does not.
+"""
+
+import posixpath
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from gateway.app_sets.spec import GitSpec
+from gateway.sources.git import Difference, FileChange
+
+_GLOB_SYNTAX = re.compile(r"[*?\[{\\]")
+
+
+def _literal_start(pattern: str) -> str:
+    """Return the text with which every path that a pattern matches begins."""
+    if pattern.startswith(":"):  # A pathspec with magic.
+        return ""
+    start = _GLOB_SYNTAX.split(posixpath.normpath(pattern.lstrip("/")), maxsplit=1)[0]
+    return "" if start == "." else start.rstrip("/")
+
+
+@dataclass
+class Selections:
+    file_starts: set[str] = field(default_factory=set)
+    directory_starts: set[str] = field(default_factory=set)
+    follows_symlinks: bool = False  # so a file anywhere may have been read
+
+    def add(self, spec: GitSpec) -> None:
+        starts = self.directory_starts if spec.directories else self.file_starts
+        starts.update(_literal_start(rule.path) for rule in spec.directories or spec.files or ())
+
+    def may_select_file(self, path: str) -> bool:
+        return _starts_with_any(path, self.file_starts)
+
+    def may_change_with(self, changes: Iterable[FileChange]) -> bool:
+        """Tell whether the generators may give other rows after these changes."""
+        return self.follows_symlinks or any(
+            change.path == ".gitmodules"
+            or self.may_select_file(change.path)
+            or (change.difference is not Difference.MODIFIED and _starts_with_any(change.path, self.directory_starts))
+            for change in changes
+        )
+
+
+def _starts_with_any(path: str, starts: set[str]) -> bool:
+    """Look up each start of the path, since a matrix can have a pattern for each of thousands of rows."""
+    return any(path[:length] in starts for length in range(len(path) + 1))

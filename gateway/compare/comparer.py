@@ -1,0 +1,284 @@
+"""Works out each part of a comparison when it is first asked for, together with all that are asked for meanwhile."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from functools import partial
+from typing import Any, TypeVar
+
+from msgspec.structs import replace
+
+from gateway.compare.commits import RepoCommit, commit_changes
+from gateway.compare.files import InputChange, file_changes
+from gateway.compare.helm_values import ValuesByPosition, helm_value_changes
+from gateway.compare.images import ImageChange, image_changes
+from gateway.compare.inputs import inputs_differ
+from gateway.compare.objects import ObjectChange, OwnNamespaces
+from gateway.compare.pairing import PairedInputs, match_sources, pair_inputs
+from gateway.compare.read_ahead import reading_history_ahead
+from gateway.compare.rendered import Rendered, rendered_changes
+from gateway.compare.results import Compared, Doubts, failed
+from gateway.compare.settings import rendering_settings, setting_changes
+from gateway.compare.states import Comparison, State
+from gateway.errors import GatewayError
+from gateway.joins.gate import AppRead, require_app_repositories, require_if_strict
+from gateway.joins.joins import Joins
+from gateway.joins.rendering import read_inputs, read_manifests
+from gateway.model.application import PinnedSource, PinnedSources
+from gateway.render.helm.results import any_packed
+from gateway.render.helm.trees import in_thread
+from gateway.render.inputs.records import Inputs, joined_reasons
+from gateway.render.inputs.request import render_request_for
+from gateway.render.manifests.records import Manifests
+from gateway.render.request import ValuesRequest, for_position, with_unresolved_reason
+from gateway.runtime.batches import Batches
+from gateway.runtime.yielding import LoopYielder
+from gateway.values.diff import ValueChange
+
+T = TypeVar("T")
+Batch = list[Comparison]
+Step = Callable[[Batch], Coroutine[Any, Any, list[T]]]
+RememberedImages = Callable[[Sequence[State]], Awaitable[Sequence[tuple[str, ...] | None]]]
+
+
+class Comparer:
+    """Compares states for one caller. It keeps every result, so use one for an operation or a page of background work.
+
+    Calls that are made before the event loop's next turn form one batch, as in `gather(*map(comparer.changed, pairs))`,
+    and the number of git processes does not grow with it. No method but `require_access` raises a GatewayError.
+    """
+
+    def __init__(self, joins: Joins, batches: Batches, remembered_images: RememberedImages | None = None) -> None:
+        self._remembered_images = remembered_images
+        self._joins, self._git = joins, joins.external.git
+        self._batches = batches
+
+    def require_access(self, comparison: Comparison) -> None:
+        """Raise if the caller may see no part of the comparison. Each part that reads git has its own check."""
+        for state in (comparison.later, comparison.earlier):
+            require_if_strict(self._joins.view, state.app, state.deploy)
+
+    def changed(self, comparison: Comparison) -> asyncio.Future[Compared[bool]]:
+        """Tell whether the inputs or the settings differ."""
+        return self._load(self._changed, comparison)
+
+    def commits(self, comparison: Comparison) -> asyncio.Future[Compared[list[RepoCommit]]]:
+        return self._load(self._commits, comparison)
+
+    def removed_commits(self, comparison: Comparison) -> asyncio.Future[Compared[list[RepoCommit]]]:
+        return self._load(self._removed_commits, comparison)
+
+    def files(self, comparison: Comparison) -> asyncio.Future[Compared[list[InputChange]]]:
+        return self._load(self._files, comparison)
+
+    def values(self, comparison: Comparison) -> asyncio.Future[Compared[list[ValueChange]]]:
+        return self._load(self._values, comparison)
+
+    def objects(self, comparison: Comparison) -> asyncio.Future[Compared[list[ObjectChange]]]:
+        return self._load(self._objects, comparison)
+
+    def images(self, comparison: Comparison) -> asyncio.Future[Compared[list[ImageChange]]]:
+        return self._load(self._images, comparison)
+
+    def settings(self, comparison: Comparison) -> Compared[list[ValueChange]]:
+        try:
+            self.require_access(comparison)
+        except GatewayError as error:
+            return failed(error)
+        earlier, later = _comparable_sources(comparison)
+        changes = setting_changes(earlier, later, self._joins.external.masker)
+        return _doubted(comparison, Compared(changes))
+
+    async def inputs(self, comparison: Comparison) -> list[Inputs]:
+        """List what the earlier and the later state read. The list is empty if either could not be read."""
+        paired = await self._load(self._paired_inputs, comparison)
+        return [paired.earlier, paired.later] if isinstance(paired, PairedInputs) else []
+
+    async def reason(self, comparison: Comparison) -> str | None:
+        """Work out every part, and say why any of them is unknown or may lack something."""
+        parts = (self.changed, self.commits, self.removed_commits, self.files, self.values, self.objects, self.images)
+        results: list[Compared[Any]] = await asyncio.gather(*(part(comparison) for part in parts))
+        results.append(self.settings(comparison))
+        return joined_reasons(tuple(dict.fromkeys(reason for result in results for reason in result.reasons)))
+
+    def _load(self, work: Step[T], comparison: Comparison) -> asyncio.Future[T]:
+        # Only comparisons of the same repositories share a batch, so that a slow remote delays no other.
+        return self._batches.load((work, comparison.git_urls), work, comparison, remember=True)
+
+    async def _shared(self, work: Step[T], batch: Batch) -> list[T]:
+        """Get a step's results, which other parts of the same comparisons may have asked for already."""
+        return await asyncio.gather(*(self._load(work, comparison) for comparison in batch))
+
+    async def _paired_inputs(self, batch: Batch) -> list[PairedInputs | Compared[Any]]:
+        inputs = await read_inputs(self._joins, _states(batch))
+        results: list[PairedInputs | Compared[Any]] = []
+        yielder = LoopYielder()
+        for comparison, old, new in zip(batch, inputs[::2], inputs[1::2], strict=True):
+            if isinstance(old, GatewayError) or isinstance(new, GatewayError):
+                results.append(failed(*(each for each in (new, old) if isinstance(each, GatewayError))))
+            else:
+                results.append(
+                    pair_inputs(comparison.earlier.pinned_sources, old, comparison.later.pinned_sources, new)
+                )
+            await yielder.yield_if_due()
+        return results
+
+    async def _from_inputs(
+        self, compare: Callable[[Sequence[PairedInputs]], Awaitable[list[Compared[T]]]], batch: Batch
+    ) -> list[Compared[T]]:
+        inputs = await self._shared(self._paired_inputs, batch)
+        compared = iter(await compare([each for each in inputs if isinstance(each, PairedInputs)]))
+        return [next(compared) if isinstance(each, PairedInputs) else each for each in inputs]
+
+    async def _commits(self, batch: Batch) -> list[Compared[list[RepoCommit]]]:
+        with reading_history_ahead(self._joins, batch):
+            return await self._from_inputs(partial(commit_changes, self._git, removed=False), batch)
+
+    async def _removed_commits(self, batch: Batch) -> list[Compared[list[RepoCommit]]]:
+        with reading_history_ahead(self._joins, batch):
+            return await self._from_inputs(partial(commit_changes, self._git, removed=True), batch)
+
+    async def _files(self, batch: Batch) -> list[Compared[list[InputChange]]]:
+        return await self._from_inputs(partial(file_changes, self._git), batch)
+
+    async def _changed(self, batch: Batch) -> list[Compared[bool]]:
+        results: dict[Comparison, Compared[bool]] = {}
+        yielder = LoopYielder()
+        for comparison in batch:
+            if decided := self._changed_by_settings(comparison):
+                results[comparison] = decided
+            await yielder.yield_if_due()
+        rest = [comparison for comparison in batch if comparison not in results]
+        inputs, files = await asyncio.gather(self._shared(self._paired_inputs, rest), self._shared(self._files, rest))
+        for comparison, paired, own_files in zip(rest, inputs, files, strict=True):
+            results[comparison] = inputs_differ(paired, own_files) if isinstance(paired, PairedInputs) else paired
+            if comparison.unknown_settings and results[comparison].value is False:
+                results[comparison] = Compared(None, (comparison.unknown_settings,))
+            await yielder.yield_if_due()
+        return [results[comparison] for comparison in batch]
+
+    def _changed_by_settings(self, comparison: Comparison) -> Compared[bool] | None:
+        """Answer without git if the settings differ. Return None if the inputs must decide."""
+        try:
+            self.require_access(comparison)
+        except GatewayError as error:
+            return failed(error)
+        earlier, later = map(rendering_settings, _comparable_sources(comparison))
+        return Compared(True) if earlier != later else None
+
+    async def _values(self, batch: Batch) -> list[Compared[list[ValueChange]]]:
+        states = _states(batch)
+        wanted = [
+            (index, position)
+            for index, state in enumerate(states)
+            for position, pinned in enumerate(state.pinned_sources)
+            if pinned.source.renders
+        ]
+        await self._joins.derived.prepare(AppRead(state.app, state.deploy) for state in states)
+        found = await self._joins.read_values(
+            self._joins.external.values.get_helm_values, wanted, lambda item: self._request(states[item[0]], item[1])
+        )
+        by_state: list[ValuesByPosition] = [{} for _ in states]
+        for (index, position), values in zip(wanted, found, strict=True):
+            by_state[index][position] = None if values is None else self._refusal_of_values(states[index]) or values
+        results = []
+        yielder = LoopYielder()
+        for comparison, old, new in zip(batch, by_state[::2], by_state[1::2], strict=True):
+            matches = match_sources(comparison.earlier.pinned_sources, comparison.later.pinned_sources)
+            compare = partial(helm_value_changes, old, new, matches)
+            changes = await in_thread(compare) if any_packed((*old.values(), *new.values())) else compare()
+            results.append(_doubted(comparison, changes))
+            await yielder.yield_if_due()
+        return results
+
+    def _request(self, state: State, position: int) -> ValuesRequest:
+        """Return the key of a source's values. Whether Helm renders it at all may be told without the right to them."""
+        view = self._joins.view
+        self._joins.derived.require_app(AppRead(state.app, state.deploy))
+        request = render_request_for(state, view.installation_for(state.app)).values
+        return for_position(with_unresolved_reason(request), position)
+
+    def _refusal_of_values(self, state: State) -> GatewayError | None:
+        try:
+            require_app_repositories(self._joins.view, state.app, state.deploy)
+        except GatewayError as error:
+            return error.with_traceback(None)
+        return None
+
+    async def _manifests(self, batch: Batch) -> list[tuple[Rendered, Rendered]]:
+        manifests = await read_manifests(self._joins, _states(batch))
+        return list(zip(manifests[::2], manifests[1::2], strict=True))
+
+    async def _objects(self, batch: Batch) -> list[Compared[list[ObjectChange]]]:
+        results = []
+        yielder = LoopYielder()
+        for comparison, (old, new) in zip(batch, await self._shared(self._manifests, batch), strict=True):
+            namespaces = (state.app.destination.namespace for state in (comparison.earlier, comparison.later))
+            results.append(_doubted(comparison, rendered_changes(old, new, OwnNamespaces(*namespaces))))
+            await yielder.yield_if_due()
+        return results
+
+    async def _images(self, batch: Batch) -> list[Compared[list[ImageChange]]]:
+        results: dict[Comparison, Compared[list[ImageChange]]] = {}
+        yielder = LoopYielder()
+        manifests = await self._shared(self._manifests, batch)
+        states = await self._with_remembered_images(_states(batch), [side for pair in manifests for side in pair])
+        for index, (comparison, rendered) in enumerate(zip(batch, manifests, strict=True)):
+            doubts = Doubts()
+            old, new = map(partial(_images_of, doubts), states[2 * index : 2 * index + 2], rendered)
+            results[comparison] = doubts.about(None if old is None or new is None else image_changes(old, new))
+            await yielder.yield_if_due()
+        # One app renders the same images from the same inputs and settings, whatever they are.
+        unknown = [each for each in batch if results[each].value is None and each.earlier.app.id == each.later.app.id]
+        for comparison, changed in zip(unknown, await self._shared(self._changed, unknown), strict=True):
+            if changed.value is False:
+                results[comparison] = Compared([])
+        return [results[comparison] for comparison in batch]
+
+    async def _with_remembered_images(self, states: list[State], manifests: list[Rendered]) -> list[State]:
+        """Fill in, from the ledger, the images of the states that have them from nowhere else."""
+        lacking = [
+            index
+            for index, (state, rendered) in enumerate(zip(states, manifests, strict=True))
+            if not (isinstance(rendered, Manifests) and rendered.complete) and state.applied_images() is None
+        ]
+        if lacking and self._remembered_images:
+            found = await self._remembered_images([states[index] for index in lacking])
+            for index, images in zip(lacking, found, strict=True):
+                states[index] = replace(states[index], images=images)
+        return states
+
+
+def _doubted(comparison: Comparison, result: Compared[list[T]]) -> Compared[list[T]]:
+    """Mark a list as incomplete if masked settings may differ. If it is empty, it is then unknown."""
+    if not comparison.unknown_settings or result.value is None:
+        return result
+    return Compared(result.value or None, (*result.reasons, comparison.unknown_settings), result.error)
+
+
+def _states(batch: Batch) -> list[State]:
+    return [state for comparison in batch for state in (comparison.earlier, comparison.later)]
+
+
+def _comparable_sources(comparison: Comparison) -> list[PinnedSources]:
+    """Return the sources of both states as a history records them, which is without the nulls of `valuesObject`."""
+    return [
+        tuple(PinnedSource(pinned.source.as_recorded(), pinned.revision) for pinned in state.pinned_sources)
+        for state in (comparison.earlier, comparison.later)
+    ]
+
+
+def _images_of(doubts: Doubts, state: State, rendered: Rendered) -> Sequence[str] | None:
+    if isinstance(rendered, Manifests) and rendered.complete:
+        return rendered.images
+    if (applied := state.applied_images()) is not None:
+        return applied
+    if isinstance(rendered, GatewayError):
+        doubts.note(rendered)
+    else:
+        cause = (
+            rendered.reason
+            if rendered
+            else "the gateway does not render it, and has no full report of them from Argo CD"
+        )
+        doubts.reasons.append(f"the images of {state.label} are not known: {cause}")
+    return None

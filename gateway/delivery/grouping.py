@@ -1,0 +1,92 @@
+"""Divides a report into rows: by a property that apps had at the time, and by calendar interval."""
+
+from bisect import bisect_right
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from enum import Enum
+from typing import NamedTuple
+
+from gateway.errors import BadUserInput, LimitExceeded
+from gateway.fleet.paging import MAX_PAGE
+from gateway.ledger.naming import PastNaming
+from gateway.ledger.records import Realm, Subject
+
+MAX_ROWS = MAX_PAGE
+
+
+class Grouping(Enum):
+    APP = "APP"
+    PROJECT = "PROJECT"
+    PLANE = "PLANE"
+    CLUSTER = "CLUSTER"
+    SERVICE = "SERVICE"
+    ENVIRONMENT = "ENVIRONMENT"
+    LABEL = "LABEL"
+
+
+class Interval(Enum):
+    DAY = "DAY"
+    WEEK = "WEEK"
+    MONTH = "MONTH"
+
+
+class Groups(NamedTuple):
+    """Names a deploy's group. One of the two is set, or neither for a single group. A realm is quicker to sum by."""
+
+    of_realm: Callable[[Realm], str | None] | None = None
+    of_subject: Callable[[Subject], str | None] | None = None
+
+
+_GROUPS: dict[Grouping | None, Groups] = {
+    None: Groups(),
+    Grouping.APP: Groups(of_subject=lambda subject: subject.public_id),
+    Grouping.PROJECT: Groups(of_realm=lambda realm: realm.effective_project),
+    Grouping.PLANE: Groups(of_realm=lambda realm: realm.plane),
+    Grouping.CLUSTER: Groups(of_subject=lambda subject: subject.destination.name or subject.destination.server),
+}
+
+
+def choose_groups(by: Grouping | None, label: str | None, naming: PastNaming) -> Groups:
+    if by is Grouping.LABEL and label:
+        return Groups(of_subject=lambda subject: subject.metadata.labels.get(label))
+    if by is Grouping.LABEL:
+        raise BadUserInput("label: `by: LABEL` needs the key of the label to group by")
+    if label is not None:
+        raise BadUserInput("label: it applies only with `by: LABEL`")
+    if by is Grouping.SERVICE:
+        return Groups(of_subject=naming.service)
+    if by is Grouping.ENVIRONMENT:
+        return Groups(of_subject=naming.environment)
+    return _GROUPS[by]
+
+
+def too_many_rows() -> LimitExceeded:
+    return LimitExceeded(
+        f"the report would have more than {MAX_ROWS:,} rows: narrow `where` or the period, or widen `interval` or `by`"
+    )
+
+
+class Intervals:
+    """The period, cut at the start of each day, week or month in UTC. The first and last part may be shorter."""
+
+    def __init__(self, since: int, until: int, interval: Interval | None) -> None:
+        self.since, self.until, self.is_divided = since, until, interval is not None
+        self.starts = [since]
+        while interval and (start := _next_start(self.starts[-1], interval)) < until:
+            self.starts.append(start)
+            if len(self.starts) > MAX_ROWS:
+                raise too_many_rows()
+        self.ends = [*self.starts[1:], until]
+
+    def position(self, at: int) -> int:
+        """Returns the number of the part that holds a time. The start of the period's first day is in the first."""
+        return max(0, bisect_right(self.starts, at) - 1)
+
+
+def _next_start(after: int, interval: Interval) -> int:
+    day = (datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=after)).replace(hour=0, minute=0, second=0)
+    if interval is Interval.MONTH:
+        start = (day.replace(day=1) + timedelta(days=31)).replace(day=1)
+    else:
+        start = day + timedelta(days=7 - day.weekday() if interval is Interval.WEEK else 1)
+    return int(start.timestamp())

@@ -1,0 +1,104 @@
+"""Judges the ledger's deploys in the background, so that no query for an outcome or a metric reads git."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+from prometheus_client import Counter
+
+from gateway.delivery.records import Rules
+from gateway.errors import SourceUnavailable
+from gateway.fleet.store import Fleet
+from gateway.fleet.view import FleetView
+from gateway.joins.joins import ExternalSources, Joins
+from gateway.ledger.joins import Past
+from gateway.ledger.service import Ledger, Mode
+from gateway.runtime.yielding import give_way
+
+if TYPE_CHECKING:
+    from gateway.delivery.sql.judgements import Entry
+
+log = logging.getLogger(__name__)
+
+_JUDGED = Counter("gateway_ledger_judgements", "Attempts by this replica to judge a deploy", ("verdict",))
+
+_DEPLOYS_AT_ONCE = 100
+_IDLE_SECONDS = 2
+_REST_PER_SECOND_OF_WORK = 4  # Judging takes at most a fifth of the time.
+_LONGEST_REST_SECONDS = 10  # A batch that took long was waiting for a remote, not working.
+
+
+class Judge:
+    """A server on a cluster judges all the time. A temporary ledger is judged once, when it is first asked."""
+
+    def __init__(self, ledger: Ledger, fleet: Fleet, external: ExternalSources, rules: Rules) -> None:
+        self.rules = rules
+        self._ledger, self._fleet, self._external = ledger, fleet, external
+        self._only_pass: asyncio.Task[None] | None = None
+
+    def start(self, is_busy: Callable[[], bool]) -> None:
+        if self._ledger.mode is Mode.RECORD:
+            self._ledger.run(self._run(is_busy))
+
+    async def prepare(self) -> None:
+        """Waits for a temporary ledger's deploys to be judged. Those that take too long are reported as unjudged."""
+        if self._ledger.mode is Mode.SNAPSHOT:
+            await self._ledger.require_available()
+            self._only_pass = self._only_pass or self._ledger.run(self.judge_all())
+            done, _ = await asyncio.wait([self._only_pass], timeout=self._ledger.options.read_seconds)
+            for task in done:
+                task.result()
+
+    async def judge_all(self) -> None:
+        """Judges, without resting, every deploy that is due now."""
+        now = int(time.time())
+        while await self._judge_some(now):
+            pass
+
+    async def _run(self, is_busy: Callable[[], bool]) -> None:
+        while True:
+            await give_way(is_busy, _LONGEST_REST_SECONDS)
+            started, count = time.monotonic(), 0
+            if self._fleet.settled:  # Until then, the credentials for a repository may be unknown.
+                try:
+                    count = await self._judge_some(int(time.time()))
+                except SourceUnavailable:
+                    pass  # The ledger's own log and metrics tell of that.
+                except Exception:
+                    log.exception("Judging the ledger's deploys failed")
+            rest = min((time.monotonic() - started) * _REST_PER_SECOND_OF_WORK, _LONGEST_REST_SECONDS)
+            await asyncio.sleep(rest if count == _DEPLOYS_AT_ONCE else max(rest, _IDLE_SECONDS))
+
+    async def _judge_some(self, now: int) -> int:
+        from gateway.delivery.sql.judgements import read_due  # It loads SQLAlchemy.
+
+        clusters = await self._ledger.cluster_numbers()  # Only their own gateways can read the others' repositories.
+        due = await self._ledger.read(partial(read_due, clusters=clusters, now=now, limit=_DEPLOYS_AT_ONCE))
+        if due:
+            await self._judge(due, now)
+        return len(due)
+
+    async def _judge(self, due: Sequence["Entry"], now: int) -> None:
+        """Judges a batch. If one deploy makes that fail, it alone is left unjudged, so that it holds up no other."""
+        from gateway.delivery.judging import Judging
+        from gateway.delivery.sql.judgements import write_results
+
+        view = FleetView(self._fleet)
+        judging = Judging(Joins(view, self._external), Past(self._ledger, view), self.rules, now)
+        try:
+            results = await judging.run(due)
+        except SourceUnavailable:
+            raise
+        except Exception:
+            if len(due) > 1:
+                await self._judge(due[: len(due) // 2], now)
+                await self._judge(due[len(due) // 2 :], now)
+                return
+            log.exception("Judging a deploy failed, so it counts as unjudged")
+            results = [judging.unreadable(due[0])]
+        await self._ledger.write(partial(write_results, results=results))
+        for result in results:
+            _JUDGED.labels(result.judgement.verdict.name if result.judgement else "UNREADABLE").inc()

@@ -1,0 +1,67 @@
+"""What is stored of a judgement, and what is served. Times are whole seconds since 1970."""
+
+from enum import Enum, IntEnum
+from typing import NamedTuple
+
+from gateway.formats.times import Timestamp
+from gateway.ledger.records import Coverage
+from gateway.model.metadata import Record
+
+
+class Rules(NamedTuple):
+    """How long after a deploy a failure is put down to it."""
+
+    settle_seconds: int = 1_800
+    undo_seconds: int = 86_400
+
+
+class Verdict(IntEnum):
+    """What git says of a deploy. The values are stored, so they never change."""
+
+    WAITING = 0
+    UNREADABLE = 1
+    CHANGED = 2
+    NO_CHANGE = 3
+
+
+class Judgement(Record, frozen=True):
+    verdict: Verdict
+    change_seq: int | None = None  # for NO_CHANGE, the last deploy before it that changed something
+    undoes_seq: int | None = None
+    lead_times: tuple[int, ...] = ()
+    commits: frozenset[bytes] = frozenset()  # the start of each commit id that it added or removed
+    repositories: tuple[str, ...] = ()  # the URLs that were read for it
+
+
+class DeployOutcome(Enum):
+    NO_CHANGE = "NO_CHANGE"
+    DEGRADED = "DEGRADED"
+    UNDONE = "UNDONE"
+    PENDING = "PENDING"
+    GOOD = "GOOD"
+
+
+class Durations(Record, frozen=True):
+    count: int
+    median_seconds: float | None
+    p90_seconds: float | None
+
+
+class DeliveryMetrics(Record, frozen=True):
+    group: str | None
+    since: Timestamp
+    until: Timestamp
+    deploys: int
+    deploys_per_day: float
+    lead_time: Durations
+    failed_deploys: int
+    change_fail_rate: float | None
+    recovery_time: Durations
+    rework_rate: float | None
+    failed_syncs: int
+    unjudged: int
+
+
+class DeliveryReport(Record, frozen=True):
+    rows: list[DeliveryMetrics]
+    coverage: Coverage

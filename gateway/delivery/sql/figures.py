@@ -1,0 +1,184 @@
+"""Reads what outcomes and delivery metrics are made of. Nothing here knows the caller."""
+
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+from sqlalchemy import ColumnElement, Connection, FromClause, func, null, select, true
+
+from gateway.delivery.failures import Degradation, JudgedDeploy, Signs, Undo
+from gateway.delivery.records import Rules, Verdict
+from gateway.ledger.records import EventKind, Period, Selection, from_seconds
+from gateway.ledger.sql.database import among
+from gateway.ledger.sql.reading import during, selected
+from gateway.ledger.sql.tables import (
+    DAY,
+    apps,
+    degradations,
+    deploys,
+    events,
+    judgements,
+    realms,
+    repository_sets,
+    subjects,
+)
+from gateway.ledger.stored import unpack
+from gateway.model.application import App, Deploy
+
+_NUMBERS = msgspec.json.Decoder(list[int])
+
+
+class Detail(NamedTuple):
+    """How finely sums are kept apart, besides by realm."""
+
+    by_subject: bool
+    by_day: bool
+    by_repositories: bool
+
+
+class DeploySum(NamedTuple):
+    realm_id: int
+    subject_id: int | None
+    day: int | None
+    repositories: int | None
+    total: int
+    unchanged: int
+    unjudged: int
+    lead_times: list[int]
+
+
+class FailedSyncs(NamedTuple):
+    realm_id: int
+    subject_id: int
+    at: int
+
+
+class RepositorySet(NamedTuple):
+    realm_id: int
+    digest: int
+    urls: list[str]
+
+
+def sum_deploys(connection: Connection, selection: Selection, period: Period, detail: Detail) -> Iterator[DeploySum]:
+    """The database sums the deploys and joins their lead times into one text, so that no row is made for each."""
+    verdict = judgements.c.verdict
+    optional = (judgements.c.subject_id, judgements.c.at // DAY, judgements.c.repositories)
+    keys = [column.label(f"key{n}") if detail[n] else null() for n, column in enumerate(optional)]
+    sums = select(
+        judgements.c.realm_id,
+        *keys,
+        func.count(),
+        func.count().filter(verdict == Verdict.NO_CHANGE.value),
+        func.count().filter(verdict <= Verdict.UNREADABLE.value),
+        func.aggregate_strings(judgements.c.lead_times, ","),
+    ).where(
+        among(connection, judgements.c.realm_id, _realms_of(connection, selection)),
+        during(judgements.c.at, period),
+        selected(connection, judgements, selection).is_(true()),
+    )
+    groups = [key for key, is_wanted in zip(keys, detail, strict=True) if is_wanted]
+    for *counts, lead_times in connection.execute(sums.group_by(judgements.c.realm_id, *groups)):
+        yield DeploySum._make((*counts, _NUMBERS.decode(f"[{lead_times or ''}]")))
+
+
+def _realms_of(connection: Connection, selection: Selection) -> Collection[int]:
+    """Judgements are stored by realm and time, so naming the realms lets a period be read without the rest."""
+    if selection.everything:
+        return connection.scalars(select(realms.c.id)).all()
+    of_subjects = select(subjects.c.realm_id).where(among(connection, subjects.c.id, selection.subjects)).distinct()
+    return {*selection.realms, *connection.scalars(of_subjects)}
+
+
+def read_failed_syncs(connection: Connection, selection: Selection, period: Period) -> list[FailedSyncs]:
+    found = select(events.c.realm_id, events.c.subject_id, events.c.at).where(
+        events.c.kind == EventKind.SYNC_FAILED.value,
+        during(events.c.at, period),
+        selected(connection, events, selection).is_(true()),
+    )
+    return list(map(FailedSyncs._make, connection.execute(found)))
+
+
+def read_repository_sets(connection: Connection) -> list[RepositorySet]:
+    rows = connection.execute(select(repository_sets))
+    return [RepositorySet(realm_id, digest, unpack(urls, list[str])) for realm_id, digest, urls in rows]
+
+
+def _deploy_columns(table: FromClause) -> list[ColumnElement[Any]]:
+    return [table.c[name] for name in JudgedDeploy.__struct_fields__]
+
+
+_WIDTH = len(JudgedDeploy.__struct_fields__)
+
+
+def apps_of(connection: Connection, selection: Selection) -> Collection[int] | None:
+    """Returns the ids of the apps that were ever in the selection, or None for all."""
+    if selection.everything:
+        return None
+    chosen = among(connection, subjects.c.realm_id, selection.realms)
+    chosen |= among(connection, subjects.c.id, selection.subjects)
+    return connection.scalars(select(subjects.c.app_id).where(chosen).distinct()).all()
+
+
+def read_signs(connection: Connection, app_ids: Collection[int] | None, since: int, until: int, rules: Rules) -> Signs:
+    """Reads the degradations and undoing deploys that can bear on these apps' deploys of the period."""
+
+    def of_apps(column: ColumnElement[int]) -> ColumnElement[bool]:
+        return true() if app_ids is None else among(connection, column, app_ids)
+
+    change = judgements.alias()
+    spans = (
+        select(degradations.c.seq, degradations.c.app_id, degradations.c.at, degradations.c.healthy_at)
+        .add_columns(*_deploy_columns(judgements), *_deploy_columns(change))
+        .outerjoin_from(degradations, judgements, judgements.c.seq == degradations.c.deploy_seq)
+        .outerjoin(change, change.c.seq == judgements.c.change_seq)
+        # A deploy of the period may have started before it, while the app was still Degraded.
+        .where(of_apps(degradations.c.app_id), func.coalesce(degradations.c.healthy_at, since) >= since - DAY)
+        .order_by(degradations.c.seq)
+    )
+    found_degradations = []
+    for seq, app_id, at, healthy_at, *columns in connection.execute(spans):
+        last, last_change = columns[:_WIDTH], columns[_WIDTH:]
+        if last[0]:  # Retention may have removed the deploy.
+            changing = JudgedDeploy(*last_change) if last_change[0] else None
+            found_degradations.append(Degradation(seq, app_id, at, healthy_at, JudgedDeploy(*last), changing))
+
+    undone = judgements.alias()
+    undoing = (
+        select(*_deploy_columns(judgements), *_deploy_columns(undone))
+        .join_from(judgements, undone, undone.c.seq == judgements.c.undoes_seq)
+        .where(judgements.c.undoes_seq.is_not(None), of_apps(judgements.c.app_id))
+        .where(during(judgements.c.at, Period(since, until + rules.undo_seconds)))
+        .order_by(judgements.c.at)
+    )
+    undos = [Undo(JudgedDeploy(*row[:_WIDTH]), JudgedDeploy(*row[_WIDTH:])) for row in connection.execute(undoing)]
+
+    while_degraded = select(judgements.c.degradation_seq, *_deploy_columns(judgements)).where(
+        judgements.c.degradation_seq.is_not(None),
+        of_apps(judgements.c.app_id),
+        during(judgements.c.at, Period(since, until)),
+    )
+    repairs = [(row[0], JudgedDeploy(*row[1:])) for row in connection.execute(while_degraded)]
+    return Signs(found_degradations, undos, repairs)
+
+
+def find_judged(connection: Connection, wanted: Sequence[tuple[App, Deploy]]) -> list[tuple[int, JudgedDeploy] | None]:
+    """Finds each deploy in the ledger, with the id of its app there."""
+    found = (
+        select(apps.c.id, apps.c.plane, apps.c.namespace, apps.c.name, apps.c.uid)
+        .add_columns(deploys.c.deploy_id, deploys.c.deployed_at, *_deploy_columns(judgements))
+        .join_from(apps, deploys, deploys.c.app_id == apps.c.id)
+        .join(judgements, judgements.c.seq == deploys.c.seq)
+        .where(
+            among(connection, apps.c.name, {app.name for app, _ in wanted}),
+            among(connection, deploys.c.deploy_id, {deploy.deploy_id for _, deploy in wanted}),
+        )
+        .order_by(apps.c.id)  # If two clusters of one name have the uid, the newer counts.
+    )
+    by_identity = {
+        (*row[1:6], row.deployed_at and from_seconds(row.deployed_at)): (row[0], JudgedDeploy(*row[-_WIDTH:]))
+        for row in connection.execute(found)
+    }
+    return [
+        by_identity.get((app.plane, app.namespace, app.name, app.uid or "", deploy.deploy_id, deploy.deployed_at))
+        for app, deploy in wanted
+    ]

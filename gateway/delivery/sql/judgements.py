@@ -1,0 +1,115 @@
+"""Finds the deploys that are due to be judged, and stores their judgements."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from sqlalchemy import Connection, bindparam, select, update
+
+from gateway.delivery.records import Judgement, Verdict
+from gateway.ledger.sql.clusters import ClusterNumbers, of_clusters
+from gateway.ledger.sql.database import among, upsert
+from gateway.ledger.sql.tables import deploys, judgements, realms, repository_sets
+from gateway.ledger.sql.writing import locked
+from gateway.ledger.stored import number_digest, pack
+
+COMMIT_BYTES = 6  # Commits are only ever compared within one app.
+
+
+class Entry(NamedTuple):
+    """A deploy, with what is stored of its judgement."""
+
+    seq: int
+    app_id: int
+    at: int
+    previous_seq: int | None
+    state: int  # a digest of its revisions and settings
+    rollback_of: int | None
+    realm_id: int
+    attempts: int
+    verdict: int
+    change_seq: int | None
+    undoes_seq: int | None
+    packed_commits: bytes | None
+
+    @property
+    def commits(self) -> frozenset[bytes]:
+        packed = self.packed_commits or b""
+        return frozenset(packed[start : start + COMMIT_BYTES] for start in range(0, len(packed), COMMIT_BYTES))
+
+
+class Result(NamedTuple):
+    entry: Entry
+    judgement: Judgement | None  # None keeps what is stored
+    retry_at: int | None
+
+
+_ENTRIES = select(
+    *(deploys.c[name] for name in ("seq", "app_id", "at", "previous_seq", "state", "rollback_of")),
+    *(judgements.c[name] for name in ("realm_id", "attempts", "verdict", "change_seq", "undoes_seq", "commits")),
+).join_from(deploys, judgements, judgements.c.seq == deploys.c.seq)
+
+
+def read_due(connection: Connection, clusters: ClusterNumbers, now: int, limit: int) -> list[Entry]:
+    """Return the due deploys of these clusters, first those that have never been tried, in the order of recording."""
+    own_realms = select(realms.c.id).where(of_clusters(realms, clusters))
+    due = select(judgements.c.seq).where(judgements.c.due_at <= now, (judgements.c.realm_id + 0).in_(own_realms))
+    seqs = connection.scalars(due.order_by(judgements.c.due_at, judgements.c.seq).limit(limit)).all()
+    return sorted(read_entries(connection, seqs)) if seqs else []
+
+
+def read_entries(connection: Connection, seqs: Collection[int]) -> list[Entry]:
+    return list(map(Entry._make, connection.execute(_ENTRIES.where(among(connection, deploys.c.seq, seqs)))))
+
+
+def read_since(connection: Connection, since_by_app: Mapping[int, int], last_seq: int) -> list[Entry]:
+    """Returns each app's deploys from its own time up to `last_seq`, and the deploy before the first, oldest first."""
+    of_app = _ENTRIES.where(
+        deploys.c.app_id == bindparam("app"), deploys.c.at >= bindparam("since"), deploys.c.seq <= last_seq
+    )
+    found = {
+        row.seq: Entry._make(row)
+        for app_id, since in since_by_app.items()
+        for row in connection.execute(of_app, {"app": app_id, "since": since})
+    }
+    previous = {entry.previous_seq for entry in found.values() if entry.previous_seq} - found.keys()
+    return sorted([*found.values(), *read_entries(connection, previous)])
+
+
+def write_results(connection: Connection, results: Sequence[Result]) -> None:
+    """Stores each result, unless another replica has stored one since its entry was read."""
+    is_target = (judgements.c.seq == bindparam("target")) & (judgements.c.attempts == bindparam("tried"))
+    judged = [(result, result.judgement) for result in results if result.judgement]
+    sets = {(result.entry.realm_id, judgement.repositories) for result, judgement in judged if judgement.repositories}
+    with locked(connection):
+        if sets:
+            rows = [
+                {"realm_id": realm_id, "digest": number_digest(urls), "urls": pack(urls)} for realm_id, urls in sets
+            ]
+            connection.execute(upsert(connection, repository_sets).on_conflict_do_nothing(), rows)
+        if judged:
+            rows = [_schedule(result) | _columns(judgement) for result, judgement in judged]
+            connection.execute(update(judgements).where(is_target), rows)
+        if kept := [_schedule(result) for result in results if not result.judgement]:
+            connection.execute(update(judgements).where(is_target), kept)
+        # The judgements after one that has at last been read rested on its being unknown.
+        for result, judgement in judged:
+            entry = result.entry
+            if entry.verdict == Verdict.UNREADABLE and judgement.verdict is not Verdict.UNREADABLE:
+                later = select(deploys.c.seq).where(deploys.c.app_id == entry.app_id, deploys.c.seq > entry.seq)
+                connection.execute(update(judgements).where(judgements.c.seq.in_(later)).values(due_at=0))
+
+
+def _schedule(result: Result) -> dict[str, Any]:
+    entry = result.entry
+    return {"target": entry.seq, "tried": entry.attempts, "attempts": entry.attempts + 1, "due_at": result.retry_at}
+
+
+def _columns(judgement: Judgement) -> dict[str, Any]:
+    return {
+        "verdict": judgement.verdict.value,
+        "change_seq": judgement.change_seq,
+        "undoes_seq": judgement.undoes_seq,
+        "repositories": number_digest(judgement.repositories) if judgement.repositories else None,
+        "lead_times": ",".join(map(str, judgement.lead_times)) or None,
+        "commits": b"".join(sorted(judgement.commits)) or None,
+    }

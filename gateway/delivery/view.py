@@ -1,0 +1,158 @@
+"""Outcomes and delivery metrics as one caller may see them, for the length of one operation."""
+
+import asyncio
+import time
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from aiodataloader import DataLoader
+from sqlalchemy import Connection
+
+from gateway.delivery.failures import Failures, JudgedDeploy, Signs
+from gateway.delivery.grouping import Groups, Interval, Intervals
+from gateway.delivery.judge import Judge
+from gateway.delivery.records import DeliveryMetrics, DeliveryReport, DeployOutcome
+from gateway.delivery.report import read_report
+from gateway.delivery.sql import figures
+from gateway.errors import BadUserInput, Forbidden, GatewayError, SourceUnavailable
+from gateway.fleet.view import FleetView
+from gateway.formats.times import Timestamp
+from gateway.joins.gate import DerivedAccess, is_gated, is_strict, require_if_strict
+from gateway.ledger.deploys import AppDeploy
+from gateway.ledger.records import Coverage, Period, Subject, to_seconds
+from gateway.ledger.scope import Scope
+from gateway.ledger.sql import reading
+from gateway.ledger.view import LedgerView
+from gateway.ledger.visibility import blank_app
+from gateway.runtime.yielding import in_chunks
+
+_HIDDEN = (
+    "the outcome is not shown: it rests on a repository on which you lack `repositories, get`. "
+    "The error of the deploy's `changes { commits }` gives the policy line to add"
+)
+_UNCHECKED = (
+    "checking that Argo CD can read a repository failed, since it cannot be reached. Try again, or ask for "
+    "`repositories, get` on it. The error of a deploy's `changes { commits }` names it and gives the cause"
+)
+
+_Use = tuple[int, int | None]  # the ids of a realm and of a set of repositories
+
+
+@dataclass
+class _Hidden:
+    """Tells which judgements a caller may not see, and notes whether an outage has decided any answer."""
+
+    shown: set[_Use] = field(default_factory=set)
+    unchecked: set[_Use] = field(default_factory=set)  # hidden only because a remote cannot be reached
+    has_met_outage: bool = False
+
+    def __call__(self, realm_id: int, repositories: int | None) -> bool:
+        self.has_met_outage |= (realm_id, repositories) in self.unchecked
+        return repositories is not None and (realm_id, repositories) not in self.shown
+
+
+class DeliveryView:
+    def __init__(self, judge: Judge, ledger: LedgerView, view: FleetView, access: DerivedAccess) -> None:
+        self._judge, self._ledger, self._view, self._access = judge, ledger, view, access
+
+    # gitOpsDeliveryMetrics
+
+    async def report(
+        self, scope: Scope, since: Timestamp, until: Timestamp | None, groups: Groups, interval: Interval | None
+    ) -> DeliveryReport:
+        now = int(time.time()) + 1  # The present second belongs to the period.
+        first, end = to_seconds(since), min(now, to_seconds(until)) if until else now
+        if first >= end:
+            raise BadUserInput("since: it must be before `until`, and not in the future")
+        intervals, rules = Intervals(first, end, interval), self._judge.rules
+        await self._judge.prepare()
+        chosen = await self._ledger.choose(scope)
+        is_hidden = await self._hidden_repositories(chosen.planes)
+
+        def read(connection: Connection) -> tuple[list[DeliveryMetrics], bool]:
+            rows = read_report(connection, chosen.selection, groups, intervals, rules, is_hidden)
+            return rows, reading.lacks_deploys(connection, chosen.selection, Period(first, end))
+
+        rows, lacks_deploys = await self._ledger.read(read)
+        if is_hidden and is_hidden.has_met_outage:
+            raise SourceUnavailable(f"the delivery metrics are not shown: {_UNCHECKED}")
+        # A failure of the period's last deploys would show after its end.
+        coverage = chosen.coverage(Period(first, min(now, end + rules.settle_seconds)))
+        return DeliveryReport(rows, Coverage(coverage.complete and not lacks_deploys, coverage.since, coverage.gaps))
+
+    # GitOpsDeploy.outcome
+
+    async def outcome(self, deploy: AppDeploy) -> DeployOutcome | None:
+        require_if_strict(self._view, deploy.app, deploy.deploy)
+        found = await self._outcomes.load(deploy)
+        if isinstance(found, GatewayError):
+            raise found
+        return found
+
+    @cached_property
+    def _outcomes(self) -> DataLoader[AppDeploy, DeployOutcome | GatewayError | None]:
+        return DataLoader(self._load_outcomes, cache=False)
+
+    async def _load_outcomes(self, wanted: list[AppDeploy]) -> list[DeployOutcome | GatewayError | None]:
+        rules = self._judge.rules
+
+        def read(connection: Connection) -> tuple[list[JudgedDeploy | None], Signs, dict[int, Subject]]:
+            found = figures.find_judged(connection, [(item.app, item.deploy) for item in wanted])
+            known = [each for each in found if each]
+            times = [deploy.at for _, deploy in known] or [0]
+            signs = figures.read_signs(connection, {app_id for app_id, _ in known}, min(times), max(times) + 1, rules)
+            subjects = reading.read_subjects(connection, {deploy.subject_id for _, deploy in known})
+            return [each[1] if each else None for each in found], signs, subjects
+
+        await self._judge.prepare()
+        deploys, signs, subjects = await self._ledger.read(read)
+        is_hidden = await self._hidden_repositories({item.app.plane for item in wanted})
+
+        in_doubt: set[int] = set()  # the subjects with a deploy that an outage hides, which may have undone another
+
+        def is_hidden_deploy(deploy: JudgedDeploy) -> bool:
+            if is_hidden and (deploy.realm_id, deploy.repositories) in is_hidden.unchecked:
+                in_doubt.add(deploy.subject_id)
+            return bool(is_hidden and is_hidden(deploy.realm_id, deploy.repositories))
+
+        failures, now = Failures(signs, rules, is_hidden_deploy), int(time.time())
+        outcomes: list[DeployOutcome | GatewayError | None] = []
+        async for chunk in in_chunks(deploys):
+            for deploy in chunk:
+                if deploy is None or not self._ledger.visibility.sees(subjects[deploy.subject_id]):
+                    outcomes.append(None)
+                elif is_hidden_deploy(deploy) or deploy.subject_id in in_doubt:
+                    outage = SourceUnavailable(f"the outcome is not shown: {_UNCHECKED}")
+                    outcomes.append(outage if deploy.subject_id in in_doubt else Forbidden(_HIDDEN))
+                else:
+                    outcomes.append(failures.outcome(deploy, now))
+        return outcomes
+
+    # Repositories that the caller may not get
+
+    async def _hidden_repositories(self, planes: Collection[str]) -> _Hidden | None:
+        """Returns the test for judgements that rest on a repository which the caller may not get, if any can."""
+        readable = [plane for plane in planes if not self._view.access_error(plane)]
+        if not any(is_gated(self._view, plane) for plane in readable):
+            return None
+        realms, uses = await self._ledger.read(
+            lambda connection: (reading.read_realms(connection), figures.read_repository_sets(connection))
+        )
+        hidden, checks = _Hidden(), {}
+        async for chunk in in_chunks(uses):
+            for realm_id, repositories, urls in chunk:
+                realm = realms[realm_id]
+                if realm.plane not in readable:
+                    continue
+                if is_strict(self._view, realm.plane) or self._ledger.visibility.sees_realm(realm) is not False:
+                    checks[realm_id, repositories] = (blank_app(realm.plane, realm.namespace, realm.project), urls)
+                else:  # Its deploys are left out anyway, so no remote is contacted for them.
+                    hidden.shown.add((realm_id, repositories))
+        refusals = await asyncio.gather(*(self._access.judgement_refusal(app, urls) for app, urls in checks.values()))
+        for use, refusal in zip(checks, refusals, strict=True):
+            if refusal is None:
+                hidden.shown.add(use)
+            elif isinstance(refusal, SourceUnavailable):
+                hidden.unchecked.add(use)
+        return hidden

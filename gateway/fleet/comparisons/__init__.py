@@ -1,6 +1,0 @@
-"""How a later state differs from an earlier one. The two may be of different apps, planes and kinds of source."""
-
-from gateway.fleet.comparisons.comparer import Comparer
-from gateway.fleet.comparisons.states import Comparison, State, deployed_state, pending_state
-
-__all__ = ["Comparer", "Comparison", "State", "deployed_state", "pending_state"]

@@ -1,0 +1,1 @@
+"""The one way from a caller's view of the fleet to repositories."""

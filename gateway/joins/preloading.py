@@ -1,0 +1,83 @@
+"""Reads each app's ApplicationSet values and declaration in the background, so that no query is the first to wait."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import accumulate
+from math import inf
+
+from cachetools import TTLCache
+
+from gateway.errors import SourceUnavailable
+from gateway.fleet.store import Fleet
+from gateway.fleet.view import FleetView
+from gateway.joins.joins import ExternalSources, Joins
+from gateway.model.application import App
+from gateway.model.namespaces import Management
+from gateway.runtime.yielding import give_way
+
+log = logging.getLogger(__name__)
+
+_APPS_AT_ONCE = 1_000
+_CACHE_SHARE = 0.8  # The rest of the declarations' cache is left for what queries ask about.
+# Argo CD takes a moment to report a new commit for its apps, and heads that move together cost one pass.
+_SETTLE_SECONDS = 2
+_RETRY_SECONDS = 300  # Each try may fetch a whole repository, or send a password that was refused.
+_MAX_WAIT_SECONDS = 2
+
+
+class Preloader:
+    """Goes over the fleet when a branch moves, and at least once in `interval_seconds`."""
+
+    def __init__(
+        self, fleet: Fleet, external: ExternalSources, interval_seconds: float, is_busy: Callable[[], bool]
+    ) -> None:
+        self._fleet, self._external, self._interval_seconds = fleet, external, interval_seconds
+        self._is_busy = is_busy
+        self._sizes: dict[str, float] = {}  # by app id, what its declaration took in the cache
+        self._unreadable: TTLCache[str, None] = TTLCache(inf, _RETRY_SECONDS)  # app ids
+        self._heads_moved = asyncio.Event()
+        external.git.on_heads_moved(self._heads_moved.set)
+
+    async def run(self) -> None:
+        while True:
+            self._heads_moved.clear()
+            try:
+                await self.load_all()
+            except Exception:  # Queries still read what they need.
+                log.exception("loading values in the background failed")
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._heads_moved.wait(), self._interval_seconds)
+                await asyncio.sleep(_SETTLE_SECONDS)
+
+    async def load_all(self) -> None:
+        """Read what is not cached. Declarations stop once their cache is nearly full, or they would evict others."""
+        room = self._external.values.declarations.cache.maxsize * _CACHE_SHARE
+        sizes: dict[str, float] = {}
+        for plane in list(self._fleet.planes.values()):
+            apps = plane.app_index.ordered()
+            for start in range(0, len(apps), _APPS_AT_ONCE):
+                await give_way(self._is_busy, _MAX_WAIT_SECONDS)
+                joins = Joins(FleetView(self._fleet), self._external)
+                management_of = plane.installation.management_of
+                # Whoever writes an app that Argo CD does not manage must not be able to make the gateway fetch for it.
+                part = [app for app in apps[start : start + _APPS_AT_ONCE] if management_of(app) is Management.MANAGED]
+                await joins.map_app_set_evaluations(part, lambda evaluation, app: evaluation.values_for(app))
+                if room > 0:
+                    await give_way(self._is_busy, _MAX_WAIT_SECONDS)
+                    loaded = await self._load_declarations(joins, part, room)
+                    room -= sum(loaded.values())
+                    sizes |= loaded
+        self._sizes = sizes
+
+    async def _load_declarations(self, joins: Joins, apps: list[App], room: float) -> dict[str, float]:
+        """Read the declarations that fit in `room` by their last known sizes. Return each app's size, read or not."""
+        apps = [app for app in apps if app.id not in self._unreadable]
+        sizes = {app.id: self._sizes.get(app.id, 0) for app in apps}
+        fitting = [app for app, total in zip(apps, accumulate(sizes.values()), strict=True) if total <= room]
+        for app, found in zip(fitting, await joins.declarations(fitting), strict=True):
+            sizes[app.id] = self._external.values.declarations.cache.getsizeof(found)
+            if isinstance(found, SourceUnavailable):
+                self._unreadable[app.id] = None
+        return sizes

@@ -1,0 +1,84 @@
+"""Lists the deploys of many apps as one timeline, and reads the commit of each."""
+
+from collections.abc import Sequence
+from itertools import zip_longest
+from operator import attrgetter
+
+from gateway.compare.commits import RepoCommit
+from gateway.errors import GatewayError
+from gateway.fleet.paging import Order
+from gateway.formats.times import Timestamp
+from gateway.joins.joins import Joins, by_group
+from gateway.ledger.records import StoredDeploy
+from gateway.model.application import App, Deploy, PinnedSource, PinnedSources, primary
+from gateway.model.metadata import Record
+from gateway.runtime.yielding import LoopYielder
+from gateway.sources.git import Commit, Remote
+
+
+class AppDeploy(Record, frozen=True):
+    """A deploy with its app as it was when the deploy was read."""
+
+    app: App
+    deploy: Deploy
+    stored: StoredDeploy | None = None  # set if it was read from the ledger
+
+    @property
+    def sort_key(self) -> str:
+        return f"{self.app.sort_key}\0{2**31 - self.deploy.deploy_id:010d}"
+
+    @property
+    def previous(self) -> "AppDeploy | None":
+        earlier = (deploy for deploy in self.app.deploys if deploy.deploy_id < self.deploy.deploy_id)
+        return next((AppDeploy(self.app, deploy) for deploy in earlier), None)
+
+
+NEWEST_FIRST: Order[AppDeploy] = Order("deploys", attrgetter("deploy.deployed_at"), descending=True)
+
+
+async def deploys_between(apps: list[App], since: Timestamp | None, until: Timestamp | None) -> list[AppDeploy]:
+    found: list[AppDeploy] = []
+    yielder = LoopYielder()
+    for app in apps:
+        for deploy in app.deploys:
+            at = deploy.deployed_at
+            if (not since or (at and at >= since)) and (not until or (at and at < until)):
+                found.append(AppDeploy(app, deploy))
+        await yielder.yield_if_due()
+    return found
+
+
+async def lacks_deploys(apps: list[App], since: Timestamp | None, until: Timestamp | None) -> bool:
+    """Whether an app's own history shows, by its ids, that it lacks deploys which may be of the period."""
+    yielder = LoopYielder()
+    for app in apps:
+        if not app.deploys and app.applied_revision:
+            return True  # It has been deployed, and keeps no history.
+        for deploy, earlier in zip_longest(app.deploys, app.deploys[1:]):
+            if deploy.deploy_id != (earlier.deploy_id + 1 if earlier else 0):
+                starts_later = until and earlier and earlier.deployed_at and earlier.deployed_at >= until
+                ends_earlier = since and deploy.deployed_at and deploy.deployed_at < since
+                if not starts_later and not ends_earlier:
+                    return True
+        await yielder.yield_if_due()
+    return False
+
+
+def commit_source(sources: PinnedSources) -> PinnedSource | None:
+    """Returns the primary source if it is git, else the first git source, such as a packaged chart's values."""
+    candidates = (primary(sources), *sources)
+    return next((pinned for pinned in candidates if pinned and pinned.source.is_git and pinned.revision), None)
+
+
+async def read_commits(joins: Joins, deploys: Sequence[AppDeploy]) -> list[RepoCommit | GatewayError | None]:
+    wanted = [(item.app, commit_source(item.deploy.sources)) for item in deploys]
+
+    async def read(remote: Remote, chunk: list[tuple[App, PinnedSource | None]]) -> list[RepoCommit | GatewayError]:
+        recorded = [(pinned.source.repo_url, pinned.revision) for _, pinned in chunk if pinned and pinned.revision]
+        commits = await joins.external.git.read_commits(remote, [sha for _, sha in recorded])
+        return [
+            RepoCommit.of(commit, url) if isinstance(commit, Commit) else commit
+            for (url, _), commit in zip(recorded, commits, strict=True)
+        ]
+
+    return await by_group(wanted, lambda item: joins.remote(item[0], item[1]) if item[1] else None, read)

@@ -1,0 +1,229 @@
+"""Joins what the ledger holds to the rest of the graph, for one caller and one operation."""
+
+import asyncio
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from aiodataloader import DataLoader
+from msgspec.structs import replace
+
+from gateway.compare import Comparison, State, deployed_state
+from gateway.errors import GatewayError, SourceUnavailable
+from gateway.fleet.paging import Page
+from gateway.fleet.view import FleetView, Listing, ObjectLocator
+from gateway.formats.times import Timestamp
+from gateway.ledger.deploys import NEWEST_FIRST, AppDeploy, deploys_between, lacks_deploys
+from gateway.ledger.pages import CoveredPage
+from gateway.ledger.records import Coverage, Event, Period, StoredDeploy, Subject, from_seconds
+from gateway.ledger.scope import Scope
+from gateway.ledger.service import Ledger
+from gateway.ledger.stored import Detail, StoredOperation, unpack
+from gateway.ledger.visibility import blank_app
+from gateway.model.application import App, Deploy, PinnedSource
+from gateway.model.operation import Operation
+from gateway.values.diff import ValueChange
+from gateway.values.masking import MASK
+
+if TYPE_CHECKING:
+    from gateway.ledger.view import LedgerView
+
+_ANSWER_SECONDS = 5  # gitOpsDeploys takes a database that is silent for this long to be down.
+_IMAGES_SECONDS = 1  # A live app's comparison goes on without remembered images after this long.
+_SECRETS_MAY_DIFFER = "a masked setting differs between these deploys, or may, and the ledger does not hold its value"
+
+
+class DeployPair(NamedTuple):
+    earlier: AppDeploy
+    later: AppDeploy
+    unknown_settings: str | None = None  # why their settings cannot be compared in full
+
+
+class Past:
+    def __init__(self, ledger: Ledger, view: FleetView) -> None:
+        self._ledger, self._view = ledger, view
+
+    @cached_property
+    def ledger(self) -> "LedgerView":
+        from gateway.ledger.view import LedgerView  # It loads SQLAlchemy.
+
+        return LedgerView(self._ledger, self._view)
+
+    # gitOpsDeploys
+
+    async def deploys(
+        self, found: Listing[App], since: Timestamp | None, until: Timestamp | None, first: int, after: str | None
+    ) -> CoveredPage[AppDeploy]:
+        """Lists the apps' deploys from the ledger or, while that is down or behind, from Argo CD's own history."""
+        if not self._ledger.knows_more_than_fleet:
+            is_complete = not found.stale and not await lacks_deploys(found.items, since, until)
+            coverage = Coverage(is_complete, from_seconds(self._ledger.started_at), [])
+            return await _own_history(found, since, until, first, after, coverage)
+        try:
+            async with asyncio.timeout(_ANSWER_SECONDS):
+                chosen = await self.ledger.choose(Scope({"plane": {app.plane for app in found.items}}), found.items)
+            if chosen.is_written:
+                page = await self.ledger.deploys(chosen, Period.between(since, until), first, after)
+                coverage = replace(page.coverage, complete=page.coverage.complete and not found.stale)
+                return page.with_nodes(list(map(self.restore, page.nodes)), coverage, stale=found.stale)
+        except (SourceUnavailable, TimeoutError):
+            pass  # `complete: false` says so, and the log and the metrics say why.
+        return await _own_history(found, since, until, first, after, Coverage(False, None, []))
+
+    # Deploys
+
+    def today(self, plane: str, namespace: str, name: str) -> App | None:
+        return self._view.app(ObjectLocator(name, namespace, plane))
+
+    def _same_app_today(self, subject: Subject) -> App | None:
+        try:
+            app = self.today(subject.realm.plane, subject.realm.namespace, subject.name)
+        except GatewayError:
+            return None
+        return app if app and app.uid == subject.uid else None
+
+    def restore(self, stored: StoredDeploy) -> AppDeploy:
+        """Joins a deploy to its app as it then was. One that Argo CD still lists gets its unmasked sources back."""
+        subject, today = stored.subject, self._same_app_today(stored.subject)
+        app = today or replace(
+            blank_app(subject.realm.plane, subject.realm.namespace, None, subject.name), uid=subject.uid
+        )
+        listed = _listed(today, stored.deploy)
+        if not listed and (app.project, app.destination) != (subject.realm.project, subject.destination):
+            app = replace(app, project=subject.realm.project, destination=subject.destination)
+        if listed:
+            return AppDeploy(app, replace(listed, rollback_of=stored.deploy.rollback_of), stored)
+        return AppDeploy(app, _with_credentials(stored.deploy, app), stored)
+
+    @cached_property
+    def _stored(self) -> DataLoader[int, StoredDeploy | None]:
+        async def load(seqs: list[int]) -> list[StoredDeploy | None]:
+            found = await self.ledger.stored_deploys(seqs)
+            return [found.get(seq) for seq in seqs]
+
+        return DataLoader(load)
+
+    async def deploy(self, seq: int | None) -> AppDeploy | None:
+        """Returns None for a deploy that is unknown, or was made under a project that the caller does not see."""
+        stored: StoredDeploy | None = await self._stored.load(seq) if seq else None
+        if stored is None:
+            return None
+        if self.ledger.visibility.sees(stored.subject) or _listed(self._same_app_today(stored.subject), stored.deploy):
+            return self.restore(stored)
+        return None
+
+    async def with_previous(self, later: AppDeploy) -> DeployPair | None:
+        """Pairs a deploy with the one before it, both in a form in which they can be compared."""
+        if later.stored is None:
+            return DeployPair(later.previous, later) if later.previous else None
+        earlier = await self.deploy(later.stored.previous_seq)
+        return _comparable(earlier, later) if earlier else None
+
+    async def comparison(self, later: AppDeploy) -> Comparison | None:
+        pair = await self.with_previous(later)
+        return _comparison(pair) if pair else None
+
+    async def remembered_images(self, states: Sequence[State]) -> list[tuple[str, ...] | None]:
+        """Returns what Argo CD reported applying for each deploy, where the ledger holds that and answers at once."""
+        wanted = [(state.app, state.deploy) for state in states if state.deploy]
+        found: dict[tuple[str, Deploy], tuple[str, ...]] = {}
+        if wanted and self._ledger.knows_more_than_fleet:
+            try:
+                async with asyncio.timeout(_IMAGES_SECONDS):
+                    found = await self.ledger.images(wanted)
+            except (SourceUnavailable, TimeoutError):
+                found = {}  # The comparison says that its images are not known.
+        return [found.get((state.app.id, state.deploy)) if state.deploy else None for state in states]
+
+    # Events
+
+    @cached_property
+    def _operations(self) -> DataLoader[tuple[int, StoredOperation], Operation]:
+        async def load(wanted: list[Any]) -> list[Operation]:
+            return await self.ledger.operations(wanted)
+
+        return DataLoader(load, cache=False)
+
+    async def operation(self, event: Event) -> Operation | None:
+        stored = unpack(event.detail, Detail).operation if event.detail else None
+        found: Operation | None = (
+            await self._operations.load((event.subject.subject.app_id, stored)) if stored else None
+        )
+        return found
+
+    def changes(self, event: Event) -> list[ValueChange]:
+        """Where the event moved the app from a project that the caller does not see, what came before is masked."""
+        detail, subject = unpack(event.detail, Detail) if event.detail else Detail(), event.subject.subject
+        shows_before = detail.earlier_project is None or self.ledger.visibility.sees_name(
+            replace(subject.realm, project=detail.earlier_project), subject.name
+        )
+        if shows_before:
+            return [ValueChange(change.path, change.before, change.after) for change in detail.changes]
+        return [ValueChange(change.path, MASK, change.after) for change in detail.changes if change.after is not None]
+
+
+async def _own_history(
+    found: Listing[App],
+    since: Timestamp | None,
+    until: Timestamp | None,
+    first: int,
+    after: str | None,
+    coverage: Coverage,
+) -> CoveredPage[AppDeploy]:
+    deploys = await deploys_between(found.items, since, until)
+    # With about ten deploys for each app there are too many to sort on the event loop, so a thread does it.
+    page = await asyncio.to_thread(Page, deploys, NEWEST_FIRST, first, after, stale=found.stale)
+    return CoveredPage(
+        page.nodes,
+        lambda position: NEWEST_FIRST.cursor(page.nodes[position]),
+        total_count=page.total_count,
+        has_next=page.page_info.has_next_page,
+        has_previous=page.page_info.has_previous_page,
+        coverage=coverage,
+        stale=found.stale,
+    )
+
+
+def _listed(app: App | None, deploy: Deploy) -> Deploy | None:
+    """Returns the same deploy in the app's own history, if that still has it."""
+    for entry in app.deploys if app else ():
+        if (entry.deploy_id, entry.deployed_at) == (deploy.deploy_id, deploy.deployed_at):
+            return entry
+    return None
+
+
+def _with_credentials(deploy: Deploy, app: App) -> Deploy:
+    """Lends a stored source the credentials that the app writes into the same repository's URL today."""
+    written = {pinned.source.repo_url: pinned.source.written_url for pinned in app.sources if pinned.source.written_url}
+    if not written:
+        return deploy
+    sources = tuple(
+        PinnedSource(replace(pinned.source, written_url=written.get(pinned.source.repo_url)), pinned.revision)
+        for pinned in deploy.sources
+    )
+    return replace(deploy, sources=sources)
+
+
+def _comparable(earlier: AppDeploy, later: AppDeploy) -> DeployPair:
+    """A masked value would differ from its unmasked self, so if one side is masked the other is masked too."""
+    sides = (earlier, later)
+    if not earlier.stored or not later.stored or all(_listed(side.app, side.deploy) for side in sides):
+        return DeployPair(earlier, later)
+    old, new = (
+        AppDeploy(side.app, _with_credentials(stored.deploy, side.app), stored)
+        for side, stored in ((earlier, earlier.stored), (later, later.stored))
+    )
+    return DeployPair(old, new, None if earlier.stored.secrets == later.stored.secrets else _SECRETS_MAY_DIFFER)
+
+
+def compare_deploys(earlier: AppDeploy, later: AppDeploy) -> Comparison:
+    """Returns the comparison of any two deploys of one app."""
+    return _comparison(_comparable(earlier, later))
+
+
+def _comparison(pair: DeployPair) -> Comparison:
+    return Comparison(_state(pair.earlier), _state(pair.later), pair.unknown_settings)
+
+
+def _state(item: AppDeploy) -> State:
+    return deployed_state(item.app, item.deploy, (item.stored and item.stored.images) or None)

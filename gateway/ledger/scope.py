@@ -1,0 +1,65 @@
+"""GitOpsScope, which chooses apps by what they were at the time."""
+
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
+
+from gateway.errors import BadUserInput
+from gateway.fleet.view import APP_TYPES
+from gateway.formats.selectors import parse_selector
+from gateway.ledger.naming import PastNaming
+from gateway.ledger.records import Realm, Subject
+from gateway.search.filters import MAX_SELECTOR_LENGTH, read_id
+
+SubjectTest = Callable[[Subject, PastNaming], bool]
+
+
+class Scope:
+    """A parsed scope. `where` has GitOpsScope's fields under their Python names, and null ones are ignored."""
+
+    def __init__(self, where: Mapping[str, Any]) -> None:
+        def given(name: str) -> set[str] | None:
+            return None if where.get(name) is None else set(where[name])
+
+        self.planes, self.projects, self.names = given("plane"), given("project"), given("name")
+        self.clusters, self.destination_namespaces = given("cluster"), given("destination_namespace")
+        # The plane, namespace and name of each id.
+        self.places: Collection[tuple[str | None, str | None, str]] | None = None
+        if (ids := given("id")) is not None:
+            locators = [read_id(id, APP_TYPES, "where.id") for id in ids]
+            self.places = {(each.plane, each.namespace, each.name) for each in locators}
+            self.names = _within(self.names, {each.name for each in locators})
+            self.planes = _within(self.planes, {each.plane or "" for each in locators})
+        # The terms that need a subject's labels or annotations.
+        self.tests: list[SubjectTest] = []
+        if where.get("label_selector") is not None:
+            self.tests.append(_label_selector(where["label_selector"]))
+        if (services := given("service")) is not None:
+            self.tests.append(lambda subject, naming: naming.service(subject) in services)
+        if (environments := given("environment")) is not None:
+            self.tests.append(lambda subject, naming: naming.environment(subject) in environments)
+
+    @property
+    def takes_whole_realms(self) -> bool:
+        terms = (self.names, self.clusters, self.destination_namespaces, self.places)
+        return all(term is None for term in terms) and not self.tests
+
+    def admits_realm(self, realm: Realm) -> bool:
+        in_plane = self.planes is None or realm.plane in self.planes
+        return in_plane and (self.projects is None or realm.effective_project in self.projects)
+
+    def admits_name(self, realm: Realm, name: str) -> bool:
+        return self.places is None or (realm.plane, realm.namespace, name) in self.places
+
+
+def _within(allowed: set[str] | None, values: set[str]) -> set[str]:
+    return values if allowed is None else allowed & values
+
+
+def _label_selector(text: str) -> SubjectTest:
+    try:
+        if len(text) > MAX_SELECTOR_LENGTH:
+            raise ValueError(f"longer than {MAX_SELECTOR_LENGTH:,} characters")
+        selector = parse_selector(text)
+    except ValueError as error:
+        raise BadUserInput(f"where.labelSelector: {error}") from None
+    return lambda subject, naming: selector.matches(subject.metadata.labels)

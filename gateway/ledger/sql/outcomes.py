@@ -1,0 +1,80 @@
+"""Writes, in the transaction that records events, the rows from which outcomes are later found."""
+
+from typing import Any
+
+from sqlalchemy import BigInteger, Connection, bindparam, func, insert, select, update
+
+from gateway.delivery.records import Verdict
+from gateway.ledger.records import EventKind, to_seconds
+from gateway.ledger.sql.tables import degradations, judgements
+from gateway.ledger.transitions import NewEvent, Outcome
+from gateway.model.application import App
+
+_OF_APP = degradations.c.app_id == bindparam("app")
+_EARLIER = _OF_APP & (degradations.c.seq < bindparam("event"))
+_STARTED = bindparam("started", type_=BigInteger)
+_DEGRADATION_AT_START = (
+    select(func.max(degradations.c.seq))
+    .where(_OF_APP, degradations.c.deploy_seq < bindparam("event"), degradations.c.at <= _STARTED)
+    .where(func.coalesce(degradations.c.ended_at, _STARTED) >= _STARTED)
+    .scalar_subquery()
+)
+_ADD_JUDGEMENT = insert(judgements).values(
+    seq=bindparam("event"),
+    app_id=bindparam("app"),
+    degradation_seq=_DEGRADATION_AT_START,
+    verdict=Verdict.WAITING.value,
+    due_at=0,
+    attempts=0,
+)
+_END = update(degradations).where(_EARLIER, degradations.c.ended_at.is_(None)).values(ended_at=bindparam("time"))
+_HEAL = update(degradations).where(_EARLIER, degradations.c.healthy_at.is_(None)).values(healthy_at=bindparam("time"))
+
+
+class DeliveryRows:
+    """Collects the rows of one transaction. Call `add` for each outcome in order, and then `flush`."""
+
+    def __init__(self) -> None:
+        self._degradations: list[dict[str, Any]] = []
+        self._ends: list[dict[str, int]] = []
+        self._recoveries: list[dict[str, int]] = []
+        self._judgements: list[dict[str, int]] = []
+
+    def add(self, app_id: int, app: App, outcome: Outcome, *, is_new: bool) -> None:
+        place = {"app": app_id, "realm_id": outcome.memory.realm_id, "subject_id": outcome.memory.subject_id}
+        for new in outcome.deploys:
+            started = to_seconds(new.deploy.started_at) if new.deploy.started_at else new.at
+            self._judgements.append(place | {"event": new.seq, "at": new.at, "started": started})
+        if is_new and app.health == "Degraded" and app.health_changed_at:
+            # No event tells of the health that an app is first seen with, but Argo CD says when it began.
+            self._add_degradation(app_id, outcome.events[-1], to_seconds(app.health_changed_at), outcome)
+        for event in outcome.events:
+            if event.kind != EventKind.HEALTH_CHANGED.value:
+                continue
+            change = {"app": app_id, "event": event.seq, "time": event.at}
+            if event.health == "Degraded":
+                self._add_degradation(app_id, event, event.at, outcome)
+                continue
+            if event.detail and event.detail.changes[0].before == "Degraded":
+                self._ends.append(change)
+            if event.health == "Healthy":
+                self._recoveries.append(change)
+
+    def _add_degradation(self, app_id: int, event: NewEvent, at: int, outcome: Outcome) -> None:
+        deploy_seq = event.deploy_seq
+        for new in reversed(outcome.deploys):  # These were seen at once with the change, and may have come after it.
+            if new.at > at:
+                deploy_seq = new.previous_seq
+        if deploy_seq:
+            self._degradations.append({"seq": event.seq, "app_id": app_id, "at": at, "deploy_seq": deploy_seq})
+
+    def flush(self, connection: Connection) -> None:
+        steps = (
+            (insert(degradations), self._degradations),
+            (_END, self._ends),
+            (_HEAL, self._recoveries),
+            (_ADD_JUDGEMENT, self._judgements),
+        )
+        for statement, rows in steps:
+            if rows:
+                connection.execute(statement, rows)

@@ -1,0 +1,421 @@
+"""Reads the ledger. Nothing here knows the caller: view.py decides the Selection."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    FromClause,
+    Row,
+    Select,
+    Table,
+    and_,
+    false,
+    func,
+    or_,
+    select,
+    true,
+    tuple_,
+)
+
+from gateway.ledger.records import (
+    UNWATCHED,
+    Event,
+    EventKind,
+    Metadata,
+    PastApp,
+    Period,
+    Realm,
+    Selection,
+    StoredDeploy,
+    Subject,
+    from_seconds,
+)
+from gateway.ledger.sql import tables
+from gateway.ledger.sql.database import among
+from gateway.ledger.sql.tables import DAY, apps, blobs, deploys, event_counts, events, realms, subjects
+from gateway.ledger.stored import Detail, StoredOperation, StoredResource, StoredSource, storable, unpack
+from gateway.model.application import App, Deploy, Destination, PinnedSource
+from gateway.model.application_wire import RawSyncedResource
+from gateway.model.operation import Operation, pack_resources
+
+_COMMON_FROM = 20_000  # matches; with fewer, a page is found through the index of realms or subjects
+_SUBJECT_COLUMNS = (*subjects.c, apps.c.uid, *realms.c[1:])
+_SUBJECTS_APP = apps.c.id == subjects.c.app_id
+_SUBJECTS_REALM = realms.c.id == subjects.c.realm_id
+
+
+class SubjectTerms(NamedTuple):
+    """The terms of a scope that the database can decide. None matches any."""
+
+    names: Collection[str] | None = None
+    clusters: Collection[str] | None = None  # names or servers
+    destination_namespaces: Collection[str] | None = None
+
+
+class SubjectName(NamedTuple):
+    id: int
+    realm_id: int
+    name: str
+
+
+class AppState(NamedTuple):
+    stream_id: int
+    namespace: str
+    sort_key: str
+    subject_id: int
+    health: str | None
+    sync: str | None
+    deploy_seq: int | None
+
+
+class DeployPlace(NamedTuple):
+    """What places a deploy in gitOpsDeploys' order."""
+
+    seq: int
+    at: int
+    sort_key: str
+
+
+def read_realms(connection: Connection) -> dict[int, Realm]:
+    return {row[0]: Realm(*row) for row in connection.execute(select(realms))}
+
+
+def _subject_conditions(
+    connection: Connection, realm_ids: Collection[int], terms: SubjectTerms
+) -> list[ColumnElement[bool]]:
+    def one_of(column: ColumnElement[Any], texts: Iterable[str]) -> ColumnElement[bool]:
+        return among(connection, column, [storable(text) for text in texts])
+
+    conditions = [among(connection, subjects.c.realm_id, realm_ids)]
+    if terms.names is not None:
+        conditions.append(one_of(subjects.c.name, terms.names))
+    if terms.destination_namespaces is not None:
+        conditions.append(one_of(subjects.c.destination_namespace, terms.destination_namespaces))
+    if terms.clusters is not None:
+        servers = [server.rstrip("/") + ending for server in terms.clusters for ending in ("", "/")]
+        conditions.append(one_of(subjects.c.cluster_name, terms.clusters) | one_of(subjects.c.cluster_server, servers))
+    return conditions
+
+
+def find_subject_names(connection: Connection, realm_ids: Collection[int], terms: SubjectTerms) -> list[SubjectName]:
+    found = select(subjects.c.id, subjects.c.realm_id, subjects.c.name)
+    return list(
+        map(SubjectName._make, connection.execute(found.where(*_subject_conditions(connection, realm_ids, terms))))
+    )
+
+
+def find_subjects(connection: Connection, realm_ids: Collection[int], terms: SubjectTerms) -> list[Subject]:
+    return list(_subjects(connection, *_subject_conditions(connection, realm_ids, terms)).values())
+
+
+def read_subjects(connection: Connection, ids: Collection[int]) -> dict[int, Subject]:
+    return _subjects(connection, among(connection, subjects.c.id, ids))
+
+
+def _subjects(connection: Connection, *conditions: ColumnElement[bool]) -> dict[int, Subject]:
+    found = select(*_SUBJECT_COLUMNS).select_from(_join_subject_details(subjects)).where(*conditions)
+    return {row[0]: _subject(row) for row in connection.execute(found)}
+
+
+def _join_subject_details(rows: FromClause) -> FromClause:
+    """Adds the other tables of `_SUBJECT_COLUMNS` to rows of `subjects`. An inner join would hide a damaged row."""
+    return rows.outerjoin(apps, _SUBJECTS_APP).outerjoin(realms, _SUBJECTS_REALM)
+
+
+def _subject(columns: Sequence[Any]) -> Subject:
+    id, app_id, realm_id, name, server, cluster, namespace, metadata, uid, *realm = columns
+    if uid is None or realm[0] is None:
+        raise LookupError(f"the ledger is damaged: the subject {id} has no app or no realm")
+    destination = Destination(server, cluster, namespace)
+    return Subject(id, app_id, Realm(realm_id, *realm), name, uid or None, destination, unpack(metadata, Metadata))
+
+
+def selected(connection: Connection, table: Table, selection: Selection) -> ColumnElement[bool]:
+    """Matches the selection's rows in a table that has `realm_id` and `subject_id`."""
+    if selection.everything:
+        return true() if selection.newest_realm is None else table.c.realm_id + 0 <= selection.newest_realm
+    choices = []
+    if selection.realms:
+        in_realms = among(connection, table.c.realm_id, selection.realms)
+        if selection.excluded:
+            in_realms &= table.c.subject_id.not_in(
+                select(subjects.c.id).where(among(connection, subjects.c.id, selection.excluded))
+            )
+        choices.append(in_realms)
+    if selection.subjects:
+        choices.append(among(connection, table.c.subject_id, selection.subjects))
+    return or_(false(), *choices)
+
+
+def during(at: ColumnElement[int], period: Period) -> ColumnElement[bool]:
+    return and_(
+        true() if period.since is None else at >= period.since, true() if period.until is None else at < period.until
+    )
+
+
+# Events
+
+
+class EventQuery(NamedTuple):
+    selection: Selection
+    kinds: Collection[EventKind]
+    period: Period
+
+
+def _matching(connection: Connection, query: EventQuery, count: int) -> ColumnElement[bool]:
+    """Matches the query's events. `count` is how many there are, which decides the index that suits a page.
+
+    Adding 0 to a column keeps both databases from using its index. Where matches are common, it is quickest to read
+    from the newest event backwards. SQLite has no statistics to tell it so.
+    """
+    selection, kinds = query.selection, [kind.value for kind in query.kinds]
+    of_kind = events.c.kind if selection.everything and len(kinds) < len(EventKind) else events.c.kind + 0
+    in_scope = selected(connection, events, selection)
+    if count > _COMMON_FROM and len(selection.realms) + len(selection.subjects) > 1:
+        in_scope = in_scope.is_(true())
+    return and_(in_scope, of_kind.in_(kinds), during(events.c.at, query.period))
+
+
+def count_events(connection: Connection, query: EventQuery) -> int:
+    """Adds up the parts of the count in one statement."""
+    parts = [part.scalar_subquery() for part in _count_parts(connection, query)]
+    return sum(int(part or 0) for part in connection.execute(select(*parts)).one()) if parts else 0
+
+
+def _count_parts(connection: Connection, query: EventQuery) -> Iterator[Select[int]]:
+    selection, kinds = query.selection, [kind.value for kind in query.kinds]
+
+    def count(condition: ColumnElement[bool], period: Period, *, subtracts: bool = False) -> Select[int]:
+        of_kind = events.c.kind if selection.everything else events.c.kind + 0
+        number = -func.count() if subtracts else func.count()
+        return select(number).where(condition, of_kind.in_(kinds), during(events.c.at, period))
+
+    if selection.subjects:
+        yield count(among(connection, events.c.subject_id, selection.subjects), query.period)
+    if selection.excluded:
+        yield count(among(connection, events.c.subject_id, selection.excluded), query.period, subtracts=True)
+    if not (selection.everything or selection.realms):
+        return
+
+    in_realms = true() if selection.everything else among(connection, events.c.realm_id, selection.realms)
+    since, until = query.period.since, query.period.until
+    first_day = None if since is None else -(-since // DAY)
+    end_day = None if until is None else until // DAY
+    if first_day is not None and end_day is not None and first_day >= end_day:
+        yield count(in_realms, query.period)
+        return
+    # Whole days come from the stored counts, and only the two ends of the period are counted row by row.
+    counted_realms = [tables.ALL_REALMS] if selection.everything else selection.realms
+    yield select(func.sum(event_counts.c.events)).where(
+        among(connection, event_counts.c.realm_id, counted_realms),
+        event_counts.c.kind.in_(kinds),
+        during(event_counts.c.day, Period(first_day, end_day)),
+    )
+    if first_day is not None:
+        yield count(in_realms, Period(since, first_day * DAY))
+    if end_day is not None:
+        yield count(in_realms, Period(end_day * DAY, until))
+
+
+def read_events(
+    connection: Connection, query: EventQuery, count: int, after: tuple[int, bytes] | None, limit: int
+) -> list[Event]:
+    """Returns events newest first. `after` is the time and key of the last one on the page before."""
+    matching = _matching(connection, query, count)
+    if after:
+        at, key = after
+        last_seq = connection.scalar(select(func.min(events.c.seq)).where(events.c.at == at, events.c.key == key))
+        matching &= (events.c.at <= at) & (tuple_(events.c.at, events.c.seq) < (at, last_seq or 0))
+    newest = select(events).where(matching).order_by(events.c.at.desc(), events.c.seq.desc()).limit(limit)
+    rows = connection.execute(newest).all()
+    found = read_subjects(connection, {row.subject_id for row in rows})
+    return [
+        Event(seq, key.hex(), at, EventKind(kind), PastApp(found[subject_id], health, sync, deploy_seq), detail)
+        for seq, key, at, kind, _, subject_id, _, health, sync, deploy_seq, detail in rows
+    ]
+
+
+def read_operations(connection: Connection, wanted: list[tuple[int, StoredOperation]]) -> list[Operation]:
+    """Restores operations, each given with the id of its app."""
+    contents = _blobs(connection, {(app_id, stored.resources) for app_id, stored in wanted if stored.resources})
+    operations = []
+    for app_id, stored in wanted:
+        resources = unpack(contents[app_id, stored.resources], list[StoredResource]) if stored.resources else []
+        raw = [
+            RawSyncedResource(
+                kind=each.kind,
+                name=each.name,
+                group=each.group,
+                namespace=each.namespace,
+                status="SyncFailed" if each.failed else None,
+                message=each.message,
+                hook_type=each.hook_type,
+                images=stored.images.get(position),
+            )
+            for position, each in enumerate(resources)
+        ]
+        operation = Operation(
+            phase=stored.phase,
+            message=stored.message,
+            started_at=_time(stored.started_at),
+            finished_at=_time(stored.finished_at),
+            revision=stored.revision,
+            dry_run=stored.dry_run,
+            partial=stored.partial,
+            automated=stored.automated,
+            initiated_by=stored.initiated_by,
+            retry_count=stored.retry_count,
+            packed_resources=pack_resources(raw),
+        )
+        operations.append(operation)
+    return operations
+
+
+def _time(seconds: int | None) -> str | None:
+    return None if seconds is None else from_seconds(seconds)
+
+
+def _blobs(connection: Connection, keys: Collection[tuple[int, int]]) -> dict[tuple[int, int], bytes]:
+    found = select(blobs.c.app_id, blobs.c.digest, blobs.c.content).where(
+        among(connection, blobs.c.app_id, {app_id for app_id, _ in keys}),
+        among(connection, blobs.c.digest + 0, {digest for _, digest in keys}),
+    )
+    return {(app_id, digest): content for app_id, digest, content in connection.execute(found)}
+
+
+# Apps at a time
+
+
+def read_states(connection: Connection, selection: Selection, time: int) -> list[AppState]:
+    """Returns the state of each selected app that existed at `time`, in no order."""
+    earlier = events.alias()
+    last_seq = (
+        select(earlier.c.seq)
+        .where(earlier.c.app_id == apps.c.id, earlier.c.at <= time)
+        .order_by(earlier.c.at.desc(), earlier.c.seq.desc())
+        .limit(1)
+        .scalar_subquery()
+    )
+    candidates = select(
+        apps.c.uid, apps.c.stream_id, apps.c.plane, apps.c.namespace, apps.c.name, last_seq.label("seq")
+    )
+    candidates = candidates.where(apps.c.ended_at.is_(None) | (apps.c.ended_at > time))
+    if not selection.everything:
+        ever_selected = among(connection, subjects.c.realm_id, selection.realms)
+        ever_selected |= among(connection, subjects.c.id, selection.subjects)
+        candidates = candidates.where(apps.c.id.in_(select(subjects.c.app_id).where(ever_selected)))
+    last = candidates.cte().prefix_with("MATERIALIZED")
+    found = (
+        select(last, events.c.subject_id, events.c.health, events.c.sync, events.c.deploy_seq)
+        .join(events, events.c.seq == last.c.seq)
+        .where(
+            (events.c.kind + 0).not_in((EventKind.DELETED.value, UNWATCHED)),
+            selected(connection, events, selection).is_(true()),
+        )
+    )
+    return [
+        AppState(stream_id, namespace, f"{plane}\0{namespace}\0{name}\0{uid}", *state)
+        for uid, stream_id, plane, namespace, name, _, *state in connection.execute(found)
+    ]
+
+
+# Deploys
+
+_WHOLE_DEPLOYS = select(deploys, events.c.detail, blobs.c.content, *_SUBJECT_COLUMNS).select_from(
+    _join_subject_details(
+        deploys.outerjoin(events, events.c.seq == deploys.c.seq)
+        .outerjoin(blobs, and_(blobs.c.app_id == deploys.c.app_id, blobs.c.digest == deploys.c.sources))
+        .outerjoin(subjects, subjects.c.id == deploys.c.subject_id)
+    )
+)
+
+
+def read_deploy_places(
+    connection: Connection, query: EventQuery, count: int, until_second: int | None, limit: int
+) -> list[DeployPlace]:
+    """Returns the deploys of `until_second`, and at least the `limit` newest before it, in whole seconds."""
+    matching = _matching(connection, query, count)
+    before = true() if until_second is None else events.c.at < until_second
+    newest = select(events.c.at).where(matching, before).order_by(events.c.at.desc()).offset(limit).limit(1)
+    last_second = connection.scalar(newest)
+    seconds = Period(last_second, None if until_second is None else until_second + 1)
+    rows = connection.execute(select(events.c.seq).where(matching, during(events.c.at, seconds)))
+    place = (deploys.c.at, apps.c.plane, apps.c.namespace, apps.c.name)
+    found = (
+        select(deploys.c.seq, deploys.c.app_id, deploys.c.deploy_id, *place)
+        .join(apps, apps.c.id == deploys.c.app_id)
+        .where(among(connection, deploys.c.seq, rows.scalars().all()))
+        .order_by(deploys.c.app_id.desc())
+    )
+    places: list[DeployPlace] = []
+    newest_app_ids: dict[tuple[int, str], int] = {}
+    for seq, app_id, deploy_id, at, plane, namespace, name in connection.execute(found):
+        app = f"{plane}\0{namespace}\0{name}"
+        # Deploy ids start again when an app is created again, so in one second the earlier app's must sort last.
+        age = newest_app_ids.setdefault((at, app), app_id) - app_id
+        earlier_app = f"~{age:019d}" if age else ""
+        places.append(DeployPlace(seq, at, f"{app}\0{earlier_app}{2**31 - deploy_id:010d}"))
+    return places
+
+
+def read_deploys(connection: Connection, seqs: Collection[int]) -> dict[int, StoredDeploy]:
+    """Returns the deploys by seq. Those that retention has removed are left out."""
+    rows = connection.execute(_WHOLE_DEPLOYS.where(among(connection, deploys.c.seq, seqs)))
+    return {row.seq: _stored_deploy(row) for row in rows}
+
+
+def _stored_deploy(row: Row[Any]) -> StoredDeploy:
+    sources = [source.restore() for source in unpack(row.content, list[StoredSource])]
+    revisions = unpack(row.revisions, list[str | None]) if row.revisions else [row.revision]
+    deploy = Deploy(
+        deploy_id=row.deploy_id,
+        revision=row.revision,
+        started_at=_time(row.started_at),
+        deployed_at=_time(row.deployed_at),
+        automated=row.automated,
+        initiated_by=row.initiated_by,
+        rollback_of=row.rollback_of,
+        sources=tuple(map(PinnedSource, sources, revisions)),
+    )
+    subject = _subject(row[-len(_SUBJECT_COLUMNS) :])
+    return StoredDeploy(row.seq, row.at, subject, deploy, row.previous_seq, row.secrets, _images(row.detail))
+
+
+def read_images(
+    connection: Connection, wanted: Sequence[tuple[App, Deploy]]
+) -> dict[tuple[str, Deploy], tuple[str, ...]]:
+    found = (
+        select(apps.c.plane, apps.c.uid, deploys.c.deploy_id, deploys.c.deployed_at, events.c.detail)
+        .join(deploys, deploys.c.app_id == apps.c.id)
+        .join(events, events.c.seq == deploys.c.seq)
+        .where(
+            among(connection, apps.c.name, {app.name for app, _ in wanted}),
+            among(connection, deploys.c.deploy_id, {deploy.deploy_id for _, deploy in wanted}),
+            events.c.detail.is_not(None),
+        )
+        .order_by(apps.c.id)  # If two clusters of one name have the uid, the newer counts.
+    )
+    details = {(plane, uid, id, _time(at)): detail for plane, uid, id, at, detail in connection.execute(found)}
+    return {
+        (app.id, deploy): images
+        for app, deploy in wanted
+        if (images := _images(details.get((app.plane, app.uid, deploy.deploy_id, deploy.deployed_at))))
+    }
+
+
+def _images(detail: bytes | None) -> tuple[str, ...] | None:
+    operation = unpack(detail, Detail).operation if detail else None
+    return tuple(sorted({image for each in operation.images.values() for image in each})) if operation else None
+
+
+def lacks_deploys(connection: Connection, selection: Selection, period: Period) -> bool:
+    """Whether a selected app is known to have had deploys in the period that the ledger does not hold."""
+    missing = tables.missing_deploys
+    found = select(missing.c.id).where(
+        selected(connection, missing, selection),
+        during(missing.c.until, Period(since=period.since)),
+        during(missing.c.since, Period(until=period.until)),
+    )
+    return connection.scalar(found.limit(1)) is not None

@@ -1,0 +1,441 @@
+"""Compares an observation of an app with what is remembered of it, and says what happened. It does no I/O."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+import msgspec
+
+from gateway.formats.times import Timestamp
+from gateway.formats.urls import normalize_repo_url
+from gateway.ledger.observations import Arrival, Observation
+from gateway.ledger.older_masks import with_masks_filled
+from gateway.ledger.records import STATE, EventKind, to_seconds
+from gateway.ledger.redaction import HiddenValues, RedactedSource, Redactor
+from gateway.ledger.stored import (
+    Detail,
+    LastDeploy,
+    Memory,
+    StoredChange,
+    StoredOperation,
+    StoredResource,
+    StoredSource,
+    number_digest,
+)
+from gateway.model.application import Deploy, PinnedSources, Source
+from gateway.model.operation import Operation
+from gateway.values.diff import changed_leaves
+from gateway.values.masking import MASK
+from gateway.values.paths import format_path
+
+_FINISHED_PHASES = ("Succeeded", "Failed", "Error")
+CLOCK_SKEW_SECONDS = 300  # A time in an object that is further ahead than this is not believed.
+
+
+class NewEvent(NamedTuple):
+    seq: int
+    kind: int
+    at: int
+    identity: object  # tells it from the app's other events of its kind, in the same way on every replica
+    health: str | None
+    sync: str | None
+    deploy_seq: int | None
+    detail: Detail | None
+
+
+class NewDeploy(NamedTuple):
+    seq: int
+    at: int
+    deploy: Deploy
+    sources: int  # the digest of their blob
+    secrets: int
+    state: int
+    state_since: int
+    previous_seq: int | None
+
+
+class EarlierState(NamedTuple):
+    """The deploys of an app that had one state: the same revisions and settings."""
+
+    first_seq: int
+    last_deploy_id: int
+
+
+class Earlier(Protocol):
+    """What is already recorded of the app."""
+
+    def states(self, *, has_stored_rows: bool) -> dict[int, EarlierState]: ...
+
+    def has_deploy(self, deploy: Deploy) -> bool: ...
+
+    def has_operation(self, started: int) -> bool: ...
+
+
+@dataclass
+class Outcome:
+    """The rows to write for one observation."""
+
+    memory: Memory
+    events: list[NewEvent] = field(default_factory=list)
+    deploys: list[NewDeploy] = field(default_factory=list)
+    blobs: dict[int, object] = field(default_factory=dict)  # by digest
+    finished_deploy: tuple[int, Detail] | None = None  # the seq of a deploy whose operation has now ended
+    missing: list[tuple[int, int]] = field(default_factory=list)  # the first and last second of unseen deploys
+    deleted_at: int | None = None
+    lacks_syncs: bool = False  # some were left out after one that was dated ahead
+
+
+def _seconds(time: Timestamp | None) -> int | None:
+    return to_seconds(time) if time else None
+
+
+def _entry(deploy: Deploy) -> tuple[int, int]:
+    return _seconds(deploy.deployed_at) or 0, deploy.deploy_id
+
+
+def operation_mark(operation: Operation | None) -> tuple[str | None, str] | None:
+    return (operation.started_at, operation.phase) if operation else None
+
+
+def finished_mark(operation: Operation) -> str:
+    return f"{operation.started_at} {operation.finished_at} {operation.dry_run} {operation.partial}"
+
+
+def newest_entry(deploys: tuple[Deploy, ...]) -> tuple[int, int] | None:
+    return _entry(deploys[0]) if deploys else None
+
+
+class Transition:
+    """Works out one Outcome. `at` is the best known time of the change, for an event that has none of its own."""
+
+    def __init__(
+        self,
+        observation: Observation,
+        before: Memory | None,
+        at: int,
+        redactor: Redactor,
+        seqs: Iterator[int],
+        earlier: Earlier,
+    ) -> None:
+        self._observation, self._app = observation, observation.app
+        self._is_new = before is None
+        self._memory = msgspec.structs.replace(before) if before else Memory()
+        self._at = max(at, self._memory.at)
+        self._redactor, self._seqs, self._earlier = redactor, seqs, earlier
+        self._outcome = Outcome(self._memory)
+        self._redacted: dict[Source, RedactedSource] = {}
+        self._states: dict[int, EarlierState] | None = None
+        self._is_listed = observation.arrival is Arrival.LISTED
+
+    def run(self, *, subject_changed: bool) -> Outcome:
+        app, memory = self._app, self._memory
+        was = (memory.health, memory.sync)
+        if self._is_listed:
+            memory.health = memory.sync = None  # Neither is known for the time of what is recovered from history.
+        if self._is_new:
+            self._note_creation()
+        self._outcome.lacks_syncs = self._follows_ignored_syncs()
+        self._note_history()
+        self._note_operation()
+        self._note_partial_apply()
+        has_deployed = bool(self._outcome.deploys)
+        memory.health, memory.sync = (app.health, app.sync) if self._is_new or self._is_listed else was
+        if not self._is_new:
+            self._note_status(*was)
+        self._note_spec()
+        if self._observation.deleted:
+            self._outcome.deleted_at = self._add(EventKind.DELETED.value, self._in_order(self._at), None).at
+        elif self._outcome.events or subject_changed or has_deployed or self._is_new:
+            self._note_state()
+        return self._outcome
+
+    def _add(self, kind: int, at: int, identity: object, detail: Detail | None = None, seq: int = 0) -> NewEvent:
+        memory = self._memory
+        deploy_seq = memory.deploy.seq if memory.deploy else None
+        event = NewEvent(seq or next(self._seqs), kind, at, identity, memory.health, memory.sync, deploy_seq, detail)
+        self._outcome.events.append(event)
+        memory.at = max(memory.at, at)
+        return event
+
+    def _believed(self, seconds: int | None) -> int:
+        if seconds is None or not 0 < seconds <= self._observation.seen_at + CLOCK_SKEW_SECONDS:
+            return self._at
+        return seconds
+
+    def _in_order(self, at: int) -> int:
+        """Keeps a change of state from being dated before the one that it follows."""
+        return max(at, self._memory.at)
+
+    def _note_state(self) -> None:
+        """Adds a row for the app's present state, unless its newest row already tells that."""
+        memory = self._memory
+        last = self._outcome.events[-1] if self._outcome.events else None
+        if not last or last.at < memory.at or (last.health, last.sync) != (memory.health, memory.sync):
+            self._add(STATE, self._in_order(self._at), None)
+
+    def _note_creation(self) -> None:
+        if not self._is_listed:
+            self._memory.health, self._memory.sync = self._app.health, self._app.sync
+        if self._observation.created_at or not self._is_listed:
+            self._add(EventKind.CREATED.value, self._believed(self._observation.created_at), None)
+
+    # Deploys
+
+    def _note_history(self) -> None:
+        memory, history = self._memory, self._app.deploys[::-1]
+        if not history:
+            memory.history_since = None
+            return
+        entries = [_entry(deploy) for deploy in history]
+        first_new = self._first_new_entry(history, entries)
+        known_until = memory.at
+        kept = {deploy.deploy_id for deploy in history[:first_new]}
+        memory.secrets = {id: number for id, number in memory.secrets.items() if id in kept}
+        memory.rollbacks = {id: target for id, target in memory.rollbacks.items() if id in kept}
+        for position in range(first_new, len(history)):
+            deploy = history[position]
+            expected_id = memory.entry[1] + 1 if memory.entry else 0
+            # In an unbroken watch no entry can have been missed, even if the ids start again.
+            is_unbroken = not (self._is_listed or self._is_new)
+            skips_ids = self._skips_ids(entries[position])
+            self._outcome.lacks_syncs |= skips_ids
+            follows = deploy.deploy_id == expected_id or (is_unbroken and not skips_ids)
+            if not follows:
+                self._note_missing_deploys(deploy, known_until)
+            self._add_deploy(deploy, history[:position], follows=follows)
+            memory.entry, known_until = entries[position], memory.at
+        memory.history_since = min(entries)[0]
+
+    def _first_new_entry(self, history: tuple[Deploy, ...], entries: list[tuple[int, int]]) -> int:
+        """Return how many of the entries, oldest first, are already recorded."""
+        last = self._memory.entry
+        if last is None:
+            return 0
+        if last in entries:
+            return entries.index(last) + 1
+        # The history was trimmed, cleared or restored. An earlier time proves nothing, since a clock may be wrong.
+        for position in reversed(range(len(entries))):
+            if entries[position] <= last and self._earlier.has_deploy(history[position]):
+                return position + 1
+        return 0
+
+    def _skips_ids(self, entry: tuple[int, int]) -> bool:
+        """Whether the ids jump after a deploy that is dated later. Format 0001 left out those that followed one."""
+        last = self._memory.entry
+        return last is not None and entry[0] <= last[0] and entry[1] > last[1] + 1
+
+    def _note_missing_deploys(self, before: Deploy, known_until: int) -> None:
+        last, until = self._memory.entry, self._time_of(before)
+        since = min(last[0], known_until) if last else self._observation.created_at or 0
+        self._outcome.missing.append((min(since, until), until))
+
+    def _time_of(self, deploy: Deploy) -> int:
+        return self._believed(_seconds(deploy.deployed_at or deploy.started_at))
+
+    def _add_deploy(self, deploy: Deploy, earlier: tuple[Deploy, ...], *, follows: bool) -> None:
+        memory, seq = self._memory, next(self._seqs)
+        at = self._time_of(deploy)
+        sources = [self._redact(pinned.source).stored for pinned in deploy.sources]
+        secrets = self._secrets_number(deploy, earlier, seq)
+        revisions = [pinned.revision for pinned in deploy.sources] or [deploy.revision]
+        state = deploy_state(revisions, sources, secrets, seq)
+
+        if self._states is None:
+            self._states = self._earlier.states(has_stored_rows=memory.deploy is not None)
+        same = self._states.get(state)
+        state_since = same.first_seq if same else seq
+        is_rollback = memory.deploy is not None and state_since < memory.deploy.state_since
+        rollback_of = same.last_deploy_id if same and is_rollback else None
+        self._states[state] = EarlierState(state_since, deploy.deploy_id)
+
+        previous_seq = memory.deploy.seq if memory.deploy and follows else None
+        recorded = msgspec.structs.replace(deploy, rollback_of=rollback_of)
+        self._outcome.deploys.append(
+            NewDeploy(seq, at, recorded, self._blob(sources), secrets, state, state_since, previous_seq)
+        )
+        memory.deploy = LastDeploy(seq, deploy.deploy_id, _seconds(deploy.started_at), deploy.revision, state_since)
+        if secrets:
+            memory.secrets = memory.secrets | {deploy.deploy_id: secrets}
+        if rollback_of is not None:
+            memory.rollbacks = memory.rollbacks | {deploy.deploy_id: rollback_of}
+        self._add(EventKind.DEPLOYED.value, at, (deploy.deploy_id, deploy.deployed_at), seq=seq)
+
+    def _secrets_number(self, deploy: Deploy, earlier: tuple[Deploy, ...], seq: int) -> int:
+        """Numbers a deploy's masked values: as an entry still in Argo CD's history with the same ones, else anew."""
+        hidden = self._hidden(deploy.sources)
+        if not any(hidden):
+            return 0
+        for other in reversed(earlier):
+            if other.deploy_id in self._memory.secrets and self._hidden(other.sources) == hidden:
+                return self._memory.secrets[other.deploy_id]
+        return seq
+
+    def _redact(self, source: Source) -> RedactedSource:
+        if source not in self._redacted:
+            self._redacted[source] = self._redactor.source(source)
+        return self._redacted[source]
+
+    def _hidden(self, sources: PinnedSources) -> list[HiddenValues]:
+        return [self._redact(pinned.source).hidden for pinned in sources]
+
+    def _blob(self, content: object) -> int:
+        key = number_digest(content)
+        self._outcome.blobs[key] = content
+        return key
+
+    # Operations
+
+    def _follows_ignored_syncs(self) -> bool:
+        """Whether format 0001 was ignoring the app's syncs, since they started before one that was dated ahead."""
+        memory, operation = self._memory, self._app.operation
+        if not memory.has_older_masks or operation is None:
+            return False
+        started = _seconds(operation.started_at) or 0
+        return started < memory.finished_start and not self._earlier.has_operation(started)
+
+    def _note_operation(self) -> None:
+        """Records an operation once, when it has ended. Retries keep it Running, so they are not seen here."""
+        memory, operation = self._memory, self._app.operation
+        memory.operation = operation_mark(operation)
+        if operation is None:
+            return
+        if operation.phase not in _FINISHED_PHASES:
+            memory.finished = None
+            return
+        started = _seconds(operation.started_at) or 0
+        mark = finished_mark(operation)
+        if mark == memory.finished:
+            return
+        if started < memory.finished_start and self._earlier.has_operation(started):
+            return  # The app was restored to an earlier state. If it was not, one of the two clocks was wrong.
+        memory.finished_count = memory.finished_count + 1 if started == memory.finished_start else 1
+        memory.finished = mark
+        memory.finished_start = started
+
+        if operation.applied_in_full:
+            if not self._app.deploys:
+                self._add_deploy_without_history(operation)
+            if memory.deploy and memory.deploy.started_at == _seconds(operation.started_at):
+                self._outcome.finished_deploy = (memory.deploy.seq, Detail(self._stored_operation(operation)))
+            return
+        kind = EventKind.SYNC_FAILED if operation.failed and not operation.dry_run else EventKind.SYNC_WITHOUT_DEPLOY
+        at = self._believed(_seconds(operation.finished_at))
+        self._add(kind.value, at, (started, memory.finished_count), Detail(self._stored_operation(operation)))
+
+    def _add_deploy_without_history(self, operation: Operation) -> None:
+        """With `revisionHistoryLimit: 0` Argo CD writes no entry, so the ledger numbers the deploy itself."""
+        last = self._memory.deploy
+        deploy = Deploy(
+            deploy_id=last.deploy_id + 1 if last else 0,
+            revision=operation.revision,
+            started_at=operation.started_at,
+            deployed_at=operation.finished_at,
+            automated=operation.automated,
+            initiated_by=operation.initiated_by,
+            rollback_of=None,
+            sources=self._observation.synced,
+        )
+        if self._is_listed:
+            self._note_missing_deploys(deploy, self._memory.at)
+        self._add_deploy(deploy, (), follows=not self._is_listed)
+
+    def _stored_operation(self, operation: Operation) -> StoredOperation:
+        resources, text = operation.resources, self._redactor.text
+        stored = [
+            StoredResource(
+                each.group, each.kind, each.namespace, each.name, each.hook_type, each.failed, text(each.message)
+            )
+            for each in resources
+        ]
+        return StoredOperation(
+            phase=operation.phase,
+            message=text(operation.message),
+            started_at=_seconds(operation.started_at),
+            finished_at=_seconds(operation.finished_at),
+            revision=operation.revision,
+            dry_run=operation.dry_run,
+            partial=operation.partial,
+            automated=operation.automated,
+            initiated_by=operation.initiated_by,
+            retry_count=operation.retry_count,
+            resources=self._blob(stored) if stored else None,
+            images={position: list(each.images) for position, each in enumerate(resources) if each.images},
+        )
+
+    def _note_partial_apply(self) -> None:
+        app = self._app
+        if app.partial_apply:
+            self._memory.partial_apply = (app.partial_apply.revision, self._redactor.text(app.partial_apply.message))
+        elif self._outcome.deploys or (app.operation and app.operation.applied_in_full):
+            self._memory.partial_apply = None
+
+    # State
+
+    def _note_status(self, health: str | None, sync: str | None) -> None:
+        app, memory = self._app, self._memory
+        if app.health != health:
+            memory.health = app.health
+            changed_at = _seconds(app.health_changed_at)
+            at = self._believed(changed_at) if changed_at and changed_at >= memory.at - 1 else self._at
+            self._add_change(EventKind.HEALTH_CHANGED, at, Detail(changes=[StoredChange("health", health, app.health)]))
+        if app.sync != sync:
+            memory.sync = app.sync
+            detail = Detail(changes=[StoredChange("sync", sync, app.sync)])
+            self._add_change(EventKind.SYNC_STATUS_CHANGED, self._at, detail)
+
+    def _add_change(self, kind: EventKind, at: int, detail: Detail) -> None:
+        self._add(kind.value, self._in_order(at), self._observation.version or self._observation.seen_at, detail)
+
+    def _note_spec(self) -> None:
+        memory, written = self._memory, self._observation.spec
+        before, earlier_project = memory.spec, memory.project
+        memory.project = self._app.effective_project
+        if written is None:
+            return
+        memory.spec = self._redactor.spec(written)
+        if memory.has_older_masks:
+            before, memory.has_older_masks = with_masks_filled(before, memory.spec), False
+        already_noted, memory.uncompared_secrets = memory.uncompared_secrets, self._uncompared_secrets()
+        if before is None:
+            return
+        changes = []
+        if before != memory.spec:
+            old, new = {"spec": before}, {"spec": memory.spec}
+            changes = [StoredChange(each.path, each.before, each.after) for each in changed_leaves(old, new, old, new)]
+        listed = {*already_noted, *(change.path for change in changes)}
+        changes += [StoredChange(path, MASK, MASK) for path in memory.uncompared_secrets if path not in listed]
+        if changes:
+            moved_from = earlier_project if earlier_project != memory.project else None
+            self._add_change(EventKind.SPEC_CHANGED, self._at, Detail(changes=changes, earlier_project=moved_from))
+
+    def _uncompared_secrets(self) -> list[str]:
+        """Finds the masked values that were just edited: the status still has the sources as they were before."""
+        app, paths = self._app, set()
+        has_several = bool((self._observation.spec or {}).get("sources"))
+        for position, (now, then) in enumerate(zip(app.sources, app.compared, strict=False)):
+            if now.source == then.source or app.hydrator:
+                continue
+            new, old = self._redact(now.source).hidden, self._redact(then.source).hidden
+            place = ("spec", "sources", position) if has_several else ("spec", "source")
+            for path in new.keys() & old.keys():
+                if new[path] != old[path]:
+                    paths.add(format_path(place + _setting_path(path)))
+        return sorted(paths)
+
+
+def _setting_path(path: tuple[str | int, ...]) -> tuple[str | int, ...]:
+    """Cuts a path that leads into a setting's YAML text, which is one leaf of the spec."""
+    if path[:2] == ("helm", "values"):
+        return path[:2]
+    return path[:4] if path[:2] == ("kustomize", "patches") else path
+
+
+def deploy_state(revisions: list[str | None], sources: list[StoredSource], secrets: int, seq: int) -> int:
+    """Return a number that an app's deploys share if they have the same revisions and settings."""
+    return number_digest((revisions, list(map(_settings, sources)), secrets) if any(revisions) else seq)
+
+
+def _settings(source: StoredSource) -> StoredSource:
+    """Leaves out what cannot change the rendering, so that pinning `targetRevision` to an old commit is a rollback."""
+    url = normalize_repo_url(source.repo_url)
+    return msgspec.structs.replace(source, repo_url=url, target_revision=None, name=None)

@@ -1,0 +1,320 @@
+"""The ledger as one caller may see it. Resolvers reach it through this gate and no other way."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
+from operator import attrgetter
+from typing import NamedTuple, TypeVar
+
+from sqlalchemy import Connection
+
+from gateway.errors import BadUserInput
+from gateway.fleet.paging import Order, Page, check_page_size
+from gateway.fleet.view import FleetView
+from gateway.formats.times import Timestamp
+from gateway.ledger.coverage import RECENT_SECONDS, StoredCoverage, Watched, read_coverage
+from gateway.ledger.naming import PastNaming
+from gateway.ledger.pages import CoveredPage
+from gateway.ledger.records import (
+    AppGap,
+    Coverage,
+    Event,
+    EventKind,
+    PastApp,
+    Period,
+    Realm,
+    Selection,
+    StoredDeploy,
+    from_seconds,
+    to_seconds,
+)
+from gateway.ledger.scope import Scope
+from gateway.ledger.service import Ledger, Mode
+from gateway.ledger.sql import reading
+from gateway.ledger.sql.reading import EventQuery, SubjectName, SubjectTerms
+from gateway.ledger.sql.streams import StreamKey
+from gateway.ledger.stored import StoredOperation
+from gateway.ledger.visibility import Visibility
+from gateway.model.application import App, Deploy
+from gateway.model.kinds import FeedState
+from gateway.model.operation import Operation
+from gateway.runtime.yielding import in_chunks
+
+T = TypeVar("T")
+
+_WRITE_WAIT_SECONDS = 1  # for changes that the fleet already shows
+_FEW_APPS = 500  # Up to this many, the database finds their subjects by name.
+
+
+class _Place(NamedTuple):
+    """Stands for a row while a page is cut."""
+
+    sort_key: str
+    time: Timestamp | None
+    position: int
+
+
+_EVENTS: Order[_Place] = Order("events", attrgetter("time"), descending=True)
+_PAST_APPS: Order[_Place] = Order("past apps", by_value=False)
+_DEPLOYS: Order[_Place] = Order("deploys", attrgetter("time"), descending=True)
+
+
+class Chosen(NamedTuple):
+    """What a scope comes to for the caller."""
+
+    selection: Selection
+    planes: Collection[str]
+    watched: Watched
+    is_whole: bool  # no subject is withheld for want of the policy
+    is_written: bool  # the ledger holds every change that the fleet shows
+
+    def coverage(self, period: Period, *, needs_watch: bool = True) -> Coverage:
+        found = self.watched.coverage(self.planes, period, needs_watch=needs_watch)
+        return Coverage(found.complete and self.is_whole, found.since, found.gaps)
+
+
+class LedgerView:
+    def __init__(self, ledger: Ledger, view: FleetView) -> None:
+        self._ledger, self._view = ledger, view
+        self.visibility = Visibility(view)
+
+    async def read(self, work: Callable[[Connection], T]) -> T:
+        """Runs statements of `sql`. Confine them to a Selection from `choose`."""
+        return await self._ledger.read(work)
+
+    # Choosing subjects
+
+    async def choose(self, scope: Scope, apps: Sequence[App] | None = None) -> Chosen:
+        """Finds the subjects in the scope that the caller sees. `apps` narrows them to those with these apps' names."""
+        await self._ledger.require_available()
+        is_written = await self._ledger.wait_until_written(_WRITE_WAIT_SECONDS)
+        planes = self._readable_planes(scope.planes)
+        clusters = await self._ledger.cluster_numbers()
+        realms, stored = await self.read(
+            lambda connection: (reading.read_realms(connection), read_coverage(connection, clusters))
+        )
+        own = [realm for realm in realms.values() if realm.cluster_number == clusters.get(realm.plane)]
+        in_scope = [realm for realm in own if realm.plane in planes and scope.admits_realm(realm)]
+        visible = [realm for realm in in_scope if self.visibility.sees_realm(realm) is not False]
+        takes_whole = scope.takes_whole_realms and apps is None
+        whole = [realm.id for realm in visible if takes_whole and self.visibility.sees_realm(realm)]
+        if len(whole) == len(realms):
+            selection = Selection(everything=True, newest_realm=max(realms, default=0))
+        else:
+            others = {realm.id: realm for realm in visible if not (takes_whole and self.visibility.sees_realm(realm))}
+            selection = await self._choose_subjects(scope, apps, whole, others)
+            if len(selection.realms) == len(realms) and not selection.excluded:
+                selection = Selection(everything=True, newest_realm=max(realms, default=0))
+        app_gaps = [gap for gap in stored.app_gaps if gap.plane in planes and self._could_include(gap, scope, apps)]
+        withheld = [error for plane, error in self.visibility.withheld.items() if plane in planes]
+        for error in withheld:
+            self._view.add_warning(error)
+        is_whole = not withheld and not any(map(self._view.access_error, planes))
+        watched = Watched(stored, self._expected(stored, is_written), app_gaps)
+        return Chosen(selection, planes, watched, is_whole, is_written)
+
+    def _could_include(self, gap: AppGap, scope: Scope, apps: Sequence[App] | None) -> bool:
+        """Whether the answer could lack something of the gap's app. Its labels and destination are not known."""
+        if scope.names is not None and gap.name not in scope.names:
+            return False
+        place = (gap.plane, gap.namespace, gap.name)
+        if apps is not None and not any((app.plane, app.namespace, app.name) == place for app in apps):
+            return False
+        realms = [Realm(0, gap.plane, gap.namespace, project) for project in gap.projects]
+        in_scope = [realm for realm in realms if scope.admits_realm(realm) and scope.admits_name(realm, gap.name)]
+        return any(self.visibility.sees_name(realm, gap.name) for realm in in_scope)
+
+    def _readable_planes(self, names: Collection[str] | None) -> set[str]:
+        """Returns the planes in scope. One whose policy cannot be read adds a warning, or raises if all are such."""
+        planes = {plane.name for plane in self._view.planes if names is None or plane.name in names}
+        errors = [error for plane in sorted(planes) if (error := self._view.access_error(plane))]
+        if errors and len(errors) == len(planes):
+            raise errors[0]
+        for error in errors:
+            self._view.add_warning(error)
+        for plane in planes:
+            self._view.mark_plane_used(plane)
+        return planes
+
+    async def _choose_subjects(
+        self, scope: Scope, apps: Sequence[App] | None, whole: list[int], realms: dict[int, Realm]
+    ) -> Selection:
+        if not realms:
+            return Selection(realms=whole)
+        names = scope.names
+        places = None if apps is None else {(app.plane, app.namespace, app.name) for app in apps}
+        if places is not None and len(places) <= _FEW_APPS:
+            names = {name for _, _, name in places}
+        terms = SubjectTerms(names, scope.clusters, scope.destination_namespaces)
+        passing = None
+        if scope.tests:
+            subjects = await self.read(partial(reading.find_subjects, realm_ids=realms, terms=terms))
+            found = [SubjectName(subject.id, subject.realm.id, subject.name) for subject in subjects]
+            passing, naming = set[int](), PastNaming(self._view)
+            async for some in in_chunks(subjects):
+                # A test may add a warning, so it is given only what the caller sees.
+                seen = filter(self.visibility.sees, some)
+                passing.update(subject.id for subject in seen if all(test(subject, naming) for test in scope.tests))
+        else:
+            found = await self.read(partial(reading.find_subject_names, realm_ids=realms, terms=terms))
+
+        taken, left = defaultdict[int, list[int]](list), defaultdict[int, list[int]](list)
+        async for chunk in in_chunks(found):
+            for id, realm_id, name in chunk:
+                realm = realms[realm_id]
+                is_taken = (
+                    (passing is None or id in passing)
+                    and (places is None or (realm.plane, realm.namespace, name) in places)
+                    and scope.admits_name(realm, name)
+                    and self.visibility.sees_name(realm, name)
+                )
+                (taken if is_taken else left)[realm_id].append(id)
+        chosen, excluded = [], []
+        for realm_id, ids in taken.items():
+            # Most of a realm is quicker to count as the whole less the rest. But that takes in a subject that is added
+            # meanwhile, so it is done only where the caller sees all.
+            is_most = terms == SubjectTerms() and len(ids) > len(left[realm_id])
+            if is_most and self.visibility.sees_realm(realms[realm_id]):
+                whole.append(realm_id)
+                excluded += left[realm_id]
+            else:
+                chosen += ids
+        return Selection(realms=whole, subjects=chosen, excluded=excluded)
+
+    def _expected(self, stored: StoredCoverage, is_written: bool) -> dict[StreamKey, bool]:
+        """Returns the streams that an answer needs, and whether each is recorded up to now."""
+        if self._ledger.mode is Mode.RECORD:
+            return {
+                recorder.key: recorder.state is FeedState.LIVE and is_written and not recorder.is_catching_up
+                for recorder in self._ledger.recorders
+                if recorder.state is not FeedState.NOT_SERVED
+            }
+        if self._ledger.mode is Mode.SNAPSHOT:
+            return {StreamKey(plane.name): not plane.stale for plane in self._view.planes}
+        expected: dict[StreamKey, bool] = {}
+        for plane in self._view.planes:
+            own = [stream for stream in stored.streams if stream.key.plane == plane.name]
+            newest = max((stream.watched_until or 0 for stream in own), default=0)
+            current = [stream.key for stream in own if (stream.watched_until or 0) > newest - RECENT_SECONDS]
+            expected |= dict.fromkeys(current or [StreamKey(plane.name)], newest > time.time() - RECENT_SECONDS)
+        return expected
+
+    def _is_stale(self, chosen: Chosen) -> bool:
+        return not chosen.is_written or not chosen.is_whole or any(map(self._view.is_stale, chosen.planes))
+
+    # Lists
+
+    async def events(
+        self, scope: Scope, kinds: Collection[EventKind] | None, period: Period, first: int, after: str | None
+    ) -> CoveredPage[Event]:
+        check_page_size(first)
+        last = None if after is None else _event_position(after)
+        chosen = await self.choose(scope)
+        query = EventQuery(chosen.selection, set(EventKind if kinds is None else kinds), period)
+
+        def read(connection: Connection) -> tuple[int, list[Event]]:
+            count = reading.count_events(connection, query)
+            return count, reading.read_events(connection, query, count, last, first + 1) if count else []
+
+        count, events = await self.read(read)
+        return CoveredPage(
+            events[:first],
+            lambda position: _EVENTS.cursor(_Place(events[position].id, events[position].at, position)),
+            total_count=count,
+            has_next=len(events) > first,
+            has_previous=after is not None,
+            coverage=chosen.coverage(period),
+            stale=self._is_stale(chosen),
+        )
+
+    async def apps_at(self, scope: Scope, moment: Timestamp, first: int, after: str | None) -> CoveredPage[PastApp]:
+        check_page_size(first)
+        chosen, second = await self.choose(scope), to_seconds(moment)
+        unwatched_planes, unwatched_apps = chosen.watched.planes_in_gap(second), chosen.watched.apps_in_gap(second)
+
+        def read(connection: Connection) -> tuple[Page[_Place], list[PastApp]]:
+            states = reading.read_states(connection, chosen.selection, second)
+            places = [
+                _Place(state.sort_key, None, position)
+                for position, state in enumerate(states)
+                if not chosen.watched.has_left(state.stream_id, state.namespace, second)
+            ]
+            page = Page(sorted(places), _PAST_APPS, first, after, stale=False)
+            shown = [states[place.position] for place in page.nodes]
+            subjects = reading.read_subjects(connection, [state.subject_id for state in shown])
+            apps = []
+            for state in shown:
+                subject = subjects[state.subject_id]
+                place = (subject.realm.plane, subject.realm.namespace, subject.name)
+                is_unwatched = subject.realm.plane in unwatched_planes or place in unwatched_apps
+                health, sync = (None, None) if is_unwatched else (state.health, state.sync)
+                apps.append(PastApp(subject, health, sync, state.deploy_seq))
+            return page, apps
+
+        page, apps = await self.read(read)
+        now = min(second, int(time.time()))
+        return CoveredPage(
+            apps,
+            lambda position: _PAST_APPS.cursor(page.nodes[position]),
+            total_count=page.total_count,
+            has_next=page.page_info.has_next_page,
+            has_previous=page.page_info.has_previous_page,
+            coverage=chosen.coverage(Period(now, now + 1)),
+            stale=self._is_stale(chosen),
+        )
+
+    async def deploys(self, chosen: Chosen, period: Period, first: int, after: str | None) -> CoveredPage[StoredDeploy]:
+        """Lists deploys in the order, and with the cursors, that the list of Argo CD's own history has."""
+        check_page_size(first)
+        last_time = None if after is None else _DEPLOYS.read_cursor(after)[0]
+        until_second = _cursor_seconds(last_time) if last_time else None
+        query = EventQuery(chosen.selection, [EventKind.DEPLOYED], period)
+
+        def read(connection: Connection) -> CoveredPage[StoredDeploy]:
+            count = reading.count_events(connection, query)
+            found = reading.read_deploy_places(connection, query, count, until_second, first) if count else []
+            places = [_Place(each.sort_key, from_seconds(each.at), each.seq) for each in found]
+            page = Page(sorted(places), _DEPLOYS, first, after, stale=False)
+            stored = reading.read_deploys(connection, [place.position for place in page.nodes])
+            coverage = chosen.coverage(period, needs_watch=False)
+            is_complete = coverage.complete and not reading.lacks_deploys(connection, chosen.selection, period)
+            return CoveredPage(
+                [stored[place.position] for place in page.nodes],
+                lambda position: _DEPLOYS.cursor(page.nodes[position]),
+                total_count=count,
+                has_next=page.page_info.has_next_page,
+                has_previous=after is not None,
+                coverage=Coverage(is_complete, coverage.since, coverage.gaps),
+                stale=False,
+            )
+
+        return await self.read(read)
+
+    # Joins
+
+    async def stored_deploys(self, seqs: Collection[int]) -> dict[int, StoredDeploy]:
+        """Reads deploys whatever their project. Check each with `visibility` before it is shown."""
+        return await self.read(partial(reading.read_deploys, seqs=seqs))
+
+    async def images(self, wanted: Sequence[tuple[App, Deploy]]) -> dict[tuple[str, Deploy], tuple[str, ...]]:
+        """Finds the applied images of deploys that the caller already holds, by app id and deploy."""
+        return await self.read(partial(reading.read_images, wanted=wanted))
+
+    async def operations(self, wanted: list[tuple[int, StoredOperation]]) -> list[Operation]:
+        return await self.read(partial(reading.read_operations, wanted=wanted))
+
+
+def _cursor_seconds(time: str) -> int:
+    try:
+        return to_seconds(time)
+    except (ValueError, OverflowError):
+        raise BadUserInput("after: not a cursor; pass a pageInfo.endCursor as it came") from None
+
+
+def _event_position(cursor: str) -> tuple[int, bytes]:
+    time, id = _EVENTS.read_cursor(cursor)
+    try:
+        return _cursor_seconds(time or ""), bytes.fromhex(id)
+    except ValueError:
+        raise BadUserInput("after: not a cursor; pass a pageInfo.endCursor as it came") from None

@@ -1,0 +1,1 @@
+"""Works out what an app's sources read and render."""

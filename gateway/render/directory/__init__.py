@@ -1,0 +1,1 @@
+"""Renders a plain directory of manifests."""

@@ -1,0 +1,100 @@
+"""Pins the sources of an app that Argo CD has never compared to the heads of their `targetRevision`.
+
+Whatever reads an app's files calls `resolve_heads` first. The commits become part of the request, which keys the
+caches, so an answer follows the head without any cache having to be cleared.
+"""
+
+import asyncio
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from gateway.errors import GatewayError, SourceUnavailable
+from gateway.formats.semver import is_version
+from gateway.model.application import PinnedSource, Source
+from gateway.render.request import ProjectRepoScope, ValuesRequest
+from gateway.runtime.yielding import LoopYielder, in_chunks
+from gateway.sources.charts import ChartRequest, ChartStore
+from gateway.sources.git import GitStore
+
+_EXACT_VERSION = re.compile(r"v?\d+\.\d+\.\d+([-+][\w.+-]+)?|sha256:[0-9a-f]+")
+
+
+class _Target(NamedTuple):
+    """A revision to look up. It leaves out the rest of the source, so that many apps share one look-up."""
+
+    fetch_url: str
+    is_git: bool
+    chart: str | None
+    revision: str | None
+    scope: ProjectRepoScope
+
+    @classmethod
+    def of(cls, source: Source, request: ValuesRequest) -> "_Target":
+        return cls(source.fetch_url, source.is_git, source.chart or None, source.target_revision, request.scope)
+
+
+async def resolve_heads(
+    git: GitStore, requests: Sequence[ValuesRequest], charts: ChartStore | None = None
+) -> list[ValuesRequest]:
+    """Return the requests in order, with revisions filled in for those that are `at_head`.
+
+    A source whose head cannot be learnt raises nothing. It stays without a revision, and `unresolved` says why.
+    Without `charts`, that is so for every chart whose version is a range.
+    """
+    resolved = list(requests)
+    pending = [index for index, request in enumerate(requests) if request.at_head]
+    targets: set[_Target] = set()
+    async for chunk in in_chunks(pending):
+        targets.update(_Target.of(source, requests[index]) for index in chunk for source in _sources(requests[index]))
+    heads = dict(zip(targets, await asyncio.gather(*(_head(git, charts, target) for target in targets)), strict=True))
+    yielder = LoopYielder()
+    for index in pending:
+        resolved[index] = _pinned(requests[index], heads)
+        await yielder.yield_if_due()
+    return resolved
+
+
+def without_commits(request: ValuesRequest, reason: str) -> ValuesRequest:
+    """Return a request that reads nothing from git, to learn what the spec alone says once reading has failed."""
+    sources = tuple(PinnedSource(each.source, None) if each.source.is_git else each for each in request.sources)
+    hydrator = request.hydrator and replace(request.hydrator, dry_revision=None)
+    return replace(request, sources=sources, hydrator=hydrator, unresolved=reason)
+
+
+def _sources(request: ValuesRequest) -> list[Source]:
+    """List the request's sources, followed by its hydrator's dry source if it has one."""
+    sources = [pinned.source for pinned in request.sources]
+    return [*sources, request.hydrator.dry_source] if request.hydrator else sources
+
+
+async def _head(git: GitStore, charts: ChartStore | None, target: _Target) -> str | GatewayError:
+    if not target.is_git and charts is None:
+        if target.revision and _EXACT_VERSION.fullmatch(target.revision):
+            return target.revision
+        return SourceUnavailable(f"{(target.revision or '')[:100]!r} is not an exact chart version or a digest")
+    try:
+        if charts and not target.is_git:
+            if target.chart and target.revision and is_version(target.revision):
+                return target.revision  # Argo CD records it as it is, and the repository need not be readable for that.
+            repository = charts.repository(target.fetch_url, target.scope.project, target.scope.installation)
+            return await charts.revision(ChartRequest(repository, target.chart, target.revision or ""))
+        remote = git.remote(target.fetch_url, target.scope.project, target.scope.installation)
+        return (await git.head(remote, target.revision)).commit
+    except GatewayError as error:
+        return error
+
+
+def _pinned(request: ValuesRequest, heads: dict[_Target, str | GatewayError]) -> ValuesRequest:
+    sources = _sources(request)
+    found = [heads[_Target.of(source, request)] for source in sources]
+    revisions = [head if isinstance(head, str) else None for head in found]
+    reasons = dict.fromkeys(str(head) for head in found if isinstance(head, GatewayError))
+    return replace(
+        request,
+        sources=tuple(map(PinnedSource, sources, revisions))[: len(request.sources)],
+        hydrator=request.hydrator and replace(request.hydrator, dry_revision=revisions[-1]),
+        unresolved="; ".join(reasons) or None,
+    )

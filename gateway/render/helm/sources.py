@@ -1,0 +1,208 @@
+"""Finds the sources of an app that Helm renders, and the settings of each."""
+
+import posixpath
+import re
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from gateway.errors import InvalidSourceData
+from gateway.formats.semver import is_exact_version
+from gateway.formats.urls import normalize_repo_url, without_credentials
+from gateway.model.application import PinnedSource, Source
+from gateway.model.metadata import WireStruct
+from gateway.render.batch_files import BatchFileReader, RepoAtCommit
+from gateway.render.helm.packages import PackageAccess, PackageRead, read_package
+from gateway.render.helm.results import IncompleteReason
+from gateway.render.helm.submodules import submodule_reason
+from gateway.render.helm.versions import HelmVersion
+from gateway.render.request import ValuesRequest
+from gateway.render.source_types import (
+    SourceType,
+    declared_type,
+    detect_tool,
+    known_type,
+    read_source_folder,
+    resolve_repo_path,
+    tree_of,
+)
+from gateway.sources.git import InSubmodule
+
+_NO_PACKAGE = PackageRead(None)
+_VARIABLE = re.compile(r"\$(?:\{([^}]*+)\}|([-*#$@!?0-9]|\w+)|\{)", re.ASCII)
+
+
+class Parameter(WireStruct):
+    name: str | None = None
+    value: str | None = None
+    path: str | None = None
+    force_string: bool | None = None
+
+
+class HelmSettings(WireStruct):
+    value_files: list[str] | None = None
+    ignore_missing_value_files: bool | None = None
+    values: str | None = None
+    values_object: Any = None
+    parameters: list[Parameter] | None = None
+    file_parameters: list[Parameter] | None = None
+    pass_credentials: bool | None = None
+
+
+@dataclass(slots=True)
+class HelmSource:
+    """A source that Helm renders, with its settings after the override files."""
+
+    request: ValuesRequest
+    source: Source
+    revision: str | None
+    version: HelmVersion
+    settings: HelmSettings
+    tree: RepoAtCommit | None = None  # None for a chart in a Helm or OCI repository, and with `unread_folder`
+    folder: str = ""
+    unread_folder: IncompleteReason | None = None  # why the folder of a git source could not be read
+    # The Application does not keep an earlier hydration's settings. These are the commands that it recorded in git.
+    recorded_commands: list[str] | None = None
+    package: PackageRead = _NO_PACKAGE  # of a source in a Helm or OCI repository
+
+    @property
+    def package_access(self) -> PackageAccess:
+        return PackageAccess(self.request.scope, self.request.is_deploy, bool(self.settings.pass_credentials))
+
+    @property
+    def package_identity(self) -> Hashable:
+        """Identify the content of a packaged source that is not read. It is None if its revision can move."""
+        source, revision = self.source, self.revision or ""
+        is_fixed = revision.startswith("sha256:") or is_exact_version(revision)
+        return (source.repo_url, source.chart, source.path, revision) if is_fixed else None
+
+    def expand(self, text: str) -> str:
+        return expand_variables(self.request, self.source, self.revision, text)
+
+
+def expand_variables(request: ValuesRequest, source: Source, revision: str | None, text: str) -> str:
+    """Expand Argo CD's variables by Go's rules: an unknown name is empty, and $$ is a dollar sign."""
+    if "$" not in text:
+        return text
+    revision = revision or ""
+    known = {
+        "NAME": request.instance_name,
+        "NAMESPACE": request.destination_namespace,
+        "PROJECT_NAME": request.scope.project,
+        "REVISION": revision,
+        "REVISION_SHORT": revision[:7],
+        "REVISION_SHORT_8": revision[:8],
+        "SOURCE_REPO_URL": source.repo_url,
+        "SOURCE_PATH": source.path,
+        "SOURCE_TARGET_REVISION": source.target_revision,
+    }
+    variables = {f"ARGOCD_APP_{name}": value for name, value in known.items()} | {"$": "$"}
+    return _VARIABLE.sub(lambda found: variables.get(found[1] or found[2]) or "", text)
+
+
+def helm_sources(reader: BatchFileReader, request: ValuesRequest, version: HelmVersion) -> Iterator[HelmSource]:
+    """Yield the sources that Helm renders, or only the one at the request's position.
+
+    A source is not read until the caller asks for it, so a broken later source does not affect the first.
+    """
+    positions = range(len(request.sources)) if request.position is None else (request.position,)
+    for position in positions:
+        # With a hydrator, the status gives the type of the hydrated manifests, not that of what they are made from.
+        reported = request.source_types[position] if request.source_types and not request.hydrator else None
+        pinned = request.sources[position]
+        if known_type(pinned.source, reported) in (SourceType.HELM, None):
+            helm = _helm_source(reader, request, pinned, version)
+            if helm:
+                yield helm
+
+
+def _helm_source(
+    reader: BatchFileReader, request: ValuesRequest, pinned: PinnedSource, version: HelmVersion
+) -> HelmSource | None:
+    """Return None if Helm does not render the source. One whose folder is unread counts unless the spec says no."""
+    dry, commands = dry_source_of(reader, request, pinned)
+    source = dry.source
+    if declared_type(source) not in (SourceType.HELM, None):
+        return None
+    unread = None
+    if source.is_git and not dry.revision and request.unresolved:
+        unread = IncompleteReason(f"{source.path or '.'} in {source.repo_url} is not read: {request.unresolved}")
+    elif source.is_git:
+        try:
+            folder = read_source_folder(reader, request, dry)
+        except InSubmodule as error:
+            path = resolve_repo_path("", source.path or "")
+            unread = submodule_reason(reader, tree_of(reader, request, dry), path, error)
+        else:
+            if folder.type is not SourceType.HELM:
+                return None
+            settings = _settings(folder.settings, source)
+            return HelmSource(
+                request, source, dry.revision, version, settings, folder.tree, folder.path, None, commands
+            )
+    reader.charge_cpu(len(source.helm or b"") // 8)
+    settings = _settings(msgspec.json.decode(source.helm or b"{}"), source)
+    helm = HelmSource(request, source, dry.revision, version, settings, unread_folder=unread)
+    return helm if source.is_git else _with_package(reader, helm)
+
+
+def _with_package(reader: BatchFileReader, helm: HelmSource) -> HelmSource | None:
+    """Read the archive of a packaged source, and its override files. Return None if Helm does not render it."""
+    source = helm.source
+    if not helm.revision:
+        helm.package = PackageRead(None, helm.request.unresolved or "")
+        return helm
+    helm.package = read_package(reader, helm.package_access, source.fetch_url, source.chart or None, helm.revision)
+    if helm.package.tree:
+        helm.folder = "" if source.chart else resolve_repo_path("", source.path or "")
+        tool, settings = detect_tool(reader, helm.request, source, helm.package.tree, helm.folder)
+        if tool is not SourceType.HELM:
+            return None
+        helm.settings = _settings(settings, source)
+    return helm
+
+
+def _settings(block: Any, source: Source) -> HelmSettings:
+    try:
+        return msgspec.convert(block or {}, HelmSettings)
+    except msgspec.ValidationError as error:
+        raise InvalidSourceData(f"the Helm settings for {source.chart or source.path}: {error}") from None
+
+
+class _Hydration(WireStruct):
+    dry_sha: str
+    repo_url: str = msgspec.field(name="repoURL", default="")
+    commands: list[str] = msgspec.field(default_factory=list)
+
+
+def dry_source_of(
+    reader: BatchFileReader, request: ValuesRequest, pinned: PinnedSource
+) -> tuple[PinnedSource, list[str] | None]:
+    """Return the dry source of a hydrated commit, with the commands recorded if it is not the latest hydration.
+
+    Any other source is returned as it is.
+    """
+    hydrator = request.hydrator
+    if hydrator is None or pinned.source.helm or not pinned.source.is_git:
+        return pinned, None
+    is_latest = hydrator.dry_revision and pinned.revision and pinned.revision == hydrator.hydrated_revision
+    if is_latest or request.at_head:
+        return PinnedSource(hydrator.dry_source, hydrator.dry_revision), None
+    if not pinned.revision:
+        return PinnedSource(hydrator.dry_source, None), None
+    tree = tree_of(reader, request, pinned)
+    own = posixpath.join(resolve_repo_path("", pinned.source.path or ""), "hydrator.metadata")
+    records = reader.map_prefetching(lambda path: reader.values(tree, path), (own, "hydrator.metadata"))
+    record = records[0] or records[1]
+    if record is None:
+        return pinned, None  # from before the app used the hydrator
+    try:
+        hydration = msgspec.convert(record.values, _Hydration)
+    except msgspec.ValidationError as error:
+        raise InvalidSourceData(f"{tree.describe(own)}: {error}") from None
+    then, now = without_credentials(hydration.repo_url), hydrator.dry_source.repo_url
+    if then and normalize_repo_url(then) != normalize_repo_url(now):
+        raise InvalidSourceData(f"{tree.describe(own)}: hydrated from {then}, but the app's dry source is now {now}")
+    return PinnedSource(hydrator.dry_source, hydration.dry_sha), hydration.commands

@@ -1,0 +1,130 @@
+"""Turns rendered documents into the record that is served: lists opened, credentials masked and images found."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from gateway.render.manifests.records import Manifests
+from gateway.runtime.budget import Budget
+from gateway.values.masking import MASK, Masker
+from gateway.values.masking.known_secrets import KnownSecrets, decoded_base64, hidden_leaves, leaf_texts
+from gateway.values.parsing import Values, size_of
+from gateway.values.paths import nested_value_at
+
+_CONTAINER_LISTS = ("containers", "initContainers", "ephemeralContainers")
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+
+
+def manifests_of(
+    documents: Iterable[Values], masker: Masker, budget: Budget, given: list[Any] | None = None
+) -> Manifests:
+    """Build the record. If the renderer may have copied values, pass the documents that it was `given`."""
+    unmasked = [item for document in documents for item in _items(document)]
+    masked = _masked(unmasked, masker, budget)
+    if given is None:
+        secrets = _known_secrets(unmasked, masked, masked, masker, budget)
+    else:
+        shown = _masked(given, masker, budget)
+        secrets = _known_secrets([*given, *unmasked], [*shown, *masked], shown, masker, budget)
+    objects = []
+    size = 0
+    for item, masked_item in zip(unmasked, masked, strict=True):
+        budget.check_time()
+        objects.append(secrets.mask(masked_item))
+        size += size_of(item) + size_of(objects[-1], item)
+    return Manifests(tuple(objects), tuple(unmasked), tuple(sorted(set(_images(objects)))), size=size)
+
+
+def secrets_in(documents: list[Any], masker: Masker, budget: Budget) -> KnownSecrets:
+    """Learn the secrets of the documents that a renderer is given."""
+    masked = _masked(documents, masker, budget)
+    return _known_secrets(documents, masked, masked, masker, budget)
+
+
+def _masked(documents: list[Any], masker: Masker, budget: Budget) -> list[Any]:
+    masked = []
+    for document in documents:
+        budget.check_time()
+        masked.append(masker.mask(_without_secret_data(document)))
+    return masked
+
+
+def _known_secrets(
+    documents: list[Any], masked: list[Any], shown: list[Any], masker: Masker, budget: Budget
+) -> KnownSecrets:
+    """Take as secret what `masked` hides of `documents`, unless it is also written in the `shown` ones."""
+    hidden = set(hidden_leaves(documents, masked))
+    # A Secret also holds user names and hosts. Only what its key calls a credential is masked where it is repeated.
+    credentials = (
+        each
+        for secret in _secrets(documents)
+        for data in (secret.get("data"), secret.get("stringData"))
+        for text in hidden_leaves(data, masker.mask(data))
+        for each in (text, *decoded_base64(text))
+    )
+    # A list is a JSON patch. Nothing in it tells whether it fills a Secret, so what was hidden is not shown by it.
+    shown_texts = (
+        text for document in shown for text in leaf_texts(document) if type(document) is not list or text not in hidden
+    )
+    return KnownSecrets(hidden, shown_texts, credentials, _names(shown), budget)
+
+
+def _secrets(value: Any) -> Iterator[Values]:
+    """Yield the Secrets among documents, and within lists of objects."""
+    if type(value) is list:
+        for item in value:
+            yield from _secrets(item)
+    elif type(value) is dict:
+        yield from [value] if value.get("kind") == "Secret" else _secrets(value.get("items"))
+
+
+def _names(documents: list[Any]) -> Iterator[str]:
+    """Yield the texts that identify objects, fields and images, which a password such as `postgres` must not mask."""
+    yield from _images(documents)
+    yield from map(str.lower, _keys(documents))
+    for document in documents:
+        for name in ("name", "namespace", "labels"):
+            yield from leaf_texts(nested_value_at(document, ("metadata", name)))
+
+
+def _keys(value: Any) -> Iterator[str]:
+    if type(value) is dict:
+        yield from value
+        yield from _keys(list(value.values()))
+    elif type(value) is list:
+        for item in value:
+            yield from _keys(item)
+
+
+def _items(document: Values) -> list[Values]:
+    """Open a list of objects. As in Argo CD, that is any object whose `items` is a list, or is null and all it has."""
+    items = document.get("items", False)
+    if type(items) is list:
+        return [item for item in items if type(item) is dict]
+    return [] if items is None and not document.keys() & {"spec", "status"} else [document]
+
+
+def _without_secret_data(item: Any) -> Any:
+    """Hide a Secret's data, whatever it looks like and however masking is set up."""
+    if type(item) is not dict or item.get("kind") != "Secret":
+        return item
+    hidden = dict(item)
+    for name in ("data", "stringData"):
+        if data := item.get(name):
+            hidden[name] = dict.fromkeys(data, MASK) if type(data) is dict else MASK
+    metadata = item.get("metadata")
+    annotations = metadata.get("annotations") if type(metadata) is dict else None
+    if type(annotations) is dict and _LAST_APPLIED in annotations:
+        hidden["metadata"] = item["metadata"] | {"annotations": annotations | {_LAST_APPLIED: MASK}}
+    return hidden
+
+
+def _images(value: Any, key: str = "") -> Iterator[str]:
+    """Yield the image of every container at any depth, so that custom resources with pod templates count too."""
+    if type(value) is list:
+        for item in value:
+            yield from _images(item, key)
+    elif type(value) is dict:
+        if key in _CONTAINER_LISTS and type(value.get("image")) is str:
+            yield value["image"]
+        for name, item in value.items():
+            yield from _images(item, name)

@@ -1,0 +1,86 @@
+"""Holds what searches have learnt about each app, so that the next search need not build and look up its requests.
+
+The caches of values and inputs are keyed by commit, so every commit to a monorepo empties them for all its apps.
+These records are keyed by app, and are carried over to a commit that changed none of the app's inputs.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from operator import attrgetter
+from weakref import ReferenceType, WeakKeyDictionary
+
+import msgspec
+
+from gateway.model.application import App, PinnedSources
+from gateway.model.installation import Installation
+from gateway.render.helm import HelmValues
+from gateway.render.helm.used_charts import UsedCharts
+from gateway.render.inputs.paths import Footprint
+from gateway.render.inputs.records import BaseUse
+
+# All that an app's record contributes to reading it, apart from its name and its sources.
+AppSettings = tuple[object, ...]
+settings_of: Callable[[App], AppSettings] = attrgetter(
+    "project", "destination.namespace", "source_types", "hydrator", "generate_paths"
+)
+
+
+class KnownInputs(msgspec.Struct, gc=False):
+    app: App | None  # a record for which it is known to hold, which spares a search the comparison with the next two
+    settings: AppSettings
+    sources: PinnedSources  # with the latest revisions at which the rest is known to hold
+    footprints: tuple[Footprint, ...]
+    remote_bases: tuple[BaseUse, ...]
+    reason: str | None  # why other files in git may be read too
+    can_carry_over: bool
+    charts: UsedCharts | None = None  # None until they are asked for
+    charts_expire: float = 0  # in monotonic time
+
+
+class KnownValues(msgspec.Struct, gc=False):
+    app: App  # the latest record for which they are known to hold
+    # The references are weak, so that the cache of values alone decides how much is held, and for how long.
+    values: tuple[ReferenceType[HelmValues], ...]
+
+    def holds_for(self, app: App) -> bool:
+        known = self.app
+        if known.deploys[:1] != app.deploys[:1] or settings_of(known) != settings_of(app):
+            return False
+        # Today's sources tell whether the deploy's record may lack nulls.
+        return [pinned.source for pinned in known.sources] == [pinned.source for pinned in app.sources]
+
+
+@dataclass
+class KnownApps:
+    """The records of one installation's apps, by app id."""
+
+    inputs: dict[str, KnownInputs] = field(default_factory=dict)
+    deployed_values: dict[str, KnownValues] = field(default_factory=dict)
+
+    def app_changed(self, app: App) -> None:
+        """Check the app's records now, since a search that compared those of a whole fleet would take twice as long."""
+        if inputs := self.inputs.get(app.id):
+            inputs.app = app if (inputs.settings, inputs.sources) == (settings_of(app), app.compared) else None
+        if values := self.deployed_values.get(app.id):
+            if values.holds_for(app):
+                values.app = app
+            else:
+                del self.deployed_values[app.id]
+
+
+class SearchMemory:
+    """An installation is replaced when its projects, Secrets or settings change, and its records go with it."""
+
+    def __init__(self) -> None:
+        self._by_installation: WeakKeyDictionary[Installation, KnownApps] = WeakKeyDictionary()
+
+    def of(self, installation: Installation) -> KnownApps:
+        known = self._by_installation.get(installation)
+        if known is None:
+            known = self._by_installation[installation] = KnownApps()
+        return known
+
+    def forget(self, app_id: str) -> None:
+        for known in self._by_installation.values():
+            known.inputs.pop(app_id, None)
+            known.deployed_values.pop(app_id, None)

@@ -1,0 +1,1 @@
+"""Builds a running gateway from its settings."""

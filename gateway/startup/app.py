@@ -1,0 +1,197 @@
+"""Builds a running gateway from the settings and the planes."""
+
+import socket
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from gateway.access.policy import Policies
+from gateway.app_sets import AppSetEvaluator
+from gateway.delivery.judge import Judge
+from gateway.delivery.records import Rules
+from gateway.errors import StartupError
+from gateway.fleet.naming import Naming
+from gateway.fleet.store import Fleet
+from gateway.graph.context import Services
+from gateway.graph.engine import Engine
+from gateway.graph.live_loaders import LiveSources
+from gateway.http.admission import Admission
+from gateway.http.routes import make_application
+from gateway.http.server import Server
+from gateway.http.sockets import is_loopback
+from gateway.http.telemetry import Tracer
+from gateway.joins.joins import ExternalSources
+from gateway.render.helm import ValuesReader
+from gateway.render.helm.versions import HelmVersion
+from gateway.render.kustomize.program import Kustomize
+from gateway.render.manifests.slots import RenderSlots
+from gateway.render.reader import RenderReader
+from gateway.settings import Settings
+from gateway.sources.charts import ChartStore
+from gateway.sources.git import DEFAULT_ALLOW, GitOptions, GitStore
+from gateway.sources.kubernetes.source import ClusterHandle
+from gateway.sources.palette_api import PaletteApi, PaletteOptions
+from gateway.startup.argocd import open_argocd_apis
+from gateway.startup.ledger import make_ledger
+from gateway.startup.planes import Planes, run_until_exit
+from gateway.subscriptions.change_feed import ChangeFeed
+from gateway.values.masking import Masker
+from gateway.writes.service import WriteOptions, WriteService
+
+_JUDGE_CACHE_BYTES = 4 * 2**20
+
+
+@dataclass(frozen=True)
+class Gateway:
+    """Everything that is needed to run operations, with or without an HTTP server."""
+
+    settings: Settings
+    services: Services
+    engine: Engine
+    clusters: dict[str, ClusterHandle]  # in the order given
+
+    @property
+    def fleet(self) -> Fleet:
+        return self.services.fleet
+
+
+def _palette_options(settings: Settings, url: str) -> PaletteOptions:
+    key = settings.palette_key.get_secret_value() if settings.palette_key else ""
+    try:
+        key = settings.palette_key_file.read_text("utf-8-sig") if settings.palette_key_file else key
+    except (OSError, UnicodeError) as error:
+        cause = error.strerror if isinstance(error, OSError) else "not UTF-8 text"
+        raise StartupError(f"--palette-key-file: cannot read {settings.palette_key_file}: {cause}") from None
+    return PaletteOptions(
+        url,
+        key.strip(),
+        settings.pairs("palette_project"),
+        cache_seconds=settings.palette_cache_seconds,
+        requests_per_second=settings.palette_requests_per_second,
+    )
+
+
+def _masker(settings: Settings) -> Masker:
+    try:
+        return Masker(settings.secret_key_pattern, settings.reference_key_pattern)
+    except ValueError as error:
+        raise StartupError(f"--secret-key-pattern or --reference-key-pattern: {error}") from None
+
+
+async def _open_external_sources(
+    stack: AsyncExitStack, settings: Settings, masker: Masker, mirrors: dict[str, Path]
+) -> ExternalSources:
+    git_options = GitOptions(
+        allow=settings.git_allow or (DEFAULT_ALLOW if settings.reads_cluster else ()),
+        mirrors=mirrors | {url: Path(folder).expanduser() for url, folder in settings.pairs("git_mirror").items()},
+        cache_dir=settings.git_cache_dir,
+        max_disk_bytes=settings.git_disk_bytes,
+        max_memory_bytes=settings.git_memory_bytes,
+        poll_seconds=settings.git_poll_seconds,
+        timeout_seconds=settings.git_timeout_seconds,
+        # A query that gives up on a remote must have time left for its other apps.
+        wait_seconds=settings.max_operation_seconds * 2 / 3,
+        silence_seconds=settings.max_operation_seconds / 4,
+    )
+    git = await stack.enter_async_context(GitStore(git_options))
+    charts = await stack.enter_async_context(ChartStore(git_options, settings.chart_memory_bytes))
+    palette = None
+    if settings.palette_url:
+        palette = await stack.enter_async_context(PaletteApi(_palette_options(settings, settings.palette_url)))
+    new_globbing = {"auto": None, "old": False, "new": True}[settings.git_file_globbing]
+    app_sets = AppSetEvaluator(
+        git, masker.mask, new_globbing=new_globbing, hide_other_teams_rows=settings.authenticates
+    )
+    helm_versions: dict[str, HelmVersion] = {"3": 3, "4": 4}
+    values = ValuesReader(git, masker, settings.values_memory_bytes, helm_versions.get(settings.helm_version), charts)
+    slots = RenderSlots(settings.render_concurrency)
+    rendering = RenderReader(git, masker, Kustomize.find(), settings.values_memory_bytes, charts, slots)
+    stack.push_async_callback(rendering.close)
+    return ExternalSources(git, charts, app_sets, values, rendering, masker, palette)
+
+
+async def _open_judges_sources(stack: AsyncExitStack, external: ExternalSources) -> ExternalSources:
+    """Give the judge small caches of its own. It reads each old commit once, and would evict what queries use."""
+    git = await stack.enter_async_context(external.git.with_own_cache(_JUDGE_CACHE_BYTES))
+    shared = external.rendering
+    rendering = RenderReader(git, external.masker, shared.kustomize, _JUDGE_CACHE_BYTES, external.charts, shared.slots)
+    stack.push_async_callback(rendering.close)
+    return replace(external, git=git, rendering=rendering)
+
+
+def _write_options(settings: Settings) -> WriteOptions:
+    disabled_reason = None if settings.allow_writes else WriteOptions.refused_because
+    if not settings.reads_cluster:
+        disabled_reason = "--files and --demo have no cluster to write to"
+    return WriteOptions(disabled_reason, settings.argocd_group, settings.apply_kind, settings.refresh_needs)
+
+
+@asynccontextmanager
+async def open_gateway(settings: Settings, planes: Planes, *, serves: bool = False) -> AsyncIterator[Gateway]:
+    async with AsyncExitStack() as stack:
+        fleet, clusters = planes.fleet, planes.clusters
+        masker = _masker(settings)
+        fleet.naming = Naming(masker, settings.service_key, settings.environment_key, settings.environment)
+        live = LiveSources(await open_argocd_apis(stack, settings, fleet.planes, masker))
+        external = await _open_external_sources(stack, settings, masker, planes.mirrors)
+        changes = ChangeFeed(fleet, external)
+        run_until_exit(stack, changes.run())
+        writes = WriteService(clusters, external.git, external.charts, _write_options(settings))
+        stack.push_async_callback(writes.drain)
+        policies = Policies(
+            kubernetes_default_role=settings.kubernetes_default_role, strict_values=settings.strict_values
+        )
+        judges_sources = await _open_judges_sources(stack, external)
+        ledger = await stack.enter_async_context(make_ledger(settings, planes, masker, serves=serves))
+        judge = Judge(ledger, fleet, judges_sources, Rules(settings.settle_seconds, settings.undo_seconds))
+        services = Services(fleet, external, live, ledger, judge, changes, policies, writes, settings)
+        engine = Engine(services)
+        judge.start(engine.is_busy)
+        yield Gateway(settings, services, engine, clusters)
+
+
+def _open_tracer(stack: AsyncExitStack) -> Tracer:
+    try:
+        from gateway.http.tracing import exporting
+    except ImportError:
+        raise StartupError("--otel needs OpenTelemetry: install the gateway with its `otel` extra") from None
+    return stack.enter_context(exporting())
+
+
+@dataclass(frozen=True)
+class RunningServer:
+    gateway: Gateway
+    server: Server
+    socket: socket.socket
+
+    @property
+    def url(self) -> str:
+        host, port = self.socket.getsockname()[:2]
+        return f"http://{f'[{host}]' if ':' in host else host}:{port}"
+
+    async def run(self) -> None:
+        await self.server.serve([self.socket])
+
+
+@asynccontextmanager
+async def open_server(settings: Settings, planes: Planes, listener: socket.socket) -> AsyncIterator[RunningServer]:
+    """Open a gateway with authentication and an HTTP server, which accepts requests once `run` is called."""
+    async with AsyncExitStack() as stack:
+        gateway = await stack.enter_async_context(open_gateway(settings, planes, serves=True))
+        authenticator = None
+        if settings.authenticates:
+            from gateway.access.authentication import Authenticator  # It loads a cryptography library of 9 MB.
+
+            authenticator = Authenticator(
+                oidc_issuer=settings.oidc_issuer,
+                oidc_audiences=settings.oidc_audience,
+                token_reviewer=next(iter(gateway.clusters.values())).client if settings.kubernetes_auth else None,
+                kubernetes_audiences=settings.kubernetes_audience,
+                installations=lambda: [plane.installation for plane in gateway.fleet.planes.values()],
+            )
+            await stack.enter_async_context(authenticator)
+        admission = Admission(gateway.engine, authenticator, settings)
+        tracer = _open_tracer(stack) if settings.otel else None
+        application = make_application(gateway.fleet, admission, on_loopback=is_loopback(settings.host), tracer=tracer)
+        yield RunningServer(gateway, Server(application, admission, settings.shutdown_delay_seconds), listener)

@@ -1,0 +1,292 @@
+"""Runs the queries in docs/recipes.md and docs/querying.md on the demo."""
+
+import os
+import re
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import pytest
+
+from tests.fleet.manifests import A, B, app, names, serving_manifests
+from tests.lab import tools
+from tests.running import serving
+
+pytestmark = pytest.mark.slow  # The demo's Kustomize app needs the lab's kustomize.
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+def queries_in(page):
+    return re.findall(r"```graphql\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
+
+
+RECIPES = dict(enumerate(queries_in("recipes.md"), 1))
+
+
+@pytest.fixture(scope="module")
+def client():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PATH", str(tools.kustomize().parent), prepend=os.pathsep)
+        with serving(demo=True) as client:
+            yield client
+
+
+@pytest.fixture
+def answer(client):
+    def run(number, minutes_ago=0, **variables):
+        time = datetime.now(UTC) - timedelta(minutes=minutes_ago)
+        reply = client.reply(RECIPES[number], time=time.isoformat(), **variables)
+        assert "errors" not in reply
+        roots = list(reply["data"].values())
+        return roots if len(roots) > 1 else roots[0]
+
+    return run
+
+
+def rows(items, *fields):
+    return [tuple(item[field] for field in fields) for item in items]
+
+
+def test_every_recipe_has_a_query_and_a_test():
+    headings = re.findall(r"^## (\d+)\.", (DOCS / "recipes.md").read_text(), re.MULTILINE)
+    tested = [found[1] for name in globals() if (found := re.match(r"test_(\d+)_", name))]
+    assert headings == tested == list(map(str, RECIPES))
+
+
+def test_1_unhealthy_with_counts(answer):
+    apps, counts = answer(1)
+    assert names(apps) == [
+        *("shop-checkout", "dns-cache-prod-eu", "edge-proxy-prod-eu", "edge-proxy-prod-us", "logistics-warehouse"),
+        *("payments-api", "payments-ledger", "payments-payouts"),
+    ]
+    assert rows(counts, "value", "count") == [("org-01", 3), ("platform", 3), ("org-00", 1), ("org-03", 1)]
+
+
+def test_2_failed_last_sync(answer):
+    (app,) = answer(2)["nodes"]
+    assert app["name"] == "payments-ledger"
+    assert "ledger-migrate failed" in app["operation"]["message"]
+    assert rows(app["operation"]["resources"], "name", "hookType", "failed") == [
+        ("ledger", None, False),
+        ("ledger", None, False),
+        ("ledger-migrate", "PostSync", True),
+    ]
+
+
+def test_3_unhealthy_for_too_long(answer):
+    assert list(map(names, answer(3, minutes_ago=15))) == [["shop-checkout"], ["edge-proxy-prod-eu"]]
+    assert list(map(names, answer(3, minutes_ago=60))) == [[], []]
+    assert "waiting for completion of hook" in answer(3)[1]["nodes"][0]["blockers"][0]["message"]
+    assert names(answer(3)[0]) == ["search-indexer", "shop-checkout"]
+
+
+def test_4_the_degraded_resource(answer):
+    app = answer(4)
+    deployment, pod, _ = resources = app["live"]["resources"]
+    assert rows(resources, "kind", "health") == [
+        ("Deployment", "Degraded"),
+        ("Pod", "Degraded"),
+        ("ReplicaSet", "Progressing"),
+    ]
+    assert "progress deadline" in deployment["message"]
+    assert pod["message"].startswith("OOMKilled")
+    assert rows(pod["events"], "type", "reason") == [("Warning", "BackOff"), ("Normal", "Started")]
+
+
+def test_5_recent_changes(answer):
+    changes = {deploy["app"]["name"]: deploy["changes"] for deploy in answer(5, minutes_ago=60)["nodes"]}
+    assert [(name, each["changed"], rows(each["commits"], "author")) for name, each in changes.items()] == [
+        ("shop-storefront-dev", True, [("Shop Team <shop-team@example.test>",)] * 2),
+        ("search-indexer", True, [("Search Team <search-team@example.test>",)]),
+        ("shop-checkout-staging", True, [("Shop Team <shop-team@example.test>",)] * 2),
+        ("shop-checkout-dev", True, [("Shop Team <shop-team@example.test>",)] * 2),
+        ("maintenance-page", False, []),
+        ("shop-checkout", True, [("Shop Team <shop-team@example.test>",)]),
+        (
+            "edge-cache",
+            True,
+            [("Edge Team <edge-team@example.test>",), ("Platform Team <platform-team@example.test>",)],
+        ),
+        ("payments-api", True, []),
+    ]
+    assert rows(changes["payments-api"]["removedCommits"], "message") == [("Release payments/api 5.3.0",)]
+    assert rows(changes["shop-checkout"]["values"], "path", "before", "after") == [
+        ("image.tag", "2.3.1", "2.4.0"),
+        ("replicas", 2, 4),
+        ("resources.limits.memory", "512Mi", "256Mi"),
+    ]
+
+
+def test_6_a_rollback(answer):
+    latest = rows(answer(6)["history"], "deployId", "automated", "initiatedBy", "rollbackOf")[:2]
+    assert latest == [(3, False, "on-call", 1), (2, True, None, None)]
+
+
+def test_7_failures_and_old_deploys(answer):
+    failures, deploys = answer(7)
+    assert ["webhook timed out" in event["operation"]["message"] for event in failures["nodes"]] == [True, True]
+    assert deploys["coverage"]["complete"]
+    first, *later = reversed(deploys["nodes"])
+    assert len(later) > 20
+    assert [deploy["deployId"] for deploy in (first, *later)] == list(range(len(later) + 1))
+    assert all(rows(deploy["changes"]["values"], "path") == [("image.tag",)] for deploy in later)
+    assert {"GOOD", "DEGRADED"} <= {deploy["outcome"] for deploy in later}
+
+
+def test_8_the_deployed_commit(answer):
+    app, shared = answer(8)
+    assert app["revision"] != app["appliedRevision"]
+    assert rows(app["pendingChanges"]["values"], "path", "before", "after") == [("image.tag", "2.0.3", "2.1.0")]
+    latest = shared["history"][0]
+    assert latest["commit"]["message"] == "Update the on-call rota"
+    assert latest["changes"]["commits"][0]["message"] == "Release the edge cache 7.6.1"
+
+
+def test_9_images(answer):
+    running, declared, since = answer(9)
+    image = "registry.example.test/platform/edge-cache"
+    assert since["nodes"][0]["changes"]["images"] == [{"before": f"{image}:7.5.0", "after": f"{image}:7.6.1"}]
+    assert [app["destination"]["name"] for app in running["nodes"]] == ["prod-eu", "prod-us"]
+    assert rows(declared["nodes"], "images", "helmValues") == [
+        (["registry.example.test/payments/api:5.2.0"], {"origin": "teams/payments/api.yaml"})
+    ]
+
+
+def test_10_auto_sync_off(answer):
+    forgotten = {app["name"]: ("AUTOMATION_MISMATCH",) in rows(app["findings"], "kind") for app in answer(10)["nodes"]}
+    assert forgotten == {
+        "edge-proxy-prod-eu": False,
+        "edge-proxy-prod-us": False,
+        "payments-api": True,
+        "payments-payouts": False,
+    }
+
+
+def test_11_a_rollout(answer):
+    apps = answer(11)["rest"]["nodes"]
+    assert [(app["rollout"], rows(app["blockers"], "kind")) for app in apps] == [
+        ({"step": 1, "status": "Progressing"}, [("OPERATION_RUNNING",)]),
+        ({"step": 2, "status": "Waiting"}, [("ROLLOUT_STEP",)]),
+    ]
+    found = answer(11, set="services")
+    assert (found["all"]["totalCount"], found["done"]["totalCount"], len(found["rest"]["nodes"])) == (17, 10, 7)
+    assert found["missingApps"] == ["accounts-consent"]
+
+
+def test_12_generator_values(answer):
+    values = {"addOn": "ingress", "cluster": "prod-us", "region": "us-east"}
+    assert answer(12)["appSetValues"] == {"generator": "matrix", "values": values, "complete": True, "reason": None}
+
+
+def test_13_a_resources_owner(answer):
+    owner, deployers = answer(13)
+    assert names(owner) == ["payments-ledger"]
+    assert rows(deployers, "value", "count") == [("platform", 5), ("org-02", 2), ("org-03", 2), ("org-04", 1)]
+
+
+def test_14_planes(answer):
+    planes, counts, apps = answer(14)
+    assert rows(planes, "name", "installed", "stale") == [("demo", True, False)]
+    assert rows(counts, "value", "count") == [("demo", 38)]
+    assert (len(apps["nodes"]), apps["pageInfo"]["hasNextPage"]) == (10, True)
+
+
+def test_15_palette_drift(answer):
+    drifting, unmatched = answer(15)
+    login, checkout = (app["palette"] for app in drifting["nodes"])
+    assert login["desired"] != login["observed"]
+    assert (checkout["id"], checkout["ready"]) == ("PaletteApp:demo/shop/checkout", False)
+    assert unmatched["nodes"] == [{"id": "PaletteApp:demo/search/relevance-sandbox"}]
+
+
+def test_16_versions_by_environment(answer):
+    versions = {
+        service["name"]: [
+            (each["name"], [image.rpartition(":")[2] for app in each["apps"] for image in app["images"]])
+            for each in service["environments"]
+        ]
+        for service in answer(16)["nodes"]
+    }
+    assert versions["shop-checkout"] == [("dev", ["2.4.1"]), ("staging", ["2.4.1"]), ("prod", ["2.4.0"])]
+    assert versions["shop-storefront"] == [("dev", ["3.10.0"]), ("staging", ["3.9.0"]), ("prod", ["3.9.0"])]
+    assert versions["ingress"] == [("prod", ["1.11.3", "1.11.3"])]
+    assert versions["platform-root"] == [(None, [])]
+
+
+def test_17_in_staging_and_not_in_prod(answer):
+    changes = answer(17)
+    assert rows(changes["commits"], "message") == [("Give checkout its memory back",)]
+    assert rows(changes["values"], "path", "before", "after") == [
+        ("image.tag", "2.4.0", "2.4.1"),
+        ("resources.limits.memory", "256Mi", "512Mi"),
+    ]
+    image = "registry.example.test/shop/checkout"
+    assert changes["images"] == [{"before": f"{image}:2.4.0", "after": f"{image}:2.4.1"}]
+    assert (changes["complete"], changes["reason"]) == (True, None)
+
+
+def test_18_a_commit_on_its_way_to_prod(answer):
+    (fix,) = answer(17)["commits"]
+    environments = answer(18, commit=fix["sha"][:8])["environments"]
+    assert [(each["name"], *rows(each["apps"], "health", "contains")) for each in environments] == [
+        ("dev", ("Healthy", True)),
+        ("staging", ("Healthy", True)),
+        ("prod", ("Degraded", False)),
+    ]
+
+
+def in_doubt(reply):
+    return {id.rpartition("/")[2] for error in reply["errors"] for id in error["extensions"]["appsInDoubt"]}
+
+
+def test_19_old_images_and_charts(client):
+    reply = client.reply(RECIPES[19])
+    assert rows(reply["data"]["image"]["nodes"], "name", "environment") == [("shop-checkout", "prod")]
+    assert rows(reply["data"]["chart"]["nodes"], "name", "charts") == [
+        ("message-queue", [{"name": "message-queue", "version": "3.5.1", "dependency": False}])
+    ]
+    assert in_doubt(reply) == {"status-page"}
+
+
+def test_20_what_a_change_would_touch(answer):
+    assert names(answer(20)) == ["edge-cache", "ingress-prod-eu", "ingress-prod-us"]
+
+
+def test_21_a_value_that_is_still_deployed(answer):
+    deployed, in_git = answer(21)
+    (app,) = deployed["nodes"]
+    assert (app["name"], app["sync"], names(in_git)) == ("payments-payouts", "OutOfSync", [])
+    assert rows(app["pendingChanges"]["values"], "before", "after") == [("2.0.3", "2.1.0")]
+
+
+def test_the_first_recipe_counts_broken_apps_that_read_healthy(tmp_path):
+    well = {"health": {"status": "Healthy"}, "sync": {"status": "Synced"}, "history": [{"id": 0, "revision": A}]}
+    error = {"sync": {"status": "Unknown"}, "conditions": [{"type": "ComparisonError", "message": "no such folder"}]}
+    applied = {"revision": B, "resources": [{"kind": "Service", "name": "web", "status": "Synced"}]}
+    deleting, just_deleted = app("deleting", well), app("just-deleted", well)
+    deleting["metadata"]["deletionTimestamp"] = (datetime.now(UTC) - timedelta(minutes=6)).isoformat()
+    just_deleted["metadata"]["deletionTimestamp"] = (datetime.now(UTC) - timedelta(minutes=3)).isoformat()
+    apps = [
+        app("well", well),
+        app("cannot-render", well | error),
+        app("partly-applied", well | {"operationState": {"phase": "Failed", "syncResult": applied}}),
+        deleting,
+        just_deleted,
+    ]
+    with serving_manifests(tmp_path, apps) as client:
+        listed, counts = client.reply(RECIPES[1])["data"].values()
+    assert rows(listed["nodes"], "name", "message") == [
+        ("cannot-render", "no such folder"),
+        ("deleting", None),
+        ("partly-applied", None),
+    ]
+    assert rows(counts, "value", "count") == [("default", 3)]
+
+
+def test_the_manuals_examples_find_apps(client):
+    _, filtering, paging = queries_in("querying.md")
+    assert names(client.data(filtering)) == ["payments-api", "shop-checkout"]
+    first = client.data(paging)
+    second = client.data(paging, after=first["pageInfo"]["endCursor"])
+    assert (names(first)[0], names(second)[-1]) == ("shop-storefront-dev", "status-page")
+    assert len({*names(first), *names(second)}) == first["totalCount"]

@@ -1,0 +1,103 @@
+"""Each case's values must be what real Argo CD and Helm put into the chart's ConfigMap."""
+
+import asyncio
+import http.client
+import json
+from dataclasses import replace
+
+import pytest
+
+from gateway.errors import InvalidSourceData
+from gateway.render.helm import ValuesReader, request_for
+from gateway.sources.git import GitOptions, GitStore
+from gateway.values.masking import Masker
+from tests.lab import fleet, tools
+from tests.lab.argocd import APPLICATIONS
+from tests.lab.git import GitDaemon
+from tests.lab.processes import LOOPBACK, wait_for
+from tests.render.helm.building import FILES, TEMPLATE, app, chart, exactly
+from tests.render.helm.cases import CASES, DEFAULTS
+
+OWN = "helm-values"  # the project, and the destination namespace
+
+
+def committed(git_daemon):
+    """Each case's sources, and a commit for each source."""
+    charts, other = git_daemon.repository("helm-charts"), git_daemon.repository("helm-referenced")
+    files, referenced, sources = {}, {}, {}
+    for name, case in CASES.items():
+        own = chart("app", DEFAULTS) | {"templates/values.yaml": TEMPLATE} | case.files
+        files |= {path[1:] if path[0] == "/" else f"cases/{name}/{path}": text for path, text in own.items()}
+        referenced |= case.referenced or {}
+        source = {"repoURL": charts.url, "path": f"cases/{name}", "targetRevision": "main"}
+        sources[name] = [source | ({"helm": case.helm} if case.helm else {})]
+        if case.referenced:
+            sources[name].insert(0, {"repoURL": other.url, "ref": "cfg", "targetRevision": "main"})
+    return sources, {charts.url: charts.commit("Cases", files), other.url: other.commit("Cases", referenced)}
+
+
+def rendered_by(argocd, name):
+    """The values, or Argo CD's message. None until its server has seen the app and the project."""
+    link = http.client.HTTPConnection(LOOPBACK, argocd.port, timeout=120)
+    try:
+        link.request("GET", f"/api/v1/applications/{name}/manifests")
+        reply = link.getresponse()
+        body = json.load(reply)
+    finally:
+        link.close()
+    if reply.status == 200:
+        return [json.loads(json.loads(body["manifests"][0])["data"]["values"])]
+    return None if reply.status in (400, 403, 404) else [body["message"]]
+
+
+async def read_by_gateway(apps):
+    async with GitStore(GitOptions(allow=(GitDaemon.ALLOW,))) as git:
+        reader = ValuesReader(git, Masker(secret_keys=()))
+        installation = replace(FILES, argocd_version=tools.ARGOCD_VERSION)
+        return await reader.helm_values.get_many(request_for(one, installation) for one in apps)
+
+
+@pytest.fixture(scope="module")
+def answers(argocd, git_daemon):
+    sources, commits = committed(git_daemon)
+    destination = {"server": fleet.IN_CLUSTER, "namespace": OWN}
+    kubernetes = argocd.kubernetes
+    project_spec = {"sourceRepos": list(commits), "destinations": [destination]}
+    kubernetes.apply(fleet.resource(fleet.ARGO, "AppProject", OWN, "argocd") | {"spec": project_spec})
+    # The server renders on request, so the controller need not do it all again.
+    idle = {"argocd.argoproj.io/skip-reconcile": "true"}
+    try:
+        kubernetes.create_many(
+            fleet.resource(fleet.ARGO, "Application", f"helm-{name}", "argocd", annotations=idle)
+            | {
+                "spec": {
+                    "project": OWN,
+                    "destination": destination,
+                    **({"sources": own} if own[1:] else {"source": own[0]}),
+                }
+            }
+            for name, own in sources.items()
+        )
+        theirs = [wait_for(name, lambda name=name: rendered_by(argocd, f"helm-{name}"))[0] for name in CASES]
+    finally:
+        for name in CASES:
+            kubernetes.request("DELETE", f"{APPLICATIONS}/helm-{name}")
+        kubernetes.request("DELETE", f"/apis/{fleet.ARGO}/namespaces/argocd/appprojects/{OWN}")
+    apps = [app(own, [commits[s["repoURL"]] for s in own], f"helm-{name}", OWN, OWN) for name, own in sources.items()]
+    return dict(zip(CASES, zip(asyncio.run(read_by_gateway(apps)), theirs, strict=True), strict=True))
+
+
+@pytest.mark.parametrize("name", [name for name, case in CASES.items() if not case.refused])
+def test_values_are_what_argo_cd_rendered(answers, name):
+    ours, theirs = answers[name]
+    assert isinstance(theirs, dict), theirs
+    assert not isinstance(ours, Exception), ours
+    assert exactly(ours.values) == exactly(theirs)
+    assert ours.complete, ours.reason
+
+
+@pytest.mark.parametrize("name", [name for name, case in CASES.items() if case.refused])
+def test_what_argo_cd_refuses_is_an_error(answers, name):
+    ours, theirs = answers[name]
+    assert isinstance(theirs, str), theirs
+    assert isinstance(ours, InvalidSourceData), ours

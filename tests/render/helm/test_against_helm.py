@@ -1,0 +1,139 @@
+"""Generated charts, values and parameters, against the real Helm 3 and Helm 4."""
+
+import asyncio
+import json
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import Phase, given, settings
+from hypothesis import strategies as st
+
+from gateway.errors import InvalidSourceData
+from gateway.render.helm import ValuesReader, request_for
+from gateway.render.helm.parameters import Assignment
+from gateway.sources.git import GitOptions, GitStore
+from gateway.values.masking import Masker
+from tests.lab import tools
+from tests.lab.git import Repository
+from tests.render.helm.building import FILES, app, chart, exactly, packed, subchart
+
+pytestmark = pytest.mark.slow
+
+URL = "https://git.example.test/generated"
+TEMPLATE = {"templates/values.yaml": "values: {{ toJson .Values | quote }}"}
+
+keys = st.sampled_from(["a", "b", "global"])
+trees = st.recursive(st.sampled_from([None, 1, "x", True, False, [0]]), lambda inner: st.dictionaries(keys, inner))
+maps = st.dictionaries(keys, trees | st.dictionaries(keys, st.dictionaries(keys, trees)))
+middle_values = st.builds(dict.__or__, maps, st.dictionaries(st.just("leaf"), maps))
+top_values = st.builds(dict.__or__, maps, st.dictionaries(st.sampled_from(["one", "two"]), middle_values))
+imports = st.lists(st.fixed_dictionaries({"child": keys, "parent": st.sampled_from(["a", "b.a", "."])}), max_size=2)
+options = st.fixed_dictionaries(
+    {}, optional={"condition": st.sampled_from(["a", "one.b", "b.a"]), "import-values": imports}
+)
+names = st.lists(st.sampled_from([".a", ".b", ".global", "[0]", "[1]", r"\.", ".", "["]), max_size=3).map("".join)
+texts = st.lists(st.sampled_from(["1", "0", "null", "x", "{", "}", ",", "\\", "="]), max_size=3).map("".join)
+
+
+def files_of(documents):
+    return st.lists(documents.map(json.dumps), min_size=1, max_size=2).map("\n---\n".join)
+
+
+@st.composite
+def configurations(draw):
+    files = (
+        chart("app", draw(files_of(top_values)), [{"name": name, **draw(options)} for name in ("one", "two")])
+        | subchart("one", draw(files_of(middle_values)), [{"name": "leaf", **draw(options)}])
+        | subchart("leaf", json.dumps(draw(maps)), at="charts/one/")
+        | subchart("two", json.dumps(draw(maps)))
+        | {name: draw(files_of(top_values)) for name in ("1.yaml", "2.yaml")}
+        | TEMPLATE
+    )
+    return files, draw(st.sampled_from(["a", "b", "new", "one"])) + draw(names), draw(texts)
+
+
+def by_helm(version, folder, files, name, text):
+    for path, content in files.items():
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        (folder / path).write_bytes(content.encode() if isinstance(content, str) else content)
+    flags = ["-f", "1.yaml", "-f", "2.yaml", "--set", Assignment(name, text, str).argument]
+    done = subprocess.run([tools.helm(version), "template", ".", *flags], cwd=folder, capture_output=True, timeout=60)
+    return None if done.returncode else json.loads(json.loads(done.stdout.partition(b"\nvalues: ")[2]))
+
+
+async def by_gateway(version, folder, files, name, text):
+    repository = Repository(folder)
+    helm = {"valueFiles": ["1.yaml", "2.yaml"], "parameters": [{"name": name, "value": text}]}
+    request = request_for(app({"repoURL": URL, "path": ".", "helm": helm}, repository.commit("Add", files)), FILES)
+    async with GitStore(GitOptions(mirrors={URL: folder})) as git:
+        try:
+            return (await ValuesReader(git, Masker(), helm_version=version).helm_values.get(request)).values
+        except InvalidSourceData:
+            return None
+
+
+def rendered(version, *configuration):
+    """Return the gateway's values once they are shown to be Helm's. None means that both refuse."""
+    with tempfile.TemporaryDirectory() as scratch:
+        theirs = by_helm(version, Path(scratch, "chart"), *configuration)
+        ours = asyncio.run(by_gateway(version, Path(scratch, "git"), *configuration))
+    assert exactly(ours) == exactly(theirs)
+    return ours
+
+
+@pytest.mark.parametrize("version", [3, 4])
+@settings(max_examples=30, phases=[Phase.generate])
+@given(configurations())
+def test_values_are_what_helm_renders(version, configuration):
+    rendered(version, *configuration)
+
+
+def with_files(files):
+    return chart("app") | TEMPLATE | {"1.yaml": "", "2.yaml": ""} | files, "set", "1"
+
+
+DIFFERENCES = {
+    "documents": {"1.yaml": "a: {b: 1, c: 1}\n--- # more\na: {c: ~}\nd: 2\n"},
+    "documents of defaults": {"values.yaml": "---\n---\na: 1\n"} | subchart("db", "a: 1\n---\nb: 2\n"),
+    "documents in an archive": {"charts/db.tgz": packed("db", chart("db", "a: 1\n---\nb: 2\n"))},
+    "saved on Windows": {"1.yaml": "\ufeff---\r\na: 1\r\n---\r\nb: |\r\n  x\r\n"},
+    "broken later document": {"1.yaml": "a: 1\n---\n- b\n"},
+    "anchor in an earlier document": {"1.yaml": "a: &x 1\n---\nb: *x\n"},
+    "content after the separator": {"1.yaml": "--- {a: 1}\n"},
+    "directive": {"1.yaml": "%YAML 1.1\n---\na: 1\n"},
+    "block with no final newline": {"1.yaml": "a: |\n  x"},
+    "last line of 4,096 bytes": {"1.yaml": "b: 1\na: " + "x" * 4093},
+    "UTF-16": {"1.yaml": "a: 1\n".encode("utf-16")},
+    "null defaults": {"values.yaml": "a: ~\nb: {c: ~, d: [~, {e: ~}]}\n"},
+    "null over a null default": {"values.yaml": "a: ~\nb: {c: ~}\n", "1.yaml": "a: ~\nb: {c: ~}\n"},
+    "null default for a subchart": {"values.yaml": "db: {a: ~}\n"} | subchart("db", "a: 1\n"),
+}
+
+
+@pytest.mark.parametrize("name", DIFFERENCES)
+def test_each_difference_between_the_versions_is_followed(name):
+    configuration = with_files(DIFFERENCES[name])
+    assert rendered(3, *configuration) != rendered(4, *configuration)
+
+
+@pytest.mark.parametrize("version", [3, 4])
+@pytest.mark.parametrize("text", ["...\na: 1\n", "# c\n...\na: 1\n", "# c\r---\ra: 1\r---\rb: [", '{"a": 1}\nb: 2\n'])
+def test_the_first_document_ends_where_helm_ends_it(version, text):
+    rendered(version, *with_files({"1.yaml": text}))
+
+
+@pytest.mark.parametrize("name", ["a[0", "a.b[", "a[0][1"])
+def test_only_helm_4_ignores_an_unclosed_index(name):
+    files, _, text = with_files({})
+    assert rendered(3, files, name, text) is None
+    assert rendered(4, files, name, text) is not None
+
+
+@pytest.mark.parametrize("version", [3, 4])
+@pytest.mark.parametrize("first", ["{}", "{k: 1}", "{k: ~}"])
+def test_two_imports_to_one_path_alter_their_sources_as_in_helm(version, first):
+    both = [{"child": child, "parent": "taken"} for child in ("first", "second")]
+    files = chart("app", "", [{"name": "db", "import-values": both}])
+    rendered(version, *with_files(files | subchart("db", f"first: {first}\nsecond: {{k: 2, more: 3}}\n")))

@@ -1,0 +1,90 @@
+"""The filter `usesImage`."""
+
+import pytest
+
+from tests.fleet.manifests import app, serving_manifests
+from tests.search.searching import Found, refusal, search
+
+DIGEST = "sha256:" + "a" * 64
+RUNNING = {
+    "short": "nginx:1.1.0",
+    "full": "docker.io/library/nginx:1.10.0",
+    "mirrored": "registry.example.test:5000/team/nginx:v1.25.3-alpine",
+    "exporter": "nginx-exporter:1.1.0",
+    "prefixed": "my-nginx:1.1.0",
+    "latest": "nginx",
+    "digest": f"nginx@{DIGEST}",
+}
+NGINX = {"short", "full", "mirrored", "latest", "digest"}
+
+
+def reporting(name, running=(), kinds=("Deployment",), applied=None, result="Synced", **request):
+    resources = [{"kind": kind, "name": name} for kind in kinds]
+    status = {"sync": {"status": "Synced"}, "summary": {"images": list(running)}, "resources": resources}
+    if applied:
+        synced = {"resources": [resources[0] | {"status": result, "images": [applied]}]}
+        status["operationState"] = {"phase": "Succeeded", "operation": {"sync": request}, "syncResult": synced}
+    return app(name, status)
+
+
+@pytest.fixture(scope="module")
+def client(tmp_path_factory):
+    apps = [reporting(name, [image]) for name, image in RUNNING.items()]
+    with serving_manifests(tmp_path_factory.mktemp("images"), apps) as client:
+        yield client
+
+
+@pytest.mark.parametrize(
+    ("name", "version", "expected"),
+    [
+        ("nginx", None, Found(NGINX)),
+        ("index.docker.io/nginx", None, Found(NGINX - {"mirrored"})),
+        ("registry-1.docker.io/library/nginx", None, Found(NGINX - {"mirrored"})),
+        ("Team/nginx", None, Found({"mirrored"})),
+        ("registry.example.test:5000/team/nginx", None, Found({"mirrored"})),
+        ("eam/nginx", None, Found(set())),
+        ("nginx", "1.1.0", Found({"short"}, {"digest"})),
+        ("nginx", "1.1", Found(set(), {"digest"})),
+        ("nginx", "latest", Found({"latest"}, {"digest"})),
+        ("nginx", "1.1.x", Found({"short"}, {"latest", "digest"})),
+        ("nginx", ">=1.2, <1.26", Found({"full", "mirrored"}, {"latest", "digest"})),
+        ("nginx", DIGEST, Found({"digest"}, NGINX - {"digest"})),
+    ],
+)
+def test_references_are_parsed(client, name, version, expected):
+    assert search(client, {"usesImage": {"name": name, "version": version}}) == expected
+
+
+@pytest.mark.parametrize("wanted", [{"name": ""}, {"name": "nginx:1.2"}, {"name": "a", "version": "<< 2"}])
+def test_what_could_match_nothing_is_refused(client, wanted):
+    assert refusal(client, {"usesImage": wanted}).startswith("where.usesImage.")
+
+
+def test_applied_images_count_and_unreported_ones_leave_doubt(tmp_path):
+    apps = [
+        reporting("idle", kinds=["CronJob"], applied="nginx:1"),
+        reporting("other", kinds=["CronJob"], applied="redis:1"),
+        reporting("dry-run", kinds=["CronJob"], applied="nginx:1", dryRun=True),
+        reporting("pruned", ["redis:1"], applied="nginx:1", result="Pruned"),
+        reporting("selective", ["redis:1"], ["Deployment", "CronJob"], "redis:1", resources=[{"kind": "Deployment"}]),
+        reporting("no-pods"),
+        reporting("no-workload", kinds=["ConfigMap"]),
+        app("never-compared"),
+    ]
+    with serving_manifests(tmp_path, apps) as client:
+        found = search(client, {"usesImage": {"name": "nginx"}})
+    assert found == Found({"idle"}, {"dry-run", "selective", "no-pods", "never-compared"})
+
+
+def test_each_filter_lists_the_first_thousand_apps_that_it_left_in_doubt(tmp_path):
+    apps = [app(f"new-{number:04}") for number in range(1_002)]
+    query = """{ a: gitOpsApps(where: {usesImage: {name: "nginx"}, not: {name: ["new-0001"]}}) { totalCount }
+                 b: gitOpsApps(where: {usesImage: {name: "nginx"}, not: {name: ["new-0002"]}}) { totalCount } }"""
+    with serving_manifests(tmp_path, [*apps, reporting("known", ["nginx"])]) as client:
+        errors = client.reply(query)["errors"]
+    assert [error["message"][:24] for error in errors] == ["where: 1,001 of the apps"] * 2
+    listed = [error["extensions"]["appsInDoubt"] for error in errors]
+    assert sorted((len(ids), ids[1]) for ids in listed) == [
+        (1_000, "GitOpsApp:files/argocd/new-0001"),
+        (1_000, "GitOpsApp:files/argocd/new-0002"),
+    ]
