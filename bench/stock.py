@@ -20,14 +20,14 @@ class _AlwaysAwaited(Loaders):
         return self._load("app_set_values", self._app_set_values, app)
 
 
-def _stock_application(fleet, admission, **options):
+def _stock_application(fleet, admission, tasks, **options):
     class Stock(GraphQL):
         async def get_context(self, request, response):
             context = Context(admission.engine._services, None)
-            context.loaders = _AlwaysAwaited(context.joins)
+            context.loaders = _AlwaysAwaited(context.joins, context.batches)
             return context
 
-    stock, usual = Stock(schema), _usual_application(fleet, admission, **options)
+    stock, usual = Stock(schema), _usual_application(fleet, admission, tasks, **options)
 
     async def application(scope, receive, send):
         await (stock if scope["path"] == "/graphql" else usual)(scope, receive, send)

@@ -98,7 +98,7 @@ def serving(*, wait=True, **settings):
 
     async def serve():
         try:
-            chosen = load_settings({"port": 0} | settings)
+            chosen = load_settings({"port": 0, "preload_values": False} | settings)
             with listen(chosen.host, chosen.port, callers_chosen=chosen.auth_mode_is_set) as listener:
                 async with open_planes(chosen) as planes, open_server(chosen, planes, listener) as server:
                     started.set_result((server, asyncio.get_running_loop()))

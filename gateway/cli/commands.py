@@ -4,7 +4,7 @@ import asyncio
 import logging
 import socket
 import sys
-from contextlib import AsyncExitStack, aclosing
+from contextlib import aclosing
 from typing import Any
 
 import click
@@ -15,22 +15,16 @@ from gateway.fleet.store import Fleet
 from gateway.graph.execution.replies import RequestError, error_reply
 from gateway.http import graphiql
 from gateway.http.parameters import decode
-from gateway.joins.preloading import Preloader
 from gateway.settings import Settings
-from gateway.startup.app import Gateway, open_gateway, open_server
-from gateway.startup.planes import Planes, run_until_exit
+from gateway.startup.app import open_gateway, open_server
+from gateway.startup.planes import Planes
 
 log = logging.getLogger(__name__)
 
 
-async def _wait_until_loaded(fleet: Fleet) -> None:
-    while not fleet.settled:
-        await asyncio.sleep(0.02)
-
-
 async def load_planes(fleet: Fleet) -> None:
     """Wait until the planes have been listed. On a terminal, show the progress."""
-    loading = asyncio.create_task(_wait_until_loaded(fleet))
+    loading = asyncio.create_task(fleet.wait_until_settled())
     try:
         await asyncio.wait([loading], timeout=0.5 if sys.stderr.isatty() else None)
         if loading.done():
@@ -57,22 +51,14 @@ async def _log_loaded_planes(fleet: Fleet) -> None:
             log.warning("plane has no apps to serve", extra=fields)
 
 
-async def _after_loading(gateway: Gateway) -> None:
-    await _log_loaded_planes(gateway.fleet)
-    if gateway.settings.preload_values:
-        interval = gateway.settings.git_poll_seconds
-        await Preloader(gateway.fleet, gateway.services.external, interval, gateway.engine.is_busy).run()
-
-
 async def serve(settings: Settings, planes: Planes, listener: socket.socket) -> bool:
     async with open_server(settings, planes, listener) as running:
         running.server.stop_on_signals()
         click.echo(f"GraphiQL: {running.url}/graphql")
         if not graphiql.is_bundled():
             log.warning(graphiql.NOT_BUNDLED)
-        async with AsyncExitStack() as stack:
-            run_until_exit(stack, _after_loading(running.gateway))
-            await running.run()
+        planes.tasks.start("reporting the loaded planes", _log_loaded_planes(planes.fleet))
+        await running.run()
     return True
 
 

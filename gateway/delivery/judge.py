@@ -41,13 +41,13 @@ class Judge:
 
     def start(self, is_busy: Callable[[], bool]) -> None:
         if self._ledger.mode is Mode.RECORD:
-            self._ledger.run(self._run(is_busy))
+            self._ledger.tasks.start("judging deploys", self._run(is_busy))
 
     async def prepare(self) -> None:
         """Waits for a temporary ledger's deploys to be judged. Those that take too long are reported as unjudged."""
         if self._ledger.mode is Mode.SNAPSHOT:
             await self._ledger.require_available()
-            self._only_pass = self._only_pass or self._ledger.run(self.judge_all())
+            self._only_pass = self._only_pass or self._ledger.tasks.share(self.judge_all())
             done, _ = await asyncio.wait([self._only_pass], timeout=self._ledger.options.read_seconds)
             for task in done:
                 task.result()

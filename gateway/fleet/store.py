@@ -1,5 +1,6 @@
 """Holds every plane, and passes their changes on to listeners."""
 
+import asyncio
 import logging
 import time
 from collections.abc import Sequence
@@ -8,7 +9,6 @@ from gateway.fleet.naming import Naming
 from gateway.fleet.plane import Listener, Plane, PlaneOptions, RecordChange
 from gateway.fleet.visibility_cache import VisibilityCache
 from gateway.model.kinds import Kind
-from gateway.values.masking import Masker
 
 log = logging.getLogger(__name__)
 
@@ -16,11 +16,11 @@ FIRST_CONTACT_SECONDS = 5  # how long a plane that has not answered at all may h
 
 
 class Fleet:
-    def __init__(self) -> None:
+    def __init__(self, naming: Naming) -> None:
         self.planes: dict[str, Plane] = {}  # by name, in order
         self.listeners: list[Listener] = []
         self.visibility = VisibilityCache()
-        self.naming = Naming(Masker())  # Start-up replaces it with the one that the settings describe.
+        self.naming = naming
         self._started_at = time.monotonic()
         self._was_ready = False
 
@@ -42,10 +42,18 @@ class Fleet:
         self._was_ready = self._was_ready or (self.settled and self._some_plane_answers())
         return self._was_ready
 
+    async def wait_until_settled(self) -> None:
+        while not self.settled:
+            await asyncio.sleep(0.02)
+
     def _some_plane_answers(self) -> bool:
         return any(plane.installed is not None for plane in self.planes.values())
 
     def _notify(self, plane: Plane, kind: Kind, changes: Sequence[RecordChange]) -> None:
+        if kind is Kind.APPLICATION:
+            for old, new in changes:
+                if new is None:
+                    self.naming.forget(old.id)
         for listener in self.listeners:
             try:
                 listener(plane, kind, changes)

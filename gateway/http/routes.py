@@ -18,15 +18,20 @@ from gateway.http.errors import HttpError
 from gateway.http.gauges import Gauges
 from gateway.http.telemetry import Telemetry, Tracer
 from gateway.http.websocket import WebSocketEndpoint
+from gateway.runtime.tasks import BackgroundTasks
 
 _GZIP_FROM_BYTES = 1_400  # below one packet it gains nothing
 
 
-def make_application(fleet: Fleet, admission: Admission, *, on_loopback: bool, tracer: Tracer | None = None) -> ASGIApp:
+def make_application(
+    fleet: Fleet, admission: Admission, tasks: BackgroundTasks, *, on_loopback: bool, tracer: Tracer | None = None
+) -> ASGIApp:
     options, gauges = admission.options, CollectorRegistry()
     gauges.register(Gauges(fleet, admission))
 
     async def health(request: Request) -> Response:
+        if tasks.dead_jobs:  # The answers would go stale, and only a restart brings the job back.
+            return PlainTextResponse("a background job has died; the log says why\n", 503)
         return PlainTextResponse("ok\n")
 
     async def readiness(request: Request) -> Response:

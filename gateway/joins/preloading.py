@@ -41,6 +41,7 @@ class Preloader:
         external.git.on_heads_moved(self._heads_moved.set)
 
     async def run(self) -> None:
+        await self._fleet.wait_until_settled()
         while True:
             self._heads_moved.clear()
             try:

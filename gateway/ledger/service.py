@@ -4,14 +4,14 @@ import asyncio
 import logging
 import tempfile
 import time
-from collections.abc import Callable, Coroutine, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from enum import Enum
 from functools import partial
 from itertools import groupby, islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Self, TypeVar
 
 from gateway.errors import SourceUnavailable, StartupError
 from gateway.fleet.store import Fleet
@@ -24,6 +24,7 @@ from gateway.ledger.observations import Arrival, Observation
 from gateway.ledger.redaction import Redactor
 from gateway.ledger.subjects import MetadataReader
 from gateway.runtime.retry import backoff
+from gateway.runtime.tasks import BackgroundTasks
 from gateway.sources.kubernetes.source import ClusterHandle
 from gateway.values.masking import Masker
 
@@ -65,8 +66,14 @@ class Ledger:
     """Use it with `async with`. Entering raises StartupError for a database that is refused."""
 
     def __init__(
-        self, options: LedgerOptions, fleet: Fleet, clusters: Mapping[str, ClusterHandle], masker: Masker
+        self,
+        options: LedgerOptions,
+        fleet: Fleet,
+        clusters: Mapping[str, ClusterHandle],
+        masker: Masker,
+        parent_tasks: BackgroundTasks,
     ) -> None:
+        self.tasks = BackgroundTasks(parent_tasks)  # those that must end before the database is closed
         self.options, self.mode = options, options.mode
         self.recorders: list[Recorder] = []
         self.started_at = int(time.time())
@@ -90,28 +97,25 @@ class Ledger:
     async def __aenter__(self) -> Self:
         metrics.UP.set(self.mode is not Mode.RECORD)
         async with AsyncExitStack() as undo:
-            undo.push_async_callback(self._stack.aclose)
+            undo.push_async_callback(self._close)
             if self.mode is Mode.RECORD:
                 await self._start_recording()
             undo.pop_all()
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._stack.aclose()
+        await self._close()
 
-    def run(self, job: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        """Runs a job until the ledger is closed."""
-        task = asyncio.create_task(job)
-        self._stack.push_async_callback(asyncio.wait, [task])
-        self._stack.callback(task.cancel)
-        return task
+    async def _close(self) -> None:
+        await self.tasks.close()
+        await self._stack.aclose()
 
     # Reading and writing
 
     async def require_available(self) -> None:
         """Raises SourceUnavailable unless the ledger is open and takes writes, since it would otherwise fall behind."""
         if self._opening is None:
-            self._opening = self.run(self._open_on_demand())
+            self._opening = self.tasks.share(self._open_on_demand())
         if self.mode is not Mode.RECORD:
             await asyncio.shield(self._opening)
         if self._health.failure or not self._is_open:
@@ -281,8 +285,8 @@ class Ledger:
             metrics.QUEUED_BYTES.labels(name).set_function(partial(_held_bytes, queues))
             metrics.LAG.labels(name).set_function(partial(_lag_seconds, queues))
         database = self._connect(self._recording_location())
-        first_try = asyncio.create_task(prepare(database))
-        self._opening = self.run(self._open_and_record(first_try))
+        first_try = self.tasks.share(prepare(database))
+        self._opening = self.tasks.start("recording the ledger", self._open_and_record(first_try))
         await asyncio.wait([first_try], timeout=None if database.location.file else _FIRST_OPEN_SECONDS)
         if first_try.done() and isinstance(error := first_try.exception(), StartupError):
             raise StartupError(f"--ledger: {error}")
@@ -307,12 +311,11 @@ class Ledger:
                 self._health.fail(SourceUnavailable(f"the ledger is unavailable: {error}"))
             self._has_tried_opening.set()
             await asyncio.sleep(delay)
-            attempt = asyncio.create_task(prepare(self._opened))
+            attempt = self.tasks.share(prepare(self._opened))
         self._is_open = True
         self._health.recover()
         self._has_tried_opening.set()
-        while not self._fleet.settled:  # An import would slow the first lists down.
-            await asyncio.sleep(0.05)
+        await self._fleet.wait_until_settled()  # An import would slow the first lists down.
         async with asyncio.TaskGroup() as tasks:
             for recorder in self.recorders:
                 tasks.create_task(recorder.run())

@@ -11,7 +11,6 @@ from gateway.app_sets import AppSetEvaluator
 from gateway.delivery.judge import Judge
 from gateway.delivery.records import Rules
 from gateway.errors import StartupError
-from gateway.fleet.naming import Naming
 from gateway.fleet.store import Fleet
 from gateway.graph.context import Services
 from gateway.graph.engine import Engine
@@ -22,11 +21,13 @@ from gateway.http.server import Server
 from gateway.http.sockets import is_loopback
 from gateway.http.telemetry import Tracer
 from gateway.joins.joins import ExternalSources
+from gateway.joins.preloading import Preloader
 from gateway.render.helm import ValuesReader
 from gateway.render.helm.versions import HelmVersion
 from gateway.render.kustomize.program import Kustomize
 from gateway.render.manifests.slots import RenderSlots
 from gateway.render.reader import RenderReader
+from gateway.runtime.tasks import BackgroundTasks
 from gateway.settings import Settings
 from gateway.sources.charts import ChartStore
 from gateway.sources.git import DEFAULT_ALLOW, GitOptions, GitStore
@@ -34,9 +35,8 @@ from gateway.sources.kubernetes.source import ClusterHandle
 from gateway.sources.palette_api import PaletteApi, PaletteOptions
 from gateway.startup.argocd import open_argocd_apis
 from gateway.startup.ledger import make_ledger
-from gateway.startup.planes import Planes, run_until_exit
+from gateway.startup.planes import Planes
 from gateway.subscriptions.change_feed import ChangeFeed
-from gateway.values.masking import Masker
 from gateway.writes.service import WriteOptions, WriteService
 
 _JUDGE_CACHE_BYTES = 4 * 2**20
@@ -72,16 +72,8 @@ def _palette_options(settings: Settings, url: str) -> PaletteOptions:
     )
 
 
-def _masker(settings: Settings) -> Masker:
-    try:
-        return Masker(settings.secret_key_pattern, settings.reference_key_pattern)
-    except ValueError as error:
-        raise StartupError(f"--secret-key-pattern or --reference-key-pattern: {error}") from None
-
-
-async def _open_external_sources(
-    stack: AsyncExitStack, settings: Settings, masker: Masker, mirrors: dict[str, Path]
-) -> ExternalSources:
+async def _open_external_sources(stack: AsyncExitStack, settings: Settings, planes: Planes) -> ExternalSources:
+    masker, mirrors = planes.masker, planes.mirrors
     git_options = GitOptions(
         allow=settings.git_allow or (DEFAULT_ALLOW if settings.reads_cluster else ()),
         mirrors=mirrors | {url: Path(folder).expanduser() for url, folder in settings.pairs("git_mirror").items()},
@@ -94,7 +86,7 @@ async def _open_external_sources(
         wait_seconds=settings.max_operation_seconds * 2 / 3,
         silence_seconds=settings.max_operation_seconds / 4,
     )
-    git = await stack.enter_async_context(GitStore(git_options))
+    git = await stack.enter_async_context(GitStore(git_options, planes.tasks))
     charts = await stack.enter_async_context(ChartStore(git_options, settings.chart_memory_bytes))
     palette = None
     if settings.palette_url:
@@ -131,19 +123,18 @@ def _write_options(settings: Settings) -> WriteOptions:
 async def open_gateway(settings: Settings, planes: Planes, *, serves: bool = False) -> AsyncIterator[Gateway]:
     async with AsyncExitStack() as stack:
         fleet, clusters = planes.fleet, planes.clusters
-        masker = _masker(settings)
-        fleet.naming = Naming(masker, settings.service_key, settings.environment_key, settings.environment)
-        live = LiveSources(await open_argocd_apis(stack, settings, fleet.planes, masker))
-        external = await _open_external_sources(stack, settings, masker, planes.mirrors)
-        changes = ChangeFeed(fleet, external)
-        run_until_exit(stack, changes.run())
+        live = LiveSources(await open_argocd_apis(stack, settings, fleet.planes, planes.masker))
+        external = await _open_external_sources(stack, settings, planes)
+        tasks = await stack.enter_async_context(BackgroundTasks(planes.tasks))
+        changes = ChangeFeed(fleet, external, tasks)
+        tasks.start("rechecking subscriptions", changes.run())
         writes = WriteService(clusters, external.git, external.charts, _write_options(settings))
         stack.push_async_callback(writes.drain)
         policies = Policies(
             kubernetes_default_role=settings.kubernetes_default_role, strict_values=settings.strict_values
         )
         judges_sources = await _open_judges_sources(stack, external)
-        ledger = await stack.enter_async_context(make_ledger(settings, planes, masker, serves=serves))
+        ledger = await stack.enter_async_context(make_ledger(settings, planes, serves=serves))
         judge = Judge(ledger, fleet, judges_sources, Rules(settings.settle_seconds, settings.undo_seconds))
         services = Services(fleet, external, live, ledger, judge, changes, policies, writes, settings)
         engine = Engine(services)
@@ -193,5 +184,12 @@ async def open_server(settings: Settings, planes: Planes, listener: socket.socke
             await stack.enter_async_context(authenticator)
         admission = Admission(gateway.engine, authenticator, settings)
         tracer = _open_tracer(stack) if settings.otel else None
-        application = make_application(gateway.fleet, admission, on_loopback=is_loopback(settings.host), tracer=tracer)
+        on_loopback = is_loopback(settings.host)
+        application = make_application(gateway.fleet, admission, planes.tasks, on_loopback=on_loopback, tracer=tracer)
+        if settings.preload_values:
+            preloader = Preloader(
+                gateway.fleet, gateway.services.external, settings.git_poll_seconds, gateway.engine.is_busy
+            )
+            tasks = await stack.enter_async_context(BackgroundTasks(planes.tasks))
+            tasks.start("loading values in the background", preloader.run())
         yield RunningServer(gateway, Server(application, admission, settings.shutdown_delay_seconds), listener)

@@ -4,10 +4,9 @@ from gateway.ledger.location import MEMORY, parse_location
 from gateway.ledger.service import Ledger, LedgerOptions, Mode
 from gateway.settings import Settings
 from gateway.startup.planes import Planes
-from gateway.values.masking import Masker
 
 
-def make_ledger(settings: Settings, planes: Planes, masker: Masker, *, serves: bool) -> Ledger:
+def make_ledger(settings: Settings, planes: Planes, *, serves: bool) -> Ledger:
     """Only a server on a cluster records. A one-shot command reads the ledger that `--ledger` names, if any."""
     is_temporary = settings.ledger == MEMORY
     location = parse_location(settings.ledger) if settings.ledger and not is_temporary else None
@@ -21,4 +20,4 @@ def make_ledger(settings: Settings, planes: Planes, masker: Masker, *, serves: b
         read_seconds=settings.max_operation_seconds * 2 / 3,
         past=planes.past,
     )
-    return Ledger(options, planes.fleet, planes.clusters, masker)
+    return Ledger(options, planes.fleet, planes.clusters, planes.masker, planes.tasks)

@@ -1,40 +1,45 @@
 """Starts filling the fleet from clusters or files."""
 
-import asyncio
 import tempfile
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from gateway.demo import write_demo
+from gateway.errors import StartupError
+from gateway.fleet.naming import Naming
 from gateway.fleet.plane import PlaneOptions
 from gateway.fleet.store import Fleet
 from gateway.ledger.observations import Observation
 from gateway.model.kinds import ConfigMapNames
+from gateway.runtime.tasks import BackgroundTasks
 from gateway.settings import Settings
 from gateway.sources.files import load_files
 from gateway.sources.kubernetes.client import Client, choose_clusters
 from gateway.sources.kubernetes.source import ClusterHandle, ClusterSource, WatchOptions
+from gateway.values.masking import Masker
 
 
 @dataclass(frozen=True)
 class Planes:
     fleet: Fleet
-    clusters: dict[str, ClusterHandle]  # in the order given
-    mirrors: dict[str, Path]  # the demo's local repositories, by the URL that each stands for
+    masker: Masker
+    tasks: BackgroundTasks  # the parent of all others
+    clusters: dict[str, ClusterHandle] = field(default_factory=dict)  # in the order given
+    mirrors: dict[str, Path] = field(default_factory=dict)  # the demo's repositories, by the URL that each stands for
     past: Callable[[], list[Observation]] | None = None  # what led up to the demo's present state
 
 
-def run_until_exit(stack: AsyncExitStack, job: Coroutine[Any, Any, None]) -> None:
-    task = asyncio.create_task(job)
-    stack.push_async_callback(asyncio.wait, [task])
-    stack.callback(task.cancel)
+def _masker(settings: Settings) -> Masker:
+    try:
+        return Masker(settings.secret_key_pattern, settings.reference_key_pattern)
+    except ValueError as error:
+        raise StartupError(f"--secret-key-pattern or --reference-key-pattern: {error}") from None
 
 
-async def _watch_clusters(stack: AsyncExitStack, settings: Settings, fleet: Fleet) -> dict[str, ClusterHandle]:
+async def _watch_clusters(stack: AsyncExitStack, settings: Settings, planes: Planes) -> Planes:
     names = ConfigMapNames(policy=(settings.rbac_config_map,))
     watch = WatchOptions(
         namespaces=settings.namespace,
@@ -47,13 +52,15 @@ async def _watch_clusters(stack: AsyncExitStack, settings: Settings, fleet: Flee
     for choice in choose_clusters(settings.kubeconfig, settings.context, settings.plane_name):
         client = await stack.enter_async_context(Client(choice))
         options = PlaneOptions(settings.argocd_namespace, names, application_namespaces=settings.application_namespace)
-        plane = fleet.add_plane(choice.name, options)
+        plane = planes.fleet.add_plane(choice.name, options)
         clusters[choice.name] = ClusterHandle(client, ClusterSource(client, plane, watch))
-        run_until_exit(stack, clusters[choice.name].source.run())
-    return clusters
+    watches = await stack.enter_async_context(BackgroundTasks(planes.tasks))  # They end before their clients.
+    for name, cluster in clusters.items():
+        watches.start(f"watching the plane {name}", cluster.source.run())
+    return replace(planes, clusters=clusters)
 
 
-def _read_files(stack: AsyncExitStack, settings: Settings, fleet: Fleet) -> Planes:
+def _read_files(stack: AsyncExitStack, settings: Settings, planes: Planes) -> Planes:
     paths = [Path(path).expanduser() for path in settings.files]
     demo = None
     if settings.demo:
@@ -63,7 +70,7 @@ def _read_files(stack: AsyncExitStack, settings: Settings, fleet: Fleet) -> Plan
     options = PlaneOptions(
         settings.argocd_namespace, names, in_cluster=False, application_namespaces=settings.application_namespace
     )
-    plane = fleet.add_plane(settings.plane_name or ("demo" if settings.demo else "files"), options)
+    plane = planes.fleet.add_plane(settings.plane_name or ("demo" if settings.demo else "files"), options)
     load_files(
         paths,
         plane,
@@ -73,15 +80,17 @@ def _read_files(stack: AsyncExitStack, settings: Settings, fleet: Fleet) -> Plan
         config_maps=names,
         names_files=not settings.authenticates,
     )
-    return Planes(fleet, {}, demo.mirrors, partial(demo.past, plane.name)) if demo else Planes(fleet, {}, {})
+    return replace(planes, mirrors=demo.mirrors, past=partial(demo.past, plane.name)) if demo else planes
 
 
 @asynccontextmanager
 async def open_planes(settings: Settings) -> AsyncIterator[Planes]:
     """Open the sources that the settings name. Files are loaded when this yields, but clusters are still listing."""
     async with AsyncExitStack() as stack:
-        fleet = Fleet()
+        masker = _masker(settings)
+        fleet = Fleet(Naming(masker, settings.service_key, settings.environment_key, settings.environment))
+        planes = Planes(fleet, masker, await stack.enter_async_context(BackgroundTasks()))
         if settings.reads_cluster:
-            yield Planes(fleet, await _watch_clusters(stack, settings, fleet), {})
+            yield await _watch_clusters(stack, settings, planes)
         else:
-            yield _read_files(stack, settings, fleet)
+            yield _read_files(stack, settings, planes)

@@ -12,6 +12,7 @@ from gateway.fleet.plane import Plane
 from gateway.model.app_set import AppSet
 from gateway.model.application import App
 from gateway.model.kinds import Key
+from gateway.runtime.tasks import BackgroundTasks
 from gateway.runtime.yielding import LoopYielder
 
 log = logging.getLogger(__name__)
@@ -30,10 +31,12 @@ class ParameterChanges:
         self,
         plane: Plane,
         evaluator: AppSetEvaluator,
+        tasks: BackgroundTasks,
         publish: Callable[[Sequence[App]], None],
         publish_parameters: Callable[[Sequence[App], AppSet, Evaluation], None],
     ) -> None:
         self._plane, self._evaluator = plane, evaluator
+        self._background = tasks
         self._publish, self._publish_parameters = publish, publish_parameters
         self._evaluations: dict[Key, Evaluation] = {}
         self._at_start = dict(plane.app_sets)  # the sets that have not been evaluated yet, as they first were
@@ -72,7 +75,7 @@ class ParameterChanges:
     def _check(self, key: Key) -> None:
         self._due.add(key)
         if key not in self._tasks:
-            self._tasks[key] = asyncio.create_task(self._compare_while_due(key))
+            self._tasks[key] = self._background.start("comparing parameters", self._compare_while_due(key))
 
     async def _compare_while_due(self, key: Key) -> None:
         while key in self._due:

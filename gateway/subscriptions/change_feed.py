@@ -18,6 +18,7 @@ from gateway.joins.joins import ExternalSources
 from gateway.model.app_set import AppSet
 from gateway.model.application import App
 from gateway.model.kinds import Kind
+from gateway.runtime.tasks import BackgroundTasks
 from gateway.runtime.yielding import LoopYielder
 from gateway.search.index_updater import BackgroundCarrier
 from gateway.subscriptions.app_set_invalidation import ParameterChanges
@@ -87,7 +88,12 @@ class _ChangeTracker:
     """The state and the task that find the changed apps. It exists only while the feed has a listener."""
 
     def __init__(
-        self, fleet: Fleet, external: ExternalSources, listeners: set[ChangeListener], window_timer: WindowTimer
+        self,
+        fleet: Fleet,
+        external: ExternalSources,
+        listeners: set[ChangeListener],
+        window_timer: WindowTimer,
+        tasks: BackgroundTasks,
     ) -> None:
         self._fleet = fleet
         self._external = external
@@ -97,7 +103,7 @@ class _ChangeTracker:
         planes = fleet.planes.items()
         self._palette = {name: PaletteChanges(plane) for name, plane in planes}
         self._parameters = {
-            name: ParameterChanges(plane, external.app_sets, self._publish, self._publish_parameters)
+            name: ParameterChanges(plane, external.app_sets, tasks, self._publish, self._publish_parameters)
             for name, plane in planes
         }
         self._installations = {name: plane.installation for name, plane in planes}
@@ -106,7 +112,7 @@ class _ChangeTracker:
         self._has_updates = asyncio.Event()
         self.findings = FindingsCache(fleet, external)
         self.prepared = asyncio.Event()
-        self._task = asyncio.create_task(self._run())
+        self._task = tasks.start("finding the changed apps", self._run())
         self._check_app_sets()
 
     def enqueue(self, update: _Update) -> None:
@@ -232,8 +238,9 @@ class _ChangeTracker:
 
 
 class ChangeFeed:
-    def __init__(self, fleet: Fleet, external: ExternalSources) -> None:
+    def __init__(self, fleet: Fleet, external: ExternalSources, tasks: BackgroundTasks) -> None:
         self._fleet = fleet
+        self._tasks = tasks
         self._external = external
         self.listeners: set[ChangeListener] = set()
         self.budget = WorkBudget()
@@ -253,7 +260,7 @@ class ChangeFeed:
     def join(self, listener: ChangeListener) -> None:
         if self._tracker is None:
             window_timer = WindowTimer(self._sources_changed)
-            self._tracker = _ChangeTracker(self._fleet, self._external, self.listeners, window_timer)
+            self._tracker = _ChangeTracker(self._fleet, self._external, self.listeners, window_timer, self._tasks)
         self.listeners.add(listener)
 
     def leave(self, listener: ChangeListener) -> None:
@@ -297,7 +304,6 @@ class ChangeFeed:
             for old, new in changes:
                 if new is None:
                     self._external.search.forget(old.id)
-                    self._fleet.naming.forget(old.id)
                 else:
                     self._carrier.app_changed(new, plane.installation.for_object(new))
 

@@ -124,7 +124,7 @@ class FetchedRepository(Repository):
         self._fetching.check(asked_at)
         if not clone.writing.locked():
             self._retry_began = asked_at
-        fetch = self._resources.spawn(self._fetch(missing, asked_at))
+        fetch = self._resources.tasks.share(self._fetch(missing, asked_at))
         # A remote that has just failed is tried again, but the request does not wait for a second timeout.
         if failure:
             await asyncio.wait([fetch], timeout=min(_RETRY_WAIT_SECONDS, self._resources.options.silence_seconds))
@@ -186,7 +186,7 @@ class FetchedRepository(Repository):
 
         began = time.monotonic()
         seconds = max(_LONGEST_FETCH_SECONDS, self._resources.options.timeout_seconds)
-        download = self._resources.spawn(self._contact(clone.folder, self._fetching, fetch, seconds))
+        download = self._resources.tasks.share(self._contact(clone.folder, self._fetching, fetch, seconds))
         await self._supervise(download, clone, lambda: sum(job.stderr_size() for job in started))
         try:
             succeeded = download.result()
@@ -203,7 +203,7 @@ class FetchedRepository(Repository):
         if refspecs is _BRANCHES_AND_TAGS:
             self._fetch_began = began
         if await asyncio.to_thread(disk.needs_packing, clone.folder):
-            self._resources.spawn(self._pack())
+            self._resources.tasks.share(self._pack())
         return succeeded
 
     async def _supervise(self, download: asyncio.Task[bool], clone: Clone, stderr_size: Callable[[], int]) -> None:

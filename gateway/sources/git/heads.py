@@ -98,7 +98,7 @@ class Heads:
         self.polling = True
         if self._timer:
             self._timer.cancel()
-        return self._resources.own(self._polls.start(self._polls_begun + 1, self._poll_in_turn))
+        return self._resources.tasks.own(self._polls.start(self._polls_begun + 1, self._poll_in_turn))
 
     async def _poll_in_turn(self) -> None:
         if running := self._polls.in_flight.get(self._polls_begun):
@@ -114,7 +114,7 @@ class Heads:
         else:
             pause = next(self._retry_delays)
         if not self._poll_is_waiting:
-            self._timer = self._resources.spawn(self._poll_again_or_stop(pause))
+            self._timer = self._resources.tasks.start("polling a remote", self._poll_again_or_stop(pause))
 
     async def _poll_again_or_stop(self, pause: float) -> None:
         await asyncio.sleep(pause)

@@ -50,7 +50,7 @@ class Probes:
         age = time.monotonic() - answer.asked_at if answer else math.inf
         renew_seconds = options.retry_seconds if answer and answer.error else options.poll_seconds
         if age > min(renew_seconds, CURRENT_SECONDS):
-            asking = self._resources.own(self._running.start(probe, lambda: self._renew(probe)))
+            asking = self._resources.tasks.own(self._running.start(probe, lambda: self._renew(probe)))
             if age > CURRENT_SECONDS:
                 await asyncio.wait([asking], timeout=options.silence_seconds)
                 answer = self._answers.get(probe)

@@ -2,7 +2,7 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Coroutine, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, TypeAlias, TypeVar
@@ -10,6 +10,7 @@ from typing import Any, ClassVar, TypeAlias, TypeVar
 from cachetools import TTLCache
 
 from gateway.errors import Ambiguous, GatewayError, SourceUnavailable
+from gateway.runtime.tasks import BackgroundTasks
 from gateway.runtime.yielding import in_chunks
 from gateway.sources.git import objects
 from gateway.sources.git.disk import Clone, DiskCache
@@ -53,21 +54,9 @@ class GitResources:
     runner: Runner
     disk: DiskCache
     tokens: AppTokens
-    tasks: set[asyncio.Task[Any]] = field(default_factory=set)
+    tasks: BackgroundTasks
     network: NetworkSlots = field(default_factory=NetworkSlots)
     kept_processes: KeptProcesses = field(default_factory=KeptProcesses)
-
-    def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
-        """Start work that outlives the request that asked for it, but not the store."""
-        return self.own(asyncio.create_task(work))
-
-    def own(self, task: asyncio.Task[T]) -> asyncio.Task[T]:
-        """Have a task cancelled when the store closes. Its error is not logged if nobody waits for it."""
-        if task not in self.tasks:
-            self.tasks.add(task)
-            task.add_done_callback(self.tasks.discard)
-            task.add_done_callback(lambda done: done.cancelled() or done.exception())
-        return task
 
 
 class Repository(ABC):

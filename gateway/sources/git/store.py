@@ -15,6 +15,7 @@ from cachetools import LRUCache
 from gateway.errors import Forbidden, GatewayError, SourceUnavailable
 from gateway.model.installation import Installation
 from gateway.runtime.cache import BatchCache
+from gateway.runtime.tasks import BackgroundTasks
 from gateway.sources.git import objects
 from gateway.sources.git.disk import DiskCache
 from gateway.sources.git.fetching import LISTING_SECONDS, FetchedRepository
@@ -98,8 +99,9 @@ class _Tracked:
 class GitStore:
     """Reads heads, commits and files. Enter it with `async with` before any call but `remote`."""
 
-    def __init__(self, options: GitOptions) -> None:
+    def __init__(self, options: GitOptions, parent_tasks: BackgroundTasks | None = None) -> None:
         self._options = options
+        self._tasks = BackgroundTasks(parent_tasks)
         self._remotes = Remotes(options)
         self._tracked: dict[Remote, _Tracked] = {}
         self._results = self._new_cache(options.max_memory_bytes)
@@ -123,18 +125,16 @@ class GitStore:
         disk = await asyncio.to_thread(DiskCache, options.cache_dir, options.max_disk_bytes)
         runner = Runner(options.timeout_seconds)
         runner.held = (disk.lock,)
-        self._resources = GitResources(options, runner, disk, AppTokens(min(options.timeout_seconds, LISTING_SECONDS)))
+        tokens = AppTokens(min(options.timeout_seconds, LISTING_SECONDS))
+        self._resources = GitResources(options, runner, disk, tokens, self._tasks)
         self._probes = Probes(self._resources)
-        self._resources.spawn(self._forget_idle())
-        self._resources.spawn(self._resources.kept_processes.sweep_forever())
+        self._tasks.start("forgetting idle repositories", self._forget_idle())
+        self._tasks.start("stopping idle git processes", self._resources.kept_processes.sweep_forever())
         return self
 
     async def __aexit__(self, *_: object) -> None:
         await self._results.close()
-        while tasks := list(self._resources.tasks):
-            for task in tasks:
-                task.cancel()
-            await asyncio.wait(tasks)
+        await self._tasks.close()
         self._resources.runner.close()
         await asyncio.to_thread(self._resources.kept_processes.close)
         await asyncio.to_thread(self._resources.disk.close)

@@ -8,10 +8,12 @@ import time
 import pytest
 from aiohttp import web
 
+from gateway.fleet.naming import Naming
 from gateway.fleet.plane import PlaneOptions
 from gateway.fleet.store import Fleet
 from gateway.model.kinds import FeedState, Kind
 from gateway.runtime import yielding
+from gateway.values.masking import Masker
 from tests.http.wire import gauge
 from tests.lab.processes import LOOPBACK, wait_for
 from tests.running import serving
@@ -275,7 +277,7 @@ async def test_a_watch_that_is_behind_makes_the_plane_stale_until_it_catches_up(
             await asyncio.sleep(0.01)
 
     script.lists, script.watches, script.version = [page("10", "a")], [old_events], "1000000"
-    plane = Fleet().add_plane("lab", PlaneOptions())
+    plane = Fleet(Naming(Masker())).add_plane("lab", PlaneOptions())
     async with running(script.kubeconfig, plane, max_backlog=0.5, watch_seconds=600):
         await until(lambda: not plane.loading and plane.stale, seconds=20)
         assert plane.reason == "Plane lab: watching applications: changes are arriving more than 0.5 s late"

@@ -37,7 +37,7 @@ class HistoryReader:
         new = [ends for ends in set(wanted) if not self._asked_before.get(hash(ends))]
         if new:
             self._asked_before.update(dict.fromkeys(map(hash, new), True))
-            self._readings.update(dict.fromkeys(new, self._resources.spawn(self._read_ahead(new))))
+            self._readings.update(dict.fromkeys(new, self._resources.tasks.share(self._read_ahead(new))))
         try:
             yield
         finally:
