@@ -9,12 +9,13 @@ from gateway.cli.main import main
 from gateway.graph.context import Context
 from gateway.graph.loaders import Loaders
 from gateway.graph.schema import schema
+from gateway.render.state import AppState
 from gateway.startup import app
 
 
 class _AlwaysAwaited(Loaders):
     def declaration(self, app):
-        return self._load("declaration", self._external.values.get_declarations, self._joins.request(app))
+        return self._load("declaration", self._joins.declarations, AppState.compared(app))
 
     def app_set_values(self, app):
         return self._load("app_set_values", self._app_set_values, app)
@@ -24,7 +25,7 @@ def _stock_application(fleet, admission, tasks, **options):
     class Stock(GraphQL):
         async def get_context(self, request, response):
             context = Context(admission.engine._services, None)
-            context.loaders = _AlwaysAwaited(context.joins, context.batches)
+            context.loaders = _AlwaysAwaited(context.search, context.batches)
             return context
 
     stock, usual = Stock(schema), _usual_application(fleet, admission, tasks, **options)

@@ -13,18 +13,20 @@ from gateway.errors import GatewayError, InvalidSourceData
 from gateway.fleet.palette.drift import drift
 from gateway.fleet.palette.matching import best_match
 from gateway.formats.times import to_timestamp
-from gateway.joins.gate import AppRead, is_strict
-from gateway.joins.joins import Joins, by_group
+from gateway.joins.git_history import GitHistory
+from gateway.joins.joins import Joins
 from gateway.model.application import App, PinnedSource, comparison_error, deletion_error
 from gateway.model.operation import PartialApply
 from gateway.model.palette import PaletteApp
-from gateway.render.helm import Declaration
+from gateway.render.helm.results import Declaration
 from gateway.render.source_types import SourceType, known_type
-from gateway.runtime.yielding import LoopYielder
-from gateway.sources.git import CommitGone, GitStore, Remote
+from gateway.render.state import AppState
+from gateway.runtime.results import by_group, fetch_results, map_each
+from gateway.sources.git import CommitGone, Remote
 from gateway.sources.palette_api import Deployment
 
 MAX_DELETION_TIME = timedelta(minutes=5)
+_SHORT_ID_LENGTH = 7
 
 
 class FindingKind(Enum):
@@ -47,11 +49,6 @@ class Finding(NamedTuple):
 
 CheckResult = str | GatewayError | None  # the finding's message, the error that stopped the check, or no finding
 Check = Callable[[Joins, Sequence[App]], Awaitable[Sequence[CheckResult]]]
-
-
-class _TrackedSource(NamedTuple):
-    position: int  # of its app, in the batch
-    pinned: PinnedSource
 
 
 class _Branch(NamedTuple):
@@ -106,7 +103,7 @@ async def _stuck_deleting(joins: Joins, apps: Sequence[App]) -> list[CheckResult
     return [describe(app) if app.deletion_requested_at and app.deletion_requested_at < cutoff else None for app in apps]
 
 
-async def _branch_has_moved(git: GitStore, branch: _Branch, revisions: set[str]) -> dict[str, CheckResult]:
+async def _branch_has_moved(git: GitHistory, branch: _Branch, revisions: set[str]) -> dict[str, CheckResult]:
     """Check all the revisions that were compared on one branch together. Those that are not behind are left out."""
     remote, target = branch
     head = await git.head(remote, target)
@@ -130,23 +127,31 @@ async def _branch_has_moved(git: GitStore, branch: _Branch, revisions: set[str])
     return results
 
 
+def _tracks_a_ref(pinned: PinnedSource) -> bool:
+    """Tell whether a source was compared at a commit, and follows something other than that commit's id."""
+    target, revision = pinned.source.target_revision or "", pinned.revision
+    if not pinned.source.is_git or not revision:
+        return False
+    return len(target) < _SHORT_ID_LENGTH or not revision.startswith(target)
+
+
 async def _behind_target(joins: Joins, apps: Sequence[App]) -> list[CheckResult]:
-    tracked = [_TrackedSource(position, pinned) for position, app in enumerate(apps) for pinned in app.compared]
+    tracked = [(at, pinned) for at, app in enumerate(apps) for pinned in app.compared if _tracks_a_ref(pinned)]
+    remotes = await joins.remotes([(apps[position], pinned.source) for position, pinned in tracked])
+    on_branches = (
+        remote
+        if isinstance(remote, GatewayError)
+        else (_Branch(remote, pinned.source.target_revision), pinned.revision or "")
+        for (_, pinned), remote in zip(tracked, remotes, strict=True)
+    )
 
-    def branch_of(item: _TrackedSource) -> _Branch | None:
-        position, pinned = item
-        target, revision = pinned.source.target_revision, pinned.revision
-        if not pinned.source.is_git or not revision or (target and len(target) >= 7 and revision.startswith(target)):
-            return None
-        return _Branch(joins.remote(apps[position], pinned), target)
+    async def check(branch: _Branch, revisions: list[str]) -> list[CheckResult]:
+        behind = await _branch_has_moved(joins.git, branch, set(revisions))
+        return [behind.get(revision) for revision in revisions]
 
-    async def check(branch: _Branch, chunk: list[_TrackedSource]) -> list[CheckResult]:
-        revisions = [pinned.revision or "" for _, pinned in chunk]
-        return list(map((await _branch_has_moved(joins.external.git, branch, set(revisions))).get, revisions))
-
-    await joins.derived.prepare(map(AppRead, apps))
+    checked = await fetch_results(on_branches, partial(by_group, check))
     results: list[CheckResult] = [None] * len(apps)
-    for (position, _), result in zip(tracked, await by_group(tracked, branch_of, check), strict=True):
+    for (position, _), result in zip(tracked, checked, strict=True):
         if result and not isinstance(results[position], str):
             results[position] = result
     return results
@@ -176,7 +181,7 @@ async def _automation_mismatch(joins: Joins, apps: Sequence[App]) -> list[CheckR
         wanted, state = ("false", "on") if app.automated else ("true", "off")
         return f"{declared.path} sets cd.automated to {wanted}, but auto-sync is {state}."
 
-    return list(map(check, apps, await joins.declarations(apps)))
+    return list(map(check, apps, await joins.declarations(list(map(AppState.compared, apps)))))
 
 
 def _namespace_mismatch(evaluation: Evaluation, app: App) -> CheckResult:
@@ -200,15 +205,8 @@ async def _from_owner(
 
 
 async def _palette_drift(joins: Joins, apps: Sequence[App]) -> list[CheckResult]:
-    api = joins.external.palette
-    items: list[PaletteApp | GatewayError | None] = []
-    yielder = LoopYielder()
-    for app in apps:
-        try:
-            items.append(best_match(joins.view.palette_matches(app)))
-        except GatewayError as error:
-            items.append(error)
-        await yielder.yield_if_due()
+    api = joins.palette
+    items = await map_each(apps, lambda app: best_match(joins.view.palette_matches(app)))
     keys = {item.id: key for item in items if api and isinstance(item, PaletteApp) and (key := api.key_for(item))}
     deployments: dict[str, Deployment | GatewayError | None] = {}
     if api and keys:
@@ -245,8 +243,11 @@ async def _run_checks(
     return list(zip(*columns, strict=True)) if kinds else [()] * len(apps)
 
 
-def _first_error(results: tuple[CheckResult, ...]) -> GatewayError | None:
-    return next((result for result in results if isinstance(result, GatewayError)), None)
+def _has_any(results: tuple[CheckResult, ...]) -> bool | GatewayError:
+    """One finding is enough. Without one, a check that failed leaves it unknown."""
+    if any(isinstance(result, str) for result in results):
+        return True
+    return next((result for result in results if isinstance(result, GatewayError)), False)
 
 
 async def findings_of(joins: Joins, apps: Sequence[App]) -> list[list[Finding] | GatewayError]:
@@ -265,7 +266,7 @@ async def findings_of(joins: Joins, apps: Sequence[App]) -> list[list[Finding] |
         found = [Finding(kind, text) for kind, text in zip(kinds, row, strict=True) if isinstance(text, str)]
         errors = [result for result in row if isinstance(result, GatewayError)]
         failures = [error for error in errors if not isinstance(error, RepositoryWithheld)]
-        if failures or (errors and (not found or is_strict(joins.view, app.plane))):
+        if failures or (errors and (not found or joins.gate.is_strict(app.plane))):
             results.append((failures or errors)[0])
             continue
         results.append(found)
@@ -279,4 +280,4 @@ async def findings_of(joins: Joins, apps: Sequence[App]) -> list[list[Finding] |
 
 async def has_finding(joins: Joins, apps: Sequence[App], kinds: Collection[FindingKind]) -> list[bool | GatewayError]:
     """Says for each app whether it has a finding of one of these kinds. It reads only the sources that they need."""
-    return [str in map(type, row) or _first_error(row) or False for row in await _run_checks(joins, apps, kinds)]
+    return await map_each(await _run_checks(joins, apps, kinds), _has_any)

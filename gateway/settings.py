@@ -17,7 +17,7 @@ from gateway.formats.yaml import read_documents
 from gateway.graph.limits import OperationLimits
 from gateway.http.options import HttpOptions, StringList
 from gateway.model.kinds import ARGOCD_GROUPS, ConfigMapNames
-from gateway.render.helm.reader import DEFAULT_MAX_MEMORY_BYTES
+from gateway.render.options import DEFAULT_MAX_MEMORY_BYTES
 from gateway.sources.argocd_api import ArgoCdOptions
 from gateway.sources.charts import DEFAULT_CHART_MEMORY_BYTES
 from gateway.sources.git import GitOptions

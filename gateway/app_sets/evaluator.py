@@ -14,8 +14,10 @@ from gateway.app_sets.repositories import Repositories
 from gateway.errors import GatewayError
 from gateway.model.app_set import AppSet
 from gateway.model.installation import Installation
+from gateway.render.inputs.moves import Move, diff_moves
 from gateway.runtime.single_flight import SingleFlight
-from gateway.sources.git import CommitRange, GitStore, Remote
+from gateway.sources.git import Remote
+from gateway.sources.git.store import GitStore
 
 RETRY_SECONDS = 5.0
 _NEW_GLOBBING = "applicationsetcontroller.enable.new.git.file.globbing"
@@ -93,16 +95,17 @@ class AppSetEvaluator:
         """Return the result at today's heads, unless a commit since then may have changed what the generators find."""
         if result.expires <= time.monotonic():
             return None
-        heads = []
-        try:
-            for remote, revision, commit in result.heads:
+        heads, moves = [], set()
+        for remote, revision, commit in result.heads:
+            try:
                 head = (await self._git.head(remote, revision)).commit
-                heads.append((remote, revision, head))
-                if head != commit:
-                    (changes,) = await self._git.changed_files(remote, [CommitRange(commit, head, ("",))])
-                    if isinstance(changes, GatewayError) or result.evaluation.selections.may_change_with(changes):
-                        return None
-        except GatewayError:
+            except GatewayError:
+                return None
+            heads.append((remote, revision, head))
+            if head != commit:
+                moves.add(Move(remote, commit, head))
+        diffs = await diff_moves(self._git, moves)
+        if len(diffs) < len(moves) or any(map(result.evaluation.selections.may_change_with, diffs.values())):
             return None
         return replace(result, heads=heads)
 

@@ -12,7 +12,8 @@ from gateway.errors import Forbidden, GatewayError, SourceUnavailable
 from gateway.formats.urls import without_credentials
 from gateway.model.installation import Installation, Project
 from gateway.model.projects import project_allows_repo
-from gateway.sources.git import File, GitStore, Remote
+from gateway.sources.git import File, Remote
+from gateway.sources.git.store import GitStore
 
 _SUBMODULE = re.compile(r"^[ \t]*path[ \t]*=(.*)", re.MULTILINE)
 _FILES_PER_READ = 10_000

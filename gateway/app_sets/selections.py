@@ -5,11 +5,10 @@ Patterns are read more widely than Argo CD reads them, so a change may be taken 
 
 import posixpath
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from gateway.app_sets.spec import GitSpec
-from gateway.sources.git import Difference, FileChange
+from gateway.render.inputs.paths import ChangedPaths
 
 _GLOB_SYNTAX = re.compile(r"[*?\[{\\]")
 
@@ -35,14 +34,11 @@ class Selections:
     def may_select_file(self, path: str) -> bool:
         return _starts_with_any(path, self.file_starts)
 
-    def may_change_with(self, changes: Iterable[FileChange]) -> bool:
+    def may_change_with(self, changed: ChangedPaths) -> bool:
         """Tell whether the generators may give other rows after these changes."""
-        return self.follows_symlinks or any(
-            change.path == ".gitmodules"
-            or self.may_select_file(change.path)
-            or (change.difference is not Difference.MODIFIED and _starts_with_any(change.path, self.directory_starts))
-            for change in changes
-        )
+        if self.follows_symlinks or ".gitmodules" in changed.paths or any(map(self.may_select_file, changed.paths)):
+            return True
+        return any(_starts_with_any(path, self.directory_starts) for path in changed.added_or_removed)
 
 
 def _starts_with_any(path: str, starts: set[str]) -> bool:

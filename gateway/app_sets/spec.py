@@ -1,5 +1,7 @@
 """Decodes the parts of an ApplicationSet's spec that decide its parameters."""
 
+from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import msgspec
@@ -119,3 +121,18 @@ def lookup(value: Any, path: tuple[str | int, ...]) -> Any:
         else:
             return None
     return value
+
+
+@lru_cache(maxsize=1024)
+def generator_kinds(spec: bytes) -> frozenset[str]:
+    """Name the kinds of generator that a set's spec has, also within a matrix or a merge."""
+
+    def kinds_in(holder: Any) -> Iterator[str]:
+        generators = holder.get("generators") if type(holder) is dict else None
+        for entry in generators if type(generators) is list else ():
+            for kind in KINDS:
+                if type(entry) is dict and kind in entry:
+                    yield kind
+                    yield from kinds_in(entry[kind])
+
+    return frozenset(kinds_in(msgspec.json.decode(spec)))

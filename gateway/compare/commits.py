@@ -5,15 +5,16 @@ import heapq
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from gateway.compare.git_reads import read_by_remote
 from gateway.compare.pairing import CheckoutPair, PairedInputs
 from gateway.compare.results import Compared, Doubts
 from gateway.errors import GatewayError
 from gateway.formats.git_hosts import commit_url, pull_request_url
+from gateway.joins.git_history import GitHistory
 from gateway.render.batch_files import RepoAtCommit
 from gateway.render.inputs.records import Role
+from gateway.runtime.results import lookup_by_group
 from gateway.runtime.yielding import LoopYielder
-from gateway.sources.git import Commit, CommitRange, FileChange, GitStore, RangeCommit, RangeCommits, Remote
+from gateway.sources.git import Commit, CommitRange, FileChange, RangeCommit, RangeCommits, Remote
 
 _HYDRATOR_RECORD = "hydrator.metadata"
 
@@ -45,7 +46,7 @@ class _Selected(NamedTuple):
 
 
 async def commit_changes(
-    git: GitStore, batch: Sequence[PairedInputs], *, removed: bool
+    git: GitHistory, batch: Sequence[PairedInputs], *, removed: bool
 ) -> list[Compared[list[RepoCommit]]]:
     """List, newest first, the commits that only the later state has or, with `removed`, only the earlier."""
     yielder = LoopYielder()
@@ -55,7 +56,7 @@ async def commit_changes(
         await yielder.yield_if_due()
     wanted_ranges = [(pair.newest.tree.remote, found) for plan in plans for pair, found in plan.items()]
     histories, diffs = await asyncio.gather(
-        read_by_remote(git.range_commits, wanted_ranges), read_by_remote(git.changed_files, wanted_ranges)
+        lookup_by_group(git.range_commits, wanted_ranges), lookup_by_group(git.changed_files, wanted_ranges)
     )
 
     doubts = [Doubts([*paired.reasons, *_unpaired_reasons(paired)]) for paired in batch]
@@ -76,7 +77,7 @@ async def commit_changes(
             selection.append(_Selected(tree, commits))
             wanted_commits.update((tree.remote, sha) for each in commits for sha in (each.sha, each.merged_by) if sha)
         await yielder.yield_if_due()
-    details = await read_by_remote(git.read_commits, wanted_commits)
+    details = await lookup_by_group(git.read_commits, wanted_commits)
 
     results = []
     for selection, own_doubts in zip(selections, doubts, strict=True):

@@ -3,33 +3,26 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from functools import partial
-from typing import Any, TypeVar
-
-from msgspec.structs import replace
+from typing import Any, TypeGuard, TypeVar
 
 from gateway.compare.commits import RepoCommit, commit_changes
+from gateway.compare.comparison import Comparison, Images, applied_images
 from gateway.compare.files import InputChange, file_changes
-from gateway.compare.helm_values import ValuesByPosition, helm_value_changes
+from gateway.compare.helm_values import changes_of_one_source, helm_value_changes
 from gateway.compare.images import ImageChange, image_changes
 from gateway.compare.inputs import inputs_differ
 from gateway.compare.objects import ObjectChange, OwnNamespaces
 from gateway.compare.pairing import PairedInputs, match_sources, pair_inputs
-from gateway.compare.read_ahead import reading_history_ahead
 from gateway.compare.rendered import Rendered, rendered_changes
 from gateway.compare.results import Compared, Doubts, failed
 from gateway.compare.settings import rendering_settings, setting_changes
-from gateway.compare.states import Comparison, State
 from gateway.errors import GatewayError
-from gateway.joins.gate import AppRead, require_app_repositories, require_if_strict
 from gateway.joins.joins import Joins
-from gateway.joins.rendering import read_inputs, read_manifests
 from gateway.model.application import PinnedSource, PinnedSources
-from gateway.render.helm.results import any_packed
-from gateway.render.helm.trees import in_thread
+from gateway.render.helm.results import reading
 from gateway.render.inputs.records import Inputs, joined_reasons
-from gateway.render.inputs.request import render_request_for
 from gateway.render.manifests.records import Manifests
-from gateway.render.request import ValuesRequest, for_position, with_unresolved_reason
+from gateway.render.state import AppState
 from gateway.runtime.batches import Batches
 from gateway.runtime.yielding import LoopYielder
 from gateway.values.diff import ValueChange
@@ -37,25 +30,25 @@ from gateway.values.diff import ValueChange
 T = TypeVar("T")
 Batch = list[Comparison]
 Step = Callable[[Batch], Coroutine[Any, Any, list[T]]]
-RememberedImages = Callable[[Sequence[State]], Awaitable[Sequence[tuple[str, ...] | None]]]
+RememberedImages = Callable[[Sequence[AppState]], Awaitable[Sequence[tuple[str, ...] | None]]]
 
 
 class Comparer:
     """Compares states for one caller. It keeps every result, so use one for an operation or a page of background work.
 
     Calls that are made before the event loop's next turn form one batch, as in `gather(*map(comparer.changed, pairs))`,
-    and the number of git processes does not grow with it. No method but `require_access` raises a GatewayError.
+    and the number of git processes does not grow with it. A part carries its error, and does not raise it.
     """
 
     def __init__(self, joins: Joins, batches: Batches, remembered_images: RememberedImages | None = None) -> None:
         self._remembered_images = remembered_images
-        self._joins, self._git = joins, joins.external.git
+        self._joins, self._git = joins, joins.git
         self._batches = batches
 
     def require_access(self, comparison: Comparison) -> None:
         """Raise if the caller may see no part of the comparison. Each part that reads git has its own check."""
         for state in (comparison.later, comparison.earlier):
-            require_if_strict(self._joins.view, state.app, state.deploy)
+            self._joins.gate.require_if_strict(state)
 
     def changed(self, comparison: Comparison) -> asyncio.Future[Compared[bool]]:
         """Tell whether the inputs or the settings differ."""
@@ -73,6 +66,10 @@ class Comparer:
     def values(self, comparison: Comparison) -> asyncio.Future[Compared[list[ValueChange]]]:
         return self._load(self._values, comparison)
 
+    def first_source_values(self, comparison: Comparison) -> asyncio.Future[list[ValueChange] | None]:
+        """Compare the first source that Helm renders in each state. Unlike the other parts, it raises its error."""
+        return self._batches.load(self._first_source_values, self._first_source_values, comparison)
+
     def objects(self, comparison: Comparison) -> asyncio.Future[Compared[list[ObjectChange]]]:
         return self._load(self._objects, comparison)
 
@@ -85,7 +82,7 @@ class Comparer:
         except GatewayError as error:
             return failed(error)
         earlier, later = _comparable_sources(comparison)
-        changes = setting_changes(earlier, later, self._joins.external.masker)
+        changes = setting_changes(earlier, later, self._joins.masker)
         return _doubted(comparison, Compared(changes))
 
     async def inputs(self, comparison: Comparison) -> list[Inputs]:
@@ -109,16 +106,14 @@ class Comparer:
         return await asyncio.gather(*(self._load(work, comparison) for comparison in batch))
 
     async def _paired_inputs(self, batch: Batch) -> list[PairedInputs | Compared[Any]]:
-        inputs = await read_inputs(self._joins, _states(batch))
+        inputs = await self._joins.inputs(_states(batch))
         results: list[PairedInputs | Compared[Any]] = []
         yielder = LoopYielder()
         for comparison, old, new in zip(batch, inputs[::2], inputs[1::2], strict=True):
             if isinstance(old, GatewayError) or isinstance(new, GatewayError):
                 results.append(failed(*(each for each in (new, old) if isinstance(each, GatewayError))))
             else:
-                results.append(
-                    pair_inputs(comparison.earlier.pinned_sources, old, comparison.later.pinned_sources, new)
-                )
+                results.append(pair_inputs(comparison.earlier.sources, old, comparison.later.sources, new))
             await yielder.yield_if_due()
         return results
 
@@ -130,12 +125,10 @@ class Comparer:
         return [next(compared) if isinstance(each, PairedInputs) else each for each in inputs]
 
     async def _commits(self, batch: Batch) -> list[Compared[list[RepoCommit]]]:
-        with reading_history_ahead(self._joins, batch):
-            return await self._from_inputs(partial(commit_changes, self._git, removed=False), batch)
+        return await self._from_inputs(partial(commit_changes, self._git, removed=False), batch)
 
     async def _removed_commits(self, batch: Batch) -> list[Compared[list[RepoCommit]]]:
-        with reading_history_ahead(self._joins, batch):
-            return await self._from_inputs(partial(commit_changes, self._git, removed=True), batch)
+        return await self._from_inputs(partial(commit_changes, self._git, removed=True), batch)
 
     async def _files(self, batch: Batch) -> list[Compared[list[InputChange]]]:
         return await self._from_inputs(partial(file_changes, self._git), batch)
@@ -166,46 +159,30 @@ class Comparer:
         return Compared(True) if earlier != later else None
 
     async def _values(self, batch: Batch) -> list[Compared[list[ValueChange]]]:
-        states = _states(batch)
-        wanted = [
-            (index, position)
-            for index, state in enumerate(states)
-            for position, pinned in enumerate(state.pinned_sources)
-            if pinned.source.renders
-        ]
-        await self._joins.derived.prepare(AppRead(state.app, state.deploy) for state in states)
-        found = await self._joins.read_values(
-            self._joins.external.values.get_helm_values, wanted, lambda item: self._request(states[item[0]], item[1])
-        )
-        by_state: list[ValuesByPosition] = [{} for _ in states]
-        for (index, position), values in zip(wanted, found, strict=True):
-            by_state[index][position] = None if values is None else self._refusal_of_values(states[index]) or values
+        values = await self._joins.values_to_compare(_states(batch))
         results = []
         yielder = LoopYielder()
-        for comparison, old, new in zip(batch, by_state[::2], by_state[1::2], strict=True):
-            matches = match_sources(comparison.earlier.pinned_sources, comparison.later.pinned_sources)
-            compare = partial(helm_value_changes, old, new, matches)
-            changes = await in_thread(compare) if any_packed((*old.values(), *new.values())) else compare()
+        for comparison, old, new in zip(batch, values[::2], values[1::2], strict=True):
+            matches = match_sources(comparison.earlier.sources, comparison.later.sources)
+            changes = await reading((*old.values(), *new.values()), partial(helm_value_changes, old, new, matches))
             results.append(_doubted(comparison, changes))
             await yielder.yield_if_due()
         return results
 
-    def _request(self, state: State, position: int) -> ValuesRequest:
-        """Return the key of a source's values. Whether Helm renders it at all may be told without the right to them."""
-        view = self._joins.view
-        self._joins.derived.require_app(AppRead(state.app, state.deploy))
-        request = render_request_for(state, view.installation_for(state.app)).values
-        return for_position(with_unresolved_reason(request), position)
-
-    def _refusal_of_values(self, state: State) -> GatewayError | None:
-        try:
-            require_app_repositories(self._joins.view, state.app, state.deploy)
-        except GatewayError as error:
-            return error.with_traceback(None)
-        return None
+    async def _first_source_values(self, batch: Batch) -> list[list[ValueChange] | GatewayError | None]:
+        values = await self._joins.helm_values(_states(batch))
+        results: list[list[ValueChange] | GatewayError | None] = []
+        yielder = LoopYielder()
+        for old, new in zip(values[::2], values[1::2], strict=True):
+            try:
+                results.append(await reading((old, new), partial(changes_of_one_source, old, new)))
+            except GatewayError as error:
+                results.append(error)
+            await yielder.yield_if_due()
+        return results
 
     async def _manifests(self, batch: Batch) -> list[tuple[Rendered, Rendered]]:
-        manifests = await read_manifests(self._joins, _states(batch))
+        manifests = await self._joins.manifests(_states(batch))
         return list(zip(manifests[::2], manifests[1::2], strict=True))
 
     async def _objects(self, batch: Batch) -> list[Compared[list[ObjectChange]]]:
@@ -221,10 +198,11 @@ class Comparer:
         results: dict[Comparison, Compared[list[ImageChange]]] = {}
         yielder = LoopYielder()
         manifests = await self._shared(self._manifests, batch)
-        states = await self._with_remembered_images(_states(batch), [side for pair in manifests for side in pair])
-        for index, (comparison, rendered) in enumerate(zip(batch, manifests, strict=True)):
+        applied = await self._applied_images(batch, [side for pair in manifests for side in pair])
+        for index, (comparison, (old_objects, new_objects)) in enumerate(zip(batch, manifests, strict=True)):
             doubts = Doubts()
-            old, new = map(partial(_images_of, doubts), states[2 * index : 2 * index + 2], rendered)
+            old = _images_of(comparison.earlier, old_objects, applied[2 * index], doubts)
+            new = _images_of(comparison.later, new_objects, applied[2 * index + 1], doubts)
             results[comparison] = doubts.about(None if old is None or new is None else image_changes(old, new))
             await yielder.yield_if_due()
         # One app renders the same images from the same inputs and settings, whatever they are.
@@ -234,18 +212,21 @@ class Comparer:
                 results[comparison] = Compared([])
         return [results[comparison] for comparison in batch]
 
-    async def _with_remembered_images(self, states: list[State], manifests: list[Rendered]) -> list[State]:
-        """Fill in, from the ledger, the images of the states that have them from nowhere else."""
-        lacking = [
-            index
-            for index, (state, rendered) in enumerate(zip(states, manifests, strict=True))
-            if not (isinstance(rendered, Manifests) and rendered.complete) and state.applied_images() is None
-        ]
+    async def _applied_images(self, batch: Batch, manifests: list[Rendered]) -> list[Images | None]:
+        """Return the images that Argo CD applied for each state. The ledger is asked only where nothing else tells."""
+        states = _states(batch)
+        recorded = [images for comparison in batch for images in comparison.recorded_images]
+        applied = list(map(applied_images, states, recorded))
+        lacking = [at for at, rendered in enumerate(manifests) if applied[at] is None and not _is_complete(rendered)]
         if lacking and self._remembered_images:
             found = await self._remembered_images([states[index] for index in lacking])
             for index, images in zip(lacking, found, strict=True):
-                states[index] = replace(states[index], images=images)
-        return states
+                applied[index] = applied_images(states[index], images)
+        return applied
+
+
+def _is_complete(rendered: Rendered) -> TypeGuard[Manifests]:
+    return isinstance(rendered, Manifests) and rendered.complete
 
 
 def _doubted(comparison: Comparison, result: Compared[list[T]]) -> Compared[list[T]]:
@@ -255,30 +236,26 @@ def _doubted(comparison: Comparison, result: Compared[list[T]]) -> Compared[list
     return Compared(result.value or None, (*result.reasons, comparison.unknown_settings), result.error)
 
 
-def _states(batch: Batch) -> list[State]:
+def _states(batch: Batch) -> list[AppState]:
     return [state for comparison in batch for state in (comparison.earlier, comparison.later)]
 
 
 def _comparable_sources(comparison: Comparison) -> list[PinnedSources]:
     """Return the sources of both states as a history records them, which is without the nulls of `valuesObject`."""
     return [
-        tuple(PinnedSource(pinned.source.as_recorded(), pinned.revision) for pinned in state.pinned_sources)
+        tuple(PinnedSource(pinned.source.as_recorded(), pinned.revision) for pinned in state.sources)
         for state in (comparison.earlier, comparison.later)
     ]
 
 
-def _images_of(doubts: Doubts, state: State, rendered: Rendered) -> Sequence[str] | None:
-    if isinstance(rendered, Manifests) and rendered.complete:
+def _images_of(state: AppState, rendered: Rendered, applied: Images | None, doubts: Doubts) -> Images | None:
+    if _is_complete(rendered):
         return rendered.images
-    if (applied := state.applied_images()) is not None:
+    if applied is not None:
         return applied
     if isinstance(rendered, GatewayError):
         doubts.note(rendered)
-    else:
-        cause = (
-            rendered.reason
-            if rendered
-            else "the gateway does not render it, and has no full report of them from Argo CD"
-        )
-        doubts.reasons.append(f"the images of {state.label} are not known: {cause}")
+        return None
+    not_rendered = "the gateway does not render it, and has no full report of them from Argo CD"
+    doubts.reasons.append(f"the images of {state.label} are not known: {rendered.reason if rendered else not_rendered}")
     return None

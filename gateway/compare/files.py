@@ -5,12 +5,13 @@ import posixpath
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from gateway.compare.git_reads import read_by_remote
 from gateway.compare.pairing import Checkout, CheckoutPair, PairedInputs
 from gateway.compare.results import Compared, Doubts
 from gateway.errors import GatewayError
+from gateway.joins.git_history import GitHistory
+from gateway.runtime.results import lookup_by_group
 from gateway.runtime.yielding import LoopYielder
-from gateway.sources.git import CommitRange, Difference, FileChange, FolderListing, GitStore, InSubmodule, Remote
+from gateway.sources.git import CommitRange, Difference, FileChange, FolderListing, InSubmodule, Remote
 
 _Diffs = Mapping[tuple[Remote, CommitRange], tuple[FileChange, ...] | GatewayError]
 _Listings = Mapping[tuple[Remote, tuple[str, str]], FolderListing | GatewayError | None]
@@ -39,7 +40,7 @@ class _Plan(NamedTuple):
     unshared: list[_Unshared]
 
 
-async def file_changes(git: GitStore, batch: Sequence[PairedInputs]) -> list[Compared[list[InputChange]]]:
+async def file_changes(git: GitHistory, batch: Sequence[PairedInputs]) -> list[Compared[list[InputChange]]]:
     yielder = LoopYielder()
     plans = []
     for paired in batch:
@@ -49,7 +50,7 @@ async def file_changes(git: GitStore, batch: Sequence[PairedInputs]) -> list[Com
     wanted_diffs = ((pair.newest.tree.remote, found) for plan in plans for pair, found in plan.ranges.items())
     wanted_listings = (each.listing_key for plan in plans for each in plan.unshared)
     diffs, listings = await asyncio.gather(
-        read_by_remote(git.changed_files, wanted_diffs), read_by_remote(git.list_folders, wanted_listings)
+        lookup_by_group(git.changed_files, wanted_diffs), lookup_by_group(git.list_folders, wanted_listings)
     )
     results = []
     for paired, plan in zip(batch, plans, strict=True):

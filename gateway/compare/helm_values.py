@@ -7,14 +7,13 @@ from msgspec.structs import replace
 from gateway.compare.pairing import Positions
 from gateway.compare.results import Compared, Doubts, failed
 from gateway.errors import GatewayError, SourceUnavailable
-from gateway.render.helm import HelmValues, value_changes
+from gateway.joins.joins import ValuesBySource
+from gateway.render.helm.results import HelmValues, value_changes
 from gateway.values.diff import ValueChange, changed_leaves
-
-ValuesByPosition = dict[int | None, HelmValues | GatewayError | None]
 
 
 def helm_value_changes(
-    earlier: ValuesByPosition, later: ValuesByPosition, matches: Sequence[Positions]
+    earlier: ValuesBySource, later: ValuesBySource, matches: Sequence[Positions]
 ) -> Compared[list[ValueChange]]:
     """List the leaves that differ. Where several sources have values, each path starts with its source's."""
     if errors := [each for each in (*later.values(), *earlier.values()) if isinstance(each, GatewayError)]:
@@ -45,6 +44,16 @@ def helm_value_changes(
         position = match.later if match.later in news else match.earlier
         changes += [replace(each, path=f"sources[{position}].{each.path}") for each in found] if has_several else found
     return doubts.about_list(changes)
+
+
+def changes_of_one_source(
+    old: HelmValues | GatewayError | None, new: HelmValues | GatewayError | None
+) -> list[ValueChange] | None:
+    """Return None unless both states have values. Raise the error of either, or if unread layers may differ."""
+    for side in (new, old):
+        if isinstance(side, GatewayError):
+            raise side.with_traceback(None)
+    return value_changes(old, new) if isinstance(old, HelmValues) and isinstance(new, HelmValues) else None
 
 
 def _changes(old: HelmValues | None, new: HelmValues | None) -> list[ValueChange]:

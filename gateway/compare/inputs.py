@@ -3,7 +3,7 @@
 from gateway.compare.files import InputChange
 from gateway.compare.pairing import PairedInputs
 from gateway.compare.results import Compared
-from gateway.formats.semver import is_exact_version
+from gateway.formats.semver import is_fixed_revision
 from gateway.render.inputs.records import Package, Role
 
 
@@ -12,7 +12,7 @@ def inputs_differ(paired: PairedInputs, files: Compared[list[InputChange]]) -> C
     if files.value or _package_moved(paired) or _expanded_revision_moved(paired):
         return Compared(True)
     packages = (*paired.later.packages, *paired.earlier.packages)
-    floating = [_floating_reason(each) for each in packages if each.revision and not _is_fixed(each)]
+    floating = [_floating_reason(each) for each in packages if each.revision and not is_fixed_revision(each.revision)]
     if files.reasons or floating:
         return Compared(None, tuple(dict.fromkeys((*files.reasons, *floating))), files.error)
     return Compared(False)
@@ -30,11 +30,6 @@ def _expanded_revision_moved(paired: PairedInputs) -> bool:
     if not (paired.earlier.uses_revision or paired.later.uses_revision):
         return False
     return any(pair.newest.role is not Role.REMOTE_BASE and pair.commit_range() for pair in paired.checkouts)
-
-
-def _is_fixed(package: Package) -> bool:
-    revision = package.revision or ""
-    return revision.startswith("sha256:") or is_exact_version(revision)
 
 
 def _floating_reason(package: Package) -> str:

@@ -66,7 +66,7 @@ class CheckoutPair(NamedTuple):
             return None
         paths = set(more_paths)
         for part in (*earlier.parts, *later.parts):
-            paths.update(part.whole, (folder.path for folder in part.folders))
+            paths |= part.reads.roots
         return CommitRange(earlier.tree.commit, later.tree.commit, tuple(sorted(paths)))
 
     def concerns(self, path: str) -> bool:

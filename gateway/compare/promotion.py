@@ -5,19 +5,19 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from enum import Enum, auto
+from functools import partial
 from typing import NamedTuple
 
-from gateway.compare import State, deployed_state
 from gateway.errors import Ambiguous, BadUserInput, GatewayError, NotFound, SourceUnavailable
-from gateway.fleet.view import APP_TYPES, FleetView
-from gateway.joins.gate import AppRead, require_if_strict
+from gateway.fleet.view import APP_TYPES, FleetView, read_id
+from gateway.joins.git_history import GitHistory
 from gateway.joins.joins import Joins
-from gateway.joins.rendering import AppState, read_inputs
-from gateway.model.application import App, PinnedSource, PinnedSources, primary
+from gateway.model.application import App, PinnedSource
 from gateway.render.inputs.records import Inputs, Role
+from gateway.render.state import AppState
+from gateway.runtime.results import map_each
 from gateway.runtime.yielding import LoopYielder
-from gateway.search.filters import read_id
-from gateway.sources.git import GitStore, Remote
+from gateway.sources.git import Remote
 
 _COMMIT_ID = re.compile(r"[0-9a-fA-F]{4,40}")
 
@@ -52,7 +52,7 @@ def read_commit_id(text: str) -> str:
     return text.strip().lower()
 
 
-def last_deployed_state(view: FleetView, id: str, argument: str) -> State:
+def last_deployed_state(view: FleetView, id: str, argument: str) -> AppState:
     """Return the last deploy of the app that one of gitOpsCompare's arguments names."""
     app = view.app(read_id(id, APP_TYPES, argument))
     if app is None:
@@ -60,21 +60,18 @@ def last_deployed_state(view: FleetView, id: str, argument: str) -> State:
     if not app.deploys:
         cause = "its history is empty" if app.applied_revision else "it has never been deployed"
         raise NotFound(f"{argument}: {app.id} has no deploy to compare: {cause}")
-    return deployed_state(app, app.deploys[0])
+    return AppState.deployed(app, app.deploys[0])
 
 
 async def contain_commit(joins: Joins, apps: Sequence[App], *, commit: str, at: RevisionKind) -> list[Containment]:
     """Tell, for each app, whether that revision has the commit. The apps of one repository share git's processes."""
-    if at is RevisionKind.DEPLOYED:
-        deployed_by_app = await _deployed_commits(joins, apps)
-    else:
-        deployed_by_app = await _undeployed_commits(joins, apps, at)
+    deployed_by_app = await _commits_of(joins, apps, at)
     commits_by_remote: defaultdict[Remote, set[str]] = defaultdict(set)
     for deployed in deployed_by_app:
         for each in deployed:
             if isinstance(each, _Deployed):
                 commits_by_remote[each.remote].add(each.commit)
-    searches = (_search(joins.external.git, remote, commit, list(own)) for remote, own in commits_by_remote.items())
+    searches = (_search(joins.git, remote, commit, list(own)) for remote, own in commits_by_remote.items())
     found = dict(zip(commits_by_remote, await asyncio.gather(*searches), strict=True))
 
     results = []
@@ -86,65 +83,56 @@ async def contain_commit(joins: Joins, apps: Sequence[App], *, commit: str, at: 
     return results
 
 
-async def _deployed_commits(joins: Joins, apps: Sequence[App]) -> list[list[_Deployed | GatewayError]]:
-    """List the commits of each app's last deploy, with an error in the place of one that is not known."""
-    results: list[list[_Deployed | GatewayError]] = []
-    yielder = LoopYielder()
-    await joins.derived.prepare(AppRead(app, app.deploys[0] if app.deploys else None) for app in apps)
-    for app in apps:
-        try:
-            results.append([_deployed(joins, app, each) for each in _last_sources(joins, app) if each.source.is_git])
-        except GatewayError as error:
-            results.append([error.with_traceback(None)])
-        await yielder.yield_if_due()
+async def _commits_of(joins: Joins, apps: Sequence[App], at: RevisionKind) -> list[list[_Deployed | GatewayError]]:
+    """List the commits of that revision of each app, with an error in the place of one that is not known."""
+    results: list[list[_Deployed | GatewayError]] = [[] for _ in apps]
+    in_git: list[tuple[int, PinnedSource]] = []
+    hydrated: dict[int, AppState] = {}
+    for index, state in enumerate(await map_each(apps, partial(_state_at, joins, at))):
+        if isinstance(state, GatewayError):
+            results[index].append(state)
+            continue
+        sources = [each for each in state.sources if each.source.is_git and (each.revision or state.deploy)]
+        in_git += ((index, pinned) for pinned in sources)
+        if state.app.hydrator and sources:
+            hydrated[index] = state
+
+    remotes = await joins.remotes([(apps[index], pinned.source) for index, pinned in in_git])
+    for (index, pinned), remote in zip(in_git, remotes, strict=True):
+        results[index].append(_deployed(apps[index], pinned, remote))
 
     # People commit to the dry source, and a hydrated commit does not descend from the one that it was made from.
-    hydrated = [index for index, app in enumerate(apps) if app.hydrator and app.applied_revision]
-    states = [AppState(apps[index], apps[index].deploys[0]) for index in hydrated if apps[index].deploys]
-    inputs_by_app = dict(zip((state.app.id for state in states), await read_inputs(joins, states), strict=True))
-    for index in hydrated:
-        app = apps[index]
-        results[index] += _dry_commits(app, inputs_by_app.get(app.id) or _no_history(app))
-    return results
-
-
-async def _undeployed_commits(
-    joins: Joins, apps: Sequence[App], at: RevisionKind
-) -> list[list[_Deployed | GatewayError]]:
-    """List the commits that each app was compared with, or those of its failed sync."""
-    results: list[list[_Deployed | GatewayError]] = []
-    hydrated = []
-    yielder = LoopYielder()
-    await joins.derived.prepare(map(AppRead, apps))
-    for index, app in enumerate(apps):
-        sources = app.compared if at is RevisionKind.COMPARED else _failed_sources(app)
-        resolved = [each for each in sources if each.source.is_git and each.revision]
-        try:
-            require_if_strict(joins.view, app)
-            results.append([_deployed(joins, app, each) for each in resolved])
-            if app.hydrator and resolved and sources == app.compared:
-                hydrated.append(index)
-        except GatewayError as error:
-            results.append([error.with_traceback(None)])
-        await yielder.yield_if_due()
-
-    all_inputs = await read_inputs(joins, [AppState(apps[index]) for index in hydrated])
-    for index, inputs in zip(hydrated, all_inputs, strict=True):
+    readable = {index: state for index, state in hydrated.items() if _has_known_dry_source(state, at)}
+    for index, inputs in zip(readable, await joins.inputs(list(readable.values())), strict=True):
         results[index] += _dry_commits(apps[index], inputs)
+    if at is RevisionKind.DEPLOYED:
+        for index in hydrated.keys() - readable.keys():
+            results[index].append(_no_history(apps[index]))
     return results
 
 
-def _failed_sources(app: App) -> PinnedSources:
-    """Return what the last real sync attempted, if it failed. An operation keeps only its primary source's revision."""
-    operation = app.operation
-    if operation and operation.failed and not operation.dry_run:
-        if app.auto_sync.attempted_revisions:
-            return app.compared
-        revision = operation.revision
+def _state_at(joins: Joins, at: RevisionKind, app: App) -> AppState:
+    if at is RevisionKind.DEPLOYED:
+        state = _last_applied(app)
     else:
-        revision = app.partial_apply.revision if app.partial_apply else None
-    first = primary(app.compared)
-    return (PinnedSource(first.source, revision),) if first else ()
+        state = AppState.compared(app) if at is RevisionKind.COMPARED else AppState.failed_sync(app)
+    joins.gate.require_if_strict(state)
+    return state
+
+
+def _last_applied(app: App) -> AppState:
+    if app.deploys:
+        return AppState.deployed(app, app.deploys[0])
+    if app.applied_revision is None:
+        return AppState(app, ())
+    # With `revisionHistoryLimit: 0`, the last operation tells the revision of the first source only.
+    if len(app.sources) != 1:
+        raise _no_history(app)
+    return AppState(app, (PinnedSource(app.sources[0].source, app.applied_revision),))
+
+
+def _has_known_dry_source(state: AppState, at: RevisionKind) -> bool:
+    return state.deploy is not None if at is RevisionKind.DEPLOYED else state.sources == state.app.compared
 
 
 def _dry_commits(app: App, inputs: Inputs | GatewayError) -> list[_Deployed | GatewayError]:
@@ -155,32 +143,19 @@ def _dry_commits(app: App, inputs: Inputs | GatewayError) -> list[_Deployed | Ga
     return [SourceUnavailable(f"the dry commit of {app.name} is not known: {inputs.reason}")]
 
 
-def _last_sources(joins: Joins, app: App) -> PinnedSources:
-    if app.deploys:
-        require_if_strict(joins.view, app, app.deploys[0])
-        return app.deploys[0].sources
-    if app.applied_revision is None:
-        return ()
-    # With `revisionHistoryLimit: 0`, the last operation tells the revision of the first source only.
-    if len(app.sources) != 1:
-        raise _no_history(app)
-    return (PinnedSource(app.sources[0].source, app.applied_revision),)
-
-
 def _no_history(app: App) -> SourceUnavailable:
     return SourceUnavailable(f"the commits that {app.name} has deployed are not known: its history is empty")
 
 
-def _deployed(joins: Joins, app: App, pinned: PinnedSource) -> _Deployed | GatewayError:
+def _deployed(app: App, pinned: PinnedSource, remote: Remote | GatewayError) -> _Deployed | GatewayError:
     if not pinned.revision:
         return SourceUnavailable(f"the last deploy of {app.name} records no commit of {pinned.source.repo_url}")
-    try:
-        return _Deployed(joins.remote(app, pinned), pinned.revision)
-    except GatewayError as error:
-        return error.with_traceback(None)
+    return remote if isinstance(remote, GatewayError) else _Deployed(remote, pinned.revision)
 
 
-async def _search(git: GitStore, remote: Remote, wanted: str, deployed: list[str]) -> dict[str, _Found | GatewayError]:
+async def _search(
+    git: GitHistory, remote: Remote, wanted: str, deployed: list[str]
+) -> dict[str, _Found | GatewayError]:
     """Look for a commit in the history of each deployed commit. The result is empty if the repository lacks it."""
     # Reading the deployed commits fetches them, and so their history, before an abbreviation is looked up.
     full_ids = await git.full_ids(remote, deployed)

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from gateway.delivery.records import DeployOutcome, Rules, Verdict
+from gateway.delivery.records import DeployOutcome, Rules
+from gateway.ledger.records import Verdict
 from gateway.model.metadata import Record
 
 

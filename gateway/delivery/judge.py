@@ -13,7 +13,7 @@ from gateway.delivery.records import Rules
 from gateway.errors import SourceUnavailable
 from gateway.fleet.store import Fleet
 from gateway.fleet.view import FleetView
-from gateway.joins.joins import ExternalSources, Joins
+from gateway.joins.joins import OpenJoins
 from gateway.ledger.joins import Past
 from gateway.ledger.service import Ledger, Mode
 from gateway.runtime.yielding import give_way
@@ -34,9 +34,9 @@ _LONGEST_REST_SECONDS = 10  # A batch that took long was waiting for a remote, n
 class Judge:
     """A server on a cluster judges all the time. A temporary ledger is judged once, when it is first asked."""
 
-    def __init__(self, ledger: Ledger, fleet: Fleet, external: ExternalSources, rules: Rules) -> None:
+    def __init__(self, ledger: Ledger, fleet: Fleet, open_joins: OpenJoins, rules: Rules) -> None:
         self.rules = rules
-        self._ledger, self._fleet, self._external = ledger, fleet, external
+        self._ledger, self._fleet, self._open_joins = ledger, fleet, open_joins
         self._only_pass: asyncio.Task[None] | None = None
 
     def start(self, is_busy: Callable[[], bool]) -> None:
@@ -87,7 +87,7 @@ class Judge:
         from gateway.delivery.sql.judgements import write_results
 
         view = FleetView(self._fleet)
-        judging = Judging(Joins(view, self._external), Past(self._ledger, view), self.rules, now)
+        judging = Judging(self._open_joins(view), Past(self._ledger, view), self.rules, now)
         try:
             results = await judging.run(due)
         except SourceUnavailable:

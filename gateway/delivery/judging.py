@@ -9,12 +9,12 @@ from typing import NamedTuple
 from gateway.compare import Comparer, Comparison
 from gateway.compare.commits import RepoCommit
 from gateway.compare.results import Compared
-from gateway.delivery.records import Judgement, Rules, Verdict
+from gateway.delivery.records import Judgement, Rules
 from gateway.delivery.sql.judgements import COMMIT_BYTES, Entry, Result, read_since
 from gateway.formats.urls import without_credentials
 from gateway.joins.joins import Joins
 from gateway.ledger.joins import Past, compare_deploys
-from gateway.ledger.records import to_seconds
+from gateway.ledger.records import Verdict, to_seconds
 from gateway.ledger.sql.tables import DAY
 from gateway.render.inputs.records import Inputs
 from gateway.runtime.batches import Batches
@@ -81,7 +81,7 @@ class Judging:
         if comparison is None:
             # An app's first deploy has nothing to be compared with. For any other, what came before is not known.
             return _Changes(Verdict.CHANGED if later.deploy.deploy_id == 0 else Verdict.UNREADABLE)
-        if not (comparison.earlier.pinned_sources and comparison.later.pinned_sources):
+        if not (comparison.earlier.sources and comparison.later.sources):
             return _Changes(Verdict.UNREADABLE)  # An entry of the history names no source.
         comparer = self._comparer
         changed, inputs, added, removed = await asyncio.gather(
@@ -187,7 +187,7 @@ def _repositories(comparison: Comparison, inputs: Sequence[Inputs]) -> tuple[str
     """Lists the repositories that `--strict-values` would ask of a caller who compared the two deploys."""
     urls = {part.tree.repo_url for each in inputs for part in each.repositories}
     for state in (comparison.earlier, comparison.later):
-        urls.update(pinned.source.repo_url for pinned in state.pinned_sources)
+        urls.update(pinned.source.repo_url for pinned in state.sources)
         if state.app.hydrator:
             urls.add(state.app.hydrator.dry_source.repo_url)
     return tuple(sorted(map(without_credentials, urls)))

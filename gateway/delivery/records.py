@@ -1,10 +1,10 @@
 """What is stored of a judgement, and what is served. Times are whole seconds since 1970."""
 
-from enum import Enum, IntEnum
+from enum import Enum
 from typing import NamedTuple
 
 from gateway.formats.times import Timestamp
-from gateway.ledger.records import Coverage
+from gateway.ledger.records import Coverage, Verdict
 from gateway.model.metadata import Record
 
 
@@ -13,15 +13,6 @@ class Rules(NamedTuple):
 
     settle_seconds: int = 1_800
     undo_seconds: int = 86_400
-
-
-class Verdict(IntEnum):
-    """What git says of a deploy. The values are stored, so they never change."""
-
-    WAITING = 0
-    UNREADABLE = 1
-    CHANGED = 2
-    NO_CHANGE = 3
 
 
 class Judgement(Record, frozen=True):

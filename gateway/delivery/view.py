@@ -18,7 +18,7 @@ from gateway.delivery.sql import figures
 from gateway.errors import BadUserInput, Forbidden, GatewayError, SourceUnavailable
 from gateway.fleet.view import FleetView
 from gateway.formats.times import Timestamp
-from gateway.joins.gate import DerivedAccess, is_gated, is_strict, require_if_strict
+from gateway.joins.gate import Gate
 from gateway.ledger.deploys import AppDeploy
 from gateway.ledger.records import Coverage, Period, Subject, to_seconds
 from gateway.ledger.scope import Scope
@@ -53,8 +53,8 @@ class _Hidden:
 
 
 class DeliveryView:
-    def __init__(self, judge: Judge, ledger: LedgerView, view: FleetView, access: DerivedAccess) -> None:
-        self._judge, self._ledger, self._view, self._access = judge, ledger, view, access
+    def __init__(self, judge: Judge, ledger: LedgerView, view: FleetView, gate: Gate) -> None:
+        self._judge, self._ledger, self._view, self._gate = judge, ledger, view, gate
 
     # gitOpsDeliveryMetrics
 
@@ -84,7 +84,7 @@ class DeliveryView:
     # GitOpsDeploy.outcome
 
     async def outcome(self, deploy: AppDeploy) -> DeployOutcome | None:
-        require_if_strict(self._view, deploy.app, deploy.deploy)
+        self._gate.require_if_strict(deploy.state)
         found = await self._outcomes.load(deploy)
         if isinstance(found, GatewayError):
             raise found
@@ -134,7 +134,7 @@ class DeliveryView:
     async def _hidden_repositories(self, planes: Collection[str]) -> _Hidden | None:
         """Returns the test for judgements that rest on a repository which the caller may not get, if any can."""
         readable = [plane for plane in planes if not self._view.access_error(plane)]
-        if not any(is_gated(self._view, plane) for plane in readable):
+        if not any(self._gate.may_withhold(plane) for plane in readable):
             return None
         realms, uses = await self._ledger.read(
             lambda connection: (reading.read_realms(connection), figures.read_repository_sets(connection))
@@ -145,11 +145,11 @@ class DeliveryView:
                 realm = realms[realm_id]
                 if realm.plane not in readable:
                     continue
-                if is_strict(self._view, realm.plane) or self._ledger.visibility.sees_realm(realm) is not False:
+                if self._gate.is_strict(realm.plane) or self._ledger.visibility.sees_realm(realm) is not False:
                     checks[realm_id, repositories] = (blank_app(realm.plane, realm.namespace, realm.project), urls)
                 else:  # Its deploys are left out anyway, so no remote is contacted for them.
                     hidden.shown.add((realm_id, repositories))
-        refusals = await asyncio.gather(*(self._access.judgement_refusal(app, urls) for app, urls in checks.values()))
+        refusals = await asyncio.gather(*(self._gate.outcome_refusal(app, urls) for app, urls in checks.values()))
         for use, refusal in zip(checks, refusals, strict=True):
             if refusal is None:
                 hidden.shown.add(use)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from gateway.access.policy import Rights
-from gateway.errors import Ambiguous, Forbidden, GatewayError, SourceUnavailable
+from gateway.errors import Ambiguous, BadUserInput, Forbidden, GatewayError, SourceUnavailable
 from gateway.fleet.index import SORT_KEY
 from gateway.fleet.palette import matching
 from gateway.fleet.palette.references import resolve_target
@@ -42,6 +42,12 @@ def parse_id(id: str, types: Collection[str]) -> ObjectLocator | None:
     """Return the object that the id names, or None if the id is malformed or not of one of these types."""
     parts = split_id(id)
     return ObjectLocator(parts[3], parts[2], parts[1]) if parts and parts[0] in types else None
+
+
+def read_id(id: str, types: Collection[str], argument: str = "id") -> ObjectLocator:
+    if locator := parse_id(id, types):
+        return locator
+    raise BadUserInput(f"{argument}: expected {next(iter(types))}:<plane>/<namespace>/<name>")
 
 
 class FleetView:

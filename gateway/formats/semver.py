@@ -119,6 +119,11 @@ def is_exact_version(text: str) -> bool:
     return found is not None and found[3] is not None
 
 
+def is_fixed_revision(revision: str) -> bool:
+    """Tell whether a packaged source's revision always means the same content: it is a digest or an exact version."""
+    return revision.startswith("sha256:") or is_exact_version(revision)
+
+
 def exact_version(constraint: str) -> str | None:
     """Return the one version that a constraint such as `1.2.3` or `=1.2.3` admits, or None if it admits others."""
     version = constraint.strip().removeprefix("=").lstrip()

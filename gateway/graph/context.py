@@ -18,11 +18,13 @@ from gateway.fleet.view import FleetView, RightsOf
 from gateway.graph.limits import OperationLimits
 from gateway.graph.live_loaders import LiveLoaders, LiveSources
 from gateway.graph.loaders import Loaders
-from gateway.joins.joins import ExternalSources, Joins
+from gateway.joins.joins import OpenJoins
 from gateway.ledger.joins import Past
 from gateway.ledger.service import Ledger
 from gateway.model.installation import Installation
 from gateway.runtime.batches import Batches
+from gateway.search.index import SearchIndex
+from gateway.search.matches import Search
 from gateway.subscriptions.change_feed import ChangeFeed
 from gateway.writes.service import WriteService
 
@@ -33,11 +35,12 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Services:
     fleet: Fleet
-    external: ExternalSources
+    open_joins: OpenJoins
+    search_index: SearchIndex
     live: LiveSources
     ledger: Ledger
     judge: Judge
-    changes: ChangeFeed
+    change_feed: ChangeFeed
     policies: Policies
     writes: WriteService
     limits: OperationLimits
@@ -66,19 +69,20 @@ class Context:
         self.selected_fields: Collection[str] = ()  # The names of the fields that a subscription selects.
         self.selected_commits: Collection[tuple[str, RevisionKind]] = ()  # The arguments that it gives to `contains`.
         self.in_subscription = False  # True while an event's reply is made.
-        self.limits, self.changes, self.writes = services.limits, services.changes, services.writes
+        self.limits, self.change_feed, self.writes = services.limits, services.change_feed, services.writes
         self._rights_of = rights_of or (_CallerRights(services.policies, caller) if caller else None)
         self.view = FleetView(services.fleet, self._rights_of)
         self.batches = Batches()
-        self.joins = Joins(self.view, services.external)
+        self.joins = services.open_joins(self.view)
+        self.search = Search(self.joins, services.search_index)
 
     @cached_property
     def loaders(self) -> Loaders:
-        return Loaders(self.joins, self.batches)
+        return Loaders(self.search, self.batches)
 
     @cached_property
     def live(self) -> LiveLoaders:
-        return LiveLoaders(self._services.live, self.view, self.caller, self.limits)
+        return LiveLoaders(self._services.live, self.joins, self.caller, self.limits)
 
     @cached_property
     def comparer(self) -> Comparer:
@@ -96,7 +100,7 @@ class Context:
     def delivery(self) -> "DeliveryView":
         from gateway.delivery.view import DeliveryView  # It loads SQLAlchemy.
 
-        return DeliveryView(self._services.judge, self.past.ledger, self.view, self.joins.derived)
+        return DeliveryView(self._services.judge, self.past.ledger, self.view, self.joins.gate)
 
     def fresh(self) -> "Context":
         """Returns a new context for the same caller, which reads their rights and the sources again."""

@@ -47,7 +47,7 @@ class Engine:
         self._services, self._limits = services, services.limits
         self._documents = Documents(schema._schema, services.limits)
         self.memory = MemoryBudget(services.limits.max_working_bytes)
-        self.changes = services.changes
+        self.change_feed = services.change_feed
         self.shutdown = Shutdown()
         self._running = 0
         self._subscribers_by_shape: dict[str, int] = {}
@@ -55,7 +55,7 @@ class Engine:
 
     def is_busy(self) -> bool:
         """Tell whether a query or a mutation is running, or subscribers are waiting for their turn."""
-        return self._running > 0 or self.changes.budget.is_exhausted
+        return self._running > 0 or self.change_feed.budget.is_exhausted
 
     def view(self, caller: Caller | None) -> FleetView:
         return Context(self._services, caller).view
@@ -145,7 +145,7 @@ class Engine:
         view = context.view
         key = None
         if app and not event.warning and self._subscribers_by_shape[shape] > 1:
-            key = (self.changes.version, shape, event.type, id(app), view.rights(app.plane))
+            key = (self.change_feed.version, shape, event.type, id(app), view.rights(app.plane))
             cache = self._event_reply_cache()
             if shared := cache.get(key):
                 return shared.reply

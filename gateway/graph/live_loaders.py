@@ -11,11 +11,11 @@ from msgspec.structs import replace
 from gateway.access.caller import Caller
 from gateway.compare.objects import ObjectChange
 from gateway.errors import BadUserInput, Forbidden, SourceUnavailable
-from gateway.fleet.view import FleetView
 from gateway.graph.limits import OperationLimits
-from gateway.joins.gate import require_if_strict
+from gateway.joins.joins import Joins
 from gateway.model.application import App, comparison_error
 from gateway.model.metadata import Record
+from gateway.render.state import AppState
 from gateway.sources.argocd_api import AppRequest, ArgoCdApi, KubernetesEvent, LiveResource, ResourceRef
 from gateway.sources.argocd_api.client import Endpoint
 
@@ -44,8 +44,9 @@ class AppResource(Record, frozen=True):
 class LiveLoaders:
     """Lives for one operation, in which each distinct call is made and counted once."""
 
-    def __init__(self, sources: LiveSources, view: FleetView, caller: Caller | None, limits: OperationLimits) -> None:
-        self._sources, self._view, self._caller, self._limits = sources, view, caller, limits
+    def __init__(self, sources: LiveSources, joins: Joins, caller: Caller | None, limits: OperationLimits) -> None:
+        self._sources, self._view, self._caller, self._limits = sources, joins.view, caller, limits
+        self._gate = joins.gate
         self._app_ids: set[str] = set()
         self._calls: set[tuple[object, AppRequest]] = set()
         self._loaders: dict[object, DataLoader[AppRequest, Any]] = {}
@@ -95,7 +96,7 @@ class LiveLoaders:
         return [AppResource(live, each) for each in tree if not unhealthy or each.health not in (None, "Healthy")]
 
     def drift(self, live: LiveApp) -> Awaitable[list[ObjectChange]]:
-        require_if_strict(self._view, live.app)  # The desired side is read from them.
+        self._gate.require_if_strict(AppState.compared(live.app))  # The desired side is read from its repositories.
         # When Argo CD cannot render an app, it reports every live object as one to prune.
         _require_compared(live.app, "drift")
         return self._load(live.api.drift, live.request)

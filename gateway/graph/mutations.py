@@ -5,13 +5,12 @@ from typing import Any
 
 import strawberry
 
-from gateway.fleet.view import APP_TYPES, ObjectLocator
+from gateway.fleet.view import APP_TYPES, ObjectLocator, read_id
 from gateway.graph.context import Info
 from gateway.graph.types.apply import GitOpsApplyOptions, GitOpsChangeSet, GitOpsDeleteOptions, to_apply, to_delete
 from gateway.graph.types.apps import GitOpsApp
 from gateway.graph.types.fields import async_field, sync_field
 from gateway.model.application import App
-from gateway.search.filters import read_id
 from gateway.writes.apply import ChangeSet
 from gateway.writes.operations import Operations
 from gateway.writes.service import Operate
@@ -23,7 +22,7 @@ async def _operate(
     service = info.context.writes
     with service.attempt(info.context.caller, action, app=id, **details) as attempt:
         locator = read_id(id, APP_TYPES)
-        await service.operate(attempt, info.context.view, locator, act, also_needs=also_needs)
+        await service.operate(attempt, info.context.joins, locator, act, also_needs=also_needs)
     return locator
 
 

@@ -9,7 +9,7 @@ from gateway.fleet.counts import Count, Facet, count_by
 from gateway.fleet.ordering import OrderField, app_order
 from gateway.fleet.paging import Order, Page
 from gateway.fleet.plane import PlaneStatus
-from gateway.fleet.view import APP_TYPES, ObjectLocator
+from gateway.fleet.view import APP_TYPES, ObjectLocator, read_id
 from gateway.graph.context import Info
 from gateway.graph.types import connections
 from gateway.graph.types.app_parts import GitOpsCount, GitOpsPlane
@@ -24,7 +24,6 @@ from gateway.ledger.pages import CoveredPage
 from gateway.model import palette
 from gateway.model.app_set import AppSet
 from gateway.model.application import App
-from gateway.search.filters import read_id
 
 _LOOK_UP = (
     "Finds one object by its id or its name. Null if it does not exist or the caller may not see it. "
@@ -73,7 +72,7 @@ def _apps(default_order: OrderField | None) -> Callable[..., Awaitable[Page[App]
         first: int = 100,
         after: str | None = None,
     ) -> Page[App]:
-        found = await read_filter(where).select(info.context.joins)
+        found = await read_filter(where).select(info.context.search)
         order = app_order(order_by.field, order_by.descending) if order_by else app_order(default_order)
         return Page(found.items, order, first, after, stale=found.stale)
 
@@ -81,7 +80,7 @@ def _apps(default_order: OrderField | None) -> Callable[..., Awaitable[Page[App]
 
 
 async def _counts(info: Info, by: Facet, where: GitOpsAppFilter | None = None) -> list[Count]:
-    found = await read_filter(where).select(info.context.joins, marks_stale=False)
+    found = await read_filter(where).select(info.context.search, marks_stale=False)
     return count_by(info.context.view, by, found.items)
 
 
@@ -93,7 +92,7 @@ async def _deploys(
     first: int = 100,
     after: str | None = None,
 ) -> CoveredPage[AppDeploy]:
-    found = await read_filter(where).select(info.context.joins)
+    found = await read_filter(where).select(info.context.search)
     return await info.context.past.deploys(found, since, until, first, after)
 
 

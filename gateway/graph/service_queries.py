@@ -26,7 +26,7 @@ async def _services(
     info: Info, where: GitOpsAppFilter | None = None, first: int = 100, after: str | None = None
 ) -> Page[Service]:
     context = info.context
-    matching = await read_filter(where).select(context.joins)
+    matching = await read_filter(where).select(context.search)
     visible = context.view.apps()  # A service has apps on planes that the filter leaves out.
     services = await context.service_catalog.with_any_of(matching.items, visible.items)
     return Page(services, Order("services", by_value=False), first, after, stale=matching.stale or visible.stale)
@@ -42,7 +42,7 @@ def _compare(
 
 
 async def _label_counts(info: Info, label: str, where: GitOpsAppFilter | None = None) -> list[Count]:
-    found = await read_filter(where).select(info.context.joins, marks_stale=False)
+    found = await read_filter(where).select(info.context.search, marks_stale=False)
     return count_by_label(label, found.items)
 
 

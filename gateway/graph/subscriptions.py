@@ -7,13 +7,13 @@ import strawberry
 
 from gateway.compare.promotion import RevisionKind, contain_commit, read_commit_id
 from gateway.graph.context import Info
-from gateway.graph.loaders import read_deploy_commits
 from gateway.graph.types.apps import HISTORY_LENGTH, GitOpsApp
 from gateway.graph.types.fields import attribute
 from gateway.graph.types.inputs import GitOpsAppFilter, read_filter
 from gateway.joins.joins import Joins
-from gateway.ledger.deploys import AppDeploy
+from gateway.ledger.deploys import AppDeploy, read_commits
 from gateway.model.application import App
+from gateway.render.state import AppState
 from gateway.subscriptions.matcher import Prefetch, SelectedFields, SubscriptionRequest
 from gateway.subscriptions.pending_events import Event, EventType
 from gateway.subscriptions.related import RELATED_FIELDS
@@ -24,18 +24,26 @@ async def _app_set_values(joins: Joins, apps: Sequence[App]) -> object:
     return await joins.map_app_set_evaluations(apps, lambda evaluation, app: None)
 
 
+async def _declarations(joins: Joins, apps: Sequence[App]) -> object:
+    return await joins.declarations(list(map(AppState.compared, apps)))
+
+
+async def _helm_values(joins: Joins, apps: Sequence[App]) -> object:
+    return await joins.values_by_source(list(map(AppState.compared, apps)))
+
+
 async def _commits(joins: Joins, apps: Sequence[App]) -> object:
-    return await read_deploy_commits(
+    return await read_commits(
         joins, [AppDeploy(app, deploy) for app in apps for deploy in app.deploys[:HISTORY_LENGTH]]
     )
 
 
-# For each field that may wait for git, what to read ahead of its event.
+# For each field that may wait for git, what to read before its event is made.
 _PREFETCHES: dict[str, Prefetch] = {
     "appSetValues": _app_set_values,
-    "declaration": Joins.declarations,
-    "helmValues": Joins.helm_values,
-    "valueChanges": Joins.helm_values,
+    "declaration": _declarations,
+    "helmValues": _helm_values,
+    "valueChanges": _helm_values,
     "commit": _commits,
 }
 
@@ -77,4 +85,4 @@ class Subscription:
         selected = _selected_fields(context.selected_fields, context.selected_commits)
         request = SubscriptionRequest(read_filter(where), selected, initial)
         max_events = context.limits.max_queued_events
-        return Subscriber(request, context.changes, lambda: context.fresh().joins, max_events).events()
+        return Subscriber(request, context.change_feed, lambda: context.fresh().search, max_events).events()

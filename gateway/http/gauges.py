@@ -37,7 +37,7 @@ class Gauges(Collector):
         yield from self._subscription_backlog()
 
     def _subscription_backlog(self) -> Iterator[Metric]:
-        backlogs = [listener.backlog() for listener in self._admission.engine.changes.listeners]
+        backlogs = [listener.backlog() for listener in self._admission.engine.change_feed.listeners]
         changes = sum(backlog.changes for backlog in backlogs)
         lags = [backlog.lag_seconds for backlog in backlogs]
         behind = sum(lag > MAX_LAG_SECONDS for lag in lags)

@@ -1,157 +1,195 @@
-"""Joins that may need git or the Palette API. Each takes a whole batch and gives a result or an error per item."""
+"""Joins apps to what repositories say of them, for one caller. Each method has the gate check what it reads.
 
-import asyncio
-from collections import defaultdict
-from collections.abc import Awaitable, Callable, Hashable, Sequence
-from dataclasses import dataclass, field
-from typing import TypeAlias, TypeVar
+A method that takes a batch gives a result or an error for each item, in order.
+"""
 
-from gateway.app_sets import AppSetEvaluator, Evaluation
-from gateway.errors import GatewayError
+from collections.abc import Awaitable, Callable, Sequence
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from gateway.app_sets import Evaluation
+from gateway.errors import Forbidden, GatewayError, InvalidSourceData, SourceUnavailable
 from gateway.fleet.view import FleetView
-from gateway.joins.gate import (
-    DerivedAccess,
-    require_app_repositories,
-    require_generator_repositories,
-)
+from gateway.joins.gate import Gate, Read
+from gateway.joins.git_history import GitHistory
+from gateway.joins.readers import Readers
+from gateway.joins.revisions import RevisionResolver
 from gateway.model.app_set import AppSet
-from gateway.model.application import App, Deploy, PinnedSource
-from gateway.render.helm import Declaration, HelmValues, ValuesReader, ValuesRequest, request_for
-from gateway.render.reader import RenderReader
-from gateway.render.request import for_position
-from gateway.runtime.yielding import LoopYielder, in_chunks
-from gateway.search.index import SearchMemory
-from gateway.sources.charts import ChartStore
-from gateway.sources.git import GitStore, Remote
-from gateway.sources.palette_api import PaletteApi
-from gateway.values.masking import Masker
+from gateway.model.application import App, PinnedSource, Source
+from gateway.render.helm.results import Declaration, HelmValues
+from gateway.render.helm.used_charts import UsedCharts
+from gateway.render.inputs.moves import MovedInputs, are_untouched
+from gateway.render.inputs.records import Inputs
+from gateway.render.manifests.records import Manifests
+from gateway.render.request import RenderRequest, request_for, with_unresolved_reason
+from gateway.render.source_types import SourceType
+from gateway.render.state import AppState
+from gateway.runtime.cache import Miss
+from gateway.runtime.results import by_group, fetch_results, map_each, map_results
+from gateway.runtime.yielding import in_chunks
+from gateway.sources.git import Remote
 
-T = TypeVar("T")
 R = TypeVar("R")
-G = TypeVar("G", bound=Hashable)
-GetValues: TypeAlias = Callable[[Sequence[ValuesRequest]], Awaitable[Sequence[R | GatewayError]]]
-
-
-@dataclass(frozen=True)
-class ExternalSources:
-    git: GitStore
-    charts: ChartStore
-    app_sets: AppSetEvaluator
-    values: ValuesReader
-    rendering: RenderReader
-    masker: Masker
-    palette: PaletteApi | None
-    search: SearchMemory = field(default_factory=SearchMemory)
-
-
-async def by_group(
-    items: Sequence[T],
-    group_of: Callable[[T], G | None],
-    fetch: Callable[[G, list[T]], Awaitable[Sequence[R | GatewayError]]],
-) -> list[R | GatewayError | None]:
-    """Calls `fetch` for all groups at once. An item gives None if it has no group, and the error if either fails."""
-    results: list[R | GatewayError | None] = [None] * len(items)
-    groups: defaultdict[G, list[int]] = defaultdict(list)
-    async for positions in in_chunks(range(len(items))):
-        for position in positions:
-            try:
-                if (group := group_of(items[position])) is not None:
-                    groups[group].append(position)
-            except GatewayError as error:
-                results[position] = error
-
-    async def fill(group: G, positions: list[int]) -> None:
-        try:
-            fetched = await fetch(group, [items[position] for position in positions])
-        except GatewayError as error:
-            fetched = [error] * len(positions)
-        for position, result in zip(positions, fetched, strict=True):
-            results[position] = result
-
-    await asyncio.gather(*(fill(group, positions) for group, positions in groups.items()))
-    return results
+Derived = TypeVar("Derived", bound=Inputs | Manifests | None)
+States = Sequence[AppState]
+ValuesBySource = dict[int | None, HelmValues | GatewayError | None]  # by position; None if Helm does not render it
 
 
 class Joins:
-    """The only way from a caller's view to a repository: `request`, `remote` and the evaluations check access."""
+    """The only way from a caller's view of the fleet to a repository."""
 
-    def __init__(self, view: FleetView, external: ExternalSources) -> None:
-        self.view, self.external = view, external
-        self.derived = DerivedAccess(view, external.git)
+    def __init__(self, readers: Readers, view: FleetView) -> None:
+        self.view = view
+        self.gate = Gate(view, readers.git)
+        self.git: GitHistory = readers.git
+        self.masker, self.palette = readers.masker, readers.palette
+        self._readers, self._render = readers, readers.render
 
-    def request(self, app: App, deploy: Deploy | None = None) -> ValuesRequest:
-        """Return the key of the app's values. Raises if the caller may not see them."""
-        require_app_repositories(self.view, app, deploy)
-        return request_for(app, self.view.installation_for(app), deploy)
+    # Values, which need `repositories, get`
 
-    def remote(self, app: App, pinned: PinnedSource) -> Remote:
-        """Return the remote of one source. Raises if it may not be read, or the caller may not see its commits.
+    async def declarations(self, states: States) -> list[Declaration | GatewayError | None]:
+        return await map_results(states, self._values_request, self._render.get_declarations)
 
-        Await `derived.prepare` for the app first.
+    async def helm_values(self, states: States) -> list[HelmValues | GatewayError | None]:
+        """Return the values of the source that each state is narrowed to, or else of the first that Helm renders."""
+        return await map_results(states, self._values_request, self._render.get_helm_values)
+
+    async def source_types(self, states: States) -> list[SourceType | GatewayError | None]:
+        return await map_results(states, self._values_request, self._render.get_source_types)
+
+    async def charts(self, states: Sequence[AppState | GatewayError]) -> list[UsedCharts | GatewayError]:
+        return await map_results(states, self._values_request, self._render.get_charts)
+
+    def known_declaration(self, state: AppState) -> Declaration | GatewayError | Miss | None:
+        """Return the declaration if it is in memory. The next two methods do likewise."""
+        return self._render.declarations.peek(self._values_request(state))
+
+    def known_helm_values(self, state: AppState) -> HelmValues | GatewayError | Miss | None:
+        return self._render.helm_values.peek(self._values_request(state))
+
+    def known_source_type(self, state: AppState) -> SourceType | GatewayError | Miss | None:
+        return self._render.source_types.peek(self._values_request(state))
+
+    async def values_by_source(self, states: States) -> list[list[HelmValues | GatewayError | None]]:
+        """Return, for each state, the values of each source that renders something."""
+        return await _per_source(states, self.helm_values)
+
+    async def values_to_compare(self, states: States) -> list[ValuesBySource]:
+        """Do as `values_by_source` for a comparison, in which only the sources that Helm renders need the right.
+
+        A source with no revision gets incomplete values, which tells it from one that Helm does not render.
         """
-        self.derived.require_source(app, pinned.source)
-        installation = self.view.installation_for(app)
-        return self.external.git.remote(pinned.source.fetch_url, app.effective_project, installation)
 
-    async def read_values(
-        self, get: GetValues[R], items: Sequence[T], request_of: Callable[[T], ValuesRequest]
-    ) -> list[R | GatewayError]:
-        """Read one batch of values. An item whose values the caller may not see gets that error."""
-        requests: list[ValuesRequest | GatewayError] = []
-        yielder = LoopYielder()
-        for item in items:
+        async def read(sources: States) -> list[HelmValues | GatewayError | None]:
+            requests = await map_each(await self._derived_requests(sources), with_unresolved_reason)
+            found = await fetch_results(requests, self._render.get_helm_values)
+            return await map_each(zip(sources, found, strict=True), shown)
+
+        def shown(read: tuple[AppState, HelmValues | GatewayError | None]) -> HelmValues | GatewayError | None:
+            state, values = read
+            if values is not None:
+                self.gate.require_values(state)
+            return values
+
+        positions = ([source.position for source in state.each_rendering_source()] for state in states)
+        found = await _per_source(states, read)
+        return [dict(zip(own, values, strict=True)) for own, values in zip(positions, found, strict=True)]
+
+    def _values_request(self, state: AppState) -> RenderRequest:
+        self.gate.require_values(state)
+        return self._request(state)
+
+    def _request(self, state: AppState) -> RenderRequest:
+        return request_for(state, self.view.installation_for(state.app))
+
+    # What Argo CD derives from a repository for anyone who may get the app
+
+    async def inputs(self, states: States) -> list[Inputs | GatewayError]:
+        return await self._derive(states, self._render.get_inputs)
+
+    async def manifests(self, states: States) -> list[Manifests | GatewayError | None]:
+        """Render each state. The result is None for one that has no Kustomize or directory source."""
+        results = await self._derive(states, self._render.get_manifests)
+        # A failure may tell of the files in a remote base, so it is shown only to a caller who may see the inputs.
+        failed = [index for index, result in enumerate(results) if isinstance(result, InvalidSourceData)]
+        for index, inputs in zip(failed, await self.inputs([states[index] for index in failed]), strict=True):
+            if isinstance(inputs, Forbidden | SourceUnavailable):
+                results[index] = inputs
+        return results
+
+    async def remotes(self, sources: Sequence[tuple[App, Source]]) -> list[Remote | GatewayError]:
+        """Return the remote of each git source, with which `git` can be asked for its commits."""
+        refusals = await self.gate.refusals([Read(app, [source]) for app, source in sources])
+        admitted = (refusal or item for item, refusal in zip(sources, refusals, strict=True))
+        return await map_each(admitted, lambda item: self._remote(*item))
+
+    async def at_heads(self, state: AppState) -> AppState:
+        """Pin each git source that has no commit to the head of its `targetRevision`, which is what a sync resolves."""
+
+        async def at_head(pinned: PinnedSource) -> PinnedSource:
+            if pinned.revision or not pinned.source.is_git:
+                return pinned
+            (remote,) = await self.remotes([(state.app, pinned.source)])
+            if isinstance(remote, GatewayError):
+                return pinned  # Whoever reads the state says that its revision is not resolved.
             try:
-                requests.append(request_of(item))
-            except GatewayError as error:
-                requests.append(error)
-            await yielder.yield_if_due()
-        results = iter(await get([each for each in requests if not isinstance(each, GatewayError)]))
-        return [each if isinstance(each, GatewayError) else next(results) for each in requests]
+                return PinnedSource(pinned.source, (await self.git.head(remote, pinned.source.target_revision)).commit)
+            except GatewayError:
+                return pinned
 
-    async def declarations(self, apps: Sequence[App]) -> list[Declaration | GatewayError | None]:
-        return await self.read_values(self.external.values.get_declarations, apps, self.request)
+        return replace(state, sources=tuple([await at_head(pinned) for pinned in state.sources]))
 
-    async def helm_values(
-        self, apps: Sequence[App], *, deployed: bool = False
-    ) -> list[list[HelmValues | GatewayError | None]]:
-        """Return, for each app, the values of each compared source that renders something.
+    async def are_untouched(self, apps: Sequence[MovedInputs]) -> list[bool]:
+        """Tell whether inputs that were read earlier still hold at later commits."""
+        return await are_untouched(self._readers.git, apps)
 
-        With `deployed`, the sources are those of the last deploy, which every app must have.
-        """
-        wanted: list[tuple[int, int]] = []
-        async for chunk in in_chunks(range(len(apps))):
-            for index in chunk:
-                sources = apps[index].deploys[0].sources if deployed else apps[index].compared
-                wanted += ((index, at) for at, pinned in enumerate(sources) if pinned.source.renders)
+    def revision_resolver(self, app: App) -> RevisionResolver:
+        """Return what pins one sync of the app. The caller must have been allowed to sync it."""
+        return RevisionResolver(self._readers.git, self._readers.charts, self.view.installation_for(app))
 
-        def request_of(item: tuple[int, int]) -> ValuesRequest:
-            index, position = item
-            app = apps[index]
-            return for_position(self.request(app, app.deploys[0] if deployed else None), position)
+    def _remote(self, app: App, source: Source) -> Remote:
+        return self._readers.git.remote(source.fetch_url, app.effective_project, self.view.installation_for(app))
 
-        results = await self.read_values(self.external.values.get_helm_values, wanted, request_of)
-        by_app: list[list[HelmValues | GatewayError | None]] = [[] for _ in apps]
-        for (index, _), result in zip(wanted, results, strict=True):
-            by_app[index].append(result)
-        return by_app
+    async def _derived_requests(self, states: States) -> list[RenderRequest | GatewayError]:
+        refusals = await self.gate.refusals(list(map(Read.of, states)))
+        admitted = (refusal or state for state, refusal in zip(states, refusals, strict=True))
+        return await map_each(admitted, self._request)
+
+    async def _derive(
+        self, states: States, get: Callable[[list[RenderRequest]], Awaitable[Sequence[Derived | GatewayError]]]
+    ) -> list[Derived | GatewayError]:
+        results = await fetch_results(await self._derived_requests(states), get)
+        # Which remote bases an app has is known only once it has been read.
+        with_bases = {
+            index: Read.of(states[index], result.remote_bases)
+            for index, result in enumerate(results)
+            if isinstance(result, Inputs | Manifests) and result.remote_bases
+        }
+        for index, refusal in zip(with_bases, await self.gate.refusals(list(with_bases.values())), strict=True):
+            if refusal:
+                results[index] = refusal
+        return results
+
+    # ApplicationSets
 
     async def evaluation(self, app_set: AppSet) -> Evaluation:
-        evaluation = await self.external.app_sets.evaluate(app_set, self.view.installation_for(app_set))
-        require_generator_repositories(self.view, app_set, evaluation)
+        evaluation = await self._readers.app_sets.evaluate(app_set, self.view.installation_for(app_set))
+        self.gate.require_generators(app_set, evaluation)
         return evaluation
 
     def known_evaluation(self, app_set: AppSet) -> Evaluation | None:
         """Return the set's evaluation if a current one is in memory."""
-        evaluation = self.external.app_sets.peek(app_set, self.view.installation_for(app_set))
+        evaluation = self._readers.app_sets.peek(app_set, self.view.installation_for(app_set))
         if evaluation:
-            require_generator_repositories(self.view, app_set, evaluation)
+            self.gate.require_generators(app_set, evaluation)
         return evaluation
 
     def generating_set(self, app: App) -> AppSet | None:
         """Return the app's ApplicationSet, in order to read the app's row. Raises if that may not be shown."""
         app_set = self.view.owner(app)
         if app_set:
-            require_app_repositories(self.view, app)
+            self.gate.require_parameters(app)
             if self.view.installation_for(app) is not self.view.installation_for(app_set):
                 # The set's rows may have been made with Secrets, and any app can name the set as its owner.
                 self.view.require_managed(app, f"the parameters of {app.name} are not shown")
@@ -160,13 +198,26 @@ class Joins:
     async def map_app_set_evaluations(
         self, apps: Sequence[App], read: Callable[[Evaluation, App], R | GatewayError]
     ) -> list[R | GatewayError | None]:
-        """Calls `read` with each app and the evaluation of its ApplicationSet. An app with no set gives None."""
+        """Call `read` with each app and the evaluation of its ApplicationSet. An app with no set gives None."""
 
-        async def evaluate(app_set: AppSet, children: list[App]) -> list[R | GatewayError]:
-            evaluation, results, yielder = await self.evaluation(app_set), [], LoopYielder()
-            for app in children:
-                results.append(read(evaluation, app))
-                await yielder.yield_if_due()
-            return results
+        def with_set(app: App) -> tuple[AppSet, App] | None:
+            app_set = self.generating_set(app)
+            return (app_set, app) if app_set else None
 
-        return await by_group(apps, self.generating_set, evaluate)
+        async def read_children(app_set: AppSet, children: list[App]) -> list[R | GatewayError]:
+            evaluation = await self.evaluation(app_set)
+            return await map_each(children, lambda app: read(evaluation, app))
+
+        return await map_results(apps, with_set, lambda pairs: by_group(read_children, pairs))
+
+
+OpenJoins = Callable[[FleetView], Joins]  # all that the packages above this one are given
+
+
+async def _per_source(states: States, read: Callable[[States], Awaitable[Sequence[R]]]) -> list[list[R]]:
+    """Read each source that renders something, all in one batch, and group the results by state."""
+    narrowed: list[list[AppState]] = []
+    async for chunk in in_chunks(states):
+        narrowed += (state.each_rendering_source() for state in chunk)
+    results = iter(await read([source for sources in narrowed for source in sources]))
+    return [[next(results) for _ in sources] for sources in narrowed]

@@ -12,9 +12,11 @@ from cachetools import TTLCache
 from gateway.errors import SourceUnavailable
 from gateway.fleet.store import Fleet
 from gateway.fleet.view import FleetView
-from gateway.joins.joins import ExternalSources, Joins
+from gateway.joins.joins import Joins
+from gateway.joins.readers import Readers
 from gateway.model.application import App
 from gateway.model.namespaces import Management
+from gateway.render.state import AppState
 from gateway.runtime.yielding import give_way
 
 log = logging.getLogger(__name__)
@@ -30,15 +32,13 @@ _MAX_WAIT_SECONDS = 2
 class Preloader:
     """Goes over the fleet when a branch moves, and at least once in `interval_seconds`."""
 
-    def __init__(
-        self, fleet: Fleet, external: ExternalSources, interval_seconds: float, is_busy: Callable[[], bool]
-    ) -> None:
-        self._fleet, self._external, self._interval_seconds = fleet, external, interval_seconds
+    def __init__(self, fleet: Fleet, readers: Readers, interval_seconds: float, is_busy: Callable[[], bool]) -> None:
+        self._fleet, self._readers, self._interval_seconds = fleet, readers, interval_seconds
         self._is_busy = is_busy
         self._sizes: dict[str, float] = {}  # by app id, what its declaration took in the cache
         self._unreadable: TTLCache[str, None] = TTLCache(inf, _RETRY_SECONDS)  # app ids
         self._heads_moved = asyncio.Event()
-        external.git.on_heads_moved(self._heads_moved.set)
+        readers.git.on_heads_moved(self._heads_moved.set)
 
     async def run(self) -> None:
         await self._fleet.wait_until_settled()
@@ -54,13 +54,13 @@ class Preloader:
 
     async def load_all(self) -> None:
         """Read what is not cached. Declarations stop once their cache is nearly full, or they would evict others."""
-        room = self._external.values.declarations.cache.maxsize * _CACHE_SHARE
+        room = self._readers.render.declarations.cache.maxsize * _CACHE_SHARE
         sizes: dict[str, float] = {}
         for plane in list(self._fleet.planes.values()):
             apps = plane.app_index.ordered()
             for start in range(0, len(apps), _APPS_AT_ONCE):
                 await give_way(self._is_busy, _MAX_WAIT_SECONDS)
-                joins = Joins(FleetView(self._fleet), self._external)
+                joins = Joins(self._readers, FleetView(self._fleet))
                 management_of = plane.installation.management_of
                 # Whoever writes an app that Argo CD does not manage must not be able to make the gateway fetch for it.
                 part = [app for app in apps[start : start + _APPS_AT_ONCE] if management_of(app) is Management.MANAGED]
@@ -77,8 +77,8 @@ class Preloader:
         apps = [app for app in apps if app.id not in self._unreadable]
         sizes = {app.id: self._sizes.get(app.id, 0) for app in apps}
         fitting = [app for app, total in zip(apps, accumulate(sizes.values()), strict=True) if total <= room]
-        for app, found in zip(fitting, await joins.declarations(fitting), strict=True):
-            sizes[app.id] = self._external.values.declarations.cache.getsizeof(found)
+        for app, found in zip(fitting, await joins.declarations(list(map(AppState.compared, fitting))), strict=True):
+            sizes[app.id] = self._readers.render.declarations.cache.getsizeof(found)
             if isinstance(found, SourceUnavailable):
                 self._unreadable[app.id] = None
         return sizes

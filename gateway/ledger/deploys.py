@@ -1,6 +1,7 @@
 """Lists the deploys of many apps as one timeline, and reads the commit of each."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import zip_longest
 from operator import attrgetter
 
@@ -8,12 +9,14 @@ from gateway.compare.commits import RepoCommit
 from gateway.errors import GatewayError
 from gateway.fleet.paging import Order
 from gateway.formats.times import Timestamp
-from gateway.joins.joins import Joins, by_group
+from gateway.joins.joins import Joins
 from gateway.ledger.records import StoredDeploy
 from gateway.model.application import App, Deploy, PinnedSource, PinnedSources, primary
 from gateway.model.metadata import Record
+from gateway.render.state import AppState
+from gateway.runtime.results import by_group, fetch_results
 from gateway.runtime.yielding import LoopYielder
-from gateway.sources.git import Commit, Remote
+from gateway.sources.git import Commit
 
 
 class AppDeploy(Record, frozen=True):
@@ -22,6 +25,10 @@ class AppDeploy(Record, frozen=True):
     app: App
     deploy: Deploy
     stored: StoredDeploy | None = None  # set if it was read from the ledger
+
+    @property
+    def state(self) -> AppState:
+        return AppState.deployed(self.app, self.deploy)
 
     @property
     def sort_key(self) -> str:
@@ -71,14 +78,15 @@ def commit_source(sources: PinnedSources) -> PinnedSource | None:
 
 
 async def read_commits(joins: Joins, deploys: Sequence[AppDeploy]) -> list[RepoCommit | GatewayError | None]:
-    wanted = [(item.app, commit_source(item.deploy.sources)) for item in deploys]
-
-    async def read(remote: Remote, chunk: list[tuple[App, PinnedSource | None]]) -> list[RepoCommit | GatewayError]:
-        recorded = [(pinned.source.repo_url, pinned.revision) for _, pinned in chunk if pinned and pinned.revision]
-        commits = await joins.external.git.read_commits(remote, [sha for _, sha in recorded])
-        return [
-            RepoCommit.of(commit, url) if isinstance(commit, Commit) else commit
-            for (url, _), commit in zip(recorded, commits, strict=True)
-        ]
-
-    return await by_group(wanted, lambda item: joins.remote(item[0], item[1]) if item[1] else None, read)
+    """Read the commit that Argo CD recorded for each deploy. The result is None for one that has none."""
+    sources = {at: pinned for at, item in enumerate(deploys) if (pinned := commit_source(item.deploy.sources))}
+    remotes = await joins.remotes([(deploys[position].app, pinned.source) for position, pinned in sources.items()])
+    wanted = (
+        remote if isinstance(remote, GatewayError) else (remote, pinned.revision or "")
+        for pinned, remote in zip(sources.values(), remotes, strict=True)
+    )
+    commits = await fetch_results(wanted, partial(by_group, joins.git.read_commits))
+    results: list[RepoCommit | GatewayError | None] = [None] * len(deploys)
+    for (position, pinned), commit in zip(sources.items(), commits, strict=True):
+        results[position] = RepoCommit.of(commit, pinned.source.repo_url) if isinstance(commit, Commit) else commit
+    return results

@@ -3,12 +3,12 @@
 import asyncio
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from aiodataloader import DataLoader
 from msgspec.structs import replace
 
-from gateway.compare import Comparison, State, deployed_state
+from gateway.compare import Comparison
 from gateway.errors import GatewayError, SourceUnavailable
 from gateway.fleet.paging import Page
 from gateway.fleet.view import FleetView, Listing, ObjectLocator
@@ -22,6 +22,7 @@ from gateway.ledger.stored import Detail, StoredOperation, unpack
 from gateway.ledger.visibility import blank_app
 from gateway.model.application import App, Deploy, PinnedSource
 from gateway.model.operation import Operation
+from gateway.render.state import AppState
 from gateway.values.diff import ValueChange
 from gateway.values.masking import MASK
 
@@ -31,12 +32,6 @@ if TYPE_CHECKING:
 _ANSWER_SECONDS = 5  # gitOpsDeploys takes a database that is silent for this long to be down.
 _IMAGES_SECONDS = 1  # A live app's comparison goes on without remembered images after this long.
 _SECRETS_MAY_DIFFER = "a masked setting differs between these deploys, or may, and the ledger does not hold its value"
-
-
-class DeployPair(NamedTuple):
-    earlier: AppDeploy
-    later: AppDeploy
-    unknown_settings: str | None = None  # why their settings cannot be compared in full
 
 
 class Past:
@@ -112,18 +107,12 @@ class Past:
             return self.restore(stored)
         return None
 
-    async def with_previous(self, later: AppDeploy) -> DeployPair | None:
-        """Pairs a deploy with the one before it, both in a form in which they can be compared."""
-        if later.stored is None:
-            return DeployPair(later.previous, later) if later.previous else None
-        earlier = await self.deploy(later.stored.previous_seq)
-        return _comparable(earlier, later) if earlier else None
-
     async def comparison(self, later: AppDeploy) -> Comparison | None:
-        pair = await self.with_previous(later)
-        return _comparison(pair) if pair else None
+        """Return the comparison of a deploy with the one before it, or None if that is not known."""
+        earlier = await self.deploy(later.stored.previous_seq) if later.stored else later.previous
+        return compare_deploys(earlier, later) if earlier else None
 
-    async def remembered_images(self, states: Sequence[State]) -> list[tuple[str, ...] | None]:
+    async def remembered_images(self, states: Sequence[AppState]) -> list[tuple[str, ...] | None]:
         """Returns what Argo CD reported applying for each deploy, where the ledger holds that and answers at once."""
         wanted = [(state.app, state.deploy) for state in states if state.deploy]
         found: dict[tuple[str, Deploy], tuple[str, ...]] = {}
@@ -204,26 +193,19 @@ def _with_credentials(deploy: Deploy, app: App) -> Deploy:
     return replace(deploy, sources=sources)
 
 
-def _comparable(earlier: AppDeploy, later: AppDeploy) -> DeployPair:
-    """A masked value would differ from its unmasked self, so if one side is masked the other is masked too."""
-    sides = (earlier, later)
-    if not earlier.stored or not later.stored or all(_listed(side.app, side.deploy) for side in sides):
-        return DeployPair(earlier, later)
-    old, new = (
-        AppDeploy(side.app, _with_credentials(stored.deploy, side.app), stored)
-        for side, stored in ((earlier, earlier.stored), (later, later.stored))
-    )
-    return DeployPair(old, new, None if earlier.stored.secrets == later.stored.secrets else _SECRETS_MAY_DIFFER)
-
-
 def compare_deploys(earlier: AppDeploy, later: AppDeploy) -> Comparison:
-    """Returns the comparison of any two deploys of one app."""
-    return _comparison(_comparable(earlier, later))
+    """Return the comparison of any two deploys of one app.
+
+    A masked value would differ from its unmasked self, so if one side is masked the other is masked too.
+    """
+    images = (_recorded_images(earlier), _recorded_images(later))
+    if not earlier.stored or not later.stored or all(_listed(side.app, side.deploy) for side in (earlier, later)):
+        return Comparison(earlier.state, later.state, recorded_images=images)
+    old = AppState.deployed(earlier.app, _with_credentials(earlier.stored.deploy, earlier.app))
+    new = AppState.deployed(later.app, _with_credentials(later.stored.deploy, later.app))
+    unknown_settings = None if earlier.stored.secrets == later.stored.secrets else _SECRETS_MAY_DIFFER
+    return Comparison(old, new, unknown_settings, images)
 
 
-def _comparison(pair: DeployPair) -> Comparison:
-    return Comparison(_state(pair.earlier), _state(pair.later), pair.unknown_settings)
-
-
-def _state(item: AppDeploy) -> State:
-    return deployed_state(item.app, item.deploy, (item.stored and item.stored.images) or None)
+def _recorded_images(item: AppDeploy) -> tuple[str, ...] | None:
+    return (item.stored and item.stored.images) or None

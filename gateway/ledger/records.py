@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from enum import Enum
+from enum import Enum, IntEnum
 
 from gateway.formats.times import Timestamp, to_timestamp
 from gateway.model.application import Deploy, Destination
@@ -15,6 +15,15 @@ def to_seconds(time: Timestamp) -> int:
 
 def from_seconds(seconds: int) -> Timestamp:
     return to_timestamp(datetime.fromtimestamp(seconds, UTC))
+
+
+class Verdict(IntEnum):
+    """What git says of a deploy. The values are stored, so they never change."""
+
+    WAITING = 0
+    UNREADABLE = 1
+    CHANGED = 2
+    NO_CHANGE = 3
 
 
 class EventKind(Enum):

@@ -4,11 +4,11 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from gateway.errors import BadUserInput
-from gateway.fleet.view import APP_TYPES
+from gateway.fleet.view import APP_TYPES, read_id
 from gateway.formats.selectors import parse_selector
 from gateway.ledger.naming import PastNaming
 from gateway.ledger.records import Realm, Subject
-from gateway.search.filters import MAX_SELECTOR_LENGTH, read_id
+from gateway.search.filters import MAX_SELECTOR_LENGTH
 
 SubjectTest = Callable[[Subject, PastNaming], bool]
 

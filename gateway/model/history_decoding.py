@@ -1,6 +1,5 @@
 """Decodes what an Application has deployed and attempted: its history and its last operation."""
 
-import re
 import sys
 from collections.abc import Hashable, Sequence
 from itertools import zip_longest
@@ -8,6 +7,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from gateway.formats.semver import is_fixed_revision, is_version
 from gateway.formats.times import read_timestamp
 from gateway.formats.urls import normalize_repo_url
 from gateway.model import application_wire as wire
@@ -15,8 +15,6 @@ from gateway.model.application import Deploy, PinnedSource, PinnedSources, Sourc
 from gateway.model.metadata import intern_or_none, read_message
 from gateway.model.operation import Operation, PartialApply, applied_images, pack_resources
 from gateway.model.source_decoding import SourceDecoder
-
-_EXACT_VERSION = re.compile(r"v?\d+(\.\d+){0,2}([-+][\w.+-]+)?|sha256:[0-9a-f]+")
 
 
 class _State(NamedTuple):
@@ -32,7 +30,7 @@ def _resolved(revision: str | None, source: Source | None, requested: Sequence[s
         return None
     if looks_like_commit(revision):
         return sys.intern(revision)
-    if source and not source.is_git and _EXACT_VERSION.fullmatch(revision):
+    if source and not source.is_git and (is_version(revision) or is_fixed_revision(revision)):
         is_tag = source.repo_url.startswith("oci://") and not source.chart and ":" not in revision
         return None if is_tag else revision
     return None if revision in ("HEAD", source and source.target_revision, *requested) else revision

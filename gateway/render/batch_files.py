@@ -7,11 +7,10 @@ more rounds: git gives a few megabytes of them at a time, and they are dropped b
 """
 
 import asyncio
-from collections import defaultdict
 from collections.abc import Awaitable, Callable, Hashable, Iterable, Sequence
 from contextlib import nullcontext
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 from msgspec.structs import replace
 
@@ -21,15 +20,18 @@ from gateway.render.packaged_tree import PackagedTree
 from gateway.render.parsed_files import ParsedFiles
 from gateway.render.request import ProjectRepoScope
 from gateway.runtime.budget import MAX_COST, Budget, OverBudget
+from gateway.runtime.results import by_group
 from gateway.runtime.threads import NeedsThread
 from gateway.runtime.yielding import LoopYielder
-from gateway.sources.charts import ChartRequest, ChartStore, Package
-from gateway.sources.git import File, GitStore, Remote
+from gateway.sources.charts import ChartRequest, Package
+from gateway.sources.charts.store import ChartStore
+from gateway.sources.git import File, Head, Remote, ResolvedPath
 from gateway.sources.git import FolderListing as FolderListing
 from gateway.sources.git.objects import LARGE_FILE_BYTES
 from gateway.sources.git.records import NotReadYet
+from gateway.sources.git.store import GitStore
 from gateway.values.packing import LARGE_BYTES
-from gateway.values.parsing import Parsed, parse_values
+from gateway.values.parsing import Parsed, parse_values, size_of
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -43,7 +45,19 @@ class RepoAtCommit(NamedTuple):
     repo_url: str
 
     def describe(self, path: str) -> str:
-        return f"{path} in {self.repo_url} at {self.commit[:8]}"
+        return f"{path} in {self.repo_url} at {self.version}"
+
+    @property
+    def version(self) -> str:
+        return self.commit[:8]
+
+
+class Location(NamedTuple):
+    tree: RepoAtCommit
+    path: str
+
+    def describe(self) -> str:
+        return self.tree.describe(self.path or ".")
 
 
 FileTree = RepoAtCommit | PackagedTree
@@ -75,6 +89,10 @@ class BatchFileReader:
         self._listings: dict[tuple[FileTree, str], FolderListing | GatewayError | None] = {}
         self._wanted_files: dict[tuple[RepoAtCommit, str], None] = {}  # in the order of the requests
         self._wanted_listings: set[tuple[RepoAtCommit, str]] = set()
+        self._resolved: dict[tuple[FileTree, str], ResolvedPath | GatewayError] = {}
+        self._wanted_paths: set[tuple[RepoAtCommit, str]] = set()
+        self._heads: dict[tuple[Remote, str], Head | GatewayError] = {}
+        self._wanted_heads: set[tuple[Remote, str]] = set()
         self.budget = Budget()  # of the request that is running
         self._done: dict[Hashable, _Step] = {}
         self._least_costs: dict[Hashable, int] = {}  # of the steps that did not fit a request's budget
@@ -92,7 +110,7 @@ class BatchFileReader:
         results: dict[int, T | GatewayError] = {}
         long_requests: dict[int, Budget] = {}  # A budget outlasts an attempt only if time was spent from it.
         while len(results) < len(requests):
-            await self._fetch(yielder)
+            await self._fetch()
             finished_before = len(results)
             for index, request in enumerate(requests):
                 if index not in results:
@@ -240,6 +258,39 @@ class BatchFileReader:
             raise FileNotFetched
         return unwrapped(self._listings[tree, folder])
 
+    def resolve(self, tree: RepoAtCommit, path: str) -> ResolvedPath:
+        """Follow a path's symlinks. Raises InvalidSourceData if it leaves the repository or enters a submodule."""
+        if (tree, path) not in self._resolved:
+            self._wanted_paths.add((tree, path))
+            raise FileNotFetched
+        return unwrapped(self._resolved[tree, path])
+
+    def head(self, remote: Remote, revision: str) -> Head:
+        if (remote, revision) not in self._heads:
+            self._wanted_heads.add((remote, revision))
+            raise FileNotFetched
+        return unwrapped(self._heads[remote, revision])
+
+    def parsed(
+        self,
+        tree: FileTree,
+        path: str,
+        blob: str,
+        parse: Callable[[bytes, str, Budget], T],
+        size: Callable[[T], int] = size_of,
+    ) -> T:
+        """Return what `parse` makes of a file's content and name. A blob is read at only one of its commits."""
+
+        def read(name: str) -> Parsed:
+            file = self.file(tree, path)
+            if file is None:
+                raise InvalidSourceData(f"there is no file {name}")
+            self.charge_yaml(file.content)
+            result: Any = parse(file.content, name, self.budget)
+            return Parsed(result, size(result))
+
+        return cast(T, self.keep(self.parse_once(f"{blob} by {parse.__name__}", tree, path, read)).values)
+
     def values(self, tree: FileTree, path: str) -> Parsed | None:
         """Return a values file, parsed, or None if there is no such file."""
         file = self.file(tree, path)
@@ -277,23 +328,34 @@ class BatchFileReader:
         self.charge_yaml(data)
         return parse_values(data, name, self.budget)
 
-    async def _fetch(self, yielder: LoopYielder) -> None:
-        files, listings = self._wanted_files, self._wanted_listings
-        self._wanted_files, self._wanted_listings, self._waiting = {}, set(), set()
+    async def _fetch(self) -> None:
+        files, self._wanted_files = self._wanted_files, {}
+        listings, self._wanted_listings = self._wanted_listings, set()
+        paths, self._wanted_paths = self._wanted_paths, set()
+        heads, self._wanted_heads = self._wanted_heads, set()
+        self._waiting = set()
         if self._has_postponed or not (files or listings):
             # Packages come last and all at once, so that the waits for several silent registries do not add up.
             # They do not wait for postponed files, or no request could finish until the batch held all of those.
             packages, self._wanted_packages = self._wanted_packages, set()
             await asyncio.gather(*map(self._fetch_package, packages))
         await asyncio.gather(
-            fill(self._files, files, self._git.read_some_files, yielder),
-            fill(self._listings, listings, self._git.list_folders, yielder),
+            _fill(self._files, files, self._git.read_some_files),
+            _fill(self._listings, listings, self._git.list_folders),
+            _fill(self._resolved, paths, self._git.resolve_paths),
+            *(self._fetch_head(remote, revision) for remote, revision in heads),
         )
         self._has_postponed = False
         for location in files:
             if type(self._files[location]) is NotReadYet:
                 del self._files[location]
                 self._has_postponed = True
+
+    async def _fetch_head(self, remote: Remote, revision: str) -> None:
+        try:
+            self._heads[remote, revision] = await self._git.head(remote, revision)
+        except GatewayError as error:
+            self._heads[remote, revision] = _detached(error)
 
     async def _fetch_package(self, request: ChartRequest) -> None:
         assert self.charts  # A request is made with a repository that the store has admitted.
@@ -303,26 +365,14 @@ class BatchFileReader:
             self._packages[request] = _detached(error)
 
 
-async def fill(
-    fetched: dict[tuple[FileTree, str], T | GatewayError],
+async def _fill(
+    fetched: dict[tuple[FileTree, str], Any],
     wanted: Iterable[tuple[RepoAtCommit, str]],
-    read: Callable[[Remote, list[tuple[str, str]]], Awaitable[Sequence[T | GatewayError]]],
-    yielder: LoopYielder,
+    read: Callable[[Remote, list[tuple[str, str]]], Awaitable[Sequence[object]]],
 ) -> None:
-    async def from_remote(remote: Remote, locations: list[tuple[RepoAtCommit, str]]) -> None:
-        try:
-            found = await read(remote, [(tree.commit, path) for tree, path in locations])
-        except GatewayError as error:
-            found = [_detached(error)] * len(locations)
-        for location, result in zip(locations, found, strict=True):
-            fetched[location] = result
-            await yielder.yield_if_due()
-
-    by_remote: defaultdict[Remote, list[tuple[RepoAtCommit, str]]] = defaultdict(list)
-    for location in wanted:
-        by_remote[location[0].remote].append(location)
-        await yielder.yield_if_due()
-    await asyncio.gather(*(from_remote(remote, locations) for remote, locations in by_remote.items()))
+    locations = list(wanted)
+    results = await by_group(read, [(tree.remote, (tree.commit, path)) for tree, path in locations])
+    fetched.update(zip(locations, results, strict=True))
 
 
 def _detached(error: GatewayError) -> GatewayError:

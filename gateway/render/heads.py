@@ -5,21 +5,19 @@ caches, so an answer follows the head without any cache having to be cleared.
 """
 
 import asyncio
-import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from gateway.errors import GatewayError, SourceUnavailable
-from gateway.formats.semver import is_version
+from gateway.formats.semver import is_fixed_revision, is_version
 from gateway.model.application import PinnedSource, Source
-from gateway.render.request import ProjectRepoScope, ValuesRequest
+from gateway.render.request import ProjectRepoScope, RenderRequest
 from gateway.runtime.yielding import LoopYielder, in_chunks
-from gateway.sources.charts import ChartRequest, ChartStore
-from gateway.sources.git import GitStore
-
-_EXACT_VERSION = re.compile(r"v?\d+\.\d+\.\d+([-+][\w.+-]+)?|sha256:[0-9a-f]+")
+from gateway.sources.charts import ChartRequest
+from gateway.sources.charts.store import ChartStore
+from gateway.sources.git.store import GitStore
 
 
 class _Target(NamedTuple):
@@ -32,13 +30,13 @@ class _Target(NamedTuple):
     scope: ProjectRepoScope
 
     @classmethod
-    def of(cls, source: Source, request: ValuesRequest) -> "_Target":
+    def of(cls, source: Source, request: RenderRequest) -> "_Target":
         return cls(source.fetch_url, source.is_git, source.chart or None, source.target_revision, request.scope)
 
 
 async def resolve_heads(
-    git: GitStore, requests: Sequence[ValuesRequest], charts: ChartStore | None = None
-) -> list[ValuesRequest]:
+    git: GitStore, requests: Sequence[RenderRequest], charts: ChartStore | None = None
+) -> list[RenderRequest]:
     """Return the requests in order, with revisions filled in for those that are `at_head`.
 
     A source whose head cannot be learnt raises nothing. It stays without a revision, and `unresolved` says why.
@@ -57,14 +55,14 @@ async def resolve_heads(
     return resolved
 
 
-def without_commits(request: ValuesRequest, reason: str) -> ValuesRequest:
+def without_commits(request: RenderRequest, reason: str) -> RenderRequest:
     """Return a request that reads nothing from git, to learn what the spec alone says once reading has failed."""
     sources = tuple(PinnedSource(each.source, None) if each.source.is_git else each for each in request.sources)
     hydrator = request.hydrator and replace(request.hydrator, dry_revision=None)
     return replace(request, sources=sources, hydrator=hydrator, unresolved=reason)
 
 
-def _sources(request: ValuesRequest) -> list[Source]:
+def _sources(request: RenderRequest) -> list[Source]:
     """List the request's sources, followed by its hydrator's dry source if it has one."""
     sources = [pinned.source for pinned in request.sources]
     return [*sources, request.hydrator.dry_source] if request.hydrator else sources
@@ -72,7 +70,7 @@ def _sources(request: ValuesRequest) -> list[Source]:
 
 async def _head(git: GitStore, charts: ChartStore | None, target: _Target) -> str | GatewayError:
     if not target.is_git and charts is None:
-        if target.revision and _EXACT_VERSION.fullmatch(target.revision):
+        if target.revision and is_fixed_revision(target.revision):
             return target.revision
         return SourceUnavailable(f"{(target.revision or '')[:100]!r} is not an exact chart version or a digest")
     try:
@@ -87,7 +85,7 @@ async def _head(git: GitStore, charts: ChartStore | None, target: _Target) -> st
         return error
 
 
-def _pinned(request: ValuesRequest, heads: dict[_Target, str | GatewayError]) -> ValuesRequest:
+def _pinned(request: RenderRequest, heads: dict[_Target, str | GatewayError]) -> RenderRequest:
     sources = _sources(request)
     found = [heads[_Target.of(source, request)] for source in sources]
     revisions = [head if isinstance(head, str) else None for head in found]

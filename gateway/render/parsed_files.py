@@ -35,7 +35,7 @@ class ParsedFiles:
 
     def put(self, parsed: Parsed) -> None:
         self._put_plain(parsed)
-        if parsed.size > LARGE_BYTES:
+        if parsed.size > LARGE_BYTES and type(parsed.values) is dict:  # An archive is compressed already.
             packed = pack((parsed.values, parsed.size, parsed.content_id, parsed.cost))
             with self._lock:
                 if len(packed) <= self._packed.maxsize:

@@ -1,139 +1,170 @@
-"""Reads the inputs and manifests of apps in batches, and caches them within a memory limit."""
+"""Answers, for batches of requests, what an app reads and renders. Its caches share one limit on memory."""
 
 import asyncio
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
-from cachetools import LRUCache
+from cachetools import FIFOCache, LRUCache
 from msgspec.structs import replace
 
-from gateway.errors import GatewayError, InvalidSourceData
-from gateway.render.heads import resolve_heads
-from gateway.render.inputs.path_reader import ParsedBlobs, PathReader
+from gateway.errors import GatewayError
+from gateway.render.app_inputs import find_inputs
+from gateway.render.app_plans import plan_manifests
+from gateway.render.batch_files import BatchFileReader
+from gateway.render.heads import resolve_heads, without_commits
+from gateway.render.helm.merging import DefaultsByContent, ValuesMerger
+from gateway.render.helm.results import Declaration, HelmValues
+from gateway.render.helm.used_charts import UsedCharts, find_charts
+from gateway.render.helm.versions import HelmVersion
 from gateway.render.inputs.records import Inputs
-from gateway.render.inputs.request import RenderRequest
 from gateway.render.inputs.reuse import InputsReuse
-from gateway.render.inputs.sources import find_inputs
-from gateway.render.kustomize.program import Kustomize
 from gateway.render.manifests.builds import Builder
-from gateway.render.manifests.plans import Build, SourcePlan, plan_manifests
+from gateway.render.manifests.plans import Plans
 from gateway.render.manifests.records import Manifests
-from gateway.render.manifests.slots import RenderSlots
+from gateway.render.options import DEFAULT_MAX_MEMORY_BYTES
 from gateway.render.parsed_files import ParsedFiles
-from gateway.render.request import ValuesRequest
-from gateway.runtime.cache import MISS, BatchCache
-from gateway.runtime.yielding import LoopYielder, in_chunks
-from gateway.sources.charts import ChartStore
-from gateway.sources.git import GitStore, Remote
+from gateway.render.renderers import Renderers
+from gateway.render.request import RenderRequest
+from gateway.render.source_types import SourceType, type_from_files
+from gateway.runtime.cache import BatchCache
+from gateway.runtime.yielding import in_chunks
+from gateway.sources.charts.store import ChartStore
+from gateway.sources.git import Remote
+from gateway.sources.git.store import GitStore
 from gateway.values.masking import Masker
 
 T = TypeVar("T")
-Plans = tuple[SourcePlan, ...]
+Requests = Sequence[RenderRequest]
 
-DEFAULT_MAX_MEMORY_BYTES = 96 * 2**20
-_BUILDS_PREFETCHED = 32
 _ENTRY_BYTES = 900
-_PATH_BYTES = 40  # The text itself is mostly shared.
 
 
-def _size(result: Inputs | Plans | Manifests | GatewayError) -> int:
-    if isinstance(result, Inputs):
-        paths = sum(len(each.whole) + len(each.paths) for each in result.repositories)
-        return _ENTRY_BYTES + paths * _PATH_BYTES + sum(map(len, result.reasons))
-    if isinstance(result, tuple):
-        return _ENTRY_BYTES + sum(plan.build.size for plan in result if plan.build)
-    return _ENTRY_BYTES + (result.size if isinstance(result, Manifests) else 0)
+def _size(result: object) -> int:
+    if isinstance(result, Declaration | HelmValues):
+        return result.size
+    return _ENTRY_BYTES + (result.size if isinstance(result, Inputs | Plans) else 0)
 
 
-def _repositories(request: RenderRequest) -> frozenset[str]:
+def _git_urls(request: RenderRequest) -> frozenset[str]:
     """Name the repositories that a request waits for. Only requests that wait for the same ones share a batch."""
-    return frozenset(pinned.source.repo_url for pinned in request.values.sources if pinned.source.is_git)
+    return frozenset(pinned.source.repo_url for pinned in request.sources if pinned.source.is_git)
+
+
+def _git_and_chart_urls(request: RenderRequest) -> frozenset[str]:
+    return frozenset(pinned.source.repo_url for pinned in request.sources)
+
+
+def _lifetime(result: HelmValues | UsedCharts | None) -> float | None:
+    return result.lifetime if result else None
+
+
+def _none_if_it_may_change(result: Inputs | Plans) -> float | None:
+    """Drop at once what rests on a tag or on a failed remote. Its rendering stays cached, by content."""
+    return 0 if result.may_change else None
 
 
 class RenderReader:
+    """Serves requests from its caches, and reads the rest from git and chart repositories.
+
+    The `get_*` methods take any request. The caches take only requests whose revisions are known, so to `peek` at one
+    that is `at_head` always misses. Each cache counts a parsed file in full although they share it, so together they
+    use well under `max_memory_bytes`.
+    """
+
     def __init__(
         self,
         git: GitStore,
         masker: Masker,
-        kustomize: Kustomize | None,
         max_memory_bytes: int = DEFAULT_MAX_MEMORY_BYTES,
+        helm_version: HelmVersion | None = None,
         charts: ChartStore | None = None,
-        slots: RenderSlots | None = None,
+        renderers: Renderers | None = None,
     ) -> None:
-        self.kustomize = kustomize
-        self.slots = slots or RenderSlots()
-        self._git, self._charts = git, charts
-        tenth = max_memory_bytes // 10
-        self._parsed_files, self._parsed_blobs = ParsedFiles(tenth // 2), ParsedBlobs(tenth // 2)
-        self._builder = Builder(git, masker, kustomize, self.slots)
-        # What rests on a tag or on a failed remote is dropped at once. Its rendering stays cached, by content.
+        self._git, self._charts, self._masker, self._helm_version = git, charts, masker, helm_version
+        self._defaults = DefaultsByContent()
+
+        def percent(share: float) -> int:
+            return int(max_memory_bytes * share / 100)
+
+        self._parsed_files = ParsedFiles(percent(15))
+        # First in, first out makes a hit cheapest, and lets the objects that a batch shares leave with that batch.
+        self.declarations: BatchCache[RenderRequest, Declaration | None] = BatchCache(
+            self._read_declarations, FIFOCache(percent(15), _size), _git_urls
+        )
+        self.helm_values: BatchCache[RenderRequest, HelmValues | None] = BatchCache(
+            self._read_helm_values, FIFOCache(percent(22.5), _size), _git_and_chart_urls, _lifetime
+        )
+        self.source_types: BatchCache[RenderRequest, SourceType | None] = BatchCache(
+            partial(self._read, type_from_files), FIFOCache(percent(2.5), _size), _git_urls
+        )
+        self._used_charts: BatchCache[RenderRequest, UsedCharts] = BatchCache(
+            partial(self._read, find_charts, packages=True),
+            FIFOCache(percent(1), _size),
+            _git_and_chart_urls,
+            _lifetime,
+        )
         self._inputs: BatchCache[RenderRequest, Inputs] = BatchCache(
-            self._find_inputs,
-            LRUCache(3 * tenth, _size),
-            _repositories,
-            lambda inputs: 0 if inputs.may_change else None,
+            self._read_inputs, LRUCache(percent(15), _size), _git_urls, _none_if_it_may_change
+        )
+        self._plans: BatchCache[RenderRequest, Plans] = BatchCache(
+            partial(self._read, plan_manifests), LRUCache(percent(5), _size), _git_urls, _none_if_it_may_change
         )
         self._reuse = InputsReuse(git, self._inputs.peek)
-        self._plans: BatchCache[RenderRequest, Plans] = BatchCache(
-            partial(self._read, plan_manifests),
-            LRUCache(tenth, _size),
-            _repositories,
-            lambda plans: 0 if any(plan.may_change for plan in plans) else None,
-        )
-        self._builds: BatchCache[Build, Manifests] = BatchCache(
-            self._build, LRUCache(5 * tenth, _size), stops_unwanted_work=True
-        )
+        self._builder = Builder(git, masker, renderers or Renderers(), percent(24))
 
     async def close(self) -> None:
-        await asyncio.gather(self._inputs.close(), self._plans.close(), self._builds.close())
+        caches = (self.declarations, self.helm_values, self.source_types, self._used_charts, self._inputs, self._plans)
+        await asyncio.gather(self._builder.close(), *(cache.close() for cache in caches))
 
-    async def get_inputs(self, requests: Sequence[RenderRequest]) -> list[Inputs | GatewayError]:
-        return await self._inputs.get_many(await self._with_heads(requests))
+    async def get_declarations(self, requests: Requests) -> list[Declaration | GatewayError | None]:
+        return await self._get_or_none(self.declarations, requests)
 
-    async def get_manifests(self, requests: Sequence[RenderRequest]) -> list[Manifests | GatewayError | None]:
-        """Render each request. The result is None for an app that has no Kustomize or directory source."""
-        planned = await self._plans.get_many(await self._with_heads(requests))
-        every_plan = [plan for plans in planned if not isinstance(plans, GatewayError) for plan in plans]
-        builds = list(dict.fromkeys(plan.build for plan in every_plan if plan.build))
-        built = await self._build_all(builds)
-        version = None
-        if self.kustomize and any(plan.version for plan in every_plan):
-            version = await asyncio.to_thread(getattr, self.kustomize, "version")
-        results: list[Manifests | GatewayError | None] = []
-        yielder = LoopYielder()
-        for plans in planned:
-            results.append(plans if isinstance(plans, GatewayError) else _combine(plans, built, version))
-            await yielder.yield_if_due()
+    async def get_source_types(self, requests: Requests) -> list[SourceType | GatewayError | None]:
+        return await self._get_or_none(self.source_types, requests)
+
+    async def get_helm_values(self, requests: Requests) -> list[HelmValues | GatewayError | None]:
+        """Get each request's values. A request `at_head` never gives an error, only values that are incomplete."""
+        requests = await resolve_heads(self._git, requests, self._charts)
+        results = await self.helm_values.get_many(requests)
+        from_spec = {
+            index: without_commits(request, str(result))
+            for index, (request, result) in enumerate(zip(requests, results, strict=True))
+            if request.at_head and isinstance(result, GatewayError)
+        }
+        for index, result in zip(from_spec, await self.helm_values.get_many(from_spec.values()), strict=True):
+            results[index] = result if isinstance(result, HelmValues) else HelmValues.unknown(str(results[index]))
         return results
 
-    async def _build_all(self, builds: list[Build]) -> dict[Build, Manifests | GatewayError]:
-        """Ask for a few builds at a time, so that a large query takes turns with a later small one."""
-        built: dict[Build, Manifests | GatewayError] = {}
+    async def get_charts(self, requests: Requests) -> list[UsedCharts | GatewayError]:
+        return await self._used_charts.get_many(await resolve_heads(self._git, requests, self._charts))
 
-        async def ask_in_turn(waiting: Iterator[Build]) -> None:
-            for build in waiting:
-                (built[build],) = await self._builds.get_many([build])
+    async def get_inputs(self, requests: Requests) -> list[Inputs | GatewayError]:
+        return await self._inputs.get_many(await self._with_remotes(requests))
 
-        async for chunk in in_chunks(builds, _BUILDS_PREFETCHED):
-            await self._builder.prefetch([build for build in chunk if self._builds.peek(build) is MISS])
-            waiting = iter(chunk)
-            # One more than the renderers, so that the next build's files are read while those run.
-            await asyncio.gather(*(ask_in_turn(waiting) for _ in range(self.slots.concurrency + 1)))
-        return built
+    async def get_manifests(self, requests: Requests) -> list[Manifests | GatewayError | None]:
+        """Render each request. The result is None for an app that has no Kustomize or directory source."""
+        return await self._builder.render(await self._plans.get_many(await self._with_remotes(requests)))
 
-    async def _build(self, builds: list[Build]) -> list[Manifests | GatewayError]:
-        return [await self._builder.build(build) for build in builds]
+    async def _get_or_none(
+        self, cache: BatchCache[RenderRequest, T | None], requests: Requests
+    ) -> list[T | GatewayError | None]:
+        """Get each request's result. A request `at_head` gives None in place of an error."""
+        results = await cache.get_many(await resolve_heads(self._git, requests))
+        return [
+            None if request.at_head and isinstance(result, GatewayError) else result
+            for request, result in zip(requests, results, strict=True)
+        ]
 
-    async def _with_heads(self, requests: Sequence[RenderRequest]) -> list[RenderRequest]:
-        pinned = await resolve_heads(self._git, [request.values for request in requests], self._charts)
+    async def _with_remotes(self, requests: Requests) -> list[RenderRequest]:
+        """Make each request's remotes part of its key. Inputs hold them, and must not keep old credentials in use."""
         keys: list[RenderRequest] = []
-        async for chunk in in_chunks(list(zip(requests, pinned, strict=True))):
-            keys += (replace(request, values=values, remotes=self._remotes(values)) for request, values in chunk)
+        async for chunk in in_chunks(await resolve_heads(self._git, requests, self._charts)):
+            keys += (replace(request, remotes=self._remotes(request)) for request in chunk)
         return keys
 
-    def _remotes(self, request: ValuesRequest) -> tuple[Remote, ...]:
+    def _remotes(self, request: RenderRequest) -> tuple[Remote, ...]:
         remotes, scope = [], request.scope
         for pinned in request.sources:
             if pinned.source.is_git:
@@ -141,45 +172,27 @@ class RenderReader:
                     remotes.append(self._git.remote(pinned.source.fetch_url, scope.project, scope.installation))
         return tuple(remotes)
 
-    async def _find_inputs(self, requests: list[RenderRequest]) -> list[Inputs | GatewayError]:
+    def _files(self, *, packages: bool) -> BatchFileReader:
+        return BatchFileReader(self._git, self._parsed_files, self._charts if packages else None)
+
+    async def _read(
+        self, job: Callable[[BatchFileReader, RenderRequest], T], requests: Requests, *, packages: bool = False
+    ) -> list[T | GatewayError]:
+        files = self._files(packages=packages)
+        return await files.run_batch(partial(job, files), requests)
+
+    async def _read_declarations(self, requests: Requests) -> list[Declaration | GatewayError | None]:
+        files = self._files(packages=False)
+        merger = ValuesMerger(files, self._masker, self._helm_version, self._defaults)
+        return await files.run_batch(merger.declaration, requests)
+
+    async def _read_helm_values(self, requests: Requests) -> list[HelmValues | GatewayError | None]:
+        files = self._files(packages=True)
+        merger = ValuesMerger(files, self._masker, self._helm_version, self._defaults)
+        return await files.run_batch(merger.helm_values, requests)
+
+    async def _read_inputs(self, requests: Requests) -> list[Inputs | GatewayError]:
         found: dict[RenderRequest, Inputs | GatewayError] = dict(await self._reuse.carry_over(requests))
         rest = [request for request in requests if request not in found]
         found.update(zip(rest, await self._read(find_inputs, rest), strict=True))
         return [found[request] for request in requests]
-
-    async def _read(
-        self, job: Callable[[PathReader, RenderRequest], T], requests: list[RenderRequest]
-    ) -> list[T | GatewayError]:
-        reader = PathReader(self._git, self._parsed_files, self._parsed_blobs)
-        return await reader.run_batch(partial(job, reader), requests)
-
-
-def _combine(
-    plans: Plans, built: dict[Build, Manifests | GatewayError], version: str | None
-) -> Manifests | GatewayError | None:
-    """Join the results of an app's sources."""
-    if not plans:
-        return None
-    parts: list[Manifests] = []
-    reasons: list[str] = []
-    for plan in plans:
-        reasons += plan.reasons
-        result = built[plan.build] if plan.build else Manifests()
-        if isinstance(result, InvalidSourceData) and plan.reasons:
-            # The failure may be due to what was left out, such as a patch whose target is in a remote base.
-            reasons.append(f"the rest of {plan.subject} is not rendered: {result}")
-        elif isinstance(result, GatewayError):
-            return type(result)(f"{plan.subject}: {result}")
-        else:
-            parts.append(result)
-            reasons += result.reasons
-        if plan.version and plan.version.removeprefix("v") != version:
-            ours = f"has {version}" if version else "has another"
-            reasons.append(f"{plan.subject} asks for kustomize {plan.version[:50]}, and the gateway {ours}")
-    return Manifests(
-        objects=tuple(item for part in parts for item in part.objects),
-        unmasked=tuple(item for part in parts for item in part.unmasked),
-        images=tuple(sorted({image for part in parts for image in part.images})),
-        reasons=tuple(dict.fromkeys(reasons)),
-        remote_bases=tuple(base for plan in plans for base in plan.remote_bases),
-    )

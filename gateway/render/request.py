@@ -1,4 +1,4 @@
-"""Builds the request for an app's values. It holds everything that decides them, so it is also their cache key."""
+"""Builds the request for an app's state. It holds all that decides the results, so it is also their cache key."""
 
 import dataclasses
 from collections.abc import Hashable
@@ -6,13 +6,17 @@ from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from msgspec.structs import replace
 
-from gateway.model.application import App, Deploy, Hydrator, PinnedSource, PinnedSources, Source
+from gateway.model.application import Hydrator, PinnedSource, PinnedSources
 from gateway.model.installation import Installation
 from gateway.model.metadata import Record
+from gateway.render.state import AppState
+from gateway.sources.git import Remote
+
+_NOT_RESOLVED = "Argo CD has not resolved its revision"
 
 
 class ProjectRepoScope:
-    """Stands in a request for the repositories that one project may read.
+    """Stands in a request for the repositories that one project may read, and for how they are rendered.
 
     It is replaced only when those rules change, so other changes to the installation leave cached results valid.
     """
@@ -21,19 +25,31 @@ class ProjectRepoScope:
         self.project = project
         self.installation = installation  # the newest seen, for its credentials
 
+    @property
+    def build_options(self) -> str | None:
+        return _build_options(self.installation)
 
-class ValuesRequest(Record, frozen=True, cache_hash=True):
+
+def _build_options(installation: Installation) -> str | None:
+    """Return argocd-cm's flags for kustomize, or None if that ConfigMap is not known."""
+    is_known = not installation.settings_error and (installation.in_cluster or installation.settings)
+    return installation.settings.get("kustomize.buildOptions", "") if is_known else None
+
+
+class RenderRequest(Record, frozen=True, cache_hash=True):
     sources: PinnedSources
     hydrator: Hydrator | None
     instance_name: str
     destination_namespace: str | None
     scope: ProjectRepoScope
+    generate_paths: str | None = None  # the manifest-generate-paths annotation
     may_lack_nulls: bool = False  # a deploy of an app whose `valuesObject` has nulls today
     source_types: tuple[str | None, ...] = ()  # from Argo CD's status, one for each source; empty if it does not apply
     at_head: bool = False  # Argo CD has never compared these sources, so `resolve_heads` must give them revisions
     unresolved: str | None = None  # why some sources have no revision
     position: int | None = None  # the one source that is asked about; None for the app as a whole
     is_deploy: bool = False  # so a version range that Argo CD did not resolve may have meant another version then
+    remotes: tuple[Remote, ...] = ()  # set by the reader
 
 
 class _ScopesByProject(dict[str, ProjectRepoScope]):
@@ -60,6 +76,7 @@ def _rules(project: str, installation: Installation) -> Hashable:
     return (
         (installation.plane, installation.namespace, installation.in_cluster, project),
         installation.argocd_version,
+        _build_options(installation),
         declared.source_repos if declared else None,
         installation.projects_error is None,
         installation.secrets_error,  # keeps results that were read with Secrets from an app that may not use them
@@ -69,81 +86,58 @@ def _rules(project: str, installation: Installation) -> Hashable:
     )
 
 
-def request_for(app: App, installation: Installation, deploy: Deploy | None = None) -> ValuesRequest:
-    """Build the request for the sources that were last compared or, given a deploy, for those stored with it."""
+def request_for(state: AppState, installation: Installation) -> RenderRequest:
+    app = state.app
     scopes = _BY_SNAPSHOT.get(installation)
     if scopes is None:
         scopes = _BY_SNAPSHOT[installation] = _ScopesByProject(installation)
-    sources = deploy.sources if deploy else app.compared
-    at_head = deploy is None and app.sync is None and not any(pinned.revision for pinned in sources)
-    request = ValuesRequest(
-        sources,
-        app.hydrator,
-        app.instance_name(installation.namespace) if app.namespace else app.name,
-        app.destination.namespace,
-        scopes[app.effective_project],
-        deploy is not None and any(pinned.source.as_recorded() != pinned.source for pinned in app.sources),
-        app.source_types if sources == app.compared else (),
-        at_head,
-        is_deploy=deploy is not None,
+    is_deploy = state.deploy is not None
+    request = RenderRequest(
+        sources=state.sources,
+        hydrator=app.hydrator,
+        instance_name=app.instance_name(installation.namespace) if app.namespace else app.name,
+        destination_namespace=app.destination.namespace,
+        scope=scopes[app.effective_project],
+        generate_paths=app.generate_paths,
+        may_lack_nulls=is_deploy and any(pinned.source.as_recorded() != pinned.source for pinned in app.sources),
+        source_types=app.source_types if state.sources == app.compared else _discovered_plugins(state),
+        at_head=state.at_head,
+        position=_position(state),
+        is_deploy=is_deploy,
     )
-    return request if deploy else with_unresolved_reason(request)
+    return request if is_deploy else with_unresolved_reason(request)
 
 
-def with_unresolved_reason(request: ValuesRequest) -> ValuesRequest:
+def _position(state: AppState) -> int | None:
+    """Ask about the whole app if no other source renders, so that both requests share their cached answers."""
+    if state.position is None:
+        return None
+    rendering = [index for index, pinned in enumerate(state.sources) if pinned.source.renders]
+    return None if rendering == [state.position] else state.position
+
+
+def _discovered_plugins(state: AppState) -> tuple[str | None, ...]:
+    """Assume that a plugin which claims a folder today did so at other commits too, since git cannot show it."""
+    app = state.app
+    if "Plugin" not in app.source_types:
+        return ()
+    reported = zip(app.compared, app.source_types, strict=True)
+    claimed = {(pinned.source.repo_url, pinned.source.path) for pinned, tool in reported if tool == "Plugin"}
+    return tuple("Plugin" if (each.source.repo_url, each.source.path) in claimed else None for each in state.sources)
+
+
+def with_unresolved_reason(request: RenderRequest) -> RenderRequest:
     """Have a source whose revision Argo CD failed to resolve give incomplete values, where it would give none.
 
     That tells such a source from one that Helm does not render.
     """
     if request.at_head or all(pinned.revision for pinned in request.sources):
         return request
-    return replace(request, unresolved="Argo CD has not resolved its revision")
+    return replace(request, unresolved=_NOT_RESOLVED)
 
 
-def for_position(request: ValuesRequest, position: int) -> ValuesRequest:
-    """Narrow a request to one source. If no other renders, the request stays the same and shares its cached answers."""
-    rendering = [index for index, pinned in enumerate(request.sources) if pinned.source.renders]
-    return request if rendering == [position] else replace(request, position=position)
-
-
-class AppSource(Record, frozen=True):
-    """One source of an app's spec or, with `deploy`, one of those stored with that deploy."""
-
-    app: App
-    deploy: Deploy | None
-    position: int
-    source: Source
-    revision: str | None
-
-    @classmethod
-    def all_of(cls, app: App, deploy: Deploy | None = None) -> list["AppSource"]:
-        sources = deploy.sources if deploy else app.sources
-        return [cls(app, deploy, position, each.source, each.revision) for position, each in enumerate(sources)]
-
-    @property
-    def reported_type(self) -> str | None:
-        """The type in the app's status, if the status is about this very source and revision."""
-        compared = self._compared
-        if compared and (compared.source, compared.revision) == (self.source, self.revision):
-            return self.app.source_types[self.position]
-        return None
-
-    @property
-    def _compared(self) -> PinnedSource | None:
-        return self.app.compared[self.position] if self.position < len(self.app.compared) else None
-
-    def narrow(self, request: ValuesRequest) -> ValuesRequest:
-        """Narrow the request of the app or deploy to this source.
-
-        The spec may have been edited since it was compared. While the repository, path and chart in this position are
-        the same, the source is read as it was compared, like the app's own values. Otherwise it is read at the head.
-        """
-        compared = self._compared
-        if self.deploy is None and (compared is None or _location(compared.source) != _location(self.source)):
-            sources = tuple(PinnedSource(pinned.source, None) for pinned in self.app.sources)
-            request = replace(request, sources=sources, source_types=(), at_head=True, unresolved=None)
-        return for_position(request, self.position)
-
-
-def _location(source: Source) -> tuple[str | None, ...]:
-    return source.repo_url, source.path, source.chart
+def no_revision_reason(request: RenderRequest, pinned: PinnedSource) -> str:
+    source = pinned.source
+    return (
+        f"{source.path or source.chart or '.'} in {source.repo_url} is not read: {request.unresolved or _NOT_RESOLVED}"
+    )

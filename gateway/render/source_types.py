@@ -12,7 +12,7 @@ from gateway.formats.urls import without_credentials
 from gateway.model.application import PinnedSource, Source, looks_like_commit, primary
 from gateway.model.metadata import Record
 from gateway.render.batch_files import BatchFileReader, FileTree, RepoAtCommit
-from gateway.render.request import ValuesRequest
+from gateway.render.request import RenderRequest
 from gateway.values.parsing import Values
 
 KUSTOMIZATION_FILES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
@@ -53,10 +53,14 @@ class NoRevision(Exception):
 class SourceFolder(Record, frozen=True):
     """The folder of a git source, and how Argo CD renders it."""
 
+    pinned: PinnedSource
     tree: RepoAtCommit
     path: str  # from the repository's root, which is itself ""
     type: SourceType
     settings: Values  # of that tool, after the override files
+
+    def describe(self) -> str:
+        return self.tree.describe(self.path or ".")
 
 
 def resolve_repo_path(folder: str, path: str) -> str:
@@ -67,7 +71,7 @@ def resolve_repo_path(folder: str, path: str) -> str:
     return "" if joined == "." else joined
 
 
-def tree_of(reader: BatchFileReader, request: ValuesRequest, pinned: PinnedSource) -> RepoAtCommit:
+def tree_of(reader: BatchFileReader, request: RenderRequest, pinned: PinnedSource) -> RepoAtCommit:
     """Return a git source's repository at its commit. Raises NoRevision if it has none."""
     if not pinned.revision or not looks_like_commit(pinned.revision):
         raise NoRevision
@@ -92,7 +96,7 @@ def known_type(source: Source, reported: str | None) -> SourceType | None:
     return _TOOLS_BY_STATUS.get(reported or "", declared)
 
 
-def type_from_files(reader: BatchFileReader, request: ValuesRequest) -> SourceType | None:
+def type_from_files(reader: BatchFileReader, request: RenderRequest) -> SourceType | None:
     """Detect in git the type of the source at the request's position, or else of the first that renders."""
     pinned = primary(request.sources) if request.position is None else request.sources[request.position]
     if pinned is None or not pinned.source.is_git:
@@ -106,7 +110,7 @@ def type_from_files(reader: BatchFileReader, request: ValuesRequest) -> SourceTy
     return folder.type
 
 
-def read_source_folder(reader: BatchFileReader, request: ValuesRequest, pinned: PinnedSource) -> SourceFolder:
+def read_source_folder(reader: BatchFileReader, request: RenderRequest, pinned: PinnedSource) -> SourceFolder:
     """Apply a git source's override files, and detect its tool as Argo CD does.
 
     A plugin that claims the folder by discovery cannot be seen in git. Only `known_type` reports that.
@@ -114,11 +118,11 @@ def read_source_folder(reader: BatchFileReader, request: ValuesRequest, pinned: 
     source = pinned.source
     tree = tree_of(reader, request, pinned)
     folder = resolve_repo_path("", source.path or "")
-    return SourceFolder(tree, folder, *detect_tool(reader, request, source, tree, folder))
+    return SourceFolder(pinned, tree, folder, *detect_tool(reader, request, source, tree, folder))
 
 
 def detect_tool(
-    reader: BatchFileReader, request: ValuesRequest, source: Source, tree: FileTree, folder: str
+    reader: BatchFileReader, request: RenderRequest, source: Source, tree: FileTree, folder: str
 ) -> tuple[SourceType, Values]:
     """Return the tool that renders a folder of git or of an archive, and its settings after the override files."""
     markers = [posixpath.join(folder, name) for name in ("Chart.yaml", *KUSTOMIZATION_FILES)]
@@ -143,7 +147,7 @@ def detect_tool(
     return SourceType.HELM if chart else SourceType.DIRECTORY, {}
 
 
-def override_paths(request: ValuesRequest, folder: str) -> list[str]:
+def override_paths(request: RenderRequest, folder: str) -> list[str]:
     """List the files that may patch the settings of a source in `folder`, in the order that they apply."""
     names = (".argocd-source.yaml", f".argocd-source-{request.instance_name}.yaml")
     return [posixpath.join(folder, name) for name in names]

@@ -24,8 +24,11 @@ class LoopYielder:
     def __init__(self) -> None:
         self._due = time.perf_counter() + self.SLICE_SECONDS
 
+    def is_due(self) -> bool:
+        return time.perf_counter() >= self._due
+
     async def yield_if_due(self) -> None:
-        if time.perf_counter() >= self._due:
+        if self.is_due():
             # Long jobs take turns, so a short one waits for one slice however many of them run.
             async with _yield_lock(asyncio.get_running_loop()):
                 await asyncio.sleep(0)

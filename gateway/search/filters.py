@@ -5,13 +5,13 @@ An app for which a term cannot be judged is undecided: it matches neither that t
 
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from functools import lru_cache, partial
-from itertools import compress, islice
+from itertools import islice
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 from gateway.errors import BadUserInput, GatewayError
 from gateway.findings import has_finding
-from gateway.fleet.view import APP_TYPES, Listing, ObjectLocator, parse_id
+from gateway.fleet.view import APP_TYPES, Listing, read_id
 from gateway.formats.selectors import parse_selector
 from gateway.formats.times import Timestamp
 from gateway.formats.urls import normalize_repo_url, without_credentials
@@ -21,22 +21,17 @@ from gateway.model.metadata import object_id
 from gateway.runtime.yielding import LoopYielder, in_chunks
 from gateway.search.charts import UsesChart
 from gateway.search.images import UsesImage
+from gateway.search.matches import Match, Search
 from gateway.search.naming import has_annotation, in_environment, in_service
 from gateway.search.reads import Reads
 from gateway.search.source_types import HasSourceType
 from gateway.search.values import HasValue
 
 Predicate = Callable[[App], object]
-AsyncPredicate = Callable[[Joins, Sequence[App]], Awaitable[Sequence[bool | GatewayError]]]
+AsyncPredicate = Callable[[Search, Sequence[App]], Awaitable[Sequence[Match]]]
 MAX_SELECTOR_LENGTH = 4096
 MAX_APPS_IN_DOUBT = 1_000  # the ids that one error lists
 _INDEXED = ("name", "project", "app_set", "destination_namespace")
-
-
-def read_id(id: str, types: Collection[str], argument: str = "id") -> ObjectLocator:
-    if locator := parse_id(id, types):
-        return locator
-    raise BadUserInput(f"{argument}: expected {next(iter(types))}:<plane>/<namespace>/<name>")
 
 
 def _one_of(attribute: str, wanted: list[str]) -> Predicate:
@@ -137,7 +132,7 @@ _FALLIBLE_TERMS: dict[str, Callable[[Any], AsyncPredicate]] = {
     "uses_chart": UsesChart,
     "value": HasValue,
     "deployed_value": partial(HasValue, deployed=True),
-    "finding": lambda kinds: partial(has_finding, kinds=set(kinds)),
+    "finding": lambda kinds: lambda search, apps: has_finding(search.joins, apps, set(kinds)),
 }
 
 
@@ -178,58 +173,56 @@ class AppFilter:
         branches = [*(self._any_of or ()), *([self._not] if self._not else ())]
         self.reads_upstream: bool = bool(self._async_predicates) or any(branch.reads_upstream for branch in branches)
 
-    async def select(self, joins: Joins, *, marks_stale: bool = True) -> Listing[App]:
+    async def select(self, search: Search, *, marks_stale: bool = True) -> Listing[App]:
         """Returns every visible app that matches, in order."""
-        await joins.view.warm_visibility_cache()
-        found = joins.view.apps(self.planes, self.within, marks_stale=marks_stale)
-        return Listing(await self.matching(joins, found.items), found.stale)
+        await search.joins.view.warm_visibility_cache()
+        found = search.joins.view.apps(self.planes, self.within, marks_stale=marks_stale)
+        return Listing(await self.matching(search, found.items), found.stale)
 
-    async def matching(self, joins: Joins, apps: list[App]) -> list[App]:
+    async def matching(self, search: Search, apps: list[App]) -> list[App]:
         """Returns the apps that match. Undecided ones are left out with a warning. Raises if all are undecided."""
-        apps = await self._apply_record_terms(joins, apps)
-        result = await self._apply_fallible_terms(joins, apps)
+        apps = await self._apply_record_terms(search, apps)
+        result = await self._apply_fallible_terms(search, apps)
         if result.errors_by_app:
             error = _left_out(result.errors_by_app)
             if len(result.errors_by_app) == len(apps):
                 raise error
-            joins.view.add_warning(error)
+            search.joins.view.add_warning(error)
         return result.certain
 
-    async def evaluate(self, joins: Joins, apps: list[App]) -> FilterResult:
-        apps = await self._apply_record_terms(joins, apps) if self._predicates or self._configured else apps
+    async def evaluate(self, search: Search, apps: list[App]) -> FilterResult:
+        apps = await self._apply_record_terms(search, apps) if self._predicates or self._configured else apps
         can_fail = self._any_of is not None or self._not or self._async_predicates
-        return await self._apply_fallible_terms(joins, apps) if can_fail else FilterResult(apps, {})
+        return await self._apply_fallible_terms(search, apps) if can_fail else FilterResult(apps, {})
 
-    async def _apply_record_terms(self, joins: Joins, apps: list[App]) -> list[App]:
+    async def _apply_record_terms(self, search: Search, apps: list[App]) -> list[App]:
         """Applies the terms that an app's own record decides."""
-        for predicate in (*self._predicates, *(make(joins) for make in self._configured)):
+        for predicate in (*self._predicates, *(make(search.joins) for make in self._configured)):
             passed: list[App] = []
             async for chunk in in_chunks(apps):
                 passed += filter(predicate, chunk)
             apps = passed
         return apps
 
-    async def _apply_fallible_terms(self, joins: Joins, apps: list[App]) -> FilterResult:
+    async def _apply_fallible_terms(self, search: Search, apps: list[App]) -> FilterResult:
         """Applies the terms that may need a source, and so can leave an app undecided."""
         errors: dict[str, GatewayError] = {}
         yielder = LoopYielder()
         if self._any_of is not None:
             certain: set[str] = set()
             for branch in self._any_of:
-                result = await branch.evaluate(joins, [app for app in apps if app.id not in certain])
+                result = await branch.evaluate(search, [app for app in apps if app.id not in certain])
                 certain.update(app.id for app in result.certain)
                 errors |= result.errors_by_app
                 await yielder.yield_if_due()
             errors = {id: error for id, error in errors.items() if id not in certain}
             apps = [app for app in apps if app.id in certain or app.id in errors]
         if self._not:
-            result = await self._not.evaluate(joins, apps)
+            result = await self._not.evaluate(search, apps)
             excluded = {app.id for app in result.certain}
             apps, errors = [app for app in apps if app.id not in excluded], errors | result.errors_by_app
         for predicate in self._async_predicates:
-            outcomes = await predicate(joins, apps)
-            if len(outcomes) != len(apps) or set(map(type, outcomes)) != {bool}:
-                pairs = zip(apps, outcomes, strict=True)
-                errors |= {app.id: outcome for app, outcome in pairs if not isinstance(outcome, bool)}
-            apps = list(compress(apps, outcomes))
+            matches = list(zip(apps, await predicate(search, apps), strict=True))
+            errors |= {app.id: match for app, match in matches if isinstance(match, GatewayError)}
+            apps = [app for app, match in matches if match is not False]
         return FilterResult(apps, {app.id: errors[app.id] for app in apps if app.id in errors} if errors else {})

@@ -7,9 +7,9 @@ from typing import Any
 
 from gateway.errors import BadUserInput, GatewayError, SourceUnavailable
 from gateway.formats.images import parse_image
-from gateway.joins.joins import Joins
 from gateway.model.application import App
-from gateway.runtime.yielding import in_chunks
+from gateway.runtime.results import map_each
+from gateway.search.matches import Match, Search
 from gateway.search.versions import WantedVersion
 
 _NAME = re.compile(r"[\w.-]{1,255}(:\d{1,5}(?=/))?(/[\w.-]{1,255}){0,20}", re.ASCII)
@@ -29,25 +29,22 @@ class UsesImage:
         self._ending = f"/{name.lower()}"
         self._last_part = name.lower().rpartition("/")[2]
         self._version = None if version is None else WantedVersion(version, "where.usesImage.version")
-        self._judge_image = lru_cache(maxsize=1024)(self._judge_reference)
+        self._matches_image = lru_cache(maxsize=1024)(self._matches_reference)
 
-    async def __call__(self, joins: Joins, apps: Sequence[App]) -> list[bool | GatewayError]:
-        results: list[bool | GatewayError] = []
-        async for chunk in in_chunks(apps):
-            results += map(self._judge_app, chunk)
-        return results
+    async def __call__(self, search: Search, apps: Sequence[App]) -> list[Match]:
+        return await map_each(apps, self._matches_app)
 
-    def _judge_app(self, app: App) -> bool | GatewayError:
-        doubt: bool | GatewayError = False
+    def _matches_app(self, app: App) -> Match:
+        doubt: Match = False
         for image in app.images + app.operation.images if app.operation else app.images:
             if self._last_part in image.lower():
-                verdict = self._judge_image(image)
-                if verdict is True:
+                match = self._matches_image(image)
+                if match is True:
                     return True
-                doubt = doubt or verdict
+                doubt = doubt or match
         return doubt or _unreported_images(app) or False
 
-    def _judge_reference(self, text: str) -> bool | GatewayError:
+    def _matches_reference(self, text: str) -> Match:
         image, version = parse_image(text), self._version
         repository = image.repository.lower()
         if repository != self._repository and not f"/{repository}".endswith(self._ending):
@@ -55,10 +52,10 @@ class UsesImage:
         if version is None:
             return True
         tag = image.tag or (None if image.digest else "latest")
-        verdict = version.admits(image.digest if version.is_digest else tag)
-        if verdict is None:
+        match = version.admits(image.digest if version.is_digest else tag)
+        if match is None:
             return SourceUnavailable(f"the reference {text[:200]} does not tell whether the image is {version.text}")
-        return verdict
+        return match
 
 
 def _unreported_images(app: App) -> GatewayError | None:

@@ -4,18 +4,20 @@ The caches of values and inputs are keyed by commit, so every commit to a monore
 These records are keyed by app, and are carried over to a commit that changed none of the app's inputs.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
 from weakref import ReferenceType, WeakKeyDictionary
 
 import msgspec
 
+from gateway.joins.joins import Joins
 from gateway.model.application import App, PinnedSources
 from gateway.model.installation import Installation
-from gateway.render.helm import HelmValues
+from gateway.render.helm.results import HelmValues
 from gateway.render.helm.used_charts import UsedCharts
-from gateway.render.inputs.paths import Footprint
+from gateway.render.inputs.moves import MovedInputs
+from gateway.render.inputs.paths import InputPaths
 from gateway.render.inputs.records import BaseUse
 
 # All that an app's record contributes to reading it, apart from its name and its sources.
@@ -26,10 +28,9 @@ settings_of: Callable[[App], AppSettings] = attrgetter(
 
 
 class KnownInputs(msgspec.Struct, gc=False):
-    app: App | None  # a record for which it is known to hold, which spares a search the comparison with the next two
     settings: AppSettings
     sources: PinnedSources  # with the latest revisions at which the rest is known to hold
-    footprints: tuple[Footprint, ...]
+    paths: tuple[InputPaths, ...]
     remote_bases: tuple[BaseUse, ...]
     reason: str | None  # why other files in git may be read too
     can_carry_over: bool
@@ -40,9 +41,17 @@ class KnownInputs(msgspec.Struct, gc=False):
 class KnownValues(msgspec.Struct, gc=False):
     app: App  # the latest record for which they are known to hold
     # The references are weak, so that the cache of values alone decides how much is held, and for how long.
-    values: tuple[ReferenceType[HelmValues], ...]
+    references: tuple[ReferenceType[HelmValues], ...]
 
-    def holds_for(self, app: App) -> bool:
+    def values_for(self, app: App) -> list[HelmValues] | None:
+        """Return the values of the app's last deploy, or None if they may differ now or have left the cache."""
+        if app is not self.app and not self._holds_for(app):
+            return None
+        self.app = app
+        values = [each for reference in self.references if (each := reference())]
+        return values if len(values) == len(self.references) else None
+
+    def _holds_for(self, app: App) -> bool:
         known = self.app
         if known.deploys[:1] != app.deploys[:1] or settings_of(known) != settings_of(app):
             return False
@@ -57,18 +66,8 @@ class KnownApps:
     inputs: dict[str, KnownInputs] = field(default_factory=dict)
     deployed_values: dict[str, KnownValues] = field(default_factory=dict)
 
-    def app_changed(self, app: App) -> None:
-        """Check the app's records now, since a search that compared those of a whole fleet would take twice as long."""
-        if inputs := self.inputs.get(app.id):
-            inputs.app = app if (inputs.settings, inputs.sources) == (settings_of(app), app.compared) else None
-        if values := self.deployed_values.get(app.id):
-            if values.holds_for(app):
-                values.app = app
-            else:
-                del self.deployed_values[app.id]
 
-
-class SearchMemory:
+class SearchIndex:
     """An installation is replaced when its projects, Secrets or settings change, and its records go with it."""
 
     def __init__(self) -> None:
@@ -84,3 +83,13 @@ class SearchMemory:
         for known in self._by_installation.values():
             known.inputs.pop(app_id, None)
             known.deployed_values.pop(app_id, None)
+
+
+async def carry_over(joins: Joins, moved: Sequence[tuple[KnownInputs, App]]) -> None:
+    """Set each record's `sources` to those of the app, if its inputs still hold there."""
+    untouched = await joins.are_untouched(
+        [MovedInputs(known.paths, known.sources, app.compared) for known, app in moved]
+    )
+    for (known, app), is_untouched in zip(moved, untouched, strict=True):
+        if is_untouched:
+            known.sources = app.compared

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 
-from gateway.errors import GatewayError
 from gateway.fleet.links import masked_annotations
 from gateway.formats.urls import without_credentials
 from gateway.joins.joins import Joins
 from gateway.model.application import App
 from gateway.model.notes import unpack_annotations
-from gateway.runtime.yielding import in_chunks
+from gateway.runtime.results import map_each
+from gateway.search.matches import Match, Search
 
 
 def in_service(names: Sequence[str], joins: Joins) -> Callable[[App], bool]:
@@ -22,7 +22,7 @@ def has_annotation(wanted: Mapping[str, str | None], joins: Joins) -> Callable[[
     if value is None:
         return lambda app: key in unpack_annotations(app.packed_notes)
     # A value that is not served as written never matches, or the filter would confirm guesses at a credential.
-    masker = joins.external.masker
+    masker = joins.masker
     if masker.depends_on_siblings(key):
         return lambda app: app.annotations.get(key) == value and masked_annotations(app, masker)[key] == value
 
@@ -33,14 +33,7 @@ def has_annotation(wanted: Mapping[str, str | None], joins: Joins) -> Callable[[
     return lambda app: unpack_annotations(app.packed_notes).get(key) == value and is_shown()
 
 
-async def in_environment(joins: Joins, apps: Sequence[App], *, names: set[str]) -> list[bool | GatewayError]:
+async def in_environment(search: Search, apps: Sequence[App], *, names: set[str]) -> list[Match]:
     if not names:
         return [False] * len(apps)
-    results: list[bool | GatewayError] = []
-    async for chunk in in_chunks(apps):
-        for app in chunk:
-            try:
-                results.append(joins.view.environment(app) in names)
-            except GatewayError as error:
-                results.append(error.with_traceback(None))
-    return results
+    return await map_each(apps, lambda app: search.joins.view.environment(app) in names)

@@ -2,25 +2,25 @@
 
 import posixpath
 import re
-from collections.abc import Callable, Mapping, Sequence
-from functools import cache
-from itertools import compress, count
-from operator import attrgetter
+from collections.abc import Mapping, Sequence
+from functools import cache, partial
 from typing import Any
 
 from gateway.app_sets import Evaluation
 from gateway.app_sets.rows import Row
+from gateway.app_sets.spec import generator_kinds
 from gateway.errors import BadUserInput, GatewayError, SourceUnavailable
 from gateway.formats.git_hosts import repository_key
-from gateway.joins.joins import Joins, by_group
+from gateway.joins.joins import Joins
 from gateway.model.app_set import AppSet
 from gateway.model.application import App
-from gateway.render.inputs.paths import PathSet
+from gateway.render.inputs.paths import ChangedPaths
 from gateway.render.source_types import SourceType, known_type
+from gateway.runtime.results import by_group, map_each, map_results
 from gateway.runtime.yielding import in_chunks
 from gateway.search.index import KnownInputs
 from gateway.search.inputs import known_inputs
-from gateway.search.scopes import Scopes
+from gateway.search.matches import Match, Search, or_else
 
 MAX_PATHS = 3_000  # as many files as GitHub lists for a pull request
 MAX_LENGTH = 1_024
@@ -31,9 +31,6 @@ _WEB_PAGE = re.compile(r"/(-|tree|blob|pull|commit)(?=/)")
 
 # Kustomize can have remote bases, and a plugin can fetch anything.
 _STAY_IN_THEIR_SOURCES = (SourceType.HELM, SourceType.DIRECTORY, SourceType.REF)
-_OWNER = attrgetter("plane", "namespace", "project", "app_set_name", "app_set_uid")
-
-Verdict = bool | GatewayError
 
 
 def _read_path(written: str) -> str:
@@ -63,55 +60,24 @@ def _read_repository(url: str) -> set[str]:
     return {key, *(key[: page.start()] for page in _WEB_PAGE.finditer(key))}
 
 
-def _reads_git(app_set: AppSet) -> bool:
-    return b'"git":' in app_set.spec_without_credentials
-
-
-def _set_finder(joins: Joins) -> Callable[[App], AppSet | None]:
-    """Return `joins.generating_set`, made to look a set up once for all its apps in one project."""
-    found: dict[object, AppSet] = {}
-    scopes = Scopes(joins)
-
-    def find(app: App) -> AppSet | None:
-        key = _OWNER(app)
-        app_set = found.get(key)
-        if app_set is None and app.app_set_name:
-            owner = joins.view.owner(app)
-            if owner and not _reads_git(owner):
-                found[key] = owner  # Its rows are not read.
-                return owner
-            app_set = joins.generating_set(app)
-            if app_set and not scopes.of(app).is_gated:  # Otherwise the call must check each app's repositories.
-                found[key] = app_set
-        return app_set
-
-    return find
-
-
 class Reads:
     def __init__(self, wanted: Mapping[str, Any]) -> None:
         if len(wanted["paths"]) > MAX_PATHS:
             raise BadUserInput(f"where.reads.paths: more than {MAX_PATHS:,} paths; name their folders instead")
         keys = _read_repository(wanted["repo_url"])
         self._is_repository = cache(lambda url: repository_key(url) in keys)
-        self._paths = PathSet(map(_read_path, wanted["paths"]))
+        self._paths = ChangedPaths(map(_read_path, wanted["paths"]))
 
-    async def __call__(self, joins: Joins, apps: Sequence[App]) -> list[Verdict]:
+    async def __call__(self, search: Search, apps: Sequence[App]) -> list[Match]:
         if not self._paths.paths:
             return [False] * len(apps)
-        may_read: list[bool] = []
+        readers: list[App] = []
         async for chunk in in_chunks(apps):
-            may_read += map(self._may_read, chunk)
-        inputs = iter(await known_inputs(joins, list(compress(apps, may_read))))
-        results: list[Verdict] = []
-        async for flags in in_chunks(may_read):
-            results += [is_reader and self._by_inputs(next(inputs)) for is_reader in flags]
-        unmatched = [verdict is not True for verdict in results]
-        generated = await self._by_sets(joins, list(compress(apps, unmatched)))
-        for position, verdict in zip(compress(count(), unmatched), generated, strict=True):
-            if verdict is True or (verdict and not results[position]):
-                results[position] = verdict
-        return results
+            readers += filter(self._may_read, chunk)
+        matches = await map_each(await known_inputs(search, readers), self._by_inputs)
+        by_id = {app.id: match for app, match in zip(readers, matches, strict=True)}
+        by_inputs = [by_id.get(app.id, False) for app in apps]
+        return await or_else(apps, by_inputs, partial(self._by_sets, search.joins))
 
     def _may_read(self, app: App) -> bool:
         """Tell the apps that have to be read from those whose spec rules the repository out."""
@@ -125,41 +91,46 @@ class Reads:
                 return True
         return False
 
-    def _by_inputs(self, inputs: KnownInputs | GatewayError) -> Verdict:
-        if not isinstance(inputs, KnownInputs):
-            return inputs
-        for footprint in inputs.footprints:
-            if self._is_repository(footprint.repo_url) and self._paths.touches(footprint):
+    def _by_inputs(self, inputs: KnownInputs) -> Match:
+        for paths in inputs.paths:
+            if self._is_repository(paths.repo_url) and self._paths.touches(paths):
                 return True
         return SourceUnavailable(f"not all that it reads is known: {inputs.reason}") if inputs.reason else False
 
-    async def _by_sets(self, joins: Joins, apps: list[App]) -> list[Verdict | None]:
-        async def judge(app_set: AppSet, children: list[App]) -> list[Verdict]:
-            if not _reads_git(app_set):
-                return [False] * len(children)
+    async def _by_sets(self, joins: Joins, apps: list[App]) -> list[Match]:
+        """Tell which apps an ApplicationSet generates from one of the paths."""
+
+        def with_git_generator(app: App) -> tuple[AppSet, App] | None:
+            owner = joins.view.owner(app)
+            if owner is None or "git" not in generator_kinds(owner.spec_without_credentials):
+                return None
+            return (owner, app) if joins.generating_set(app) else None
+
+        async def match_children(app_set: AppSet, children: list[App]) -> list[Match]:
             evaluation = await joins.evaluation(app_set)
             otherwise = self._merge_doubt(app_set, evaluation) or False
-            is_candidate = evaluation.may_come_from(self._paths.paths)
-            verdicts: list[Verdict] = []
-            async for chunk in in_chunks(children):
-                verdicts += [
-                    (is_candidate(app) and self._by_rows(evaluation.rows_for(app))) or otherwise for app in chunk
-                ]
-            return verdicts
+            may_come_from_paths = evaluation.may_come_from(self._paths.paths)
 
-        return await by_group(apps, _set_finder(joins), judge)
+            def match_child(app: App) -> Match:
+                match = self._by_rows(evaluation.rows_for(app)) if may_come_from_paths(app) else False
+                return match or otherwise
 
-    def _by_rows(self, rows: list[Row] | GatewayError) -> Verdict:
+            return await map_each(children, match_child)
+
+        matches = await map_results(apps, with_git_generator, partial(by_group, match_children))
+        return [match or False for match in matches]
+
+    def _by_rows(self, rows: list[Row] | GatewayError) -> Match:
         if not isinstance(rows, list):
             return rows
         if len(rows) == 1:
             return self._by_row(rows[0])
-        verdicts = list(map(self._by_row, rows))
-        if any(verdicts) and not all(verdict is True for verdict in verdicts):
+        matches = list(map(self._by_row, rows))
+        if any(matches) and not all(match is True for match in matches):
             return SourceUnavailable("it is not known from which of several rows its ApplicationSet generates it")
-        return any(verdicts)
+        return any(matches)
 
-    def _by_row(self, row: Row) -> Verdict:
+    def _by_row(self, row: Row) -> Match:
         doubt = None if row.origins else row.incomplete_reason
         for origin in row.origins:
             if self._is_repository(origin.repo_url):
@@ -171,7 +142,7 @@ class Reads:
 
     def _merge_doubt(self, app_set: AppSet, evaluation: Evaluation) -> GatewayError | None:
         """Elsewhere a new file only makes a new app. In a merge, its content decides which app it overrides."""
-        if b'"mergeKeys":' not in app_set.spec_without_credentials:
+        if "merge" not in generator_kinds(app_set.spec_without_credentials):
             return None
         if not any(self._is_repository(each.url) for each in evaluation.repositories):
             return None

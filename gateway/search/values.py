@@ -3,24 +3,18 @@
 import weakref
 from collections.abc import Mapping, Sequence
 from functools import partial
-from itertools import chain
-from operator import call
 from typing import Any
 
-from msgspec.structs import replace
-
 from gateway.errors import BadUserInput, GatewayError, SourceUnavailable
-from gateway.joins.gate import require_app_repositories
-from gateway.joins.joins import Joins
-from gateway.model.application import App, PinnedSource
-from gateway.render.helm import HelmValues
-from gateway.render.helm.results import any_packed
-from gateway.render.helm.trees import in_thread
+from gateway.model.application import App
+from gateway.render.helm.results import HelmValues, reading
 from gateway.render.source_types import SourceType, declared_type
+from gateway.render.state import AppState
 from gateway.runtime.cache import MISS
+from gateway.runtime.results import map_each
 from gateway.runtime.yielding import in_chunks
 from gateway.search.index import KnownValues
-from gateway.search.scopes import Scope, Scopes
+from gateway.search.matches import Match, Search
 from gateway.values.paths import parse_path
 
 SourceValues = Sequence[HelmValues | GatewayError | None]  # None for a source that Helm does not render
@@ -34,20 +28,22 @@ class HasValue:
         except BadUserInput as error:
             raise BadUserInput(f"where.{'deployedValue' if deployed else 'value'}.{error}") from None
 
-    async def __call__(self, joins: Joins, apps: Sequence[App]) -> list[bool | GatewayError]:
-        values = await (_deployed_values(joins, apps) if self._deployed else joins.helm_values(apps))
-        results: list[bool | GatewayError] = []
+    async def __call__(self, search: Search, apps: Sequence[App]) -> list[Match]:
+        if not self._deployed:
+            return await self._match_all(await search.joins.values_by_source(list(map(AppState.compared, apps))))
+        results = await self._match_all(await _deployed_values(search, apps))
+        mixed = [position for position, app in enumerate(apps) if app.partial_apply and results[position] is False]
+        attempts = await search.joins.values_by_source([AppState.partly_applied(apps[each]) for each in mixed])
+        for position, sources in zip(mixed, attempts, strict=True):
+            if self._failed_sync_may_have_applied_it(apps[position], sources):
+                results[position] = SourceUnavailable("a sync that failed part-way may have applied the value")
+        return results
+
+    async def _match_all(self, values: Sequence[SourceValues]) -> list[Match]:
+        results: list[Match] = []
         async for chunk in in_chunks(values):
-            if any_packed(chain.from_iterable(chunk)):
-                results += [await in_thread(partial(self._judge, sources)) for sources in chunk]
-            else:
-                results += map(self._judge, chunk)
-        if self._deployed:
-            mixed = [position for position, app in enumerate(apps) if app.partial_apply and results[position] is False]
-            attempts = await joins.helm_values([_at_failed_sync(apps[position]) for position in mixed])
-            for position, sources in zip(mixed, attempts, strict=True):
-                if self._failed_sync_may_have_applied_it(apps[position], sources):
-                    results[position] = SourceUnavailable("a sync that failed part-way may have applied the value")
+            for sources in chunk:
+                results.append(await reading(sources, partial(self._matches, sources)))
         return results
 
     def _failed_sync_may_have_applied_it(self, app: App, sources: SourceValues) -> bool:
@@ -55,9 +51,9 @@ class HasValue:
             return False
         # An operation keeps only one source's revision, so with several it is known only until one of them moves.
         are_revisions_known = len(app.compared) == 1 or app.auto_sync.attempted_revisions
-        return not are_revisions_known or self._judge(sources) is not False
+        return not are_revisions_known or self._matches(sources) is not False
 
-    def _judge(self, sources: SourceValues) -> bool | GatewayError:
+    def _matches(self, sources: SourceValues) -> Match:
         """One source that matches is enough. Without one, a source that may match leaves the app undecided."""
         error: GatewayError | None = None
         for values in sources:
@@ -70,29 +66,15 @@ class HasValue:
         return error or False
 
 
-def _at_failed_sync(app: App) -> App:
-    """Return an app with one source as if it were compared at the revision that it applied in part."""
-    if len(app.compared) != 1 or app.partial_apply is None:
-        return app
-    return replace(app, compared=(PinnedSource(app.compared[0].source, app.partial_apply.revision),))
-
-
-async def _deployed_values(joins: Joins, apps: Sequence[App]) -> list[SourceValues]:
+async def _deployed_values(search: Search, apps: Sequence[App]) -> list[SourceValues]:
     """Return, for each app, the values of each source of its last deploy."""
-    results: list[SourceValues] = []
-    missing: list[int] = []
-    scopes = Scopes(joins)
-    async for chunk in in_chunks(apps):
-        for app in chunk:
-            values = _remembered(joins, scopes.of(app), app)
-            if values is None and not app.deploys:
-                values = _without_history(app)
-            if values is None:
-                missing.append(len(results))
-            results.append(values or ())
+    joins, index = search.joins, search.index
+    known = await map_each(apps, partial(_known_values, search))
+    results: list[SourceValues] = [[each] if isinstance(each, GatewayError) else each or () for each in known]
+    missing = [position for position, each in enumerate(known) if each is None]
     unread = [apps[position] for position in missing]
-    records = [joins.external.search.of(joins.view.installation_for(app)).deployed_values for app in unread]
-    found = await joins.helm_values(unread, deployed=True)
+    records = [index.of(joins.view.installation_for(app)).deployed_values for app in unread]
+    found = await joins.values_by_source([AppState.deployed(app, app.deploys[0]) for app in unread])
     async for batch in in_chunks(list(zip(missing, unread, records, found, strict=True))):
         for position, app, by_id, read in batch:
             results[position] = sources = [*read, *_without_revision(app)]
@@ -102,17 +84,14 @@ async def _deployed_values(joins: Joins, apps: Sequence[App]) -> list[SourceValu
     return results
 
 
-def _remembered(joins: Joins, scope: Scope, app: App) -> SourceValues | None:
-    known = scope.known.deployed_values.get(app.id)
-    if known is None or not (known.app is app or known.holds_for(app)):
-        return None
-    if scope.is_gated:
-        try:
-            require_app_repositories(joins.view, app, app.deploys[0])
-        except GatewayError as error:
-            return [error]
-    values: list[HelmValues | None] = list(map(call, known.values))
-    return None if None in values else values
+def _known_values(search: Search, app: App) -> SourceValues | None:
+    """Return the deployed values that need no reading, or None if they do."""
+    if not app.deploys:
+        return _without_history(app)
+    joins, index = search.joins, search.index
+    joins.gate.require_values(AppState.deployed(app, app.deploys[0]))
+    known = index.of(joins.view.installation_for(app)).deployed_values.get(app.id)
+    return known.values_for(app) if known else None
 
 
 def _without_history(app: App) -> SourceValues:

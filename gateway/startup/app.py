@@ -4,10 +4,11 @@ import socket
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from gateway.access.policy import Policies
-from gateway.app_sets import AppSetEvaluator
+from gateway.app_sets.evaluator import AppSetEvaluator
 from gateway.delivery.judge import Judge
 from gateway.delivery.records import Rules
 from gateway.errors import StartupError
@@ -20,17 +21,21 @@ from gateway.http.routes import make_application
 from gateway.http.server import Server
 from gateway.http.sockets import is_loopback
 from gateway.http.telemetry import Tracer
-from gateway.joins.joins import ExternalSources
+from gateway.joins.joins import Joins
 from gateway.joins.preloading import Preloader
-from gateway.render.helm import ValuesReader
+from gateway.joins.readers import Readers
 from gateway.render.helm.versions import HelmVersion
 from gateway.render.kustomize.program import Kustomize
 from gateway.render.manifests.slots import RenderSlots
 from gateway.render.reader import RenderReader
+from gateway.render.renderers import Renderers
 from gateway.runtime.tasks import BackgroundTasks
+from gateway.search.index import SearchIndex
+from gateway.search.index_updater import IndexUpdater
 from gateway.settings import Settings
-from gateway.sources.charts import ChartStore
-from gateway.sources.git import DEFAULT_ALLOW, GitOptions, GitStore
+from gateway.sources.charts.store import ChartStore
+from gateway.sources.git import DEFAULT_ALLOW, GitOptions
+from gateway.sources.git.store import GitStore
 from gateway.sources.kubernetes.source import ClusterHandle
 from gateway.sources.palette_api import PaletteApi, PaletteOptions
 from gateway.startup.argocd import open_argocd_apis
@@ -50,6 +55,8 @@ class Gateway:
     services: Services
     engine: Engine
     clusters: dict[str, ClusterHandle]  # in the order given
+    renderers: Renderers
+    readers: Readers
 
     @property
     def fleet(self) -> Fleet:
@@ -72,7 +79,7 @@ def _palette_options(settings: Settings, url: str) -> PaletteOptions:
     )
 
 
-async def _open_external_sources(stack: AsyncExitStack, settings: Settings, planes: Planes) -> ExternalSources:
+async def _open_readers(stack: AsyncExitStack, settings: Settings, planes: Planes, renderers: Renderers) -> Readers:
     masker, mirrors = planes.masker, planes.mirrors
     git_options = GitOptions(
         allow=settings.git_allow or (DEFAULT_ALLOW if settings.reads_cluster else ()),
@@ -96,20 +103,20 @@ async def _open_external_sources(stack: AsyncExitStack, settings: Settings, plan
         git, masker.mask, new_globbing=new_globbing, hide_other_teams_rows=settings.authenticates
     )
     helm_versions: dict[str, HelmVersion] = {"3": 3, "4": 4}
-    values = ValuesReader(git, masker, settings.values_memory_bytes, helm_versions.get(settings.helm_version), charts)
-    slots = RenderSlots(settings.render_concurrency)
-    rendering = RenderReader(git, masker, Kustomize.find(), settings.values_memory_bytes, charts, slots)
-    stack.push_async_callback(rendering.close)
-    return ExternalSources(git, charts, app_sets, values, rendering, masker, palette)
+    helm_version = helm_versions.get(settings.helm_version)
+    render = RenderReader(git, masker, settings.values_memory_bytes, helm_version, charts, renderers)
+    stack.push_async_callback(render.close)
+    readers = Readers(git, charts, app_sets, render, masker, palette)
+    planes.fleet.listeners.append(readers.records_changed)
+    return readers
 
 
-async def _open_judges_sources(stack: AsyncExitStack, external: ExternalSources) -> ExternalSources:
+async def _with_small_caches(stack: AsyncExitStack, readers: Readers, renderers: Renderers) -> Readers:
     """Give the judge small caches of its own. It reads each old commit once, and would evict what queries use."""
-    git = await stack.enter_async_context(external.git.with_own_cache(_JUDGE_CACHE_BYTES))
-    shared = external.rendering
-    rendering = RenderReader(git, external.masker, shared.kustomize, _JUDGE_CACHE_BYTES, external.charts, shared.slots)
-    stack.push_async_callback(rendering.close)
-    return replace(external, git=git, rendering=rendering)
+    git = await stack.enter_async_context(readers.git.with_own_cache(_JUDGE_CACHE_BYTES))
+    render = RenderReader(git, readers.masker, 2 * _JUDGE_CACHE_BYTES, charts=readers.charts, renderers=renderers)
+    stack.push_async_callback(render.close)
+    return replace(readers, git=git, render=render)
 
 
 def _write_options(settings: Settings) -> WriteOptions:
@@ -124,22 +131,31 @@ async def open_gateway(settings: Settings, planes: Planes, *, serves: bool = Fal
     async with AsyncExitStack() as stack:
         fleet, clusters = planes.fleet, planes.clusters
         live = LiveSources(await open_argocd_apis(stack, settings, fleet.planes, planes.masker))
-        external = await _open_external_sources(stack, settings, planes)
+        renderers = Renderers(Kustomize.find(), RenderSlots(settings.render_concurrency))
+        readers = await _open_readers(stack, settings, planes, renderers)
+        open_joins = partial(Joins, readers)
         tasks = await stack.enter_async_context(BackgroundTasks(planes.tasks))
-        changes = ChangeFeed(fleet, external, tasks)
-        tasks.start("rechecking subscriptions", changes.run())
-        writes = WriteService(clusters, external.git, external.charts, _write_options(settings))
+        search_index = SearchIndex()
+        tasks.start("updating the search index", IndexUpdater(search_index, fleet, open_joins).run())
+        change_feed = ChangeFeed(fleet, open_joins, tasks)
+        readers.git.on_heads_moved(change_feed.sources_changed)
+        tasks.start("rechecking subscriptions", change_feed.run())
+        writes = WriteService(clusters, _write_options(settings))
         stack.push_async_callback(writes.drain)
         policies = Policies(
             kubernetes_default_role=settings.kubernetes_default_role, strict_values=settings.strict_values
         )
-        judges_sources = await _open_judges_sources(stack, external)
+        judges_readers = await _with_small_caches(stack, readers, renderers)
         ledger = await stack.enter_async_context(make_ledger(settings, planes, serves=serves))
-        judge = Judge(ledger, fleet, judges_sources, Rules(settings.settle_seconds, settings.undo_seconds))
-        services = Services(fleet, external, live, ledger, judge, changes, policies, writes, settings)
+        judge = Judge(
+            ledger, fleet, partial(Joins, judges_readers), Rules(settings.settle_seconds, settings.undo_seconds)
+        )
+        services = Services(
+            fleet, open_joins, search_index, live, ledger, judge, change_feed, policies, writes, settings
+        )
         engine = Engine(services)
         judge.start(engine.is_busy)
-        yield Gateway(settings, services, engine, clusters)
+        yield Gateway(settings, services, engine, clusters, renderers, readers)
 
 
 def _open_tracer(stack: AsyncExitStack) -> Tracer:
@@ -187,9 +203,7 @@ async def open_server(settings: Settings, planes: Planes, listener: socket.socke
         on_loopback = is_loopback(settings.host)
         application = make_application(gateway.fleet, admission, planes.tasks, on_loopback=on_loopback, tracer=tracer)
         if settings.preload_values:
-            preloader = Preloader(
-                gateway.fleet, gateway.services.external, settings.git_poll_seconds, gateway.engine.is_busy
-            )
+            preloader = Preloader(gateway.fleet, gateway.readers, settings.git_poll_seconds, gateway.engine.is_busy)
             tasks = await stack.enter_async_context(BackgroundTasks(planes.tasks))
             tasks.start("loading values in the background", preloader.run())
         yield RunningServer(gateway, Server(application, admission, settings.shutdown_delay_seconds), listener)

@@ -6,9 +6,10 @@ from collections.abc import Callable, Sequence
 
 import msgspec
 
-from gateway.app_sets import AppSetEvaluator, Evaluation
+from gateway.app_sets import Evaluation
 from gateway.errors import GatewayError
 from gateway.fleet.plane import Plane
+from gateway.joins.joins import Joins
 from gateway.model.app_set import AppSet
 from gateway.model.application import App
 from gateway.model.kinds import Key
@@ -30,12 +31,12 @@ class ParameterChanges:
     def __init__(
         self,
         plane: Plane,
-        evaluator: AppSetEvaluator,
+        new_joins: Callable[[], Joins],
         tasks: BackgroundTasks,
         publish: Callable[[Sequence[App]], None],
         publish_parameters: Callable[[Sequence[App], AppSet, Evaluation], None],
     ) -> None:
-        self._plane, self._evaluator = plane, evaluator
+        self._plane, self._new_joins = plane, new_joins
         self._background = tasks
         self._publish, self._publish_parameters = publish, publish_parameters
         self._evaluations: dict[Key, Evaluation] = {}
@@ -50,8 +51,9 @@ class ParameterChanges:
 
     def check_all(self) -> None:
         """Evaluate again each set whose cached evaluation is missing, or is not the one last compared."""
+        joins = self._new_joins()
         for key, app_set in self._plane.app_sets.items():
-            known = self._evaluator.peek(app_set, self._plane.installation)
+            known = joins.known_evaluation(app_set)
             if known is None or known is not self._evaluations.setdefault(key, known):
                 self._check(key)
 
@@ -93,7 +95,7 @@ class ParameterChanges:
         app_set = self._plane.app_sets.get(key)
         if app_set is None:
             return
-        now = await self._evaluator.evaluate(app_set, self._plane.installation)
+        now = await self._new_joins().evaluation(app_set)
         before = self._evaluations.get(key)
         self._evaluations[key] = now
         first = self._at_start.pop(key, app_set)

@@ -5,22 +5,20 @@ import logging
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from typing import NamedTuple, Protocol
 
 import msgspec
 
 from gateway.app_sets import Evaluation
-from gateway.errors import GatewayError
 from gateway.fleet.plane import SET_UP_KINDS, TARGET_KINDS, Plane, RecordChange
 from gateway.fleet.store import Fleet
-from gateway.joins.joins import ExternalSources
+from gateway.fleet.view import FleetView
+from gateway.joins.joins import OpenJoins
 from gateway.model.app_set import AppSet
 from gateway.model.application import App
 from gateway.model.kinds import Kind
 from gateway.runtime.tasks import BackgroundTasks
 from gateway.runtime.yielding import LoopYielder
-from gateway.search.index_updater import BackgroundCarrier
 from gateway.subscriptions.app_set_invalidation import ParameterChanges
 from gateway.subscriptions.findings_cache import Findings, FindingsCache
 from gateway.subscriptions.palette_invalidation import PaletteChanges
@@ -90,27 +88,29 @@ class _ChangeTracker:
     def __init__(
         self,
         fleet: Fleet,
-        external: ExternalSources,
+        open_joins: OpenJoins,
         listeners: set[ChangeListener],
         window_timer: WindowTimer,
         tasks: BackgroundTasks,
     ) -> None:
         self._fleet = fleet
-        self._external = external
+        self._open_joins = open_joins
         self._listeners = listeners
         self._window_timer = window_timer
         window_timer.restart(fleet.planes.values())
         planes = fleet.planes.items()
         self._palette = {name: PaletteChanges(plane) for name, plane in planes}
         self._parameters = {
-            name: ParameterChanges(plane, external.app_sets, tasks, self._publish, self._publish_parameters)
+            name: ParameterChanges(
+                plane, lambda: open_joins(FleetView(fleet)), tasks, self._publish, self._publish_parameters
+            )
             for name, plane in planes
         }
         self._installations = {name: plane.installation for name, plane in planes}
         self._yielder = LoopYielder()
         self.updates: deque[_Update] = deque()  # the first one stays here until it has been published
         self._has_updates = asyncio.Event()
-        self.findings = FindingsCache(fleet, external)
+        self.findings = FindingsCache(fleet, open_joins)
         self.prepared = asyncio.Event()
         self._task = tasks.start("finding the changed apps", self._run())
         self._check_app_sets()
@@ -141,7 +141,7 @@ class _ChangeTracker:
                 self._report_lost_changes()
 
     def _report_lost_changes(self) -> None:
-        self.findings = FindingsCache(self._fleet, self._external)
+        self.findings = FindingsCache(self._fleet, self._open_joins)
         for listener in self._listeners:
             listener.changes_lost()
 
@@ -156,7 +156,7 @@ class _ChangeTracker:
 
     def _recheck(self, *, sources_changed: bool) -> None:
         if sources_changed:
-            self.findings = FindingsCache(self._fleet, self._external)
+            self.findings = FindingsCache(self._fleet, self._open_joins)
         self._notify(lambda listener: listener.recheck(sources_changed=sources_changed))
 
     def _publish(self, apps: Sequence[App], changed_at: float | None = None, *, only_reconciled: bool = False) -> None:
@@ -238,17 +238,15 @@ class _ChangeTracker:
 
 
 class ChangeFeed:
-    def __init__(self, fleet: Fleet, external: ExternalSources, tasks: BackgroundTasks) -> None:
+    def __init__(self, fleet: Fleet, open_joins: OpenJoins, tasks: BackgroundTasks) -> None:
         self._fleet = fleet
         self._tasks = tasks
-        self._external = external
+        self._open_joins = open_joins
         self.listeners: set[ChangeListener] = set()
         self.budget = WorkBudget()
         self.version = 0  # rises with every change to a record or an external source, and with the sync windows
-        self._carrier = BackgroundCarrier(external.search, external.git)
         self._tracker: _ChangeTracker | None = None
         fleet.listeners.append(self._records_changed)
-        external.git.on_heads_moved(self._sources_changed)
 
     @property
     def oldest_change_at(self) -> float | None:
@@ -259,8 +257,8 @@ class ChangeFeed:
 
     def join(self, listener: ChangeListener) -> None:
         if self._tracker is None:
-            window_timer = WindowTimer(self._sources_changed)
-            self._tracker = _ChangeTracker(self._fleet, self._external, self.listeners, window_timer, self._tasks)
+            window_timer = WindowTimer(self.sources_changed)
+            self._tracker = _ChangeTracker(self._fleet, self._open_joins, self.listeners, window_timer, self._tasks)
         self.listeners.add(listener)
 
     def leave(self, listener: ChangeListener) -> None:
@@ -279,49 +277,17 @@ class ChangeFeed:
         return await self._tracker.findings.get(apps)
 
     async def run(self) -> None:
-        await asyncio.gather(self._recheck_regularly(), self._carrier.run())
-
-    async def _recheck_regularly(self) -> None:
         while True:
             await asyncio.sleep(RECHECK_SECONDS)
-            self._sources_changed()
+            self.sources_changed()
 
-    def _sources_changed(self) -> None:
+    def sources_changed(self) -> None:
+        """Take note that anything that is read from a repository or from Palette may have changed."""
         self.version += 1
         if self._tracker:
             self._tracker.sources_changed()
 
     def _records_changed(self, plane: Plane, kind: Kind, changes: Sequence[RecordChange]) -> None:
         self.version += 1
-        if self._tracker:  # first, so that an error below cannot lose the change
+        if self._tracker:
             self._tracker.enqueue(_Update(plane, kind, changes, time.monotonic()))
-        if kind is Kind.APP_SET:
-            for old, new in changes:
-                if new is None:
-                    self._external.app_sets.forget(old.id)
-        elif kind is Kind.APPLICATION:
-            self._report_new_commits(plane, changes)
-            for old, new in changes:
-                if new is None:
-                    self._external.search.forget(old.id)
-                else:
-                    self._carrier.app_changed(new, plane.installation.for_object(new))
-
-    def _report_new_commits(self, plane: Plane, changes: Sequence[RecordChange]) -> None:
-        """Tell the git store of the commits that Argo CD has seen, which is often before the store's next poll."""
-        git = self._external.git
-        commits = {
-            (
-                pinned.source.fetch_url,
-                new.effective_project,
-                pinned.revision,
-                plane.installation.for_object(new),
-            )
-            for old, new in changes
-            if old and new and old.compared != new.compared
-            for pinned in new.compared
-            if pinned.revision and pinned.source.is_git
-        }
-        for url, project, revision, installation in commits:
-            with suppress(GatewayError):  # a remote that may not be read is not polled either
-                git.saw_commit(git.remote(url, project, installation), revision)

@@ -10,7 +10,7 @@ from gateway.errors import GatewayError
 from gateway.findings import Finding, findings_of
 from gateway.fleet.store import Fleet
 from gateway.fleet.view import FleetView
-from gateway.joins.joins import ExternalSources, Joins
+from gateway.joins.joins import Joins, OpenJoins
 from gateway.model.application import App
 from gateway.runtime.cache import BatchCache
 
@@ -31,9 +31,9 @@ class _AppVersion(NamedTuple):
 
 
 class FindingsCache:
-    def __init__(self, fleet: Fleet, external: ExternalSources) -> None:
+    def __init__(self, fleet: Fleet, open_joins: OpenJoins) -> None:
         self._fleet = fleet
-        self._external = external
+        self._open_joins = open_joins
         self._versions: Counter[str] = Counter()  # by app id
         self._apps: dict[str, App] = {}  # by id: the record that was last asked about
         self._cache: BatchCache[_AppVersion, Findings] = BatchCache(self._compute, FIFOCache(_MAX_ENTRIES))
@@ -51,4 +51,4 @@ class FindingsCache:
         view = FleetView(self._fleet)
         asked = (self._apps[key.id] for key in keys)
         apps = [view.current(app) or app for app in asked]
-        return await read_findings(Joins(view, self._external), apps)
+        return await read_findings(self._open_joins(view), apps)

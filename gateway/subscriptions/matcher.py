@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from gateway.errors import GatewayError
 from gateway.fleet.view import FleetView
-from gateway.joins.gate import is_gated
 from gateway.joins.joins import Joins
 from gateway.model.application import App
 from gateway.search.filters import AppFilter
+from gateway.search.matches import Search
 from gateway.subscriptions.change_feed import ChangeFeed
 from gateway.subscriptions.findings_cache import Findings, read_findings
 from gateway.subscriptions.pending_events import PendingEvents
@@ -63,13 +63,13 @@ class Matcher:
         self,
         request: SubscriptionRequest,
         feed: ChangeFeed,
-        new_joins: Callable[[], Joins],
+        new_search: Callable[[], Search],
         pending: PendingEvents,
         spawn: Spawn,
     ) -> None:
         self._request = request
         self._feed = feed
-        self._new_joins = new_joins
+        self._new_search = new_search
         self._pending = pending
         self._budget = feed.budget
         self._source_queues = SourceQueues(self._match_with_sources, spawn, feed.budget)
@@ -102,16 +102,16 @@ class Matcher:
         where = self._request.where
         for start in range(0, len(apps), CHUNK_SIZE):
             await self._budget.wait()
-            joins = self._new_joins()
+            search = self._new_search()
             chunk = apps[start : start + CHUNK_SIZE]
             candidates = chunk
             if not where.reads_upstream:
-                candidates = (await where.evaluate(joins, chunk)).possible
+                candidates = (await where.evaluate(search, chunk)).possible
             if len(candidates) < len(chunk):
                 for id in {app.id for app in chunk} - {app.id for app in candidates}:
                     self.remove(id, changed_at)
             for app in candidates:
-                await self._match_candidate(joins.view, app, changed_at)
+                await self._match_candidate(search.joins.view, app, changed_at)
 
     def remove(self, id: str, changed_at: float | None = None) -> None:
         """Record that an app does not match. If it did before, the client gets REMOVED."""
@@ -141,8 +141,9 @@ class Matcher:
     async def _match_with_sources(self, batch: Batch) -> None:
         """Evaluate apps that share their sources. Apps can leave `batch` at any await, so each step reads it anew."""
         selected = self._request.selected
-        joins = self._new_joins()
-        result = await self._request.where.evaluate(joins, [queued.app for queued in batch.values()])
+        search = self._new_search()
+        joins = search.joins
+        result = await self._request.where.evaluate(search, [queued.app for queued in batch.values()])
         errors = result.errors_by_app
         await self._budget.wait()  # a read of git resumes every subscriber that shared it at the same moment
 
@@ -175,7 +176,7 @@ class Matcher:
     async def _findings(self, joins: Joins, apps: list[App]) -> list[Findings]:
         """Return the findings as this caller sees them, so that a change to a hidden one brings no event."""
         planes = {app.plane for app in apps}
-        if any(not joins.view.access_error(plane) and is_gated(joins.view, plane) for plane in planes):
+        if any(not joins.view.access_error(plane) and joins.gate.may_withhold(plane) for plane in planes):
             return await read_findings(joins, apps)
         return await self._feed.findings(apps)
 

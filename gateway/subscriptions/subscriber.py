@@ -10,10 +10,9 @@ from gateway.access.policy import Rights
 from gateway.app_sets import Evaluation
 from gateway.errors import GatewayError
 from gateway.fleet.view import APP_TYPES, FleetView, parse_id
-from gateway.joins.gate import is_gated, may_see_values, require_generator_repositories
-from gateway.joins.joins import Joins
 from gateway.model.app_set import AppSet
 from gateway.model.application import App
+from gateway.search.matches import Search
 from gateway.subscriptions.change_feed import Backlog, ChangedApps, ChangeFeed
 from gateway.subscriptions.matcher import CHUNK_SIZE, Matcher, SubscriptionRequest
 from gateway.subscriptions.pending_events import Event, EventType, PendingEvents
@@ -33,18 +32,18 @@ class _PlaneAccess(NamedTuple):
 
 class Subscriber:
     def __init__(
-        self, request: SubscriptionRequest, feed: ChangeFeed, new_joins: Callable[[], Joins], max_queued_events: int
+        self, request: SubscriptionRequest, feed: ChangeFeed, new_search: Callable[[], Search], max_queued_events: int
     ) -> None:
-        """`new_joins` gives joins on a new view of the fleet, so that each step sees the caller's current rights."""
+        """`new_search` gives joins on a new view of the fleet, so that each step sees the caller's current rights."""
         self._request = request
         self._feed = feed
-        self._new_joins = new_joins
+        self._new_search = new_search
         self._budget = feed.budget
         self._changes: deque[ChangedApps] = deque()  # batches from the feed, which all subscribers share
         self._related: dict[str, App] = {}  # by id: apps to evaluate again, since a related object changed
         self._applying: ChangedApps | None = None
         self._pending = PendingEvents(max_queued_events, initial=request.initial)
-        self._matcher = Matcher(request, feed, new_joins, self._pending, self._spawn)
+        self._matcher = Matcher(request, feed, new_search, self._pending, self._spawn)
         self._access: dict[str, _PlaneAccess] = {}  # by plane name
         self._access_check_due = False
         self._recheck_due = False
@@ -63,13 +62,12 @@ class Subscriber:
 
     def parameters_changed(self, changed: ChangedApps, app_set: AppSet, evaluation: Evaluation) -> None:
         """Pass on the change for the apps whose parameters the caller may see. An event would tell of the others."""
-        view = self._new_view()
+        gate = self._new_search().joins.gate
         try:
-            require_generator_repositories(view, app_set, evaluation)
-            if is_gated(view, app_set.plane):
-                changed = changed._replace(apps=[app for app in changed.apps if may_see_values(view, app)])
+            gate.require_generators(app_set, evaluation)
         except GatewayError:
             return
+        changed = changed._replace(apps=[app for app in changed.apps if gate.shows_parameters(app)])
         if changed.apps:
             self.apps_changed(changed, only_reconciled=False)
 
@@ -302,4 +300,4 @@ class Subscriber:
         return self._view
 
     def _new_view(self) -> FleetView:
-        return self._new_joins().view
+        return self._new_search().joins.view

@@ -8,11 +8,10 @@ from typing import Generic, TypeVar
 
 from gateway.access.caller import Caller
 from gateway.errors import BadUserInput, Forbidden, NotFound, WritesDisabled
-from gateway.fleet.view import FleetView, ObjectLocator
+from gateway.fleet.view import ObjectLocator
 from gateway.formats.globs import glob
+from gateway.joins.joins import Joins
 from gateway.model.kinds import ARGOCD_GROUPS, Kind
-from gateway.sources.charts import ChartStore
-from gateway.sources.git import GitStore
 from gateway.sources.kubernetes.source import ClusterHandle
 from gateway.writes.apply import (
     Action,
@@ -29,7 +28,6 @@ from gateway.writes.apply import (
 )
 from gateway.writes.audit import AuditRecord, audited
 from gateway.writes.operations import Operations
-from gateway.writes.operations.revisions import RevisionResolver
 
 ANONYMOUS_USER = "gitops-gateway"
 DEFAULT_CONCURRENCY = 4
@@ -59,10 +57,8 @@ class ManifestRequest(Generic[Options]):
 
 
 class WriteService:
-    def __init__(
-        self, clusters: Mapping[str, ClusterHandle], git: GitStore, charts: ChartStore, options: WriteOptions
-    ) -> None:
-        self._clusters, self._git, self._charts, self.options = clusters, git, charts, options
+    def __init__(self, clusters: Mapping[str, ClusterHandle], options: WriteOptions) -> None:
+        self._clusters, self.options = clusters, options
         self._in_flight: set[asyncio.Future[ChangeSet]] = set()
         self._own_kinds = {
             (group, kind.value.kind)
@@ -79,9 +75,10 @@ class WriteService:
             yield attempt
 
     async def operate(
-        self, attempt: AuditRecord, view: FleetView, place: ObjectLocator, act: Operate, *, also_needs: str = "get"
+        self, attempt: AuditRecord, joins: Joins, place: ObjectLocator, act: Operate, *, also_needs: str = "get"
     ) -> None:
         """Run an operation as the gateway's own account, once Argo CD's policy has allowed the caller."""
+        view = joins.view
         app = view.app(place)
         if app is None:
             raise NotFound(f"Application {place.plane}/{place.namespace}/{place.name}: there is no such app")
@@ -101,7 +98,7 @@ class WriteService:
         path = source.object_path(Kind.APPLICATION, app.namespace, app.name)
         user = attempt.caller.username if attempt.caller else ANONYMOUS_USER
         installation = view.installation_for(app)
-        resolver = RevisionResolver(self._git, self._charts, installation)
+        resolver = joins.revision_resolver(app)
         await act(Operations(client, installation, user, authorize, resolver), path)
         group = path.split("/")[2]
         await source.wait_until_visible(group, Kind.APPLICATION.value.kind, app.namespace, app.name)

@@ -2,9 +2,10 @@ import uuid
 
 import pytest
 
-from gateway.app_sets import AppSetEvaluator
+from gateway.app_sets.evaluator import AppSetEvaluator
 from gateway.model.installation import Installation
-from gateway.sources.git import GitOptions, GitStore
+from gateway.sources.git import GitOptions
+from gateway.sources.git.store import GitStore
 from tests.app_sets.sets import app_set
 from tests.lab.git import GitDaemon
 

@@ -6,11 +6,13 @@ from dataclasses import dataclass
 
 import pytest
 
-from gateway.app_sets import AppSetEvaluator, Evaluation
+from gateway.app_sets import Evaluation
+from gateway.app_sets.evaluator import AppSetEvaluator
 from gateway.errors import InvalidSourceData
 from gateway.model.application_decoding import decode_application
 from gateway.model.installation import Installation, decode_project, decode_secret
-from gateway.sources.git import GitOptions, GitStore
+from gateway.sources.git import GitOptions
+from gateway.sources.git.store import GitStore
 from tests.app_sets import awkward, sets
 from tests.lab import tools
 from tests.lab.argocd import APP_SETS, APPLICATIONS, SET_CONTROLLER

@@ -2,7 +2,8 @@
 
 import pytest
 
-from gateway.app_sets import AppSetEvaluator, AppSetValues
+from gateway.app_sets import AppSetValues
+from gateway.app_sets.evaluator import AppSetEvaluator
 from gateway.errors import Forbidden, InvalidSourceData, SourceUnavailable
 from gateway.model.installation import Installation, Project, RepoSecret
 from tests.app_sets.sets import app, app_set, directories, files, listed, matrix, merge, spec

@@ -5,10 +5,11 @@ import json
 
 import pytest
 
-from gateway.compare import Comparison, deployed_state
+from gateway.compare import Comparison
 from gateway.fleet.view import ObjectLocator
 from gateway.graph.context import Context
 from gateway.render.kustomize.program import Kustomize
+from gateway.render.state import AppState
 from tests.compare.building import EVERYTHING, OTHER_URL, URL, application, changes, deployed_at, pending, source
 from tests.lab.git import Symlink
 from tests.render.helm.building import chart
@@ -371,8 +372,8 @@ def compare_apps(client, part, earlier, later, earlier_images=None):
     async def compare():
         context = Context(client.gateway.services, None)
         old, new = (context.view.app(ObjectLocator(name)) for name in (earlier, later))
-        states = deployed_state(old, old.deploys[0], earlier_images), deployed_state(new, new.deploys[0])
-        return await getattr(context.comparer, part)(Comparison(*states))
+        states = AppState.deployed(old, old.deploys[0]), AppState.deployed(new, new.deploys[0])
+        return await getattr(context.comparer, part)(Comparison(*states, recorded_images=(earlier_images, None)))
 
     return asyncio.run_coroutine_threadsafe(compare(), client.loop).result(60)
 

@@ -120,8 +120,8 @@ def test_judging_leaves_the_caches_of_queries_alone(tmp_path):
     history.release("web", 1)
     with history.recorded(tmp_path) as client:
         assert total(client)["leadTime"]["count"] == 1
-        external = client.gateway.services.external
-        assert (len(external.git._results.cache), len(external.rendering._inputs.cache)) == (0, 0)
+        readers = client.gateway.readers
+        assert (len(readers.git._results.cache), len(readers.render._inputs.cache)) == (0, 0)
 
 
 def test_deploys_count_while_git_cannot_be_read_and_are_judged_when_it_can(tmp_path, url):

@@ -221,7 +221,7 @@ def test_a_new_pod_has_the_events_of_the_old_one(kubernetes, postgres, tmp_path,
 def test_the_memory_limit_holds_every_stated_bound_at_once():
     objects = render()
     settings = settings_of(objects)
-    caches = settings.git_memory_bytes + settings.chart_memory_bytes + 2 * settings.values_memory_bytes
+    caches = settings.git_memory_bytes + settings.chart_memory_bytes + settings.values_memory_bytes
     caches += authentication.CACHE_BYTES + argocd_client.CACHE_BYTES
     work = settings.max_working_bytes + memory._RESERVE_BYTES + settings.ledger_queue_bytes
     renderers = int(variables_of(objects)["GATEWAY_RENDER_CONCURRENCY"]) * BuildLimits().memory_bytes

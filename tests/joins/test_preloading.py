@@ -31,12 +31,12 @@ def manifests(git):
 
 def preloading(client):
     """Return a function that makes one pass over the fleet."""
-    preloader = Preloader(client.gateway.fleet, client.gateway.services.external, 30, client.gateway.engine.is_busy)
+    preloader = Preloader(client.gateway.fleet, client.gateway.readers, 30, client.gateway.engine.is_busy)
     return lambda: asyncio.run_coroutine_threadsafe(preloader.load_all(), client.loop).result(60)
 
 
 def record_loads(client):
-    cache, loaded = client.gateway.services.external.values.declarations, []
+    cache, loaded = client.gateway.readers.render.declarations, []
     fetch = cache._fetch
 
     async def recording(requests):
@@ -63,7 +63,7 @@ def test_a_fleet_that_overflows_the_cache_is_not_read_again_and_again(tmp_path, 
     source = helm_source(*value_files)
     apps = [app(f"web-{n}", synced(source, git.head), source=source) for n in range(30)]
     with serving_manifests(tmp_path, apps, git) as client:
-        cache = client.gateway.services.external.values.declarations
+        cache = client.gateway.readers.render.declarations
         cache.cache = FIFOCache(16_000, cache.cache.getsizeof)
         preload, loaded = preloading(client), record_loads(client)
         for _ in range(10):  # The first pass learns the sizes, and what it evicts is read once more.

@@ -7,12 +7,14 @@ import pytest
 
 from gateway.errors import InvalidSourceData
 from gateway.formats.yaml import read_documents
-from gateway.render.helm import HelmValues, ValuesReader, request_for
-from gateway.render.inputs.request import AppState, render_request_for
+from gateway.render.helm.results import HelmValues
 from gateway.render.reader import RenderReader
+from gateway.render.request import request_for
+from gateway.render.state import AppState
 from gateway.runtime import budget as budget_module
 from gateway.runtime.budget import VALUE_COST, Budget, OverBudget, TimedOut
-from gateway.sources.git import GitOptions, GitStore
+from gateway.sources.git import GitOptions
+from gateway.sources.git.store import GitStore
 from gateway.values.masking import Masker
 from tests.lab.git import Repository
 from tests.render.helm.building import FILES, app, chart, packed, subchart
@@ -66,7 +68,9 @@ CHARTS = {
 @pytest.mark.parametrize(("files", "source"), CHARTS.values(), ids=CHARTS)
 async def test_a_charts_files_are_bounded_in_sum(git, repository, files, source):
     commit = repository.commit("Add", chart("app", at="app/") | files())
-    (result,) = await ValuesReader(git, Masker()).get_helm_values([request_for(app_at(commit, **source), FILES)])
+    (result,) = await RenderReader(git, Masker()).get_helm_values(
+        [request_for(AppState.compared(app_at(commit, **source)), FILES)]
+    )
     assert isinstance(result, InvalidSourceData)
     assert OVER in str(result)
 
@@ -81,18 +85,20 @@ async def test_a_charts_files_are_bounded_in_sum(git, repository, files, source)
     ids=["manifests", "kustomizations"],
 )
 async def test_a_folders_files_are_bounded_in_sum(git, repository, files):
-    request = render_request_for(AppState(app_at(repository.commit("Add", files))), FILES)
-    (result,) = await RenderReader(git, Masker(), None).get_manifests([request])
+    request = request_for(AppState.compared(app_at(repository.commit("Add", files))), FILES)
+    (result,) = await RenderReader(git, Masker()).get_manifests([request])
     assert isinstance(result, InvalidSourceData)
     assert OVER in str(result)
 
 
 async def test_an_app_costs_the_same_whatever_other_apps_have_read(git, repository):
     commit = repository.commit("Add", chart("app", at="app/") | many(lambda n: {f"app/{n}.yaml": aliases(n)}, 3))
-    reader = ValuesReader(git, Masker())
+    reader = RenderReader(git, Masker())
 
     def request(*numbers):
-        return request_for(app_at(commit, helm={"valueFiles": [f"{number}.yaml" for number in numbers]}), FILES)
+        return request_for(
+            AppState.compared(app_at(commit, helm={"valueFiles": [f"{number}.yaml" for number in numbers]})), FILES
+        )
 
     results = await reader.get_helm_values([request(0, 1, 2), request(2), request(0, 1), request(2, 1, 0)])
     results += await reader.get_helm_values([request(1, 0, 2), request(1, 2)])

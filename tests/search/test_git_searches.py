@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from gateway.search import inputs as search_inputs
+from gateway.joins.joins import Joins
 from tests.fleet.manifests import URL, app, app_set, helm_source, names, repository, synced, tracking
 from tests.lab.git import Symlink
 from tests.lab.oidc import Issuer
@@ -245,7 +245,7 @@ def test_what_cannot_be_read_is_in_doubt(tmp_path, git):
 
 
 def test_only_the_apps_that_a_commit_touches_are_read_again(tmp_path, git, monkeypatch):
-    read, read_inputs = [], search_inputs.read_inputs
+    read, read_inputs = [], Joins.inputs
 
     def recording(joins, states):
         read.extend(state.app.name for state in states)
@@ -256,7 +256,7 @@ def test_only_the_apps_that_a_commit_touches_are_read_again(tmp_path, git, monke
         stage.relist([tracking(name, SOURCES[name], head) for name in ("a", "overlay", "plain")])
         read.clear()
 
-    monkeypatch.setattr(search_inputs, "read_inputs", recording)
+    monkeypatch.setattr(Joins, "inputs", recording)
     with serve(tmp_path, [], git) as stage:
         client = stage.client
         commit(FILES)
@@ -280,7 +280,7 @@ def test_an_unrelated_commit_is_diffed_before_the_next_search_and_only_for_apps_
 
     def known_revisions():
         installation = stage.fleet.planes["files"].installation
-        inputs = stage.client.gateway.services.external.search.of(installation).inputs
+        inputs = stage.client.gateway.services.search_index.of(installation).inputs
         return {id.rpartition("/")[2]: known.sources[0].revision for id, known in inputs.items()}
 
     first = git.commit("First", FILES)

@@ -7,9 +7,7 @@ import pytest
 
 from gateway.formats.git_hosts import repository_key
 from gateway.formats.semver import in_range, tag_in_range
-from gateway.render.batch_files import RepoAtCommit
-from gateway.render.inputs.paths import Footprint, PathSet
-from gateway.render.inputs.records import FolderInput, RepoInputs, Role
+from gateway.render.inputs.paths import ChangedPaths, FolderInput, InputPaths, enclosing_folders
 
 
 @pytest.mark.parametrize(
@@ -65,6 +63,19 @@ def test_every_spelling_of_a_repository_has_one_key():
     assert len(set.union(*keys)) == len(repositories)
 
 
+def touches(inputs, path):
+    """Say it path by path: the path holds an input or lies within one, or a folder selects it."""
+
+    def is_within(inner, outer):
+        return not outer or f"{inner}/".startswith(f"{outer}/")
+
+    def is_selected(folder):
+        return is_within(path, folder.path) and folder.selects(path.removeprefix(folder.path).lstrip("/"))
+
+    holds_one = any(is_within(root, path) for root in inputs.roots)
+    return holds_one or any(is_within(path, whole) for whole in inputs.whole) or any(map(is_selected, inputs.folders))
+
+
 def test_a_set_of_paths_touches_what_one_of_them_does():
     random, outcomes = Random(0), set()
 
@@ -76,9 +87,9 @@ def test_a_set_of_paths_touches_what_one_of_them_does():
     for _ in range(3_000):
         folders = tuple(FolderInput(path, lambda name: name.endswith("a")) for path in paths(random.randrange(3)))
         whole = paths(random.randrange(3))
-        inputs = RepoInputs(RepoAtCommit(None, "", ""), 0, Role.SOURCE, whole[:1], whole, folders)
+        inputs = InputPaths(None, "", whole, folders, enclosing_folders(whole, folders))
         changed = paths(2)
-        expected = any(map(inputs.touches, changed))
-        assert PathSet(changed).touches(Footprint.of(inputs)) == expected, (inputs, changed)
+        expected = any(touches(inputs, path) for path in changed)
+        assert ChangedPaths(changed).touches(inputs) == expected, (inputs, changed)
         outcomes.add(expected)
     assert outcomes == {True, False}

@@ -16,8 +16,10 @@ from gateway.errors import GatewayError
 from gateway.model.installation import Installation, RepoSecret
 from gateway.sources.argocd_api.options import ArgoCdOptions
 from gateway.sources.argocd_api.transport import ArgoCdHttp, Call
-from gateway.sources.charts import ChartRequest, ChartStore
-from gateway.sources.git import GitOptions, GitStore
+from gateway.sources.charts import ChartRequest
+from gateway.sources.charts.store import ChartStore
+from gateway.sources.git import GitOptions
+from gateway.sources.git.store import GitStore
 from gateway.sources.kubernetes.client import Client, ClusterChoice
 from gateway.sources.oidc import IssuerKeys
 from gateway.sources.palette_api.options import PaletteOptions

@@ -38,7 +38,7 @@ def _key(item):
 class Stage:
     def __init__(self, client, folder):
         self.client, self._folder, self._bells = client, folder, 0
-        self.fleet, self.changes = client.gateway.fleet, client.gateway.services.changes
+        self.fleet, self.changes = client.gateway.fleet, client.gateway.services.change_feed
 
     def inside(self, action):
         """Runs on the gateway's event loop."""

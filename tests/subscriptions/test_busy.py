@@ -148,7 +148,7 @@ def test_a_recheck_is_spread_over_turns_of_the_event_loop(tmp_path, clock, monke
 
     async def recheck_and_count_turns():
         nonlocal turn
-        stage.changes._sources_changed()
+        stage.changes.sources_changed()
         for _ in range(100):
             await asyncio.sleep(0)
             turn += 1

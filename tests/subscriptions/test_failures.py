@@ -2,9 +2,9 @@
 
 import pytest
 
+from gateway.joins.readers import Readers
 from gateway.subscriptions import app_set_invalidation
 from gateway.subscriptions.app_set_invalidation import ParameterChanges
-from gateway.subscriptions.change_feed import ChangeFeed
 from gateway.subscriptions.palette_invalidation import PaletteChanges
 from tests.subscriptions.objects import app, app_set, listing, palette_app, profile
 from tests.subscriptions.stage import brief, staged, subscription
@@ -26,7 +26,7 @@ def test_a_fleet_listener_that_raises_keeps_no_change_from_the_others(tmp_path, 
 def test_a_change_is_sent_though_telling_git_of_it_fails(tmp_path, monkeypatch):
     with staged(tmp_path, [app("a")]) as stage, stage.client.subscribe(subscription()) as stream:
         stream.snapshot()
-        monkeypatch.setattr(ChangeFeed, "_report_new_commits", fail)
+        monkeypatch.setattr(Readers, "_report_new_commits", fail)
         stage.put(app("b"))
         assert brief(stream.event()) == "ADDED b"
 
@@ -61,7 +61,7 @@ def test_a_failed_periodic_recheck_resets_every_subscriber(tmp_path, monkeypatch
     with staged(tmp_path, [app("a")]) as stage, stage.client.subscribe(subscription()) as stream:
         stream.snapshot()
         monkeypatch.setattr(ParameterChanges, "check_all", fail)
-        stage.inside(stage.changes._sources_changed)
+        stage.inside(stage.changes.sources_changed)
         assert brief(stream.event()) == "RESET"
 
 

@@ -7,7 +7,8 @@ import pytest
 
 from gateway.errors import Forbidden, GatewayError, SourceUnavailable
 from gateway.model.installation import Installation, Project, RepoSecret
-from gateway.sources.git import GitOptions, GitStore
+from gateway.sources.git import GitOptions
+from gateway.sources.git.store import GitStore
 from tests.lab.fleet import resource
 from tests.lab.git import Repository
 from tests.lab.processes import wait_for

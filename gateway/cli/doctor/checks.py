@@ -100,8 +100,11 @@ def _namespaces(plane: Plane) -> Iterator[Check]:
 
 async def _remote(joins: Joins, app: App, pinned: PinnedSource) -> Check:
     subject = f"git {pinned.source.repo_url}"
+    (remote,) = await joins.remotes([(app, pinned.source)])
     try:
-        await joins.external.git.head(joins.remote(app, pinned), pinned.source.target_revision)
+        if isinstance(remote, GatewayError):
+            raise remote
+        await joins.git.head(remote, pinned.source.target_revision)
     except GatewayError as error:
         return Check(
             "problem", subject, str(error), "check --git-allow, the credentials, or pass --git-mirror (docs/git.md)"
@@ -112,7 +115,7 @@ async def _remote(joins: Joins, app: App, pinned: PinnedSource) -> Check:
 async def _git(gateway: Gateway) -> list[Check]:
     if not shutil.which("git"):
         return [Check("problem", "git", "not on the PATH", "install git: values and commits need it")]
-    joins = Joins(FleetView(gateway.fleet), gateway.services.external)
+    joins = gateway.services.open_joins(FleetView(gateway.fleet))
     # Anyone may have written an unmanaged app, and its remote would be tried without Argo CD's credentials.
     apps = (
         app
@@ -168,7 +171,7 @@ async def _access(gateway: Gateway) -> AsyncIterator[Check]:
 
 
 async def _palette(gateway: Gateway) -> AsyncIterator[Check]:
-    if not (api := gateway.services.external.palette):
+    if not (api := gateway.services.open_joins(FleetView(gateway.fleet)).palette):
         return
     items = (item for plane in gateway.fleet.planes.values() for item in plane.palette_apps.values())
     one_each = {key.project: key for item in items if (key := api.key_for(item))}

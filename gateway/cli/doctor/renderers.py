@@ -14,7 +14,7 @@ def _uses_kustomize(app: App) -> bool:
 
 
 async def check_kustomize(gateway: Gateway) -> Check:
-    program = gateway.services.external.rendering.kustomize
+    program = gateway.renderers.kustomize
     if program:
         path = program.command[0]
         if version := await asyncio.to_thread(getattr, program, "version"):

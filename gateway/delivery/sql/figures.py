@@ -7,8 +7,8 @@ import msgspec
 from sqlalchemy import ColumnElement, Connection, FromClause, func, null, select, true
 
 from gateway.delivery.failures import Degradation, JudgedDeploy, Signs, Undo
-from gateway.delivery.records import Rules, Verdict
-from gateway.ledger.records import EventKind, Period, Selection, from_seconds
+from gateway.delivery.records import Rules
+from gateway.ledger.records import EventKind, Period, Selection, Verdict, from_seconds
 from gateway.ledger.sql.database import among
 from gateway.ledger.sql.reading import during, selected
 from gateway.ledger.sql.tables import (

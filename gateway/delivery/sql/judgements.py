@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, bindparam, select, update
 
-from gateway.delivery.records import Judgement, Verdict
+from gateway.delivery.records import Judgement
+from gateway.ledger.records import Verdict
 from gateway.ledger.sql.clusters import ClusterNumbers, of_clusters
 from gateway.ledger.sql.database import among, upsert
 from gateway.ledger.sql.tables import deploys, judgements, realms, repository_sets

@@ -22,7 +22,7 @@ async def _apps(
     root: AppSet, info: Info, where: GitOpsAppFilter | None = None, first: int = 100, after: str | None = None
 ) -> Page[App]:
     children = info.context.view.children(root)
-    apps = await read_filter(where).matching(info.context.joins, children.items)
+    apps = await read_filter(where).matching(info.context.search, children.items)
     return Page(apps, app_order(None), first, after, stale=children.stale)
 
 

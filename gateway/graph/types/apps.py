@@ -38,11 +38,11 @@ from gateway.ledger.deploys import AppDeploy
 from gateway.model import palette
 from gateway.model.app_set import AppSet
 from gateway.model.application import App
-from gateway.render.helm import Declaration, HelmValues
+from gateway.render.helm.results import Declaration, HelmValues
 from gateway.render.helm.used_charts import UsedChart
 from gateway.render.inputs.records import Inputs
 from gateway.render.manifests.records import Manifests
-from gateway.render.request import AppSource
+from gateway.render.state import AppState, StateSource
 
 HISTORY_LENGTH = 10
 
@@ -51,8 +51,8 @@ def _itself(root: App) -> App:
     return root
 
 
-def _sources(root: App) -> list[AppSource]:
-    return AppSource.all_of(root)
+def _sources(root: App) -> list[StateSource]:
+    return StateSource.all_of(AppState.declared(root))
 
 
 def _history(root: App) -> list[AppDeploy]:
@@ -92,7 +92,7 @@ def _declaration(root: App, info: Info) -> Answer[Declaration | None]:
 
 
 def _helm_values(root: App, info: Info) -> Answer[HelmValues | None]:
-    return info.context.loaders.helm_values(root)
+    return info.context.loaders.helm_values(AppState.compared(root))
 
 
 def _charts(root: App, info: Info) -> Answer[tuple[UsedChart, ...]]:
@@ -100,11 +100,11 @@ def _charts(root: App, info: Info) -> Answer[tuple[UsedChart, ...]]:
 
 
 def _inputs(root: App, info: Info) -> Answer[Inputs]:
-    return info.context.loaders.inputs(root)
+    return info.context.loaders.inputs(AppState.compared(root))
 
 
 def _manifests(root: App, info: Info) -> Answer[Manifests]:
-    return info.context.loaders.manifests(root)
+    return info.context.loaders.manifests(AppState.compared(root))
 
 
 def _palette(root: App, info: Info) -> palette.PaletteApp | None:

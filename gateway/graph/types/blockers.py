@@ -80,7 +80,7 @@ def resolve_children(root: App, info: Info) -> list[App]:
 
 
 def resolve_annotations(root: App, info: Info) -> dict[str, str]:
-    return masked_annotations(root, info.context.joins.external.masker)
+    return masked_annotations(root, info.context.joins.masker)
 
 
 def resolve_url(root: App, info: Info) -> str | None:
@@ -88,4 +88,4 @@ def resolve_url(root: App, info: Info) -> str | None:
 
 
 def resolve_links(root: App, info: Info) -> list[Link]:
-    return links_of(root, info.context.joins.external.masker)
+    return links_of(root, info.context.joins.masker)

@@ -1,14 +1,12 @@
 """How a later state of an app differs from an earlier one."""
 
-from collections.abc import Awaitable
 from typing import TypeVar
 
 import strawberry
 
-from gateway.compare import Comparison, deployed_state, pending_state
+from gateway.compare import Comparison
 from gateway.compare.commits import RepoCommit
 from gateway.compare.files import InputChange
-from gateway.compare.heads import at_heads, needs_heads
 from gateway.compare.images import ImageChange
 from gateway.compare.objects import ObjectChange
 from gateway.compare.results import Compared
@@ -20,40 +18,27 @@ from gateway.graph.types.object_changes import GitOpsObjectChange
 from gateway.graph.types.values import GitOpsValueChange
 from gateway.ledger.deploys import AppDeploy
 from gateway.model.application import App
+from gateway.render.state import AppState
 from gateway.sources.git import Difference
 from gateway.values.diff import ValueChange
 
 T = TypeVar("T")
 
 
-async def _stored_deploy_changes(root: AppDeploy, info: Info) -> Comparison | None:
+async def deploy_changes(root: AppDeploy, info: Info) -> Comparison | None:
     comparison = await info.context.past.comparison(root)
     if comparison:
         info.context.comparer.require_access(comparison)
     return comparison
 
 
-def deploy_changes(root: AppDeploy, info: Info) -> Awaitable[Comparison | None] | Comparison | None:
-    if root.stored:
-        return _stored_deploy_changes(root, info)
-    previous = root.previous
-    if previous is None:
-        return None
-    comparison = Comparison(deployed_state(previous.app, previous.deploy), deployed_state(root.app, root.deploy))
-    info.context.comparer.require_access(comparison)
-    return comparison
-
-
-async def _up_to_heads(comparison: Comparison, info: Info) -> Comparison | None:
-    return Comparison(comparison.earlier, await at_heads(info.context.joins, comparison.later))
-
-
-def pending_changes(root: App, info: Info) -> Awaitable[Comparison | None] | Comparison | None:
+async def pending_changes(root: App, info: Info) -> Comparison | None:
     if not root.deploys:
         return None
-    comparison = Comparison(deployed_state(root, root.deploys[0]), pending_state(root))
-    info.context.comparer.require_access(comparison)
-    return _up_to_heads(comparison, info) if needs_heads(comparison.later) else comparison
+    deployed, pending = AppState.deployed(root, root.deploys[0]), AppState.pending(root)
+    info.context.comparer.require_access(Comparison(deployed, pending))
+    # Argo CD reports no commit after one that fails to render. For a hydrated app, the dry commit is unknown too.
+    return Comparison(deployed, pending if root.hydrator else await info.context.joins.at_heads(pending))
 
 
 def _value(compared: Compared[T]) -> T | None:

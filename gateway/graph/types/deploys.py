@@ -18,14 +18,14 @@ from gateway.graph.types.sources import GitOpsSource
 from gateway.graph.types.values import GitOpsHelmValues, GitOpsValueChange
 from gateway.ledger.deploys import AppDeploy
 from gateway.model.application import App
-from gateway.render.helm import HelmValues
+from gateway.render.helm.results import HelmValues
 from gateway.render.manifests.records import Manifests
-from gateway.render.request import AppSource
+from gateway.render.state import StateSource
 from gateway.values.diff import ValueChange
 
 
-def _sources(root: AppDeploy) -> list[AppSource]:
-    return AppSource.all_of(root.app, root.deploy)
+def _sources(root: AppDeploy) -> list[StateSource]:
+    return StateSource.all_of(root.state)
 
 
 def _commit(root: AppDeploy, info: Info) -> Answer[RepoCommit]:
@@ -33,24 +33,20 @@ def _commit(root: AppDeploy, info: Info) -> Answer[RepoCommit]:
 
 
 def _helm_values(root: AppDeploy, info: Info) -> Answer[HelmValues | None]:
-    return info.context.loaders.helm_values(root.app, root.deploy)
+    return info.context.loaders.helm_values(root.state)
 
 
 def _manifests(root: AppDeploy, info: Info) -> Answer[Manifests]:
-    return info.context.loaders.manifests(root.app, root.deploy)
+    return info.context.loaders.manifests(root.state)
 
 
-async def _stored_value_changes(root: AppDeploy, info: Info) -> list[ValueChange] | None:
-    pair = await info.context.past.with_previous(root)
-    if pair and pair.unknown_settings:
-        raise SourceUnavailable(f"cannot list the changed values: {pair.unknown_settings}")
-    return await info.context.loaders.value_changes(pair.earlier, pair.later) if pair else None
-
-
-def _value_changes(root: AppDeploy, info: Info) -> Answer[list[ValueChange]]:
-    if root.stored:
-        return _stored_value_changes(root, info)
-    return info.context.loaders.value_changes(root.previous, root) if root.previous else None
+async def _value_changes(root: AppDeploy, info: Info) -> list[ValueChange] | None:
+    comparison = await info.context.past.comparison(root)
+    if comparison is None:
+        return None
+    if comparison.unknown_settings:
+        raise SourceUnavailable(f"cannot list the changed values: {comparison.unknown_settings}")
+    return await info.context.comparer.first_source_values(comparison)
 
 
 def _app(root: AppDeploy, info: Info) -> App:

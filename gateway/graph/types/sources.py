@@ -6,17 +6,17 @@ from gateway.graph.context import Info
 from gateway.graph.loaders import Answer
 from gateway.graph.types.fields import async_field, attribute
 from gateway.graph.types.values import GitOpsHelmValues
-from gateway.render.helm import HelmValues
-from gateway.render.request import AppSource
+from gateway.render.helm.results import HelmValues
 from gateway.render.source_types import SourceType
+from gateway.render.state import StateSource
 
 
-def _type(root: AppSource, info: Info) -> Answer[SourceType | None]:
+def _type(root: StateSource, info: Info) -> Answer[SourceType | None]:
     return info.context.loaders.source_type(root)
 
 
-def _helm_values(root: AppSource, info: Info) -> Answer[HelmValues | None]:
-    return info.context.loaders.source_helm_values(root)
+def _helm_values(root: StateSource, info: Info) -> Answer[HelmValues | None]:
+    return info.context.loaders.helm_values(root.to_read())
 
 
 @strawberry.type(description="One source of an app or of a deploy, as in Argo CD's `spec.sources`.")

@@ -10,7 +10,7 @@ from gateway.app_sets import AppSetValues
 from gateway.graph.loaders import Answer
 from gateway.graph.types.fields import async_field, attribute, sync_field
 from gateway.graph.types.scalars import JSON
-from gateway.render.helm import Declaration, HelmValues
+from gateway.render.helm.results import Declaration, HelmValues
 from gateway.render.helm.trees import Trees, in_thread
 from gateway.runtime.cache import MISS
 from gateway.values.paths import parse_path, places_of, value_at

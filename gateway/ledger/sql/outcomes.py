@@ -4,8 +4,7 @@ from typing import Any
 
 from sqlalchemy import BigInteger, Connection, bindparam, func, insert, select, update
 
-from gateway.delivery.records import Verdict
-from gateway.ledger.records import EventKind, to_seconds
+from gateway.ledger.records import EventKind, Verdict, to_seconds
 from gateway.ledger.sql.tables import degradations, judgements
 from gateway.ledger.transitions import NewEvent, Outcome
 from gateway.model.application import App

@@ -1,16 +1,17 @@
 """Reads the files of a chart, from a folder or from a .tgz archive."""
 
-import hashlib
 import posixpath
 from dataclasses import dataclass, replace
-from functools import partial
+from operator import attrgetter
 
 from gateway.errors import InvalidSourceData
 from gateway.render.batch_files import HEAVY_BYTES, BatchFileReader, FileTree
-from gateway.render.helm.documents import parse_value_text, read_value_file
+from gateway.render.helm.documents import read_value_file
 from gateway.render.helm.ignore import HelmIgnore
 from gateway.render.helm.versions import HelmVersion
-from gateway.sources.charts.archives import regular_files
+from gateway.render.packaged_tree import PackagedTree
+from gateway.runtime.budget import Budget
+from gateway.sources.charts.archives import ChartArchive, unpack
 from gateway.sources.git import FolderListing
 from gateway.values.parsing import Parsed
 
@@ -25,7 +26,6 @@ class ChartFiles:
     reader: BatchFileReader
     tree: FileTree
     folder: str  # from the repository's root; it may run through an archive
-    unpacked: dict[str, bytes] | None = None  # by path from the repository's root
     ignore_root: str = ""
     ignore: HelmIgnore = _NOTHING_IGNORED
 
@@ -37,7 +37,7 @@ class ChartFiles:
         file = reader.file(tree, path)
         reader.charge_cpu(len(file.content) * 20 if file else 0)
         ignore = HelmIgnore.parse(file.content if file else b"", tree.describe(path))
-        return cls(reader, tree, folder, None, folder, ignore)
+        return cls(reader, tree, folder, folder, ignore)
 
     def path(self, name: str) -> str:
         return posixpath.join(self.folder, name)
@@ -50,28 +50,16 @@ class ChartFiles:
 
         Only values.yaml needs `version`. Every version of Helm reads the other files as Helm 3 does.
         """
-        path = self.path(name)
-        if self.unpacked is None:
-            return None if self._ignored(name) else read_value_file(self.reader, self.tree, path, version)
-        data = self.unpacked.get(path)
-        if data is None:
-            return None
-        content_id = f"{hashlib.sha256(data).hexdigest()} for Helm {version}"
-        parse = partial(parse_value_text, self.reader, data, version=version)
-        return self.reader.parse_once(content_id, self.tree, path, parse)
+        return None if self._ignored(name) else read_value_file(self.reader, self.tree, self.path(name), version)
 
     def subcharts(self) -> list["ChartFiles"] | None:
         """List the charts that Helm finds under charts/. Return None if that folder cannot be listed."""
-        if self.unpacked is None:
-            self.reader.prefetch(self.tree, *map(self.path, _ALWAYS_READ))
-            listing = self.reader.paths_under(self.tree, self.path("charts"))
-            if listing is None and (listing := self._behind_symlink()) is None:
-                return None
-            self.reader.charge_cpu(len(listing) * (1 + 10 * len(self.ignore.rules)))
-            paths = [path for path in (*listing, *listing.submodules) if not self._ignored(f"charts/{path}")]
-        else:
-            prefix = self.path("charts/")
-            paths = [path.removeprefix(prefix) for path in self.unpacked if path.startswith(prefix)]
+        self.reader.prefetch(self.tree, *map(self.path, _ALWAYS_READ))
+        listing = self.reader.paths_under(self.tree, self.path("charts"))
+        if listing is None and (listing := self._behind_symlink()) is None:
+            return None
+        self.reader.charge_cpu(len(listing) * (1 + 10 * len(self.ignore.rules)))
+        paths = [path for path in (*listing, *listing.submodules) if not self._ignored(f"charts/{path}")]
         names = {path.partition("/")[0] for path in paths if not path.startswith(("_", ".")) and path[-5:] != ".prov"}
         return self.reader.map_prefetching(self._subchart, sorted(names))
 
@@ -98,26 +86,18 @@ class ChartFiles:
         path = self.path(f"charts/{name}")
         if not name.endswith(".tgz"):
             return replace(self, folder=path)
-        if self.unpacked is None:
-            file = self.reader.file(self.tree, path)
-            packed = file.content if file else b""
-        else:
-            packed = self.unpacked.get(path, b"")
-        unpacked = self.reader.memoize(("archive", self.tree, path), lambda: self._unpack_once(packed, path))
-        return ChartFiles(self.reader, self.tree, path, unpacked)
+        file = self.reader.file(self.tree, path)
+        if file is None:
+            raise InvalidSourceData(f"{self.tree.describe(path)}: not a chart archive")
 
-    def _unpack_once(self, packed: bytes, path: str) -> dict[str, bytes]:
-        """Share an archive's files among all commits. An error is not shared, because it names the commit."""
-        try:
-            return self.reader.memoize(("archive", packed, path), lambda: self._unpack(packed, path))
-        except InvalidSourceData:
-            return self._unpack(packed, path)
+        def unpack_chart(packed: bytes, name: str, budget: Budget) -> ChartArchive:
+            self.reader.charge_cpu(HEAVY_BYTES + 1)
+            archive = unpack(packed, name, is_chart=True)
+            budget.spend(sum(stored.size for stored in archive.files.values()))
+            return archive
 
-    def _unpack(self, packed: bytes, path: str) -> dict[str, bytes]:
-        self.reader.charge_cpu(HEAVY_BYTES + 1)
-        files = list(regular_files(packed, self.tree.describe(path)))
-        self.reader.budget.spend(sum(len(content) for _, content in files))
-        return {f"{path}/{name.partition('/')[2]}": content for name, content in files}
+        archive = self.reader.parsed(self.tree, path, file.blob, unpack_chart, attrgetter("size"))
+        return ChartFiles(self.reader, PackagedTree(archive, self.tree.version, self.tree.repo_url, f"{path}/"), path)
 
     def _ignored(self, name: str) -> bool:
         return self.ignore.ignores(self.path(name).removeprefix(self.ignore_root).strip("/"))

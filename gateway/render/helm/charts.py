@@ -1,8 +1,11 @@
-"""Loads a chart with its subcharts, as `helm template` finds them after Argo CD has built its dependencies."""
+"""Loads a chart with its subcharts, as `helm template` finds them after Argo CD has built its dependencies.
+
+An app's values, its used charts and its inputs all follow from this one loader, so they cannot disagree.
+"""
 
 from collections import Counter
 from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import msgspec
@@ -61,6 +64,15 @@ class UnreadPart(NamedTuple):
     dependency: str | None = None  # the name under which it is used, if the part is one dependency of the top chart
 
 
+@dataclass
+class BuiltDependencies:
+    """Where `helm dependency build` gets a chart's dependencies. It is empty if they are all under charts/."""
+
+    folders: list[str] = field(default_factory=list)  # in the chart's own repository
+    versions: list[str | None] = field(default_factory=list)  # of the others; None where the lock is out of date
+    has_absolute_path: bool = False  # one is elsewhere on Argo CD's own disk
+
+
 @dataclass(repr=False)
 class LoadedChart:
     chart: Chart
@@ -72,9 +84,12 @@ class LoadedChart:
 
 
 def load_chart(
-    reader: BatchFileReader, tree: FileTree, folder: str, version: HelmVersion, access: PackageAccess
+    reader: BatchFileReader, tree: FileTree, folder: str, version: HelmVersion | None, access: PackageAccess
 ) -> LoadedChart:
-    """Load a chart once for the batch. One with remote dependencies is loaded once for each `access`."""
+    """Load a chart once for the batch. One with remote dependencies is loaded once for each `access`.
+
+    `version` is the Helm that reads the charts' default values. Without it, they are left out.
+    """
 
     def load(access: PackageAccess | None) -> LoadedChart:
         loader = _Loader(reader, version, access)
@@ -91,17 +106,28 @@ def load_chart(
     return reader.memoize((key, access), lambda: load(access)) if shared.needs_packages else shared
 
 
+def built_dependencies(reader: BatchFileReader, tree: FileTree, folder: str) -> tuple[BuiltDependencies, bool]:
+    """Load a chart without its values or packages. Return what was learnt, and whether the whole chart loaded."""
+    loader = _Loader(reader, None, None)
+    try:
+        loader.load(ChartFiles.in_folder(reader, tree, folder), 0)
+    except InvalidSourceData:
+        return loader.dependencies, False
+    return loader.dependencies, True
+
+
 def unread_chart(reason: IncompleteReason) -> LoadedChart:
     """Return a chart with no defaults, to stand in for one that could not be read."""
     return LoadedChart(_NO_CHART, [UnreadPart(reason)])
 
 
 class _Loader:
-    def __init__(self, reader: BatchFileReader, version: HelmVersion, access: PackageAccess | None) -> None:
+    def __init__(self, reader: BatchFileReader, version: HelmVersion | None, access: PackageAccess | None) -> None:
         self._reader, self._version, self._access = reader, version, access
         self.lifetime: float | None = None
         self.needs_packages = False
         self._loaded = 0
+        self.dependencies = BuiltDependencies()
         self.unread: list[UnreadPart] = []
 
     def load(self, files: ChartFiles, depth: int) -> _Found:
@@ -110,7 +136,7 @@ class _Loader:
         below = self._list_subcharts(files)
         chart_file = files.values("Chart.yaml")
         requirements = files.values("requirements.yaml")
-        defaults = files.values("values.yaml", self._version)
+        defaults = files.values("values.yaml", self._version) if self._version else None
         if chart_file is None:
             raise InvalidSourceData(f"there is no file {files.describe('Chart.yaml')}")
         declared = chart_file.values | (requirements.values if requirements else {})
@@ -216,6 +242,7 @@ class _Loader:
             repository = requirement.repository or ""
             if repository.startswith("file://") and not repository.startswith("file:///"):
                 folder = resolve_repo_path(files.folder, repository.removeprefix("file://"))
+                self.dependencies.folders.append(folder)
                 try:
                     found = self.load(ChartFiles.in_folder(self._reader, files.tree, folder), 1)
                     fetched[found.chart.name, found.version] = found
@@ -223,6 +250,8 @@ class _Loader:
                     leave_unread(requirement, submodule_reason(self._reader, files.tree, folder, error))
             elif repository:
                 version = wanted_version(requirement, position, locked)
+                self.dependencies.versions.append(version)
+                self.dependencies.has_absolute_path |= repository.startswith("file:///")
                 result = self._load_remote(files, requirement, version)
                 if isinstance(result, _Found):
                     fetched[result.chart.name, result.version] = result

@@ -40,7 +40,7 @@ from gateway.render.helm.trees import PackedTrees, Trees
 from gateway.render.helm.unread_charts import UnreadCharts
 from gateway.render.helm.value_files import FileLocation, read_listed_file, value_files
 from gateway.render.helm.versions import HelmVersion, shipped_helm_version
-from gateway.render.request import ValuesRequest
+from gateway.render.request import RenderRequest
 from gateway.render.source_types import NoRevision
 from gateway.sources.git import InSubmodule
 from gateway.values.masking import Masker
@@ -79,7 +79,7 @@ class ValuesMerger:
         self._charged: dict[int, object] = {}
         self._packed_copies: Counter[str] = Counter()
 
-    def declaration(self, request: ValuesRequest) -> Declaration | None:
+    def declaration(self, request: RenderRequest) -> Declaration | None:
         """Read the first value file in git that Helm is given."""
         # Without `unresolved`, a file that has no commit ends the search. The next file must not pass for the first.
         request = replace(request, unresolved=None)
@@ -94,7 +94,7 @@ class ValuesMerger:
             pass
         return None
 
-    def helm_values(self, request: ValuesRequest) -> HelmValues | None:
+    def helm_values(self, request: RenderRequest) -> HelmValues | None:
         """Merge the values of the source at the request's position, or else of the first that Helm renders."""
         try:
             helm = next(helm_sources(self._reader, request, self._version(request)), None)
@@ -102,10 +102,10 @@ class ValuesMerger:
         except NoRevision:
             return None
 
-    def _version(self, request: ValuesRequest) -> HelmVersion:
+    def _version(self, request: RenderRequest) -> HelmVersion:
         return self._helm_version or shipped_helm_version(request.scope.installation.argocd_version)
 
-    def _declare(self, request: ValuesRequest, location: FileLocation, parsed: Parsed) -> Declaration:
+    def _declare(self, request: RenderRequest, location: FileLocation, parsed: Parsed) -> Declaration:
         assert isinstance(location.tree, RepoAtCommit)  # Declarations are read with no store of packaged charts.
 
         def mask() -> Parsed:
@@ -231,16 +231,17 @@ class ValuesMerger:
         return self._reader.memoize((loaded.chart, subchart_signature(enabled)), prepare)
 
 
-def chart_of(reader: BatchFileReader, helm: HelmSource) -> LoadedChart:
+def chart_of(reader: BatchFileReader, helm: HelmSource, *, with_values: bool = True) -> LoadedChart:
     """Load a source's chart, from git or from its archive."""
+    helm_version = helm.version if with_values else None
     if helm.tree:
-        return load_chart(reader, helm.tree, helm.folder, helm.version, helm.package_access)
+        return load_chart(reader, helm.tree, helm.folder, helm_version, helm.package_access)
     if helm.unread_folder:
         return unread_chart(helm.unread_folder)
     cause = helm.package.cause
     if helm.package.tree:
         try:
-            return load_chart(reader, helm.package.tree, helm.folder, helm.version, helm.package_access)
+            return load_chart(reader, helm.package.tree, helm.folder, helm_version, helm.package_access)
         except InvalidSourceData as error:
             cause = str(error)
     source = helm.source
@@ -262,7 +263,7 @@ def _unknown_settings(helm: HelmSource) -> list[IncompleteReason]:
     return reasons
 
 
-def _key_size(request: ValuesRequest) -> int:
+def _key_size(request: RenderRequest) -> int:
     return _ENTRY_BYTES + sum(len(pinned.source.helm or b"") for pinned in request.sources)
 
 

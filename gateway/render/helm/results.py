@@ -1,18 +1,20 @@
 """The records that hold an app's values, and the look-ups and comparisons on them."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from gateway.errors import SourceUnavailable
 from gateway.formats.json import json_equal
 from gateway.model.metadata import Record
 from gateway.render.helm.certainty import EVERY_PATH, Certainty
-from gateway.render.helm.trees import PackedTrees, Trees
+from gateway.render.helm.trees import PackedTrees, Trees, in_thread
 from gateway.runtime.cache import MISS, Miss
 from gateway.values.diff import ValueChange, differences, masked_changes
 from gateway.values.parsing import Values
 from gateway.values.paths import ValuePath, nested_value_at
+
+T = TypeVar("T")
 
 _MAX_CANDIDATES = 32  # Every import to the top level matches any path, and doubles the paths to search.
 
@@ -141,9 +143,12 @@ class HelmValues:
         return json_equal(value, equals) and json_equal(value, nested_value_at(trees.unmasked, path))
 
 
-def any_packed(results: Iterable[object]) -> bool:
-    """Tell whether reading these results takes so long that it belongs in `in_thread`."""
-    return any(type(result) is HelmValues and type(result.trees) is PackedTrees for result in results)
+async def reading(results: Iterable[object], read: Callable[[], T]) -> T:
+    """Call `read`, which looks into these results. If one is packed, that takes so long that a thread does it."""
+    for result in results:
+        if isinstance(result, HelmValues) and isinstance(result.trees, PackedTrees):
+            return await in_thread(read)
+    return read()
 
 
 def _outer_globals(path: ValuePath) -> list[ValuePath]:

@@ -1,7 +1,6 @@
 """Finds the sources of an app that Helm renders, and the settings of each."""
 
 import posixpath
-import re
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 import msgspec
 
 from gateway.errors import InvalidSourceData
-from gateway.formats.semver import is_exact_version
+from gateway.formats.semver import is_fixed_revision
 from gateway.formats.urls import normalize_repo_url, without_credentials
 from gateway.model.application import PinnedSource, Source
 from gateway.model.metadata import WireStruct
@@ -18,7 +17,7 @@ from gateway.render.helm.packages import PackageAccess, PackageRead, read_packag
 from gateway.render.helm.results import IncompleteReason
 from gateway.render.helm.submodules import submodule_reason
 from gateway.render.helm.versions import HelmVersion
-from gateway.render.request import ValuesRequest
+from gateway.render.request import RenderRequest
 from gateway.render.source_types import (
     SourceType,
     declared_type,
@@ -28,10 +27,10 @@ from gateway.render.source_types import (
     resolve_repo_path,
     tree_of,
 )
+from gateway.render.variables import expand_variables
 from gateway.sources.git import InSubmodule
 
 _NO_PACKAGE = PackageRead(None)
-_VARIABLE = re.compile(r"\$(?:\{([^}]*+)\}|([-*#$@!?0-9]|\w+)|\{)", re.ASCII)
 
 
 class Parameter(WireStruct):
@@ -55,7 +54,7 @@ class HelmSettings(WireStruct):
 class HelmSource:
     """A source that Helm renders, with its settings after the override files."""
 
-    request: ValuesRequest
+    request: RenderRequest
     source: Source
     revision: str | None
     version: HelmVersion
@@ -75,34 +74,13 @@ class HelmSource:
     def package_identity(self) -> Hashable:
         """Identify the content of a packaged source that is not read. It is None if its revision can move."""
         source, revision = self.source, self.revision or ""
-        is_fixed = revision.startswith("sha256:") or is_exact_version(revision)
-        return (source.repo_url, source.chart, source.path, revision) if is_fixed else None
+        return (source.repo_url, source.chart, source.path, revision) if is_fixed_revision(revision) else None
 
     def expand(self, text: str) -> str:
         return expand_variables(self.request, self.source, self.revision, text)
 
 
-def expand_variables(request: ValuesRequest, source: Source, revision: str | None, text: str) -> str:
-    """Expand Argo CD's variables by Go's rules: an unknown name is empty, and $$ is a dollar sign."""
-    if "$" not in text:
-        return text
-    revision = revision or ""
-    known = {
-        "NAME": request.instance_name,
-        "NAMESPACE": request.destination_namespace,
-        "PROJECT_NAME": request.scope.project,
-        "REVISION": revision,
-        "REVISION_SHORT": revision[:7],
-        "REVISION_SHORT_8": revision[:8],
-        "SOURCE_REPO_URL": source.repo_url,
-        "SOURCE_PATH": source.path,
-        "SOURCE_TARGET_REVISION": source.target_revision,
-    }
-    variables = {f"ARGOCD_APP_{name}": value for name, value in known.items()} | {"$": "$"}
-    return _VARIABLE.sub(lambda found: variables.get(found[1] or found[2]) or "", text)
-
-
-def helm_sources(reader: BatchFileReader, request: ValuesRequest, version: HelmVersion) -> Iterator[HelmSource]:
+def helm_sources(reader: BatchFileReader, request: RenderRequest, version: HelmVersion) -> Iterator[HelmSource]:
     """Yield the sources that Helm renders, or only the one at the request's position.
 
     A source is not read until the caller asks for it, so a broken later source does not affect the first.
@@ -119,7 +97,7 @@ def helm_sources(reader: BatchFileReader, request: ValuesRequest, version: HelmV
 
 
 def _helm_source(
-    reader: BatchFileReader, request: ValuesRequest, pinned: PinnedSource, version: HelmVersion
+    reader: BatchFileReader, request: RenderRequest, pinned: PinnedSource, version: HelmVersion
 ) -> HelmSource | None:
     """Return None if Helm does not render the source. One whose folder is unread counts unless the spec says no."""
     dry, commands = dry_source_of(reader, request, pinned)
@@ -178,7 +156,7 @@ class _Hydration(WireStruct):
 
 
 def dry_source_of(
-    reader: BatchFileReader, request: ValuesRequest, pinned: PinnedSource
+    reader: BatchFileReader, request: RenderRequest, pinned: PinnedSource
 ) -> tuple[PinnedSource, list[str] | None]:
     """Return the dry source of a hydrated commit, with the commands recorded if it is not the latest hydration.
 

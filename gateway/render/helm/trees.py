@@ -51,11 +51,14 @@ class PackedTrees:
             return last[1]
         unmasked, layers, certain, aliased = unpack(self._packed)
         masked = self._masker.mask(with_context(unmasked, paths, aliased))
-        masked, unmasked, certain, *layers = parts = [
-            only_at(tree, paths) for tree in (masked, unmasked, certain, *layers)
-        ]
-        trees = Trees(masked, unmasked, tuple(layers), certain)
-        if all(paths) and size_of(parts) <= _LAST_READ_BYTES:
+        trees = Trees(
+            masked=only_at(masked, paths),
+            unmasked=only_at(unmasked, paths),
+            layers=tuple(only_at(layer, paths) for layer in layers),
+            certain=only_at(certain, paths),
+        )
+        is_whole = not all(paths)
+        if not is_whole and size_of([trees.masked, trees.unmasked, trees.certain, *trees.layers]) <= _LAST_READ_BYTES:
             self._last_read = paths, trees
         return trees
 

@@ -12,7 +12,7 @@ from gateway.render.helm.merging import chart_of
 from gateway.render.helm.packages import shortest
 from gateway.render.helm.results import ChartVersion
 from gateway.render.helm.sources import HelmSource, dry_source_of, helm_sources
-from gateway.render.request import ValuesRequest
+from gateway.render.request import RenderRequest
 from gateway.render.source_types import NoRevision, SourceType, known_type, read_source_folder
 
 
@@ -29,7 +29,7 @@ class UsedCharts(Record, frozen=True):
     lifetime: float | None = None  # the seconds for which an outage or a version range lets it be cached
 
 
-def find_charts(reader: BatchFileReader, request: ValuesRequest) -> UsedCharts:
+def find_charts(reader: BatchFileReader, request: RenderRequest) -> UsedCharts:
     positions = [position for position, pinned in enumerate(request.sources) if pinned.source.renders]
     parts = reader.map_prefetching(lambda position: _of_source(reader, request, position), positions)
     found = UsedCharts(
@@ -41,7 +41,7 @@ def find_charts(reader: BatchFileReader, request: ValuesRequest) -> UsedCharts:
     return reader.memoize(("used charts", found), lambda: found)  # Apps of one chart share one record.
 
 
-def _of_source(reader: BatchFileReader, request: ValuesRequest, position: int) -> UsedCharts:
+def _of_source(reader: BatchFileReader, request: RenderRequest, position: int) -> UsedCharts:
     source = request.sources[position].source
     subject = f"{source.chart or source.path or '.'} in {source.repo_url}"
     try:
@@ -60,7 +60,7 @@ def _of_source(reader: BatchFileReader, request: ValuesRequest, position: int) -
     return UsedCharts(has_kustomize=tool is SourceType.KUSTOMIZE)
 
 
-def _tool(reader: BatchFileReader, request: ValuesRequest, position: int) -> SourceType | None:
+def _tool(reader: BatchFileReader, request: RenderRequest, position: int) -> SourceType | None:
     dry, _ = dry_source_of(reader, request, request.sources[position])
     # With a hydrator, the status gives the type of the hydrated manifests, not that of what they are made from.
     reported = request.source_types[position] if request.source_types and not request.hydrator else None
@@ -69,7 +69,7 @@ def _tool(reader: BatchFileReader, request: ValuesRequest, position: int) -> Sou
 
 
 def _of_helm_source(reader: BatchFileReader, helm: HelmSource) -> UsedCharts:
-    loaded = chart_of(reader, helm)
+    loaded = chart_of(reader, helm, with_values=False)
     charts = []
     if loaded.version:
         charts = list(_flatten(loaded.version, is_dependency=False))

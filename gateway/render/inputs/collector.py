@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from gateway.errors import InvalidSourceData
-from gateway.render.batch_files import RepoAtCommit
-from gateway.render.inputs.path_reader import PathReader
-from gateway.render.inputs.records import FolderInput, RepoInputs, Role, outermost
+from gateway.render.batch_files import BatchFileReader, RepoAtCommit
+from gateway.render.inputs.paths import FolderInput, InputPaths, enclosing_folders, outermost
+from gateway.render.inputs.records import RepoInputs, Role
 from gateway.sources.git import FolderListing, InSubmodule, ResolvedPath
 
 MAX_LINKED_FOLDER_DEPTH = 8
@@ -23,7 +23,7 @@ class _Paths:
 
 
 class Collector:
-    def __init__(self, reader: PathReader) -> None:
+    def __init__(self, reader: BatchFileReader) -> None:
         self.reader = reader
         self.reasons: list[str] = []
         self.may_change = False
@@ -128,14 +128,11 @@ class Collector:
             ours.folders += theirs.folders
 
     def repositories(self, position_of: Callable[[RepoAtCommit], int], role: Role) -> list[RepoInputs]:
-        return [
-            RepoInputs(
-                tree,
-                position_of(tree),
-                Role.REMOTE_BASE if tree in self.remote_bases else role,
-                outermost(paths.existing),
-                tuple(sorted(paths.whole)),
-                tuple(dict.fromkeys(paths.folders)),
-            )
-            for tree, paths in self._by_tree.items()
-        ]
+        parts = []
+        for tree, paths in self._by_tree.items():
+            is_base, existing = tree in self.remote_bases, outermost(paths.existing)
+            folders = tuple(dict.fromkeys(paths.folders))
+            enclosing = enclosing_folders((*paths.whole, *existing), folders)
+            reads = InputPaths(tree.remote, tree.repo_url, tuple(sorted(paths.whole)), folders, enclosing)
+            parts.append(RepoInputs(tree, position_of(tree), Role.REMOTE_BASE if is_base else role, existing, reads))
+        return parts

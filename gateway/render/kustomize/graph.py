@@ -11,7 +11,7 @@ from typing import NamedTuple
 from gateway.errors import Forbidden, GatewayError, InvalidSourceData, SourceUnavailable
 from gateway.formats.urls import without_credentials
 from gateway.model.application import Source
-from gateway.render.batch_files import RepoAtCommit
+from gateway.render.batch_files import Location, RepoAtCommit
 from gateway.render.inputs.collector import Collector
 from gateway.render.kustomize import references
 from gateway.render.kustomize.components import app_components
@@ -26,14 +26,6 @@ MAX_KUSTOMIZATIONS = 2_000
 MAX_DEPTH = 50
 # A kustomization that does more than list plugin configurations could rewrite the paths in them.
 _LISTING_FIELDS = {"apiversion", "kind", "metadata", "resources", "bases"}
-
-
-class Location(NamedTuple):
-    tree: RepoAtCommit
-    path: str
-
-    def describe(self) -> str:
-        return self.tree.describe(self.path or ".")
 
 
 class Kustomization(NamedTuple):

@@ -9,12 +9,13 @@ import hashlib
 import json
 import posixpath
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from gateway.render.batch_files import RepoAtCommit
-from gateway.render.kustomize.graph import Graph, Location
+from gateway.render.batch_files import Location, RepoAtCommit
+from gateway.render.kustomize.graph import Graph
 from gateway.render.kustomize.references import Reference, Use, replace_in_kustomization, replace_in_plugin
+from gateway.render.manifests.plans import CopiedFile
 from gateway.values.parsing import Values
 
 SOURCE_FOLDER = "repository"
@@ -28,16 +29,10 @@ _MAX_NAME_LENGTH = 255
 _ESCAPED_IN_JSON = re.compile("[/\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\uffff]")
 
 
-class CopiedFile(NamedTuple):
-    location: Location
-    blob: str
-
-
 class ScratchCopy(NamedTuple):
-    """Each path is from the top of the copy."""
+    """All of the copy but the files that come from git as they are. Each path is from the top of the copy."""
 
     root: str  # the folder to build
-    copied: dict[str, CopiedFile]
     written: dict[str, bytes]
     symlinks: dict[str, str]  # their targets
 
@@ -51,14 +46,14 @@ class ScratchCopy(NamedTuple):
             path = posixpath.normpath(posixpath.join(posixpath.dirname(link), self.symlinks[link]) + path[len(link) :])
         return path
 
-    @property
-    def may_show_escaped_names(self) -> bool:
-        """Whether a name was escaped, and a kustomization asks for names of files or folders to be put in objects."""
-        has_escapes = any("%" in path for path in (*self.copied, *self.written, *self.symlinks))
+    def may_show_escaped_names(self, copied: Iterable[str]) -> bool:
+        """Tell whether a name was escaped, and a kustomization puts the names of files or folders into objects."""
+        has_escapes = any("%" in path for path in (*copied, *self.written, *self.symlinks))
         return has_escapes and any(map(_WRITES_NAMES.search, self.written.values()))
 
 
-def lay_out(graph: Graph, edit_root: Callable[[Values], Values]) -> ScratchCopy:
+def lay_out(graph: Graph, edit_root: Callable[[Values], Values]) -> tuple[ScratchCopy, dict[str, CopiedFile]]:
+    """Return the copy, and the files to read into it from git."""
     layout = _Layout(graph)
     written = {layout.place(location): layout.plugins(each).encode() for location, each in graph.configurations.items()}
     for folder, patch in graph.inline_patches:
@@ -69,7 +64,7 @@ def lay_out(graph: Graph, edit_root: Callable[[Values], Values]) -> ScratchCopy:
         written[path] = _json(edit_root(content) if folder == graph.root else content).encode()
     copied = {layout.place(location): CopiedFile(location, blob) for location, blob in graph.files.items()}
     symlinks = {layout.place(location): _plain_path(target) for location, target in graph.symlinks.items()}
-    return ScratchCopy(layout.place(graph.root), copied, written, symlinks)
+    return ScratchCopy(layout.place(graph.root), written, symlinks), copied
 
 
 def with_repository_paths(message: str) -> str:

@@ -1,74 +1,107 @@
-"""Carries out one build: reads its files from git, and renders them in a thread when its app's turn comes."""
+"""Carries plans out: reads each build's files from git, renders them when its app's turn comes, and caches that."""
 
 import asyncio
 from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from functools import partial
 
-from cachetools import TTLCache
+from cachetools import LRUCache, TTLCache
 
 from gateway.errors import GatewayError, InvalidSourceData
-from gateway.formats.yaml import read_documents
-from gateway.render.directory.files import parse_manifest_file
-from gateway.render.kustomize.graph import Location
-from gateway.render.kustomize.program import INSTALL_ADVICE, Kustomize
-from gateway.render.kustomize.scratch_copy import with_repository_paths
-from gateway.render.kustomize.written_values import can_copy_values, written_values
-from gateway.render.manifests.objects import manifests_of, secrets_in
-from gateway.render.manifests.plans import Build
+from gateway.render.batch_files import Location
+from gateway.render.manifests.plans import Build, Plans
 from gateway.render.manifests.records import Manifests
-from gateway.render.manifests.slots import RenderSlots
-from gateway.render.source_types import SourceType
+from gateway.render.renderers import Renderers
 from gateway.runtime.budget import Budget, OverBudget, TimedOut
-from gateway.sources.git import File, GitStore, Remote
+from gateway.runtime.cache import MISS, BatchCache
+from gateway.runtime.results import by_group, map_each
+from gateway.runtime.yielding import in_chunks
+from gateway.sources.git import File, Remote
 from gateway.sources.git.records import NotReadYet
+from gateway.sources.git.store import GitStore
 from gateway.values.masking import Masker
 
 MAX_INPUT_BYTES = 32 << 20  # of one build
 RETRY_SECONDS = 120  # after a time-out, so that one endless build does not keep the others waiting
 _FILES_PER_READ = 500
+_BUILDS_PREFETCHED = 32
 _MAX_PREFETCHED_FILES = 50  # of one build
+_ENTRY_BYTES = 900
+
+_Built = dict[Build, Manifests | GatewayError]
+
+
+def _size(result: Manifests | GatewayError) -> int:
+    return _ENTRY_BYTES + (result.size if isinstance(result, Manifests) else 0)
 
 
 class Builder:
-    def __init__(self, git: GitStore, masker: Masker, kustomize: Kustomize | None, slots: RenderSlots) -> None:
-        self._git, self._masker, self._kustomize, self._slots = git, masker, kustomize, slots
+    def __init__(self, git: GitStore, masker: Masker, renderers: Renderers, max_memory_bytes: int) -> None:
+        self._git, self._masker, self._renderers = git, masker, renderers
         self._timed_out: TTLCache[bytes, TimedOut] = TTLCache(1_000, RETRY_SECONDS)  # by digest
+        self._results: BatchCache[Build, Manifests] = BatchCache(
+            self._build_each, LRUCache(max_memory_bytes, _size), stops_unwanted_work=True
+        )
 
-    async def build(self, build: Build) -> Manifests | GatewayError:
+    async def close(self) -> None:
+        await self._results.close()
+
+    async def render(self, planned: Sequence[Plans | GatewayError]) -> list[Manifests | GatewayError | None]:
+        """Render each app's plans. The result is None for an app that has none."""
+        builds = dict.fromkeys(build for plans in planned if isinstance(plans, Plans) for build in plans.builds)
+        built = await self._build_in_turn(list(builds))
+        return await map_each(planned, partial(_combine, built))
+
+    async def _build_in_turn(self, builds: list[Build]) -> _Built:
+        """Ask for a few builds at a time, so that a large query takes turns with a later small one."""
+        built: _Built = {}
+
+        async def ask(waiting: Iterator[Build]) -> None:
+            for build in waiting:
+                (built[build],) = await self._results.get_many([build])
+
+        async for chunk in in_chunks(builds, _BUILDS_PREFETCHED):
+            await self._prefetch([build for build in chunk if self._results.peek(build) is MISS])
+            waiting = iter(chunk)
+            # One more than the renderers, so that the next build's files are read while those run.
+            await asyncio.gather(*(ask(waiting) for _ in range(self._renderers.slots.concurrency + 1)))
+        return built
+
+    async def _prefetch(self, builds: list[Build]) -> None:
+        """Bring the files of many small builds into git's cache with one read, which is far quicker than one each."""
+        small = [build for build in builds if len(build.files) <= _MAX_PREFETCHED_FILES]
+        locations = [file.location for build in small for file in build.files.values()]
+        await by_group(self._git.read_some_files, [(tree.remote, (tree.commit, path)) for tree, path in locations])
+
+    async def _build_each(self, builds: list[Build]) -> list[Manifests | GatewayError]:
+        return [await self._build(build) for build in builds]
+
+    async def _build(self, build: Build) -> Manifests | GatewayError:
         if failure := self._timed_out.get(build.digest):
             return failure
         contents = await self._read_files(build)
-        result = await self._slots.run(build.app, partial(self._render_in_thread, build, contents))
+        result = await self._renderers.slots.run(build.app, partial(self._render_in_thread, build, contents))
         if isinstance(result, TimedOut):
             self._timed_out[build.digest] = result
         return result
 
-    async def prefetch(self, builds: list[Build]) -> None:
-        """Bring the files of many small builds into git's cache with one read, which is far quicker than one each."""
-        wanted: defaultdict[Remote, list[tuple[str, str]]] = defaultdict(list)
-        for build in builds:
-            if len(build.copy.copied) <= _MAX_PREFETCHED_FILES:
-                for (tree, path), _ in build.copy.copied.values():
-                    wanted[tree.remote].append((tree.commit, path))
-        await asyncio.gather(*(self._git.read_some_files(remote, files) for remote, files in wanted.items()))
-
     async def _read_files(self, build: Build) -> dict[str, bytes]:
         """Read a few megabytes at a time, so that a build over the limit is refused before the rest is read."""
         unread: defaultdict[Remote, list[tuple[str, Location]]] = defaultdict(list)
-        for path, (location, _) in build.copy.copied.items():
-            unread[location.tree.remote].append((path, location))
-        contents = dict.fromkeys(build.copy.copied, b"")  # A directory's files keep their order.
-        size = sum(map(len, build.copy.written.values()))
+        for name, (location, _) in build.files.items():
+            unread[location.tree.remote].append((name, location))
+        contents = dict.fromkeys(build.files, b"")  # The files keep their order.
+        size = build.size
         for remote, pending in unread.items():
             while pending:
                 some, pending = pending[:_FILES_PER_READ], pending[_FILES_PER_READ:]
                 files = await self._git.read_some_files(remote, [(each.tree.commit, each.path) for _, each in some])
-                for (path, location), file in zip(some, files, strict=True):
+                for (name, location), file in zip(some, files, strict=True):
                     if isinstance(file, File):
-                        contents[path] = file.content
+                        contents[name] = file.content
                         size += len(file.content)
                     elif isinstance(file, NotReadYet):
-                        pending.append((path, location))
+                        pending.append((name, location))
                     else:
                         raise file or InvalidSourceData(f"there is no file {location.describe()}")
                 if size > MAX_INPUT_BYTES:
@@ -77,8 +110,9 @@ class Builder:
 
     async def _render_in_thread(self, build: Build, contents: dict[str, bytes]) -> Manifests | GatewayError:
         budget = Budget()
+        render = partial(build.job.render, contents, self._renderers, self._masker, budget)
         try:
-            return await budget.run_in_thread(partial(self._render, build, contents, budget), self._slots.threads)
+            return await budget.run_in_thread(render, self._renderers.slots.threads)
         except OverBudget as over:
             return over.error
         except GatewayError as error:
@@ -87,20 +121,28 @@ class Builder:
         except RecursionError:
             return InvalidSourceData("an object is nested too deeply")
 
-    def _render(self, build: Build, contents: dict[str, bytes], budget: Budget) -> Manifests:
-        if build.tool is SourceType.DIRECTORY:
-            parsed = (parse_manifest_file(content, name, budget) for name, content in contents.items())
-            return manifests_of([each for documents in parsed for each in documents], self._masker, budget)
-        if self._kustomize is None:
-            return Manifests(reasons=(f"the gateway cannot render Kustomize: {INSTALL_ADVICE}",))
-        copy = build.copy
-        files = contents | copy.written
-        try:
-            output = self._kustomize.build(copy.root, files, copy.symlinks, build.flags, budget)
-        except InvalidSourceData as error:
-            secrets = secrets_in(written_values(copy, contents, budget), self._masker, budget)
-            raise InvalidSourceData(secrets.mask(with_repository_paths(str(error)))) from None
-        given = written_values(copy, contents, budget) if can_copy_values(files.values()) else None
-        budget.start_over()  # The output has the same values again.
-        documents = [each.value for each in read_documents(output, "kustomize's output", budget)]
-        return manifests_of(documents, self._masker, budget, given)
+
+def _combine(built: _Built, plans: Plans) -> Manifests | None:
+    """Join the results of an app's sources, or raise the error of one."""
+    if not plans.sources:
+        return None
+    parts: list[Manifests] = []
+    reasons: list[str] = []
+    for plan in plans.sources:
+        reasons += plan.reasons
+        result = built[plan.build] if plan.build else Manifests()
+        if isinstance(result, InvalidSourceData) and plan.reasons:
+            # The failure may be due to what was left out, such as a patch whose target is in a remote base.
+            reasons.append(f"the rest of {plan.subject} is not rendered: {result}")
+        elif isinstance(result, GatewayError):
+            raise type(result)(f"{plan.subject}: {result}")
+        else:
+            parts.append(result)
+            reasons += result.reasons
+    return Manifests(
+        objects=tuple(item for part in parts for item in part.objects),
+        unmasked=tuple(item for part in parts for item in part.unmasked),
+        images=tuple(sorted({image for part in parts for image in part.images})),
+        reasons=tuple(dict.fromkeys(reasons)),
+        remote_bases=tuple(base for plan in plans.sources for base in plan.remote_bases),
+    )

@@ -12,7 +12,7 @@ from typing import Generic, NamedTuple, Self, TypeVar, cast
 from cachetools import LRUCache, TTLCache
 
 from gateway.errors import Forbidden, InvalidSourceData, SourceUnavailable
-from gateway.formats.semver import highest_version, is_exact_version, is_version
+from gateway.formats.semver import highest_version, is_version
 from gateway.model.installation import Installation, RepoSecret
 from gateway.sources.charts.archives import ChartArchive, unpack
 from gateway.sources.charts.helm_repository import (
@@ -23,6 +23,7 @@ from gateway.sources.charts.helm_repository import (
     read_mirrored_archive,
 )
 from gateway.sources.charts.index import IndexEntry
+from gateway.sources.charts.records import DEFAULT_CHART_MEMORY_BYTES, ChartRequest, Package
 from gateway.sources.charts.registry import DIGEST, TAG, Artifact, Registry
 from gateway.sources.charts.repositories import OCI_SCHEME, ChartRepositories, ChartRepository, parse_chart_address
 from gateway.sources.charts.steps import Steps
@@ -32,29 +33,11 @@ from gateway.sources.git.progress import Progress
 
 T = TypeVar("T")
 
-DEFAULT_CHART_MEMORY_BYTES = 64 << 20
 _ENTRY_BYTES = 1_000
 _TAG_BYTES = 80
 _MAX_LOCATIONS = 10_000
 _AUTHORIZATION_SECONDS = 300  # A token that expires sooner is refused, and then renewed.
 _REGISTRY_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)*", re.ASCII)
-
-
-class ChartRequest(NamedTuple):
-    repository: ChartRepository
-    chart: str | None  # None for an oci:// source, whose URL names the artifact
-    version: str  # a version or a range; for an oci:// source, also a tag or a digest
-
-    @property
-    def is_fixed(self) -> bool:
-        """Tell whether the request means the same archive tomorrow. To a Helm repository, `1.2` is a range."""
-        return bool(DIGEST.fullmatch(self.version)) or (self.chart is not None and is_exact_version(self.version))
-
-
-class Package(NamedTuple):
-    version: str  # what the request resolved to; for an oci:// source, a digest
-    archive: ChartArchive
-    has_stale_digest: bool  # the index describes other content, so even an exact version may be replaced unannounced
 
 
 class _Location(NamedTuple):

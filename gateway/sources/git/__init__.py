@@ -12,7 +12,6 @@ from gateway.sources.git.ranges.records import (
 from gateway.sources.git.records import Commit, File, FolderListing, Head, InSubmodule, ResolvedPath, Symlink
 from gateway.sources.git.remotes import Remote
 from gateway.sources.git.repositories import CommitGone
-from gateway.sources.git.store import GitStore
 
 __all__ = [
     "DEFAULT_ALLOW",
@@ -25,7 +24,6 @@ __all__ = [
     "FileChange",
     "FolderListing",
     "GitOptions",
-    "GitStore",
     "Head",
     "InSubmodule",
     "RangeCommit",

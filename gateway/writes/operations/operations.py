@@ -9,13 +9,13 @@ from urllib.parse import unquote
 import msgspec
 
 from gateway.errors import Conflict, Forbidden, GatewayError, InvalidSourceData, NotFound, SourceUnavailable
+from gateway.joins.revisions import RevisionResolver
 from gateway.model.installation import Installation, key_prefix
 from gateway.runtime.retry import backoff
 from gateway.sources.kubernetes.connection import Connection, Reply
 from gateway.writes.operations import settings
 from gateway.writes.operations.application import Application, Json
 from gateway.writes.operations.projects import check_project
-from gateway.writes.operations.revisions import RevisionResolver
 from gateway.writes.operations.sync_requests import (
     check_revision,
     is_off_target,

@@ -8,8 +8,11 @@ from dataclasses import replace
 import pytest
 
 from gateway.errors import InvalidSourceData
-from gateway.render.helm import ValuesReader, request_for
-from gateway.sources.git import GitOptions, GitStore
+from gateway.render.reader import RenderReader
+from gateway.render.request import request_for
+from gateway.render.state import AppState
+from gateway.sources.git import GitOptions
+from gateway.sources.git.store import GitStore
 from gateway.values.masking import Masker
 from tests.lab import fleet, tools
 from tests.lab.argocd import APPLICATIONS
@@ -52,9 +55,9 @@ def rendered_by(argocd, name):
 
 async def read_by_gateway(apps):
     async with GitStore(GitOptions(allow=(GitDaemon.ALLOW,))) as git:
-        reader = ValuesReader(git, Masker(secret_keys=()))
+        reader = RenderReader(git, Masker(secret_keys=()))
         installation = replace(FILES, argocd_version=tools.ARGOCD_VERSION)
-        return await reader.helm_values.get_many(request_for(one, installation) for one in apps)
+        return await reader.helm_values.get_many(request_for(AppState.compared(one), installation) for one in apps)
 
 
 @pytest.fixture(scope="module")

@@ -11,9 +11,12 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from gateway.errors import InvalidSourceData
-from gateway.render.helm import ValuesReader, request_for
 from gateway.render.helm.parameters import Assignment
-from gateway.sources.git import GitOptions, GitStore
+from gateway.render.reader import RenderReader
+from gateway.render.request import request_for
+from gateway.render.state import AppState
+from gateway.sources.git import GitOptions
+from gateway.sources.git.store import GitStore
 from gateway.values.masking import Masker
 from tests.lab import tools
 from tests.lab.git import Repository
@@ -66,10 +69,12 @@ def by_helm(version, folder, files, name, text):
 async def by_gateway(version, folder, files, name, text):
     repository = Repository(folder)
     helm = {"valueFiles": ["1.yaml", "2.yaml"], "parameters": [{"name": name, "value": text}]}
-    request = request_for(app({"repoURL": URL, "path": ".", "helm": helm}, repository.commit("Add", files)), FILES)
+    request = request_for(
+        AppState.compared(app({"repoURL": URL, "path": ".", "helm": helm}, repository.commit("Add", files))), FILES
+    )
     async with GitStore(GitOptions(mirrors={URL: folder})) as git:
         try:
-            return (await ValuesReader(git, Masker(), helm_version=version).helm_values.get(request)).values
+            return (await RenderReader(git, Masker(), helm_version=version).helm_values.get(request)).values
         except InvalidSourceData:
             return None
 

@@ -2,10 +2,11 @@
 
 import pytest
 
-from gateway.render.helm import ValuesReader, request_for
-from gateway.render.inputs.request import AppState, render_request_for
 from gateway.render.reader import RenderReader
-from gateway.sources.git import GitOptions, GitStore
+from gateway.render.request import request_for
+from gateway.render.state import AppState
+from gateway.sources.git import GitOptions
+from gateway.sources.git.store import GitStore
 from gateway.values.masking import Masker
 from tests.lab.git import Repository
 from tests.render.helm.building import FILES, app, chart, packed, subchart
@@ -20,9 +21,9 @@ async def read(tmp_path):
 
     async def read(files):
         one = app({"repoURL": URL, "path": "app"}, repository.commit("Add", files))
-        values = only(await ValuesReader(git, Masker()).get_helm_values([request_for(one, FILES)]))
-        used = only(await ValuesReader(git, Masker()).get_charts([request_for(one, FILES)]))
-        inputs = only(await RenderReader(git, Masker(), None).get_inputs([render_request_for(AppState(one), FILES)]))
+        values = only(await RenderReader(git, Masker()).get_helm_values([request_for(AppState.compared(one), FILES)]))
+        used = only(await RenderReader(git, Masker()).get_charts([request_for(AppState.compared(one), FILES)]))
+        inputs = only(await RenderReader(git, Masker()).get_inputs([request_for(AppState.compared(one), FILES)]))
         return values, [(each.name, each.version) for each in used.charts], inputs
 
     async with GitStore(GitOptions(mirrors={URL: repository.folder})) as git:

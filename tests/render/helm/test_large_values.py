@@ -7,10 +7,13 @@ import yaml
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from gateway.render.helm import ValuesReader, request_for
 from gateway.render.helm.trees import PackedTrees
+from gateway.render.reader import RenderReader
+from gateway.render.request import request_for
+from gateway.render.state import AppState
 from gateway.runtime.cache import MISS
-from gateway.sources.git import GitOptions, GitStore, objects
+from gateway.sources.git import GitOptions, objects
+from gateway.sources.git.store import GitStore
 from gateway.values.masking import Masker
 from gateway.values.parsing import parse_values
 from gateway.values.paths import nested_value_at
@@ -126,7 +129,7 @@ async def git(tmp_path):
 
 
 def request(commit, *value_files):
-    return request_for(app(helm_source(*value_files), commit), FILES)
+    return request_for(AppState.compared(app(helm_source(*value_files), commit)), FILES)
 
 
 @pytest.mark.parametrize("at_once", [1, 2, 3, 100])
@@ -134,7 +137,7 @@ async def test_large_files_are_read_a_few_at_a_time(git, monkeypatch, at_once):
     monkeypatch.setattr(objects, "_LARGE_BYTES_AT_ONCE", at_once * (len(PADDING) + 20))
     files = {f"chart/{part}/{n}.yaml": f"{part}: {n}\n{PADDING}" for part in "ab" for n in range(4)}
     commit = git.source.commit("Add", chart("app", at="chart/") | files)
-    reader = ValuesReader(git, MASKER)
+    reader = RenderReader(git, MASKER)
     found = await reader.helm_values.get_many(request(commit, f"a/{n}.yaml", f"b/{n}.yaml") for n in range(4))
     assert [(each.values["a"], each.values["b"]) for each in found] == [(n, n) for n in range(4)]
     assert all(each.size < len(PADDING) for each in found)
@@ -154,7 +157,9 @@ async def test_a_caller_that_needs_every_file_gets_them_all(git, monkeypatch):
 async def test_many_apps_that_share_a_large_file_share_one_copy(git, memory):
     commit = git.source.commit("Add", chart("app", at="chart/") | {"chart/all.yaml": PADDING})
     apps = (app(helm_source("all.yaml"), commit, name=f"web-{n}") for n in range(12))
-    found = await ValuesReader(git, MASKER, memory).helm_values.get_many(request_for(each, FILES) for each in apps)
+    found = await RenderReader(git, MASKER, memory).helm_values.get_many(
+        request_for(AppState.compared(each), FILES) for each in apps
+    )
     assert found[-2].values["padding"] is found[-1].values["padding"]
 
 
@@ -165,7 +170,7 @@ async def test_a_chart_is_held_once_whatever_the_commit(git, helm_version, is_ar
     files = chart("app", defaults, at="chart/")
     if is_archive:
         files = chart("app", at="chart/") | {"chart/charts/sub.tgz": packed("sub", chart("sub", defaults))}
-    reader = ValuesReader(git, MASKER, helm_version=helm_version)
+    reader = RenderReader(git, MASKER, helm_version=helm_version)
     commits = [git.source.commit("Change", files | {"notes": str(n)}) for n in range(3)]
     found = [
         *await reader.helm_values.get_many(map(request, commits[:2])),
@@ -180,8 +185,10 @@ async def test_a_chart_is_held_once_whatever_the_commit(git, helm_version, is_ar
 
 async def test_files_that_a_few_apps_share_stay_packed(git):
     commit = git.source.commit("Add", chart("app", at="chart/") | {"chart/all.yaml": PADDING})
-    apps = [request_for(app(helm_source("all.yaml"), commit, name=f"web-{n}"), FILES) for n in range(3)]
-    reader = ValuesReader(git, MASKER)
+    apps = [
+        request_for(AppState.compared(app(helm_source("all.yaml"), commit, name=f"web-{n}")), FILES) for n in range(3)
+    ]
+    reader = RenderReader(git, MASKER)
     for found in (await reader.get_helm_values(apps), await reader.get_declarations(apps)):
         assert all(each.size < len(PADDING) for each in found)
 
@@ -191,7 +198,7 @@ async def test_an_alias_in_a_chart_too_large_for_the_cache_stays_masked(git):
     defaults = f"{PADDING}sub: {{password: &secret hunter2}}\nother: *secret\n"
     files = chart("app", defaults, at="chart/") | {"chart/own.yaml": "sub: {size: 2}\n"}
     commits = [git.source.commit("Change", files | subchart("sub", f"size: {n}\n", at="chart/")) for n in range(2)]
-    reader = ValuesReader(git, MASKER, max_memory_bytes=1_000, helm_version=4)
+    reader = RenderReader(git, MASKER, max_memory_bytes=1_000, helm_version=4)
     found = await reader.get_helm_values([request(commit, "own.yaml") for commit in commits])
     assert [each.values["other"] for each in found] == ["***", "***"]
 

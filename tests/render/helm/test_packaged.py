@@ -8,14 +8,18 @@ import pytest
 from msgspec.structs import replace
 
 from gateway.errors import BadUserInput
+from gateway.joins.revisions import RevisionResolver
 from gateway.model.installation import Installation, Project, RepoSecret
 from gateway.render.batch_files import BatchFileReader
-from gateway.render.helm import ValuesReader, packages, request_for
+from gateway.render.helm import packages
 from gateway.render.helm.results import ChartVersion
-from gateway.sources.charts import ChartStore
-from gateway.sources.git import GitOptions, GitStore, objects
+from gateway.render.reader import RenderReader
+from gateway.render.request import request_for
+from gateway.render.state import AppState
+from gateway.sources.charts.store import ChartStore
+from gateway.sources.git import GitOptions, objects
+from gateway.sources.git.store import GitStore
 from gateway.values.masking import Masker
-from gateway.writes.operations.revisions import RevisionResolver
 from tests.lab.charts import BASIC, PASSWORD, USER, chart_host
 from tests.lab.git import Repository
 from tests.lab.processes import LOOPBACK, wait_for
@@ -48,7 +52,7 @@ def repository(tmp_path):
 async def reader(repository):
     options = GitOptions(allow=ALLOW, mirrors={URL: repository.folder})
     async with GitStore(options) as git, ChartStore(options) as charts:
-        yield ValuesReader(git, Masker(), charts=charts)
+        yield RenderReader(git, Masker(), charts=charts)
 
 
 @pytest.fixture
@@ -127,7 +131,7 @@ def test_an_outage_is_not_a_lasting_answer(gateway, host, repository, monkeypatc
         host.required["*"] = BASIC
         assert [f"{host.url} answered HTTP 401" in node["helmValues"]["reason"] for node in nodes(client)] == [True] * 2
         host.required.clear()
-        client.loop.call_soon_threadsafe(client.gateway.services.external.charts._steps._failures.clear)
+        client.loop.call_soon_threadsafe(client.gateway.readers.charts._steps._failures.clear)
         wait_for("complete values", lambda: all(node["helmValues"]["complete"] for node in nodes(client)), 20)
 
 
@@ -146,7 +150,9 @@ def test_a_silent_host_and_a_bad_archive_cost_only_their_own_apps(gateway, host)
 
 async def test_the_lock_decides_and_the_versions_are_kept(reader, host, repository):
     locked, outdated = (app(*umbrella(repository, host.url, "^1.0.0", version)) for version in ("1.1.0", "0.9.0"))
-    values, refused = await reader.get_helm_values([request_for(locked, FILES), request_for(outdated, FILES)])
+    values, refused = await reader.get_helm_values(
+        [request_for(AppState.compared(locked), FILES), request_for(AppState.compared(outdated), FILES)]
+    )
     assert (values.lifetime, values.origin(("site", "tag"))) == (None, "charts/web-1.1.0.tgz/values.yaml")
     assert values.chart == ChartVersion("app", "1.0.0", dependencies=(ChartVersion("web", "1.1.0", host.url, "site"),))
     assert "lock file does not match Chart.yaml" in refused.reason
@@ -161,11 +167,11 @@ async def test_apps_that_share_a_chart_in_git_do_not_share_its_dependencies(read
         repo_secrets=(RepoSecret("charts", host.url, project="own", username=USER, password=PASSWORD),),
     )
     pinned = umbrella(repository, host.url, "1.0.0")
-    requests = [request_for(app(*pinned, project=name), installation) for name in rules]
+    requests = [request_for(AppState.compared(app(*pinned, project=name)), installation) for name in rules]
     own, others, narrow = await reader.get_helm_values(requests)
     assert (own.reason, "HTTP 401" in others.reason, "sourceRepos" in narrow.reason) == (None, True, True)
     stray = replace(app(*pinned, project="own"), namespace="team")
-    (unmanaged,) = await reader.get_helm_values([request_for(stray, installation.for_object(stray))])
+    (unmanaged,) = await reader.get_helm_values([request_for(AppState.compared(stray), installation.for_object(stray))])
     assert "withheld" in unmanaged.reason
 
 
@@ -177,7 +183,7 @@ async def test_an_artifact_is_read_at_its_path_and_may_be_no_chart(reader, host)
         "test", in_cluster=False, repo_secrets=(RepoSecret("", url, insecure_oci_force_http=True),)
     )
     apps = [app({"repoURL": url, "path": path}, digest) for path in ("charts/web", "plain")]
-    values, plain = await reader.get_helm_values([request_for(each, plain_http) for each in apps])
+    values, plain = await reader.get_helm_values([request_for(AppState.compared(each), plain_http) for each in apps])
     assert (values.values, values.complete, plain) == ({"a": 1}, True, None)
 
 
@@ -208,12 +214,12 @@ async def test_large_files_do_not_pile_up_while_a_dependency_waits(reader, host,
     commit = repository.commit("Add", {f"{n}.yaml": f"{padding}number: {n}\n" for n in range(20)})
     held, fetch = [], BatchFileReader._fetch
 
-    async def counting(self, yielder):
-        await fetch(self, yielder)
+    async def counting(self):
+        await fetch(self)
         held.append(sum(path[0].isdigit() for _, path in self._files))
 
     monkeypatch.setattr(BatchFileReader, "_fetch", counting)
     apps = [app(source | {"helm": {"valueFiles": [f"{n}.yaml"]}}, commit) for n in range(20)]
-    found = await reader.get_helm_values([request_for(each, FILES) for each in apps])
+    found = await reader.get_helm_values([request_for(AppState.compared(each), FILES) for each in apps])
     assert [(each.values["number"], each.complete) for each in found] == [(n, True) for n in range(20)]
     assert max(held) <= 10

@@ -7,9 +7,12 @@ import pytest
 
 from gateway.model.application_decoding import decode_application
 from gateway.model.installation import Installation, decode_project, decode_secret
-from gateway.render.helm import ValuesReader, request_for
-from gateway.sources.charts import ChartStore
-from gateway.sources.git import GitOptions, GitStore
+from gateway.render.reader import RenderReader
+from gateway.render.request import request_for
+from gateway.render.state import AppState
+from gateway.sources.charts.store import ChartStore
+from gateway.sources.git import GitOptions
+from gateway.sources.git.store import GitStore
 from gateway.values.masking import Masker
 from tests.lab import fleet, tools
 from tests.lab.argocd import APPLICATIONS
@@ -123,8 +126,8 @@ async def read_by_gateway(documents, project, secrets):
     options = GitOptions(allow=(GitDaemon.ALLOW, f"https://{LOOPBACK}:*", f"oci://{LOOPBACK}:*"), silence_seconds=20)
     apps = [decode_application(json.dumps(document).encode(), "test") for document in documents]
     async with GitStore(options) as git, ChartStore(options) as charts:
-        reader = ValuesReader(git, Masker(secret_keys=()), charts=charts)
-        return await reader.get_helm_values([request_for(app, installation) for app in apps])
+        reader = RenderReader(git, Masker(secret_keys=()), charts=charts)
+        return await reader.get_helm_values([request_for(AppState.compared(app), installation) for app in apps])
 
 
 @pytest.fixture(scope="module")

@@ -6,9 +6,13 @@ import pytest
 
 from gateway.errors import Forbidden, InvalidSourceData, SourceUnavailable
 from gateway.model.installation import Cluster, Installation, Project
-from gateway.render.helm import ValuesReader, request_for, value_changes
+from gateway.render.helm.results import value_changes
+from gateway.render.reader import RenderReader
+from gateway.render.request import request_for
+from gateway.render.state import AppState
 from gateway.runtime.cache import MISS
-from gateway.sources.git import GitOptions, GitStore
+from gateway.sources.git import GitOptions
+from gateway.sources.git.store import GitStore
 from gateway.values.diff import ValueChange
 from gateway.values.masking import MASK, Masker
 from gateway.values.paths import parse_path
@@ -43,14 +47,14 @@ async def git(repository, old_repository):
 
 @pytest.fixture
 def reader(git):
-    return ValuesReader(git, Masker())
+    return RenderReader(git, Masker())
 
 
 @pytest.fixture
 def values_of(reader, repository):
     async def read(files, **helm):
         commit = repository.commit("Change", CHART | files)
-        return await reader.helm_values.get(request_for(app(source(**helm), commit), FILES))
+        return await reader.helm_values.get(request_for(AppState.compared(app(source(**helm), commit)), FILES))
 
     return read
 
@@ -69,7 +73,7 @@ async def test_a_declaration_is_the_first_file_that_helm_reads(reader, repositor
     files = {"env/a.yaml": f"token: x\ncd: {{automated: {text}}}", "app/b.yaml": "b: ["}
     commit = repository.commit("Add", CHART | files)
     listed = source(valueFiles=["gone.yaml", "../env/*.yaml", "b.yaml"], ignoreMissingValueFiles=True)
-    found = await reader.declarations.get(request_for(app(listed, commit), FILES))
+    found = await reader.declarations.get(request_for(AppState.compared(app(listed, commit)), FILES))
     assert (found.repo_url, found.path, found.revision) == (URL, "env/a.yaml", commit)
     assert found.automated is automated
     assert found.values["token"] == MASK
@@ -84,9 +88,12 @@ async def test_none_when_there_is_nothing_to_tell(reader, repository):
         app(source() | {"path": "both"}, commit),
         app(source() | {"directory": {"recurse": True}}, commit),
     ]
-    requests = [request_for(one, FILES) for one in apps]
+    requests = [request_for(AppState.compared(one), FILES) for one in apps]
     assert await reader.helm_values.get_many(requests) == [None] * 4
-    assert await reader.declarations.get_many([*requests, request_for(app(source(), commit), FILES)]) == [None] * 5
+    assert (
+        await reader.declarations.get_many([*requests, request_for(AppState.compared(app(source(), commit)), FILES)])
+        == [None] * 5
+    )
 
 
 async def test_a_chart_version_is_never_looked_up_as_a_commit(reader, repository):
@@ -94,7 +101,7 @@ async def test_a_chart_version_is_never_looked_up_as_a_commit(reader, repository
     sources = from_chart_repository("$cfg/prod/web.yaml")
     history = [{"id": 4, "source": {"repoURL": ""}, "revisions": [commit, "2.1.0"], "sources": sources}]
     web = app(sources, [], history=history)
-    request = request_for(web, FILES, web.deploys[0])
+    request = request_for(AppState.deployed(web, web.deploys[0]), FILES)
     declaration, values = await reader.declarations.get(request), await reader.helm_values.get(request)
     assert (declaration.repo_url, declaration.path, declaration.revision) == (URL, "prod/web.yaml", commit)
     assert (values.values, values.complete) == ({"replicas": 3}, False)
@@ -107,7 +114,10 @@ async def test_each_revision_is_read_with_the_source_stored_beside_it(reader, re
     history = [{"id": 7, "revision": old, "source": source(OLD_URL, valueFiles=["old.yaml"])}]
     edited = {"source": source(valueFiles=["not-yet-compared.yaml"])}
     moved = app(source(valueFiles=["new.yaml"]), new, spec=edited, history=history)
-    requests = [request_for(moved, FILES, moved.deploys[0]), request_for(moved, FILES)]
+    requests = [
+        request_for(AppState.deployed(moved, moved.deploys[0]), FILES),
+        request_for(AppState.compared(moved), FILES),
+    ]
     assert [(d.repo_url, d.revision) for d in await reader.declarations.get_many(requests)] == [
         (OLD_URL, old),
         (URL, new),
@@ -130,7 +140,10 @@ async def test_a_hydrated_commit_leads_to_its_dry_commit(reader, repository, fla
         history=[{"revision": hydrated[0], "source": deployed}],
         sourceHydrator={"lastSuccessfulOperation": {"drySHA": dry[1], "hydratedSHA": hydrated[1]}},
     )
-    requests = [request_for(shop, FILES, shop.deploys[0]), request_for(shop, FILES)]
+    requests = [
+        request_for(AppState.deployed(shop, shop.deploys[0]), FILES),
+        request_for(AppState.compared(shop), FILES),
+    ]
     assert [found.revision for found in await reader.declarations.get_many(requests)] == dry
     found = await reader.helm_values.get_many(requests)
     assert [(one.values["replicas"], one.complete) for one in found] == [(2, complete), (3, True)]
@@ -202,7 +215,8 @@ async def test_changes_need_the_unread_chart_to_be_the_same(reader, repository):
     one, two = (repository.commit("Change", {"v.yaml": f"a: {number}"}) for number in (1, 2))
     pins = ([one, "1.0.0"], [two, "1.0.0"], [two, "1.1.0"])
     first, second, upgraded = await reader.helm_values.get_many(
-        request_for(app(from_chart_repository("$cfg/v.yaml"), revisions), FILES) for revisions in pins
+        request_for(AppState.compared(app(from_chart_repository("$cfg/v.yaml"), revisions)), FILES)
+        for revisions in pins
     )
     assert value_changes(first, second) == [ValueChange("a", 1, 2)]
     with pytest.raises(SourceUnavailable, match="chart web"):
@@ -281,7 +295,7 @@ async def test_one_apps_failure_costs_only_that_app(reader, repository):
         source(valueFiles=["no.yaml"]),
         source(valueFiles=["big.yaml"]),
     ]
-    requests = [request_for(app(one, commit), FILES) for one in sources]
+    requests = [request_for(AppState.compared(app(one, commit)), FILES) for one in sources]
     down, broken, fine = await reader.helm_values.get_many(requests)
     assert (type(down), type(broken), fine.values["k4999"]) == (SourceUnavailable, InvalidSourceData, 1)
     assert reader.helm_values.peek(requests[0]) is MISS
@@ -291,22 +305,25 @@ async def test_an_answer_lasts_as_long_as_the_project_rules_that_allowed_it(read
     served = git_daemon.repository("helm-restricted")
     shop = app(source(served.url), served.commit("Add", CHART), project="shop")
     allowed = Installation("test", projects={"shop": Project("argocd", "shop", (served.url,))})
-    found = await reader.helm_values.get(request_for(shop, allowed))
+    found = await reader.helm_values.get(request_for(AppState.compared(shop), allowed))
     unrelated = replace(
         allowed,
         projects={**allowed.projects, "other": Project("argocd", "other")},
         clusters=(Cluster("c", "c", "https://c.example.test", "", {}, {}),),
     )
-    assert reader.helm_values.peek(request_for(shop, unrelated)) is found
+    assert reader.helm_values.peek(request_for(AppState.compared(shop), unrelated)) is found
     for projects in ({"shop": Project("argocd", "shop", (OLD_URL,))}, {}):
         with pytest.raises(Forbidden):
-            await reader.helm_values.get(request_for(shop, replace(allowed, projects=projects)))
+            await reader.helm_values.get(request_for(AppState.compared(shop), replace(allowed, projects=projects)))
 
 
 def fleet_requests(repository, count):
     members = fleet.members(count, orgs=3)
     commit = repository.commit("Release", fleet.CHART | fleet.values_files(members, count))
-    return [request_for(app(fleet.source(URL, m.values_file), commit, m.application), FILES) for m in members]
+    return [
+        request_for(AppState.compared(app(fleet.source(URL, m.values_file), commit, m.application)), FILES)
+        for m in members
+    ]
 
 
 async def test_git_work_does_not_grow_with_the_number_of_apps(reader, repository):
@@ -332,7 +349,7 @@ async def test_git_work_does_not_grow_with_the_number_of_commits(reader, reposit
 
 
 async def test_a_batch_larger_than_the_cache_is_answered_in_full(git, repository):
-    small = ValuesReader(git, Masker(), max_memory_bytes=40_000)
+    small = RenderReader(git, Masker(), max_memory_bytes=40_000)
     requests = fleet_requests(repository, 60)
     values, declarations = await asyncio.gather(
         small.helm_values.get_many(requests), small.declarations.get_many(requests)
@@ -346,7 +363,7 @@ async def test_apps_share_the_defaults_they_leave_alone(reader, repository):
     commit = repository.commit("Add", CHART)
     changes = ("replicas=2", "image.tag=x", "replicas=3")
     one, two, three = await reader.helm_values.get_many(
-        request_for(app(source(parameters=parameters(change)), commit), FILES) for change in changes
+        request_for(AppState.compared(app(source(parameters=parameters(change)), commit)), FILES) for change in changes
     )
     assert one.values["image"] is three.values["image"]
     assert one.values["db"] is two.values["db"]

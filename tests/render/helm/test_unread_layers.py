@@ -10,9 +10,13 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from gateway.errors import GatewayError, InvalidSourceData, SourceUnavailable
-from gateway.render.helm import ValuesReader, request_for, value_changes
+from gateway.render.helm.results import value_changes
+from gateway.render.reader import RenderReader
+from gateway.render.request import request_for
+from gateway.render.state import AppState
 from gateway.runtime.cache import MISS
-from gateway.sources.git import GitOptions, GitStore
+from gateway.sources.git import GitOptions
+from gateway.sources.git.store import GitStore
 from gateway.values.diff import ValueChange
 from gateway.values.masking import Masker
 from gateway.values.paths import nested_value_at, parse_path
@@ -26,8 +30,8 @@ URL, CHARTS, ELSEWHERE = "https://git.example.test/cfg", "https://charts.example
 
 async def read(repository, apps, version=3, cache="helm_values"):
     async with GitStore(GitOptions(mirrors={URL: repository.folder})) as git:
-        reader = ValuesReader(git, Masker(), helm_version=version)
-        return await getattr(reader, cache).get_many(request_for(one, FILES) for one in apps)
+        reader = RenderReader(git, Masker(), helm_version=version)
+        return await getattr(reader, cache).get_many(request_for(AppState.compared(one), FILES) for one in apps)
 
 
 @pytest.fixture

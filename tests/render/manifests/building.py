@@ -4,7 +4,8 @@ import json
 from dataclasses import replace
 
 from gateway.errors import GatewayError
-from gateway.render.inputs.request import AppState, render_request_for
+from gateway.render.request import request_for
+from gateway.render.state import AppState
 from tests.render.helm.building import FILES, app
 
 URL, OTHER_URL = "https://git.example.test/org/cfg", "https://git.example.test/org/shared"
@@ -78,7 +79,7 @@ class Renderer:
     def request(self, files, name="shop", **source):
         commit = self.repository.commit("Change", files)
         one = app({"repoURL": self.repository.url, "path": "app"} | source, commit, name)
-        return render_request_for(AppState(one), self.installation)
+        return request_for(AppState.compared(one), self.installation)
 
     async def inputs(self, files, **source):
         return only(await self.reader.get_inputs([self.request(files, **source)]))

@@ -1,7 +1,9 @@
 import pytest
 
 from gateway.render.reader import RenderReader
-from gateway.sources.git import GitOptions, GitStore
+from gateway.render.renderers import Renderers
+from gateway.sources.git import GitOptions
+from gateway.sources.git.store import GitStore
 from gateway.values.masking import Masker
 from tests.lab.git import Repository
 from tests.render.manifests.building import OTHER_URL, URL, Renderer
@@ -27,6 +29,6 @@ async def git(repository, other_repository):
 
 @pytest.fixture
 async def render(git, kustomize, repository):
-    reader = RenderReader(git, Masker(), kustomize)
+    reader = RenderReader(git, Masker(), renderers=Renderers(kustomize))
     yield Renderer(reader, repository)
     await reader.close()

@@ -8,9 +8,12 @@ from dataclasses import replace
 import pytest
 
 from gateway.errors import InvalidSourceData
-from gateway.render.inputs.request import AppState, render_request_for
 from gateway.render.reader import RenderReader
-from gateway.sources.git import GitOptions, GitStore
+from gateway.render.renderers import Renderers
+from gateway.render.request import request_for
+from gateway.render.state import AppState
+from gateway.sources.git import GitOptions
+from gateway.sources.git.store import GitStore
 from gateway.values.masking import Masker
 from tests.lab import fleet
 from tests.lab.argocd import APPLICATIONS
@@ -80,9 +83,9 @@ async def read_by_gateway(sources, commit, shared, kustomize):
     requests = []
     for name, source in sources.items():
         installation = replace(FILES, settings=BUILD_OPTIONS) if CASES[name].needs_options else DEFAULT_OPTIONS
-        requests.append(render_request_for(AppState(app(source, commit, f"{OWN}-{name}", OWN, OWN)), installation))
+        requests.append(request_for(AppState.compared(app(source, commit, f"{OWN}-{name}", OWN, OWN)), installation))
     async with GitStore(GitOptions(allow=(GitDaemon.ALLOW,), mirrors={f"file://{shared}": shared})) as git:
-        reader = RenderReader(git, Masker(secret_keys=()), kustomize)
+        reader = RenderReader(git, Masker(secret_keys=()), renderers=Renderers(kustomize))
         try:
             return dict(zip(sources, await reader.get_manifests(requests), strict=True))
         finally:

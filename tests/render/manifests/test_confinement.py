@@ -14,6 +14,7 @@ from gateway.cli.doctor.renderers import check_sandbox
 from gateway.errors import GatewayError, InvalidSourceData
 from gateway.render.programs import BuildLimits, Program, scratch_folder
 from gateway.render.reader import RenderReader
+from gateway.render.renderers import Renderers
 from gateway.runtime.budget import Budget
 from gateway.runtime.sandbox import Sandbox
 from gateway.values.masking import Masker
@@ -66,7 +67,7 @@ def outside(tmp_path):
 
 @pytest.fixture
 async def unconfined(git, repository, kustomize):
-    reader = RenderReader(git, Masker(), replace(kustomize, sandbox=NO_SANDBOX))
+    reader = RenderReader(git, Masker(), renderers=Renderers(replace(kustomize, sandbox=NO_SANDBOX)))
     render = Renderer(reader, repository)
     render.installation = replace(FILES, settings={"kustomize.buildOptions": UNRESTRICTED})
     yield render

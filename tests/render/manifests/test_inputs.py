@@ -3,7 +3,8 @@
 import pytest
 from msgspec.structs import replace
 
-from gateway.render.inputs.request import AppState, render_request_for
+from gateway.render.request import request_for
+from gateway.render.state import AppState
 from tests.lab.git import Symlink
 from tests.render.helm.building import FILES, app, chart, packed
 from tests.render.manifests.building import (
@@ -86,7 +87,7 @@ async def test_a_packaged_chart_has_only_its_ref_files_as_inputs(render, other_r
     packaged = {"repoURL": "https://charts.example.test", "chart": "web", "targetRevision": "1.0.0"}
     helm = {"valueFiles": ["values-small.yaml", "$cfg/shop.yaml"]}
     one = app([packaged | {"helm": helm}, {"repoURL": OTHER_URL, "ref": "cfg"}], ["1.0.0", commit])
-    inputs = only(await render.reader.get_inputs([render_request_for(AppState(one), FILES)]))
+    inputs = only(await render.reader.get_inputs([request_for(AppState.compared(one), FILES)]))
     assert [(each.tree.repo_url, each.position, each.paths) for each in inputs.repositories] == [
         (OTHER_URL, 1, ("shop.yaml",))
     ]
@@ -161,6 +162,6 @@ async def test_a_plugin_has_its_folder_and_its_generate_paths(render, repository
     commit = repository.commit("Add", dict.fromkeys(["app/a.cue", "lib/b.cue", "env/c.json", "env/d.md"], ""))
     one = app({"repoURL": URL, "path": "app", "plugin": {"name": "cue"}}, commit)
     annotated = replace(one, generate_paths=".; ../lib;/env/*.json")
-    inputs = only(await render.reader.get_inputs([render_request_for(AppState(annotated), FILES)]))
+    inputs = only(await render.reader.get_inputs([request_for(AppState.compared(annotated), FILES)]))
     assert paths(inputs) == {"app", "lib", "env/c.json"}
     assert "plugin" in inputs.reason

@@ -16,6 +16,7 @@ from gateway.render.kustomize.options import parse_build_options
 from gateway.render.kustomize.program import BuildLimits, Kustomize
 from gateway.render.kustomize.remote_bases import RemoteBase, parse_remote_base
 from gateway.render.reader import RenderReader
+from gateway.render.renderers import Renderers
 from gateway.runtime.budget import Budget
 from gateway.values.masking import Masker
 from tests.lab import tools
@@ -93,7 +94,7 @@ async def outcomes(render, cases):
 
 @pytest.fixture
 def renderer_with(git, repository):
-    return lambda program: Renderer(RenderReader(git, Masker(), program), repository)
+    return lambda program: Renderer(RenderReader(git, Masker(), renderers=Renderers(program)), repository)
 
 
 @pytest.mark.parametrize("prefix", ["", "../" * 12, "a: b/" + "../" * 12])

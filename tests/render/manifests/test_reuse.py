@@ -6,8 +6,9 @@ import pytest
 from prometheus_client import REGISTRY
 
 from gateway.render import reader as reader_module
-from gateway.render.inputs.request import AppState, render_request_for
 from gateway.render.reader import RenderReader
+from gateway.render.request import request_for
+from gateway.render.state import AppState
 from gateway.values.masking import Masker
 from tests.lab.git import Symlink
 from tests.render.helm.building import FILES, app, chart
@@ -46,11 +47,11 @@ EDITS = [
 
 
 def requests_at(commit):
-    return [render_request_for(AppState(app({"repoURL": URL} | source, commit)), FILES) for source in SOURCES]
+    return [request_for(AppState.compared(app({"repoURL": URL} | source, commit)), FILES) for source in SOURCES]
 
 
 def described(inputs):
-    return inputs.reasons, [(each.tree, each.paths, each.whole, each.roots) for each in inputs.repositories]
+    return inputs.reasons, [(each.tree, each.paths, each.reads.whole, each.reads.roots) for each in inputs.repositories]
 
 
 def git_processes():
@@ -77,5 +78,5 @@ async def test_warm_inputs_equal_those_read_afresh(render, git, repository, seed
         for files in (edit | noise, undo) if chance.random() < 0.7 else (edit | noise,):
             requests = requests_at(repository.commit("Edit", files))
             warm = await render.reader.get_inputs(requests)
-            fresh = await RenderReader(git, Masker(), None).get_inputs(requests)
+            fresh = await RenderReader(git, Masker()).get_inputs(requests)
             assert list(map(described, warm)) == list(map(described, fresh)), files

@@ -12,6 +12,7 @@ from gateway.render.kustomize.program import Kustomize
 from gateway.render.manifests import slots as slots_module
 from gateway.render.manifests.slots import RenderSlots, default_concurrency
 from gateway.render.reader import RenderReader
+from gateway.render.renderers import Renderers
 from gateway.values.masking import Masker
 from tests.lab import fleet
 from tests.lab.processes import wait_for
@@ -78,7 +79,7 @@ def test_the_default_follows_the_cores_that_the_cgroup_allows(tmp_path, monkeypa
 
 @pytest.fixture
 async def render(git, kustomize, repository):
-    reader = RenderReader(git, Masker(), kustomize, slots=RenderSlots(2))
+    reader = RenderReader(git, Masker(), renderers=Renderers(kustomize, RenderSlots(2)))
     yield Renderer(reader, repository)
     await reader.close()
 

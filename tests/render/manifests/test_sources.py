@@ -3,13 +3,14 @@
 import json
 
 from gateway.render.inputs.records import Role
-from gateway.render.inputs.request import AppState, render_request_for
+from gateway.render.request import request_for
+from gateway.render.state import AppState
 from tests.render.helm.building import FILES, app, chart
 from tests.render.manifests.building import URL, config_map, deployment, kustomization, names, only, paths
 
 
 async def read(render, one):
-    requests = [render_request_for(AppState(one), FILES)]
+    requests = [request_for(AppState.compared(one), FILES)]
     return only(await render.reader.get_inputs(requests)), only(await render.reader.get_manifests(requests))
 
 

@@ -10,7 +10,8 @@ import pytest
 
 from gateway.errors import Forbidden, GatewayError, InvalidSourceData, SourceUnavailable
 from gateway.model.installation import Installation, Project, RepoSecret
-from gateway.sources.charts import ChartRequest, ChartStore
+from gateway.sources.charts import ChartRequest
+from gateway.sources.charts.store import ChartStore
 from gateway.sources.git import DEFAULT_ALLOW, GitOptions
 from tests.lab.charts import BASIC, PASSWORD, USER, Reply, chart_host, sha256
 from tests.lab.processes import LOOPBACK, Processes

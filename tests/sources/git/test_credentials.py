@@ -4,7 +4,8 @@ import pytest
 
 from gateway.errors import SourceUnavailable
 from gateway.model.installation import Installation, RepoSecret
-from gateway.sources.git import GitOptions, GitStore
+from gateway.sources.git import GitOptions
+from gateway.sources.git.store import GitStore
 from tests.lab.git import Repository
 from tests.sources.git.servers import CERTIFICATE, KEY_PEM, https_host, ssh_host
 

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from gateway.errors import Forbidden, SourceUnavailable
 from gateway.model.installation import Installation, Project, RepoSecret
 from gateway.model.projects import project_allows_repo
-from gateway.sources.git import DEFAULT_ALLOW, GitOptions, GitStore
+from gateway.sources.git import DEFAULT_ALLOW, GitOptions
+from gateway.sources.git.store import GitStore
 
 FILES = Installation("lab", in_cluster=False)
 URL = "https://git.example/team/app.git"

@@ -7,7 +7,8 @@ from prometheus_client import REGISTRY
 
 from gateway.errors import Forbidden, InvalidSourceData, SourceUnavailable
 from gateway.model.installation import Installation
-from gateway.sources.git import MAX_FILE_BYTES, GitOptions, GitStore, Head, InSubmodule
+from gateway.sources.git import MAX_FILE_BYTES, GitOptions, Head, InSubmodule
+from gateway.sources.git.store import GitStore
 from tests.lab.git import GitDaemon, Symlink
 
 pytestmark = pytest.mark.slow

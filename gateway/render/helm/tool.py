@@ -1,4 +1,4 @@
-"""Finds the inputs of a source that Helm renders: its value files, its file parameters and its chart."""
+"""Helm as a tool: a source reads its value files, its file parameters and its chart."""
 
 import posixpath
 import re
@@ -11,15 +11,31 @@ from gateway.formats.globs import path_glob
 from gateway.render.batch_files import FileNotFetched, RepoAtCommit
 from gateway.render.helm.chart_inputs import chart_inputs, mentions_files, scan_templates
 from gateway.render.helm.results import IncompleteReason
-from gateway.render.helm.sources import HelmSource
+from gateway.render.helm.sources import HelmSource, helm_sources
 from gateway.render.helm.value_files import is_glob, locate
 from gateway.render.inputs.collector import Collector
+from gateway.render.request import RenderRequest, no_revision_reason
+from gateway.render.source_types import SourceFolder
 
 _GLOB_SYNTAX = re.compile(r"[*?\[{\\]")
 _URL = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]*:")
 
 
-def add_helm_inputs(collector: Collector, helm: HelmSource) -> None:
+def add_inputs(collector: Collector, request: RenderRequest, source: SourceFolder) -> None:
+    add_source_inputs(collector, request)
+
+
+def add_source_inputs(collector: Collector, request: RenderRequest) -> None:
+    """Count the inputs of the source at the request's position, which may be a packaged chart."""
+    reader, pinned = collector.reader, request.sources[request.position or 0]
+    if not pinned.revision:
+        collector.reasons.append(no_revision_reason(request, pinned))
+    # Every version of Helm reads the same files.
+    for helm in reader.memoize(("helm sources", request), lambda: list(helm_sources(reader, request, 3))):
+        _add_chart_and_values(collector, helm)
+
+
+def _add_chart_and_values(collector: Collector, helm: HelmSource) -> None:
     reader, settings = collector.reader, helm.settings
     written = [(path, True) for path in settings.value_files or ()]
     written += [(parameter.path or "", False) for parameter in settings.file_parameters or ()]

@@ -5,14 +5,16 @@ The controller resolves a branch name anew at each retry, so it could deploy a c
 
 import asyncio
 import logging
+from collections.abc import Mapping
+from typing import Any
 
 from gateway.errors import BadUserInput, GatewayError
 from gateway.formats.semver import is_version
 from gateway.formats.urls import normalize_repo_url, without_credentials
 from gateway.model.installation import Installation
-from gateway.sources.charts import ChartRequest, ChartStore
-from gateway.sources.git import GitStore
-from gateway.writes.operations.application import Json
+from gateway.sources.charts import ChartRequest
+from gateway.sources.charts.store import ChartStore
+from gateway.sources.git.store import GitStore
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +28,7 @@ class RevisionResolver:
         self._git, self._charts, self._installation = git, charts, installation
         self._resolved: dict[tuple[str, str | None, str], str] = {}
 
-    async def resolve(self, source: Json, revision: str, project: str) -> str:
+    async def resolve(self, source: Mapping[str, Any], revision: str, project: str) -> str:
         """Return the commit, version or digest, or `revision` itself if the gateway cannot read the repository.
 
         Raises BadUserInput if the repository was read and has no such revision.

@@ -1,0 +1,40 @@
+"""Two states to compare, with what else is known of them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from gateway.render.state import AppState
+
+Images = tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """It is equal only to itself, so a Comparer reuses its work for this very object."""
+
+    earlier: AppState
+    later: AppState
+    unknown_settings: str | None = None  # why masked settings may differ though they look the same
+    # What Argo CD reported when it applied the earlier and the later state, where the ledger recorded that.
+    recorded_images: tuple[Images | None, Images | None] = (None, None)
+
+    @cached_property
+    def git_urls(self) -> frozenset[str]:
+        sources = (*self.earlier.sources, *self.later.sources)
+        return frozenset(pinned.source.repo_url for pinned in sources if pinned.source.is_git)
+
+
+def applied_images(state: AppState, recorded: Images | None) -> Images | None:
+    """Return the images that Argo CD applied. An Application holds them only for its last operation."""
+    deploy, operation = state.deploy, state.app.operation
+    if operation and operation.skips_synced:
+        return None  # The app's reports leave out the objects that were in sync, whose images would seem to be gone.
+    if recorded is not None:
+        return recorded
+    if not (deploy and operation and operation.applied_in_full):
+        return None
+    is_its_operation = (operation.started_at, operation.revision) == (deploy.started_at, deploy.revision)
+    if not is_its_operation or deploy not in state.app.deploys[:1]:
+        return None
+    # Older versions of Argo CD record no images, which looks the same as an app that has none.
+    return tuple(image for resource in operation.resources for image in resource.images) or None

@@ -1,0 +1,39 @@
+"""Has each of an app's sources planned by its tool."""
+
+from gateway.render.batch_files import BatchFileReader
+from gateway.render.inputs.collector import Collector
+from gateway.render.manifests.plans import Plans, SourcePlan
+from gateway.render.request import RenderRequest, no_revision_reason
+from gateway.render.source_types import NoRevision, known_type, read_source_folder
+from gateway.render.tools import TOOLS, Tool
+from gateway.sources.git import InSubmodule
+
+
+def plan_manifests(reader: BatchFileReader, request: RenderRequest) -> Plans:
+    positions = [index for index, pinned in enumerate(request.sources) if pinned.source.renders]
+    plans = reader.map_prefetching(lambda position: _plan_source(reader, request, position), positions)
+    return Plans(tuple(plans) if any(plan.is_ours for plan in plans) else ())
+
+
+def _plan_source(reader: BatchFileReader, request: RenderRequest, position: int) -> SourcePlan:
+    pinned = request.sources[position]
+    source = pinned.source
+    subject = f"{source.path or source.chart or '.'} in {source.repo_url}"
+    known = known_type(source, request.source_types[position] if request.source_types else None)
+    if known and TOOLS[known].plan is None:
+        return _left_out(subject, TOOLS[known])
+    if not source.is_git:
+        return SourcePlan(subject, reasons=(f"{subject} is an OCI artifact, which is not rendered",))
+    try:
+        folder = read_source_folder(reader, request, pinned)
+    except NoRevision:
+        return SourcePlan(subject, reasons=(no_revision_reason(request, pinned),))
+    except InSubmodule as error:
+        return SourcePlan(subject, reasons=(str(error),))
+    tool = TOOLS[folder.type]
+    return tool.plan(Collector(reader), request, folder) if tool.plan else _left_out(subject, tool)
+
+
+def _left_out(subject: str, tool: Tool) -> SourcePlan:
+    reason = f"the objects of {subject} are left out: {tool.name} renders it"
+    return SourcePlan(subject, reasons=(reason,), is_ours=False)

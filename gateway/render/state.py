@@ -1,0 +1,123 @@
+"""An app's state: its sources at some revisions. Whatever reads, renders or compares an app is given one of these."""
+
+from msgspec.structs import replace
+
+from gateway.model.application import App, Deploy, PinnedSource, PinnedSources, Source, primary
+from gateway.model.metadata import Record
+
+
+class AppState(Record, frozen=True):
+    app: App  # for its name, project and destination
+    sources: PinnedSources
+    deploy: Deploy | None = None  # set if these are the sources of a deploy
+    position: int | None = None  # the one source that is asked about; None for the app as a whole
+    at_head: bool = False  # Argo CD has never compared these sources, so they are read at their targets' heads
+
+    @classmethod
+    def compared(cls, app: App) -> "AppState":
+        """Return what Argo CD last compared with the cluster."""
+        never_compared = app.sync is None and not any(pinned.revision for pinned in app.compared)
+        return cls(app, app.compared, at_head=never_compared)
+
+    @classmethod
+    def deployed(cls, app: App, deploy: Deploy) -> "AppState":
+        return cls(app, deploy.sources, deploy)
+
+    @classmethod
+    def declared(cls, app: App) -> "AppState":
+        """Return today's spec, each source with the revision that Argo CD last compared in its position."""
+        return replace(cls.compared(app), sources=app.sources)
+
+    @classmethod
+    def pending(cls, app: App) -> "AppState":
+        """Return what a sync would apply.
+
+        A source whose `targetRevision` was edited since the comparison has no revision yet.
+        """
+        compared_targets = dict(enumerate(pinned.source.target_revision for pinned in app.compared))
+        sources = []
+        for position, pinned in enumerate(app.sources):
+            has_same_target = pinned.source.target_revision == compared_targets.get(position)
+            sources.append(pinned if has_same_target else PinnedSource(pinned.source, None))
+        return replace(cls.compared(app), sources=tuple(sources))
+
+    @classmethod
+    def failed_sync(cls, app: App) -> "AppState":
+        """Return what the last real sync attempted, if it failed. It has no sources otherwise.
+
+        An operation keeps only its primary source's revision, so the others are known only while none has moved.
+        """
+        operation = app.operation
+        if operation and operation.failed and not operation.dry_run:
+            if app.auto_sync.attempted_revisions:
+                return cls(app, app.compared)
+            revision = operation.revision
+        else:
+            revision = app.partial_apply.revision if app.partial_apply else None
+        first = primary(app.compared)
+        return cls(app, (PinnedSource(first.source, revision),) if first else ())
+
+    @classmethod
+    def partly_applied(cls, app: App) -> "AppState":
+        """Return what a sync applied before it failed. With several sources, only the compared revisions are known."""
+        if len(app.compared) != 1 or app.partial_apply is None:
+            return cls.compared(app)
+        return cls(app, (PinnedSource(app.compared[0].source, app.partial_apply.revision),))
+
+    @property
+    def label(self) -> str:
+        if self.deploy:
+            return f"deploy {self.deploy.deploy_id} of {self.app.name}"
+        return f"the next sync of {self.app.name}"
+
+    def each_rendering_source(self) -> list["AppState"]:
+        """Narrow the state to each source that renders something, which a source with only a `ref` does not."""
+        return [replace(self, position=at) for at, pinned in enumerate(self.sources) if pinned.source.renders]
+
+
+class StateSource(Record, frozen=True):
+    """One source of a state, as the schema lists it."""
+
+    state: AppState
+    position: int
+
+    @classmethod
+    def all_of(cls, state: AppState) -> list["StateSource"]:
+        return [cls(state, position) for position in range(len(state.sources))]
+
+    @property
+    def source(self) -> Source:
+        return self.state.sources[self.position].source
+
+    @property
+    def revision(self) -> str | None:
+        return self.state.sources[self.position].revision
+
+    @property
+    def reported_type(self) -> str | None:
+        """The type in the app's status, if the status is about this very source and revision."""
+        is_compared = self._compared == self.state.sources[self.position]
+        return self.state.app.source_types[self.position] if is_compared else None
+
+    @property
+    def _compared(self) -> PinnedSource | None:
+        compared = self.state.app.compared
+        return compared[self.position] if self.position < len(compared) else None
+
+    def to_read(self) -> AppState:
+        """Return the state in which this source is read.
+
+        The spec may have been edited since it was compared. While the repository, path and chart in this position are
+        the same, the source is read as it was compared, like the app's own values. Otherwise it is read at the head.
+        """
+        app, compared = self.state.app, self._compared
+        if self.state.deploy:
+            return replace(self.state, position=self.position)
+        if compared and _location(compared.source) == _location(self.source):
+            return replace(AppState.compared(app), position=self.position)
+        unpinned = tuple(PinnedSource(pinned.source, None) for pinned in self.state.sources)
+        return AppState(app, unpinned, position=self.position, at_head=True)
+
+
+def _location(source: Source) -> tuple[str | None, ...]:
+    return source.repo_url, source.path, source.chart

@@ -1,0 +1,27 @@
+"""What is asked of a chart repository, and what it gives."""
+
+from typing import NamedTuple
+
+from gateway.formats.semver import is_exact_version
+from gateway.sources.charts.archives import ChartArchive
+from gateway.sources.charts.registry import DIGEST
+from gateway.sources.charts.repositories import ChartRepository
+
+DEFAULT_CHART_MEMORY_BYTES = 64 << 20
+
+
+class ChartRequest(NamedTuple):
+    repository: ChartRepository
+    chart: str | None  # None for an oci:// source, whose URL names the artifact
+    version: str  # a version or a range; for an oci:// source, also a tag or a digest
+
+    @property
+    def is_fixed(self) -> bool:
+        """Tell whether the request means the same archive tomorrow. To a Helm repository, `1.2` is a range."""
+        return bool(DIGEST.fullmatch(self.version)) or (self.chart is not None and is_exact_version(self.version))
+
+
+class Package(NamedTuple):
+    version: str  # what the request resolved to; for an oci:// source, a digest
+    archive: ChartArchive
+    has_stale_digest: bool  # the index describes other content, so even an exact version may be replaced unannounced
