@@ -91,7 +91,7 @@ async def _partly_applied(joins: Joins, apps: Sequence[App]) -> list[CheckResult
 
 
 async def _stuck_deleting(joins: Joins, apps: Sequence[App]) -> list[CheckResult]:
-    """Finds deletions that are overdue. No record changes then, so subscribers learn of it at the periodic recheck."""
+    """Find deletions that are overdue. No record changes then, so subscribers learn of it at the periodic recheck."""
     cutoff = to_timestamp(datetime.now(UTC) - MAX_DELETION_TIME)
 
     def describe(app: App) -> str:
@@ -279,5 +279,5 @@ async def findings_of(joins: Joins, apps: Sequence[App]) -> list[list[Finding] |
 
 
 async def has_finding(joins: Joins, apps: Sequence[App], kinds: Collection[FindingKind]) -> list[bool | GatewayError]:
-    """Says for each app whether it has a finding of one of these kinds. It reads only the sources that they need."""
+    """Say for each app whether it has a finding of one of these kinds. It reads only the sources that they need."""
     return await map_each(await _run_checks(joins, apps, kinds), _has_any)

@@ -57,7 +57,7 @@ def changes_of_one_source(
 
 
 def _changes(old: HelmValues | None, new: HelmValues | None) -> list[ValueChange]:
-    """Raises SourceUnavailable if layers that were not read may differ."""
+    """Raise SourceUnavailable if layers that were not read may differ."""
     if old and new:
         return value_changes(old, new)
     only = old or new

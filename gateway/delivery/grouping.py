@@ -79,7 +79,7 @@ class Intervals:
         self.ends = [*self.starts[1:], until]
 
     def position(self, at: int) -> int:
-        """Returns the number of the part that holds a time. The start of the period's first day is in the first."""
+        """Return the number of the part that holds a time. The start of the period's first day is in the first."""
         return max(0, bisect_right(self.starts, at) - 1)
 
 

@@ -44,7 +44,7 @@ class Judge:
             self._ledger.tasks.start("judging deploys", self._run(is_busy))
 
     async def prepare(self) -> None:
-        """Waits for a temporary ledger's deploys to be judged. Those that take too long are reported as unjudged."""
+        """Wait for a temporary ledger's deploys to be judged. Those that take too long are reported as unjudged."""
         if self._ledger.mode is Mode.SNAPSHOT:
             await self._ledger.require_available()
             self._only_pass = self._only_pass or self._ledger.tasks.share(self.judge_all())
@@ -53,7 +53,7 @@ class Judge:
                 task.result()
 
     async def judge_all(self) -> None:
-        """Judges, without resting, every deploy that is due now."""
+        """Judge, without resting, every deploy that is due now."""
         now = int(time.time())
         while await self._judge_some(now):
             pass
@@ -82,7 +82,7 @@ class Judge:
         return len(due)
 
     async def _judge(self, due: Sequence["Entry"], now: int) -> None:
-        """Judges a batch. If one deploy makes that fail, it alone is left unjudged, so that it holds up no other."""
+        """Judge a batch. If one deploy makes that fail, it alone is left unjudged, so that it holds up no other."""
         from gateway.delivery.judging import Judging
         from gateway.delivery.sql.judgements import write_results
 

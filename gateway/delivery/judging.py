@@ -68,7 +68,7 @@ class Judging:
         return [self._result(entry, found, restored.get(entry, _Restored())) for entry, found in changes.items()]
 
     def unreadable(self, entry: Entry) -> Result:
-        """Returns the result for a deploy on which `run` failed. It will be tried again."""
+        """Return the result for a deploy on which `run` failed. It will be tried again."""
         return self._result(entry, _Changes(Verdict.UNREADABLE, failed=True), _Restored())
 
     # What git says
@@ -117,12 +117,12 @@ class Judging:
     # What follows from the deploys before
 
     def _before(self, entry: Entry) -> Iterator[Entry]:
-        """Yields the app's earlier deploys that were read, newest first, up to one whose predecessor is unknown."""
+        """Yield the app's earlier deploys that were read, newest first, up to one whose predecessor is unknown."""
         while earlier := self._entries.get(entry.previous_seq or 0):
             yield (entry := earlier)
 
     def _recent(self, entry: Entry) -> Iterator[Entry]:
-        """Yields the deploys that changed something within --undo-seconds before this one, newest first."""
+        """Yield the deploys that changed something within --undo-seconds before this one, newest first."""
         for earlier in self._before(entry):
             if entry.at - earlier.at > self._rules.undo_seconds:
                 return
@@ -130,7 +130,7 @@ class Judging:
                 yield earlier
 
     def _undone_by(self, entry: Entry, restored: frozenset[int]) -> int | None:
-        """Chooses the newest deploy that is still in effect, is no rollback itself, and whose work this one undid."""
+        """Choose the newest deploy that is still in effect, is no rollback itself, and whose work this one undid."""
         in_effect_before = entry.seq
         for earlier in self._recent(entry):
             if earlier.seq >= in_effect_before:
@@ -142,7 +142,7 @@ class Judging:
         return None
 
     def _keeps(self, entry: Entry, changes: _Changes) -> bool:
-        """Whether the stored judgement stands, because it was read once and cannot be read now."""
+        """Tell whether the stored judgement stands, because it was read once and cannot be read now."""
         return changes.verdict is Verdict.UNREADABLE and entry.verdict in (Verdict.CHANGED, Verdict.NO_CHANGE)
 
     def _result(self, entry: Entry, changes: _Changes, restored: _Restored) -> Result:
@@ -184,7 +184,7 @@ def _lead_time(commit: RepoCommit, entry: Entry) -> int:
 
 
 def _repositories(comparison: Comparison, inputs: Sequence[Inputs]) -> tuple[str, ...]:
-    """Lists the repositories that `--strict-values` would ask of a caller who compared the two deploys."""
+    """List the repositories that `--strict-values` would ask of a caller who compared the two deploys."""
     urls = {part.tree.repo_url for each in inputs for part in each.repositories}
     for state in (comparison.earlier, comparison.later):
         urls.update(pinned.source.repo_url for pinned in state.sources)

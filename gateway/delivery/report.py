@@ -37,7 +37,7 @@ def read_report(
     rules: Rules,
     is_hidden: IsHidden | None,
 ) -> list[DeliveryMetrics]:
-    """Returns a row for each interval of each group that had a deploy or a failed sync, by group and then by time."""
+    """Return a row for each interval of each group that had a deploy or a failed sync, by group and then by time."""
     since, until = intervals.since, intervals.until
     period = Period(since, until)
     detail = figures.Detail(groups.of_subject is not None, intervals.is_divided, is_hidden is not None)
@@ -85,7 +85,7 @@ def read_report(
 
 
 def _group_names(connection: Connection, groups: Groups, subject_ids: Collection[int]) -> dict[int, str | None]:
-    """Returns the group of each subject or of each realm, whichever decides it."""
+    """Return the group of each subject or of each realm, whichever decides it."""
     if groups.of_subject:
         return {id: groups.of_subject(subject) for id, subject in read_subjects(connection, subject_ids).items()}
     if groups.of_realm:
@@ -125,7 +125,7 @@ def _durations(seconds: list[int]) -> Durations:
 
 
 def _percentile(ordered: list[int], percent: int) -> float | None:
-    """Interpolates between the two nearest values, as SQL's `percentile_cont` does."""
+    """Interpolate between the two nearest values, as SQL's `percentile_cont` does."""
     if not ordered:
         return None
     position, rest = divmod((len(ordered) - 1) * percent, 100)

@@ -132,7 +132,7 @@ class DeliveryView:
     # Repositories that the caller may not get
 
     async def _hidden_repositories(self, planes: Collection[str]) -> _Hidden | None:
-        """Returns the test for judgements that rest on a repository which the caller may not get, if any can."""
+        """Return the test for judgements that rest on a repository which the caller may not get, if any can."""
         readable = [plane for plane in planes if not self._view.access_error(plane)]
         if not any(self._gate.may_withhold(plane) for plane in readable):
             return None

@@ -13,7 +13,7 @@ _NEVER_LOADED = (FeedState.LOADING, FeedState.FAILED, FeedState.FORBIDDEN)
 
 
 def _following(earlier: R | None, record: R) -> R:
-    """Returns the record to store: for an app, with what only its earlier record knew."""
+    """Return the record to store: for an app, with what only its earlier record knew."""
     if isinstance(record, App) and isinstance(earlier, App):
         return cast(R, record.following(earlier))
     return record
@@ -55,7 +55,7 @@ class StoredFeed:
         self._records_changed([key])
 
     def amend(self, key: Key, record: Any) -> None:
-        """Replaces a record with a better-informed one of the same state, taking nothing over from the old."""
+        """Replace a record with a better-informed one of the same state, taking nothing over from the old."""
         self.records[key] = record
         self._records_changed([key])
 

@@ -28,7 +28,7 @@ class Index(Generic[T]):
         self.version = 0  # grows with every change
 
     def ordered(self) -> list[T]:
-        """Returns the records in `sort_key` order. Callers share the list, so they must not alter it."""
+        """Return the records in `sort_key` order. Callers share the list, so they must not alter it."""
         if self._ordered is None:
             self._ordered = list(self._sorted)
         return self._ordered
@@ -38,7 +38,7 @@ class Index(Generic[T]):
         return group.values() if group else ()
 
     def change(self, changes: Sequence[tuple[T | None, T | None]]) -> None:
-        """Applies pairs of an old and a new record. The old is None for an addition, and the new for a removal."""
+        """Apply pairs of an old and a new record. The old is None for an addition, and the new for a removal."""
         self.version += 1
         self._ordered = None
         removed = [old for old, _ in changes if old is not None]

@@ -27,7 +27,7 @@ def masked_annotations(app: App, masker: Masker) -> dict[str, str]:
 
 
 def page_url(app: App, installation: Installation) -> str | None:
-    """Returns the app's page in the Argo CD that its managed-by-url annotation names, or else in its plane's."""
+    """Return the app's page in the Argo CD that its managed-by-url annotation names, or else in its plane's."""
     base = _web_url(argocd_annotation(app.annotations, "managed-by-url") or "")
     if base is None:
         if installation.settings_error:
@@ -40,7 +40,7 @@ def page_url(app: App, installation: Installation) -> str | None:
 
 
 def links_of(app: App, masker: Masker) -> list[Link]:
-    """Lists each URL once: those of link annotations, then of `spec.info`, then Argo CD's external URLs."""
+    """List each URL once: those of link annotations, then of `spec.info`, then Argo CD's external URLs."""
     notes = unpack_notes(app.packed_notes)
     written: list[Link] = []
     for key, text in notes.annotations.items():
@@ -60,7 +60,7 @@ def links_of(app: App, masker: Masker) -> list[Link]:
 
 
 def _masked_url(url: str, title: str, masker: Masker) -> str:
-    """Masks a URL as the value of its title. One that counts as a credential keeps only its scheme and host."""
+    """Mask a URL as the value of its title. One that counts as a credential keeps only its scheme and host."""
     masked: str = masker.mask({title: url})[title]
     if _WEB_URL.fullmatch(masked):
         return masked
@@ -69,7 +69,7 @@ def _masked_url(url: str, title: str, masker: Masker) -> str:
 
 
 def _split_title(text: str, default_title: str | None) -> Link:
-    """Reads `title|url`, or a bare URL, which may have a `|` of its own."""
+    """Read `title|url`, or a bare URL, which may have a `|` of its own."""
     title, separator, url = text.partition("|")
     if separator and "://" not in title:
         return Link(title.strip() or default_title, url)

@@ -26,7 +26,7 @@ class Order(Generic[T]):
     by_value: bool = True
 
     def sort(self, items: list[T]) -> list[T]:
-        """Sorts items that are already in `sort_key` order. The sort is stable, so ties keep that order."""
+        """Sort items that are already in `sort_key` order. The sort is stable, so ties keep that order."""
         if not self.by_value:
             return items
         valued = [item for item in items if self.value(item) is not None]
@@ -38,7 +38,7 @@ class Order(Generic[T]):
         return base64.urlsafe_b64encode(msgspec.json.encode(position)).decode()
 
     def read_cursor(self, cursor: str) -> tuple[str | None, str]:
-        """Returns the value and the sort key of the item that `cursor` was made for."""
+        """Return the value and the sort key of the item that `cursor` was made for."""
         try:
             position = base64.b64decode(cursor, altchars=b"-_", validate=True)
             name, descending, value, key = msgspec.json.decode(position, type=tuple[str, bool, str | None, str])
@@ -49,7 +49,7 @@ class Order(Generic[T]):
         return value, key
 
     def start(self, items: list[T], cursor: str) -> int:
-        """Returns the index of the first item after `cursor`, in a list that `sort` gave."""
+        """Return the index of the first item after `cursor`, in a list that `sort` gave."""
         value, key = self.read_cursor(cursor)
 
         def is_after(item: T) -> bool:

@@ -15,7 +15,7 @@ _MAX_LABEL_LENGTH = 63
 
 
 def listed_app_keys(app: App) -> list[Key]:
-    """Lists the Applications among the app's resources."""
+    """List the Applications among the app's resources."""
     return [
         (resource.namespace or "", resource.name)
         for resource in app.resource_table.of_kind("Application")
@@ -24,7 +24,7 @@ def listed_app_keys(app: App) -> list[Key]:
 
 
 def parents_of(plane: "Plane", app: App) -> list[App]:
-    """Returns the app's parent. There are two only where long names give the same tracking label."""
+    """Return the app's parent. There are two only where long names give the same tracking label."""
     listing = plane.app_index.find("lists_app", (app.namespace, app.name))
     return sorted((parent for parent in listing if _is_tracked_by(plane, app, parent)), key=SORT_KEY)
 
@@ -35,7 +35,7 @@ def children_of(plane: "Plane", app: App) -> list[App]:
 
 
 def _is_tracked_by(plane: "Plane", child: App, parent: App) -> bool:
-    """Says whether the child bears the parent's mark. An app may also list one that is in another cluster."""
+    """Say whether the child bears the parent's mark. An app may also list one that is in another cluster."""
     instance = parent.instance_name(plane.options.argocd_namespace)
     if tracking_id := argocd_annotation(child.annotations, "tracking-id"):
         return tracking_id.partition(":")[0] == instance

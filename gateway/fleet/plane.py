@@ -195,7 +195,7 @@ class Plane:
         self._listener(self, kind, changes)
 
     def _config_map(self, names: tuple[str, ...]) -> tuple[Mapping[str, str] | None, str | None]:
-        """Returns the data of the first of these ConfigMaps that exists, or else any error in looking for them."""
+        """Return the data of the first of these ConfigMaps that exists, or else any error in looking for them."""
         for name in names:
             if found := self.tables[Kind.CONFIG_MAP].get((self.options.argocd_namespace, name)):
                 return found.data, None

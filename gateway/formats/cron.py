@@ -29,7 +29,7 @@ class Schedule(NamedTuple):
         return self._nearest(moment, reverse=True)
 
     def last_in_hour(self, match: datetime) -> datetime:
-        """Returns the last minute of the match's hour if the schedule has every minute, and otherwise the match."""
+        """Return the last minute of the match's hour if the schedule has every minute, and otherwise the match."""
         if not (self.expression or "").startswith("* "):
             return match
         return match.astimezone(self.zone).replace(minute=59).astimezone(UTC)
@@ -50,7 +50,7 @@ def read_zone(name: str) -> tzinfo:
 
 @lru_cache(maxsize=4096)
 def read_schedule(text: str) -> Schedule:
-    """Raises ValueError for a schedule that Argo CD cannot read."""
+    """Raise ValueError for a schedule that Argo CD cannot read."""
     zone: tzinfo = UTC
     if prefix := _ZONE_PREFIX.match(text):
         text = text[prefix.end() :]

@@ -103,7 +103,7 @@ class Context:
         return DeliveryView(self._services.judge, self.past.ledger, self.view, self.joins.gate)
 
     def fresh(self) -> "Context":
-        """Returns a new context for the same caller, which reads their rights and the sources again."""
+        """Return a new context for the same caller, which reads their rights and the sources again."""
         return Context(self._services, self.caller, self._rights_of)
 
 

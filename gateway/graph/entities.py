@@ -63,5 +63,5 @@ async def _entity(context: Context, representation: object) -> Entity | GatewayE
 
 
 async def resolve_entities(context: Context, representations: Sequence[object]) -> list[Entity | GatewayError | None]:
-    """Looks up the entities in memory, in the order asked. They form one list, so their joins are batched."""
+    """Look up the entities in memory, in the order asked. They form one list, so their joins are batched."""
     return [await _entity(context, item) async for chunk in in_chunks(representations) for item in chunk]

@@ -25,7 +25,7 @@ class FilterWarning(TypedDict):
 
 
 def filter_warnings(filters: Iterable[Where], planes: Collection[str]) -> list[FilterWarning]:
-    """Returns one warning for each unknown status or plane that the filters name, at any depth."""
+    """Return one warning for each unknown status or plane that the filters name, at any depth."""
     warnings: dict[str, FilterWarning] = {}
     for where in filters:
         for term in _terms(where):

@@ -31,6 +31,6 @@ class OperationLimits(BaseModel):
         return LimitExceeded(f"{what} is over the limit {limit.replace('_', '-')} of {getattr(self, limit):,.10g}")
 
     def check(self, limit: str, amount: float, what: str) -> None:
-        """Raises LimitExceeded if `amount` is over the field named `limit`. `what` begins the message."""
+        """Raise LimitExceeded if `amount` is over the field named `limit`. `what` begins the message."""
         if amount > getattr(self, limit):
             raise self.limit_error(limit, what)

@@ -36,7 +36,7 @@ class Lease:
         self.set_usage(0)
 
     def reserve(self, size: int, *, ordinary: int = _ORDINARY_BYTES) -> None:
-        """Sets the request's total to `size` bytes before it allocates them, or raises Overloaded.
+        """Set the request's total to `size` bytes before it allocates them, or raise Overloaded.
 
         A total of up to `ordinary` bytes may use the reserve.
         """
@@ -48,6 +48,6 @@ class Lease:
         self.set_usage(size)
 
     def set_usage(self, size: int) -> None:
-        """Records that the request holds `size` bytes. It never raises, because they are already allocated."""
+        """Record that the request holds `size` bytes. It never raises, because they are already allocated."""
         self._budget.held += size - self._held
         self._held = size

@@ -79,7 +79,7 @@ async def _delete(
 
 
 def _app(root: ObjectLocator, info: Info) -> App | None:
-    """Looks the app up in a field of its own, so that an error here is not mistaken for a refused write."""
+    """Look the app up in a field of its own, so that an error here is not mistaken for a refused write."""
     return info.context.view.app(root)
 
 

@@ -56,7 +56,7 @@ class _Subgraph(strawberry.federation.Schema):
 
 
 def _hide_null_defaults(core: graphql.GraphQLSchema) -> None:
-    """Keeps the `= None` of a resolver's parameter from being printed as `= null` in the schema."""
+    """Keep the `= None` of a resolver's parameter from being printed as `= null` in the schema."""
     for named in core.type_map.values():
         if isinstance(named, graphql.GraphQLObjectType):
             for field in named.fields.values():

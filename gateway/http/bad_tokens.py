@@ -48,7 +48,7 @@ class BadTokenLimiter:
         self._all_addresses = _LeakyBucket(per_second * _ALL_ADDRESSES_FACTOR)
 
     async def authenticate(self, token: str, address: str) -> Caller:
-        """Raises RateLimited, without checking the token, if it is new and too many bad ones have come."""
+        """Raise RateLimited, without checking the token, if it is new and too many bad ones have come."""
         digest = hashlib.sha256(token.encode(errors="surrogatepass")).digest()
         if digest not in self._accepted:
             # A client that keeps retrying one expired token does not use up its neighbours' allowance.

@@ -84,7 +84,7 @@ class ChangeQueue:
         self.filled.set()
 
     def first_run(self, most: int) -> list[Change]:
-        """Returns the oldest changes, up to the next jump."""
+        """Return the oldest changes, up to the next jump."""
         run = [self.changes[0]]
         while len(run) < min(most, len(self.changes)) and not self.changes[len(run)].follows_jump:
             run.append(self.changes[len(run)])

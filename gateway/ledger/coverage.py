@@ -86,7 +86,7 @@ class Watched:
         return {(gap.plane, gap.namespace, gap.name) for gap in found}
 
     def has_left(self, stream_id: int, namespace: str, time: int) -> bool:
-        """Whether an app had by then left the namespaces that are watched, so that nothing is known of it."""
+        """Tell whether an app had by then left the namespaces that are watched, so that nothing is known of it."""
         stream = self._streams_by_id[stream_id]
         if stream.key in self._expected or time <= (stream.watched_until or 0):
             return False
@@ -94,7 +94,7 @@ class Watched:
 
 
 def _merged(gaps: list[Span]) -> list[Span]:
-    """Joins the overlapping gaps of each plane, of which a plane with several watches has one for each."""
+    """Join the overlapping gaps of each plane, of which a plane with several watches has one for each."""
     merged: list[Span] = []
     for gap in sorted(gaps):
         if merged and merged[-1].plane == gap.plane and gap.since <= merged[-1].until:

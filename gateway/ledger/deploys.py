@@ -56,7 +56,7 @@ async def deploys_between(apps: list[App], since: Timestamp | None, until: Times
 
 
 async def lacks_deploys(apps: list[App], since: Timestamp | None, until: Timestamp | None) -> bool:
-    """Whether an app's own history shows, by its ids, that it lacks deploys which may be of the period."""
+    """Tell whether an app's own history shows, by its ids, that it lacks deploys which may be of the period."""
     yielder = LoopYielder()
     for app in apps:
         if not app.deploys and app.applied_revision:
@@ -72,7 +72,7 @@ async def lacks_deploys(apps: list[App], since: Timestamp | None, until: Timesta
 
 
 def commit_source(sources: PinnedSources) -> PinnedSource | None:
-    """Returns the primary source if it is git, else the first git source, such as a packaged chart's values."""
+    """Return the primary source if it is git, else the first git source, such as a packaged chart's values."""
     candidates = (primary(sources), *sources)
     return next((pinned for pinned in candidates if pinned and pinned.source.is_git and pinned.revision), None)
 

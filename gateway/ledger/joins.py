@@ -49,7 +49,7 @@ class Past:
     async def deploys(
         self, found: Listing[App], since: Timestamp | None, until: Timestamp | None, first: int, after: str | None
     ) -> CoveredPage[AppDeploy]:
-        """Lists the apps' deploys from the ledger or, while that is down or behind, from Argo CD's own history."""
+        """List the apps' deploys from the ledger or, while that is down or behind, from Argo CD's own history."""
         if not self._ledger.knows_more_than_fleet:
             is_complete = not found.stale and not await lacks_deploys(found.items, since, until)
             coverage = Coverage(is_complete, from_seconds(self._ledger.started_at), [])
@@ -78,7 +78,7 @@ class Past:
         return app if app and app.uid == subject.uid else None
 
     def restore(self, stored: StoredDeploy) -> AppDeploy:
-        """Joins a deploy to its app as it then was. One that Argo CD still lists gets its unmasked sources back."""
+        """Join a deploy to its app as it then was. One that Argo CD still lists gets its unmasked sources back."""
         subject, today = stored.subject, self._same_app_today(stored.subject)
         app = today or replace(
             blank_app(subject.realm.plane, subject.realm.namespace, None, subject.name), uid=subject.uid
@@ -99,7 +99,7 @@ class Past:
         return DataLoader(load)
 
     async def deploy(self, seq: int | None) -> AppDeploy | None:
-        """Returns None for a deploy that is unknown, or was made under a project that the caller does not see."""
+        """Return None for a deploy that is unknown, or was made under a project that the caller does not see."""
         stored: StoredDeploy | None = await self._stored.load(seq) if seq else None
         if stored is None:
             return None
@@ -113,7 +113,7 @@ class Past:
         return compare_deploys(earlier, later) if earlier else None
 
     async def remembered_images(self, states: Sequence[AppState]) -> list[tuple[str, ...] | None]:
-        """Returns what Argo CD reported applying for each deploy, where the ledger holds that and answers at once."""
+        """Return what Argo CD reported applying for each deploy, where the ledger holds that and answers at once."""
         wanted = [(state.app, state.deploy) for state in states if state.deploy]
         found: dict[tuple[str, Deploy], tuple[str, ...]] = {}
         if wanted and self._ledger.knows_more_than_fleet:
@@ -174,7 +174,7 @@ async def _own_history(
 
 
 def _listed(app: App | None, deploy: Deploy) -> Deploy | None:
-    """Returns the same deploy in the app's own history, if that still has it."""
+    """Return the same deploy in the app's own history, if that still has it."""
     for entry in app.deploys if app else ():
         if (entry.deploy_id, entry.deployed_at) == (deploy.deploy_id, deploy.deployed_at):
             return entry
@@ -182,7 +182,7 @@ def _listed(app: App | None, deploy: Deploy) -> Deploy | None:
 
 
 def _with_credentials(deploy: Deploy, app: App) -> Deploy:
-    """Lends a stored source the credentials that the app writes into the same repository's URL today."""
+    """Lend a stored source the credentials that the app writes into the same repository's URL today."""
     written = {pinned.source.repo_url: pinned.source.written_url for pinned in app.sources if pinned.source.written_url}
     if not written:
         return deploy

@@ -122,7 +122,7 @@ def observe_any(data: bytes, plane: str, seen_at: int, arrival: Arrival, *, dele
 def observe(
     data: bytes, plane: str, seen_at: int, arrival: Arrival = Arrival.LIVE, *, deleted: bool = False
 ) -> Observation:
-    """Reads an Application's JSON. Raises ValueError or RecursionError if it is malformed."""
+    """Read an Application's JSON. Raises ValueError or RecursionError if it is malformed."""
     app = decode_application(data, plane)
     raw = _APPLICATION.decode(data)
     metadata = raw.metadata

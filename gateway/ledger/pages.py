@@ -34,7 +34,7 @@ class CoveredPage(Generic[T]):
         self._cursor_at, self._has_next, self._has_previous = cursor_at, has_next, has_previous
 
     def with_nodes(self, nodes: list[U], coverage: Coverage, *, stale: bool) -> "CoveredPage[U]":
-        """Returns the same page with another form of each node."""
+        """Return the same page with another form of each node."""
         return CoveredPage(
             nodes,
             self._cursor_at,

@@ -20,14 +20,14 @@ class Recall(NamedTuple):
     memory: Memory
 
     def applies_to(self, app: App) -> bool:
-        """Whether the record is at the same deploy and operation as the memory. If not, a later recall will be."""
+        """Tell whether the record is at the same deploy and operation as the memory. If not, a later recall will be."""
         memory = self.memory
         at_same_deploy = not app.deploys or newest_entry(app.deploys) == memory.entry
         return (app.uid or "") == self.uid and at_same_deploy and operation_mark(app.operation) == memory.operation
 
 
 def amended(app: App, memory: Memory) -> App:
-    """Returns the record with the remembered facts, or the record itself if they add nothing."""
+    """Return the record with the remembered facts, or the record itself if they add nothing."""
     if any(deploy.rollback_of != memory.rollbacks.get(deploy.deploy_id) for deploy in app.deploys):
         deploys = tuple(replace(deploy, rollback_of=memory.rollbacks.get(deploy.deploy_id)) for deploy in app.deploys)
         app = replace(app, deploys=deploys)

@@ -76,13 +76,13 @@ class Recorder:
         return self._stream
 
     async def wait_until_written(self) -> None:
-        """Waits until the changes that the fleet shows now are in the ledger."""
+        """Wait until the changes that the fleet shows now are in the ledger."""
         wanted = self._queue.latest_version
         while wanted is not None and self._queue.changes and (self.is_catching_up or self._written_version < wanted):
             await self._progress.wait()
 
     async def run(self) -> None:
-        """Records until cancelled. After any failure it tries again from what is stored."""
+        """Record until cancelled. After any failure it tries again from what is stored."""
         delays = backoff(0.2, 4)
         while True:
             await self._queue.filled.wait()
@@ -131,7 +131,7 @@ class Recorder:
         self._note(await self._write(append))
 
     async def _catch_up(self, target: int) -> Stream | None:
-        """Brings the stored position to `target` or beyond. Returns None if the server is no longer that far."""
+        """Bring the stored position to `target` or beyond. Returns None if the server is no longer that far."""
         collection = self._watcher.collection
         if collection is None:
             return None
@@ -156,7 +156,7 @@ class Recorder:
         return stream
 
     async def _replay(self, collection: Collection, stream: Stream, target: int) -> bool:
-        """Records the changes that the server still has. Returns False if it has not all of them."""
+        """Record the changes that the server still has. Returns False if it has not all of them."""
         position = stream.position or 0
         if position >= target:
             return True
@@ -175,7 +175,7 @@ class Recorder:
         return False
 
     async def _recover(self, collection: Collection, stream: Stream) -> Stream:
-        """Records what a list tells: Argo CD's own history, the last operation, and the present state."""
+        """Record what a list tells: Argo CD's own history, the last operation, and the present state."""
         stored = await self._write(partial(streams.read_again, stream=stream))
         if stored.position != stream.position:
             raise Superseded  # Another replica is still watching, or the replay got part of the way.

@@ -104,7 +104,7 @@ class Period(Record, frozen=True):
         return cls(to_seconds(since) if since else None, to_seconds(until) if until else None)
 
     def overlaps(self, first: int, last: int) -> bool:
-        """Whether it holds any second from `first` to `last`, both included."""
+        """Tell whether it holds any second from `first` to `last`, both included."""
         return (self.since is None or last >= self.since) and (self.until is None or first < self.until)
 
 

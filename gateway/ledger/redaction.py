@@ -70,7 +70,7 @@ class Redactor:
         return masked
 
     def source(self, source: Source) -> RedactedSource:
-        """Masks a source's settings. One that holds no credential is stored exactly as it was."""
+        """Mask a source's settings. One that holds no credential is stored exactly as it was."""
         written = {tool: msgspec.json.decode(text) for tool in TOOLS if (text := getattr(source, tool))}
         hidden: HiddenValues = {}
         masked = self._settings(written, hidden)
@@ -112,7 +112,7 @@ class Redactor:
         return shown | self._settings({tool: source[tool] for tool in TOOLS if type(source.get(tool)) is dict}, {})
 
     def _settings(self, written: dict[str, Any], hidden: HiddenValues) -> dict[str, Any]:
-        """Masks the tools' settings, and adds what it masks to `hidden`."""
+        """Mask the tools' settings, and add what is masked to `hidden`."""
         if not written:
             return written
         settings: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(written))
@@ -129,7 +129,7 @@ class Redactor:
         return masked
 
     def _take_text(self, text: _Text, hidden: HiddenValues) -> str:
-        """Empties the setting and returns its text, masked by its structure. Masked text is rewritten as JSON."""
+        """Empty the setting and return its text, masked by its structure. Masked text is rewritten as JSON."""
         written: str = text.holder[text.key]
         text.holder[text.key] = ""
         if written == MASK:
@@ -155,7 +155,7 @@ class Redactor:
         return self._mask(document)
 
     def _patch_step(self, step: Any, patches_secret: bool) -> Any:
-        """Masks one operation of a JSON patch, whose `path` gives the key of its `value`."""
+        """Mask one operation of a JSON patch, whose `path` gives the key of its `value`."""
         if type(step) is not dict or "value" not in step:
             return step
         path = str(step.get("path"))
@@ -165,7 +165,7 @@ class Redactor:
         return step | {"value": self._at_path(path, keys, step["value"])}
 
     def _at_path(self, path: str, keys: list[str], value: Any) -> Any:
-        """Masks a value as it would be under these nested keys."""
+        """Mask a value as it would be under these nested keys."""
         if value and _LIST_ITEM_VALUE.search(path):
             return MASK  # The name that would tell what this is, as in env[0].name, may be in git.
         keys = [key.partition("[")[0] for key in keys if not key.isdigit()]

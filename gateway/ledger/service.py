@@ -113,7 +113,7 @@ class Ledger:
     # Reading and writing
 
     async def require_available(self) -> None:
-        """Raises SourceUnavailable unless the ledger is open and takes writes, since it would otherwise fall behind."""
+        """Raise SourceUnavailable unless the ledger is open and takes writes, since it would otherwise fall behind."""
         if self._opening is None:
             self._opening = self.tasks.share(self._open_on_demand())
         if self.mode is not Mode.RECORD:
@@ -144,7 +144,7 @@ class Ledger:
             raise
 
     async def write(self, work: Callable[["Connection"], T]) -> T:
-        """Runs `work` in a transaction. It must hold `sql.writing.locked` while it writes."""
+        """Run `work` in a transaction. It must hold `sql.writing.locked` while it writes."""
         alarm = asyncio.get_running_loop().call_later(_SILENT_SECONDS, self._note_silence)
         try:
             return await self._opened.write(work)
@@ -167,7 +167,7 @@ class Ledger:
         return {name: number for name, number in zip(self._identities, numbers, strict=True) if number is not None}
 
     async def wait_until_written(self, seconds: float) -> bool:
-        """Waits for the changes that the fleet already shows. Returns whether they are all in the ledger."""
+        """Wait for the changes that the fleet already shows. Returns whether they are all in the ledger."""
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 for recorder in self.recorders:
@@ -176,7 +176,7 @@ class Ledger:
         return False
 
     async def record(self, observations: Iterable[Observation]) -> None:
-        """Records observations that come from no watch, each at its own `seen_at`. Give them oldest first."""
+        """Record observations that come from no watch, each at its own `seen_at`. Give them oldest first."""
         from gateway.ledger.sql.streams import StreamKey, StreamWriter, open_stream
 
         remaining = iter(observations)
@@ -200,7 +200,7 @@ class Ledger:
         return self._database
 
     def _note_silence(self) -> None:
-        """Lets queries fail at once, where each would otherwise wait for the database until its own limit."""
+        """Let queries fail at once, where each would otherwise wait for the database until its own limit."""
         if self.mode is Mode.RECORD:
             self._health.fail(SourceUnavailable(_NO_ANSWER))
 

@@ -138,7 +138,7 @@ def pack(value: object) -> bytes:
 
 @cache
 def _decoder(form: Any) -> msgspec.json.Decoder[Any]:
-    """Keeps each decoder, since making one for a type such as `list[str]` takes longer than decoding."""
+    """Keep each decoder, since making one for a type such as `list[str]` takes longer than decoding."""
     return msgspec.json.Decoder(form)
 
 
@@ -153,10 +153,10 @@ def digest(value: object, size: int = 8) -> bytes:
 
 
 def number_digest(value: object) -> int:
-    """Returns a digest that fits a BIGINT column. Digests are only ever compared within one app."""
+    """Return a digest that fits a BIGINT column. Digests are only ever compared within one app."""
     return int.from_bytes(digest(value), signed=True)
 
 
 def storable(text: str | None) -> str | None:
-    """Replaces NUL, which Kubernetes accepts in a string and PostgreSQL does not."""
+    """Replace NUL, which Kubernetes accepts in a string and PostgreSQL does not."""
     return text and text.replace("\0", "\ufffd")

@@ -163,11 +163,11 @@ class Transition:
         return seconds
 
     def _in_order(self, at: int) -> int:
-        """Keeps a change of state from being dated before the one that it follows."""
+        """Keep a change of state from being dated before the one that it follows."""
         return max(at, self._memory.at)
 
     def _note_state(self) -> None:
-        """Adds a row for the app's present state, unless its newest row already tells that."""
+        """Add a row for the app's present state, unless its newest row already tells that."""
         memory = self._memory
         last = self._outcome.events[-1] if self._outcome.events else None
         if not last or last.at < memory.at or (last.health, last.sync) != (memory.health, memory.sync):
@@ -220,7 +220,7 @@ class Transition:
         return 0
 
     def _skips_ids(self, entry: tuple[int, int]) -> bool:
-        """Whether the ids jump after a deploy that is dated later. Format 0001 left out those that followed one."""
+        """Tell whether the ids jump after a deploy that is dated later. Format 0001 left out the ones after it."""
         last = self._memory.entry
         return last is not None and entry[0] <= last[0] and entry[1] > last[1] + 1
 
@@ -261,7 +261,7 @@ class Transition:
         self._add(EventKind.DEPLOYED.value, at, (deploy.deploy_id, deploy.deployed_at), seq=seq)
 
     def _secrets_number(self, deploy: Deploy, earlier: tuple[Deploy, ...], seq: int) -> int:
-        """Numbers a deploy's masked values: as an entry still in Argo CD's history with the same ones, else anew."""
+        """Give a deploy's masked values the number of a listed deploy that has the same ones, or a new one."""
         hidden = self._hidden(deploy.sources)
         if not any(hidden):
             return 0
@@ -286,7 +286,7 @@ class Transition:
     # Operations
 
     def _follows_ignored_syncs(self) -> bool:
-        """Whether format 0001 was ignoring the app's syncs, since they started before one that was dated ahead."""
+        """Tell whether format 0001 was ignoring the app's syncs, since they started before one that was dated ahead."""
         memory, operation = self._memory, self._app.operation
         if not memory.has_older_masks or operation is None:
             return False
@@ -294,7 +294,7 @@ class Transition:
         return started < memory.finished_start and not self._earlier.has_operation(started)
 
     def _note_operation(self) -> None:
-        """Records an operation once, when it has ended. Retries keep it Running, so they are not seen here."""
+        """Record an operation once, when it has ended. Retries keep it Running, so they are not seen here."""
         memory, operation = self._memory, self._app.operation
         memory.operation = operation_mark(operation)
         if operation is None:
@@ -409,7 +409,7 @@ class Transition:
             self._add_change(EventKind.SPEC_CHANGED, self._at, Detail(changes=changes, earlier_project=moved_from))
 
     def _uncompared_secrets(self) -> list[str]:
-        """Finds the masked values that were just edited: the status still has the sources as they were before."""
+        """Find the masked values that were just edited: the status still has the sources as they were before."""
         app, paths = self._app, set()
         has_several = bool((self._observation.spec or {}).get("sources"))
         for position, (now, then) in enumerate(zip(app.sources, app.compared, strict=False)):
@@ -424,7 +424,7 @@ class Transition:
 
 
 def _setting_path(path: tuple[str | int, ...]) -> tuple[str | int, ...]:
-    """Cuts a path that leads into a setting's YAML text, which is one leaf of the spec."""
+    """Cut a path that leads into a setting's YAML text, which is one leaf of the spec."""
     if path[:2] == ("helm", "values"):
         return path[:2]
     return path[:4] if path[:2] == ("kustomize", "patches") else path
@@ -436,6 +436,6 @@ def deploy_state(revisions: list[str | None], sources: list[StoredSource], secre
 
 
 def _settings(source: StoredSource) -> StoredSource:
-    """Leaves out what cannot change the rendering, so that pinning `targetRevision` to an old commit is a rollback."""
+    """Leave out what cannot change the rendering, so that pinning `targetRevision` to an old commit is a rollback."""
     url = normalize_repo_url(source.repo_url)
     return msgspec.structs.replace(source, repo_url=url, target_revision=None, name=None)

@@ -80,13 +80,13 @@ class LedgerView:
         self.visibility = Visibility(view)
 
     async def read(self, work: Callable[[Connection], T]) -> T:
-        """Runs statements of `sql`. Confine them to a Selection from `choose`."""
+        """Run statements of `sql`. Confine them to a Selection from `choose`."""
         return await self._ledger.read(work)
 
     # Choosing subjects
 
     async def choose(self, scope: Scope, apps: Sequence[App] | None = None) -> Chosen:
-        """Finds the subjects in the scope that the caller sees. `apps` narrows them to those with these apps' names."""
+        """Find the subjects in the scope that the caller sees. `apps` narrows them to those with these apps' names."""
         await self._ledger.require_available()
         is_written = await self._ledger.wait_until_written(_WRITE_WAIT_SECONDS)
         planes = self._readable_planes(scope.planes)
@@ -115,7 +115,7 @@ class LedgerView:
         return Chosen(selection, planes, watched, is_whole, is_written)
 
     def _could_include(self, gap: AppGap, scope: Scope, apps: Sequence[App] | None) -> bool:
-        """Whether the answer could lack something of the gap's app. Its labels and destination are not known."""
+        """Tell whether the answer could lack something of the gap's app. Its labels and destination are not known."""
         if scope.names is not None and gap.name not in scope.names:
             return False
         place = (gap.plane, gap.namespace, gap.name)
@@ -126,7 +126,7 @@ class LedgerView:
         return any(self.visibility.sees_name(realm, gap.name) for realm in in_scope)
 
     def _readable_planes(self, names: Collection[str] | None) -> set[str]:
-        """Returns the planes in scope. One whose policy cannot be read adds a warning, or raises if all are such."""
+        """Return the planes in scope. One whose policy cannot be read adds a warning, or raises if all are such."""
         planes = {plane.name for plane in self._view.planes if names is None or plane.name in names}
         errors = [error for plane in sorted(planes) if (error := self._view.access_error(plane))]
         if errors and len(errors) == len(planes):
@@ -183,7 +183,7 @@ class LedgerView:
         return Selection(realms=whole, subjects=chosen, excluded=excluded)
 
     def _expected(self, stored: StoredCoverage, is_written: bool) -> dict[StreamKey, bool]:
-        """Returns the streams that an answer needs, and whether each is recorded up to now."""
+        """Return the streams that an answer needs, and whether each is recorded up to now."""
         if self._ledger.mode is Mode.RECORD:
             return {
                 recorder.key: recorder.state is FeedState.LIVE and is_written and not recorder.is_catching_up
@@ -265,7 +265,7 @@ class LedgerView:
         )
 
     async def deploys(self, chosen: Chosen, period: Period, first: int, after: str | None) -> CoveredPage[StoredDeploy]:
-        """Lists deploys in the order, and with the cursors, that the list of Argo CD's own history has."""
+        """List deploys in the order, and with the cursors, that the list of Argo CD's own history has."""
         check_page_size(first)
         last_time = None if after is None else _DEPLOYS.read_cursor(after)[0]
         until_second = _cursor_seconds(last_time) if last_time else None
@@ -294,11 +294,11 @@ class LedgerView:
     # Joins
 
     async def stored_deploys(self, seqs: Collection[int]) -> dict[int, StoredDeploy]:
-        """Reads deploys whatever their project. Check each with `visibility` before it is shown."""
+        """Read deploys whatever their project. Check each with `visibility` before it is shown."""
         return await self.read(partial(reading.read_deploys, seqs=seqs))
 
     async def images(self, wanted: Sequence[tuple[App, Deploy]]) -> dict[tuple[str, Deploy], tuple[str, ...]]:
-        """Finds the applied images of deploys that the caller already holds, by app id and deploy."""
+        """Find the applied images of deploys that the caller already holds, by app id and deploy."""
         return await self.read(partial(reading.read_images, wanted=wanted))
 
     async def operations(self, wanted: list[tuple[int, StoredOperation]]) -> list[Operation]:

@@ -14,7 +14,7 @@ from gateway.model.namespaces import Management
 
 @lru_cache(maxsize=1024)
 def blank_app(plane: str, namespace: str, project: str | None, name: str = "") -> App:
-    """Returns the record of an app that has only a place and a project, to stand for one that is no longer so."""
+    """Return the record of an app that has only a place and a project, to stand for one that is no longer so."""
     manifest = {"metadata": {"name": name, "namespace": namespace}, "spec": {"project": project}}
     return decode_application(msgspec.json.encode(manifest), plane)
 
@@ -29,7 +29,7 @@ class Visibility:
         self.withheld: dict[str, GatewayError] = {}  # by plane: why subjects were hidden that may be the caller's
 
     def sees_realm(self, realm: Realm) -> bool | None:
-        """Returns True if the caller sees all of the realm's apps, False if none, and None if that varies."""
+        """Return True if the caller sees all of the realm's apps, False if none, and None if that varies."""
         if realm not in self._realms:
             try:
                 self._realms[realm] = self._decide(realm)

@@ -30,7 +30,7 @@ class AppSet(Record, frozen=True, cache_hash=True):  # It is hashed for each of 
         return (self.written_spec and self.written_spec.reveal()) or self.spec_without_credentials
 
     def owns(self, app: App) -> bool:
-        """Says whether this set owns the app. UIDs count too, since a set may be made again under its old name."""
+        """Say whether this set owns the app. UIDs count too, since a set may be made again under its old name."""
         named = app.app_set_name == self.name and app.namespace == self.namespace
         return named and (not app.app_set_uid or not self.uid or app.app_set_uid == self.uid)
 

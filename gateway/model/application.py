@@ -23,7 +23,7 @@ _COMPARISON_ERRORS = ("ComparisonError", "InvalidSpecError", "UnknownError")
 
 
 def comparison_error(conditions: tuple[Condition, ...]) -> Condition | None:
-    """Returns the first condition that stops Argo CD from comparing the app with its source."""
+    """Return the first condition that stops Argo CD from comparing the app with its source."""
     for condition in conditions:
         if condition.type in _COMPARISON_ERRORS:
             return condition
@@ -80,13 +80,13 @@ class Source(Record, frozen=True):
         return bool(self.path or not self.ref or not self.is_git)
 
     def as_recorded(self) -> "Source":
-        """Returns the source as a status would show it: Argo CD's merge patch drops the nulls of `valuesObject`."""
+        """Return the source as a status would show it: Argo CD's merge patch drops the nulls of `valuesObject`."""
         if not self.helm or b":null" not in self.helm:
             return self
         return msgspec.structs.replace(self, helm=msgspec.json.encode(_without_nulls(msgspec.json.decode(self.helm))))
 
     def is_same_as(self, recorded: "Source") -> bool:
-        """Tells whether a status records this source. Argo CD leaves settings such as `skipCrds: false` out of it."""
+        """Tell whether a status records this source. Argo CD leaves settings such as `skipCrds: false` out of it."""
         return self == recorded or self._without_empty_settings() == recorded._without_empty_settings()
 
     def _without_empty_settings(self) -> list[Any]:
@@ -110,7 +110,7 @@ PinnedSources = tuple[PinnedSource, ...]
 
 
 def primary(sources: PinnedSources) -> PinnedSource | None:
-    """Returns the first source that renders something or, if none does, the first source."""
+    """Return the first source that renders something or, if none does, the first source."""
     for pinned in sources:
         if pinned.source.renders:
             return pinned
@@ -129,7 +129,7 @@ class Deploy(Record, frozen=True):
 
 
 def _with_rollbacks_of(earlier: tuple[Deploy, ...], deploys: tuple[Deploy, ...]) -> tuple[Deploy, ...]:
-    """Keeps each deploy's `rollback_of` as it was inferred earlier, when the history reached further back."""
+    """Keep each deploy's `rollback_of` as it was inferred earlier, when the history reached further back."""
     known = {(deploy.deploy_id, deploy.deployed_at, deploy.revision): deploy.rollback_of for deploy in earlier}
     kept = []
     for deploy in deploys:
@@ -237,7 +237,7 @@ class App(Record, frozen=True, kw_only=True):
         return self.operation.message if self.operation else None
 
     def following(self, earlier: "App") -> "App":
-        """Returns this record with what the record before it knew, and the Application no longer tells.
+        """Return this record with what the record before it knew, and the Application no longer tells.
 
         An Application describes only its last operation and its last few deploys. A dry run or a retry erases a failed
         sync from it, while the objects that the sync applied stay in the cluster.
@@ -258,5 +258,5 @@ class App(Record, frozen=True, kw_only=True):
         return msgspec.structs.replace(self, **known)
 
     def instance_name(self, control_namespace: str) -> str:
-        """Returns the name that Argo CD gives the app in tracking ids and in ARGOCD_APP_NAME."""
+        """Return the name that Argo CD gives the app in tracking ids and in ARGOCD_APP_NAME."""
         return self.name if self.namespace == control_namespace else f"{self.namespace}_{self.name}"

@@ -49,7 +49,7 @@ def _origin(source: Source) -> tuple[str, str | None]:
 
 
 def _with_nulls(recorded: list[Source], declared: list[Source]) -> list[Source]:
-    """Swaps each recorded source for its twin in the spec, which alone keeps the nulls that delete chart defaults."""
+    """Swap each recorded source for its twin in the spec, which alone keeps the nulls that delete chart defaults."""
     written = {source.as_recorded(): source for source in declared}
     return [written.get(source, source) for source in recorded]
 
@@ -65,7 +65,7 @@ def _with_compared_revisions(declared: list[Source], compared: PinnedSources) ->
 
 @lru_cache(maxsize=256)
 def _source_types(reported: tuple[str | None, ...], count: int) -> tuple[str | None, ...]:
-    """Returns one type for each of `count` sources. It is cached so that a fleet shares a few tuples."""
+    """Return one type for each of `count` sources. It is cached so that a fleet shares a few tuples."""
     if len(reported) != count:
         return (None,) * count  # The status describes another list of sources.
     return tuple(name or None for name in reported)
@@ -73,7 +73,7 @@ def _source_types(reported: tuple[str | None, ...], count: int) -> tuple[str | N
 
 @lru_cache(maxsize=4096)
 def _destination(server: str, name: str | None, namespace: str | None) -> Destination:
-    """Returns one shared record for all apps with the same destination, to save memory."""
+    """Return one shared record for all apps with the same destination, to save memory."""
     return Destination(intern_or_none(server), intern_or_none(name), intern_or_none(namespace))
 
 
@@ -83,7 +83,7 @@ def _message(
     conditions: tuple[Condition, ...],
     operation: Operation | None,
 ) -> str | None:
-    """Says what is wrong with the app, from the first place that has a message."""
+    """Say what is wrong with the app, from the first place that has a message."""
     if health.status == "Healthy":
         # Health describes the live objects, so an app that cannot be compared or deleted may still read Healthy.
         error = comparison_error(conditions) or deletion_error(conditions)

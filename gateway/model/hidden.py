@@ -21,7 +21,7 @@ class Hidden(msgspec.Struct, Generic[T], dict=True, eq=False):
         return hidden
 
     def reveal(self) -> T | None:
-        """Returns the text, or None if the record was read back from its encoded form."""
+        """Return the text, or None if the record was read back from its encoded form."""
         return self.__dict__.get("value")
 
     def __eq__(self, other: object) -> bool:

@@ -25,7 +25,7 @@ class _State(NamedTuple):
 
 
 def _resolved(revision: str | None, source: Source | None, requested: Sequence[str | None] = ()) -> str | None:
-    """Returns the revision, or None where Argo CD failed early and recorded the branch or range it was asked for."""
+    """Return the revision, or None where Argo CD failed early and recorded the branch or range it was asked for."""
     if not revision:
         return None
     if looks_like_commit(revision):
@@ -39,7 +39,7 @@ def _resolved(revision: str | None, source: Source | None, requested: Sequence[s
 def pair_revisions(
     sources: list[Source], recorded: wire.RawSourced | wire.RawSync, requested: Sequence[str | None] = ()
 ) -> tuple[PinnedSources, str | None]:
-    """Pairs sources with the revisions recorded for them. Also returns the primary source's revision."""
+    """Pair sources with the revisions recorded for them. Also returns the primary source's revision."""
     revisions = recorded.revisions or [recorded.revision or ""]
     if len(sources) == 1:
         revision = _resolved(revisions[0], sources[0], requested)
@@ -59,7 +59,7 @@ def _revisions(recorded: wire.RawSourced) -> tuple[str, ...]:
 
 
 def _settings(source: Source) -> Source:
-    """Leaves out what cannot change the rendering, so that pinning `targetRevision` to an old commit is a rollback."""
+    """Leave out what cannot change the rendering, so that pinning `targetRevision` to an old commit is a rollback."""
     url = normalize_repo_url(source.repo_url)
     return msgspec.structs.replace(source, repo_url=url, target_revision=None, name=None, written_url=None)
 
@@ -69,7 +69,7 @@ def _state(recorded: wire.RawSourced, sources: SourceDecoder) -> _State:
 
 
 def _rollbacks(history: list[wire.RawDeploy], sources: SourceDecoder) -> list[int | None]:
-    """Returns, for each entry, the id of the latest earlier deploy that it rolled back to.
+    """Return, for each entry, the id of the latest earlier deploy that it rolled back to.
 
     A deploy is a rollback when its state was first deployed earlier than the state that it replaces. So in A, B, A, B
     the third is one, and the fourth is not.
@@ -91,7 +91,7 @@ def _rollbacks(history: list[wire.RawDeploy], sources: SourceDecoder) -> list[in
 
 
 def read_deploys(history: list[wire.RawDeploy], sources: SourceDecoder) -> tuple[Deploy, ...]:
-    """Returns the history, newest first."""
+    """Return the history, newest first."""
     deploys: list[Deploy] = []
     for raw, rollback_of in zip(history, _rollbacks(history, sources), strict=True):
         pinned, revision = pair_revisions(sources.of(raw), raw)
@@ -144,7 +144,7 @@ def read_operation(
 def read_partial_apply(
     status: wire.RawStatus, operation: Operation | None, sources: SourceDecoder
 ) -> PartialApply | None:
-    """Describes the last operation if it applied or pruned an object for a state not yet deployed, and then failed."""
+    """Describe the last operation if it applied or pruned an object for a state not yet deployed, and then failed."""
     if operation is None or operation.dry_run or not (operation.failed or operation.awaits_retry):
         return None
     result = status.operation_state and status.operation_state.sync_result

@@ -26,7 +26,7 @@ _SECRET_TYPES = ("cluster", "repository", "repo-creds", "repository-write", "rep
 
 
 def key_prefix(group: str) -> str:
-    """The prefix of Argo CD's own labels and annotations, under an API group."""
+    """Return the prefix of Argo CD's own labels and annotations, under an API group."""
     return "argocd.argoproj.io" if group == "argoproj.io" else group
 
 

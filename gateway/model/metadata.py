@@ -55,12 +55,12 @@ class Condition(Record, frozen=True):
 
 
 def intern_or_none(text: str | None) -> str | None:
-    """Returns the shared copy of a string that many records repeat. Empty, which is Go's unset, gives None."""
+    """Return the shared copy of a string that many records repeat. Empty, which is Go's unset, gives None."""
     return sys.intern(text) if text else None
 
 
 def read_message(text: str | None) -> str | None:
-    """Returns a controller's message without credentials, since messages quote repository URLs in full."""
+    """Return a controller's message without credentials, since messages quote repository URLs in full."""
     return without_credentials(text) if text else None
 
 
@@ -82,7 +82,7 @@ def object_id(type_name: str, plane: str, namespace: str | None, name: str) -> s
 
 
 def split_id(id: str) -> tuple[str, str, str, str] | None:
-    """Returns an id's type, plane, namespace and name, or None if it is not an id.
+    """Return an id's type, plane, namespace and name, or None if it is not an id.
 
     It is split from the right, since a plane named after a kubeconfig context may hold `/` and `:`.
     """

@@ -43,7 +43,7 @@ _shared = lru_cache(maxsize=256)(Hidden[bytes].of)  # The apps of one set often 
 
 
 def pack_notes(app: wire.RawApplication) -> Hidden[bytes] | None:
-    """Returns the notes as one string of bytes, which takes far less memory than a dictionary."""
+    """Return the notes as one string of bytes, which takes far less memory than a dictionary."""
     written = app.metadata.annotations
     info = app.spec.info if app.spec else None
     urls = app.status.summary.external_urls if app.status and app.status.summary else None
@@ -63,11 +63,11 @@ def unpack_notes(packed: Hidden[bytes] | None) -> Notes:
 
 
 def unpack_annotations(packed: Hidden[bytes] | None) -> dict[str, str]:
-    """Returns the annotations without decoding the other notes, since a filter reads the annotations of every app."""
+    """Return the annotations without decoding the other notes, since a filter reads the annotations of every app."""
     data = packed.reveal() if packed else None
     return _ANNOTATIONS_DECODER.decode(data).annotations if data else {}
 
 
 def argocd_annotation(annotations: Mapping[str, str], name: str) -> str | None:
-    """Returns one of Argo CD's own annotations, under its prefix or Hanzo CD's."""
+    """Return one of Argo CD's own annotations, under its prefix or Hanzo CD's."""
     return annotations.get(f"argocd.argoproj.io/{name}") or annotations.get(f"apps.hanzo.ai/{name}")

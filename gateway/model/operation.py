@@ -74,13 +74,13 @@ class PartialApply(Record, frozen=True):
 
 
 def applied_images(resources: Sequence[RawSyncedResource] | None) -> tuple[str, ...]:
-    """Returns the value for `Operation.images`."""
+    """Return the value for `Operation.images`."""
     applied = [raw.images for raw in resources or () if raw.images and raw.status not in _NOT_APPLIED]
     return tuple(sorted({sys.intern(image) for images in applied for image in images})) if applied else ()
 
 
 def pack_resources(resources: Sequence[RawSyncedResource] | None) -> bytes:
-    """Returns the value for `Operation.packed_resources`, with no credentials in its messages."""
+    """Return the value for `Operation.packed_resources`, with no credentials in its messages."""
     if not resources:
         return b""
     records = [

@@ -214,7 +214,7 @@ def _settings(raw: _RawAppParameters) -> PaletteSettings:
 
 
 def _filled(value: Any, initial: Any) -> Any:
-    """Fills what forProvider leaves unset from initProvider. Lists merge by position and never grow."""
+    """Fill what forProvider leaves unset from initProvider. Lists merge by position and never grow."""
     if value is None or value == []:
         return initial
     if isinstance(value, list) and initial:

@@ -50,7 +50,7 @@ class Rollout(Record, frozen=True):
     full_steps: frozenset[int]  # those that are updating as many apps as their maxUpdate allows
 
     def __hash__(self) -> int:
-        """Leaves out the apps, since a dict has no hash."""
+        """Leave out the apps, since a dict has no hash."""
         return hash(self.current_step)
 
 
@@ -81,7 +81,7 @@ def _read_step(raw: RawApplicationStatus) -> RolloutStep:
 
 
 def _update_limit(max_update: int | str, size: int) -> int:
-    """Follows the controller, which rounds a share down, and lets one app update for any text but `0%`."""
+    """Follow the controller, which rounds a share down, and lets one app update for any text but `0%`."""
     if isinstance(max_update, int):
         return max_update
     if max_update == "0%":

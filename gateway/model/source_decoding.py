@@ -31,7 +31,7 @@ class SourceDecoder:
         return self._seen[text]
 
     def of(self, holder: wire.RawSourced | None) -> list[Source]:
-        """Returns `sources` if it has any entries, and otherwise `source`, as Argo CD does."""
+        """Return `sources` if it has any entries, and otherwise `source`, as Argo CD does."""
         if holder is None:
             return []
         if holder.sources:
@@ -60,7 +60,7 @@ def read_source(raw: wire.RawSource, *, may_hold_credentials: bool = True) -> So
 
 
 def _encode_unless_empty(settings: dict[str, Any] | None) -> bytes | None:
-    """Drops a tool's block that sets nothing, as Argo CD does, so that it does not choose the tool.
+    """Drop a tool's block that sets nothing, as Argo CD does, so that it does not choose the tool.
 
     Argo CD keeps an empty `plugin` block.
     """
@@ -77,7 +77,7 @@ def _sets_something(settings: dict[str, Any]) -> bool:
 
 
 def _without_credentials(raw: wire.RawSource) -> wire.RawSource:
-    """Cleans the URLs that say where files are. Inline values stay as written, since they are what is rendered."""
+    """Clean the URLs that say where files are. Inline values stay as written, since they are what is rendered."""
     return msgspec.structs.replace(
         raw,
         repo_url=without_credentials_anywhere(raw.repo_url),
@@ -93,7 +93,7 @@ def _clean_settings(settings: dict[str, Any] | None, *keys: str) -> dict[str, An
 
 
 def without_credentials_anywhere(value: Any) -> Any:
-    """Returns a copy of a JSON value in which no URL has credentials."""
+    """Return a copy of a JSON value in which no URL has credentials."""
     if isinstance(value, str):
         return without_credentials(value)
     if isinstance(value, list):

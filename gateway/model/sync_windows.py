@@ -42,7 +42,7 @@ class Timing(NamedTuple):
         return _is_open(self, now)
 
     def next_change(self, now: datetime) -> datetime | None:
-        """Returns a time before which the window stays as it is now, or None if it always will."""
+        """Return a time before which the window stays as it is now, or None if it always will."""
         schedule, length = read_schedule(self.schedule), _length(self.duration)
         if schedule.is_every_minute and length >= _MINUTE:
             return None
@@ -86,7 +86,7 @@ def _zone(name: str | None) -> tzinfo:
 
 
 def _stop_at_clock_change(zone: tzinfo, start: datetime, end: datetime) -> datetime:
-    """Returns `end` or, if the zone has another offset by then, the second at which its clocks change."""
+    """Return `end` or, if the zone has another offset by then, the second at which its clocks change."""
     offset = start.astimezone(zone).utcoffset()
     if end.astimezone(zone).utcoffset() == offset:
         return end
@@ -119,7 +119,7 @@ class SyncWindow(Record, frozen=True, rename="camel"):
         return self.covers_given(self._matches(self.applications or (), app_name), destination)
 
     def covers_given(self, name_matches: bool, destination: Target) -> bool:
-        """Says whether it covers an app with this destination, given whether `applications` matches the app's name."""
+        """Say whether it covers an app with this destination, given whether `applications` matches the app's name."""
         matches = []
         if self.applications:
             matches.append(name_matches)
@@ -137,7 +137,7 @@ class SyncWindow(Record, frozen=True, rename="camel"):
         return "*" in patterns or any(self.matcher(pattern)(name) for pattern in patterns)
 
     def is_open(self, now: datetime) -> bool:
-        """Raises ValueError for a schedule or duration that Argo CD cannot read."""
+        """Raise ValueError for a schedule or duration that Argo CD cannot read."""
         return self.timing.is_open(now)
 
     def __str__(self) -> str:
@@ -145,13 +145,13 @@ class SyncWindow(Record, frozen=True, rename="camel"):
 
 
 def why_blocked(windows: Iterable[SyncWindow], app_name: str, destination: Target, now: datetime) -> str | None:
-    """Says why a project's windows refuse a manual sync of the app."""
+    """Say why a project's windows refuse a manual sync of the app."""
     covering = [window for window in windows if window.covers(app_name, destination)]
     return why_closed(covering, now, manual=True)
 
 
 def why_closed(covering: Iterable[SyncWindow], now: datetime, *, manual: bool) -> str | None:
-    """Says why the windows that cover an app refuse a manual or an automatic sync."""
+    """Say why the windows that cover an app refuse a manual or an automatic sync."""
     opened: list[SyncWindow] = []
     closed: list[SyncWindow] = []
     for window in covering:
@@ -177,7 +177,7 @@ class Reopening(NamedTuple):
 
 
 def find_reopening(covering: Sequence[SyncWindow], now: datetime) -> Reopening:
-    """Finds the first time at which windows that refuse an automatic sync now will let one start."""
+    """Find the first time at which windows that refuse an automatic sync now will let one start."""
     moment = now
     for _ in range(MAX_CHANGES):
         try:
@@ -193,7 +193,7 @@ def find_reopening(covering: Sequence[SyncWindow], now: datetime) -> Reopening:
 
 
 def _earliest_reopening(covering: Sequence[SyncWindow], now: datetime) -> datetime | None:
-    """Returns a time before which no sync can start: every open deny window must end, or an allow window start."""
+    """Return a time before which no sync can start: every open deny window must end, or an allow window start."""
     opened = [window for window in covering if window.is_open(now)]
     ends = [window.timing.next_change(now) for window in opened if window.kind == "deny"]
     if ends:

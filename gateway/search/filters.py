@@ -174,13 +174,13 @@ class AppFilter:
         self.reads_upstream: bool = bool(self._async_predicates) or any(branch.reads_upstream for branch in branches)
 
     async def select(self, search: Search, *, marks_stale: bool = True) -> Listing[App]:
-        """Returns every visible app that matches, in order."""
+        """Return every visible app that matches, in order."""
         await search.joins.view.warm_visibility_cache()
         found = search.joins.view.apps(self.planes, self.within, marks_stale=marks_stale)
         return Listing(await self.matching(search, found.items), found.stale)
 
     async def matching(self, search: Search, apps: list[App]) -> list[App]:
-        """Returns the apps that match. Undecided ones are left out with a warning. Raises if all are undecided."""
+        """Return the apps that match. Undecided ones are left out with a warning. Raises if all are undecided."""
         apps = await self._apply_record_terms(search, apps)
         result = await self._apply_fallible_terms(search, apps)
         if result.errors_by_app:
@@ -196,7 +196,7 @@ class AppFilter:
         return await self._apply_fallible_terms(search, apps) if can_fail else FilterResult(apps, {})
 
     async def _apply_record_terms(self, search: Search, apps: list[App]) -> list[App]:
-        """Applies the terms that an app's own record decides."""
+        """Apply the terms that an app's own record decides."""
         for predicate in (*self._predicates, *(make(search.joins) for make in self._configured)):
             passed: list[App] = []
             async for chunk in in_chunks(apps):
@@ -205,7 +205,7 @@ class AppFilter:
         return apps
 
     async def _apply_fallible_terms(self, search: Search, apps: list[App]) -> FilterResult:
-        """Applies the terms that may need a source, and so can leave an app undecided."""
+        """Apply the terms that may need a source, and so can leave an app undecided."""
         errors: dict[str, GatewayError] = {}
         yielder = LoopYielder()
         if self._any_of is not None:

@@ -95,7 +95,7 @@ def _known_values(search: Search, app: App) -> SourceValues | None:
 
 
 def _without_history(app: App) -> SourceValues:
-    """An app with no history has no deployed values, unless it was deployed without a record of that."""
+    """Give an app with no history no deployed values, unless it was deployed without a record of that."""
     is_deployed = app.applied_revision or app.partial_apply or app.images or app.sync == "Synced"
     if is_deployed and any(declared_type(pinned.source) in (SourceType.HELM, None) for pinned in app.sources):
         return [SourceUnavailable("it has objects in the cluster, but Argo CD records no deploy of it")]

@@ -47,7 +47,7 @@ class _KeySet(msgspec.Struct):
 
 
 def _is_protected(url: str, *, allow_loopback: bool) -> bool:
-    """Says whether the URL is https or, if that is allowed, http on loopback."""
+    """Say whether the URL is https or, if that is allowed, http on loopback."""
     try:
         parts = urlsplit(url)
     except ValueError:
@@ -84,7 +84,7 @@ class IssuerKeys:
         await self._fetches.close()
 
     def known(self, key_id: str | None, algorithm: str) -> list[jwt.PyJWK]:
-        """Returns the cached keys that could have made such a signature. Old keys are renewed in the background."""
+        """Return the cached keys that could have made such a signature. Old keys are renewed in the background."""
         age = self._clock() - self._fetched_at
         if age > REFRESH_SECONDS:
             self._start_fetch()
@@ -101,7 +101,7 @@ class IssuerKeys:
         return found
 
     async def refetch(self) -> None:
-        """Reads the keys again, if the rate limit allows. Raises SourceUnavailable if the latest fetch failed."""
+        """Read the keys again, if the rate limit allows. Raises SourceUnavailable if the latest fetch failed."""
         self._start_fetch()
         if self._fetching:
             await asyncio.shield(self._fetching)

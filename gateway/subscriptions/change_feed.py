@@ -72,7 +72,7 @@ class _Update(NamedTuple):
 
 
 def _only_reconciled(change: RecordChange) -> bool:
-    """Whether nothing but the app's `reconciledAt` changed, as it does every few minutes."""
+    """Tell whether nothing but the app's `reconciledAt` changed, as it does every few minutes."""
     old, new = change
     return bool(old and new and msgspec.structs.replace(old, reconciled_at=new.reconciled_at) == new)
 

@@ -199,7 +199,7 @@ class Matcher:
         return id in self._matching and id not in self._unevaluated
 
     def _needs_event(self, id: str, state: _DerivedState | None, changed_at: float | None) -> bool:
-        """Whether the client's copy of the app is out of date. `state` is None for an app that does not match."""
+        """Tell whether the client's copy of the app is out of date. `state` is None for an app that does not match."""
         if changed_at:
             return True
         if id in self._unevaluated and not self._request.initial:

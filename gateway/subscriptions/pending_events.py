@@ -47,7 +47,7 @@ class PendingEvents:
         self._reset: Event | None = None
 
     def __bool__(self) -> bool:
-        """Whether `take` has an event to give."""
+        """Tell whether `take` has an event to give."""
         if self._snapshot is not None:
             return bool(self._snapshot) or not self._filling_snapshot
         return bool(self._reset or self._events)

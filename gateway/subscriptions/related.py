@@ -34,7 +34,7 @@ RELATED_FIELDS: Mapping[str, RelatedField] = {
 
 
 def related_state(fields: Sequence[RelatedField], view: FleetView, app: App) -> tuple[object, ...]:
-    """Reads the fields through the caller's view, so that a change that the caller cannot see makes no event."""
+    """Read the fields through the caller's view, so that a change that the caller cannot see makes no event."""
     state: list[object] = []
     for field in fields:
         try:
@@ -45,7 +45,7 @@ def related_state(fields: Sequence[RelatedField], view: FleetView, app: App) -> 
 
 
 def parents_and_children(plane: Plane, change: RecordChange) -> list[App]:
-    """Finds the apps that list a changed app among their resources, and those that it lists or used to list."""
+    """Find the apps that list a changed app among their resources, and those that it lists or used to list."""
     app: App = change.new or change.old
     parents = plane.app_index.find("lists_app", (app.namespace, app.name))
     keys = {key for version in change if version for key in listed_app_keys(version)}
@@ -53,7 +53,7 @@ def parents_and_children(plane: Plane, change: RecordChange) -> list[App]:
 
 
 def apps_in_rollout(plane: Plane, old: AppSet | None, new: AppSet | None) -> list[App]:
-    """Finds the apps whose `rollout` or `blockers` may differ after a change to their set."""
+    """Find the apps whose `rollout` or `blockers` may differ after a change to their set."""
     app_set = new or old
     before = old.rollout if old else None
     after = new.rollout if new else None

@@ -73,7 +73,7 @@ class WorkBudget:
             self._waiting -= 1
 
     def _has_time(self) -> bool:
-        """Whether this turn has time left. The first call in a turn starts the clock, and always succeeds."""
+        """Tell whether this turn has time left. The first call in a turn starts the clock, and always succeeds."""
         if self._deadline is None:
             self._deadline = perf_counter() + SECONDS_PER_TURN
             self._schedule_turn_end()

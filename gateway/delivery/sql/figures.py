@@ -60,7 +60,7 @@ class RepositorySet(NamedTuple):
 
 
 def sum_deploys(connection: Connection, selection: Selection, period: Period, detail: Detail) -> Iterator[DeploySum]:
-    """The database sums the deploys and joins their lead times into one text, so that no row is made for each."""
+    """Have the database sum the deploys and join their lead times into a text, so that no row is made for each."""
     verdict = judgements.c.verdict
     optional = (judgements.c.subject_id, judgements.c.at // DAY, judgements.c.repositories)
     keys = [column.label(f"key{n}") if detail[n] else null() for n, column in enumerate(optional)]
@@ -82,7 +82,7 @@ def sum_deploys(connection: Connection, selection: Selection, period: Period, de
 
 
 def _realms_of(connection: Connection, selection: Selection) -> Collection[int]:
-    """Judgements are stored by realm and time, so naming the realms lets a period be read without the rest."""
+    """Judgement are stored by realm and time, so naming the realms lets a period be read without the rest."""
     if selection.everything:
         return connection.scalars(select(realms.c.id)).all()
     of_subjects = select(subjects.c.realm_id).where(among(connection, subjects.c.id, selection.subjects)).distinct()
@@ -111,7 +111,7 @@ _WIDTH = len(JudgedDeploy.__struct_fields__)
 
 
 def apps_of(connection: Connection, selection: Selection) -> Collection[int] | None:
-    """Returns the ids of the apps that were ever in the selection, or None for all."""
+    """Return the ids of the apps that were ever in the selection, or None for all."""
     if selection.everything:
         return None
     chosen = among(connection, subjects.c.realm_id, selection.realms)
@@ -120,7 +120,7 @@ def apps_of(connection: Connection, selection: Selection) -> Collection[int] | N
 
 
 def read_signs(connection: Connection, app_ids: Collection[int] | None, since: int, until: int, rules: Rules) -> Signs:
-    """Reads the degradations and undoing deploys that can bear on these apps' deploys of the period."""
+    """Read the degradations and undoing deploys that can bear on these apps' deploys of the period."""
 
     def of_apps(column: ColumnElement[int]) -> ColumnElement[bool]:
         return true() if app_ids is None else among(connection, column, app_ids)
@@ -162,7 +162,7 @@ def read_signs(connection: Connection, app_ids: Collection[int] | None, since: i
 
 
 def find_judged(connection: Connection, wanted: Sequence[tuple[App, Deploy]]) -> list[tuple[int, JudgedDeploy] | None]:
-    """Finds each deploy in the ledger, with the id of its app there."""
+    """Find each deploy in the ledger, with the id of its app there."""
     found = (
         select(apps.c.id, apps.c.plane, apps.c.namespace, apps.c.name, apps.c.uid)
         .add_columns(deploys.c.deploy_id, deploys.c.deployed_at, *_deploy_columns(judgements))

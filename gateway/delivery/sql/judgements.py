@@ -63,7 +63,7 @@ def read_entries(connection: Connection, seqs: Collection[int]) -> list[Entry]:
 
 
 def read_since(connection: Connection, since_by_app: Mapping[int, int], last_seq: int) -> list[Entry]:
-    """Returns each app's deploys from its own time up to `last_seq`, and the deploy before the first, oldest first."""
+    """Return each app's deploys from its own time up to `last_seq`, and the deploy before the first, oldest first."""
     of_app = _ENTRIES.where(
         deploys.c.app_id == bindparam("app"), deploys.c.at >= bindparam("since"), deploys.c.seq <= last_seq
     )
@@ -77,7 +77,7 @@ def read_since(connection: Connection, since_by_app: Mapping[int, int], last_seq
 
 
 def write_results(connection: Connection, results: Sequence[Result]) -> None:
-    """Stores each result, unless another replica has stored one since its entry was read."""
+    """Store each result, unless another replica has stored one since its entry was read."""
     is_target = (judgements.c.seq == bindparam("target")) & (judgements.c.attempts == bindparam("tried"))
     judged = [(result, result.judgement) for result in results if result.judgement]
     sets = {(result.entry.realm_id, judgement.repositories) for result, judgement in judged if judgement.repositories}

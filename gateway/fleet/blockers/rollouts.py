@@ -14,7 +14,7 @@ _OBJECT_NAME = re.compile(r"[a-z0-9](?:[a-z0-9.-]*[a-z0-9])?")
 
 
 def rollout_with(view: FleetView, app: App) -> Rollout | None:
-    """Returns the rollout of the app's set, if the set's controller lists the app in it."""
+    """Return the rollout of the app's set, if the set's controller lists the app in it."""
     owner = view.owner(app)
     if owner is None and app.app_set_name and not app.automated and not view.installation_for(app).in_cluster:
         raise SourceUnavailable(f"plane {app.plane}: the ApplicationSet {app.app_set_name} is not among the files")
@@ -23,7 +23,7 @@ def rollout_with(view: FleetView, app: App) -> Rollout | None:
 
 
 def rollout_of(view: FleetView, app: App) -> RolloutStep | None:
-    """Returns the app's place, without its message if that names an app of the set that the caller may not see."""
+    """Return the app's place, without its message if that names an app of the set that the caller may not see."""
     rollout = rollout_with(view, app)
     if rollout is None:
         return None

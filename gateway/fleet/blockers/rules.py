@@ -32,7 +32,7 @@ _GO_TRUE = ("1", "t", "T", "true", "True", "TRUE")
 
 
 def blockers_of(view: FleetView, app: App) -> tuple[Blocker, ...]:
-    """Lists what holds the app. Raises if its project, its set or Argo CD's settings cannot be read."""
+    """List what holds the app. Raises if its project, its set or Argo CD's settings cannot be read."""
     if app.sync == "Synced":
         return ()
     installation = view.installation_for(app)
@@ -130,7 +130,7 @@ def _ignores_revisions(installation: Installation, app: App) -> bool:
 
 
 def _after_rollout(app: App, place: RolloutStep) -> Blocker | None:
-    """Explains an app that has had its turn and is still OutOfSync. It gets another only for a new revision or spec."""
+    """Explain an app that has had its turn and is still OutOfSync. It gets another only for a new revision or spec."""
     if place.status not in ("Progressing", "Healthy") or not place.target_revisions:
         return None
     revisions = tuple(pinned.revision for pinned in app.compared)

@@ -7,7 +7,7 @@ from gateway.sources.palette_api import Deployment
 
 
 def _tags_agree(declared: Sequence[str], reported: Sequence[str]) -> bool:
-    """Compares tags as Palette stores them: without text after a second colon, and with one value for each key."""
+    """Compare tags as Palette stores them: without text after a second colon, and with one value for each key."""
     wanted = {tuple(tag.split(":")[:2]) for tag in declared}
     found = {tuple(tag.split(":")[:2]) for tag in reported}
     return found <= wanted and {tag[0] for tag in found} == {tag[0] for tag in wanted}
@@ -28,7 +28,7 @@ def _differences(declared: PaletteSettings, reported: PaletteSettings | Deployme
 
 
 def drift(item: PaletteApp, deployment: Deployment | None, *, asked_palette: bool) -> list[str]:
-    """Describes each problem with `item`. initProvider is not compared, since it applies only at creation."""
+    """Describe each problem with `item`. initProvider is not compared, since it applies only at creation."""
     problems = [f"is not {what}" for what, state in (("ready", item.ready), ("synced", item.synced)) if state is False]
     if asked_palette and deployment is None:
         problems.append("has no deployment in Palette")

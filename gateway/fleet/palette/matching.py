@@ -38,7 +38,7 @@ def _has_unique_name(plane: Plane, app: App) -> bool:
 
 
 def matches_of(plane: Plane, app: App) -> list[Match]:
-    """Returns each matching Palette Application once, under its strongest rule, strongest first."""
+    """Return each matching Palette Application once, under its strongest rule, strongest first."""
     if not plane.palette_apps:
         return []
     find, stored = plane.palette_index.find, plane.palette_apps
@@ -64,13 +64,13 @@ def matches_of(plane: Plane, app: App) -> list[Match]:
 
 
 def best_match(matches: list[Match]) -> PaletteApp | None:
-    """Returns the match under the strongest rule, or None if there is none or a tie."""
+    """Return the match under the strongest rule, or None if there is none or a tie."""
     tied = len(matches) > 1 and matches[0].rule is matches[1].rule
     return matches[0].app if matches and not tied else None
 
 
 def candidates_for(plane: Plane, item: PaletteApp) -> list[App]:
-    """Returns the apps that `item` could match. It also works for an item that has been deleted from the plane."""
+    """Return the apps that `item` could match. It also works for an item that has been deleted from the plane."""
     find, control_namespace = plane.app_index.find, plane.options.argocd_namespace
     apps = [*find("manages", (item.namespace or "", item.name))]
     if item.annotated_app:

@@ -16,7 +16,7 @@ _UID_AND_REFERENCE = {
 
 
 def _written(item: PaletteApp, kind: Kind) -> tuple[str | None, Reference | None]:
-    """Returns the UID and reference from the first of forProvider, initProvider and atProvider that has either.
+    """Return the UID and reference from the first of forProvider, initProvider and atProvider that has either.
 
     Crossplane resolves each block separately, so a UID in one never overrules a Ref in another.
     """

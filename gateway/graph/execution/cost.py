@@ -17,7 +17,7 @@ _DEFAULT_LIST_SIZE = 3
 
 
 def estimate_cost(steps: list["Step"], view: FleetView | None = None) -> int:
-    """Adds up the fields, each multiplied by the lengths of the lists above it.
+    """Add up the fields, each multiplied by the lengths of the lists above it.
 
     A page is taken to hold `first` items or, given the caller's view, all the items that the caller sees if those
     are fewer. The result depends on nothing that the caller may not see, so an error message can quote it.

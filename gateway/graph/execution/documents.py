@@ -94,13 +94,13 @@ class _SelectionCounter:
         self.add(node.selection_set, (str(position),), ())
 
     def _count_merges(self, place: tuple[str, ...]) -> None:
-        """Counts the pairs that one more selection makes at this place in the reply. Validation compares each pair."""
+        """Count the pairs that one more selection makes at this place in the reply. Validation compares each pair."""
         self._merges += self._repeats[place]
         self._repeats[place] += 1
         self._limits.check("max_field_merges", self._merges, "the number of pairs of selections that share a place")
 
     def _add_arguments(self, node: graphql.FieldNode) -> None:
-        """Counts the values in a field's arguments, level by level. A variable counts here as its default value."""
+        """Count the values in a field's arguments, level by level. A variable counts here as its default value."""
         level: list[graphql.ValueNode | None] = [argument.value for argument in node.arguments or ()]
         while level:
             below: list[graphql.ValueNode | None] = []
@@ -120,7 +120,7 @@ class _SelectionCounter:
             level = below
 
     def add(self, selections: graphql.SelectionSetNode | None, path: tuple[str, ...], within: tuple[str, ...]) -> None:
-        """Counts the selections at `path` in the reply. `within` names the enclosing fragments ("" if inline)."""
+        """Count the selections at `path` in the reply. `within` names the enclosing fragments ("" if inline)."""
         check = self._limits.check
         for node in selections.selections if selections else ():
             self.selections += 1
@@ -157,7 +157,7 @@ def _is_representation(value: Any) -> bool:
 
 
 def _count_values(level: list[Any], uses: int, total: InputCounts, limits: OperationLimits) -> None:
-    """Adds all that is nested in `level` to `total`, `uses` times over."""
+    """Add all that is nested in `level` to `total`, `uses` times over."""
     for _ in range(_MAX_VARIABLE_DEPTH):
         containers = [value for value in level if type(value) in (dict, list)]
         if not containers:
@@ -172,7 +172,7 @@ def _count_values(level: list[Any], uses: int, total: InputCounts, limits: Opera
 
 
 def check_variables(variables: dict[str, Any], limits: OperationLimits, document: ParsedQuery) -> None:
-    """Checks the size of the variables plus that of the document's arguments. A variable counts once for each use."""
+    """Check the size of the variables plus that of the document's arguments. A variable counts once for each use."""
     written = document.inputs
     total = InputCounts(written.values, written.objects)
     total.add(len(variables), 0, limits)

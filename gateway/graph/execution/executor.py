@@ -56,25 +56,25 @@ def _locate_root(position: int) -> Path:
 
 
 def _locate_among(rows: list[int], locate: Locate) -> Locate:
-    """Returns the `Locate` of a column that holds only these rows of another."""
+    """Return the `Locate` of a column that holds only these rows of another."""
     return lambda position: locate(rows[position])
 
 
 @lru_cache(maxsize=128)
 def _row_type(keys: tuple[str, ...]) -> type:
-    """Returns a struct that encodes like a dict with these keys, and is built in a tenth of the time."""
+    """Return a struct that encodes like a dict with these keys, and is built in a tenth of the time."""
     names = {f"field{position}": key for position, key in enumerate(keys)}
     return msgspec.defstruct("Row", list(names), rename=names, gc=False)
 
 
 @lru_cache(maxsize=1024, typed=True)
 def _enum_name(type_: graphql.GraphQLEnumType, member: Hashable) -> Any:
-    """Converts each member once, since Strawberry searches the whole enum for it."""
+    """Convert each member once, since Strawberry searches the whole enum for it."""
     return type_.coerce_output_value(member)
 
 
 def _enum_names(type_: graphql.GraphQLEnumType, members: list[Any]) -> list[Any]:
-    """Converts a column by the members' ids, since hashing an Enum runs Python code for each row."""
+    """Convert a column by the members' ids, since hashing an Enum runs Python code for each row."""
     ids = list(map(id, members))
     names = {key: _enum_name(type_, member) for key, member in dict(zip(ids, members, strict=True)).items()}
     return list(map(names.__getitem__, ids))
@@ -99,7 +99,7 @@ class Execution:
         self.errors = Errors()
 
     async def run(self) -> dict[str, Any] | None:
-        """Returns the `data` of a query or a mutation. Raises LimitExceeded if the reply outgrows a limit."""
+        """Return the `data` of a query or a mutation. Raises LimitExceeded if the reply outgrows a limit."""
         try:
             if self._plan.operation.operation is graphql.OperationType.MUTATION:
                 return await self._run_serially()
@@ -109,7 +109,7 @@ class Execution:
             self._cancel_pending()
 
     async def run_event(self, event: object) -> dict[str, Any] | None:
-        """Returns the `data` for one event, which is the value of the subscription's only root field."""
+        """Return the `data` for one event, which is the value of the subscription's only root field."""
         (step,) = self._plan.steps
         if (row := self._event_of_attributes(step, event)) is not None:
             self._meter.add()
@@ -124,7 +124,7 @@ class Execution:
         return bind_resolver(step, self._context, self._plan.schema._schema)
 
     def _event_of_attributes(self, step: Step, event: object) -> dict[str, Any] | None:
-        """Reads an event whose fields are all attributes. Returns None if `_complete` must do the work."""
+        """Read an event whose fields are all attributes. Returns None if `_complete` must do the work."""
         if not step.selects_only_attributes:
             return None
         children = step.children[step.named_type.name]
@@ -135,7 +135,7 @@ class Execution:
             return None
 
     async def _run_serially(self) -> dict[str, Any] | None:
-        """Finishes each root field before the next begins, as a mutation requires."""
+        """Finish each root field before the next begins, as a mutation requires."""
         data: dict[str, Any] = {}
         for step in self._plan.steps:
             (row,) = await self._complete_objects([step], [None], _locate_root)
@@ -150,7 +150,7 @@ class Execution:
                 future.exception()  # Otherwise asyncio logs that the exception was never retrieved.
 
     async def _complete_objects(self, steps: list[Step], parents: Sequence[Any], locate: Locate) -> list[Any]:
-        """Returns one row for each parent, with a value for each step."""
+        """Return one row for each parent, with a value for each step."""
         key_bytes = sum([len(step.key) + 6 for step in steps])  # Six bytes are for the quotes, colon and comma.
         self._meter.add(len(steps) * len(parents), key_bytes * len(parents))
 
@@ -188,7 +188,7 @@ class Execution:
         return rows
 
     async def _leaf_rows(self, steps: list[Step], parents: Sequence[Any]) -> list[Any] | None:
-        """Builds the rows of a long list if all steps read attributes that need no conversion, or else returns None.
+        """Build the rows of a long list if all steps read attributes that need no conversion, or else returns None.
 
         It reads every column of a few parents before the next few, so that they stay in the processor's cache.
         """
@@ -210,7 +210,7 @@ class Execution:
         return rows
 
     def _attribute_column(self, step: Step, parents: Sequence[Any]) -> list[Any] | None:
-        """Reads a column of attributes that need no conversion. Returns None if `_column` must do the work."""
+        """Read a column of attributes that need no conversion. Returns None if `_column` must do the work."""
         if not (step.read and step.attributes_only):
             return None
         try:
@@ -225,7 +225,7 @@ class Execution:
         return values if is_whole and self._accept_as_is(step, values) else None
 
     def _attribute_row(self, steps: list[Step], parent: Any) -> dict[str, Any]:
-        """Completes attributes of a single parent without columns, which halves the time for a subscription event."""
+        """Complete attributes of a single parent without columns, which halves the time for a subscription event."""
         row = {}
         size = 0
         for step in steps:
@@ -248,7 +248,7 @@ class Execution:
         return row
 
     def _accept_as_is(self, step: Step, values: list[Any]) -> bool:
-        """Tells whether every value can go into the reply unchanged and, if so, counts their bytes."""
+        """Tell whether every value can go into the reply unchanged and, if so, count their bytes."""
         if not step.passthrough_types.issuperset(map(type, values)):
             return False
         if str in step.passthrough_types:
@@ -256,7 +256,7 @@ class Execution:
         return int not in step.passthrough_types or _fit_in_32_bits(values)
 
     async def _column(self, step: Step, parents: Sequence[Any], locate: Locate) -> list[Any]:
-        """Resolves and completes one field for every parent."""
+        """Resolve and complete one field for every parent."""
         values = await call_resolver(step, self.resolver(step), parents, self._yielder)
         if step.is_async:
             await await_values(values, self._meter, self._pending)
@@ -269,7 +269,7 @@ class Execution:
         return _FAILED
 
     async def _complete(self, step: Step, type_: Any, values: list[Any], locate: Locate) -> list[Any]:
-        """Turns resolved values into reply values of `type_`. This method handles the nulls and errors among them."""
+        """Turn resolved values into reply values of `type_`. This method handles the nulls and errors among them."""
         required = isinstance(type_, graphql.GraphQLNonNull)
         if required:
             type_ = type_.of_type
@@ -293,7 +293,7 @@ class Execution:
         return [None if value is _FAILED else value for value in column]
 
     async def _complete_present(self, step: Step, type_: Any, values: list[Any], locate: Locate) -> list[Any]:
-        """Completes values of which none is null or an error."""
+        """Complete values of which none is null or an error."""
         if not values:
             return values
         if isinstance(type_, graphql.GraphQLList):
@@ -305,7 +305,7 @@ class Execution:
         return await self._complete_leaves(step, type_, values, locate)
 
     async def _complete_union(self, step: Step, type_: Any, values: list[Any], locate: Locate) -> list[Any]:
-        """Completes the values of each member type as a column of their own."""
+        """Complete the values of each member type as a column of their own."""
         rows_by_type: defaultdict[str, list[int]] = defaultdict(list)
         for row, value in enumerate(values):
             rows_by_type[type_.resolve_type(value, None, type_)].append(row)
@@ -316,7 +316,7 @@ class Execution:
         return column
 
     async def _complete_lists(self, step: Step, item_type: Any, values: list[Any], locate: Locate) -> list[Any]:
-        """Joins the lists into one column, completes that, and cuts it into lists again."""
+        """Join the lists into one column, complete that, and cut it into lists again."""
         lists = values if _types_in(values) <= {list, tuple} else [list(value) for value in values]
         starts = [0, *accumulate(map(len, lists))]
         self._meter.check_room_for(starts[-1])
@@ -357,7 +357,7 @@ class Execution:
         return column
 
     async def _encode_json(self, values: list[Any]) -> list[Any]:
-        """Encodes JSON values early to learn their size: 10,000 apps may each repeat a megabyte of chart defaults."""
+        """Encode JSON values early to learn their size: 10,000 apps may each repeat a megabyte of chart defaults."""
         column = []
         uncounted = 0
         for value in values:

@@ -22,7 +22,7 @@ class Meter:
         self.bytes = 0
 
     def add(self, fields: int = 0, size: int = 0) -> None:
-        """Counts more fields and bytes. Raises LimitExceeded if the execution is now over a limit."""
+        """Count more fields and bytes. Raises LimitExceeded if the execution is now over a limit."""
         self.fields += fields
         self.bytes += size
         if self.fields > self._limits.max_fields:
@@ -35,11 +35,11 @@ class Meter:
             raise self._limits.limit_error("max_operation_seconds", "the operation's time")
 
     def check_room_for(self, items: int) -> None:
-        """Refuses lists that are too long before their items are built, which is when `add` would count them."""
+        """Refuse lists that are too long before their items are built, which is when `add` would count them."""
         self._limits.check("max_fields", self.fields + items, "the number of fields produced")
 
     def seconds_left(self) -> float | None:
-        """Returns how long a field may still wait for its source, or None if there is no deadline."""
+        """Return how long a field may still wait for its source, or None if there is no deadline."""
         return self._deadline and self._deadline - self._clock()
 
     def timeout_error(self) -> LimitExceeded:

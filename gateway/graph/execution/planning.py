@@ -56,7 +56,7 @@ class Plan:
     filters: list[Where]  # Every `where` argument of the operation.
 
     def result_shape(self) -> str:
-        """Returns a key that two subscriptions share if they render any event alike. Their filters do not count."""
+        """Return a key that two subscriptions share if they render any event alike. Their filters do not count."""
 
         def describe(step: Step) -> object:
             inner = {
@@ -67,11 +67,11 @@ class Plan:
         return repr(describe(self.steps[0]))
 
     def field_names(self) -> set[str]:
-        """Returns the names of the selected fields at every depth."""
+        """Return the names of the selected fields at every depth."""
         return {step.name for step in _every_step(self.steps)}
 
     def argument_values(self, field_name: str, *arguments: str) -> set[tuple[Any, ...]]:
-        """Returns each combination of values that the arguments have, wherever their field is selected."""
+        """Return each combination of values that the arguments have, wherever their field is selected."""
         steps = (step for step in _every_step(self.steps) if step.name == field_name)
         return {tuple(step.arguments[name] for name in arguments) for step in steps}
 
@@ -88,7 +88,7 @@ def _constant(value: str) -> Callable[[Any], str]:
 
 
 def _as_list(value: Any) -> list[Any]:
-    """Reads a value that stands where a list may. GraphQL lets a list of one be written as its item."""
+    """Read a value that stands where a list may. GraphQL lets a list of one be written as its item."""
     items = value if isinstance(value, list) else [value]
     return [item for item in items if item is not None]
 
@@ -106,7 +106,7 @@ def _has_variable(value: graphql.ValueNode) -> bool:
 
 
 def _check_filter(where: Any, limits: OperationLimits) -> None:
-    """Checks the depth and the size of a filter, which may or may not have been coerced yet."""
+    """Check the depth and the size of a filter, which may or may not have been coerced yet."""
     level = _as_list(where)
     terms = depth = 0
     while level:
@@ -119,7 +119,7 @@ def _check_filter(where: Any, limits: OperationLimits) -> None:
 
 
 def _choose_fast_paths(step: Step) -> None:
-    """Sets the fields of a step by which the executor skips work that would change nothing."""
+    """Set the fields of a step by which the executor skips work that would change nothing."""
     declared = step.definition.type
     nullable = graphql.get_nullable_type(declared)
     if isinstance(nullable, graphql.GraphQLList):
@@ -200,7 +200,7 @@ class _Planner:
         return step
 
     def _child_steps(self, type_: graphql.GraphQLObjectType, details: FieldDetailsList) -> list[Step]:
-        """Plans a field's selection, or takes it from an earlier request with the same text."""
+        """Plan a field's selection, or take it from an earlier request with the same text."""
         key = (type_.name, *[id(detail.node) for detail in details])
         if self._constant_steps and (known := self._constant_steps.get(key)):
             return known
@@ -212,7 +212,7 @@ class _Planner:
         return steps
 
     def _apply_declaration(self, step: Step, declared: StrawberryField) -> None:
-        """Records how the field gets its value, and converts the arguments to those that its resolver takes."""
+        """Record how the field gets its value, and convert the arguments to those that its resolver takes."""
         if declared.base_resolver is None or ATTRIBUTE in declared.metadata:
             step.read = attrgetter(declared.metadata.get(ATTRIBUTE, declared.python_name))
         step.is_async = declared.is_async or WAITS in declared.metadata
@@ -229,7 +229,7 @@ def make_plan(
     limits: OperationLimits,
     view: FleetView | None = None,
 ) -> Plan:
-    """Raises RequestError or LimitExceeded. Without the caller's `view`, every page is assumed to be full."""
+    """Raise RequestError or LimitExceeded. Without the caller's `view`, every page is assumed to be full."""
     operation = document.operation(name)
     try:
         planner = _Planner(schema, document, operation, variables, limits)

@@ -20,7 +20,7 @@ _MAX_BATCH_SIZE = 2_500
 
 
 def bind_resolver(step: Step, context: object, schema: graphql.GraphQLSchema) -> Callable[[Any], Any]:
-    """Returns a function from a parent to the step's value, with the arguments and `info` filled in."""
+    """Return a function from a parent to the step's value, with the arguments and `info` filled in."""
     if step.read:
         return step.read
     # Our resolvers and those of introspection use only these three parts of graphql-core's resolve info.
@@ -45,7 +45,7 @@ def _awaitable_types(values: Sequence[Any]) -> set[type]:
 
 
 def _once_per_parent(resolve: Callable[[Any], Awaitable[Any]]) -> Callable[[Any], asyncio.Future[Any]]:
-    """Starts one task for each distinct parent. A column may hold one ApplicationSet once for each of its apps."""
+    """Start one task for each distinct parent. A column may hold one ApplicationSet once for each of its apps."""
     started: dict[int, asyncio.Future[Any]] = {}
 
     def start(parent: Any) -> asyncio.Future[Any]:
@@ -59,7 +59,7 @@ def _once_per_parent(resolve: Callable[[Any], Awaitable[Any]]) -> Callable[[Any]
 async def call_resolver(
     step: Step, resolve: Callable[[Any], Any], parents: Sequence[Any], yielder: LoopYielder
 ) -> list[Any]:
-    """Returns one entry for each parent: a value, an awaitable, or the exception that the resolver raised."""
+    """Return one entry for each parent: a value, an awaitable, or the exception that the resolver raised."""
     if step.strawberry_field and step.strawberry_field.is_async:
         resolve = _once_per_parent(resolve)
     results = map(resolve, parents)
@@ -84,7 +84,7 @@ async def call_resolver(
 
 
 async def await_values(values: list[Any], meter: Meter, pending: list[asyncio.Future[Any]]) -> None:
-    """Replaces each awaitable in `values` with its result or its exception, and adds its future to `pending`.
+    """Replace each awaitable in `values` with its result or its exception, and add its future to `pending`.
 
     One that is not done by the deadline becomes an error, so a slow source fails only the fields that wait for it.
     """

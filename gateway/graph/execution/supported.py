@@ -12,13 +12,13 @@ class UnsupportedSchema(TypeError):
 
 
 def strawberry_field_of(definition: graphql.GraphQLField) -> StrawberryField | None:
-    """Returns the Strawberry field behind a graphql-core field. Introspection's fields have none."""
+    """Return the Strawberry field behind a graphql-core field. Introspection's fields have none."""
     field: StrawberryField | None = definition.extensions.get("strawberry-definition")
     return field
 
 
 def check_supported(schema: strawberry.Schema) -> None:
-    """Raises UnsupportedSchema unless the executor can serve the schema as Strawberry would."""
+    """Raise UnsupportedSchema unless the executor can serve the schema as Strawberry would."""
     if errors := list(_schema_errors(schema)):
         raise UnsupportedSchema("\n".join(errors))
 

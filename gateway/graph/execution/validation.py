@@ -92,7 +92,7 @@ class _FirstErrorVisitor(graphql.Visitor):
 
 
 def _passes_quickly(schema: graphql.GraphQLSchema, tree: graphql.DocumentNode, rule_set: _RuleSet) -> bool:
-    """Tells whether a quick pass shows the document to be valid. It leaves fragments to graphql-core."""
+    """Tell whether a quick pass shows the document to be valid. It leaves fragments to graphql-core."""
     if any(isinstance(definition, graphql.FragmentDefinitionNode) for definition in tree.definitions):
         return False  # This pass has no limit on how deeply they nest.
     try:
@@ -103,7 +103,7 @@ def _passes_quickly(schema: graphql.GraphQLSchema, tree: graphql.DocumentNode, r
 
 
 def validate(schema: graphql.GraphQLSchema, tree: graphql.DocumentNode, text: str) -> list[graphql.GraphQLError]:
-    """Returns the document's errors, as graphql-core lists them."""
+    """Return the document's errors, as graphql-core lists them."""
     rule_set = _rule_set(tuple(marker for marker in _RULES_BY_MARKER if marker not in text))
     if _passes_quickly(schema, tree, rule_set):
         return []

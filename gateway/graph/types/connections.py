@@ -30,7 +30,7 @@ class GitOpsPageInfo:
 
 
 def _connection(node_type: Any, count_visible: Callable[[FleetView], int] | None, *, from_ledger: bool = False) -> Any:
-    """Makes a connection type. `count_visible` gives the most items that any such list can hold for a caller."""
+    """Make a connection type. `count_visible` gives the most items that any such list can hold for a caller."""
 
     @strawberry.type(name=f"{node_type.__name__}Edge", description="An item of a list, with its cursor.")
     class Edge:

@@ -15,7 +15,7 @@ from gateway.subscriptions.pending_events import EventType
 
 
 def publish(enum: type[Enum], name: str, description: str | None = None, **values: str) -> None:
-    """Adds a Python enum to the schema under `name`. `values` describes its members, by name."""
+    """Add a Python enum to the schema under `name`. `values` describes its members, by name."""
     strawberry.enum(enum, name=name, description=description)
     definition: StrawberryEnumDefinition = vars(enum)["__strawberry_definition__"]
     for value in definition.values:

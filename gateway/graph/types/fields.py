@@ -25,7 +25,7 @@ class PageSize(NamedTuple):
 
 
 def attribute(description: str | None = None, *, of: str | None = None, size: int | PageSize | None = None) -> Any:
-    """Declares a field that serves the parent record's attribute of the same name, or the one at the path `of`."""
+    """Declare a field that serves the parent record's attribute of the same name, or the one at the path `of`."""
     if of is None:
         return strawberry.field(description=description, metadata={SIZE: size})
     read = attrgetter(of)
@@ -37,15 +37,15 @@ def attribute(description: str | None = None, *, of: str | None = None, size: in
 
 
 def sync_field(resolver: Callable[..., Any], description: str | None = None, *, size: int | None = None) -> Any:
-    """Declares a field whose resolver returns its value at once, from what is in memory."""
+    """Declare a field whose resolver returns its value at once, from what is in memory."""
     return strawberry.field(resolver=resolver, description=description, metadata={SIZE: size})
 
 
 def async_field(resolver: Callable[..., Any], description: str | None = None, *, size: int | None = None) -> Any:
-    """Declares a field whose resolver is a coroutine, or may return an awaitable as the loaders do."""
+    """Declare a field whose resolver is a coroutine, or may return an awaitable as the loaders do."""
     return strawberry.field(resolver=resolver, description=description, metadata={WAITS: True, SIZE: size})
 
 
 def input_field(description: str) -> Any:
-    """Declares a field of an input type, with its description."""
+    """Declare a field of an input type, with its description."""
     return strawberry.field(description=description)

@@ -142,7 +142,7 @@ class GitOpsAppOrder:
 
 
 def _as_mapping(value: Any) -> Any:
-    """Turns input objects, at any depth, into the dicts that AppFilter reads. A field left UNSET has no key."""
+    """Turn input objects, at any depth, into the dicts that AppFilter reads. A field left UNSET has no key."""
     if isinstance(value, list):
         return [_as_mapping(item) for item in value]
     if dataclasses.is_dataclass(value):

@@ -22,7 +22,7 @@ def _read_time(value: object) -> str:
 
 
 def _read_time_literal(node: graphql.ValueNode, variables: object = None) -> str:
-    """Reads a DateTime written in the query. Its error names the argument, which graphql-core's would not."""
+    """Read a DateTime written in the query. Its error names the argument, which graphql-core's would not."""
     try:
         return _read_time(graphql.value_from_ast_untyped(node))
     except ValueError as error:

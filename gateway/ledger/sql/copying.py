@@ -65,7 +65,7 @@ def _count(connection: Connection, table: Table) -> int:
 
 
 def _count_listed_events(connection: Connection) -> int:
-    """Counts as `gitOpsEvents` does, which leaves out the rows that only tell an app's state."""
+    """Count as `gitOpsEvents` does, which leaves out the rows that only tell an app's state."""
     return connection.execute(select(func.count()).where(tables.events.c.kind > STATE)).scalar_one()
 
 
@@ -104,7 +104,7 @@ def _not_empty(target: Location) -> StartupError:
 
 @contextmanager
 def _failing_as(failure: str) -> Iterator[None]:
-    """Turns a fault of a database or a disk into one line, which says on which side it happened."""
+    """Turn a fault of a database or a disk into one line, which says on which side it happened."""
     try:
         yield
     except OSError as error:
@@ -154,7 +154,7 @@ def _flush(path: Path) -> None:
 
 @contextmanager
 def _new_file(file: Path) -> Iterator[Path]:
-    """Yields an empty file that only its user can read. It takes the name `file` once it is complete and on disk."""
+    """Yield an empty file that only its user can read. It takes the name `file` once it is complete and on disk."""
     _refuse_existing(file)
     with tempfile.TemporaryDirectory(prefix=".unfinished-ledger-", dir=file.parent) as folder:
         draft = Path(folder) / "ledger.db"
@@ -183,7 +183,7 @@ async def _fill(source: Database, target: Location, progress: Progress) -> int:
 
 
 async def copy_ledger(source: Location, target: Location, progress: Progress) -> int:
-    """Copies to a new file or an empty database, and returns the number of events. Raises StartupError."""
+    """Copy to a new file or an empty database, and return the number of events. Raises StartupError."""
     async with _connected(source) as database:
         with _failing_as(f"cannot read {source}"):
             if await schema.read_revision(database) is None:

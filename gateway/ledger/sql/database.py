@@ -61,7 +61,7 @@ class _Session(Protocol):
     def run(self, work: Work[T]) -> T: ...
 
     def interrupt(self) -> None:
-        """Makes the work in progress fail soon. It is the only method that another thread may call."""
+        """Make the work in progress fail soon. It is the only method that another thread may call."""
 
     def close(self) -> None: ...
 
@@ -90,7 +90,7 @@ class _SqliteSession:
             return result
 
     def interrupt(self) -> None:
-        """Does nothing, since a local file always answers."""
+        """Do nothing, since a local file always answers."""
 
     def close(self) -> None:
         self._connection.close()
@@ -162,7 +162,7 @@ class _PostgresSession:
         return self._driver_connection
 
     def _abort(self) -> None:
-        """Closes the socket without waiting for the server, which may never answer."""
+        """Close the socket without waiting for the server, which may never answer."""
         if self._driver_connection:
             self._driver_connection.terminate()
 
@@ -246,11 +246,11 @@ class Database:
         self._sessions: dict[int, _Session] = {}  # by thread
 
     async def read(self, work: Work[T]) -> T:
-        """Runs `work` on one snapshot of the database."""
+        """Run `work` on one snapshot of the database."""
         return await asyncio.get_running_loop().run_in_executor(self._readers, self._run, work, False)
 
     async def write(self, work: Work[T]) -> T:
-        """Runs `work` and commits. It must take the lock first: see `writing.locked`."""
+        """Run `work` and commit. It must take the lock first: see `writing.locked`."""
         return await asyncio.get_running_loop().run_in_executor(self._writer, self._run, work, True)
 
     async def close(self) -> None:
@@ -315,7 +315,7 @@ def _cause(error: Exception) -> str:
 
 
 def among(connection: Connection, column: ColumnElement[Any], values: Collection[Any]) -> ColumnElement[bool]:
-    """Does as `column.in_(values)` with one parameter, so that the list may be of any length."""
+    """Do as `column.in_(values)` with one parameter, so that the list may be of any length."""
     if connection.dialect.name == "postgresql" and len(values) == 1:
         return column.in_(values)  # With an array, even of one, PostgreSQL sorts rows that an index has in order.
     if connection.dialect.name == "postgresql":
@@ -326,7 +326,7 @@ def among(connection: Connection, column: ColumnElement[Any], values: Collection
 
 
 def upsert(connection: Connection, table: Table) -> Any:
-    """Returns an INSERT that has `on_conflict_do_update`. The two dialects' have the same form."""
+    """Return an INSERT that has `on_conflict_do_update`. The two dialects' have the same form."""
     if connection.dialect.name == "postgresql":
         from sqlalchemy.dialects import postgresql
 

@@ -120,7 +120,7 @@ def _subjects(connection: Connection, *conditions: ColumnElement[bool]) -> dict[
 
 
 def _join_subject_details(rows: FromClause) -> FromClause:
-    """Adds the other tables of `_SUBJECT_COLUMNS` to rows of `subjects`. An inner join would hide a damaged row."""
+    """Add the other tables of `_SUBJECT_COLUMNS` to rows of `subjects`. An inner join would hide a damaged row."""
     return rows.outerjoin(apps, _SUBJECTS_APP).outerjoin(realms, _SUBJECTS_REALM)
 
 
@@ -133,7 +133,7 @@ def _subject(columns: Sequence[Any]) -> Subject:
 
 
 def selected(connection: Connection, table: Table, selection: Selection) -> ColumnElement[bool]:
-    """Matches the selection's rows in a table that has `realm_id` and `subject_id`."""
+    """Match the selection's rows in a table that has `realm_id` and `subject_id`."""
     if selection.everything:
         return true() if selection.newest_realm is None else table.c.realm_id + 0 <= selection.newest_realm
     choices = []
@@ -165,7 +165,7 @@ class EventQuery(NamedTuple):
 
 
 def _matching(connection: Connection, query: EventQuery, count: int) -> ColumnElement[bool]:
-    """Matches the query's events. `count` is how many there are, which decides the index that suits a page.
+    """Match the query's events. `count` is how many there are, which decides the index that suits a page.
 
     Adding 0 to a column keeps both databases from using its index. Where matches are common, it is quickest to read
     from the newest event backwards. SQLite has no statistics to tell it so.
@@ -179,7 +179,7 @@ def _matching(connection: Connection, query: EventQuery, count: int) -> ColumnEl
 
 
 def count_events(connection: Connection, query: EventQuery) -> int:
-    """Adds up the parts of the count in one statement."""
+    """Add up the parts of the count in one statement."""
     parts = [part.scalar_subquery() for part in _count_parts(connection, query)]
     return sum(int(part or 0) for part in connection.execute(select(*parts)).one()) if parts else 0
 
@@ -222,7 +222,7 @@ def _count_parts(connection: Connection, query: EventQuery) -> Iterator[Select[i
 def read_events(
     connection: Connection, query: EventQuery, count: int, after: tuple[int, bytes] | None, limit: int
 ) -> list[Event]:
-    """Returns events newest first. `after` is the time and key of the last one on the page before."""
+    """Return events newest first. `after` is the time and key of the last one on the page before."""
     matching = _matching(connection, query, count)
     if after:
         at, key = after
@@ -238,7 +238,7 @@ def read_events(
 
 
 def read_operations(connection: Connection, wanted: list[tuple[int, StoredOperation]]) -> list[Operation]:
-    """Restores operations, each given with the id of its app."""
+    """Restore operations, each given with the id of its app."""
     contents = _blobs(connection, {(app_id, stored.resources) for app_id, stored in wanted if stored.resources})
     operations = []
     for app_id, stored in wanted:
@@ -289,7 +289,7 @@ def _blobs(connection: Connection, keys: Collection[tuple[int, int]]) -> dict[tu
 
 
 def read_states(connection: Connection, selection: Selection, time: int) -> list[AppState]:
-    """Returns the state of each selected app that existed at `time`, in no order."""
+    """Return the state of each selected app that existed at `time`, in no order."""
     earlier = events.alias()
     last_seq = (
         select(earlier.c.seq)
@@ -335,7 +335,7 @@ _WHOLE_DEPLOYS = select(deploys, events.c.detail, blobs.c.content, *_SUBJECT_COL
 def read_deploy_places(
     connection: Connection, query: EventQuery, count: int, until_second: int | None, limit: int
 ) -> list[DeployPlace]:
-    """Returns the deploys of `until_second`, and at least the `limit` newest before it, in whole seconds."""
+    """Return the deploys of `until_second`, and at least the `limit` newest before it, in whole seconds."""
     matching = _matching(connection, query, count)
     before = true() if until_second is None else events.c.at < until_second
     newest = select(events.c.at).where(matching, before).order_by(events.c.at.desc()).offset(limit).limit(1)
@@ -361,7 +361,7 @@ def read_deploy_places(
 
 
 def read_deploys(connection: Connection, seqs: Collection[int]) -> dict[int, StoredDeploy]:
-    """Returns the deploys by seq. Those that retention has removed are left out."""
+    """Return the deploys by seq. Those that retention has removed are left out."""
     rows = connection.execute(_WHOLE_DEPLOYS.where(among(connection, deploys.c.seq, seqs)))
     return {row.seq: _stored_deploy(row) for row in rows}
 
@@ -411,7 +411,7 @@ def _images(detail: bytes | None) -> tuple[str, ...] | None:
 
 
 def lacks_deploys(connection: Connection, selection: Selection, period: Period) -> bool:
-    """Whether a selected app is known to have had deploys in the period that the ledger does not hold."""
+    """Tell whether a selected app is known to have had deploys in the period that the ledger does not hold."""
     missing = tables.missing_deploys
     found = select(missing.c.id).where(
         selected(connection, missing, selection),

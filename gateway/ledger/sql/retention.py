@@ -75,7 +75,7 @@ def _trim_app(
     *,
     is_gone: bool,
 ) -> bool:
-    """Removes one app's old rows, and subtracts the events among them from `removed`. Returns whether it had any."""
+    """Remove one app's old rows, and subtract the events among them from `removed`. Return whether it had any."""
     connection = lock.connection
     columns = (events.c.seq, events.c.at, events.c.kind, events.c.realm_id, events.c.subject_id, events.c.deploy_seq)
     in_order = (

@@ -39,7 +39,7 @@ def _not_a_ledger(location: Location, because: str) -> Refused:
 
 
 def _revision(connection: Connection, location: Location) -> str | None:
-    """Returns the ledger's format, or None for an empty database. Raises Refused for anything else."""
+    """Return the ledger's format, or None for an empty database. Raises Refused for anything else."""
     names = inspect(connection).get_table_names()
     if not names:
         if not location.file and connection.scalar(select(func.current_schema())) is None:
@@ -54,7 +54,7 @@ def _revision(connection: Connection, location: Location) -> str | None:
 
 
 def migrate_in_transaction(connection: Connection, location: Location) -> None:
-    """Runs the migrations in one transaction. For SQLite, that transaction already holds the only write lock."""
+    """Run the migrations in one transaction. For SQLite, that transaction already holds the only write lock."""
     if connection.dialect.name == "postgresql":
         connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})")
     revision = _revision(connection, location)  # Another replica may have come first.
@@ -65,7 +65,7 @@ def migrate_in_transaction(connection: Connection, location: Location) -> None:
 
 
 def _create(connection: Connection) -> None:
-    """Makes a new ledger as the migrations would, without Alembic, which would take 8 MB for as long as it serves."""
+    """Make a new ledger as the migrations would, without Alembic, which would take 8 MB for as long as it serves."""
     tables.metadata.create_all(connection)
     connection.execute(insert(tables.ledger).values(id=1, next_seq=1, next_id=1))
     _versions.create(connection)
@@ -82,7 +82,7 @@ def run_migrations(connection: Connection) -> None:
 
 
 def why_unwritable(connection: Connection, revision: str | None) -> str | None:
-    """Asks PostgreSQL, without writing, what would stop this user from recording into a ledger of that format."""
+    """Ask PostgreSQL, without writing, what would stop this user from recording into a ledger of that format."""
     if connection.scalar(select(func.current_setting("transaction_read_only"))) == "on":
         return "it is read-only, as a standby is"
     if revision != tables.REVISION:
@@ -95,7 +95,7 @@ def why_unwritable(connection: Connection, revision: str | None) -> str | None:
 
 
 def create_file(file: Path) -> None:
-    """Creates an empty file that only its user can read, unless it exists. Raises OSError if it cannot be written."""
+    """Create an empty file that only its user can read, unless it exists. Raises OSError if it cannot be written."""
     file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     if not file.exists():
         # Closing a descriptor drops the process's locks on the file, so one that SQLite may have open is not opened.
@@ -105,7 +105,7 @@ def create_file(file: Path) -> None:
 
 
 async def _use_write_ahead_log(file: Path) -> None:
-    """Lets readers and the writer work at once. The setting is kept in the file.
+    """Let readers and the writer work at once. The setting is kept in the file.
 
     SQLite refuses the switch at once while another replica is writing, so it is tried again.
     """
@@ -122,7 +122,7 @@ async def _use_write_ahead_log(file: Path) -> None:
 
 
 async def read_revision(database: Database) -> str | None:
-    """Returns the ledger's format, or None for an empty database. Raises Refused or SourceUnavailable."""
+    """Return the ledger's format, or None for an empty database. Raises Refused or SourceUnavailable."""
     location = database.location
     if location.file and not location.file.is_file():
         raise _not_a_ledger(location, "it is a folder" if location.file.is_dir() else "there is no such file")
@@ -137,7 +137,7 @@ async def read_revision(database: Database) -> str | None:
 
 
 async def prepare(database: Database, *, migrate: bool = True) -> None:
-    """Makes the database ready for use. Raises Refused, or SourceUnavailable if trying again may help.
+    """Make the database ready for use. Raises Refused, or SourceUnavailable if trying again may help.
 
     Without `migrate` it writes nothing, and refuses a database that is not yet in the newest format.
     """

@@ -91,7 +91,7 @@ def _update(connection: Connection, stream: Stream, **values: Any) -> None:
 
 
 def open_stream(connection: Connection, key: StreamKey, cluster_number: int = 0) -> Stream:
-    """Returns the stream, which is added if it is new.
+    """Return the stream, which is added if it is new.
 
     One that watches part of what another did, as after a change of `--namespace`, takes over that one's past.
     """
@@ -159,7 +159,7 @@ class StreamWriter:
         through: int,
         watched_until: int | None,
     ) -> Written:
-        """Records all the changes with versions above `after` and up to `through`."""
+        """Record all the changes with versions above `after` and up to `through`."""
         with locked(connection) as lock:
             stream = read_again(connection, self.stream)
             position = stream.position or 0
@@ -197,7 +197,7 @@ class StreamWriter:
             _update(connection, read_again(connection, self.stream), needs_comparing=False)
 
     def forget_versions(self, connection: Connection) -> None:
-        """Prepares for a cluster that was restored from a backup, whose resourceVersions have gone back."""
+        """Prepare for a cluster that was restored from a backup, whose resourceVersions have gone back."""
         with locked(connection):
             stream = read_again(connection, self.stream)
             for table in (apps, app_gaps):
@@ -205,7 +205,7 @@ class StreamWriter:
             _update(connection, stream, position=None, epoch=stream.epoch + 1)
 
     def add_listed(self, connection: Connection, observations: Sequence[Observation], listed_at: int) -> Written:
-        """Records one page of a list."""
+        """Record one page of a list."""
         with locked(connection) as lock:
             stream = read_again(connection, self.stream)
             batch = Batch(lock, stream.id, stream.cluster_number)
@@ -223,7 +223,7 @@ class StreamWriter:
         listed_at: int,
         lag: int,
     ) -> Written:
-        """Records the apps that the list lacks as deleted, and the time since the last watch as a gap.
+        """Record the apps that the list lacks as deleted, and the time since the last watch as a gap.
 
         `lag` is how late a change can reach a watch that is taken to be current.
         """
@@ -256,7 +256,7 @@ class StreamWriter:
             return Written([], batch.written, batch.opened_gaps)
 
     def add_unversioned(self, connection: Connection, observations: Sequence[Observation]) -> Written:
-        """Records observations that come from no watch. The stream counts as watched from the first to the last."""
+        """Record observations that come from no watch. The stream counts as watched from the first to the last."""
         with locked(connection) as lock:
             stream = read_again(connection, self.stream)
             batch = Batch(lock, stream.id, stream.cluster_number)

@@ -38,7 +38,7 @@ def _cluster_number() -> Column[int]:
 
 
 def _sparse_index(name: str, present: str, *columns: str) -> Index:
-    """Returns an index of the few rows in which the column `present` is not null."""
+    """Return an index of the few rows in which the column `present` is not null."""
     condition = text(f"{present} IS NOT NULL")
     return Index(name, *columns, sqlite_where=condition, postgresql_where=condition)
 

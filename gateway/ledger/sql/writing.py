@@ -57,7 +57,7 @@ class Lock(NamedTuple):
 
 @contextmanager
 def locked(connection: Connection) -> Iterator[Lock]:
-    """Takes the lock that every writer takes, until the transaction ends."""
+    """Take the lock that every writer takes, until the transaction ends."""
     row = connection.execute(select(tables.ledger).with_for_update()).one()
     revision = connection.scalar(select(stored_revision))
     if revision != tables.REVISION:  # A newer replica has migrated it.
@@ -69,7 +69,7 @@ def locked(connection: Connection) -> Iterator[Lock]:
 
 
 def try_writing(connection: Connection) -> None:
-    """Writes and removes about as much as a batch does, to learn whether the database takes writes again."""
+    """Write and remove about as much as a batch does, to learn whether the database takes writes again."""
     with locked(connection):
         connection.execute(insert(blobs).values(app_id=0, digest=0, used_at=0, content=os.urandom(_TRIAL_BYTES)))
         connection.execute(delete(blobs).where(blobs.c.app_id == 0))
@@ -125,7 +125,7 @@ class Batch:
         not_before: int = 0,
         again: bool = False,
     ) -> list[Recall]:
-        """Records the observations in order, except those up to `after_version`, which are already recorded.
+        """Record the observations in order, except those up to `after_version`, which are already recorded.
 
         `not_before` is a time that the first of them follows. With `again`, the newest recorded version is compared
         once more. Returns what the ledger now remembers of their apps.
@@ -190,7 +190,7 @@ class Batch:
         return namesakes[uid]
 
     def _newest_version(self, row: _AppRow) -> int:
-        """Returns the version up to which the app is recorded. A list may already have found it created again."""
+        """Return the version up to which the app is recorded. A list may already have found it created again."""
         namesakes = self._namesakes[row.plane, row.namespace, row.name].values()
         return max(other.version for other in namesakes if other is row or other.ended_at is None)
 
@@ -342,7 +342,7 @@ class Batch:
 
 
 def add_to_counts(connection: Connection, counts: Counter[tuple[int, int, int]]) -> None:
-    """Adds numbers of events, by realm, kind and day, to `event_counts` and to its sums over all realms."""
+    """Add numbers of events, by realm, kind and day, to `event_counts` and to its sums over all realms."""
     totals = Counter(counts)
     for (_, kind, day), count in counts.items():
         totals[tables.ALL_REALMS, kind, day] += count
@@ -354,7 +354,7 @@ def add_to_counts(connection: Connection, counts: Counter[tuple[int, int, int]])
 
 
 def _time_of(observation: Observation, not_before: int) -> int:
-    """Dates a change. One that arrives late happened after the one before it, and after the times that it holds."""
+    """Date a change. One that arrives late happened after the one before it, and after the times that it holds."""
     if observation.arrival is not Arrival.LATE:
         return observation.seen_at
     requested = observation.app.deletion_requested_at

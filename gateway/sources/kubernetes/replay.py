@@ -51,7 +51,7 @@ async def read_page(collection: Collection, path: str, query: Mapping[str, str])
 
 
 async def list_pages(collection: Collection) -> AsyncGenerator[ListPage]:
-    """Yields the objects as they now are, in small pages of one version, so that few are in memory at once."""
+    """Yield the objects as they now are, in small pages of one version, so that few are in memory at once."""
     query = {"limit": str(_PAGE_SIZE)}
     while True:
         page = await read_page(collection, collection.path, query)
@@ -62,7 +62,7 @@ async def list_pages(collection: Collection) -> AsyncGenerator[ListPage]:
 
 
 async def replay(collection: Collection, after: int, through: int) -> AsyncGenerator[WatchEvent]:
-    """Yields the events after one version, until `through` is reached or the server has no more.
+    """Yield the events after one version, until `through` is reached or the server has no more.
 
     Raises RelistRequired if the server no longer has them all.
     """

@@ -60,10 +60,10 @@ class WatchListener(Protocol):
     """Hears of every version that a watcher passes, which a Feed does not."""
 
     def listed(self, version: str) -> None:
-        """The watcher has jumped to this version, past any number of changes."""
+        """Note that the watcher has jumped to this version, past any number of changes."""
 
     def watched(self, after: str, event: WatchEvent, *, is_current: bool) -> None:
-        """This change or bookmark is the next after version `after`. It is not current if it is known to be late."""
+        """Take the change or bookmark that follows version `after`. It is not current if it is known to be late."""
 
 
 class Watcher:

@@ -69,7 +69,7 @@ class PaletteApi:
         await self._transport.close()
 
     def key_for(self, app: PaletteApp) -> DeploymentKey | None:
-        """Returns the scope and UID under which Palette holds the app, or None while it has no UID."""
+        """Return the scope and UID under which Palette holds the app, or None while it has no UID."""
         if app.uid is None:
             return None
         # The deployment is where it was observed, even if the spec has since been edited to another scope.
@@ -82,7 +82,7 @@ class PaletteApi:
         return DeploymentKey(project, app.uid)
 
     async def deployments(self, keys: Iterable[DeploymentKey]) -> list[Deployment | GatewayError | None]:
-        """Returns each key's deployment, or None where Palette has no such deployment."""
+        """Return each key's deployment, or None where Palette has no such deployment."""
         keys = list(keys)
         reads = {project: self._listings.get(project) for project in {key.project for key in keys}}
         listings = await self._wait_with_timeout(reads, "listing deployments")
@@ -96,7 +96,7 @@ class PaletteApi:
         return results
 
     async def tiers(self, keys: Iterable[DeploymentKey]) -> list[tuple[Tier, ...] | GatewayError | None]:
-        """Reads each key's tiers with one request. Keys that the rate limit cannot serve in time fail at once."""
+        """Read each key's tiers with one request. Keys that the rate limit cannot serve in time fail at once."""
         keys = list(keys)
         reads = {}
         yielder = LoopYielder()

@@ -76,7 +76,7 @@ class PaletteHttp:
         await self._session.close()
 
     async def send(self, request: Request) -> Response:
-        """Returns the first response that is not a 429 or a 5xx. Raises SourceUnavailable if none comes in time."""
+        """Return the first response that is not a 429 or a 5xx. Raises SourceUnavailable if none comes in time."""
         seconds = self._options.timeout_seconds
         deadline = time.monotonic() + seconds
         delays = backoff(FIRST_RETRY_SECONDS, MAX_PAUSE_SECONDS)
