@@ -6,7 +6,7 @@ import pytest
 
 from gateway.demo import write_demo
 from gateway.errors import StartupError
-from tests.manual.test_recipes import queries_in
+from tests.manual.pages import queries_in
 from tests.queries import MAIN_QUERY
 from tests.running import serving
 

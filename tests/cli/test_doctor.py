@@ -4,12 +4,12 @@ import json
 
 import pytest
 
+from tests.cli.doctor import doctor, said
 from tests.http.wire import REPO, write_fleet
 from tests.lab import fleet
 from tests.lab.oidc import Issuer
 from tests.lab.palette_api import PaletteServer
 from tests.lab.processes import LOOPBACK, free_port
-from tests.running import run_command
 from tests.subscriptions.objects import app, palette_app
 
 HOME = "doctor"
@@ -34,19 +34,6 @@ def account(kubernetes):
     )
     path = f"/api/v1/namespaces/{HOME}/serviceaccounts/watcher/token"
     return kubernetes.request("POST", path, {"spec": {}})[1]["status"]["token"]
-
-
-def doctor(*words):
-    """The exit code, and each subject's level with all that is said of it."""
-    result = run_command("doctor", *words)
-    lines = result.stdout.replace("\n        →", " →").splitlines()
-    assert lines, result.stderr
-    return result.exit_code, [tuple(line.split(maxsplit=1)) for line in lines]
-
-
-def said(checks, subject):
-    (check,) = (check for check in checks if check[1].startswith(subject))
-    return check
 
 
 def as_user(kubernetes, token, server=None):

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from tests.cli.test_doctor import doctor, said
+from tests.cli.doctor import doctor, said
 from tests.lab import tools
 from tests.subscriptions.objects import app
 

@@ -8,8 +8,9 @@ from contextlib import ExitStack
 import pytest
 
 from tests.cli.program import run, run_on_terminal, started
+from tests.cli.servers import Scripted
 from tests.fleet.manifests import CHART, URL, A, B, app, helm_source, repository, serving_manifests, synced, tracking
-from tests.lab.oidc import Issuer, LoopbackServer
+from tests.lab.oidc import Issuer
 from tests.lab.processes import LOOPBACK
 from tests.subscriptions.objects import policy
 
@@ -18,18 +19,6 @@ pytestmark = pytest.mark.slow
 SOURCE = helm_source()
 ESCAPES = "\x1b]0;title\x07\x9b2J\r\u202e"
 COUNT = "{ gitOpsApps { totalCount } }"
-
-
-class Scripted(LoopbackServer):
-    """Stands for what may be at a URL in place of a gateway."""
-
-    def __init__(self, status, headers=None, seconds=0):
-        self.response, self.seconds, self.targets = (status, headers or {}, {"page": "not GraphQL"}), seconds, []
-
-    def answer(self, method, target, headers, body):
-        self.targets.append(target)
-        self.closing.wait(self.seconds)
-        return self.response
 
 
 def test_text_from_commits_and_clusters_carries_no_escapes(tmp_path):

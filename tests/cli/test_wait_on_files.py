@@ -3,7 +3,7 @@
 import pytest
 
 from tests.cli.program import run, started
-from tests.cli.test_terminal_faults import Scripted
+from tests.cli.servers import Scripted
 from tests.fleet.manifests import CHART, A, app, helm_source, repository, serving_manifests, synced
 from tests.fleet.related_objects import TRACKING_ID, annotated
 

@@ -8,7 +8,7 @@ import pytest
 
 from tests.fleet.manifests import URL, app, failures, helm_source, repository, serving_manifests, synced, tracking
 from tests.lab.git import GitDaemon
-from tests.sources.git.test_store import processes
+from tests.sources.git.stores import processes
 from tests.subscriptions.stage import staged
 
 pytestmark = pytest.mark.slow

@@ -6,7 +6,7 @@ import pytest
 
 from tests.compare.building import flattened
 from tests.lab import tools
-from tests.manual.test_recipes import queries_in
+from tests.manual.pages import queries_in
 from tests.running import serving
 
 pytestmark = pytest.mark.slow

@@ -14,7 +14,7 @@ from tests.compare.building import EVERYTHING, OTHER_URL, URL, application, chan
 from tests.lab.git import Symlink
 from tests.render.helm.building import chart
 from tests.render.manifests.building import config_map, deployment, kustomization
-from tests.sources.git.test_store import processes
+from tests.sources.git.stores import processes
 
 pytestmark = pytest.mark.slow
 

@@ -1,61 +1,21 @@
 """Apps get a service and an environment from their labels, their annotations and their cluster's Secret."""
 
 import json
-from dataclasses import replace
 
 import pytest
 
 from gateway.cli.doctor.naming import check_naming
 from gateway.fleet.view import FleetView
-from gateway.model.kinds import FeedState, Kind
-from tests.cli.test_doctor import doctor, said
+from tests.cli.doctor import doctor, said
 from tests.fleet.manifests import app, failures, matching
-from tests.lab.fleet import resource
+from tests.fleet.naming_cases import CASES, CLUSTERS, cluster, lose_secrets, named
 from tests.subscriptions.stage import brief, staged, subscription
 
-KARGO = "kargo.akuity.io/authorized-stage"
 SERVICES = """query($where: GitOpsAppFilter, $first: Int! = 100, $after: String) {
   gitOpsServices(where: $where, first: $first, after: $after) {
     totalCount stale pageInfo { endCursor hasNextPage } nodes { name environments { name apps { id } } } } }"""
 
 
-def named(name, labels=None, annotations=None, **spec):
-    item = app(name, labels=labels, **spec)
-    item["metadata"]["annotations"] = annotations or {}
-    return item
-
-
-def cluster(name, server, labels=None, annotations=None):
-    secret = resource("v1", "Secret", f"cluster-{name}", "argocd") | {"stringData": {"name": name, "server": server}}
-    secret["metadata"]["labels"] = {"argocd.argoproj.io/secret-type": "cluster", **(labels or {})}
-    secret["metadata"]["annotations"] = annotations or {}
-    return secret
-
-
-CLUSTERS = [
-    cluster("eu", "https://eu.example.test/", {"environment": "prod"}),
-    cluster("lab", "https://lab.example.test", annotations={"env": "test"}),
-    cluster("one", "https://twice.example.test", {"env": "dev"}),
-    cluster("other", "https://twice.example.test", {"env": "prod"}),
-]
-# Each app, with the service and the environment that it should get.
-CASES = [
-    (named("shop-prod", destination={"name": "prod", "namespace": "prod"}), "shop-prod", None),
-    (named("labels", {"app": "last", "app.kubernetes.io/name": "first", "env": "qa"}), "first", "qa"),
-    (named("key-order", {"app": "label"}, {"codefresh.io/product": "annotation"}), "annotation", None),
-    (named("label-first", {"service": "label"}, {"service": "annotation"}), "label", None),
-    (named("empty", {"service": "", "app": "web", "env": ""}, {"environment": "dev"}), "web", "dev"),
-    (named("document", annotations={"service": '{"port": 80}', "env": "A=1\nB=2"}), "document", None),
-    (named("credential", annotations={"service": "ghp_" + "aB3dE6" * 6}), "credential", None),
-    (named("kargo", annotations={KARGO: "shop:uat"}), "kargo", "uat"),
-    (named("kargo-projects", annotations={KARGO: "shop:uat, bank:uat"}), "kargo-projects", "uat"),
-    (named("kargo-stages", annotations={KARGO: "shop:uat,shop:prod"}), "kargo-stages", None),
-    (named("by-name", destination={"name": "eu"}), "by-name", "prod"),
-    (named("by-server", destination={"server": "https://eu.example.test"}), "by-server", "prod"),
-    (named("by-annotation", destination={"name": "lab"}), "by-annotation", "test"),
-    (named("own-first", {"tags.datadoghq.com/env": "canary"}, destination={"name": "eu"}), "own-first", "canary"),
-    (named("disagreeing", destination={"server": "https://twice.example.test"}), "disagreeing", None),
-]
 SHOP = [
     named("shop-none", {"service": "shop"}),
     named("shop-canary", {"service": "shop", "env": "canary"}),
@@ -69,15 +29,6 @@ SHOP = [
 def stage(tmp_path):
     with staged(tmp_path, [*CLUSTERS, *SHOP]) as stage:
         yield stage
-
-
-def lose_secrets(stage):
-    def report():
-        plane = stage.fleet.planes["files"]
-        plane.options = replace(plane.options, in_cluster=True)
-        plane.feed(Kind.SECRET, "more").report(FeedState.FORBIDDEN, "secrets is forbidden")
-
-    stage.inside(report)
 
 
 def table(connection):

@@ -12,7 +12,7 @@ from tests.lab.argocd import APPLICATIONS
 from tests.lab.fleet import ARGO, IN_CLUSTER, resource
 from tests.lab.git import GitDaemon
 from tests.lab.processes import wait_for
-from tests.manual.test_recipes import RECIPES
+from tests.manual.pages import RECIPES
 from tests.running import serving
 
 PROJECT = "promotion"

@@ -9,7 +9,7 @@ from tests.lab.argocd import APPLICATIONS
 from tests.lab.fleet import ARGO, IN_CLUSTER, resource
 from tests.lab.git import GitDaemon
 from tests.lab.processes import wait_for
-from tests.manual.test_recipes import RECIPES
+from tests.manual.pages import RECIPES
 from tests.render.helm.building import TEMPLATE, chart, subchart
 from tests.render.manifests.building import config_map, kustomization
 from tests.running import serving

@@ -9,7 +9,7 @@ import pytest
 from tests.lab.processes import wait_for
 from tests.ledger.apps import EVENTS, sha
 from tests.ledger.cluster import counts, flags, has, metric, settled
-from tests.ledger.test_storage import execute
+from tests.ledger.databases import execute
 from tests.running import run_command, serving, serving_command
 
 

@@ -7,7 +7,7 @@ import pytest
 from gateway.ledger.observations import observe
 from gateway.ledger.records import to_seconds
 from tests.fleet.manifests import URL, names
-from tests.fleet.test_naming import CASES, CLUSTERS, KARGO, cluster, lose_secrets, named
+from tests.fleet.naming_cases import CASES, CLUSTERS, KARGO, cluster, lose_secrets, named
 from tests.visibility.past import staged_with_past
 
 AT = """query($time: DateTime!, $where: GitOpsScope) { gitOpsAppsAt(time: $time, where: $where) { nodes { name } } }"""

@@ -11,8 +11,8 @@ from gateway.ledger.sql.tables import apps, events, gaps
 from gateway.ledger.subjects import MetadataReader
 from gateway.values.masking import Masker
 from tests.ledger.apps import Story
+from tests.ledger.databases import opened
 from tests.ledger.reading import on_database, stored_rows
-from tests.ledger.test_storage import opened
 
 
 class Replica:

@@ -14,28 +14,17 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from sqlalchemy import select, text
+from sqlalchemy import select
 
 from gateway.errors import SourceUnavailable, StartupError
 from gateway.ledger.location import parse_location
 from gateway.ledger.sql import schema, tables
 from gateway.ledger.sql.reading import read_deploys
-from gateway.ledger.sql.schema import Refused, create_file, prepare
+from gateway.ledger.sql.schema import Refused, prepare
 from gateway.ledger.sql.writing import try_writing
 from tests.ledger import formats
+from tests.ledger.databases import execute, opened
 from tests.ledger.reading import on_database, stored_rows
-
-
-def opened(url):
-    if file := parse_location(url).file:
-        create_file(file)
-    on_database(url, prepare)
-
-
-def execute(url, statement):
-    if file := parse_location(url).file:
-        create_file(file)
-    on_database(url, lambda database: database.write(lambda connection: connection.execute(text(statement)).close()))
 
 
 def content(request, url):
@@ -58,7 +47,7 @@ def test_the_migrations_give_the_declared_tables(url):
 
 @pytest.mark.slow
 def test_replicas_that_start_together_migrate_once(url):
-    start = f"from tests.ledger.test_storage import opened; import sys; sys.stdin.read(); opened({url!r})"
+    start = f"from tests.ledger.databases import opened; import sys; sys.stdin.read(); opened({url!r})"
     with ThreadPoolExecutor(3) as pool:
         runs = list(
             pool.map(lambda _: subprocess.run([sys.executable, "-c", start], input=b"", capture_output=True), range(3))

@@ -16,8 +16,8 @@ from tests.lab.processes import wait_for
 from tests.ledger import formats, upgrading
 from tests.ledger.apps import EVENTS, sha
 from tests.ledger.cluster import Namespace, counts, has, settled
+from tests.ledger.databases import opened
 from tests.ledger.reading import on_database, stored_rows
-from tests.ledger.test_storage import opened
 from tests.ledger.upgrading import PASSWORDS, SETTINGS
 from tests.running import serving
 

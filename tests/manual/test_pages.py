@@ -8,7 +8,7 @@ import pytest
 
 from gateway.graph.schema import schema
 from tests.fleet.manifests import names
-from tests.manual.test_recipes import DOCS, queries_in
+from tests.manual.pages import DOCS, queries_in
 from tests.running import serving
 
 PAGES = sorted(page.name for page in DOCS.glob("*.md"))

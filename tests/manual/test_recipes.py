@@ -3,24 +3,15 @@
 import os
 import re
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 import pytest
 
 from tests.fleet.manifests import A, B, app, names, serving_manifests
 from tests.lab import tools
+from tests.manual.pages import DOCS, RECIPES, queries_in, rows
 from tests.running import serving
 
 pytestmark = pytest.mark.slow  # The demo's Kustomize app needs the lab's kustomize.
-
-DOCS = Path(__file__).parents[2] / "docs"
-
-
-def queries_in(page):
-    return re.findall(r"```graphql\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
-
-
-RECIPES = dict(enumerate(queries_in("recipes.md"), 1))
 
 
 @pytest.fixture(scope="module")
@@ -41,10 +32,6 @@ def answer(client):
         return roots if len(roots) > 1 else roots[0]
 
     return run
-
-
-def rows(items, *fields):
-    return [tuple(item[field] for field in fields) for item in items]
 
 
 def test_every_recipe_has_a_query_and_a_test():

@@ -10,7 +10,7 @@ import pytest
 from gateway.demo.history import REMOTE
 from tests.fleet.manifests import app, names, serving_manifests
 from tests.lab import tools
-from tests.manual.test_recipes import DOCS, queries_in, rows
+from tests.manual.pages import DOCS, queries_in, rows
 from tests.running import serving
 
 SERVICE, COMPARISON, CONTAINS, COUNTS, METRICS, BACKSTAGE = queries_in("services.md")

@@ -1,15 +1,9 @@
 """Corners of decoding. The fields themselves are tested through GraphQL, in tests/fleet."""
 
-import json
-
 import pytest
 
-from gateway.model.application_decoding import decode_application
-from tests.fleet.manifests import A, B, app, helm_source
-
-
-def decoded(status, **spec):
-    return decode_application(json.dumps(app("web", status, **spec)).encode(), "plane")
+from tests.fleet.manifests import A, B, helm_source
+from tests.model.building import decoded
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from gateway.fleet.feeds import StoredFeed
 from tests.fleet.manifests import URL, A, B, C, helm_source
-from tests.model.test_application import decoded
+from tests.model.building import decoded
 
 SOURCE = helm_source()
 APPLIED = {"kind": "Deployment", "name": "web", "status": "Synced", "hookPhase": "Running"}

@@ -3,8 +3,7 @@
 import pytest
 
 from gateway.startup.argocd import argocd_options
-from tests.deploy.chart import pod_of, render
-from tests.deploy.test_chart import settings_of
+from tests.deploy.chart import pod_of, render, settings_of
 
 pytestmark = pytest.mark.slow
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.manual.test_recipes import queries_in
+from tests.manual.pages import queries_in
 from tests.running import serving
 
 

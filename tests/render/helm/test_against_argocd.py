@@ -1,8 +1,6 @@
 """Each case's values must be what real Argo CD and Helm put into the chart's ConfigMap."""
 
 import asyncio
-import http.client
-import json
 from dataclasses import replace
 
 import pytest
@@ -17,7 +15,8 @@ from gateway.values.masking import Masker
 from tests.lab import fleet, tools
 from tests.lab.argocd import APPLICATIONS
 from tests.lab.git import GitDaemon
-from tests.lab.processes import LOOPBACK, wait_for
+from tests.lab.processes import wait_for
+from tests.render.helm.argocd_values import rendered_by
 from tests.render.helm.building import FILES, TEMPLATE, app, chart, exactly
 from tests.render.helm.cases import CASES, DEFAULTS
 
@@ -37,20 +36,6 @@ def committed(git_daemon):
         if case.referenced:
             sources[name].insert(0, {"repoURL": other.url, "ref": "cfg", "targetRevision": "main"})
     return sources, {charts.url: charts.commit("Cases", files), other.url: other.commit("Cases", referenced)}
-
-
-def rendered_by(argocd, name):
-    """The values, or Argo CD's message. None until its server has seen the app and the project."""
-    link = http.client.HTTPConnection(LOOPBACK, argocd.port, timeout=120)
-    try:
-        link.request("GET", f"/api/v1/applications/{name}/manifests")
-        reply = link.getresponse()
-        body = json.load(reply)
-    finally:
-        link.close()
-    if reply.status == 200:
-        return [json.loads(json.loads(body["manifests"][0])["data"]["values"])]
-    return None if reply.status in (400, 403, 404) else [body["message"]]
 
 
 async def read_by_gateway(apps):

@@ -21,18 +21,13 @@ from gateway.values.masking import Masker
 from tests.lab import tools
 from tests.lab.git import Repository
 from tests.render.helm.building import FILES, app, chart, exactly, packed, subchart
+from tests.render.helm.generated import imports, maps, middle_values, top_values
 
 pytestmark = pytest.mark.slow
 
 URL = "https://git.example.test/generated"
 TEMPLATE = {"templates/values.yaml": "values: {{ toJson .Values | quote }}"}
 
-keys = st.sampled_from(["a", "b", "global"])
-trees = st.recursive(st.sampled_from([None, 1, "x", True, False, [0]]), lambda inner: st.dictionaries(keys, inner))
-maps = st.dictionaries(keys, trees | st.dictionaries(keys, st.dictionaries(keys, trees)))
-middle_values = st.builds(dict.__or__, maps, st.dictionaries(st.just("leaf"), maps))
-top_values = st.builds(dict.__or__, maps, st.dictionaries(st.sampled_from(["one", "two"]), middle_values))
-imports = st.lists(st.fixed_dictionaries({"child": keys, "parent": st.sampled_from(["a", "b.a", "."])}), max_size=2)
 options = st.fixed_dictionaries(
     {}, optional={"condition": st.sampled_from(["a", "one.b", "b.a"]), "import-values": imports}
 )

@@ -20,8 +20,8 @@ from tests.lab.charts import BASIC, PASSWORD, USER, OciRegistry, chart_host
 from tests.lab.git import GitDaemon
 from tests.lab.processes import LOOPBACK, wait_for
 from tests.lab.releases import argocd_is_before
+from tests.render.helm.argocd_values import rendered_by
 from tests.render.helm.building import TEMPLATE, chart, exactly, packed, subchart
-from tests.render.helm.test_against_argocd import rendered_by
 from tests.sources.git.servers import CERTIFICATE
 
 OWN = "packaged"

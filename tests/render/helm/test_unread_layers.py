@@ -23,7 +23,7 @@ from gateway.values.paths import nested_value_at, parse_path
 from tests.lab.git import Repository, Symlink
 from tests.render.helm.building import FILES, add_submodules, app, chart, subchart
 from tests.render.helm.cases import parameters
-from tests.render.helm.test_against_helm import imports, maps, middle_values, top_values
+from tests.render.helm.generated import imports, maps, middle_values, top_values
 
 URL, CHARTS, ELSEWHERE = "https://git.example.test/cfg", "https://charts.example.test", "https://h.example.test/v.yaml"
 

@@ -23,7 +23,7 @@ from gateway.sources.git.disk import Clone
 from gateway.sources.git.kept_processes import KeptProcesses
 from gateway.sources.git.processes import GitError, Runner
 from tests.lab.git import git_calls
-from tests.sources.git.test_store import FILES, git_store, read
+from tests.sources.git.stores import FILES, git_store, read
 
 pytestmark = pytest.mark.timeout(60)
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="It needs Linux's /proc or pipe sizes")

@@ -17,7 +17,7 @@ from gateway.sources.git import (
 )
 from gateway.sources.git.ranges import commits as history
 from tests.lab.git import Repository, Symlink
-from tests.sources.git.test_store import FILES, git_store, processes
+from tests.sources.git.stores import FILES, git_store, processes
 
 URL = "https://git.example/history.git"
 # Some are both a file and a folder, or would be an option, a pattern or another tree entry's end.

@@ -19,7 +19,7 @@ from gateway.startup import app
 from tests.lab.git import GitDaemon
 from tests.lab.processes import LOOPBACK
 from tests.running import run_command, serving
-from tests.sources.git.test_store import FILES, git_store, processes, read
+from tests.sources.git.stores import FILES, git_store, processes, read
 
 pytestmark = pytest.mark.slow
 

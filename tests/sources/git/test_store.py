@@ -3,36 +3,19 @@ import shutil
 import uuid
 
 import pytest
-from prometheus_client import REGISTRY
 
 from gateway.errors import Forbidden, InvalidSourceData, SourceUnavailable
-from gateway.model.installation import Installation
 from gateway.sources.git import MAX_FILE_BYTES, GitOptions, Head, InSubmodule
 from gateway.sources.git.store import GitStore
-from tests.lab.git import GitDaemon, Symlink
+from tests.lab.git import Symlink
+from tests.sources.git.stores import FILES, git_store, processes, read
 
 pytestmark = pytest.mark.slow
-
-FILES = Installation("lab", in_cluster=False)
 
 
 @pytest.fixture
 def repository(git_daemon):
     return git_daemon.repository(uuid.uuid4().hex)
-
-
-def git_store(**options):
-    return GitStore(GitOptions(allow=(GitDaemon.ALLOW,), **options))
-
-
-def processes():
-    labels = ({"system": "git", "outcome": outcome} for outcome in ("ok", "failed"))
-    return sum(REGISTRY.get_sample_value("gateway_upstream_calls_total", each) or 0 for each in labels)
-
-
-async def read(store, repository, *wanted):
-    results = await store.read_files(store.remote(repository.url, "", FILES), wanted)
-    return [getattr(result, "content", result) for result in results]
 
 
 async def test_paths_and_symlinks(repository):
