@@ -12,7 +12,7 @@ from cachetools import TTLCache
 from gateway.errors import Ambiguous, GatewayError, SourceUnavailable
 from gateway.runtime.tasks import BackgroundTasks
 from gateway.runtime.yielding import in_chunks
-from gateway.sources.git import objects
+from gateway.sources.git import objects, tree_walks
 from gateway.sources.git.disk import Clone, DiskCache
 from gateway.sources.git.github import AppTokens
 from gateway.sources.git.kept_processes import KeptProcesses
@@ -34,9 +34,9 @@ BatchRead: TypeAlias = Callable[[Job, str, list[Any]], Mapping[Any, T | GatewayE
 _LOOK_UP_SECONDS = 2
 # These use `git cat-file`, so they may borrow a kept process. Other reads need not wait for it.
 _OBJECT_READS = (
-    objects.read_files,
-    objects.list_folders,
-    objects.resolve_paths,
+    tree_walks.read_files,
+    tree_walks.list_folders,
+    tree_walks.resolve_paths,
     objects.read_commits,
     read_file_changes,
 )

@@ -16,7 +16,7 @@ from gateway.errors import Forbidden, GatewayError, SourceUnavailable
 from gateway.model.installation import Installation
 from gateway.runtime.cache import BatchCache
 from gateway.runtime.tasks import BackgroundTasks
-from gateway.sources.git import objects
+from gateway.sources.git import objects, tree_walks
 from gateway.sources.git.disk import DiskCache
 from gateway.sources.git.fetching import LISTING_SECONDS, FetchedRepository
 from gateway.sources.git.github import AppTokens
@@ -216,7 +216,7 @@ class GitStore:
 
     async def list_files(self, remote: Remote, commit: str) -> FolderListing:
         """List every file, symlink and submodule of a commit."""
-        return await self._read_one(remote, objects.list_files, commit)
+        return await self._read_one(remote, tree_walks.list_files, commit)
 
     async def are_ancestors(self, remote: Remote, pairs: Sequence[tuple[str, str]]) -> list[bool | GatewayError]:
         """For each older and newer commit, tell whether the newer has the older. A commit is its own ancestor."""
@@ -241,7 +241,7 @@ class GitStore:
             await self._read_one(remote, objects.full_ids, head.commit)
         return await tracked.repository.find_commit(prefix)
 
-    async def read_files(self, remote: Remote, wanted: Sequence[tuple[str, str]]) -> list[objects.FileResult]:
+    async def read_files(self, remote: Remote, wanted: Sequence[tuple[str, str]]) -> list[tree_walks.FileResult]:
         """For each commit and path from the root, return the file, None if there is none, or why it is not read."""
         results = await self.read_some_files(remote, wanted)
         while postponed := [index for index, result in enumerate(results) if isinstance(result, NotReadYet)]:
@@ -253,19 +253,19 @@ class GitStore:
                 results[index] = result
         return results
 
-    async def read_some_files(self, remote: Remote, wanted: Sequence[tuple[str, str]]) -> list[objects.FileResult]:
+    async def read_some_files(self, remote: Remote, wanted: Sequence[tuple[str, str]]) -> list[tree_walks.FileResult]:
         """Do as `read_files`, but give NotReadYet for the large files that come after the first few megabytes."""
-        return await self._read_many(remote, objects.read_files, wanted)
+        return await self._read_many(remote, tree_walks.read_files, wanted)
 
-    async def list_folders(self, remote: Remote, wanted: Sequence[tuple[str, str]]) -> list[objects.FolderResult]:
+    async def list_folders(self, remote: Remote, wanted: Sequence[tuple[str, str]]) -> list[tree_walks.FolderResult]:
         """For each commit and folder, list what is below it. The result is None for a folder behind a symlink."""
-        return await self._read_many(remote, objects.list_folders, wanted)
+        return await self._read_many(remote, tree_walks.list_folders, wanted)
 
     async def resolve_paths(
         self, remote: Remote, wanted: Sequence[tuple[str, str]]
     ) -> list[ResolvedPath | GatewayError]:
         """For each commit and path, follow the symlinks and tell what is there. No file's content is read."""
-        return await self._read_many(remote, objects.resolve_paths, wanted)
+        return await self._read_many(remote, tree_walks.resolve_paths, wanted)
 
     async def read_commits(self, remote: Remote, shas: Sequence[str]) -> list[Commit | GatewayError]:
         """For each id, return the commit or why it is not read."""

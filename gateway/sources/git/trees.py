@@ -3,6 +3,7 @@
 import re
 from typing import NamedTuple
 
+FOLDER_MODE, LINK_MODE, SUBMODULE_MODE = b"40000", b"120000", b"160000"
 TREE_ENTRY = re.compile(rb"([0-7]+) ([^\0]*)\0(.{20})", re.DOTALL)
 _WHOLE_ENTRIES = re.compile(rb"(?:[^\0]++\0.{20})*+", re.DOTALL)
 _MAX_SEARCHED_NAMES = 16  # for more, parsing the whole tree is faster than searching it for each

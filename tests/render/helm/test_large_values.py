@@ -12,7 +12,7 @@ from gateway.render.reader import RenderReader
 from gateway.render.request import request_for
 from gateway.render.state import AppState
 from gateway.runtime.cache import MISS
-from gateway.sources.git import GitOptions, objects
+from gateway.sources.git import GitOptions, tree_walks
 from gateway.sources.git.store import GitStore
 from gateway.values.masking import Masker
 from gateway.values.parsing import parse_values
@@ -134,7 +134,7 @@ def request(commit, *value_files):
 
 @pytest.mark.parametrize("at_once", [1, 2, 3, 100])
 async def test_large_files_are_read_a_few_at_a_time(git, monkeypatch, at_once):
-    monkeypatch.setattr(objects, "_LARGE_BYTES_AT_ONCE", at_once * (len(PADDING) + 20))
+    monkeypatch.setattr(tree_walks, "_LARGE_BYTES_AT_ONCE", at_once * (len(PADDING) + 20))
     files = {f"chart/{part}/{n}.yaml": f"{part}: {n}\n{PADDING}" for part in "ab" for n in range(4)}
     commit = git.source.commit("Add", chart("app", at="chart/") | files)
     reader = RenderReader(git, MASKER)
@@ -144,7 +144,7 @@ async def test_large_files_are_read_a_few_at_a_time(git, monkeypatch, at_once):
 
 
 async def test_a_caller_that_needs_every_file_gets_them_all(git, monkeypatch):
-    monkeypatch.setattr(objects, "_LARGE_BYTES_AT_ONCE", 2 * len(PADDING))
+    monkeypatch.setattr(tree_walks, "_LARGE_BYTES_AT_ONCE", 2 * len(PADDING))
     files = {f"{n}.yaml": f"n: {n}\n{PADDING}" for n in range(4)}
     commit, remote = git.source.commit("Add", files), git.remote(URL, "default", FILES)
     some = await git.read_some_files(remote, [(commit, path) for path in reversed(files)])

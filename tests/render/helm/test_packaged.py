@@ -17,7 +17,7 @@ from gateway.render.reader import RenderReader
 from gateway.render.request import request_for
 from gateway.render.state import AppState
 from gateway.sources.charts.store import ChartStore
-from gateway.sources.git import GitOptions, objects
+from gateway.sources.git import GitOptions, objects, tree_walks
 from gateway.sources.git.store import GitStore
 from gateway.values.masking import Masker
 from tests.lab.charts import BASIC, PASSWORD, USER, chart_host
@@ -209,7 +209,7 @@ async def test_a_sync_pins_a_range_afresh_and_a_tag_to_its_digest(host):
 
 async def test_large_files_do_not_pile_up_while_a_dependency_waits(reader, host, repository, monkeypatch):
     padding = f"# {'-' * objects.LARGE_FILE_BYTES}\n"
-    monkeypatch.setattr(objects, "_LARGE_BYTES_AT_ONCE", 2 * len(padding) + 100)
+    monkeypatch.setattr(tree_walks, "_LARGE_BYTES_AT_ONCE", 2 * len(padding) + 100)
     source, _ = umbrella(repository, host.url, "1.0.0")
     commit = repository.commit("Add", {f"{n}.yaml": f"{padding}number: {n}\n" for n in range(20)})
     held, fetch = [], BatchFileReader._fetch

@@ -18,7 +18,7 @@ import pytest
 from prometheus_client import REGISTRY
 
 from gateway.errors import SourceUnavailable
-from gateway.sources.git import disk, kept_processes, objects
+from gateway.sources.git import disk, kept_processes, objects, tree_walks
 from gateway.sources.git.disk import Clone
 from gateway.sources.git.kept_processes import KeptProcesses
 from gateway.sources.git.processes import GitError, Runner
@@ -103,7 +103,7 @@ async def jobs_in(repository):
 
 def reading(commit, *paths):
     def work(job):
-        files = objects.read_files(job, "url", [(commit, path) for path in paths])
+        files = tree_walks.read_files(job, "url", [(commit, path) for path in paths])
         return [files[commit, path].content for path in paths]
 
     return work

@@ -13,7 +13,6 @@ from itertools import chain, islice
 from typing import IO, NamedTuple
 
 from gateway.errors import GatewayError, LimitExceeded
-from gateway.sources.git.objects import LINK_MODE, SUBMODULE_MODE
 from gateway.sources.git.processes import GitError, Job, environment
 from gateway.sources.git.ranges.graph import CommitGraph, CommitLog, RangeSet, members
 from gateway.sources.git.ranges.records import (
@@ -23,6 +22,7 @@ from gateway.sources.git.ranges.records import (
     UnrelatedHistories,
     check_path_count,
 )
+from gateway.sources.git.trees import LINK_MODE, SUBMODULE_MODE
 
 MAX_HISTORY_COMMITS = 200_000  # read for one batch
 _FIRST_READ_COMMITS = 256

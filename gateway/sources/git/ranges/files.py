@@ -10,10 +10,9 @@ from typing import NamedTuple
 
 from gateway.errors import GatewayError
 from gateway.sources.git import objects
-from gateway.sources.git.objects import FOLDER_MODE, LINK_MODE, SUBMODULE_MODE
 from gateway.sources.git.processes import Job
 from gateway.sources.git.ranges.records import CommitRange, Difference, FileChange, check_path_count
-from gateway.sources.git.trees import TreeEntry, tree_entries
+from gateway.sources.git.trees import FOLDER_MODE, LINK_MODE, SUBMODULE_MODE, TreeEntry, tree_entries
 
 # The wanted paths below a folder, by their first segment. None stands for everything.
 _Selection = dict[bytes, "_Selection"] | None
