@@ -69,7 +69,7 @@ class SourceSettings(pydantic.BaseModel):
         GitOptions.timeout_seconds, "How long a git process may go without progress."
     )
     chart_memory_bytes: PositiveInt = _setting(DEFAULT_CHART_MEMORY_BYTES, "The bound on chart archives and indexes.")
-    values_memory_bytes: PositiveInt = _setting(DEFAULT_MAX_MEMORY_BYTES, "The bound on parsed and merged values.")
+    values_memory_bytes: PositiveInt = _setting(DEFAULT_MAX_MEMORY_BYTES, "The bound on values, inputs and objects.")
     render_concurrency: PositiveInt | None = _setting(None, "Renderers at once. Default: the usable cores, 2 to 8.")
     preload_values: bool = _setting(True, "While serving, read ApplicationSet values and declarations in advance.")
     helm_version: Literal["auto", "3", "4"] = _setting("auto", "The Helm whose merge of values is followed.")

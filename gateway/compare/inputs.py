@@ -4,7 +4,7 @@ from gateway.compare.files import InputChange
 from gateway.compare.pairing import PairedInputs
 from gateway.compare.results import Compared
 from gateway.formats.semver import is_fixed_revision
-from gateway.render.inputs.records import Package, Role
+from gateway.render.inputs.records import PackagedSource, Role
 
 
 def inputs_differ(paired: PairedInputs, files: Compared[list[InputChange]]) -> Compared[bool]:
@@ -32,6 +32,6 @@ def _expanded_revision_moved(paired: PairedInputs) -> bool:
     return any(pair.newest.role is not Role.REMOTE_BASE and pair.commit_range() for pair in paired.checkouts)
 
 
-def _floating_reason(package: Package) -> str:
+def _floating_reason(package: PackagedSource) -> str:
     name = package.chart or "the artifact"
     return f"{name} in {package.repo_url} was recorded as {package.revision}, which may stand for several versions"

@@ -16,7 +16,8 @@ from gateway.joins.git_history import GitHistory
 from gateway.joins.readers import Readers
 from gateway.joins.revisions import RevisionResolver
 from gateway.model.app_set import AppSet
-from gateway.model.application import App, PinnedSource, Source
+from gateway.model.application import App, Source
+from gateway.render.heads import with_git_heads
 from gateway.render.helm.results import Declaration, HelmValues
 from gateway.render.helm.used_charts import UsedCharts
 from gateway.render.inputs.moves import MovedInputs, are_untouched
@@ -126,19 +127,12 @@ class Joins:
 
     async def at_heads(self, state: AppState) -> AppState:
         """Pin each git source that has no commit to the head of its `targetRevision`, which is what a sync resolves."""
-
-        async def at_head(pinned: PinnedSource) -> PinnedSource:
-            if pinned.revision or not pinned.source.is_git:
-                return pinned
-            (remote,) = await self.remotes([(state.app, pinned.source)])
-            if isinstance(remote, GatewayError):
-                return pinned  # Whoever reads the state says that its revision is not resolved.
-            try:
-                return PinnedSource(pinned.source, (await self.git.head(remote, pinned.source.target_revision)).commit)
-            except GatewayError:
-                return pinned
-
-        return replace(state, sources=tuple([await at_head(pinned) for pinned in state.sources]))
+        if all(pinned.revision or not pinned.source.is_git for pinned in state.sources):
+            return state
+        (request,) = await self._derived_requests([state])
+        if isinstance(request, GatewayError):
+            return state  # Reading the state reports it.
+        return replace(state, sources=await with_git_heads(self._readers.git, request))
 
     async def are_untouched(self, apps: Sequence[MovedInputs]) -> list[bool]:
         """Tell whether inputs that were read earlier still hold at later commits."""

@@ -13,7 +13,7 @@ from gateway.render.batch_files import BatchFileReader, RepoAtCommit
 from gateway.render.helm.sources import dry_source_of
 from gateway.render.helm.tool import add_source_inputs
 from gateway.render.inputs.collector import Collector
-from gateway.render.inputs.records import BaseUse, Inputs, Package, RepoInputs, Role
+from gateway.render.inputs.records import BaseUse, Inputs, PackagedSource, RepoInputs, Role
 from gateway.render.request import RenderRequest, no_revision_reason
 from gateway.render.source_types import (
     KUSTOMIZATION_FILES,
@@ -52,7 +52,9 @@ def find_inputs(reader: BatchFileReader, request: RenderRequest) -> Inputs:
     packaged = [(part.position, part.pinned) for part in parts if not part.pinned.source.is_git]
     return Inputs(
         repositories=tuple(repository for each in found for repository in each.repositories),
-        packages=tuple(Package(at, each.source.repo_url, each.source.chart, each.revision) for at, each in packaged),
+        packages=tuple(
+            PackagedSource(at, each.source.repo_url, each.source.chart, each.revision) for at, each in packaged
+        ),
         reasons=tuple(dict.fromkeys(reason for each in found for reason in each.collected.reasons)),
         uses_revision=any(each.uses_revision for each in found),
         may_change=any(each.collected.may_change for each in found),
@@ -116,9 +118,8 @@ def _add_git_source(collector: Collector, request: RenderRequest, part: _Part) -
     collector.include(reader.memoize(("deciding files", key), lambda: _deciding_files(reader, request, source, tree)))
     try:
         folder = reader.memoize(("source folder", key), lambda: read_source_folder(reader, request, part.pinned))
-        is_plugin = (
-            known_type(source, part.reported_type) is SourceType.PLUGIN
-        )  # Git cannot show one that is discovered.
+        # Git cannot show that a plugin claims a folder by discovery, so only Argo CD's status tells.
+        is_plugin = known_type(source, part.reported_type) is SourceType.PLUGIN
         tool = TOOLS[SourceType.PLUGIN if is_plugin else folder.type]
         tool.add_inputs(collector, _narrowed(request, part), folder)
     except InvalidSourceData as error:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from gateway.errors import GatewayError, SourceUnavailable
 from gateway.formats.semver import is_fixed_revision, is_version
-from gateway.model.application import PinnedSource, Source
+from gateway.model.application import PinnedSource, PinnedSources, Source
 from gateway.render.request import ProjectRepoScope, RenderRequest
 from gateway.runtime.yielding import LoopYielder, in_chunks
 from gateway.sources.charts import ChartRequest
@@ -53,6 +53,18 @@ async def resolve_heads(
         resolved[index] = _pinned(requests[index], heads)
         await yielder.yield_if_due()
     return resolved
+
+
+async def with_git_heads(git: GitStore, request: RenderRequest) -> PinnedSources:
+    """Return the request's sources, with the head for each git source that has no commit, if that can be learnt."""
+    sources = []
+    for pinned in request.sources:
+        source, revision = pinned.source, pinned.revision
+        if source.is_git and not revision:
+            head = await _head(git, None, _Target.of(source, request))
+            revision = head if isinstance(head, str) else None
+        sources.append(PinnedSource(source, revision))
+    return tuple(sources)
 
 
 def without_commits(request: RenderRequest, reason: str) -> RenderRequest:

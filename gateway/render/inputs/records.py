@@ -24,7 +24,7 @@ class PackageReason(str):
     """A reason that concerns only a package, so that the inputs in git are still known in full."""
 
 
-class Package(NamedTuple):
+class PackagedSource(NamedTuple):
     """A source that is not in git: a packaged chart or an OCI artifact."""
 
     position: int
@@ -58,7 +58,7 @@ class RepoInputs:
 @dataclass(frozen=True, eq=False, slots=True)
 class Inputs:
     repositories: tuple[RepoInputs, ...]
-    packages: tuple[Package, ...]
+    packages: tuple[PackagedSource, ...]
     reasons: tuple[str, ...]  # why something else may be read too
     uses_revision: bool  # the settings expand $ARGOCD_APP_REVISION, so every commit renders differently
     may_change: bool  # it rests on a tag or on a remote that was unavailable, so it must not be cached
