@@ -18,7 +18,7 @@ from gateway.ledger.records import from_seconds
 from gateway.ledger.sql import tables
 from gateway.ledger.sql.database import Database
 from gateway.ledger.sql.schema import create_file, prepare
-from gateway.ledger.stored import Memory, pack, unpack
+from gateway.ledger.stored import LastKnownState, pack, unpack
 from gateway.ledger.transitions import finished_mark, newest_entry
 from tests.lab import fleet
 from tests.running import serving
@@ -136,24 +136,30 @@ async def fill(url: str, sample: Rows, apps: list[fleet.Member], manifests: dict
 def _add_apps(connection: Connection, sample: Rows, members: list[fleet.Member], manifests: dict[str, dict]) -> None:
     """A number `n` of the sample becomes `n * copies + copy`, so that the copies' rows interleave as in a fleet."""
     copies, orgs = len(members) // SAMPLE_APPS, sorted({member.org for member in members})
-    realms = [{"id": n + 1, "plane": PLANE, "namespace": "argocd", "project": members[n].org} for n in range(len(orgs))]
-    subject_of = {row["app_id"]: row for row in sample[tables.subjects]}
-    apps, subjects = [], []
+    project_keys = [
+        {"id": n + 1, "plane": PLANE, "namespace": "argocd", "project": members[n].org} for n in range(len(orgs))
+    ]
+    identity_of = {row["app_id"]: row for row in sample[tables.subjects]}
+    apps, identities = [], []
     for member in members:
         original, copy = sample[tables.apps][member.number // copies], member.number % copies
-        subject, memory = subject_of[original["id"]], unpack(original["memory"], Memory)
+        identity, last_known = identity_of[original["id"]], unpack(original["memory"], LastKnownState)
         id, name = original["id"] * copies + copy, member.application
-        memory.subject_id, memory.realm_id = subject["id"] * copies + copy, copy % len(orgs) + 1
-        memory.deploy.seq = memory.deploy.seq * copies + copy
-        memory.deploy.state_since = memory.deploy.state_since * copies + copy
-        memory.at += copy * _SHIFT_SECONDS
+        last_known.identity_id, last_known.project_key_id = identity["id"] * copies + copy, copy % len(orgs) + 1
+        last_known.deploy.seq = last_known.deploy.seq * copies + copy
+        last_known.deploy.state_since = last_known.deploy.state_since * copies + copy
+        last_known.at += copy * _SHIFT_SECONDS
         today = observe(json.dumps(manifests[name]).encode(), PLANE, 0).app  # What the cluster shows is not news.
-        memory.spec, memory.entry, memory.finished = None, newest_entry(today.deploys), finished_mark(today.operation)
-        apps.append(original | {"id": id, "name": name, "uid": today.uid, "memory": pack(memory)})
-        place = {"id": memory.subject_id, "app_id": id, "realm_id": memory.realm_id}
-        subjects.append(subject | place | {"name": name, "destination_namespace": member.org})
+        last_known.spec, last_known.entry, last_known.finished = (
+            None,
+            newest_entry(today.deploys),
+            finished_mark(today.operation),
+        )
+        apps.append(original | {"id": id, "name": name, "uid": today.uid, "memory": pack(last_known)})
+        place = {"id": last_known.identity_id, "app_id": id, "realm_id": last_known.project_key_id}
+        identities.append(identity | place | {"name": name, "destination_namespace": member.org})
     stream = sample[tables.streams][0] | {"api_group": "argoproj.io", "watched_until": None}
-    rows = {tables.realms: realms, tables.apps: apps, tables.subjects: subjects, tables.streams: [stream]}
+    rows = {tables.realms: project_keys, tables.apps: apps, tables.subjects: identities, tables.streams: [stream]}
     rows[tables.clusters] = [{"plane": PLANE, "cluster_number": 0, "anchors": pack([])}]
     for table, own in rows.items():
         connection.execute(sa.insert(table), own)
@@ -204,7 +210,7 @@ async def _multiply(database: Database, table: sa.Table, rows: list[dict], membe
 def _count_events(connection: Connection) -> None:
     events, counts = tables.events, tables.event_counts
     keys = (events.c.realm_id, events.c.kind, (events.c.at // tables.DAY).label("day"))
-    by_realm = sa.select(*keys, sa.func.count()).where(events.c.kind + 0 > 0).group_by(*keys)
-    connection.execute(sa.insert(counts).from_select(counts.c, by_realm))
-    in_all = sa.select(sa.literal(tables.ALL_REALMS), counts.c.kind, counts.c.day, sa.func.sum(counts.c.events))
+    by_project_key = sa.select(*keys, sa.func.count()).where(events.c.kind + 0 > 0).group_by(*keys)
+    connection.execute(sa.insert(counts).from_select(counts.c, by_project_key))
+    in_all = sa.select(sa.literal(tables.ALL_PROJECT_KEYS), counts.c.kind, counts.c.day, sa.func.sum(counts.c.events))
     connection.execute(sa.insert(counts).from_select(counts.c, in_all.group_by(counts.c.kind, counts.c.day)))

@@ -4,18 +4,18 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from gateway.delivery.records import DeployOutcome, Rules
-from gateway.ledger.records import Verdict
+from gateway.ledger.records import AnalysisStatus
 from gateway.model.metadata import Record
 
 
-class JudgedDeploy(Record, frozen=True):
+class AnalyzedDeploy(Record, frozen=True):
     """The fields are columns of `judgements`."""
 
     seq: int
     at: int
-    realm_id: int
-    subject_id: int
-    verdict: int
+    project_key_id: int
+    identity_id: int
+    status: int
     repositories: int | None
 
 
@@ -24,23 +24,23 @@ class Degradation(Record, frozen=True):
     app_id: int
     at: int
     healthy_at: int | None
-    last_deploy: JudgedDeploy
-    last_change: JudgedDeploy | None  # set if `last_deploy` changed nothing
+    last_deploy: AnalyzedDeploy
+    last_change: AnalyzedDeploy | None  # set if `last_deploy` changed nothing
 
 
 class Undo(Record, frozen=True):
-    by: JudgedDeploy
-    undone: JudgedDeploy
+    by: AnalyzedDeploy
+    undone: AnalyzedDeploy
 
 
 class Signs(NamedTuple):
     degradations: list[Degradation]  # oldest first, as are the undos
     undos: list[Undo]
-    made_while_degraded: list[tuple[int, JudgedDeploy]]  # each with the seq of that degradation
+    made_while_degraded: list[tuple[int, AnalyzedDeploy]]  # each with the seq of that degradation
 
 
 class Failure(Record, frozen=True):
-    deploy: JudgedDeploy
+    deploy: AnalyzedDeploy
     outcome: DeployOutcome
     recovery_seconds: int | None  # None until the app has recovered
 
@@ -51,10 +51,10 @@ class Failures:
     `is_hidden` tells the deploys whose repositories the caller may not see. Nothing that git said of those is used.
     """
 
-    def __init__(self, signs: Signs, rules: Rules, is_hidden: Callable[[JudgedDeploy], bool]) -> None:
+    def __init__(self, signs: Signs, rules: Rules, is_hidden: Callable[[AnalyzedDeploy], bool]) -> None:
         self._rules = rules
         self.failed: dict[int, Failure] = {}
-        self.rework: dict[int, JudgedDeploy] = {}
+        self.rework: dict[int, AnalyzedDeploy] = {}
 
         first_degradations: dict[int, Degradation] = {}  # by the seq of the deploy that they follow
         failing_until: dict[int, int | None] = {}  # by app: when it was Healthy again after a failed deploy
@@ -62,7 +62,7 @@ class Failures:
         for degradation in signs.degradations:
             last = degradation.last_deploy
             deploy = last if is_hidden(last) else degradation.last_change or last
-            if deploy.verdict == Verdict.NO_CHANGE and not is_hidden(deploy):
+            if deploy.status == AnalysisStatus.NO_CHANGE and not is_hidden(deploy):
                 continue  # Retention has removed the deploy that made the change.
             first = first_degradations.setdefault(deploy.seq, degradation)
             if degradation.at - deploy.at <= rules.settle_seconds:
@@ -81,18 +81,20 @@ class Failures:
                 self.rework[undo.by.seq] = undo.by
 
         for degradation_seq, deploy in signs.made_while_degraded:
-            if degradation_seq in of_failed_deploys and (deploy.verdict != Verdict.NO_CHANGE or is_hidden(deploy)):
+            if degradation_seq in of_failed_deploys and (
+                deploy.status != AnalysisStatus.NO_CHANGE or is_hidden(deploy)
+            ):
                 self.rework[deploy.seq] = deploy
 
-    def outcome(self, deploy: JudgedDeploy, now: int) -> DeployOutcome | None:
-        if deploy.verdict == Verdict.WAITING:
+    def outcome(self, deploy: AnalyzedDeploy, now: int) -> DeployOutcome | None:
+        if deploy.status == AnalysisStatus.WAITING:
             return None
-        if deploy.verdict == Verdict.NO_CHANGE:
+        if deploy.status == AnalysisStatus.NO_CHANGE:
             return DeployOutcome.NO_CHANGE
         if failure := self.failed.get(deploy.seq):
             return failure.outcome
         return DeployOutcome.PENDING if now - deploy.at < self._rules.settle_seconds else DeployOutcome.GOOD
 
 
-def _recovery(deploy: JudgedDeploy, recovered_at: int | None) -> int | None:
+def _recovery(deploy: AnalyzedDeploy, recovered_at: int | None) -> int | None:
     return None if recovered_at is None else max(0, recovered_at - deploy.at)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from gateway.errors import BadUserInput, LimitExceeded
 from gateway.fleet.paging import MAX_PAGE
 from gateway.ledger.naming import PastNaming
-from gateway.ledger.records import Realm, Subject
+from gateway.ledger.records import AppIdentity, ProjectKey
 
 MAX_ROWS = MAX_PAGE
 
@@ -33,30 +33,30 @@ class Interval(Enum):
 class Groups(NamedTuple):
     """Names a deploy's group. One of the two is set, or neither for a single group. A realm is quicker to sum by."""
 
-    of_realm: Callable[[Realm], str | None] | None = None
-    of_subject: Callable[[Subject], str | None] | None = None
+    of_project_key: Callable[[ProjectKey], str | None] | None = None
+    of_identity: Callable[[AppIdentity], str | None] | None = None
 
 
 _GROUPS: dict[Grouping | None, Groups] = {
     None: Groups(),
-    Grouping.APP: Groups(of_subject=lambda subject: subject.public_id),
-    Grouping.PROJECT: Groups(of_realm=lambda realm: realm.effective_project),
-    Grouping.PLANE: Groups(of_realm=lambda realm: realm.plane),
-    Grouping.CLUSTER: Groups(of_subject=lambda subject: subject.destination.name or subject.destination.server),
+    Grouping.APP: Groups(of_identity=lambda identity: identity.public_id),
+    Grouping.PROJECT: Groups(of_project_key=lambda project_key: project_key.effective_project),
+    Grouping.PLANE: Groups(of_project_key=lambda project_key: project_key.plane),
+    Grouping.CLUSTER: Groups(of_identity=lambda identity: identity.destination.name or identity.destination.server),
 }
 
 
 def choose_groups(by: Grouping | None, label: str | None, naming: PastNaming) -> Groups:
     if by is Grouping.LABEL and label:
-        return Groups(of_subject=lambda subject: subject.metadata.labels.get(label))
+        return Groups(of_identity=lambda identity: identity.metadata.labels.get(label))
     if by is Grouping.LABEL:
         raise BadUserInput("label: `by: LABEL` needs the key of the label to group by")
     if label is not None:
         raise BadUserInput("label: it applies only with `by: LABEL`")
     if by is Grouping.SERVICE:
-        return Groups(of_subject=naming.service)
+        return Groups(of_identity=naming.service)
     if by is Grouping.ENVIRONMENT:
-        return Groups(of_subject=naming.environment)
+        return Groups(of_identity=naming.environment)
     return _GROUPS[by]
 
 

@@ -4,7 +4,7 @@ from enum import Enum
 from typing import NamedTuple
 
 from gateway.formats.times import Timestamp
-from gateway.ledger.records import Coverage, Verdict
+from gateway.ledger.records import AnalysisStatus, Coverage
 from gateway.model.metadata import Record
 
 
@@ -15,8 +15,8 @@ class Rules(NamedTuple):
     undo_seconds: int = 86_400
 
 
-class Judgement(Record, frozen=True):
-    verdict: Verdict
+class DeployAnalysis(Record, frozen=True):
+    status: AnalysisStatus
     change_seq: int | None = None  # for NO_CHANGE, the last deploy before it that changed something
     undoes_seq: int | None = None
     lead_times: tuple[int, ...] = ()

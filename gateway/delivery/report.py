@@ -10,8 +10,8 @@ from gateway.delivery.failures import Failures
 from gateway.delivery.grouping import MAX_ROWS, Groups, Intervals, too_many_rows
 from gateway.delivery.records import DeliveryMetrics, Durations, Rules
 from gateway.delivery.sql import figures
-from gateway.ledger.records import Period, Selection, from_seconds
-from gateway.ledger.sql.reading import read_realms, read_subjects
+from gateway.ledger.records import IdentitySet, Period, from_seconds
+from gateway.ledger.sql.reading import read_identities, read_project_keys
 from gateway.ledger.sql.tables import DAY
 
 # Takes the ids of a realm and of a set of repositories, and says whether the caller may not see those from there.
@@ -31,7 +31,7 @@ class _Tally:
 
 def read_report(
     connection: Connection,
-    selection: Selection,
+    identity_set: IdentitySet,
     groups: Groups,
     intervals: Intervals,
     rules: Rules,
@@ -40,39 +40,41 @@ def read_report(
     """Return a row for each interval of each group that had a deploy or a failed sync, by group and then by time."""
     since, until = intervals.since, intervals.until
     period = Period(since, until)
-    detail = figures.Detail(groups.of_subject is not None, intervals.is_divided, is_hidden is not None)
-    sums = list(figures.sum_deploys(connection, selection, period, detail))
-    failed_syncs = figures.read_failed_syncs(connection, selection, period)
-    signs = figures.read_signs(connection, figures.apps_of(connection, selection), since, until, rules)
-    failures = Failures(signs, rules, lambda each: bool(is_hidden and is_hidden(each.realm_id, each.repositories)))
+    detail = figures.Detail(groups.of_identity is not None, intervals.is_divided, is_hidden is not None)
+    sums = list(figures.sum_deploys(connection, identity_set, period, detail))
+    failed_syncs = figures.read_failed_syncs(connection, identity_set, period)
+    signs = figures.read_signs(connection, figures.apps_of(connection, identity_set), since, until, rules)
+    failures = Failures(
+        signs, rules, lambda each: bool(is_hidden and is_hidden(each.project_key_id, each.repositories))
+    )
 
-    subject_ids = {each.subject_id or 0 for each in sums} | {each.subject_id for each in failed_syncs}
-    names = _group_names(connection, groups, subject_ids)
+    identity_ids = {each.identity_id or 0 for each in sums} | {each.identity_id for each in failed_syncs}
+    names = _group_names(connection, groups, identity_ids)
     tallies: defaultdict[tuple[str | None, int], _Tally] = defaultdict(_Tally)
 
-    def tally(realm_id: int, subject_id: int | None, at: int) -> _Tally:
-        group = names.get(subject_id or realm_id if detail.by_subject else realm_id)
+    def tally(project_key_id: int, identity_id: int | None, at: int) -> _Tally:
+        group = names.get(identity_id or project_key_id if detail.by_identity else project_key_id)
         return tallies[group, intervals.position(at) if detail.by_day else 0]
 
     for each in sums:
-        hidden = is_hidden and is_hidden(each.realm_id, each.repositories)
+        hidden = is_hidden and is_hidden(each.project_key_id, each.repositories)
         if hidden or each.total > each.unchanged:
-            row = tally(each.realm_id, each.subject_id, since if each.day is None else each.day * DAY)
+            row = tally(each.project_key_id, each.identity_id, since if each.day is None else each.day * DAY)
             row.deploys += each.total if hidden else each.total - each.unchanged
             row.unjudged += each.total if hidden else each.unjudged
             row.lead_times += () if hidden else each.lead_times
     for sync in failed_syncs:
         tally(*sync).failed_syncs += 1
-    is_selected = _membership(selection)
+    is_selected = _membership(identity_set)
     for failure in failures.failed.values():
         deploy, recovery_seconds = failure.deploy, failure.recovery_seconds
-        if since <= deploy.at < until and is_selected(deploy.realm_id, deploy.subject_id):
-            row = tally(deploy.realm_id, deploy.subject_id, deploy.at)
+        if since <= deploy.at < until and is_selected(deploy.project_key_id, deploy.identity_id):
+            row = tally(deploy.project_key_id, deploy.identity_id, deploy.at)
             row.failed += 1
             row.recovery_times += () if recovery_seconds is None else (recovery_seconds,)
     for deploy in failures.rework.values():
-        if since <= deploy.at < until and is_selected(deploy.realm_id, deploy.subject_id):
-            tally(deploy.realm_id, deploy.subject_id, deploy.at).rework += 1
+        if since <= deploy.at < until and is_selected(deploy.project_key_id, deploy.identity_id):
+            tally(deploy.project_key_id, deploy.identity_id, deploy.at).rework += 1
 
     found = {group for group, _ in tallies} if any(groups) else {None}
     if len(found) * len(intervals.starts) > MAX_ROWS:
@@ -84,20 +86,28 @@ def read_report(
     ]
 
 
-def _group_names(connection: Connection, groups: Groups, subject_ids: Collection[int]) -> dict[int, str | None]:
+def _group_names(connection: Connection, groups: Groups, identity_ids: Collection[int]) -> dict[int, str | None]:
     """Return the group of each subject or of each realm, whichever decides it."""
-    if groups.of_subject:
-        return {id: groups.of_subject(subject) for id, subject in read_subjects(connection, subject_ids).items()}
-    if groups.of_realm:
-        return {id: groups.of_realm(realm) for id, realm in read_realms(connection).items()}
+    if groups.of_identity:
+        return {id: groups.of_identity(identity) for id, identity in read_identities(connection, identity_ids).items()}
+    if groups.of_project_key:
+        return {id: groups.of_project_key(project_key) for id, project_key in read_project_keys(connection).items()}
     return {}
 
 
-def _membership(selection: Selection) -> Callable[[int, int], bool]:
-    realms, subjects, excluded = set(selection.realms), set(selection.subjects), set(selection.excluded)
+def _membership(identity_set: IdentitySet) -> Callable[[int, int], bool]:
+    project_keys, identities, excluded = (
+        set(identity_set.project_key_ids),
+        set(identity_set.identity_ids),
+        set(identity_set.excluded),
+    )
 
-    def is_selected(realm_id: int, subject_id: int) -> bool:
-        return selection.everything or subject_id in subjects or (realm_id in realms and subject_id not in excluded)
+    def is_selected(project_key_id: int, identity_id: int) -> bool:
+        return (
+            identity_set.everything
+            or identity_id in identities
+            or (project_key_id in project_keys and identity_id not in excluded)
+        )
 
     return is_selected
 

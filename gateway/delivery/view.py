@@ -9,9 +9,9 @@ from functools import cached_property
 from aiodataloader import DataLoader
 from sqlalchemy import Connection
 
-from gateway.delivery.failures import Failures, JudgedDeploy, Signs
+from gateway.delivery.analyzer import DeployAnalyzer
+from gateway.delivery.failures import AnalyzedDeploy, Failures, Signs
 from gateway.delivery.grouping import Groups, Interval, Intervals
-from gateway.delivery.judge import Judge
 from gateway.delivery.records import DeliveryMetrics, DeliveryReport, DeployOutcome
 from gateway.delivery.report import read_report
 from gateway.delivery.sql import figures
@@ -20,8 +20,8 @@ from gateway.fleet.view import FleetView
 from gateway.formats.times import Timestamp
 from gateway.joins.gate import Gate
 from gateway.ledger.deploys import AppDeploy
-from gateway.ledger.records import Coverage, Period, Subject, to_seconds
-from gateway.ledger.scope import Scope
+from gateway.ledger.records import AppIdentity, Coverage, Period, to_seconds
+from gateway.ledger.scope import LedgerScope
 from gateway.ledger.sql import reading
 from gateway.ledger.view import LedgerView
 from gateway.ledger.visibility import blank_app
@@ -47,32 +47,32 @@ class _Hidden:
     unchecked: set[_Use] = field(default_factory=set)  # hidden only because a remote cannot be reached
     has_met_outage: bool = False
 
-    def __call__(self, realm_id: int, repositories: int | None) -> bool:
-        self.has_met_outage |= (realm_id, repositories) in self.unchecked
-        return repositories is not None and (realm_id, repositories) not in self.shown
+    def __call__(self, project_key_id: int, repositories: int | None) -> bool:
+        self.has_met_outage |= (project_key_id, repositories) in self.unchecked
+        return repositories is not None and (project_key_id, repositories) not in self.shown
 
 
 class DeliveryView:
-    def __init__(self, judge: Judge, ledger: LedgerView, view: FleetView, gate: Gate) -> None:
-        self._judge, self._ledger, self._view, self._gate = judge, ledger, view, gate
+    def __init__(self, analyzer: DeployAnalyzer, ledger: LedgerView, view: FleetView, gate: Gate) -> None:
+        self._analyzer, self._ledger, self._view, self._gate = analyzer, ledger, view, gate
 
     # gitOpsDeliveryMetrics
 
     async def report(
-        self, scope: Scope, since: Timestamp, until: Timestamp | None, groups: Groups, interval: Interval | None
+        self, scope: LedgerScope, since: Timestamp, until: Timestamp | None, groups: Groups, interval: Interval | None
     ) -> DeliveryReport:
         now = int(time.time()) + 1  # The present second belongs to the period.
         first, end = to_seconds(since), min(now, to_seconds(until)) if until else now
         if first >= end:
             raise BadUserInput("since: it must be before `until`, and not in the future")
-        intervals, rules = Intervals(first, end, interval), self._judge.rules
-        await self._judge.prepare()
+        intervals, rules = Intervals(first, end, interval), self._analyzer.rules
+        await self._analyzer.prepare()
         chosen = await self._ledger.choose(scope)
         is_hidden = await self._hidden_repositories(chosen.planes)
 
         def read(connection: Connection) -> tuple[list[DeliveryMetrics], bool]:
-            rows = read_report(connection, chosen.selection, groups, intervals, rules, is_hidden)
-            return rows, reading.lacks_deploys(connection, chosen.selection, Period(first, end))
+            rows = read_report(connection, chosen.identity_set, groups, intervals, rules, is_hidden)
+            return rows, reading.lacks_deploys(connection, chosen.identity_set, Period(first, end))
 
         rows, lacks_deploys = await self._ledger.read(read)
         if is_hidden and is_hidden.has_met_outage:
@@ -95,36 +95,36 @@ class DeliveryView:
         return DataLoader(self._load_outcomes, cache=False)
 
     async def _load_outcomes(self, wanted: list[AppDeploy]) -> list[DeployOutcome | GatewayError | None]:
-        rules = self._judge.rules
+        rules = self._analyzer.rules
 
-        def read(connection: Connection) -> tuple[list[JudgedDeploy | None], Signs, dict[int, Subject]]:
-            found = figures.find_judged(connection, [(item.app, item.deploy) for item in wanted])
+        def read(connection: Connection) -> tuple[list[AnalyzedDeploy | None], Signs, dict[int, AppIdentity]]:
+            found = figures.find_analyzed(connection, [(item.app, item.deploy) for item in wanted])
             known = [each for each in found if each]
             times = [deploy.at for _, deploy in known] or [0]
             signs = figures.read_signs(connection, {app_id for app_id, _ in known}, min(times), max(times) + 1, rules)
-            subjects = reading.read_subjects(connection, {deploy.subject_id for _, deploy in known})
-            return [each[1] if each else None for each in found], signs, subjects
+            identities = reading.read_identities(connection, {deploy.identity_id for _, deploy in known})
+            return [each[1] if each else None for each in found], signs, identities
 
-        await self._judge.prepare()
-        deploys, signs, subjects = await self._ledger.read(read)
+        await self._analyzer.prepare()
+        deploys, signs, identities = await self._ledger.read(read)
         is_hidden = await self._hidden_repositories({item.app.plane for item in wanted})
 
         in_doubt: set[int] = set()  # the subjects with a deploy that an outage hides, which may have undone another
 
-        def is_hidden_deploy(deploy: JudgedDeploy) -> bool:
-            if is_hidden and (deploy.realm_id, deploy.repositories) in is_hidden.unchecked:
-                in_doubt.add(deploy.subject_id)
-            return bool(is_hidden and is_hidden(deploy.realm_id, deploy.repositories))
+        def is_hidden_deploy(deploy: AnalyzedDeploy) -> bool:
+            if is_hidden and (deploy.project_key_id, deploy.repositories) in is_hidden.unchecked:
+                in_doubt.add(deploy.identity_id)
+            return bool(is_hidden and is_hidden(deploy.project_key_id, deploy.repositories))
 
         failures, now = Failures(signs, rules, is_hidden_deploy), int(time.time())
         outcomes: list[DeployOutcome | GatewayError | None] = []
         async for chunk in in_chunks(deploys):
             for deploy in chunk:
-                if deploy is None or not self._ledger.visibility.sees(subjects[deploy.subject_id]):
+                if deploy is None or not self._ledger.visibility.sees(identities[deploy.identity_id]):
                     outcomes.append(None)
-                elif is_hidden_deploy(deploy) or deploy.subject_id in in_doubt:
+                elif is_hidden_deploy(deploy) or deploy.identity_id in in_doubt:
                     outage = SourceUnavailable(f"the outcome is not shown: {_UNCHECKED}")
-                    outcomes.append(outage if deploy.subject_id in in_doubt else Forbidden(_HIDDEN))
+                    outcomes.append(outage if deploy.identity_id in in_doubt else Forbidden(_HIDDEN))
                 else:
                     outcomes.append(failures.outcome(deploy, now))
         return outcomes
@@ -136,19 +136,25 @@ class DeliveryView:
         readable = [plane for plane in planes if not self._view.access_error(plane)]
         if not any(self._gate.may_withhold(plane) for plane in readable):
             return None
-        realms, uses = await self._ledger.read(
-            lambda connection: (reading.read_realms(connection), figures.read_repository_sets(connection))
+        project_keys, uses = await self._ledger.read(
+            lambda connection: (reading.read_project_keys(connection), figures.read_repository_sets(connection))
         )
         hidden, checks = _Hidden(), {}
         async for chunk in in_chunks(uses):
-            for realm_id, repositories, urls in chunk:
-                realm = realms[realm_id]
-                if realm.plane not in readable:
+            for project_key_id, repositories, urls in chunk:
+                project_key = project_keys[project_key_id]
+                if project_key.plane not in readable:
                     continue
-                if self._gate.is_strict(realm.plane) or self._ledger.visibility.sees_realm(realm) is not False:
-                    checks[realm_id, repositories] = (blank_app(realm.plane, realm.namespace, realm.project), urls)
+                if (
+                    self._gate.is_strict(project_key.plane)
+                    or self._ledger.visibility.sees_project_key(project_key) is not False
+                ):
+                    checks[project_key_id, repositories] = (
+                        blank_app(project_key.plane, project_key.namespace, project_key.project),
+                        urls,
+                    )
                 else:  # Its deploys are left out anyway, so no remote is contacted for them.
-                    hidden.shown.add((realm_id, repositories))
+                    hidden.shown.add((project_key_id, repositories))
         refusals = await asyncio.gather(*(self._gate.outcome_refusal(app, urls) for app, urls in checks.values()))
         for use, refusal in zip(checks, refusals, strict=True):
             if refusal is None:

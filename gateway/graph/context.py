@@ -11,7 +11,7 @@ from gateway.access.caller import Caller
 from gateway.access.policy import Policies, Rights
 from gateway.compare import Comparer
 from gateway.compare.promotion import RevisionKind
-from gateway.delivery.judge import Judge
+from gateway.delivery.analyzer import DeployAnalyzer
 from gateway.fleet.services import ServiceCatalog
 from gateway.fleet.store import Fleet
 from gateway.fleet.view import FleetView, RightsOf
@@ -19,7 +19,7 @@ from gateway.graph.limits import OperationLimits
 from gateway.graph.live_loaders import LiveLoaders, LiveSources
 from gateway.graph.loaders import Loaders
 from gateway.joins.joins import OpenJoins
-from gateway.ledger.joins import Past
+from gateway.ledger.joins import LedgerJoins
 from gateway.ledger.service import Ledger
 from gateway.model.installation import Installation
 from gateway.runtime.batches import Batches
@@ -39,7 +39,7 @@ class Services:
     search_index: SearchIndex
     live: LiveSources
     ledger: Ledger
-    judge: Judge
+    analyzer: DeployAnalyzer
     change_feed: ChangeFeed
     policies: Policies
     writes: WriteService
@@ -86,11 +86,11 @@ class Context:
 
     @cached_property
     def comparer(self) -> Comparer:
-        return Comparer(self.joins, self.batches, self.past.remembered_images)
+        return Comparer(self.joins, self.batches, self.ledger_joins.remembered_images)
 
     @cached_property
-    def past(self) -> Past:
-        return Past(self._services.ledger, self.view)
+    def ledger_joins(self) -> LedgerJoins:
+        return LedgerJoins(self._services.ledger, self.view)
 
     @cached_property
     def service_catalog(self) -> ServiceCatalog:
@@ -100,7 +100,7 @@ class Context:
     def delivery(self) -> "DeliveryView":
         from gateway.delivery.view import DeliveryView  # It loads SQLAlchemy.
 
-        return DeliveryView(self._services.judge, self.past.ledger, self.view, self.joins.gate)
+        return DeliveryView(self._services.analyzer, self.ledger_joins.ledger, self.view, self.joins.gate)
 
     def fresh(self) -> "Context":
         """Return a new context for the same caller, which reads their rights and the sources again."""

@@ -24,13 +24,15 @@ async def _events(
     first: int = 100,
     after: str | None = None,
 ) -> CoveredPage[Event]:
-    return await info.context.past.ledger.events(read_scope(where), kind, Period.between(since, until), first, after)
+    return await info.context.ledger_joins.ledger.events(
+        read_scope(where), kind, Period.between(since, until), first, after
+    )
 
 
 async def _apps_at(
     info: Info, time: DateTime, where: GitOpsScope | None = None, first: int = 100, after: str | None = None
 ) -> CoveredPage[PastApp]:
-    return await info.context.past.ledger.apps_at(read_scope(where), time, first, after)
+    return await info.context.ledger_joins.ledger.apps_at(read_scope(where), time, first, after)
 
 
 async def _delivery_metrics(

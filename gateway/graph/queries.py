@@ -93,7 +93,7 @@ async def _deploys(
     after: str | None = None,
 ) -> CoveredPage[AppDeploy]:
     found = await read_filter(where).select(info.context.search)
-    return await info.context.past.deploys(found, since, until, first, after)
+    return await info.context.ledger_joins.deploys(found, since, until, first, after)
 
 
 def _app_set(

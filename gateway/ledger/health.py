@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from gateway.errors import SourceUnavailable
 from gateway.ledger import metrics
-from gateway.ledger.identity import Transactions
+from gateway.ledger.cluster_identity import Transactions
 
 if TYPE_CHECKING:
     from gateway.ledger.sql.database import Database

@@ -15,8 +15,8 @@ from gateway.fleet.view import FleetView, Listing, ObjectLocator
 from gateway.formats.times import Timestamp
 from gateway.ledger.deploys import NEWEST_FIRST, AppDeploy, deploys_between, lacks_deploys
 from gateway.ledger.pages import CoveredPage
-from gateway.ledger.records import Coverage, Event, Period, StoredDeploy, Subject, from_seconds
-from gateway.ledger.scope import Scope
+from gateway.ledger.records import AppIdentity, Coverage, Event, Period, StoredDeploy, from_seconds
+from gateway.ledger.scope import LedgerScope
 from gateway.ledger.service import Ledger
 from gateway.ledger.stored import Detail, StoredOperation, unpack
 from gateway.ledger.visibility import blank_app
@@ -34,7 +34,7 @@ _IMAGES_SECONDS = 1  # A live app's comparison goes on without remembered images
 _SECRETS_MAY_DIFFER = "a masked setting differs between these deploys, or may, and the ledger does not hold its value"
 
 
-class Past:
+class LedgerJoins:
     def __init__(self, ledger: Ledger, view: FleetView) -> None:
         self._ledger, self._view = ledger, view
 
@@ -56,7 +56,9 @@ class Past:
             return await _own_history(found, since, until, first, after, coverage)
         try:
             async with asyncio.timeout(_ANSWER_SECONDS):
-                chosen = await self.ledger.choose(Scope({"plane": {app.plane for app in found.items}}), found.items)
+                chosen = await self.ledger.choose(
+                    LedgerScope({"plane": {app.plane for app in found.items}}), found.items
+                )
             if chosen.is_written:
                 page = await self.ledger.deploys(chosen, Period.between(since, until), first, after)
                 coverage = replace(page.coverage, complete=page.coverage.complete and not found.stale)
@@ -70,22 +72,22 @@ class Past:
     def today(self, plane: str, namespace: str, name: str) -> App | None:
         return self._view.app(ObjectLocator(name, namespace, plane))
 
-    def _same_app_today(self, subject: Subject) -> App | None:
+    def _same_app_today(self, identity: AppIdentity) -> App | None:
         try:
-            app = self.today(subject.realm.plane, subject.realm.namespace, subject.name)
+            app = self.today(identity.project_key.plane, identity.project_key.namespace, identity.name)
         except GatewayError:
             return None
-        return app if app and app.uid == subject.uid else None
+        return app if app and app.uid == identity.uid else None
 
     def restore(self, stored: StoredDeploy) -> AppDeploy:
         """Join a deploy to its app as it then was. One that Argo CD still lists gets its unmasked sources back."""
-        subject, today = stored.subject, self._same_app_today(stored.subject)
+        identity, today = stored.identity, self._same_app_today(stored.identity)
         app = today or replace(
-            blank_app(subject.realm.plane, subject.realm.namespace, None, subject.name), uid=subject.uid
+            blank_app(identity.project_key.plane, identity.project_key.namespace, None, identity.name), uid=identity.uid
         )
         listed = _listed(today, stored.deploy)
-        if not listed and (app.project, app.destination) != (subject.realm.project, subject.destination):
-            app = replace(app, project=subject.realm.project, destination=subject.destination)
+        if not listed and (app.project, app.destination) != (identity.project_key.project, identity.destination):
+            app = replace(app, project=identity.project_key.project, destination=identity.destination)
         if listed:
             return AppDeploy(app, replace(listed, rollback_of=stored.deploy.rollback_of), stored)
         return AppDeploy(app, _with_credentials(stored.deploy, app), stored)
@@ -103,7 +105,9 @@ class Past:
         stored: StoredDeploy | None = await self._stored.load(seq) if seq else None
         if stored is None:
             return None
-        if self.ledger.visibility.sees(stored.subject) or _listed(self._same_app_today(stored.subject), stored.deploy):
+        if self.ledger.visibility.sees(stored.identity) or _listed(
+            self._same_app_today(stored.identity), stored.deploy
+        ):
             return self.restore(stored)
         return None
 
@@ -136,15 +140,15 @@ class Past:
     async def operation(self, event: Event) -> Operation | None:
         stored = unpack(event.detail, Detail).operation if event.detail else None
         found: Operation | None = (
-            await self._operations.load((event.subject.subject.app_id, stored)) if stored else None
+            await self._operations.load((event.past_app.identity.app_id, stored)) if stored else None
         )
         return found
 
     def changes(self, event: Event) -> list[ValueChange]:
         """Where the event moved the app from a project that the caller does not see, what came before is masked."""
-        detail, subject = unpack(event.detail, Detail) if event.detail else Detail(), event.subject.subject
+        detail, identity = unpack(event.detail, Detail) if event.detail else Detail(), event.past_app.identity
         shows_before = detail.earlier_project is None or self.ledger.visibility.sees_name(
-            replace(subject.realm, project=detail.earlier_project), subject.name
+            replace(identity.project_key, project=detail.earlier_project), identity.name
         )
         if shows_before:
             return [ValueChange(change.path, change.before, change.after) for change in detail.changes]

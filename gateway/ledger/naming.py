@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from gateway.errors import SourceUnavailable
 from gateway.fleet.view import FleetView
-from gateway.ledger.records import Subject
+from gateway.ledger.records import AppIdentity
 
 
 class _PastCluster(NamedTuple):
@@ -20,12 +20,12 @@ class PastNaming:
         self._naming, self._add_warning = view.naming, view.add_warning
         self._installations = view.installations()
 
-    def service(self, subject: Subject) -> str:
-        return self._naming.declared_service(subject.metadata) or subject.name
+    def service(self, identity: AppIdentity) -> str:
+        return self._naming.declared_service(identity.metadata) or identity.name
 
-    def environment(self, subject: Subject) -> str | None:
+    def environment(self, identity: AppIdentity) -> str | None:
         """Return the environment. If that is unknown, return None and have the reply say why."""
-        metadata = subject.metadata
+        metadata = identity.metadata
         if own := self._naming.declared_environment(metadata):
             return own
         if metadata.cluster_labels:  # Every cluster Secret has the label that gives its type.
@@ -34,7 +34,9 @@ class PastNaming:
             )
         # No Secret was stored, as when the app was recorded before Secrets had loaded. Today's stands in for it.
         try:
-            return self._naming.cluster_environment(subject.destination, self._installations[subject.realm.plane])
+            return self._naming.cluster_environment(
+                identity.destination, self._installations[identity.project_key.plane]
+            )
         except SourceUnavailable as error:
             self._add_warning(error.with_traceback(None))
             return None

@@ -107,9 +107,9 @@ def observe_any(data: bytes, plane: str, seen_at: int, arrival: Arrival, *, dele
     except msgspec.ValidationError:  # The server checks the metadata of every object, but not always the spec.
         raw = _Identified(metadata=decode_envelope(_METADATA, data).metadata)
     metadata = raw.metadata
-    identity = {"name": metadata.name, "namespace": metadata.namespace, "uid": metadata.uid}
+    names = {"name": metadata.name, "namespace": metadata.namespace, "uid": metadata.uid}
     return Observation(
-        app=decode_application(msgspec.json.encode({"metadata": identity, "spec": raw.spec}), plane),
+        app=decode_application(msgspec.json.encode({"metadata": names, "spec": raw.spec}), plane),
         seen_at=seen_at,
         arrival=arrival,
         deleted=deleted,

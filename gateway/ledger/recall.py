@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from gateway.ledger.stored import Memory
+from gateway.ledger.stored import LastKnownState
 from gateway.ledger.transitions import newest_entry, operation_mark
 from gateway.model.application import App
 from gateway.model.operation import PartialApply
@@ -17,26 +17,28 @@ class Recall(NamedTuple):
     namespace: str
     name: str
     uid: str
-    memory: Memory
+    last_known: LastKnownState
 
     def applies_to(self, app: App) -> bool:
         """Tell whether the record is at the same deploy and operation as the memory. If not, a later recall will be."""
-        memory = self.memory
-        at_same_deploy = not app.deploys or newest_entry(app.deploys) == memory.entry
-        return (app.uid or "") == self.uid and at_same_deploy and operation_mark(app.operation) == memory.operation
+        last_known = self.last_known
+        at_same_deploy = not app.deploys or newest_entry(app.deploys) == last_known.entry
+        return (app.uid or "") == self.uid and at_same_deploy and operation_mark(app.operation) == last_known.operation
 
 
-def amended(app: App, memory: Memory) -> App:
+def amended(app: App, last_known: LastKnownState) -> App:
     """Return the record with the remembered facts, or the record itself if they add nothing."""
-    if any(deploy.rollback_of != memory.rollbacks.get(deploy.deploy_id) for deploy in app.deploys):
-        deploys = tuple(replace(deploy, rollback_of=memory.rollbacks.get(deploy.deploy_id)) for deploy in app.deploys)
+    if any(deploy.rollback_of != last_known.rollbacks.get(deploy.deploy_id) for deploy in app.deploys):
+        deploys = tuple(
+            replace(deploy, rollback_of=last_known.rollbacks.get(deploy.deploy_id)) for deploy in app.deploys
+        )
         app = replace(app, deploys=deploys)
-    if not app.deploys and memory.deploy and app.applied_revision != memory.deploy.revision:
-        app = replace(app, applied_revision=memory.deploy.revision)
-    if memory.partial_apply and not app.partial_apply:
-        app = replace(app, partial_apply=PartialApply(*memory.partial_apply))
+    if not app.deploys and last_known.deploy and app.applied_revision != last_known.deploy.revision:
+        app = replace(app, applied_revision=last_known.deploy.revision)
+    if last_known.partial_apply and not app.partial_apply:
+        app = replace(app, partial_apply=PartialApply(*last_known.partial_apply))
     return app
 
 
-def has_more_to_tell(memory: Memory, app: App) -> bool:
-    return amended(app, memory) is not app
+def has_more_to_tell(last_known: LastKnownState, app: App) -> bool:
+    return amended(app, last_known) is not app

@@ -20,13 +20,13 @@ from gateway.errors import SourceUnavailable
 from gateway.fleet.plane import Plane
 from gateway.ledger import metrics
 from gateway.ledger.change_queue import Change, ChangeQueue
-from gateway.ledger.identity import ClusterIdentity, Transactions
+from gateway.ledger.cluster_identity import ClusterIdentity, Transactions
+from gateway.ledger.metadata import MetadataReader
 from gateway.ledger.observations import Arrival, Observation, observe_any
 from gateway.ledger.recall import Recall, amended
 from gateway.ledger.redaction import Redactor
 from gateway.ledger.sql import streams
 from gateway.ledger.sql.streams import Stream, StreamKey, StreamWriter, Superseded, Written
-from gateway.ledger.subjects import MetadataReader
 from gateway.model.kinds import FeedState, Kind
 from gateway.runtime.retry import backoff
 from gateway.sources.kubernetes.list_watch import Collection, RelistRequired
@@ -54,14 +54,14 @@ class Recorder:
         plane: Plane,
         watcher: Watcher,
         queue: ChangeQueue,
-        identity: ClusterIdentity,
+        cluster_identity: ClusterIdentity,
         write: Transactions,
         redactor: Redactor,
     ) -> None:
         self.key = StreamKey(plane.name, watcher.target.group, watcher.target.namespace or "")
         self.is_catching_up = True
         self._plane, self._watcher, self._queue = plane, watcher, queue
-        self._identity, self._write, self._redactor = identity, write, redactor
+        self._cluster_identity, self._write, self._redactor = cluster_identity, write, redactor
         self._stream: Stream | None = None  # None while it has to catch up
         self._written_version = 0
         self._progress = asyncio.Event()
@@ -140,7 +140,7 @@ class Recorder:
         server_version = await collection.current_version()
         if target > server_version:
             return None
-        cluster_number = await self._identity.register(self._write)
+        cluster_number = await self._cluster_identity.register(self._write)
         stream = await self._write(partial(streams.open_stream, key=self.key, cluster_number=cluster_number))
         if stream.position is not None and stream.position > server_version:
             server_version = await collection.current_version()  # Another replica may have recorded since it was read.
@@ -223,5 +223,5 @@ class Recorder:
             key = (recall.namespace, recall.name)
             for feed in self._plane.feeds[Kind.APPLICATION]:
                 app = feed.records.get(key)
-                if app and recall.applies_to(app) and (better := amended(app, recall.memory)) is not app:
+                if app and recall.applies_to(app) and (better := amended(app, recall.last_known)) is not app:
                     feed.amend(key, better)

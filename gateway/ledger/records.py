@@ -17,7 +17,7 @@ def from_seconds(seconds: int) -> Timestamp:
     return to_timestamp(datetime.fromtimestamp(seconds, UTC))
 
 
-class Verdict(IntEnum):
+class AnalysisStatus(IntEnum):
     """What git says of a deploy. The values are stored, so they never change."""
 
     WAITING = 0
@@ -44,7 +44,7 @@ STATE = 0  # the app as it was first seen, or after a change that is no event, s
 UNWATCHED = -1  # in format 0001, the plane's name came to point at another cluster than the app's
 
 
-class Realm(Record, frozen=True):
+class ProjectKey(Record, frozen=True):
     """The apps of one project in one namespace of a plane. Most policies show a caller all of them or none."""
 
     id: int
@@ -67,12 +67,12 @@ class Metadata(Record, frozen=True, array_like=True):
     cluster_annotations: dict[str, str] = {}  # noqa: RUF012
 
 
-class Subject(Record, frozen=True):
+class AppIdentity(Record, frozen=True):
     """An app as a scope or a policy saw it for some time. A change to any of this makes a new subject."""
 
     id: int
     app_id: int  # the ledger's number for the app, which a recreated app does not share
-    realm: Realm
+    project_key: ProjectKey
     name: str
     uid: str | None
     destination: Destination
@@ -80,17 +80,17 @@ class Subject(Record, frozen=True):
 
     @property
     def public_id(self) -> str:
-        return object_id("GitOpsApp", self.realm.plane, self.realm.namespace, self.name)
+        return object_id("GitOpsApp", self.project_key.plane, self.project_key.namespace, self.name)
 
 
-class Selection(Record, frozen=True):
+class IdentitySet(Record, frozen=True):
     """Some subjects: those of `realms` less `excluded`, and `subjects` besides. With `everything`, all of them."""
 
     everything: bool = False
-    realms: Sequence[int] = ()
-    subjects: Sequence[int] = ()
+    project_key_ids: Sequence[int] = ()
+    identity_ids: Sequence[int] = ()
     excluded: Sequence[int] = ()
-    newest_realm: int | None = None  # `everything` leaves out a realm that was added after it was chosen
+    newest_project_key_id: int | None = None  # `everything` leaves out a realm that was added after it was chosen
 
 
 class Period(Record, frozen=True):
@@ -109,7 +109,7 @@ class Period(Record, frozen=True):
 
 
 class PastApp(Record, frozen=True):
-    subject: Subject
+    identity: AppIdentity
     health: str | None
     sync: str | None
     deploy_seq: int | None  # of its last deploy until then
@@ -120,7 +120,7 @@ class Event(Record, frozen=True):
     id: str
     seconds: int
     kind: EventKind
-    subject: PastApp
+    past_app: PastApp
     detail: bytes | None  # a packed `stored.Detail`
 
     @property
@@ -131,7 +131,7 @@ class Event(Record, frozen=True):
 class StoredDeploy(Record, frozen=True):
     seq: int  # that of its DEPLOYED event
     seconds: int
-    subject: Subject
+    identity: AppIdentity
     deploy: Deploy  # with credentials masked in its sources
     previous_seq: int | None  # None if there was no deploy just before it, or that one is unknown
     secrets: int  # 0 if nothing is masked. Two deploys of an app with the same number hide the same values.

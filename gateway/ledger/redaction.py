@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from gateway.errors import BadUserInput, InvalidSourceData
 from gateway.formats.yaml import read_documents
 from gateway.ledger.records import Metadata
-from gateway.ledger.stored import Detail, Memory, StoredChange, StoredResource, StoredSource
+from gateway.ledger.stored import Detail, LastKnownState, StoredChange, StoredResource, StoredSource
 from gateway.model.application import Source
 from gateway.model.source_decoding import without_credentials_anywhere
 from gateway.runtime.cache import MISS
@@ -207,12 +207,12 @@ class Remasker:
             stored, annotations=strings(stored.annotations), cluster_annotations=strings(stored.cluster_annotations)
         )
 
-    def memory(self, stored: Memory) -> Memory:
-        memory = replace(stored, spec=stored.spec and self._redactor.spec(stored.spec))
+    def last_known(self, stored: LastKnownState) -> LastKnownState:
+        last_known = replace(stored, spec=stored.spec and self._redactor.spec(stored.spec))
         if stored.partial_apply:
             revision, message = stored.partial_apply
-            memory.partial_apply = revision, self._redactor.text(message)
-        return memory
+            last_known.partial_apply = revision, self._redactor.text(message)
+        return last_known
 
     def details(self, newest_first: Iterable[Detail], spec: dict[str, Any] | None) -> Iterator[Detail]:
         """Mask the details of all of one app's events, given in falling order of `seq`. Yield one for each.

@@ -7,13 +7,13 @@ from gateway.errors import BadUserInput
 from gateway.fleet.view import APP_TYPES, read_id
 from gateway.formats.selectors import parse_selector
 from gateway.ledger.naming import PastNaming
-from gateway.ledger.records import Realm, Subject
+from gateway.ledger.records import AppIdentity, ProjectKey
 from gateway.search.filters import MAX_SELECTOR_LENGTH
 
-SubjectTest = Callable[[Subject, PastNaming], bool]
+IdentityTest = Callable[[AppIdentity, PastNaming], bool]
 
 
-class Scope:
+class LedgerScope:
     """A parsed scope. `where` has GitOpsScope's fields under their Python names, and null ones are ignored."""
 
     def __init__(self, where: Mapping[str, Any]) -> None:
@@ -30,36 +30,36 @@ class Scope:
             self.names = _within(self.names, {each.name for each in locators})
             self.planes = _within(self.planes, {each.plane or "" for each in locators})
         # The terms that need a subject's labels or annotations.
-        self.tests: list[SubjectTest] = []
+        self.tests: list[IdentityTest] = []
         if where.get("label_selector") is not None:
             self.tests.append(_label_selector(where["label_selector"]))
         if (services := given("service")) is not None:
-            self.tests.append(lambda subject, naming: naming.service(subject) in services)
+            self.tests.append(lambda identity, naming: naming.service(identity) in services)
         if (environments := given("environment")) is not None:
-            self.tests.append(lambda subject, naming: naming.environment(subject) in environments)
+            self.tests.append(lambda identity, naming: naming.environment(identity) in environments)
 
     @property
-    def takes_whole_realms(self) -> bool:
+    def takes_whole_projects(self) -> bool:
         terms = (self.names, self.clusters, self.destination_namespaces, self.places)
         return all(term is None for term in terms) and not self.tests
 
-    def admits_realm(self, realm: Realm) -> bool:
-        in_plane = self.planes is None or realm.plane in self.planes
-        return in_plane and (self.projects is None or realm.effective_project in self.projects)
+    def admits_project_key(self, project_key: ProjectKey) -> bool:
+        in_plane = self.planes is None or project_key.plane in self.planes
+        return in_plane and (self.projects is None or project_key.effective_project in self.projects)
 
-    def admits_name(self, realm: Realm, name: str) -> bool:
-        return self.places is None or (realm.plane, realm.namespace, name) in self.places
+    def admits_name(self, project_key: ProjectKey, name: str) -> bool:
+        return self.places is None or (project_key.plane, project_key.namespace, name) in self.places
 
 
 def _within(allowed: set[str] | None, values: set[str]) -> set[str]:
     return values if allowed is None else allowed & values
 
 
-def _label_selector(text: str) -> SubjectTest:
+def _label_selector(text: str) -> IdentityTest:
     try:
         if len(text) > MAX_SELECTOR_LENGTH:
             raise ValueError(f"longer than {MAX_SELECTOR_LENGTH:,} characters")
         selector = parse_selector(text)
     except ValueError as error:
         raise BadUserInput(f"where.labelSelector: {error}") from None
-    return lambda subject, naming: selector.matches(subject.metadata.labels)
+    return lambda identity, naming: selector.matches(identity.metadata.labels)

@@ -17,12 +17,12 @@ from gateway.errors import SourceUnavailable, StartupError
 from gateway.fleet.store import Fleet
 from gateway.ledger import metrics
 from gateway.ledger.change_queue import Budget, ChangeQueue
+from gateway.ledger.cluster_identity import ClusterIdentity, Transactions
 from gateway.ledger.health import Health
-from gateway.ledger.identity import ClusterIdentity, Transactions
 from gateway.ledger.location import CHOICES, MEMORY, Location, default_location
+from gateway.ledger.metadata import MetadataReader
 from gateway.ledger.observations import Arrival, Observation
 from gateway.ledger.redaction import Redactor
-from gateway.ledger.subjects import MetadataReader
 from gateway.runtime.retry import backoff
 from gateway.runtime.tasks import BackgroundTasks
 from gateway.sources.kubernetes.source import ClusterHandle
@@ -79,7 +79,7 @@ class Ledger:
         self.started_at = int(time.time())
         self._health = Health()
         self._fleet, self._clusters, self._redactor = fleet, clusters, Redactor(masker)
-        self._identities = {name: ClusterIdentity(name, cluster) for name, cluster in clusters.items()}
+        self._cluster_identities = {name: ClusterIdentity(name, cluster) for name, cluster in clusters.items()}
         self._stack = AsyncExitStack()
         self._database: Database | None = None
         self._opening: asyncio.Task[None] | None = None
@@ -163,8 +163,10 @@ class Ledger:
 
     async def find_clusters(self, read: Transactions) -> dict[str, int]:
         """Do as `cluster_numbers`, for the ledger that `read` reads."""
-        numbers = await asyncio.gather(*(identity.find(read) for identity in self._identities.values()))
-        return {name: number for name, number in zip(self._identities, numbers, strict=True) if number is not None}
+        numbers = await asyncio.gather(*(each.find(read) for each in self._cluster_identities.values()))
+        return {
+            name: number for name, number in zip(self._cluster_identities, numbers, strict=True) if number is not None
+        }
 
     async def wait_until_written(self, seconds: float) -> bool:
         """Wait for the changes that the fleet already shows. Returns whether they are all in the ledger."""
@@ -271,15 +273,15 @@ class Ledger:
 
         budget = Budget(self.options.queue_bytes)
         for name, cluster in self._clusters.items():
-            plane, identity, watchers = (
+            plane, cluster_identity, watchers = (
                 self._fleet.planes[name],
-                self._identities[name],
+                self._cluster_identities[name],
                 cluster.source.application_watchers,
             )
             queues = [ChangeQueue(name, budget) for _ in watchers]
             for watcher, queue in zip(watchers, queues, strict=True):
                 watcher.listen(queue)
-                self.recorders.append(Recorder(plane, watcher, queue, identity, self.write, self._redactor))
+                self.recorders.append(Recorder(plane, watcher, queue, cluster_identity, self.write, self._redactor))
             for counter in (metrics.GAPS, metrics.DROPPED):
                 counter.labels(name)  # Prometheus sees a first increase only if the series was there at 0.
             metrics.QUEUED_BYTES.labels(name).set_function(partial(_held_bytes, queues))

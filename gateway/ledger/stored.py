@@ -104,12 +104,12 @@ class LastDeploy(_Stored):
     state_since: int  # the seq of the app's first deploy with the same revisions and settings
 
 
-class Memory(_Stored):
+class LastKnownState(_Stored):
     """What the next observation of an app is compared with."""
 
-    subject_digest: int = 0
-    subject_id: int = 0
-    realm_id: int = 0
+    identity_digest: int = 0
+    identity_id: int = 0
+    project_key_id: int = 0
     project: str = ""
     at: int = 0  # the time of the newest row that tells the app's state
     health: str | None = None

@@ -15,7 +15,7 @@ from gateway.ledger.redaction import HiddenValues, RedactedSource, Redactor
 from gateway.ledger.stored import (
     Detail,
     LastDeploy,
-    Memory,
+    LastKnownState,
     StoredChange,
     StoredOperation,
     StoredResource,
@@ -36,7 +36,7 @@ class NewEvent(NamedTuple):
     seq: int
     kind: int
     at: int
-    identity: object  # tells it from the app's other events of its kind, in the same way on every replica
+    distinction: object  # tells it from the app's other events of its kind, in the same way on every replica
     health: str | None
     sync: str | None
     deploy_seq: int | None
@@ -75,7 +75,7 @@ class Earlier(Protocol):
 class Outcome:
     """The rows to write for one observation."""
 
-    memory: Memory
+    last_known: LastKnownState
     events: list[NewEvent] = field(default_factory=list)
     deploys: list[NewDeploy] = field(default_factory=list)
     blobs: dict[int, object] = field(default_factory=dict)  # by digest
@@ -111,7 +111,7 @@ class Transition:
     def __init__(
         self,
         observation: Observation,
-        before: Memory | None,
+        before: LastKnownState | None,
         at: int,
         redactor: Redactor,
         seqs: Iterator[int],
@@ -119,19 +119,21 @@ class Transition:
     ) -> None:
         self._observation, self._app = observation, observation.app
         self._is_new = before is None
-        self._memory = msgspec.structs.replace(before) if before else Memory()
-        self._at = max(at, self._memory.at)
+        self._last_known = msgspec.structs.replace(before) if before else LastKnownState()
+        self._at = max(at, self._last_known.at)
         self._redactor, self._seqs, self._earlier = redactor, seqs, earlier
-        self._outcome = Outcome(self._memory)
+        self._outcome = Outcome(self._last_known)
         self._redacted: dict[Source, RedactedSource] = {}
         self._states: dict[int, EarlierState] | None = None
         self._is_listed = observation.arrival is Arrival.LISTED
 
-    def run(self, *, subject_changed: bool) -> Outcome:
-        app, memory = self._app, self._memory
-        was = (memory.health, memory.sync)
+    def run(self, *, identity_changed: bool) -> Outcome:
+        app, last_known = self._app, self._last_known
+        was = (last_known.health, last_known.sync)
         if self._is_listed:
-            memory.health = memory.sync = None  # Neither is known for the time of what is recovered from history.
+            last_known.health = last_known.sync = (
+                None  # Neither is known for the time of what is recovered from history.
+            )
         if self._is_new:
             self._note_creation()
         self._outcome.lacks_syncs = self._follows_ignored_syncs()
@@ -139,22 +141,24 @@ class Transition:
         self._note_operation()
         self._note_partial_apply()
         has_deployed = bool(self._outcome.deploys)
-        memory.health, memory.sync = (app.health, app.sync) if self._is_new or self._is_listed else was
+        last_known.health, last_known.sync = (app.health, app.sync) if self._is_new or self._is_listed else was
         if not self._is_new:
             self._note_status(*was)
         self._note_spec()
         if self._observation.deleted:
             self._outcome.deleted_at = self._add(EventKind.DELETED.value, self._in_order(self._at), None).at
-        elif self._outcome.events or subject_changed or has_deployed or self._is_new:
+        elif self._outcome.events or identity_changed or has_deployed or self._is_new:
             self._note_state()
         return self._outcome
 
-    def _add(self, kind: int, at: int, identity: object, detail: Detail | None = None, seq: int = 0) -> NewEvent:
-        memory = self._memory
-        deploy_seq = memory.deploy.seq if memory.deploy else None
-        event = NewEvent(seq or next(self._seqs), kind, at, identity, memory.health, memory.sync, deploy_seq, detail)
+    def _add(self, kind: int, at: int, distinction: object, detail: Detail | None = None, seq: int = 0) -> NewEvent:
+        last_known = self._last_known
+        deploy_seq = last_known.deploy.seq if last_known.deploy else None
+        event = NewEvent(
+            seq or next(self._seqs), kind, at, distinction, last_known.health, last_known.sync, deploy_seq, detail
+        )
         self._outcome.events.append(event)
-        memory.at = max(memory.at, at)
+        last_known.at = max(last_known.at, at)
         return event
 
     def _believed(self, seconds: int | None) -> int:
@@ -164,37 +168,37 @@ class Transition:
 
     def _in_order(self, at: int) -> int:
         """Keep a change of state from being dated before the one that it follows."""
-        return max(at, self._memory.at)
+        return max(at, self._last_known.at)
 
     def _note_state(self) -> None:
         """Add a row for the app's present state, unless its newest row already tells that."""
-        memory = self._memory
+        last_known = self._last_known
         last = self._outcome.events[-1] if self._outcome.events else None
-        if not last or last.at < memory.at or (last.health, last.sync) != (memory.health, memory.sync):
+        if not last or last.at < last_known.at or (last.health, last.sync) != (last_known.health, last_known.sync):
             self._add(STATE, self._in_order(self._at), None)
 
     def _note_creation(self) -> None:
         if not self._is_listed:
-            self._memory.health, self._memory.sync = self._app.health, self._app.sync
+            self._last_known.health, self._last_known.sync = self._app.health, self._app.sync
         if self._observation.created_at or not self._is_listed:
             self._add(EventKind.CREATED.value, self._believed(self._observation.created_at), None)
 
     # Deploys
 
     def _note_history(self) -> None:
-        memory, history = self._memory, self._app.deploys[::-1]
+        last_known, history = self._last_known, self._app.deploys[::-1]
         if not history:
-            memory.history_since = None
+            last_known.history_since = None
             return
         entries = [_entry(deploy) for deploy in history]
         first_new = self._first_new_entry(history, entries)
-        known_until = memory.at
+        known_until = last_known.at
         kept = {deploy.deploy_id for deploy in history[:first_new]}
-        memory.secrets = {id: number for id, number in memory.secrets.items() if id in kept}
-        memory.rollbacks = {id: target for id, target in memory.rollbacks.items() if id in kept}
+        last_known.secrets = {id: number for id, number in last_known.secrets.items() if id in kept}
+        last_known.rollbacks = {id: target for id, target in last_known.rollbacks.items() if id in kept}
         for position in range(first_new, len(history)):
             deploy = history[position]
-            expected_id = memory.entry[1] + 1 if memory.entry else 0
+            expected_id = last_known.entry[1] + 1 if last_known.entry else 0
             # In an unbroken watch no entry can have been missed, even if the ids start again.
             is_unbroken = not (self._is_listed or self._is_new)
             skips_ids = self._skips_ids(entries[position])
@@ -203,12 +207,12 @@ class Transition:
             if not follows:
                 self._note_missing_deploys(deploy, known_until)
             self._add_deploy(deploy, history[:position], follows=follows)
-            memory.entry, known_until = entries[position], memory.at
-        memory.history_since = min(entries)[0]
+            last_known.entry, known_until = entries[position], last_known.at
+        last_known.history_since = min(entries)[0]
 
     def _first_new_entry(self, history: tuple[Deploy, ...], entries: list[tuple[int, int]]) -> int:
         """Return how many of the entries, oldest first, are already recorded."""
-        last = self._memory.entry
+        last = self._last_known.entry
         if last is None:
             return 0
         if last in entries:
@@ -221,11 +225,11 @@ class Transition:
 
     def _skips_ids(self, entry: tuple[int, int]) -> bool:
         """Tell whether the ids jump after a deploy that is dated later. Format 0001 left out the ones after it."""
-        last = self._memory.entry
+        last = self._last_known.entry
         return last is not None and entry[0] <= last[0] and entry[1] > last[1] + 1
 
     def _note_missing_deploys(self, before: Deploy, known_until: int) -> None:
-        last, until = self._memory.entry, self._time_of(before)
+        last, until = self._last_known.entry, self._time_of(before)
         since = min(last[0], known_until) if last else self._observation.created_at or 0
         self._outcome.missing.append((min(since, until), until))
 
@@ -233,7 +237,7 @@ class Transition:
         return self._believed(_seconds(deploy.deployed_at or deploy.started_at))
 
     def _add_deploy(self, deploy: Deploy, earlier: tuple[Deploy, ...], *, follows: bool) -> None:
-        memory, seq = self._memory, next(self._seqs)
+        last_known, seq = self._last_known, next(self._seqs)
         at = self._time_of(deploy)
         sources = [self._redact(pinned.source).stored for pinned in deploy.sources]
         secrets = self._secrets_number(deploy, earlier, seq)
@@ -241,23 +245,23 @@ class Transition:
         state = deploy_state(revisions, sources, secrets, seq)
 
         if self._states is None:
-            self._states = self._earlier.states(has_stored_rows=memory.deploy is not None)
+            self._states = self._earlier.states(has_stored_rows=last_known.deploy is not None)
         same = self._states.get(state)
         state_since = same.first_seq if same else seq
-        is_rollback = memory.deploy is not None and state_since < memory.deploy.state_since
+        is_rollback = last_known.deploy is not None and state_since < last_known.deploy.state_since
         rollback_of = same.last_deploy_id if same and is_rollback else None
         self._states[state] = EarlierState(state_since, deploy.deploy_id)
 
-        previous_seq = memory.deploy.seq if memory.deploy and follows else None
+        previous_seq = last_known.deploy.seq if last_known.deploy and follows else None
         recorded = msgspec.structs.replace(deploy, rollback_of=rollback_of)
         self._outcome.deploys.append(
             NewDeploy(seq, at, recorded, self._blob(sources), secrets, state, state_since, previous_seq)
         )
-        memory.deploy = LastDeploy(seq, deploy.deploy_id, _seconds(deploy.started_at), deploy.revision, state_since)
+        last_known.deploy = LastDeploy(seq, deploy.deploy_id, _seconds(deploy.started_at), deploy.revision, state_since)
         if secrets:
-            memory.secrets = memory.secrets | {deploy.deploy_id: secrets}
+            last_known.secrets = last_known.secrets | {deploy.deploy_id: secrets}
         if rollback_of is not None:
-            memory.rollbacks = memory.rollbacks | {deploy.deploy_id: rollback_of}
+            last_known.rollbacks = last_known.rollbacks | {deploy.deploy_id: rollback_of}
         self._add(EventKind.DEPLOYED.value, at, (deploy.deploy_id, deploy.deployed_at), seq=seq)
 
     def _secrets_number(self, deploy: Deploy, earlier: tuple[Deploy, ...], seq: int) -> int:
@@ -266,8 +270,8 @@ class Transition:
         if not any(hidden):
             return 0
         for other in reversed(earlier):
-            if other.deploy_id in self._memory.secrets and self._hidden(other.sources) == hidden:
-                return self._memory.secrets[other.deploy_id]
+            if other.deploy_id in self._last_known.secrets and self._hidden(other.sources) == hidden:
+                return self._last_known.secrets[other.deploy_id]
         return seq
 
     def _redact(self, source: Source) -> RedactedSource:
@@ -287,44 +291,44 @@ class Transition:
 
     def _follows_ignored_syncs(self) -> bool:
         """Tell whether format 0001 was ignoring the app's syncs, since they started before one that was dated ahead."""
-        memory, operation = self._memory, self._app.operation
-        if not memory.has_older_masks or operation is None:
+        last_known, operation = self._last_known, self._app.operation
+        if not last_known.has_older_masks or operation is None:
             return False
         started = _seconds(operation.started_at) or 0
-        return started < memory.finished_start and not self._earlier.has_operation(started)
+        return started < last_known.finished_start and not self._earlier.has_operation(started)
 
     def _note_operation(self) -> None:
         """Record an operation once, when it has ended. Retries keep it Running, so they are not seen here."""
-        memory, operation = self._memory, self._app.operation
-        memory.operation = operation_mark(operation)
+        last_known, operation = self._last_known, self._app.operation
+        last_known.operation = operation_mark(operation)
         if operation is None:
             return
         if operation.phase not in _FINISHED_PHASES:
-            memory.finished = None
+            last_known.finished = None
             return
         started = _seconds(operation.started_at) or 0
         mark = finished_mark(operation)
-        if mark == memory.finished:
+        if mark == last_known.finished:
             return
-        if started < memory.finished_start and self._earlier.has_operation(started):
+        if started < last_known.finished_start and self._earlier.has_operation(started):
             return  # The app was restored to an earlier state. If it was not, one of the two clocks was wrong.
-        memory.finished_count = memory.finished_count + 1 if started == memory.finished_start else 1
-        memory.finished = mark
-        memory.finished_start = started
+        last_known.finished_count = last_known.finished_count + 1 if started == last_known.finished_start else 1
+        last_known.finished = mark
+        last_known.finished_start = started
 
         if operation.applied_in_full:
             if not self._app.deploys:
                 self._add_deploy_without_history(operation)
-            if memory.deploy and memory.deploy.started_at == _seconds(operation.started_at):
-                self._outcome.finished_deploy = (memory.deploy.seq, Detail(self._stored_operation(operation)))
+            if last_known.deploy and last_known.deploy.started_at == _seconds(operation.started_at):
+                self._outcome.finished_deploy = (last_known.deploy.seq, Detail(self._stored_operation(operation)))
             return
         kind = EventKind.SYNC_FAILED if operation.failed and not operation.dry_run else EventKind.SYNC_WITHOUT_DEPLOY
         at = self._believed(_seconds(operation.finished_at))
-        self._add(kind.value, at, (started, memory.finished_count), Detail(self._stored_operation(operation)))
+        self._add(kind.value, at, (started, last_known.finished_count), Detail(self._stored_operation(operation)))
 
     def _add_deploy_without_history(self, operation: Operation) -> None:
         """With `revisionHistoryLimit: 0` Argo CD writes no entry, so the ledger numbers the deploy itself."""
-        last = self._memory.deploy
+        last = self._last_known.deploy
         deploy = Deploy(
             deploy_id=last.deploy_id + 1 if last else 0,
             revision=operation.revision,
@@ -336,7 +340,7 @@ class Transition:
             sources=self._observation.synced,
         )
         if self._is_listed:
-            self._note_missing_deploys(deploy, self._memory.at)
+            self._note_missing_deploys(deploy, self._last_known.at)
         self._add_deploy(deploy, (), follows=not self._is_listed)
 
     def _stored_operation(self, operation: Operation) -> StoredOperation:
@@ -365,21 +369,24 @@ class Transition:
     def _note_partial_apply(self) -> None:
         app = self._app
         if app.partial_apply:
-            self._memory.partial_apply = (app.partial_apply.revision, self._redactor.text(app.partial_apply.message))
+            self._last_known.partial_apply = (
+                app.partial_apply.revision,
+                self._redactor.text(app.partial_apply.message),
+            )
         elif self._outcome.deploys or (app.operation and app.operation.applied_in_full):
-            self._memory.partial_apply = None
+            self._last_known.partial_apply = None
 
     # State
 
     def _note_status(self, health: str | None, sync: str | None) -> None:
-        app, memory = self._app, self._memory
+        app, last_known = self._app, self._last_known
         if app.health != health:
-            memory.health = app.health
+            last_known.health = app.health
             changed_at = _seconds(app.health_changed_at)
-            at = self._believed(changed_at) if changed_at and changed_at >= memory.at - 1 else self._at
+            at = self._believed(changed_at) if changed_at and changed_at >= last_known.at - 1 else self._at
             self._add_change(EventKind.HEALTH_CHANGED, at, Detail(changes=[StoredChange("health", health, app.health)]))
         if app.sync != sync:
-            memory.sync = app.sync
+            last_known.sync = app.sync
             detail = Detail(changes=[StoredChange("sync", sync, app.sync)])
             self._add_change(EventKind.SYNC_STATUS_CHANGED, self._at, detail)
 
@@ -387,25 +394,25 @@ class Transition:
         self._add(kind.value, self._in_order(at), self._observation.version or self._observation.seen_at, detail)
 
     def _note_spec(self) -> None:
-        memory, written = self._memory, self._observation.spec
-        before, earlier_project = memory.spec, memory.project
-        memory.project = self._app.effective_project
+        last_known, written = self._last_known, self._observation.spec
+        before, earlier_project = last_known.spec, last_known.project
+        last_known.project = self._app.effective_project
         if written is None:
             return
-        memory.spec = self._redactor.spec(written)
-        if memory.has_older_masks:
-            before, memory.has_older_masks = with_masks_filled(before, memory.spec), False
-        already_noted, memory.uncompared_secrets = memory.uncompared_secrets, self._uncompared_secrets()
+        last_known.spec = self._redactor.spec(written)
+        if last_known.has_older_masks:
+            before, last_known.has_older_masks = with_masks_filled(before, last_known.spec), False
+        already_noted, last_known.uncompared_secrets = last_known.uncompared_secrets, self._uncompared_secrets()
         if before is None:
             return
         changes = []
-        if before != memory.spec:
-            old, new = {"spec": before}, {"spec": memory.spec}
+        if before != last_known.spec:
+            old, new = {"spec": before}, {"spec": last_known.spec}
             changes = [StoredChange(each.path, each.before, each.after) for each in changed_leaves(old, new, old, new)]
         listed = {*already_noted, *(change.path for change in changes)}
-        changes += [StoredChange(path, MASK, MASK) for path in memory.uncompared_secrets if path not in listed]
+        changes += [StoredChange(path, MASK, MASK) for path in last_known.uncompared_secrets if path not in listed]
         if changes:
-            moved_from = earlier_project if earlier_project != memory.project else None
+            moved_from = earlier_project if earlier_project != last_known.project else None
             self._add_change(EventKind.SPEC_CHANGED, self._at, Detail(changes=changes, earlier_project=moved_from))
 
     def _uncompared_secrets(self) -> list[str]:

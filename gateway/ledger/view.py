@@ -21,18 +21,18 @@ from gateway.ledger.records import (
     Coverage,
     Event,
     EventKind,
+    IdentitySet,
     PastApp,
     Period,
-    Realm,
-    Selection,
+    ProjectKey,
     StoredDeploy,
     from_seconds,
     to_seconds,
 )
-from gateway.ledger.scope import Scope
+from gateway.ledger.scope import LedgerScope
 from gateway.ledger.service import Ledger, Mode
 from gateway.ledger.sql import reading
-from gateway.ledger.sql.reading import EventQuery, SubjectName, SubjectTerms
+from gateway.ledger.sql.reading import EventQuery, IdentityName, IdentityTerms
 from gateway.ledger.sql.streams import StreamKey
 from gateway.ledger.stored import StoredOperation
 from gateway.ledger.visibility import Visibility
@@ -63,7 +63,7 @@ _DEPLOYS: Order[_Place] = Order("deploys", attrgetter("time"), descending=True)
 class Chosen(NamedTuple):
     """What a scope comes to for the caller."""
 
-    selection: Selection
+    identity_set: IdentitySet
     planes: Collection[str]
     watched: Watched
     is_whole: bool  # no subject is withheld for want of the policy
@@ -85,45 +85,63 @@ class LedgerView:
 
     # Choosing subjects
 
-    async def choose(self, scope: Scope, apps: Sequence[App] | None = None) -> Chosen:
+    async def choose(self, scope: LedgerScope, apps: Sequence[App] | None = None) -> Chosen:
         """Find the subjects in the scope that the caller sees. `apps` narrows them to those with these apps' names."""
         await self._ledger.require_available()
         is_written = await self._ledger.wait_until_written(_WRITE_WAIT_SECONDS)
         planes = self._readable_planes(scope.planes)
         clusters = await self._ledger.cluster_numbers()
-        realms, stored = await self.read(
-            lambda connection: (reading.read_realms(connection), read_coverage(connection, clusters))
+        project_keys, stored = await self.read(
+            lambda connection: (reading.read_project_keys(connection), read_coverage(connection, clusters))
         )
-        own = [realm for realm in realms.values() if realm.cluster_number == clusters.get(realm.plane)]
-        in_scope = [realm for realm in own if realm.plane in planes and scope.admits_realm(realm)]
-        visible = [realm for realm in in_scope if self.visibility.sees_realm(realm) is not False]
-        takes_whole = scope.takes_whole_realms and apps is None
-        whole = [realm.id for realm in visible if takes_whole and self.visibility.sees_realm(realm)]
-        if len(whole) == len(realms):
-            selection = Selection(everything=True, newest_realm=max(realms, default=0))
+        own = [
+            project_key
+            for project_key in project_keys.values()
+            if project_key.cluster_number == clusters.get(project_key.plane)
+        ]
+        in_scope = [
+            project_key for project_key in own if project_key.plane in planes and scope.admits_project_key(project_key)
+        ]
+        visible = [
+            project_key for project_key in in_scope if self.visibility.sees_project_key(project_key) is not False
+        ]
+        takes_whole = scope.takes_whole_projects and apps is None
+        whole = [
+            project_key.id for project_key in visible if takes_whole and self.visibility.sees_project_key(project_key)
+        ]
+        if len(whole) == len(project_keys):
+            identity_set = IdentitySet(everything=True, newest_project_key_id=max(project_keys, default=0))
         else:
-            others = {realm.id: realm for realm in visible if not (takes_whole and self.visibility.sees_realm(realm))}
-            selection = await self._choose_subjects(scope, apps, whole, others)
-            if len(selection.realms) == len(realms) and not selection.excluded:
-                selection = Selection(everything=True, newest_realm=max(realms, default=0))
+            others = {
+                project_key.id: project_key
+                for project_key in visible
+                if not (takes_whole and self.visibility.sees_project_key(project_key))
+            }
+            identity_set = await self._choose_identities(scope, apps, whole, others)
+            if len(identity_set.project_key_ids) == len(project_keys) and not identity_set.excluded:
+                identity_set = IdentitySet(everything=True, newest_project_key_id=max(project_keys, default=0))
         app_gaps = [gap for gap in stored.app_gaps if gap.plane in planes and self._could_include(gap, scope, apps)]
         withheld = [error for plane, error in self.visibility.withheld.items() if plane in planes]
         for error in withheld:
             self._view.add_warning(error)
         is_whole = not withheld and not any(map(self._view.access_error, planes))
         watched = Watched(stored, self._expected(stored, is_written), app_gaps)
-        return Chosen(selection, planes, watched, is_whole, is_written)
+        return Chosen(identity_set, planes, watched, is_whole, is_written)
 
-    def _could_include(self, gap: AppGap, scope: Scope, apps: Sequence[App] | None) -> bool:
+    def _could_include(self, gap: AppGap, scope: LedgerScope, apps: Sequence[App] | None) -> bool:
         """Tell whether the answer could lack something of the gap's app. Its labels and destination are not known."""
         if scope.names is not None and gap.name not in scope.names:
             return False
         place = (gap.plane, gap.namespace, gap.name)
         if apps is not None and not any((app.plane, app.namespace, app.name) == place for app in apps):
             return False
-        realms = [Realm(0, gap.plane, gap.namespace, project) for project in gap.projects]
-        in_scope = [realm for realm in realms if scope.admits_realm(realm) and scope.admits_name(realm, gap.name)]
-        return any(self.visibility.sees_name(realm, gap.name) for realm in in_scope)
+        project_keys = [ProjectKey(0, gap.plane, gap.namespace, project) for project in gap.projects]
+        in_scope = [
+            project_key
+            for project_key in project_keys
+            if scope.admits_project_key(project_key) and scope.admits_name(project_key, gap.name)
+        ]
+        return any(self.visibility.sees_name(project_key, gap.name) for project_key in in_scope)
 
     def _readable_planes(self, names: Collection[str] | None) -> set[str]:
         """Return the planes in scope. One whose policy cannot be read adds a warning, or raises if all are such."""
@@ -137,50 +155,50 @@ class LedgerView:
             self._view.mark_plane_used(plane)
         return planes
 
-    async def _choose_subjects(
-        self, scope: Scope, apps: Sequence[App] | None, whole: list[int], realms: dict[int, Realm]
-    ) -> Selection:
-        if not realms:
-            return Selection(realms=whole)
+    async def _choose_identities(
+        self, scope: LedgerScope, apps: Sequence[App] | None, whole: list[int], project_keys: dict[int, ProjectKey]
+    ) -> IdentitySet:
+        if not project_keys:
+            return IdentitySet(project_key_ids=whole)
         names = scope.names
         places = None if apps is None else {(app.plane, app.namespace, app.name) for app in apps}
         if places is not None and len(places) <= _FEW_APPS:
             names = {name for _, _, name in places}
-        terms = SubjectTerms(names, scope.clusters, scope.destination_namespaces)
+        terms = IdentityTerms(names, scope.clusters, scope.destination_namespaces)
         passing = None
         if scope.tests:
-            subjects = await self.read(partial(reading.find_subjects, realm_ids=realms, terms=terms))
-            found = [SubjectName(subject.id, subject.realm.id, subject.name) for subject in subjects]
+            identities = await self.read(partial(reading.find_identities, project_key_ids=project_keys, terms=terms))
+            found = [IdentityName(identity.id, identity.project_key.id, identity.name) for identity in identities]
             passing, naming = set[int](), PastNaming(self._view)
-            async for some in in_chunks(subjects):
+            async for some in in_chunks(identities):
                 # A test may add a warning, so it is given only what the caller sees.
                 seen = filter(self.visibility.sees, some)
-                passing.update(subject.id for subject in seen if all(test(subject, naming) for test in scope.tests))
+                passing.update(identity.id for identity in seen if all(test(identity, naming) for test in scope.tests))
         else:
-            found = await self.read(partial(reading.find_subject_names, realm_ids=realms, terms=terms))
+            found = await self.read(partial(reading.find_identity_names, project_key_ids=project_keys, terms=terms))
 
         taken, left = defaultdict[int, list[int]](list), defaultdict[int, list[int]](list)
         async for chunk in in_chunks(found):
-            for id, realm_id, name in chunk:
-                realm = realms[realm_id]
+            for id, project_key_id, name in chunk:
+                project_key = project_keys[project_key_id]
                 is_taken = (
                     (passing is None or id in passing)
-                    and (places is None or (realm.plane, realm.namespace, name) in places)
-                    and scope.admits_name(realm, name)
-                    and self.visibility.sees_name(realm, name)
+                    and (places is None or (project_key.plane, project_key.namespace, name) in places)
+                    and scope.admits_name(project_key, name)
+                    and self.visibility.sees_name(project_key, name)
                 )
-                (taken if is_taken else left)[realm_id].append(id)
+                (taken if is_taken else left)[project_key_id].append(id)
         chosen, excluded = [], []
-        for realm_id, ids in taken.items():
+        for project_key_id, ids in taken.items():
             # Most of a realm is quicker to count as the whole less the rest. But that takes in a subject that is added
             # meanwhile, so it is done only where the caller sees all.
-            is_most = terms == SubjectTerms() and len(ids) > len(left[realm_id])
-            if is_most and self.visibility.sees_realm(realms[realm_id]):
-                whole.append(realm_id)
-                excluded += left[realm_id]
+            is_most = terms == IdentityTerms() and len(ids) > len(left[project_key_id])
+            if is_most and self.visibility.sees_project_key(project_keys[project_key_id]):
+                whole.append(project_key_id)
+                excluded += left[project_key_id]
             else:
                 chosen += ids
-        return Selection(realms=whole, subjects=chosen, excluded=excluded)
+        return IdentitySet(project_key_ids=whole, identity_ids=chosen, excluded=excluded)
 
     def _expected(self, stored: StoredCoverage, is_written: bool) -> dict[StreamKey, bool]:
         """Return the streams that an answer needs, and whether each is recorded up to now."""
@@ -206,12 +224,12 @@ class LedgerView:
     # Lists
 
     async def events(
-        self, scope: Scope, kinds: Collection[EventKind] | None, period: Period, first: int, after: str | None
+        self, scope: LedgerScope, kinds: Collection[EventKind] | None, period: Period, first: int, after: str | None
     ) -> CoveredPage[Event]:
         check_page_size(first)
         last = None if after is None else _event_position(after)
         chosen = await self.choose(scope)
-        query = EventQuery(chosen.selection, set(EventKind if kinds is None else kinds), period)
+        query = EventQuery(chosen.identity_set, set(EventKind if kinds is None else kinds), period)
 
         def read(connection: Connection) -> tuple[int, list[Event]]:
             count = reading.count_events(connection, query)
@@ -228,13 +246,15 @@ class LedgerView:
             stale=self._is_stale(chosen),
         )
 
-    async def apps_at(self, scope: Scope, moment: Timestamp, first: int, after: str | None) -> CoveredPage[PastApp]:
+    async def apps_at(
+        self, scope: LedgerScope, moment: Timestamp, first: int, after: str | None
+    ) -> CoveredPage[PastApp]:
         check_page_size(first)
         chosen, second = await self.choose(scope), to_seconds(moment)
         unwatched_planes, unwatched_apps = chosen.watched.planes_in_gap(second), chosen.watched.apps_in_gap(second)
 
         def read(connection: Connection) -> tuple[Page[_Place], list[PastApp]]:
-            states = reading.read_states(connection, chosen.selection, second)
+            states = reading.read_states(connection, chosen.identity_set, second)
             places = [
                 _Place(state.sort_key, None, position)
                 for position, state in enumerate(states)
@@ -242,14 +262,14 @@ class LedgerView:
             ]
             page = Page(sorted(places), _PAST_APPS, first, after, stale=False)
             shown = [states[place.position] for place in page.nodes]
-            subjects = reading.read_subjects(connection, [state.subject_id for state in shown])
+            identities = reading.read_identities(connection, [state.identity_id for state in shown])
             apps = []
             for state in shown:
-                subject = subjects[state.subject_id]
-                place = (subject.realm.plane, subject.realm.namespace, subject.name)
-                is_unwatched = subject.realm.plane in unwatched_planes or place in unwatched_apps
+                identity = identities[state.identity_id]
+                place = (identity.project_key.plane, identity.project_key.namespace, identity.name)
+                is_unwatched = identity.project_key.plane in unwatched_planes or place in unwatched_apps
                 health, sync = (None, None) if is_unwatched else (state.health, state.sync)
-                apps.append(PastApp(subject, health, sync, state.deploy_seq))
+                apps.append(PastApp(identity, health, sync, state.deploy_seq))
             return page, apps
 
         page, apps = await self.read(read)
@@ -269,7 +289,7 @@ class LedgerView:
         check_page_size(first)
         last_time = None if after is None else _DEPLOYS.read_cursor(after)[0]
         until_second = _cursor_seconds(last_time) if last_time else None
-        query = EventQuery(chosen.selection, [EventKind.DEPLOYED], period)
+        query = EventQuery(chosen.identity_set, [EventKind.DEPLOYED], period)
 
         def read(connection: Connection) -> CoveredPage[StoredDeploy]:
             count = reading.count_events(connection, query)
@@ -278,7 +298,7 @@ class LedgerView:
             page = Page(sorted(places), _DEPLOYS, first, after, stale=False)
             stored = reading.read_deploys(connection, [place.position for place in page.nodes])
             coverage = chosen.coverage(period, needs_watch=False)
-            is_complete = coverage.complete and not reading.lacks_deploys(connection, chosen.selection, period)
+            is_complete = coverage.complete and not reading.lacks_deploys(connection, chosen.identity_set, period)
             return CoveredPage(
                 [stored[place.position] for place in page.nodes],
                 lambda position: _DEPLOYS.cursor(page.nodes[position]),

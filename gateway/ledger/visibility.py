@@ -6,7 +6,7 @@ import msgspec
 
 from gateway.errors import Forbidden, GatewayError, SourceUnavailable
 from gateway.fleet.view import FleetView
-from gateway.ledger.records import Realm, Subject
+from gateway.ledger.records import AppIdentity, ProjectKey
 from gateway.model.application import App
 from gateway.model.application_decoding import decode_application
 from gateway.model.namespaces import Management
@@ -25,41 +25,43 @@ class Visibility:
     def __init__(self, view: FleetView) -> None:
         self._view = view
         self._planes = {plane.name for plane in view.planes}
-        self._realms: dict[Realm, bool | None] = {}
+        self._project_keys: dict[ProjectKey, bool | None] = {}
         self.withheld: dict[str, GatewayError] = {}  # by plane: why subjects were hidden that may be the caller's
 
-    def sees_realm(self, realm: Realm) -> bool | None:
+    def sees_project_key(self, project_key: ProjectKey) -> bool | None:
         """Return True if the caller sees all of the realm's apps, False if none, and None if that varies."""
-        if realm not in self._realms:
+        if project_key not in self._project_keys:
             try:
-                self._realms[realm] = self._decide(realm)
+                self._project_keys[project_key] = self._decide(project_key)
             except Forbidden as error:
-                self._realms[realm] = False
-                self.withheld[realm.plane] = error
-        return self._realms[realm]
+                self._project_keys[project_key] = False
+                self.withheld[project_key.plane] = error
+        return self._project_keys[project_key]
 
-    def sees_name(self, realm: Realm, name: str) -> bool:
-        decision = self.sees_realm(realm)
+    def sees_name(self, project_key: ProjectKey, name: str) -> bool:
+        decision = self.sees_project_key(project_key)
         if decision is not None:
             return decision
-        rights = self._view.rights(realm.plane)
-        return not rights or rights.allows("applications", "get", realm.effective_project, realm.namespace, name)
+        rights = self._view.rights(project_key.plane)
+        return not rights or rights.allows(
+            "applications", "get", project_key.effective_project, project_key.namespace, name
+        )
 
-    def sees(self, subject: Subject) -> bool:
-        return self.sees_name(subject.realm, subject.name)
+    def sees(self, identity: AppIdentity) -> bool:
+        return self.sees_name(identity.project_key, identity.name)
 
-    def _decide(self, realm: Realm) -> bool | None:
-        if realm.plane not in self._planes:
+    def _decide(self, project_key: ProjectKey) -> bool | None:
+        if project_key.plane not in self._planes:
             return False  # There is no policy to ask.
-        rights = self._view.rights(realm.plane)
+        rights = self._view.rights(project_key.plane)
         if rights is None:
             return True
-        decision = rights.sees_project(realm.effective_project)
+        decision = rights.sees_project(project_key.effective_project)
         rules = rights.namespace_rules
-        if decision is False or rules is None or realm.namespace == rules.home:
+        if decision is False or rules is None or project_key.namespace == rules.home:
             return decision
-        management = rules.management_of(blank_app(realm.plane, realm.namespace, realm.project))
+        management = rules.management_of(blank_app(project_key.plane, project_key.namespace, project_key.project))
         if management is Management.UNKNOWN and decision:
-            reason = f"plane {realm.plane}: objects are withheld: {rules.explain(management)}"
-            self.withheld[realm.plane] = SourceUnavailable(reason)
+            reason = f"plane {project_key.plane}: objects are withheld: {rules.explain(management)}"
+            self.withheld[project_key.plane] = SourceUnavailable(reason)
         return decision if management is Management.MANAGED else False

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from gateway.ledger.redaction import TOOLS, RedactedSource, Remasker
-from gateway.ledger.stored import Detail, Memory, StoredChange, StoredResource, StoredSource
+from gateway.ledger.stored import Detail, LastKnownState, StoredChange, StoredResource, StoredSource
 from gateway.values.masking import MASK
 
 _MASKED_SETTINGS = {
@@ -27,7 +27,7 @@ class WholeRemasker(Remasker):
     def resources(self, stored: Iterable[StoredResource]) -> list[StoredResource]:
         return [replace(each, message=each.message and MASK) for each in stored]
 
-    def memory(self, stored: Memory) -> Memory:
+    def last_known(self, stored: LastKnownState) -> LastKnownState:
         """Drop the spec, so that the next observation is compared with none."""
         return replace(stored, spec=None, partial_apply=stored.partial_apply and (stored.partial_apply[0], MASK))
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from gateway.access.policy import Policies
 from gateway.app_sets.evaluator import AppSetEvaluator
-from gateway.delivery.judge import Judge
+from gateway.delivery.analyzer import DeployAnalyzer
 from gateway.delivery.records import Rules
 from gateway.errors import StartupError
 from gateway.fleet.store import Fleet
@@ -44,7 +44,7 @@ from gateway.startup.planes import Planes
 from gateway.subscriptions.change_feed import ChangeFeed
 from gateway.writes.service import WriteOptions, WriteService
 
-_JUDGE_CACHE_BYTES = 4 * 2**20
+_ANALYZER_CACHE_BYTES = 4 * 2**20
 
 
 @dataclass(frozen=True)
@@ -113,8 +113,8 @@ async def _open_readers(stack: AsyncExitStack, settings: Settings, planes: Plane
 
 async def _with_small_caches(stack: AsyncExitStack, readers: Readers, renderers: Renderers) -> Readers:
     """Give the judge small caches of its own. It reads each old commit once, and would evict what queries use."""
-    git = await stack.enter_async_context(readers.git.with_own_cache(_JUDGE_CACHE_BYTES))
-    render = RenderReader(git, readers.masker, 2 * _JUDGE_CACHE_BYTES, charts=readers.charts, renderers=renderers)
+    git = await stack.enter_async_context(readers.git.with_own_cache(_ANALYZER_CACHE_BYTES))
+    render = RenderReader(git, readers.masker, 2 * _ANALYZER_CACHE_BYTES, charts=readers.charts, renderers=renderers)
     stack.push_async_callback(render.close)
     return replace(readers, git=git, render=render)
 
@@ -145,16 +145,16 @@ async def open_gateway(settings: Settings, planes: Planes, *, serves: bool = Fal
         policies = Policies(
             kubernetes_default_role=settings.kubernetes_default_role, strict_values=settings.strict_values
         )
-        judges_readers = await _with_small_caches(stack, readers, renderers)
+        analyzer_readers = await _with_small_caches(stack, readers, renderers)
         ledger = await stack.enter_async_context(make_ledger(settings, planes, serves=serves))
-        judge = Judge(
-            ledger, fleet, partial(Joins, judges_readers), Rules(settings.settle_seconds, settings.undo_seconds)
+        analyzer = DeployAnalyzer(
+            ledger, fleet, partial(Joins, analyzer_readers), Rules(settings.settle_seconds, settings.undo_seconds)
         )
         services = Services(
-            fleet, open_joins, search_index, live, ledger, judge, change_feed, policies, writes, settings
+            fleet, open_joins, search_index, live, ledger, analyzer, change_feed, policies, writes, settings
         )
         engine = Engine(services)
-        judge.start(engine.is_busy)
+        analyzer.start(engine.is_busy)
         yield Gateway(settings, services, engine, clusters, renderers, readers)
 
 

@@ -7,7 +7,7 @@ import time
 import pytest
 from sqlalchemy import update
 
-from gateway.ledger.joins import Past
+from gateway.ledger.joins import LedgerJoins
 from gateway.ledger.records import from_seconds
 from gateway.ledger.sql.tables import judgements
 from tests.delivery.histories import DAY, HOUR, METRICS, MINUTE, History, outcomes
@@ -141,7 +141,7 @@ def test_deploys_count_while_git_cannot_be_read_and_are_judged_when_it_can(tmp_p
         async def retry():
             due_now = update(judgements).where(judgements.c.due_at.is_not(None)).values(due_at=1)
             await services.ledger.write(lambda connection: connection.execute(due_now))
-            await services.judge.judge_all()
+            await services.analyzer.analyze_all()
             return True
 
         def is_judged():
@@ -159,8 +159,8 @@ def test_a_deploy_that_cannot_be_judged_holds_up_no_other(tmp_path, monkeypatch,
             raise ValueError("unforeseen")
         return compare(self, later)
 
-    compare = Past.comparison
-    monkeypatch.setattr(Past, "comparison", fail_on_one)
+    compare = LedgerJoins.comparison
+    monkeypatch.setattr(LedgerJoins, "comparison", fail_on_one)
     history, _ = begun("odd", "web")
     for version in (1, 2):
         history.release("odd", version)

@@ -78,7 +78,7 @@ def test_the_main_query_costs_no_kubernetes_request_and_no_more_git_for_more_app
     # Reads that overlap may start a second git process, so they take turns here, and nothing reads in the background.
     monkeypatch.setattr("gateway.sources.git.kept_processes.MAX_WAITED_FOR_REQUESTS", 10**6)
     monkeypatch.setattr("gateway.sources.git.kept_processes.WAIT_SECONDS", 60)
-    monkeypatch.setattr("gateway.delivery.judge.Judge.start", lambda *_: None)
+    monkeypatch.setattr("gateway.delivery.analyzer.DeployAnalyzer.start", lambda *_: None)
     few, many = (cost_of_the_main_query(kubernetes, git_daemon, size) for size in (5, 500))
     assert few[0] == many[0] == 0
     assert few[1] == many[1] > 0

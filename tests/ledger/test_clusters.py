@@ -161,7 +161,7 @@ def test_a_gateway_does_not_judge_another_planes_deploys(home, kubernetes, url, 
     away.app("theirs").sync(A)
     home.app("ours").sync(A)
     with monkeypatch.context() as patch:
-        patch.setattr("gateway.delivery.judge.Judge.start", lambda *_: None)
+        patch.setattr("gateway.delivery.analyzer.DeployAnalyzer.start", lambda *_: None)
         with serving(ledger=url, plane_name="away", **away.settings) as client:
             settled(client)
     attempts = select(apps.c.name, judgements.c.attempts).join(judgements, judgements.c.app_id == apps.c.id)

@@ -8,7 +8,7 @@ from sqlalchemy import select
 
 from gateway.ledger.redaction import Redactor, Remasker
 from gateway.ledger.sql import tables
-from gateway.ledger.stored import Detail, Memory, StoredChange, StoredResource, StoredSource, unpack
+from gateway.ledger.stored import Detail, LastKnownState, StoredChange, StoredResource, StoredSource, unpack
 from gateway.values.masking import MASK, Masker
 from tests.fleet.manifests import CHART
 from tests.lab.git import Repository
@@ -105,11 +105,13 @@ def test_stored_messages_and_specs_are_masked_again():
 
     def stored(password):
         message = f"helm template --set env[0].name=TOKEN --set env[0].value={password} --include-crds"
-        memory = Memory(spec={"source": {"helm": helm_with("--password", password)}}, partial_apply=("abc", message))
+        memory = LastKnownState(
+            spec={"source": {"helm": helm_with("--password", password)}}, partial_apply=("abc", message)
+        )
         return memory, [StoredResource(None, "Job", None, "migrate", None, True, message)]
 
     for memory, resources in (stored("hunter2"), stored(MASK)):
-        assert (remasker.memory(memory), remasker.resources(resources)) == stored(MASK)
+        assert (remasker.last_known(memory), remasker.resources(resources)) == stored(MASK)
 
 
 def test_a_stored_text_stays_as_it_is_when_masked_again():

@@ -3,12 +3,12 @@
 import pytest
 from sqlalchemy import select
 
+from gateway.ledger.metadata import MetadataReader
 from gateway.ledger.records import EventKind
 from gateway.ledger.redaction import Redactor
 from gateway.ledger.sql import streams
 from gateway.ledger.sql.streams import StreamKey, StreamWriter, Superseded
 from gateway.ledger.sql.tables import apps, events, gaps
-from gateway.ledger.subjects import MetadataReader
 from gateway.values.masking import Masker
 from tests.ledger.apps import Story
 from tests.ledger.databases import opened

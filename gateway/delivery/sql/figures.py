@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import msgspec
 from sqlalchemy import ColumnElement, Connection, FromClause, func, null, select, true
 
-from gateway.delivery.failures import Degradation, JudgedDeploy, Signs, Undo
+from gateway.delivery.failures import AnalyzedDeploy, Degradation, Signs, Undo
 from gateway.delivery.records import Rules
-from gateway.ledger.records import EventKind, Period, Selection, Verdict, from_seconds
+from gateway.ledger.records import AnalysisStatus, EventKind, IdentitySet, Period, from_seconds
 from gateway.ledger.sql.database import among
 from gateway.ledger.sql.reading import during, selected
 from gateway.ledger.sql.tables import (
@@ -26,19 +26,21 @@ from gateway.ledger.stored import unpack
 from gateway.model.application import App, Deploy
 
 _NUMBERS = msgspec.json.Decoder(list[int])
+_DEPLOY_COLUMNS = ("seq", "at", "realm_id", "subject_id", "verdict", "repositories")  # AnalyzedDeploy's fields
+_WIDTH = len(_DEPLOY_COLUMNS)
 
 
 class Detail(NamedTuple):
     """How finely sums are kept apart, besides by realm."""
 
-    by_subject: bool
+    by_identity: bool
     by_day: bool
     by_repositories: bool
 
 
 class DeploySum(NamedTuple):
-    realm_id: int
-    subject_id: int | None
+    project_key_id: int
+    identity_id: int | None
     day: int | None
     repositories: int | None
     total: int
@@ -48,74 +50,75 @@ class DeploySum(NamedTuple):
 
 
 class FailedSyncs(NamedTuple):
-    realm_id: int
-    subject_id: int
+    project_key_id: int
+    identity_id: int
     at: int
 
 
 class RepositorySet(NamedTuple):
-    realm_id: int
+    project_key_id: int
     digest: int
     urls: list[str]
 
 
-def sum_deploys(connection: Connection, selection: Selection, period: Period, detail: Detail) -> Iterator[DeploySum]:
+def sum_deploys(
+    connection: Connection, identity_set: IdentitySet, period: Period, detail: Detail
+) -> Iterator[DeploySum]:
     """Have the database sum the deploys and join their lead times into a text, so that no row is made for each."""
-    verdict = judgements.c.verdict
+    status = judgements.c.verdict
     optional = (judgements.c.subject_id, judgements.c.at // DAY, judgements.c.repositories)
     keys = [column.label(f"key{n}") if detail[n] else null() for n, column in enumerate(optional)]
     sums = select(
         judgements.c.realm_id,
         *keys,
         func.count(),
-        func.count().filter(verdict == Verdict.NO_CHANGE.value),
-        func.count().filter(verdict <= Verdict.UNREADABLE.value),
+        func.count().filter(status == AnalysisStatus.NO_CHANGE.value),
+        func.count().filter(status <= AnalysisStatus.UNREADABLE.value),
         func.aggregate_strings(judgements.c.lead_times, ","),
     ).where(
-        among(connection, judgements.c.realm_id, _realms_of(connection, selection)),
+        among(connection, judgements.c.realm_id, _project_key_ids(connection, identity_set)),
         during(judgements.c.at, period),
-        selected(connection, judgements, selection).is_(true()),
+        selected(connection, judgements, identity_set).is_(true()),
     )
     groups = [key for key, is_wanted in zip(keys, detail, strict=True) if is_wanted]
     for *counts, lead_times in connection.execute(sums.group_by(judgements.c.realm_id, *groups)):
         yield DeploySum._make((*counts, _NUMBERS.decode(f"[{lead_times or ''}]")))
 
 
-def _realms_of(connection: Connection, selection: Selection) -> Collection[int]:
+def _project_key_ids(connection: Connection, identity_set: IdentitySet) -> Collection[int]:
     """Judgement are stored by realm and time, so naming the realms lets a period be read without the rest."""
-    if selection.everything:
+    if identity_set.everything:
         return connection.scalars(select(realms.c.id)).all()
-    of_subjects = select(subjects.c.realm_id).where(among(connection, subjects.c.id, selection.subjects)).distinct()
-    return {*selection.realms, *connection.scalars(of_subjects)}
+    of_identities = (
+        select(subjects.c.realm_id).where(among(connection, subjects.c.id, identity_set.identity_ids)).distinct()
+    )
+    return {*identity_set.project_key_ids, *connection.scalars(of_identities)}
 
 
-def read_failed_syncs(connection: Connection, selection: Selection, period: Period) -> list[FailedSyncs]:
+def read_failed_syncs(connection: Connection, identity_set: IdentitySet, period: Period) -> list[FailedSyncs]:
     found = select(events.c.realm_id, events.c.subject_id, events.c.at).where(
         events.c.kind == EventKind.SYNC_FAILED.value,
         during(events.c.at, period),
-        selected(connection, events, selection).is_(true()),
+        selected(connection, events, identity_set).is_(true()),
     )
     return list(map(FailedSyncs._make, connection.execute(found)))
 
 
 def read_repository_sets(connection: Connection) -> list[RepositorySet]:
     rows = connection.execute(select(repository_sets))
-    return [RepositorySet(realm_id, digest, unpack(urls, list[str])) for realm_id, digest, urls in rows]
+    return [RepositorySet(project_key_id, digest, unpack(urls, list[str])) for project_key_id, digest, urls in rows]
 
 
 def _deploy_columns(table: FromClause) -> list[ColumnElement[Any]]:
-    return [table.c[name] for name in JudgedDeploy.__struct_fields__]
+    return [table.c[name] for name in _DEPLOY_COLUMNS]
 
 
-_WIDTH = len(JudgedDeploy.__struct_fields__)
-
-
-def apps_of(connection: Connection, selection: Selection) -> Collection[int] | None:
+def apps_of(connection: Connection, identity_set: IdentitySet) -> Collection[int] | None:
     """Return the ids of the apps that were ever in the selection, or None for all."""
-    if selection.everything:
+    if identity_set.everything:
         return None
-    chosen = among(connection, subjects.c.realm_id, selection.realms)
-    chosen |= among(connection, subjects.c.id, selection.subjects)
+    chosen = among(connection, subjects.c.realm_id, identity_set.project_key_ids)
+    chosen |= among(connection, subjects.c.id, identity_set.identity_ids)
     return connection.scalars(select(subjects.c.app_id).where(chosen).distinct()).all()
 
 
@@ -139,8 +142,8 @@ def read_signs(connection: Connection, app_ids: Collection[int] | None, since: i
     for seq, app_id, at, healthy_at, *columns in connection.execute(spans):
         last, last_change = columns[:_WIDTH], columns[_WIDTH:]
         if last[0]:  # Retention may have removed the deploy.
-            changing = JudgedDeploy(*last_change) if last_change[0] else None
-            found_degradations.append(Degradation(seq, app_id, at, healthy_at, JudgedDeploy(*last), changing))
+            changing = AnalyzedDeploy(*last_change) if last_change[0] else None
+            found_degradations.append(Degradation(seq, app_id, at, healthy_at, AnalyzedDeploy(*last), changing))
 
     undone = judgements.alias()
     undoing = (
@@ -150,18 +153,20 @@ def read_signs(connection: Connection, app_ids: Collection[int] | None, since: i
         .where(during(judgements.c.at, Period(since, until + rules.undo_seconds)))
         .order_by(judgements.c.at)
     )
-    undos = [Undo(JudgedDeploy(*row[:_WIDTH]), JudgedDeploy(*row[_WIDTH:])) for row in connection.execute(undoing)]
+    undos = [Undo(AnalyzedDeploy(*row[:_WIDTH]), AnalyzedDeploy(*row[_WIDTH:])) for row in connection.execute(undoing)]
 
     while_degraded = select(judgements.c.degradation_seq, *_deploy_columns(judgements)).where(
         judgements.c.degradation_seq.is_not(None),
         of_apps(judgements.c.app_id),
         during(judgements.c.at, Period(since, until)),
     )
-    repairs = [(row[0], JudgedDeploy(*row[1:])) for row in connection.execute(while_degraded)]
+    repairs = [(row[0], AnalyzedDeploy(*row[1:])) for row in connection.execute(while_degraded)]
     return Signs(found_degradations, undos, repairs)
 
 
-def find_judged(connection: Connection, wanted: Sequence[tuple[App, Deploy]]) -> list[tuple[int, JudgedDeploy] | None]:
+def find_analyzed(
+    connection: Connection, wanted: Sequence[tuple[App, Deploy]]
+) -> list[tuple[int, AnalyzedDeploy] | None]:
     """Find each deploy in the ledger, with the id of its app there."""
     found = (
         select(apps.c.id, apps.c.plane, apps.c.namespace, apps.c.name, apps.c.uid)
@@ -174,11 +179,11 @@ def find_judged(connection: Connection, wanted: Sequence[tuple[App, Deploy]]) ->
         )
         .order_by(apps.c.id)  # If two clusters of one name have the uid, the newer counts.
     )
-    by_identity = {
-        (*row[1:6], row.deployed_at and from_seconds(row.deployed_at)): (row[0], JudgedDeploy(*row[-_WIDTH:]))
+    by_deploy = {
+        (*row[1:6], row.deployed_at and from_seconds(row.deployed_at)): (row[0], AnalyzedDeploy(*row[-_WIDTH:]))
         for row in connection.execute(found)
     }
     return [
-        by_identity.get((app.plane, app.namespace, app.name, app.uid or "", deploy.deploy_id, deploy.deployed_at))
+        by_deploy.get((app.plane, app.namespace, app.name, app.uid or "", deploy.deploy_id, deploy.deployed_at))
         for app, deploy in wanted
     ]

@@ -26,7 +26,7 @@ T = TypeVar("T")
 
 
 async def deploy_changes(root: AppDeploy, info: Info) -> Comparison | None:
-    comparison = await info.context.past.comparison(root)
+    comparison = await info.context.ledger_joins.comparison(root)
     if comparison:
         info.context.comparer.require_access(comparison)
     return comparison

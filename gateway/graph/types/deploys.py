@@ -41,7 +41,7 @@ def _manifests(root: AppDeploy, info: Info) -> Answer[Manifests]:
 
 
 async def _value_changes(root: AppDeploy, info: Info) -> list[ValueChange] | None:
-    comparison = await info.context.past.comparison(root)
+    comparison = await info.context.ledger_joins.comparison(root)
     if comparison is None:
         return None
     if comparison.unknown_settings:
@@ -51,7 +51,7 @@ async def _value_changes(root: AppDeploy, info: Info) -> list[ValueChange] | Non
 
 def _app(root: AppDeploy, info: Info) -> App:
     app = root.app
-    today = info.context.past.today(app.plane, app.namespace, app.name) if root.stored else app
+    today = info.context.ledger_joins.today(app.plane, app.namespace, app.name) if root.stored else app
     if today is None:
         raise NotFound(f"{app.id} no longer exists, or is hidden from the caller")
     return today

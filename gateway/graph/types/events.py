@@ -14,7 +14,7 @@ from gateway.graph.types.scalars import JSON, DateTime
 from gateway.graph.types.values import GitOpsValueChange
 from gateway.ledger.deploys import AppDeploy
 from gateway.ledger.records import Event, EventKind, PastApp
-from gateway.ledger.scope import Scope
+from gateway.ledger.scope import LedgerScope
 from gateway.model.application import App
 from gateway.model.operation import Operation
 from gateway.values.diff import ValueChange
@@ -61,17 +61,17 @@ class GitOpsScope:
     )
 
 
-def read_scope(where: GitOpsScope | None) -> Scope:
-    return Scope(vars(where) if where else {})
+def read_scope(where: GitOpsScope | None) -> LedgerScope:
+    return LedgerScope(vars(where) if where else {})
 
 
 def _last_deploy(root: PastApp, info: Info) -> Awaitable[AppDeploy | None] | None:
-    return info.context.past.deploy(root.deploy_seq) if root.deploy_seq else None
+    return info.context.ledger_joins.deploy(root.deploy_seq) if root.deploy_seq else None
 
 
 def _app_today(root: PastApp, info: Info) -> App | None:
-    realm = root.subject.realm
-    return info.context.past.today(realm.plane, realm.namespace, root.subject.name)
+    project_key = root.identity.project_key
+    return info.context.ledger_joins.today(project_key.plane, project_key.namespace, root.identity.name)
 
 
 @strawberry.type(
@@ -79,17 +79,17 @@ def _app_today(root: PastApp, info: Info) -> App | None:
     "merge it with the app of today."
 )
 class GitOpsPastApp:
-    app_id: strawberry.ID = attribute("The id that the app had as a GitOpsApp.", of="subject.public_id")
+    app_id: strawberry.ID = attribute("The id that the app had as a GitOpsApp.", of="identity.public_id")
     plane: str = attribute(
-        "The name of the plane, which is the cluster whose Argo CD managed the app.", of="subject.realm.plane"
+        "The name of the plane, which is the cluster whose Argo CD managed the app.", of="identity.project_key.plane"
     )
-    namespace: str = attribute("The namespace of the Application object.", of="subject.realm.namespace")
-    name: str = attribute("The name of the Application object.", of="subject.name")
+    namespace: str = attribute("The namespace of the Application object.", of="identity.project_key.namespace")
+    name: str = attribute("The name of the Application object.", of="identity.name")
     project: str | None = attribute(
-        "The app's project at that time. Null if the spec named none.", of="subject.realm.project"
+        "The app's project at that time. Null if the spec named none.", of="identity.project_key.project"
     )
     labels: JSON = attribute(
-        "The Application's labels at that time, as an object of keys and values.", of="subject.metadata.labels"
+        "The Application's labels at that time, as an object of keys and values.", of="identity.metadata.labels"
     )
     health: str | None = attribute(
         "The app's health at that time. Null if the gateway was not watching then, or Argo CD had not yet reconciled "
@@ -110,15 +110,15 @@ class GitOpsPastApp:
 
 
 def _deploy(root: Event, info: Info) -> Awaitable[AppDeploy | None] | None:
-    return info.context.past.deploy(root.seq) if root.kind is EventKind.DEPLOYED else None
+    return info.context.ledger_joins.deploy(root.seq) if root.kind is EventKind.DEPLOYED else None
 
 
 def _operation(root: Event, info: Info) -> Awaitable[Operation | None] | None:
-    return info.context.past.operation(root) if root.detail else None
+    return info.context.ledger_joins.operation(root) if root.detail else None
 
 
 def _changes(root: Event, info: Info) -> list[ValueChange]:
-    return info.context.past.changes(root)
+    return info.context.ledger_joins.changes(root)
 
 
 @strawberry.type(description="Something that happened to an app, as the ledger recorded it.")
@@ -132,7 +132,8 @@ class GitOpsEvent:
     )
     kind: EventKind = attribute("What happened.")
     subject: GitOpsPastApp = attribute(
-        "The app as it was just after the event. Right after a sync, its health is still the one from before the sync."
+        "The app as it was just after the event. Right after a sync, its health is still the one from before the sync.",
+        of="past_app",
     )
     deploy: GitOpsDeploy | None = async_field(_deploy, "The deploy of a DEPLOYED event. Null for other kinds.")
     operation: GitOpsOperation | None = async_field(

@@ -9,7 +9,7 @@ from gateway.ledger.observations import Observation
 from gateway.ledger.records import EventKind
 from gateway.ledger.sql.database import upsert
 from gateway.ledger.sql.tables import app_gaps, deploys, events
-from gateway.ledger.stored import Memory, pack, unpack
+from gateway.ledger.stored import LastKnownState, pack, unpack
 from gateway.ledger.transitions import CLOCK_SKEW_SECONDS
 from gateway.model.application import App
 
@@ -34,7 +34,7 @@ class OpenAppGaps:
         gap = self._open.get(_key(app))
         return None if gap is None else int(gap["version"])
 
-    def leave_out(self, observation: Observation, memory: Memory | None, at: int) -> bool:
+    def leave_out(self, observation: Observation, last_known: LastKnownState | None, at: int) -> bool:
         """Put the observation in its app's open gap. Return whether that gap is new."""
         app = observation.app
         is_new = _key(app) not in self._open
@@ -42,8 +42,8 @@ class OpenAppGaps:
             self._open[_key(app)] = dict(zip(("plane", "namespace", "name", "uid"), _key(app), strict=True)) | {
                 "id": next(self._ids),
                 "cluster_number": self._cluster_number,
-                "projects": pack([memory.project] if memory else []),
-                "since": at if memory else min(at, observation.created_at or at),
+                "projects": pack([last_known.project] if last_known else []),
+                "since": at if last_known else min(at, observation.created_at or at),
                 "until": None,
             }
         gap = self._open[_key(app)]
@@ -52,7 +52,7 @@ class OpenAppGaps:
         self._changed[gap["id"]] = gap
         return is_new
 
-    def add_lost_syncs(self, observation: Observation, app_id: int, before: Memory, at: int) -> bool:
+    def add_lost_syncs(self, observation: Observation, app_id: int, before: LastKnownState, at: int) -> bool:
         """Open a gap from the app's sync that was dated ahead, for the caller to close. Return whether it is new."""
         deployed = select(func.min(deploys.c.at)).where(
             deploys.c.app_id == app_id, deploys.c.started_at >= before.finished_start

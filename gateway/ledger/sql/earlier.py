@@ -21,9 +21,9 @@ _STATES = (
 )
 
 
-def event_key(app: AppKey, kind: int, identity: object) -> bytes:
+def event_key(app: AppKey, kind: int, distinction: object) -> bytes:
     """Return an event's public id, which every replica works out alike."""
-    return digest((*app, kind, identity), _EVENT_KEY_BYTES)
+    return digest((*app, kind, distinction), _EVENT_KEY_BYTES)
 
 
 class EarlierRows:

@@ -16,19 +16,19 @@ class HeldFile:
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._identity: tuple[int, int] | None = None  # None until it is first seen
+        self._inode: tuple[int, int] | None = None  # None until it is first seen
 
     def check(self) -> None:
         """Raise SourceUnavailable if the path no longer leads to the file that it first led to."""
         try:
             status = self._path.stat()
-            identity = (status.st_dev, status.st_ino)
+            inode = (status.st_dev, status.st_ino)
         except (FileNotFoundError, NotADirectoryError):
-            identity = None
-        self._identity = self._identity or identity
-        if identity != self._identity:
+            inode = None
+        self._inode = self._inode or inode
+        if inode != self._inode:
             raise SourceUnavailable(
-                f"the ledger is unavailable: {self._path} was {'replaced' if identity else 'deleted'} while in use. "
+                f"the ledger is unavailable: {self._path} was {'replaced' if inode else 'deleted'} while in use. "
                 "Restart the gateway, on a backup if the ledger is lost"
             )
 

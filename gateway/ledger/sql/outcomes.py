@@ -4,7 +4,7 @@ from typing import Any
 
 from sqlalchemy import BigInteger, Connection, bindparam, func, insert, select, update
 
-from gateway.ledger.records import EventKind, Verdict, to_seconds
+from gateway.ledger.records import AnalysisStatus, EventKind, to_seconds
 from gateway.ledger.sql.tables import degradations, judgements
 from gateway.ledger.transitions import NewEvent, Outcome
 from gateway.model.application import App
@@ -18,11 +18,11 @@ _DEGRADATION_AT_START = (
     .where(func.coalesce(degradations.c.ended_at, _STARTED) >= _STARTED)
     .scalar_subquery()
 )
-_ADD_JUDGEMENT = insert(judgements).values(
+_ADD_ANALYSIS = insert(judgements).values(
     seq=bindparam("event"),
     app_id=bindparam("app"),
     degradation_seq=_DEGRADATION_AT_START,
-    verdict=Verdict.WAITING.value,
+    verdict=AnalysisStatus.WAITING.value,
     due_at=0,
     attempts=0,
 )
@@ -37,13 +37,17 @@ class DeliveryRows:
         self._degradations: list[dict[str, Any]] = []
         self._ends: list[dict[str, int]] = []
         self._recoveries: list[dict[str, int]] = []
-        self._judgements: list[dict[str, int]] = []
+        self._analyses: list[dict[str, int]] = []
 
     def add(self, app_id: int, app: App, outcome: Outcome, *, is_new: bool) -> None:
-        place = {"app": app_id, "realm_id": outcome.memory.realm_id, "subject_id": outcome.memory.subject_id}
+        place = {
+            "app": app_id,
+            "realm_id": outcome.last_known.project_key_id,
+            "subject_id": outcome.last_known.identity_id,
+        }
         for new in outcome.deploys:
             started = to_seconds(new.deploy.started_at) if new.deploy.started_at else new.at
-            self._judgements.append(place | {"event": new.seq, "at": new.at, "started": started})
+            self._analyses.append(place | {"event": new.seq, "at": new.at, "started": started})
         if is_new and app.health == "Degraded" and app.health_changed_at:
             # No event tells of the health that an app is first seen with, but Argo CD says when it began.
             self._add_degradation(app_id, outcome.events[-1], to_seconds(app.health_changed_at), outcome)
@@ -72,7 +76,7 @@ class DeliveryRows:
             (insert(degradations), self._degradations),
             (_END, self._ends),
             (_HEAL, self._recoveries),
-            (_ADD_JUDGEMENT, self._judgements),
+            (_ADD_ANALYSIS, self._analyses),
         )
         for statement, rows in steps:
             if rows:

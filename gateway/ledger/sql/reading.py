@@ -21,15 +21,15 @@ from sqlalchemy import (
 
 from gateway.ledger.records import (
     UNWATCHED,
+    AppIdentity,
     Event,
     EventKind,
+    IdentitySet,
     Metadata,
     PastApp,
     Period,
-    Realm,
-    Selection,
+    ProjectKey,
     StoredDeploy,
-    Subject,
     from_seconds,
 )
 from gateway.ledger.sql import tables
@@ -41,12 +41,12 @@ from gateway.model.application_wire import RawSyncedResource
 from gateway.model.operation import Operation, pack_resources
 
 _COMMON_FROM = 20_000  # matches; with fewer, a page is found through the index of realms or subjects
-_SUBJECT_COLUMNS = (*subjects.c, apps.c.uid, *realms.c[1:])
-_SUBJECTS_APP = apps.c.id == subjects.c.app_id
-_SUBJECTS_REALM = realms.c.id == subjects.c.realm_id
+_IDENTITY_COLUMNS = (*subjects.c, apps.c.uid, *realms.c[1:])
+_IDENTITY_APP = apps.c.id == subjects.c.app_id
+_IDENTITY_PROJECT_KEY = realms.c.id == subjects.c.realm_id
 
 
-class SubjectTerms(NamedTuple):
+class IdentityTerms(NamedTuple):
     """The terms of a scope that the database can decide. None matches any."""
 
     names: Collection[str] | None = None
@@ -54,17 +54,17 @@ class SubjectTerms(NamedTuple):
     destination_namespaces: Collection[str] | None = None
 
 
-class SubjectName(NamedTuple):
+class IdentityName(NamedTuple):
     id: int
-    realm_id: int
+    project_key_id: int
     name: str
 
 
-class AppState(NamedTuple):
+class PastAppRow(NamedTuple):
     stream_id: int
     namespace: str
     sort_key: str
-    subject_id: int
+    identity_id: int
     health: str | None
     sync: str | None
     deploy_seq: int | None
@@ -78,17 +78,17 @@ class DeployPlace(NamedTuple):
     sort_key: str
 
 
-def read_realms(connection: Connection) -> dict[int, Realm]:
-    return {row[0]: Realm(*row) for row in connection.execute(select(realms))}
+def read_project_keys(connection: Connection) -> dict[int, ProjectKey]:
+    return {row[0]: ProjectKey(*row) for row in connection.execute(select(realms))}
 
 
-def _subject_conditions(
-    connection: Connection, realm_ids: Collection[int], terms: SubjectTerms
+def _identity_conditions(
+    connection: Connection, project_key_ids: Collection[int], terms: IdentityTerms
 ) -> list[ColumnElement[bool]]:
     def one_of(column: ColumnElement[Any], texts: Iterable[str]) -> ColumnElement[bool]:
         return among(connection, column, [storable(text) for text in texts])
 
-    conditions = [among(connection, subjects.c.realm_id, realm_ids)]
+    conditions = [among(connection, subjects.c.realm_id, project_key_ids)]
     if terms.names is not None:
         conditions.append(one_of(subjects.c.name, terms.names))
     if terms.destination_namespaces is not None:
@@ -99,53 +99,66 @@ def _subject_conditions(
     return conditions
 
 
-def find_subject_names(connection: Connection, realm_ids: Collection[int], terms: SubjectTerms) -> list[SubjectName]:
+def find_identity_names(
+    connection: Connection, project_key_ids: Collection[int], terms: IdentityTerms
+) -> list[IdentityName]:
     found = select(subjects.c.id, subjects.c.realm_id, subjects.c.name)
     return list(
-        map(SubjectName._make, connection.execute(found.where(*_subject_conditions(connection, realm_ids, terms))))
+        map(
+            IdentityName._make,
+            connection.execute(found.where(*_identity_conditions(connection, project_key_ids, terms))),
+        )
     )
 
 
-def find_subjects(connection: Connection, realm_ids: Collection[int], terms: SubjectTerms) -> list[Subject]:
-    return list(_subjects(connection, *_subject_conditions(connection, realm_ids, terms)).values())
+def find_identities(
+    connection: Connection, project_key_ids: Collection[int], terms: IdentityTerms
+) -> list[AppIdentity]:
+    return list(_identities(connection, *_identity_conditions(connection, project_key_ids, terms)).values())
 
 
-def read_subjects(connection: Connection, ids: Collection[int]) -> dict[int, Subject]:
-    return _subjects(connection, among(connection, subjects.c.id, ids))
+def read_identities(connection: Connection, ids: Collection[int]) -> dict[int, AppIdentity]:
+    return _identities(connection, among(connection, subjects.c.id, ids))
 
 
-def _subjects(connection: Connection, *conditions: ColumnElement[bool]) -> dict[int, Subject]:
-    found = select(*_SUBJECT_COLUMNS).select_from(_join_subject_details(subjects)).where(*conditions)
-    return {row[0]: _subject(row) for row in connection.execute(found)}
+def _identities(connection: Connection, *conditions: ColumnElement[bool]) -> dict[int, AppIdentity]:
+    found = select(*_IDENTITY_COLUMNS).select_from(_join_identity_details(subjects)).where(*conditions)
+    return {row[0]: _identity(row) for row in connection.execute(found)}
 
 
-def _join_subject_details(rows: FromClause) -> FromClause:
+def _join_identity_details(rows: FromClause) -> FromClause:
     """Add the other tables of `_SUBJECT_COLUMNS` to rows of `subjects`. An inner join would hide a damaged row."""
-    return rows.outerjoin(apps, _SUBJECTS_APP).outerjoin(realms, _SUBJECTS_REALM)
+    return rows.outerjoin(apps, _IDENTITY_APP).outerjoin(realms, _IDENTITY_PROJECT_KEY)
 
 
-def _subject(columns: Sequence[Any]) -> Subject:
-    id, app_id, realm_id, name, server, cluster, namespace, metadata, uid, *realm = columns
-    if uid is None or realm[0] is None:
+def _identity(columns: Sequence[Any]) -> AppIdentity:
+    id, app_id, project_key_id, name, server, cluster, namespace, metadata, uid, *project_key = columns
+    if uid is None or project_key[0] is None:
         raise LookupError(f"the ledger is damaged: the subject {id} has no app or no realm")
     destination = Destination(server, cluster, namespace)
-    return Subject(id, app_id, Realm(realm_id, *realm), name, uid or None, destination, unpack(metadata, Metadata))
+    return AppIdentity(
+        id, app_id, ProjectKey(project_key_id, *project_key), name, uid or None, destination, unpack(metadata, Metadata)
+    )
 
 
-def selected(connection: Connection, table: Table, selection: Selection) -> ColumnElement[bool]:
+def selected(connection: Connection, table: Table, identity_set: IdentitySet) -> ColumnElement[bool]:
     """Match the selection's rows in a table that has `realm_id` and `subject_id`."""
-    if selection.everything:
-        return true() if selection.newest_realm is None else table.c.realm_id + 0 <= selection.newest_realm
+    if identity_set.everything:
+        return (
+            true()
+            if identity_set.newest_project_key_id is None
+            else table.c.realm_id + 0 <= identity_set.newest_project_key_id
+        )
     choices = []
-    if selection.realms:
-        in_realms = among(connection, table.c.realm_id, selection.realms)
-        if selection.excluded:
-            in_realms &= table.c.subject_id.not_in(
-                select(subjects.c.id).where(among(connection, subjects.c.id, selection.excluded))
+    if identity_set.project_key_ids:
+        in_projects = among(connection, table.c.realm_id, identity_set.project_key_ids)
+        if identity_set.excluded:
+            in_projects &= table.c.subject_id.not_in(
+                select(subjects.c.id).where(among(connection, subjects.c.id, identity_set.excluded))
             )
-        choices.append(in_realms)
-    if selection.subjects:
-        choices.append(among(connection, table.c.subject_id, selection.subjects))
+        choices.append(in_projects)
+    if identity_set.identity_ids:
+        choices.append(among(connection, table.c.subject_id, identity_set.identity_ids))
     return or_(false(), *choices)
 
 
@@ -159,7 +172,7 @@ def during(at: ColumnElement[int], period: Period) -> ColumnElement[bool]:
 
 
 class EventQuery(NamedTuple):
-    selection: Selection
+    identity_set: IdentitySet
     kinds: Collection[EventKind]
     period: Period
 
@@ -170,10 +183,10 @@ def _matching(connection: Connection, query: EventQuery, count: int) -> ColumnEl
     Adding 0 to a column keeps both databases from using its index. Where matches are common, it is quickest to read
     from the newest event backwards. SQLite has no statistics to tell it so.
     """
-    selection, kinds = query.selection, [kind.value for kind in query.kinds]
-    of_kind = events.c.kind if selection.everything and len(kinds) < len(EventKind) else events.c.kind + 0
-    in_scope = selected(connection, events, selection)
-    if count > _COMMON_FROM and len(selection.realms) + len(selection.subjects) > 1:
+    identity_set, kinds = query.identity_set, [kind.value for kind in query.kinds]
+    of_kind = events.c.kind if identity_set.everything and len(kinds) < len(EventKind) else events.c.kind + 0
+    in_scope = selected(connection, events, identity_set)
+    if count > _COMMON_FROM and len(identity_set.project_key_ids) + len(identity_set.identity_ids) > 1:
         in_scope = in_scope.is_(true())
     return and_(in_scope, of_kind.in_(kinds), during(events.c.at, query.period))
 
@@ -185,38 +198,40 @@ def count_events(connection: Connection, query: EventQuery) -> int:
 
 
 def _count_parts(connection: Connection, query: EventQuery) -> Iterator[Select[int]]:
-    selection, kinds = query.selection, [kind.value for kind in query.kinds]
+    identity_set, kinds = query.identity_set, [kind.value for kind in query.kinds]
 
     def count(condition: ColumnElement[bool], period: Period, *, subtracts: bool = False) -> Select[int]:
-        of_kind = events.c.kind if selection.everything else events.c.kind + 0
+        of_kind = events.c.kind if identity_set.everything else events.c.kind + 0
         number = -func.count() if subtracts else func.count()
         return select(number).where(condition, of_kind.in_(kinds), during(events.c.at, period))
 
-    if selection.subjects:
-        yield count(among(connection, events.c.subject_id, selection.subjects), query.period)
-    if selection.excluded:
-        yield count(among(connection, events.c.subject_id, selection.excluded), query.period, subtracts=True)
-    if not (selection.everything or selection.realms):
+    if identity_set.identity_ids:
+        yield count(among(connection, events.c.subject_id, identity_set.identity_ids), query.period)
+    if identity_set.excluded:
+        yield count(among(connection, events.c.subject_id, identity_set.excluded), query.period, subtracts=True)
+    if not (identity_set.everything or identity_set.project_key_ids):
         return
 
-    in_realms = true() if selection.everything else among(connection, events.c.realm_id, selection.realms)
+    in_projects = (
+        true() if identity_set.everything else among(connection, events.c.realm_id, identity_set.project_key_ids)
+    )
     since, until = query.period.since, query.period.until
     first_day = None if since is None else -(-since // DAY)
     end_day = None if until is None else until // DAY
     if first_day is not None and end_day is not None and first_day >= end_day:
-        yield count(in_realms, query.period)
+        yield count(in_projects, query.period)
         return
     # Whole days come from the stored counts, and only the two ends of the period are counted row by row.
-    counted_realms = [tables.ALL_REALMS] if selection.everything else selection.realms
+    counted_ids = [tables.ALL_PROJECT_KEYS] if identity_set.everything else identity_set.project_key_ids
     yield select(func.sum(event_counts.c.events)).where(
-        among(connection, event_counts.c.realm_id, counted_realms),
+        among(connection, event_counts.c.realm_id, counted_ids),
         event_counts.c.kind.in_(kinds),
         during(event_counts.c.day, Period(first_day, end_day)),
     )
     if first_day is not None:
-        yield count(in_realms, Period(since, first_day * DAY))
+        yield count(in_projects, Period(since, first_day * DAY))
     if end_day is not None:
-        yield count(in_realms, Period(end_day * DAY, until))
+        yield count(in_projects, Period(end_day * DAY, until))
 
 
 def read_events(
@@ -230,10 +245,10 @@ def read_events(
         matching &= (events.c.at <= at) & (tuple_(events.c.at, events.c.seq) < (at, last_seq or 0))
     newest = select(events).where(matching).order_by(events.c.at.desc(), events.c.seq.desc()).limit(limit)
     rows = connection.execute(newest).all()
-    found = read_subjects(connection, {row.subject_id for row in rows})
+    found = read_identities(connection, {row.subject_id for row in rows})
     return [
-        Event(seq, key.hex(), at, EventKind(kind), PastApp(found[subject_id], health, sync, deploy_seq), detail)
-        for seq, key, at, kind, _, subject_id, _, health, sync, deploy_seq, detail in rows
+        Event(seq, key.hex(), at, EventKind(kind), PastApp(found[identity_id], health, sync, deploy_seq), detail)
+        for seq, key, at, kind, _, identity_id, _, health, sync, deploy_seq, detail in rows
     ]
 
 
@@ -288,7 +303,7 @@ def _blobs(connection: Connection, keys: Collection[tuple[int, int]]) -> dict[tu
 # Apps at a time
 
 
-def read_states(connection: Connection, selection: Selection, time: int) -> list[AppState]:
+def read_states(connection: Connection, identity_set: IdentitySet, time: int) -> list[PastAppRow]:
     """Return the state of each selected app that existed at `time`, in no order."""
     earlier = events.alias()
     last_seq = (
@@ -302,9 +317,9 @@ def read_states(connection: Connection, selection: Selection, time: int) -> list
         apps.c.uid, apps.c.stream_id, apps.c.plane, apps.c.namespace, apps.c.name, last_seq.label("seq")
     )
     candidates = candidates.where(apps.c.ended_at.is_(None) | (apps.c.ended_at > time))
-    if not selection.everything:
-        ever_selected = among(connection, subjects.c.realm_id, selection.realms)
-        ever_selected |= among(connection, subjects.c.id, selection.subjects)
+    if not identity_set.everything:
+        ever_selected = among(connection, subjects.c.realm_id, identity_set.project_key_ids)
+        ever_selected |= among(connection, subjects.c.id, identity_set.identity_ids)
         candidates = candidates.where(apps.c.id.in_(select(subjects.c.app_id).where(ever_selected)))
     last = candidates.cte().prefix_with("MATERIALIZED")
     found = (
@@ -312,19 +327,19 @@ def read_states(connection: Connection, selection: Selection, time: int) -> list
         .join(events, events.c.seq == last.c.seq)
         .where(
             (events.c.kind + 0).not_in((EventKind.DELETED.value, UNWATCHED)),
-            selected(connection, events, selection).is_(true()),
+            selected(connection, events, identity_set).is_(true()),
         )
     )
     return [
-        AppState(stream_id, namespace, f"{plane}\0{namespace}\0{name}\0{uid}", *state)
+        PastAppRow(stream_id, namespace, f"{plane}\0{namespace}\0{name}\0{uid}", *state)
         for uid, stream_id, plane, namespace, name, _, *state in connection.execute(found)
     ]
 
 
 # Deploys
 
-_WHOLE_DEPLOYS = select(deploys, events.c.detail, blobs.c.content, *_SUBJECT_COLUMNS).select_from(
-    _join_subject_details(
+_WHOLE_DEPLOYS = select(deploys, events.c.detail, blobs.c.content, *_IDENTITY_COLUMNS).select_from(
+    _join_identity_details(
         deploys.outerjoin(events, events.c.seq == deploys.c.seq)
         .outerjoin(blobs, and_(blobs.c.app_id == deploys.c.app_id, blobs.c.digest == deploys.c.sources))
         .outerjoin(subjects, subjects.c.id == deploys.c.subject_id)
@@ -379,8 +394,8 @@ def _stored_deploy(row: Row[Any]) -> StoredDeploy:
         rollback_of=row.rollback_of,
         sources=tuple(map(PinnedSource, sources, revisions)),
     )
-    subject = _subject(row[-len(_SUBJECT_COLUMNS) :])
-    return StoredDeploy(row.seq, row.at, subject, deploy, row.previous_seq, row.secrets, _images(row.detail))
+    identity = _identity(row[-len(_IDENTITY_COLUMNS) :])
+    return StoredDeploy(row.seq, row.at, identity, deploy, row.previous_seq, row.secrets, _images(row.detail))
 
 
 def read_images(
@@ -410,11 +425,11 @@ def _images(detail: bytes | None) -> tuple[str, ...] | None:
     return tuple(sorted({image for each in operation.images.values() for image in each})) if operation else None
 
 
-def lacks_deploys(connection: Connection, selection: Selection, period: Period) -> bool:
+def lacks_deploys(connection: Connection, identity_set: IdentitySet, period: Period) -> bool:
     """Tell whether a selected app is known to have had deploys in the period that the ledger does not hold."""
     missing = tables.missing_deploys
     found = select(missing.c.id).where(
-        selected(connection, missing, selection),
+        selected(connection, missing, identity_set),
         during(missing.c.until, Period(since=period.since)),
         during(missing.c.since, Period(until=period.until)),
     )

@@ -19,7 +19,7 @@ from gateway.ledger.sql.database import Database
 from gateway.ledger.sql.files import run_on_file
 from gateway.ledger.sql.tables import apps, blobs, deploys, events, ledger, subjects
 from gateway.ledger.sql.writing import locked
-from gateway.ledger.stored import Detail, Memory, StoredResource, StoredSource, number_digest, pack, unpack
+from gateway.ledger.stored import Detail, LastKnownState, StoredResource, StoredSource, number_digest, pack, unpack
 from gateway.ledger.transitions import deploy_state
 from gateway.ledger.whole_masks import WholeRemasker
 
@@ -99,8 +99,8 @@ class _App:
 
     def __init__(self, connection: Connection, row: Row[Any], remasker: Remasker) -> None:
         self._connection, self._id, self._remasker = connection, row.id, remasker
-        self._stored_memory = unpack(row.memory, Memory)
-        self._memory = replace(remasker.memory(self._stored_memory), has_older_masks=True)
+        self._stored_last_known = unpack(row.memory, LastKnownState)
+        self._last_known = replace(remasker.last_known(self._stored_last_known), has_older_masks=True)
         self._old_blobs = {blob.digest: blob for blob in self._rows(blobs, blobs.c.digest)}
         self._new_blobs: dict[int, dict[str, Any]] = {}
         self._resource_digests: dict[int, int] = {}  # the new by the old
@@ -110,8 +110,8 @@ class _App:
         changes = [
             (deploys, "seq", self._mask_deploys()),
             (events, "seq", self._mask_events()),
-            (subjects, "id", self._mask_subjects()),
-            (apps, "id", [{"target": self._id, "memory": pack(self._memory)}]),
+            (subjects, "id", self._mask_identities()),
+            (apps, "id", [{"target": self._id, "memory": pack(self._last_known)}]),
         ]
         for table, key, rows in changes:
             if rows:
@@ -143,8 +143,8 @@ class _App:
 
         changed: list[dict[str, Any]] = []
         numbers: dict[tuple[int, str], int] = {}  # by what was masked before, and what is masked now
-        listed_since = self._memory.history_since
-        self._memory.secrets = {}
+        listed_since = self._last_known.history_since
+        self._last_known.secrets = {}
         for row in rows:
             hidden = [sorted(map(repr, source.hidden.items())) for source in sources[row.sources]]
             has_secrets = row.secrets or any(hidden)
@@ -154,7 +154,7 @@ class _App:
             state = deploy_state(revisions or [row.revision], stored, secrets, row.seq)
             changed.append({"target": row.seq, "sources": digests[row.sources], "secrets": secrets, "state": state})
             if secrets and listed_since is not None and (row.deployed_at or 0) >= listed_since:
-                self._memory.secrets[row.deploy_id] = secrets
+                self._last_known.secrets[row.deploy_id] = secrets
         return changed
 
     def _mask_events(self) -> list[dict[str, Any]]:
@@ -163,7 +163,7 @@ class _App:
         )
         rows = self._connection.execute(detailed.order_by(events.c.seq.desc())).all()
         stored = [unpack(row.detail, Detail) for row in rows]
-        masked = map(self._with_masked_resources, self._remasker.details(stored, self._stored_memory.spec))
+        masked = map(self._with_masked_resources, self._remasker.details(stored, self._stored_last_known.spec))
         return [
             {"target": row.seq, "detail": pack(new)}
             for row, old, new in zip(rows, stored, masked, strict=True)
@@ -178,11 +178,11 @@ class _App:
             self._resource_digests[old] = self._replace_blob(old, resources)
         return replace(detail, operation=replace(detail.operation, resources=self._resource_digests[old]))
 
-    def _mask_subjects(self) -> list[dict[str, Any]]:
+    def _mask_identities(self) -> list[dict[str, Any]]:
         changed = []
         for row in self._rows(subjects, subjects.c.id):
             stored = unpack(row.metadata, Metadata)
             if (masked := self._remasker.metadata(stored)) != stored:
                 changed.append({"target": row.id, "metadata": pack(masked)})
-                self._memory.subject_digest = 0  # The next observation makes a new subject, which is no event.
+                self._last_known.identity_digest = 0  # The next observation makes a new subject, which is no event.
         return changed

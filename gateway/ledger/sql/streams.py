@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, Table, and_, func, insert, select, true, update
 
+from gateway.ledger.metadata import MetadataReader
 from gateway.ledger.observations import Observation
 from gateway.ledger.recall import Recall
 from gateway.ledger.records import EventKind
@@ -18,8 +19,7 @@ from gateway.ledger.sql.clusters import of_clusters
 from gateway.ledger.sql.database import among
 from gateway.ledger.sql.tables import app_gaps, apps, gaps, streams
 from gateway.ledger.sql.writing import Batch, locked
-from gateway.ledger.stored import Memory, unpack
-from gateway.ledger.subjects import MetadataReader
+from gateway.ledger.stored import LastKnownState, unpack
 
 
 class StreamKey(NamedTuple):
@@ -130,7 +130,7 @@ def _living(stream: Stream) -> ColumnElement[bool]:
 
 def read_recalls(connection: Connection, stream: Stream) -> list[Recall]:
     found = select(apps.c.namespace, apps.c.name, apps.c.uid, apps.c.memory).where(_living(stream), apps.c.recalls)
-    return [Recall(*row[:3], unpack(row.memory, Memory)) for row in connection.execute(found)]
+    return [Recall(*row[:3], unpack(row.memory, LastKnownState)) for row in connection.execute(found)]
 
 
 def _close_gaps_of_deleted_apps(

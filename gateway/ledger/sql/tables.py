@@ -21,7 +21,7 @@ from sqlalchemy import (
 
 REVISION = "0002"  # of the newest migration
 VERSION_TABLE = "ledger_version"
-ALL_REALMS = 0  # in `event_counts`, the sum over every realm
+ALL_PROJECT_KEYS = 0  # in `event_counts`, the sum over every realm
 DAY = 86_400
 
 metadata = MetaData()

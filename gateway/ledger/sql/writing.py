@@ -17,6 +17,7 @@ from sqlalchemy import Connection, Row, Table, bindparam, case, delete, insert, 
 from sqlalchemy.exc import SQLAlchemyError
 
 from gateway.errors import SourceUnavailable
+from gateway.ledger.metadata import MetadataReader
 from gateway.ledger.observations import Arrival, Observation
 from gateway.ledger.recall import Recall, has_more_to_tell
 from gateway.ledger.records import STATE, EventKind, to_seconds
@@ -28,8 +29,7 @@ from gateway.ledger.sql.earlier import AppKey, EarlierRows, event_key
 from gateway.ledger.sql.outcomes import DeliveryRows
 from gateway.ledger.sql.schema import newer_format, stored_revision
 from gateway.ledger.sql.tables import apps, blobs, deploys, event_counts, events, realms, subjects
-from gateway.ledger.stored import Memory, number_digest, pack, storable, unpack
-from gateway.ledger.subjects import MetadataReader
+from gateway.ledger.stored import LastKnownState, number_digest, pack, storable, unpack
 from gateway.ledger.transitions import NewDeploy, NewEvent, Outcome, Transition
 from gateway.model.application import App
 
@@ -86,7 +86,7 @@ class _AppRow:
     version: int = 0
     ended_at: int | None = None
     recalls: bool = False
-    memory: Memory | None = None  # None until its first observation is recorded
+    last_known: LastKnownState | None = None  # None until its first observation is recorded
 
     @property
     def key(self) -> AppKey:
@@ -94,8 +94,8 @@ class _AppRow:
 
     @classmethod
     def of(cls, row: Row[Any]) -> "_AppRow":
-        identity = (row.id, row.plane, row.namespace, row.name, row.uid)
-        return cls(*identity, row.stream_id, row.version, row.ended_at, row.recalls, unpack(row.memory, Memory))
+        key = (row.id, row.plane, row.namespace, row.name, row.uid)
+        return cls(*key, row.stream_id, row.version, row.ended_at, row.recalls, unpack(row.memory, LastKnownState))
 
 
 class Batch:
@@ -110,7 +110,7 @@ class Batch:
         self._rows: defaultdict[Table, list[dict[str, Any]]] = defaultdict(list)
         self._blobs: dict[tuple[int, int], dict[str, Any]] = {}
         self._details: dict[int, bytes] = {}  # by the seq of the DEPLOYED event that gets one
-        self._realms: dict[tuple[str, str, str | None], int] | None = None
+        self._project_keys: dict[tuple[str, str, str | None], int] | None = None
         self._delivery = DeliveryRows()
         self.written: Counter[EventKind] = Counter()
         self.opened_gaps = 0
@@ -147,7 +147,7 @@ class Batch:
             if observation.version and observation.version < first_wanted:
                 continue
             self._record_or_leave_out(row, observation, at, redactor, metadata)
-        return [Recall(row.namespace, row.name, row.uid, row.memory) for row in seen.values() if row.memory]
+        return [Recall(row.namespace, row.name, row.uid, row.last_known) for row in seen.values() if row.last_known]
 
     def end(self, stored: Iterable[Row[Any]], at: int) -> None:
         """Record that these rows of `apps` were deleted."""
@@ -174,7 +174,7 @@ class Batch:
             else:
                 self._gaps.close(observation.app, at)
                 return
-        if self._gaps.leave_out(observation, row.memory, at):
+        if self._gaps.leave_out(observation, row.last_known, at):
             self.opened_gaps += 1
             log.warning("The ledger has a gap for %s until it can be recorded again: %s", observation.app.id, cause)
         if observation.deleted:
@@ -197,32 +197,32 @@ class Batch:
     def _record(
         self, row: _AppRow, observation: Observation, at: int, redactor: Redactor, reader: MetadataReader
     ) -> None:
-        app, before = observation.app, row.memory
+        app, before = observation.app, row.last_known
         if before is None:
             for other in self._namesakes[row.plane, row.namespace, row.name].values():
-                if other.memory and other.ended_at is None:  # The app was recreated, and its deletion was not seen.
+                if other.last_known and other.ended_at is None:  # The app was recreated, and its deletion was not seen.
                     self._end(other, min(at, observation.created_at or at))
         metadata, destination = reader.read(observation), app.destination
-        subject_digest = number_digest(
+        identity_digest = number_digest(
             (app.project, destination.server, destination.name, destination.namespace, metadata)
         )
-        is_new_subject = before is None or before.subject_digest != subject_digest
+        is_new_identity = before is None or before.identity_digest != identity_digest
         earlier = EarlierRows(self._connection, self._rows, row.id, row.key)
         transition = Transition(observation, before, at, redactor, self._lock.seqs, earlier)
-        outcome = transition.run(subject_changed=is_new_subject or row.ended_at is not None)
-        memory = outcome.memory
+        outcome = transition.run(identity_changed=is_new_identity or row.ended_at is not None)
+        last_known = outcome.last_known
         if before and outcome.lacks_syncs:
             self.opened_gaps += self._gaps.add_lost_syncs(observation, row.id, before, at)
-        if memory == before and not outcome.events:
+        if last_known == before and not outcome.events:
             return
-        if is_new_subject:
-            memory.subject_digest, memory.subject_id = subject_digest, next(self._lock.ids)
-            memory.realm_id = self._realm_id(app)
+        if is_new_identity:
+            last_known.identity_digest, last_known.identity_id = identity_digest, next(self._lock.ids)
+            last_known.project_key_id = self._project_key_id(app)
             self._rows[subjects].append(
                 {
-                    "id": memory.subject_id,
+                    "id": last_known.identity_id,
                     "app_id": row.id,
-                    "realm_id": memory.realm_id,
+                    "realm_id": last_known.project_key_id,
                     "name": app.name,
                     "cluster_server": storable(destination.server),
                     "cluster_name": storable(destination.name),
@@ -230,59 +230,69 @@ class Batch:
                     "metadata": pack(metadata),
                 }
             )
-        row.memory, row.version, row.ended_at = memory, observation.version, outcome.deleted_at
-        row.recalls = has_more_to_tell(memory, app)
+        row.last_known, row.version, row.ended_at = last_known, observation.version, outcome.deleted_at
+        row.recalls = has_more_to_tell(last_known, app)
         self._changed[row.id] = row
         self._add_outcome(row, outcome)
         self._delivery.add(row.id, app, outcome, is_new=before is None)
 
     def _end(self, row: _AppRow, at: int) -> None:
-        if memory := row.memory:
-            row.ended_at = memory.at = max(at, memory.at)
-            deploy_seq = memory.deploy.seq if memory.deploy else None
+        if last_known := row.last_known:
+            row.ended_at = last_known.at = max(at, last_known.at)
+            deploy_seq = last_known.deploy.seq if last_known.deploy else None
             event = NewEvent(
-                next(self._lock.seqs), EventKind.DELETED.value, memory.at, None, None, None, deploy_seq, None
+                next(self._lock.seqs), EventKind.DELETED.value, last_known.at, None, None, None, deploy_seq, None
             )
-            self._add_event(row, memory, event)
+            self._add_event(row, last_known, event)
             self._changed[row.id] = row
 
-    def _realm_id(self, app: App) -> int:
-        if self._realms is None:
+    def _project_key_id(self, app: App) -> int:
+        if self._project_keys is None:
             stored = self._connection.execute(select(realms).where(realms.c.cluster_number == self._cluster_number))
-            self._realms = {(row.plane, row.namespace, row.project): row.id for row in stored}
+            self._project_keys = {(row.plane, row.namespace, row.project): row.id for row in stored}
         key = (app.plane, app.namespace, storable(app.project))
-        if key not in self._realms:
-            self._realms[key] = next(self._lock.ids)
-            realm = {"plane": key[0], "namespace": key[1], "project": key[2], "cluster_number": self._cluster_number}
-            self._rows[realms].append({"id": self._realms[key]} | realm)
-        return self._realms[key]
+        if key not in self._project_keys:
+            self._project_keys[key] = next(self._lock.ids)
+            project_key = {
+                "plane": key[0],
+                "namespace": key[1],
+                "project": key[2],
+                "cluster_number": self._cluster_number,
+            }
+            self._rows[realms].append({"id": self._project_keys[key]} | project_key)
+        return self._project_keys[key]
 
     def _add_outcome(self, row: _AppRow, outcome: Outcome) -> None:
-        memory = outcome.memory
+        last_known = outcome.last_known
         for event in outcome.events:
-            self._add_event(row, memory, event)
-        self._rows[deploys] += [_deploy_row(row.id, memory.subject_id, new) for new in outcome.deploys]
+            self._add_event(row, last_known, event)
+        self._rows[deploys] += [_deploy_row(row.id, last_known.identity_id, new) for new in outcome.deploys]
         for key, content in outcome.blobs.items():
-            self._blobs[row.id, key] = {"app_id": row.id, "digest": key, "used_at": memory.at, "content": pack(content)}
+            self._blobs[row.id, key] = {
+                "app_id": row.id,
+                "digest": key,
+                "used_at": last_known.at,
+                "content": pack(content),
+            }
         if outcome.finished_deploy:
             seq, detail = outcome.finished_deploy
             self._details[seq] = pack(detail)
-        place = {"app_id": row.id, "subject_id": memory.subject_id, "realm_id": memory.realm_id}
+        place = {"app_id": row.id, "subject_id": last_known.identity_id, "realm_id": last_known.project_key_id}
         for since, until in outcome.missing:
             self._rows[tables.missing_deploys].append(
                 {"id": next(self._lock.ids), "since": since, "until": until} | place
             )
 
-    def _add_event(self, row: _AppRow, memory: Memory, event: NewEvent) -> None:
+    def _add_event(self, row: _AppRow, last_known: LastKnownState, event: NewEvent) -> None:
         self._rows[events].append(
             {
                 "seq": event.seq,
-                "key": event_key(row.key, event.kind, event.identity) if event.kind > STATE else b"",
+                "key": event_key(row.key, event.kind, event.distinction) if event.kind > STATE else b"",
                 "at": event.at,
                 "kind": event.kind,
                 "app_id": row.id,
-                "subject_id": memory.subject_id,
-                "realm_id": memory.realm_id,
+                "subject_id": last_known.identity_id,
+                "realm_id": last_known.project_key_id,
                 "health": storable(event.health),
                 "sync": storable(event.sync),
                 "deploy_seq": event.deploy_seq,
@@ -327,12 +337,12 @@ class Batch:
                 "stream_id": row.stream_id,
                 "version": row.version,
                 "ended_at": row.ended_at,
-                "history_since": row.memory.history_since,
+                "history_since": row.last_known.history_since,
                 "recalls": row.recalls,
-                "memory": pack(row.memory),
+                "memory": pack(row.last_known),
             }
             for row in self._changed.values()
-            if row.memory
+            if row.last_known
         ]
         if rows:
             statement = upsert(self._connection, apps)
@@ -345,7 +355,7 @@ def add_to_counts(connection: Connection, counts: Counter[tuple[int, int, int]])
     """Add numbers of events, by realm, kind and day, to `event_counts` and to its sums over all realms."""
     totals = Counter(counts)
     for (_, kind, day), count in counts.items():
-        totals[tables.ALL_REALMS, kind, day] += count
+        totals[tables.ALL_PROJECT_KEYS, kind, day] += count
     if totals:
         statement = upsert(connection, event_counts)
         added = {"events": event_counts.c.events + statement.excluded.events}
@@ -362,13 +372,13 @@ def _time_of(observation: Observation, not_before: int) -> int:
     return min(known, observation.seen_at) or observation.seen_at
 
 
-def _deploy_row(app_id: int, subject_id: int, new: NewDeploy) -> dict[str, Any]:
+def _deploy_row(app_id: int, identity_id: int, new: NewDeploy) -> dict[str, Any]:
     deploy = new.deploy
     revisions = [pinned.revision for pinned in deploy.sources]
     return {
         "seq": new.seq,
         "app_id": app_id,
-        "subject_id": subject_id,
+        "subject_id": identity_id,
         "at": new.at,
         "deploy_id": deploy.deploy_id,
         "started_at": to_seconds(deploy.started_at) if deploy.started_at else None,

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, bindparam, select, update
 
-from gateway.delivery.records import Judgement
-from gateway.ledger.records import Verdict
+from gateway.delivery.records import DeployAnalysis
+from gateway.ledger.records import AnalysisStatus
 from gateway.ledger.sql.clusters import ClusterNumbers, of_clusters
 from gateway.ledger.sql.database import among, upsert
 from gateway.ledger.sql.tables import deploys, judgements, realms, repository_sets
@@ -25,9 +25,9 @@ class Entry(NamedTuple):
     previous_seq: int | None
     state: int  # a digest of its revisions and settings
     rollback_of: int | None
-    realm_id: int
+    project_key_id: int
     attempts: int
-    verdict: int
+    status: int
     change_seq: int | None
     undoes_seq: int | None
     packed_commits: bytes | None
@@ -40,7 +40,7 @@ class Entry(NamedTuple):
 
 class Result(NamedTuple):
     entry: Entry
-    judgement: Judgement | None  # None keeps what is stored
+    analysis: DeployAnalysis | None  # None keeps what is stored
     retry_at: int | None
 
 
@@ -52,8 +52,8 @@ _ENTRIES = select(
 
 def read_due(connection: Connection, clusters: ClusterNumbers, now: int, limit: int) -> list[Entry]:
     """Return the due deploys of these clusters, first those that have never been tried, in the order of recording."""
-    own_realms = select(realms.c.id).where(of_clusters(realms, clusters))
-    due = select(judgements.c.seq).where(judgements.c.due_at <= now, (judgements.c.realm_id + 0).in_(own_realms))
+    own_project_keys = select(realms.c.id).where(of_clusters(realms, clusters))
+    due = select(judgements.c.seq).where(judgements.c.due_at <= now, (judgements.c.realm_id + 0).in_(own_project_keys))
     seqs = connection.scalars(due.order_by(judgements.c.due_at, judgements.c.seq).limit(limit)).all()
     return sorted(read_entries(connection, seqs)) if seqs else []
 
@@ -79,23 +79,26 @@ def read_since(connection: Connection, since_by_app: Mapping[int, int], last_seq
 def write_results(connection: Connection, results: Sequence[Result]) -> None:
     """Store each result, unless another replica has stored one since its entry was read."""
     is_target = (judgements.c.seq == bindparam("target")) & (judgements.c.attempts == bindparam("tried"))
-    judged = [(result, result.judgement) for result in results if result.judgement]
-    sets = {(result.entry.realm_id, judgement.repositories) for result, judgement in judged if judgement.repositories}
+    analyzed = [(result, result.analysis) for result in results if result.analysis]
+    sets = {
+        (result.entry.project_key_id, analysis.repositories) for result, analysis in analyzed if analysis.repositories
+    }
     with locked(connection):
         if sets:
             rows = [
-                {"realm_id": realm_id, "digest": number_digest(urls), "urls": pack(urls)} for realm_id, urls in sets
+                {"realm_id": project_key_id, "digest": number_digest(urls), "urls": pack(urls)}
+                for project_key_id, urls in sets
             ]
             connection.execute(upsert(connection, repository_sets).on_conflict_do_nothing(), rows)
-        if judged:
-            rows = [_schedule(result) | _columns(judgement) for result, judgement in judged]
+        if analyzed:
+            rows = [_schedule(result) | _columns(analysis) for result, analysis in analyzed]
             connection.execute(update(judgements).where(is_target), rows)
-        if kept := [_schedule(result) for result in results if not result.judgement]:
+        if kept := [_schedule(result) for result in results if not result.analysis]:
             connection.execute(update(judgements).where(is_target), kept)
         # The judgements after one that has at last been read rested on its being unknown.
-        for result, judgement in judged:
+        for result, analysis in analyzed:
             entry = result.entry
-            if entry.verdict == Verdict.UNREADABLE and judgement.verdict is not Verdict.UNREADABLE:
+            if entry.status == AnalysisStatus.UNREADABLE and analysis.status is not AnalysisStatus.UNREADABLE:
                 later = select(deploys.c.seq).where(deploys.c.app_id == entry.app_id, deploys.c.seq > entry.seq)
                 connection.execute(update(judgements).where(judgements.c.seq.in_(later)).values(due_at=0))
 
@@ -105,12 +108,12 @@ def _schedule(result: Result) -> dict[str, Any]:
     return {"target": entry.seq, "tried": entry.attempts, "attempts": entry.attempts + 1, "due_at": result.retry_at}
 
 
-def _columns(judgement: Judgement) -> dict[str, Any]:
+def _columns(analysis: DeployAnalysis) -> dict[str, Any]:
     return {
-        "verdict": judgement.verdict.value,
-        "change_seq": judgement.change_seq,
-        "undoes_seq": judgement.undoes_seq,
-        "repositories": number_digest(judgement.repositories) if judgement.repositories else None,
-        "lead_times": ",".join(map(str, judgement.lead_times)) or None,
-        "commits": b"".join(sorted(judgement.commits)) or None,
+        "verdict": analysis.status.value,
+        "change_seq": analysis.change_seq,
+        "undoes_seq": analysis.undoes_seq,
+        "repositories": number_digest(analysis.repositories) if analysis.repositories else None,
+        "lead_times": ",".join(map(str, analysis.lead_times)) or None,
+        "commits": b"".join(sorted(analysis.commits)) or None,
     }

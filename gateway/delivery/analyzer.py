@@ -14,16 +14,16 @@ from gateway.errors import SourceUnavailable
 from gateway.fleet.store import Fleet
 from gateway.fleet.view import FleetView
 from gateway.joins.joins import OpenJoins
-from gateway.ledger.joins import Past
+from gateway.ledger.joins import LedgerJoins
 from gateway.ledger.service import Ledger, Mode
 from gateway.runtime.yielding import give_way
 
 if TYPE_CHECKING:
-    from gateway.delivery.sql.judgements import Entry
+    from gateway.delivery.sql.analyses import Entry
 
 log = logging.getLogger(__name__)
 
-_JUDGED = Counter("gateway_ledger_judgements", "Attempts by this replica to judge a deploy", ("verdict",))
+_ANALYZED = Counter("gateway_ledger_judgements", "Attempts by this replica to judge a deploy", ("verdict",))
 
 _DEPLOYS_AT_ONCE = 100
 _IDLE_SECONDS = 2
@@ -31,7 +31,7 @@ _REST_PER_SECOND_OF_WORK = 4  # Judging takes at most a fifth of the time.
 _LONGEST_REST_SECONDS = 10  # A batch that took long was waiting for a remote, not working.
 
 
-class Judge:
+class DeployAnalyzer:
     """A server on a cluster judges all the time. A temporary ledger is judged once, when it is first asked."""
 
     def __init__(self, ledger: Ledger, fleet: Fleet, open_joins: OpenJoins, rules: Rules) -> None:
@@ -47,15 +47,15 @@ class Judge:
         """Wait for a temporary ledger's deploys to be judged. Those that take too long are reported as unjudged."""
         if self._ledger.mode is Mode.SNAPSHOT:
             await self._ledger.require_available()
-            self._only_pass = self._only_pass or self._ledger.tasks.share(self.judge_all())
+            self._only_pass = self._only_pass or self._ledger.tasks.share(self.analyze_all())
             done, _ = await asyncio.wait([self._only_pass], timeout=self._ledger.options.read_seconds)
             for task in done:
                 task.result()
 
-    async def judge_all(self) -> None:
+    async def analyze_all(self) -> None:
         """Judge, without resting, every deploy that is due now."""
         now = int(time.time())
-        while await self._judge_some(now):
+        while await self._analyze_some(now):
             pass
 
     async def _run(self, is_busy: Callable[[], bool]) -> None:
@@ -64,7 +64,7 @@ class Judge:
             started, count = time.monotonic(), 0
             if self._fleet.settled:  # Until then, the credentials for a repository may be unknown.
                 try:
-                    count = await self._judge_some(int(time.time()))
+                    count = await self._analyze_some(int(time.time()))
                 except SourceUnavailable:
                     pass  # The ledger's own log and metrics tell of that.
                 except Exception:
@@ -72,33 +72,33 @@ class Judge:
             rest = min((time.monotonic() - started) * _REST_PER_SECOND_OF_WORK, _LONGEST_REST_SECONDS)
             await asyncio.sleep(rest if count == _DEPLOYS_AT_ONCE else max(rest, _IDLE_SECONDS))
 
-    async def _judge_some(self, now: int) -> int:
-        from gateway.delivery.sql.judgements import read_due  # It loads SQLAlchemy.
+    async def _analyze_some(self, now: int) -> int:
+        from gateway.delivery.sql.analyses import read_due  # It loads SQLAlchemy.
 
         clusters = await self._ledger.cluster_numbers()  # Only their own gateways can read the others' repositories.
         due = await self._ledger.read(partial(read_due, clusters=clusters, now=now, limit=_DEPLOYS_AT_ONCE))
         if due:
-            await self._judge(due, now)
+            await self._analyze(due, now)
         return len(due)
 
-    async def _judge(self, due: Sequence["Entry"], now: int) -> None:
+    async def _analyze(self, due: Sequence["Entry"], now: int) -> None:
         """Judge a batch. If one deploy makes that fail, it alone is left unjudged, so that it holds up no other."""
-        from gateway.delivery.judging import Judging
-        from gateway.delivery.sql.judgements import write_results
+        from gateway.delivery.batch import AnalysisBatch
+        from gateway.delivery.sql.analyses import write_results
 
         view = FleetView(self._fleet)
-        judging = Judging(self._open_joins(view), Past(self._ledger, view), self.rules, now)
+        batch = AnalysisBatch(self._open_joins(view), LedgerJoins(self._ledger, view), self.rules, now)
         try:
-            results = await judging.run(due)
+            results = await batch.run(due)
         except SourceUnavailable:
             raise
         except Exception:
             if len(due) > 1:
-                await self._judge(due[: len(due) // 2], now)
-                await self._judge(due[len(due) // 2 :], now)
+                await self._analyze(due[: len(due) // 2], now)
+                await self._analyze(due[len(due) // 2 :], now)
                 return
             log.exception("Judging a deploy failed, so it counts as unjudged")
-            results = [judging.unreadable(due[0])]
+            results = [batch.unreadable(due[0])]
         await self._ledger.write(partial(write_results, results=results))
         for result in results:
-            _JUDGED.labels(result.judgement.verdict.name if result.judgement else "UNREADABLE").inc()
+            _ANALYZED.labels(result.analysis.status.name if result.analysis else "UNREADABLE").inc()

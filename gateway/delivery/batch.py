@@ -9,12 +9,12 @@ from typing import NamedTuple
 from gateway.compare import Comparer, Comparison
 from gateway.compare.commits import RepoCommit
 from gateway.compare.results import Compared
-from gateway.delivery.records import Judgement, Rules
-from gateway.delivery.sql.judgements import COMMIT_BYTES, Entry, Result, read_since
+from gateway.delivery.records import DeployAnalysis, Rules
+from gateway.delivery.sql.analyses import COMMIT_BYTES, Entry, Result, read_since
 from gateway.formats.urls import without_credentials
 from gateway.joins.joins import Joins
-from gateway.ledger.joins import Past, compare_deploys
-from gateway.ledger.records import Verdict, to_seconds
+from gateway.ledger.joins import LedgerJoins, compare_deploys
+from gateway.ledger.records import AnalysisStatus, to_seconds
 from gateway.ledger.sql.tables import DAY
 from gateway.render.inputs.records import Inputs
 from gateway.runtime.batches import Batches
@@ -28,7 +28,7 @@ _LAST_RETRY_SECONDS = 7 * DAY
 class _Changes(NamedTuple):
     """What git says of a deploy and the one before it."""
 
-    verdict: Verdict
+    status: AnalysisStatus
     added: Sequence[RepoCommit] = ()
     removed: Sequence[RepoCommit] = ()
     repositories: tuple[str, ...] = ()
@@ -42,11 +42,11 @@ class _Restored(NamedTuple):
     failed: bool = False
 
 
-class Judging:
+class AnalysisBatch:
     """Judges one batch. `joins` and `past` must belong to no caller, so that they see every app."""
 
-    def __init__(self, joins: Joins, past: Past, rules: Rules, now: int) -> None:
-        self._joins, self._past, self._rules, self._now = joins, past, rules, now
+    def __init__(self, joins: Joins, ledger_joins: LedgerJoins, rules: Rules, now: int) -> None:
+        self._joins, self._ledger_joins, self._rules, self._now = joins, ledger_joins, rules, now
         self._comparer = Comparer(joins, Batches())
         self._entries: dict[int, Entry] = {}
 
@@ -58,31 +58,33 @@ class Judging:
             made = [to_seconds(commit.committed_at) - DAY for commit in found.added]
             since = min([entry.at - self._rules.undo_seconds, *made])
             since_by_app[entry.app_id] = min(since, since_by_app.get(entry.app_id, since))
-        earlier = await self._past.ledger.read(partial(read_since, since_by_app=since_by_app, last_seq=due[-1].seq))
+        earlier = await self._ledger_joins.ledger.read(
+            partial(read_since, since_by_app=since_by_app, last_seq=due[-1].seq)
+        )
         self._entries = {entry.seq: entry for entry in earlier}
         for entry, found in changes.items():
-            self._entries[entry.seq] = entry if self._keeps(entry, found) else entry._replace(verdict=found.verdict)
+            self._entries[entry.seq] = entry if self._keeps(entry, found) else entry._replace(status=found.status)
 
-        changing = [entry for entry, found in changes.items() if found.verdict is not Verdict.NO_CHANGE]
+        changing = [entry for entry, found in changes.items() if found.status is not AnalysisStatus.NO_CHANGE]
         restored = dict(zip(changing, await asyncio.gather(*map(self._restored, changing)), strict=True))
         return [self._result(entry, found, restored.get(entry, _Restored())) for entry, found in changes.items()]
 
     def unreadable(self, entry: Entry) -> Result:
         """Return the result for a deploy on which `run` failed. It will be tried again."""
-        return self._result(entry, _Changes(Verdict.UNREADABLE, failed=True), _Restored())
+        return self._result(entry, _Changes(AnalysisStatus.UNREADABLE, failed=True), _Restored())
 
     # What git says
 
     async def _changes(self, entry: Entry) -> _Changes:
-        later = await self._past.deploy(entry.seq)
+        later = await self._ledger_joins.deploy(entry.seq)
         if later is None:
-            return _Changes(Verdict.UNREADABLE, failed=True)  # This replica does not watch its plane.
-        comparison = await self._past.comparison(later)
+            return _Changes(AnalysisStatus.UNREADABLE, failed=True)  # This replica does not watch its plane.
+        comparison = await self._ledger_joins.comparison(later)
         if comparison is None:
             # An app's first deploy has nothing to be compared with. For any other, what came before is not known.
-            return _Changes(Verdict.CHANGED if later.deploy.deploy_id == 0 else Verdict.UNREADABLE)
+            return _Changes(AnalysisStatus.CHANGED if later.deploy.deploy_id == 0 else AnalysisStatus.UNREADABLE)
         if not (comparison.earlier.sources and comparison.later.sources):
-            return _Changes(Verdict.UNREADABLE)  # An entry of the history names no source.
+            return _Changes(AnalysisStatus.UNREADABLE)  # An entry of the history names no source.
         comparer = self._comparer
         changed, inputs, added, removed = await asyncio.gather(
             comparer.changed(comparison),
@@ -92,11 +94,11 @@ class Judging:
         )
         repositories = _repositories(comparison, inputs)
         if changed.value is False:
-            return _Changes(Verdict.NO_CHANGE, added.value or (), removed.value or (), repositories)
+            return _Changes(AnalysisStatus.NO_CHANGE, added.value or (), removed.value or (), repositories)
         failed = any(part.error for part in (changed, added, removed)) or any(each.may_change for each in inputs)
         if changed.value is None or added.value is None:
-            return _Changes(Verdict.UNREADABLE, repositories=repositories, failed=failed)
-        return _Changes(Verdict.CHANGED, added.value, removed.value or (), repositories)
+            return _Changes(AnalysisStatus.UNREADABLE, repositories=repositories, failed=failed)
+        return _Changes(AnalysisStatus.CHANGED, added.value, removed.value or (), repositories)
 
     async def _restored(self, entry: Entry) -> _Restored:
         replaced = {
@@ -111,7 +113,7 @@ class Judging:
         return _Restored(frozenset(same), any(answer.error for answer in answers))
 
     async def _compare(self, earlier: Entry, later: Entry) -> Compared[bool]:
-        old, new = await asyncio.gather(self._past.deploy(earlier.seq), self._past.deploy(later.seq))
+        old, new = await asyncio.gather(self._ledger_joins.deploy(earlier.seq), self._ledger_joins.deploy(later.seq))
         return await self._comparer.changed(compare_deploys(old, new)) if old and new else Compared()
 
     # What follows from the deploys before
@@ -126,7 +128,7 @@ class Judging:
         for earlier in self._before(entry):
             if entry.at - earlier.at > self._rules.undo_seconds:
                 return
-            if earlier.verdict != Verdict.NO_CHANGE:
+            if earlier.status != AnalysisStatus.NO_CHANGE:
                 yield earlier
 
     def _undone_by(self, entry: Entry, restored: frozenset[int]) -> int | None:
@@ -143,7 +145,10 @@ class Judging:
 
     def _keeps(self, entry: Entry, changes: _Changes) -> bool:
         """Tell whether the stored judgement stands, because it was read once and cannot be read now."""
-        return changes.verdict is Verdict.UNREADABLE and entry.verdict in (Verdict.CHANGED, Verdict.NO_CHANGE)
+        return changes.status is AnalysisStatus.UNREADABLE and entry.status in (
+            AnalysisStatus.CHANGED,
+            AnalysisStatus.NO_CHANGE,
+        )
 
     def _result(self, entry: Entry, changes: _Changes, restored: _Restored) -> Result:
         """Call it for the deploys of an app in their order, since each result is used for the next."""
@@ -152,27 +157,27 @@ class Judging:
         if self._keeps(entry, changes):
             return Result(entry, None, retry_at)
         change_seq = None
-        if changes.verdict is Verdict.NO_CHANGE and (previous := next(self._before(entry), None)):
+        if changes.status is AnalysisStatus.NO_CHANGE and (previous := next(self._before(entry), None)):
             change_seq = previous.change_seq or previous.seq
         # A commit that an earlier deploy removed had been brought too, though perhaps by the app's first deploy.
         brought = {id for earlier in self._before(entry) for id in earlier.commits} if changes.added else set()
         first_brought = [commit for commit in changes.added if _short_id(commit) not in brought]
         lead_times = tuple(_lead_time(commit, entry) for commit in first_brought)
-        judgement = Judgement(
-            verdict=changes.verdict,
+        analysis = DeployAnalysis(
+            status=changes.status,
             change_seq=change_seq,
             undoes_seq=self._undone_by(entry, restored.seqs),
-            lead_times=lead_times if changes.verdict is Verdict.CHANGED else (),
+            lead_times=lead_times if changes.status is AnalysisStatus.CHANGED else (),
             commits=frozenset(map(_short_id, (*changes.added, *changes.removed))),
             repositories=changes.repositories,
         )
         self._entries[entry.seq] = entry._replace(
-            verdict=judgement.verdict,
+            status=analysis.status,
             change_seq=change_seq,
-            undoes_seq=judgement.undoes_seq,
-            packed_commits=b"".join(judgement.commits),
+            undoes_seq=analysis.undoes_seq,
+            packed_commits=b"".join(analysis.commits),
         )
-        return Result(entry, judgement, retry_at)
+        return Result(entry, analysis, retry_at)
 
 
 def _short_id(commit: RepoCommit) -> bytes:
