@@ -37,11 +37,10 @@ def read(tmp_path_factory):
         (result,) = await getattr(context.joins, method)([state])
         return result
 
-    with (
-        Issuer() as issuer,
-        staged(folder, objects, git_mirror=mirrors, strict_values=True, **issuer.settings) as stage,
-    ):
-        yield lambda method, url: asyncio.run_coroutine_threadsafe(ask(method, url), stage.client.loop).result(60)
+    with Issuer() as issuer:
+        login = {"oidc_issuer": issuer.url, "oidc_audience": ["gateway"]}
+        with staged(folder, objects, git_mirror=mirrors, strict_values=True, **login) as stage:
+            yield lambda method, url: asyncio.run_coroutine_threadsafe(ask(method, url), stage.client.loop).result(60)
 
 
 @pytest.mark.parametrize("method", ["declarations", "helm_values", "source_types", "charts", "inputs", "manifests"])
