@@ -1,79 +1,33 @@
-"""The short cuts for new and repeated texts change no result."""
+"""Validation is bounded, and the short cuts for repeated texts change no result."""
 
-import random
-import re
-
-import graphql
 import pytest
 
 from gateway.graph.execution.documents import Documents
 from gateway.graph.execution.planning import make_plan
-from gateway.graph.execution.validation import validate
+from gateway.graph.execution.replies import RequestError
 from gateway.graph.schema import schema
 from tests.graph.executors import ROOMY
 
-VALID = [
-    'query A { gitOpsApp(name: "a") { name history { revision } } }',
-    "query A($n: String, $f: Int = 1) { gitOpsApp(name: $n) { name } gitOpsApps(first: $f) { totalCount } }",
-    "{ gitOpsApps { nodes { ...F ... on GitOpsApp { sync } } } } fragment F on GitOpsApp { name parent { name } }",
-    "{ gitOpsApps { totalCount @skip(if: true) nodes @include(if: false) { name } } }",
-    "subscription { gitOpsAppChanged { type } }",
-    '{ gitOpsApps(first: 1, where: {anyOf: [{name: ["a"]}], automated: true}) { nodes { contains(commit: "a") } } }',
-    'query A { gitOpsApps(orderBy: {field: NAME}) { totalCount } } query B { gitOpsApp(id: "a") { name } }',
-    "{ __schema { types { fields { type { fields { name } } } } } }",
-]
-PIECES = [
-    *(
-        "$n",
-        "$x",
-        "($n: Int)",
-        "($n: GitOpsApp)",
-        "($n: Int, $n: Int)",
-        "@skip(if: true)",
-        "@skip(if: true) @skip(if: true)",
-    ),
-    *(
-        "@nope",
-        "@defer",
-        "@stream",
-        "...F",
-        "...G",
-        "... on CdApp { name }",
-        "... on Int { name }",
-        "name",
-        "name: sync",
-    ),
-    *("fragment F on GitOpsApp { ...F }", "fragment G on CdApp { name }", "subscription", "gitOpsAppChanged { appId }"),
-    *("first: 1", "first: 1.5", "nope: 1", "automated: null", "automated: 1", "[1]", "{}", "null", "NOPE", "A"),
-    *("contains", "history", "name { name }", "{ __typename }", "type T { name: Int }", '"A description"'),
-    *("__typename", "type { fields { type { fields { name } } } }", ""),
-]
+
+def validation_errors(text):
+    # These limits would refuse a long chain of fragments before it is validated.
+    limits = ROOMY.model_copy(update={"max_depth": 1_000, "max_field_merges": 100_000})
+    with pytest.raises(RequestError) as refusal:
+        Documents(schema._schema, limits).get(text)
+    return [error.message for error in refusal.value.errors]
 
 
-def test_validation_finds_what_all_the_rules_find():
-    chance, messages = random.Random(1), set()
-    for _ in range(4_000):
-        words = re.findall(r"\.\.\.\w*|[$@]?\w+|\"\w*\"|\S", chance.choice(VALID))
-        for _ in range(chance.randint(1, 2)):
-            at = chance.randrange(len(words) + 1)
-            words[at : at + chance.randint(0, 1)] = [chance.choice(PIECES)]
-        text = " ".join(words)
-        try:
-            tree = graphql.parse(text, allow_empty_selection_sets=False)
-        except graphql.GraphQLError:
-            continue
-        expected = graphql.validate(schema._schema, tree, max_errors=20, allow_empty_selection_sets=False)
-        assert [error.formatted for error in validate(schema._schema, tree, text)] == [
-            error.formatted for error in expected
-        ], text
-        messages |= {re.sub("'.*?'", "", error.message) for error in expected}
-    assert len(messages) > 30
+def test_validation_stops_after_twenty_errors():
+    fields = [f"unknown{number}" for number in range(30)]
+    *listed, last = validation_errors(f"{{ {' '.join(fields)} }}")
+    assert listed == [f"Cannot query field '{field}' on type 'Query'." for field in fields[:20]]
+    assert "Validation aborted" in last
 
 
 def test_fragments_that_nest_too_deeply_are_refused():
     chain = "".join(f"fragment F{number} on Query {{ ...F{number + 1} }} " for number in range(210))
     text = f"{{ ...F0 }} {chain} fragment F210 on Query {{ __typename }}"
-    assert [error.message for error in validate(schema._schema, graphql.parse(text), text)] == ["Validation aborted."]
+    assert validation_errors(text) == ["Validation aborted."]
 
 
 def described(steps):

@@ -14,7 +14,6 @@ from graphql.execution.collect_fields import FragmentDetails
 
 from gateway.errors import LimitExceeded
 from gateway.graph.execution.replies import RequestError
-from gateway.graph.execution.validation import validate
 from gateway.graph.limits import OperationLimits
 
 if TYPE_CHECKING:
@@ -23,6 +22,7 @@ if TYPE_CHECKING:
 _CACHED_CHARACTERS = 250_000  # A syntax tree takes about 200 bytes for each character.
 _REMEMBERED_TEXTS = 4_096
 _CHARACTERS_PER_STEP = 3  # A planned step takes as much memory as this many characters do.
+_MAX_VALIDATION_ERRORS = 20
 _MAX_VARIABLE_DEPTH = 40
 _MAX_NAME_CHARACTERS = 1_000  # graphql-core suggests names like an unknown one, which is slow if it is long.
 _MAX_KEY_FIELDS = 8  # An entity representation with at most this many fields is not coerced, so it counts as one value.
@@ -198,12 +198,18 @@ class Documents:
         document = self._valid.get(text)
         if document is None:
             document = self._parse(text)
-            if errors := validate(self._schema, document.tree, text):
-                raise RequestError(*errors)
+            self._validate(document.tree)
             if hash(text) in self._seen and document.characters <= _CACHED_CHARACTERS:
                 self._valid[text] = document
             self._seen[hash(text)] = None
         return document
+
+    def _validate(self, tree: graphql.DocumentNode) -> None:
+        errors = graphql.validate(
+            self._schema, tree, max_errors=_MAX_VALIDATION_ERRORS, allow_empty_selection_sets=False
+        )
+        if errors:
+            raise RequestError(*errors)
 
     def _parse(self, text: str) -> ParsedQuery:
         limits = self._limits
