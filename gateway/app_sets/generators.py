@@ -171,7 +171,8 @@ class Generators:
         _check_size(len(firsts) * at_least, 0, limit)
         rendered_for = [await self._render_second(second, row) for row in firsts]
         if kind == "git":
-            await self.git.read_ahead([one["git"] for one, _ in rendered_for if one and not holds_unknown(one["git"])])
+            specs = [entry["git"] for entry, _ in rendered_for if entry and not holds_unknown(entry["git"])]
+            await self.git.prefetch_files(specs)
         pairs, count, size = [], 0, 0
         known: dict[bytes, list[Row]] = {}
         for row, (entry, note) in zip(firsts, rendered_for, strict=True):

@@ -77,7 +77,7 @@ class GitGenerator:
             return rows
         return rows + await self._file_rows(spec, checkout, paths)
 
-    async def read_ahead(self, specs: Sequence[Any]) -> None:
+    async def prefetch_files(self, specs: Sequence[Any]) -> None:
         """Fetch at once the files that the many renderings of a matrix's second generator will ask for."""
         wanted: dict[int, tuple[Checkout, str, set[str]]] = {}
         for written in specs:

@@ -4,8 +4,8 @@ import asyncio
 import copy
 import logging
 import time
-from collections.abc import AsyncIterator, Callable, Iterable, Sequence
-from contextlib import AbstractContextManager, asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, Self, TypeVar
@@ -28,7 +28,6 @@ from gateway.sources.git.processes import Runner
 from gateway.sources.git.ranges.ancestry import read_ancestry, read_known_ancestry
 from gateway.sources.git.ranges.commits import read_range_commits
 from gateway.sources.git.ranges.files import read_file_changes
-from gateway.sources.git.ranges.read_ahead import Ends, HistoryReader
 from gateway.sources.git.ranges.records import CommitRange, FileChange, RangeCommits
 from gateway.sources.git.records import (
     Commit,
@@ -92,7 +91,6 @@ class _Tracked:
 
     repository: Repository
     heads: Heads
-    history: HistoryReader
     used_at: float = 0
 
 
@@ -278,10 +276,6 @@ class GitStore:
         """
         return await self._read_many(remote, read_range_commits, ranges, commits_each=2)
 
-    def reading_ahead(self, remote: Remote, ranges: Iterable[Ends]) -> AbstractContextManager[None]:
-        """Start to read the history between pairs of commits, so that `range_commits` within the block is quicker."""
-        return self._track(remote).history.reading_ahead(ends for ends in ranges if all(map(is_full_id, ends)))
-
     async def changed_files(
         self, remote: Remote, ranges: Sequence[CommitRange]
     ) -> list[tuple[FileChange, ...] | GatewayError]:
@@ -304,8 +298,6 @@ class GitStore:
     async def _load(self, keys: list[_CacheKey]) -> list[object]:
         remote, read, commits_each = keys[0].kind
         tracked = self._track(remote)
-        if read is read_range_commits:
-            return [*await tracked.history.range_commits([CommitRange(*key.request) for key in keys])]
         return await tracked.repository.read_batch(read, [key.request for key in keys], commits_each)
 
     def _track(self, remote: Remote) -> _Tracked:
@@ -317,7 +309,7 @@ class GitStore:
                 else FetchedRepository(origin, resources)
             )
             heads = Heads(repository, resources, self._notify_listeners)
-            tracked = self._tracked[remote] = _Tracked(repository, heads, HistoryReader(repository, resources))
+            tracked = self._tracked[remote] = _Tracked(repository, heads)
         tracked.used_at = time.monotonic()
         return tracked
 

@@ -14,11 +14,11 @@ from gateway.model.kinds import Feed, FeedState, Key, Kind
 from gateway.runtime.retry import backoff
 from gateway.sources.kubernetes.backlog import Backlog
 from gateway.sources.kubernetes.client import Client
+from gateway.sources.kubernetes.direct_reads import DirectReads
 from gateway.sources.kubernetes.discovery import Discovery, Resource
 from gateway.sources.kubernetes.errors import MAX_BUSY_ATTEMPTS, ApiStatusError
 from gateway.sources.kubernetes.list_watch import Collection, RelistRequired, WatchEvent
 from gateway.sources.kubernetes.options import WatchOptions
-from gateway.sources.kubernetes.read_ahead import ReadAhead
 
 log = logging.getLogger(__name__)
 
@@ -79,7 +79,7 @@ class Watcher:
         self._loaded = asyncio.Event()
         self._woken = asyncio.Event()  # ends a `_pause` early
         self._version = ""  # of the last list or event that the feed was given
-        self._read_ahead = ReadAhead()
+        self._direct_reads = DirectReads()
         self._watching: asyncio.Timeout | None = None  # making it expire ends the open watch
         self._interruption = ""
         self._listener: WatchListener | None = None
@@ -148,7 +148,7 @@ class Watcher:
         if not self.resource.namespaced:
             key = ("", key[1])
         event = await self._collection(self.resource).read(key)
-        if self._read_ahead.add(key, event, watched_version=self._version):
+        if self._direct_reads.add(key, event, watched_version=self._version):
             self._put(key, event.record)
 
     async def _list_until_loaded(self) -> Collection:
@@ -171,7 +171,7 @@ class Watcher:
         self._woken.clear()
         max_age = self._options.discovery_interval / 2 if is_routine_check else self._options.first_retry
         self.resource = await self._discover(max_age)
-        self._read_ahead = ReadAhead()
+        self._direct_reads = DirectReads()
         if self.resource is None:
             if self._state is not FeedState.NOT_SERVED:
                 self._drop_records()
@@ -182,8 +182,8 @@ class Watcher:
 
         collection = self._collection(self.resource)
         self._version, records = await collection.list(self._feed.progress, not_before=self._version)
-        self._read_ahead.drop_through(self._version)
-        self._read_ahead.apply_to(records)
+        self._direct_reads.drop_through(self._version)
+        self._direct_reads.apply_to(records)
         self.keys = set(records)
         self._allowed_at = time.monotonic()
         self._feed.replace(records)
@@ -240,10 +240,10 @@ class Watcher:
                 settling.cancel()
 
     def _apply(self, event: WatchEvent) -> None:
-        if event.key and not self._read_ahead.supersedes(event.key, event.version):
+        if event.key and not self._direct_reads.supersedes(event.key, event.version):
             self._put(event.key, event.record)
         previous_version, self._version = self._version, event.version
-        self._read_ahead.drop_through(event.version)
+        self._direct_reads.drop_through(event.version)
         self._backlog.note_event(int(event.version), is_change=event.key is not None, now=time.monotonic())
         if self._listener:
             is_current = self._state is FeedState.LIVE and not self._backlog.is_behind

@@ -199,23 +199,3 @@ async def test_processes_do_not_grow_with_ranges_and_results_are_cached(reposito
                 await store.changed_files(remote, ranges)
                 counts.append(processes() - before)
     assert counts == [5, 0, 5, 0]
-
-
-@pytest.mark.parametrize(("most_paths", "more_processes"), [(1_000, 0), (1, 2)])
-async def test_reading_ahead_gives_the_same_commits(tmp_path, monkeypatch, most_paths, more_processes):
-    """A history that is too large to hold without a filter is read again with one."""
-    monkeypatch.setattr(history, "_MAX_UNFILTERED_PATHS", most_paths)
-    chance, repository = random.Random(0), Repository(tmp_path / "r")
-    commits = generate(repository, chance, "wrong")
-    ranges = [CommitRange(*chance.sample(commits[10:], 2), tuple(chance.sample(WANTED, 3))) for _ in range(12)]
-    async with git_store(mirrors={URL: repository.folder}) as store:
-        expected = await store.range_commits(store.remote(URL, "", FILES), ranges)
-    async with git_store(mirrors={URL: repository.folder}) as store:
-        remote, ends = store.remote(URL, "", FILES), [each[:2] for each in ranges]
-        with store.reading_ahead(remote, [*ends, (commits[0], "a" * 40)]):
-            found = await store.range_commits(remote, ranges[:1])
-            before = processes()
-            found += await store.range_commits(remote, ranges[1:])
-            assert processes() - before == more_processes
-    assert list(map(repr, found)) == list(map(repr, expected))
-    assert any(isinstance(each, RangeCommits) and each.added for each in found)

@@ -13,7 +13,7 @@ from itertools import chain, islice
 from typing import IO, NamedTuple
 
 from gateway.errors import GatewayError, LimitExceeded
-from gateway.sources.git.processes import GitError, Job, environment
+from gateway.sources.git.processes import Job, environment
 from gateway.sources.git.ranges.graph import CommitGraph, CommitLog, RangeSet, members
 from gateway.sources.git.ranges.records import (
     CommitRange,
@@ -26,7 +26,6 @@ from gateway.sources.git.trees import LINK_MODE, SUBMODULE_MODE
 
 MAX_HISTORY_COMMITS = 200_000  # read for one batch
 _FIRST_READ_COMMITS = 256
-_MAX_UNFILTERED_PATHS = 200_000
 _RANGES_PER_SET = 2048  # bounds the size of the ints that stand for sets of ranges
 _LINK_MODES = (LINK_MODE, SUBMODULE_MODE)
 _BUFFERED = {"GIT_FLUSH": "0"}
@@ -75,13 +74,6 @@ class _PathIndex:
         return self._by_folder[folder]
 
 
-class History(NamedTuple):
-    """Enough of a repository's history to decide some ranges."""
-
-    log: CommitLog
-    touches: dict[str, list[_Touch]]  # by commit
-
-
 def read_range_commits(job: Job, url: str, wanted: list[CommitRange]) -> dict[CommitRange, RangeCommits | GatewayError]:
     ranges = [CommitRange(*each) for each in wanted]
     groups = _groups(ranges)
@@ -95,25 +87,9 @@ def read_range_commits(job: Job, url: str, wanted: list[CommitRange]) -> dict[Co
                 touches[commit].append(touch)
                 count += 1
                 check_path_count(count)
-    return commits_in(History(log, touches), url, ranges)
-
-
-def read_whole_history(job: Job, url: str, wanted: list[tuple[str, str]]) -> dict[tuple[str, str], History]:
-    """Read what decides each range between two full commit ids, whatever its paths turn out to be."""
-    log, commits = _read_log(job, _groups([CommitRange(earlier, later, ()) for earlier, later in wanted]))
-    touches: defaultdict[str, list[_Touch]] = defaultdict(list)
-    with _reading_touches(job, commits) as found:
-        for count, (commit, touch) in enumerate(found):
-            if count == _MAX_UNFILTERED_PATHS:
-                raise GitError("there are too many changed paths to hold them all")
-            touches[commit].append(touch)
-    return dict.fromkeys(wanted, History(log, touches))
-
-
-def commits_in(history: History, url: str, ranges: list[CommitRange]) -> dict[CommitRange, RangeCommits | GatewayError]:
     results: dict[CommitRange, RangeCommits | GatewayError] = {}
-    for group in _groups(ranges):
-        results |= _results(url, group, history)
+    for group in groups:
+        results |= _results(url, group, log, touches)
     return results
 
 
@@ -196,10 +172,12 @@ def _split_at_nul(stream: IO[bytes]) -> Iterator[bytes]:
         yield from fields
 
 
-def _results(url: str, ranges: list[CommitRange], history: History) -> dict[CommitRange, RangeCommits | GatewayError]:
-    path_index, touches = _PathIndex(ranges), history.touches
+def _results(
+    url: str, ranges: list[CommitRange], log: CommitLog, touches: dict[str, list[_Touch]]
+) -> dict[CommitRange, RangeCommits | GatewayError]:
+    path_index = _PathIndex(ranges)
     relevant = [commit for commit, own in touches.items() if any(map(path_index.ranges_for, own))]
-    range_set = RangeSet(CommitGraph(history.log, _ends(ranges), kept=relevant), ranges)
+    range_set = RangeSet(CommitGraph(log, _ends(ranges), kept=relevant), ranges)
     answerable = range_set.related & ~range_set.undecided
     added: defaultdict[int, list[RangeCommit]] = defaultdict(list)
     removed: defaultdict[int, list[RangeCommit]] = defaultdict(list)

@@ -8,7 +8,7 @@ from gateway.model.kinds import Key
 from gateway.sources.kubernetes.list_watch import WatchEvent
 
 
-class ReadAhead:
+class DirectReads:
     def __init__(self) -> None:
         self._reads: dict[Key, WatchEvent] = {}
 
