@@ -285,7 +285,7 @@ class FleetView:
     def parent(self, app: App) -> App | None:
         """Return the app that manages this one's Application object, if the caller may see it."""
         plane = self._fleet.planes[app.plane]
-        parents = self._visible(plane.name, parents_of(plane, app))
+        parents = self._visible(plane.name, parents_of(app, plane.app_index, plane.options.argocd_namespace))
         if not parents:
             plane.require(Kind.APPLICATION)
         return parents[0] if parents else None
@@ -295,7 +295,7 @@ class FleetView:
         plane = self._fleet.planes[app.plane]
         if listed_app_keys(app):
             plane.require(Kind.APPLICATION)
-        return self._visible(plane.name, children_of(plane, app))
+        return self._visible(plane.name, children_of(app, plane.apps, plane.options.argocd_namespace))
 
     # ApplicationSets
 

@@ -1,22 +1,19 @@
 """Estimates how many fields an operation will produce, before it runs."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import graphql
 
 from gateway.errors import GatewayError
 from gateway.fleet.paging import MAX_PAGE
 from gateway.fleet.view import FleetView
+from gateway.graph.execution.steps import Step
 from gateway.graph.types.fields import SIZE, PageSize
-
-if TYPE_CHECKING:
-    from gateway.graph.execution.planning import Step
 
 _DEFAULT_LIST_SIZE = 3
 
 
-def estimate_cost(steps: list["Step"], view: FleetView | None = None) -> int:
+def estimate_cost(steps: list[Step], view: FleetView | None = None) -> int:
     """Add up the fields, each multiplied by the lengths of the lists above it.
 
     A page is taken to hold `first` items or, given the caller's view, all the items that the caller sees if those
@@ -31,7 +28,7 @@ class _Estimator:
         self._view = view
         self._counts: dict[Callable[[FleetView], int], int] = {}
 
-    def cost(self, step: "Step", first: int) -> int:
+    def cost(self, step: Step, first: int) -> int:
         """`first` is the argument of the field above, which for `nodes` and `edges` is their connection."""
         if not step.children:
             return 1
@@ -39,7 +36,7 @@ class _Estimator:
         costs_by_type = [sum([self.cost(child, own_first) for child in steps]) for steps in step.children.values()]
         return 1 + self._length(step, first) * max(costs_by_type)
 
-    def _length(self, step: "Step", first: int) -> int:
+    def _length(self, step: Step, first: int) -> int:
         if not isinstance(graphql.get_nullable_type(step.definition.type), graphql.GraphQLList):
             return 1
         if step.name == "_entities":

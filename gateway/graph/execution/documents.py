@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import graphql
 from cachetools import LRUCache
@@ -14,10 +14,8 @@ from graphql.execution.collect_fields import FragmentDetails
 
 from gateway.errors import LimitExceeded
 from gateway.graph.execution.replies import RequestError
+from gateway.graph.execution.steps import Step
 from gateway.graph.limits import OperationLimits
-
-if TYPE_CHECKING:
-    from gateway.graph.execution.planning import Step
 
 _CACHED_CHARACTERS = 250_000  # A syntax tree takes about 200 bytes for each character.
 _REMEMBERED_TEXTS = 4_096
@@ -64,7 +62,7 @@ class ParsedQuery:
     characters: int
     inputs: InputCounts
     # The planner keeps here the selections that no variable changes. None where it must not.
-    constant_steps: dict[Hashable, list["Step"]] | None
+    constant_steps: dict[Hashable, list[Step]] | None
 
     def operation(self, name: str | None) -> graphql.OperationDefinitionNode:
         if found := graphql.get_operation_ast(self.tree, name):

@@ -20,9 +20,10 @@ import graphql
 import msgspec
 
 from gateway.graph.execution.metering import Meter
-from gateway.graph.execution.planning import Plan, Step
+from gateway.graph.execution.planning import Plan
 from gateway.graph.execution.replies import Errors, Path
 from gateway.graph.execution.resolving import ROWS_PER_YIELD, await_values, bind_resolver, call_resolver
+from gateway.graph.execution.steps import Step
 from gateway.graph.limits import OperationLimits
 from gateway.graph.memory import Lease
 from gateway.runtime.yielding import LoopYielder

@@ -1,7 +1,7 @@
 """Turns an operation into a tree of steps, with fragments and directives resolved and arguments converted."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from operator import attrgetter
 from types import NoneType
 from typing import Any
@@ -17,6 +17,7 @@ from gateway.fleet.view import FleetView
 from gateway.graph.execution.cost import estimate_cost
 from gateway.graph.execution.documents import ParsedQuery, check_variables
 from gateway.graph.execution.replies import RequestError
+from gateway.graph.execution.steps import Step
 from gateway.graph.execution.supported import strawberry_field_of
 from gateway.graph.filter_warnings import Where
 from gateway.graph.limits import OperationLimits
@@ -25,26 +26,6 @@ from gateway.graph.types.fields import ATTRIBUTE, WAITS
 # For each of these scalars, the Python type whose values need no conversion. An Int must also fit in 32 bits.
 _PASSTHROUGH_TYPES = {"String": str, "ID": str, "DateTime": str, "Boolean": bool, "Int": int}
 _FILTER = "GitOpsAppFilter"
-
-
-@dataclass(slots=True)
-class Step:
-    """One key of the reply, for the objects of one type at one place."""
-
-    key: str  # The alias, or else the field's name.
-    name: str
-    nodes: list[graphql.FieldNode]
-    parent_type: graphql.GraphQLObjectType
-    definition: graphql.GraphQLField
-    named_type: Any  # The field's type without its list and non-null wrappers.
-    strawberry_field: StrawberryField | None  # None for introspection's fields.
-    read: Callable[[Any], Any] | None = None  # Reads the value from a parent, if the field needs no resolver.
-    passthrough_types: frozenset[type] = frozenset()  # Values of these Python types need no conversion.
-    arguments: dict[str, Any] = field(default_factory=dict)
-    children: dict[str, list["Step"]] = field(default_factory=dict)  # The selection for each possible type, by name.
-    selects_only_attributes: bool = False  # All steps below this one read attributes, and none is a list or JSON.
-    attributes_only: bool = False  # The same holds for this step too.
-    is_async: bool = False  # This step, or one below it, may wait for a source.
 
 
 @dataclass(frozen=True)

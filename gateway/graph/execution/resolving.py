@@ -11,7 +11,7 @@ import graphql
 import strawberry
 
 from gateway.graph.execution.metering import Meter
-from gateway.graph.execution.planning import Step
+from gateway.graph.execution.steps import Step
 from gateway.runtime.yielding import LoopYielder
 
 ROWS_PER_YIELD = 2_000  # How many rows are read or built before the event loop is offered a turn.

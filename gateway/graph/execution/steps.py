@@ -1,0 +1,28 @@
+"""The steps that a plan is made of. The planner builds them, and the cost estimate and the executor read them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import graphql
+from strawberry.types.field import StrawberryField
+
+
+@dataclass(slots=True)
+class Step:
+    """One key of the reply, for the objects of one type at one place."""
+
+    key: str  # The alias, or else the field's name.
+    name: str
+    nodes: list[graphql.FieldNode]
+    parent_type: graphql.GraphQLObjectType
+    definition: graphql.GraphQLField
+    named_type: Any  # The field's type without its list and non-null wrappers.
+    strawberry_field: StrawberryField | None  # None for introspection's fields.
+    read: Callable[[Any], Any] | None = None  # Reads the value from a parent, if the field needs no resolver.
+    passthrough_types: frozenset[type] = frozenset()  # Values of these Python types need no conversion.
+    arguments: dict[str, Any] = field(default_factory=dict)
+    children: dict[str, list["Step"]] = field(default_factory=dict)  # The selection for each possible type, by name.
+    selects_only_attributes: bool = False  # All steps below this one read attributes, and none is a list or JSON.
+    attributes_only: bool = False  # The same holds for this step too.
+    is_async: bool = False  # This step, or one below it, may wait for a source.
