@@ -11,7 +11,7 @@ from gateway.model.kinds import Kind
 _MOST_FILES_NAMED = 3
 
 
-class Subject(NamedTuple):
+class ObjectCategory(NamedTuple):
     """What can be missing: the objects of a kind, or one of Argo CD's ConfigMaps."""
 
     kind: Kind
@@ -19,20 +19,20 @@ class Subject(NamedTuple):
 
 
 class Gaps:
-    """Holds the unreadable files for each subject. Its reasons reach callers, so they never quote a file."""
+    """Holds the unreadable files for each category. Its reasons reach callers, so they never quote a file."""
 
     def __init__(self, *, names_files: bool) -> None:
         self._names_files = names_files
-        self._files: defaultdict[Subject, set[str]] = defaultdict(set)
+        self._files: defaultdict[ObjectCategory, set[str]] = defaultdict(set)
 
-    def add(self, file: Path, subjects: Iterable[Subject]) -> None:
+    def add(self, file: Path, categories: Iterable[ObjectCategory]) -> None:
         name = os.fsencode(file).decode(errors="replace")  # a reply cannot hold a name that is not UTF-8
-        for subject in subjects:
-            self._files[subject].add(name)
+        for category in categories:
+            self._files[category].add(name)
 
-    def reason(self, subject: Subject) -> str | None:
-        """Say why the subject is not wholly known. Return None if it is."""
-        files = sorted(self._files.get(subject, ()))
+    def reason(self, category: ObjectCategory) -> str | None:
+        """Say why the category is not wholly known. Return None if it is."""
+        files = sorted(self._files.get(category, ()))
         if not files:
             return None
         if not self._names_files:

@@ -12,7 +12,7 @@ from gateway.errors import InvalidSourceData, StartupError
 from gateway.formats.yaml import read_documents
 from gateway.model.installation import SECRET_TYPE_LABEL, key_prefix
 from gateway.model.kinds import ARGOCD_GROUPS, ConfigMapNames, FeedState, Key, Kind, RecordStore
-from gateway.sources.file_gaps import Gaps, Subject
+from gateway.sources.file_gaps import Gaps, ObjectCategory
 from gateway.sources.file_selection import (
     KUSTOMIZATION_NAMES,
     SelectedFile,
@@ -61,7 +61,7 @@ def load_files(
     found = _Manifests(sink.name, argocd_groups, argocd_namespace, config_maps, gaps)
     selection = select_files(paths, exclude)
     for folder in selection.unreadable_folders:
-        gaps.add(folder, found.all_subjects)
+        gaps.add(folder, found.all_categories)
     for file in selection.manifests:
         found.read(file)
     found.doubt_possible_patches()
@@ -71,11 +71,11 @@ def load_files(
 
     for kind, records in found.records.items():
         if kind is not Kind.CONFIG_MAP:
-            _fill_kind(sink, kind, records, gaps.reason(Subject(kind)))
+            _fill_kind(sink, kind, records, gaps.reason(ObjectCategory(kind)))
     for name in dict.fromkeys(config_maps.all()):
         feed, key = sink.feed(Kind.CONFIG_MAP, name), (argocd_namespace, name)
         # A policy that cannot be read is not an empty one. Nor is it a readable copy, which it may have replaced.
-        if reason := gaps.reason(Subject(Kind.CONFIG_MAP, name)):
+        if reason := gaps.reason(ObjectCategory(Kind.CONFIG_MAP, name)):
             feed.report(FeedState.FAILED, reason)
         else:
             record = found.records[Kind.CONFIG_MAP].get(key)
@@ -97,7 +97,7 @@ def _fill_kind(sink: RecordStore, kind: Kind, records: dict[Key, Any], gap: str 
 
 def _warn_of_templates(templates: list[Path], found: "_Manifests") -> None:
     """Say when charts would render objects that the gateway serves, since the answers lack those objects."""
-    relevant = [path for path in templates if found.guess_subjects(read_text_leniently(path))]
+    relevant = [path for path in templates if found.guess_categories(read_text_leniently(path))]
     if relevant:
         log.warning(
             "Chart templates are not read, and %d of them, such as %s, seem to make Argo CD or Palette objects. "
@@ -131,10 +131,10 @@ class _Manifests:
 
     def __init__(self, plane: str, groups: Sequence[str], home: str, config_maps: ConfigMapNames, gaps: Gaps) -> None:
         self.records: dict[Kind, dict[Key, Any]] = {kind: {} for kind in Kind}
-        self.all_subjects = {Subject(kind) for kind in Kind if kind is not Kind.CONFIG_MAP}
-        self.all_subjects |= {Subject(Kind.CONFIG_MAP, name) for name in config_maps.all()}
+        self.all_categories = {ObjectCategory(kind) for kind in Kind if kind is not Kind.CONFIG_MAP}
+        self.all_categories |= {ObjectCategory(Kind.CONFIG_MAP, name) for name in config_maps.all()}
         self._places: dict[tuple[Kind, Key], _Place] = {}
-        self._replaced: set[Subject] = set()  # where an object took the place of another of its name
+        self._replaced: set[ObjectCategory] = set()  # where an object took the place of another of its name
         self._broken_kustomizations: list[Path] = []
         self._plane, self._home, self._config_maps, self._gaps = plane, home, config_maps, gaps
         self._secret_labels = [f"{key_prefix(group)}/{SECRET_TYPE_LABEL}" for group in groups]
@@ -152,14 +152,14 @@ class _Manifests:
             if file.named_directly:
                 raise StartupError(f"Cannot read {file.path}: {error.strerror}. Check the --files path.") from None
             log.warning("Skipped %s: %s", file.path, error.strerror)
-            self._gaps.add(file.path, self.all_subjects)
+            self._gaps.add(file.path, self.all_categories)
             return
         except InvalidSourceData as error:
             if file.named_directly:
                 raise StartupError(f"Cannot read {error}. Fix the file, or leave it out of --files.") from None
-            subjects = self.guess_subjects(read_text_leniently(file.path))
-            log.warning("Skipped %s%s", error, ". It seems to hold an object to serve" if subjects else "")
-            self._gaps.add(file.path, subjects)
+            categories = self.guess_categories(read_text_leniently(file.path))
+            log.warning("Skipped %s%s", error, ". It seems to hold an object to serve" if categories else "")
+            self._gaps.add(file.path, categories)
             if file.path.name in KUSTOMIZATION_NAMES:
                 self._broken_kustomizations.append(file.path)
             return
@@ -172,25 +172,25 @@ class _Manifests:
         for path in self._broken_kustomizations:
             self._gaps.add(path, self._replaced)
 
-    def guess_subjects(self, text: str) -> set[Subject]:
+    def guess_categories(self, text: str) -> set[ObjectCategory]:
         """Guess, from text that cannot be parsed, which of the objects that the gateway serves depend on it."""
         written_kinds = {kind.removesuffix("List") for kind in _KIND.findall(text)}
-        subjects = set()
+        categories = set()
         for (group, kind_name), kind in self._kinds.items():
             if kind_name not in written_kinds or kind is Kind.CONFIG_MAP:
                 continue
             marks = self._secret_labels if kind is Kind.SECRET else [f"{group}/v"]
             # A project can deny access, so its kind alone is enough, in case the apiVersion is what is damaged.
             if kind is Kind.PROJECT or any(mark in text for mark in marks):
-                subjects.add(Subject(kind))
+                categories.add(ObjectCategory(kind))
         names = set()
         if "ConfigMap" in written_kinds or "policy.csv" in text:
             names = {name for name in self._config_maps.all() if re.search(rf"{re.escape(name)}(?![\w-])", text)}
         # The policy names a repository as its Secret does, and the settings say where a caller's groups come from.
-        holds_repository = Subject(Kind.SECRET) in subjects and _REPOSITORY_SECRET_TYPE.search(text)
+        holds_repository = ObjectCategory(Kind.SECRET) in categories and _REPOSITORY_SECRET_TYPE.search(text)
         if holds_repository or names.intersection(self._config_maps.settings):
             names.update(self._config_maps.policy)
-        return subjects | {Subject(Kind.CONFIG_MAP, name) for name in names}
+        return categories | {ObjectCategory(Kind.CONFIG_MAP, name) for name in names}
 
     def _add(self, place: _Place, manifest: dict[str, Any]) -> None:
         kind_name, api_version = manifest.get("kind"), manifest.get("apiVersion")
@@ -211,7 +211,7 @@ class _Manifests:
             case _:
                 log.warning("%s: %s is left out: metadata.name and namespace must be text", place, kind_name)
                 if kind.value.family != "core":
-                    self._note_malformed(place, Subject(kind))
+                    self._note_malformed(place, ObjectCategory(kind))
                 return
         if not self._is_argocds(kind, name, metadata.get("labels")):
             return
@@ -237,10 +237,10 @@ class _Manifests:
             if kind_name == manifest.get("kind") or (group and group == written_group)
         )
 
-    def _note_malformed(self, place: _Place, subject: Subject) -> None:
+    def _note_malformed(self, place: _Place, category: ObjectCategory) -> None:
         """Leave a gap for an object in a folder, which may be a template, and for any that decides who sees what."""
-        if not place.file.named_directly or subject.kind in (Kind.PROJECT, Kind.CONFIG_MAP):
-            self._gaps.add(place.file.path, [subject])
+        if not place.file.named_directly or category.kind in (Kind.PROJECT, Kind.CONFIG_MAP):
+            self._gaps.add(place.file.path, [category])
 
     def _is_argocds(self, kind: Kind, name: str, labels: Any) -> bool:
         if kind is Kind.SECRET:
@@ -253,16 +253,16 @@ class _Manifests:
         return (written or "default") if group == kind.value.groups[0] else ""
 
     def _keep(self, kind: Kind, key: Key, place: _Place, manifest: dict[str, Any]) -> None:
-        subject = Subject(kind, key[1] if kind is Kind.CONFIG_MAP else "")
+        category = ObjectCategory(kind, key[1] if kind is Kind.CONFIG_MAP else "")
         record = self._decode(kind, key, place, manifest)
         if record is None:
             if kind is not Kind.SECRET:  # A sound Secret of a type that is not served gives no record either.
-                self._note_malformed(place, subject)
+                self._note_malformed(place, category)
             return
         if self.records[kind].get(key, record) != record:  # the later one wins, as with kubectl apply
             name = "/".join(filter(None, key))
             log.warning("%s: %s %s replaces the one at %s", place, kind.value.kind, name, self._places[kind, key])
-            self._replaced.add(subject)
+            self._replaced.add(category)
         self.records[kind][key] = record
         self._places[kind, key] = place
 

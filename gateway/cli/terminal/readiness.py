@@ -125,17 +125,17 @@ class State(Enum):
     FAILED = auto()
 
 
-class Verdict(NamedTuple):
+class Readiness(NamedTuple):
     state: State
     reason: str
-    is_provisional: bool = False  # The app was assessed so soon after a sync that the verdict must first last a while.
+    is_provisional: bool = False  # The app was assessed so soon after a sync that the state must first last a while.
 
 
-def _waiting(reason: str) -> Verdict:
-    return Verdict(State.WAITING, reason)
+def _waiting(reason: str) -> Readiness:
+    return Readiness(State.WAITING, reason)
 
 
-def judge(app: App, commit: str | None, *, partly_applied: bool) -> Verdict:
+def assess(app: App, commit: str | None, *, partly_applied: bool) -> Readiness:
     operation = app.operation
     if app.stale:
         return _waiting("its plane is stale, so its present state is not known")
@@ -148,7 +148,7 @@ def judge(app: App, commit: str | None, *, partly_applied: bool) -> Verdict:
     if app.reconciled_at and not app.sources_compared:
         return _waiting(_with_message("Argo CD has not compared it since its sources were edited", app))
     if failure := _sync_failure(app, commit, partly_applied=partly_applied):
-        return Verdict(State.FAILED, failure)
+        return Readiness(State.FAILED, failure)
 
     applied_at = app.last_applied_at
     if app.reconciled_at is None:
@@ -158,7 +158,7 @@ def judge(app: App, commit: str | None, *, partly_applied: bool) -> Verdict:
     is_provisional = applied_at is not None and app.reconciled_at < applied_at + SETTLING_TIME
 
     if app.health == "Degraded" and (not commit or _degraded_since_commit(app)):
-        return Verdict(State.FAILED, _with_message("it is Degraded", app), is_provisional)
+        return Readiness(State.FAILED, _with_message("it is Degraded", app), is_provisional)
     if commit and (reason := _why_commit_is_missing(app, commit)):
         return _waiting(reason)
     if app.sync != "Synced":
@@ -168,7 +168,7 @@ def judge(app: App, commit: str | None, *, partly_applied: bool) -> Verdict:
         return _waiting(_with_message("it is Degraded, but not since a sync of the commit", app))
     if app.health != "Healthy":
         return _waiting(_with_message(f"its health is {app.health or 'unknown'}", app))
-    return Verdict(State.READY, _describe_ready(app, commit), is_provisional)
+    return Readiness(State.READY, _describe_ready(app, commit), is_provisional)
 
 
 def _describe_ready(app: App, commit: str | None) -> str:

@@ -7,7 +7,7 @@ from gateway.cli.terminal.client import Client, Json, ReplyError, errors_of, fie
 from gateway.cli.terminal.failures import AppFailed, CommandError, TimedOut, Unavailable, Unreachable
 from gateway.cli.terminal.names import AppName, no_such_app
 from gateway.cli.terminal.output import note, print_lines
-from gateway.cli.terminal.readiness import DOCUMENT, SETTLING_TIME, App, State, Verdict, judge
+from gateway.cli.terminal.readiness import DOCUMENT, SETTLING_TIME, App, Readiness, State, assess
 from gateway.cli.terminal.times import short_duration
 
 _POLL_SECONDS = 1
@@ -22,8 +22,8 @@ class _Watcher:
         self._client, self._name, self._commit = client, name, commit
         self._has_connected = False
 
-    def look(self, seconds: float) -> Verdict:
-        """Ask for the app and judge it. Raises for a failure that asking again will not cure."""
+    def look(self, seconds: float) -> Readiness:
+        """Ask for the app and assess it. Raises for a failure that asking again will not cure."""
         variables = {**self._name._asdict(), "commit": self._commit or "", "withCommit": bool(self._commit)}
         try:
             reply = self._client.connection.execute(DOCUMENT, variables, seconds)
@@ -31,11 +31,11 @@ class _Watcher:
             if isinstance(error, Unreachable) and not self._has_connected:
                 raise  # The URL is more likely wrong than the gateway down.
             self._has_connected = True
-            return Verdict(State.WAITING, error.message)
+            return Readiness(State.WAITING, error.message)
         self._has_connected = True
-        return self._judge(reply)
+        return self._assess(reply)
 
-    def _judge(self, reply: Json) -> Verdict:
+    def _assess(self, reply: Json) -> Readiness:
         found = field_of(reply, "gitOpsApp")
         # An error with no path is about another plane or another app, unless the whole request failed.
         errors = [error for error in errors_of(reply) if not found or error.path]
@@ -48,15 +48,15 @@ class _Watcher:
         if errors and self._client.connection.is_snapshot:
             raise CommandError(errors[0].message)
         if errors:
-            return Verdict(State.WAITING, errors[0].message)
+            return Readiness(State.WAITING, errors[0].message)
         if not found:
             for plane in planes_of(reply):
                 if plane.stale and self._name.plane in (None, plane.name):
-                    return Verdict(State.WAITING, f"it was not found, but plane {plane.name} is stale")
+                    return Readiness(State.WAITING, f"it was not found, but plane {plane.name} is stale")
             raise no_such_app(self._client, self._name)
         app = read(found, App)
         partly_applied = {"id": app.id} in field_of(reply, "partlyApplied")["nodes"]
-        return judge(app, self._commit, partly_applied=partly_applied)
+        return assess(app, self._commit, partly_applied=partly_applied)
 
     def _is_about_parent(self, error: ReplyError) -> bool:
         """Turn an error about the parent into a warning, since a caller need not be able to read its repository."""
@@ -77,27 +77,29 @@ def wait_for_app(client: Client, name: AppName, commit: str | None, timeout: tim
     previous = None
     while True:
         remaining = deadline - time.monotonic()
-        verdict = watcher.look(min(max(remaining, _SHORTEST_REQUEST_SECONDS), _LONGEST_REQUEST_SECONDS))
+        readiness = watcher.look(min(max(remaining, _SHORTEST_REQUEST_SECONDS), _LONGEST_REQUEST_SECONDS))
         now = time.monotonic()
         if previous is None:
             first_answer_at = now
-        if previous is None or verdict.state is not previous.state:
+        if previous is None or readiness.state is not previous.state:
             held_since = now
-        has_settled = is_snapshot or not verdict.is_provisional or now - held_since >= SETTLING_TIME.total_seconds()
-        if verdict.state is State.READY and has_settled:
-            print_lines([f"{name} is {verdict.reason}"])
+        has_settled = is_snapshot or not readiness.is_provisional or now - held_since >= SETTLING_TIME.total_seconds()
+        if readiness.state is State.READY and has_settled:
+            print_lines([f"{name} is {readiness.reason}"])
             return
-        if verdict.state is State.FAILED and has_settled:
-            raise AppFailed(f"{name}: {verdict.reason}")
+        if readiness.state is State.FAILED and has_settled:
+            raise AppFailed(f"{name}: {readiness.reason}")
 
-        reason = verdict.reason if verdict.state is State.WAITING else f"checking that this lasts: {verdict.reason}"
+        reason = (
+            readiness.reason if readiness.state is State.WAITING else f"checking that this lasts: {readiness.reason}"
+        )
         if is_snapshot:
             raise TimedOut(f"{name} is not ready, and --files and --demo never change: {reason}")
         # A result that came in time may settle past the deadline, so that `--timeout 0` works just after a sync.
-        is_settling = verdict.state is not State.WAITING and held_since <= max(deadline, first_answer_at)
+        is_settling = readiness.state is not State.WAITING and held_since <= max(deadline, first_answer_at)
         if now >= deadline and not is_settling:
             raise TimedOut(f"{name} is not ready after {short_duration(timeout.total_seconds())}: {reason}")
-        if verdict != previous:
+        if readiness != previous:
             note(f"[{short_duration(now - started)}] Waiting for {name}: {reason}")
-        previous = verdict
+        previous = readiness
         client.connection.pause(_POLL_SECONDS if is_settling else min(_POLL_SECONDS, deadline - now))
