@@ -72,7 +72,9 @@ async def every_page(link: Link, fields: str = _BOARD, token: str | None = None)
             graphql(f"gitOpsApps({page}) {{ nodes {{ {fields} }} pageInfo {{ hasNextPage endCursor }} }}", token)
         )
         found = json.loads(body)["data"]["gitOpsApps"]
-        total, count, after = total + seconds, count + len(found["nodes"]), found["pageInfo"]["endCursor"]
+        total += seconds
+        count += len(found["nodes"])
+        after = found["pageInfo"]["endCursor"]
         if not found["pageInfo"]["hasNextPage"]:
             return total, count
 

@@ -78,9 +78,10 @@ class Evaluation:
         row_index = self._row_index
         if entry := row_index.certain.get(app.name):
             rows = [entry.row]
-        elif isinstance(generates := self._cached_match(app).generates, GatewayError):
-            return generates
         else:
+            generates = self._cached_match(app).generates
+            if isinstance(generates, GatewayError):
+                return generates
             entries = row_index.duplicated.get(app.name) or row_index.candidates(app.name, _MAX_CANDIDATES)
             if entries is None:
                 return self._with_subject(SourceUnavailable("too many rows could make this app"))

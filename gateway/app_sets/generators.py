@@ -253,7 +253,8 @@ def _least_rows(entry: Any) -> int:
     """Count the rows that an entry has for certain, before it is rendered."""
     if not isinstance(entry, dict) or entry.get("selector"):
         return 0
-    if isinstance(elements := lookup(entry, ("list", "elements")), list):
+    elements = lookup(entry, ("list", "elements"))
+    if isinstance(elements, list):
         return len(elements)
     first, second = (lookup(entry, ("matrix", "generators", position)) for position in (0, 1))
     return _least_rows(first) * _least_rows(second) or _least_rows(lookup(entry, ("merge", "generators", 0)))

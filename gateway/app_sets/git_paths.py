@@ -24,24 +24,29 @@ class PathIndex:
         self._yield_if_due = LoopYielder().yield_if_due
 
     async def directories(self, rules: Sequence[PathRule], *, hidden: bool) -> list[str]:
-        chosen: dict[bool, set[str]] = {False: set(), True: set()}
+        included: set[str] = set()
+        excluded: set[str] = set()
         for rule in rules:
             try:
                 matches = path_glob(rule.path, doublestar=False)
             except ValueError:
                 continue  # as the controller does
-            chosen[bool(rule.exclude)].update(await self._find(await self._all_directories(), rule.path, matches))
-        return sorted(path for path in chosen[False] - chosen[True] if hidden or "/." not in f"/{path}")
+            directories = await self._all_directories()
+            chosen = excluded if rule.exclude else included
+            chosen.update(await self._find(directories, rule.path, matches))
+        return sorted(path for path in included - excluded if hidden or "/." not in f"/{path}")
 
     async def files(self, rules: Sequence[PathRule], *, new_globbing: bool) -> list[str]:
-        chosen: dict[bool, set[str]] = {False: set(), True: set()}
+        included: set[str] = set()
+        excluded: set[str] = set()
         for rule in rules:
             find = self._by_doublestar if new_globbing else self._by_pathspec
+            chosen = excluded if rule.exclude else included
             try:
-                chosen[bool(rule.exclude)].update(await find(rule.path))
+                chosen.update(await find(rule.path))
             except ValueError:
                 raise InvalidSourceData("a path of the git generator is not a valid pattern") from None
-        return sorted(chosen[False] - chosen[True])
+        return sorted(included - excluded)
 
     async def _by_doublestar(self, pattern: str) -> list[str]:
         pattern = posixpath.normpath(pattern.lstrip("/"))

@@ -60,7 +60,12 @@ def _events(value: Any) -> Iterator[yaml.Event]:
             yield from _events(item)
         yield yaml.SequenceEndEvent()
     elif isinstance(value, str):
-        style = "|" if "\n" in value else None if _reads_as_text(value) else '"'
+        if "\n" in value:
+            style = "|"
+        elif _reads_as_text(value):
+            style = None
+        else:
+            style = '"'
         yield yaml.ScalarEvent(None, None, (True, True), value, style=style)
     else:
         yield yaml.ScalarEvent(None, None, (True, True), "null" if value is None else _number_or_boolean(value))

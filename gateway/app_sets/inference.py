@@ -55,7 +55,8 @@ def _put(parameters: Parameters, path: tuple[str, ...], text: str) -> None:
     for key in path[:-1]:
         if holder.get(key, UNKNOWN) is UNKNOWN:
             holder[key] = {}
-        if not isinstance(holder := holder[key], dict):
+        holder = holder[key]
+        if not isinstance(holder, dict):
             return
     if holder.get(path[-1], UNKNOWN) is UNKNOWN and (
         path[0] in parameters or may_have_unknown_key(parameters, path[0])
@@ -98,11 +99,14 @@ def _helm_fields(
     helm: bytes | None, place: Field, app_template: ApplicationTemplate
 ) -> Iterator[tuple[Field, str | None]]:
     block = msgspec.json.decode(helm) if helm else {}
-    if isinstance(release := block.get("releaseName"), str):
+    release = block.get("releaseName")
+    if isinstance(release, str):
         yield (*place, "releaseName"), release
     parameters = block.get("parameters")
     for number, parameter in enumerate(parameters if isinstance(parameters, list) else ()):
-        entry, name, value = (*place, "parameters", number), lookup(parameter, ("name",)), lookup(parameter, ("value",))
+        entry = (*place, "parameters", number)
+        name = lookup(parameter, ("name",))
+        value = lookup(parameter, ("value",))
         # A parameter inferred under another name would escape masking, so only those that hold no credential count.
         if (
             name == lookup(app_template.template, (*entry, "name"))

@@ -154,7 +154,10 @@ class Naming:
                 return label
             if annotations is None:
                 annotations = item.annotations
-            if (text := annotations.get(key)) and could_be_name(text) and (name := self._name_in_annotation(key, text)):
+            text = annotations.get(key)
+            if not text or not could_be_name(text):
+                continue
+            if name := self._name_in_annotation(key, text):
                 return name
         return None
 

@@ -43,7 +43,8 @@ def managed_palette_keys(app: App) -> list[Key]:
 
 
 def _plural(kind: Kind) -> str:
-    return f"{'Palette ' if kind.value.family == 'palette' else ''}{kind.value.kind}s"
+    prefix = "Palette " if kind.value.family == "palette" else ""
+    return f"{prefix}{kind.value.kind}s"
 
 
 @dataclass(frozen=True)
@@ -127,7 +128,8 @@ class Plane:
 
     @property
     def last_contact_at(self) -> Timestamp | None:
-        return to_timestamp(datetime.fromtimestamp(at, UTC)) if (at := self.contacted_at) else None
+        seconds = self.contacted_at
+        return to_timestamp(datetime.fromtimestamp(seconds, UTC)) if seconds else None
 
     def status(self) -> PlaneStatus:
         return PlaneStatus(self.name, self.installed, self.reason, self.stale, self.last_contact_at)
@@ -168,12 +170,15 @@ class Plane:
         self._notify(kind, ())
 
     def _records_changed(self, kind: Kind, keys: Iterable[Key]) -> None:
-        table, index, changes = self.tables[kind], self._indexes.get(kind), []
+        table = self.tables[kind]
+        index = self._indexes.get(kind)
+        changes = []
         feeds = [feed.records for feed in self.feeds[kind] if feed.records]
         for key in keys:
             # Two API groups can hold an object of one name. The first group's counts.
             holder = next((records for records in feeds if key in records), None)
-            old, new = table.get(key), holder[key] if holder else None
+            old = table.get(key)
+            new = holder[key] if holder else None
             if old is new:
                 continue
             if new is None:

@@ -316,7 +316,8 @@ class FleetView:
             if locator.namespace is None:
                 same_name = [item for item in plane.app_sets.values() if item.name == locator.name]
             else:
-                same_name = [item] if (item := plane.app_sets.get((locator.namespace, locator.name))) else []
+                found = plane.app_sets.get((locator.namespace, locator.name))
+                same_name = [found] if found else []
             seen = [item for item in same_name if self._sees_child(plane, item) or self.may_get(item)]
             seen = self._managed(plane.name, seen)
             self._require_apps_unless(seen, plane, Kind.APP_SET)

@@ -10,10 +10,12 @@ def with_nulls_as_stored(manifest: dict[str, Any]) -> dict[str, Any]:
     """Return a copy in which a null label, annotation or data entry is empty text, and other null fields are absent."""
     stored: dict[str, Any] = _without_null_fields(manifest)
     for field in ("labels", "annotations"):
-        if isinstance(entries := manifest["metadata"].get(field), dict):
+        entries = manifest["metadata"].get(field)
+        if isinstance(entries, dict):
             stored["metadata"][field] = _with_empty_text(entries)
     for field in ("data", "stringData"):
-        if isinstance(entries := manifest.get(field), dict):
+        entries = manifest.get(field)
+        if isinstance(entries, dict):
             stored[field] = _with_empty_text(entries)
     return stored
 
@@ -32,7 +34,8 @@ def _without_null_fields(value: Any, in_combined_generator: bool = False) -> Any
         if item is None:
             continue
         combines = key in ("matrix", "merge")  # the CRD leaves these open when one is nested in another
-        if key == "input" and isinstance(item, dict) and isinstance(parameters := item.get("parameters"), dict):
+        parameters = item.get("parameters") if key == "input" and isinstance(item, dict) else None
+        if isinstance(parameters, dict):
             # Only the value of each plugin parameter is open, so a parameter that is itself null is dropped.
             stored[key] = {"parameters": {name: each for name, each in parameters.items() if each is not None}}
         elif key in FREE_FORM_FIELDS or (combines and in_combined_generator):

@@ -92,11 +92,13 @@ def _unequal(first: Any, second: Any) -> bool:
 
 
 def _print(*values: Any) -> str:
-    spaced = (
-        " " * (position > 0 and type(value) is not str and type(values[position - 1]) is not str) + go_text(value)
-        for position, value in enumerate(values)
-    )
-    return "".join(spaced)
+    """Join the values as Go's `print` does, with a space between two neighbours of which neither is a string."""
+    parts = []
+    for position, value in enumerate(values):
+        if position > 0 and type(value) is not str and type(values[position - 1]) is not str:
+            parts.append(" ")
+        parts.append(go_text(value))
+    return "".join(parts)
 
 
 class _ItemByItem:

@@ -154,8 +154,11 @@ def function(name: str) -> Function:
     never_run = next((f"it calls {name}, {why}" for why, names in _NEVER_RUN.items() if name in names), None)
     declared = [item for item in inspect.signature(target).parameters.values() if item.kind != item.KEYWORD_ONLY]
     takes_budget = bool(declared) and declared[0].annotation is StepBudget
-    types = [_checked_type(parameter) for parameter in declared[takes_budget:]] or [None]
-    shallow, growth, retyped = name in _SHALLOW, _GROWTH.get(name), _RETYPED.get(name)
+    from_template = declared[1:] if takes_budget else declared
+    types = [_checked_type(parameter) for parameter in from_template] or [None]
+    shallow = name in _SHALLOW
+    growth = _GROWTH.get(name)
+    retyped = _RETYPED.get(name)
     characters_per_step = 32 if name in _QUICK_WITH_TEXT else 2
 
     def call(budget: StepBudget, arguments: list[Any], partial: bool) -> Any:

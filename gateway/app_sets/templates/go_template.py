@@ -200,7 +200,8 @@ class _Run:
     def _logical(self, stop_at: bool, terms: list[nodes.TermNode], piped: list[Any], dot: Any) -> Any:
         value = None
         for term in terms:
-            if bool(value := self._term(term, dot)) == stop_at:
+            value = self._term(term, dot)
+            if bool(value) == stop_at:
                 return value
         return piped[0] if piped else value
 

@@ -142,7 +142,9 @@ def short_revision(revision: str | None) -> str:
 
 
 def initiator(automated: bool, user: str | None) -> str:
-    return f"by {user}" if user else "by auto-sync" if automated else "by an unknown user"
+    if user:
+        return f"by {user}"
+    return "by auto-sync" if automated else "by an unknown user"
 
 
 def _value(value: object) -> str:

@@ -152,7 +152,11 @@ def _groups_table(heading: str, totals: list[_Row], trend: list[_Row]) -> list[T
 def _interval_for(since: datetime) -> str:
     """Choose the interval that keeps a trend to about fifteen bars."""
     period = datetime.now(UTC) - since
-    return "day" if period <= timedelta(days=15) else "week" if period <= timedelta(days=130) else "month"
+    if period <= timedelta(days=15):
+        return "day"
+    if period <= timedelta(days=130):
+        return "week"
+    return "month"
 
 
 def report_metrics(

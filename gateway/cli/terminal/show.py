@@ -144,7 +144,12 @@ class _App(Record, frozen=True):
 
 
 def _describe_operation(operation: _Operation) -> Text:
-    kind = "dry run" if operation.dry_run else "partial sync" if operation.partial else "sync"
+    if operation.dry_run:
+        kind = "dry run"
+    elif operation.partial:
+        kind = "partial sync"
+    else:
+        kind = "sync"
     what = f"{kind} of {short_revision(operation.revision)}" if operation.revision else kind
     when = ago(operation.finished_at or operation.started_at)
     return join([status(operation.phase), f"({what}, {when} {initiator(operation.automated, operation.initiated_by)})"])

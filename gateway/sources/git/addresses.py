@@ -52,13 +52,9 @@ def parse_address(url: str) -> GitUrl:
     if found is None or not url.isprintable():
         raise Forbidden(f"repository {redacted(url)} is not contacted: it is not an https, http, ssh or git address")
     part = dict.fromkeys(("scheme", "user", "user_info", "port"), "") | found.groupdict("")
-    scheme, host, port, path, user = (
-        part["scheme"].lower(),
-        part["host"].lower(),
-        part["port"],
-        part["path"],
-        part["user"],
-    )
+    scheme = part["scheme"].lower()
+    host = part["host"].lower()
+    port, path, user = part["port"], part["path"], part["user"]
     if "slash" in part:
         scheme = "ssh"
     decoded = unquote(unquote(path))  # a proxy may decode it once, and the server behind it again
@@ -66,7 +62,9 @@ def parse_address(url: str) -> GitUrl:
         raise Forbidden(
             f"repository {redacted(url)} is not contacted: its path holds `.`, `..`, `\\` or a control character"
         )
-    authority = f"{user}{'@' * bool(user)}{host}{':' * bool(port)}{port}"
+    authority = f"{user}@{host}" if user else host
+    if port:
+        authority += f":{port}"
     rebuilt = f"{scheme}://{authority}{path}" if scheme else f"{authority}:{path}"
     scheme = scheme or "ssh"
     return GitUrl(rebuilt, scheme, host, port or _DEFAULT_PORTS[scheme], path.lstrip("/"), user, part["user_info"])
@@ -80,7 +78,11 @@ class _Rule:
         if found is None:
             raise StartupError(f"--git-allow {redacted(pattern)} needs a scheme, as in https://git.example/team/*")
         user, _, host = (found["authority"] or found["scp"]).rpartition("@")
-        host, port = host.rsplit(":", 1) if ":" in host.rpartition("]")[2] else (host, "*" * (host == "*"))
+        has_port = ":" in host.rpartition("]")[2]  # The colons of an IPv6 address are within its brackets.
+        if has_port:
+            host, port = host.rsplit(":", 1)
+        else:
+            port = "*" if host == "*" else ""
         self._port: str = port
         self._scheme = glob((found["scheme"] or "ssh").lower())
         self._user = glob(user or "*")

@@ -200,6 +200,7 @@ class DiskCache:
     def close(self) -> None:
         for order, clone in enumerate(reversed(self._clones.values())):
             with suppress(OSError):  # the next start reads the order of use from these times
-                os.utime(clone.folder, (self._slot.stat().st_mtime - order,) * 2)
+                used_at = self._slot.stat().st_mtime - order
+                os.utime(clone.folder, (used_at, used_at))
         self._remove_temporary_root()
         os.close(self.lock)

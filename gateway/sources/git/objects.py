@@ -164,9 +164,13 @@ def read_commits(job: Job, url: str, wanted: Iterable[tuple[str]]) -> dict[tuple
 
 
 def _commit(sha: str, data: bytes) -> Commit:
-    encoding = re.search(rb"^encoding (.+)", data.partition(b"\n\n")[0], re.MULTILINE)
-    header, _, message = data.decode(encoding[1].decode() if encoding else "utf-8", "replace").partition("\n\n")
-    fields = dict(line.partition(" ")[::2] for line in header.split("\n"))
+    declared = re.search(rb"^encoding (.+)", data.partition(b"\n\n")[0], re.MULTILINE)
+    encoding = declared[1].decode() if declared else "utf-8"
+    header, _, message = data.decode(encoding, "replace").partition("\n\n")
+    fields = {}
+    for line in header.split("\n"):
+        key, _, value = line.partition(" ")
+        fields[key] = value
     author, committer = (_SIGNATURE.fullmatch(fields.get(role, "")) for role in ("author", "committer"))
     if committer is None:
         raise ValueError("no committer")

@@ -81,7 +81,8 @@ class _Walker:
         results: dict[tuple[str, str], ResolvedPath | GatewayError] = {}
         for walk in walks:
             key = walk.commit, walk.path
-            if isinstance(failure := self._results[key], GatewayError):
+            failure = self._results[key]
+            if isinstance(failure, GatewayError):
                 results[key] = failure
             elif id(walk) in at_folders:
                 results[key] = ResolvedPath("folder", "/".join(walk.folders), "", walk.links)

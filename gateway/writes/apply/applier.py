@@ -64,7 +64,7 @@ class Applier:
         """Delete in the reverse of apply order, going on past failures. DELETED means accepted, unless waited for."""
         resources, options = self._resources(), options or DeleteOptions()
         await check_objects(objects)
-        targets = (await find_targets(resources, objects))[::-1]
+        targets = list(reversed(await find_targets(resources, objects)))
         entries = unaddressable(targets) or [await self._delete(resources, target, options) for target in targets]
         changes = ChangeSet(tuple(entries))
         return (

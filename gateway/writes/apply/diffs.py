@@ -87,7 +87,12 @@ def _represent_text(dumper: _Dumper, text: str) -> yaml.ScalarNode:
         reads_as_text = isinstance(plain_scalar(text), str)
     except ValueError:
         reads_as_text = False
-    style = "|" if "\n" in text else None if reads_as_text else '"'
+    if "\n" in text:
+        style = "|"
+    elif reads_as_text:
+        style = None
+    else:
+        style = '"'
     return dumper.represent_scalar("tag:yaml.org,2002:str", text, style)
 
 

@@ -125,8 +125,10 @@ class Resources:
             raise failure_from_reply(address.ref, "dry-run", reply)
 
     async def delete(self, address: ResourcePath, uid: str, propagation: str, *, dry_run: bool = False) -> None:
-        # With a body, the server ignores dryRun in the query, and really deletes.
-        options = {"propagationPolicy": propagation, "preconditions": {"uid": uid}, "dryRun": ["All"] * dry_run}
+        options: dict[str, object] = {"propagationPolicy": propagation, "preconditions": {"uid": uid}}
+        if dry_run:
+            # With a body, the server ignores dryRun in the query, and really deletes.
+            options["dryRun"] = ["All"]
         reply = await self._send(address.ref, "delete", "DELETE", address.path, None, msgspec.json.encode(options))
         if not reply.ok and reply.status != 404:
             raise failure_from_reply(address.ref, "delete", reply)

@@ -106,9 +106,11 @@ class Operations:
             self._authorize("sync", app.project)
             if app.operation is None:
                 raise Conflict("no operation is in progress")
-            if not app.status or not isinstance(state := app.status.get("operationState"), dict):
+            status = app.status or {}
+            state = status.get("operationState")
+            if not isinstance(state, dict):
                 raise Conflict("Argo CD has not started the requested operation yet; try again once it has")
-            return {"/status": app.status | {"operationState": state | {"phase": "Terminating"}}}
+            return {"/status": status | {"operationState": state | {"phase": "Terminating"}}}
 
         return await self._write("terminate", path, decide)
 
