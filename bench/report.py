@@ -6,6 +6,7 @@ from html import escape
 from bench.traffic import Timings
 
 PROMPT_SECONDS = 0.25
+WARM_QUERY_SECONDS = 0.1  # at 10,000 apps
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,12 @@ def at_most(work: str, ours: Timings, base: Timings, other: str, times: float) -
     """Make the row for work that may take at most so many times as long as other work."""
     ratio = ours.median / base.median
     return Row(work, timing(ours), f"{other}: {timing(base)}", f"{ratio:.2f}x the time", f"{times}x", ratio <= times)
+
+
+def within_budget(work: str, timings: Timings) -> Row:
+    """Make the row for a query whose median may take at most 100 ms once warm."""
+    target = f"at most {duration(WARM_QUERY_SECONDS)}"
+    return Row(work, timing(timings), "", duration(timings.median), target, timings.median <= WARM_QUERY_SECONDS)
 
 
 def prompt(work: str, timings: Timings) -> Row:

@@ -1,4 +1,4 @@
-"""What `blockers` costs for every app, beside Board."""
+"""What `blockers` costs for every app."""
 
 import tempfile
 from datetime import UTC, datetime
@@ -8,7 +8,7 @@ import msgspec
 
 from bench import fleets
 from bench.lab import Lab
-from bench.report import at_most
+from bench.report import within_budget
 from bench.traffic import Request, in_turn, link_to
 from bench.workload import Workload, graphql
 from tests.lab import fleet
@@ -55,5 +55,5 @@ async def rows(lab: Lab):
                 apps = (await link.json(_blockers(0)))["data"]["gitOpsApps"]["nodes"]
             if not any(blocker["until"] for app in apps for blocker in app["blockers"]):
                 raise RuntimeError("no window blocks an app, which would flatter the row")
-            ours, board = await in_turn(30, (gateway.url, _blockers), (gateway.url, work.board))
-        yield at_most(name, ours, board, "Board", 3)
+            (timings,) = await in_turn(30, (gateway.url, _blockers))
+        yield within_budget(name, timings)

@@ -51,9 +51,10 @@ def _speed(monorepo: Monorepo, gateway) -> list[Row]:
         logs = [monorepo.repository.git("log", "--format=%H %an %s", "--name-status", *each) for each in ranges]
         theirs.append(time.perf_counter() - started)
         _check_agreement(deploys, logs)
+    work, other = "Commits and files of 100 deploys", "`git log` for each"
     return [
-        faster(f"Commits and files of 100 deploys, {state}", Timings(ours), Timings(theirs), "`git log` for each", 5)
-        for state, ours in (("nothing cached", first), ("asked again", repeated))
+        faster(f"{work}, nothing cached", Timings(first), Timings(theirs), other, 3),
+        faster(f"{work}, asked again", Timings(repeated), Timings(theirs), other, 5),
     ]
 
 

@@ -12,7 +12,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from bench import ledgers
 from bench.lab import PEER, Cluster, Lab, peak_memory, say
-from bench.report import Row, at_most, duration, megabytes
+from bench.report import Row, at_most, duration, megabytes, within_budget
 from bench.traffic import Request, for_seconds, in_turn, repeat
 from bench.workload import graphql, with_values
 from gateway.ledger.records import from_seconds
@@ -129,8 +129,8 @@ async def _queries(cluster: Cluster, database: Database, peer_memory: int):
         _check_answers(whole, len(work.apps))
         await with_values(whole.url)
         for what, request in (("100 events", events), ("100 events of a project", team_events)):
-            ours, fewer, team = await in_turn(100, (whole.url, request), (tenth.url, request), (whole.url, work.team))
-            yield at_most(f"{name}: {what}", ours, team, "Team", 3)
+            ours, fewer = await in_turn(100, (whole.url, request), (tenth.url, request))
+            yield within_budget(f"{name}: {what}", ours)
             yield at_most(f"{name}: {what}", ours, fewer, "a tenth of the rows", 1.5)
 
         past, figures, board = await in_turn(10, (whole.url, fleet_at), (whole.url, metrics), (whole.url, work.board))

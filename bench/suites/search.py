@@ -1,4 +1,4 @@
-"""What each search filter costs over the whole fleet, beside Board: once warm, and first after an unrelated commit."""
+"""What each search filter costs over the whole fleet: once warm, and first after an unrelated commit."""
 
 import asyncio
 import json
@@ -8,7 +8,7 @@ from pathlib import Path
 
 from bench import fleets
 from bench.lab import Lab, say
-from bench.report import at_most
+from bench.report import within_budget
 from bench.traffic import Request, Timings, in_turn, link_to
 from bench.workload import Workload, graphql
 from gateway.cli.startup import tune_process
@@ -68,11 +68,11 @@ async def rows(lab: Lab):
     with staged(folder, [fleet.application_set(URL)], git_mirror=[f"{URL}={repository.folder}"]) as stage:
         tune_process(stage.client.gateway.settings)
         stage.relist(_applications(work, deployed, deployed))
-        url, boards = stage.client.url, []
+        url = stage.client.url
         for name, (value, expected) in filters.items():
             say(f"{name}, with nothing cached for it: {await _count(url, name, value, expected):.2f} s")
-            ours, board = await in_turn(15, (url, lambda _, n=name, v=value: _search(n, v)), (url, work.board))
-            yield at_most(f"`{name}`, warm", ours, board, "Board", 2)
+            (timings,) = await in_turn(15, (url, lambda _, n=name, v=value: _search(n, v)))
+            yield within_budget(f"`{name}`, warm", timings)
 
         # The first search after a commit does the work for the others, so these two take turns to go first.
         first: dict[str, list[float]] = {"reads": [], "usesChart": []}
@@ -84,6 +84,5 @@ async def rows(lab: Lab):
             first[name].append(await _count(url, name, *filters[name]))
             for other, seconds in later.items():
                 seconds.append(await _count(url, other, *filters[other]))
-            boards += (await in_turn(3, (url, work.board)))[0].seconds
         for name, seconds in (first | later).items():
-            yield at_most(f"`{name}`, first after an unrelated commit", Timings(seconds), Timings(boards), "Board", 2)
+            yield within_budget(f"`{name}`, first after an unrelated commit", Timings(seconds))

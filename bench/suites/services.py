@@ -1,11 +1,11 @@
-"""What services and their filters cost beside Board, and how many git processes `contains` takes."""
+"""What services and their filters cost, and how many git processes `contains` takes."""
 
 import msgspec
 
 from bench import fleets
 from bench.lab import Lab
 from bench.monorepo import URL, write_monorepo
-from bench.report import Row, at_most
+from bench.report import Row, within_budget
 from bench.suites.changes import started_processes
 from bench.traffic import in_turn, link_to
 from bench.workload import _BOARD, Workload, graphql
@@ -43,6 +43,11 @@ def _application(member: fleet.Member) -> fleet.Object:
     return app
 
 
+async def _timed(url: str, name: str, selection: str) -> Row:
+    (timings,) = await in_turn(30, (url, lambda _: graphql(selection)))
+    return within_budget(name, timings)
+
+
 async def rows(lab: Lab):
     work = Workload(fleets.members(lab.apps))
     folder = lab.folder / "services"
@@ -53,22 +58,17 @@ async def rows(lab: Lab):
         (folder / f"apps-{start}.json").write_bytes(b"\n".join(map(msgspec.json.encode, apps)))
 
     with serving_command(f"--files={folder}", log=lab.folder / "services.log") as gateway:
-
-        async def beside_board(name: str, selection: str, times: int) -> Row:
-            ours, board = await in_turn(30, (gateway.url, lambda _: graphql(selection)), (gateway.url, work.board))
-            return at_most(name, ours, board, "Board", times)
-
         async with link_to(gateway.url) as link:
             services = (await link.json(graphql(_SERVICES)))["data"]["gitOpsServices"]["nodes"]
         if tuple(each["name"] for each in services[0]["environments"]) != _ENVIRONMENTS:
             raise RuntimeError(f"a service lacks its environments, which would flatter the row: {services[0]}")
-        yield await beside_board("Every service, with its environments and images", _SERVICES, 3)
+        yield await _timed(gateway.url, "Every service, with its environments and images", _SERVICES)
         for name, where in _FILTERS.items():
             count = gateway.data(f"{{ gitOpsApps(where: {where}) {{ totalCount }} }}")["totalCount"]
             if count < lab.apps - len(_ENVIRONMENTS):
                 raise RuntimeError(f"the filter {name} keeps only {count} apps, which would flatter the row")
             selection = f"gitOpsApps(first: 10000, where: {where}) {{ nodes {{ {_BOARD} }} }}"
-            yield await beside_board(f"Board with the filter `{name}`", selection, 2)
+            yield await _timed(gateway.url, f"Board with the filter `{name}`", selection)
     yield _contains(lab)
 
 
