@@ -7,6 +7,7 @@ from collections.abc import Mapping
 import aiohttp
 from yarl import URL
 
+from gateway.runtime.connector import Connector
 from gateway.runtime.proxies import proxy_for
 from gateway.runtime.socks import SocksConnector, is_socks
 from gateway.runtime.tls import client_context
@@ -45,7 +46,7 @@ def open_connector(proxy: str | None, tls: ssl.SSLContext | None, limit: int = 1
     """Open a pool of up to `limit` connections. It deals with a SOCKS proxy, and leaves any other to the session."""
     if proxy and is_socks(proxy):
         return SocksConnector(proxy, tls or True, limit)
-    return aiohttp.TCPConnector(ssl=tls or True, limit=limit)
+    return Connector(ssl=tls or True, limit=limit)
 
 
 async def read_body(response: aiohttp.ClientResponse, max_bytes: int) -> bytes:

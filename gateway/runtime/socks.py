@@ -10,12 +10,14 @@ from python_socks import ProxyError, ProxyType
 from python_socks.async_.asyncio import Proxy
 from yarl import URL
 
+from gateway.runtime.connector import Connector
+
 
 def is_socks(proxy: str | None) -> bool:
     return proxy is not None and proxy.lower().startswith(("socks5://", "socks5h://"))
 
 
-class SocksConnector(aiohttp.TCPConnector):
+class SocksConnector(Connector):
     """Opens every connection through the proxy, which also resolves the host's name, as it does for Go."""
 
     def __init__(self, proxy: str, tls: ssl.SSLContext | bool, limit: int = 100) -> None:
