@@ -2,6 +2,7 @@
 
 import time
 import uuid
+import weakref
 from collections import Counter
 
 from tests.lab.fleet import ARGO, resource
@@ -23,6 +24,7 @@ class Namespace:
         self.settings["git_allow"] = [GitDaemon.ALLOW]  # Judging a deploy would otherwise look up the made-up remote.
         self.last_version = 0
         self._versions, self._link = {}, kubernetes.connect()
+        weakref.finalize(self, self._link.close)
         self._request("POST", "/api/v1/namespaces", resource("v1", "Namespace", self.name))
         self.add_project()
 
