@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from msgspec.structs import replace
 
-from gateway.model.application import Hydrator, PinnedSource, PinnedSources
+from gateway.model.application import Hydrator, PinnedSource, PinnedSources, Source
 from gateway.model.installation import Installation
 from gateway.model.metadata import Record
 from gateway.render.state import AppState
@@ -117,13 +117,21 @@ def _position(state: AppState) -> int | None:
 
 
 def _discovered_plugins(state: AppState) -> tuple[str | None, ...]:
-    """Assume that a plugin which claims a folder today did so at other commits too, since git cannot show it."""
+    """Assume that a plugin which claims a folder today did so at other commits too, since git cannot show it.
+
+    No plugin claims a source that has a tool's settings.
+    """
     app = state.app
     if "Plugin" not in app.source_types:
         return ()
     reported = zip(app.compared, app.source_types, strict=True)
     claimed = {(pinned.source.repo_url, pinned.source.path) for pinned, tool in reported if tool == "Plugin"}
-    return tuple("Plugin" if (each.source.repo_url, each.source.path) in claimed else None for each in state.sources)
+
+    def is_claimed(source: Source) -> bool:
+        has_settings = any((source.helm, source.kustomize, source.directory))
+        return not has_settings and (source.repo_url, source.path) in claimed
+
+    return tuple("Plugin" if is_claimed(pinned.source) else None for pinned in state.sources)
 
 
 def with_unresolved_reason(request: RenderRequest) -> RenderRequest:

@@ -1,4 +1,4 @@
-"""The tools that render a source. This table is the only place that chooses between them."""
+"""The tools that render a source. Inputs and manifests choose between them by this table alone."""
 
 from collections.abc import Callable
 from typing import NamedTuple

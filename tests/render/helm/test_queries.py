@@ -124,6 +124,14 @@ def test_a_sources_type_comes_from_the_status_the_spec_or_git(gateway, repositor
     assert found["reported"]["helmValues"] is None
 
 
+def test_a_helm_deploy_keeps_its_values_after_a_plugin_has_claimed_the_folder(gateway, repository):
+    history = [{"id": 0, "sources": [folder(valueFiles=["one.yaml"])], "revisions": [repository.head]}]
+    shop = application("shop", [folder()], [repository.head], sourceTypes=["Plugin"], history=history)
+    with gateway(shop) as client:
+        found = by_name(client, "lastDeploy { helmValues { values } }")
+    assert found["shop"]["lastDeploy"]["helmValues"] == {"values": {"replicas": 1, "one": 1}}
+
+
 def test_a_source_that_was_edited_since_it_was_compared_is_read_at_the_head(gateway, repository):
     shop = application("shop", [folder()], [repository.head], sourceTypes=["Kustomize"])
     shop["status"]["sync"]["comparedTo"] = {"sources": [folder("overlay")]}
