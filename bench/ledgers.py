@@ -1,4 +1,4 @@
-"""Large ledgers. The gateway records and judges a year of ten apps, and the database copies their rows for the rest."""
+"""Large ledgers. The gateway records and analyzes a year of ten apps, and the database copies their rows for others."""
 
 import json
 import random
@@ -81,7 +81,7 @@ def _states(app: fleet.Member, times: list[int], commits: list[str]) -> Iterator
 
 
 def record_sample(folder: Path, deploys: int, now: int) -> Rows:
-    """Returns the rows of a ledger that has recorded and judged so many deploys of each of ten apps."""
+    """Returns the rows of a ledger that has recorded and analyzed so many deploys of each of ten apps."""
     folder.mkdir(parents=True)
     apps, spacing = fleet.members(SAMPLE_APPS, orgs=1), (DAYS - 2) * history.DAY // deploys
     ages = {app: [DAYS * history.DAY - spacing * n - 7 * app.number - 1 for n in range(deploys)] for app in apps}

@@ -1,9 +1,9 @@
 """Each deploy's outcome, and DORA's five figures. docs/metrics.md defines them.
 
-    ledger's writer ─► sql/recording     a waiting judgement for each deploy, and each time that an app is Degraded
-    judge ─► judging ─► sql/judgements   in the background: what git says of each deploy
+    ledger/sql/outcomes                  writes a waiting analysis for each deploy, and a row when an app turns Degraded
+    analyzer ─► batch ─► sql/analyses    compares each deploy with the one before it in git, in the background
     resolvers ─► view ─► sql/figures ─► failures ─► report
 
-A judgement depends only on the deploys before it, so it is written once. What comes after a deploy is joined to it
-when a query asks.
+An analysis depends only on the deploys before it, so it is written once. A query then adds what happened after the
+deploy. The schema, the logs and the docs call a deploy that has been analyzed "judged".
 """

@@ -1,4 +1,4 @@
-"""Judges the ledger's deploys in the background, so that no query for an outcome or a metric reads git."""
+"""Analyzes the ledger's deploys in the background, so that no query for an outcome or a metric reads git."""
 
 import asyncio
 import logging
@@ -15,6 +15,7 @@ from gateway.fleet.store import Fleet
 from gateway.fleet.view import FleetView
 from gateway.joins.joins import OpenJoins
 from gateway.ledger.joins import LedgerJoins
+from gateway.ledger.records import AnalysisStatus
 from gateway.ledger.service import Ledger, Mode
 from gateway.runtime.yielding import give_way
 
@@ -27,12 +28,15 @@ _ANALYZED = Counter("gateway_ledger_judgements", "Attempts by this replica to ju
 
 _DEPLOYS_AT_ONCE = 100
 _IDLE_SECONDS = 2
-_REST_PER_SECOND_OF_WORK = 4  # Judging takes at most a fifth of the time.
+_REST_PER_SECOND_OF_WORK = 4  # The analysis takes at most a fifth of the time.
 _LONGEST_REST_SECONDS = 10  # A batch that took long was waiting for a remote, not working.
 
 
 class DeployAnalyzer:
-    """A server on a cluster judges all the time. A temporary ledger is judged once, when it is first asked."""
+    """Analyzes the deploys that are due, in batches.
+
+    A server on a cluster does so all the time. A temporary ledger is analyzed once, when it is first queried.
+    """
 
     def __init__(self, ledger: Ledger, fleet: Fleet, open_joins: OpenJoins, rules: Rules) -> None:
         self.rules = rules
@@ -44,7 +48,7 @@ class DeployAnalyzer:
             self._ledger.tasks.start("judging deploys", self._run(is_busy))
 
     async def prepare(self) -> None:
-        """Wait for a temporary ledger's deploys to be judged. Those that take too long are reported as unjudged."""
+        """Wait for a temporary ledger's deploys to be analyzed. Those that take too long count as `unjudged`."""
         if self._ledger.mode is Mode.SNAPSHOT:
             await self._ledger.require_available()
             self._only_pass = self._only_pass or self._ledger.tasks.share(self.analyze_all())
@@ -53,7 +57,7 @@ class DeployAnalyzer:
                 task.result()
 
     async def analyze_all(self) -> None:
-        """Judge, without resting, every deploy that is due now."""
+        """Analyze every deploy that is due now, without resting between batches."""
         now = int(time.time())
         while await self._analyze_some(now):
             pass
@@ -66,7 +70,7 @@ class DeployAnalyzer:
                 try:
                     count = await self._analyze_some(int(time.time()))
                 except SourceUnavailable:
-                    pass  # The ledger's own log and metrics tell of that.
+                    pass  # The ledger's own log and metrics report the outage.
                 except Exception:
                     log.exception("Judging the ledger's deploys failed")
             rest = min((time.monotonic() - started) * _REST_PER_SECOND_OF_WORK, _LONGEST_REST_SECONDS)
@@ -75,14 +79,15 @@ class DeployAnalyzer:
     async def _analyze_some(self, now: int) -> int:
         from gateway.delivery.sql.analyses import read_due  # It loads SQLAlchemy.
 
-        clusters = await self._ledger.cluster_numbers()  # Only their own gateways can read the others' repositories.
+        # This gateway can read the repositories of its own clusters only.
+        clusters = await self._ledger.cluster_numbers()
         due = await self._ledger.read(partial(read_due, clusters=clusters, now=now, limit=_DEPLOYS_AT_ONCE))
         if due:
             await self._analyze(due, now)
         return len(due)
 
     async def _analyze(self, due: Sequence["Entry"], now: int) -> None:
-        """Judge a batch. If one deploy makes that fail, it alone is left unjudged, so that it holds up no other."""
+        """Analyze a batch. If that fails, halve the batch until one deploy is left, so that it holds up no other."""
         from gateway.delivery.batch import AnalysisBatch
         from gateway.delivery.sql.analyses import write_results
 
@@ -94,11 +99,13 @@ class DeployAnalyzer:
             raise
         except Exception:
             if len(due) > 1:
-                await self._analyze(due[: len(due) // 2], now)
-                await self._analyze(due[len(due) // 2 :], now)
+                middle = len(due) // 2
+                await self._analyze(due[:middle], now)
+                await self._analyze(due[middle:], now)
                 return
             log.exception("Judging a deploy failed, so it counts as unjudged")
             results = [batch.unreadable(due[0])]
         await self._ledger.write(partial(write_results, results=results))
         for result in results:
-            _ANALYZED.labels(result.analysis.status.name if result.analysis else "UNREADABLE").inc()
+            status = result.analysis.status if result.analysis else AnalysisStatus.UNREADABLE
+            _ANALYZED.labels(status.name).inc()

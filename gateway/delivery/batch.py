@@ -1,4 +1,4 @@
-"""Judges a batch of deploys: whether each changed anything, which commits it brought, and which deploy it undid."""
+"""Analyzes a batch of deploys: whether each changed anything, which commits it added, and which deploy it undid."""
 
 import asyncio
 from collections.abc import Iterator, Sequence
@@ -26,62 +26,71 @@ _LAST_RETRY_SECONDS = 7 * DAY
 
 
 class _Changes(NamedTuple):
-    """What git says of a deploy and the one before it."""
+    """The result of comparing a deploy with the one before it in git."""
 
     status: AnalysisStatus
     added: Sequence[RepoCommit] = ()
     removed: Sequence[RepoCommit] = ()
     repositories: tuple[str, ...] = ()
-    failed: bool = False  # a source could not be read, so another try may say more
+    failed: bool = False  # a source could not be read, so the deploy is tried again later
 
 
-class _Restored(NamedTuple):
-    """The recent deploys that replaced the inputs and settings which a later one has."""
+class _Reversed(NamedTuple):
+    """The recent deploys that a later deploy reversed: it has the inputs and settings that the app had before them."""
 
     seqs: frozenset[int] = frozenset()
-    failed: bool = False
+    failed: bool = False  # a comparison failed, so the later deploy is tried again
 
 
 class AnalysisBatch:
-    """Judges one batch. `joins` and `past` must belong to no caller, so that they see every app."""
+    """Analyzes one batch. `joins` and `ledger_joins` must belong to no caller, so that they see every app."""
 
     def __init__(self, joins: Joins, ledger_joins: LedgerJoins, rules: Rules, now: int) -> None:
         self._joins, self._ledger_joins, self._rules, self._now = joins, ledger_joins, rules, now
         self._comparer = Comparer(joins, Batches())
-        self._entries: dict[int, Entry] = {}
+        self._entries: dict[int, Entry] = {}  # by seq: the batch's deploys, and the same apps' earlier ones
 
     async def run(self, due: Sequence[Entry]) -> list[Result]:
-        changes = dict(zip(due, await asyncio.gather(*map(self._changes, due)), strict=True))
-        since_by_app: dict[int, int] = {}
-        for entry, found in changes.items():
-            # A deploy cannot have had a commit that was made after it. A day allows for the committer's clock.
-            made = [to_seconds(commit.committed_at) - DAY for commit in found.added]
-            since = min([entry.at - self._rules.undo_seconds, *made])
-            since_by_app[entry.app_id] = min(since, since_by_app.get(entry.app_id, since))
-        earlier = await self._ledger_joins.ledger.read(
-            partial(read_since, since_by_app=since_by_app, last_seq=due[-1].seq)
-        )
-        self._entries = {entry.seq: entry for entry in earlier}
-        for entry, found in changes.items():
-            self._entries[entry.seq] = entry if self._keeps(entry, found) else entry._replace(status=found.status)
+        """Return a result for each deploy. Give the deploys in the order of their seqs."""
+        compared = await asyncio.gather(*map(self._compare_with_previous, due))
+        changes_by_entry = dict(zip(due, compared, strict=True))
 
-        changing = [entry for entry, found in changes.items() if found.status is not AnalysisStatus.NO_CHANGE]
-        restored = dict(zip(changing, await asyncio.gather(*map(self._restored, changing)), strict=True))
-        return [self._result(entry, found, restored.get(entry, _Restored())) for entry, found in changes.items()]
+        self._entries = await self._read_earlier_entries(changes_by_entry, last_seq=due[-1].seq)
+        for entry, changes in changes_by_entry.items():
+            status = entry.status if _keeps_stored_analysis(entry, changes) else changes.status
+            self._entries[entry.seq] = entry._replace(status=status)
+
+        changing = [entry for entry in due if changes_by_entry[entry].status is not AnalysisStatus.NO_CHANGE]
+        found = await asyncio.gather(*map(self._find_reversed, changing))
+        reversed_by_entry = dict(zip(changing, found, strict=True))
+        return [
+            self._result(entry, changes_by_entry[entry], reversed_by_entry.get(entry, _Reversed())) for entry in due
+        ]
+
+    async def _read_earlier_entries(self, changes_by_entry: dict[Entry, _Changes], last_seq: int) -> dict[int, Entry]:
+        """Read the deploys that the batch's deploys may have undone, or that may already have had their commits."""
+        since_by_app: dict[int, int] = {}
+        for entry, changes in changes_by_entry.items():
+            # A deploy cannot have had a commit that was made after it. A day allows for the committer's clock.
+            commit_times = [to_seconds(commit.committed_at) - DAY for commit in changes.added]
+            since = min([entry.at - self._rules.undo_seconds, *commit_times])
+            since_by_app[entry.app_id] = min(since, since_by_app.get(entry.app_id, since))
+        read = partial(read_since, since_by_app=since_by_app, last_seq=last_seq)
+        return {entry.seq: entry for entry in await self._ledger_joins.ledger.read(read)}
 
     def unreadable(self, entry: Entry) -> Result:
         """Return the result for a deploy on which `run` failed. It will be tried again."""
-        return self._result(entry, _Changes(AnalysisStatus.UNREADABLE, failed=True), _Restored())
+        return self._result(entry, _Changes(AnalysisStatus.UNREADABLE, failed=True), _Reversed())
 
-    # What git says
+    # Comparing deploys in git
 
-    async def _changes(self, entry: Entry) -> _Changes:
+    async def _compare_with_previous(self, entry: Entry) -> _Changes:
         later = await self._ledger_joins.deploy(entry.seq)
         if later is None:
             return _Changes(AnalysisStatus.UNREADABLE, failed=True)  # This replica does not watch its plane.
         comparison = await self._ledger_joins.comparison(later)
         if comparison is None:
-            # An app's first deploy has nothing to be compared with. For any other, what came before is not known.
+            # An app's first deploy has nothing to be compared with. For any other, the ledger lacks the previous one.
             return _Changes(AnalysisStatus.CHANGED if later.deploy.deploy_id == 0 else AnalysisStatus.UNREADABLE)
         if not (comparison.earlier.sources and comparison.later.sources):
             return _Changes(AnalysisStatus.UNREADABLE)  # An entry of the history names no source.
@@ -100,74 +109,84 @@ class AnalysisBatch:
             return _Changes(AnalysisStatus.UNREADABLE, repositories=repositories, failed=failed)
         return _Changes(AnalysisStatus.CHANGED, added.value, removed.value or (), repositories)
 
-    async def _restored(self, entry: Entry) -> _Restored:
-        replaced = {
-            candidate.seq: before
-            for candidate in self._recent(entry)
-            if (before := self._entries.get(candidate.previous_seq or 0)) and before.state != candidate.state
-        }
-        same = {seq for seq, before in replaced.items() if before.state == entry.state}
-        compared = [seq for seq in islice(replaced, MAX_REVERT_DEPTH) if seq not in same]
-        answers = await asyncio.gather(*(self._compare(replaced[seq], entry) for seq in compared))
-        same.update(seq for seq, answer in zip(compared, answers, strict=True) if answer.value is False)
-        return _Restored(frozenset(same), any(answer.error for answer in answers))
+    async def _find_reversed(self, entry: Entry) -> _Reversed:
+        predecessors: dict[int, Entry] = {}  # by the seq of a recent deploy, newest first: the deploy before it
+        for recent in self._recent_changes(entry):
+            previous = self._previous(recent)
+            if previous and previous.state != recent.state:
+                predecessors[recent.seq] = previous
+        # A rollback has the same revisions and settings as the predecessor.
+        rolled_back = {seq for seq, previous in predecessors.items() if previous.state == entry.state}
+        # A revert has new revisions, but the same files.
+        candidates = [seq for seq in islice(predecessors, MAX_REVERT_DEPTH) if seq not in rolled_back]
+        answers = await asyncio.gather(*(self._differ(predecessors[seq], entry) for seq in candidates))
+        reverted = {seq for seq, differs in zip(candidates, answers, strict=True) if differs.value is False}
+        return _Reversed(frozenset(rolled_back | reverted), failed=any(answer.error for answer in answers))
 
-    async def _compare(self, earlier: Entry, later: Entry) -> Compared[bool]:
+    async def _differ(self, earlier: Entry, later: Entry) -> Compared[bool]:
         old, new = await asyncio.gather(self._ledger_joins.deploy(earlier.seq), self._ledger_joins.deploy(later.seq))
-        return await self._comparer.changed(compare_deploys(old, new)) if old and new else Compared()
+        if old is None or new is None:
+            return Compared()
+        return await self._comparer.changed(compare_deploys(old, new))
 
-    # What follows from the deploys before
+    # Relating a deploy to the app's earlier deploys
 
-    def _before(self, entry: Entry) -> Iterator[Entry]:
-        """Yield the app's earlier deploys that were read, newest first, up to one whose predecessor is unknown."""
-        while earlier := self._entries.get(entry.previous_seq or 0):
-            yield (entry := earlier)
+    def _previous(self, entry: Entry) -> Entry | None:
+        """Return the deploy just before this one, or None if that is unknown or was not read."""
+        return self._entries.get(entry.previous_seq) if entry.previous_seq else None
 
-    def _recent(self, entry: Entry) -> Iterator[Entry]:
+    def _earlier_deploys(self, entry: Entry) -> Iterator[Entry]:
+        """Yield the app's earlier deploys, newest first, for as long as each has a known previous one."""
+        earlier = self._previous(entry)
+        while earlier:
+            yield earlier
+            earlier = self._previous(earlier)
+
+    def _recent_changes(self, entry: Entry) -> Iterator[Entry]:
         """Yield the deploys that changed something within --undo-seconds before this one, newest first."""
-        for earlier in self._before(entry):
+        for earlier in self._earlier_deploys(entry):
             if entry.at - earlier.at > self._rules.undo_seconds:
                 return
             if earlier.status != AnalysisStatus.NO_CHANGE:
                 yield earlier
 
-    def _undone_by(self, entry: Entry, restored: frozenset[int]) -> int | None:
-        """Choose the newest deploy that is still in effect, is no rollback itself, and whose work this one undid."""
-        in_effect_before = entry.seq
-        for earlier in self._recent(entry):
-            if earlier.seq >= in_effect_before:
+    def _undone_seq(self, entry: Entry, reversed_seqs: frozenset[int]) -> int | None:
+        """Return the newest of the reversed deploys that was still in effect, and was not itself a rollback or undo."""
+        undone_from = entry.seq  # The deploys from this seq on had already been undone.
+        for earlier in self._recent_changes(entry):
+            if earlier.seq >= undone_from:
                 continue
             if earlier.undoes_seq:
-                in_effect_before = earlier.undoes_seq
-            elif earlier.rollback_of is None and earlier.seq in restored:
+                undone_from = earlier.undoes_seq
+            elif earlier.rollback_of is None and earlier.seq in reversed_seqs:
                 return earlier.seq
         return None
 
-    def _keeps(self, entry: Entry, changes: _Changes) -> bool:
-        """Tell whether the stored judgement stands, because it was read once and cannot be read now."""
-        return changes.status is AnalysisStatus.UNREADABLE and entry.status in (
-            AnalysisStatus.CHANGED,
-            AnalysisStatus.NO_CHANGE,
-        )
+    def _lead_times(self, entry: Entry, changes: _Changes) -> tuple[int, ...]:
+        """Return the lead time of each commit that this deploy was the first to deploy."""
+        if changes.status is not AnalysisStatus.CHANGED or not changes.added:
+            return ()
+        # This includes the commits that an earlier deploy removed, since the app's first deploy may have had them.
+        already_deployed = {id for earlier in self._earlier_deploys(entry) for id in earlier.commits}
+        new_commits = [commit for commit in changes.added if _short_id(commit) not in already_deployed]
+        return tuple(_lead_time(commit, entry) for commit in new_commits)
 
-    def _result(self, entry: Entry, changes: _Changes, restored: _Restored) -> Result:
-        """Call it for the deploys of an app in their order, since each result is used for the next."""
-        delay = min(_FIRST_RETRY_SECONDS * 4 ** min(entry.attempts, 10), _LAST_RETRY_SECONDS)
-        retry_at = self._now + delay if changes.failed or restored.failed else None
-        if self._keeps(entry, changes):
+    def _result(self, entry: Entry, changes: _Changes, reversed_deploys: _Reversed) -> Result:
+        """Build a deploy's result. Call it for an app's deploys in order, since each result is used for the next."""
+        retry_at = None
+        if changes.failed or reversed_deploys.failed:
+            retry_at = self._now + _retry_delay(entry.attempts)
+        if _keeps_stored_analysis(entry, changes):
             return Result(entry, None, retry_at)
         change_seq = None
-        if changes.status is AnalysisStatus.NO_CHANGE and (previous := next(self._before(entry), None)):
+        previous = self._previous(entry)
+        if changes.status is AnalysisStatus.NO_CHANGE and previous:
             change_seq = previous.change_seq or previous.seq
-        # A commit that an earlier deploy removed had been brought too, though perhaps by the app's first deploy.
-        brought = {id for earlier in self._before(entry) for id in earlier.commits} if changes.added else set()
-        first_brought = [commit for commit in changes.added if _short_id(commit) not in brought]
-        lead_times = tuple(_lead_time(commit, entry) for commit in first_brought)
         analysis = DeployAnalysis(
             status=changes.status,
             change_seq=change_seq,
-            undoes_seq=self._undone_by(entry, restored.seqs),
-            lead_times=lead_times if changes.status is AnalysisStatus.CHANGED else (),
+            undoes_seq=self._undone_seq(entry, reversed_deploys.seqs),
+            lead_times=self._lead_times(entry, changes),
             commits=frozenset(map(_short_id, (*changes.added, *changes.removed))),
             repositories=changes.repositories,
         )
@@ -180,6 +199,17 @@ class AnalysisBatch:
         return Result(entry, analysis, retry_at)
 
 
+def _keeps_stored_analysis(entry: Entry, changes: _Changes) -> bool:
+    """Tell whether git cannot be read now but could be at an earlier attempt, whose analysis then stays."""
+    was_read = entry.status in (AnalysisStatus.CHANGED, AnalysisStatus.NO_CHANGE)
+    return was_read and changes.status is AnalysisStatus.UNREADABLE
+
+
+def _retry_delay(attempts: int) -> int:
+    factor: int = 4 ** min(attempts, 10)
+    return min(_FIRST_RETRY_SECONDS * factor, _LAST_RETRY_SECONDS)
+
+
 def _short_id(commit: RepoCommit) -> bytes:
     return bytes.fromhex(commit.sha)[:COMMIT_BYTES]
 
@@ -189,7 +219,7 @@ def _lead_time(commit: RepoCommit, entry: Entry) -> int:
 
 
 def _repositories(comparison: Comparison, inputs: Sequence[Inputs]) -> tuple[str, ...]:
-    """List the repositories that `--strict-values` would ask of a caller who compared the two deploys."""
+    """List the repositories that a caller must be allowed to get to compare the two deploys under --strict-values."""
     urls = {part.tree.repo_url for each in inputs for part in each.repositories}
     for state in (comparison.earlier, comparison.later):
         urls.update(pinned.source.repo_url for pinned in state.sources)

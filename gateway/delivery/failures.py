@@ -1,4 +1,7 @@
-"""Puts each degradation and each undoing down to a deploy. It does no I/O."""
+"""Finds the failed deploys: those after which the app turned Degraded, and those that a later deploy undid.
+
+It does no I/O.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -9,23 +12,25 @@ from gateway.model.metadata import Record
 
 
 class AnalyzedDeploy(Record, frozen=True):
-    """The fields are columns of `judgements`."""
+    """A deploy with its analysis, from a row of the table `judgements`."""
 
     seq: int
     at: int
     project_key_id: int
     identity_id: int
-    status: int
-    repositories: int | None
+    status: int  # an AnalysisStatus
+    repositories: int | None  # the digest of the URLs that were read for the analysis
 
 
 class Degradation(Record, frozen=True):
+    """A time at which an app turned Degraded."""
+
     seq: int
     app_id: int
     at: int
-    healthy_at: int | None
+    healthy_at: int | None  # None until the app is Healthy again
     last_deploy: AnalyzedDeploy
-    last_change: AnalyzedDeploy | None  # set if `last_deploy` changed nothing
+    last_change: AnalyzedDeploy | None  # if `last_deploy` changed nothing, the last deploy that did
 
 
 class Undo(Record, frozen=True):
@@ -33,7 +38,9 @@ class Undo(Record, frozen=True):
     undone: AnalyzedDeploy
 
 
-class Signs(NamedTuple):
+class FailureEvidence(NamedTuple):
+    """The rows of the ledger that can show a deploy to have failed, or to be rework."""
+
     degradations: list[Degradation]  # oldest first, as are the undos
     undos: list[Undo]
     made_while_degraded: list[tuple[int, AnalyzedDeploy]]  # each with the seq of that degradation
@@ -46,45 +53,60 @@ class Failure(Record, frozen=True):
 
 
 class Failures:
-    """The failed deploys and the rework, by seq.
+    """The failed deploys, and the rework: the deploys that undid or repaired a failed one. Both are keyed by seq.
 
-    `is_hidden` tells the deploys whose repositories the caller may not see. Nothing that git said of those is used.
+    `is_hidden` tells whether the caller may not see a deploy's repositories. The analysis of such a deploy is not used.
     """
 
-    def __init__(self, signs: Signs, rules: Rules, is_hidden: Callable[[AnalyzedDeploy], bool]) -> None:
-        self._rules = rules
+    def __init__(self, evidence: FailureEvidence, rules: Rules, is_hidden: Callable[[AnalyzedDeploy], bool]) -> None:
+        self._rules, self._is_hidden = rules, is_hidden
         self.failed: dict[int, Failure] = {}
         self.rework: dict[int, AnalyzedDeploy] = {}
+        self._first_degradations: dict[int, Degradation] = {}  # by the seq of the deploy that they follow
+        self._caused_by_deploys: set[int] = set()  # the seqs of the degradations that a failed deploy caused
+        self._add_degradations(evidence.degradations)
+        self._add_undos(evidence.undos)
+        self._add_repairs(evidence.made_while_degraded)
 
-        first_degradations: dict[int, Degradation] = {}  # by the seq of the deploy that they follow
+    def _add_degradations(self, degradations: list[Degradation]) -> None:
+        """Count a deploy as failed if the app turned Degraded within --settle-seconds of it."""
         failing_until: dict[int, int | None] = {}  # by app: when it was Healthy again after a failed deploy
-        of_failed_deploys = set()
-        for degradation in signs.degradations:
-            last = degradation.last_deploy
-            deploy = last if is_hidden(last) else degradation.last_change or last
-            if deploy.status == AnalysisStatus.NO_CHANGE and not is_hidden(deploy):
+        for degradation in degradations:
+            deploy = degradation.last_deploy
+            if not self._is_hidden(deploy) and degradation.last_change:
+                deploy = degradation.last_change
+            if self._changed_nothing(deploy):
                 continue  # Retention has removed the deploy that made the change.
-            first = first_degradations.setdefault(deploy.seq, degradation)
-            if degradation.at - deploy.at <= rules.settle_seconds:
+            first = self._first_degradations.setdefault(deploy.seq, degradation)
+            if degradation.at - deploy.at <= self._rules.settle_seconds:
                 self.failed[deploy.seq] = Failure(deploy, DeployOutcome.DEGRADED, _recovery(deploy, first.healthy_at))
                 failing_until[degradation.app_id] = degradation.healthy_at
+            # Until the app is Healthy again, each later degradation belongs to the same failure.
             if failing_until.get(degradation.app_id, 0) == degradation.healthy_at:
-                of_failed_deploys.add(degradation.seq)
+                self._caused_by_deploys.add(degradation.seq)
 
-        for undo in signs.undos:
+    def _add_undos(self, undos: list[Undo]) -> None:
+        """Count a deploy as failed if another undid it within --undo-seconds, and count that other as rework."""
+        for undo in undos:
             deploy = undo.undone
-            is_known = not (is_hidden(undo.by) or is_hidden(deploy))
-            if is_known and undo.by.at - deploy.at <= rules.undo_seconds:
-                later = first_degradations.get(deploy.seq)
-                recovery = _recovery(deploy, later.healthy_at if later else undo.by.at)
-                self.failed.setdefault(deploy.seq, Failure(deploy, DeployOutcome.UNDONE, recovery))
-                self.rework[undo.by.seq] = undo.by
+            if self._is_hidden(undo.by) or self._is_hidden(deploy):
+                continue
+            if undo.by.at - deploy.at > self._rules.undo_seconds:
+                continue
+            degradation = self._first_degradations.get(deploy.seq)
+            recovered_at = degradation.healthy_at if degradation else undo.by.at
+            self.failed.setdefault(deploy.seq, Failure(deploy, DeployOutcome.UNDONE, _recovery(deploy, recovered_at)))
+            self.rework[undo.by.seq] = undo.by
 
-        for degradation_seq, deploy in signs.made_while_degraded:
-            if degradation_seq in of_failed_deploys and (
-                deploy.status != AnalysisStatus.NO_CHANGE or is_hidden(deploy)
-            ):
+    def _add_repairs(self, made_while_degraded: list[tuple[int, AnalyzedDeploy]]) -> None:
+        """Count a deploy as rework if it made a change while a failed deploy had the app Degraded."""
+        for degradation_seq, deploy in made_while_degraded:
+            if degradation_seq in self._caused_by_deploys and not self._changed_nothing(deploy):
                 self.rework[deploy.seq] = deploy
+
+    def _changed_nothing(self, deploy: AnalyzedDeploy) -> bool:
+        """Tell whether the deploy changed nothing, as far as the caller may know."""
+        return deploy.status == AnalysisStatus.NO_CHANGE and not self._is_hidden(deploy)
 
     def outcome(self, deploy: AnalyzedDeploy, now: int) -> DeployOutcome | None:
         if deploy.status == AnalysisStatus.WAITING:

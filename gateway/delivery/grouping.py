@@ -31,7 +31,10 @@ class Interval(Enum):
 
 
 class Groups(NamedTuple):
-    """Names a deploy's group. One of the two is set, or neither for a single group. A realm is quicker to sum by."""
+    """The function that names a deploy's group. At most one is set, and with neither there is a single group.
+
+    The database sums more quickly by project key than by identity.
+    """
 
     of_project_key: Callable[[ProjectKey], str | None] | None = None
     of_identity: Callable[[AppIdentity], str | None] | None = None

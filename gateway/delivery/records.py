@@ -1,4 +1,4 @@
-"""What is stored of a judgement, and what is served. Times are whole seconds since 1970."""
+"""The stored analysis of a deploy, and the outcomes and metrics that are served. Times are in whole seconds."""
 
 from enum import Enum
 from typing import NamedTuple
@@ -9,17 +9,19 @@ from gateway.model.metadata import Record
 
 
 class Rules(NamedTuple):
-    """How long after a deploy a failure is put down to it."""
+    """How soon after a deploy the app must turn Degraded, or the deploy be undone, for it to count as failed."""
 
     settle_seconds: int = 1_800
     undo_seconds: int = 86_400
 
 
 class DeployAnalysis(Record, frozen=True):
+    """What was found by comparing a deploy with the app's earlier deploys."""
+
     status: AnalysisStatus
     change_seq: int | None = None  # for NO_CHANGE, the last deploy before it that changed something
-    undoes_seq: int | None = None
-    lead_times: tuple[int, ...] = ()
+    undoes_seq: int | None = None  # the earlier deploy that it rolled back or reverted
+    lead_times: tuple[int, ...] = ()  # for each commit that it was the first to deploy, the seconds since the commit
     commits: frozenset[bytes] = frozenset()  # the start of each commit id that it added or removed
     repositories: tuple[str, ...] = ()  # the URLs that were read for it
 

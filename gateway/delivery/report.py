@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from sqlalchemy import Connection
 
-from gateway.delivery.failures import Failures
+from gateway.delivery.failures import AnalyzedDeploy, Failures
 from gateway.delivery.grouping import MAX_ROWS, Groups, Intervals, too_many_rows
 from gateway.delivery.records import DeliveryMetrics, Durations, Rules
 from gateway.delivery.sql import figures
@@ -14,7 +14,7 @@ from gateway.ledger.records import IdentitySet, Period, from_seconds
 from gateway.ledger.sql.reading import read_identities, read_project_keys
 from gateway.ledger.sql.tables import DAY
 
-# Takes the ids of a realm and of a set of repositories, and says whether the caller may not see those from there.
+# Takes a project key's id and the digest of a set of repositories. Tells whether the caller may not see those there.
 IsHidden = Callable[[int, int | None], bool]
 
 
@@ -40,40 +40,51 @@ def read_report(
     """Return a row for each interval of each group that had a deploy or a failed sync, by group and then by time."""
     since, until = intervals.since, intervals.until
     period = Period(since, until)
-    detail = figures.Detail(groups.of_identity is not None, intervals.is_divided, is_hidden is not None)
+    detail = figures.Detail(
+        by_identity=groups.of_identity is not None, by_day=intervals.is_divided, by_repositories=is_hidden is not None
+    )
+
+    def hides(deploys: AnalyzedDeploy | figures.DeploySum) -> bool:
+        return is_hidden is not None and is_hidden(deploys.project_key_id, deploys.repositories)
+
     sums = list(figures.sum_deploys(connection, identity_set, period, detail))
     failed_syncs = figures.read_failed_syncs(connection, identity_set, period)
-    signs = figures.read_signs(connection, figures.apps_of(connection, identity_set), since, until, rules)
-    failures = Failures(
-        signs, rules, lambda each: bool(is_hidden and is_hidden(each.project_key_id, each.repositories))
-    )
+    app_ids = figures.apps_of(connection, identity_set)
+    evidence = figures.read_failure_evidence(connection, app_ids, since, until, rules)
+    failures = Failures(evidence, rules, hides)
 
     identity_ids = {each.identity_id or 0 for each in sums} | {each.identity_id for each in failed_syncs}
     names = _group_names(connection, groups, identity_ids)
     tallies: defaultdict[tuple[str | None, int], _Tally] = defaultdict(_Tally)
 
     def tally(project_key_id: int, identity_id: int | None, at: int) -> _Tally:
-        group = names.get(identity_id or project_key_id if detail.by_identity else project_key_id)
-        return tallies[group, intervals.position(at) if detail.by_day else 0]
+        grouped_by = identity_id if detail.by_identity and identity_id else project_key_id
+        position = intervals.position(at) if detail.by_day else 0
+        return tallies[names.get(grouped_by), position]
 
     for each in sums:
-        hidden = is_hidden and is_hidden(each.project_key_id, each.repositories)
-        if hidden or each.total > each.unchanged:
-            row = tally(each.project_key_id, each.identity_id, since if each.day is None else each.day * DAY)
-            row.deploys += each.total if hidden else each.total - each.unchanged
-            row.unjudged += each.total if hidden else each.unjudged
-            row.lead_times += () if hidden else each.lead_times
+        at = since if each.day is None else each.day * DAY
+        if hides(each):  # Their analyses are not used, so every one counts as a deploy, and as unjudged.
+            row = tally(each.project_key_id, each.identity_id, at)
+            row.deploys += each.total
+            row.unjudged += each.total
+        elif each.total > each.unchanged:
+            row = tally(each.project_key_id, each.identity_id, at)
+            row.deploys += each.total - each.unchanged
+            row.unjudged += each.unjudged
+            row.lead_times += each.lead_times
     for sync in failed_syncs:
         tally(*sync).failed_syncs += 1
     is_selected = _membership(identity_set)
     for failure in failures.failed.values():
-        deploy, recovery_seconds = failure.deploy, failure.recovery_seconds
-        if since <= deploy.at < until and is_selected(deploy.project_key_id, deploy.identity_id):
+        deploy = failure.deploy
+        if since <= deploy.at < until and is_selected(deploy):
             row = tally(deploy.project_key_id, deploy.identity_id, deploy.at)
             row.failed += 1
-            row.recovery_times += () if recovery_seconds is None else (recovery_seconds,)
+            if failure.recovery_seconds is not None:
+                row.recovery_times.append(failure.recovery_seconds)
     for deploy in failures.rework.values():
-        if since <= deploy.at < until and is_selected(deploy.project_key_id, deploy.identity_id):
+        if since <= deploy.at < until and is_selected(deploy):
             tally(deploy.project_key_id, deploy.identity_id, deploy.at).rework += 1
 
     found = {group for group, _ in tallies} if any(groups) else {None}
@@ -87,7 +98,7 @@ def read_report(
 
 
 def _group_names(connection: Connection, groups: Groups, identity_ids: Collection[int]) -> dict[int, str | None]:
-    """Return the group of each subject or of each realm, whichever decides it."""
+    """Return the group of each identity or of each project key, whichever the report is grouped by."""
     if groups.of_identity:
         return {id: groups.of_identity(identity) for id, identity in read_identities(connection, identity_ids).items()}
     if groups.of_project_key:
@@ -95,19 +106,15 @@ def _group_names(connection: Connection, groups: Groups, identity_ids: Collectio
     return {}
 
 
-def _membership(identity_set: IdentitySet) -> Callable[[int, int], bool]:
-    project_keys, identities, excluded = (
-        set(identity_set.project_key_ids),
-        set(identity_set.identity_ids),
-        set(identity_set.excluded),
-    )
+def _membership(identity_set: IdentitySet) -> Callable[[AnalyzedDeploy], bool]:
+    project_key_ids = set(identity_set.project_key_ids)
+    identity_ids = set(identity_set.identity_ids)
+    excluded_ids = set(identity_set.excluded_ids)
 
-    def is_selected(project_key_id: int, identity_id: int) -> bool:
-        return (
-            identity_set.everything
-            or identity_id in identities
-            or (project_key_id in project_keys and identity_id not in excluded)
-        )
+    def is_selected(deploy: AnalyzedDeploy) -> bool:
+        if identity_set.everything or deploy.identity_id in identity_ids:
+            return True
+        return deploy.project_key_id in project_key_ids and deploy.identity_id not in excluded_ids
 
     return is_selected
 
@@ -139,4 +146,7 @@ def _percentile(ordered: list[int], percent: int) -> float | None:
     if not ordered:
         return None
     position, rest = divmod((len(ordered) - 1) * percent, 100)
-    return ordered[position] + (ordered[position + 1] - ordered[position]) * rest / 100 if rest else ordered[position]
+    if not rest:
+        return ordered[position]
+    lower, upper = ordered[position], ordered[position + 1]
+    return lower + (upper - lower) * rest / 100

@@ -10,7 +10,7 @@ from aiodataloader import DataLoader
 from sqlalchemy import Connection
 
 from gateway.delivery.analyzer import DeployAnalyzer
-from gateway.delivery.failures import AnalyzedDeploy, Failures, Signs
+from gateway.delivery.failures import AnalyzedDeploy, FailureEvidence, Failures
 from gateway.delivery.grouping import Groups, Interval, Intervals
 from gateway.delivery.records import DeliveryMetrics, DeliveryReport, DeployOutcome
 from gateway.delivery.report import read_report
@@ -36,12 +36,12 @@ _UNCHECKED = (
     "`repositories, get` on it. The error of a deploy's `changes { commits }` names it and gives the cause"
 )
 
-_Use = tuple[int, int | None]  # the ids of a realm and of a set of repositories
+_Use = tuple[int, int | None]  # a project key's id, and the digest of a set of repositories
 
 
 @dataclass
 class _Hidden:
-    """Tells which judgements a caller may not see, and notes whether an outage has decided any answer."""
+    """Tells which analyses a caller may not see, and notes whether it hid any only because of an outage."""
 
     shown: set[_Use] = field(default_factory=set)
     unchecked: set[_Use] = field(default_factory=set)  # hidden only because a remote cannot be reached
@@ -62,7 +62,8 @@ class DeliveryView:
         self, scope: LedgerScope, since: Timestamp, until: Timestamp | None, groups: Groups, interval: Interval | None
     ) -> DeliveryReport:
         now = int(time.time()) + 1  # The present second belongs to the period.
-        first, end = to_seconds(since), min(now, to_seconds(until)) if until else now
+        first = to_seconds(since)
+        end = min(now, to_seconds(until)) if until else now
         if first >= end:
             raise BadUserInput("since: it must be before `until`, and not in the future")
         intervals, rules = Intervals(first, end, interval), self._analyzer.rules
@@ -97,26 +98,28 @@ class DeliveryView:
     async def _load_outcomes(self, wanted: list[AppDeploy]) -> list[DeployOutcome | GatewayError | None]:
         rules = self._analyzer.rules
 
-        def read(connection: Connection) -> tuple[list[AnalyzedDeploy | None], Signs, dict[int, AppIdentity]]:
+        def read(connection: Connection) -> tuple[list[AnalyzedDeploy | None], FailureEvidence, dict[int, AppIdentity]]:
             found = figures.find_analyzed(connection, [(item.app, item.deploy) for item in wanted])
             known = [each for each in found if each]
             times = [deploy.at for _, deploy in known] or [0]
-            signs = figures.read_signs(connection, {app_id for app_id, _ in known}, min(times), max(times) + 1, rules)
+            app_ids = {app_id for app_id, _ in known}
+            evidence = figures.read_failure_evidence(connection, app_ids, min(times), max(times) + 1, rules)
             identities = reading.read_identities(connection, {deploy.identity_id for _, deploy in known})
-            return [each[1] if each else None for each in found], signs, identities
+            return [each[1] if each else None for each in found], evidence, identities
 
         await self._analyzer.prepare()
-        deploys, signs, identities = await self._ledger.read(read)
+        deploys, evidence, identities = await self._ledger.read(read)
         is_hidden = await self._hidden_repositories({item.app.plane for item in wanted})
 
-        in_doubt: set[int] = set()  # the subjects with a deploy that an outage hides, which may have undone another
+        # The ids of the identities that have a deploy which an outage hides. That deploy may have undone another.
+        in_doubt: set[int] = set()
 
         def is_hidden_deploy(deploy: AnalyzedDeploy) -> bool:
             if is_hidden and (deploy.project_key_id, deploy.repositories) in is_hidden.unchecked:
                 in_doubt.add(deploy.identity_id)
             return bool(is_hidden and is_hidden(deploy.project_key_id, deploy.repositories))
 
-        failures, now = Failures(signs, rules, is_hidden_deploy), int(time.time())
+        failures, now = Failures(evidence, rules, is_hidden_deploy), int(time.time())
         outcomes: list[DeployOutcome | GatewayError | None] = []
         async for chunk in in_chunks(deploys):
             for deploy in chunk:
@@ -132,7 +135,7 @@ class DeliveryView:
     # Repositories that the caller may not get
 
     async def _hidden_repositories(self, planes: Collection[str]) -> _Hidden | None:
-        """Return the test for judgements that rest on a repository which the caller may not get, if any can."""
+        """Return a test for the analyses that read a repository which the caller may not get. None hides nothing."""
         readable = [plane for plane in planes if not self._view.access_error(plane)]
         if not any(self._gate.may_withhold(plane) for plane in readable):
             return None
@@ -142,17 +145,11 @@ class DeliveryView:
         hidden, checks = _Hidden(), {}
         async for chunk in in_chunks(uses):
             for project_key_id, repositories, urls in chunk:
-                project_key = project_keys[project_key_id]
-                if project_key.plane not in readable:
+                key = project_keys[project_key_id]
+                if key.plane not in readable:
                     continue
-                if (
-                    self._gate.is_strict(project_key.plane)
-                    or self._ledger.visibility.sees_project_key(project_key) is not False
-                ):
-                    checks[project_key_id, repositories] = (
-                        blank_app(project_key.plane, project_key.namespace, project_key.project),
-                        urls,
-                    )
+                if self._gate.is_strict(key.plane) or self._ledger.visibility.sees_project_key(key) is not False:
+                    checks[project_key_id, repositories] = (blank_app(key.plane, key.namespace, key.project), urls)
                 else:  # Its deploys are left out anyway, so no remote is contacted for them.
                     hidden.shown.add((project_key_id, repositories))
         refusals = await asyncio.gather(*(self._gate.outcome_refusal(app, urls) for app, urls in checks.values()))

@@ -94,20 +94,22 @@ def _synced_resources(place: Manifest, image: str, state: State) -> list[Manifes
 
 def _operation(past: Past, spec: Manifest, last: Sync, state: State, resources: list[Manifest]) -> Manifest:
     age, message = state.failure or (last.age, "successfully synced (all tasks run)")
+    revision_age = age if state.failure else last.back_to or age  # A rollback syncs an older revision.
     return {
         "phase": "Failed" if state.failure else "Succeeded",
         "message": message,
         "startedAt": past.time(age + 0.2),
         "finishedAt": past.time(age),
         "operation": {"sync": {}, "initiatedBy": {"username": last.by} if last.by else {"automated": True}},
-        "syncResult": _pinned(past, spec, age if state.failure else last.back_to or age) | {"resources": resources},
+        "syncResult": _pinned(past, spec, revision_age) | {"resources": resources},
     }
 
 
 def reconciled(past: Past, app: Manifest, image: str, syncs: Sequence[Sync], state: State) -> Manifest:
     """Add the status that Argo CD would have written after these syncs, which are given oldest first."""
     repository, _, tag = image.rpartition(":")
-    spec, name = app["spec"], repository.rpartition("/")[2]
+    name = repository.rpartition("/")[2]
+    spec = app["spec"]
     compared = _pinned(past, spec, state.compared)
     sources = {key: compared.pop(key) for key in ("source", "sources") if key in compared}
     place = {"version": "v1", "namespace": spec["destination"]["namespace"], "name": name}

@@ -7,6 +7,8 @@ from typing import NamedTuple
 from gateway.demo.history import DAY, HOUR
 
 BEGINNING = 91 * DAY
+# How often a release goes wrong in each way. In a quiet revert, the app never turns Degraded.
+_TROUBLE_WEIGHTS = {None: 20, "hotfix": 1, "revert": 1, "quiet revert": 1, "failed sync": 2}
 
 
 class Release(NamedTuple):
@@ -39,22 +41,25 @@ def routine(name: str, last_tag: str, last_age: int) -> Routine:
     """Return the releases that lead up to `last_tag` at `last_age`. They are the same at every start."""
     chance, series = random.Random(name), _earlier_series(last_tag)
     releases, happenings = [Release(BEGINNING - 1, f"{series}.0")], []
-    age, number = BEGINNING, 0
-    while (age := age - chance.randrange(DAY, 5 * DAY)) > last_age + DAY:
+    age = BEGINNING - chance.randrange(DAY, 5 * DAY)
+    number = 0
+    while age > last_age + DAY:
         number += 1
-        good, new = releases[-1], Release(age, f"{series}.{number}", chance.choice((2, 3, 6, 15, 40, 3 * HOUR)))
+        previous = releases[-1]
+        new = Release(age, f"{series}.{number}", chance.choice((2, 3, 6, 15, 40, 3 * HOUR)))
         releases.append(new)
         deployed = age - new.wait
-        answered = deployed - chance.randrange(20, 2 * HOUR)
-        trouble = chance.choices((None, "hotfix", "revert", "quiet revert", "failed sync"), (20, 1, 1, 1, 2))[0]
+        repaired = deployed - chance.randrange(20, 2 * HOUR)
+        trouble = chance.choices(list(_TROUBLE_WEIGHTS), list(_TROUBLE_WEIGHTS.values()))[0]
         if trouble == "failed sync":
             happenings.append(Happening(age - 1, failure="one or more objects failed to apply: webhook timed out"))
         if trouble in ("hotfix", "revert"):
             happenings += [Happening(deployed - 1, "Progressing"), Happening(deployed - 10, "Degraded")]
-            happenings += [Happening(answered - 2, "Progressing"), Happening(answered - 5, "Healthy")]
+            happenings += [Happening(repaired - 2, "Progressing"), Happening(repaired - 5, "Healthy")]
         if trouble == "hotfix":
             number += 1
-            releases.append(Release(answered, f"{series}.{number}"))
+            releases.append(Release(repaired, f"{series}.{number}"))
         elif trouble in ("revert", "quiet revert"):
-            releases.append(Release(answered, good.tag, reverts=new.tag))
+            releases.append(Release(repaired, previous.tag, reverts=new.tag))
+        age -= chance.randrange(DAY, 5 * DAY)
     return Routine([*releases, Release(last_age, last_tag)], happenings)

@@ -24,7 +24,7 @@ class Change:
     is_current: bool  # it came as it happened, so everything before it has been seen
     data: bytes = b""  # the Application's JSON, compressed
     is_deletion: bool = False
-    follows_jump: bool = False  # changes before it were passed over, by a list or for lack of room
+    follows_jump: bool = False  # changes before it were skipped, by a new list or a full queue
 
     @classmethod
     def of(cls, after: int, event: WatchEvent, *, is_current: bool) -> "Change":
@@ -44,7 +44,7 @@ class Budget:
 
 
 class ChangeQueue:
-    """Listens to a watcher. When it is full it keeps the oldest changes, which join on to what is recorded."""
+    """Listens to a watcher. When it is full it keeps the oldest changes, which directly follow the recorded ones."""
 
     def __init__(self, plane: str, budget: Budget) -> None:
         self.changes: deque[Change] = deque()

@@ -76,7 +76,7 @@ class ClusterIdentity:
         return await read(partial(clusters.find_by_address, plane=self._plane, address=address))
 
     async def _read_evidence(self, read: Transactions) -> "Evidence":
-        """Read from the server itself, since the fleet may still hold another cluster's apps. Those cost the most."""
+        """Read from the server, since the fleet may still hold another cluster's apps. List apps only if needed."""
         from gateway.ledger.sql import clusters
 
         watchers = [watcher for watcher in self._cluster.source.application_watchers if watcher.collection]

@@ -35,6 +35,8 @@ _SECRETS_MAY_DIFFER = "a masked setting differs between these deploys, or may, a
 
 
 class LedgerJoins:
+    """Loads stored deploys, operations and changes, and joins them to today's apps."""
+
     def __init__(self, ledger: Ledger, view: FleetView) -> None:
         self._ledger, self._view = ledger, view
 
@@ -81,13 +83,12 @@ class LedgerJoins:
 
     def restore(self, stored: StoredDeploy) -> AppDeploy:
         """Join a deploy to its app as it then was. One that Argo CD still lists gets its unmasked sources back."""
-        identity, today = stored.identity, self._same_app_today(stored.identity)
-        app = today or replace(
-            blank_app(identity.project_key.plane, identity.project_key.namespace, None, identity.name), uid=identity.uid
-        )
+        identity, key = stored.identity, stored.identity.project_key
+        today = self._same_app_today(identity)
+        app = today or replace(blank_app(key.plane, key.namespace, None, identity.name), uid=identity.uid)
         listed = _listed(today, stored.deploy)
-        if not listed and (app.project, app.destination) != (identity.project_key.project, identity.destination):
-            app = replace(app, project=identity.project_key.project, destination=identity.destination)
+        if not listed and (app.project, app.destination) != (key.project, identity.destination):
+            app = replace(app, project=key.project, destination=identity.destination)
         if listed:
             return AppDeploy(app, replace(listed, rollback_of=stored.deploy.rollback_of), stored)
         return AppDeploy(app, _with_credentials(stored.deploy, app), stored)
@@ -105,9 +106,10 @@ class LedgerJoins:
         stored: StoredDeploy | None = await self._stored.load(seq) if seq else None
         if stored is None:
             return None
-        if self.ledger.visibility.sees(stored.identity) or _listed(
-            self._same_app_today(stored.identity), stored.deploy
-        ):
+        if self.ledger.visibility.sees(stored.identity):
+            return self.restore(stored)
+        today = self._same_app_today(stored.identity)
+        if _listed(today, stored.deploy):  # The caller can read it in the app's own history anyway.
             return self.restore(stored)
         return None
 
@@ -139,14 +141,15 @@ class LedgerJoins:
 
     async def operation(self, event: Event) -> Operation | None:
         stored = unpack(event.detail, Detail).operation if event.detail else None
-        found: Operation | None = (
-            await self._operations.load((event.past_app.identity.app_id, stored)) if stored else None
-        )
+        if stored is None:
+            return None
+        found: Operation = await self._operations.load((event.past_app.identity.app_id, stored))
         return found
 
     def changes(self, event: Event) -> list[ValueChange]:
-        """Where the event moved the app from a project that the caller does not see, what came before is masked."""
-        detail, identity = unpack(event.detail, Detail) if event.detail else Detail(), event.past_app.identity
+        """Return the event's changes. Mask `before` if the app came from a project that the caller does not see."""
+        detail = unpack(event.detail, Detail) if event.detail else Detail()
+        identity = event.past_app.identity
         shows_before = detail.earlier_project is None or self.ledger.visibility.sees_name(
             replace(identity.project_key, project=detail.earlier_project), identity.name
         )
@@ -186,7 +189,7 @@ def _listed(app: App | None, deploy: Deploy) -> Deploy | None:
 
 
 def _with_credentials(deploy: Deploy, app: App) -> Deploy:
-    """Lend a stored source the credentials that the app writes into the same repository's URL today."""
+    """Give each stored source the credentials that the app has in the same repository's URL today."""
     written = {pinned.source.repo_url: pinned.source.written_url for pinned in app.sources if pinned.source.written_url}
     if not written:
         return deploy

@@ -1,4 +1,4 @@
-"""Gives a subject its service and environment, by today's settings and the labels that it had at the time."""
+"""Finds a past app's service and environment, from today's settings and the labels that it had at the time."""
 
 from collections.abc import Mapping
 from typing import NamedTuple

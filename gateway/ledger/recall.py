@@ -1,4 +1,4 @@
-"""Gives the fleet's records what the ledger remembers and the Application no longer tells.
+"""Adds to the fleet's records the facts that the ledger has kept and the Application no longer shows.
 
 The facts are put into the records as they are written, so that no live query waits for the ledger.
 """
@@ -14,13 +14,15 @@ from gateway.model.operation import PartialApply
 
 
 class Recall(NamedTuple):
+    """An app's last known state, on its way from the ledger to the fleet."""
+
     namespace: str
     name: str
     uid: str
     last_known: LastKnownState
 
     def applies_to(self, app: App) -> bool:
-        """Tell whether the record is at the same deploy and operation as the memory. If not, a later recall will be."""
+        """Tell whether the record is at the last known deploy and operation. If not, a later Recall will apply."""
         last_known = self.last_known
         at_same_deploy = not app.deploys or newest_entry(app.deploys) == last_known.entry
         return (app.uid or "") == self.uid and at_same_deploy and operation_mark(app.operation) == last_known.operation
@@ -28,10 +30,9 @@ class Recall(NamedTuple):
 
 def amended(app: App, last_known: LastKnownState) -> App:
     """Return the record with the remembered facts, or the record itself if they add nothing."""
-    if any(deploy.rollback_of != last_known.rollbacks.get(deploy.deploy_id) for deploy in app.deploys):
-        deploys = tuple(
-            replace(deploy, rollback_of=last_known.rollbacks.get(deploy.deploy_id)) for deploy in app.deploys
-        )
+    rollbacks = last_known.rollbacks
+    if any(deploy.rollback_of != rollbacks.get(deploy.deploy_id) for deploy in app.deploys):
+        deploys = tuple(replace(deploy, rollback_of=rollbacks.get(deploy.deploy_id)) for deploy in app.deploys)
         app = replace(app, deploys=deploys)
     if not app.deploys and last_known.deploy and app.applied_revision != last_known.deploy.revision:
         app = replace(app, applied_revision=last_known.deploy.revision)
@@ -40,5 +41,5 @@ def amended(app: App, last_known: LastKnownState) -> App:
     return app
 
 
-def has_more_to_tell(last_known: LastKnownState, app: App) -> bool:
+def adds_facts(last_known: LastKnownState, app: App) -> bool:
     return amended(app, last_known) is not app

@@ -1,4 +1,7 @@
-"""What is read from the ledger. Times are whole seconds since 1970, in UTC."""
+"""The records that are read from the ledger. Times are whole seconds since 1970, in UTC.
+
+A `seq` is an event's number in the order of writing. A deploy has the seq of its DEPLOYED event.
+"""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -18,10 +21,10 @@ def from_seconds(seconds: int) -> Timestamp:
 
 
 class AnalysisStatus(IntEnum):
-    """What git says of a deploy. The values are stored, so they never change."""
+    """The result of comparing a deploy with the one before it in git. The values are stored, so they never change."""
 
-    WAITING = 0
-    UNREADABLE = 1
+    WAITING = 0  # not analyzed yet
+    UNREADABLE = 1  # git could not be read, or the deploy before it is unknown
     CHANGED = 2
     NO_CHANGE = 3
 
@@ -39,19 +42,22 @@ class EventKind(Enum):
     SPEC_CHANGED = 8
 
 
-# Two more kinds of row serve only to tell an app's state at a time. They are never listed or counted.
+# Two more kinds of row only record an app's state at a time. They are never listed or counted as events.
 STATE = 0  # the app as it was first seen, or after a change that is no event, such as to its labels
 UNWATCHED = -1  # in format 0001, the plane's name came to point at another cluster than the app's
 
 
 class ProjectKey(Record, frozen=True):
-    """The apps of one project in one namespace of a plane. Most policies show a caller all of them or none."""
+    """Names a group of apps by their plane, namespace and project. It is a row of the table `realms`.
+
+    Most policies show a caller all the apps of such a group or none, so access is decided for the group first.
+    """
 
     id: int
     plane: str
     namespace: str
     project: str | None
-    cluster_number: int = 0  # among the clusters that have had the plane's name
+    cluster_number: int = 0  # tells apart the clusters that have had the plane's name
 
     @property
     def effective_project(self) -> str:
@@ -68,7 +74,10 @@ class Metadata(Record, frozen=True, array_like=True):
 
 
 class AppIdentity(Record, frozen=True):
-    """An app as a scope or a policy saw it for some time. A change to any of this makes a new subject."""
+    """The facts by which a scope or a policy chooses an app, as they were for a time. It is a row of `subjects`.
+
+    When the app's project, destination or metadata changes, the app gets a new identity. Earlier events keep the old.
+    """
 
     id: int
     app_id: int  # the ledger's number for the app, which a recreated app does not share
@@ -84,17 +93,22 @@ class AppIdentity(Record, frozen=True):
 
 
 class IdentitySet(Record, frozen=True):
-    """Some subjects: those of `realms` less `excluded`, and `subjects` besides. With `everything`, all of them."""
+    """A set of app identities, in a form that SQL can match quickly.
+
+    It holds every identity of the project keys in `project_key_ids`, except the identities in `excluded_ids`. It also
+    holds the identities in `identity_ids`. If `everything` is set, it holds all identities and the lists are empty.
+    """
 
     everything: bool = False
     project_key_ids: Sequence[int] = ()
     identity_ids: Sequence[int] = ()
-    excluded: Sequence[int] = ()
-    newest_project_key_id: int | None = None  # `everything` leaves out a realm that was added after it was chosen
+    excluded_ids: Sequence[int] = ()
+    # `everything` leaves out project keys with a higher id. Those were added after the caller's rights were checked.
+    newest_project_key_id: int | None = None
 
 
 class Period(Record, frozen=True):
-    """At or after `since`, and before `until`. None leaves that end open."""
+    """The times at or after `since`, and before `until`. None leaves that end open."""
 
     since: int | None = None
     until: int | None = None
@@ -104,23 +118,25 @@ class Period(Record, frozen=True):
         return cls(to_seconds(since) if since else None, to_seconds(until) if until else None)
 
     def overlaps(self, first: int, last: int) -> bool:
-        """Tell whether it holds any second from `first` to `last`, both included."""
+        """Tell whether the period holds any second from `first` to `last`, both included."""
         return (self.since is None or last >= self.since) and (self.until is None or first < self.until)
 
 
 class PastApp(Record, frozen=True):
+    """An app as it was at a past time."""
+
     identity: AppIdentity
     health: str | None
     sync: str | None
-    deploy_seq: int | None  # of its last deploy until then
+    deploy_seq: int | None  # of the app's last deploy up to that time
 
 
 class Event(Record, frozen=True):
-    seq: int  # its place in the order of writing
+    seq: int
     id: str
     seconds: int
     kind: EventKind
-    past_app: PastApp
+    past_app: PastApp  # the app just after the event
     detail: bytes | None  # a packed `stored.Detail`
 
     @property
@@ -129,7 +145,7 @@ class Event(Record, frozen=True):
 
 
 class StoredDeploy(Record, frozen=True):
-    seq: int  # that of its DEPLOYED event
+    seq: int
     seconds: int
     identity: AppIdentity
     deploy: Deploy  # with credentials masked in its sources
@@ -144,18 +160,22 @@ class AppGap(Record, frozen=True):
     plane: str
     namespace: str
     name: str
-    projects: list[str]  # each that it had in that time
+    projects: list[str]  # every project that the app had in that time
     since: int
     until: int | None  # None while it lasts
 
 
 class Gap(Record, frozen=True):
+    """A time in which a plane was not watched."""
+
     plane: str
     since: Timestamp
     until: Timestamp
 
 
 class Coverage(Record, frozen=True):
+    """Says whether the ledger holds everything that an answer needs, and which times it lacks."""
+
     complete: bool
     since: Timestamp | None
     gaps: list[Gap]

@@ -1,6 +1,6 @@
 """Masks the credentials in an Application's sources and spec before they are stored.
 
-Nothing that is derived from a masked value is stored either, not even a digest, against which guesses could be tried.
+Nothing that is derived from a masked value is stored either. Even a digest would let a reader test guesses.
 `Redactor` masks what is observed. `Remasker` masks again what an earlier release stored.
 """
 
@@ -24,7 +24,7 @@ from gateway.values.masking.flattened import MAX_STEPS
 from gateway.values.paths import ValuePath, nested_value_at, parse_path
 
 TOOLS = ("helm", "kustomize", "directory", "plugin")
-HiddenValues = dict[ValuePath, Any]  # each masked leaf as it was written. It stays in memory.
+HiddenValues = dict[ValuePath, Any]  # the original value of each masked leaf. These are never stored.
 
 _MAX_PASSES = 5
 _SORTED = msgspec.json.Encoder(order="sorted")
@@ -37,13 +37,13 @@ class RedactedSource(NamedTuple):
     hidden: HiddenValues
 
 
-class _Text(NamedTuple):
-    """A setting that holds YAML as text, and the object of the kind that it patches."""
+class _YamlSetting(NamedTuple):
+    """A setting whose value is YAML text: Helm's `values`, or a Kustomize patch. The text is `holder[key]`."""
 
     holder: dict[str, Any]
     key: str
     path: ValuePath
-    patches_secret: bool = False
+    patches_secret: bool = False  # it is a patch whose target is a Secret
 
 
 class Redactor:
@@ -53,7 +53,7 @@ class Redactor:
     def _mask(self, value: Any) -> Any:
         """Mask until nothing changes, so that masking a stored value again leaves it as it is.
 
-        Masking takes a value's quotes with it, after which more of its line can look like a part of it.
+        Masking a quoted value also removes its quotes. The next pass may then take more of the line as that value.
         """
         for _ in range(_MAX_PASSES):
             masked = self._mask_once(value)
@@ -115,33 +115,36 @@ class Redactor:
         """Mask the tools' settings, and add what is masked to `hidden`."""
         if not written:
             return written
-        settings: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(written))
-        texts = {text.path: self._take_text(text, hidden) for text in _yaml_texts(settings)}
-        # A copy, since the masker shares with its input the parts that it leaves alone.
-        masked: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(self._mask(settings)))
+        settings = _deep_copy(written)
+        # YAML text is masked by its structure, so it is taken out while the other settings are masked.
+        masked_texts = {}
+        for setting in _yaml_settings(settings):
+            masked_texts[setting.path] = self._yaml_text(setting, hidden)
+            setting.holder[setting.key] = ""
+        # The masker's result shares its unchanged parts with `settings`, so it is copied before it is edited.
+        masked = _deep_copy(self._mask(settings))
         for parameter in _maps_in(masked.get("helm", {}).get("parameters")):
             name = str(parameter.get("name"))
             if "value" in parameter:
                 parameter["value"] = self._at_path(name, _NAME_STEP.split(name), parameter["value"])
         hidden.update(_masked_leaves(settings, masked, ()))
-        for text in _yaml_texts(masked):
-            text.holder[text.key] = texts[text.path]
+        for setting in _yaml_settings(masked):
+            setting.holder[setting.key] = masked_texts[setting.path]
         return masked
 
-    def _take_text(self, text: _Text, hidden: HiddenValues) -> str:
-        """Empty the setting and return its text, masked by its structure. Masked text is rewritten as JSON."""
-        written: str = text.holder[text.key]
-        text.holder[text.key] = ""
+    def _yaml_text(self, setting: _YamlSetting, hidden: HiddenValues) -> str:
+        """Return the setting's text, masked by its structure. If anything is masked, the text is rewritten as JSON."""
+        written: str = setting.holder[setting.key]
         if written == MASK:
             return MASK
         try:
-            documents = [document.value for document in read_documents(written, text.key)]
+            documents = [document.value for document in read_documents(written, setting.key)]
         except InvalidSourceData:
-            hidden[text.path] = written
+            hidden[setting.path] = written
             return MASK
-        masked = [self._document(document, text.patches_secret) for document in documents]
+        masked = [self._document(document, setting.patches_secret) for document in documents]
         leaves = list(_masked_leaves(documents, masked, ()))
-        hidden.update((text.path + path, value) for path, value in leaves)
+        hidden.update((setting.path + path, value) for path, value in leaves)
         if not leaves and self._mask(written) == written:  # The second test finds a credential in a comment.
             return written
         return "\n---\n".join(_SORTED.encode(document).decode() for document in masked) + "\n"
@@ -167,10 +170,10 @@ class Redactor:
     def _at_path(self, path: str, keys: list[str], value: Any) -> Any:
         """Mask a value as it would be under these nested keys."""
         if value and _LIST_ITEM_VALUE.search(path):
-            return MASK  # The name that would tell what this is, as in env[0].name, may be in git.
+            return MASK  # Only the item's name, such as env[0].name, says what this is, and that may be in git.
         keys = [key.partition("[")[0] for key in keys if not key.isdigit()]
         if len(keys) > MAX_STEPS:
-            keys = [".".join(keys[:-1]), keys[-1]]  # Nested, they would be too deep to walk.
+            keys = [".".join(keys[:-1]), keys[-1]]  # So many nested maps would be too deep for the masker.
         for key in reversed(keys):
             value = {key: value}
         value = self._mask(value)
@@ -182,9 +185,9 @@ class Redactor:
 class Remasker:
     """Masks stored rows again by today's rules, with one method for each stored form that can hold a credential.
 
-    Each method gives what `Redactor` would store today for the same app, so that the next observation is not taken for
-    a change. Given its own result, it returns an equal one. The caller must renew whatever it derived from the old
-    content: a blob's digest, a deploy's `state`, and a memory's `subject_digest`.
+    Each method returns what `Redactor` would store today for the same app, so that the next observation does not look
+    like a change. Masking a result again changes nothing. The caller must recompute whatever it derived from the old
+    content: a blob's digest, a deploy's `state`, and `LastKnownState.identity_digest`.
     """
 
     def __init__(self, redactor: Redactor) -> None:
@@ -193,8 +196,8 @@ class Remasker:
     def source(self, stored: StoredSource) -> RedactedSource:
         """Mask one source of a blob.
 
-        `hidden` has only the values that were stored in clear. Deploys that differ in those need different `secrets`
-        numbers from now on, and none of them may keep the number 0.
+        The result's `hidden` has only the values that had been stored unmasked. Deploys that differ in those values
+        need different `secrets` numbers from now on, and none of them may keep the number 0.
         """
         return self._redactor.source(stored.restore())
 
@@ -217,36 +220,48 @@ class Remasker:
     def details(self, newest_first: Iterable[Detail], spec: dict[str, Any] | None) -> Iterator[Detail]:
         """Mask the details of all of one app's events, given in falling order of `seq`. Yield one for each.
 
-        `spec` is that of the app's memory as it was stored, before `memory` masked it. A change holds only a path such
-        as `parameters[1].value`, so the spec of its time, which says what that is, is rebuilt by undoing later changes.
+        `spec` is the app's last known spec, before it was masked again. A change holds only a path, such as
+        `parameters[1].value`, and only the spec of that time names the parameter. So this rebuilds each earlier spec by
+        undoing the later changes.
         """
         for detail in newest_first:
             if detail.operation:
                 message = self._redactor.text(detail.operation.message)
                 detail = replace(detail, operation=replace(detail.operation, message=message))
             if any(change.path.startswith("spec") for change in detail.changes):
-                earlier = _spec_before(detail.changes, spec)
-                before, after = (each and self._redactor.spec(each) for each in (earlier, spec))
-                changes = [
-                    StoredChange(
-                        each.path,
-                        self._leaf(each.path, each.before, earlier, before),
-                        self._leaf(each.path, each.after, spec, after),
-                    )
-                    for each in detail.changes
-                ]
-                detail, spec = replace(detail, changes=changes), earlier
+                earlier_spec = _spec_before(detail.changes, spec)
+                detail = replace(detail, changes=self._changes(detail.changes, earlier_spec, spec))
+                spec = earlier_spec
             yield detail
 
+    def _changes(
+        self, changes: list[StoredChange], spec_before: dict[str, Any] | None, spec_after: dict[str, Any] | None
+    ) -> list[StoredChange]:
+        masked_before = self._redactor.spec(spec_before) if spec_before else spec_before
+        masked_after = self._redactor.spec(spec_after) if spec_after else spec_after
+        masked = []
+        for change in changes:
+            before = self._leaf(change.path, change.before, spec_before, masked_before)
+            after = self._leaf(change.path, change.after, spec_after, masked_after)
+            masked.append(StoredChange(change.path, before, after))
+        return masked
+
     def _leaf(self, path: str, value: Any, spec: Any, masked_spec: Any) -> Any:
-        """Mask one side of a change as its spec is masked. A tool's setting that the spec does not have is hidden."""
+        """Mask one side of a change in the same way as the spec of that side."""
         if not value or value is True:
             return value
         steps = _steps_in_spec(path)
         if steps and nested_value_at(spec, steps) == value:
             masked = nested_value_at(masked_spec, steps)
             return MASK if masked is MISS else masked
-        return MASK if not steps or set(steps) & {*TOOLS, "info"} else value
+        # The spec does not have this value, so it is masked wherever a credential could be.
+        could_be_credential = not steps or any(step in (*TOOLS, "info") for step in steps)
+        return MASK if could_be_credential else value
+
+
+def _deep_copy(settings: dict[str, Any]) -> dict[str, Any]:
+    copy: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(settings))
+    return copy
 
 
 def _steps_in_spec(path: str) -> ValuePath:
@@ -258,20 +273,21 @@ def _steps_in_spec(path: str) -> ValuePath:
 
 
 def _spec_before(changes: list[StoredChange], spec: dict[str, Any] | None) -> dict[str, Any] | None:
-    """Undo one event's changes."""
+    """Return the spec as it was before one event's changes."""
     if spec is None:
         return None
     leaves = {path: leaf for path, _, leaf in differences(MISS, spec)}
     for change in changes:
         if change.before is None:
             leaves.pop(_steps_in_spec(change.path), None)
-        elif change.before != change.after:  # Equal sides tell of an edit within a masked value.
+        elif change.before != change.after:  # The sides are equal if the edit was within a masked value.
             leaves[_steps_in_spec(change.path)] = change.before
     earlier = _from_leaves({path: leaf for path, leaf in leaves.items() if path})
     return earlier if type(earlier) is dict else None
 
 
 def _from_leaves(leaves: dict[ValuePath, Any]) -> Any:
+    """Build the nested maps and lists that have these leaves at these paths."""
     below: dict[Any, dict[ValuePath, Any]] = {}
     for path, leaf in leaves.items():
         if path:
@@ -287,18 +303,19 @@ def _maps_in(items: Any) -> list[dict[str, Any]]:
     return [item for item in items if type(item) is dict] if type(items) is list else []
 
 
-def _yaml_texts(settings: dict[str, Any]) -> Iterator[_Text]:
+def _yaml_settings(settings: dict[str, Any]) -> Iterator[_YamlSetting]:
     helm = settings.get("helm", {})
     if type(helm.get("values")) is str:
-        yield _Text(helm, "values", ("helm", "values"))
+        yield _YamlSetting(helm, "values", ("helm", "values"))
     for position, patch in enumerate(_maps_in(settings.get("kustomize", {}).get("patches"))):
         if type(patch.get("patch")) is str:
             target = patch.get("target")
             is_secret = type(target) is dict and "Secret" in str(target.get("kind"))
-            yield _Text(patch, "patch", ("kustomize", "patches", position, "patch"), is_secret)
+            yield _YamlSetting(patch, "patch", ("kustomize", "patches", position, "patch"), is_secret)
 
 
 def _masked_leaves(written: Any, masked: Any, path: ValuePath) -> Iterator[tuple[ValuePath, Any]]:
+    """Yield the path and the written value of each leaf that masking changed."""
     if written == masked:
         return
     if type(written) is dict and type(masked) is dict:

@@ -29,7 +29,7 @@ class LedgerScope:
             self.places = {(each.plane, each.namespace, each.name) for each in locators}
             self.names = _within(self.names, {each.name for each in locators})
             self.planes = _within(self.planes, {each.plane or "" for each in locators})
-        # The terms that need a subject's labels or annotations.
+        # The terms that need an identity's labels or annotations.
         self.tests: list[IdentityTest] = []
         if where.get("label_selector") is not None:
             self.tests.append(_label_selector(where["label_selector"]))
@@ -40,6 +40,7 @@ class LedgerScope:
 
     @property
     def takes_whole_projects(self) -> bool:
+        """Whether the scope matches either all the apps of a project key or none of them."""
         terms = (self.names, self.clusters, self.destination_namespaces, self.places)
         return all(term is None for term in terms) and not self.tests
 

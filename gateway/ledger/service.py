@@ -130,7 +130,7 @@ class Ledger:
             raise SourceUnavailable(_NO_ANSWER) from None
 
     async def _read(self, work: Callable[["Connection"], T]) -> T:
-        """Read, and after a failure learn whether the ledger is at fault. One query's own must not stop the others."""
+        """Read. After a failure, check whether the ledger is at fault, so that one bad query stops no other."""
         from gateway.ledger.sql.database import Damaged
         from gateway.ledger.sql.integrity import try_reading
 
@@ -162,7 +162,7 @@ class Ledger:
         return await self.find_clusters(self.read)
 
     async def find_clusters(self, read: Transactions) -> dict[str, int]:
-        """Do as `cluster_numbers`, for the ledger that `read` reads."""
+        """Return the same as `cluster_numbers`, for the ledger that `read` reads."""
         numbers = await asyncio.gather(*(each.find(read) for each in self._cluster_identities.values()))
         return {
             name: number for name, number in zip(self._cluster_identities, numbers, strict=True) if number is not None
@@ -273,11 +273,9 @@ class Ledger:
 
         budget = Budget(self.options.queue_bytes)
         for name, cluster in self._clusters.items():
-            plane, cluster_identity, watchers = (
-                self._fleet.planes[name],
-                self._cluster_identities[name],
-                cluster.source.application_watchers,
-            )
+            plane = self._fleet.planes[name]
+            cluster_identity = self._cluster_identities[name]
+            watchers = cluster.source.application_watchers
             queues = [ChangeQueue(name, budget) for _ in watchers]
             for watcher, queue in zip(watchers, queues, strict=True):
                 watcher.listen(queue)

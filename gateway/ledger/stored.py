@@ -89,7 +89,7 @@ class StoredChange(_Stored):
 
 
 class Detail(_Stored):
-    """What an event says besides the app's state."""
+    """The details of an event, besides the app's state."""
 
     operation: StoredOperation | None = None
     changes: list[StoredChange] = []
@@ -105,22 +105,22 @@ class LastDeploy(_Stored):
 
 
 class LastKnownState(_Stored):
-    """What the next observation of an app is compared with."""
+    """What the ledger last knew of an app, with which the next observation is compared. It is `apps.memory`."""
 
     identity_digest: int = 0
     identity_id: int = 0
     project_key_id: int = 0
     project: str = ""
-    at: int = 0  # the time of the newest row that tells the app's state
+    at: int = 0  # the time of the newest row that records the app's state
     health: str | None = None
     sync: str | None = None
     spec: Any = None  # masked
-    uncompared_secrets: list[str] = []
+    uncompared_secrets: list[str] = []  # the paths of masked values that were edited since Argo CD last compared
     deploy: LastDeploy | None = None
     entry: tuple[int, int] | None = None  # the time and id of the newest entry seen in Argo CD's history
     history_since: int | None = None  # the time of the oldest entry that Argo CD still has
-    secrets: dict[int, int] = {}
-    rollbacks: dict[int, int] = {}
+    secrets: dict[int, int] = {}  # by deploy id: its `StoredDeploy.secrets`
+    rollbacks: dict[int, int] = {}  # by deploy id: the id of the deploy that it rolled back to
     operation: tuple[str | None, str] | None = None  # the start and phase of the operation last seen
     finished: str | None = None  # identifies the operation that was recorded last, until another starts
     finished_start: int = 0

@@ -1,4 +1,4 @@
-"""Compares an observation of an app with what is remembered of it, and says what happened. It does no I/O."""
+"""Compares an observation of an app with its last known state, and says what happened. It does no I/O."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -36,7 +36,7 @@ class NewEvent(NamedTuple):
     seq: int
     kind: int
     at: int
-    distinction: object  # tells it from the app's other events of its kind, in the same way on every replica
+    distinction: object  # tells it apart from the app's other events of its kind, and is the same on every replica
     health: str | None
     sync: str | None
     deploy_seq: int | None
@@ -129,11 +129,10 @@ class Transition:
 
     def run(self, *, identity_changed: bool) -> Outcome:
         app, last_known = self._app, self._last_known
-        was = (last_known.health, last_known.sync)
+        earlier_health, earlier_sync = last_known.health, last_known.sync
         if self._is_listed:
-            last_known.health = last_known.sync = (
-                None  # Neither is known for the time of what is recovered from history.
-            )
+            # Events that are recovered from Argo CD's history have no known health or sync status.
+            last_known.health = last_known.sync = None
         if self._is_new:
             self._note_creation()
         self._outcome.lacks_syncs = self._follows_ignored_syncs()
@@ -141,9 +140,12 @@ class Transition:
         self._note_operation()
         self._note_partial_apply()
         has_deployed = bool(self._outcome.deploys)
-        last_known.health, last_known.sync = (app.health, app.sync) if self._is_new or self._is_listed else was
+        if self._is_new or self._is_listed:
+            last_known.health, last_known.sync = app.health, app.sync
+        else:
+            last_known.health, last_known.sync = earlier_health, earlier_sync
         if not self._is_new:
-            self._note_status(*was)
+            self._note_status(earlier_health, earlier_sync)
         self._note_spec()
         if self._observation.deleted:
             self._outcome.deleted_at = self._add(EventKind.DELETED.value, self._in_order(self._at), None).at
@@ -162,6 +164,7 @@ class Transition:
         return event
 
     def _believed(self, seconds: int | None) -> int:
+        """Return a time from the Application or, if it is missing or implausible, the time of this change."""
         if seconds is None or not 0 < seconds <= self._observation.seen_at + CLOCK_SKEW_SECONDS:
             return self._at
         return seconds
@@ -369,10 +372,8 @@ class Transition:
     def _note_partial_apply(self) -> None:
         app = self._app
         if app.partial_apply:
-            self._last_known.partial_apply = (
-                app.partial_apply.revision,
-                self._redactor.text(app.partial_apply.message),
-            )
+            message = self._redactor.text(app.partial_apply.message)
+            self._last_known.partial_apply = (app.partial_apply.revision, message)
         elif self._outcome.deploys or (app.operation and app.operation.applied_in_full):
             self._last_known.partial_apply = None
 
@@ -401,8 +402,10 @@ class Transition:
             return
         last_known.spec = self._redactor.spec(written)
         if last_known.has_older_masks:
-            before, last_known.has_older_masks = with_masks_filled(before, last_known.spec), False
-        already_noted, last_known.uncompared_secrets = last_known.uncompared_secrets, self._uncompared_secrets()
+            before = with_masks_filled(before, last_known.spec)
+            last_known.has_older_masks = False
+        already_noted = last_known.uncompared_secrets
+        last_known.uncompared_secrets = self._uncompared_secrets()
         if before is None:
             return
         changes = []
@@ -439,7 +442,10 @@ def _setting_path(path: tuple[str | int, ...]) -> tuple[str | int, ...]:
 
 def deploy_state(revisions: list[str | None], sources: list[StoredSource], secrets: int, seq: int) -> int:
     """Return a number that an app's deploys share if they have the same revisions and settings."""
-    return number_digest((revisions, list(map(_settings, sources)), secrets) if any(revisions) else seq)
+    if not any(revisions):
+        return number_digest(seq)  # Without a revision, it is not known to equal any other deploy.
+    settings = [_settings(source) for source in sources]
+    return number_digest((revisions, settings, secrets))
 
 
 def _settings(source: StoredSource) -> StoredSource:

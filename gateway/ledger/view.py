@@ -44,7 +44,7 @@ from gateway.runtime.yielding import in_chunks
 T = TypeVar("T")
 
 _WRITE_WAIT_SECONDS = 1  # for changes that the fleet already shows
-_FEW_APPS = 500  # Up to this many, the database finds their subjects by name.
+_FEW_APPS = 500  # Up to this many, the database finds their identities by name.
 
 
 class _Place(NamedTuple):
@@ -61,12 +61,12 @@ _DEPLOYS: Order[_Place] = Order("deploys", attrgetter("time"), descending=True)
 
 
 class Chosen(NamedTuple):
-    """What a scope comes to for the caller."""
+    """The identities in a scope that the caller may see, and how completely the ledger covers them."""
 
     identity_set: IdentitySet
     planes: Collection[str]
     watched: Watched
-    is_whole: bool  # no subject is withheld for want of the policy
+    is_whole: bool  # no app is withheld because a policy could not be read
     is_written: bool  # the ledger holds every change that the fleet shows
 
     def coverage(self, period: Period, *, needs_watch: bool = True) -> Coverage:
@@ -80,13 +80,13 @@ class LedgerView:
         self.visibility = Visibility(view)
 
     async def read(self, work: Callable[[Connection], T]) -> T:
-        """Run statements of `sql`. Confine them to a Selection from `choose`."""
+        """Run statements of `sql`. Confine them to an IdentitySet from `choose`."""
         return await self._ledger.read(work)
 
-    # Choosing subjects
+    # Choosing identities
 
     async def choose(self, scope: LedgerScope, apps: Sequence[App] | None = None) -> Chosen:
-        """Find the subjects in the scope that the caller sees. `apps` narrows them to those with these apps' names."""
+        """Find the identities in the scope that the caller sees. `apps` narrows them to those with these names."""
         await self._ledger.require_available()
         is_written = await self._ledger.wait_until_written(_WRITE_WAIT_SECONDS)
         planes = self._readable_planes(scope.planes)
@@ -94,32 +94,11 @@ class LedgerView:
         project_keys, stored = await self.read(
             lambda connection: (reading.read_project_keys(connection), read_coverage(connection, clusters))
         )
-        own = [
-            project_key
-            for project_key in project_keys.values()
-            if project_key.cluster_number == clusters.get(project_key.plane)
-        ]
-        in_scope = [
-            project_key for project_key in own if project_key.plane in planes and scope.admits_project_key(project_key)
-        ]
-        visible = [
-            project_key for project_key in in_scope if self.visibility.sees_project_key(project_key) is not False
-        ]
-        takes_whole = scope.takes_whole_projects and apps is None
-        whole = [
-            project_key.id for project_key in visible if takes_whole and self.visibility.sees_project_key(project_key)
-        ]
-        if len(whole) == len(project_keys):
+        own = [key for key in project_keys.values() if key.cluster_number == clusters.get(key.plane)]
+        in_scope = [key for key in own if key.plane in planes and scope.admits_project_key(key)]
+        identity_set = await self._visible_identities(scope, apps, in_scope)
+        if len(identity_set.project_key_ids) == len(project_keys) and not identity_set.excluded_ids:
             identity_set = IdentitySet(everything=True, newest_project_key_id=max(project_keys, default=0))
-        else:
-            others = {
-                project_key.id: project_key
-                for project_key in visible
-                if not (takes_whole and self.visibility.sees_project_key(project_key))
-            }
-            identity_set = await self._choose_identities(scope, apps, whole, others)
-            if len(identity_set.project_key_ids) == len(project_keys) and not identity_set.excluded:
-                identity_set = IdentitySet(everything=True, newest_project_key_id=max(project_keys, default=0))
         app_gaps = [gap for gap in stored.app_gaps if gap.plane in planes and self._could_include(gap, scope, apps)]
         withheld = [error for plane, error in self.visibility.withheld.items() if plane in planes]
         for error in withheld:
@@ -136,12 +115,8 @@ class LedgerView:
         if apps is not None and not any((app.plane, app.namespace, app.name) == place for app in apps):
             return False
         project_keys = [ProjectKey(0, gap.plane, gap.namespace, project) for project in gap.projects]
-        in_scope = [
-            project_key
-            for project_key in project_keys
-            if scope.admits_project_key(project_key) and scope.admits_name(project_key, gap.name)
-        ]
-        return any(self.visibility.sees_name(project_key, gap.name) for project_key in in_scope)
+        in_scope = [key for key in project_keys if scope.admits_project_key(key) and scope.admits_name(key, gap.name)]
+        return any(self.visibility.sees_name(key, gap.name) for key in in_scope)
 
     def _readable_planes(self, names: Collection[str] | None) -> set[str]:
         """Return the planes in scope. One whose policy cannot be read adds a warning, or raises if all are such."""
@@ -155,11 +130,27 @@ class LedgerView:
             self._view.mark_plane_used(plane)
         return planes
 
+    async def _visible_identities(
+        self, scope: LedgerScope, apps: Sequence[App] | None, in_scope: list[ProjectKey]
+    ) -> IdentitySet:
+        """Take all the apps of a project key where the scope and the policy allow. Choose the other apps one by one."""
+        takes_whole = scope.takes_whole_projects and apps is None
+        whole: list[int] = []
+        partly: dict[int, ProjectKey] = {}
+        for key in in_scope:
+            sees_all = self.visibility.sees_project_key(key)
+            if sees_all and takes_whole:
+                whole.append(key.id)
+            elif sees_all is not False:
+                partly[key.id] = key
+        if not partly:
+            return IdentitySet(project_key_ids=whole)
+        return await self._choose_identities(scope, apps, whole, partly)
+
     async def _choose_identities(
         self, scope: LedgerScope, apps: Sequence[App] | None, whole: list[int], project_keys: dict[int, ProjectKey]
     ) -> IdentitySet:
-        if not project_keys:
-            return IdentitySet(project_key_ids=whole)
+        """Return the project keys in `whole`, plus the identities of `project_keys` that match and are visible."""
         names = scope.names
         places = None if apps is None else {(app.plane, app.namespace, app.name) for app in apps}
         if places is not None and len(places) <= _FEW_APPS:
@@ -187,18 +178,21 @@ class LedgerView:
                     and scope.admits_name(project_key, name)
                     and self.visibility.sees_name(project_key, name)
                 )
-                (taken if is_taken else left)[project_key_id].append(id)
+                if is_taken:
+                    taken[project_key_id].append(id)
+                else:
+                    left[project_key_id].append(id)
         chosen, excluded = [], []
         for project_key_id, ids in taken.items():
-            # Most of a realm is quicker to count as the whole less the rest. But that takes in a subject that is added
-            # meanwhile, so it is done only where the caller sees all.
+            # If most of a project key's identities are taken, it is quicker to count them all and subtract the rest.
+            # That would include an identity that is added meanwhile, so it is done only if the caller sees them all.
             is_most = terms == IdentityTerms() and len(ids) > len(left[project_key_id])
             if is_most and self.visibility.sees_project_key(project_keys[project_key_id]):
                 whole.append(project_key_id)
                 excluded += left[project_key_id]
             else:
                 chosen += ids
-        return IdentitySet(project_key_ids=whole, identity_ids=chosen, excluded=excluded)
+        return IdentitySet(project_key_ids=whole, identity_ids=chosen, excluded_ids=excluded)
 
     def _expected(self, stored: StoredCoverage, is_written: bool) -> dict[StreamKey, bool]:
         """Return the streams that an answer needs, and whether each is recorded up to now."""

@@ -1,4 +1,4 @@
-"""Decides which of the ledger's subjects a caller sees: those that today's policy shows under the project of then."""
+"""Decides which past apps a caller sees. It applies today's policy to the project that the app had at the time."""
 
 from functools import lru_cache
 
@@ -14,7 +14,7 @@ from gateway.model.namespaces import Management
 
 @lru_cache(maxsize=1024)
 def blank_app(plane: str, namespace: str, project: str | None, name: str = "") -> App:
-    """Return the record of an app that has only a place and a project, to stand for one that is no longer so."""
+    """Return an app with only a plane, namespace, project and name, to stand for one that has changed or is gone."""
     manifest = {"metadata": {"name": name, "namespace": namespace}, "spec": {"project": project}}
     return decode_application(msgspec.json.encode(manifest), plane)
 
@@ -25,27 +25,27 @@ class Visibility:
     def __init__(self, view: FleetView) -> None:
         self._view = view
         self._planes = {plane.name for plane in view.planes}
-        self._project_keys: dict[ProjectKey, bool | None] = {}
-        self.withheld: dict[str, GatewayError] = {}  # by plane: why subjects were hidden that may be the caller's
+        self._decisions: dict[ProjectKey, bool | None] = {}
+        self.withheld: dict[str, GatewayError] = {}  # by plane: why apps were hidden that the caller might see
 
     def sees_project_key(self, project_key: ProjectKey) -> bool | None:
-        """Return True if the caller sees all of the realm's apps, False if none, and None if that varies."""
-        if project_key not in self._project_keys:
+        """Return True if the caller sees all the project key's apps, False if none, and None if that varies."""
+        if project_key not in self._decisions:
             try:
-                self._project_keys[project_key] = self._decide(project_key)
+                self._decisions[project_key] = self._decide(project_key)
             except Forbidden as error:
-                self._project_keys[project_key] = False
+                self._decisions[project_key] = False
                 self.withheld[project_key.plane] = error
-        return self._project_keys[project_key]
+        return self._decisions[project_key]
 
     def sees_name(self, project_key: ProjectKey, name: str) -> bool:
         decision = self.sees_project_key(project_key)
         if decision is not None:
             return decision
         rights = self._view.rights(project_key.plane)
-        return not rights or rights.allows(
-            "applications", "get", project_key.effective_project, project_key.namespace, name
-        )
+        if not rights:
+            return True
+        return rights.allows("applications", "get", project_key.effective_project, project_key.namespace, name)
 
     def sees(self, identity: AppIdentity) -> bool:
         return self.sees_name(identity.project_key, identity.name)

@@ -112,7 +112,7 @@ async def _open_readers(stack: AsyncExitStack, settings: Settings, planes: Plane
 
 
 async def _with_small_caches(stack: AsyncExitStack, readers: Readers, renderers: Renderers) -> Readers:
-    """Give the judge small caches of its own. It reads each old commit once, and would evict what queries use."""
+    """Give the analyzer small caches of its own. It reads each old commit once, and would evict what queries use."""
     git = await stack.enter_async_context(readers.git.with_own_cache(_ANALYZER_CACHE_BYTES))
     render = RenderReader(git, readers.masker, 2 * _ANALYZER_CACHE_BYTES, charts=readers.charts, renderers=renderers)
     stack.push_async_callback(render.close)

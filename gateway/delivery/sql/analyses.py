@@ -1,4 +1,4 @@
-"""Finds the deploys that are due to be judged, and stores their judgements."""
+"""Finds the deploys that are due to be analyzed, and stores their analyses in the table `judgements`."""
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -17,7 +17,7 @@ COMMIT_BYTES = 6  # Commits are only ever compared within one app.
 
 
 class Entry(NamedTuple):
-    """A deploy, with what is stored of its judgement."""
+    """A deploy, with its stored analysis."""
 
     seq: int
     app_id: int
@@ -40,7 +40,7 @@ class Entry(NamedTuple):
 
 class Result(NamedTuple):
     entry: Entry
-    analysis: DeployAnalysis | None  # None keeps what is stored
+    analysis: DeployAnalysis | None  # None keeps the stored analysis
     retry_at: int | None
 
 
@@ -95,7 +95,7 @@ def write_results(connection: Connection, results: Sequence[Result]) -> None:
             connection.execute(update(judgements).where(is_target), rows)
         if kept := [_schedule(result) for result in results if not result.analysis]:
             connection.execute(update(judgements).where(is_target), kept)
-        # The judgements after one that has at last been read rested on its being unknown.
+        # Once an unreadable deploy has been read, the app's later deploys are analyzed again, since they depend on it.
         for result, analysis in analyzed:
             entry = result.entry
             if entry.status == AnalysisStatus.UNREADABLE and analysis.status is not AnalysisStatus.UNREADABLE:

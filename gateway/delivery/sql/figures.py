@@ -1,4 +1,4 @@
-"""Reads what outcomes and delivery metrics are made of. Nothing here knows the caller."""
+"""Reads the rows from which outcomes and delivery metrics are worked out. It checks no caller's rights."""
 
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import msgspec
 from sqlalchemy import ColumnElement, Connection, FromClause, func, null, select, true
 
-from gateway.delivery.failures import AnalyzedDeploy, Degradation, Signs, Undo
+from gateway.delivery.failures import AnalyzedDeploy, Degradation, FailureEvidence, Undo
 from gateway.delivery.records import Rules
 from gateway.ledger.records import AnalysisStatus, EventKind, IdentitySet, Period, from_seconds
 from gateway.ledger.sql.database import among
@@ -31,7 +31,7 @@ _WIDTH = len(_DEPLOY_COLUMNS)
 
 
 class Detail(NamedTuple):
-    """How finely sums are kept apart, besides by realm."""
+    """The columns by which deploys are grouped for summing, besides the project key."""
 
     by_identity: bool
     by_day: bool
@@ -86,7 +86,7 @@ def sum_deploys(
 
 
 def _project_key_ids(connection: Connection, identity_set: IdentitySet) -> Collection[int]:
-    """Judgement are stored by realm and time, so naming the realms lets a period be read without the rest."""
+    """List the set's project keys. Analyses are stored by project key and time, so a query must name the keys."""
     if identity_set.everything:
         return connection.scalars(select(realms.c.id)).all()
     of_identities = (
@@ -114,7 +114,7 @@ def _deploy_columns(table: FromClause) -> list[ColumnElement[Any]]:
 
 
 def apps_of(connection: Connection, identity_set: IdentitySet) -> Collection[int] | None:
-    """Return the ids of the apps that were ever in the selection, or None for all."""
+    """Return the ids of the apps that were ever in the set, or None for all."""
     if identity_set.everything:
         return None
     chosen = among(connection, subjects.c.realm_id, identity_set.project_key_ids)
@@ -122,8 +122,10 @@ def apps_of(connection: Connection, identity_set: IdentitySet) -> Collection[int
     return connection.scalars(select(subjects.c.app_id).where(chosen).distinct()).all()
 
 
-def read_signs(connection: Connection, app_ids: Collection[int] | None, since: int, until: int, rules: Rules) -> Signs:
-    """Read the degradations and undoing deploys that can bear on these apps' deploys of the period."""
+def read_failure_evidence(
+    connection: Connection, app_ids: Collection[int] | None, since: int, until: int, rules: Rules
+) -> FailureEvidence:
+    """Read the degradations and undoing deploys that can affect these apps' deploys in the period."""
 
     def of_apps(column: ColumnElement[int]) -> ColumnElement[bool]:
         return true() if app_ids is None else among(connection, column, app_ids)
@@ -161,7 +163,7 @@ def read_signs(connection: Connection, app_ids: Collection[int] | None, since: i
         during(judgements.c.at, Period(since, until)),
     )
     repairs = [(row[0], AnalyzedDeploy(*row[1:])) for row in connection.execute(while_degraded)]
-    return Signs(found_degradations, undos, repairs)
+    return FailureEvidence(found_degradations, undos, repairs)
 
 
 def find_analyzed(
@@ -179,10 +181,10 @@ def find_analyzed(
         )
         .order_by(apps.c.id)  # If two clusters of one name have the uid, the newer counts.
     )
-    by_deploy = {
-        (*row[1:6], row.deployed_at and from_seconds(row.deployed_at)): (row[0], AnalyzedDeploy(*row[-_WIDTH:]))
-        for row in connection.execute(found)
-    }
+    by_deploy = {}
+    for app_id, plane, namespace, name, uid, deploy_id, seconds, *columns in connection.execute(found):
+        deployed_at = seconds and from_seconds(seconds)
+        by_deploy[plane, namespace, name, uid, deploy_id, deployed_at] = (app_id, AnalyzedDeploy(*columns))
     return [
         by_deploy.get((app.plane, app.namespace, app.name, app.uid or "", deploy.deploy_id, deploy.deployed_at))
         for app, deploy in wanted

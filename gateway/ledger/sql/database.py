@@ -41,7 +41,7 @@ _CORRUPT = ("XX001", "XX002")  # SQLSTATEs: of data, of an index
 _REFUSED_SETTING = ("22023", "42501", "42704", "55P02")  # SQLSTATEs: a bad value, no right, unknown, unchangeable
 _TRANSACTION_SETTINGS = (
     f"SET LOCAL idle_in_transaction_session_timeout = '{_LOCK_SECONDS}s';"  # A replica may hang with the lock.
-    "SET LOCAL plan_cache_mode = force_custom_plan;"  # A plan for unknown values would misjudge a scope.
+    "SET LOCAL plan_cache_mode = force_custom_plan;"  # A plan for unknown values would misestimate a scope.
     "SET LOCAL jit = off;"  # Compiling a statement can take longer than running it.
     "SET LOCAL random_page_cost = 1.1"  # With the default, for spinning disks, a join of 14,000 rows scans a million.
 )

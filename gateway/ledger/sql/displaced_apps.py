@@ -15,7 +15,7 @@ from gateway.ledger.records import UNWATCHED, EventKind
 from gateway.ledger.stored import pack, unpack
 
 _CLOCK_SKEW_SECONDS = 300
-_REALM_IN_MEMORY = 2  # the position of `realm_id` in a packed Memory
+_REALM_IN_MEMORY = 2  # the position of `project_key_id` in a packed LastKnownState
 
 
 @dataclass

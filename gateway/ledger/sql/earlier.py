@@ -1,4 +1,4 @@
-"""Looks up what is already recorded of one app, for the few transitions that need more than its memory."""
+"""Looks up what is already recorded of one app, for the few transitions that need more than its last known state."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

@@ -1,4 +1,4 @@
-"""Reads the ledger. Nothing here knows the caller: view.py decides the Selection."""
+"""Reads the ledger. It checks no caller's rights: view.py does, and passes in an IdentitySet."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -40,7 +40,7 @@ from gateway.model.application import App, Deploy, Destination, PinnedSource
 from gateway.model.application_wire import RawSyncedResource
 from gateway.model.operation import Operation, pack_resources
 
-_COMMON_FROM = 20_000  # matches; with fewer, a page is found through the index of realms or subjects
+_COMMON_FROM = 20_000  # matches; with fewer, a page is found through the index on `realm_id` or `subject_id`
 _IDENTITY_COLUMNS = (*subjects.c, apps.c.uid, *realms.c[1:])
 _IDENTITY_APP = apps.c.id == subjects.c.app_id
 _IDENTITY_PROJECT_KEY = realms.c.id == subjects.c.realm_id
@@ -61,6 +61,8 @@ class IdentityName(NamedTuple):
 
 
 class PastAppRow(NamedTuple):
+    """An app's state at a past time, before its identity has been read."""
+
     stream_id: int
     namespace: str
     sort_key: str
@@ -71,7 +73,7 @@ class PastAppRow(NamedTuple):
 
 
 class DeployPlace(NamedTuple):
-    """What places a deploy in gitOpsDeploys' order."""
+    """The values by which gitOpsDeploys sorts a deploy."""
 
     seq: int
     at: int
@@ -102,19 +104,16 @@ def _identity_conditions(
 def find_identity_names(
     connection: Connection, project_key_ids: Collection[int], terms: IdentityTerms
 ) -> list[IdentityName]:
-    found = select(subjects.c.id, subjects.c.realm_id, subjects.c.name)
-    return list(
-        map(
-            IdentityName._make,
-            connection.execute(found.where(*_identity_conditions(connection, project_key_ids, terms))),
-        )
-    )
+    conditions = _identity_conditions(connection, project_key_ids, terms)
+    found = select(subjects.c.id, subjects.c.realm_id, subjects.c.name).where(*conditions)
+    return list(map(IdentityName._make, connection.execute(found)))
 
 
 def find_identities(
     connection: Connection, project_key_ids: Collection[int], terms: IdentityTerms
 ) -> list[AppIdentity]:
-    return list(_identities(connection, *_identity_conditions(connection, project_key_ids, terms)).values())
+    conditions = _identity_conditions(connection, project_key_ids, terms)
+    return list(_identities(connection, *conditions).values())
 
 
 def read_identities(connection: Connection, ids: Collection[int]) -> dict[int, AppIdentity]:
@@ -127,34 +126,30 @@ def _identities(connection: Connection, *conditions: ColumnElement[bool]) -> dic
 
 
 def _join_identity_details(rows: FromClause) -> FromClause:
-    """Add the other tables of `_SUBJECT_COLUMNS` to rows of `subjects`. An inner join would hide a damaged row."""
+    """Add the other tables of `_IDENTITY_COLUMNS` to rows of `subjects`. An inner join would hide a damaged row."""
     return rows.outerjoin(apps, _IDENTITY_APP).outerjoin(realms, _IDENTITY_PROJECT_KEY)
 
 
 def _identity(columns: Sequence[Any]) -> AppIdentity:
-    id, app_id, project_key_id, name, server, cluster, namespace, metadata, uid, *project_key = columns
-    if uid is None or project_key[0] is None:
+    id, app_id, project_key_id, name, server, cluster, namespace, metadata, uid, *key_columns = columns
+    if uid is None or key_columns[0] is None:
         raise LookupError(f"the ledger is damaged: the subject {id} has no app or no realm")
     destination = Destination(server, cluster, namespace)
-    return AppIdentity(
-        id, app_id, ProjectKey(project_key_id, *project_key), name, uid or None, destination, unpack(metadata, Metadata)
-    )
+    project_key = ProjectKey(project_key_id, *key_columns)
+    return AppIdentity(id, app_id, project_key, name, uid or None, destination, unpack(metadata, Metadata))
 
 
 def selected(connection: Connection, table: Table, identity_set: IdentitySet) -> ColumnElement[bool]:
-    """Match the selection's rows in a table that has `realm_id` and `subject_id`."""
+    """Match the set's rows in a table that has `realm_id` and `subject_id`."""
     if identity_set.everything:
-        return (
-            true()
-            if identity_set.newest_project_key_id is None
-            else table.c.realm_id + 0 <= identity_set.newest_project_key_id
-        )
+        newest_id = identity_set.newest_project_key_id
+        return true() if newest_id is None else table.c.realm_id + 0 <= newest_id
     choices = []
     if identity_set.project_key_ids:
         in_projects = among(connection, table.c.realm_id, identity_set.project_key_ids)
-        if identity_set.excluded:
+        if identity_set.excluded_ids:
             in_projects &= table.c.subject_id.not_in(
-                select(subjects.c.id).where(among(connection, subjects.c.id, identity_set.excluded))
+                select(subjects.c.id).where(among(connection, subjects.c.id, identity_set.excluded_ids))
             )
         choices.append(in_projects)
     if identity_set.identity_ids:
@@ -207,8 +202,8 @@ def _count_parts(connection: Connection, query: EventQuery) -> Iterator[Select[i
 
     if identity_set.identity_ids:
         yield count(among(connection, events.c.subject_id, identity_set.identity_ids), query.period)
-    if identity_set.excluded:
-        yield count(among(connection, events.c.subject_id, identity_set.excluded), query.period, subtracts=True)
+    if identity_set.excluded_ids:
+        yield count(among(connection, events.c.subject_id, identity_set.excluded_ids), query.period, subtracts=True)
     if not (identity_set.everything or identity_set.project_key_ids):
         return
 
@@ -216,7 +211,7 @@ def _count_parts(connection: Connection, query: EventQuery) -> Iterator[Select[i
         true() if identity_set.everything else among(connection, events.c.realm_id, identity_set.project_key_ids)
     )
     since, until = query.period.since, query.period.until
-    first_day = None if since is None else -(-since // DAY)
+    first_day = None if since is None else (since + DAY - 1) // DAY
     end_day = None if until is None else until // DAY
     if first_day is not None and end_day is not None and first_day >= end_day:
         yield count(in_projects, query.period)

@@ -103,7 +103,7 @@ class _App:
         self._last_known = replace(remasker.last_known(self._stored_last_known), has_older_masks=True)
         self._old_blobs = {blob.digest: blob for blob in self._rows(blobs, blobs.c.digest)}
         self._new_blobs: dict[int, dict[str, Any]] = {}
-        self._resource_digests: dict[int, int] = {}  # the new by the old
+        self._resource_digests: dict[int, int] = {}  # each new digest, by the old one
 
     def mask(self) -> None:
         """Work out every change before the first is written, so that a fault leaves the app as it was."""
@@ -184,5 +184,5 @@ class _App:
             stored = unpack(row.metadata, Metadata)
             if (masked := self._remasker.metadata(stored)) != stored:
                 changed.append({"target": row.id, "metadata": pack(masked)})
-                self._last_known.identity_digest = 0  # The next observation makes a new subject, which is no event.
+                self._last_known.identity_digest = 0  # The next observation makes a new identity, and no event.
         return changed

@@ -93,7 +93,7 @@ def _update(connection: Connection, stream: Stream, **values: Any) -> None:
 def open_stream(connection: Connection, key: StreamKey, cluster_number: int = 0) -> Stream:
     """Return the stream, which is added if it is new.
 
-    One that watches part of what another did, as after a change of `--namespace`, takes over that one's past.
+    If it watches part of what another stream did, as after a change of `--namespace`, it inherits that one's history.
     """
     with locked(connection) as lock:
         in_cluster = of_clusters(streams, {key.plane: cluster_number})

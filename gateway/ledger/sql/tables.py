@@ -2,6 +2,13 @@
 
 Times are whole seconds since 1970. Every write holds the lock on the one row of `ledger` and takes new numbers from
 it, so there are no sequences, and a copy of the rows is a whole copy. stored.py describes the binary columns.
+
+Some stored names differ from the Python ones:
+
+    realms, realm_id        ProjectKey
+    subjects, subject_id    AppIdentity
+    apps.memory             LastKnownState
+    judgements              DeployAnalysis, whose `status` is the column `verdict`
 """
 
 from sqlalchemy import (
@@ -21,7 +28,7 @@ from sqlalchemy import (
 
 REVISION = "0002"  # of the newest migration
 VERSION_TABLE = "ledger_version"
-ALL_PROJECT_KEYS = 0  # in `event_counts`, the sum over every realm
+ALL_PROJECT_KEYS = 0  # in `event_counts`, the sum over every project key
 DAY = 86_400
 
 metadata = MetaData()
@@ -133,7 +140,7 @@ apps = Table(
     Column("version", BigInteger, nullable=False),  # the resourceVersion of the last observation that changed this row
     Column("ended_at", BigInteger),  # when it was deleted, or its cluster was last watched
     Column("history_since", BigInteger),  # the time of the oldest deploy that Argo CD still has
-    Column("recalls", Boolean, nullable=False),  # `memory` knows something that the Application no longer tells
+    Column("recalls", Boolean, nullable=False),  # `memory` holds a fact that the Application no longer shows
     Column("memory", LargeBinary, nullable=False),
     _cluster_number(),
     Index("apps_by_name", "name", "plane", "namespace", "uid", "cluster_number", unique=True),
@@ -212,8 +219,8 @@ deploys = Table(
     Index("deploys_by_app", "app_id", "seq"),
 )
 
-# One row for each of `deploys`, with what git says of it once it has been judged. The key puts a realm's period in one
-# range of rows.
+# One row for each of `deploys`, with its analysis once that is made. The key puts the rows of one project key and
+# period next to each other.
 judgements = Table(
     "judgements",
     metadata,
@@ -223,8 +230,8 @@ judgements = Table(
     Column("app_id", BigInteger, nullable=False),
     Column("subject_id", BigInteger, nullable=False),
     Column("degradation_seq", BigInteger),  # the one during which its sync started
-    Column("verdict", SmallInteger, nullable=False),  # a delivery.records.Verdict
-    Column("due_at", BigInteger),  # when to judge it next; null if never again
+    Column("verdict", SmallInteger, nullable=False),  # a records.AnalysisStatus
+    Column("due_at", BigInteger),  # when to analyze it next; null if never again
     Column("attempts", Integer, nullable=False),
     Column("change_seq", BigInteger),  # if it changed nothing, the last deploy before it that did
     Column("undoes_seq", BigInteger),
@@ -238,7 +245,7 @@ judgements = Table(
     sqlite_with_rowid=False,
 )
 
-# The lists of repositories that were read to judge a realm's deploys, for --strict-values.
+# The lists of repositories that were read to analyze a project key's deploys, for --strict-values.
 repository_sets = Table(
     "repository_sets",
     metadata,

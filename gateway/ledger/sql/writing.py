@@ -19,7 +19,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from gateway.errors import SourceUnavailable
 from gateway.ledger.metadata import MetadataReader
 from gateway.ledger.observations import Arrival, Observation
-from gateway.ledger.recall import Recall, has_more_to_tell
+from gateway.ledger.recall import Recall, adds_facts
 from gateway.ledger.records import STATE, EventKind, to_seconds
 from gateway.ledger.redaction import Redactor
 from gateway.ledger.sql import tables
@@ -94,8 +94,18 @@ class _AppRow:
 
     @classmethod
     def of(cls, row: Row[Any]) -> "_AppRow":
-        key = (row.id, row.plane, row.namespace, row.name, row.uid)
-        return cls(*key, row.stream_id, row.version, row.ended_at, row.recalls, unpack(row.memory, LastKnownState))
+        return cls(
+            id=row.id,
+            plane=row.plane,
+            namespace=row.namespace,
+            name=row.name,
+            uid=row.uid,
+            stream_id=row.stream_id,
+            version=row.version,
+            ended_at=row.ended_at,
+            recalls=row.recalls,
+            last_known=unpack(row.memory, LastKnownState),
+        )
 
 
 class Batch:
@@ -110,7 +120,7 @@ class Batch:
         self._rows: defaultdict[Table, list[dict[str, Any]]] = defaultdict(list)
         self._blobs: dict[tuple[int, int], dict[str, Any]] = {}
         self._details: dict[int, bytes] = {}  # by the seq of the DEPLOYED event that gets one
-        self._project_keys: dict[tuple[str, str, str | None], int] | None = None
+        self._project_key_ids: dict[tuple[str, str, str | None], int] | None = None
         self._delivery = DeliveryRows()
         self.written: Counter[EventKind] = Counter()
         self.opened_gaps = 0
@@ -128,7 +138,7 @@ class Batch:
         """Record the observations in order, except those up to `after_version`, which are already recorded.
 
         `not_before` is a time that the first of them follows. With `again`, the newest recorded version is compared
-        once more. Returns what the ledger now remembers of their apps.
+        once more. Return the last known state of each of their apps.
         """
         names = {observation.app.name for observation in observations}
         named = select(apps).where(among(self._connection, apps.c.name, names))
@@ -142,7 +152,8 @@ class Batch:
                 continue
             at = not_before = _time_of(observation, not_before)
             if observation.arrival is Arrival.LISTED and row.stream_id != self._stream_id:
-                row.stream_id, self._changed[row.id] = self._stream_id, row
+                row.stream_id = self._stream_id
+                self._changed[row.id] = row
             first_wanted = self._newest_version(row) + (0 if again else 1)
             if observation.version and observation.version < first_wanted:
                 continue
@@ -231,7 +242,7 @@ class Batch:
                 }
             )
         row.last_known, row.version, row.ended_at = last_known, observation.version, outcome.deleted_at
-        row.recalls = has_more_to_tell(last_known, app)
+        row.recalls = adds_facts(last_known, app)
         self._changed[row.id] = row
         self._add_outcome(row, outcome)
         self._delivery.add(row.id, app, outcome, is_new=before is None)
@@ -247,20 +258,20 @@ class Batch:
             self._changed[row.id] = row
 
     def _project_key_id(self, app: App) -> int:
-        if self._project_keys is None:
+        if self._project_key_ids is None:
             stored = self._connection.execute(select(realms).where(realms.c.cluster_number == self._cluster_number))
-            self._project_keys = {(row.plane, row.namespace, row.project): row.id for row in stored}
+            self._project_key_ids = {(row.plane, row.namespace, row.project): row.id for row in stored}
         key = (app.plane, app.namespace, storable(app.project))
-        if key not in self._project_keys:
-            self._project_keys[key] = next(self._lock.ids)
+        if key not in self._project_key_ids:
+            self._project_key_ids[key] = next(self._lock.ids)
             project_key = {
                 "plane": key[0],
                 "namespace": key[1],
                 "project": key[2],
                 "cluster_number": self._cluster_number,
             }
-            self._rows[realms].append({"id": self._project_keys[key]} | project_key)
-        return self._project_keys[key]
+            self._rows[realms].append({"id": self._project_key_ids[key]} | project_key)
+        return self._project_key_ids[key]
 
     def _add_outcome(self, row: _AppRow, outcome: Outcome) -> None:
         last_known = outcome.last_known
@@ -352,7 +363,7 @@ class Batch:
 
 
 def add_to_counts(connection: Connection, counts: Counter[tuple[int, int, int]]) -> None:
-    """Add numbers of events, by realm, kind and day, to `event_counts` and to its sums over all realms."""
+    """Add numbers of events, by project key, kind and day, to `event_counts` and to its sums over all keys."""
     totals = Counter(counts)
     for (_, kind, day), count in counts.items():
         totals[tables.ALL_PROJECT_KEYS, kind, day] += count
