@@ -11,7 +11,7 @@ from bench.workload import graphql
 
 _ROUNDS = 3
 _IDLE_SECONDS = 3
-_IDLE_PERCENT = 30  # Judging the ledger's old deploys takes up to a fifth of a core, for many minutes.
+_IDLE_PERCENT = 30  # Analyzing the ledger's old deploys takes up to a fifth of a core, for many minutes.
 
 
 async def rows(lab: Lab):
