@@ -322,6 +322,7 @@ def drift_stays(lab, prod, repository):
     lab.refresh_set(NAME)
     commit = repository.commit("Go on", {"prod/map.json": config_map(prod, "2")})
     lab.poll(prod, commit)
+    # There is no reconciliation to wait for: the claim is that none starts, and asking for one would start the sync.
     time.sleep(3)  # A controller that was woken acts well within this.
     state = fields_of(lab.gateway, prod, STATE)
     assert (state["sync"], state["rollout"]["status"], kinds(state)) == ("OutOfSync", "Healthy", ["ROLLOUT_STEP"])
