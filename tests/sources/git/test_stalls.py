@@ -7,7 +7,7 @@ import shutil
 import socket
 import uuid
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, closing, contextmanager
 from unittest import mock
 
 import pytest
@@ -48,16 +48,18 @@ async def relay(git_daemon, pause=0.0, most_bytes=math.inf):
         writer.close()
 
     async def serve(reader, writer):
-        request = await reader.readexactly(4)  # git may send the length of its request apart from the rest
-        request += await reader.readexactly(int(request, 16) - 4)
-        if b"/silent" in request:
-            host.silent += 1
-            await reader.read()
-            writer.close()
-            return
-        from_daemon, to_daemon = await asyncio.open_connection(LOOPBACK, git_daemon.port)
-        to_daemon.write(request)
-        await asyncio.gather(copy(reader, to_daemon, 0), copy(from_daemon, writer, pause), return_exceptions=True)
+        with closing(writer):
+            request = await reader.readexactly(4)  # git may send the length of its request apart from the rest
+            request += await reader.readexactly(int(request, 16) - 4)
+            if b"/silent" in request:
+                host.silent += 1
+                await reader.read()
+                return
+            from_daemon, to_daemon = await asyncio.open_connection(LOOPBACK, git_daemon.port)
+            with closing(to_daemon):
+                to_daemon.write(request)
+                copies = (copy(reader, to_daemon, 0), copy(from_daemon, writer, pause))
+                await asyncio.gather(*copies, return_exceptions=True)
 
     async with await asyncio.start_server(serve, LOOPBACK) as host:
         host.url, host.silent = f"git://{LOOPBACK}:{host.sockets[0].getsockname()[1]}", 0

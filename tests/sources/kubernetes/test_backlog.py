@@ -42,8 +42,9 @@ async def test_a_real_watch_over_a_slow_link_is_stale_until_it_has_every_change(
                 await asyncio.sleep(0.05 if is_slow else 0)
 
     async def relay(reader, writer):
-        far_reader, far_writer = await asyncio.open_connection(LOOPBACK, kubernetes.port)
-        await asyncio.gather(pump(reader, far_writer), pump(far_reader, writer))
+        with contextlib.closing(writer):
+            far_reader, far_writer = await asyncio.open_connection(LOOPBACK, kubernetes.port)
+            await asyncio.gather(pump(reader, far_writer), pump(far_reader, writer))
 
     async with await asyncio.start_server(relay, LOOPBACK, 0) as link:
         url = f"https://{LOOPBACK}:{link.sockets[0].getsockname()[1]}"
