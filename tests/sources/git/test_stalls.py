@@ -214,7 +214,7 @@ def test_the_query_command_waits_longer_for_a_remote_unless_given_a_limit(fleet,
     document = '{ gitOpsApp(name: "healthy") { helmValues { complete } } }'
     flags = ("--files", *fleet[1]["files"], "--git-allow", GitDaemon.ALLOW)
     result = run_command("query", document, *flags, env={"GATEWAY_MAX_OPERATION_SECONDS": variable})
-    (options,) = open_store.call_args.args
+    options, _ = open_store.call_args.args
     assert (result.exit_code, (options.silence_seconds, options.wait_seconds)) == (0, waits)
 
 
