@@ -165,7 +165,9 @@ async def test_a_file_of_any_name_counts_in_the_systems_folder(client, tmp_path,
 
 
 def test_no_client_has_a_tls_set_up_of_its_own():
-    own_set_up = re.compile(r"create_default_context|PROTOCOL_TLS|TCPConnector\(|(?<!class )\bConnector\(|HTTPSHandler\(\)")
+    own_set_up = re.compile(
+        r"create_default_context|PROTOCOL_TLS|TCPConnector\(|(?<!class )\bConnector\(|HTTPSHandler\(\)"
+    )
     root = Path(gateway.__file__).parent
     found = {str(path.relative_to(root)) for path in root.rglob("*.py") if own_set_up.search(path.read_text())}
     # The last only parses a webhook's CA, and connects to nothing.
