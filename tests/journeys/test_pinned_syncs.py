@@ -4,7 +4,7 @@ import socket
 
 import pytest
 
-from gateway.writes.operations import revisions
+from gateway.joins import revisions
 from tests.journeys.writing import SYNC, QuietPlane
 from tests.lab.processes import wait_for
 
