@@ -29,7 +29,8 @@ async def used_charts(search: Search, apps: Sequence[App]) -> list[UsedCharts | 
         known = inputs[position]
         if isinstance(known, GatewayError) or known.charts_expire <= now:
             return None
-        joins.gate.require_values(AppState.compared(apps[position]))
+        if joins.gate.may_withhold(apps[position].plane):
+            joins.gate.require_values(AppState.compared(apps[position]))
         return known.charts
 
     results = {at: used for at, used in enumerate(await map_each(range(len(apps)), remembered)) if used}

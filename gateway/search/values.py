@@ -3,6 +3,7 @@
 import weakref
 from collections.abc import Mapping, Sequence
 from functools import partial
+from itertools import chain
 from typing import Any
 
 from gateway.errors import BadUserInput, GatewayError, SourceUnavailable
@@ -18,6 +19,8 @@ from gateway.search.matches import Match, Search
 from gateway.values.paths import parse_path
 
 SourceValues = Sequence[HelmValues | GatewayError | None]  # None for a source that Helm does not render
+
+_APPS_PER_READ = 50  # Packed values are read by one thread, for which other queries wait meanwhile.
 
 
 class HasValue:
@@ -41,9 +44,8 @@ class HasValue:
 
     async def _match_all(self, values: Sequence[SourceValues]) -> list[Match]:
         results: list[Match] = []
-        async for chunk in in_chunks(values):
-            for sources in chunk:
-                results.append(await reading(sources, partial(self._matches, sources)))
+        async for chunk in in_chunks(values, _APPS_PER_READ):
+            results += await reading(chain.from_iterable(chunk), partial(list, map(self._matches, chunk)))
         return results
 
     def _failed_sync_may_have_applied_it(self, app: App, sources: SourceValues) -> bool:
@@ -89,7 +91,8 @@ def _known_values(search: Search, app: App) -> SourceValues | None:
     if not app.deploys:
         return _without_history(app)
     joins, index = search.joins, search.index
-    joins.gate.require_values(AppState.deployed(app, app.deploys[0]))
+    if joins.gate.may_withhold(app.plane):
+        joins.gate.require_values(AppState.deployed(app, app.deploys[0]))
     known = index.of(joins.view.installation_for(app)).deployed_values.get(app.id)
     return known.values_for(app) if known else None
 

@@ -33,10 +33,11 @@ def corrupt(file, name):
         stream.write(b"\xff" * size)
 
 
-def assert_is_down(client, cause):
+def assert_is_down(client, *causes):
     wait_for("the metric", lambda: metric(client, "gateway_ledger_up") == 0, 30)
     code, message = client.error(EVENTS)
-    assert (code, cause in message, client.is_ready()) == ("SOURCE_UNAVAILABLE", True, True), message
+    names_cause = any(cause in message for cause in causes)
+    assert (code, names_cause, client.is_ready()) == ("SOURCE_UNAVAILABLE", True, True), message
 
 
 def problem(home, url):
@@ -76,7 +77,9 @@ def test_a_file_that_is_lost_while_serving_is_noticed(home, file, tmp_path, endi
             lost.unlink()
         else:
             (tmp_path / "copy.db").replace(lost)
-        assert_is_down(client, f"{lost} was {fate} while in use")
+        # A new connection makes a deleted write-ahead log anew, and the gateway then rightly finds it replaced.
+        fates = (fate, "replaced") if ending == "-wal" else (fate,)
+        assert_is_down(client, *(f"{lost} was {each} while in use" for each in fates))
 
 
 def test_a_file_that_is_put_back_loses_nothing(home, file):
