@@ -9,6 +9,7 @@ import msgspec
 from gateway.formats.urls import normalize_repo_url, without_credentials
 from gateway.model.app_set import AppSet
 from gateway.model.application import App
+from gateway.model.capabilities import UNKNOWN_CAPABILITIES, Capabilities
 from gateway.model.metadata import RawMetadata, Record, WireStruct
 from gateway.model.namespaces import (
     APP_SET_NAMESPACES,
@@ -114,6 +115,7 @@ class Installation:
     tls_certificates: Mapping[str, str] = field(default_factory=dict)  # argocd-tls-certs-cm, by host
     parameters_error: str | None = None
     argocd_version: str | None = None  # argocd-cm's version label, which Argo CD's Helm chart sets
+    capabilities: Mapping[str, Capabilities] = field(default_factory=dict)  # by each cluster's server, and by its name
     # --application-namespace. None when no namespace is checked: files that say nothing of the managed ones.
     further_namespaces: tuple[str, ...] | None = ()
 
@@ -123,6 +125,10 @@ class Installation:
     def has(self, behaviour: Release) -> bool:
         """Tell whether this Argo CD is new enough for one of the behaviours in `releases`."""
         return release_of(self.argocd_version) >= behaviour
+
+    def capabilities_of(self, cluster: str | None) -> Capabilities:
+        """Return what is known of the cluster that a destination names by its `server` or its `name`."""
+        return self.capabilities.get((cluster or "").rstrip("/"), UNKNOWN_CAPABILITIES)
 
     @cached_property
     def namespace_rules(self) -> NamespaceRules | None:
