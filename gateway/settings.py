@@ -72,7 +72,7 @@ class SourceSettings(pydantic.BaseModel):
     values_memory_bytes: PositiveInt = _setting(DEFAULT_MAX_MEMORY_BYTES, "The bound on values, inputs and objects.")
     render_concurrency: PositiveInt | None = _setting(None, "Renderers at once. Default: the usable cores, 2 to 8.")
     preload_values: bool = _setting(True, "While serving, read ApplicationSet values and declarations in advance.")
-    helm_version: Literal["auto", "3", "4"] = _setting("auto", "The Helm whose merge of values is followed.")
+    helm_version: Literal["auto", "3", "4"] = _setting("auto", "The Helm that renders charts and merges values.")
     git_file_globbing: Literal["auto", "old", "new"] = _setting("auto", "The git files generator's glob rules.")
     secret_key_pattern: StringList = _setting(DEFAULT_SECRET_KEYS, "A regular expression for keys to mask.")
     reference_key_pattern: StringList = _setting(DEFAULT_REFERENCE_KEYS, "A regular expression for keys not to mask.")

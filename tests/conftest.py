@@ -6,6 +6,7 @@ from itertools import groupby
 import pytest
 from hypothesis import settings
 
+from gateway.render.helm.program import Helm, Helms
 from gateway.render.kustomize.program import Kustomize
 from tests.lab import tools
 from tests.lab.argocd import ArgoCd, LiveFleet
@@ -16,7 +17,7 @@ from tests.lab.postgres import Postgres
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
-SLOW_FIXTURES = {"argocd", "kubernetes", "kustomize"}
+SLOW_FIXTURES = {"argocd", "helms", "kubernetes", "kustomize"}
 
 
 def _forbid_programs(*packages):
@@ -33,7 +34,7 @@ def pytest_configure(config):
 def pytest_collection_modifyitems(items):
     """Group the tests that share a server, or a module, on one worker, so that nothing is started twice.
 
-    Those that use the shared clusters or kustomize are also marked `slow`, which `make test-quick` leaves out.
+    Those that use the shared clusters or a renderer are also marked `slow`, which `make test-quick` leaves out.
     """
     for path, tests in groupby(items, lambda item: item.path):
         tests = list(tests)
@@ -69,6 +70,11 @@ def kubernetes(tmp_path_factory):
 @pytest.fixture(scope="session")
 def kustomize():
     return Kustomize((str(tools.kustomize()), "build"))
+
+
+@pytest.fixture(scope="session")
+def helms():
+    return Helms((Helm(str(tools.helm(3))), Helm(str(tools.helm(4)))))
 
 
 @pytest.fixture(scope="session")

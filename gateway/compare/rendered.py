@@ -16,7 +16,7 @@ def rendered_changes(earlier: Rendered, later: Rendered, namespaces: OwnNamespac
         return Compared()
     if earlier is None or later is None:
         state = "later" if earlier else "earlier"
-        return Compared(None, (f"objects are not compared: the {state} state has no Kustomize or directory source",))
+        return Compared(None, (f"objects are not compared: the {state} state has no source",))
     changes = object_changes(earlier.unmasked, later.unmasked, earlier.objects, later.objects, namespaces)
     if earlier.reasons != later.reasons:
         # An object that seems to be absent from an incomplete state may be among those that were left out.

@@ -110,7 +110,7 @@ class Joins:
         return await self._derive(states, self._render.get_inputs)
 
     async def manifests(self, states: States) -> list[Manifests | GatewayError | None]:
-        """Render each state. The result is None for one that has no Kustomize or directory source."""
+        """Render each state. The result is None for one that has no source."""
         results = await self._derive(states, self._render.get_manifests)
         # A failure may tell of the files in a remote base, so it is shown only to a caller who may see the inputs.
         failed = [index for index, result in enumerate(results) if isinstance(result, InvalidSourceData)]

@@ -24,10 +24,16 @@ _OLDEST_MAJOR = 2  # A lower number is the version of something else, such as a 
 
 
 @lru_cache(maxsize=64)
+def names_a_release(version: str | None) -> bool:
+    numbers = _VERSION.match(version or "")
+    return numbers is not None and int(numbers[1]) >= _OLDEST_MAJOR
+
+
+@lru_cache(maxsize=64)
 def release_of(version: str | None) -> Release:
     """Return the release that a version such as `v3.1.9` belongs to, or the assumed one if it names none."""
     numbers = _VERSION.match(version or "")
-    if numbers is None or int(numbers[1]) < _OLDEST_MAJOR:
+    if numbers is None or not names_a_release(version):
         return ASSUMED_RELEASE
     return int(numbers[1]), int(numbers[2])
 

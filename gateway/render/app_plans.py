@@ -1,6 +1,9 @@
 """Has each of an app's sources planned by its tool."""
 
+from msgspec.structs import replace
+
 from gateway.render.batch_files import BatchFileReader
+from gateway.render.helm.tool import plan_source as plan_helm_source
 from gateway.render.inputs.collector import Collector
 from gateway.render.manifests.plans import Plans, SourcePlan
 from gateway.render.request import RenderRequest, no_revision_reason
@@ -11,8 +14,7 @@ from gateway.sources.git import InSubmodule
 
 def plan_manifests(reader: BatchFileReader, request: RenderRequest) -> Plans:
     positions = [index for index, pinned in enumerate(request.sources) if pinned.source.renders]
-    plans = reader.map_prefetching(lambda position: _plan_source(reader, request, position), positions)
-    return Plans(tuple(plans) if any(plan.is_ours for plan in plans) else ())
+    return Plans(tuple(reader.map_prefetching(lambda position: _plan_source(reader, request, position), positions)))
 
 
 def _plan_source(reader: BatchFileReader, request: RenderRequest, position: int) -> SourcePlan:
@@ -22,18 +24,21 @@ def _plan_source(reader: BatchFileReader, request: RenderRequest, position: int)
     known = known_type(source, request.source_types[position] if request.source_types else None)
     if known and TOOLS[known].plan is None:
         return _left_out(subject, TOOLS[known])
-    if not source.is_git:
-        return SourcePlan(subject, reasons=(f"{subject} is an OCI artifact, which is not rendered",))
+    # What Argo CD applies for a hydrated app is its hydrated source, so the dry one is not read.
+    narrowed = replace(request, position=position, hydrator=None, source_types=())
     try:
+        if not pinned.revision:
+            raise NoRevision
+        if not source.is_git:
+            return plan_helm_source(Collector(reader), narrowed, subject)
         folder = read_source_folder(reader, request, pinned)
+        tool = TOOLS[folder.type]
+        return tool.plan(Collector(reader), narrowed, folder) if tool.plan else _left_out(subject, tool)
     except NoRevision:
         return SourcePlan(subject, reasons=(no_revision_reason(request, pinned),))
     except InSubmodule as error:
         return SourcePlan(subject, reasons=(str(error),))
-    tool = TOOLS[folder.type]
-    return tool.plan(Collector(reader), request, folder) if tool.plan else _left_out(subject, tool)
 
 
 def _left_out(subject: str, tool: Tool) -> SourcePlan:
-    reason = f"the objects of {subject} are left out: {tool.name} renders it"
-    return SourcePlan(subject, reasons=(reason,), is_ours=False)
+    return SourcePlan(subject, reasons=(f"the objects of {subject} are left out: {tool.name} renders it",))

@@ -63,6 +63,16 @@ class Location(NamedTuple):
 FileTree = RepoAtCommit | PackagedTree
 
 
+class FileLocation(NamedTuple):
+    """A file in git or in a packaged chart."""
+
+    tree: FileTree
+    path: str
+
+    def describe(self) -> str:
+        return self.tree.describe(self.path)
+
+
 class FileNotFetched(Exception):
     """Stops a request until the next round has fetched the file that it asked for."""
 

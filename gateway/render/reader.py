@@ -29,6 +29,7 @@ from gateway.render.renderers import Renderers
 from gateway.render.request import RenderRequest
 from gateway.render.source_types import SourceType, type_from_files
 from gateway.runtime.cache import BatchCache
+from gateway.runtime.results import fetch_results, map_each
 from gateway.runtime.yielding import in_chunks
 from gateway.sources.charts.store import ChartStore
 from gateway.sources.git import Remote
@@ -54,6 +55,11 @@ def _git_urls(request: RenderRequest) -> frozenset[str]:
 
 def _git_and_chart_urls(request: RenderRequest) -> frozenset[str]:
     return frozenset(pinned.source.repo_url for pinned in request.sources)
+
+
+def _with_capabilities(request: RenderRequest) -> RenderRequest:
+    """Add the cluster's version and APIs to the key. Only plans have them, so a new CRD drops no values."""
+    return replace(request, capabilities=request.scope.installation.capabilities_of(request.cluster))
 
 
 def _lifetime(result: HelmValues | UsedCharts | None) -> float | None:
@@ -109,7 +115,10 @@ class RenderReader:
             self._read_inputs, LRUCache(percent(15), _size), _git_urls, _none_if_it_may_change
         )
         self._plans: BatchCache[RenderRequest, Plans] = BatchCache(
-            partial(self._read, plan_manifests), LRUCache(percent(5), _size), _git_urls, _none_if_it_may_change
+            partial(self._read, plan_manifests, packages=True),
+            LRUCache(percent(5), _size),
+            _git_and_chart_urls,
+            _none_if_it_may_change,
         )
         self._reuse = InputsReuse(git, self._inputs.peek)
         self._builder = Builder(git, masker, renderers or Renderers(), percent(24))
@@ -144,8 +153,9 @@ class RenderReader:
         return await self._inputs.get_many(await self._with_remotes(requests))
 
     async def get_manifests(self, requests: Requests) -> list[Manifests | GatewayError | None]:
-        """Render each request. The result is None for an app that has no Kustomize or directory source."""
-        return await self._builder.render(await self._plans.get_many(await self._with_remotes(requests)))
+        """Render each request. The result is None for an app that has no source."""
+        keys = await map_each(await self._with_remotes(requests), _with_capabilities)
+        return await self._builder.render(await fetch_results(keys, self._plans.get_many))
 
     async def _get_or_none(
         self, cache: BatchCache[RenderRequest, T | None], requests: Requests

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from gateway.render.helm.program import Helms
 from gateway.render.kustomize.program import Kustomize
 from gateway.render.manifests.slots import RenderSlots
 
@@ -12,3 +13,4 @@ class Renderers:
 
     kustomize: Kustomize | None = None
     slots: RenderSlots = field(default_factory=RenderSlots)
+    helms: Helms = field(default_factory=Helms)

@@ -7,6 +7,7 @@ from weakref import WeakKeyDictionary, WeakValueDictionary
 from msgspec.structs import replace
 
 from gateway.model.application import Hydrator, PinnedSource, PinnedSources, Source
+from gateway.model.capabilities import UNKNOWN_CAPABILITIES, Capabilities
 from gateway.model.installation import Installation
 from gateway.model.metadata import Record
 from gateway.render.state import AppState
@@ -49,7 +50,9 @@ class RenderRequest(Record, frozen=True, cache_hash=True):
     unresolved: str | None = None  # why some sources have no revision
     position: int | None = None  # the one source that is asked about; None for the app as a whole
     is_deploy: bool = False  # so a version range that Argo CD did not resolve may have meant another version then
+    cluster: str | None = None  # the destination's server or name
     remotes: tuple[Remote, ...] = ()  # set by the reader
+    capabilities: Capabilities = UNKNOWN_CAPABILITIES  # likewise, and only for rendering
 
 
 class _ScopesByProject(dict[str, ProjectRepoScope]):
@@ -104,6 +107,7 @@ def request_for(state: AppState, installation: Installation) -> RenderRequest:
         at_head=state.at_head,
         position=_position(state),
         is_deploy=is_deploy,
+        cluster=app.destination.server or app.destination.name,
     )
     return request if is_deploy else with_unresolved_reason(request)
 

@@ -20,7 +20,7 @@ class Tool(NamedTuple):
 
 
 TOOLS = {
-    SourceType.HELM: Tool("Helm", helm.add_inputs, None),
+    SourceType.HELM: Tool("Helm", helm.add_inputs, helm.plan),
     SourceType.KUSTOMIZE: Tool("Kustomize", kustomize.add_inputs, kustomize.plan),
     SourceType.DIRECTORY: Tool("a directory", directory.add_inputs, directory.plan),
     SourceType.PLUGIN: Tool("a plugin", add_plugin_inputs, None),

@@ -10,6 +10,8 @@ _CALLS = Counter(
 
 
 def count_call(
-    system: Literal["kubernetes", "argocd", "git", "charts", "kustomize", "github", "palette", "oidc"], *, ok: bool
+    system: Literal["kubernetes", "argocd", "git", "charts", "helm", "kustomize", "github", "palette", "oidc"],
+    *,
+    ok: bool,
 ) -> None:
     _CALLS.labels(system, "ok" if ok else "failed").inc()

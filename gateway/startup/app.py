@@ -24,6 +24,7 @@ from gateway.http.telemetry import Tracer
 from gateway.joins.joins import Joins
 from gateway.joins.preloading import Preloader
 from gateway.joins.readers import Readers
+from gateway.render.helm.program import Helms
 from gateway.render.helm.versions import HelmVersion
 from gateway.render.kustomize.program import Kustomize
 from gateway.render.manifests.slots import RenderSlots
@@ -45,6 +46,7 @@ from gateway.subscriptions.change_feed import ChangeFeed
 from gateway.writes.service import WriteOptions, WriteService
 
 _ANALYZER_CACHE_BYTES = 4 * 2**20
+_HELM_VERSIONS: dict[str, HelmVersion] = {"3": 3, "4": 4}
 
 
 @dataclass(frozen=True)
@@ -102,8 +104,7 @@ async def _open_readers(stack: AsyncExitStack, settings: Settings, planes: Plane
     app_sets = AppSetEvaluator(
         git, masker.mask, new_globbing=new_globbing, hide_other_teams_rows=settings.authenticates
     )
-    helm_versions: dict[str, HelmVersion] = {"3": 3, "4": 4}
-    helm_version = helm_versions.get(settings.helm_version)
+    helm_version = renderers.helms.chosen_version
     render = RenderReader(git, masker, settings.values_memory_bytes, helm_version, charts, renderers)
     stack.push_async_callback(render.close)
     readers = Readers(git, charts, app_sets, render, masker, palette)
@@ -114,7 +115,8 @@ async def _open_readers(stack: AsyncExitStack, settings: Settings, planes: Plane
 async def _with_small_caches(stack: AsyncExitStack, readers: Readers, renderers: Renderers) -> Readers:
     """Give the analyzer small caches of its own. It reads each old commit once, and would evict what queries use."""
     git = await stack.enter_async_context(readers.git.with_own_cache(_ANALYZER_CACHE_BYTES))
-    render = RenderReader(git, readers.masker, 2 * _ANALYZER_CACHE_BYTES, charts=readers.charts, renderers=renderers)
+    helm_version = renderers.helms.chosen_version
+    render = RenderReader(git, readers.masker, 2 * _ANALYZER_CACHE_BYTES, helm_version, readers.charts, renderers)
     stack.push_async_callback(render.close)
     return replace(readers, git=git, render=render)
 
@@ -131,7 +133,8 @@ async def open_gateway(settings: Settings, planes: Planes, *, serves: bool = Fal
     async with AsyncExitStack() as stack:
         fleet, clusters = planes.fleet, planes.clusters
         live = LiveSources(await open_argocd_apis(stack, settings, fleet.planes, planes.masker))
-        renderers = Renderers(Kustomize.find(), RenderSlots(settings.render_concurrency))
+        helms = Helms.find(_HELM_VERSIONS.get(settings.helm_version))
+        renderers = Renderers(Kustomize.find(), RenderSlots(settings.render_concurrency), helms)
         readers = await _open_readers(stack, settings, planes, renderers)
         open_joins = partial(Joins, readers)
         tasks = await stack.enter_async_context(BackgroundTasks(planes.tasks))

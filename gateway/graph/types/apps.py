@@ -338,8 +338,7 @@ class GitOpsApp(_CommonAppFields):
     )
     manifests: GitOpsManifests | None = async_field(
         _manifests,
-        "The objects that the app's Kustomize and directory sources render, at the same commits as `helmValues`. Null "
-        "if it has no such source.",
+        "The objects that the app's sources render, at the same commits as `helmValues`. Null if it has no source.",
     )
     pending_changes: GitOpsComparison | None = async_field(
         pending_changes,

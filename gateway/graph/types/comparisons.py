@@ -155,8 +155,7 @@ class GitOpsComparison:
     )
     objects: list[GitOpsObjectChange] | None = async_field(
         _objects,
-        "The rendered objects that differ. Null if the app has no Kustomize or directory source, or the objects "
-        "cannot be known.",
+        "The rendered objects that differ. Null if they cannot be known.",
         size=3,
     )
     images: list[GitOpsImageChange] | None = async_field(

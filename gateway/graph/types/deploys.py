@@ -123,8 +123,8 @@ class GitOpsDeploy:
     )
     manifests: GitOpsManifests | None = async_field(
         _manifests,
-        "The objects that this deploy's Kustomize and directory sources render, using today's build options. Null if "
-        "it had no such source.",
+        "The objects that this deploy's sources render, using today's build options and the cluster's version and "
+        "APIs of today. Null if it had no source.",
     )
     value_changes: list[GitOpsValueChange] | None = async_field(
         _value_changes,

@@ -50,14 +50,14 @@ class GitOpsInputs:
 
 
 @strawberry.type(
-    description="The objects that Kustomize and directory sources render, without Argo CD's tracking label or "
-    "annotation."
+    description="The objects that an app's sources render, without Argo CD's tracking label or annotation."
 )
 class GitOpsManifests:
     objects: list[JSON] = sync_field(
         _objects,
         "The objects, in the order in which they were rendered. Pass `kind` or `name` to keep only exact matches. "
-        'Credentials are masked as "***", and so is all of a Secret\'s data.',
+        'Credentials are masked as "***", and so is all of a Secret\'s data. What a chart makes anew at each render, '
+        'such as a random word, is "<generated>".',
         size=20,
     )
     images: list[str] = attribute("The images of the objects' containers, sorted.", size=3)

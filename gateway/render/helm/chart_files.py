@@ -50,7 +50,7 @@ class ChartFiles:
 
         Only values.yaml needs `version`. Every version of Helm reads the other files as Helm 3 does.
         """
-        return None if self._ignored(name) else read_value_file(self.reader, self.tree, self.path(name), version)
+        return None if self.ignores(name) else read_value_file(self.reader, self.tree, self.path(name), version)
 
     def subcharts(self) -> list["ChartFiles"] | None:
         """List the charts that Helm finds under charts/. Return None if that folder cannot be listed."""
@@ -59,7 +59,7 @@ class ChartFiles:
         if listing is None and (listing := self._behind_symlink()) is None:
             return None
         self.reader.charge_cpu(len(listing) * (1 + 10 * len(self.ignore.rules)))
-        paths = [path for path in (*listing, *listing.submodules) if not self._ignored(f"charts/{path}")]
+        paths = [path for path in (*listing, *listing.submodules) if not self.ignores(f"charts/{path}")]
         names = {path.partition("/")[0] for path in paths if not path.startswith(("_", ".")) and path[-5:] != ".prov"}
         return self.reader.map_prefetching(self._subchart, sorted(names))
 
@@ -99,5 +99,5 @@ class ChartFiles:
         archive = self.reader.parsed(self.tree, path, file.blob, unpack_chart, attrgetter("size"))
         return ChartFiles(self.reader, PackagedTree(archive, self.tree.version, self.tree.repo_url, f"{path}/"), path)
 
-    def _ignored(self, name: str) -> bool:
+    def ignores(self, name: str) -> bool:
         return self.ignore.ignores(self.path(name).removeprefix(self.ignore_root).strip("/"))

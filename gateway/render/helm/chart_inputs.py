@@ -17,7 +17,7 @@ from gateway.render.inputs.records import PackageReason
 from gateway.runtime.budget import Budget
 from gateway.sources.charts.archives import regular_files
 
-_FILES = (
+CHART_FILES = (
     *("Chart.yaml", "Chart.lock", "requirements.yaml", "requirements.lock"),
     *("values.yaml", "values.schema.json", ".helmignore"),
 )
@@ -55,13 +55,13 @@ def scan_templates(content: bytes, name: str, budget: Budget) -> TemplateUse:
     return TemplateUse(mentions_files(content), defines, includes)
 
 
-def chart_inputs(reader: BatchFileReader, tree: RepoAtCommit, folder: str, *, values_use_files: bool) -> Collector:
+def chart_inputs(reader: BatchFileReader, tree: RepoAtCommit, folder: str, *, values_use_files: bool) -> ChartInputs:
     """Collect a chart's inputs, once for all the apps of a batch. `tpl` can run a `.Files` that is in the values."""
     narrow = reader.memoize(("chart", tree, folder), lambda: _Chart(reader, tree).collect(folder, everything=False))
     if not (narrow.uses_files or values_use_files):
-        return narrow.collected
+        return narrow
     key = ("whole chart", tree, folder)
-    return reader.memoize(key, lambda: _Chart(reader, tree).collect(folder, everything=True)).collected
+    return reader.memoize(key, lambda: _Chart(reader, tree).collect(folder, everything=True))
 
 
 class _Chart:
@@ -110,12 +110,12 @@ class _Chart:
     def _add(self, folder: str, everything: bool) -> str | None:
         """Count the files of one chart. Return its folder after symlinks, or None if there is no chart."""
         tree, collector = self._tree, self._collector
-        paths = [posixpath.join(folder, name) for name in (*_FILES, *_FOLDERS)]
+        paths = [posixpath.join(folder, name) for name in (*CHART_FILES, *_FOLDERS)]
         self._reader.prefetch(tree, *(posixpath.join(folder, name) for name in (".helmignore", "Chart.yaml")))
         root, *found = collector.follow_all(tree, [folder, *paths])
         if root is None or root.kind != "folder":
             return None
-        blobs = {name: each.blob for name, each in zip(_FILES, found, strict=False) if each and each.blob}
+        blobs = {name: each.blob for name, each in zip(CHART_FILES, found, strict=False) if each and each.blob}
         if "values.yaml" in blobs:
             self._blobs[posixpath.join(folder, "values.yaml")] = blobs["values.yaml"]
         ignore_path = posixpath.join(folder, ".helmignore")

@@ -1,6 +1,6 @@
 """Loads a chart with its subcharts, as `helm template` finds them after Argo CD has built its dependencies.
 
-An app's values, its used charts and its inputs all follow from this one loader, so they cannot disagree.
+An app's values, used charts, inputs and objects all follow from this one loader, so they cannot disagree.
 """
 
 from collections import Counter
@@ -26,6 +26,7 @@ from gateway.render.helm.chart_metadata import (
 from gateway.render.helm.coalescing import MAX_CHART_BYTES, Chart, without_nulls
 from gateway.render.helm.packages import PackageAccess, read_package, shortest
 from gateway.render.helm.results import ChartVersion, IncompleteReason
+from gateway.render.helm.sources import HelmSource
 from gateway.render.helm.submodules import submodule_reason
 from gateway.render.helm.versions import HelmVersion
 from gateway.render.source_types import resolve_repo_path
@@ -38,6 +39,14 @@ MAX_CHART_DEPTH = 10
 _NO_CHART = Chart("", {})
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class ChartFolder:
+    """Where a chart's files lie, and those of the subcharts that Helm finds under its charts/."""
+
+    files: ChartFiles
+    subcharts: tuple["ChartFolder", ...]
+
+
 @dataclass(frozen=True, repr=False)
 class _Found:
     chart: Chart
@@ -47,6 +56,7 @@ class _Found:
     alters_itself: bool = False  # it has aliases or imports, which Helm applies to its first use only
     dependencies: tuple[ChartVersion, ...] = ()
     pinned: str | None = None
+    folder: ChartFolder | None = None  # None when the chart was not read
 
     @property
     def version_text(self) -> str | None:
@@ -62,6 +72,7 @@ class UnreadPart(NamedTuple):
 
     reason: IncompleteReason
     dependency: str | None = None  # the name under which it is used, if the part is one dependency of the top chart
+    is_missing: bool = True  # False if it was read, and only our merge of its values is in doubt
 
 
 @dataclass
@@ -81,6 +92,7 @@ class LoadedChart:
     version: ChartVersion | None = None
     lifetime: float | None = None  # in seconds, if a dependency floats or could not be fetched
     needs_packages: bool = False
+    folder: ChartFolder | None = None
 
 
 def load_chart(
@@ -98,12 +110,38 @@ def load_chart(
         except InSubmodule as error:
             return unread_chart(submodule_reason(reader, tree, folder, error))
         return LoadedChart(
-            found.chart, loader.unread, found.size, found.chart_version, loader.lifetime, loader.needs_packages
+            found.chart,
+            loader.unread,
+            found.size,
+            found.chart_version,
+            loader.lifetime,
+            loader.needs_packages,
+            found.folder,
         )
 
     key = ("chart", tree, folder, version)
     shared = reader.memoize(key, lambda: load(None))
     return reader.memoize((key, access), lambda: load(access)) if shared.needs_packages else shared
+
+
+def chart_of(reader: BatchFileReader, helm: HelmSource, *, with_values: bool = True) -> LoadedChart:
+    """Load a source's chart, from git or from its archive."""
+    helm_version = helm.version if with_values else None
+    if helm.tree:
+        return load_chart(reader, helm.tree, helm.folder, helm_version, helm.package_access)
+    if helm.unread_folder:
+        return unread_chart(helm.unread_folder)
+    cause = helm.package.cause
+    if helm.package.tree:
+        try:
+            return load_chart(reader, helm.package.tree, helm.folder, helm_version, helm.package_access)
+        except InvalidSourceData as error:
+            cause = str(error)
+    source = helm.source
+    version = helm.revision or source.target_revision
+    name = f"chart {source.chart} {version}" if source.chart else f"the artifact {version}"
+    reason = f"the defaults of {name} in {source.repo_url} are not read: {cause}"
+    return unread_chart(IncompleteReason(reason, helm.package_identity))
 
 
 def built_dependencies(reader: BatchFileReader, tree: FileTree, folder: str) -> tuple[BuiltDependencies, bool]:
@@ -178,7 +216,8 @@ class _Loader:
         )
         alters_itself = any(r.alias or r.import_values for r in required or ()) or any(s.alters_itself for s in found)
         versions = [sub.chart_version for sub in undeclared] + [_version_as_used(r, sub) for r, sub in used if sub]
-        return _Found(chart, metadata.version, count, size, alters_itself, tuple(versions))
+        folder = ChartFolder(files, tuple(sub.folder for sub in found if sub.folder))
+        return _Found(chart, metadata.version, count, size, alters_itself, tuple(versions), folder=folder)
 
     def _without_nulls(self, defaults: Parsed) -> Values:
         def compute() -> Values:
@@ -207,8 +246,8 @@ class _Loader:
             self.unread.append(UnreadPart(submodule_reason(self._reader, files.tree, files.folder, error)))
             return None
 
-    def _note(self, reason: str) -> None:
-        self.unread.append(UnreadPart(IncompleteReason(reason)))
+    def _note(self, reason: str, *, is_missing: bool = True) -> None:
+        self.unread.append(UnreadPart(IncompleteReason(reason), is_missing=is_missing))
 
     def _check_extent(self, files: ChartFiles, count: int, depth: int) -> None:
         if count > MAX_CHARTS or depth > MAX_CHART_DEPTH:
@@ -220,7 +259,9 @@ class _Loader:
         if any(uses > 1 for uses in Counter(name for name, _ in named).values()):
             self._note(f"{where} has two subcharts of one name, which Helm takes in no fixed order")
         if any(uses > 1 for uses in Counter(id(sub) for _, sub in named if sub.alters_itself).values()):
-            self._note(f"{where} uses twice a subchart with aliases or imports, which is not reproduced")
+            self._note(
+                f"{where} uses twice a subchart with aliases or imports, which is not reproduced", is_missing=False
+            )
 
     def _build(
         self, files: ChartFiles, required: list[Requirement], present: list[_Found], *, all_read: bool

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import reduce
 
 from gateway.errors import InvalidSourceData
-from gateway.render.batch_files import BatchFileReader
+from gateway.render.batch_files import BatchFileReader, FileLocation
 from gateway.render.helm.coalescing import merge_files
 from gateway.render.helm.documents import parse_value_text
 from gateway.render.helm.parameters import Assignment, apply_parameters, parameters_alone, typed
@@ -13,7 +13,6 @@ from gateway.render.helm.results import IncompleteReason
 from gateway.render.helm.sources import HelmSource
 from gateway.render.helm.submodules import submodule_reason
 from gateway.render.helm.value_files import (
-    FileLocation,
     check_duplicate_symlink,
     locate,
     missing,

@@ -9,10 +9,9 @@ from weakref import WeakValueDictionary
 
 from msgspec.structs import replace
 
-from gateway.errors import InvalidSourceData
-from gateway.render.batch_files import BatchFileReader, RepoAtCommit
+from gateway.render.batch_files import BatchFileReader, FileLocation, RepoAtCommit
 from gateway.render.helm.certainty import EVERY_PATH, Certainty
-from gateway.render.helm.charts import LoadedChart, load_chart, unread_chart
+from gateway.render.helm.charts import LoadedChart, chart_of
 from gateway.render.helm.coalescing import (
     Chart,
     coalesce,
@@ -34,12 +33,12 @@ from gateway.render.helm.layers import (
 )
 from gateway.render.helm.packages import shortest
 from gateway.render.helm.parameters import Assignment, apply_parameters, parameters_alone
-from gateway.render.helm.results import Declaration, Defaults, HelmValues, IncompleteReason, Layer
+from gateway.render.helm.results import Declaration, Defaults, HelmValues, Layer
 from gateway.render.helm.sources import HelmSource, helm_sources
 from gateway.render.helm.trees import PackedTrees, Trees
 from gateway.render.helm.unread_charts import UnreadCharts
-from gateway.render.helm.value_files import FileLocation, read_listed_file, value_files
-from gateway.render.helm.versions import HelmVersion, shipped_helm_version
+from gateway.render.helm.value_files import read_listed_file, value_files
+from gateway.render.helm.versions import ASSUMED_HELM, HelmVersion, shipped_helm_version
 from gateway.render.request import RenderRequest
 from gateway.render.source_types import NoRevision
 from gateway.sources.git import InSubmodule
@@ -52,9 +51,6 @@ _ENTRY_BYTES = 600  # the result, its key and the cache's own records
 _LAYER_BYTES = 150
 _BYTES_PER_WORK = 40  # merging and masking this much memory takes as long as parsing one byte
 _MAX_PACKED_COPIES = 8  # of one file in a batch; together they take less memory than a plain one
-_LOST_NULLS = IncompleteReason(
-    "Argo CD drops the nulls of valuesObject from its history, so a deleted key may be shown", "nulls"
-)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -103,7 +99,7 @@ class ValuesMerger:
             return None
 
     def _version(self, request: RenderRequest) -> HelmVersion:
-        return self._helm_version or shipped_helm_version(request.scope.installation.argocd_version)
+        return self._helm_version or shipped_helm_version(request.scope.installation.argocd_version) or ASSUMED_HELM
 
     def _declare(self, request: RenderRequest, location: FileLocation, parsed: Parsed) -> Declaration:
         assert isinstance(location.tree, RepoAtCommit)  # Declarations are read with no store of packaged charts.
@@ -172,7 +168,7 @@ class ValuesMerger:
         merged = coalesce(defaults.chart, given)
 
         # These put the settings themselves in doubt, so no layer can be relied on.
-        doubts = [overlap, check_hydration_settings(helm, files, inline, parameters), *_unknown_settings(helm)]
+        doubts = [overlap, check_hydration_settings(helm, files, inline, parameters), *helm.unknown_settings()]
         reasons = [*files.reasons, *parameters.unread.values(), *filter(None, doubts)]
         open_paths: tuple[ValuePath, ...] = EVERY_PATH if reasons else ()
         if loaded.unread:
@@ -229,38 +225,6 @@ class ValuesMerger:
             return self._defaults_by_content.setdefault(content, defaults)
 
         return self._reader.memoize((loaded.chart, subchart_signature(enabled)), prepare)
-
-
-def chart_of(reader: BatchFileReader, helm: HelmSource, *, with_values: bool = True) -> LoadedChart:
-    """Load a source's chart, from git or from its archive."""
-    helm_version = helm.version if with_values else None
-    if helm.tree:
-        return load_chart(reader, helm.tree, helm.folder, helm_version, helm.package_access)
-    if helm.unread_folder:
-        return unread_chart(helm.unread_folder)
-    cause = helm.package.cause
-    if helm.package.tree:
-        try:
-            return load_chart(reader, helm.package.tree, helm.folder, helm_version, helm.package_access)
-        except InvalidSourceData as error:
-            cause = str(error)
-    source = helm.source
-    version = helm.revision or source.target_revision
-    name = f"chart {source.chart} {version}" if source.chart else f"the artifact {version}"
-    reason = f"the defaults of {name} in {source.repo_url} are not read: {cause}"
-    return unread_chart(IncompleteReason(reason, helm.package_identity))
-
-
-def _unknown_settings(helm: HelmSource) -> list[IncompleteReason]:
-    """List the reasons why Argo CD may have rendered the source with other settings than `helm.settings`."""
-    reasons = []
-    if helm.unread_folder:
-        reasons.append(helm.unread_folder)  # An override file in the folder could replace any of them.
-    elif not helm.revision and b"ARGOCD_APP_REVISION" in (helm.source.helm or b""):
-        reasons.append(IncompleteReason(f"$ARGOCD_APP_REVISION is not known: {helm.request.unresolved}"))
-    if helm.request.may_lack_nulls and helm.settings.values_object is not None:
-        reasons.append(_LOST_NULLS)
-    return reasons
 
 
 def _key_size(request: RenderRequest) -> int:

@@ -31,6 +31,9 @@ from gateway.render.variables import expand_variables
 from gateway.sources.git import InSubmodule
 
 _NO_PACKAGE = PackageRead(None)
+_LOST_NULLS = IncompleteReason(
+    "Argo CD drops the nulls of valuesObject from its history, so a deleted key may be shown", "nulls"
+)
 
 
 class Parameter(WireStruct):
@@ -48,6 +51,13 @@ class HelmSettings(WireStruct):
     parameters: list[Parameter] | None = None
     file_parameters: list[Parameter] | None = None
     pass_credentials: bool | None = None
+    release_name: str | None = None
+    namespace: str | None = None
+    kube_version: str | None = None
+    api_versions: list[str] | None = None
+    skip_crds: bool | None = None
+    skip_schema_validation: bool | None = None
+    skip_tests: bool | None = None
 
 
 @dataclass(slots=True)
@@ -78,6 +88,17 @@ class HelmSource:
 
     def expand(self, text: str) -> str:
         return expand_variables(self.request, self.source, self.revision, text)
+
+    def unknown_settings(self) -> list[IncompleteReason]:
+        """List the reasons why Argo CD may have rendered the source with other settings than `settings`."""
+        reasons = []
+        if self.unread_folder:
+            reasons.append(self.unread_folder)  # An override file in the folder could replace any of them.
+        elif not self.revision and b"ARGOCD_APP_REVISION" in (self.source.helm or b""):
+            reasons.append(IncompleteReason(f"$ARGOCD_APP_REVISION is not known: {self.request.unresolved}"))
+        if self.request.may_lack_nulls and self.settings.values_object is not None:
+            reasons.append(_LOST_NULLS)
+        return reasons
 
 
 def helm_sources(reader: BatchFileReader, request: RenderRequest, version: HelmVersion) -> Iterator[HelmSource]:

@@ -1,21 +1,31 @@
-"""Helm as a tool: a source reads its value files, its file parameters and its chart."""
+"""Helm as a tool: a source reads its chart, value files and file parameters, and the program renders a copy."""
 
 import posixpath
 import re
 from contextlib import suppress
+from functools import partial
+from operator import call
 
 import msgspec
 
 from gateway.errors import InvalidSourceData
 from gateway.formats.globs import path_glob
-from gateway.render.batch_files import FileNotFetched, RepoAtCommit
+from gateway.render.batch_files import BatchFileReader, FileNotFetched, RepoAtCommit
+from gateway.render.helm.chart_copy import SubmoduleInChart, lay_out
 from gateway.render.helm.chart_inputs import chart_inputs, mentions_files, scan_templates
+from gateway.render.helm.charts import chart_of
+from gateway.render.helm.command import capabilities_for, read_command, release_name, release_namespace
+from gateway.render.helm.job import HelmJob
+from gateway.render.helm.packages import shortest
 from gateway.render.helm.results import IncompleteReason
 from gateway.render.helm.sources import HelmSource, helm_sources
 from gateway.render.helm.value_files import is_glob, locate
+from gateway.render.helm.versions import ASSUMED_HELM, shipped_helm_version
 from gateway.render.inputs.collector import Collector
+from gateway.render.manifests.plans import Build, SourcePlan
 from gateway.render.request import RenderRequest, no_revision_reason
 from gateway.render.source_types import SourceFolder
+from gateway.sources.git import InSubmodule
 
 _GLOB_SYNTAX = re.compile(r"[*?\[{\\]")
 _URL = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]*:")
@@ -30,12 +40,58 @@ def add_source_inputs(collector: Collector, request: RenderRequest) -> None:
     reader, pinned = collector.reader, request.sources[request.position or 0]
     if not pinned.revision:
         collector.reasons.append(no_revision_reason(request, pinned))
-    # Every version of Helm reads the same files.
-    for helm in reader.memoize(("helm sources", request), lambda: list(helm_sources(reader, request, 3))):
+    if helm := _helm_source(reader, request):
         _add_chart_and_values(collector, helm)
 
 
-def _add_chart_and_values(collector: Collector, helm: HelmSource) -> None:
+def plan(collector: Collector, request: RenderRequest, source: SourceFolder) -> SourcePlan:
+    return plan_source(collector, request, source.describe())
+
+
+def plan_source(collector: Collector, request: RenderRequest, subject: str) -> SourcePlan:
+    """Plan the source at the request's position, which may be a packaged chart."""
+    helm = _helm_source(collector.reader, request)
+    if helm is None:
+        return SourcePlan(subject, reasons=(f"{subject} is an OCI artifact and no chart, so it is not rendered",))
+    try:
+        return _plan_chart(collector, helm, subject)
+    except (InSubmodule, SubmoduleInChart) as error:
+        return SourcePlan(subject, reasons=(str(error),))
+
+
+def _plan_chart(collector: Collector, helm: HelmSource, subject: str) -> SourcePlan:
+    reader, request = collector.reader, helm.request
+    steps = (
+        partial(chart_of, reader, helm, with_values=False),
+        partial(read_command, reader, helm),
+        partial(_add_chart_and_values, collector, helm),
+    )
+    loaded, command, uses_files = reader.map_prefetching(call, steps)
+    may_change = shortest(helm.package.lifetime, loaded.lifetime) is not None
+    unread = [*(part.reason.reason for part in loaded.unread if part.is_missing), *command.unread]
+    if unread or loaded.folder is None:
+        reasons = tuple(f"{subject} is not rendered: {reason}" for reason in unread)
+        return SourcePlan(subject, reasons=reasons, may_change=may_change)
+    chart = reader.memoize((loaded.folder, uses_files), partial(lay_out, loaded.folder, uses_files=uses_files))
+    job = HelmJob(
+        tuple(command.arguments),
+        command.written,
+        command.parameters,
+        (release_name(helm), release_namespace(helm)),
+        capabilities_for(helm),
+        shipped_helm_version(request.scope.installation.argocd_version),
+    )
+    build = Build.of(request, helm.tree.remote if helm.tree else None, job, chart | command.copied)
+    return SourcePlan(subject, build, tuple(command.doubts), may_change=may_change)
+
+
+def _helm_source(reader: BatchFileReader, request: RenderRequest) -> HelmSource | None:
+    # Every version of Helm reads the same files.
+    return reader.memoize(("helm source", request), lambda: next(helm_sources(reader, request, ASSUMED_HELM), None))
+
+
+def _add_chart_and_values(collector: Collector, helm: HelmSource) -> bool:
+    """Count the source's files in git. Return whether a template may read any file of its chart."""
     reader, settings = collector.reader, helm.settings
     written = [(path, True) for path in settings.value_files or ()]
     written += [(parameter.path or "", False) for parameter in settings.file_parameters or ()]
@@ -45,9 +101,12 @@ def _add_chart_and_values(collector: Collector, helm: HelmSource) -> None:
         with suppress(FileNotFetched):  # The chart is read in the same rounds as the value files.
             chart_inputs(reader, helm.tree, helm.folder, values_use_files=False)
     uses_files = reader.map_prefetching(lambda item: _add_listed(collector, helm, *item), written)
-    if helm.tree:
-        values_use_files = any(uses_files) or mentions_files(msgspec.json.encode(settings))
-        collector.include(chart_inputs(reader, helm.tree, helm.folder, values_use_files=values_use_files))
+    if helm.tree is None:
+        return True
+    values_use_files = any(uses_files) or mentions_files(msgspec.json.encode(settings))
+    chart = chart_inputs(reader, helm.tree, helm.folder, values_use_files=values_use_files)
+    collector.include(chart.collected)
+    return chart.uses_files
 
 
 def _add_listed(collector: Collector, helm: HelmSource, written: str, may_be_glob: bool) -> bool:

@@ -8,7 +8,7 @@ from gateway.errors import InvalidSourceData
 from gateway.formats.semver import is_version
 from gateway.model.metadata import Record
 from gateway.render.batch_files import BatchFileReader
-from gateway.render.helm.merging import chart_of
+from gateway.render.helm.charts import chart_of
 from gateway.render.helm.packages import shortest
 from gateway.render.helm.results import ChartVersion
 from gateway.render.helm.sources import HelmSource, dry_source_of, helm_sources

@@ -5,27 +5,21 @@ import re
 from collections import Counter
 from contextlib import suppress
 from itertools import accumulate, chain
-from typing import NamedTuple
 
 from gateway.errors import InvalidSourceData
 from gateway.formats.globs import path_glob
 from gateway.model.releases import REPEATED_VALUE_FILES_ARE_SKIPPED, VALUE_FILE_GLOBS
-from gateway.render.batch_files import BatchFileReader, FileTree
+from gateway.render.batch_files import BatchFileReader, FileLocation
 from gateway.render.helm.documents import read_value_file
 from gateway.render.helm.results import IncompleteReason
 from gateway.render.helm.sources import HelmSource
 from gateway.render.source_types import resolve_repo_path, tree_of
-from gateway.sources.git import InSubmodule
+from gateway.sources.git import File, InSubmodule
 from gateway.values.parsing import Parsed
 
 _URL = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]*):(?://(?:[^/]*@)?([^?#]*))?")
 _IS_GLOB = re.compile(r"[*?\[]")
 _GLOB_SYNTAX = re.compile(r"[*?\[{\\]")
-
-
-class FileLocation(NamedTuple):
-    tree: FileTree
-    path: str
 
 
 def locate(reader: BatchFileReader, helm: HelmSource, written: str) -> FileLocation | IncompleteReason:
@@ -127,15 +121,20 @@ def _may_enter(glob: str, folder: str) -> bool:
     return True
 
 
-def read_listed_file(reader: BatchFileReader, helm: HelmSource, location: FileLocation) -> Parsed | None:
-    """Parse one of `valueFiles`. Return None if it is missing and may be. Raises InSubmodule if that is not known."""
-    parsed = read_value_file(reader, location.tree, location.path, helm.version)
-    if parsed is None and not helm.settings.ignore_missing_value_files:
+def find_listed_file(reader: BatchFileReader, helm: HelmSource, location: FileLocation) -> File | None:
+    """Return one of `valueFiles`, or None if it is missing and may be. Raises InSubmodule if that is not known."""
+    file = reader.file(*location)
+    if file is None and not helm.settings.ignore_missing_value_files:
         error = missing(location)
         if _IS_GLOB.search(location.path) and not is_glob(helm, location):
             raise InvalidSourceData(f"{error}, and Argo CD expands globs in valueFiles only from release 3.4")
         raise error
-    return parsed
+    return file
+
+
+def read_listed_file(reader: BatchFileReader, helm: HelmSource, location: FileLocation) -> Parsed | None:
+    """Find one of `valueFiles`, and parse it."""
+    return read_value_file(reader, *location, helm.version) if find_listed_file(reader, helm, location) else None
 
 
 def check_duplicate_symlink(reader: BatchFileReader, locations: list[FileLocation]) -> IncompleteReason | None:

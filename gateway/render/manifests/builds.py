@@ -1,21 +1,25 @@
-"""Carries plans out: reads each build's files from git, renders them when its app's turn comes, and caches that."""
+"""Carries plans out: reads each build's files, renders them when its app's turn comes, and caches that."""
 
 import asyncio
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
+from weakref import WeakSet
 
 from cachetools import LRUCache, TTLCache
 
 from gateway.errors import GatewayError, InvalidSourceData
-from gateway.render.batch_files import Location
+from gateway.render.batch_files import Location, RepoAtCommit
 from gateway.render.manifests.plans import Build, Plans
 from gateway.render.manifests.records import Manifests
+from gateway.render.packaged_tree import PackagedTree
 from gateway.render.renderers import Renderers
 from gateway.runtime.budget import Budget, OverBudget, TimedOut
 from gateway.runtime.cache import MISS, BatchCache
 from gateway.runtime.results import by_group, map_each
 from gateway.runtime.yielding import in_chunks
+from gateway.sources.charts import ChartArchive
 from gateway.sources.git import File, Remote
 from gateway.sources.git.records import NotReadYet
 from gateway.sources.git.store import GitStore
@@ -38,6 +42,7 @@ def _size(result: Manifests | GatewayError) -> int:
 class Builder:
     def __init__(self, git: GitStore, masker: Masker, renderers: Renderers, max_memory_bytes: int) -> None:
         self._git, self._masker, self._renderers = git, masker, renderers
+        self._charged_archives: WeakSet[ChartArchive] = WeakSet()
         self._timed_out: TTLCache[bytes, TimedOut] = TTLCache(1_000, RETRY_SECONDS)  # by digest
         self._results: BatchCache[Build, Manifests] = BatchCache(
             self._build_each, LRUCache(max_memory_bytes, _size), stops_unwanted_work=True
@@ -47,7 +52,7 @@ class Builder:
         await self._results.close()
 
     async def render(self, planned: Sequence[Plans | GatewayError]) -> list[Manifests | GatewayError | None]:
-        """Render each app's plans. The result is None for an app that has none."""
+        """Render each app's plans. The result is None for an app that has no source."""
         builds = dict.fromkeys(build for plans in planned if isinstance(plans, Plans) for build in plans.builds)
         built = await self._build_in_turn(list(builds))
         return await map_each(planned, partial(_combine, built))
@@ -70,7 +75,7 @@ class Builder:
     async def _prefetch(self, builds: list[Build]) -> None:
         """Bring the files of many small builds into git's cache with one read, which is far quicker than one each."""
         small = [build for build in builds if len(build.files) <= _MAX_PREFETCHED_FILES]
-        locations = [file.location for build in small for file in build.files.values()]
+        locations = [location for build in small for _, location in _files_in_git(build)]
         await by_group(self._git.read_some_files, [(tree.remote, (tree.commit, path)) for tree, path in locations])
 
     async def _build_each(self, builds: list[Build]) -> list[Manifests | GatewayError]:
@@ -83,12 +88,18 @@ class Builder:
         result = await self._renderers.slots.run(build.app, partial(self._render_in_thread, build, contents))
         if isinstance(result, TimedOut):
             self._timed_out[build.digest] = result
-        return result
+        return self._with_archives_charged(build, result) if isinstance(result, Manifests) else result
+
+    def _with_archives_charged(self, build: Build, result: Manifests) -> Manifests:
+        """Count each archive in the size of the first result that has it, since a cached result's key holds it."""
+        uncharged = [archive for archive in build.archives if archive not in self._charged_archives]
+        self._charged_archives.update(uncharged)
+        return replace(result, size=result.size + sum(archive.size for archive in uncharged))
 
     async def _read_files(self, build: Build) -> dict[str, bytes]:
         """Read a few megabytes at a time, so that a build over the limit is refused before the rest is read."""
         unread: defaultdict[Remote, list[tuple[str, Location]]] = defaultdict(list)
-        for name, (location, _) in build.files.items():
+        for name, location in _files_in_git(build):
             unread[location.tree.remote].append((name, location))
         contents = dict.fromkeys(build.files, b"")  # The files keep their order.
         size = build.size
@@ -104,13 +115,15 @@ class Builder:
                         pending.append((name, location))
                     else:
                         raise file or InvalidSourceData(f"there is no file {location.describe()}")
-                if size > MAX_INPUT_BYTES:
-                    raise InvalidSourceData(f"its files are over the limit of {MAX_INPUT_BYTES >> 20} MB")
+                _check_size(size)
         return contents
 
     async def _render_in_thread(self, build: Build, contents: dict[str, bytes]) -> Manifests | GatewayError:
         budget = Budget()
-        render = partial(build.job.render, contents, self._renderers, self._masker, budget)
+
+        def render() -> Manifests:
+            return build.job.render(_with_packaged_files(build, contents), self._renderers, self._masker, budget)
+
         try:
             return await budget.run_in_thread(render, self._renderers.slots.threads)
         except OverBudget as over:
@@ -120,6 +133,27 @@ class Builder:
             return type(error)(self._masker.mask(str(error)))
         except RecursionError:
             return InvalidSourceData("an object is nested too deeply")
+
+
+def _files_in_git(build: Build) -> list[tuple[str, Location]]:
+    located = ((name, *file.location) for name, file in build.files.items())
+    return [(name, Location(tree, path)) for name, tree, path in located if isinstance(tree, RepoAtCommit)]
+
+
+def _with_packaged_files(build: Build, from_git: dict[str, bytes]) -> dict[str, bytes]:
+    contents = dict(from_git)
+    size = sum(map(len, contents.values()))
+    for name, ((tree, path), _) in build.files.items():
+        if isinstance(tree, PackagedTree) and (file := tree.file(path)):
+            contents[name] = file.content
+            size += len(file.content)
+            _check_size(size)
+    return contents
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_INPUT_BYTES:
+        raise InvalidSourceData(f"its files are over the limit of {MAX_INPUT_BYTES >> 20} MB")
 
 
 def _combine(built: _Built, plans: Plans) -> Manifests | None:

@@ -1,6 +1,7 @@
 """Turns rendered documents into the record that is served: lists opened, credentials masked and images found."""
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any
 
 from gateway.render.manifests.records import Manifests
@@ -15,16 +16,23 @@ _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
 def manifests_of(
-    documents: Iterable[Values], masker: Masker, budget: Budget, given: list[Any] | None = None
+    documents: Iterable[Values],
+    masker: Masker,
+    budget: Budget,
+    given: list[Any] | None = None,
+    plain: Iterable[str] = (),
 ) -> Manifests:
-    """Build the record. If the renderer may have copied values, pass the documents that it was `given`."""
+    """Build the record. If the renderer may have copied values, pass the documents that it was `given`.
+
+    `plain` holds any other texts that the objects' words come from, such as templates.
+    """
     unmasked = [item for document in documents for item in _items(document)]
     masked = _masked(unmasked, masker, budget)
     if given is None:
         secrets = _known_secrets(unmasked, masked, masked, masker, budget)
     else:
         shown = _masked(given, masker, budget)
-        secrets = _known_secrets([*given, *unmasked], [*shown, *masked], shown, masker, budget)
+        secrets = _known_secrets([*given, *unmasked], [*shown, *masked], shown, masker, budget, plain)
     objects = []
     size = 0
     for item, masked_item in zip(unmasked, masked, strict=True):
@@ -34,10 +42,10 @@ def manifests_of(
     return Manifests(tuple(objects), tuple(unmasked), tuple(sorted(set(_images(objects)))), size=size)
 
 
-def secrets_in(documents: list[Any], masker: Masker, budget: Budget) -> KnownSecrets:
+def secrets_in(documents: list[Any], masker: Masker, budget: Budget, plain: Iterable[str] = ()) -> KnownSecrets:
     """Learn the secrets of the documents that a renderer is given."""
     masked = _masked(documents, masker, budget)
-    return _known_secrets(documents, masked, masked, masker, budget)
+    return _known_secrets(documents, masked, masked, masker, budget, plain)
 
 
 def _masked(documents: list[Any], masker: Masker, budget: Budget) -> list[Any]:
@@ -49,7 +57,7 @@ def _masked(documents: list[Any], masker: Masker, budget: Budget) -> list[Any]:
 
 
 def _known_secrets(
-    documents: list[Any], masked: list[Any], shown: list[Any], masker: Masker, budget: Budget
+    documents: list[Any], masked: list[Any], shown: list[Any], masker: Masker, budget: Budget, plain: Iterable[str] = ()
 ) -> KnownSecrets:
     """Take as secret what `masked` hides of `documents`, unless it is also written in the `shown` ones."""
     hidden = set(hidden_leaves(documents, masked))
@@ -65,7 +73,7 @@ def _known_secrets(
     shown_texts = (
         text for document in shown for text in leaf_texts(document) if type(document) is not list or text not in hidden
     )
-    return KnownSecrets(hidden, shown_texts, credentials, _names(shown), budget)
+    return KnownSecrets(hidden, chain(shown_texts, plain), credentials, _names(masked), budget)
 
 
 def _secrets(value: Any) -> Iterator[Values]:

@@ -5,19 +5,21 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
-from gateway.render.batch_files import Location
+from gateway.render.batch_files import FileLocation, Location
 from gateway.render.inputs.records import BaseUse
 from gateway.render.manifests.records import Manifests
+from gateway.render.packaged_tree import PackagedTree
 from gateway.render.renderers import Renderers
 from gateway.render.request import RenderRequest
 from gateway.runtime.budget import Budget
+from gateway.sources.charts import ChartArchive
 from gateway.values.masking import Masker
 
-_BYTES_PER_FILE = 400
+BYTES_PER_FILE = 400
 
 
 class CopiedFile(NamedTuple):
-    location: Location
+    location: Location | FileLocation
     blob: str
 
 
@@ -35,8 +37,9 @@ class Build:
     remote: Hashable
     digest: bytes
     job: RenderJob = field(compare=False)
-    files: dict[str, CopiedFile] = field(compare=False)  # to read from git, in order, by the job's name for each
+    files: dict[str, CopiedFile] = field(compare=False)  # to read, in order, by the job's name for each
     app: Hashable = field(compare=False)  # whose turns at the renderers it uses
+    archives: frozenset[ChartArchive] = field(compare=False)  # that hold some of the files
     size: int = field(compare=False)  # approximate bytes
 
     @classmethod
@@ -45,21 +48,23 @@ class Build:
         described_job = repr(job)
         digest = hashlib.sha256(f"{described_job} {blobs}".encode(errors="surrogatepass")).digest()
         app = (request.scope.installation.plane, request.instance_name)
-        return cls(remote, digest, job, files, app, len(described_job) + _BYTES_PER_FILE * len(files))
+        trees = (file.location.tree for file in files.values())
+        archives = frozenset(tree.archive for tree in trees if isinstance(tree, PackagedTree))
+        size = len(described_job) + BYTES_PER_FILE * len(files) + sum(archive.size for archive in archives)
+        return cls(remote, digest, job, files, app, archives, size)
 
 
 class SourcePlan(NamedTuple):
     subject: str  # names the source in messages
     build: Build | None = None  # None if nothing can be rendered
     reasons: tuple[str, ...] = ()
-    is_ours: bool = True  # False for a source whose tool the gateway does not run
     remote_bases: tuple[BaseUse, ...] = ()
     may_change: bool = False
 
 
 @dataclass(frozen=True, slots=True)
 class Plans:
-    """The plan of each of an app's sources. It has none if the gateway renders none of them."""
+    """The plan of each of an app's sources."""
 
     sources: tuple[SourcePlan, ...]
 

@@ -1,4 +1,4 @@
-"""The objects that an app's Kustomize and directory sources render."""
+"""The objects that an app's sources render."""
 
 from dataclasses import dataclass
 

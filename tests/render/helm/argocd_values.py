@@ -18,3 +18,8 @@ def rendered_by(argocd, name):
     if reply.status == 200:
         return [json.loads(json.loads(body["manifests"][0])["data"]["values"])]
     return None if reply.status in (400, 403, 404) else [body["message"]]
+
+
+def values_in(manifests):
+    """The values that the gateway's own run of Helm put into the chart's ConfigMap."""
+    return json.loads(manifests.unmasked[0]["data"]["values"])

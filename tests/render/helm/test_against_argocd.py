@@ -7,6 +7,7 @@ import pytest
 
 from gateway.errors import InvalidSourceData
 from gateway.render.reader import RenderReader
+from gateway.render.renderers import Renderers
 from gateway.render.request import request_for
 from gateway.render.state import AppState
 from gateway.sources.git import GitOptions
@@ -16,7 +17,7 @@ from tests.lab import fleet, tools
 from tests.lab.argocd import APPLICATIONS
 from tests.lab.git import GitDaemon
 from tests.lab.processes import wait_for
-from tests.render.helm.argocd_values import rendered_by
+from tests.render.helm.argocd_values import rendered_by, values_in
 from tests.render.helm.building import FILES, TEMPLATE, app, chart, exactly
 from tests.render.helm.cases import CASES, DEFAULTS
 
@@ -38,15 +39,17 @@ def committed(git_daemon):
     return sources, {charts.url: charts.commit("Cases", files), other.url: other.commit("Cases", referenced)}
 
 
-async def read_by_gateway(apps):
+async def read_by_gateway(apps, helms):
+    """Each app's merged values, with its rendered objects."""
     async with GitStore(GitOptions(allow=(GitDaemon.ALLOW,))) as git:
-        reader = RenderReader(git, Masker(secret_keys=()))
+        reader = RenderReader(git, Masker(secret_keys=()), renderers=Renderers(helms=helms))
         installation = replace(FILES, argocd_version=tools.ARGOCD_VERSION)
-        return await reader.helm_values.get_many(request_for(AppState.compared(one), installation) for one in apps)
+        requests = [request_for(AppState.compared(one), installation) for one in apps]
+        return zip(await reader.helm_values.get_many(requests), await reader.get_manifests(requests), strict=True)
 
 
 @pytest.fixture(scope="module")
-def answers(argocd, git_daemon):
+def answers(argocd, git_daemon, helms):
     sources, commits = committed(git_daemon)
     destination = {"server": fleet.IN_CLUSTER, "namespace": OWN}
     kubernetes = argocd.kubernetes
@@ -72,12 +75,12 @@ def answers(argocd, git_daemon):
             kubernetes.request("DELETE", f"{APPLICATIONS}/helm-{name}")
         kubernetes.request("DELETE", f"/apis/{fleet.ARGO}/namespaces/argocd/appprojects/{OWN}")
     apps = [app(own, [commits[s["repoURL"]] for s in own], f"helm-{name}", OWN, OWN) for name, own in sources.items()]
-    return dict(zip(CASES, zip(asyncio.run(read_by_gateway(apps)), theirs, strict=True), strict=True))
+    return dict(zip(CASES, zip(asyncio.run(read_by_gateway(apps, helms)), theirs, strict=True), strict=True))
 
 
 @pytest.mark.parametrize("name", [name for name, case in CASES.items() if not case.refused])
 def test_values_are_what_argo_cd_rendered(answers, name):
-    ours, theirs = answers[name]
+    (ours, _), theirs = answers[name]
     assert isinstance(theirs, dict), theirs
     assert not isinstance(ours, Exception), ours
     assert exactly(ours.values) == exactly(theirs)
@@ -86,6 +89,15 @@ def test_values_are_what_argo_cd_rendered(answers, name):
 
 @pytest.mark.parametrize("name", [name for name, case in CASES.items() if case.refused])
 def test_what_argo_cd_refuses_is_an_error(answers, name):
-    ours, theirs = answers[name]
+    (ours, rendered), theirs = answers[name]
     assert isinstance(theirs, str), theirs
     assert isinstance(ours, InvalidSourceData), ours
+    assert isinstance(rendered, InvalidSourceData), rendered
+
+
+@pytest.mark.parametrize("name", [name for name, case in CASES.items() if not case.refused])
+def test_helm_is_given_the_values_that_argo_cd_gave_it(answers, name):
+    (_, rendered), theirs = answers[name]
+    assert not isinstance(rendered, Exception), rendered
+    assert rendered.complete, rendered.reason
+    assert exactly(values_in(rendered)) == exactly(theirs)

@@ -8,6 +8,7 @@ import pytest
 from gateway.model.application_decoding import decode_application
 from gateway.model.installation import Installation, decode_project, decode_secret
 from gateway.render.reader import RenderReader
+from gateway.render.renderers import Renderers
 from gateway.render.request import request_for
 from gateway.render.state import AppState
 from gateway.sources.charts.store import ChartStore
@@ -20,7 +21,7 @@ from tests.lab.charts import BASIC, PASSWORD, USER, OciRegistry, chart_host
 from tests.lab.git import GitDaemon
 from tests.lab.processes import LOOPBACK, wait_for
 from tests.lab.releases import argocd_is_before
-from tests.render.helm.argocd_values import rendered_by
+from tests.render.helm.argocd_values import rendered_by, values_in
 from tests.render.helm.building import TEMPLATE, chart, exactly, packed, subchart
 from tests.sources.git.servers import CERTIFICATE
 
@@ -115,7 +116,7 @@ def publish(host, elsewhere, registry, git):
     return sources | {name: {"repoURL": git.url, "path": name, "targetRevision": "main"} for name in DEPENDENCIES}
 
 
-async def read_by_gateway(documents, project, secrets):
+async def read_by_gateway(documents, project, secrets, helms):
     installation = Installation(
         "test",
         projects={OWN: decode_project(json.dumps(project).encode(), "test")},
@@ -126,13 +127,14 @@ async def read_by_gateway(documents, project, secrets):
     options = GitOptions(allow=(GitDaemon.ALLOW, f"https://{LOOPBACK}:*", f"oci://{LOOPBACK}:*"), silence_seconds=20)
     apps = [decode_application(json.dumps(document).encode(), "test") for document in documents]
     async with GitStore(options) as git, ChartStore(options) as charts:
-        reader = RenderReader(git, Masker(secret_keys=()), charts=charts)
-        return await reader.get_helm_values([request_for(AppState.compared(app), installation) for app in apps])
+        reader = RenderReader(git, Masker(secret_keys=()), charts=charts, renderers=Renderers(helms=helms))
+        requests = [request_for(AppState.compared(app), installation) for app in apps]
+        return await reader.get_helm_values(requests), await reader.get_manifests(requests)
 
 
 @pytest.fixture(scope="module")
-def answers(argocd, git_daemon, tmp_path_factory):
-    """For each case, what Argo CD rendered, and the gateway's values for the app with its status and without."""
+def everything(argocd, git_daemon, tmp_path_factory, helms):
+    """Values, then objects. Each case has Argo CD's values, and our result with the app's status and without."""
     folder, kubernetes = tmp_path_factory.mktemp("packaged"), argocd.kubernetes
     authority = argocd.authorities / LOOPBACK
     with OciRegistry(folder) as registry, chart_host(folder) as host, chart_host(folder) as elsewhere:
@@ -166,8 +168,13 @@ def answers(argocd, git_daemon, tmp_path_factory):
             for each in secrets:
                 kubernetes.request("DELETE", f"/api/v1/namespaces/argocd/secrets/{each['metadata']['name']}")
             kubernetes.request("DELETE", f"/apis/{fleet.ARGO}/namespaces/argocd/appprojects/{OWN}")
-        ours = asyncio.run(read_by_gateway([*compared, *apps], project, secrets))
-    return {name: (theirs[at], ours[at], ours[at + len(apps)]) for at, name in enumerate(sources)}
+        both = asyncio.run(read_by_gateway([*compared, *apps], project, secrets, helms))
+    return [{name: (theirs[at], ours[at], ours[at + len(apps)]) for at, name in enumerate(sources)} for ours in both]
+
+
+@pytest.fixture
+def answers(everything):
+    return everything[0]
 
 
 def test_a_short_version_is_only_a_tag_in_a_registry(answers):
@@ -185,3 +192,12 @@ def test_values_are_what_argo_cd_rendered(answers, name):
         assert not isinstance(values, Exception), values
         assert values.complete, values.reason
         assert exactly(values.values) == exactly(theirs)
+
+
+@pytest.mark.parametrize("name", [name for name, (_, _, version) in (SOURCES | DEPENDENCIES).items() if version])
+def test_helm_is_given_the_charts_that_argo_cd_fetched(everything, name):
+    theirs, *ours = everything[1][name]
+    for rendered in ours:
+        assert not isinstance(rendered, Exception), rendered
+        assert rendered.complete, rendered.reason
+        assert exactly(values_in(rendered)) == exactly(theirs)

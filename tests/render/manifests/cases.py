@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from tests.lab.git import Symlink
 from tests.render.manifests.building import component, config_map, deployment, kustomization
+from tests.render.manifests.helm_cases import REFUSED, RENDERED
 
 DIGEST = "sha256:" + "ab" * 32
 SERVICE = "apiVersion: v1\nkind: Service\nmetadata: {name: web}\nspec: {selector: {app: web}, ports: [{port: 80}]}\n"
@@ -206,4 +207,10 @@ DIRECTORIES = {
     "missing-folder": Case({"other/a.yaml": ""}, {}, refused=True),
 }
 
-CASES = KUSTOMIZE | {f"dir-{name}": case for name, case in DIRECTORIES.items()}
+CHARTS = {name: Case(*case, refused=name in REFUSED) for name, case in (RENDERED | REFUSED).items()}
+
+CASES = (
+    KUSTOMIZE
+    | {f"dir-{name}": case for name, case in DIRECTORIES.items()}
+    | {f"helm-{name}": case for name, case in CHARTS.items()}
+)

@@ -15,7 +15,7 @@ from gateway.render.state import AppState
 from gateway.sources.git import GitOptions
 from gateway.sources.git.store import GitStore
 from gateway.values.masking import Masker
-from tests.lab import fleet
+from tests.lab import fleet, tools
 from tests.lab.argocd import APPLICATIONS
 from tests.lab.git import GitDaemon
 from tests.lab.processes import LOOPBACK, wait_for
@@ -68,6 +68,8 @@ def rendered_by(argocd, name):
 
 def untracked(item):
     metadata = item["metadata"]
+    if item["kind"] == "CustomResourceDefinition":
+        return item
     del metadata["annotations"][TRACKING]
     if not metadata["annotations"]:
         del metadata["annotations"]
@@ -79,13 +81,14 @@ def render_each(argocd, *, needs_options):
     return {name: wait_for(name, lambda name=name: rendered_by(argocd, name))[0] for name in chosen}
 
 
-async def read_by_gateway(sources, commit, shared, kustomize):
+async def read_by_gateway(sources, commit, shared, renderers):
     requests = []
     for name, source in sources.items():
         installation = replace(FILES, settings=BUILD_OPTIONS) if CASES[name].needs_options else DEFAULT_OPTIONS
+        installation = replace(installation, argocd_version=tools.ARGOCD_VERSION)
         requests.append(request_for(AppState.compared(app(source, commit, f"{OWN}-{name}", OWN, OWN)), installation))
     async with GitStore(GitOptions(allow=(GitDaemon.ALLOW,), mirrors={f"file://{shared}": shared})) as git:
-        reader = RenderReader(git, Masker(secret_keys=()), renderers=Renderers(kustomize))
+        reader = RenderReader(git, Masker(secret_keys=()), renderers=renderers)
         try:
             return dict(zip(sources, await reader.get_manifests(requests), strict=True))
         finally:
@@ -93,7 +96,7 @@ async def read_by_gateway(sources, commit, shared, kustomize):
 
 
 @pytest.fixture(scope="module")
-def answers(argocd, git_daemon, kustomize):
+def answers(argocd, git_daemon, kustomize, helms):
     sources, commit, shared = committed(git_daemon)
     kubernetes, destination = argocd.kubernetes, {"server": fleet.IN_CLUSTER, "namespace": OWN}
     fence = {"sourceRepos": [sources["plain"]["repoURL"]], "destinations": [destination]}
@@ -115,7 +118,7 @@ def answers(argocd, git_daemon, kustomize):
         for name in CASES:
             kubernetes.request("DELETE", f"{APPLICATIONS}/{OWN}-{name}")
         kubernetes.request("DELETE", f"/apis/{fleet.ARGO}/namespaces/argocd/appprojects/{OWN}")
-    ours = asyncio.run(read_by_gateway(sources, commit, shared, kustomize))
+    ours = asyncio.run(read_by_gateway(sources, commit, shared, Renderers(kustomize, helms=helms)))
     return {name: (ours[name], theirs[name]) for name in CASES}
 
 

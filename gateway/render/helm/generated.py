@@ -1,0 +1,79 @@
+"""Replaces what a chart makes anew at each render, such as a random password, with a placeholder.
+
+The cluster holds another value than any render of ours, so showing one would mislead, and would make every
+comparison list a change. Only the words that differ are replaced, so a real change in the same text still shows.
+"""
+
+import base64
+import re
+from contextlib import suppress
+from typing import Any
+
+from gateway.values.parsing import Values
+
+GENERATED = "<generated>"
+
+_PEM_BODY = re.compile(r"(?<=-----\n)[ \t]*+(?:[A-Za-z0-9+/=]++\n[ \t]*+)++(?=-----END)")
+_WORD = re.compile(r"([A-Za-z0-9+/=]+)")
+_ADJACENT = re.compile(rf"{GENERATED}(?:[^\w\s<]*+{GENERATED})+")
+
+
+def without_generated(first: Values, second: Values) -> Values:
+    """Merge two renders of one object."""
+    merged: Values = _merged(first, second)
+    if first.get("kind") == "Secret" and type(merged.get("data")) is dict:
+        data = {key: _merged_base64(first["data"][key], second["data"][key]) for key in merged["data"]}
+        return merged | {"data": data}
+    return merged
+
+
+def _merged(first: Any, second: Any) -> Any:
+    if first == second:
+        return first
+    if type(first) is dict and type(second) is dict:
+        return {key: _merged(value, second[key]) for key, value in first.items() if key in second}
+    if type(first) is list and type(second) is list and len(first) == len(second):
+        return list(map(_merged, first, second))
+    if type(first) is str and type(second) is str:
+        return _merged_text(first, second)
+    return GENERATED
+
+
+def _merged_base64(first: Any, second: Any) -> Any:
+    """Merge what two values encode, which may be a file with one random word."""
+    if first != second:
+        with suppress(ValueError, TypeError):  # It is not text.
+            text = _merged_text(base64.b64decode(first).decode(), base64.b64decode(second).decode())
+            return base64.b64encode(text.encode()).decode()
+    return _merged(first, second)
+
+
+def _merged_text(first: str, second: str) -> str:
+    first_lines = _without_new_keys(first, second).split("\n")
+    second_lines = _without_new_keys(second, first).split("\n")
+    if len(first_lines) != len(second_lines):
+        return GENERATED
+    return "\n".join(map(_merged_line, first_lines, second_lines))
+
+
+def _without_new_keys(text: str, other: str) -> str:
+    """Replace each key or certificate that the other text lacks as a whole, since some of its lines may agree."""
+    shared = set(_PEM_BODY.findall(other))
+    return _PEM_BODY.sub(lambda body: body[0] if body[0] in shared else f"{GENERATED}\n", text)
+
+
+def _merged_line(first: str, second: str) -> str:
+    if first == second:
+        return first
+    ours, theirs = _WORD.split(first), _WORD.split(second)  # Every second part is a word.
+    if ours[::2] == theirs[::2]:
+        words = (one if one == other else GENERATED for one, other in zip(ours, theirs, strict=True))
+        return _ADJACENT.sub(GENERATED, "".join(words))
+    start = _shared_length(ours, theirs)
+    end = _shared_length(ours[start:][::-1], theirs[start:][::-1])
+    return "".join((*ours[:start], GENERATED, *ours[len(ours) - end :]))
+
+
+def _shared_length(ours: list[str], theirs: list[str]) -> int:
+    differing = (index for index, (one, other) in enumerate(zip(ours, theirs, strict=False)) if one != other)
+    return next(differing, min(len(ours), len(theirs)))

@@ -1,0 +1,157 @@
+"""Renders a chart with the right Helm, and says where the result may differ from Argo CD's."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from gateway.errors import InvalidSourceData
+from gateway.formats.yaml import read_documents, read_first_document
+from gateway.model.capabilities import Capabilities
+from gateway.render.helm.chart_copy import CHART_FOLDER, archive_of
+from gateway.render.helm.command import VALUES_FOLDER
+from gateway.render.helm.generated import GENERATED, without_generated
+from gateway.render.helm.program import INSTALL_ADVICE, Helm
+from gateway.render.helm.schemas import is_self_contained
+from gateway.render.helm.templates import needs_of, with_later_clock
+from gateway.render.helm.versions import ASSUMED_HELM, HelmVersion
+from gateway.render.manifests.objects import manifests_of, secrets_in
+from gateway.render.manifests.records import Manifests
+from gateway.render.renderers import Renderers
+from gateway.runtime.budget import Budget
+from gateway.values.masking import Masker
+from gateway.values.parsing import Values
+
+ASSUMED_KUBE_VERSION = "1.34.0"
+
+_ARCHIVE = "chart.tgz"
+_MAX_MESSAGE_CHARACTERS = 700
+_ANY_CHART = rf"{CHART_FOLDER}/(?:charts/\d+/)*"
+_VALUE_FILE = re.compile(rf"{VALUES_FOLDER}/.*|{_ANY_CHART}values\.yaml")
+_SCHEMA = re.compile(rf"{_ANY_CHART}values\.schema\.json")
+_TEMPLATE = re.compile(rf"{_ANY_CHART}(?:Chart\.yaml|(?:templates|crds)/.*)", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class HelmJob:
+    arguments: tuple[str, ...]
+    written: dict[str, bytes]
+    parameters: Values
+    release: tuple[str, str]  # its name and namespace
+    capabilities: Capabilities
+    shipped_version: HelmVersion | None  # by the plane's Argo CD; None if its release is not known
+
+    def render(self, contents: dict[str, bytes], renderers: Renderers, masker: Masker, budget: Budget) -> Manifests:
+        programs = renderers.helms.by_major_version()
+        if not programs:
+            return Manifests(reasons=(f"the gateway cannot render Helm charts: {INSTALL_ADVICE}",))
+        rendering = _Rendering(self, contents | self.written, budget)
+        guesses = tuple(rendering.guesses())
+        try:
+            documents = rendering.run(programs, renderers.helms.chosen_version or self.shipped_version)
+        except InvalidSourceData as error:
+            secrets = secrets_in(rendering.given, masker, budget, rendering.plain_texts())
+            message = masker.mask(secrets.mask(str(error)))[:_MAX_MESSAGE_CHARACTERS]
+            refuses_guess = self.capabilities.kube_version is None and "requires kubeVersion" in message
+            if guesses or refuses_guess:
+                return Manifests(reasons=(message, *guesses))  # Argo CD, which need not guess, may well succeed.
+            raise InvalidSourceData(message) from None
+        manifests = manifests_of(documents, masker, budget, rendering.given, rendering.plain_texts())
+        return replace(manifests, reasons=(*guesses, *rendering.doubts))
+
+
+class _Rendering:
+    """The runs of Helm for one job. Most charts need only one."""
+
+    def __init__(self, job: HelmJob, files: dict[str, bytes], budget: Budget) -> None:
+        self._job, self._files, self._budget = job, files, budget
+        self._needs = needs_of([*files.values(), *(argument.encode(errors="replace") for argument in job.arguments)])
+        self._value_files = [_documents_in(files[name], budget) for name in filter(_VALUE_FILE.fullmatch, files)]
+        self.given: list[Any] = [job.parameters, *(document for file in self._value_files for document in file)]
+        self.doubts: list[str] = []
+
+    def guesses(self) -> Iterator[str]:
+        """Say what the chart reads of the cluster although it is not known."""
+        capabilities = self._job.capabilities
+        if self._needs.kube_version and capabilities.kube_version is None:
+            yield f"the chart reads the cluster's version, which is not known, so {ASSUMED_KUBE_VERSION} was assumed"
+        if self._needs.api_versions and capabilities.api_versions is None:
+            yield "the chart reads the cluster's APIs, which are not known, so only Helm's built-in ones were assumed"
+
+    def plain_texts(self) -> Iterator[str]:
+        """Yield the texts from which a template takes words that are no secret."""
+        yield from (*self._job.release, self._job.capabilities.kube_version or "", "Helm", GENERATED)
+        yield from (self._files[name].decode(errors="replace") for name in filter(_TEMPLATE.fullmatch, self._files))
+
+    def run(self, programs: dict[HelmVersion, Helm], wanted: HelmVersion | None) -> list[Values]:
+        """Render with the wanted Helm, which is None if it is not known, or else with the one that there is."""
+        preferred = wanted or ASSUMED_HELM
+        used = preferred if preferred in programs else next(iter(programs))
+        documents = self._stable_documents(programs[used])
+        if used == wanted or not self._helms_may_differ():
+            return documents
+        if wanted:
+            self.doubts.append(f"Argo CD runs Helm {wanted} and the gateway has Helm {used}, which may differ here")
+        elif len(programs) == 1 or not self._renders_the_same(programs[4], documents):
+            unknown = "Argo CD's release is not known, and Helm 3 and 4 may differ here"
+            self.doubts.append(f"{unknown}. Helm {used} was used; --helm-version settles it")
+        return documents
+
+    def _helms_may_differ(self) -> bool:
+        """Tell whether the input has something that Helm 3 and 4 treat differently."""
+        has_several_documents = any(len(file) > 1 for file in self._value_files)
+        return self._needs.helm_version or has_several_documents or _has_null(self.given)
+
+    def _renders_the_same(self, program: Helm, documents: list[Values]) -> bool:
+        try:
+            return self._stable_documents(program) == documents
+        except InvalidSourceData:
+            return False
+
+    def _stable_documents(self, program: Helm) -> list[Values]:
+        """Render the objects, with a placeholder for whatever differs from one render to the next."""
+        output = self._output(program, self._files)
+        documents = self._parsed(output)
+        if not self._needs.varies:
+            return documents
+        later_output = self._output(program, {name: with_later_clock(text) for name, text in self._files.items()})
+        if later_output == output:
+            return documents
+        later_documents = self._parsed(later_output)
+        if len(later_documents) != len(documents):
+            self.doubts.append("the chart renders other objects each time")
+            return documents
+        return list(map(without_generated, documents, later_documents))
+
+    def _output(self, program: Helm, files: dict[str, bytes]) -> bytes:
+        chart = {name: content for name, content in files.items() if name.startswith(f"{CHART_FOLDER}/")}
+        others = {name: content for name, content in files.items() if name not in chart}
+        capabilities = self._job.capabilities
+        arguments = [f"./{_ARCHIVE}", *self._job.arguments]
+        arguments.append(f"--kube-version={capabilities.kube_version or ASSUMED_KUBE_VERSION}")
+        arguments += (f"--api-versions={each}" for each in capabilities.api_versions or ())
+        if not all(is_self_contained(chart[name]) for name in filter(_SCHEMA.fullmatch, chart)):
+            arguments.append("--skip-schema-validation")
+        return program.template(arguments, others | {_ARCHIVE: archive_of(chart)}, self._budget)
+
+    def _parsed(self, output: bytes) -> list[Values]:
+        self._budget.start_over()  # The output has the same values again.
+        documents = read_documents(output, "Helm's output", self._budget)
+        for line, value in documents:
+            if type(value) is not dict or not value.get("kind"):
+                raise InvalidSourceData(f"Helm's output, line {line}: not a Kubernetes object, since it has no kind")
+        return [document.value for document in documents]
+
+
+def _documents_in(value_file: bytes, budget: Budget) -> list[Any]:
+    """Parse a value file. A broken later document, which only Helm 4 minds, gives a None."""
+    try:
+        return [document.value for document in read_documents(value_file, "a value file", budget)]
+    except InvalidSourceData:
+        return [read_first_document(value_file, "a value file", budget).value, None]
+
+
+def _has_null(value: Any) -> bool:
+    if type(value) is dict:
+        return any(map(_has_null, value.values()))
+    return any(map(_has_null, value)) if type(value) is list else value is None

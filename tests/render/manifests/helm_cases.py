@@ -1,0 +1,105 @@
+"""Charts and Helm settings that real Argo CD and the gateway must render alike: each as its files and its settings."""
+
+import json
+
+from tests.lab.git import Symlink
+from tests.render.helm.building import chart, packed, subchart
+
+FACTS = """\
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: {{ .Chart.Name }}-facts}
+data:
+  release: {{ .Release.Name }} in {{ .Release.Namespace }}
+  values: {{ toJson .Values | quote }}
+  template: {{ .Template.Name }}
+"""
+CLUSTER = """\
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: cluster}
+data:
+  version: {{ .Capabilities.KubeVersion.Version }}
+  has: "{{ .Capabilities.APIVersions.Has "example.test/v1/Thing" }} {{ .Capabilities.APIVersions.Has "other/v1" }}"
+"""
+LISTS_FILES = """\
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: {{ .Chart.Name }}-files}
+data:
+  {{- range $path, $_ := .Files.Glob "**" }}
+  {{ $path | replace "/" "-" }}: {{ $.Files.Get $path | quote }}
+  {{- end }}
+"""
+CRD = "apiVersion: apiextensions.k8s.io/v1\nkind: CustomResourceDefinition\nmetadata: {name: things.example.test}\n"
+LIST = "apiVersion: v1\nkind: List\nitems: [{apiVersion: v1, kind: ConfigMap, metadata: {name: listed}}]\n"
+SCHEMA = json.dumps({"properties": {"size": {"type": "integer"}}})
+
+
+def hook(name, kind):
+    return f"apiVersion: v1\nkind: Pod\nmetadata: {{name: {name}, annotations: {{helm.sh/hook: {kind}}}}}\n"
+
+
+def web(files=None, dependencies=None, **helm):
+    own = chart("web", "size: 1\n", dependencies) | {"templates/facts.yaml": FACTS} | (files or {})
+    placed = {path[1:] if path[0] == "/" else f"app/{path}": content for path, content in own.items()}
+    return placed, {"helm": helm} if helm else {}
+
+
+def library(name, at="", **files):
+    own = {"templates/facts.yaml": FACTS, "templates/files.yaml": LISTS_FILES, "note.txt": name, **files}
+    return chart(name, "own: 1\n", at=at) | {at + path: content for path, content in own.items()}
+
+
+HOOKS = {
+    "templates/test.yaml": hook("test", "test"),
+    "templates/before.yaml": hook("before", "pre-install"),
+    "templates/unknown.yaml": hook("unknown", "no-such-hook"),
+}
+RENDERED = {
+    "plain": web(),
+    "release-name": web(releaseName="other"),
+    "namespace": web(namespace="elsewhere"),
+    "cluster": web({"templates/cluster.yaml": CLUSTER}, kubeVersion="1.29.3", apiVersions=["example.test/v1/Thing"]),
+    "crds": web({"crds/thing.yaml": CRD}),
+    "skip-crds": web({"crds/thing.yaml": CRD}, skipCrds=True),
+    "hooks": web(HOOKS),
+    "skip-tests": web(HOOKS, skipTests=True),
+    "schema": web({"values.schema.json": SCHEMA}),
+    "skip-schema": web({"values.schema.json": SCHEMA}, values="size: large", skipSchemaValidation=True),
+    "variables": web(parameters=[{"name": "app", "value": "$ARGOCD_APP_NAME, in $ARGOCD_APP_NAMESPACE"}]),
+    "override-file": web({".argocd-source.yaml": "helm: {releaseName: patched}\n"}),
+    "notes-and-helpers": web(
+        {"templates/NOTES.txt": "Hello", "templates/_helpers.tpl": "", "templates/.draft.yaml": "{{ broken"}
+    ),
+    "list": web({"templates/list.yaml": LIST}),
+    "crlf-and-bom": web({"templates/facts.yaml": "\ufeff" + FACTS.replace("\n", "\r\n")}),
+    "files": web(
+        {
+            "templates/files.yaml": LISTS_FILES,
+            "config/a.txt": "a",
+            "config/b.log": "ignored",
+            ".helmignore": "*.log\n",
+            "linked": Symlink("../shared"),
+            "/shared/c.txt": "c",
+        }
+    ),
+    "linked-templates": web({"templates/more": Symlink("../../shared"), "/shared/a.yaml": hook("a", "pre-install")}),
+    "subcharts": web(
+        library("folder", "charts/folder/", **{"x.log": "ignored"})
+        | subchart("inner", "deep: 1\n", at="charts/folder/")
+        | {"charts/packed-1.0.0.tgz": packed("packed", library("packed", **{"x.log": "kept"}))}
+        | {".helmignore": "*.log\n"},
+        [{"name": "folder", "alias": "renamed"}, {"name": "packed"}],
+    ),
+    "switched-off": web(
+        library("db", "charts/db/"), [{"name": "db", "condition": "db.enabled"}], values="db: {enabled: false}"
+    ),
+    "file-dependency": web(library("common", "/common/"), [{"name": "common", "repository": "file://../common"}]),
+}
+REFUSED = {
+    "bad-schema": web({"values.schema.json": SCHEMA}, values="size: large"),
+    "failing": web({"templates/fail.yaml": '{{ required "name a host" .Values.host }}'}),
+    "long-release-name": web(releaseName="a" * 54),
+    "no-kind": web({"templates/bare.yaml": "name: value\n"}),
+}
