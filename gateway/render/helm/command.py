@@ -1,6 +1,7 @@
 """Builds the arguments that Argo CD gives `helm template`, and lists the files that they name."""
 
 from dataclasses import dataclass, field
+from functools import reduce
 
 import msgspec
 from msgspec.structs import replace
@@ -8,7 +9,8 @@ from msgspec.structs import replace
 from gateway.errors import InvalidSourceData
 from gateway.model.capabilities import Capabilities
 from gateway.render.batch_files import BatchFileReader, FileLocation
-from gateway.render.helm.layers import read_parameters
+from gateway.render.helm.coalescing import merge_files
+from gateway.render.helm.layers import read_inline, read_parameters, read_value_files
 from gateway.render.helm.parameters import Assignment, apply_parameters, parameters_alone
 from gateway.render.helm.results import IncompleteReason
 from gateway.render.helm.sources import HelmSource
@@ -90,7 +92,11 @@ def _add_parameters(command: Command, reader: BatchFileReader, helm: HelmSource)
     parameters = read_parameters(reader, helm)
     plain, strings, from_files = parameters.groups
     command.unread += (each.reason for each in parameters.unread.values())
-    _, overlap = apply_parameters({}, parameters.groups)
+    if not any(parameters.groups):
+        return
+    # Whether a parameter applies, and whether their order matters, depends on the values under them.
+    below = filter(None, (*read_value_files(reader, helm).parsed, read_inline(reader, helm)))
+    _, overlap = apply_parameters(reduce(merge_files, (each.values for each in below), {}), parameters.groups)
     if overlap:
         command.doubts.append(overlap.reason)
     command.parameters = parameters_alone(parameters.groups)
