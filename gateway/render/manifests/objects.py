@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any
 
+from gateway.render.manifests.images import images_in
 from gateway.render.manifests.records import Manifests
 from gateway.runtime.budget import Budget
 from gateway.values.masking import MASK, Masker
@@ -11,7 +12,6 @@ from gateway.values.masking.known_secrets import KnownSecrets, decoded_base64, h
 from gateway.values.parsing import Values, size_of
 from gateway.values.paths import nested_value_at
 
-_CONTAINER_LISTS = ("containers", "initContainers", "ephemeralContainers")
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
@@ -39,7 +39,7 @@ def manifests_of(
         budget.check_time()
         objects.append(secrets.mask(masked_item))
         size += size_of(item) + size_of(objects[-1], item)
-    return Manifests(tuple(objects), tuple(unmasked), tuple(sorted(set(_images(objects)))), size=size)
+    return Manifests(tuple(objects), tuple(unmasked), tuple(sorted(set(images_in(objects)))), size=size)
 
 
 def secrets_in(documents: list[Any], masker: Masker, budget: Budget, plain: Iterable[str] = ()) -> KnownSecrets:
@@ -87,7 +87,7 @@ def _secrets(value: Any) -> Iterator[Values]:
 
 def _names(documents: list[Any]) -> Iterator[str]:
     """Yield the texts that identify objects, fields and images, which a password such as `postgres` must not mask."""
-    yield from _images(documents)
+    yield from images_in(documents)
     yield from map(str.lower, _keys(documents))
     for document in documents:
         for name in ("name", "namespace", "labels"):
@@ -124,15 +124,3 @@ def _without_secret_data(item: Any) -> Any:
     if type(annotations) is dict and _LAST_APPLIED in annotations:
         hidden["metadata"] = item["metadata"] | {"annotations": annotations | {_LAST_APPLIED: MASK}}
     return hidden
-
-
-def _images(value: Any, key: str = "") -> Iterator[str]:
-    """Yield the image of every container at any depth, so that custom resources with pod templates count too."""
-    if type(value) is list:
-        for item in value:
-            yield from _images(item, key)
-    elif type(value) is dict:
-        if key in _CONTAINER_LISTS and type(value.get("image")) is str:
-            yield value["image"]
-        for name, item in value.items():
-            yield from _images(item, name)
