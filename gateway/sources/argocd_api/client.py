@@ -7,7 +7,9 @@ from functools import partial
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 from gateway.errors import GatewayError, InvalidSourceData, SourceUnavailable
+from gateway.model.capabilities import ClusterInfo
 from gateway.runtime.ttl_cache import SingleFlightTtlCache
+from gateway.sources.argocd_api.clusters import decode_clusters
 from gateway.sources.argocd_api.options import ArgoCdOptions
 from gateway.sources.argocd_api.records import (
     DriftedObject,
@@ -131,4 +133,10 @@ class ArgoCdApi(Generic[Drift]):
         """Return Argo CD's version, which it tells anyone."""
         call = Call("reading the version", "/api/version", own_token=self.options.read_token())
         answer = await _read(self._http, call, lambda body: _decoded(decode_version, body))
+        return answer.value
+
+    async def clusters(self) -> tuple[ClusterInfo, ...]:
+        """Return the clusters on which the gateway's own account has `clusters, get`."""
+        call = Call("listing the clusters", "/api/v1/clusters", own_token=self.options.read_token())
+        answer = await _read(self._http, call, lambda body: _decoded(decode_clusters, body))
         return answer.value
