@@ -17,8 +17,11 @@ def rendered_changes(earlier: Rendered, later: Rendered, namespaces: OwnNamespac
     if earlier is None or later is None:
         state = "later" if earlier else "earlier"
         return Compared(None, (f"objects are not compared: the {state} state has no source",))
-    changes = object_changes(earlier.unmasked, later.unmasked, earlier.objects, later.objects, namespaces)
-    if earlier.reasons != later.reasons:
+    lack_the_same = earlier.reasons == later.reasons
+    changes = object_changes(
+        earlier.unmasked, later.unmasked, earlier.objects, later.objects, namespaces, finds_renames=lack_the_same
+    )
+    if not lack_the_same:
         # An object that seems to be absent from an incomplete state may be among those that were left out.
         is_certain = {Difference.ADDED: earlier.complete, Difference.REMOVED: later.complete, Difference.MODIFIED: True}
         changes = [change for change in changes if is_certain[change.difference]]

@@ -2,8 +2,10 @@
 
 import strawberry
 
+from gateway.compare.diffs import diff_in_thread
+from gateway.compare.objects import ObjectChange
 from gateway.graph.types.enums import publish
-from gateway.graph.types.fields import attribute
+from gateway.graph.types.fields import async_field, attribute
 from gateway.graph.types.values import GitOpsValueChange
 from gateway.sources.git import Difference
 
@@ -17,6 +19,10 @@ publish(
 )
 
 
+async def _diff(root: ObjectChange) -> str:
+    return await diff_in_thread(root)
+
+
 @strawberry.type(description="A Kubernetes object that differs between two states.")
 class GitOpsObjectChange:
     group: str | None = attribute("The object's API group. Null for the core group.")
@@ -27,4 +33,21 @@ class GitOpsObjectChange:
     fields: list[GitOpsValueChange] = attribute(
         "The values that differ, with paths such as `spec.replicas`. Empty unless the object is MODIFIED. A secret "
         "that changed is listed, and masked on both sides."
+    )
+    diff: str | None = async_field(
+        _diff,
+        "A unified diff of the object's masked YAML, with sorted keys, also for an added or removed object. A "
+        "multi-line string is compared line by line. A line whose secret changed is removed and added, and masked "
+        "both times. What a chart makes anew at each render, such as a random password, is no change here or in "
+        "`fields`. Null, with an error, if the YAML has over 200,000 lines.",
+    )
+    previous_name: str | None = attribute(
+        "The earlier name of a ConfigMap or Secret whose name differs only in a Kustomize generator's hash. The two "
+        "objects are then one MODIFIED change. Null for any other change, if several objects could pair up, and in "
+        "`drift`."
+    )
+    hook_type: str | None = attribute(
+        "When Argo CD runs the object as a hook, by its own annotation or Helm's: PreSync, Sync, PostSync, SyncFail, "
+        "PreDelete or PostDelete. Several are joined by commas. Skip if it never applies the object, as with a Helm "
+        "test. It describes the later state, unless the object is REMOVED. Null for an ordinary object."
     )
