@@ -1,37 +1,42 @@
 """Selects deploys and comparisons, and writes them as lines. `show` and `changes` share this."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
-from typing import Any
-
-import msgspec
 
 from gateway.cli.terminal.client import Client, Record, field_of
+from gateway.cli.terminal.differences import (
+    OBJECT_FIELDS,
+    Entry,
+    ObjectChange,
+    ValueChange,
+    arrow,
+    entry_lines,
+    object_entries,
+    value_entry,
+)
 from gateway.cli.terminal.output import NONE, Cell, Text, align, indented, join, status
 from gateway.cli.terminal.times import ago, clock_time
 
-_MOST_LINES = 10  # of each list in a comparison
-_MOST_VALUE_CHARACTERS = 80
 _NO_IMAGES_ENDING = "has no full report of them from Argo CD"
 _NO_IMAGES = "which images changed, since Argo CD's report of them is missing"
 _NO_PENDING_IMAGES = "which images a sync would change, since the gateway does not render this app"
 _HASH = re.compile(r"(?:sha256:)?([0-9a-f]{40}|[0-9a-f]{64})")
 
-COMPARISON_FRAGMENT = """
-fragment Comparison on GitOpsComparison {
+COMPARISON_FRAGMENT = f"""
+fragment Comparison on GitOpsComparison {{
   changed
-  commits { ...Commit }
-  removedCommits { ...Commit }
-  files { path difference }
-  settings { path before after }
-  values { path before after }
-  objects { kind name difference fields { path before after } }
-  images { repository before after }
+  commits {{ ...Commit }}
+  removedCommits {{ ...Commit }}
+  files {{ path difference }}
+  settings {{ path before after }}
+  values {{ path before after }}
+  objects {{ {OBJECT_FIELDS} }}
+  images {{ repository before after }}
   complete
   reason
-}
-fragment Commit on GitOpsCommit { sha author message committedAt url pullRequestUrl }"""
+}}
+fragment Commit on GitOpsCommit {{ sha author message committedAt url pullRequestUrl }}"""
 DEPLOY_FIELDS = "deployId revision deployedAt automated initiatedBy rollbackOf outcome changes { ...Comparison }"
 COVERAGE = "coverage { complete since gaps { plane since until } }"
 _PARTLY_APPLIED = """query PartlyApplied($where: GitOpsAppFilter) {
@@ -46,22 +51,9 @@ class _Commit(Record, frozen=True):
     pull_request_url: str | None
 
 
-class _ValueChange(Record, frozen=True):
-    path: str
-    before: Any
-    after: Any
-
-
 class _FileChange(Record, frozen=True):
     path: str
     difference: str
-
-
-class ObjectChange(Record, frozen=True):
-    kind: str
-    name: str
-    difference: str
-    fields: list[_ValueChange]
 
 
 class _ImageChange(Record, frozen=True):
@@ -74,8 +66,8 @@ class Comparison(Record, frozen=True):
     commits: list[_Commit] | None
     removed_commits: list[_Commit] | None
     files: list[_FileChange] | None
-    settings: list[_ValueChange] | None
-    values: list[_ValueChange] | None
+    settings: list[ValueChange] | None
+    values: list[ValueChange] | None
     objects: list[ObjectChange] | None
     images: list[_ImageChange] | None
     complete: bool
@@ -147,25 +139,6 @@ def initiator(automated: bool, user: str | None) -> str:
     return "by auto-sync" if automated else "by an unknown user"
 
 
-def _value(value: object) -> str:
-    if value is None:
-        return NONE
-    is_plain = isinstance(value, str) and value.strip()
-    text = str(value) if is_plain else msgspec.json.encode(value).decode()
-    return text if len(text) <= _MOST_VALUE_CHARACTERS else f"{text[:_MOST_VALUE_CHARACTERS]}…"
-
-
-def _arrow(before: object, after: object) -> Text:
-    old, new = _value(before), _value(after)
-    if old == new and type(before) is not type(after):  # such as 1 and "1"
-        old, new = (msgspec.json.encode(value).decode() for value in (before, after))
-    return join([Text(old, "red"), "→", Text(new, "green")])
-
-
-def _value_line(change: _ValueChange) -> Text:
-    return join([f"{change.path}:", _arrow(change.before, change.after)])
-
-
 def _commit_line(commit: _Commit) -> Text:
     subject = commit.message.strip().partition("\n")[0].rstrip()
     parts: list[Cell | None] = [
@@ -177,38 +150,19 @@ def _commit_line(commit: _Commit) -> Text:
     return join(parts, "  ")
 
 
-def _object_lines(changes: list[ObjectChange]) -> Iterator[Cell]:
-    for change in changes:
-        subject = f"{change.kind}/{change.name}"
-        yield from (join([subject, _value_line(field)]) for field in change.fields)
-        if not change.fields:
-            yield f"{subject} {change.difference.lower()}"
-
-
-def object_lines(changes: list[ObjectChange]) -> list[Cell]:
-    return shortened(list(_object_lines(changes)))
-
-
-def shortened(lines: Sequence[Cell]) -> list[Cell]:
-    """Keep the first lines of a long list, and say that there are more."""
-    if len(lines) <= _MOST_LINES + 1:
-        return list(lines)
-    return [*lines[:_MOST_LINES], Text(f"and {len(lines) - _MOST_LINES} more, which -o json lists", dim=True)]
-
-
 def comparison_lines(comparison: Comparison, *, is_pending: bool = False) -> list[Text]:
     """Write what differs, with a label at the start of each line."""
-    sections: dict[str, Sequence[Cell]] = {
-        "commit": [_commit_line(commit) for commit in comparison.commits or ()],
-        "undoes": [_commit_line(commit) for commit in comparison.removed_commits or ()],
-        "file": [f"{file.path} {file.difference.lower()}" for file in comparison.files or ()],
-        "setting": [_value_line(change) for change in comparison.settings or ()],
-        "value": [_value_line(change) for change in comparison.values or ()],
-        "object": list(_object_lines(comparison.objects or [])),
-        "image": [_arrow(image.before, image.after) for image in comparison.images or ()],
+    sections: dict[str, Sequence[Entry]] = {
+        "commit": [[_commit_line(commit)] for commit in comparison.commits or ()],
+        "undoes": [[_commit_line(commit)] for commit in comparison.removed_commits or ()],
+        "file": [[f"{file.path} {file.difference.lower()}"] for file in comparison.files or ()],
+        "setting": [value_entry(change) for change in comparison.settings or ()],
+        "value": [value_entry(change) for change in comparison.values or ()],
+        "object": object_entries(comparison.objects or ()),
+        "image": [[arrow(image.before, image.after)] for image in comparison.images or ()],
     }
     rows: list[list[Cell]] = [
-        [Text(label, dim=True), line] for label, lines in sections.items() for line in shortened(lines)
+        [Text(label, dim=True), line] for label, entries in sections.items() for line in entry_lines(entries)
     ]
     if comparison.changed is False:
         rows.append([Text("same", dim=True), "The app's files and settings did not change."])

@@ -7,6 +7,7 @@ from itertools import pairwise
 from gateway.cli.terminal import deploys, services
 from gateway.cli.terminal.client import PLANES, Client, Json, Record, field_of, read
 from gateway.cli.terminal.deploys import initiator, short_revision
+from gateway.cli.terminal.differences import OBJECT_FIELDS, ObjectChange, entry_lines, object_entries, shortened
 from gateway.cli.terminal.names import LOCATOR_ARGUMENTS, LOCATOR_VARIABLES, AppName, require_app
 from gateway.cli.terminal.output import (
     NONE,
@@ -36,7 +37,7 @@ _DOCUMENT = f"""query Show({LOCATOR_VARIABLES}) {{
     }}
     live {{
       resources(unhealthy: true) {{ kind name health message events(first: 3) {{ type reason message count }} }}
-      drift {{ kind name difference fields {{ path before after }} }}
+      drift {{ {OBJECT_FIELDS} }}
     }}
     blockers {{ kind message until }}
     findings {{ kind message }}
@@ -107,7 +108,7 @@ class _LiveResource(_Message, frozen=True):
 
 class _Live(Record, frozen=True):
     resources: list[_LiveResource] | None
-    drift: list[deploys.ObjectChange] | None
+    drift: list[ObjectChange] | None
 
 
 class _Reason(Record, frozen=True):
@@ -198,7 +199,7 @@ def _causes(app: _App) -> list[Cell]:
         lines.insert(0, message)
     if app.health == "Degraded" and app.live is None:
         lines.append(Text("The gateway reads failing Pods and their events only with --argocd-url.", dim=True))
-    return deploys.shortened(lines)
+    return shortened(lines)
 
 
 def _reasons(reasons: list[_Reason] | None) -> Sequence[Cell]:
@@ -259,7 +260,7 @@ def show_app(client: Client, output: str, name: AppName) -> None:
         "Cause": _causes(app),
         "Blockers": _reasons(app.blockers),
         "Findings": _reasons(app.findings),
-        "Drift (live → desired)": deploys.object_lines((app.live and app.live.drift) or []),
+        "Drift (live → desired)": entry_lines(object_entries((app.live and app.live.drift) or [])),
         "In git, and not deployed": _pending(app),
         "Last deploys": _last_deploys(field_of(reply, "gitOpsDeploys")),
         "Environments": _environments(service),
