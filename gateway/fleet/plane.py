@@ -1,5 +1,6 @@
 """Holds and indexes the records of one plane, which is one cluster that runs Argo CD."""
 
+import asyncio
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -13,9 +14,10 @@ from gateway.fleet.parents import listed_app_keys
 from gateway.formats.times import Timestamp, to_timestamp
 from gateway.model.app_set import AppSet
 from gateway.model.application import App
-from gateway.model.installation import Cluster, Installation, RepoSecret
+from gateway.model.installation import Cluster, ConfigMap, Installation, RepoSecret
 from gateway.model.kinds import ConfigMapNames, Key, Kind
 from gateway.model.palette import PaletteApp, PaletteTarget
+from gateway.model.plane_info import FoundVersion, PlaneInfo, capabilities_by_destination, find_argocd_version
 
 SET_UP_KINDS = (Kind.PROJECT, Kind.SECRET, Kind.CONFIG_MAP)
 TARGET_KINDS = (Kind.PALETTE_PROFILE, Kind.PALETTE_GROUP, Kind.PALETTE_CLUSTER)
@@ -100,6 +102,8 @@ class Plane:
             Kind.PALETTE_APP: self.palette_index,
             **self.target_indexes,
         }
+        self.info = PlaneInfo()
+        self.first_polls: list[asyncio.Future[Any]] = []  # of `info`; the plane is loading until they are done
         self._installation: Installation | None = None
         self.installed: bool | None = False
         self.stale = False  # the apps are incomplete, or something that was being watched no longer is
@@ -112,7 +116,8 @@ class Plane:
 
     @property
     def loading(self) -> bool:
-        return any(known.loading for known in self.availability.values())
+        is_listing = any(known.loading for known in self.availability.values())
+        return is_listing or not all(poll.done() for poll in self.first_polls)
 
     @property
     def listed_so_far(self) -> int:
@@ -158,6 +163,32 @@ class Plane:
         if self._installation is None:
             self._installation = self._describe_installation()
         return self._installation
+
+    def update_info(self, info: PlaneInfo) -> None:
+        if info != self.info:
+            self.info = info
+            self._notify(Kind.CONFIG_MAP, ())  # Listeners look for a new installation after any of the set-up's kinds.
+
+    @property
+    def runs_a_fork(self) -> bool:
+        """Whether the settings have another name than Argo CD's, or the projects another API group."""
+        if self._argocd_cm:
+            return False
+        if self._config_map(self.options.config_maps.settings)[0] is not None:
+            return True
+        groups = {feed.scope.partition("/")[0] for feed in self.feeds[Kind.PROJECT] if feed.records}
+        return self.options.in_cluster and bool(groups) and "argoproj.io" not in groups
+
+    @property
+    def argocd_version(self) -> FoundVersion | None:
+        """Argo CD's version. It is None for a fork, whose version numbers are its own."""
+        if self.runs_a_fork:
+            return None
+        return find_argocd_version(self.info, self._argocd_cm.version if self._argocd_cm else None)
+
+    @property
+    def _argocd_cm(self) -> ConfigMap | None:
+        return self.tables[Kind.CONFIG_MAP].get((self.options.argocd_namespace, "argocd-cm"))
 
     def _broken(self) -> str | None:
         return next((known.stale_reason for known in self.availability.values() if known.stale_reason), None)
@@ -216,8 +247,9 @@ class Plane:
             policy_error = f"there is no ConfigMap {namespace}/{names.policy[0]}"
         settings, settings_error = self._config_map(names.settings)
         parameters, parameters_error = self._config_map(names.parameters)
-        # A fork's ConfigMap has another name, and its version numbers are not Argo CD's.
-        argocd_cm = self.tables[Kind.CONFIG_MAP].get((namespace, "argocd-cm"))
+        clusters = tuple(secret for secret in secrets if isinstance(secret, Cluster))
+        found = self.argocd_version
+        argocd_version = found.version if found else None
         further = self.options.application_namespaces
         checks_namespaces = self.options.in_cluster or further or parameters is not None or parameters_error
         return Installation(
@@ -226,7 +258,7 @@ class Plane:
             in_cluster=self.options.in_cluster,
             projects={name: project for (at, name), project in self.tables[Kind.PROJECT].items() if at == namespace},
             projects_error=self.availability[Kind.PROJECT].never_loaded_reason,
-            clusters=tuple(secret for secret in secrets if isinstance(secret, Cluster)),
+            clusters=clusters,
             repo_secrets=tuple(secret for secret in secrets if isinstance(secret, RepoSecret)),
             secrets_error=self.availability[Kind.SECRET].never_loaded_reason,
             policy=policy or {},
@@ -235,7 +267,8 @@ class Plane:
             settings_error=settings_error,
             parameters=parameters or {},
             parameters_error=parameters_error,
-            argocd_version=argocd_cm.version if argocd_cm else None,
+            argocd_version=argocd_version,
+            capabilities=capabilities_by_destination(self.info, clusters, argocd_version),
             further_namespaces=further if checks_namespaces else None,
             known_hosts=(self._config_map(names.known_hosts)[0] or {}).get("ssh_known_hosts", ""),
             tls_certificates=self._config_map(names.tls_certificates)[0] or {},

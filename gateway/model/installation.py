@@ -114,7 +114,7 @@ class Installation:
     known_hosts: str = ""  # argocd-ssh-known-hosts-cm
     tls_certificates: Mapping[str, str] = field(default_factory=dict)  # argocd-tls-certs-cm, by host
     parameters_error: str | None = None
-    argocd_version: str | None = None  # argocd-cm's version label, which Argo CD's Helm chart sets
+    argocd_version: str | None = None  # such as v3.4.3, or BEFORE_3_5 or SINCE_3_5 of `releases`
     capabilities: Mapping[str, Capabilities] = field(default_factory=dict)  # by each cluster's server, and by its name
     # --application-namespace. None when no namespace is checked: files that say nothing of the managed ones.
     further_namespaces: tuple[str, ...] | None = ()

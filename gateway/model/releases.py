@@ -19,12 +19,21 @@ HELM_4: Release = (3, 5)
 # For each release that began by ignoring manifest-generate-paths on a directory source, the patch that ended that.
 _GENERATE_PATHS_RESTORED = {(3, 3): 13, (3, 4): 2}
 
+_KUBE_PATCH_PASSED = (3, 3, 3)  # Before, Helm was told only the cluster's major and minor version.
+
+# All that the Application CRD's schema tells of the version. Each stands where a version would.
+BEFORE_3_5 = "before 3.5"
+SINCE_3_5 = "3.5 or later"
+
 _VERSION = re.compile(r"v?([0-9]{1,4})\.([0-9]{1,4})(?:\.([0-9]{1,4}))?")
 _OLDEST_MAJOR = 2  # A lower number is the version of something else, such as a chart that wraps Argo CD's.
 
 
 @lru_cache(maxsize=64)
 def names_a_release(version: str | None) -> bool:
+    """Tell whether a version says enough to choose between Helm 3 and Helm 4."""
+    if version in (BEFORE_3_5, SINCE_3_5):
+        return True
     numbers = _VERSION.match(version or "")
     return numbers is not None and int(numbers[1]) >= _OLDEST_MAJOR
 
@@ -32,10 +41,20 @@ def names_a_release(version: str | None) -> bool:
 @lru_cache(maxsize=64)
 def release_of(version: str | None) -> Release:
     """Return the release that a version such as `v3.1.9` belongs to, or the assumed one if it names none."""
+    if version == SINCE_3_5:
+        return 3, 5
     numbers = _VERSION.match(version or "")
     if numbers is None or not names_a_release(version):
         return ASSUMED_RELEASE
     return int(numbers[1]), int(numbers[2])
+
+
+def omits_kube_patch(version: str | None) -> bool:
+    """Tell whether this version is known to give Helm a cluster's version as `1.34`, and not as `1.34.1`."""
+    numbers = _VERSION.match(version or "")
+    if numbers is None or numbers[3] is None:
+        return release_of(version) < _KUBE_PATCH_PASSED[:2]
+    return (*release_of(version), int(numbers[3])) < _KUBE_PATCH_PASSED
 
 
 def directories_ignore_generate_paths(version: str | None) -> bool:

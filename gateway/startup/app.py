@@ -41,6 +41,7 @@ from gateway.sources.kubernetes.source import ClusterHandle
 from gateway.sources.palette_api import PaletteApi, PaletteOptions
 from gateway.startup.argocd import open_argocd_apis
 from gateway.startup.ledger import make_ledger
+from gateway.startup.plane_info import start_polling
 from gateway.startup.planes import Planes
 from gateway.subscriptions.change_feed import ChangeFeed
 from gateway.writes.service import WriteOptions, WriteService
@@ -138,6 +139,7 @@ async def open_gateway(settings: Settings, planes: Planes, *, serves: bool = Fal
         readers = await _open_readers(stack, settings, planes, renderers)
         open_joins = partial(Joins, readers)
         tasks = await stack.enter_async_context(BackgroundTasks(planes.tasks))
+        start_polling(tasks, settings, planes, live.apis, serves=serves)
         search_index = SearchIndex()
         tasks.start("updating the search index", IndexUpdater(search_index, fleet, open_joins).run())
         change_feed = ChangeFeed(fleet, open_joins, tasks)

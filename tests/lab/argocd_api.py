@@ -33,30 +33,41 @@ def usual_reply(app, endpoint):
         "events": {"items": [{"type": "Warning", "reason": "BackOff", "message": f"{app}-event"}]},
         "managed-resources": {"items": [compared(app, {"data": {"a": "1"}}, {"data": {"a": f"{app}-desired"}})]},
         "version": {"Version": "v3.4.3"},
+        "clusters": {"items": None},
     }[endpoint]
 
 
 class ScriptedArgoCd(LoopbackServer):
-    """`replies` maps an app and endpoint to a status, headers and body, to None for a hang-up, or to a function."""
+    """`replies` maps an app and endpoint to a status, headers and body, to None for a hang-up, or to a function.
+
+    The gateway's polls of the version and the clusters are kept in `polls`, apart from the calls that queries cause.
+    """
 
     def __init__(self):
-        self.seen, self.replies = [], {}
+        self.seen, self.polls, self.replies = [], [], {}
         self.most_at_once = self._running = 0
         self._lock = threading.Lock()
 
     def hang(self):
         self.closing.wait(60)
 
+    def _reply(self, app, endpoint):
+        reply = self.replies.get((app, endpoint), (200, {}, usual_reply(app, endpoint)))
+        return reply() if callable(reply) else reply
+
     def answer(self, method, target, headers, body):
         url = urlsplit(target)
         app, endpoint = url.path.split("/")[-2:]
+        seen = Seen(app, endpoint, dict(parse_qsl(url.query)), headers["Authorization"])
+        if url.path in ("/api/version", "/api/v1/clusters"):
+            self.polls.append(seen)
+            return self._reply(app, endpoint)
         with self._lock:
-            self.seen.append(Seen(app, endpoint, dict(parse_qsl(url.query)), headers["Authorization"]))
+            self.seen.append(seen)
             self._running += 1
             self.most_at_once = max(self.most_at_once, self._running)
         try:
-            reply = self.replies.get((app, endpoint), (200, {}, usual_reply(app, endpoint)))
-            return reply() if callable(reply) else reply
+            return self._reply(app, endpoint)
         finally:
             with self._lock:
                 self._running -= 1

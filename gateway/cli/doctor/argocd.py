@@ -1,10 +1,11 @@
-"""The `doctor` command's checks of Argo CD's API, and of the resource health that is missing without it."""
+"""The `doctor` command's checks of Argo CD's release and API, and of the resource health that is missing without it."""
 
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator
 from itertools import islice, zip_longest
 
 from gateway.cli.doctor.records import Check
+from gateway.cli.doctor.release import check_release
 from gateway.errors import GatewayError
 from gateway.fleet.plane import Plane
 from gateway.graph.live_loaders import LiveApi
@@ -66,6 +67,8 @@ async def _api(plane: Plane, api: LiveApi, settings: Settings) -> Check:
 
 async def check_argocd_apis(gateway: Gateway) -> AsyncIterator[Check]:
     for plane in gateway.fleet.planes.values():
+        if plane.installed:
+            yield check_release(plane)
         if api := gateway.services.live.apis.get(plane.name):
             yield await _api(plane, api, gateway.settings)
         else:

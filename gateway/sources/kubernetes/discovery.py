@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 from urllib.parse import quote
@@ -59,6 +60,26 @@ class _Answer(Generic[T]):
     server_was_ready: bool
 
 
+async def is_ready(client: Client, timeout: float) -> bool:
+    """Tell whether the server has started. Until then it lists its groups without the custom ones."""
+    return (await client.request("GET", "/readyz", timeout=timeout)).status < 500
+
+
+async def get_document(
+    client: Client, path: str, shape: type[T], timeout: float, headers: Mapping[str, str] | None = None
+) -> T:
+    """Return one of the documents in which the server describes itself."""
+    step = f"Plane {client.name}: discovering {path}"
+    async with client.stream(path, {}, headers, timeout=timeout) as response, asyncio.timeout(timeout):
+        if response.status != 200:  # The type of a 200 is not checked, since OpenAPI's JSON comes as text/plain.
+            await require_json(response, step)
+        body = await read_body(response, MAX_REPLY_BYTES)
+    try:
+        return msgspec.json.decode(body, type=shape)
+    except msgspec.DecodeError:
+        raise ApiStatusError(step, Reply(response.status, body)) from None
+
+
 class Discovery:
     """Reads the discovery API once for all of a plane's watchers, which mostly ask the same at the same time."""
 
@@ -105,13 +126,5 @@ class Discovery:
 
     async def _fetch(self, path: str, shape: type[T]) -> _Answer[T]:
         asked_at = time.monotonic()
-        # A starting server lists its groups before it knows its custom ones.
-        ready = path != "/apis" or (await self._client.request("GET", "/readyz", timeout=self._timeout)).status < 500
-        step = f"Plane {self._client.name}: discovering {path}"
-        async with self._client.stream(path, {}, timeout=self._timeout) as response, asyncio.timeout(self._timeout):
-            await require_json(response, step)
-            body = await read_body(response, MAX_REPLY_BYTES)
-        try:
-            return _Answer(msgspec.json.decode(body, type=shape), asked_at, ready)
-        except msgspec.DecodeError:
-            raise ApiStatusError(step, Reply(response.status, body)) from None
+        ready = path != "/apis" or await is_ready(self._client, self._timeout)
+        return _Answer(await get_document(self._client, path, shape, self._timeout), asked_at, ready)
