@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from functools import partial
 from typing import Any, TypeGuard, TypeVar
 
+from gateway.compare.argocd_rendered import argocd_image_changes, object_changes_of
 from gateway.compare.commits import RepoCommit, commit_changes
 from gateway.compare.comparison import Comparison, Images, applied_images
 from gateway.compare.files import InputChange, file_changes
@@ -13,11 +14,12 @@ from gateway.compare.images import ImageChange, image_changes
 from gateway.compare.inputs import inputs_differ
 from gateway.compare.objects import ObjectChange, OwnNamespaces
 from gateway.compare.pairing import PairedInputs, match_sources, pair_inputs
-from gateway.compare.rendered import Rendered, rendered_changes
+from gateway.compare.rendered import Rendered
 from gateway.compare.results import Compared, Doubts, failed
 from gateway.compare.settings import rendering_settings, setting_changes
 from gateway.errors import GatewayError
 from gateway.joins.joins import Joins
+from gateway.joins.manifests import ManifestsSource, Renderings
 from gateway.model.application import PinnedSource, PinnedSources
 from gateway.render.helm.results import reading
 from gateway.render.inputs.records import Inputs, joined_reasons
@@ -40,7 +42,15 @@ class Comparer:
     and the number of git processes does not grow with it. A part carries its error, and does not raise it.
     """
 
-    def __init__(self, joins: Joins, batches: Batches, remembered_images: RememberedImages | None = None) -> None:
+    def __init__(
+        self,
+        joins: Joins,
+        batches: Batches,
+        remembered_images: RememberedImages | None = None,
+        manifests: ManifestsSource | None = None,
+    ) -> None:
+        """Without `manifests`, as in background work, Argo CD is never asked to render."""
+        self._manifests_source = manifests or ManifestsSource(joins, {})
         self._remembered_images = remembered_images
         self._joins, self._git = joins, joins.git
         self._batches = batches
@@ -181,16 +191,15 @@ class Comparer:
             await yielder.yield_if_due()
         return results
 
-    async def _manifests(self, batch: Batch) -> list[tuple[Rendered, Rendered]]:
-        manifests = await self._joins.manifests(_states(batch))
-        return list(zip(manifests[::2], manifests[1::2], strict=True))
+    async def _manifests(self, batch: Batch) -> list[tuple[Renderings, Renderings]]:
+        return await self._manifests_source.get_pairs([(each.earlier, each.later) for each in batch])
 
     async def _objects(self, batch: Batch) -> list[Compared[list[ObjectChange]]]:
         results = []
         yielder = LoopYielder()
         for comparison, (old, new) in zip(batch, await self._shared(self._manifests, batch), strict=True):
             namespaces = (state.app.destination.namespace for state in (comparison.earlier, comparison.later))
-            results.append(_doubted(comparison, rendered_changes(old, new, OwnNamespaces(*namespaces))))
+            results.append(_doubted(comparison, object_changes_of(old, new, OwnNamespaces(*namespaces))))
             await yielder.yield_if_due()
         return results
 
@@ -198,12 +207,15 @@ class Comparer:
         results: dict[Comparison, Compared[list[ImageChange]]] = {}
         yielder = LoopYielder()
         manifests = await self._shared(self._manifests, batch)
-        applied = await self._applied_images(batch, [side for pair in manifests for side in pair])
+        applied = await self._applied_images(batch, [side.own for pair in manifests for side in pair])
         for index, (comparison, (old_objects, new_objects)) in enumerate(zip(batch, manifests, strict=True)):
             doubts = Doubts()
-            old = _images_of(comparison.earlier, old_objects, applied[2 * index], doubts)
-            new = _images_of(comparison.later, new_objects, applied[2 * index + 1], doubts)
-            results[comparison] = doubts.about(None if old is None or new is None else image_changes(old, new))
+            old = _images_of(comparison.earlier, old_objects.explained, applied[2 * index], doubts)
+            new = _images_of(comparison.later, new_objects.explained, applied[2 * index + 1], doubts)
+            if old is not None and new is not None:
+                results[comparison] = doubts.about(image_changes(old, new))
+            else:
+                results[comparison] = argocd_image_changes(old_objects, new_objects) or doubts.about(None)
             await yielder.yield_if_due()
         # One app renders the same images from the same inputs and settings, whatever they are.
         unknown = [each for each in batch if results[each].value is None and each.earlier.app.id == each.later.app.id]

@@ -27,6 +27,8 @@ async def serve_argocd_api(plane: Plane) -> AsyncIterator[str]:
                 return web.json_response(live_state.managed_resources(app))
             case "events":
                 return web.json_response(live_state.events(app, request.query.get("resourceUID", "")))
+            case "manifests":
+                raise web.HTTPNotImplemented  # A 404 would say that the app is not known.
         raise web.HTTPNotFound
 
     routes = web.Application()

@@ -1,6 +1,6 @@
 """What resolvers may use. A context, with its loaders, lives for one operation or one subscription event."""
 
-from collections.abc import Collection
+from collections.abc import Awaitable, Collection
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -19,13 +19,16 @@ from gateway.graph.limits import OperationLimits
 from gateway.graph.live_loaders import LiveLoaders, LiveSources
 from gateway.graph.loaders import Loaders
 from gateway.joins.joins import OpenJoins
+from gateway.joins.manifests import ManifestsSource
 from gateway.ledger.joins import LedgerJoins
 from gateway.ledger.service import Ledger
+from gateway.model.application import App
 from gateway.model.installation import Installation
 from gateway.runtime.batches import Batches
 from gateway.search.index import SearchIndex
 from gateway.search.matches import Search
 from gateway.subscriptions.change_feed import ChangeFeed
+from gateway.values.parsing import Values
 from gateway.writes.service import WriteService
 
 if TYPE_CHECKING:
@@ -78,7 +81,7 @@ class Context:
 
     @cached_property
     def loaders(self) -> Loaders:
-        return Loaders(self.search, self.batches)
+        return Loaders(self.search, self.batches, self._manifests)
 
     @cached_property
     def live(self) -> LiveLoaders:
@@ -86,7 +89,14 @@ class Context:
 
     @cached_property
     def comparer(self) -> Comparer:
-        return Comparer(self.joins, self.batches, self.ledger_joins.remembered_images)
+        return Comparer(self.joins, self.batches, self.ledger_joins.remembered_images, self._manifests)
+
+    @cached_property
+    def _manifests(self) -> ManifestsSource:
+        def ask_argocd(app: App, revisions: tuple[str, ...]) -> Awaitable[tuple[Values, ...]]:
+            return self.live.manifests(app, revisions, in_subscription=self.in_subscription)
+
+        return ManifestsSource(self.joins, dict.fromkeys(self._services.live.apis, ask_argocd))
 
     @cached_property
     def ledger_joins(self) -> LedgerJoins:

@@ -16,8 +16,9 @@ from gateway.joins.joins import Joins
 from gateway.model.application import App, comparison_error
 from gateway.model.metadata import Record
 from gateway.render.state import AppState
-from gateway.sources.argocd_api import AppRequest, ArgoCdApi, KubernetesEvent, LiveResource, ResourceRef
+from gateway.sources.argocd_api import AppRequest, ArgoCdApi, KubernetesEvent, LiveResource, Rendering, ResourceRef
 from gateway.sources.argocd_api.client import Endpoint
+from gateway.values.parsing import Values
 
 T = TypeVar("T")
 LiveApi = ArgoCdApi[list[ObjectChange]]
@@ -64,19 +65,22 @@ class LiveLoaders:
         if app.sync is None:
             # Argo CD caches by name, so until then it may answer for a deleted app of the same name.
             raise SourceUnavailable(f"the live state of {app.name} is unknown: Argo CD has not reconciled it yet")
-        request = AppRequest.of(app, self._forwarded_token(api))
+        return self._admit(app, api, "`live`")
+
+    def _admit(self, app: App, api: LiveApi, subject: str) -> LiveApp:
+        request = AppRequest.of(app, self._forwarded_token(api, subject))
         if app.id not in self._app_ids:
-            self._limits.check("max_live_apps", len(self._app_ids) + 1, "the number of apps with `live`")
+            self._limits.check("max_live_apps", len(self._app_ids) + 1, f"the number of apps with {subject}")
             self._app_ids.add(app.id)
         return LiveApp(app, api, request)
 
-    def _forwarded_token(self, api: LiveApi) -> str | None:
+    def _forwarded_token(self, api: LiveApi, subject: str) -> str | None:
         if api.options.token_file or self._caller is None:
             return None
         # A cluster is an OIDC issuer too, so a service account's token can also have come in by --oidc-issuer.
         if self._caller.from_kubernetes or "kubernetes.io" in self._caller.claims:
             raise Forbidden(
-                f"a Kubernetes token is never sent to Argo CD, so `live` on plane {api.options.plane} needs "
+                f"a Kubernetes token is never sent to Argo CD, so {subject} on plane {api.options.plane} needs "
                 "an OIDC token, or a gateway with --argocd-token-file"
             )
         return self._caller.token
@@ -100,6 +104,16 @@ class LiveLoaders:
         # When Argo CD cannot render an app, it reports every live object as one to prune.
         _require_compared(live.app, "drift")
         return self._load(live.api.drift, live.request)
+
+    async def manifests(self, app: App, revisions: tuple[str, ...], *, in_subscription: bool) -> tuple[Values, ...]:
+        """Have Argo CD render the app's spec at one revision for each source. The objects are not masked yet."""
+        if in_subscription:
+            # Subscribers with equal rights share a reply, while an answer belongs to the token that it was read with.
+            raise BadUserInput("Argo CD is not asked to render in a subscription: ask in a query")
+        self._view.require_managed(app, f"Argo CD is not asked to render {app.name}")
+        live = self._admit(app, self._sources.apis[app.plane], "Argo CD's rendering")
+        spec = (app.destination, tuple(pinned.source for pinned in app.sources))
+        return await self._load(live.api.manifests, replace(live.request, rendering=Rendering(revisions, spec)))
 
     def events(self, item: AppResource, first: int) -> Awaitable[tuple[KubernetesEvent, ...]] | tuple[()]:
         """Is not a coroutine, so that the resources past the limit on calls fail without a task each."""

@@ -12,6 +12,7 @@ from gateway.compare.commits import RepoCommit
 from gateway.compare.promotion import RevisionKind, contain_commit
 from gateway.errors import GatewayError
 from gateway.findings import Finding, findings_of
+from gateway.joins.manifests import ManifestsSource
 from gateway.ledger.deploys import AppDeploy, read_commits
 from gateway.model.application import App
 from gateway.model.palette import PaletteApp
@@ -36,8 +37,9 @@ _BATCH_SIZES = Histogram(
 
 
 class Loaders:
-    def __init__(self, search: Search, batches: Batches) -> None:
+    def __init__(self, search: Search, batches: Batches, manifests: ManifestsSource) -> None:
         self._search, self._joins, self._batches = search, search.joins, batches
+        self._manifests = manifests
         self._evaluations: dict[str, Evaluation | None] = {}
 
     def _load(
@@ -77,7 +79,7 @@ class Loaders:
         return self._load("charts", partial(list_charts, self._search), app)
 
     def manifests(self, state: AppState) -> Answer[Manifests]:
-        return self._load("manifests", self._joins.manifests, state)
+        return self._load("manifests", self._manifests.get, state)
 
     def app_set_values(self, app: App) -> Answer[AppSetValues]:
         if app.app_set_name is None:

@@ -119,6 +119,12 @@ class Joins:
                 results[index] = inputs
         return results
 
+    async def values_to_mask(self, state: AppState) -> list[HelmValues]:
+        """Return those of a state's values that can be read, in order to mask copies of them. Never serve them."""
+        requests = await self._derived_requests(state.each_rendering_source())
+        found = await fetch_results(requests, self._render.get_helm_values)
+        return [values for values in found if isinstance(values, HelmValues)]
+
     async def remotes(self, sources: Sequence[tuple[App, Source]]) -> list[Remote | GatewayError]:
         """Return the remote of each git source, with which `git` can be asked for its commits."""
         refusals = await self.gate.refusals([Read(app, [source]) for app, source in sources])

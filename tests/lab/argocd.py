@@ -1,7 +1,9 @@
 """Argo CD's components, against a lab Kubernetes."""
 
 import http.client
+import json
 import time
+from contextlib import contextmanager
 
 from tests.lab import fleet, tools
 from tests.lab.processes import LOOPBACK, Processes, free_port, wait_for
@@ -84,6 +86,21 @@ class ArgoCd(Processes):
             *(f"--argocd-repo-server={LOOPBACK}:{self._repo_port}", "--repo-server-plaintext", *flags),
             *(f"--{port}-addr={LOOPBACK}:{free_port()}" for port in ("metrics", "probe", "webhook")),
         )
+
+    @contextmanager
+    def plugin(self, name, script):
+        """Run a config management plugin, which generates with a shell script and serves apps that name it."""
+        spec = {"generate": {"command": ["sh", "-c", script]}}
+        config = {"apiVersion": fleet.ARGO, "kind": "ConfigManagementPlugin", "metadata": {"name": name}, "spec": spec}
+        (self.folder / "plugin.yaml").write_text(json.dumps(config))
+        socket = self.folder / "tmp" / f"{name}.sock"
+        self._component("argocd-cmp-server", f"--config-dir-path={self.folder}")
+        try:
+            wait_for(f"the plugin {name}", socket.exists)
+            yield
+        finally:
+            self.stop("argocd-cmp-server")
+            socket.unlink(missing_ok=True)  # The repo server would wait for it at each later rendering.
 
     def application(self, name):
         """The live Application, or {}."""

@@ -32,6 +32,7 @@ def usual_reply(app, endpoint):
         "resource-tree": {"nodes": [owner | {"uid": f"{app}-uid", "health": {"status": "Healthy"}}, pod]},
         "events": {"items": [{"type": "Warning", "reason": "BackOff", "message": f"{app}-event"}]},
         "managed-resources": {"items": [compared(app, {"data": {"a": "1"}}, {"data": {"a": f"{app}-desired"}})]},
+        "manifests": {"manifests": [json.dumps({"kind": "ConfigMap", "metadata": {"name": f"{app}-rendered"}})]},
         "version": {"Version": "v3.4.3"},
         "clusters": {"items": None},
     }[endpoint]

@@ -4,11 +4,20 @@ from typing import NamedTuple
 
 import strawberry
 
+from gateway.graph.types.enums import publish
 from gateway.graph.types.fields import attribute, sync_field
 from gateway.graph.types.scalars import JSON
 from gateway.render.inputs.records import Inputs
-from gateway.render.manifests.records import Manifests
+from gateway.render.manifests.records import Manifests, Renderer
 from gateway.values.paths import nested_value_at
+
+publish(
+    Renderer,
+    "GitOpsRenderer",
+    "What rendered an app's objects.",
+    GATEWAY="The gateway rendered them from the sources' files.",
+    ARGO_CD="Argo CD's API rendered them, since the gateway cannot, as with a plugin.",
+)
 
 
 class RepoPath(NamedTuple):
@@ -65,3 +74,7 @@ class GitOpsManifests:
         "False if objects may be missing, or may differ from those that Argo CD renders. `reason` then says why."
     )
     reason: str | None = attribute("Why the objects are incomplete. Null if they are complete.")
+    rendered_by: Renderer = attribute(
+        "ARGO_CD only if the gateway would lack objects, the plane has an `--argocd-url`, and the sources' settings "
+        "are those of today's spec. Argo CD's objects hold a random value as it came out, with no placeholder."
+    )

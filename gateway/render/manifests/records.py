@@ -1,9 +1,15 @@
 """The objects that an app's sources render."""
 
 from dataclasses import dataclass
+from enum import Enum
 
 from gateway.render.inputs.records import BaseUse, joined_reasons
 from gateway.values.parsing import Values
+
+
+class Renderer(Enum):
+    GATEWAY = "gateway"
+    ARGO_CD = "Argo CD"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -14,6 +20,8 @@ class Manifests:
     reasons: tuple[str, ...] = ()  # why objects may be missing, or may differ from Argo CD's
     remote_bases: tuple[BaseUse, ...] = ()
     size: int = 0  # approximate bytes
+    has_unrendered_source: bool = False  # a whole source's objects are missing, which `reasons` explains
+    rendered_by: Renderer = Renderer.GATEWAY
 
     @property
     def complete(self) -> bool:

@@ -16,6 +16,7 @@ from gateway.sources.argocd_api.records import (
     Mask,
     decode_drift,
     decode_events,
+    decode_manifests,
     decode_tree,
     decode_version,
 )
@@ -120,12 +121,13 @@ class ArgoCdApi(Generic[Drift]):
         self.trees = Endpoint(http, "resource-tree", lambda body: _decoded(tree, body), options)
         self.events = Endpoint(http, "events", lambda body: _decoded(events, body), options)
         self.drift = Endpoint(http, "managed-resources", lambda body: _described(describe_drift, body), options)
+        self.manifests = Endpoint(http, "manifests", lambda body: _decoded(decode_manifests, body), options)
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        for endpoint in (self.trees, self.events, self.drift):
+        for endpoint in (self.trees, self.events, self.drift, self.manifests):
             await endpoint.close()
         await self._http.close()
 

@@ -112,6 +112,10 @@ class _Comparisons(_Wire):
     items: list[_Comparison] | None = None
 
 
+class _Manifests(_Wire):
+    manifests: list[str] | None = None  # each is JSON
+
+
 class _Version(msgspec.Struct, rename="pascal"):
     version: str
 
@@ -195,6 +199,12 @@ def decode_drift(body: bytes) -> tuple[DriftedObject, ...]:
         group, namespace = item.group or None, item.namespace or None
         drifted.append(DriftedObject(group, item.kind, namespace, item.name, live, desired, size))
     return tuple(drifted)
+
+
+def decode_manifests(body: bytes) -> tuple[Manifest, ...]:
+    """Return the rendered objects. Argo CD has hidden a Secret's values, but nothing else is masked."""
+    objects = map(_MANIFEST.decode, msgspec.json.decode(body, type=_Manifests).manifests or ())
+    return tuple(filter(None, objects))
 
 
 def decode_version(body: bytes) -> str:

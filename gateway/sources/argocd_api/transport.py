@@ -22,7 +22,9 @@ _HINTS = {
     404: "it does not know the app in that project, or --argocd-url is wrong",
     429: "too many requests",
     500: "argocd-server's log has the cause",
+    501: "this server does not offer that",
 }
+_ASK_THE_CLUSTER = ("events", "manifests")  # the endpoints for which Argo CD contacts the app's destination
 
 
 @cache
@@ -34,7 +36,7 @@ def _seconds(plane: str, endpoint: str) -> Histogram:
 class Call(NamedTuple):
     step: str  # for messages, as in "reading the events of web"
     path: str
-    query: Mapping[str, str] | None = None
+    query: Mapping[str, str | list[str]] | None = None
     forwarded_token: str | None = None
     own_token: str | None = None  # from --argocd-token-file
 
@@ -52,8 +54,8 @@ class ArgoCdHttp:
     def __init__(self, options: ArgoCdOptions) -> None:
         self._options = options
         self._turns = asyncio.Semaphore(options.concurrency)
-        # Events come from the destination cluster. One that hangs must leave turns for what Argo CD has cached.
-        self._event_turns = asyncio.Semaphore(max(1, options.concurrency // 2))
+        # A destination cluster or a plugin that hangs must leave turns for what Argo CD has cached.
+        self._cluster_turns = asyncio.Semaphore(max(1, options.concurrency // 2))
         # Compressing a reply takes argocd-server longer than making it.
         headers = {"Accept": "application/json", "Accept-Encoding": "identity"}
         self._session = open_session(options.url, headers=headers, tls=options.tls())
@@ -67,10 +69,10 @@ class ArgoCdHttp:
     async def get(self, call: Call) -> bytes:
         """Return the body of a successful reply. Raises a GatewayError that gives the cause for anything else."""
         options = self._options
-        event_turn = self._event_turns if call.endpoint == "events" else nullcontext()
+        cluster_turn = self._cluster_turns if call.endpoint in _ASK_THE_CLUSTER else nullcontext()
         try:
             with _seconds(options.plane, call.endpoint).time():
-                async with asyncio.timeout(options.timeout_seconds), event_turn, self._turns:
+                async with asyncio.timeout(options.timeout_seconds), cluster_turn, self._turns:
                     return await self._exchange(call)
         except TimeoutError:
             cause = f"no answer in {options.timeout_seconds:.3g} s"

@@ -1,0 +1,78 @@
+"""Turns the objects that Argo CD's API rendered into the record that is served: untracked and masked."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import msgspec
+
+from gateway.model.application import App
+from gateway.model.installation import Installation
+from gateway.render.helm.results import HelmValues
+from gateway.render.manifests.objects import manifests_of, secrets_in
+from gateway.render.manifests.records import Manifests, Renderer
+from gateway.runtime.budget import Budget
+from gateway.values.masking import Masker
+from gateway.values.masking.known_secrets import leaf_texts
+from gateway.values.parsing import Values, size_of
+from gateway.values.paths import nested_value_at
+
+_TRACKING_ID = "argocd.argoproj.io/tracking-id"
+_INSTALLATION_ID = "argocd.argoproj.io/installation-id"
+_DEFAULT_LABEL = "app.kubernetes.io/instance"
+_IDENTITY = (("apiVersion",), ("kind",), ("metadata", "name"), ("metadata", "namespace"))
+
+
+def argocd_manifests(
+    objects: Sequence[Values],
+    app: App,
+    installation: Installation,
+    values: Sequence[HelmValues],
+    masker: Masker,
+    budget: Budget,
+) -> Manifests:
+    """Build the record. A credential in the app's settings or `values` is masked wherever the objects repeat it."""
+    budget.spend(sum(map(size_of, objects)))
+    instance = app.instance_name(installation.namespace)
+    manifests = manifests_of([_untracked(item, instance, installation) for item in objects], masker, budget)
+    given = [*_settings(app), *(each.trees.all_unmasked() for each in values)]
+    secrets = secrets_in(given, masker, budget, _identifying_texts(manifests))
+    return replace(manifests, objects=tuple(map(secrets.mask, manifests.objects)), rendered_by=Renderer.ARGO_CD)
+
+
+def _settings(app: App) -> list[Any]:
+    sources = (pinned.source for pinned in app.sources)
+    tools = (tool for source in sources for tool in (source.helm, source.kustomize, source.directory, source.plugin))
+    return [msgspec.json.decode(tool) for tool in tools if tool]
+
+
+def _identifying_texts(manifests: Manifests) -> Iterator[str]:
+    """Yield the names of objects and images, which a password such as `postgres` must not mask."""
+    yield from manifests.images
+    for item in manifests.objects:
+        for path in _IDENTITY:
+            yield from leaf_texts(nested_value_at(item, path))
+
+
+def _untracked(item: Values, instance: str, installation: Installation) -> Values:
+    """Return a copy without the annotations and the label by which Argo CD tracks the object. A CRD gets neither."""
+    metadata = item.get("metadata")
+    if type(metadata) is not dict or item.get("kind") == "CustomResourceDefinition":
+        return item
+    settings = installation.settings
+    label = settings.get("application.instanceLabelKey") or _DEFAULT_LABEL
+    # An object shows whether the label alone tracks it, also where argocd-cm is not known.
+    has_annotation = type(nested_value_at(metadata, ("annotations", _TRACKING_ID))) is str
+    is_tracked_by_label = not has_annotation and nested_value_at(metadata, ("labels", label)) == instance
+    if is_tracked_by_label or settings.get("application.resourceTrackingMethod") == "annotation+label":
+        metadata = _without(metadata, "labels", label)
+    return item | {"metadata": _without(metadata, "annotations", _TRACKING_ID, _INSTALLATION_ID)}
+
+
+def _without(metadata: Values, part: str, *keys: str) -> Values:
+    """Return a copy without these labels or annotations, and without their map if it is then empty."""
+    entries = metadata.get(part)
+    if type(entries) is not dict:
+        return metadata
+    kept = {key: value for key, value in entries.items() if key not in keys}
+    return metadata | {part: kept} if kept else {name: value for name, value in metadata.items() if name != part}
