@@ -7,6 +7,7 @@ from copy import deepcopy
 import pytest
 
 from gateway.render.helm.program import Helms
+from tests.lab import tools
 from tests.lab.argocd_api import ScriptedArgoCd
 from tests.lab.fleet import resource
 from tests.lab.git import Repository
@@ -77,7 +78,9 @@ def web(repository):
 
 
 @pytest.fixture
-def gateway(tmp_path, server, repository):
+def gateway(tmp_path, server, repository, monkeypatch):
+    monkeypatch.setenv("PATH", tools.environment()["PATH"])  # for Helm and kustomize
+
     @contextmanager
     def start(*objects, issuer=None, **settings):
         if issuer:
@@ -104,7 +107,7 @@ def cause_of(manifests):
     return manifests["reason"].partition("a plugin renders it; ")[2]
 
 
-def test_a_rendering_with_all_its_objects_is_kept_even_with_a_doubt(gateway, server, web, helms):
+def test_a_rendering_with_all_its_objects_is_kept_even_with_a_doubt(gateway, server, web):
     with gateway(web("chart")) as stage:
         manifests = ask(stage)
         ask(stage, CHANGES)
@@ -113,7 +116,7 @@ def test_a_rendering_with_all_its_objects_is_kept_even_with_a_doubt(gateway, ser
     assert asked(server) == []
 
 
-def test_a_rendering_that_leaves_a_part_out_is_replaced(gateway, web, kustomize):
+def test_a_rendering_that_leaves_a_part_out_is_replaced(gateway, web):
     with gateway(web("partial")) as stage:
         assert ask(stage)["objects"] == [settings_map(by="argo")]
 

@@ -55,7 +55,7 @@ def application(name, sources, commits):
 
 
 @pytest.fixture(scope="module")
-def lab(argocd, git_daemon, kustomize, tmp_path_factory):
+def lab(argocd, git_daemon, tmp_path_factory):
     repository, shared = git_daemon.repository("plugged"), git_daemon.repository("plugged-base")
     shared.commit("Base", {"base/kustomization.yaml": kustomization(resources=["a.yaml"]), "base/a.yaml": deployment()})
     overlay = {"overlay/kustomization.yaml": kustomization(resources=[f"file://{shared.folder}//base?ref=main"])}
