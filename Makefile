@@ -5,8 +5,9 @@ BUILD_INPUTS := pyproject.toml constraints.txt hatch_build.py $(wildcard web/gra
 
 .PHONY: demo test test-quick check bench pictures schema constraints
 
-demo: .venv/installed
-	$(BIN)/gitops-gateway serve --demo
+demo: .venv/installed .venv/installed-rattler
+	@echo "Looking for Helm and kustomize. The first run installs them from conda-forge."
+	PATH="$$($(BIN)/python -m tests.lab.demo_path || echo "$$PATH")" $(BIN)/gitops-gateway serve --demo
 
 test: .venv/installed-dev
 	$(BIN)/python -m tests.lab.tools
@@ -43,6 +44,10 @@ $(BIN)/python:
 	$(PIP) --editable .
 	touch $@
 
+# The demo serves without it, and the next run tries again.
+.venv/installed-rattler: constraints.txt | .venv/installed
+	-$(PIP) py-rattler && touch $@
+
 .venv/installed-dev: $(BUILD_INPUTS) | $(BIN)/python
 	$(PIP) --editable '.[dev]'
-	touch .venv/installed $@
+	touch .venv/installed .venv/installed-rattler $@

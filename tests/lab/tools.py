@@ -8,17 +8,16 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 
-import rattler
-
 DEFAULT_ARGOCD_VERSION = "3.4.3"
 ARGOCD_VERSION = os.environ.get("TEST_ARGOCD_VERSION") or DEFAULT_ARGOCD_VERSION
+HELM_3 = ["kubernetes-helm=3"]
 PACKAGES = [
     "kubernetes-server=1.34",
     "kubernetes-client=1.34",
     "etcd",
     f"argocd-cli={ARGOCD_VERSION}",
     "redis-server",
-    "kubernetes-helm=3",
+    *HELM_3,
     "nodejs=22",
     "openssl",
 ]
@@ -29,12 +28,14 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "gitops
 
 
 async def _install(packages, prefix):
+    import rattler  # here, since `make demo` goes on without it
+
     records = await rattler.solve(["conda-forge"], packages, virtual_packages=rattler.VirtualPackage.detect())
     await rattler.install(records, prefix, show_progress=False)
 
 
 @cache
-def _installed(*packages, folder=CACHE):
+def _installed(*packages, folder=CACHE, seconds=None):
     """The folder that holds the packages' programs. The first call installs them."""
     prefix = folder / hashlib.sha256(" ".join(packages).encode()).hexdigest()[:12]
     prefix.mkdir(parents=True, exist_ok=True)
@@ -42,9 +43,14 @@ def _installed(*packages, folder=CACHE):
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (prefix / "installed").exists():
             with ThreadPoolExecutor(1) as thread:  # The caller's own thread may be running an event loop.
-                thread.submit(asyncio.run, _install(packages, prefix)).result()
+                thread.submit(asyncio.run, asyncio.wait_for(_install(packages, prefix), seconds)).result()
             (prefix / "installed").touch()
     return prefix / "bin"
+
+
+def installed_within(seconds, packages):
+    """The folder that holds the packages' programs. Raises TimeoutError if installing them takes longer."""
+    return _installed(*packages, seconds=seconds)
 
 
 def programs():
