@@ -2,6 +2,7 @@
 
 import os
 import resource
+import signal
 import subprocess
 import sys
 import tempfile
@@ -23,6 +24,7 @@ _WATCH_SECONDS = 0.005
 _GO_ADDRESS_BYTES = 3 << 30  # what a Go program may reserve without using it
 _MAX_MESSAGE_BYTES = 1 << 20
 _OUT_OF_MEMORY = ("out of memory", "cannot allocate memory")  # as Go's runtime says it
+_GO_CRASHED = (2, -signal.SIGABRT)  # the status of a Go program, and of a program that has loaded a Go library
 
 
 @dataclass(frozen=True)
@@ -67,12 +69,14 @@ class Program:
     path: str
     limits: BuildLimits
     sandbox: Sandbox
+    code: Sequence[Path] = ()  # other files and folders that it runs from, such as an interpreter's library
 
     def run(self, arguments: Sequence[str], scratch: Path, budget: Budget) -> Finished:
         """Run the program to its end, or raise if it passes a limit or the budget is cancelled. It blocks."""
         with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
             try:
-                process = self.sandbox.start([self.path, *arguments], scratch, self._environment(), output, errors)
+                command = [self.path, *arguments]
+                process = self.sandbox.start(command, scratch, self._environment(), output, errors, self.code)
             except OSError as error:
                 raise SourceUnavailable(f"{self.path} cannot be started: {error.strerror}") from None
             try:
@@ -85,7 +89,7 @@ class Program:
             message = _read(errors, _MAX_MESSAGE_BYTES).decode(errors="replace")
         if len(written) > self.limits.output_bytes:
             raise InvalidSourceData(f"{self.name}'s output is over the limit of {self.limits.output_bytes:,} bytes")
-        if process.returncode == 2 and any(words in message for words in _OUT_OF_MEMORY):
+        if process.returncode in _GO_CRASHED and any(words in message for words in _OUT_OF_MEMORY):
             raise self._out_of_memory()
         return Finished(process.returncode, written, message.replace(f"{scratch}/", ""))
 

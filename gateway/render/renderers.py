@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from gateway.render.helm.program import Helms
+from gateway.render.jsonnet.program import Jsonnet
 from gateway.render.kustomize.program import Kustomize
 from gateway.render.manifests.slots import RenderSlots
 
@@ -14,3 +15,4 @@ class Renderers:
     kustomize: Kustomize | None = None
     slots: RenderSlots = field(default_factory=RenderSlots)
     helms: Helms = field(default_factory=Helms)
+    jsonnet: Jsonnet | None = field(default_factory=Jsonnet.find)

@@ -35,14 +35,23 @@ class Sandbox:
         return Sandbox(_succeeds(lambda: Landlock(strict=False).apply()), _succeeds(_close_network))
 
     def start(
-        self, command: Sequence[str], folder: Path, environment: Mapping[str, str], output: IO[bytes], errors: IO[bytes]
+        self,
+        command: Sequence[str],
+        folder: Path,
+        environment: Mapping[str, str],
+        output: IO[bytes],
+        errors: IO[bytes],
+        code: Sequence[Path] = (),
     ) -> subprocess.Popen[bytes]:
-        """Start a program in `folder`. It can read only that and its own code, and write only its two outputs."""
+        """Start a program in `folder`. It can read only that and its own code, and write only its two outputs.
+
+        `code` has the files and folders of its code besides the program and the system's libraries.
+        """
 
         def confine_and_start() -> subprocess.Popen[bytes]:
             with Path(os.devnull).open("rb") as nothing:
                 if self.confines_files:
-                    _confine_files(Path(command[0]), folder)
+                    _confine_files(Path(command[0]), folder, code)
                 if self.closes_network:
                     _close_network()
                 return subprocess.Popen(
@@ -52,11 +61,13 @@ class Sandbox:
         return _in_own_thread(confine_and_start)
 
 
-def _confine_files(program: Path, folder: Path) -> None:
-    code = [program.resolve(strict=True), *filter(Path.exists, map(Path, _LIBRARY_FOLDERS))]
+def _confine_files(program: Path, folder: Path, code: Sequence[Path]) -> None:
+    executable = [program.resolve(strict=True), *filter(Path.exists, map(Path, _LIBRARY_FOLDERS))]
     rules = Landlock(strict=False)
-    rules.allow_read(folder)
-    rules.add_path_rule(*code, access=AccessFs.READ_FILE | AccessFs.EXECUTE)
+    rules.allow_read(folder, *filter(Path.is_dir, code))
+    rules.add_path_rule(*executable, access=AccessFs.READ_FILE | AccessFs.EXECUTE)
+    for file in filter(Path.is_file, code):
+        rules.add_path_rule(file, access=AccessFs.READ_FILE)
     rules.apply()
 
 

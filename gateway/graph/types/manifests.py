@@ -52,8 +52,8 @@ class GitOpsInputs:
         _paths, "The files and folders that exist at this revision, ordered by repository and path.", size=15
     )
     complete: bool = attribute(
-        "False if other files may be read too, for example by a plugin, by Jsonnet or from a remote base that is not "
-        "pinned. `reason` then says why."
+        "False if other files may be read too, for example by a plugin or from a remote base that is not pinned. "
+        "`reason` then says why."
     )
     reason: str | None = attribute("Why the list is incomplete. Null if it is complete.")
 

@@ -12,19 +12,17 @@ from gateway.errors import InvalidSourceData
 from gateway.formats.globs import glob
 from gateway.formats.yaml import read_documents
 from gateway.model.metadata import WireStruct
+from gateway.render.batch_files import RepoAtCommit
 from gateway.render.inputs.collector import Collector
+from gateway.render.jsonnet.settings import JsonnetSettings
 from gateway.render.source_types import SourceFolder
 from gateway.runtime.budget import Budget
 from gateway.values.parsing import Values
 
 _EXTENSIONS = (".yaml", ".yml", ".json", ".jsonnet")
-_SKIP_MARKER = "+argocd:skip-file-rendering"
+SKIP_MARKER = "+argocd:skip-file-rendering"
 _DOCUMENT_SEPARATOR = re.compile(r"^---.*", re.MULTILINE)
 _MANIFEST_WORDS = ("apiVersion:", "kind:", "metadata:")
-
-
-class _Jsonnet(WireStruct):
-    libs: list[str] | None = None
 
 
 class _Settings(WireStruct):
@@ -32,7 +30,7 @@ class _Settings(WireStruct):
     include: str | None = None
     exclude: str | None = None
     disable_extension_filter: bool | None = None
-    jsonnet: _Jsonnet | None = None
+    jsonnet: JsonnetSettings | None = None
 
     def selects(self, path: str) -> bool:
         if not (self.disable_extension_filter or path.endswith(_EXTENSIONS)) or ("/" in path and not self.recurse):
@@ -47,10 +45,14 @@ class DirectoryFile(NamedTuple):
     path: str  # from the repository's root, after symlinks
     blob: str
 
+    @property
+    def is_jsonnet(self) -> bool:
+        return self.name.endswith(".jsonnet")
+
 
 class Directory(NamedTuple):
-    files: list[DirectoryFile]  # in Argo CD's order, without Jsonnet
-    jsonnet_libraries: list[str] | None  # None if no Jsonnet file is selected
+    files: list[DirectoryFile]  # in Argo CD's order
+    jsonnet: JsonnetSettings | None
     exists: bool = True
 
 
@@ -64,7 +66,7 @@ def read_directory(collector: Collector, source: SourceFolder) -> Directory:
     folder = collector.follow(tree, source.path)
     if folder is None or folder.kind != "folder":
         return Directory([], None, exists=folder is None)
-    if _is_symlink(collector, source):
+    if is_symlink(collector, tree, source.path):
         return Directory([], None)  # Argo CD's walk does not enter a symlink, even the one that it starts at.
     listing = collector.listing(tree, folder.path)
     if settings.recurse:
@@ -79,24 +81,20 @@ def read_directory(collector: Collector, source: SourceFolder) -> Directory:
         return DirectoryFile(name, target.path, target.blob) if target and target.blob else None
 
     files = [file for file in collector.reader.map_prefetching(file_of, names) if file]
-    plain = [file for file in files if not file.name.endswith(".jsonnet")]
-    if len(plain) == len(files):
-        return Directory(plain, None)
-    collector.reasons.append(f"{tree.describe(source.path or '.')} has Jsonnet files, which are not evaluated")
-    return Directory(plain, (settings.jsonnet and settings.jsonnet.libs) or [])
+    return Directory(files, settings.jsonnet)
 
 
-def _is_symlink(collector: Collector, source: SourceFolder) -> bool:
-    """Tell whether the last name in the source's path is itself a symlink."""
+def is_symlink(collector: Collector, tree: RepoAtCommit, path: str) -> bool:
+    """Tell whether the last name in a path is itself a symlink."""
     reader = collector.reader
-    followed = reader.resolve(source.tree, source.path).symlinks
-    return bool(followed) and followed != reader.resolve(source.tree, posixpath.dirname(source.path)).symlinks
+    followed = reader.resolve(tree, path).symlinks
+    return bool(followed) and followed != reader.resolve(tree, posixpath.dirname(path)).symlinks
 
 
 def parse_manifest_file(content: bytes, name: str, budget: Budget) -> list[Values]:
     """Read a file's objects. As in Argo CD, a YAML file that does not look like a manifest is passed over."""
     text = content.decode(json.detect_encoding(content), "replace")
-    if _SKIP_MARKER in text:
+    if SKIP_MARKER in text:
         return []
     is_json = name.endswith(".json")
     must_parse = is_json or all(word in text for word in _MANIFEST_WORDS)
@@ -109,14 +107,14 @@ def parse_manifest_file(content: bytes, name: str, budget: Budget) -> list[Value
     if is_json and len(documents) != 1:
         raise InvalidSourceData(f"{name}: a JSON file must hold exactly one object")
     for index, (line, value) in enumerate(documents):
-        if not _is_object(value):
+        if not is_object(value):
             if must_parse or index:
                 raise InvalidSourceData(f"{name}, line {line}: not a Kubernetes object, since it has no kind")
             return []
     return [document.value for document in documents]
 
 
-def _is_object(value: object) -> bool:
+def is_object(value: object) -> bool:
     return type(value) is dict and type(value.get("kind")) is str and value["kind"] != ""
 
 
@@ -125,5 +123,5 @@ def _starts_with_an_object(text: str, budget: Budget) -> bool:
     with suppress(InvalidSourceData):
         for part in _DOCUMENT_SEPARATOR.split(text):
             if documents := read_documents(part, "", budget):
-                return _is_object(documents[0].value)
+                return is_object(documents[0].value)
     return False

@@ -1,4 +1,4 @@
-"""Guesses the inputs of a source that may read any file, as a plugin or Jsonnet may."""
+"""Guesses the inputs of a source that may read any file, as a plugin may."""
 
 import posixpath
 import re
@@ -14,12 +14,8 @@ _GLOB_SYNTAX = re.compile(r"[*?\[\\]")
 
 
 def add_plugin_inputs(collector: Collector, request: RenderRequest, source: SourceFolder) -> None:
-    collector.reasons.append(f"a plugin renders {source.describe()}, and may read any file")
-    add_guessed_inputs(collector, request, source)
-
-
-def add_guessed_inputs(collector: Collector, request: RenderRequest, source: SourceFolder) -> None:
     """Count a source's whole folder, and the paths in the app's manifest-generate-paths annotation."""
+    collector.reasons.append(f"a plugin renders {source.describe()}, and may read any file")
     written = filter(None, map(str.strip, (request.generate_paths or "").split(";")))
     paths = [source.path, *(resolve_repo_path(source.path, path) for path in written)]
     collector.reader.map_prefetching(lambda path: _add_path_or_glob(collector, source.tree, path), paths)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from tests.lab.git import Symlink
 from tests.render.manifests.building import component, config_map, deployment, kustomization
 from tests.render.manifests.helm_cases import REFUSED, RENDERED
+from tests.render.manifests.jsonnet_cases import EVALUATED, FAILING, in_folder
 
 DIGEST = "sha256:" + "ab" * 32
 SERVICE = "apiVersion: v1\nkind: Service\nmetadata: {name: web}\nspec: {selector: {app: web}, ports: [{port: 80}]}\n"
@@ -208,9 +209,14 @@ DIRECTORIES = {
 }
 
 CHARTS = {name: Case(*case, refused=name in REFUSED) for name, case in (RENDERED | REFUSED).items()}
+JSONNET = {
+    f"jsonnet-{name}": Case(*in_folder(f"jsonnet-{name}", case), refused=name in FAILING)
+    for name, case in (EVALUATED | FAILING).items()
+}
 
 CASES = (
     KUSTOMIZE
+    | JSONNET
     | {f"dir-{name}": case for name, case in DIRECTORIES.items()}
     | {f"helm-{name}": case for name, case in CHARTS.items()}
 )

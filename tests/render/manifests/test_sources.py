@@ -1,4 +1,4 @@
-"""Apps with several sources, Jsonnet, a hydrator or no revision."""
+"""Apps with several sources, a hydrator or no revision."""
 
 import json
 
@@ -26,14 +26,6 @@ async def test_several_sources_are_joined_in_order_and_a_chart_is_reported(rende
     assert paths(inputs) == set(files)
     assert (names(manifests), manifests.images) == (["plain", "overlay"], ("nginx:1.25", "redis:7"))
     assert "Helm renders it" in manifests.reason
-
-
-async def test_jsonnet_is_not_evaluated_and_its_libraries_are_inputs(render):
-    files = {"app/a.yaml": config_map("a"), "app/b.jsonnet": "{}", "vendor/c.libsonnet": "{}"}
-    directory = {"jsonnet": {"libs": ["vendor"]}}
-    inputs, manifests = await render.inputs(files, directory=directory), await render.manifests({}, directory=directory)
-    assert (paths(inputs), names(manifests)) == ({"app", "vendor"}, ["a"])
-    assert "Jsonnet" in inputs.reason and "Jsonnet" in manifests.reason
 
 
 async def test_the_extension_filter_can_be_switched_off(render):

@@ -1,0 +1,1 @@
+"""Evaluates the Jsonnet files of a directory source."""
