@@ -42,6 +42,8 @@ class _Token(NamedTuple):
 
 def imports_in(code: bytes, name: str, budget: Budget) -> list[Import]:
     """List all that the code can import. Jsonnet allows only a string literal as the path."""
+    if b"import" not in code:  # as in most files of a generated library
+        return []
     imports = []
     previous = _Token("symbol", "")
     for token in _tokens(code, budget):
