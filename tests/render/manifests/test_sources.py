@@ -25,7 +25,7 @@ async def test_several_sources_are_joined_in_order_and_a_chart_is_reported(rende
     inputs, manifests = await read(render, app(sources, [commit] * 3))
     assert paths(inputs) == set(files)
     assert (names(manifests), manifests.images) == (["plain", "overlay"], ("nginx:1.25", "redis:7"))
-    assert "Helm renders it" in manifests.reason
+    assert "cannot render Helm charts" in manifests.reason
 
 
 async def test_the_extension_filter_can_be_switched_off(render):
