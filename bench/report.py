@@ -32,7 +32,7 @@ def megabytes(size: int) -> str:
     return f"{size / 1e6:,.0f} MB"
 
 
-def faster(work: str, ours: Timings, theirs: Timings, other: str, times: int, *, chart: bool = False) -> Row:
+def faster(work: str, ours: Timings, theirs: Timings, other: str, times: float, *, chart: bool = False) -> Row:
     """Make the row for work that must be at least so many times faster than the other side's."""
     ratio = theirs.median / ours.median
     compared = f"{other}: {timing(theirs)}"

@@ -193,6 +193,9 @@ class _Loader:
         count = 1 + sum(sub.count for _, sub in named)
         self._check_extent(files, count, depth)
         self._note_ambiguity(files, named)
+        if any(_fits_several(requirement, found) for requirement in required or ()):
+            where = files.path("Chart.yaml")
+            self._note(f"two subcharts fit one dependency of {where}, and Helm takes them in no fixed order")
         size = 1000 + (defaults.size if defaults else 0) + sum(sub.size for _, sub in named)
         if size > MAX_CHART_BYTES:
             raise InvalidSourceData(
@@ -311,7 +314,6 @@ class _Loader:
         kept = [
             sub for sub in kept if sub.chart.name in local or not sub.chart.values_file.endswith(".tgz/values.yaml")
         ]
-        # Helm reads the archives in order of name, and each dependency takes the first that fits it.
         return kept + sorted(fetched.values(), key=lambda sub: (sub.version is None, f"{sub.version}.tgz"))
 
     def _load_remote(self, files: ChartFiles, requirement: Requirement, version: str | None) -> _Found | str:
@@ -354,6 +356,10 @@ def _version_as_used(requirement: Requirement, found: _Found) -> ChartVersion:
 def _fits(requirement: Requirement, found: _Found) -> bool:
     unread = found.version is None
     return requirement.name == found.chart.name and (unread or satisfies(requirement.version, found.version))
+
+
+def _fits_several(requirement: Requirement, found: list[_Found]) -> bool:
+    return len({sub.version for sub in found if sub.version is not None and _fits(requirement, sub)}) > 1
 
 
 def _match(requirement: Requirement, found: list[_Found]) -> _Found | None:

@@ -52,13 +52,14 @@ def release_namespace(helm: HelmSource) -> str:
 
 def capabilities_for(helm: HelmSource) -> Capabilities:
     """Return the version and APIs that the app's settings give, or else its cluster's."""
-    settings, cluster = helm.settings, helm.request.capabilities
-    if not settings.kube_version and not settings.api_versions:
+    return with_overrides(helm.request.capabilities, helm.settings.kube_version, helm.settings.api_versions)
+
+
+def with_overrides(cluster: Capabilities, kube_version: str | None, api_versions: list[str] | None) -> Capabilities:
+    if not kube_version and not api_versions:
         return cluster
-    _require_plain_text([settings.kube_version or "", *(settings.api_versions or ())])
-    return Capabilities(
-        settings.kube_version or cluster.kube_version, tuple(settings.api_versions or ()) or cluster.api_versions
-    )
+    require_plain_text([kube_version or "", *(api_versions or ())])
+    return Capabilities(kube_version or cluster.kube_version, tuple(api_versions or ()) or cluster.api_versions)
 
 
 def read_command(reader: BatchFileReader, helm: HelmSource) -> Command:
@@ -79,11 +80,11 @@ def read_command(reader: BatchFileReader, helm: HelmSource) -> Command:
     }
     command.arguments += (flag for flag, is_set in switches.items() if is_set)
     command.doubts += (each.reason for each in helm.unknown_settings())
-    _require_plain_text(command.arguments)
+    require_plain_text(command.arguments)
     return command
 
 
-def _require_plain_text(arguments: list[str]) -> None:
+def require_plain_text(arguments: list[str]) -> None:
     if any("\0" in argument for argument in arguments):
         raise InvalidSourceData("a Helm setting holds a NUL character, which no program can be given")
 

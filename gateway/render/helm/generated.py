@@ -6,7 +6,9 @@ comparison list a change. Only the words that differ are replaced, so a real cha
 
 import base64
 import re
+import string
 from contextlib import suppress
+from os.path import commonprefix
 from typing import Any
 
 from gateway.values.parsing import Values
@@ -14,7 +16,8 @@ from gateway.values.parsing import Values
 GENERATED = "<generated>"
 
 _PEM_BODY = re.compile(r"(?<=-----\n)[ \t]*+(?:[A-Za-z0-9+/=]++\n[ \t]*+)++(?=-----END)")
-_WORD = re.compile(r"([A-Za-z0-9+/=]+)")
+_WORD_CHARACTERS = string.ascii_letters + string.digits + "+/=."  # those of base64 and of bcrypt
+_WORD = re.compile(f"([{_WORD_CHARACTERS}]+)")
 _ADJACENT = re.compile(rf"{GENERATED}(?:[^\w\s<]*+{GENERATED})+")
 
 
@@ -69,11 +72,7 @@ def _merged_line(first: str, second: str) -> str:
     if ours[::2] == theirs[::2]:
         words = (one if one == other else GENERATED for one, other in zip(ours, theirs, strict=True))
         return _ADJACENT.sub(GENERATED, "".join(words))
-    start = _shared_length(ours, theirs)
-    end = _shared_length(ours[start:][::-1], theirs[start:][::-1])
-    return "".join((*ours[:start], GENERATED, *ours[len(ours) - end :]))
-
-
-def _shared_length(ours: list[str], theirs: list[str]) -> int:
-    differing = (index for index, (one, other) in enumerate(zip(ours, theirs, strict=False)) if one != other)
-    return next(differing, min(len(ours), len(theirs)))
+    # The random part has punctuation of its own, so only what lies before and after it can be kept.
+    before = commonprefix([first, second]).rstrip(_WORD_CHARACTERS)
+    after = commonprefix([first[len(before) :][::-1], second[len(before) :][::-1]]).rstrip(_WORD_CHARACTERS)[::-1]
+    return before + GENERATED + after

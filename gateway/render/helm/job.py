@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from gateway.errors import InvalidSourceData
@@ -32,6 +32,16 @@ _SCHEMA = re.compile(rf"{_ANY_CHART}values\.schema\.json")
 _TEMPLATE = re.compile(rf"{_ANY_CHART}(?:Chart\.yaml|(?:templates|crds)/.*)", re.DOTALL)
 
 
+@dataclass(frozen=True, repr=False)
+class HelmOutput:
+    """What Helm rendered, not yet masked, with what masking needs."""
+
+    documents: list[Values] | None  # None if it could not be rendered
+    reasons: tuple[str, ...]
+    given: list[Any] = field(default_factory=list)  # the values
+    plain_texts: list[str] = field(default_factory=list)
+
+
 @dataclass(frozen=True)
 class HelmJob:
     arguments: tuple[str, ...]
@@ -42,9 +52,16 @@ class HelmJob:
     shipped_version: HelmVersion | None  # by the plane's Argo CD; None if its release is not known
 
     def render(self, contents: dict[str, bytes], renderers: Renderers, masker: Masker, budget: Budget) -> Manifests:
+        output = self.run(contents, renderers, masker, budget)
+        if output.documents is None:
+            return Manifests(reasons=output.reasons)
+        manifests = manifests_of(output.documents, masker, budget, output.given, output.plain_texts)
+        return replace(manifests, reasons=output.reasons)
+
+    def run(self, contents: dict[str, bytes], renderers: Renderers, masker: Masker, budget: Budget) -> HelmOutput:
         programs = renderers.helms.by_major_version()
         if not programs:
-            return Manifests(reasons=(f"the gateway cannot render Helm charts: {INSTALL_ADVICE}",))
+            return HelmOutput(None, (f"the gateway cannot render Helm charts: {INSTALL_ADVICE}",))
         rendering = _Rendering(self, contents | self.written, budget)
         guesses = tuple(rendering.guesses())
         try:
@@ -54,10 +71,9 @@ class HelmJob:
             message = masker.mask(secrets.mask(str(error)))[:_MAX_MESSAGE_CHARACTERS]
             refuses_guess = self.capabilities.kube_version is None and "requires kubeVersion" in message
             if guesses or refuses_guess:
-                return Manifests(reasons=(message, *guesses))  # Argo CD, which need not guess, may well succeed.
+                return HelmOutput(None, (message, *guesses))  # Argo CD, which need not guess, may well succeed.
             raise InvalidSourceData(message) from None
-        manifests = manifests_of(documents, masker, budget, rendering.given, rendering.plain_texts())
-        return replace(manifests, reasons=(*guesses, *rendering.doubts))
+        return HelmOutput(documents, (*guesses, *rendering.doubts), rendering.given, rendering.plain_texts())
 
 
 class _Rendering:
@@ -71,17 +87,19 @@ class _Rendering:
         self.doubts: list[str] = []
 
     def guesses(self) -> Iterator[str]:
-        """Say what the chart reads of the cluster although it is not known."""
+        """Say what the chart reads although it is not known."""
         capabilities = self._job.capabilities
         if self._needs.kube_version and capabilities.kube_version is None:
             yield f"the chart reads the cluster's version, which is not known, so {ASSUMED_KUBE_VERSION} was assumed"
         if self._needs.api_versions and capabilities.api_versions is None:
             yield "the chart reads the cluster's APIs, which are not known, so only Helm's built-in ones were assumed"
+        if self._needs.namespace and not self._job.release[1]:
+            yield "the chart reads its namespace, and none is set. `default` was assumed, but it may be Argo CD's own"
 
-    def plain_texts(self) -> Iterator[str]:
-        """Yield the texts from which a template takes words that are no secret."""
-        yield from (*self._job.release, self._job.capabilities.kube_version or "", "Helm", GENERATED)
-        yield from (self._files[name].decode(errors="replace") for name in filter(_TEMPLATE.fullmatch, self._files))
+    def plain_texts(self) -> list[str]:
+        """List the texts from which a template takes words that are no secret."""
+        templates = (self._files[name].decode(errors="replace") for name in filter(_TEMPLATE.fullmatch, self._files))
+        return [*self._job.release, self._job.capabilities.kube_version or "", "Helm", GENERATED, *templates]
 
     def run(self, programs: dict[HelmVersion, Helm], wanted: HelmVersion | None) -> list[Values]:
         """Render with the wanted Helm, which is None if it is not known, or else with the one that there is."""

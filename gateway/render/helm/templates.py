@@ -19,6 +19,7 @@ class TemplateNeeds(NamedTuple):
     kube_version: bool
     api_versions: bool
     helm_version: bool
+    namespace: bool
     varies: bool  # two renders of one input may differ
 
 
@@ -31,6 +32,7 @@ def needs_of(texts: Iterable[bytes]) -> TemplateNeeds:
         kube_version=uses_all or b"KubeVersion" in used,
         api_versions=uses_all or b"APIVersions" in used,
         helm_version=uses_all or b"HelmVersion" in used,
+        namespace=b".Release.Namespace" in actions,
         varies=_VARYING_FUNCTIONS.search(actions) is not None,
     )
 

@@ -5,6 +5,7 @@ repository never reaches the program: it is left out of the copy, or nothing is 
 """
 
 import posixpath
+from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -44,6 +45,7 @@ class Graph:
     inline_plugins: dict[str, list[Values]] = field(default_factory=dict)  # likewise, by their text
     inline_patches: list[tuple[Location, str]] = field(default_factory=list)  # each with the folder that uses it
     symlinks: dict[Location, str] = field(default_factory=dict)  # their targets
+    users: defaultdict[Location, set[Location]] = field(default_factory=lambda: defaultdict(set))  # of each folder
     errors: list[str] = field(default_factory=list)  # why kustomize would fail
     buildable: bool = True  # False if something that alters other objects is left out
 
@@ -136,8 +138,8 @@ class _Walk:
         listed = list(kustomization.references)
         if visit.plugins_of and not _LISTING_FIELDS.issuperset(content):
             self._leave_out(f"{where} edits the configurations of plugins, which is not followed")
-        if content.get("helmcharts") or content.get("helmchartinflationgenerator"):
-            self._collector.reasons.append(f"{where} has helmCharts, which are not rendered")
+        if content.get("helmchartinflationgenerator"):
+            self._collector.reasons.append(f"{where} has helmCharts in their deprecated form, which is not rendered")
         for entry in (each.written for each in kustomization.references if each.use is Use.INLINE_PLUGIN):
             self._reader.charge_yaml(entry.encode(errors="replace"))
             parsed = references.parse_configurations(entry, f"an inline plugin of {where}", self._reader.budget)
@@ -193,6 +195,7 @@ class _Walk:
             plugins_of = visit.folder
         if found.kind == "folder" and reference.use is not Use.DATA:
             self._next.append(_Visit(real, plugins_of))
+            self._graph.users[real].add(visit.folder)
         elif found.kind != "file":
             missing = location.describe() if reference.key is None else f"for {_entry_with_key(reference)}"
             self._graph.errors.append(f"there is no file {missing}, named in {visit.folder.path or '.'}")

@@ -37,6 +37,8 @@ class KustomizeSettings(WireStruct):
     force_common_annotations: bool | None = None
     common_annotations_envsubst: bool | None = None
     version: str | None = None
+    kube_version: str | None = None
+    api_versions: list[str] | None = None
 
 
 def read_settings(settings: Values) -> KustomizeSettings:

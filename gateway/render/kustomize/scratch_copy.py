@@ -9,18 +9,20 @@ import hashlib
 import json
 import posixpath
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from gateway.render.batch_files import Location, RepoAtCommit
 from gateway.render.kustomize.graph import Graph
-from gateway.render.kustomize.references import Reference, Use, replace_in_kustomization, replace_in_plugin
+from gateway.render.kustomize.references import Reference, Use, field, replace_in_kustomization, replace_in_plugin
+from gateway.render.manifests.objects import list_items
 from gateway.render.manifests.plans import CopiedFile
 from gateway.values.parsing import Values
 
 SOURCE_FOLDER = "repository"
 
 _CHART_FIELDS = ("helmcharts", "helmchartinflationgenerator", "helmglobals")
+_FROM_HELM = "internal.config.kubernetes.io/helm-generated"
 _NOT_PLAIN = re.compile(r"[^A-Za-z0-9._/-]")
 _ESCAPED_BYTES = re.compile(r"(?:%[0-9A-F]{2})+")
 _WRITES_NAMES = re.compile(rb'"buildmetadata"|"ValueAddTransformer"')
@@ -35,6 +37,7 @@ class ScratchCopy(NamedTuple):
     root: str  # the folder to build
     written: dict[str, bytes]
     symlinks: dict[str, str]  # their targets
+    chart_outputs: tuple[str, ...] = ()  # where each chart's objects are to be written
 
     def resolve(self, path: str) -> str:
         """Return the path that this one leads to through the symlinks."""
@@ -52,19 +55,39 @@ class ScratchCopy(NamedTuple):
         return has_escapes and any(map(_WRITES_NAMES.search, self.written.values()))
 
 
-def lay_out(graph: Graph, edit_root: Callable[[Values], Values]) -> tuple[ScratchCopy, dict[str, CopiedFile]]:
-    """Return the copy, and the files to read into it from git."""
+def lay_out(
+    graph: Graph, edit_root: Callable[[Values], Values], chart_users: Sequence[Location] = ()
+) -> tuple[ScratchCopy, dict[str, CopiedFile]]:
+    """Return the copy, and the files to read into it from git. `chart_users` has the kustomization of each chart."""
     layout = _Layout(graph)
     written = {layout.place(location): layout.plugins(each).encode() for location, each in graph.configurations.items()}
     for folder, patch in graph.inline_patches:
         written[posixpath.join(layout.place(folder), _name_for_content(patch))] = patch.encode(errors="replace")
     for folder, kustomization in graph.kustomizations.items():
         content = layout.kustomization(folder)
+        if outputs := [f"./{_chart_output(index)}" for index, user in enumerate(chart_users) if user == folder]:
+            content = content | {"resources": [*field(content, "resources"), *outputs]}
         path = posixpath.join(layout.place(folder), kustomization.name)
         written[path] = _json(edit_root(content) if folder == graph.root else content).encode()
     copied = {layout.place(location): CopiedFile(location, blob) for location, blob in graph.files.items()}
     symlinks = {layout.place(location): _plain_path(target) for location, target in graph.symlinks.items()}
-    return ScratchCopy(layout.place(graph.root), written, symlinks), copied
+    chart_outputs = (posixpath.join(layout.place(user), _chart_output(at)) for at, user in enumerate(chart_users))
+    return ScratchCopy(layout.place(graph.root), written, symlinks, tuple(chart_outputs)), copied
+
+
+def chart_resource(documents: list[Values]) -> bytes:
+    """Write a chart's objects, marked as kustomize marks those of `helmCharts`. It removes the mark at the end."""
+
+    def marked(item: Values) -> Values:
+        metadata = item["metadata"] if type(item.get("metadata")) is dict else {}
+        annotations = metadata["annotations"] if type(metadata.get("annotations")) is dict else {}
+        return item | {"metadata": metadata | {"annotations": annotations | {_FROM_HELM: "true"}}}
+
+    return _json(*(marked(item) for document in documents for item in list_items(document))).encode()
+
+
+def _chart_output(index: int) -> str:
+    return _name_for_content(f"chart {index}")
 
 
 def with_repository_paths(message: str) -> str:

@@ -1,1 +1,1 @@
-"""Renders the Kustomize and directory sources of an app."""
+"""Renders the sources of an app."""

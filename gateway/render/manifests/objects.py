@@ -26,7 +26,7 @@ def manifests_of(
 
     `plain` holds any other texts that the objects' words come from, such as templates.
     """
-    unmasked = [item for document in documents for item in _items(document)]
+    unmasked = [item for document in documents for item in list_items(document)]
     masked = _masked(unmasked, masker, budget)
     if given is None:
         secrets = _known_secrets(unmasked, masked, masked, masker, budget)
@@ -103,7 +103,7 @@ def _keys(value: Any) -> Iterator[str]:
             yield from _keys(item)
 
 
-def _items(document: Values) -> list[Values]:
+def list_items(document: Values) -> list[Values]:
     """Open a list of objects. As in Argo CD, that is any object whose `items` is a list, or is null and all it has."""
     items = document.get("items", False)
     if type(items) is list:

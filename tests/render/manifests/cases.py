@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from tests.lab.git import Symlink
 from tests.render.manifests.building import component, config_map, deployment, kustomization
-from tests.render.manifests.helm_cases import REFUSED, RENDERED
+from tests.render.manifests.helm_cases import INFLATED, REFUSED, RENDERED
 from tests.render.manifests.jsonnet_cases import EVALUATED, FAILING, in_folder
 
 DIGEST = "sha256:" + "ab" * 32
@@ -208,6 +208,7 @@ DIRECTORIES = {
     "missing-folder": Case({"other/a.yaml": ""}, {}, refused=True),
 }
 
+KUSTOMIZED_CHARTS = {name: Case(*case, needs_options=True) for name, case in INFLATED.items()}
 CHARTS = {name: Case(*case, refused=name in REFUSED) for name, case in (RENDERED | REFUSED).items()}
 JSONNET = {
     f"jsonnet-{name}": Case(*in_folder(f"jsonnet-{name}", case), refused=name in FAILING)
@@ -219,4 +220,5 @@ CASES = (
     | JSONNET
     | {f"dir-{name}": case for name, case in DIRECTORIES.items()}
     | {f"helm-{name}": case for name, case in CHARTS.items()}
+    | {f"charts-{name}": case for name, case in KUSTOMIZED_CHARTS.items()}
 )

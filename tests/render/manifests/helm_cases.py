@@ -4,6 +4,7 @@ import json
 
 from tests.lab.git import Symlink
 from tests.render.helm.building import chart, packed, subchart
+from tests.render.manifests.building import config_map, kustomization
 
 FACTS = """\
 apiVersion: v1
@@ -102,4 +103,54 @@ REFUSED = {
     "failing": web({"templates/fail.yaml": '{{ required "name a host" .Values.host }}'}),
     "long-release-name": web(releaseName="a" * 54),
     "no-kind": web({"templates/bare.yaml": "name: value\n"}),
+}
+
+DEFAULTS = "size: 1\nblank:\nnothing: null\nswitch: yes\nlist: [a, {b: }]\ndeep: {keep: 1, drop: 2}\n"
+INLINE = {"size": 2, "list": ["c"], "deep": {"drop": None, "add": 3}, "new": {"gone": None}}
+
+
+def inflated(entry=None, files=None, settings=None, at="app", home="charts", *, inherits=False, **fields):
+    """A kustomization with one chart, which is in git."""
+    own = {"templates/facts.yaml": FACTS, "crds/thing.yaml": CRD, **HOOKS} | chart("web", DEFAULTS)
+    own_namespace = {} if inherits else {"namespace": "entry"}
+    placed = {f"{at}/{home}/web/{path}": content for path, content in own.items()}
+    placed[f"{at}/kustomization.yaml"] = kustomization(
+        helmCharts=[{"name": "web"} | own_namespace | (entry or {})], **fields
+    )
+    return placed | (files or {}), {"kustomize": settings} if settings else {}
+
+
+VALUE_FILES = {"app/a.yaml": "size: 3\nblank:\nnothing: ~\ndeep:\n  keep:\nswitch: off\n", "app/b.yaml": "size: 4\n"}
+RENAME = [{"target": {"name": "web-facts"}, "patch": '[{"op": "add", "path": "/data/patched", "value": "yes"}]'}]
+INFLATED = {
+    "plain": inflated(),
+    "settings": inflated({"releaseName": "mine", "namespace": "own", "includeCRDs": True, "skipTests": True}),
+    "no-hooks": inflated({"skipHooks": True, "nameTemplate": "named"}),
+    "value-files": inflated({"valuesFile": "a.yaml", "additionalValuesFiles": ["b.yaml"]}, VALUE_FILES),
+    "inline": inflated({"valuesInline": INLINE}),
+    **{
+        f"inline-{how}": inflated({"valuesFile": "a.yaml", "valuesInline": INLINE, "valuesMerge": how}, VALUE_FILES)
+        for how in ("override", "merge", "replace")
+    },
+    "transformed": inflated(
+        files={"app/own.yaml": config_map("own")},
+        resources=["own.yaml"],
+        inherits=True,
+        namespace="all",
+        namePrefix="a-",
+        patches=RENAME,
+    ),
+    "apps-namespace": inflated(settings={"namespace": "from-app"}, inherits=True),
+    "in-a-base": inflated(
+        files={"app/kustomization.yaml": kustomization(resources=["../base"], namespace="overlay")},
+        at="base",
+        inherits=True,
+    ),
+    "home": inflated(home="vendor", helmGlobals={"chartHome": "vendor"}),
+    "pulled-before": inflated({"repo": "https://charts.example.test", "version": "1.0.0"}, home="charts/web-1.0.0"),
+    "cluster": inflated(
+        {"kubeVersion": "1.28.1"},
+        {"app/charts/web/templates/cluster.yaml": CLUSTER},
+        {"kubeVersion": "1.29.3", "apiVersions": ["other/v1"]},
+    ),
 }

@@ -68,7 +68,7 @@ def rendered_by(argocd, name):
 
 def untracked(item):
     metadata = item["metadata"]
-    if item["kind"] == "CustomResourceDefinition":
+    if item["kind"] == "CustomResourceDefinition":  # Argo CD does not track these.
         return item
     del metadata["annotations"][TRACKING]
     if not metadata["annotations"]:

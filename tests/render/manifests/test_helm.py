@@ -19,18 +19,18 @@ from gateway.values.masking import Masker
 from tests.lab.git import Symlink
 from tests.lab.oidc import LoopbackServer
 from tests.render.helm.building import FILES, add_submodules, chart, packed, subchart
-from tests.render.manifests.building import Renderer, names
+from tests.render.manifests.building import Renderer, kustomization, names
 
 ARGO_CD_3_4, ARGO_CD_3_5 = (replace(FILES, argocd_version=version) for version in ("v3.4.3", "v3.5.1"))
 PASSWORD = "Zq8vKx31mPw0"
 
 
 @pytest.fixture
-async def with_helms(git, repository):
+async def with_helms(git, repository, kustomize):
     readers = []
 
     def renderer(helms, installation=ARGO_CD_3_4):
-        readers.append(RenderReader(git, Masker(), renderers=Renderers(helms=helms)))
+        readers.append(RenderReader(git, Masker(), renderers=Renderers(kustomize, helms=helms)))
         made = Renderer(readers[-1], repository)
         made.installation = installation
         return made
@@ -153,6 +153,16 @@ async def test_a_failure_gives_helms_message_without_the_secret(render, data):
     assert PASSWORD[:5] not in str(failure.value)
 
 
+async def test_a_kustomizations_chart_has_its_secrets_masked_and_its_random_words_replaced(render):
+    files = app_chart("plain: {{ .Values.password }}\nword: {{ randAlpha 9 }}", "password: none")
+    files = {path.replace("app/", "app/charts/web/"): content for path, content in files.items()}
+    files["app/kustomization.yaml"] = kustomization(
+        helmCharts=[{"name": "web", "valuesInline": {"password": PASSWORD}}]
+    )
+    manifests = await render.manifests(files)
+    assert (data_of(manifests), manifests.reason) == ({"plain": "***", "word": "<generated>"}, None)
+
+
 async def test_the_words_of_a_secrets_file_do_not_mask_names_and_images(render):
     config = base64.b64encode(b"host=postgres port=5432 release=shop").decode()
     pod = template("containers: [{name: postgres, image: 'postgres:16'}]", "Pod", "{{ .Release.Name }}", "spec")
@@ -184,6 +194,14 @@ async def test_the_clusters_version_and_apis_reach_the_chart(render):
     render.installation = replace(ARGO_CD_3_4, plane="discovered", capabilities={"": known})
     manifests = await render.manifests(app_chart(READS_CLUSTER))
     assert (data_of(manifests), manifests.reason) == ({"version": "v1.31.4", "monitored": "true"}, None)
+
+
+async def test_a_chart_that_is_given_no_namespace_is_in_doubt_if_it_reads_it(render):
+    files = app_chart("in: {{ .Release.Namespace }}")
+    files = {path.replace("app/", "app/charts/web/"): content for path, content in files.items()}
+    manifests = await render.manifests(files | {"app/kustomization.yaml": kustomization(helmCharts=[{"name": "web"}])})
+    assert data_of(manifests) == {"in": "default"}
+    assert "may be Argo CD's own" in manifests.reason
 
 
 async def test_a_failure_that_a_guess_may_have_caused_is_no_error(render):
