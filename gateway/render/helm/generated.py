@@ -8,7 +8,7 @@ import base64
 import re
 import string
 from contextlib import suppress
-from os.path import commonprefix
+from itertools import takewhile
 from typing import Any
 
 from gateway.values.parsing import Values
@@ -73,6 +73,12 @@ def _merged_line(first: str, second: str) -> str:
         words = (one if one == other else GENERATED for one, other in zip(ours, theirs, strict=True))
         return _ADJACENT.sub(GENERATED, "".join(words))
     # The random part has punctuation of its own, so only what lies before and after it can be kept.
-    before = commonprefix([first, second]).rstrip(_WORD_CHARACTERS)
-    after = commonprefix([first[len(before) :][::-1], second[len(before) :][::-1]]).rstrip(_WORD_CHARACTERS)[::-1]
+    before = _shared_start(first, second)
+    after = _shared_start(first[len(before) :][::-1], second[len(before) :][::-1])[::-1]
     return before + GENERATED + after
+
+
+def _shared_start(first: str, second: str) -> str:
+    """Return the start that two texts share, less the word in which they part."""
+    shared = takewhile(lambda pair: pair[0] == pair[1], zip(first, second, strict=False))
+    return "".join(character for character, _ in shared).rstrip(_WORD_CHARACTERS)
