@@ -17,6 +17,7 @@ GENERATED = "<generated>"
 
 _PEM_BODY = re.compile(r"(?<=-----\n)[ \t]*+(?:[A-Za-z0-9+/=]++\n[ \t]*+)++(?=-----END)")
 _WORD_CHARACTERS = string.ascii_letters + string.digits + "+/=."  # those of base64 and of bcrypt
+_SEPARATORS = "".join(sorted(set(f"{string.punctuation} ") - set(_WORD_CHARACTERS)))
 _WORD = re.compile(f"([{_WORD_CHARACTERS}]+)")
 _ADJACENT = re.compile(rf"{GENERATED}(?:[^\w\s<]*+{GENERATED})+")
 
@@ -79,6 +80,6 @@ def _merged_line(first: str, second: str) -> str:
 
 
 def _shared_start(first: str, second: str) -> str:
-    """Return the start that two texts share, less the word in which they part."""
+    """Return the start that two texts share, up to the last word that cannot be theirs by chance."""
     shared = takewhile(lambda pair: pair[0] == pair[1], zip(first, second, strict=False))
-    return "".join(character for character, _ in shared).rstrip(_WORD_CHARACTERS)
+    return "".join(character for character, _ in shared).rstrip(_WORD_CHARACTERS).rstrip(_SEPARATORS)
