@@ -54,7 +54,7 @@ def deployed_at(one_source, *revisions, name="shop", **options):
 def gateway_for(folder, repositories, *apps, **settings):
     (folder / "apps.json").write_text("\n".join(map(json.dumps, apps)))
     mirrors = [f"{each.url}={each.folder}" for each in repositories]
-    path = f"{tools.kustomize().parent}{os.pathsep}{os.environ['PATH']}"
+    path = tools.environment()["PATH"]
     with (
         mock.patch.dict(os.environ, PATH=path),
         serving(files=[str(folder / "apps.json")], git_mirror=mirrors, **settings) as client,

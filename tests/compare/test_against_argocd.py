@@ -1,12 +1,10 @@
 """Real Argo CD deploys the apps of a monorepo through unrelated commits, a merge, a rollback and a force-push."""
 
-import os
-from pathlib import Path
 
 import pytest
 
 from tests.compare.building import changes, pending, source
-from tests.lab import fleet
+from tests.lab import fleet, tools
 from tests.lab.argocd import APPLICATIONS
 from tests.lab.git import GitDaemon
 from tests.lab.processes import wait_for
@@ -83,7 +81,7 @@ def web(tag):
 
 
 @pytest.fixture(scope="module")
-def client(argocd, git_daemon, kustomize):
+def client(argocd, git_daemon):
     repository = git_daemon.repository(OWN)
     base = {
         "base/kustomization.yaml": kustomization(resources=["web.yaml", "settings.yaml"]),
@@ -123,7 +121,7 @@ def client(argocd, git_daemon, kustomize):
         monorepo.compare(WEB)
 
         with pytest.MonkeyPatch.context() as patch:
-            patch.setenv("PATH", str(Path(kustomize.command[0]).parent), prepend=os.pathsep)
+            patch.setenv("PATH", tools.environment()["PATH"])
             with serving(kubeconfig=argocd.kubernetes.kubeconfig, git_allow=[GitDaemon.ALLOW]) as client:
                 yield client
     finally:

@@ -1,6 +1,5 @@
 """The examples of docs/changes.md, on the demo."""
 
-import os
 
 import pytest
 
@@ -17,7 +16,7 @@ LAST_DEPLOY, PENDING = queries_in("changes.md")
 @pytest.fixture(scope="module")
 def client():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("PATH", str(tools.kustomize().parent), prepend=os.pathsep)
+        patch.setenv("PATH", tools.environment()["PATH"])
         with serving(demo=True) as client:
             yield client
 

@@ -1,7 +1,6 @@
 """The recipes for services give what git, real Argo CD and the cluster say, before and after a promotion."""
 
 import json
-import os
 import re
 
 import pytest
@@ -122,7 +121,7 @@ def pipeline(argocd, git_daemon, monkeypatch):
         argocd.kubernetes.apply(resource("v1", "Namespace", namespace), account)
     project = {"sourceRepos": [repository.url], "destinations": [{"server": IN_CLUSTER, "namespace": f"{PROJECT}-*"}]}
     argocd.kubernetes.apply(resource(ARGO, "AppProject", PROJECT, "argocd") | {"spec": project})
-    monkeypatch.setenv("PATH", str(tools.kustomize().parent), prepend=os.pathsep)
+    monkeypatch.setenv("PATH", tools.environment()["PATH"])
     with serving(kubeconfig=argocd.kubernetes.kubeconfig, plane_name="lab", git_allow=[GitDaemon.ALLOW]) as client:
         pipeline = Pipeline(argocd, repository, client)
         for service in PATHS:

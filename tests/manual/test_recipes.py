@@ -1,6 +1,5 @@
 """Runs the queries in docs/recipes.md and docs/querying.md on the demo."""
 
-import os
 import re
 from datetime import UTC, datetime, timedelta
 
@@ -17,7 +16,7 @@ pytestmark = pytest.mark.slow  # The demo's Kustomize app needs the lab's kustom
 @pytest.fixture(scope="module")
 def client():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("PATH", str(tools.kustomize().parent), prepend=os.pathsep)
+        patch.setenv("PATH", tools.environment()["PATH"])
         with serving(demo=True) as client:
             yield client
 

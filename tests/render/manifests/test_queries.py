@@ -1,7 +1,6 @@
 """`inputs` and `manifests`, asked of a running gateway."""
 
 import json
-import os
 from contextlib import contextmanager
 
 import pytest
@@ -26,7 +25,7 @@ FILES = chart("web", "", at="chart/") | {
 
 @pytest.fixture
 def gateway(tmp_path, repository, monkeypatch):
-    monkeypatch.setenv("PATH", f"{tools.kustomize().parent}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setenv("PATH", tools.environment()["PATH"])
     first = repository.commit("Add", FILES)
     second = repository.commit("Upgrade", {"base/web.yaml": deployment(image="nginx:1.26")})
 
