@@ -195,13 +195,13 @@ class Comparer:
         return await self._manifests_source.get_pairs([(each.earlier, each.later) for each in batch])
 
     async def _objects(self, batch: Batch) -> list[Compared[list[ObjectChange]]]:
-        results = []
+        results: dict[Comparison, Compared[list[ObjectChange]]] = {}
         yielder = LoopYielder()
         for comparison, (old, new) in zip(batch, await self._shared(self._manifests, batch), strict=True):
             namespaces = (state.app.destination.namespace for state in (comparison.earlier, comparison.later))
-            results.append(_doubted(comparison, object_changes_of(old, new, OwnNamespaces(*namespaces))))
+            results[comparison] = _doubted(comparison, object_changes_of(old, new, OwnNamespaces(*namespaces)))
             await yielder.yield_if_due()
-        return results
+        return await self._empty_where_unchanged(batch, results)
 
     async def _images(self, batch: Batch) -> list[Compared[list[ImageChange]]]:
         results: dict[Comparison, Compared[list[ImageChange]]] = {}
@@ -217,7 +217,12 @@ class Comparer:
             else:
                 results[comparison] = argocd_image_changes(old_objects, new_objects) or doubts.about(None)
             await yielder.yield_if_due()
-        # One app renders the same images from the same inputs and settings, whatever they are.
+        return await self._empty_where_unchanged(batch, results)
+
+    async def _empty_where_unchanged(
+        self, batch: Batch, results: dict[Comparison, Compared[list[T]]]
+    ) -> list[Compared[list[T]]]:
+        """Settle unknown results: from equal inputs and settings, one app renders the same, whatever that is."""
         unknown = [each for each in batch if results[each].value is None and each.earlier.app.id == each.later.app.id]
         for comparison, changed in zip(unknown, await self._shared(self._changed, unknown), strict=True):
             if changed.value is False:

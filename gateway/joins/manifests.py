@@ -69,7 +69,7 @@ class ManifestsSource:
         if not incomplete:
             return found
         unread = await self._unread_parts(states, incomplete)
-        lacking = (index for index, result in incomplete.items() if result.has_unrendered_source or unread[index])
+        lacking = (index for index, result in incomplete.items() if result.lacks_objects or unread[index])
         groups = [range(start, start + group_size) for start in sorted({at - at % group_size for at in lacking})]
         # A state with an error may be one that the gate refused.
         wanted = [index for group in groups if all(isinstance(own[at], Manifests) for at in group) for index in group]

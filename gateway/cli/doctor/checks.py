@@ -12,7 +12,7 @@ from gateway.cli.doctor.argocd import check_argocd_apis
 from gateway.cli.doctor.ledger import check_ledger
 from gateway.cli.doctor.naming import check_naming
 from gateway.cli.doctor.records import Check, Level
-from gateway.cli.doctor.renderers import check_kustomize, check_sandbox
+from gateway.cli.doctor.renderers import check_renderers
 from gateway.errors import GatewayError
 from gateway.fleet.plane import Plane
 from gateway.fleet.view import FleetView
@@ -21,7 +21,6 @@ from gateway.model.app_set import AppSet
 from gateway.model.application import App, PinnedSource
 from gateway.model.kinds import Kind
 from gateway.model.namespaces import Management
-from gateway.runtime.sandbox import Sandbox
 from gateway.sources.kubernetes.connection import Connection
 from gateway.sources.oidc import IssuerKeys
 from gateway.startup.app import Gateway
@@ -193,5 +192,5 @@ async def run_checks(gateway: Gateway) -> list[Check]:
     checks += await check_ledger(gateway)
     checks += await _git(gateway)
     if any(plane.apps for plane in gateway.fleet.planes.values()):
-        checks += [await check_kustomize(gateway), check_sandbox(Sandbox.of_this_kernel())]
+        checks += await check_renderers(gateway)
     return checks + [check async for check in _palette(gateway)]

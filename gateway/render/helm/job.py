@@ -29,6 +29,7 @@ _MAX_MESSAGE_CHARACTERS = 700
 _ANY_CHART = rf"{CHART_FOLDER}/(?:charts/\d+/)*"
 _VALUE_FILE = re.compile(rf"{VALUES_FOLDER}/.*|{_ANY_CHART}values\.yaml")
 _SCHEMA = re.compile(rf"{_ANY_CHART}values\.schema\.json")
+_BLOCK_START = re.compile(rb"\s[|>]")  # Only Helm 4 gives such a text the final newline that its file lacks.
 _TEMPLATE = re.compile(rf"{_ANY_CHART}(?:Chart\.yaml|(?:templates|crds)/.*)", re.DOTALL)
 
 
@@ -118,7 +119,9 @@ class _Rendering:
     def _helms_may_differ(self) -> bool:
         """Tell whether the input has something that Helm 3 and 4 treat differently."""
         has_several_documents = any(len(file) > 1 for file in self._value_files)
-        return self._needs.helm_version or has_several_documents or _has_null(self.given)
+        texts = (self._files[name] for name in filter(_VALUE_FILE.fullmatch, self._files))
+        may_end_in_a_block = any(not text.endswith(b"\n") and _BLOCK_START.search(text) for text in texts)
+        return self._needs.helm_version or has_several_documents or may_end_in_a_block or _has_null(self.given)
 
     def _renders_the_same(self, program: Helm, documents: list[Values]) -> bool:
         try:

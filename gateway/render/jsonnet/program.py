@@ -13,6 +13,7 @@ from gateway.errors import SourceUnavailable
 from gateway.render.jsonnet.settings import Variable
 from gateway.render.programs import BuildLimits, Program, scratch_folder
 from gateway.runtime.budget import Budget
+from gateway.runtime.metrics import count_call
 from gateway.runtime.sandbox import Sandbox
 
 INSTALL_ADVICE = "install the gateway with its jsonnet extra: pip install '.[jsonnet]'"
@@ -63,6 +64,7 @@ class Jsonnet:
         written = {stored_as[name]: content for name, content in files.items()}
         with scratch_folder(written | {_REQUEST: msgspec.json.encode(request)}, {}) as scratch:
             finished = self._program.run([*_ISOLATED, str(_SCRIPT), self.module, _REQUEST], scratch, budget)
+        count_call("jsonnet", ok=not finished.status)
         if finished.status:
             raise SourceUnavailable(f"jsonnet ended with status {finished.status}")
         return msgspec.json.decode(finished.output, type=Evaluated)

@@ -97,14 +97,13 @@ class ChartPlanner:
     def _reader(self) -> BatchFileReader:
         return self.collector.reader
 
-    def plan(self) -> list[PlannedChart]:
-        """Plan every chart of the graph. For each that is left out, add a reason to the collector."""
+    def plan(self) -> list[PlannedChart | None]:
+        """Plan every chart of the graph. One that is left out gives None, and adds a reason to the collector."""
         kustomizations = self.graph.kustomizations.items()
         entries = [(folder, entry) for folder, each in kustomizations for entry in field(each.content, "helmcharts")]
         if len(entries) > MAX_CHARTS:
             raise InvalidSourceData(f"it has more than {MAX_CHARTS} helmCharts")
-        planned = self._reader.map_prefetching(lambda pair: self._plan_or_note(*pair), entries)
-        return [chart for chart in planned if chart]
+        return self._reader.map_prefetching(lambda pair: self._plan_or_note(*pair), entries)
 
     def _plan_or_note(self, folder: Location, written: Any) -> PlannedChart | None:
         try:

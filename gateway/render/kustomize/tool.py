@@ -48,7 +48,8 @@ def plan(collector: Collector, request: RenderRequest, source: SourceFolder) -> 
     try:
         settings = read_settings(source.settings)
         collector.reader.charge_cpu(200 * len(graph.kustomizations))
-        charts = ChartPlanner(collector, request, graph, settings, options).plan()
+        planned = ChartPlanner(collector, request, graph, settings, options).plan()
+        charts = [chart for chart in planned if chart]
         chart_users = [chart.kustomization for chart in charts]
         copy, files = lay_out(graph, lambda content: apply_overrides(content, settings, expand), chart_users)
     except InvalidSourceData as error:
@@ -70,6 +71,7 @@ def plan(collector: Collector, request: RenderRequest, source: SourceFolder) -> 
         tuple(reasons),
         remote_bases=tuple(BaseUse(source.pinned.source, url) for url in base_urls),
         may_change=collector.may_change,
+        is_partial=len(charts) < len(planned),
     )
 
 

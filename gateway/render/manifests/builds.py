@@ -162,26 +162,26 @@ def _combine(built: _Built, plans: Plans) -> Manifests | None:
         return None
     parts: list[Manifests] = []
     reasons: list[str] = []
-    has_unrendered_source = False
+    lacks_objects = False
     for plan in plans.sources:
         reasons += plan.reasons
         result = built[plan.build] if plan.build else Manifests()
         if isinstance(result, InvalidSourceData) and plan.reasons:
             # The failure may be due to what was left out, such as a patch whose target is in a remote base.
             reasons.append(f"the rest of {plan.subject} is not rendered: {result}")
-            has_unrendered_source = True
+            lacks_objects = True
         elif isinstance(result, GatewayError):
             raise type(result)(f"{plan.subject}: {result}")
         else:
             parts.append(result)
             reasons += result.reasons
             # A job that cannot run, as without its program, gives reasons and no objects.
-            has_unrendered_source |= plan.build is None or not (result.objects or result.complete)
+            lacks_objects |= plan.build is None or plan.is_partial or not (result.objects or result.complete)
     return Manifests(
         objects=tuple(item for part in parts for item in part.objects),
         unmasked=tuple(item for part in parts for item in part.unmasked),
         images=tuple(sorted({image for part in parts for image in part.images})),
         reasons=tuple(dict.fromkeys(reasons)),
         remote_bases=tuple(base for plan in plans.sources for base in plan.remote_bases),
-        has_unrendered_source=has_unrendered_source,
+        lacks_objects=lacks_objects,
     )

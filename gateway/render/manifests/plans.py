@@ -60,6 +60,7 @@ class SourcePlan(NamedTuple):
     reasons: tuple[str, ...] = ()
     remote_bases: tuple[BaseUse, ...] = ()
     may_change: bool = False
+    is_partial: bool = False  # the build leaves out a part that has objects
 
 
 @dataclass(frozen=True, slots=True)

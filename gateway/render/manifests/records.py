@@ -20,7 +20,7 @@ class Manifests:
     reasons: tuple[str, ...] = ()  # why objects may be missing, or may differ from Argo CD's
     remote_bases: tuple[BaseUse, ...] = ()
     size: int = 0  # approximate bytes
-    has_unrendered_source: bool = False  # a whole source's objects are missing, which `reasons` explains
+    lacks_objects: bool = False  # a source's objects, or a chart's, are missing, which `reasons` explains
     rendered_by: Renderer = Renderer.GATEWAY
 
     @property
