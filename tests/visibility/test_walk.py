@@ -210,10 +210,10 @@ def test_by_default_no_reply_depends_on_values_that_the_caller_may_not_get(world
         return staged(tmp_path_factory.mktemp("world"), objects, past, **shared.settings | settings)
 
     def without_commit_ids(stage, commits, probe):
-        text = in_any_order(ask(stage.client, token, probe))
+        text = json.dumps(ask(stage.client, token, probe))  # Errors are sorted afterwards, since ids would order them.
         for number, commit in enumerate(commits):
             text = re.sub(f"{commit[:7]}[0-9a-f]*", f"commit-{number}", text)
-        return re.sub(r'committedAt": "[^"]+"', "", text)
+        return re.sub(r'committedAt": "[^"]+"', "", in_any_order(json.loads(text)))
 
     with world(shared.commits) as real, world(other_commits, git_mirror=[f"{REPO}={other.folder}"]) as replaced:
         for probe in Walk(worlds.schema, teams.SAMPLES).probes():

@@ -216,6 +216,7 @@ def on_an_old_release(item):
     [(without_revision, "no resolved revision"), (hydrated, "the dry source"), (on_an_old_release, "3.0 or later")],
 )
 def test_argo_cd_is_not_asked_for_what_it_would_get_wrong(gateway, server, web, change, cause):
+    server.replies["api", "version"] = (503, {}, {})  # so that argocd-cm's label tells the release
     with gateway(*change(web(**PLUGIN))) as stage:
         assert cause in cause_of(ask(stage))
     assert asked(server) == []
