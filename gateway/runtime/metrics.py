@@ -10,7 +10,9 @@ _CALLS = Counter(
 
 
 def count_call(
-    system: Literal["kubernetes", "argocd", "git", "charts", "helm", "jsonnet", "kustomize", "github", "palette", "oidc"],
+    system: Literal[
+        "kubernetes", "argocd", "git", "charts", "helm", "jsonnet", "kustomize", "github", "palette", "oidc"
+    ],
     *,
     ok: bool,
 ) -> None:

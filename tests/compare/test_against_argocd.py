@@ -1,6 +1,5 @@
 """Real Argo CD deploys the apps of a monorepo through unrelated commits, a merge, a rollback and a force-push."""
 
-
 import pytest
 
 from tests.compare.building import changes, pending, source

@@ -1,6 +1,5 @@
 """The examples of docs/changes.md, on the demo."""
 
-
 import pytest
 
 from tests.compare.building import flattened

@@ -1,7 +1,7 @@
 """Renders a chart with the right Helm, and says where the result may differ from Argo CD's."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -40,7 +40,7 @@ class HelmOutput:
     documents: list[Values] | None  # None if it could not be rendered
     reasons: tuple[str, ...]
     given: list[Any] = field(default_factory=list)  # the values
-    plain_texts: list[str] = field(default_factory=list)
+    plain_texts: Iterable[str] = ()  # can be read once
 
 
 @dataclass(frozen=True)
@@ -68,13 +68,13 @@ class HelmJob:
         try:
             documents = rendering.run(programs, renderers.helms.chosen_version or self.shipped_version)
         except InvalidSourceData as error:
-            secrets = secrets_in(rendering.given, masker, budget, rendering.plain_texts())
+            secrets = secrets_in(rendering.given, masker, budget, rendering.plain_texts(masker))
             message = masker.mask(secrets.mask(str(error)))[:_MAX_MESSAGE_CHARACTERS]
             refuses_guess = self.capabilities.kube_version is None and "requires kubeVersion" in message
             if guesses or refuses_guess:
                 return HelmOutput(None, (message, *guesses))  # Argo CD, which need not guess, may well succeed.
             raise InvalidSourceData(message) from None
-        return HelmOutput(documents, (*guesses, *rendering.doubts), rendering.given, rendering.plain_texts())
+        return HelmOutput(documents, (*guesses, *rendering.doubts), rendering.given, rendering.plain_texts(masker))
 
 
 class _Rendering:
@@ -97,10 +97,16 @@ class _Rendering:
         if self._needs.namespace and not self._job.release[1]:
             yield "the chart reads its namespace, and none is set. `default` was assumed, but it may be Argo CD's own"
 
-    def plain_texts(self) -> list[str]:
-        """List the texts from which a template takes words that are no secret."""
-        templates = (self._files[name].decode(errors="replace") for name in filter(_TEMPLATE.fullmatch, self._files))
-        return [*self._job.release, self._job.capabilities.kube_version or "", "Helm", GENERATED, *templates]
+    def plain_texts(self, masker: Masker) -> Iterator[str]:
+        """Yield the texts from which a template takes words that are no secret. They are made only if they are read."""
+        yield from (*self._job.release, self._job.capabilities.kube_version or "", "Helm", GENERATED)
+        passed = {content for name, content in self._files.items() if not name.startswith(f"{CHART_FOLDER}/")}
+        for name, content in self._files.items():
+            self._budget.check_time()
+            if _TEMPLATE.fullmatch(name):
+                yield content.decode(errors="replace")
+            elif content not in passed and _is_script_or_configuration(name, content):
+                yield masker.mask(content.decode(errors="replace"))
 
     def run(self, programs: dict[HelmVersion, Helm], wanted: HelmVersion | None) -> list[Values]:
         """Render with the wanted Helm, which is None if it is not known, or else with the one that there is."""
@@ -170,6 +176,11 @@ def _documents_in(value_file: bytes, budget: Budget) -> list[Any]:
         return [document.value for document in read_documents(value_file, "a value file", budget)]
     except InvalidSourceData:
         return [read_first_document(value_file, "a value file", budget).value, None]
+
+
+def _is_script_or_configuration(name: str, content: bytes) -> bool:
+    """Tell such a file from documentation, from one that may hold values, and from a bare token."""
+    return not name.endswith((".md", ".yaml", ".yml", ".json")) and b" " in content.strip()
 
 
 def _has_null(value: Any) -> bool:

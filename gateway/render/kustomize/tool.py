@@ -93,7 +93,7 @@ class _KustomizeJob:
         own = {name: content for name, content in contents.items() if not name.startswith(_CHARTS_FOLDER)}
         resources = (chart_resource(chart.documents or []) for chart in charts)
         files = own | copy.written | dict(zip(copy.chart_outputs, resources, strict=True))
-        plain = [text for chart in charts for text in chart.plain_texts]
+        plain = (text for chart in charts for text in chart.plain_texts)
 
         def given_values() -> list[Any]:
             return [*written_values(copy, own, budget), *(value for chart in charts for value in chart.given)]

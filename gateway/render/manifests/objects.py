@@ -12,6 +12,7 @@ from gateway.values.masking.known_secrets import KnownSecrets, decoded_base64, h
 from gateway.values.parsing import Values, size_of
 from gateway.values.paths import nested_value_at
 
+_CRD = "CustomResourceDefinition"
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
@@ -60,7 +61,9 @@ def _known_secrets(
     documents: list[Any], masked: list[Any], shown: list[Any], masker: Masker, budget: Budget, plain: Iterable[str] = ()
 ) -> KnownSecrets:
     """Take as secret what `masked` hides of `documents`, unless it is also written in the `shown` ones."""
-    hidden = set(hidden_leaves(documents, masked))
+    # What is masked in a CRD describes a credential's field, in words that other fields' descriptions share.
+    pairs = (pair for pair in zip(documents, masked, strict=True) if nested_value_at(pair[0], ("kind",)) != _CRD)
+    hidden = {text for pair in pairs for text in hidden_leaves(*pair)}
     # A Secret also holds user names and hosts. Only what its key calls a credential is masked where it is repeated.
     credentials = (
         each

@@ -135,7 +135,7 @@ def leaf_texts(value: Any) -> Iterator[str]:
 
 
 def hidden_leaves(value: Any, masked: Any) -> Iterator[str]:
-    """Yield each text or number that `masked` hides in whole or in part."""
+    """Yield each text or number that `masked` hides. Of a text that is only partly hidden, yield those parts."""
     if value is masked:
         return
     if type(value) is dict:
@@ -144,5 +144,8 @@ def hidden_leaves(value: Any, masked: Any) -> Iterator[str]:
     elif type(value) is list:
         for position, item in enumerate(value):
             yield from hidden_leaves(item, masked[position] if type(masked) is list else MASK)
+    elif type(value) is str and type(masked) is str and masked != MASK:
+        still_shown = set(_TOKEN.findall(masked))
+        yield from (token for token in _TOKEN.findall(value) if token not in still_shown)
     elif type(value) in _LEAF_TYPES:
         yield str(value)

@@ -173,6 +173,19 @@ async def test_the_words_of_a_secrets_file_do_not_mask_names_and_images(render):
     assert data_of(manifests, "Secret") == {"config": "***", "password": "***"}
 
 
+async def test_a_crds_description_of_a_password_masks_no_other_description(render):
+    fields = "\n".join(f"{key}:\n  description: |-\n    The name of\n    the referent" for key in ("password", "owner"))
+    manifests = await render.manifests(app_chart("a: b", crd=template(fields, "CustomResourceDefinition")))
+    assert data_of(manifests, "CustomResourceDefinition")["owner"] == {"description": "The name of\nthe referent"}
+
+
+async def test_a_password_in_a_script_masks_no_other_word_of_it(render):
+    data = """script: {{ .Files.Get "run.sh" | quote }}\ncopy: {{ .Files.Get "run.sh" | splitList "=" | last }}"""
+    script = f"#!/bin/bash\nset -euo pipefail\nif true; then :; else :; fi\nexport PGPASSWORD={PASSWORD}"
+    manifests = await render.manifests(app_chart(data) | {"app/run.sh": script})
+    assert data_of(manifests) == {"script": script.replace(PASSWORD, "***"), "copy": "***"}
+
+
 READS_CLUSTER = """\
 version: {{ .Capabilities.KubeVersion.Version }}
 monitored: "{{ .Capabilities.APIVersions.Has "monitoring.coreos.com/v1" }}"
