@@ -13,11 +13,12 @@ from tests.lab.argocd import ArgoCd, LiveFleet
 from tests.lab.git import GitDaemon
 from tests.lab.kubernetes import Kubernetes
 from tests.lab.postgres import Postgres
+from tests.running import serving
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
-SLOW_FIXTURES = {"argocd", "helms", "kubernetes", "kustomize"}
+SLOW_FIXTURES = {"argocd", "helms", "kubernetes", "kustomize", "rendering_demo"}
 
 
 def _forbid_programs(*packages):
@@ -75,6 +76,15 @@ def kustomize():
 @pytest.fixture(scope="session")
 def helms():
     return Helms((Helm(str(tools.helm(3))), Helm(str(tools.helm(4)))))
+
+
+@pytest.fixture(scope="module")
+def rendering_demo():
+    """The demo as `make demo` serves it, with Helm and kustomize."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PATH", tools.environment()["PATH"])
+        with serving(demo=True) as client:
+            yield client
 
 
 @pytest.fixture(scope="session")

@@ -121,9 +121,9 @@ def test_the_ledger_and_todays_apps_agree_and_only_the_ledger_has_the_deleted_ap
     assert "shop-wishlist" in [app["name"] for app in client.data(at, time=(now - timedelta(30)).isoformat())["nodes"]]
 
 
-def test_each_deploy_is_fully_known_and_its_images_agree_with_its_values(client):
+def test_each_deploy_is_fully_known_and_its_images_agree_with_its_values(rendering_demo):
     changes = "changes { reason values { path before after } images { before after } }"
-    apps = client.data(f"{{ gitOpsApps {{ nodes {{ history {{ {changes} }} }} }} }}")["nodes"]
+    apps = rendering_demo.data(f"{{ gitOpsApps {{ nodes {{ history {{ {changes} }} }} }} }}")["nodes"]
     known = [deploy["changes"] for app in apps for deploy in app["history"] if deploy["changes"]]
     of_helm = [each for each in known if each["values"] is not None]
     assert len(of_helm) > 50

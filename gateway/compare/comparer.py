@@ -273,6 +273,7 @@ def _images_of(state: AppState, rendered: Rendered, applied: Images | None, doub
     if isinstance(rendered, GatewayError):
         doubts.note(rendered)
         return None
-    not_rendered = "the gateway does not render it, and has no full report of them from Argo CD"
-    doubts.reasons.append(f"the images of {state.label} are not known: {rendered.reason if rendered else not_rendered}")
+    doubts.reasons.append(
+        f"the images of {state.label} are not known: {rendered.reason if rendered else 'it has no source'}"
+    )
     return None

@@ -42,12 +42,15 @@ def _data(text: str) -> str:
     return f"data {len(text.encode())}\n{text}\n"
 
 
+def file_text(content: object) -> str:
+    """Return a text as it is, and anything else as YAML."""
+    return content if isinstance(content, str) else yaml.dump(content, Dumper=yaml.CSafeDumper, sort_keys=False)
+
+
 def _import_text(commit: Commit, mark: int, parent_mark: int | None, now: int) -> str:
     who = f"{commit.author} <{commit.author.lower().replace(' ', '-')}@example.test>"
     files = "".join(
-        f"M 100644 inline {path}\n{_data(yaml.dump(content, Dumper=yaml.CSafeDumper, sort_keys=False))}"
-        if content is not None
-        else f"D {path}\n"
+        f"M 100644 inline {path}\n{_data(file_text(content))}" if content is not None else f"D {path}\n"
         for path, content in commit.files.items()
     )
     header = f"commit refs/heads/{commit.branch}\nmark :{mark}\ncommitter {who} {now - commit.age * 60} +0000\n"

@@ -10,7 +10,8 @@ import yaml
 
 from gateway.demo import argocd
 from gateway.demo.argocd import AUTOMATED, Manifest, State, Sync
-from gateway.demo.history import DAY, Past
+from gateway.demo.charts import chart_files
+from gateway.demo.history import DAY, Past, file_text
 
 REPOSITORY = "https://packages.example.test/charts"
 _NAME = "message-queue"
@@ -30,12 +31,11 @@ _INSTALLED, _BUMPED = 29 * DAY, 6 * DAY
 
 
 def _archive(name: str, version: str) -> bytes:
-    chart = {"apiVersion": "v2", "name": name, "version": version}
-    files = {"Chart.yaml": chart, "values.yaml": _CHARTS[name][version]}
+    files = chart_files(name, version) | {"values.yaml": _CHARTS[name][version]}
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w:gz") as archive:
         for path, content in files.items():
-            data = yaml.safe_dump(content, sort_keys=False).encode()
+            data = file_text(content).encode()
             member = tarfile.TarInfo(f"{name}/{path}")
             member.size = len(data)
             archive.addfile(member, io.BytesIO(data))

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from gateway.demo import argocd, packaged
 from gateway.demo.argocd import AUTOMATED, Manifest, State, Sync
+from gateway.demo.charts import chart_files
 from gateway.demo.history import DAY, REMOTE, Commit, Past
 
 _IMAGES = "registry.example.test/platform"
@@ -16,7 +17,7 @@ _INSTALLED, _RETENTION_RAISED = 30 * DAY, 10 * DAY
 def commits() -> Iterator[Commit]:
     files: Manifest = {"monitoring/dashboards.yaml": {"retentionDays": 14, "adminPassword": "not-a-real-password"}}
     for name, tag in (_ADD_ONS | {"status-page": "0.3.0", "backups": "2.2.0"}).items():
-        files[f"add-ons/{name}/Chart.yaml"] = {"apiVersion": "v2", "name": name, "version": "1.0.0"}
+        files |= chart_files(name, folder=f"add-ons/{name}/")
         files[f"add-ons/{name}/values.yaml"] = {"image": {"repository": f"{_IMAGES}/{name}", "tag": tag}}
     files |= {f"root/{app['metadata']['name']}.yaml": app for app in map(_without_uid, _children())}
     yield Commit(_INSTALLED, "Platform Team", "Add the cluster add-ons", files)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from gateway.demo import argocd
 from gateway.demo.argocd import Manifest, State, Sync
+from gateway.demo.charts import chart_files
 from gateway.demo.history import DAY, REMOTE, Commit, Past
 
 _NAME = "edge-proxy"
@@ -20,7 +21,7 @@ def values_history(app_name: str) -> list[Manifest]:
 
 def commits() -> Iterator[Commit]:
     file = f"add-ons/{_NAME}/values.yaml"
-    chart = {f"add-ons/{_NAME}/Chart.yaml": {"apiVersion": "v2", "name": _NAME, "version": "1.0.0"}}
+    chart = chart_files(_NAME, folder=f"add-ons/{_NAME}/")
     yield Commit(_INSTALLED, "Platform Team", "Add the edge proxy", chart | {file: _VALUES[0]})
     yield Commit(_BUMPED, "Platform Team", "Upgrade the edge proxy to 1.32.0", {file: _VALUES[1]})
 

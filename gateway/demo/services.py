@@ -6,6 +6,7 @@ from typing import Any
 
 from gateway.demo import argocd
 from gateway.demo.argocd import AUTOMATED, Manifest, State, Sync
+from gateway.demo.charts import chart_files
 from gateway.demo.history import DAY, HOUR, REMOTE, Commit, Past
 from gateway.demo.routine import BEGINNING, Happening, Release, Routine, routine
 
@@ -132,7 +133,7 @@ def values_history(app_name: str) -> list[dict[str, Any]]:
 
 def commits() -> Iterator[Commit]:
     chart = {
-        "charts/service/Chart.yaml": {"apiVersion": "v2", "name": "service", "version": "1.0.0"},
+        **chart_files("service", folder="charts/service/"),
         "charts/service/values.yaml": {
             "image": {"pullPolicy": "IfNotPresent"},
             "replicas": 1,

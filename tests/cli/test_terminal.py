@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 
 from tests.cli.program import complete_in_bash, run, run_on_terminal
-from tests.running import serving
 
 pytestmark = pytest.mark.slow
 
@@ -23,9 +22,8 @@ COLOR = re.compile(r"\x1b\[[0-9;]*m")
 
 
 @pytest.fixture(scope="module")
-def demo():
-    with serving(demo=True) as client:
-        yield client
+def demo(rendering_demo):
+    return rendering_demo
 
 
 @pytest.fixture
@@ -88,7 +86,7 @@ def test_show_gives_blockers_what_is_pending_and_a_rollback(ask):
     sections = dict(part.split(":\n", 1) for part in shown.split("\n\n")[1:])
     assert "Auto-sync is off." in sections["Blockers"]
     assert "image.tag: 5.2.0 → 5.3.0" in sections["In git, and not deployed"]
-    assert "which images a sync would change" in sections["In git, and not deployed"]
+    assert "unknown" not in sections["In git, and not deployed"]
     assert "unknown" not in sections["Last deploys"]
     assert re.search(r"by on-call  rollback to #\d+.*\n +undoes +\w{7}  Release payments/api 5.3.0", shown)
 

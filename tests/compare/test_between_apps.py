@@ -1,9 +1,11 @@
 """gitOpsCompare works across planes, repositories and tools, and says what it cannot compare."""
 
 import json
+from unittest import mock
 
 import pytest
 
+from gateway.render.helm.program import Helms
 from tests.fleet.manifests import CHART, URL, helm_source, repository, tracking
 from tests.subscriptions.stage import staged
 
@@ -47,7 +49,10 @@ def client(tmp_path_factory):
         *(directory(name, second) for name in ("prod", "twin", "staging")),
         directory("moved", elsewhere, OTHER_URL),
     ]
-    with staged(folder, apps, git_mirror=[f"{each.url}={each.folder}" for each in (repo, other)]) as stage:
+    with (
+        mock.patch.object(Helms, "find", return_value=Helms()),
+        staged(folder, apps, git_mirror=[f"{each.url}={each.folder}" for each in (repo, other)]) as stage,
+    ):
         stage.add_plane("second", [tracking("helm", helm_source(), second, first, second)])
         yield stage.client
 
@@ -79,11 +84,11 @@ def test_across_repositories_there_are_no_commits(client):
     assert OTHER_URL in changes["reason"]
 
 
-def test_across_tools_only_images_are_compared(client):
+def test_across_tools_and_without_helm_only_images_are_compared(client):
     changes = client.data(QUERY, **ids("helm", "plain-staging"))
     assert (changes["values"], changes["objects"], changes["complete"]) == (None, None, False)
     assert changes["images"] == [{"before": "web:0", "after": "web:2"}]
-    assert "values are not compared" in changes["reason"] and "objects are not compared" in changes["reason"]
+    assert "values are not compared" in changes["reason"] and "cannot render Helm charts" in changes["reason"]
 
 
 def test_an_app_does_not_differ_from_itself(client):

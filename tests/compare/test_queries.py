@@ -19,6 +19,7 @@ from tests.sources.git.stores import processes
 pytestmark = pytest.mark.slow
 
 FILES = chart("web", "replicas: 1\n", at="chart/") | {
+    "chart/templates/web.yaml": deployment(image="web:{{ .Values.tag }}"),
     "chart/teams/shop.yaml": "tag: '1'\n",
     "chart/teams/bank.yaml": "tag: '1'\n",
     "base/kustomization.yaml": kustomization(resources=["web.yaml"]),
@@ -64,11 +65,11 @@ def test_another_apps_values_in_a_shared_chart_change_nothing(gateway, repositor
     third = repository.commit("Shop", {"chart/teams/shop.yaml": "tag: '2'\n"})
     with gateway(deployed_at(HELM, first, second, third)) as client:
         unrelated, own = changes(client)
-    lists = {"settings": [], "values": [], "images": [], "objects": None}
+    lists = {"settings": [], "values": [], "images": [], "objects": []}
     assert unrelated == history_of(False) | lists | {"complete": True, "reason": None}
     assert (own["changed"], own["commits"], own["values"]) == (True, ["Shop"], [("tag", "1", "2")])
-    assert (own["images"], own["complete"]) == (None, False)
-    assert "the images of deploy 1 of shop are not known" in own["reason"]
+    assert own["objects"] == [("Deployment", "web", "MODIFIED", [(IMAGE_PATH, "web:1", "web:2")])]
+    assert (len(own["images"]), own["complete"]) == (1, True)
 
 
 def test_a_rollback_lists_what_it_took_out_and_a_revert_changes_nothing(gateway, repository, first):
@@ -148,9 +149,9 @@ def test_a_source_that_moves_to_another_path(gateway, first):
     ]
     assert {("plain/map.yaml", "REMOVED"), ("chart/teams/shop.yaml", "ADDED")} <= set(found["files"])
     assert ("chart/teams/bank.yaml", "ADDED") not in found["files"]
-    assert (found["changed"], found["commits"], found["values"], found["objects"]) == (True, [], None, None)
+    assert (found["changed"], found["commits"], found["values"]) == (True, [], None)
+    assert found["objects"] == [("ConfigMap", "map", "REMOVED", []), ("Deployment", "web", "ADDED", [])]
     assert "Helm renders only the later state" in found["reason"]
-    assert "the later state has no Kustomize or directory source" in found["reason"]
 
 
 def test_a_source_that_moves_to_another_repository(gateway, other_repository, first):
@@ -393,14 +394,15 @@ def test_the_objects_of_two_apps_pair_up_apart_from_their_own_namespaces(gateway
     ("request_fields", "known"),
     [({}, True), ({"dryRun": True}, False), ({"syncOptions": ["ApplyOutOfSyncOnly=true"]}, False)],
 )
-def test_a_helm_apps_images_are_those_that_argo_cd_applied(gateway, first, request_fields, known):
-    staging = deployed_at(HELM, first, name="staging")
+def test_a_plugin_apps_images_are_those_that_argo_cd_applied(gateway, first, request_fields, known):
+    plugin = source("chart", plugin={"name": "mine"})
+    staging = deployed_at(plugin, first, name="staging")
     applied = {"kind": "Deployment", "name": "web", "images": ["web:2"]}
     pruned = {"kind": "Deployment", "name": "old", "status": "Pruned", "images": ["old:1"]}
-    result = {"revisions": [first], "sources": [HELM], "resources": [applied, pruned]}
+    result = {"revisions": [first], "sources": [plugin], "resources": [applied, pruned]}
     operation = {"phase": "Succeeded", "operation": {"sync": request_fields}, "syncResult": result}
     staging["status"]["operationState"] = operation
-    with gateway(deployed_at(HELM, first), staging) as client:
+    with gateway(deployed_at(plugin, first), staging) as client:
         images = compare_apps(client, "images", "shop", "staging", earlier_images=("web:1",)).value
     assert (images and [(each.before, each.after) for each in images]) == ([("web:1", "web:2")] if known else None)
 

@@ -6,19 +6,14 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from tests.fleet.manifests import A, B, app, names, serving_manifests
-from tests.lab import tools
 from tests.manual.pages import DOCS, RECIPES, queries_in, rows
-from tests.running import serving
 
 pytestmark = pytest.mark.slow  # The demo's Kustomize app needs the lab's kustomize.
 
 
 @pytest.fixture(scope="module")
-def client():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("PATH", tools.environment()["PATH"])
-        with serving(demo=True) as client:
-            yield client
+def client(rendering_demo):
+    return rendering_demo
 
 
 @pytest.fixture

@@ -22,7 +22,8 @@ def demo():
         yield client
 
 
-def test_the_queries(demo):
+def test_the_queries(rendering_demo):
+    demo = rendering_demo
     assert rows(demo.data(SERVICE)["environments"], "name") == [("dev",), ("staging",), ("prod",)]
     counts = demo.reply(COUNTS)["data"]
     assert rows(counts["unwell"], "value", "count") == [("shop-checkout", 1)]

@@ -18,9 +18,6 @@ from gateway.cli.terminal.differences import (
 from gateway.cli.terminal.output import NONE, Cell, Text, align, indented, join, status
 from gateway.cli.terminal.times import ago, clock_time
 
-_NO_IMAGES_ENDING = "has no full report of them from Argo CD"
-_NO_IMAGES = "which images changed, since Argo CD's report of them is missing"
-_NO_PENDING_IMAGES = "which images a sync would change, since the gateway does not render this app"
 _HASH = re.compile(r"(?:sha256:)?([0-9a-f]{40}|[0-9a-f]{64})")
 
 COMPARISON_FRAGMENT = f"""
@@ -150,7 +147,7 @@ def _commit_line(commit: _Commit) -> Text:
     return join(parts, "  ")
 
 
-def comparison_lines(comparison: Comparison, *, is_pending: bool = False) -> list[Text]:
+def comparison_lines(comparison: Comparison) -> list[Text]:
     """Write what differs, with a label at the start of each line."""
     sections: dict[str, Sequence[Entry]] = {
         "commit": [[_commit_line(commit)] for commit in comparison.commits or ()],
@@ -167,16 +164,9 @@ def comparison_lines(comparison: Comparison, *, is_pending: bool = False) -> lis
     if comparison.changed is False:
         rows.append([Text("same", dim=True), "The app's files and settings did not change."])
     if not comparison.complete:
-        unknowns = _unknowns(comparison, _NO_PENDING_IMAGES if is_pending else _NO_IMAGES)
+        unknowns = dict.fromkeys((comparison.reason or "some changes are not known").split("; "))
         rows += ([Text("unknown", dim=True), Text(reason, dim=True)] for reason in unknowns)
     return align(rows)
-
-
-def _unknowns(comparison: Comparison, no_images: str) -> list[str]:
-    """Say what the comparison lacks. A Helm app often lacks the images of one side, so that is said briefly."""
-    reasons = (comparison.reason or "some changes are not known").split("; ")
-    brief = (no_images if reason.endswith(_NO_IMAGES_ENDING) else reason for reason in reasons)
-    return list(dict.fromkeys(brief))
 
 
 def deploy_lines(deploy: Deploy, app_name: str | None = None) -> list[Text]:

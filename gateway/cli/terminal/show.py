@@ -213,7 +213,7 @@ def _pending(app: _App) -> Sequence[Cell]:
     pending = app.pending_changes
     if pending is None or pending.changed is False or (pending.changed is None and app.sync == "Synced"):
         return []
-    return deploys.comparison_lines(pending, is_pending=True)
+    return deploys.comparison_lines(pending)
 
 
 def _last_deploys(connection: Json | None) -> Sequence[Cell]:

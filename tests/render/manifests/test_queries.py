@@ -70,9 +70,9 @@ def test_objects_are_chosen_by_kind_and_name_and_are_masked(gateway):
     assert overlay["maps"] == plain["secrets"] == []
 
 
-def test_a_broken_app_costs_only_its_own_field_and_a_helm_app_has_no_manifests(gateway):
+def test_a_broken_app_costs_only_its_own_field(gateway):
     with gateway("broken", "chart", "plain") as client:
         reply = client.reply(each_app("manifests { complete }"))
-    assert [node["manifests"] for node in reply["data"]["gitOpsApps"]["nodes"]] == [None, None, {"complete": True}]
+    assert [node["manifests"] for node in reply["data"]["gitOpsApps"]["nodes"]] == [None, *[{"complete": True}] * 2]
     (error,) = reply["errors"]
     assert "broken/gone.yaml" in error["message"]
