@@ -19,7 +19,7 @@ from tests.sources.git.stores import processes
 pytestmark = pytest.mark.slow
 
 FILES = chart("web", "replicas: 1\n", at="chart/") | {
-    "chart/templates/web.yaml": deployment(image="web:{{ .Values.tag }}"),
+    "chart/templates/web.yaml": deployment(image="web:{{ .Values.tag | default 0 }}"),
     "chart/teams/shop.yaml": "tag: '1'\n",
     "chart/teams/bank.yaml": "tag: '1'\n",
     "base/kustomization.yaml": kustomization(resources=["web.yaml"]),
