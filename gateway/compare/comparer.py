@@ -199,7 +199,9 @@ class Comparer:
         yielder = LoopYielder()
         for comparison, (old, new) in zip(batch, await self._shared(self._manifests, batch), strict=True):
             namespaces = (state.app.destination.namespace for state in (comparison.earlier, comparison.later))
-            results[comparison] = _doubted(comparison, object_changes_of(old, new, OwnNamespaces(*namespaces)))
+            compare = partial(object_changes_of, old, new, OwnNamespaces(*namespaces))
+            changes = await asyncio.to_thread(compare) if old.is_large or new.is_large else compare()
+            results[comparison] = _doubted(comparison, changes)
             await yielder.yield_if_due()
         return await self._empty_where_unchanged(batch, results)
 

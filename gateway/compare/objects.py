@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from gateway.compare.hooks import hook_type
 from gateway.compare.yaml_lines import MaskedObject
+from gateway.render.helm.generated import GENERATED
 from gateway.sources.git import Difference
 from gateway.values.diff import ValueChange, changed_leaves
 from gateway.values.parsing import Values
@@ -50,7 +51,7 @@ class _Identity(NamedTuple):
     kind: str
     namespace: str  # "" for the app's own, too
     name: str
-    occurrence: int  # tells apart the objects that share a `generateName`
+    occurrence: int  # tells apart the objects that share a `generateName`, or a name with a random part
 
 
 def object_changes(
@@ -139,7 +140,7 @@ def _by_identity(
         identity = _identity(item)
         if identity.namespace == own_namespace:
             identity = identity._replace(namespace="")
-        if not _metadata(item).get("name"):
+        if not _metadata(item).get("name") or GENERATED in identity.name:
             generated[identity] += 1
         found[identity._replace(occurrence=generated[identity])] = MaskedObject(item, masked_item)
     return found

@@ -1,5 +1,6 @@
 """Turns the objects that Argo CD's API rendered into the record that is served: untracked and masked."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -9,7 +10,7 @@ import msgspec
 from gateway.model.application import App
 from gateway.model.installation import Installation
 from gateway.render.helm.results import HelmValues
-from gateway.render.manifests.objects import manifests_of, secrets_in
+from gateway.render.manifests.objects import manifests_of, secrets_in, with_secrets_masked
 from gateway.render.manifests.records import Manifests, Renderer
 from gateway.runtime.budget import Budget
 from gateway.values.masking import Masker
@@ -20,6 +21,7 @@ from gateway.values.paths import nested_value_at
 _TRACKING_ID = "argocd.argoproj.io/tracking-id"
 _INSTALLATION_ID = "argocd.argoproj.io/installation-id"
 _DEFAULT_LABEL = "app.kubernetes.io/instance"
+_LIKE_A_TOKEN = re.compile(r"\b(?:(?=[a-zA-Z]*+\d)[a-zA-Z\d]{8,}|[a-zA-Z]{16,})")
 _IDENTITY = (("apiVersion",), ("kind",), ("metadata", "name"), ("metadata", "namespace"))
 
 
@@ -37,7 +39,8 @@ def argocd_manifests(
     manifests = manifests_of([_untracked(item, instance, installation) for item in objects], masker, budget)
     given = [*_settings(app), *(each.trees.all_unmasked() for each in values)]
     secrets = secrets_in(given, masker, budget, _identifying_texts(manifests))
-    return replace(manifests, objects=tuple(map(secrets.mask, manifests.objects)), rendered_by=Renderer.ARGO_CD)
+    masked = with_secrets_masked(manifests.unmasked, manifests.objects, secrets, budget)
+    return replace(masked, rendered_by=Renderer.ARGO_CD)
 
 
 def _settings(app: App) -> list[Any]:
@@ -47,11 +50,14 @@ def _settings(app: App) -> list[Any]:
 
 
 def _identifying_texts(manifests: Manifests) -> Iterator[str]:
-    """Yield the names of objects and images, which a password such as `postgres` must not mask."""
-    yield from manifests.images
-    for item in manifests.objects:
-        for path in _IDENTITY:
-            yield from leaf_texts(nested_value_at(item, path))
+    """Yield the names of objects and images, which a password such as `postgres` must not mask.
+
+    A word that looks like a token is left out, since a plugin may have put a secret into a name.
+    """
+    names = (
+        name for item in manifests.objects for path in _IDENTITY for name in leaf_texts(nested_value_at(item, path))
+    )
+    yield from (_LIKE_A_TOKEN.sub(" ", text) for text in (*manifests.images, *names))
 
 
 def _untracked(item: Values, instance: str, installation: Installation) -> Values:

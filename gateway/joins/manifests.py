@@ -23,6 +23,7 @@ from gateway.values.parsing import Values
 AskArgoCd = Callable[[App, tuple[str, ...]], Awaitable[Sequence[Values]]]  # given a revision for each source
 _Own = Manifests | GatewayError | None
 
+_LARGE_BYTES = 256 << 10
 _RENDERS_A_COPY: Release = (3, 0)  # Before, argocd-server wrote the revisions asked for into its cached Application.
 
 
@@ -32,6 +33,11 @@ class Renderings(NamedTuple):
     own: _Own
     argocd: Manifests | None = None
     failure: str | None = None  # why there is no rendering by Argo CD, although one was wanted
+
+    @property
+    def is_large(self) -> bool:
+        """Whether comparing the objects could hold up the event loop."""
+        return any(isinstance(each, Manifests) and each.size > _LARGE_BYTES for each in (self.own, self.argocd))
 
     @property
     def explained(self) -> _Own:

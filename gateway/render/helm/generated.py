@@ -19,6 +19,9 @@ _PEM_BODY = re.compile(r"(?<=-----\n)[ \t]*+(?:[A-Za-z0-9+/=]++\n[ \t]*+)++(?=--
 _WORD_CHARACTERS = string.ascii_letters + string.digits + "+/=."  # those of base64 and of bcrypt
 _SEPARATORS = "".join(sorted(set(f"{string.punctuation} ") - set(_WORD_CHARACTERS)))
 _WORD = re.compile(f"([{_WORD_CHARACTERS}]+)")
+_PART_SEPARATOR = re.compile(r"([./])")
+_MIN_FIXED_LENGTH = 3
+_LONG_PART = re.compile(r"[A-Za-z0-9]{4,}")
 _ADJACENT = re.compile(rf"{GENERATED}(?:[^\w\s<]*+{GENERATED})+")
 
 
@@ -71,12 +74,24 @@ def _merged_line(first: str, second: str) -> str:
         return first
     ours, theirs = _WORD.split(first), _WORD.split(second)  # Every second part is a word.
     if ours[::2] == theirs[::2]:
-        words = (one if one == other else GENERATED for one, other in zip(ours, theirs, strict=True))
-        return _ADJACENT.sub(GENERATED, "".join(words))
-    # The random part has punctuation of its own, so only what lies before and after it can be kept.
+        return _ADJACENT.sub(GENERATED, "".join(map(_merged_word, ours, theirs)))
+    # The random part has punctuation of its own, so within it only words that cannot agree by chance are kept.
     before = _shared_start(first, second)
     after = _shared_start(first[len(before) :][::-1], second[len(before) :][::-1])[::-1]
-    return before + GENERATED + after
+    ours, theirs = (_LONG_PART.findall(text[len(before) : len(text) - len(after)]) for text in (first, second))
+    shared = set(theirs)
+    return before + GENERATED + "".join(part + GENERATED for part in ours if part in shared) + after
+
+
+def _merged_word(first: str, second: str) -> str:
+    """Keep the fixed parts of a path or a host's name. A word that has none may be base64, and goes as a whole."""
+    if first == second:
+        return first
+    parts = _PART_SEPARATOR.split(first)
+    shared = set(parts).intersection(_PART_SEPARATOR.split(second))
+    if all(len(part) < _MIN_FIXED_LENGTH for part in shared):
+        return GENERATED
+    return "".join(part if part in shared else GENERATED for part in parts)
 
 
 def _shared_start(first: str, second: str) -> str:

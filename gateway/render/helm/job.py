@@ -11,6 +11,7 @@ from gateway.model.capabilities import Capabilities
 from gateway.render.helm.chart_copy import CHART_FOLDER, archive_of
 from gateway.render.helm.command import VALUES_FOLDER
 from gateway.render.helm.generated import GENERATED, without_generated
+from gateway.render.helm.outputs import OutputParser
 from gateway.render.helm.program import INSTALL_ADVICE, Helm
 from gateway.render.helm.schemas import is_self_contained
 from gateway.render.helm.templates import needs_of, with_later_clock
@@ -41,6 +42,7 @@ class HelmOutput:
     reasons: tuple[str, ...]
     given: list[Any] = field(default_factory=list)  # the values
     plain_texts: Iterable[str] = ()  # can be read once
+    shared_bytes: int = 0  # of the documents, which another result was charged for
 
 
 @dataclass(frozen=True)
@@ -57,13 +59,13 @@ class HelmJob:
         if output.documents is None:
             return Manifests(reasons=output.reasons)
         manifests = manifests_of(output.documents, masker, budget, output.given, output.plain_texts)
-        return replace(manifests, reasons=output.reasons)
+        return replace(manifests, reasons=output.reasons, size=max(0, manifests.size - output.shared_bytes))
 
     def run(self, contents: dict[str, bytes], renderers: Renderers, masker: Masker, budget: Budget) -> HelmOutput:
         programs = renderers.helms.by_major_version()
         if not programs:
             return HelmOutput(None, (f"the gateway cannot render Helm charts: {INSTALL_ADVICE}",))
-        rendering = _Rendering(self, contents | self.written, budget)
+        rendering = _Rendering(self, contents | self.written, renderers.helms.parser, budget)
         guesses = tuple(rendering.guesses())
         try:
             documents = rendering.run(programs, renderers.helms.chosen_version or self.shipped_version)
@@ -74,18 +76,22 @@ class HelmJob:
             if guesses or refuses_guess:
                 return HelmOutput(None, (message, *guesses))  # Argo CD, which need not guess, may well succeed.
             raise InvalidSourceData(message) from None
-        return HelmOutput(documents, (*guesses, *rendering.doubts), rendering.given, rendering.plain_texts(masker))
+        reasons = (*guesses, *rendering.doubts)
+        return HelmOutput(
+            documents, reasons, rendering.given, rendering.plain_texts(masker), rendering.shared_bytes or 0
+        )
 
 
 class _Rendering:
     """The runs of Helm for one job. Most charts need only one."""
 
-    def __init__(self, job: HelmJob, files: dict[str, bytes], budget: Budget) -> None:
-        self._job, self._files, self._budget = job, files, budget
+    def __init__(self, job: HelmJob, files: dict[str, bytes], parser: OutputParser, budget: Budget) -> None:
+        self._job, self._files, self._parser, self._budget = job, files, parser, budget
         self._needs = needs_of([*files.values(), *(argument.encode(errors="replace") for argument in job.arguments)])
         self._value_files = [_documents_in(files[name], budget) for name in filter(_VALUE_FILE.fullmatch, files)]
         self.given: list[Any] = [job.parameters, *(document for file in self._value_files for document in file)]
         self.doubts: list[str] = []
+        self.shared_bytes: int | None = None
 
     def guesses(self) -> Iterator[str]:
         """Say what the chart reads although it is not known."""
@@ -144,6 +150,8 @@ class _Rendering:
         later_output = self._output(program, {name: with_later_clock(text) for name, text in self._files.items()})
         if later_output == output:
             return documents
+        if self._needs.salts:
+            self.doubts.append("the chart may hash or encrypt a value with a random salt, which hides a change of it")
         later_documents = self._parsed(later_output)
         if len(later_documents) != len(documents):
             self.doubts.append("the chart renders other objects each time")
@@ -163,11 +171,10 @@ class _Rendering:
 
     def _parsed(self, output: bytes) -> list[Values]:
         self._budget.start_over()  # The output has the same values again.
-        documents = read_documents(output, "Helm's output", self._budget)
-        for line, value in documents:
-            if type(value) is not dict or not value.get("kind"):
-                raise InvalidSourceData(f"Helm's output, line {line}: not a Kubernetes object, since it has no kind")
-        return [document.value for document in documents]
+        documents, shared_bytes = self._parser.parse(output, self._budget)
+        if self.shared_bytes is None:
+            self.shared_bytes = shared_bytes  # Later renders are only compared with the first.
+        return documents
 
 
 def _documents_in(value_file: bytes, budget: Budget) -> list[Any]:

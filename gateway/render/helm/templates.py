@@ -7,6 +7,7 @@ from typing import NamedTuple
 _VARYING_FUNCTIONS = re.compile(
     rb"(?<![\w.$])(?:rand[A-Z]\w*|uuidv4|shuffle|now|ago|gen[A-Z]\w*|htpasswd|bcrypt|encryptAES)\b"
 )
+_SALTING_FUNCTIONS = re.compile(rb"(?<![\w.$])(?:htpasswd|bcrypt|encryptAES)\b")
 _CAPABILITY = re.compile(rb"Capabilities(?:\.(\w+))?")
 # Texts and comments are matched too, so that a `now` inside one is passed over.
 _NOW = re.compile(rb'"(?:[^"\\]|\\.)*+"?|`[^`]*+`?|/\*.*?(?:\*/|\Z)|(?<![\w.$])(now)\b', re.DOTALL)
@@ -21,6 +22,7 @@ class TemplateNeeds(NamedTuple):
     helm_version: bool
     namespace: bool
     varies: bool  # two renders of one input may differ
+    salts: bool  # it hashes or encrypts a value anew each time
 
 
 def needs_of(texts: Iterable[bytes]) -> TemplateNeeds:
@@ -34,6 +36,7 @@ def needs_of(texts: Iterable[bytes]) -> TemplateNeeds:
         helm_version=uses_all or b"HelmVersion" in used,
         namespace=b".Release.Namespace" in actions,
         varies=_VARYING_FUNCTIONS.search(actions) is not None,
+        salts=_SALTING_FUNCTIONS.search(actions) is not None,
     )
 
 

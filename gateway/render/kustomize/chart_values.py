@@ -21,7 +21,10 @@ def merged_values(values_file: bytes, inline: Values, how: str, budget: Budget) 
         parsed = {}
     if type(parsed) is not dict:
         raise InvalidSourceData(f"the values file of a chart, line {line}: is not a map")
-    node = next(iter(yaml.compose_all(values_file, yaml.CSafeLoader)), None)
+    try:
+        node = next(iter(yaml.compose_all(values_file, yaml.CSafeLoader)), None)
+    except yaml.YAMLError:
+        node = None  # It defines an anchor twice, which only PyYAML minds.
     from_file = _as_kustomize_reads(parsed, node, keeps_blanks=how == "merge")
     merged: Values = _merge(from_file, inline) if how == "merge" else _merge(inline, from_file)
     return merged

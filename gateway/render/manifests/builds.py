@@ -183,5 +183,6 @@ def _combine(built: _Built, plans: Plans) -> Manifests | None:
         images=tuple(sorted({image for part in parts for image in part.images})),
         reasons=tuple(dict.fromkeys(reasons)),
         remote_bases=tuple(base for plan in plans.sources for base in plan.remote_bases),
+        size=sum(part.size for part in parts),
         lacks_objects=lacks_objects,
     )

@@ -1,6 +1,6 @@
 """Turns rendered documents into the record that is served: lists opened, credentials masked and images found."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Any
 
@@ -34,13 +34,22 @@ def manifests_of(
     else:
         shown = _masked(given, masker, budget)
         secrets = _known_secrets([*given, *unmasked], [*shown, *masked], shown, masker, budget, plain)
-    objects = []
+    return with_secrets_masked(unmasked, masked, secrets, budget)
+
+
+def with_secrets_masked(
+    unmasked: Sequence[Values], masked: Sequence[Values], secrets: KnownSecrets, budget: Budget
+) -> Manifests:
+    """Build the record from objects that are masked by their keys and forms, masking each copy of a secret too."""
+    compared, objects = [], []
     size = 0
-    for item, masked_item in zip(unmasked, masked, strict=True):
+    for pair in zip(unmasked, masked, strict=True):
         budget.check_time()
+        item, masked_item = secrets.hide_keys(*pair)
+        compared.append(item)
         objects.append(secrets.mask(masked_item))
         size += size_of(item) + size_of(objects[-1], item)
-    return Manifests(tuple(objects), tuple(unmasked), tuple(sorted(set(images_in(objects)))), size=size)
+    return Manifests(tuple(objects), tuple(compared), tuple(sorted(set(images_in(objects)))), size=size)
 
 
 def secrets_in(documents: list[Any], masker: Masker, budget: Budget, plain: Iterable[str] = ()) -> KnownSecrets:

@@ -20,6 +20,7 @@ _LONG_WORD = re.compile(r"[^\W_]{4,}")  # Plain words decode as base64 by chance
 _TOKEN = re.compile(r"""[^\s"']+""")
 _BASE64 = re.compile(r"[A-Za-z0-9+/]{2,}={0,2}")
 _MIN_REPEATED_LENGTH = 8  # A shorter credential may equal another text by chance.
+_WRITTEN_WITH_EXPONENT = 10**6  # From here on, a Helm template writes 48151623 as 4.8151623e+07.
 _MAX_JOINED_OFFSET = 256
 _JOINED_LENGTHS = range(4, 129)  # of the words that are also looked for within longer ones
 
@@ -59,6 +60,7 @@ class KnownSecrets:
         values = {each for secret in secrets for each in (secret, *decoded_base64(secret)) if each.strip()}
         shown = set(shown) if values else set()
         self._budget = budget
+        self._plain_keys: set[str] = set()
         self._shown_words = words_of(shown)
         self._words = words_of(values) - self._shown_words
         self._joined_lengths = set(map(len, self._words)).intersection(_JOINED_LENGTHS)
@@ -80,6 +82,31 @@ class KnownSecrets:
         if type(value) not in _LEAF_TYPES or not self._holds_secret(str(value)):
             return value
         return self._mask_text(str(value))
+
+    def hide_keys(self, unmasked: Any, masked: Any) -> tuple[Any, Any]:
+        """Move each entry whose key holds a secret under the key MASK, in a value and in its masked copy.
+
+        Paths and diffs take their keys from the unmasked value, so masking only the copy would not do.
+        """
+        if self._is_empty or type(unmasked) is not type(masked) or type(unmasked) not in (dict, list):
+            return unmasked, masked
+        if type(unmasked) is list:
+            pairs = list(map(self.hide_keys, unmasked, masked))
+            if all(new is old for (new, _), old in zip(pairs, unmasked, strict=False)):
+                return unmasked, masked
+            return [new for new, _ in pairs], [shown for _, shown in pairs]
+        kept = {key: self.hide_keys(item, masked.get(key)) for key, item in unmasked.items() if self._is_plain_key(key)}
+        hidden = [(key, item) for key, item in unmasked.items() if key not in kept]
+        if not hidden and all(new is unmasked[key] for key, (new, _) in kept.items()):
+            return unmasked, masked
+        if hidden:
+            kept[MASK] = repr(hidden), MASK
+        return {key: new for key, (new, _) in kept.items()}, {key: shown for key, (_, shown) in kept.items()}
+
+    def _is_plain_key(self, key: str) -> bool:
+        if key not in self._plain_keys and not self._holds_secret(key):
+            self._plain_keys.add(key)
+        return key in self._plain_keys
 
     def _holds_secret(self, text: str) -> bool:
         if self._has_secret_word(_WORD.findall(text)) or any(self._whole.find(text)):
@@ -144,6 +171,10 @@ def hidden_leaves(value: Any, masked: Any) -> Iterator[str]:
     elif type(value) is list:
         for position, item in enumerate(value):
             yield from hidden_leaves(item, masked[position] if type(masked) is list else MASK)
+    elif type(value) is int and abs(value) >= _WRITTEN_WITH_EXPONENT:
+        digits = str(abs(value))
+        mantissa = f"{digits[0]}.{digits[1:]}".rstrip("0").rstrip(".")
+        yield from (str(value), f"{mantissa}e+{len(digits) - 1:02}")
     elif type(value) is str and type(masked) is str and masked != MASK:
         still_shown = set(_TOKEN.findall(masked))
         yield from (token for token in _TOKEN.findall(value) if token not in still_shown)

@@ -79,6 +79,15 @@ async def test_another_apps_values_in_the_chart_cause_no_render(render):
     assert second.objects[0] is first.objects[0]
 
 
+async def test_a_large_object_that_no_value_changes_is_held_once(render):
+    crd = template("\n".join(f"field{number}: text" for number in range(2_000)), "CustomResourceDefinition")
+    first = await render.manifests(app_chart("a: '{{ .Values.a }}'", "a: 1", crd=crd))
+    second = await render.manifests({"app/values.yaml": "a: 2"})
+    assert (data_of(first), data_of(second)) == ({"a": "1"}, {"a": "2"})
+    assert data_of(second, "CustomResourceDefinition") is data_of(first, "CustomResourceDefinition")
+    assert second.size < first.size / 10
+
+
 async def test_without_helm_the_objects_are_incomplete(with_helms):
     manifests = await with_helms(Helms()).manifests(app_chart("a: b"))
     assert not manifests.objects
@@ -93,7 +102,6 @@ url: "db://app/{{ randAlphaNum 12 }}@{{ .Values.host }}/main"
 id: {{ uuidv4 }}
 day: {{ now | date "2006-01-02" | quote }}
 word: "now {{ "now" }}"
-hash: {{ htpasswd "a" "b" | quote }}
 noise: {{ randAscii 30 | quote }}
 ca: |
   {{- (genCA "ca" 1).Cert | nindent 4 }}
@@ -108,6 +116,49 @@ checksum: {{ include (print $.Template.BasePath "/secret.yaml") . | sha256sum }}
     assert "migrate-<generated>" in names(first)
     assert rendered_changes(first, second, OwnNamespaces()).value == []
     assert changed_fields(second, third) == [("ConfigMap", "data.url"), ("Secret", "data.config")]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        's3://{{ .Values.name }}/backups/{{ now | date "2006-01-02" }}',
+        "{{ randAlpha 8 }}.{{ .Values.name }}.example.test",
+        "{{ printf `%s %s %s` (randAscii 30) .Values.name (randAscii 30) | quote }}",
+    ],
+)
+async def test_an_edit_right_beside_a_generated_part_is_a_change(render, text):
+    earlier = await render.manifests(app_chart(f"text: {text}", "name: first"))
+    later = await render.manifests({"app/values.yaml": "name: second"})
+    assert changed_fields(earlier, later) == [("ConfigMap", "data.text")]
+
+
+async def test_objects_with_like_random_names_are_told_apart(render):
+    name = "migrate-{{ randAlphaNum 8 | lower }}"
+    jobs = {"first": template("a: {{ .Values.a }}", "Job", name), "second": template("a: b", "Job", name)}
+    earlier = await render.manifests(app_chart("a: b", "a: one", **jobs))
+    assert changed_fields(earlier, await render.manifests({"app/values.yaml": "a: two"})) == [("Job", "data.a")]
+
+
+async def test_a_salted_hash_may_hide_a_change(render):
+    manifests = await render.manifests(app_chart('hash: {{ htpasswd "a" "b" | quote }}'))
+    assert "random salt" in manifests.reason
+
+
+async def test_a_secret_is_masked_as_a_number_with_an_exponent_and_as_a_key(render):
+    data = 'pin: "{{ .Values.password }}"\n{{ .Values.apiToken }}: x'
+    earlier = await render.manifests(app_chart(data, f"password: 48151623\napiToken: {PASSWORD}"))
+    later = await render.manifests({"app/values.yaml": f"password: 48151623\napiToken: {PASSWORD[::-1]}"})
+    assert data_of(earlier) == {"pin": "***", "***": "***"}
+    (change,) = rendered_changes(earlier, later, OwnNamespaces()).value
+    assert [(field.before, field.after) for field in change.fields] == [("***", "***")]
+    assert PASSWORD not in change.fields[0].path
+
+
+async def test_a_values_file_may_define_an_anchor_twice(render):
+    files = app_chart("b: '{{ .Values.b }}'", "a: &x 1\nb: &x 2\n")
+    files = {path.replace("app/", "app/charts/web/"): content for path, content in files.items()}
+    files["app/kustomization.yaml"] = kustomization(helmCharts=[{"name": "web", "valuesInline": {"c": 3}}])
+    assert data_of(await render.manifests(files)) == {"b": "2"}
 
 
 async def test_pinning_a_generated_value_is_a_change(render):
