@@ -25,7 +25,7 @@ def _stock_application(fleet, admission, tasks, **options):
     class Stock(GraphQL):
         async def get_context(self, request, response):
             context = Context(admission.engine._services, None)
-            context.loaders = _AlwaysAwaited(context.search, context.batches)
+            context.loaders = _AlwaysAwaited(context.search, context.batches, context._manifests)
             return context
 
     stock, usual = Stock(schema), _usual_application(fleet, admission, tasks, **options)

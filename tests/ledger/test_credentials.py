@@ -9,6 +9,7 @@ from sqlalchemy import select
 from gateway.ledger.redaction import Redactor, Remasker
 from gateway.ledger.sql import tables
 from gateway.ledger.stored import Detail, LastKnownState, StoredChange, StoredResource, StoredSource, unpack
+from gateway.render.helm.program import INSTALL_ADVICE, Helms
 from gateway.values.masking import MASK, Masker
 from tests.fleet.manifests import CHART
 from tests.lab.git import Repository
@@ -152,7 +153,8 @@ def test_an_edit_of_only_a_masked_value_is_an_event(tmp_path, url):
 
 
 @pytest.mark.parametrize("limit", [1, 2])
-def test_values_and_changes_of_deploys_that_argo_cd_has_dropped(tmp_path, url, limit):
+def test_values_and_changes_of_deploys_that_argo_cd_has_dropped(tmp_path, url, limit, monkeypatch):
+    monkeypatch.setattr(Helms, "find", lambda _: Helms())  # So the images are those that the ledger recorded.
     repository = Repository(tmp_path / "fleet.git", REPO)
     commit = repository.commit("First", CHART)
     story = Story()
@@ -173,10 +175,7 @@ def test_values_and_changes_of_deploys_that_argo_cd_has_dropped(tmp_path, url, l
             assert (same["changes"]["changed"], same["changes"]["complete"]) == (None, False)
             return
         assert bumped["valueChanges"] == [{"path": "tag", "before": "v1", "after": "v2"}]
-        assert (bumped["changes"]["complete"], same["changes"]["changed"], same["changes"]["values"]) == (
-            True,
-            False,
-            [],
-        )
+        assert bumped["changes"]["reason"] == f"the gateway cannot render Helm charts: {INSTALL_ADVICE}"
+        assert (same["changes"]["changed"], same["changes"]["values"], same["changes"]["complete"]) == (False, [], True)
         last = client.data('{ gitOpsApp(name: "web") { lastDeploy { changes { images { before after } } } } }')
         assert last["lastDeploy"]["changes"]["images"] == [{"before": "web:2", "after": "web:3"}]

@@ -13,7 +13,8 @@ def client():
 
 
 def test_the_manuals_examples_show_a_failing_pod_and_a_drifted_field(client):
-    why, drift = queries_in("live-state.md")
+    why, drift, rendered = queries_in("live-state.md")
+    assert client.data(rendered.replace("my-plugin-app", "platform-root"))["manifests"]["renderedBy"] == "GATEWAY"
     (pod,) = (each for each in client.data(why)["live"]["resources"] if each["kind"] == "Pod")
     assert pod["message"].startswith("OOMKilled: back-off")
     assert [(event["reason"], event["count"]) for event in pod["events"]] == [("BackOff", 131), ("Started", 9)]
