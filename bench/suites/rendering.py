@@ -64,8 +64,9 @@ async def _ask_argocd(session: aiohttp.ClientSession, commit: str) -> tuple[floa
 
 
 async def _ask_gateway(url: str, selection: str) -> tuple[float, list[dict]]:
+    request = graphql(f"gitOpsApps(first: {len(APPS)}) {{ nodes {{ manifests {{ {selection} }} }} }}")
     async with link_to(url) as link:
-        seconds, body = await link.timed(graphql(f"gitOpsApps {{ nodes {{ manifests {{ {selection} }} }} }}"))
+        seconds, body = await link.timed(request)
     return seconds, [app["manifests"] for app in json.loads(body)["data"]["gitOpsApps"]["nodes"]]
 
 
@@ -73,8 +74,9 @@ async def _round(url: str, peer: aiohttp.ClientSession, commit: str) -> tuple[fl
     await asyncio.sleep(2 * POLL_SECONDS)  # until the gateway has seen the commit
     ours, rendered = await _ask_gateway(url, "objects reason")
     theirs, counts = await _ask_argocd(peer, commit)
-    if [(len(each["objects"]), each["reason"]) for each in rendered] != [(amount, None) for amount in counts]:
-        raise RuntimeError(f"the gateway and Argo CD render different objects: {rendered[0]['reason']}")
+    for name, own, amount in zip(APPS, rendered, counts, strict=True):
+        if own["reason"] or len(own["objects"]) != amount:
+            raise RuntimeError(f"{name} has {len(own['objects'])} objects, and in Argo CD {amount}: {own['reason']}")
     return ours, theirs
 
 
