@@ -94,6 +94,11 @@ class LoadedChart:
     needs_packages: bool = False
     folder: ChartFolder | None = None
 
+    @property
+    def missing_parts(self) -> list[str]:
+        """The reason for each part that was not read, without which the chart cannot be rendered."""
+        return [part.reason.reason for part in self.unread if part.is_missing]
+
 
 def load_chart(
     reader: BatchFileReader, tree: FileTree, folder: str, version: HelmVersion | None, access: PackageAccess

@@ -68,7 +68,7 @@ def _plan_chart(collector: Collector, helm: HelmSource, subject: str) -> SourceP
     )
     loaded, command, uses_files = reader.map_prefetching(call, steps)
     may_change = shortest(helm.package.lifetime, loaded.lifetime) is not None
-    unread = [*(part.reason.reason for part in loaded.unread if part.is_missing), *command.unread]
+    unread = [*loaded.missing_parts, *command.unread]
     if unread or loaded.folder is None:
         reasons = tuple(f"{subject} is not rendered: {reason}" for reason in unread)
         return SourcePlan(subject, reasons=reasons, may_change=may_change)

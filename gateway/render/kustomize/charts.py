@@ -18,7 +18,7 @@ from gateway.render.helm.chart_copy import SubmoduleInChart, lay_out
 from gateway.render.helm.charts import load_chart
 from gateway.render.helm.command import VALUES_FOLDER, require_plain_text, with_overrides
 from gateway.render.helm.job import HelmJob, HelmOutput
-from gateway.render.helm.packages import PackageAccess, read_package, shortest
+from gateway.render.helm.packages import PackageAccess, read_package
 from gateway.render.helm.versions import shipped_helm_version
 from gateway.render.inputs.collector import Collector
 from gateway.render.kustomize.chart_values import merged_values
@@ -156,7 +156,7 @@ class ChartPlanner:
         reader = self._reader
         access = PackageAccess(self.request.scope, self.request.is_deploy, passes_credentials=False)
         tree: FileTree = folder.tree
-        path, lifetime = self._local_folder(folder, entry), None
+        path = self._local_folder(folder, entry)
         if reader.resolve(folder.tree, path).kind != "folder":
             if not entry.repo:
                 raise InvalidSourceData(f"there is no chart {tree.describe(path)}, and its entry names no repo")
@@ -164,12 +164,11 @@ class ChartPlanner:
             self.collector.may_change |= read.lifetime is not None
             if read.tree is None:
                 raise _LeftOut(f"{entry.name[:100]} in {without_credentials(entry.repo)[:200]}: {read.cause}")
-            tree, path, lifetime = read.tree, "", read.lifetime
+            tree, path = read.tree, ""
         loaded = load_chart(reader, tree, path, None, access)
-        self.collector.may_change |= shortest(lifetime, loaded.lifetime) is not None
-        unread = [part.reason.reason for part in loaded.unread if part.is_missing]
-        if unread or loaded.folder is None:
-            raise _LeftOut("; ".join(unread))
+        self.collector.may_change |= loaded.lifetime is not None
+        if loaded.missing_parts or loaded.folder is None:
+            raise _LeftOut("; ".join(loaded.missing_parts))
         files = reader.memoize((loaded.folder, True), partial(lay_out, loaded.folder, uses_files=True))
         return FileLocation(tree, path), files
 
