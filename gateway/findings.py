@@ -54,6 +54,7 @@ Check = Callable[[Joins, Sequence[App]], Awaitable[Sequence[CheckResult]]]
 class _Branch(NamedTuple):
     remote: Remote
     target: str | None
+    tag_prefix: str | None
 
 
 async def _out_of_sync(joins: Joins, apps: Sequence[App]) -> list[CheckResult]:
@@ -105,12 +106,12 @@ async def _stuck_deleting(joins: Joins, apps: Sequence[App]) -> list[CheckResult
 
 async def _branch_has_moved(git: GitHistory, branch: _Branch, revisions: set[str]) -> dict[str, CheckResult]:
     """Check all the revisions that were compared on one branch together. Those that are not behind are left out."""
-    remote, target = branch
-    head = await git.head(remote, target)
+    remote, target, tag_prefix = branch
+    head = await git.head(remote, target, tag_prefix)
     if head.is_branch and revisions != {head.commit}:
         for revision in revisions - {head.commit}:
             git.saw_commit(remote, revision)  # CD may have seen the newer commit before we did
-        head = await git.head(remote, target)
+        head = await git.head(remote, target, tag_prefix)
     others = list(revisions - {head.commit}) if head.is_branch else []
     have_head = dict(zip(others, await git.have_head(remote, head.commit, others), strict=True))
     in_doubt = [revision for revision, result in have_head.items() if isinstance(result, CommitGone)]
@@ -141,7 +142,7 @@ async def _behind_target(joins: Joins, apps: Sequence[App]) -> list[CheckResult]
     on_branches = (
         remote
         if isinstance(remote, GatewayError)
-        else (_Branch(remote, pinned.source.target_revision), pinned.revision or "")
+        else (_Branch(remote, pinned.source.target_revision, pinned.source.tag_prefix), pinned.revision or "")
         for (_, pinned), remote in zip(tracked, remotes, strict=True)
     )
 

@@ -26,7 +26,7 @@ class RevisionResolver:
 
     def __init__(self, git: GitStore, charts: ChartStore, installation: Installation) -> None:
         self._git, self._charts, self._installation = git, charts, installation
-        self._resolved: dict[tuple[str, str | None, str], str] = {}
+        self._resolved: dict[tuple[str, str | None, str, str | None], str] = {}
 
     async def resolve(self, source: Mapping[str, Any], revision: str, project: str) -> str:
         """Return the commit, version or digest, or `revision` itself if the gateway cannot read the repository.
@@ -37,12 +37,13 @@ class RevisionResolver:
         chart = str(source.get("chart") or "") or None
         if chart and is_version(revision):
             return revision  # Argo CD does not look a plain version up either.
-        key = (normalize_repo_url(url), chart, revision)
+        tag_prefix = str(source.get("tagPrefix") or "") or None
+        key = (normalize_repo_url(url), chart, revision, tag_prefix)
         if key not in self._resolved:
-            self._resolved[key] = await self._ask(url, chart, revision, project)
+            self._resolved[key] = await self._ask(url, chart, revision, tag_prefix, project)
         return self._resolved[key]
 
-    async def _ask(self, url: str, chart: str | None, revision: str, project: str) -> str:
+    async def _ask(self, url: str, chart: str | None, revision: str, tag_prefix: str | None, project: str) -> str:
         shown_url = without_credentials(url)
         is_packaged = bool(chart) or url.startswith("oci://")
         try:
@@ -51,7 +52,8 @@ class RevisionResolver:
                     repository = self._charts.repository(url, project, self._installation)
                     pinned = await self._charts.current_revision(ChartRequest(repository, chart, revision))
                 else:
-                    head = await self._git.current_head(self._git.remote(url, project, self._installation), revision)
+                    remote = self._git.remote(url, project, self._installation)
+                    head = await self._git.current_head(remote, revision, tag_prefix)
                     pinned = head.commit if head else None
         except (GatewayError, TimeoutError) as error:
             cause = str(error) or f"no answer in {TIMEOUT_SECONDS} s"
@@ -59,5 +61,6 @@ class RevisionResolver:
             return revision
         if pinned is None:
             wanted = f"version of {(chart or 'its artifact')[:100]}" if is_packaged else "branch, tag or commit"
-            raise BadUserInput(f"{shown_url} has no {wanted} that matches {revision[:100]!r}")
+            among = f" with the tagPrefix {tag_prefix[:100]!r}" if tag_prefix and not is_packaged else ""
+            raise BadUserInput(f"{shown_url} has no {wanted} that matches {revision[:100]!r}{among}")
         return pinned

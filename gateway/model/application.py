@@ -65,6 +65,8 @@ class Source(Record, frozen=True):
     value_files: tuple[str, ...] = ()
     # `repoURL` as written. It is set only if credentials were removed from it or from a URL in the settings.
     written_url: Hidden[str] | None = None
+    tag_prefix: str | None = None  # of the tags among which `target_revision`, a version or a range, is looked up
+    unknown_fields: tuple[str, ...] = ()  # the names of the other fields that are set, outside the tools' settings
 
     @property
     def fetch_url(self) -> str:
@@ -92,7 +94,7 @@ class Source(Record, frozen=True):
     def _without_empty_settings(self) -> list[Any]:
         tools = (self.helm, self.kustomize, self.directory, self.plugin)
         settings = [msgspec.json.decode(tool) if tool else None for tool in tools]
-        place = [self.repo_url, self.path, self.chart, self.ref, self.target_revision]
+        place = [self.repo_url, self.path, self.chart, self.ref, self.target_revision, self.tag_prefix]
         return [as_go_writes(value) for value in (*place, *settings)]
 
     def __repr__(self) -> str:

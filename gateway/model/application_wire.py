@@ -15,6 +15,7 @@ class RawSource(WireStruct):
     chart: str | None = None
     ref: str | None = None
     target_revision: str | None = None
+    tag_prefix: str | None = None
     name: str | None = None
     helm: dict[str, Any] | None = None
     kustomize: dict[str, Any] | None = None

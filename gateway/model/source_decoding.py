@@ -13,7 +13,14 @@ from gateway.model.metadata import intern_or_none
 
 NO_SOURCE = Source("")
 
-_SOURCE = msgspec.json.Decoder(wire.RawSource | None)
+
+class _KnownSource(wire.RawSource, forbid_unknown_fields=True):
+    """A source with no other field. Nearly all are, so they are decoded only once."""
+
+
+_KNOWN_SOURCE = msgspec.json.Decoder(_KnownSource | None)
+_KNOWN_FIELDS = frozenset(field.encode_name for field in msgspec.structs.fields(wire.RawSource))
+_SOURCE = msgspec.json.Decoder(wire.RawSource)
 _SORTED = msgspec.json.Encoder(order="sorted")
 
 
@@ -26,8 +33,7 @@ class SourceDecoder:
     def one(self, raw: msgspec.Raw) -> Source | None:
         text = bytes(raw)
         if text not in self._seen:
-            decoded = _SOURCE.decode(text)
-            self._seen[text] = None if decoded is None else read_source(decoded, may_hold_credentials=b"@" in text)
+            self._seen[text] = decode_source(text)
         return self._seen[text]
 
     def of(self, holder: wire.RawSourced | None) -> list[Source]:
@@ -38,6 +44,16 @@ class SourceDecoder:
             return [self.one(raw) or NO_SOURCE for raw in holder.sources]
         source = self.one(holder.source)
         return [source] if source and source.repo_url else []  # Go writes an empty source where there is none.
+
+
+def decode_source(text: bytes) -> Source | None:
+    try:
+        known = _KNOWN_SOURCE.decode(text)
+    except msgspec.ValidationError:
+        source = read_source(_SOURCE.decode(text))  # This raises if the fault is not an unknown field.
+        unknown = (name for name, value in msgspec.json.decode(text).items() if value and name not in _KNOWN_FIELDS)
+        return msgspec.structs.replace(source, unknown_fields=tuple(sorted(unknown)))
+    return None if known is None else read_source(known, may_hold_credentials=b"@" in text)
 
 
 def read_source(raw: wire.RawSource, *, may_hold_credentials: bool = True) -> Source:
@@ -56,6 +72,7 @@ def read_source(raw: wire.RawSource, *, may_hold_credentials: bool = True) -> So
         plugin=None if clean.plugin is None else _SORTED.encode(clean.plugin),
         value_files=msgspec.convert(value_files, tuple[str, ...]) if value_files else (),
         written_url=None if clean is raw or clean == raw else Hidden.of(raw.repo_url or ""),
+        tag_prefix=intern_or_none(clean.tag_prefix),
     )
 
 

@@ -27,11 +27,13 @@ class _Target(NamedTuple):
     is_git: bool
     chart: str | None
     revision: str | None
+    tag_prefix: str | None
     scope: ProjectRepoScope
 
     @classmethod
     def of(cls, source: Source, request: RenderRequest) -> "_Target":
-        return cls(source.fetch_url, source.is_git, source.chart or None, source.target_revision, request.scope)
+        chart, scope = source.chart or None, request.scope
+        return cls(source.fetch_url, source.is_git, chart, source.target_revision, source.tag_prefix, scope)
 
 
 async def resolve_heads(
@@ -92,7 +94,7 @@ async def _head(git: GitStore, charts: ChartStore | None, target: _Target) -> st
             repository = charts.repository(target.fetch_url, target.scope.project, target.scope.installation)
             return await charts.revision(ChartRequest(repository, target.chart, target.revision or ""))
         remote = git.remote(target.fetch_url, target.scope.project, target.scope.installation)
-        return (await git.head(remote, target.revision)).commit
+        return (await git.head(remote, target.revision, target.tag_prefix)).commit
     except GatewayError as error:
         return error
 

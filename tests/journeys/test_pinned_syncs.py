@@ -65,6 +65,24 @@ def test_a_tag_a_range_and_a_short_id_become_the_full_commit(plane, gateway, rep
         plane.edit(app, {"operation": None})
 
 
+def test_a_range_or_a_version_is_looked_up_among_the_tags_with_the_prefix(plane, gateway, repository, create):
+    commits = {}
+    for tag in ("shop/1.0.0", "shop/1.0.7", "cart/1.0.8", "1.0.0", "1.0.9"):
+        commits[tag] = repository.commit(tag, {"web/a.yaml": f"a: {tag}"})
+        repository.git("tag", tag, commits[tag])
+    shop, cart = (source(repository.url, "1.0.*") | {"tagPrefix": prefix} for prefix in ("shop/", "cart/"))
+    app = create("prefixed", source=shop)
+    for revision, tag in {None: "shop/1.0.7", "1.0.0": "shop/1.0.0", "cart/1.0.8": "cart/1.0.8"}.items():
+        gateway.data(SYNC, plane.writer, id=plane.id("prefixed"), revision=revision)
+        assert plane.live(app)["operation"]["sync"] == {"source": shop, "revision": commits[tag]}
+        plane.edit(app, {"operation": None})
+    assert "tagPrefix 'shop/'" in gateway.error(SYNC, plane.writer, id=plane.id("prefixed"), revision="1.0.9")[1]
+    both = create("two-prefixes", source=None, sources=[shop, cart])
+    assert gateway.error(SYNC, plane.writer, id=plane.id("two-prefixes"), revision="1.0.0")[0] == "BAD_USER_INPUT"
+    gateway.data(SYNC, plane.writer, id=plane.id("two-prefixes"))
+    assert plane.live(both)["operation"]["sync"]["revisions"] == [commits["shop/1.0.7"], commits["cart/1.0.8"]]
+
+
 @pytest.mark.parametrize("revision", ["mian", "9.*", "0123456", "0" * 39 + "1"], ids=["branch", "range", "short", "id"])
 def test_an_unknown_revision_is_refused_and_changes_nothing(plane, gateway, repository, create, request, revision):
     name = f"unknown-{request.node.callspec.id}"

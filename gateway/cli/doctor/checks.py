@@ -103,7 +103,7 @@ async def _remote(joins: Joins, app: App, pinned: PinnedSource) -> Check:
     try:
         if isinstance(remote, GatewayError):
             raise remote
-        await joins.git.head(remote, pinned.source.target_revision)
+        await joins.git.head(remote, pinned.source.target_revision, pinned.source.tag_prefix)
     except GatewayError as error:
         return Check(
             "problem", subject, str(error), "check --git-allow, the credentials, or pass --git-mirror (docs/git.md)"

@@ -21,6 +21,8 @@ _MIN_GAP_SECONDS = 1  # between polls, however many apps report new commits
 _GRACE_SECONDS = 5  # how long the last result still counts as fresh while the next poll runs
 _MAX_REVISIONS = 20_000
 
+Target = tuple[str, str]  # a revision, and the prefix of the tags that a version is looked up among
+
 
 class Heads:
     """Resolves revisions against the last poll. `on_moved` is called when an earlier result may have become wrong."""
@@ -31,7 +33,7 @@ class Heads:
         self._refs: dict[str, str] = {}
         self._tips: frozenset[str] = frozenset()
         self._reported: LRUCache[str, bool] = LRUCache(20_000)
-        self._resolved: dict[str, Head | None] = {}
+        self._resolved: dict[Target, Head | None] = {}
         self._failure: str | None = None
         self._fresh_until = self._used_at = self._polled_at = self._next_poll_not_before = 0.0
         self._gap = min(_MIN_GAP_SECONDS, resources.options.poll_seconds)
@@ -41,33 +43,34 @@ class Heads:
         self._polls_begun = 0
         self._timer: asyncio.Task[None] | None = None
 
-    def known(self, revision: str) -> Head | None:
+    def known(self, target: Target) -> Head | None:
         """Return the head if it has been resolved before and the last poll is still fresh."""
         self._used_at = now = time.monotonic()
-        return self._resolved.get(revision) if now < self._fresh_until else None
+        return self._resolved.get(target) if now < self._fresh_until else None
 
-    async def get(self, revision: str) -> Head | None:
+    async def get(self, target: Target) -> Head | None:
         """Return the head, or None if the repository has no such revision. Raises SourceUnavailable."""
         self._used_at = now = time.monotonic()
         if self._failure is None and now >= self._fresh_until:
             running = None if self._poll_is_waiting else self._polls.in_flight.get(self._polls_begun)
             await self._repository.listing.wait_for(running or self._request_poll())
-        head = await self._resolve(revision)
+        head = await self._resolve(target)
         if head is None and time.monotonic() > self._polled_at + self._resources.options.retry_seconds:
             # It may have been pushed since the last poll. The other heads stay known meanwhile.
             await self._repository.listing.wait_for(self._request_poll())
-            head = await self._resolve(revision)
+            head = await self._resolve(target)
         return head
 
-    async def get_afresh(self, revision: str) -> Head | None:
+    async def get_afresh(self, target: Target) -> Head | None:
         """Like `get`, but by a poll that begins after this call. Calls at the same time share one."""
         self._used_at, self._next_poll_not_before = time.monotonic(), 0
         await self._repository.listing.wait_for(self._request_poll())
         if self._failure is not None:
             raise SourceUnavailable(self._failure)
+        revision, _ = target
         if is_full_id(revision):
             return Head(revision, is_branch=False) if revision in self._tips else None
-        return await asyncio.to_thread(resolve, self._refs, revision)
+        return await asyncio.to_thread(resolve, self._refs, *target)
 
     def saw(self, commit: str) -> None:
         """Poll again if an app reports a commit that is new here. The heads are unknown until then."""
@@ -76,18 +79,18 @@ class Heads:
             self._fresh_until = 0
             self._request_poll()
 
-    async def _resolve(self, revision: str) -> Head | None:
-        while self._failure is None and revision not in self._resolved:
+    async def _resolve(self, target: Target) -> Head | None:
+        while self._failure is None and target not in self._resolved:
             refs = self._refs
-            head = await asyncio.to_thread(resolve, refs, revision)
+            head = await asyncio.to_thread(resolve, refs, *target)
             if refs is self._refs:
                 if len(self._resolved) >= _MAX_REVISIONS:
                     self._resolved = {}
                     self._on_moved()  # a move of the dropped revisions would go unnoticed
-                self._resolved[revision] = head
+                self._resolved[target] = head
         if self._failure is not None:
             raise SourceUnavailable(self._failure)
-        return self._resolved[revision]
+        return self._resolved[target]
 
     @property
     def _poll_is_waiting(self) -> bool:
@@ -147,7 +150,7 @@ class Heads:
         """Store a poll's refs, and return whether a revision that was asked for resolves differently with them."""
         if refs == self._refs:
             return False
-        resolved: dict[str, Head | None] = {}
+        resolved: dict[Target, Head | None] = {}
         while pending := self._resolved.keys() - resolved.keys():
             resolved |= await asyncio.to_thread(_resolve_all, refs, pending)
         changed = resolved != self._resolved
@@ -156,5 +159,5 @@ class Heads:
         return changed
 
 
-def _resolve_all(refs: dict[str, str], revisions: set[str]) -> dict[str, Head | None]:
-    return {revision: resolve(refs, revision) for revision in revisions}
+def _resolve_all(refs: dict[str, str], targets: set[Target]) -> dict[Target, Head | None]:
+    return {target: resolve(refs, *target) for target in targets}

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from gateway.formats.semver import highest_tag
+from gateway.formats.semver import highest_tag, is_version
 from gateway.sources.git.records import Head
 
 
@@ -12,10 +12,16 @@ def parse_refs(listing: bytes) -> dict[str, str]:
     return {line[41:].removesuffix("^{}"): line[:40] for line in lines if line[40:41] in ("\t", " ")}
 
 
-def resolve(refs: Mapping[str, str], revision: str) -> Head | None:
-    """Try the revision as a version range, then as the name of a ref. None if it matches neither."""
-    if tag := highest_tag(revision, (name[10:] for name in refs if name.startswith("refs/tags/"))):
-        return Head(refs[f"refs/tags/{tag}"], is_branch=False)
+def resolve(refs: Mapping[str, str], revision: str, tag_prefix: str = "") -> Head | None:
+    """Try the revision as a version range, then as the name of a ref. None if it matches neither.
+
+    As in Argo CD, `tag_prefix` applies to a range or a plain version, and not to any other name.
+    """
+    start = f"refs/tags/{tag_prefix}"
+    if tag := highest_tag(revision, (name.removeprefix(start) for name in refs if name.startswith(start))):
+        return Head(refs[start + tag], is_branch=False)
+    if is_version(revision):
+        revision = tag_prefix + revision
     for name in (revision, f"refs/heads/{revision}", f"refs/tags/{revision}", f"refs/{revision}"):
         if name in refs:
             return Head(refs[name], is_branch=not name.startswith("refs/tags/"))

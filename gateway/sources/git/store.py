@@ -166,18 +166,19 @@ class GitStore:
             return False
         return True
 
-    async def head(self, remote: Remote, revision: str | None) -> Head:
+    async def head(self, remote: Remote, revision: str | None, tag_prefix: str | None = None) -> Head:
         """Resolve a revision by the last poll. Raises SourceUnavailable. As in Argo CD, a full id is not checked."""
-        if head := self.known_head(remote, revision):
+        if head := self.known_head(remote, revision, tag_prefix):
             return head
         revision, tracked = revision or "HEAD", self._track(remote)
-        if head := await tracked.heads.get(revision):
+        if head := await tracked.heads.get((revision, tag_prefix or "")):
             return head
         if not is_commit_id(revision):
-            raise SourceUnavailable(f"{remote.url} has no branch or tag that matches {revision[:100]!r}")
+            among = f" with the tagPrefix {tag_prefix[:100]!r}" if tag_prefix else ""
+            raise SourceUnavailable(f"{remote.url} has no branch or tag that matches {revision[:100]!r}{among}")
         return Head(await self._read_one(remote, objects.full_ids, revision), is_branch=False)
 
-    async def current_head(self, remote: Remote, revision: str | None) -> Head | None:
+    async def current_head(self, remote: Remote, revision: str | None, tag_prefix: str | None = None) -> Head | None:
         """Ask the remote what a revision stands for at this moment. None if it has no such ref, range or commit.
 
         Raises SourceUnavailable if the remote cannot be read. Raises Forbidden if a mirror stands in for it, since a
@@ -186,7 +187,7 @@ class GitStore:
         if isinstance(remote.origin, Path):
             raise Forbidden(f"repository {remote.url} is not contacted: a --git-mirror stands in for it")
         revision, tracked = revision or "HEAD", self._track(remote)
-        if head := await tracked.heads.get_afresh(revision):
+        if head := await tracked.heads.get_afresh((revision, tag_prefix or "")):
             return head
         if not is_commit_id(revision):
             return None
@@ -196,12 +197,12 @@ class GitStore:
         except CommitGone:
             return None
 
-    def known_head(self, remote: Remote, revision: str | None) -> Head | None:
+    def known_head(self, remote: Remote, revision: str | None, tag_prefix: str | None = None) -> Head | None:
         """Resolve a revision without waiting. None if its head is not known, or no longer fresh."""
         if revision and len(revision) == 40 and is_full_id(revision):
             return Head(revision.lower(), is_branch=False)
         tracked = self._tracked.get(remote)
-        return tracked.heads.known(revision or "HEAD") if tracked else None
+        return tracked.heads.known((revision or "HEAD", tag_prefix or "")) if tracked else None
 
     def saw_commit(self, remote: Remote, commit: str) -> None:
         """Note that an app reported this commit. If it is new, the heads are unknown until the next poll."""
@@ -234,7 +235,7 @@ class GitStore:
         Raises Ambiguous if several do, and SourceUnavailable if the remote is needed and cannot be read.
         """
         tracked = self._track(remote)
-        if not is_commit_id(prefix) and (head := await tracked.heads.get("HEAD")):
+        if not is_commit_id(prefix) and (head := await tracked.heads.get(("HEAD", ""))):
             # So few digits may fit an old commit as well as a new one that has not been fetched yet.
             await self._read_one(remote, objects.full_ids, head.commit)
         return await tracked.repository.find_commit(prefix)

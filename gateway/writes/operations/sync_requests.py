@@ -33,14 +33,17 @@ def is_off_target(app: Application, revision: str | None) -> bool:
     return bool(revision) and any(target_revision(source) != revision for source in app.sources)
 
 
+def _tracked(source: Json) -> tuple[str, ...]:
+    url = normalize_repo_url(str(source.get("repoURL")))
+    return url, str(source.get("chart") or ""), target_revision(source), str(source.get("tagPrefix") or "")
+
+
 def requested_revisions(app: Application, revision: str | None) -> list[str]:
     """List the revision that each source is to be synced to, as it is written."""
     sources = app.sources
     if not sources:
         raise Conflict("it declares no source")
-    tracked = {
-        (normalize_repo_url(str(s.get("repoURL"))), str(s.get("chart") or ""), target_revision(s)) for s in sources
-    }
+    tracked = set(map(_tracked, sources))
     if revision and len(tracked) > 1:
         raise BadUserInput(
             f"its {len(sources)} sources follow different repositories or revisions, so one revision cannot say which "
