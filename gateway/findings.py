@@ -15,9 +15,10 @@ from gateway.fleet.palette.matching import best_match
 from gateway.formats.times import to_timestamp
 from gateway.joins.git_history import GitHistory
 from gateway.joins.joins import Joins
-from gateway.model.application import App, PinnedSource, comparison_error, deletion_error
+from gateway.model.application import App, comparison_error, deletion_error
 from gateway.model.operation import PartialApply
 from gateway.model.palette import PaletteApp
+from gateway.model.sources import PinnedSource
 from gateway.render.helm.results import Declaration
 from gateway.render.source_types import SourceType, known_type
 from gateway.render.state import AppState

@@ -20,7 +20,7 @@ from gateway.compare.settings import rendering_settings, setting_changes
 from gateway.errors import GatewayError
 from gateway.joins.joins import Joins
 from gateway.joins.manifests import ManifestsSource, Renderings
-from gateway.model.application import PinnedSource, PinnedSources
+from gateway.model.sources import PinnedSource, PinnedSources
 from gateway.render.helm.results import reading
 from gateway.render.inputs.records import Inputs, joined_reasons
 from gateway.render.manifests.records import Manifests

@@ -7,7 +7,7 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from gateway.formats.urls import normalize_repo_url
-from gateway.model.application import PinnedSources, Source
+from gateway.model.sources import PinnedSources, Source
 from gateway.render.batch_files import RepoAtCommit
 from gateway.render.inputs.records import Inputs, RepoInputs, Role
 from gateway.sources.git import CommitRange

@@ -12,7 +12,8 @@ from gateway.errors import Ambiguous, BadUserInput, GatewayError, NotFound, Sour
 from gateway.fleet.view import APP_TYPES, FleetView, read_id
 from gateway.joins.git_history import GitHistory
 from gateway.joins.joins import Joins
-from gateway.model.application import App, PinnedSource
+from gateway.model.application import App
+from gateway.model.sources import PinnedSource
 from gateway.render.inputs.records import Inputs, Role
 from gateway.render.state import AppState
 from gateway.runtime.results import map_each

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from gateway.formats.json import json_equal
 from gateway.formats.urls import normalize_repo_url
-from gateway.model.application import PinnedSource, PinnedSources, Source
+from gateway.model.sources import PinnedSource, PinnedSources, Source
 from gateway.values.diff import ValueChange, changed_leaves
 from gateway.values.masking import Masker
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar, cast
 
 from gateway.model.application import App
+from gateway.model.following import following
 from gateway.model.kinds import FeedState, Key
 
 R = TypeVar("R")
@@ -15,7 +16,7 @@ _NEVER_LOADED = (FeedState.LOADING, FeedState.FAILED, FeedState.FORBIDDEN)
 def _following(earlier: R | None, record: R) -> R:
     """Return the record to store: for an app, with what only its earlier record knew."""
     if isinstance(record, App) and isinstance(earlier, App):
-        return cast(R, record.following(earlier))
+        return cast(R, following(earlier, record))
     return record
 
 

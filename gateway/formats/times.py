@@ -9,6 +9,10 @@ def to_timestamp(moment: datetime) -> Timestamp:
     return moment.astimezone(UTC).isoformat(timespec="seconds")[:-6] + "Z"
 
 
+def seconds_between(earlier: Timestamp, later: Timestamp) -> float:
+    return (datetime.fromisoformat(later) - datetime.fromisoformat(earlier)).total_seconds()
+
+
 def parse_time(text: str) -> datetime:
     """Read an RFC 3339 time. Raises ValueError if it is not one."""
     try:

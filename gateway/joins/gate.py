@@ -17,8 +17,9 @@ from gateway.errors import Forbidden, GatewayError, SourceUnavailable
 from gateway.fleet.view import FleetView
 from gateway.formats.urls import without_credentials
 from gateway.model.app_set import AppSet
-from gateway.model.application import App, Source
+from gateway.model.application import App
 from gateway.model.installation import Installation
+from gateway.model.sources import Source
 from gateway.render.inputs.records import BaseUse
 from gateway.render.state import AppState
 from gateway.runtime.results import map_each

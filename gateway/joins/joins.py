@@ -16,7 +16,8 @@ from gateway.joins.git_history import GitHistory
 from gateway.joins.readers import Readers
 from gateway.joins.revisions import RevisionResolver
 from gateway.model.app_set import AppSet
-from gateway.model.application import App, Source
+from gateway.model.application import App
+from gateway.model.sources import Source
 from gateway.render.heads import with_git_heads
 from gateway.render.helm.results import Declaration, HelmValues
 from gateway.render.helm.used_charts import UsedCharts

@@ -102,7 +102,7 @@ class ManifestsSource:
             rendered = await self._ask(state)
         except GatewayError as error:
             return Renderings(own, failure=str(error))
-        if unread and state.deploy:
+        if unread and state.is_past:
             reason = f"Argo CD rendered {state.label} today, with a part that may have changed since: {unread}"
             rendered = replace(rendered, reasons=(reason,))
         return Renderings(own, rendered)
@@ -144,7 +144,7 @@ class ManifestsSource:
 
 
 def _not_asked(state: AppState, cause: str) -> GatewayError:
-    subject = state.label if state.deploy else state.app.name
+    subject = state.label if state.is_past else state.app.name
     return SourceUnavailable(f"Argo CD is not asked to render {subject}: {cause}")
 
 

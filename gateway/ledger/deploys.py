@@ -11,8 +11,9 @@ from gateway.fleet.paging import Order
 from gateway.formats.times import Timestamp
 from gateway.joins.joins import Joins
 from gateway.ledger.records import StoredDeploy
-from gateway.model.application import App, Deploy, PinnedSource, PinnedSources, primary
+from gateway.model.application import App, Deploy
 from gateway.model.metadata import Record
+from gateway.model.sources import PinnedSource, PinnedSources, primary
 from gateway.render.state import AppState
 from gateway.runtime.results import by_group, fetch_results
 from gateway.runtime.yielding import LoopYielder

@@ -20,8 +20,9 @@ from gateway.ledger.scope import LedgerScope
 from gateway.ledger.service import Ledger
 from gateway.ledger.stored import Detail, StoredOperation, unpack
 from gateway.ledger.visibility import blank_app
-from gateway.model.application import App, Deploy, PinnedSource
+from gateway.model.application import App, Deploy
 from gateway.model.operation import Operation
+from gateway.model.sources import PinnedSource
 from gateway.render.state import AppState
 from gateway.values.diff import ValueChange
 from gateway.values.masking import MASK

@@ -9,11 +9,12 @@ import msgspec
 from gateway.formats.times import read_timestamp
 from gateway.ledger.records import to_seconds
 from gateway.model import application_wire as wire
-from gateway.model.application import App, PinnedSources
+from gateway.model.application import App
 from gateway.model.application_decoding import decode_application
 from gateway.model.history_decoding import pair_revisions
 from gateway.model.metadata import WireStruct
 from gateway.model.source_decoding import SourceDecoder
+from gateway.model.sources import PinnedSources
 from gateway.sources.kubernetes.objects import decode_envelope
 
 

@@ -11,6 +11,7 @@ from gateway.ledger.stored import LastKnownState
 from gateway.ledger.transitions import newest_entry, operation_mark
 from gateway.model.application import App
 from gateway.model.operation import PartialApply
+from gateway.model.sources import PinnedSource
 
 
 class Recall(NamedTuple):
@@ -34,8 +35,10 @@ def amended(app: App, last_known: LastKnownState) -> App:
     if any(deploy.rollback_of != rollbacks.get(deploy.deploy_id) for deploy in app.deploys):
         deploys = tuple(replace(deploy, rollback_of=rollbacks.get(deploy.deploy_id)) for deploy in app.deploys)
         app = replace(app, deploys=deploys)
-    if not app.deploys and last_known.deploy and app.applied_revision != last_known.deploy.revision:
-        app = replace(app, applied_revision=last_known.deploy.revision)
+    if not app.deploys and last_known.deploy and app.applied_revision is None:
+        revision = last_known.deploy.revision
+        sources = (PinnedSource(app.sources[0].source, revision),) if len(app.sources) == 1 else ()
+        app = replace(app, applied=replace(app.applied, revision=revision, sources=sources, hooks=sources))
     if last_known.partial_apply and not app.partial_apply:
         app = replace(app, partial_apply=PartialApply(*last_known.partial_apply))
     return app

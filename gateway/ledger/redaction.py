@@ -15,8 +15,8 @@ from gateway.errors import BadUserInput, InvalidSourceData
 from gateway.formats.yaml import read_documents
 from gateway.ledger.records import Metadata
 from gateway.ledger.stored import Detail, LastKnownState, StoredChange, StoredResource, StoredSource
-from gateway.model.application import Source
 from gateway.model.source_decoding import without_credentials_anywhere
+from gateway.model.sources import Source
 from gateway.runtime.cache import MISS
 from gateway.values.diff import differences
 from gateway.values.masking import MASK, Masker

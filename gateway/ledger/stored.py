@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from gateway.model.application import Source
+from gateway.model.sources import Source
 
 T = TypeVar("T")
 

@@ -22,8 +22,9 @@ from gateway.ledger.stored import (
     StoredSource,
     number_digest,
 )
-from gateway.model.application import Deploy, PinnedSources, Source
+from gateway.model.application import Deploy
 from gateway.model.operation import Operation
+from gateway.model.sources import PinnedSources, Source
 from gateway.values.diff import changed_leaves
 from gateway.values.masking import MASK
 from gateway.values.paths import format_path

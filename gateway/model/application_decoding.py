@@ -9,17 +9,8 @@ import msgspec
 from gateway.formats.times import read_timestamp
 from gateway.formats.urls import normalize_repo_url, without_credentials
 from gateway.model import application_wire as wire
-from gateway.model.application import (
-    App,
-    Destination,
-    Hydrator,
-    PinnedSource,
-    PinnedSources,
-    Source,
-    comparison_error,
-    deletion_error,
-    primary,
-)
+from gateway.model.application import NOTHING_APPLIED, App, Destination, Hydrator, comparison_error, deletion_error
+from gateway.model.applied import applied_state
 from gateway.model.auto_sync_decoding import read_auto_sync_facts
 from gateway.model.history_decoding import pair_revisions, read_deploys, read_operation, read_partial_apply
 from gateway.model.metadata import Condition, intern_or_none, object_id, read_conditions, read_message
@@ -27,6 +18,7 @@ from gateway.model.notes import pack_notes
 from gateway.model.operation import Operation
 from gateway.model.resources import ResourceState, read_resources
 from gateway.model.source_decoding import NO_SOURCE, SourceDecoder, read_source
+from gateway.model.sources import PinnedSource, PinnedSources, Source, primary
 
 _APPLICATION = msgspec.json.Decoder(wire.RawApplication)
 
@@ -77,6 +69,19 @@ def _destination(server: str, name: str | None, namespace: str | None) -> Destin
     return Destination(intern_or_none(server), intern_or_none(name), intern_or_none(namespace))
 
 
+def _read_destination(raw: wire.RawDestination) -> Destination:
+    return _destination(without_credentials(raw.server or ""), raw.name, raw.namespace)
+
+
+def _compared_destination(raw: wire.RawDestination | None, declared: Destination) -> Destination:
+    """Return the destination in the status. Some releases add the server that they inferred from a cluster's name."""
+    if raw is None or not (raw.server or raw.name):
+        return declared
+    if raw.name and not declared.server:
+        return _destination("", raw.name, raw.namespace)
+    return _read_destination(raw)
+
+
 def _message(
     health: wire.RawHealth,
     resources: tuple[ResourceState, ...],
@@ -114,18 +119,16 @@ def decode_application(data: bytes | msgspec.Raw, plane: str) -> App:
 
     deploys = read_deploys(status.history or [], sources)
     operation = read_operation(status.operation_state, declared, sources)
-    applied = deploys[0].revision if deploys else None
-    if not deploys and operation and operation.applied_in_full:
-        applied = operation.revision
 
     automation = spec.sync_policy.automated if spec.sync_policy else None
     automated = automation is not None and automation.enabled is not False
-    target = spec.destination or wire.RawDestination()
+    destination = _read_destination(spec.destination or wire.RawDestination())
+    compared_to = sync.compared_to.destination if sync.compared_to else None
     owner = meta.controller
     app_set = owner if owner and owner.kind == "ApplicationSet" else None
     conditions = read_conditions(status.conditions)
     resources = read_resources(status.resources or [])
-    return App(
+    app = App(
         id=object_id("GitOpsApp", plane, namespace, meta.name),
         sort_key=f"{plane}\0{namespace}\0{meta.name}",
         uid=meta.uid,
@@ -137,7 +140,8 @@ def decode_application(data: bytes | msgspec.Raw, plane: str) -> App:
         app_set_name=intern_or_none(app_set.name) if app_set else None,
         app_set_uid=intern_or_none(app_set.uid) if app_set else None,
         project=intern_or_none(spec.project),
-        destination=_destination(without_credentials(target.server or ""), target.name, target.namespace),
+        destination=destination,
+        compared_destination=_compared_destination(compared_to, destination),
         automated=automated,
         self_heal=automated and bool(automation and automation.self_heal),
         auto_sync=read_auto_sync_facts(raw, declared, sources),
@@ -150,7 +154,7 @@ def decode_application(data: bytes | msgspec.Raw, plane: str) -> App:
         target_revision=main.target_revision,
         values_file=next((source.value_files[0] for source in edited if source.value_files), None),
         revision=revision,
-        applied_revision=applied,
+        applied=NOTHING_APPLIED,
         sync=intern_or_none(sync.status),
         health=intern_or_none(health.status),
         health_changed_at=read_timestamp(health.last_transition_time),
@@ -164,7 +168,9 @@ def decode_application(data: bytes | msgspec.Raw, plane: str) -> App:
         resource_table=resources,
         images=tuple((status.summary and status.summary.images) or ()),
         generate_paths=_generate_paths(meta.annotations) if meta.annotations else None,
+        ignores_differences=bool(spec.ignore_differences),
     )
+    return msgspec.structs.replace(app, applied=applied_state(app))
 
 
 def _generate_paths(annotations: dict[str, str]) -> str | None:

@@ -71,13 +71,18 @@ class RawSpec(RawSourced):
     destination: RawDestination | None = None
     sync_policy: RawSyncPolicy | None = None
     info: list[RawInfo] | None = None
+    ignore_differences: list[msgspec.Raw] | None = None
+
+
+class RawComparedTo(RawSourced):
+    destination: RawDestination | None = None
 
 
 class RawSync(WireStruct):
     status: str | None = None
     revision: str | None = None
     revisions: list[str] | None = None
-    compared_to: RawSourced | None = None
+    compared_to: RawComparedTo | None = None
 
 
 class RawHealth(WireStruct):
@@ -98,7 +103,13 @@ class RawDeploy(RawSourced):
     initiated_by: RawInitiator | None = None
 
 
+class RawSyncStrategy(WireStruct):
+    apply: dict[str, Any] | None = None  # Unlike the default, it runs no hooks.
+
+
 class RawSyncRequest(RawSourced):
+    auto_heal_attempts_count: int | None = None
+    sync_strategy: RawSyncStrategy | None = None
     dry_run: bool | None = None
     resources: list[msgspec.Raw] | None = None
     sync_options: list[str] | None = None

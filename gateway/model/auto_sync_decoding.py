@@ -3,9 +3,9 @@
 from functools import cache
 
 from gateway.model import application_wire as wire
-from gateway.model.application import Source
 from gateway.model.auto_sync import AutoSyncFacts
 from gateway.model.source_decoding import SourceDecoder
+from gateway.model.sources import Source
 
 _shared = cache(AutoSyncFacts)  # There are few combinations, so a fleet shares a few records.
 _SYNCED = AutoSyncFacts()

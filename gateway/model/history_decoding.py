@@ -11,10 +11,11 @@ from gateway.formats.semver import is_fixed_revision, is_version
 from gateway.formats.times import read_timestamp
 from gateway.formats.urls import normalize_repo_url
 from gateway.model import application_wire as wire
-from gateway.model.application import Deploy, PinnedSource, PinnedSources, Source, looks_like_commit, primary
+from gateway.model.application import Deploy, looks_like_commit
 from gateway.model.metadata import intern_or_none, read_message
 from gateway.model.operation import Operation, PartialApply, applied_images, pack_resources
 from gateway.model.source_decoding import SourceDecoder
+from gateway.model.sources import PinnedSource, PinnedSources, Source, primary
 
 
 class _State(NamedTuple):
@@ -119,19 +120,25 @@ def read_operation(
     asked = state.operation or wire.RawRequest()
     request = asked.sync or wire.RawSyncRequest()
     by = asked.initiated_by or wire.RawInitiator()
+    attempted: PinnedSources = ()
     revision = None
     if result := state.sync_result:
         # Once the sync has succeeded, whatever was asked for has been resolved.
         requested = () if state.phase == "Succeeded" else (request.revision, *(request.revisions or ()))
-        _, revision = pair_revisions(sources.of(result) or declared, result, requested)
+        attempted, revision = pair_revisions(sources.of(result) or declared, result, requested)
+    results = (result and result.resources) or ()
     return Operation(
         phase=sys.intern(state.phase),
         message=read_message(state.message),
         started_at=read_timestamp(state.started_at),
         finished_at=read_timestamp(state.finished_at),
         revision=revision,
+        sources=attempted,
         dry_run=bool(request.dry_run),
         partial=bool(request.resources),
+        self_heal=bool(request.resources and by.automated and request.auto_heal_attempts_count),
+        skips_hooks=request.sync_strategy is not None and request.sync_strategy.apply is not None,
+        changed_objects=any(raw.status in ("Synced", "Pruned") and not raw.hook_type for raw in results),
         skips_synced="ApplyOutOfSyncOnly=true" in (request.sync_options or ()),
         automated=bool(by.automated),
         initiated_by=intern_or_none(by.username),
@@ -148,9 +155,7 @@ def read_partial_apply(
     if operation is None or operation.dry_run or not (operation.failed or operation.awaits_retry):
         return None
     result = status.operation_state and status.operation_state.sync_result
-    if not result:
-        return None
-    if not any(raw.status in ("Synced", "Pruned") and not raw.hook_type for raw in result.resources or ()):
+    if not result or not operation.changed_objects:
         return None
     if status.history and _state(result, sources) == _state(status.history[-1], sources):
         return None  # It applied the last deploy again, so that is still what runs.

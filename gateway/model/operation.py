@@ -9,6 +9,7 @@ import msgspec
 from gateway.formats.times import Timestamp
 from gateway.model.application_wire import RawSyncedResource
 from gateway.model.metadata import Record, read_message
+from gateway.model.sources import PinnedSources
 
 _FAILED_PHASES = ("Failed", "Error")
 _NO_MANIFEST = ("Pruned", "PruneSkipped")  # For these, Argo CD reports the images of the live object.
@@ -35,8 +36,12 @@ class Operation(Record, frozen=True, kw_only=True):
     started_at: Timestamp | None
     finished_at: Timestamp | None
     revision: str | None
+    sources: PinnedSources = ()  # what it tried to apply; empty if it ended before it had a result
     dry_run: bool = False
     partial: bool = False
+    self_heal: bool = False
+    skips_hooks: bool = False
+    changed_objects: bool = False  # It applied or pruned an object that is no hook.
     skips_synced: bool = False  # ApplyOutOfSyncOnly, with which `resources` lacks the objects that were in sync
     automated: bool = False
     initiated_by: str | None = None
@@ -48,6 +53,10 @@ class Operation(Record, frozen=True, kw_only=True):
     @property
     def failed(self) -> bool:
         return self.phase in _FAILED_PHASES
+
+    @property
+    def is_running(self) -> bool:
+        return self.phase in ("Running", "Terminating")
 
     @property
     def awaits_retry(self) -> bool:

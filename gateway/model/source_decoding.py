@@ -7,9 +7,9 @@ import msgspec
 
 from gateway.formats.urls import without_credentials
 from gateway.model import application_wire as wire
-from gateway.model.application import Source
 from gateway.model.hidden import Hidden
 from gateway.model.metadata import intern_or_none
+from gateway.model.sources import Source
 
 NO_SOURCE = Source("")
 

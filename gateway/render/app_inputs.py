@@ -8,7 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from gateway.errors import InvalidSourceData
-from gateway.model.application import PinnedSource, Source
+from gateway.model.sources import PinnedSource, Source
 from gateway.render.batch_files import BatchFileReader, RepoAtCommit
 from gateway.render.helm.sources import dry_source_of
 from gateway.render.helm.tool import add_source_inputs

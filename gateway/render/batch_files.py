@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 from msgspec.structs import replace
 
 from gateway.errors import GatewayError, InvalidSourceData
-from gateway.model.application import Source
+from gateway.model.sources import Source
 from gateway.render.packaged_tree import PackagedTree
 from gateway.render.parsed_files import ParsedFiles
 from gateway.render.request import ProjectRepoScope

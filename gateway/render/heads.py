@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from gateway.errors import GatewayError, SourceUnavailable
 from gateway.formats.semver import is_fixed_revision, is_version
-from gateway.model.application import PinnedSource, PinnedSources, Source
+from gateway.model.sources import PinnedSource, PinnedSources, Source
 from gateway.render.request import ProjectRepoScope, RenderRequest
 from gateway.runtime.yielding import LoopYielder, in_chunks
 from gateway.sources.charts import ChartRequest

@@ -6,10 +6,11 @@ from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from msgspec.structs import replace
 
-from gateway.model.application import Hydrator, PinnedSource, PinnedSources, Source
+from gateway.model.application import Hydrator
 from gateway.model.capabilities import UNKNOWN_CAPABILITIES, Capabilities
 from gateway.model.installation import Installation
 from gateway.model.metadata import Record
+from gateway.model.sources import PinnedSource, PinnedSources, Source
 from gateway.render.state import AppState
 from gateway.sources.git import Remote
 
@@ -94,7 +95,7 @@ def request_for(state: AppState, installation: Installation) -> RenderRequest:
     scopes = _BY_SNAPSHOT.get(installation)
     if scopes is None:
         scopes = _BY_SNAPSHOT[installation] = _ScopesByProject(installation)
-    is_deploy = state.deploy is not None
+    is_deploy = state.is_past
     request = RenderRequest(
         sources=state.sources,
         hydrator=app.hydrator,

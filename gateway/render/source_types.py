@@ -9,8 +9,9 @@ import msgspec
 
 from gateway.errors import InvalidSourceData
 from gateway.formats.urls import without_credentials
-from gateway.model.application import PinnedSource, Source, looks_like_commit, primary
+from gateway.model.application import looks_like_commit
 from gateway.model.metadata import Record
+from gateway.model.sources import PinnedSource, Source, primary
 from gateway.render.batch_files import BatchFileReader, FileTree, RepoAtCommit
 from gateway.render.request import RenderRequest
 from gateway.values.parsing import Values

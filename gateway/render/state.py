@@ -2,14 +2,16 @@
 
 from msgspec.structs import replace
 
-from gateway.model.application import App, Deploy, PinnedSource, PinnedSources, Source, primary
+from gateway.model.application import App, Deploy
 from gateway.model.metadata import Record
+from gateway.model.sources import PinnedSource, PinnedSources, Source, primary
 
 
 class AppState(Record, frozen=True):
     app: App  # for its name, project and destination
     sources: PinnedSources
     deploy: Deploy | None = None  # set if these are the sources of a deploy
+    is_past: bool = False  # The sources are those that a status recorded for a sync, and not today's spec.
     position: int | None = None  # the one source that is asked about; None for the app as a whole
     at_head: bool = False  # Argo CD has never compared these sources, so they are read at their targets' heads
 
@@ -21,7 +23,21 @@ class AppState(Record, frozen=True):
 
     @classmethod
     def deployed(cls, app: App, deploy: Deploy) -> "AppState":
-        return cls(app, deploy.sources, deploy)
+        return cls(app, deploy.sources, deploy, is_past=True)
+
+    @classmethod
+    def applied(cls, app: App) -> "AppState":
+        """Return the last state to which a sync brought every object. It has no sources if none is known."""
+        applied = app.applied
+        if applied.destination and applied.destination != app.destination:
+            app = replace(app, destination=applied.destination)
+        deploy = app.deploys[0] if applied.is_in_history and app.deploys else None
+        return cls(app, applied.sources, deploy, is_past=True)
+
+    @classmethod
+    def earlier(cls, app: App, sources: PinnedSources) -> "AppState":
+        """Return another state that a sync applied or tried to apply."""
+        return cls.compared(app) if sources == app.compared else cls(app, sources, is_past=True)
 
     @classmethod
     def declared(cls, app: App) -> "AppState":
@@ -68,6 +84,8 @@ class AppState(Record, frozen=True):
     def label(self) -> str:
         if self.deploy:
             return f"deploy {self.deploy.deploy_id} of {self.app.name}"
+        if self.is_past:
+            return f"an earlier sync of {self.app.name}"
         return f"the next sync of {self.app.name}"
 
     def each_rendering_source(self) -> list["AppState"]:
@@ -111,7 +129,7 @@ class StateSource(Record, frozen=True):
         the same, the source is read as it was compared, like the app's own values. Otherwise it is read at the head.
         """
         app, compared = self.state.app, self._compared
-        if self.state.deploy:
+        if self.state.is_past:
             return replace(self.state, position=self.position)
         if compared and _location(compared.source) == _location(self.source):
             return replace(AppState.compared(app), position=self.position)

@@ -2,7 +2,7 @@
 
 import re
 
-from gateway.model.application import Source
+from gateway.model.sources import Source
 from gateway.render.request import RenderRequest
 
 _VARIABLE = re.compile(r"\$(?:\{([^}]*+)\}|([-*#$@!?0-9]|\w+)|\{)", re.ASCII)

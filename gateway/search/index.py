@@ -12,8 +12,9 @@ from weakref import ReferenceType, WeakKeyDictionary
 import msgspec
 
 from gateway.joins.joins import Joins
-from gateway.model.application import App, PinnedSources
+from gateway.model.application import App
 from gateway.model.installation import Installation
+from gateway.model.sources import PinnedSources
 from gateway.render.helm.results import HelmValues
 from gateway.render.helm.used_charts import UsedCharts
 from gateway.render.inputs.moves import MovedInputs

@@ -33,7 +33,7 @@ def test_metrics_count_requests_and_their_labels_owe_nothing_to_callers(client):
         return {(sample.name, *sorted(sample.labels.items())): sample.value for sample in samples(client)}
 
     def visit(word):
-        client.reply(f'query {word} {{ {word}: gitOpsApp(name: "org-00-svc-00000") {{ helmValues {{ complete }} }} }}')
+        client.reply(f'query {word} {{ {word}: gitOpsApp(name: "org-00-svc-00000") {{ inputs {{ complete }} }} }}')
         client.http.get(f"/{word}")
         return series()
 

@@ -9,7 +9,7 @@ from gateway.access.caller import Caller
 from gateway.errors import Forbidden
 from gateway.fleet.view import ObjectLocator
 from gateway.graph.context import Context
-from gateway.model.application import PinnedSource
+from gateway.model.sources import PinnedSource
 from gateway.render.state import AppState
 from tests.lab.git import Repository
 from tests.lab.oidc import Issuer

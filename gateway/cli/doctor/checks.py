@@ -18,9 +18,10 @@ from gateway.fleet.plane import Plane
 from gateway.fleet.view import FleetView
 from gateway.joins.joins import Joins
 from gateway.model.app_set import AppSet
-from gateway.model.application import App, PinnedSource
+from gateway.model.application import App
 from gateway.model.kinds import Kind
 from gateway.model.namespaces import Management
+from gateway.model.sources import PinnedSource
 from gateway.sources.kubernetes.connection import Connection
 from gateway.sources.oidc import IssuerKeys
 from gateway.startup.app import Gateway

@@ -36,9 +36,10 @@ from gateway.ledger.sql import tables
 from gateway.ledger.sql.database import among
 from gateway.ledger.sql.tables import DAY, apps, blobs, deploys, event_counts, events, realms, subjects
 from gateway.ledger.stored import Detail, StoredOperation, StoredResource, StoredSource, storable, unpack
-from gateway.model.application import App, Deploy, Destination, PinnedSource
+from gateway.model.application import App, Deploy, Destination
 from gateway.model.application_wire import RawSyncedResource
 from gateway.model.operation import Operation, pack_resources
+from gateway.model.sources import PinnedSource
 
 _COMMON_FROM = 20_000  # matches; with fewer, a page is found through the index on `realm_id` or `subject_id`
 _IDENTITY_COLUMNS = (*subjects.c, apps.c.uid, *realms.c[1:])

@@ -10,8 +10,8 @@ import msgspec
 from gateway.errors import InvalidSourceData
 from gateway.formats.semver import is_fixed_revision
 from gateway.formats.urls import normalize_repo_url, without_credentials
-from gateway.model.application import PinnedSource, Source
 from gateway.model.metadata import WireStruct
+from gateway.model.sources import PinnedSource, Source
 from gateway.render.batch_files import BatchFileReader, RepoAtCommit
 from gateway.render.helm.packages import PackageAccess, PackageRead, read_package
 from gateway.render.helm.results import IncompleteReason

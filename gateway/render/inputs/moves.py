@@ -7,7 +7,8 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from gateway.errors import GatewayError
-from gateway.model.application import PinnedSources, looks_like_commit
+from gateway.model.application import looks_like_commit
+from gateway.model.sources import PinnedSources
 from gateway.render.inputs.paths import ChangedPaths, InputPaths
 from gateway.runtime.results import lookup_by_group
 from gateway.runtime.yielding import in_chunks

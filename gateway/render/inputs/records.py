@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import NamedTuple
 
-from gateway.model.application import Source
+from gateway.model.sources import Source
 from gateway.render.batch_files import RepoAtCommit
 from gateway.render.inputs.paths import ChangedPaths, InputPaths
 

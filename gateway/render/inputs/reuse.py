@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from cachetools import LRUCache
 from msgspec.structs import replace
 
-from gateway.model.application import PinnedSource, PinnedSources
+from gateway.model.sources import PinnedSource, PinnedSources
 from gateway.render.inputs.moves import MovedInputs, are_untouched
 from gateway.render.inputs.records import Inputs, RepoInputs, Role
 from gateway.render.request import RenderRequest

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from gateway.errors import Forbidden, GatewayError, InvalidSourceData, SourceUnavailable
 from gateway.formats.urls import without_credentials
-from gateway.model.application import Source
+from gateway.model.sources import Source
 from gateway.render.batch_files import Location, RepoAtCommit
 from gateway.render.inputs.collector import Collector
 from gateway.render.kustomize import references

@@ -2,8 +2,9 @@
 
 from typing import NamedTuple, Self
 
-from gateway.model.application import App, Destination, Source
+from gateway.model.application import App, Destination
 from gateway.model.metadata import Record
+from gateway.model.sources import Source
 
 
 class ResourceRef(NamedTuple):

@@ -1,0 +1,129 @@
+"""Works out what Argo CD has applied for an app. Every answer about what runs starts from this.
+
+The history is not enough. A self-heal can bring a release and leaves no entry, a failed or selective sync changes some
+objects only, and `revisionHistoryLimit: 0` keeps nothing. An Application tells only of its last operation, so each
+record adds to what the record before it knew.
+"""
+
+from msgspec.structs import replace
+
+from gateway.formats.times import seconds_between
+from gateway.model.application import NOTHING_APPLIED, App, Applied, Destination
+from gateway.model.operation import Operation
+from gateway.model.sources import PinnedSources, is_same_state
+
+# Argo CD's times are whole seconds, and it learns of the objects that it has applied only a moment later.
+SETTLING_SECONDS = 5
+
+
+def applied_state(app: App, earlier: App | None = None) -> Applied:
+    """Return what is applied, from the record and from the record before it, if there was one."""
+    applied = earlier.applied if earlier else NOTHING_APPLIED
+    if app.deploys and (earlier is None or app.deploys[:1] != earlier.deploys[:1]):
+        applied = _after_deploy(app, earlier)
+    operation = app.operation
+    if operation and not operation.dry_run and operation.revision:
+        applied = _after_operation(applied, app, operation, earlier)
+    return _after_comparison(applied, app, earlier)
+
+
+def is_assessed(app: App) -> bool:
+    """Tell whether Argo CD has compared the app with the cluster since its last sync ended."""
+    operation = app.operation
+    if operation is None or operation.dry_run:
+        return True
+    return not operation.is_running and (app.reconciled_at or "") >= (operation.finished_at or "")
+
+
+def _after_deploy(app: App, earlier: App | None) -> Applied:
+    deploy, before = app.deploys[0], app.deploys[1:2]
+    previous = before[0].sources if before else ()
+    was_seen = earlier is not None and (earlier.deploys[:1] == before or not before)
+    earlier_hooks = previous
+    if earlier and was_seen:
+        previous, earlier_hooks = earlier.applied.sources, earlier.applied.hooks
+    operation = app.operation
+    skipped_hooks = operation is not None and operation.skips_hooks and operation.started_at == deploy.started_at
+    return Applied(
+        sources=deploy.sources,
+        revision=deploy.revision,
+        started_at=deploy.started_at,
+        finished_at=deploy.deployed_at,
+        is_in_history=True,
+        hooks=earlier_hooks if skipped_hooks else deploy.sources,
+        previous=previous,
+        destination=app.destination if earlier else None,
+    )
+
+
+def _after_operation(applied: Applied, app: App, operation: Operation, earlier: App | None) -> Applied:
+    is_new = earlier is None or earlier.operation != operation
+    if is_same_state(operation.sources, applied.sources):
+        return _after_same_state(applied, app, operation, earlier) if is_new else applied
+    if _left_nothing_out(app, operation):
+        ran_hooks = operation.applied_in_full and not operation.skips_hooks
+        return Applied(
+            sources=operation.sources,
+            revision=operation.revision,
+            started_at=operation.started_at,
+            finished_at=operation.finished_at,
+            hooks=operation.sources if ran_hooks else applied.hooks,
+            previous=applied.sources,
+            destination=app.destination if earlier else None,
+        )
+    if is_new and operation.changed_objects and operation.sources not in applied.mixed_with:
+        return replace(applied, mixed_with=(*applied.mixed_with, operation.sources))
+    return applied
+
+
+def _after_same_state(applied: Applied, app: App, operation: Operation, earlier: App | None) -> Applied:
+    """Follow a sync of the state that is applied already. It may be the sync that applied it, or a repair."""
+    if operation.applied_in_full and not operation.skips_hooks and applied.hooks != applied.sources:
+        applied = replace(applied, hooks=applied.sources)
+    if earlier and _left_nothing_out(app, operation):
+        applied = replace(applied, mixed_with=(), matched=(), destination=app.destination)
+    return applied
+
+
+def _left_nothing_out(app: App, operation: Operation) -> bool:
+    """Tell whether the sync brought every object to its state. A self-heal lists all the objects that differ."""
+    if operation.phase != "Succeeded":
+        return False
+    if not operation.partial or operation.self_heal:
+        return True
+    return app.sync == "Synced" and is_assessed(app) and is_same_state(operation.sources, app.compared)
+
+
+def _after_comparison(applied: Applied, app: App, earlier: App | None) -> Applied:
+    """Add what Argo CD found when it compared the cluster with git."""
+    if app.sync == "Synced" and is_assessed(app):
+        matched = () if is_same_state(app.compared, applied.sources) else app.compared
+        return replace(applied, mixed_with=(), matched=matched, destination=app.compared_destination)
+    if applied.matched and earlier and _was_premature(applied.matched, app, earlier):
+        return replace(applied, matched=())
+    if applied.destination is None and applied.sources and (left := _left_destination(app)):
+        return replace(applied, destination=left)
+    return applied
+
+
+def _was_premature(matched: PinnedSources, app: App, earlier: App) -> bool:
+    """Tell whether Argo CD has taken back a Synced that it reported before it saw what its last sync did."""
+    finished_at = earlier.operation.finished_at if earlier.operation else None
+    if earlier.sync != "Synced" or app.compared != matched or not finished_at or not earlier.reconciled_at:
+        return False
+    return seconds_between(finished_at, earlier.reconciled_at) < SETTLING_SECONDS
+
+
+def _left_destination(app: App) -> Destination | None:
+    """Return the destination of the last sync, if the status shows that it was another than today's."""
+    if app.compared_destination != app.destination:
+        return app.compared_destination
+    operation, namespace = app.operation, app.destination.namespace
+    if app.sync != "OutOfSync" or operation is None or operation.dry_run:
+        return None
+    then = {(each.group, each.kind, each.name): each.namespace for each in operation.resources}
+    now = [each for each in app.managed_resources if each.namespace == namespace]
+    left = {then.get((each.group, each.kind, each.name)) for each in now} - {None}
+    if len(left) != 1 or namespace in then.values():
+        return None
+    return replace(app.destination, namespace=left.pop())
