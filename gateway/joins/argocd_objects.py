@@ -11,6 +11,7 @@ from gateway.model.application import App
 from gateway.model.installation import Installation
 from gateway.render.helm.results import HelmValues
 from gateway.render.manifests.objects import manifests_of, secrets_in, with_secrets_masked
+from gateway.render.manifests.overrides import without_overridden
 from gateway.render.manifests.records import Manifests, Renderer
 from gateway.runtime.budget import Budget
 from gateway.values.masking import Masker
@@ -40,7 +41,7 @@ def argocd_manifests(
     given = [*_settings(app), *(each.trees.all_unmasked() for each in values)]
     secrets = secrets_in(given, masker, budget, _identifying_texts(manifests))
     masked = with_secrets_masked(manifests.unmasked, manifests.objects, secrets, budget)
-    return replace(masked, rendered_by=Renderer.ARGO_CD)
+    return replace(without_overridden(masked, app.destination.namespace), rendered_by=Renderer.ARGO_CD)
 
 
 def _settings(app: App) -> list[Any]:

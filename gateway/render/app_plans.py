@@ -14,7 +14,8 @@ from gateway.sources.git import InSubmodule
 
 def plan_manifests(reader: BatchFileReader, request: RenderRequest) -> Plans:
     positions = [index for index, pinned in enumerate(request.sources) if pinned.source.renders]
-    return Plans(tuple(reader.map_prefetching(lambda position: _plan_source(reader, request, position), positions)))
+    plans = reader.map_prefetching(lambda position: _plan_source(reader, request, position), positions)
+    return Plans(tuple(plans), request.destination_namespace)
 
 
 def _plan_source(reader: BatchFileReader, request: RenderRequest, position: int) -> SourcePlan:

@@ -11,6 +11,7 @@ from cachetools import LRUCache, TTLCache
 
 from gateway.errors import GatewayError, InvalidSourceData
 from gateway.render.batch_files import Location, RepoAtCommit
+from gateway.render.manifests.overrides import without_overridden
 from gateway.render.manifests.plans import Build, Plans
 from gateway.render.manifests.records import Manifests
 from gateway.render.packaged_tree import PackagedTree
@@ -177,7 +178,7 @@ def _combine(built: _Built, plans: Plans) -> Manifests | None:
             reasons += result.reasons
             # A job that cannot run, as without its program, gives reasons and no objects.
             lacks_objects |= plan.build is None or plan.is_partial or not (result.objects or result.complete)
-    return Manifests(
+    joined = Manifests(
         objects=tuple(item for part in parts for item in part.objects),
         unmasked=tuple(item for part in parts for item in part.unmasked),
         images=tuple(sorted({image for part in parts for image in part.images})),
@@ -186,3 +187,4 @@ def _combine(built: _Built, plans: Plans) -> Manifests | None:
         size=sum(part.size for part in parts),
         lacks_objects=lacks_objects,
     )
+    return without_overridden(joined, plans.namespace)

@@ -68,6 +68,7 @@ class Plans:
     """The plan of each of an app's sources."""
 
     sources: tuple[SourcePlan, ...]
+    namespace: str | None = None  # the destination's, for the objects that name none
 
     @property
     def builds(self) -> list[Build]:
