@@ -45,7 +45,6 @@ _GROUPS: dict[Grouping | None, Groups] = {
     Grouping.APP: Groups(of_identity=lambda identity: identity.public_id),
     Grouping.PROJECT: Groups(of_project_key=lambda project_key: project_key.effective_project),
     Grouping.PLANE: Groups(of_project_key=lambda project_key: project_key.plane),
-    Grouping.CLUSTER: Groups(of_identity=lambda identity: identity.destination.name or identity.destination.server),
 }
 
 
@@ -56,6 +55,8 @@ def choose_groups(by: Grouping | None, label: str | None, naming: PastNaming) ->
         raise BadUserInput("label: `by: LABEL` needs the key of the label to group by")
     if label is not None:
         raise BadUserInput("label: it applies only with `by: LABEL`")
+    if by is Grouping.CLUSTER:
+        return Groups(of_identity=naming.cluster)
     if by is Grouping.SERVICE:
         return Groups(of_identity=naming.service)
     if by is Grouping.ENVIRONMENT:

@@ -7,6 +7,7 @@ from functools import partial
 from operator import attrgetter
 from typing import NamedTuple
 
+from gateway.fleet.clusters import ClusterGroups
 from gateway.fleet.services import environment_or_warning
 from gateway.fleet.view import FleetView
 from gateway.model.application import App
@@ -28,7 +29,6 @@ class Facet(Enum):
 _FACET_VALUES: dict[Facet, Callable[[App], str | None]] = {
     Facet.PLANE: attrgetter("plane"),
     Facet.PROJECT: attrgetter("effective_project"),
-    Facet.CLUSTER: lambda app: app.destination.name or app.destination.server,
     Facet.DESTINATION_NAMESPACE: attrgetter("destination.namespace"),
     Facet.APP_SET: attrgetter("app_set_name"),
     Facet.HEALTH: attrgetter("health"),
@@ -43,8 +43,10 @@ class Count(NamedTuple):
 
 
 def count_by(view: FleetView, facet: Facet, apps: list[App]) -> list[Count]:
+    clusters = ClusterGroups(view)
     value_of: dict[Facet, Callable[[App], str | None]] = {
         **_FACET_VALUES,
+        Facet.CLUSTER: lambda app: clusters.label(app.plane, app.destination),
         Facet.SERVICE: view.naming.service,
         Facet.ENVIRONMENT: partial(environment_or_warning, view),
     }

@@ -3,9 +3,11 @@
 import asyncio
 
 from gateway.errors import GatewayError
+from gateway.fleet.versions import versions_of
 from gateway.fleet.view import FleetView
 from gateway.model.application import App
 from gateway.model.metadata import Record
+from gateway.model.statuses import HEALTH_STATUSES
 from gateway.runtime.yielding import in_chunks
 
 
@@ -23,6 +25,22 @@ class Environment(Record, frozen=True):
 
     name: str | None
     apps: list[App]
+    service: str
+
+    @property
+    def health(self) -> str | None:
+        """The worst health. An app that has none yet counts as Unknown, unless no app has any."""
+        if not any(app.health for app in self.apps):
+            return None
+        return max((app.health or "Unknown" for app in self.apps), key=_severity)
+
+    @property
+    def versions(self) -> list[str]:
+        return list(dict.fromkeys(version for app in self.apps for version in versions_of(app, self.service)))
+
+
+def _severity(health: str) -> int:
+    return HEALTH_STATUSES.index(health) if health in HEALTH_STATUSES else len(HEALTH_STATUSES)
 
 
 def environment_or_warning(view: FleetView, app: App) -> str | None:
@@ -38,7 +56,8 @@ def environments_of(view: FleetView, service: Service) -> list[Environment]:
     groups: dict[str | None, list[App]] = {}
     for app in service.apps:
         groups.setdefault(environment_or_warning(view, app), []).append(app)
-    return [Environment(name, groups[name]) for name in sorted(groups, key=view.naming.environment_order)]
+    names = sorted(groups, key=view.naming.environment_order)
+    return [Environment(name, groups[name], service.name) for name in names]
 
 
 class ServiceCatalog:

@@ -29,10 +29,12 @@ class LedgerScope:
             self.places = {(each.plane, each.namespace, each.name) for each in locators}
             self.names = _within(self.names, {each.name for each in locators})
             self.planes = _within(self.planes, {each.plane or "" for each in locators})
-        # The terms that need an identity's labels or annotations.
+        # The terms that need an identity's labels or annotations, or today's cluster Secrets.
         self.tests: list[IdentityTest] = []
         if where.get("label_selector") is not None:
             self.tests.append(_label_selector(where["label_selector"]))
+        if self.clusters is not None:
+            self.tests.append(lambda identity, naming: naming.is_in_clusters(identity))
         if (services := given("service")) is not None:
             self.tests.append(lambda identity, naming: naming.service(identity) in services)
         if (environments := given("environment")) is not None:
@@ -41,7 +43,7 @@ class LedgerScope:
     @property
     def takes_whole_projects(self) -> bool:
         """Whether the scope matches either all the apps of a project key or none of them."""
-        terms = (self.names, self.clusters, self.destination_namespaces, self.places)
+        terms = (self.names, self.destination_namespaces, self.places)
         return all(term is None for term in terms) and not self.tests
 
     def admits_project_key(self, project_key: ProjectKey) -> bool:

@@ -155,12 +155,12 @@ class LedgerView:
         places = None if apps is None else {(app.plane, app.namespace, app.name) for app in apps}
         if places is not None and len(places) <= _FEW_APPS:
             names = {name for _, _, name in places}
-        terms = IdentityTerms(names, scope.clusters, scope.destination_namespaces)
+        terms = IdentityTerms(names, scope.destination_namespaces)
         passing = None
         if scope.tests:
             identities = await self.read(partial(reading.find_identities, project_key_ids=project_keys, terms=terms))
             found = [IdentityName(identity.id, identity.project_key.id, identity.name) for identity in identities]
-            passing, naming = set[int](), PastNaming(self._view)
+            passing, naming = set[int](), PastNaming(self._view, scope.clusters or ())
             async for some in in_chunks(identities):
                 # A test may add a warning, so it is given only what the caller sees.
                 seen = filter(self.visibility.sees, some)

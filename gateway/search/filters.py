@@ -22,7 +22,7 @@ from gateway.runtime.yielding import LoopYielder, in_chunks
 from gateway.search.charts import UsesChart
 from gateway.search.images import UsesImage
 from gateway.search.matches import Match, Search
-from gateway.search.naming import has_annotation, in_environment, in_service
+from gateway.search.naming import has_annotation, in_cluster, in_environment, in_service
 from gateway.search.reads import Reads
 from gateway.search.source_types import HasSourceType
 from gateway.search.values import HasValue
@@ -52,11 +52,6 @@ def _id(ids: list[str]) -> Predicate:
 def _search(text: str) -> Predicate:
     part = text.lower()
     return lambda app: part in app.name.lower()
-
-
-def _cluster(clusters: list[str]) -> Predicate:
-    names, servers = set(clusters), {server.rstrip("/") for server in clusters} - {""}
-    return lambda app: app.destination.name in names or (app.destination.server or "").rstrip("/") in servers
 
 
 @lru_cache(maxsize=4096)
@@ -107,7 +102,6 @@ _RECORD_TERMS: dict[str, Callable[[Any], Predicate]] = {
     "search": _search,
     "app_namespace": partial(_one_of, "namespace"),
     "destination_namespace": partial(_one_of, "destination.namespace"),
-    "cluster": _cluster,
     "project": partial(_one_of, "effective_project"),
     "sync": partial(_one_of_any_case, "sync"),
     "health": partial(_one_of_any_case, "health"),
@@ -125,6 +119,7 @@ _RECORD_TERMS: dict[str, Callable[[Any], Predicate]] = {
 _CONFIGURED_TERMS: dict[str, Callable[[Any, Joins], Predicate]] = {"service": in_service, "annotation": has_annotation}
 # The fields that can leave an app undecided. The cheapest come first, since each spares the next some apps.
 _FALLIBLE_TERMS: dict[str, Callable[[Any], AsyncPredicate]] = {
+    "cluster": lambda clusters: partial(in_cluster, clusters=clusters),
     "environment": lambda names: partial(in_environment, names=set(names)),
     "uses_image": UsesImage,
     "source_type": HasSourceType,

@@ -1,8 +1,9 @@
-"""The filter terms `service`, `environment` and `annotation`."""
+"""The filter terms `service`, `environment`, `cluster` and `annotation`."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 
+from gateway.fleet.clusters import WantedClusters
 from gateway.fleet.links import masked_annotations
 from gateway.formats.urls import without_credentials
 from gateway.joins.joins import Joins
@@ -37,3 +38,8 @@ async def in_environment(search: Search, apps: Sequence[App], *, names: set[str]
     if not names:
         return [False] * len(apps)
     return await map_each(apps, lambda app: search.joins.view.environment(app) in names)
+
+
+async def in_cluster(search: Search, apps: Sequence[App], *, clusters: Sequence[str]) -> list[Match]:
+    wanted = WantedClusters(search.joins.view, clusters)
+    return await map_each(apps, lambda app: wanted.match(app.plane, app.destination))

@@ -158,7 +158,7 @@ def test_a_page_of_none_still_counts(client):
     [
         ("PLANE", [("files", 4)]),
         ("PROJECT", [("shop", 2), ("bank", 1), ("default", 1)]),
-        ("CLUSTER", [("eu", 2), ("https://k8s.example/", 1), (None, 1)]),
+        ("CLUSTER", [("eu", 2), ("https://k8s.example", 1), (None, 1)]),
         ("DESTINATION_NAMESPACE", [("web", 2), ("bank", 1), (None, 1)]),
         ("APP_SET", [("shop", 3), (None, 1)]),
         ("HEALTH", [("Degraded", 1), ("Healthy", 1), ("Progressing", 1), (None, 1)]),

@@ -125,7 +125,7 @@ def changes(
 
 @_command(
     "List what each service runs in each environment.",
-    "A cell has the tag of the app's one image, or else its deployed revision, then anything but Healthy and Synced.",
+    "A cell has the tag of the service's own image, or else its revision, then anything but Healthy and Synced.",
 )
 @click.argument("service", nargs=-1)
 @click.option("--commit", metavar="SHA", callback=_read_commit, help="Say whether each app has deployed this commit.")

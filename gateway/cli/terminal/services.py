@@ -10,7 +10,7 @@ from gateway.cli.terminal.deploys import LastDeploy, short_revision, warn_of_par
 from gateway.cli.terminal.names import app_filter, warn_of_unknown_values
 from gateway.cli.terminal.output import NONE, Cell, Text, join, note, print_lines, print_reply, status, table
 
-APP_FIELDS = "id name sync health stale appliedRevision images lastDeploy { deployedAt }"
+APP_FIELDS = "id name sync health stale appliedRevision images versions lastDeploy { deployedAt }"
 _DOCUMENT = f"""query Services(
   $where: GitOpsAppFilter, $commit: String! = "", $withCommit: Boolean!, $first: Int!, $after: String
 ) {{
@@ -21,6 +21,8 @@ _DOCUMENT = f"""query Services(
       name
       environments {{
         name
+        health
+        versions
         apps {{ {APP_FIELDS} contains(commit: $commit) @include(if: $withCommit) }}
       }}
     }}
@@ -35,8 +37,7 @@ class App(Record, frozen=True):
     sync: str | None
     health: str | None
     stale: bool
-    applied_revision: str | None
-    images: list[str]
+    versions: list[str]
     last_deploy: LastDeploy | None
     contains: bool | None = None
 
@@ -44,6 +45,8 @@ class App(Record, frozen=True):
 class _Environment(Record, frozen=True):
     name: str | None
     apps: list[App]
+    health: str | None = None
+    versions: Sequence[str] = ()
 
 
 class Service(Record, frozen=True):
@@ -68,28 +71,19 @@ def order_environments(orders: Sequence[Sequence[str | None]]) -> list[str | Non
     return [*names, None] if any(None in order for order in orders) else [*names]
 
 
-def _version(app: App) -> str:
-    """Return the tag of the app's image if it runs just one, and otherwise its deployed revision."""
-    if len(app.images) == 1:
-        tag = app.images[0].partition("@")[0].rpartition("/")[2].partition(":")[2]
-        if tag and tag != "latest":
-            return tag
-    return short_revision(app.applied_revision)
-
-
 def _containment(app: App) -> Text:
     if app.contains is None:
         return Text("unknown", "yellow")
     return Text("yes", "green") if app.contains else Text("no", "red")
 
 
-def _describe(app: App, *, with_commit: bool) -> Text:
+def _describe(app: App, versions: Sequence[str], health: str | None, *, with_commit: bool) -> Text:
     """Give the version, then whatever is not Healthy, Synced and fresh."""
     return join(
         [
             join([_containment(app), ":"], "") if with_commit else None,
-            _version(app),
-            None if app.health == "Healthy" else status(app.health),
+            "/".join(versions) or NONE,
+            None if health == "Healthy" else status(health),
             None if app.sync == "Synced" else status("SyncUnknown" if app.sync in (None, "Unknown") else app.sync),
             Text("stale", "yellow") if app.stale else None,
         ]
@@ -98,19 +92,26 @@ def _describe(app: App, *, with_commit: bool) -> Text:
 
 def describe_apps(apps: list[App], *, with_commit: bool = False) -> Cell:
     """Describe the apps of one environment, and count those that are alike."""
-    described = [_describe(app, with_commit=with_commit) for app in apps]
+    described = [_describe(app, app.versions, app.health, with_commit=with_commit) for app in apps]
     counts = Counter(text.plain for text in described)
     distinct = {text.plain: text for text in described}
     parts = (join([text, f"(x{counts[plain]})" if len(apps) > 1 else None]) for plain, text in distinct.items())
     return join(parts, ", ") if apps else Text("-", dim=True)
 
 
+def _cell(environment: _Environment | None, *, with_commit: bool) -> Cell:
+    """Give the environment's version and health. Several apps are counted, so that it shows how many are unwell."""
+    if environment and len(environment.apps) == 1:
+        return _describe(environment.apps[0], environment.versions, environment.health, with_commit=with_commit)
+    return describe_apps(environment.apps if environment else [], with_commit=with_commit)
+
+
 def _table(services: list[Service], *, with_commit: bool) -> list[Text]:
     columns = order_environments([[environment.name for environment in each.environments] for each in services])
     rows = []
     for service in services:
-        apps = {environment.name: environment.apps for environment in service.environments}
-        rows.append([service.name, *(describe_apps(apps.get(name, []), with_commit=with_commit) for name in columns)])
+        by_name = {environment.name: environment for environment in service.environments}
+        rows.append([service.name, *(_cell(by_name.get(name), with_commit=with_commit) for name in columns)])
     return table(["SERVICE", *(name.upper() if name else NONE for name in columns)], rows)
 
 

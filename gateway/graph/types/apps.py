@@ -8,6 +8,7 @@ from gateway.app_sets import AppSetValues
 from gateway.compare.promotion import RevisionKind, read_commit_id
 from gateway.findings import Finding
 from gateway.fleet.palette.matching import Match, best_match
+from gateway.fleet.versions import versions_of
 from gateway.graph.context import Info
 from gateway.graph.loaders import Answer
 from gateway.graph.types import app_parts
@@ -69,6 +70,10 @@ def _stale(root: App, info: Info) -> bool:
 
 def _service(root: App, info: Info) -> str:
     return info.context.view.naming.service(root)
+
+
+def _versions(root: App, info: Info) -> list[str]:
+    return versions_of(root, info.context.view.naming.service(root))
 
 
 def _environment(root: App, info: Info) -> str | None:
@@ -266,6 +271,14 @@ class GitOpsApp(_CommonAppFields):
     images: list[str] = attribute(
         "The images of the app's pods, from `status.summary.images`. A workload that has no pod, such as an idle "
         "CronJob, is left out; `operation.resources` has its images if the last sync covered it."
+    )
+    versions: list[str] = sync_field(
+        _versions,
+        "The tag of the app's own image, which is the one named after its service, or else the one that is no "
+        "well-known sidecar. Several during a rollout. If several images remain, each is named, as in "
+        "`api:1.2+worker:1.3`. With no tag but `latest`, it is the short digest, or else the short `appliedRevision`. "
+        "Empty if there is none of these.",
+        size=1,
     )
     last_deploy: GitOpsDeploy | None = sync_field(
         _last_deploy, "The latest deploy, which is the first entry of `history`. Null if `history` is empty."

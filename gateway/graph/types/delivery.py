@@ -31,7 +31,7 @@ publish(
     "The property by which delivery metrics group deploys. Each deploy uses the value that its app had at the time.",
     APP="The app's id as a GitOpsApp.",
     PROJECT="The app's project. Projects with the same name on several planes form one group.",
-    CLUSTER="The destination's name or, if it has none, its server.",
+    CLUSTER="The name of the destination's cluster or, if no name is known, its server.",
     LABEL="The value of the label whose key is given in the argument `label`.",
     PLANE="The cluster whose Argo CD manages the app.",
     SERVICE="The app's `service`.",

@@ -91,7 +91,7 @@ publish(
     "The property by which `gitOpsCounts` groups apps.",
     PLANE="The cluster whose Argo CD manages the app.",
     PROJECT="The app's project, or `default` if it names none.",
-    CLUSTER="The destination's name or, if it has none, its server.",
+    CLUSTER="The name of the destination's cluster or, if no name is known, its server.",
     DESTINATION_NAMESPACE="The namespace that the app deploys to.",
     APP_SET="The name of the ApplicationSet that owns the app.",
     HEALTH="The app's health.",

@@ -46,7 +46,7 @@ class GitOpsScope:
     plane: list[str] | None = input_field("Names of planes, as `gitOpsPlanes` lists them.")
     name: list[str] | None = input_field("Whole names of apps.")
     project: list[str] | None = input_field("Names of projects. An app that named none counts as being in `default`.")
-    cluster: list[str] | None = input_field("The destination's name or server, as the app wrote it.")
+    cluster: list[str] | None = input_field("Names or servers of clusters, as today's cluster Secrets pair them.")
     destination_namespace: list[str] | None = input_field("Namespaces that the app deployed to.")
     label_selector: str | None = input_field(
         "A Kubernetes label selector for the Application's labels, such as `team in (shop, payments)`."

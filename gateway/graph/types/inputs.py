@@ -62,8 +62,8 @@ class GitOpsAppFilter:
     )
     destination_namespace: list[str] | None = input_field("Namespaces that the app deploys to.")
     cluster: list[str] | None = input_field(
-        "The destination's name or server, as the app writes it. A name does not match an app that gives only the "
-        "server."
+        "Names or servers of clusters. Either finds an app, whichever its destination gives. If that needs cluster "
+        "Secrets and they cannot be read, the app is in doubt."
     )
     project: list[str] | None = input_field("Names of projects. An app that names none counts as being in `default`.")
     sync: list[str] | None = _status_field("The sync status", SYNC_STATUSES)

@@ -21,6 +21,15 @@ class GitOpsEnvironment:
     apps: list[GitOpsApp] = attribute(
         "The apps, ordered by plane, namespace and name. There is always at least one.", size=1
     )
+    health: str | None = attribute(
+        "The worst health of its apps, in the order Healthy, Suspended, Progressing, Missing, Degraded, Unknown. An "
+        "app that Argo CD has not assessed counts as Unknown. Null if it has assessed none."
+    )
+    versions: list[str] = attribute(
+        "What a person would call the version that runs here: the `versions` of its apps, each once. Several, if its "
+        "apps differ.",
+        size=1,
+    )
 
 
 @strawberry.federation.type(

@@ -51,7 +51,6 @@ class IdentityTerms(NamedTuple):
     """The terms of a scope that the database can decide. None matches any."""
 
     names: Collection[str] | None = None
-    clusters: Collection[str] | None = None  # names or servers
     destination_namespaces: Collection[str] | None = None
 
 
@@ -96,9 +95,6 @@ def _identity_conditions(
         conditions.append(one_of(subjects.c.name, terms.names))
     if terms.destination_namespaces is not None:
         conditions.append(one_of(subjects.c.destination_namespace, terms.destination_namespaces))
-    if terms.clusters is not None:
-        servers = [server.rstrip("/") + ending for server in terms.clusters for ending in ("", "/")]
-        conditions.append(one_of(subjects.c.cluster_name, terms.clusters) | one_of(subjects.c.cluster_server, servers))
     return conditions
 
 
