@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 
 from gateway.errors import InvalidSourceData
 from gateway.render.batch_files import BatchFileReader, FileTree
@@ -15,18 +16,23 @@ _GO_BUFFER_BYTES = 4096
 
 def read_value_file(reader: BatchFileReader, tree: FileTree, path: str, version: HelmVersion) -> Parsed | None:
     """Parse a value file in git or in a packaged chart. Return None if there is no such file."""
-    if version == 3:
+    if version == 3 or is_file_read_alike(reader, tree, path):
         return reader.values(tree, path)
     file = reader.file(tree, path)
-    if file is None:
-        return None
-
-    def parse(name: str) -> Parsed:
-        if file.content.endswith(b"\n") and not _SEPARATOR.search(file.content.removeprefix(b"---\n")):
-            return reader.parse(file.content, name)  # Both versions read this file alike.
-        return parse_value_text(reader, file.content, name, version)
-
+    assert file, "a missing file is read alike"
+    parse = partial(parse_value_text, reader, file.content, version=version)
     return reader.parse_once(f"{file.blob} for Helm {version}", tree, path, parse)
+
+
+def is_read_alike(data: bytes) -> bool:
+    """Tell whether Helm 3 and 4 are sure to read this content alike: it has one document, and a final newline."""
+    has_separator = b"\n---" in data or (data.startswith(b"---") and not data.startswith(b"---\n"))
+    return not data or (data.endswith(b"\n") and not has_separator)
+
+
+def is_file_read_alike(reader: BatchFileReader, tree: FileTree, path: str) -> bool:
+    file = reader.file(tree, path)
+    return file is None or reader.memoize(("read alike", file.blob), partial(is_read_alike, file.content))
 
 
 def parse_value_text(reader: BatchFileReader, data: bytes, name: str, version: HelmVersion) -> Parsed:

@@ -29,10 +29,14 @@ from gateway.values.paths import ValuePath, nested_value_at
 class ValueFiles:
     """A source's `valueFiles`, weakest first."""
 
-    paths: list[str] = field(default_factory=list)  # of those that were read
+    locations: list[FileLocation] = field(default_factory=list)  # of those that were read
     parsed: list[Parsed] = field(default_factory=list)  # likewise
     reasons: list[IncompleteReason] = field(default_factory=list)
     weaker_count: int = 0  # how many of those that were read are weaker than one that was not
+
+    @property
+    def paths(self) -> list[str]:
+        return [location.path for location in self.locations]
 
 
 @dataclass(slots=True, repr=False)
@@ -59,17 +63,15 @@ def read_value_files(reader: BatchFileReader, helm: HelmSource) -> ValueFiles:
 
     entries = value_files(reader, helm)
     files = ValueFiles()
-    locations: list[FileLocation] = []
     for position, (entry, found) in enumerate(zip(entries, reader.map_prefetching(read, entries), strict=True)):
         if isinstance(found, IncompleteReason):
             # The same unread file can have another effect in another position.
             files.reasons.append(IncompleteReason(found.reason, found.identity and (found.identity, position)))
             files.weaker_count = len(files.parsed)
         elif found and isinstance(entry, FileLocation):
-            locations.append(entry)
-            files.paths.append(entry.path)
+            files.locations.append(entry)
             files.parsed.append(found)
-    if skips_repeated_files(helm) and (reason := check_duplicate_symlink(reader, locations)):
+    if skips_repeated_files(helm) and (reason := check_duplicate_symlink(reader, files.locations)):
         files.reasons.append(reason)
         files.weaker_count = len(files.parsed)
     return files

@@ -1,5 +1,6 @@
 """Builds the declarations and Helm values of one batch of requests from their layers."""
 
+import dataclasses
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from weakref import WeakValueDictionary
 
 from msgspec.structs import replace
 
+from gateway.errors import InvalidSourceData
 from gateway.render.batch_files import BatchFileReader, FileLocation, RepoAtCommit
 from gateway.render.helm.certainty import EVERY_PATH, Certainty
 from gateway.render.helm.charts import LoadedChart, chart_of
@@ -33,9 +35,16 @@ from gateway.render.helm.layers import (
 )
 from gateway.render.helm.packages import shortest
 from gateway.render.helm.parameters import Assignment, apply_parameters, parameters_alone
-from gateway.render.helm.results import Declaration, Defaults, HelmValues, Layer
+from gateway.render.helm.results import Declaration, Defaults, HelmValues, IncompleteReason, Layer
 from gateway.render.helm.sources import HelmSource, helm_sources
 from gateway.render.helm.trees import PackedTrees, Trees
+from gateway.render.helm.unknown_version import (
+    REFUSED_BY_HELM_4,
+    MergeComparer,
+    VersionDoubt,
+    are_defaults_alike,
+    are_layers_read_alike,
+)
 from gateway.render.helm.unread_charts import UnreadCharts
 from gateway.render.helm.value_files import read_listed_file, value_files
 from gateway.render.helm.versions import ASSUMED_HELM, HelmVersion, shipped_helm_version
@@ -99,7 +108,10 @@ class ValuesMerger:
             return None
 
     def _version(self, request: RenderRequest) -> HelmVersion:
-        return self._helm_version or shipped_helm_version(request.scope.installation.argocd_version) or ASSUMED_HELM
+        return self._known_version(request) or ASSUMED_HELM
+
+    def _known_version(self, request: RenderRequest) -> HelmVersion | None:
+        return self._helm_version or shipped_helm_version(request.scope.installation.argocd_version)
 
     def _declare(self, request: RenderRequest, location: FileLocation, parsed: Parsed) -> Declaration:
         assert isinstance(location.tree, RepoAtCommit)  # Declarations are read with no store of packaged charts.
@@ -159,8 +171,7 @@ class ValuesMerger:
         if inline:
             layers.append(Layer("inline", inline.values))
             layers_size += inline.size
-        given: Values = reduce(merge_files, (layer.values for layer in layers), {})
-        given, overlap = apply_parameters(given, parameters.groups)
+        given, overlap = _given_values(files, inline, parameters)
         if any(parameters.groups):
             layers.append(Layer("parameter", parameters_alone(parameters.groups)))
             layers_size += size_of(layers[-1].values)
@@ -183,6 +194,14 @@ class ValuesMerger:
                 certainty = Certainty({}, open_paths, (*unknown_paths, *edited_lists))
             else:
                 certain, certainty = given, Certainty(loaded.chart.values, open_paths, unknown_paths)
+        doubt_size = 0
+        if self._known_version(helm.request) is None and (
+            doubt := self._version_doubt(helm, loaded, files, parameters, given, defaults, merged)
+        ):
+            reasons.append(doubt.reason)
+            certainty = certainty or Certainty({}, (), ())
+            certainty = replace(certainty, unknown_paths=(*certainty.unknown_paths, *doubt.paths))
+            doubt_size = doubt.size
 
         layers.reverse()
         layer_values = tuple(layer.values for layer in layers)
@@ -197,6 +216,7 @@ class ValuesMerger:
             size += size_of(merged, defaults.values, *layer_values) + size_of(masked, merged, defaults.masked)
             size += size_of(certain, merged, *layer_values)
         size += _key_size(helm.request) + _LAYER_BYTES * len(layers) + self._charge_once(defaults, defaults.size)
+        size += doubt_size
         lifetime = shortest(helm.package.lifetime, loaded.lifetime)
         return HelmValues(
             trees,
@@ -208,6 +228,35 @@ class ValuesMerger:
             loaded.version,
             lifetime,
         )
+
+    def _version_doubt(
+        self,
+        helm: HelmSource,
+        loaded: LoadedChart,
+        files: ValueFiles,
+        parameters: Parameters,
+        given: Values,
+        defaults: ChartDefaults,
+        merged: Values,
+    ) -> VersionDoubt | None:
+        """Find where Helm 4 would differ from Helm 3, which `merged` follows. Only what may differ is read again."""
+        reader = self._reader
+        has_same_layers = are_layers_read_alike(reader, helm, files)
+        has_same_defaults = are_defaults_alike(reader, loaded)
+        if has_same_layers and has_same_defaults:
+            return None
+        helm_4 = dataclasses.replace(helm, version=4)
+        try:
+            if not has_same_layers:
+                given, _ = _given_values(read_value_files(reader, helm_4), read_inline(reader, helm_4), parameters)
+            if not has_same_defaults:
+                loaded = chart_of(reader, helm_4)
+            defaults_4 = self._defaults(loaded, without_disabled(loaded.chart, given))
+            merged_4 = coalesce(defaults_4.chart, given)
+        except InvalidSourceData:
+            return REFUSED_BY_HELM_4
+        comparer = reader.memoize((defaults, defaults_4), lambda: MergeComparer(defaults.values, defaults_4.values))
+        return comparer.doubt(merged, merged_4)
 
     def _defaults(self, loaded: LoadedChart, enabled: Chart) -> ChartDefaults:
         """Return the defaults, which are worked out once for each content and last as long as a result uses them."""
@@ -225,6 +274,14 @@ class ValuesMerger:
             return self._defaults_by_content.setdefault(content, defaults)
 
         return self._reader.memoize((loaded.chart, subchart_signature(enabled)), prepare)
+
+
+def _given_values(
+    files: ValueFiles, inline: Parsed | None, parameters: Parameters
+) -> tuple[Values, IncompleteReason | None]:
+    """Merge what Argo CD passes to Helm. Also return a reason if the order of the parameters affects that."""
+    layers = [*files.parsed, inline] if inline else files.parsed
+    return apply_parameters(reduce(merge_files, (layer.values for layer in layers), {}), parameters.groups)
 
 
 def _key_size(request: RenderRequest) -> int:

@@ -69,7 +69,7 @@ async def by_gateway(version, folder, files, name, text):
     )
     async with GitStore(GitOptions(mirrors={URL: folder})) as git:
         try:
-            return (await RenderReader(git, Masker(), helm_version=version).helm_values.get(request)).values
+            return await RenderReader(git, Masker(), helm_version=version).helm_values.get(request)
         except InvalidSourceData:
             return None
 
@@ -79,15 +79,23 @@ def rendered(version, *configuration):
     with tempfile.TemporaryDirectory() as scratch:
         theirs = by_helm(version, Path(scratch, "chart"), *configuration)
         ours = asyncio.run(by_gateway(version, Path(scratch, "git"), *configuration))
-    assert exactly(ours) == exactly(theirs)
-    return ours
+    assert exactly(ours and ours.values) == exactly(theirs)
+    return theirs
 
 
-@pytest.mark.parametrize("version", [3, 4])
+def with_unknown_release(*configuration):
+    with tempfile.TemporaryDirectory() as scratch:
+        return asyncio.run(by_gateway(None, Path(scratch, "git"), *configuration))
+
+
 @settings(max_examples=30, phases=[Phase.generate])
 @given(configurations())
-def test_values_are_what_helm_renders(version, configuration):
-    rendered(version, *configuration)
+def test_values_are_what_each_helm_renders_and_in_doubt_where_those_differ(configuration):
+    by_3, by_4 = rendered(3, *configuration), rendered(4, *configuration)
+    unknown = with_unknown_release(*configuration)
+    assert exactly(unknown and unknown.values) == exactly(by_3)
+    if unknown:
+        assert unknown.complete == (exactly(by_3) == exactly(by_4))
 
 
 def with_files(files):
@@ -116,6 +124,23 @@ DIFFERENCES = {
 def test_each_difference_between_the_versions_is_followed(name):
     configuration = with_files(DIFFERENCES[name])
     assert rendered(3, *configuration) != rendered(4, *configuration)
+    assert "Argo CD's release is not known" in with_unknown_release(*configuration).reason
+
+
+SIMILARITIES = {
+    "separator after a comment": {"1.yaml": "# values\n---\na: 1\n"},
+    "no final newline": {"1.yaml": "a: 1", "values.yaml": "b: 2"},
+    "overridden document": {"1.yaml": "a: 1\n---\na: 2\n", "2.yaml": "a: 3\n"},
+    "overridden null default": {"values.yaml": "a: ~\n", "1.yaml": "a: 1\n"},
+    "null over a default": {"values.yaml": "a: 1\n", "1.yaml": "a: ~\n"},
+}
+
+
+@pytest.mark.parametrize("name", SIMILARITIES)
+def test_an_unknown_release_is_no_doubt_where_the_versions_agree(name):
+    configuration = with_files(SIMILARITIES[name])
+    assert rendered(3, *configuration) == rendered(4, *configuration)
+    assert with_unknown_release(*configuration).complete
 
 
 @pytest.mark.parametrize("version", [3, 4])

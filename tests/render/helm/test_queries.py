@@ -191,7 +191,8 @@ def test_the_helm_version_is_the_setting_or_else_the_one_that_argo_cd_ships(gate
     with gateway(
         config_map, application("shop", [folder(valueFiles=["documents.yaml"])]), helm_version=setting
     ) as client:
-        shop = by_name(client, "helmValues { values } declaration { values }")["shop"]
+        shop = by_name(client, "helmValues { values complete } declaration { values }")["shop"]
+    assert shop["helmValues"].pop("complete") is (label is not None or setting != "auto")
     assert shop["helmValues"] == shop["declaration"] == {"values": {"replicas": replicas}}
 
 
@@ -200,7 +201,8 @@ def test_the_helm_version_is_the_setting_or_else_the_one_that_argo_cd_ships(gate
 def test_a_glob_is_expanded_only_from_argo_cd_3_4(gateway, label, expands):
     labels = {"app.kubernetes.io/version": label} if label else {}
     config_map = fleet.resource("v1", "ConfigMap", "argocd-cm", "argocd", labels=labels)
-    with gateway(config_map, application("shop", [folder(valueFiles=["document?.yaml"])])) as client:
+    globbed = application("shop", [folder(valueFiles=["document?.yaml"])])
+    with gateway(config_map, globbed, helm_version="3") as client:
         found = by_name(client, "helmValues { values complete reason }")["shop"]["helmValues"]
     assert found["complete"] is expands
     if expands:

@@ -368,3 +368,19 @@ async def test_apps_share_the_defaults_they_leave_alone(reader, repository):
     assert one.values["image"] is three.values["image"]
     assert one.values["db"] is two.values["db"]
     assert (three.values["image"]["tag"], three.values["db"]) == ("latest", {"password": MASK})
+
+
+async def test_with_an_unknown_release_only_what_the_helms_merge_differently_is_in_doubt(values_of):
+    values = await values_of({"app/values.yaml": "image: {tag: ~, pull: Always}\n"}, values="a: 1\nb: 1\n---\na: 2\n")
+    assert "Helm 3 and 4 merge these values differently" in values.reason
+    decided = {path: values.decides(parse_path(path), MISS) for path in ("image.tag", "a", "image.pull", "b", "c")}
+    assert decided == {"image.tag": False, "a": False, "image.pull": True, "b": True, "c": True}
+
+
+async def test_with_an_unknown_release_changes_are_listed_if_both_helms_have_the_same(values_of):
+    first = await values_of({"app/values.yaml": "blank: ~\ntag: a\n"})
+    second = await values_of({"app/values.yaml": "blank: ~\ntag: b\n"})
+    third = await values_of({"app/values.yaml": "blank: ~\ntag: b\n---\ntag: c\n"})
+    assert value_changes(first, second) == [ValueChange("tag", "a", "b")]
+    with pytest.raises(SourceUnavailable, match="release is not known"):
+        value_changes(second, third)
