@@ -72,7 +72,7 @@ async def commit_changes(
             if isinstance(diff, GatewayError):
                 own_doubts.note(diff)
                 continue
-            own_doubts.reasons += _merge_edit_reasons(pair, history, diff)
+            own_doubts.reasons += _merge_edit_reasons(paired, pair, history, diff)
             commits = _concerning(paired, pair, history.removed if removed else history.added)
             selection.append(_Selected(tree, commits))
             wanted_commits.update((tree.remote, sha) for each in commits for sha in (each.sha, each.merged_by) if sha)
@@ -102,11 +102,13 @@ def _unpaired_reasons(paired: PairedInputs) -> Iterator[str]:
             yield f"no commits of {tree.repo_url} up to {tree.commit[:8]} are listed: only the {state} state reads it"
 
 
-def _merge_edit_reasons(pair: CheckoutPair, history: RangeCommits, diff: Sequence[FileChange]) -> Iterator[str]:
+def _merge_edit_reasons(
+    paired: PairedInputs, pair: CheckoutPair, history: RangeCommits, diff: Sequence[FileChange]
+) -> Iterator[str]:
     """Name each input that differs although no listed commit touched it, since a merge commit edited it."""
     touched = {path for commit in (*history.added, *history.removed) for path in commit.paths}
     for path, _ in diff:
-        if path not in touched and pair.concerns(path):
+        if path not in touched and _counts(paired, pair, path):
             yield f"{path} in {pair.newest.tree.repo_url} was edited in a merge commit, and merges are not listed"
 
 
@@ -115,7 +117,14 @@ def _concerning(paired: PairedInputs, pair: CheckoutPair, commits: Sequence[Rang
     has_dry_source = any(all(each) and each.newest.role is Role.SOURCE for each in paired.checkouts)
     if pair.newest.role is Role.HYDRATED and has_dry_source:
         commits = [commit for commit in commits if _HYDRATOR_RECORD not in commit.paths]
-    return [commit for commit in commits if any(map(pair.concerns, commit.paths))]
+    return [commit for commit in commits if any(_counts(paired, pair, path) for path in commit.paths)]
+
+
+def _counts(paired: PairedInputs, pair: CheckoutPair, path: str) -> bool:
+    """Tell whether a range's commits to the path count. For a file that only one of two apps reads, see `own_files`."""
+    if paired.of_two_apps and pair.newest.role is not Role.HYDRATED:
+        return all(side and side.reads(path) for side in pair)
+    return pair.concerns(path)
 
 
 def _with_details(

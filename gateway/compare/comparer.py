@@ -8,11 +8,13 @@ from typing import Any, TypeGuard, TypeVar
 from gateway.compare.argocd_rendered import argocd_image_changes, object_changes_of
 from gateway.compare.commits import RepoCommit, commit_changes
 from gateway.compare.comparison import Comparison, Images, applied_images
+from gateway.compare.edits import NO_EDITS, EditedCommits, joined
 from gateway.compare.files import InputChange, file_changes
 from gateway.compare.helm_values import changes_of_one_source, helm_value_changes
 from gateway.compare.images import ImageChange, image_changes
 from gateway.compare.inputs import inputs_differ
 from gateway.compare.objects import ObjectChange, OwnNamespaces
+from gateway.compare.own_files import own_file_commits
 from gateway.compare.pairing import PairedInputs, match_sources, pair_inputs
 from gateway.compare.rendered import Rendered
 from gateway.compare.results import Compared, Doubts, failed
@@ -123,7 +125,8 @@ class Comparer:
             if isinstance(old, GatewayError) or isinstance(new, GatewayError):
                 results.append(failed(*(each for each in (new, old) if isinstance(each, GatewayError))))
             else:
-                results.append(pair_inputs(comparison.earlier.sources, old, comparison.later.sources, new))
+                paired = pair_inputs(comparison.earlier.sources, old, comparison.later.sources, new)
+                results.append(paired._replace(of_two_apps=comparison.is_of_two_apps))
             await yielder.yield_if_due()
         return results
 
@@ -135,10 +138,22 @@ class Comparer:
         return [next(compared) if isinstance(each, PairedInputs) else each for each in inputs]
 
     async def _commits(self, batch: Batch) -> list[Compared[list[RepoCommit]]]:
-        return await self._from_inputs(partial(commit_changes, self._git, removed=False), batch)
+        in_range = await self._from_inputs(partial(commit_changes, self._git, removed=False), batch)
+        return [joined(own, edits.added) for own, edits in zip(in_range, await self._edits(batch), strict=True)]
 
     async def _removed_commits(self, batch: Batch) -> list[Compared[list[RepoCommit]]]:
-        return await self._from_inputs(partial(commit_changes, self._git, removed=True), batch)
+        in_range = await self._from_inputs(partial(commit_changes, self._git, removed=True), batch)
+        return [joined(own, edits.removed) for own, edits in zip(in_range, await self._edits(batch), strict=True)]
+
+    async def _edits(self, batch: Batch) -> list[EditedCommits]:
+        return await self._shared(self._own_file_edits, batch)
+
+    async def _own_file_edits(self, batch: Batch) -> list[EditedCommits]:
+        async def find(comparison: Comparison) -> EditedCommits:
+            paired, files = await asyncio.gather(self._load(self._paired_inputs, comparison), self.files(comparison))
+            return await own_file_commits(self._joins, paired, files) if isinstance(paired, PairedInputs) else NO_EDITS
+
+        return [await find(each) if each.is_of_two_apps else NO_EDITS for each in batch]
 
     async def _files(self, batch: Batch) -> list[Compared[list[InputChange]]]:
         return await self._from_inputs(partial(file_changes, self._git), batch)

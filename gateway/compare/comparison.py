@@ -18,6 +18,10 @@ class Comparison:
     # What Argo CD reported when it applied the earlier and the later state, where the ledger recorded that.
     recorded_images: tuple[Images | None, Images | None] = (None, None)
 
+    @property
+    def is_of_two_apps(self) -> bool:
+        return self.earlier.app.id != self.later.app.id
+
     @cached_property
     def git_urls(self) -> frozenset[str]:
         sources = (*self.earlier.sources, *self.later.sources)

@@ -82,6 +82,7 @@ class PairedInputs(NamedTuple):
     earlier: Inputs
     later: Inputs
     checkouts: list[CheckoutPair]
+    of_two_apps: bool = False
 
     @property
     def reasons(self) -> list[str]:

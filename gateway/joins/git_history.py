@@ -4,7 +4,17 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from gateway.errors import GatewayError
-from gateway.sources.git import Commit, CommitRange, FileChange, FolderListing, Head, RangeCommits, Remote
+from gateway.sources.git import (
+    Commit,
+    CommitRange,
+    FileChange,
+    FolderListing,
+    Head,
+    HistoryRequest,
+    PathHistory,
+    RangeCommits,
+    Remote,
+)
 
 
 class GitHistory(Protocol):
@@ -31,6 +41,10 @@ class GitHistory(Protocol):
     async def changed_files(
         self, remote: Remote, ranges: Sequence[CommitRange]
     ) -> list[tuple[FileChange, ...] | GatewayError]: ...
+
+    async def path_histories(
+        self, remote: Remote, wanted: Sequence[HistoryRequest]
+    ) -> list[PathHistory | GatewayError]: ...
 
     async def list_folders(
         self, remote: Remote, wanted: Sequence[tuple[str, str]]

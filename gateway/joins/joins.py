@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from gateway.app_sets import Evaluation
 from gateway.errors import Forbidden, GatewayError, InvalidSourceData, SourceUnavailable
 from gateway.fleet.view import FleetView
+from gateway.joins.file_leaves import read_leaves
 from gateway.joins.gate import Gate, Read
 from gateway.joins.git_history import GitHistory
 from gateway.joins.readers import Readers
@@ -31,6 +32,7 @@ from gateway.runtime.cache import Miss
 from gateway.runtime.results import by_group, fetch_results, map_each, map_results
 from gateway.runtime.yielding import in_chunks
 from gateway.sources.git import Remote
+from gateway.values.leaves import Leaves
 
 R = TypeVar("R")
 Derived = TypeVar("Derived", bound=Inputs | Manifests | None)
@@ -131,6 +133,10 @@ class Joins:
         refusals = await self.gate.refusals([Read(app, [source]) for app, source in sources])
         admitted = (refusal or item for item, refusal in zip(sources, refusals, strict=True))
         return await map_each(admitted, lambda item: self._remote(*item))
+
+    async def file_leaves(self, remote: Remote, wanted: Sequence[tuple[str, str]]) -> list[Leaves]:
+        """Return the leaves of each commit and path, in order to compare versions of inputs. Never serve them."""
+        return await read_leaves(self._readers.git, remote, wanted)
 
     async def at_heads(self, state: AppState) -> AppState:
         """Pin each git source that has no commit to the head of its `targetRevision`, which is what a sync resolves."""

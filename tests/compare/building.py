@@ -87,3 +87,18 @@ def changes(client, selection=EVERYTHING, name="shop"):
 def pending(client, selection=EVERYTHING, name="shop"):
     app = client.data(f'{{ gitOpsApp(name: "{name}") {{ pendingChanges {{ {selection} }} }} }}')
     return flattened(app["pendingChanges"])
+
+
+def between(client, earlier, later, selection=EVERYTHING, **deploys):
+    """The comparison of two apps of the plane `files`, at their last deploys or at `fromDeploy` and `toDeploy`."""
+    arguments = {"from": f"GitOpsApp:files/argocd/{earlier}", "to": f"GitOpsApp:files/argocd/{later}"} | deploys
+    written = ", ".join(f"{name}: {json.dumps(value)}" for name, value in arguments.items())
+    return flattened(client.data(f"{{ gitOpsCompare({written}) {{ {selection} }} }}"))
+
+
+def merge(repository, branch, message):
+    git = repository.git
+    tree = git("merge-tree", "--write-tree", "main", branch)
+    author = ("-c", "user.name=Lab", "-c", "user.email=lab@example.test")
+    git("update-ref", "refs/heads/main", git(*author, "commit-tree", tree, "-pmain", f"-p{branch}", "-m", message))
+    return git("rev-parse", "main")

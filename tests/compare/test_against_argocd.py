@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.compare.building import changes, pending, source
+from tests.compare.building import changes, merge, pending, source
 from tests.lab import fleet, tools
 from tests.lab.argocd import APPLICATIONS
 from tests.lab.git import GitDaemon
@@ -67,12 +67,6 @@ class Monorepo:
         self.argocd.kubernetes.request("PATCH", f"{APPLICATIONS}/{name}", {"operation": {"sync": options}})
         wait_for(name, lambda: len(self.history(name)) > count and "operation" not in self.argocd.application(name))
 
-    def merge(self, branch, message):
-        git = self.repository.git
-        tree = git("merge-tree", "--write-tree", "main", branch)
-        author = ("-c", "user.name=Lab", "-c", "user.email=lab@example.test")
-        git("update-ref", "refs/heads/main", git(*author, "commit-tree", tree, "-pmain", f"-p{branch}", "-m", message))
-
 
 def web(tag):
     images = [{"name": "nginx", "newTag": tag}]
@@ -103,7 +97,7 @@ def client(argocd, git_daemon):
 
         repository.git("branch", "feature", first)
         repository.commit("Change the mode", {"base/settings.yaml": config_map("settings", mode="new")}, "feature")
-        monorepo.merge("feature", "Merge the feature")
+        merge(repository, "feature", "Merge the feature")
         monorepo.sync(WEB)
         oldest = monorepo.history(WEB)[0]
         monorepo.sync(WEB, revision=oldest["revision"], source=oldest["source"])

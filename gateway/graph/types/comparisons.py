@@ -126,7 +126,8 @@ class GitOpsComparison:
     commits: list[GitOpsCommit] | None = async_field(
         _commits,
         "The commits that only the later state has, and that touch the inputs of either state. They are listed newest "
-        "first, up to `first`, and without merge commits. For a hydrated app, they come from its dry source. Null if "
+        "first, up to `first`, and without merge commits. For a hydrated app, they come from its dry source. "
+        "For files that only one of two apps reads, they are the commits behind the values that differ. Null if "
         "they cannot be known, as when the only edit was made in a merge commit.",
         size=5,
     )

@@ -2,9 +2,12 @@
 
 from gateway.sources.git.options import DEFAULT_ALLOW, MAX_FILE_BYTES, GitOptions
 from gateway.sources.git.ranges.records import (
+    BranchCommit,
     CommitRange,
     Difference,
     FileChange,
+    HistoryRequest,
+    PathHistory,
     RangeCommit,
     RangeCommits,
     UnrelatedHistories,
@@ -16,6 +19,7 @@ from gateway.sources.git.repositories import CommitGone
 __all__ = [
     "DEFAULT_ALLOW",
     "MAX_FILE_BYTES",
+    "BranchCommit",
     "Commit",
     "CommitGone",
     "CommitRange",
@@ -25,7 +29,9 @@ __all__ = [
     "FolderListing",
     "GitOptions",
     "Head",
+    "HistoryRequest",
     "InSubmodule",
+    "PathHistory",
     "RangeCommit",
     "RangeCommits",
     "Remote",

@@ -28,7 +28,8 @@ from gateway.sources.git.processes import Runner
 from gateway.sources.git.ranges.ancestry import read_ancestry, read_known_ancestry
 from gateway.sources.git.ranges.commits import read_range_commits
 from gateway.sources.git.ranges.files import read_file_changes
-from gateway.sources.git.ranges.records import CommitRange, FileChange, RangeCommits
+from gateway.sources.git.ranges.history import read_path_histories
+from gateway.sources.git.ranges.records import CommitRange, FileChange, HistoryRequest, PathHistory, RangeCommits
 from gateway.sources.git.records import (
     Commit,
     File,
@@ -67,6 +68,8 @@ def _size_in_bytes(value: object) -> int:
         return (
             _RANGE_BYTES + sum(1 + len(commit.paths) for commit in (*value.added, *value.removed)) * _LISTED_FILE_BYTES
         )
+    if isinstance(value, PathHistory):
+        return _RANGE_BYTES + len(value.commits) * _LISTED_FILE_BYTES
     if isinstance(value, tuple):  # of changed files
         return _RANGE_BYTES + len(value) * _LISTED_FILE_BYTES
     return _ENTRY_BYTES + (len(value) * _LISTED_FILE_BYTES if isinstance(value, dict) else 0)
@@ -282,6 +285,12 @@ class GitStore:
     ) -> list[tuple[FileChange, ...] | GatewayError]:
         """For each range, return the files under its paths that differ, by path. The commits need not be related."""
         return await self._read_many(remote, read_file_changes, ranges, commits_each=2)
+
+    async def path_histories(
+        self, remote: Remote, wanted: Sequence[HistoryRequest]
+    ) -> list[PathHistory | GatewayError]:
+        """For each request, return the commits at which its paths changed on the branch. Each takes one process."""
+        return await self._read_many(remote, read_path_histories, wanted)
 
     async def _read_one(self, remote: Remote, read: BatchRead[V], *commits: str) -> V:
         (result,) = await self._read_many(remote, read, [commits], commits_each=len(commits))

@@ -28,9 +28,35 @@ class CommitRange(NamedTuple):
     paths: tuple[str, ...]
 
     def normalized_paths(self) -> set[str]:
-        """Return the paths as git spells them, with "" for the root."""
-        paths = {posixpath.normpath(path.lstrip("/")) for path in self.paths}
-        return {"" if path == "." else path for path in paths}
+        return normalized_paths(self.paths)
+
+
+def normalized_paths(paths: tuple[str, ...]) -> set[str]:
+    """Return the paths as git spells them, with "" for the root."""
+    normalized = {posixpath.normpath(path.lstrip("/")) for path in paths}
+    return {"" if path == "." else path for path in normalized}
+
+
+class HistoryRequest(NamedTuple):
+    """Asks for the newest commits on a tip's first-parent line that changed some literal paths."""
+
+    tip: str
+    paths: tuple[str, ...]
+    limit: int
+
+
+class BranchCommit(NamedTuple):
+    """A commit on a first-parent line, so a state that the branch has really had."""
+
+    sha: str
+    seconds: int  # when it was committed
+    parent: str | None  # the first; None for a root commit
+    is_merge: bool
+
+
+class PathHistory(NamedTuple):
+    commits: tuple[BranchCommit, ...]  # newest first
+    is_cut: bool  # there are older commits, or the mirror is shallow
 
 
 class RangeCommit(NamedTuple):
