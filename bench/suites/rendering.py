@@ -8,10 +8,13 @@ import time
 from contextlib import ExitStack
 from itertools import count
 from pathlib import Path
+from typing import NamedTuple
 
 import aiohttp
+import msgspec
 
 from bench.lab import PEER, Lab, say
+from bench.large_chart import large_chart
 from bench.report import faster
 from bench.traffic import Timings, link_to
 from bench.workload import graphql
@@ -24,19 +27,37 @@ from tests.running import serving_command
 
 APPS = [f"app-{number:03}" for number in range(200)]
 AT_ONCE = 4
-ROUNDS = 3
 POLL_SECONDS = 1
 TARGETS = {"every app's values changed": 1.5, "no app's inputs changed": 50}
 
 
-def _chart_files(lab: Lab) -> tuple[str, dict[str, bytes]]:
-    """Return the name and files of the chart in the folder BENCH_CHART, or else of the one that `helm create` makes."""
-    folder = Path(os.environ.get("BENCH_CHART") or lab.folder / "rendering/starter")
-    if not folder.exists():
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        subprocess.run([tools.helm(3), "create", folder], check=True, capture_output=True)
-    files = (path for path in folder.rglob("*") if path.is_file())
-    return folder.name, {f"chart/{path.relative_to(folder)}": path.read_bytes() for path in files}
+class Chart(NamedTuple):
+    name: str
+    files: dict[str, bytes]
+    rounds: int = 1  # Argo CD takes over a minute for each round of a large chart.
+    page_size: int = 50  # A large chart's objects for all the apps are over the limit on one reply.
+
+
+class Rendered(NamedTuple):
+    objects: int
+    reason: str | None
+
+
+def _files_in(folder: Path) -> dict[str, bytes]:
+    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def _charts(lab: Lab) -> list[Chart]:
+    """Return both built-in charts, or what BENCH_CHART names: one of them, or a chart's folder."""
+    starter = lab.folder / "rendering/starter"
+    starter.parent.mkdir(parents=True, exist_ok=True)
+    subprocess.run([tools.helm(3), "create", starter], check=True, capture_output=True)
+    charts = [Chart("starter", _files_in(starter), rounds=3, page_size=len(APPS)), Chart("large", large_chart())]
+    if chosen := os.environ.get("BENCH_CHART"):
+        return [chart for chart in charts if chart.name == chosen] or [
+            Chart(Path(chosen).name, _files_in(Path(chosen)))
+        ]
+    return charts
 
 
 def _values(number: int) -> dict[str, str]:
@@ -50,9 +71,9 @@ def _application(name: str, repository: Repository) -> dict:
     return fleet.resource(fleet.ARGO, "Application", name, "argocd", annotations=idle) | {"spec": spec}
 
 
-async def _ask_argocd(session: aiohttp.ClientSession, commit: str) -> tuple[float, list[int]]:
-    """Return the seconds that it takes to get every app's objects, and how many each has."""
-    waiting, bodies, started = iter(APPS), {}, time.perf_counter()
+async def _ask_argocd(session: aiohttp.ClientSession, commit: str, apps: list[str]) -> tuple[float, list[int]]:
+    """Return the seconds that it takes to get these apps' objects, and how many each has."""
+    waiting, bodies, started = iter(apps), {}, time.perf_counter()
 
     async def work() -> None:
         for name in waiting:
@@ -60,46 +81,61 @@ async def _ask_argocd(session: aiohttp.ClientSession, commit: str) -> tuple[floa
                 bodies[name] = await reply.read()
 
     await asyncio.gather(*(work() for _ in range(AT_ONCE)))
-    return time.perf_counter() - started, [len(json.loads(bodies[name])["manifests"]) for name in APPS]
+    return time.perf_counter() - started, [len(json.loads(bodies[name])["manifests"]) for name in apps]
 
 
-async def _ask_gateway(url: str, selection: str) -> tuple[float, list[dict]]:
-    request = graphql(f"gitOpsApps(first: {len(APPS)}) {{ nodes {{ manifests {{ {selection} }} }} }}")
-    async with link_to(url) as link:
-        seconds, body = await link.timed(request)
-    return seconds, [app["manifests"] for app in json.loads(body)["data"]["gitOpsApps"]["nodes"]]
+async def _ask_gateway(url: str, page_size: int, apps: list[str]) -> tuple[float, list[Rendered]]:
+    """Return the seconds that it takes to get the objects of the first apps, one page after another, and those."""
+    total, rendered, after = 0.0, [], None
+    selection = "pageInfo { endCursor } nodes { manifests { objects reason } }"
+    while len(rendered) < len(apps):
+        arguments = f"first: {min(page_size, len(apps))}, after: {json.dumps(after)}"
+        async with link_to(url) as link:
+            seconds, body = await link.timed(graphql(f"gitOpsApps({arguments}) {{ {selection} }}"))
+        page = msgspec.json.decode(body)["data"]["gitOpsApps"]
+        total, after = total + seconds, page["pageInfo"]["endCursor"]
+        rendered += (Rendered(len(app["manifests"]["objects"]), app["manifests"]["reason"]) for app in page["nodes"])
+    return total, rendered
 
 
-async def _round(url: str, peer: aiohttp.ClientSession, commit: str) -> tuple[float, float]:
+async def _round(url: str, peer: aiohttp.ClientSession, chart: Chart, commit: str, apps=APPS) -> tuple[float, float]:
     await asyncio.sleep(2 * POLL_SECONDS)  # until the gateway has seen the commit
-    ours, rendered = await _ask_gateway(url, "objects reason")
-    theirs, counts = await _ask_argocd(peer, commit)
-    for name, own, amount in zip(APPS, rendered, counts, strict=True):
-        if own["reason"] or len(own["objects"]) != amount:
-            raise RuntimeError(f"{name} has {len(own['objects'])} objects, and in Argo CD {amount}: {own['reason']}")
+    ours, rendered = await _ask_gateway(url, chart.page_size, apps)
+    theirs, counts = await _ask_argocd(peer, commit, apps)
+    for name, own, amount in zip(apps, rendered, counts, strict=True):
+        if own.reason or own.objects != amount:
+            raise RuntimeError(f"{name} has {own.objects} objects, and in Argo CD {amount}: {own.reason}")
     return ours, theirs
 
 
 async def rows(lab: Lab):
+    for chart in _charts(lab):
+        async for row in _rows_of(chart, lab.folder / f"rendering/for-{chart.name}"):
+            yield row
+
+
+async def _rows_of(chart: Chart, folder: Path):
     with ExitStack() as stack:
-        chart, files = _chart_files(lab)
-        say(f"Rendering the chart {chart} for {len(APPS)} apps")
-        kubernetes = stack.enter_context(Kubernetes(lab.folder / "rendering/kubernetes")).boot()
-        repository = stack.enter_context(GitDaemon(lab.folder / "rendering/git")).boot().repository("charts")
-        argocd = stack.enter_context(ArgoCd(lab.folder / "rendering/argocd", kubernetes)).boot()
+        say(f"Rendering the chart {chart.name} for {len(APPS)} apps")
+        kubernetes = stack.enter_context(Kubernetes(folder / "kubernetes")).boot()
+        repository = stack.enter_context(GitDaemon(folder / "git")).boot().repository("charts")
+        argocd = stack.enter_context(ArgoCd(folder / "argocd", kubernetes)).boot()
+        files = {f"chart/{name}": content for name, content in chart.files.items()}
         first = repository.commit("Begin", files | _values(0))
         kubernetes.create_many(_application(name, repository) for name in APPS)
         flags = (
             *(f"--kubeconfig={kubernetes.kubeconfig}", f"--git-allow={GitDaemon.ALLOW}"),
             *(f"--git-poll-seconds={POLL_SECONDS}", "--max-operation-seconds=600"),
         )
-        log = lab.folder / "rendering/gateway.log"
+        log = folder / "gateway.log"
         gateway = stack.enter_context(serving_command(*flags, log=log, env=tools.environment()))
         numbers = count(1)
         edits = (lambda: _values(next(numbers)), lambda: {"README.md": str(next(numbers))})
         async with aiohttp.ClientSession(f"http://{LOOPBACK}:{argocd.port}", raise_for_status=True) as peer:
-            await _round(gateway.url, peer, first)  # to warm up
+            await _round(gateway.url, peer, chart, first, APPS[: 2 * AT_ONCE])  # to warm up
             for (change, target), edit in zip(TARGETS.items(), edits, strict=True):
-                times = [await _round(gateway.url, peer, repository.commit("Edit", edit())) for _ in range(ROUNDS)]
+                commits = (repository.commit("Edit", edit()) for _ in range(chart.rounds))
+                times = [await _round(gateway.url, peer, chart, commit) for commit in commits]
                 ours, theirs = (Timings(list(side)) for side in zip(*times, strict=True))
-                yield faster(f"Objects of {len(APPS)} apps of the chart {chart}: {change}", ours, theirs, PEER, target)
+                work = f"Objects of {len(APPS)} apps of the chart {chart.name}: {change}"
+                yield faster(work, ours, theirs, PEER, target)

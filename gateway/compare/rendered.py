@@ -18,8 +18,9 @@ def rendered_changes(earlier: Rendered, later: Rendered, namespaces: OwnNamespac
         state = "later" if earlier else "earlier"
         return Compared(None, (f"objects are not compared: the {state} state has no source",))
     lack_the_same = earlier.reasons == later.reasons
+    old, new = earlier.unpack(), later.unpack()
     changes = object_changes(
-        earlier.unmasked, later.unmasked, earlier.objects, later.objects, namespaces, finds_renames=lack_the_same
+        old.unmasked, new.unmasked, old.masked, new.masked, namespaces, finds_renames=lack_the_same
     )
     if not lack_the_same:
         # An object that seems to be absent from an incomplete state may be among those that were left out.

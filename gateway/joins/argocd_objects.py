@@ -40,7 +40,7 @@ def argocd_manifests(
     manifests = manifests_of([_untracked(item, instance, installation) for item in objects], masker, budget)
     given = [*_settings(app), *(each.trees.all_unmasked() for each in values)]
     secrets = secrets_in(given, masker, budget, _identifying_texts(manifests))
-    masked = with_secrets_masked(manifests.unmasked, manifests.objects, secrets, budget)
+    masked = with_secrets_masked(*manifests.unpack(), secrets, budget)
     return replace(without_overridden(masked, app.destination.namespace), rendered_by=Renderer.ARGO_CD)
 
 

@@ -2,13 +2,14 @@
 
 import os
 import resource
+import select
 import signal
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, NamedTuple
@@ -19,8 +20,7 @@ from gateway.errors import InvalidSourceData, SourceUnavailable
 from gateway.runtime.budget import Budget, TimedOut
 from gateway.runtime.sandbox import Sandbox
 
-_CORES = 2
-_WATCH_SECONDS = 0.005
+_WATCH_MILLISECONDS = 5
 _GO_ADDRESS_BYTES = 3 << 30  # what a Go program may reserve without using it
 _MAX_MESSAGE_BYTES = 1 << 20
 _OUT_OF_MEMORY = ("out of memory", "cannot allocate memory")  # as Go's runtime says it
@@ -97,7 +97,8 @@ class Program:
         return {
             "PATH": os.devnull,  # so that it cannot start git, another renderer or a container
             "HOME": "/nonexistent",  # so that it finds no configuration or plugin
-            "GOMAXPROCS": str(_CORES),
+            "GOMAXPROCS": "1",  # Renderers work in one thread, and other cores have other apps to render.
+            "GOGC": "400",  # A short run is better off with fewer collections.
             "GOMEMLIMIT": str(self.limits.memory_bytes // 2),  # From there on, Go collects garbage sooner.
         }
 
@@ -109,7 +110,7 @@ class Program:
             resource.RLIMIT_DATA: self.limits.memory_bytes,
             resource.RLIMIT_AS: self.limits.memory_bytes + _GO_ADDRESS_BYTES,
             resource.RLIMIT_FSIZE: self.limits.output_bytes + 1,
-            resource.RLIMIT_CPU: int(self.limits.seconds * _CORES) + 5,
+            resource.RLIMIT_CPU: int(self.limits.seconds) + 5,
             resource.RLIMIT_CORE: 0,
         }
         for kind, limit in limits.items():
@@ -124,17 +125,30 @@ class Program:
         """
         deadline = time.monotonic() + self.limits.seconds
         watched = psutil.Process(process.pid)
-        while process.poll() is None:
-            budget.check_time()
-            if time.monotonic() > deadline:
-                raise TimedOut(f"{self.name} did not finish within {self.limits.seconds:g} s")
-            with suppress(psutil.ZombieProcess):
-                if watched.memory_info().rss > self.limits.memory_bytes:
-                    raise self._out_of_memory()
-            time.sleep(_WATCH_SECONDS)
+        with _poll_for_end(process) as end:
+            while process.poll() is None:
+                budget.check_time()
+                if time.monotonic() > deadline:
+                    raise TimedOut(f"{self.name} did not finish within {self.limits.seconds:g} s")
+                with suppress(psutil.ZombieProcess):
+                    if watched.memory_info().rss > self.limits.memory_bytes:
+                        raise self._out_of_memory()
+                end.poll(_WATCH_MILLISECONDS)
 
     def _out_of_memory(self) -> InvalidSourceData:
         return InvalidSourceData(f"{self.name} needs more than {self.limits.memory_bytes >> 20:,} MB of memory")
+
+
+@contextmanager
+def _poll_for_end(process: subprocess.Popen[bytes]) -> Iterator["select.poll"]:
+    """Give a poll that returns as soon as the process ends. Where the system cannot tell that, it just times out."""
+    end = select.poll()
+    with ExitStack() as stack:
+        with suppress(AttributeError, OSError):
+            descriptor = os.pidfd_open(process.pid)
+            stack.callback(os.close, descriptor)
+            end.register(descriptor, select.POLLIN)
+        yield end
 
 
 def _read(file: IO[bytes], max_bytes: int) -> bytes:

@@ -4,6 +4,7 @@ import marshal
 from typing import Any
 
 import lz4.block
+import msgspec
 
 LARGE_BYTES = 100_000  # of parsed values, which is about 20 KB of YAML
 
@@ -16,3 +17,16 @@ def pack(values: Any) -> bytes:
 
 def unpack(packed: bytes) -> Any:
     return marshal.loads(lz4.block.decompress(packed))
+
+
+class PackedJson:
+    """A value that is held as compressed JSON, so that a reply takes it without building its maps and strings."""
+
+    __slots__ = ("packed",)
+
+    def __init__(self, value: Any) -> None:
+        self.packed: bytes = lz4.block.compress(msgspec.json.encode(value))
+
+    def encoded(self) -> bytes:
+        text: bytes = lz4.block.decompress(self.packed)
+        return text

@@ -209,8 +209,7 @@ def test_objects_that_may_be_different_ones_stay_apart(before, after):
 
 
 def test_no_rename_is_claimed_when_the_old_object_may_have_been_left_out():
-    objects = (thing(f"a-{NEW_HASH}"),)
-    later = Manifests(objects, objects, reasons=("a base was not read",))
+    later = Manifests(rendered(thing(f"a-{NEW_HASH}")).packed, reasons=("a base was not read",))
     (change,) = rendered_changes(rendered(thing(f"a-{OLD_HASH}")), later, OwnNamespaces()).value
     assert (change.difference.name, change.previous_name) == ("ADDED", None)
 

@@ -27,6 +27,7 @@ from gateway.graph.execution.steps import Step
 from gateway.graph.limits import OperationLimits
 from gateway.graph.memory import Lease
 from gateway.runtime.yielding import LoopYielder
+from gateway.values.packing import PackedJson
 
 # Gives the path in the reply of a position in a column. It is called only to report an error.
 Locate = Callable[[int], Path]
@@ -362,7 +363,7 @@ class Execution:
         column = []
         uncounted = 0
         for value in values:
-            encoded = msgspec.Raw(msgspec.json.encode(value))
+            encoded = msgspec.Raw(value.encoded() if type(value) is PackedJson else msgspec.json.encode(value))
             column.append(encoded)
             uncounted += len(encoded)
             if uncounted > _JSON_BYTES_PER_CHECK:

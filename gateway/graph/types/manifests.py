@@ -9,7 +9,6 @@ from gateway.graph.types.fields import attribute, sync_field
 from gateway.graph.types.scalars import JSON
 from gateway.render.inputs.records import Inputs
 from gateway.render.manifests.records import Manifests, Renderer
-from gateway.values.paths import nested_value_at
 
 publish(
     Renderer,
@@ -30,11 +29,7 @@ def _paths(root: Inputs) -> list[RepoPath]:
 
 
 def _objects(root: Manifests, kind: str | None = None, name: str | None = None) -> list[object]:
-    return [
-        item
-        for item in root.objects
-        if kind in (None, item.get("kind")) and name in (None, nested_value_at(item, ("metadata", "name")))
-    ]
+    return [item.json for item in root.packed if kind in (None, item.kind) and name in (None, item.name)]
 
 
 @strawberry.type(description="A file in git, or a folder with everything under it.")

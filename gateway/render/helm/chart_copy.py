@@ -4,20 +4,16 @@ Symlinks are followed, `.helmignore` is applied and dependencies are put in plac
 has nothing to fetch.
 """
 
-import io
 import posixpath
-import tarfile
-from collections.abc import Mapping
 
 from gateway.errors import InvalidSourceData
 from gateway.render.batch_files import FileLocation, FolderListing, RepoAtCommit
+from gateway.render.helm.archives import CHART_FOLDER
 from gateway.render.helm.chart_files import ChartFiles
 from gateway.render.helm.chart_inputs import CHART_FILES
 from gateway.render.helm.charts import ChartFolder
 from gateway.render.inputs.collector import MAX_LINKED_FOLDER_DEPTH
 from gateway.render.manifests.plans import BYTES_PER_FILE, CopiedFile
-
-CHART_FOLDER = "chart"
 
 _SEEN_WITHOUT_FILES = (*CHART_FILES, "templates", "crds")  # all that a chart which never uses `.Files` can see
 Copied = dict[str, CopiedFile]
@@ -90,14 +86,3 @@ def _is_kept(files: ChartFiles, name: str) -> bool:
     # Helm adds this rule to the .helmignore of the folder that it loads.
     is_hidden_template = name.startswith("templates/.") and files.folder == files.ignore_root
     return not (is_subchart or is_hidden_template or files.ignores(name))
-
-
-def archive_of(files: Mapping[str, bytes]) -> bytes:
-    """Pack the files as a .tgz archive. It is read once and at once, so it is not compressed."""
-    packed = io.BytesIO()
-    with tarfile.open(fileobj=packed, mode="w:gz", compresslevel=0) as archive:
-        for name, content in files.items():
-            member = tarfile.TarInfo(name)
-            member.size = len(content)
-            archive.addfile(member, io.BytesIO(content))
-    return packed.getvalue()

@@ -6,17 +6,15 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from gateway.errors import InvalidSourceData
-from gateway.formats.yaml import read_documents, read_first_document
 from gateway.model.capabilities import Capabilities
-from gateway.render.helm.chart_copy import CHART_FOLDER, archive_of
+from gateway.render.helm.archives import CHART_FOLDER
 from gateway.render.helm.command import VALUES_FOLDER
 from gateway.render.helm.generated import GENERATED, without_generated
-from gateway.render.helm.outputs import OutputParser
-from gateway.render.helm.program import INSTALL_ADVICE, Helm
-from gateway.render.helm.schemas import is_self_contained
+from gateway.render.helm.prepared import documents_in
+from gateway.render.helm.program import INSTALL_ADVICE, Helm, Helms
 from gateway.render.helm.templates import needs_of, with_later_clock
 from gateway.render.helm.versions import ASSUMED_HELM, HelmVersion
-from gateway.render.manifests.objects import manifests_of, secrets_in
+from gateway.render.manifests.objects import SharedObjects, manifests_of, secrets_in
 from gateway.render.manifests.records import Manifests
 from gateway.render.renderers import Renderers
 from gateway.runtime.budget import Budget
@@ -27,11 +25,7 @@ ASSUMED_KUBE_VERSION = "1.34.0"
 
 _ARCHIVE = "chart.tgz"
 _MAX_MESSAGE_CHARACTERS = 700
-_ANY_CHART = rf"{CHART_FOLDER}/(?:charts/\d+/)*"
-_VALUE_FILE = re.compile(rf"{VALUES_FOLDER}/.*|{_ANY_CHART}values\.yaml")
-_SCHEMA = re.compile(rf"{_ANY_CHART}values\.schema\.json")
 _BLOCK_START = re.compile(rb"\s[|>]")  # Only Helm 4 gives such a text the final newline that its file lacks.
-_TEMPLATE = re.compile(rf"{_ANY_CHART}(?:Chart\.yaml|(?:templates|crds)/.*)", re.DOTALL)
 
 
 @dataclass(frozen=True, repr=False)
@@ -42,7 +36,7 @@ class HelmOutput:
     reasons: tuple[str, ...]
     given: list[Any] = field(default_factory=list)  # the values
     plain_texts: Iterable[str] = ()  # can be read once
-    shared_bytes: int = 0  # of the documents, which another result was charged for
+    shared: SharedObjects = field(default_factory=dict)  # those of the documents and values that other apps have too
 
 
 @dataclass(frozen=True)
@@ -58,40 +52,45 @@ class HelmJob:
         output = self.run(contents, renderers, masker, budget)
         if output.documents is None:
             return Manifests(reasons=output.reasons)
-        manifests = manifests_of(output.documents, masker, budget, output.given, output.plain_texts)
-        return replace(manifests, reasons=output.reasons, size=max(0, manifests.size - output.shared_bytes))
+        manifests = manifests_of(output.documents, masker, budget, output.given, output.plain_texts, output.shared)
+        return replace(manifests, reasons=output.reasons)
 
     def run(self, contents: dict[str, bytes], renderers: Renderers, masker: Masker, budget: Budget) -> HelmOutput:
         programs = renderers.helms.by_major_version()
         if not programs:
             return HelmOutput(None, (f"the gateway cannot render Helm charts: {INSTALL_ADVICE}",))
-        rendering = _Rendering(self, contents | self.written, renderers.helms.parser, budget)
+        rendering = _Rendering(self, contents | self.written, renderers.helms, masker, budget)
         guesses = tuple(rendering.guesses())
         try:
             documents = rendering.run(programs, renderers.helms.chosen_version or self.shipped_version)
         except InvalidSourceData as error:
-            secrets = secrets_in(rendering.given, masker, budget, rendering.plain_texts(masker))
+            secrets = secrets_in(rendering.given, masker, budget, rendering.plain_texts())
             message = masker.mask(secrets.mask(str(error)))[:_MAX_MESSAGE_CHARACTERS]
             refuses_guess = self.capabilities.kube_version is None and "requires kubeVersion" in message
             if guesses or refuses_guess:
                 return HelmOutput(None, (message, *guesses))  # Argo CD, which need not guess, may well succeed.
             raise InvalidSourceData(message) from None
         reasons = (*guesses, *rendering.doubts)
-        return HelmOutput(
-            documents, reasons, rendering.given, rendering.plain_texts(masker), rendering.shared_bytes or 0
-        )
+        return HelmOutput(documents, reasons, rendering.given, rendering.plain_texts(), rendering.shared)
 
 
 class _Rendering:
     """The runs of Helm for one job. Most charts need only one."""
 
-    def __init__(self, job: HelmJob, files: dict[str, bytes], parser: OutputParser, budget: Budget) -> None:
-        self._job, self._files, self._parser, self._budget = job, files, parser, budget
-        self._needs = needs_of([*files.values(), *(argument.encode(errors="replace") for argument in job.arguments)])
-        self._value_files = [_documents_in(files[name], budget) for name in filter(_VALUE_FILE.fullmatch, files)]
+    def __init__(self, job: HelmJob, files: dict[str, bytes], helms: Helms, masker: Masker, budget: Budget) -> None:
+        self._job, self._parser, self._masker, self._budget = job, helms.parser, masker, budget
+        chart_files = {name: content for name, content in files.items() if name.startswith(f"{CHART_FOLDER}/")}
+        self._chart = chart = helms.charts.get(chart_files, masker, budget)
+        self._passed = {name: content for name, content in files.items() if name not in chart_files}
+        arguments = (argument.encode(errors="replace") for argument in job.arguments)
+        self._own_needs = needs_of([*self._passed.values(), *arguments])
+        self._needs = chart.needs | self._own_needs
+        own_texts = [content for name, content in self._passed.items() if name.startswith(f"{VALUES_FOLDER}/")]
+        self._value_texts = [*chart.default_texts, *own_texts]
+        self._value_files = [*chart.defaults, *(documents_in(text, budget) for text in own_texts)]
         self.given: list[Any] = [job.parameters, *(document for file in self._value_files for document in file)]
         self.doubts: list[str] = []
-        self.shared_bytes: int | None = None
+        self.shared = dict(chart.shared)
 
     def guesses(self) -> Iterator[str]:
         """Say what the chart reads although it is not known."""
@@ -103,16 +102,10 @@ class _Rendering:
         if self._needs.namespace and not self._job.release[1]:
             yield "the chart reads its namespace, and none is set. `default` was assumed, but it may be Argo CD's own"
 
-    def plain_texts(self, masker: Masker) -> Iterator[str]:
+    def plain_texts(self) -> Iterator[str]:
         """Yield the texts from which a template takes words that are no secret. They are made only if they are read."""
         yield from (*self._job.release, self._job.capabilities.kube_version or "", "Helm", GENERATED)
-        passed = {content for name, content in self._files.items() if not name.startswith(f"{CHART_FOLDER}/")}
-        for name, content in self._files.items():
-            self._budget.check_time()
-            if _TEMPLATE.fullmatch(name):
-                yield content.decode(errors="replace")
-            elif content not in passed and _is_script_or_configuration(name, content):
-                yield masker.mask(content.decode(errors="replace"))
+        yield from self._chart.plain_texts(set(self._passed.values()), self._budget)
 
     def run(self, programs: dict[HelmVersion, Helm], wanted: HelmVersion | None) -> list[Values]:
         """Render with the wanted Helm, which is None if it is not known, or else with the one that there is."""
@@ -131,8 +124,7 @@ class _Rendering:
     def _helms_may_differ(self) -> bool:
         """Tell whether the input has something that Helm 3 and 4 treat differently."""
         has_several_documents = any(len(file) > 1 for file in self._value_files)
-        texts = (self._files[name] for name in filter(_VALUE_FILE.fullmatch, self._files))
-        may_end_in_a_block = any(not text.endswith(b"\n") and _BLOCK_START.search(text) for text in texts)
+        may_end_in_a_block = any(not text.endswith(b"\n") and _BLOCK_START.search(text) for text in self._value_texts)
         return self._needs.helm_version or has_several_documents or may_end_in_a_block or _has_null(self.given)
 
     def _renders_the_same(self, program: Helm, documents: list[Values]) -> bool:
@@ -143,11 +135,16 @@ class _Rendering:
 
     def _stable_documents(self, program: Helm) -> list[Values]:
         """Render the objects, with a placeholder for whatever differs from one render to the next."""
-        output = self._output(program, self._files)
+        chart = self._chart
+        if (steady_output := self._steady_output(program)) is not None:
+            return self._parsed(steady_output)
+        output = self._output(program, chart.archive, self._passed)
         documents = self._parsed(output)
         if not self._needs.varies:
             return documents
-        later_output = self._output(program, {name: with_later_clock(text) for name, text in self._files.items()})
+        later_files = {name: with_later_clock(text) for name, text in self._passed.items()}
+        later_output = self._output(program, chart.later_archive, later_files)
+        chart.has_varied = True
         if later_output == output:
             return documents
         if self._needs.salts:
@@ -158,36 +155,30 @@ class _Rendering:
             return documents
         return list(map(without_generated, documents, later_documents))
 
-    def _output(self, program: Helm, files: dict[str, bytes]) -> bytes:
-        chart = {name: content for name, content in files.items() if name.startswith(f"{CHART_FOLDER}/")}
-        others = {name: content for name, content in files.items() if name not in chart}
+    def _steady_output(self, program: Helm) -> bytes | None:
+        """Return the output if one render shows that the chart's varying functions are not called."""
+        chart = self._chart
+        if not chart.needs.varies or self._own_needs.varies or chart.has_varied or not chart.steady_archive:
+            return None
+        try:
+            return self._output(program, chart.steady_archive, self._passed)
+        except InvalidSourceData:
+            return None
+
+    def _output(self, program: Helm, archive: bytes, passed: dict[str, bytes]) -> bytes:
         capabilities = self._job.capabilities
         arguments = [f"./{_ARCHIVE}", *self._job.arguments]
         arguments.append(f"--kube-version={capabilities.kube_version or ASSUMED_KUBE_VERSION}")
         arguments += (f"--api-versions={each}" for each in capabilities.api_versions or ())
-        if not all(is_self_contained(chart[name]) for name in filter(_SCHEMA.fullmatch, chart)):
+        if not self._chart.can_be_validated:
             arguments.append("--skip-schema-validation")
-        return program.template(arguments, others | {_ARCHIVE: archive_of(chart)}, self._budget)
+        return program.template(arguments, passed | {_ARCHIVE: archive}, self._budget)
 
     def _parsed(self, output: bytes) -> list[Values]:
         self._budget.start_over()  # The output has the same values again.
-        documents, shared_bytes = self._parser.parse(output, self._budget)
-        if self.shared_bytes is None:
-            self.shared_bytes = shared_bytes  # Later renders are only compared with the first.
+        documents, shared = self._parser.parse(output, self._masker, self._budget)
+        self.shared |= shared
         return documents
-
-
-def _documents_in(value_file: bytes, budget: Budget) -> list[Any]:
-    """Parse a value file. A broken later document, which only Helm 4 minds, gives a None."""
-    try:
-        return [document.value for document in read_documents(value_file, "a value file", budget)]
-    except InvalidSourceData:
-        return [read_first_document(value_file, "a value file", budget).value, None]
-
-
-def _is_script_or_configuration(name: str, content: bytes) -> bool:
-    """Tell such a file from documentation, from one that may hold values, and from a bare token."""
-    return not name.endswith((".md", ".yaml", ".yml", ".json")) and b" " in content.strip()
 
 
 def _has_null(value: Any) -> bool:

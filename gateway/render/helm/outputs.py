@@ -9,22 +9,25 @@ from cachetools import LRUCache
 
 from gateway.errors import InvalidSourceData
 from gateway.formats.yaml import read_documents
+from gateway.render.manifests.objects import SharedObject
 from gateway.runtime.budget import Budget
-from gateway.values.parsing import Values, size_of
+from gateway.values.masking import Masker
+from gateway.values.parsing import Values
 
 MAX_SHARED_BYTES = 24 << 20
 
+_ENTRY_BYTES = 300
 _LARGE_TEXT_BYTES = 16 << 10
-_SOURCE_COMMENT = re.compile(rb"^---\n# Source: (.*)\n", re.MULTILINE)
+_SOURCE_COMMENT = re.compile(rb"---(?<![^\n]---)\n# Source: (.*)\n")  # With `^` first, the search is far slower.
 
 
 class Documents(NamedTuple):
     objects: list[Values]
-    shared_bytes: int  # of the objects that an earlier output has too, and was charged for
+    shared: dict[int, SharedObject]  # the large ones among them, by id
 
 
-class _Shared(NamedTuple):
-    objects: list[Values]
+class _Parsed(NamedTuple):
+    objects: list[SharedObject]
     size: int
     cost: int
 
@@ -33,36 +36,35 @@ class OutputParser:
     """Any thread may use it."""
 
     def __init__(self) -> None:
-        self._shared: LRUCache[bytes, _Shared] = LRUCache(MAX_SHARED_BYTES, lambda shared: shared.size)
+        self._large: LRUCache[tuple[bytes, Masker], _Parsed] = LRUCache(MAX_SHARED_BYTES, lambda parsed: parsed.size)
         self._lock = threading.Lock()
 
-    def parse(self, output: bytes, budget: Budget) -> Documents:
+    def parse(self, output: bytes, masker: Masker, budget: Budget) -> Documents:
         before, *rest = _SOURCE_COMMENT.split(output)
-        objects = _objects(before, b"its start", budget)
-        shared_bytes = 0
+        documents = Documents(_objects(before, b"its start", budget), {})
         for template, text in zip(rest[::2], rest[1::2], strict=True):
             if len(text) < _LARGE_TEXT_BYTES:
-                objects += _objects(text, template, budget)
+                documents.objects.extend(_objects(text, template, budget))
                 continue
-            digest = hashlib.sha256(text).digest()
-            with self._lock:
-                shared = self._shared.get(digest)
-            if shared:
-                budget.spend(shared.cost)  # An app costs the same whatever is cached.
-                shared_bytes += shared.size
-            else:
-                shared = self._parse_and_share(digest, text, template, budget)
-            objects += shared.objects
-        return Documents(objects, shared_bytes)
+            for shared in self._parse_large(text, template, masker, budget):
+                documents.objects.append(shared.unmasked)
+                documents.shared[id(shared.unmasked)] = shared
+        return documents
 
-    def _parse_and_share(self, digest: bytes, text: bytes, template: bytes, budget: Budget) -> _Shared:
+    def _parse_large(self, text: bytes, template: bytes, masker: Masker, budget: Budget) -> list[SharedObject]:
+        key = hashlib.sha256(text).digest(), masker
+        with self._lock:
+            parsed = self._large.get(key)
+        if parsed:
+            budget.spend(parsed.cost)  # An app costs the same whatever is cached.
+            return parsed.objects
         spent_before = budget.spent
-        objects = _objects(text, template, budget)
-        shared = _Shared(objects, sum(map(size_of, objects)), budget.spent - spent_before)
-        if shared.size <= MAX_SHARED_BYTES:
+        objects = [SharedObject(item, masker, budget) for item in _objects(text, template, budget)]
+        parsed = _Parsed(objects, _ENTRY_BYTES + sum(each.size for each in objects), budget.spent - spent_before)
+        if parsed.size <= MAX_SHARED_BYTES:
             with self._lock:
-                self._shared[digest] = shared
-        return shared
+                self._large[key] = parsed
+        return objects
 
 
 def _objects(text: bytes, template: bytes, budget: Budget) -> list[Values]:

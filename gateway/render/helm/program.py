@@ -9,6 +9,7 @@ from pathlib import Path
 
 from gateway.errors import GatewayError, InvalidSourceData, SourceUnavailable
 from gateway.render.helm.outputs import OutputParser
+from gateway.render.helm.prepared import PreparedCharts
 from gateway.render.helm.versions import HelmVersion
 from gateway.render.programs import BuildLimits, Finished, Program, scratch_folder
 from gateway.runtime.budget import Budget
@@ -66,6 +67,7 @@ class Helms:
     programs: tuple[Helm, ...] = ()
     chosen_version: HelmVersion | None = None  # overrides the version that each plane's Argo CD ships
     parser: OutputParser = field(default_factory=OutputParser, compare=False)
+    charts: PreparedCharts = field(default_factory=PreparedCharts, compare=False)
 
     @classmethod
     def find(cls, chosen_version: HelmVersion | None = None) -> "Helms":

@@ -2,15 +2,20 @@
 
 import re
 from collections.abc import Iterable
+from operator import or_
 from typing import NamedTuple
 
 _VARYING_FUNCTIONS = re.compile(
-    rb"(?<![\w.$])(?:rand[A-Z]\w*|uuidv4|shuffle|now|ago|gen[A-Z]\w*|htpasswd|bcrypt|encryptAES)\b"
+    rb"(?<![\w.$])(?:rand(?:AlphaNum|Alpha|Ascii|Numeric|Bytes|Int)|uuidv4|shuffle|now|ago|htpasswd|bcrypt"
+    rb"|encryptAES|genPrivateKey|gen(?:CA|SelfSignedCert|SignedCert)(?:WithKey)?)\b"
 )
 _SALTING_FUNCTIONS = re.compile(rb"(?<![\w.$])(?:htpasswd|bcrypt|encryptAES)\b")
 _CAPABILITY = re.compile(rb"Capabilities(?:\.(\w+))?")
 # Texts and comments are matched too, so that a `now` inside one is passed over.
 _NOW = re.compile(rb'"(?:[^"\\]|\\.)*+"?|`[^`]*+`?|/\*.*?(?:\*/|\Z)|(?<![\w.$])(now)\b', re.DOTALL)
+_TEXT = rb"""(?:"(?:[^"\\]|\\.)*+"?|`[^`]*+`?|'(?:[^'\\]|\\.)*+'?|/\*.*?(?:\*/|\Z))"""
+_ACTION = re.compile(rb"\{\{(?:%s|[^}]|\}(?!\}))*+" % _TEXT, re.DOTALL)
+_TEXT_OR_VARYING = re.compile(rb"%s|(%s)" % (_TEXT, _VARYING_FUNCTIONS.pattern), re.DOTALL)
 _LATER = b"(now | dateModify `9601h1m30s`)"  # Every part of the date and the time then differs.
 
 
@@ -23,6 +28,9 @@ class TemplateNeeds(NamedTuple):
     namespace: bool
     varies: bool  # two renders of one input may differ
     salts: bool  # it hashes or encrypts a value anew each time
+
+    def __or__(self, other: "TemplateNeeds") -> "TemplateNeeds":
+        return TemplateNeeds(*map(or_, self, other))
 
 
 def needs_of(texts: Iterable[bytes]) -> TemplateNeeds:
@@ -38,6 +46,20 @@ def needs_of(texts: Iterable[bytes]) -> TemplateNeeds:
         varies=_VARYING_FUNCTIONS.search(actions) is not None,
         salts=_SALTING_FUNCTIONS.search(actions) is not None,
     )
+
+
+def failing_where_it_varies(template: bytes) -> bytes:
+    """Make each call of a function such as `now` or `randAlpha` fail, and leave its output as it is.
+
+    Many charts have such a call only under a setting that is off. If they still render, one render is enough.
+    """
+
+    def edit(found: re.Match[bytes]) -> bytes:
+        if found[0].startswith(b"/*"):
+            return b"/**/"  # so that a `now` in a comment is not taken for a call
+        return b"fail" if found[1] else found[0]
+
+    return _ACTION.sub(lambda action: _TEXT_OR_VARYING.sub(edit, action[0]), template)
 
 
 def with_later_clock(text: bytes) -> bytes:

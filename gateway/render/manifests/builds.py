@@ -3,50 +3,43 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import partial
-from weakref import WeakSet
 
-from cachetools import LRUCache, TTLCache
+from cachetools import TTLCache
 
-from gateway.errors import GatewayError, InvalidSourceData
+from gateway.errors import GatewayError, InvalidSourceData, LimitExceeded
 from gateway.render.batch_files import Location, RepoAtCommit
 from gateway.render.manifests.overrides import without_overridden
 from gateway.render.manifests.plans import Build, Plans
 from gateway.render.manifests.records import Manifests
+from gateway.render.manifests.results import HeldParts, ResultCache
 from gateway.render.packaged_tree import PackagedTree
 from gateway.render.renderers import Renderers
 from gateway.runtime.budget import Budget, OverBudget, TimedOut
 from gateway.runtime.cache import MISS, BatchCache
 from gateway.runtime.results import by_group, map_each
 from gateway.runtime.yielding import in_chunks
-from gateway.sources.charts import ChartArchive
 from gateway.sources.git import File, Remote
 from gateway.sources.git.records import NotReadYet
 from gateway.sources.git.store import GitStore
 from gateway.values.masking import Masker
 
 MAX_INPUT_BYTES = 32 << 20  # of one build
+MAX_HELD_BYTES = 64 << 20  # of the packed objects that one query's field waits for
 RETRY_SECONDS = 120  # after a time-out, so that one endless build does not keep the others waiting
 _FILES_PER_READ = 500
 _BUILDS_PREFETCHED = 32
 _MAX_PREFETCHED_FILES = 50  # of one build
-_ENTRY_BYTES = 900
 
 _Built = dict[Build, Manifests | GatewayError]
-
-
-def _size(result: Manifests | GatewayError) -> int:
-    return _ENTRY_BYTES + (result.size if isinstance(result, Manifests) else 0)
 
 
 class Builder:
     def __init__(self, git: GitStore, masker: Masker, renderers: Renderers, max_memory_bytes: int) -> None:
         self._git, self._masker, self._renderers = git, masker, renderers
-        self._charged_archives: WeakSet[ChartArchive] = WeakSet()
         self._timed_out: TTLCache[bytes, TimedOut] = TTLCache(1_000, RETRY_SECONDS)  # by digest
         self._results: BatchCache[Build, Manifests] = BatchCache(
-            self._build_each, LRUCache(max_memory_bytes, _size), stops_unwanted_work=True
+            self._build_each, ResultCache(max_memory_bytes), stops_unwanted_work=True
         )
 
     async def close(self) -> None:
@@ -59,18 +52,32 @@ class Builder:
         return await map_each(planned, partial(_combine, built))
 
     async def _build_in_turn(self, builds: list[Build]) -> _Built:
-        """Ask for a few builds at a time, so that a large query takes turns with a later small one."""
+        """Ask for a few builds at a time, so that a large query takes turns with a later small one.
+
+        Once the results are over the limit, the remaining builds are not started.
+        """
         built: _Built = {}
+        held = HeldParts()
 
         async def ask(waiting: Iterator[Build]) -> None:
             for build in waiting:
-                (built[build],) = await self._results.get_many([build])
+                if held.size > MAX_HELD_BYTES:
+                    return
+                (result,) = await self._results.get_many([build])
+                built[build] = result
+                held.add(result.packed if isinstance(result, Manifests) else ())
 
         async for chunk in in_chunks(builds, _BUILDS_PREFETCHED):
             await self._prefetch([build for build in chunk if self._results.peek(build) is MISS])
             waiting = iter(chunk)
             # One more than the renderers, so that the next build's files are read while those run.
             await asyncio.gather(*(ask(waiting) for _ in range(self._renderers.slots.concurrency + 1)))
+            if held.size > MAX_HELD_BYTES:
+                refusal = LimitExceeded(
+                    f"it is not rendered, since the objects that the query asks for are over the limit of "
+                    f"{MAX_HELD_BYTES >> 20} MB, compressed. Ask for fewer apps or deploys at a time"
+                )
+                return dict.fromkeys(builds, refusal) | built
         return built
 
     async def _prefetch(self, builds: list[Build]) -> None:
@@ -89,13 +96,7 @@ class Builder:
         result = await self._renderers.slots.run(build.app, partial(self._render_in_thread, build, contents))
         if isinstance(result, TimedOut):
             self._timed_out[build.digest] = result
-        return self._with_archives_charged(build, result) if isinstance(result, Manifests) else result
-
-    def _with_archives_charged(self, build: Build, result: Manifests) -> Manifests:
-        """Count each archive in the size of the first result that has it, since a cached result's key holds it."""
-        uncharged = [archive for archive in build.archives if archive not in self._charged_archives]
-        self._charged_archives.update(uncharged)
-        return replace(result, size=result.size + sum(archive.size for archive in uncharged))
+        return result
 
     async def _read_files(self, build: Build) -> dict[str, bytes]:
         """Read a few megabytes at a time, so that a build over the limit is refused before the rest is read."""
@@ -177,14 +178,11 @@ def _combine(built: _Built, plans: Plans) -> Manifests | None:
             parts.append(result)
             reasons += result.reasons
             # A job that cannot run, as without its program, gives reasons and no objects.
-            lacks_objects |= plan.build is None or plan.is_partial or not (result.objects or result.complete)
+            lacks_objects |= plan.build is None or plan.is_partial or not (result.packed or result.complete)
     joined = Manifests(
-        objects=tuple(item for part in parts for item in part.objects),
-        unmasked=tuple(item for part in parts for item in part.unmasked),
-        images=tuple(sorted({image for part in parts for image in part.images})),
+        packed=tuple(item for part in parts for item in part.packed),
         reasons=tuple(dict.fromkeys(reasons)),
         remote_bases=tuple(base for plan in plans.sources for base in plan.remote_bases),
-        size=sum(part.size for part in parts),
         lacks_objects=lacks_objects,
     )
     return without_overridden(joined, plans.namespace)

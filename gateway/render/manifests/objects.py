@@ -1,19 +1,44 @@
 """Turns rendered documents into the record that is served: lists opened, credentials masked and images found."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
 from gateway.render.manifests.images import images_in
-from gateway.render.manifests.records import Manifests
+from gateway.render.manifests.records import Manifests, PackedObject
 from gateway.runtime.budget import Budget
 from gateway.values.masking import MASK, Masker
-from gateway.values.masking.known_secrets import KnownSecrets, decoded_base64, hidden_leaves, leaf_texts
-from gateway.values.parsing import Values, size_of
+from gateway.values.masking.known_secrets import (
+    KnownSecrets,
+    decoded_base64,
+    hidden_leaves,
+    leaf_texts,
+    searchable_text,
+)
+from gateway.values.parsing import Values
 from gateway.values.paths import nested_value_at
 
 _CRD = "CustomResourceDefinition"
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+
+
+class SharedObject:
+    """A large object that many apps render, such as a CRD. It is masked, searched and packed once for them all."""
+
+    def __init__(self, unmasked: Values, masker: Masker, budget: Budget) -> None:
+        self.unmasked = unmasked
+        (self.masked,) = _masked([unmasked], masker, budget)
+        self.packed = PackedObject.of(unmasked, self.masked)
+        self.searchable = searchable_text([unmasked, self.masked])
+        self.names = "\n".join(dict.fromkeys(_names([self.masked])))
+
+    @property
+    def size(self) -> int:
+        return self.packed.size + self.packed.packed_size + len(self.searchable) + len(self.names)
+
+
+SharedObjects = Mapping[int, SharedObject]  # by the id of the unmasked object
+_NONE_SHARED: SharedObjects = {}
 
 
 def manifests_of(
@@ -22,34 +47,41 @@ def manifests_of(
     budget: Budget,
     given: list[Any] | None = None,
     plain: Iterable[str] = (),
+    shared: SharedObjects = _NONE_SHARED,
 ) -> Manifests:
     """Build the record. If the renderer may have copied values, pass the documents that it was `given`.
 
     `plain` holds any other texts that the objects' words come from, such as templates.
     """
     unmasked = [item for document in documents for item in list_items(document)]
-    masked = _masked(unmasked, masker, budget)
+    masked = _masked(unmasked, masker, budget, shared)
     if given is None:
         secrets = _known_secrets(unmasked, masked, masked, masker, budget)
     else:
-        shown = _masked(given, masker, budget)
-        secrets = _known_secrets([*given, *unmasked], [*shown, *masked], shown, masker, budget, plain)
-    return with_secrets_masked(unmasked, masked, secrets, budget)
+        shown = _masked(given, masker, budget, shared)
+        secrets = _known_secrets([*given, *unmasked], [*shown, *masked], shown, masker, budget, plain, shared)
+    return with_secrets_masked(unmasked, masked, secrets, budget, shared)
 
 
 def with_secrets_masked(
-    unmasked: Sequence[Values], masked: Sequence[Values], secrets: KnownSecrets, budget: Budget
+    unmasked: Sequence[Values],
+    masked: Sequence[Values],
+    secrets: KnownSecrets,
+    budget: Budget,
+    shared: SharedObjects = _NONE_SHARED,
 ) -> Manifests:
     """Build the record from objects that are masked by their keys and forms, masking each copy of a secret too."""
-    compared, objects = [], []
-    size = 0
-    for pair in zip(unmasked, masked, strict=True):
+    packed = []
+    for item, masked_item in zip(unmasked, masked, strict=True):
         budget.check_time()
-        item, masked_item = secrets.hide_keys(*pair)
-        compared.append(item)
-        objects.append(secrets.mask(masked_item))
-        size += size_of(item) + size_of(objects[-1], item)
-    return Manifests(tuple(objects), tuple(compared), tuple(sorted(set(images_in(objects)))), size=size)
+        known = shared.get(id(item))
+        if known and not secrets.may_be_in(known.searchable):
+            packed.append(known.packed)
+        else:
+            compared, with_keys_hidden = secrets.hide_keys(item, masked_item)
+            shown = secrets.mask(with_keys_hidden)
+            packed.append(PackedObject.of(compared, shown))
+    return Manifests(tuple(packed))
 
 
 def secrets_in(documents: list[Any], masker: Masker, budget: Budget, plain: Iterable[str] = ()) -> KnownSecrets:
@@ -58,16 +90,23 @@ def secrets_in(documents: list[Any], masker: Masker, budget: Budget, plain: Iter
     return _known_secrets(documents, masked, masked, masker, budget, plain)
 
 
-def _masked(documents: list[Any], masker: Masker, budget: Budget) -> list[Any]:
+def _masked(documents: list[Any], masker: Masker, budget: Budget, shared: SharedObjects = _NONE_SHARED) -> list[Any]:
     masked = []
     for document in documents:
         budget.check_time()
-        masked.append(masker.mask(_without_secret_data(document)))
+        known = shared.get(id(document))
+        masked.append(known.masked if known else masker.mask(_without_secret_data(document)))
     return masked
 
 
 def _known_secrets(
-    documents: list[Any], masked: list[Any], shown: list[Any], masker: Masker, budget: Budget, plain: Iterable[str] = ()
+    documents: list[Any],
+    masked: list[Any],
+    shown: list[Any],
+    masker: Masker,
+    budget: Budget,
+    plain: Iterable[str] = (),
+    shared: SharedObjects = _NONE_SHARED,
 ) -> KnownSecrets:
     """Take as secret what `masked` hides of `documents`, unless it is also written in the `shown` ones."""
     # What is masked in a CRD describes a credential's field, in words that other fields' descriptions share.
@@ -85,7 +124,12 @@ def _known_secrets(
     shown_texts = (
         text for document in shown for text in leaf_texts(document) if type(document) is not list or text not in hidden
     )
-    return KnownSecrets(hidden, chain(shown_texts, plain), credentials, _names(masked), budget)
+    names = (
+        name
+        for document, masked_document in zip(documents, masked, strict=True)
+        for name in ([shared[id(document)].names] if id(document) in shared else _names([masked_document]))
+    )
+    return KnownSecrets(hidden, chain(shown_texts, plain), credentials, names, budget)
 
 
 def _secrets(value: Any) -> Iterator[Values]:

@@ -2,14 +2,17 @@
 
 A copy may be a part of the value, such as the password of a URL, so values are looked for word by word. A word that
 is shown anyway, such as a user name that is also the app's name, is left alone. Masking it would hide nothing, and
-would give wrong names and images.
+would give wrong names and images. A copy in upper or lower case counts too.
 """
 
 import base64
 import re
+import threading
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Collection, Iterable, Iterator
+from typing import Any, NamedTuple
+
+from cachetools import LRUCache, cached
 
 from gateway.runtime.budget import Budget
 from gateway.values.masking.forms import MASK
@@ -21,6 +24,10 @@ _TOKEN = re.compile(r"""[^\s"']+""")
 _BASE64 = re.compile(r"[A-Za-z0-9+/]{2,}={0,2}")
 _MIN_REPEATED_LENGTH = 8  # A shorter credential may equal another text by chance.
 _WRITTEN_WITH_EXPONENT = 10**6  # From here on, a Helm template writes 48151623 as 4.8151623e+07.
+_MAX_CHANCE_BASE64 = 20  # A run of letters up to this long may decode by chance, though seldom to a printable text.
+_LONG_TEXT = 2_000  # Such a text, as a chart's templates, is likely to be searched again for the next app.
+_MAX_CACHED_WORD_BYTES = 12 << 20
+_BYTES_PER_WORD = 100
 _MAX_JOINED_OFFSET = 256
 _JOINED_LENGTHS = range(4, 129)  # of the words that are also looked for within longer ones
 
@@ -35,8 +42,8 @@ class _Finder:
             self._by_word[max(_WORD.findall(value), key=len, default="")].append(value)
 
     def find(self, text: str) -> Iterator[str]:
-        for word in self._by_word.keys() & {"", *_WORD.findall(text)}:
-            for value in self._by_word[word]:
+        for word in ("", *self._by_word.keys() & _words_in(text)):
+            for value in self._by_word.get(word, ()):
                 self._budget.check_time()
                 if value in text:
                     yield value
@@ -57,17 +64,30 @@ class KnownSecrets:
         budget: Budget,
     ) -> None:
         """Mask what `shown` lacks of `secrets`. Mask `credentials` even if they are shown, unless `names` has them."""
-        values = {each for secret in secrets for each in (secret, *decoded_base64(secret)) if each.strip()}
-        shown = set(shown) if values else set()
+        secrets = {secret for secret in secrets if secret.strip()}
+        shown = set(shown) if secrets else set()
         self._budget = budget
         self._plain_keys: set[str] = set()
         self._shown_words = words_of(shown)
-        self._words = words_of(values) - self._shown_words
+        values = secrets.union(*(_encoded_in(secret, self._shown_words) for secret in secrets))
+        self._words = {word.lower() for word in words_of(values) - self._shown_words}
         self._joined_lengths = set(map(len, self._words)).intersection(_JOINED_LENGTHS)
         repeated = {value for value in credentials if len(value) >= _MIN_REPEATED_LENGTH}
-        whole = _absent_from(shown, values, budget) | _absent_from(names, repeated, budget)
-        self._whole = _Finder(whole, budget)
+        # A name such as `account_api` is shown anyway where `account-api` is.
+        unseen = _absent_from(shown, values | {value.replace("_", "-") for value in values}, budget)
+        whole = {value for value in values if value in unseen and value.replace("_", "-") in unseen}
+        whole |= _absent_from(names, repeated, budget)
+        # A value with a secret word is found by that word, in any case. The others must be looked for in each case.
+        of_shown_words = (value for value in whole if self._shown_words.issuperset(_words_in(value)))
+        recased = {each for value in of_shown_words for each in (value.upper(), value.lower(), value.title())}
+        self._whole = _Finder(whole | _absent_from(shown, recased - whole, budget), budget)
         self._is_empty = not self._words and not whole
+
+    def may_be_in(self, searchable: str) -> bool:
+        """Tell quickly whether `mask` or `hide_keys` could change the value of which this is the `searchable_text`."""
+        if self._is_empty:
+            return False
+        return self._has_secret_word(_words_in(searchable)) or any(self._whole.find(searchable))
 
     def mask(self, value: Any) -> Any:
         """Return a masked copy of `value`, in which each part that holds no secret is the same object."""
@@ -116,9 +136,9 @@ class KnownSecrets:
             for decoded in decoded_base64(text)
         )
 
-    def _has_secret_word(self, words: list[str]) -> bool:
+    def _has_secret_word(self, words: Iterable[str]) -> bool:
         """Only a word that the renderer has made can be a secret one, or one joined to other text, as in `-pWORD`."""
-        new_words = [word for word in words if word not in self._shown_words]
+        new_words = [word.lower() for word in words if word not in self._shown_words]
         return any(word in self._words or self._joins_a_secret(word) for word in new_words)
 
     def _joins_a_secret(self, word: str) -> bool:
@@ -136,7 +156,37 @@ class KnownSecrets:
 
 
 def words_of(texts: Iterable[str]) -> set[str]:
-    return {word for text in texts for word in _WORD.findall(text)}
+    return set().union(*map(_words_in, texts))
+
+
+def _words_in(text: str) -> Collection[str]:
+    return _WORD.findall(text) if len(text) < _LONG_TEXT else _index(text).words
+
+
+class _Index(NamedTuple):
+    words: frozenset[str]
+    size: int  # with the text, which is its key
+
+
+@cached(LRUCache(_MAX_CACHED_WORD_BYTES, lambda index: index.size), lock=threading.Lock())
+def _index(text: str) -> _Index:
+    words = frozenset(_WORD.findall(text))
+    return _Index(words, len(text) + _BYTES_PER_WORD * len(words))
+
+
+def searchable_text(value: Any) -> str:
+    """Join all that is searched for secrets in a JSON value: its keys and leaves, and what they encode."""
+    texts = dict.fromkeys(leaf_texts(value))
+    return "\n".join(each for text in texts for each in (text, *decoded_base64(text)))
+
+
+def _encoded_in(secret: str, shown_words: set[str]) -> Iterator[str]:
+    """Yield what a secret holds in base64. What its plain words decode to by chance would mask other plain words."""
+    for run in _BASE64.findall(secret):
+        if not shown_words.issuperset(_WORD.findall(run)):
+            for text in filter(str.strip, decoded_base64(run)):
+                if len(run) > _MAX_CHANCE_BASE64 or "".join(text.split()).isprintable():
+                    yield text
 
 
 def decoded_base64(text: str) -> Iterator[str]:

@@ -76,7 +76,7 @@ async def test_a_templates_edit_is_a_change_of_objects(render):
 async def test_another_apps_values_in_the_chart_cause_no_render(render):
     first = await render.manifests(app_chart("a: b") | {"app/envs/other.yaml": "a: 1"})
     second = await render.manifests({"app/envs/other.yaml": "a: 2"})
-    assert second.objects[0] is first.objects[0]
+    assert second.packed[0] is first.packed[0]
 
 
 async def test_a_large_object_that_no_value_changes_is_held_once(render):
@@ -84,8 +84,7 @@ async def test_a_large_object_that_no_value_changes_is_held_once(render):
     first = await render.manifests(app_chart("a: '{{ .Values.a }}'", "a: 1", crd=crd))
     second = await render.manifests({"app/values.yaml": "a: 2"})
     assert (data_of(first), data_of(second)) == ({"a": "1"}, {"a": "2"})
-    assert data_of(second, "CustomResourceDefinition") is data_of(first, "CustomResourceDefinition")
-    assert second.size < first.size / 10
+    assert [item.kind for item in second.packed if item in first.packed] == ["CustomResourceDefinition"]
 
 
 async def test_without_helm_the_objects_are_incomplete(with_helms):

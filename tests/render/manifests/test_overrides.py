@@ -2,7 +2,7 @@
 
 from gateway.render.helm.generated import GENERATED
 from gateway.render.manifests.overrides import without_overridden
-from gateway.render.manifests.records import Manifests
+from gateway.render.manifests.records import Manifests, PackedObject
 
 RBAC = "rbac.authorization.k8s.io/v1"
 
@@ -12,7 +12,10 @@ def kept(*objects):
         {"apiVersion": version, "kind": kind, "metadata": metadata, "position": position}
         for position, (version, kind, metadata) in enumerate(objects)
     )
-    return [item["position"] for item in without_overridden(Manifests(items, items), "own").objects]
+    return [
+        item["position"]
+        for item in without_overridden(Manifests(tuple(map(PackedObject.of, items, items))), "own").objects
+    ]
 
 
 def test_the_version_and_the_own_namespace_make_no_difference():

@@ -1,147 +1,137 @@
-"""Apps take turns at the renderers, and a build that nobody waits for is stopped."""
+"""What apps of one chart share, what is rendered only once, and the bounds on the objects that are held."""
 
-import asyncio
 import json
-import os
-from concurrent.futures import ThreadPoolExecutor
+import random
 
-import psutil
 import pytest
 
-from gateway.render.kustomize.program import Kustomize
-from gateway.render.manifests import slots as slots_module
-from gateway.render.manifests.slots import RenderSlots, default_concurrency
+from gateway.errors import LimitExceeded
+from gateway.render.helm.program import Helm
+from gateway.render.manifests import builds
+from gateway.render.manifests.plans import Build
+from gateway.render.manifests.records import Manifests, PackedObject
+from gateway.render.manifests.results import ResultCache
 from gateway.render.reader import RenderReader
 from gateway.render.renderers import Renderers
 from gateway.values.masking import Masker
-from tests.lab import fleet
-from tests.lab.processes import wait_for
-from tests.render.manifests.building import Renderer, config_map, endless_app, kustomization, names, only
-from tests.running import serving
+from tests.render.helm.building import chart
+from tests.render.manifests.building import Renderer, config_map
 
-
-class Builds:
-    """Builds that end when the test says so."""
-
-    def __init__(self, concurrency):
-        self.slots = RenderSlots(concurrency)
-        self.started, self.running, self.most_at_once = [], set(), 0
-        self.may_end = asyncio.Event()
-
-    def ask(self, app, name, *, is_long=False):
-        async def build():
-            self.started.append(name)
-            self.running.add(name)
-            self.most_at_once = max(self.most_at_once, len(self.running))
-            try:
-                await (self.may_end.wait() if is_long else asyncio.sleep(0))
-            finally:
-                self.running.remove(name)
-            return name
-
-        return asyncio.create_task(self.slots.run(app, build))
-
-
-async def test_apps_take_turns_however_many_builds_each_has():
-    builds = Builds(1)
-    await asyncio.gather(*(builds.ask(app, f"{app}{number}") for app in "ab" for number in range(4)))
-    assert builds.started == ["a0", "a1", "b0", "a2", "b1", "a3", "b2", "b3"]
-
-
-@pytest.mark.parametrize("long_apps", ["aaaa", "abcd"])
-async def test_a_short_build_ends_while_long_ones_want_every_renderer(monkeypatch, long_apps):
-    monkeypatch.setattr(slots_module, "LONG_SECONDS", 0.01)
-    builds = Builds(2)
-    long = [builds.ask(app, number, is_long=True) for number, app in enumerate(long_apps)]
-    assert await builds.ask("small", "short") == "short"
-    builds.may_end.set()
-    assert await asyncio.gather(*long) == [0, 1, 2, 3]
-    assert builds.most_at_once == 2
-
-
-async def test_long_builds_use_every_renderer_while_no_other_app_waits(monkeypatch):
-    monkeypatch.setattr(slots_module, "LONG_SECONDS", 0.001)
-    builds = Builds(2)
-    long = [builds.ask("a", number, is_long=True) for number in range(3)]
-    await asyncio.sleep(0.05)
-    builds.may_end.set()
-    await asyncio.gather(*long)
-    assert builds.started == [0, 1, 2]
-
-
-@pytest.mark.parametrize(("quota", "expected"), [("max 100000", 8), ("250000 100000", 3), ("50000 100000", 2)])
-def test_the_default_follows_the_cores_that_the_cgroup_allows(tmp_path, monkeypatch, quota, expected):
-    (tmp_path / "cpu.max").write_text(f"{quota}\n")
-    monkeypatch.setattr(slots_module, "_CPU_QUOTA", tmp_path / "cpu.max")
-    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(64), raising=False)
-    assert default_concurrency() == expected
+PASSWORD = "Zq8vKx31mRt0"
+PADDING = "".join(f"  field{number}: text\n" for number in range(2_000))
 
 
 @pytest.fixture
-async def render(git, kustomize, repository):
-    reader = RenderReader(git, Masker(), renderers=Renderers(kustomize, RenderSlots(2)))
+async def render(git, repository, helms):
+    reader = RenderReader(git, Masker(), renderers=Renderers(helms=helms))
     yield Renderer(reader, repository)
     await reader.close()
 
 
-def renderers():
-    own = (each for each in psutil.process_iter(["ppid", "name"]) if each.info["ppid"] == os.getpid())
-    return [each for each in own if each.info["name"] == "kustomize"]
+@pytest.fixture
+def runs(monkeypatch):
+    """The arguments of each run of Helm."""
+    seen, template = [], Helm.template
+
+    def counted(self, arguments, *rest):
+        seen.append(arguments)
+        return template(self, arguments, *rest)
+
+    monkeypatch.setattr(Helm, "template", counted)
+    return seen
 
 
-async def until(condition):
-    """Wait for less than a build's own time limit, so that only stopping it can meet the condition."""
-    async with asyncio.timeout(15):
-        while not condition():
-            await asyncio.sleep(0.01)
+def app_chart(data, values=""):
+    template = f"apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: web}}\ndata:\n  {data}\n"
+    return chart("web", values, at="app/") | {"app/templates/web.yaml": template}
 
 
-async def test_a_small_app_is_rendered_while_another_has_endless_builds(render):
-    requests = [render.request(endless_app(levels), "large") for levels in (40, 41, 42)]
-    large = asyncio.create_task(render.reader.get_manifests(requests))
-    await until(lambda: len(renderers()) == 2)
-    files = {"small/kustomization.yaml": kustomization(resources=["a.yaml"]), "small/a.yaml": config_map("a")}
-    before = set(renderers())
-    small = only(await render.reader.get_manifests([render.request(files, "small", path="small")]))
-    assert names(small) == ["a"]
-    assert before & set(renderers())  # It did not have to wait until they had timed out.
-    large.cancel()
+async def data_of(render, files, **source):
+    return (await render.manifests(files, **source)).objects[0]["data"]
 
 
-async def test_a_build_stops_when_its_last_waiter_gives_up(render):
-    request = render.request(endless_app(40))
-    first, second = (asyncio.create_task(render.reader.get_manifests([request])) for _ in range(2))
-    await until(renderers)
-    running = renderers()
-    first.cancel()
-    await asyncio.sleep(0.1)
-    assert renderers() == running
-    second.cancel()
-    again = asyncio.create_task(render.reader.get_manifests([request]))
-    await until(renderers)
-    again.cancel()
-    await until(lambda: not renderers())
+async def test_a_chart_is_rendered_once_unless_it_calls_its_random_function(render, runs):
+    data = '{{/* for now */}}word: {{ if .Values.fixed }}"fixed }}"{{ else }}{{ randAlpha 9 }}{{ end }}'
+    assert await data_of(render, app_chart(data, "fixed: true")) == {"word": "fixed }}"}
+    assert len(runs) == 1
+    assert await data_of(render, {}, helm={"values": "fixed: false"}) == {"word": "<generated>"}
+    assert await data_of(render, {}, helm={"values": "fixed: yes"}) == {"word": "fixed }}"}
 
 
-@pytest.mark.parametrize("selection", ["manifests { images }", "lastDeploy { changes { images { after } } }"])
-def test_a_build_stops_when_its_query_times_out(tmp_path, monkeypatch, kustomize, repository, selection):
-    monkeypatch.setattr(Kustomize, "find", lambda: kustomize)
-    source = {"repoURL": repository.url, "path": "app"}
-    commits = [repository.commit("Change", endless_app(levels)) for levels in (40, 41)]
-    history = [
-        {"id": number, "revision": commit, "source": source, "deployedAt": "2026-01-01T00:00:00Z"}
-        for number, commit in enumerate(commits)
-    ]
-    status = {
-        "sync": {"status": "Synced", "revision": commits[1], "comparedTo": {"source": source}},
-        "history": history,
+@pytest.mark.parametrize(
+    ("data", "defaults", "own"),
+    [
+        ("word: {{ tpl .Values.word . }}", "word: '{{ randAlpha 9 }}'", ""),
+        ("word: {{ tpl .Values.word . }}{{ if false }}{{ now }}{{ end }}", "", "word: '{{ randAlpha 9 }}'"),
+        ("word: {{ tpl `{{ randAlpha 9 }}` . }}", "", ""),
+        ("word: {{ 9 | randAlpha }}", "", ""),
+    ],
+)
+async def test_a_random_word_is_found_however_it_is_called(render, data, defaults, own):
+    assert await data_of(render, app_chart(data, defaults), helm={"values": own}) == {"word": "<generated>"}
+
+
+@pytest.mark.parametrize("copy", ["a: {{ $word }}", "{{ $word }}: a", "a: {{ b64enc $word }}"])
+async def test_a_shared_object_is_masked_for_the_app_whose_secret_it_holds(render, copy):
+    files = app_chart("{{ $word := .Values.word | default .Values.password }}" + f"{copy}\n{PADDING}")
+    shown = await data_of(render, files, helm={"values": f"word: {PASSWORD}"})
+    masked = await data_of(render, {}, helm={"values": f"password: {PASSWORD}"})
+    assert ("***" in shown.values(), "***" in masked.values()) == (False, True)
+
+
+@pytest.mark.parametrize("case", ["upper", "lower", "title", "upper | b64enc"])
+@pytest.mark.parametrize("password", ["zQ8vKx31mPw0", "web Name"])
+async def test_a_secret_stays_masked_in_another_case(render, case, password):
+    data = f"copy: {{{{ .Values.password | {case} }}}}\n  other: {{{{ upper .Values.other }}}}"
+    files = app_chart(data, f"password: {password}\nother: Name")
+    assert await data_of(render, files) == {"copy": "***", "other": "NAME"}
+
+
+async def test_the_plain_words_of_a_masked_text_mask_nothing_else(render):
+    hidden = "user: $SEARCH_USERNAME in GROUPING_KEY= of svc.internal\npassword:\n  - hunter2\n"
+    config = json.dumps({"hook": hidden, "other": "url is http://db.svc.internal"})
+    data = 'name: SEARCH_USERNAME GROUPING_KEY=\n  {{- .Files.Get "config.yaml" | fromYaml | toYaml | nindent 2 }}'
+    assert await data_of(render, app_chart(data) | {"app/config.yaml": config}) == {
+        "name": "SEARCH_USERNAME GROUPING_KEY=",
+        "hook": "***",
+        "other": "url is http://db.svc.internal",
     }
-    app = fleet.resource(fleet.ARGO, "Application", "web", "argocd") | {"spec": {"source": source}, "status": status}
-    (tmp_path / "app.json").write_text(json.dumps(app))
-    mirror = f"{repository.url}={repository.folder}"
-    with serving(files=[str(tmp_path / "app.json")], git_mirror=[mirror], max_operation_seconds=3) as client:
-        with ThreadPoolExecutor(1) as thread:
-            asked = thread.submit(client.error, f'{{ gitOpsApp(name: "web") {{ {selection} }} }}')
-            wait_for("a renderer", renderers, 10)
-            assert asked.result()[0] == "LIMIT_EXCEEDED"
-        wait_for("the renderers to stop", lambda: not renderers(), 10)
+
+
+async def test_another_value_file_in_the_chart_does_not_make_a_secret_plain(render):
+    files = app_chart('a: {{ .Values.password }}{{ .Files.Get "none" }}', f"password: {PASSWORD}")
+    assert await data_of(render, files | {"app/other.yaml": f"word: {PASSWORD}"}) == {"a": "***"}
+
+
+async def test_a_masked_name_that_is_shown_with_hyphens_masks_nothing(render):
+    files = app_chart("account-api: {{ first .Values.secrets.db }}", "secrets: {db: [account_api]}")
+    assert await data_of(render, files) == {"account-api": "account_api"}
+
+
+async def test_builds_past_the_limit_on_held_objects_are_refused(render, monkeypatch):
+    monkeypatch.setattr(builds, "MAX_HELD_BYTES", 1 << 20)
+    chance = random.Random(0)
+    files = {f"{number}/a.yaml": config_map("a", text=f"x {chance.randbytes(60_000).hex()}") for number in range(16)}
+    requests = [render.request(files if number == 0 else {}, path=str(number)) for number in range(16)]
+    results = await render.reader.get_manifests(requests)
+    assert isinstance(results[0], Manifests)
+    assert isinstance(results[-1], LimitExceeded)
+    assert "over the limit of 1 MB, compressed. Ask for fewer" in str(results[-1])
+    assert isinstance((await render.reader.get_manifests(requests[-1:]))[0], Manifests)
+
+
+def packed(chance, length):
+    item = {"kind": "ConfigMap", "data": chance.randbytes(length).hex()}
+    return PackedObject.of(item, item)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_cache_counts_a_shared_object_once_for_as_long_as_any_result_has_it(seed):
+    chance, cache = random.Random(seed), ResultCache(300_000)
+    large = [packed(chance, 25_000) for _ in range(4)]
+    for number in range(400):
+        build = Build(None, b"%d" % number, None, {}, None, frozenset(), 0)
+        cache[build] = Manifests((packed(chance, chance.randrange(500)), large[number // 100]))
+        held = {item for result in cache.values() for item in result.packed}
+        assert sum(item.packed_size for item in held) <= cache.maxsize
+    assert len(cache) > 50
