@@ -13,8 +13,8 @@ WORD = "madeupword"
 ENCODED = base64.b64encode(WORD.encode()).decode()
 
 
-def secret(field="stringData", annotations=None, **data):
-    metadata = {"name": "s", "annotations": annotations or {}}
+def secret(field="stringData", annotations=None, name="s", **data):
+    metadata = {"name": name, "annotations": annotations or {}}
     return json.dumps({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, field: data})
 
 
@@ -153,7 +153,10 @@ async def test_what_a_patch_adds_to_a_config_map_stays_shown(render):
 
 
 async def test_many_credentials_fit_in_an_apps_time(render):
-    files = {f"app/{n}.yaml": secret(**{f"u{i}_password": f"{WORD}{n}x{i}" for i in range(20_000)}) for n in range(3)}
+    files = {
+        f"app/{n}.yaml": secret(name=f"s{n}", **{f"u{i}_password": f"{WORD}{n}x{i}" for i in range(20_000)})
+        for n in range(3)
+    }
     files["app/maps.yaml"] = "---\n".join(config_map(f"c{n}", text=f"plain {n}") for n in range(5_000))
     manifests = await render.manifests(files)
     assert (len(manifests.objects), has_word(manifests.objects)) == (5_003, False)

@@ -61,8 +61,8 @@ async def test_secrets_are_masked_in_lists_templates_and_annotations(render):
     documents = [
         {"kind": "List", "items": [secret | {"metadata": {"name": "db", "annotations": applied}}]},
         {"kind": "Template", "metadata": {"name": "template"}, "objects": [secret]},
-        secret | {"stringData": "swordfish"},
+        secret | {"metadata": {"name": "text"}, "stringData": "swordfish"},
     ]
     manifests = await render.manifests({"app/a.yaml": "\n---\n".join(map(json.dumps, documents))})
-    assert names(manifests) == ["db", "template", "db"]
+    assert names(manifests) == ["db", "template", "text"]
     assert "swordfish" not in json.dumps(manifests.objects)
