@@ -99,13 +99,18 @@ class ApplicationTemplate:
 
     def _parsed(self, text: str, budget: StepBudget) -> Json:
         if (patch := self._patches.get(text)) is None:
-            budget.spend(len(text) // 4)
-            patch = read_value(text.encode(), "templatePatch, once rendered", budget) or {}
-            if not isinstance(patch, dict):
-                raise InvalidSourceData("templatePatch, once rendered, is not a map")
+            patch = parse_patch(text, budget)
             if len(text) < 10_000:
                 self._patches[text] = patch
         return patch
+
+
+def parse_patch(text: str, budget: StepBudget) -> Json:
+    budget.spend(len(text) // 4)
+    patch = read_value(text.encode(), "templatePatch, once rendered", budget) or {}
+    if not isinstance(patch, dict):
+        raise InvalidSourceData("templatePatch, once rendered, is not a map")
+    return patch
 
 
 def _may_rename(outline: str) -> bool:
@@ -117,6 +122,8 @@ def _may_rename(outline: str) -> bool:
 def _with_fallback(own: Json, fallback: Json) -> Json:
     result = dict(own)
     for key, value in fallback.items():
+        if key == "valuesObject" and own.get(key) is not None:
+            continue  # The controller holds it as text, and so cannot merge it.
         if isinstance(own.get(key), dict) and isinstance(value, dict):
             result[key] = _with_fallback(own[key], value)
         elif not own.get(key):

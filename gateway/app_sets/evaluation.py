@@ -47,12 +47,9 @@ class Evaluation:
         self.repositories, self.selections = repositories, selections
         self._hide_other_teams_rows = hide_other_teams_rows
         self._subject = f"ApplicationSet {app_set.namespace}/{app_set.name}"
-        self._installation, self._app_templates, self._row_index, self._mask = (
-            installation,
-            app_templates,
-            row_index,
-            mask,
-        )
+        self.row_index = row_index
+        self.templates = [app_template.template for app_template in app_templates]  # by generator number
+        self._installation, self._app_templates, self._mask = installation, app_templates, mask
         self._admitted: dict[tuple[str | None, tuple[str, ...]], bool] = {}
         self._matches: dict[str, _AppMatch] = {}
         self._namespaces: dict[str, str | GatewayError | None] = {}
@@ -60,7 +57,7 @@ class Evaluation:
         self._budget, self._budget_renewed = StepBudget(), time.monotonic()
 
     def values_for(self, app: App) -> AppSetValues | GatewayError:
-        entry = self._row_index.certain.get(app.name)
+        entry = self.row_index.certain.get(app.name)
         if entry is None:
             return self._cached_match(app).values
         if entry.row.repositories and not self._admits(app, entry.row):
@@ -71,11 +68,11 @@ class Evaluation:
 
     def generates(self, app: App) -> bool | GatewayError | None:
         """Say whether the set makes the app. None if only Argo CD can know, and an error if a source cannot be read."""
-        return app.name in self._row_index.certain or self._cached_match(app).generates
+        return app.name in self.row_index.certain or self._cached_match(app).generates
 
     def rows_for(self, app: App) -> list[Row] | GatewayError:
         """List the rows that may be the app's. There is just one, unless names clash or rows are partly unknown."""
-        row_index = self._row_index
+        row_index = self.row_index
         if entry := row_index.certain.get(app.name):
             rows = [entry.row]
         else:
@@ -93,7 +90,7 @@ class Evaluation:
 
     def may_come_from(self, paths: Iterable[str]) -> Callable[[App], bool]:
         """Return a quick test. It is False only if `rows_for` gives one whole row, made from none of the paths."""
-        certain, index = self._row_index.certain, self._origin_index
+        certain, index = self.row_index.certain, self._origin_index
         candidates = index.candidates(paths)
 
         @cache
@@ -104,15 +101,15 @@ class Evaluation:
 
     @cached_property
     def _origin_index(self) -> OriginIndex:
-        return OriginIndex(self._row_index.certain)
+        return OriginIndex(self.row_index.certain)
 
     def origin_paths(self) -> set[str]:
         """Return the files and directories from which the fully known rows were made."""
-        return {origin.path for entry in self._row_index.certain.values() for origin in entry.row.origins}
+        return {origin.path for entry in self.row_index.certain.values() for origin in entry.row.origins}
 
     def destination_namespace(self, app: App) -> str | GatewayError | None:
         """Render the app's destination namespace. None if it is unknown, or the set lets the field differ."""
-        entry = self._row_index.certain.get(app.name)
+        entry = self.row_index.certain.get(app.name)
         if entry is None:
             generates = self._cached_match(app).generates
             return generates if isinstance(generates, GatewayError) else None
@@ -130,7 +127,7 @@ class Evaluation:
 
     def names(self) -> frozenset[str]:
         """Return every name that the set generates today. Raises if the list would be incomplete."""
-        row_index = self._row_index
+        row_index = self.row_index
         if row_index.error:
             raise self._with_subject(row_index.error)
         if row_index.first_incomplete_reason:
@@ -161,7 +158,7 @@ class Evaluation:
 
     def _match_app(self, app: App) -> tuple[AppSetValues | GatewayError, bool | GatewayError | None]:
         """Find the values of an app that no single, fully known row makes, and whether the set generates it."""
-        row_index = self._row_index
+        row_index = self.row_index
         if entries := row_index.duplicated.get(app.name):
             reason = "several rows render this name, so Argo CD updates it from none; only what they share is shown"
             rows = [entry.row.unpack() for entry in entries] if len(entries) <= _MAX_CANDIDATES else []

@@ -2,15 +2,18 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+from cachetools import LRUCache
+
 from gateway.app_sets.evaluation import Evaluation
 from gateway.app_sets.generator_run import GeneratorRun, RunCache
 from gateway.app_sets.git_generator import GitSettings
-from gateway.app_sets.repositories import Repositories
+from gateway.app_sets.pins import Pin
+from gateway.app_sets.repositories import Repositories, commit_of
 from gateway.errors import GatewayError
 from gateway.model.app_set import AppSet
 from gateway.model.installation import Installation
@@ -20,6 +23,10 @@ from gateway.sources.git import Remote
 from gateway.sources.git.store import GitStore
 
 RETRY_SECONDS = 5.0
+MAX_PINNED_BYTES = 128 * 2**20
+_PINNED_RESULTS_PER_SPEC = 4
+_BYTES_PER_RESULT = 20_000
+_BYTES_PER_ROW = 500  # beside its parameters
 _NEW_GLOBBING = "applicationsetcontroller.enable.new.git.file.globbing"
 _HIDDEN_DIRECTORIES = "reposerver.include.hidden.directories"
 
@@ -32,9 +39,14 @@ class _Result:
     expires: float
     evaluation: Evaluation
     reusable: RunCache
+    size: int  # an estimate, in bytes
 
     def is_for(self, app_set: AppSet, installation: Installation) -> bool:
         return self.installation is installation and self.spec == app_set.spec
+
+
+def _total_size(results: list[_Result]) -> int:
+    return sum(result.size for result in results)
 
 
 class AppSetEvaluator:
@@ -54,6 +66,8 @@ class AppSetEvaluator:
         self._git, self._mask, self._new_globbing = git, mask, new_globbing
         self._results: dict[str, _Result | None] = {}  # by set id; None during the first run
         self._runs: SingleFlight[str, _Result] = SingleFlight()
+        # By set id and spec, newest first.
+        self._pinned = LRUCache[tuple[str, bytes], list[_Result]](MAX_PINNED_BYTES, _total_size)
 
     def peek(self, app_set: AppSet, installation: Installation) -> Evaluation | None:
         """Return the last evaluation, if its inputs are known to be unchanged."""
@@ -77,6 +91,27 @@ class AppSetEvaluator:
                 return result.evaluation
         return evaluation
 
+    async def evaluate_at(self, app_set: AppSet, installation: Installation, pins: Sequence[Pin]) -> Evaluation:
+        """Do as `evaluate`, with the pinned branches at their commits, for a set that need not be in the cluster.
+
+        It starts from what `evaluate` has kept, and never changes that.
+        """
+        installation, key = installation.for_object(app_set), (app_set.id, app_set.spec)
+        live = self._results.get(app_set.id)
+        known = [live] if live and live.spec == app_set.spec else []
+        known += self._pinned.get(key, ())
+        for last in known:
+            if last.is_for(app_set, installation) and (result := await self._carry_over(last, pins)):
+                return result.evaluation
+        reusable = (last.reusable for last in known if _gives_same_rows(last.installation, installation))
+        result = await self._run(app_set, installation, next(reusable, RunCache()), pins)
+        kept = [result, *self._pinned.get(key, ())][:_PINNED_RESULTS_PER_SPEC]
+        while _total_size(kept) > MAX_PINNED_BYTES:
+            kept.pop()
+        if kept:
+            self._pinned[key] = kept
+        return result.evaluation
+
     def forget(self, app_set_id: str) -> None:
         self._results.pop(app_set_id, None)
 
@@ -91,14 +126,14 @@ class AppSetEvaluator:
             self._results[app_set.id] = result
         return result
 
-    async def _carry_over(self, result: _Result) -> _Result | None:
+    async def _carry_over(self, result: _Result, pins: Sequence[Pin] = ()) -> _Result | None:
         """Return the result at today's heads, unless a commit since then may have changed what the generators find."""
         if result.expires <= time.monotonic():
             return None
         heads, moves = [], set()
         for remote, revision, commit in result.heads:
             try:
-                head = (await self._git.head(remote, revision)).commit
+                head = await commit_of(self._git, remote, revision, pins)
             except GatewayError:
                 return None
             heads.append((remote, revision, head))
@@ -109,12 +144,14 @@ class AppSetEvaluator:
             return None
         return replace(result, heads=heads)
 
-    async def _run(self, app_set: AppSet, installation: Installation, earlier: RunCache) -> _Result:
+    async def _run(
+        self, app_set: AppSet, installation: Installation, earlier: RunCache, pins: Sequence[Pin] = ()
+    ) -> _Result:
         def switched_on(key: str) -> bool:
             return installation.parameters.get(key, "").lower() == "true"
 
         new_globbing = switched_on(_NEW_GLOBBING) if self._new_globbing is None else self._new_globbing
-        repositories = Repositories(self._git, installation)
+        repositories = Repositories(self._git, installation, pins)
         run = GeneratorRun(repositories, GitSettings(new_globbing, switched_on(_HIDDEN_DIRECTORIES)), earlier)
         await run.perform(app_set)
         if repositories.transient:  # an outage must not cost the files that were already parsed
@@ -136,6 +173,8 @@ class AppSetEvaluator:
                 hide_other_teams_rows=self._hide_other_teams_rows,
             ),
             run.reusable,
+            _BYTES_PER_RESULT
+            + sum(_BYTES_PER_ROW * len(rows) + sum(map(len, rows)) for rows in run.reusable.entries.values()),
         )
 
 

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from gateway.app_sets.git_paths import PathIndex
+from gateway.app_sets.pins import Pin, pinned_commit
 from gateway.app_sets.selections import Selections
 from gateway.errors import Forbidden, GatewayError, SourceUnavailable
 from gateway.formats.urls import without_credentials
@@ -36,12 +37,18 @@ class Checkout:
     submodules: tuple[str, ...]
 
 
+async def commit_of(git: GitStore, remote: Remote, revision: str, pins: Sequence[Pin]) -> str:
+    """Return the commit at which a revision is pinned, or else its head."""
+    return pinned_commit(pins, remote.url, revision) or (await git.head(remote, revision)).commit
+
+
 @dataclass
 class Repositories:
     """Serves one evaluation of a set, and records what it read, so that the evaluator can tell when to run again."""
 
     git: GitStore
     installation: Installation
+    pins: Sequence[Pin] = ()
     heads: list[tuple[Remote, str, str]] = field(default_factory=list)  # each revision read, with its commit
     transient: bool = False  # something failed that may work next time
     selections: Selections = field(default_factory=Selections)
@@ -80,7 +87,7 @@ class Repositories:
         return files
 
     async def _open(self, remote: Remote, revision: str) -> Checkout:
-        commit = (await self.git.head(remote, revision)).commit
+        commit = await commit_of(self.git, remote, revision, self.pins)
         self.heads.append((remote, revision, commit))
         blobs, submodules = await self.git.list_files(remote, commit), []
         if ".gitmodules" in blobs:

@@ -2,6 +2,7 @@
 
 import sys
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
@@ -69,6 +70,11 @@ class RowIndex:
         fitting = [entry for entry in entries[:limit] if match_partial_text(entry.name, name) is not None]
         named = [entry for entry in fitting if entry.name == name]
         return named or (fitting if len(entries) <= limit else None)
+
+    def uncertain(self) -> Iterator[NamedRow]:
+        """Yield the rows that failed or are partly unknown."""
+        for entries in self._uncertain.values():
+            yield from entries
 
     @property
     def error(self) -> GatewayError | None:

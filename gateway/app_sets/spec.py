@@ -1,4 +1,4 @@
-"""Decodes the parts of an ApplicationSet's spec that decide its parameters."""
+"""Decodes the parts of an ApplicationSet's spec that decide its parameters and its Applications."""
 
 from collections.abc import Iterator
 from functools import lru_cache
@@ -35,6 +35,12 @@ class IgnoreRule(WireStruct):
 
 class PreservedFields(WireStruct):
     labels: list[str] | None = None
+    annotations: list[str] | None = None
+
+
+class SyncPolicy(WireStruct):
+    applications_sync: str | None = None
+    preserve_resources_on_deletion: bool | None = None
 
 
 class SetSpec(WireStruct):
@@ -45,6 +51,8 @@ class SetSpec(WireStruct):
     template_patch: str | None = None
     ignore_application_differences: list[IgnoreRule] | None = None
     preserved_fields: PreservedFields | None = None
+    sync_policy: SyncPolicy | None = None
+    strategy: Json | None = None
 
 
 class _Expression(WireStruct):

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from gateway.app_sets import Evaluation
+from gateway.app_sets import Evaluation, Generation, Pin
 from gateway.errors import Forbidden, GatewayError, InvalidSourceData, SourceUnavailable
 from gateway.fleet.view import FleetView
 from gateway.joins.file_leaves import read_leaves
@@ -18,6 +18,7 @@ from gateway.joins.readers import Readers
 from gateway.joins.revisions import RevisionResolver
 from gateway.model.app_set import AppSet
 from gateway.model.application import App
+from gateway.model.installation import Installation
 from gateway.model.sources import Source
 from gateway.render.heads import with_git_heads
 from gateway.render.helm.results import Declaration, HelmValues
@@ -184,6 +185,18 @@ class Joins:
         evaluation = await self._readers.app_sets.evaluate(app_set, self.view.installation_for(app_set))
         self.gate.require_generators(app_set, evaluation)
         return evaluation
+
+    async def generation(
+        self, app_set: AppSet, pins: Sequence[Pin] = (), *, installation: Installation | None = None
+    ) -> Generation:
+        """Return the Applications that a set generates with the pinned branches at their commits.
+
+        The set may be one that is only proposed. Give it an `installation` without the Secrets that it must not use.
+        """
+        installation = installation or self.view.installation_for(app_set)
+        evaluation = await self._readers.app_sets.evaluate_at(app_set, installation, pins)
+        self.gate.require_generators(app_set, evaluation)
+        return Generation(app_set, installation, evaluation)
 
     def known_evaluation(self, app_set: AppSet) -> Evaluation | None:
         """Return the set's evaluation if a current one is in memory."""
