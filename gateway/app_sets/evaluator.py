@@ -66,8 +66,17 @@ class AppSetEvaluator:
         self._git, self._mask, self._new_globbing = git, mask, new_globbing
         self._results: dict[str, _Result | None] = {}  # by set id; None during the first run
         self._runs: SingleFlight[str, _Result] = SingleFlight()
+        self._live = self._results  # what `evaluate_at` starts from
         # By set id and spec, newest first.
         self._pinned = LRUCache[tuple[str, bytes], list[_Result]](MAX_PINNED_BYTES, _total_size)
+
+    def reading_from(self, git: GitStore) -> "AppSetEvaluator":
+        """Return an evaluator for `evaluate_at` that reads another store, and starts from this one's results."""
+        other = AppSetEvaluator(
+            git, self._mask, new_globbing=self._new_globbing, hide_other_teams_rows=self._hide_other_teams_rows
+        )
+        other._live = self._results
+        return other
 
     def peek(self, app_set: AppSet, installation: Installation) -> Evaluation | None:
         """Return the last evaluation, if its inputs are known to be unchanged."""
@@ -97,7 +106,7 @@ class AppSetEvaluator:
         It starts from what `evaluate` has kept, and never changes that.
         """
         installation, key = installation.for_object(app_set), (app_set.id, app_set.spec)
-        live = self._results.get(app_set.id)
+        live = self._live.get(app_set.id)
         known = [live] if live and live.spec == app_set.spec else []
         known += self._pinned.get(key, ())
         for last in known:

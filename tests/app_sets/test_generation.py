@@ -64,12 +64,12 @@ async def test_a_pin_leaves_other_branches_and_the_live_evaluation_alone(generat
     assert await evaluator.evaluate(app_set(by_file(repository)), unrestricted) is live
 
 
-async def test_a_commit_that_touches_no_generator_file_runs_nothing(repository, evaluator, unrestricted):
+async def test_a_commit_that_touches_no_generator_file_runs_nothing(git, repository, evaluator, unrestricted):
     repository.commit("Files", FILES)
     proposed = propose(repository, {"README": "hello"})
     fleet = app_set(by_file(repository))
     live = await evaluator.evaluate(fleet, unrestricted)
-    assert await evaluator.evaluate_at(fleet, unrestricted, [pin(repository, proposed)]) is live
+    assert await evaluator.reading_from(git).evaluate_at(fleet, unrestricted, [pin(repository, proposed)]) is live
 
 
 async def test_pinned_results_are_kept_within_a_bound(git, unrestricted, monkeypatch):
