@@ -10,7 +10,7 @@ import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -70,6 +70,7 @@ class Program:
     limits: BuildLimits
     sandbox: Sandbox
     code: Sequence[Path] = ()  # other files and folders that it runs from, such as an interpreter's library
+    variables: Mapping[str, str] = field(default_factory=dict)  # added to its environment
 
     def run(self, arguments: Sequence[str], scratch: Path, budget: Budget) -> Finished:
         """Run the program to its end, or raise if it passes a limit or the budget is cancelled. It blocks."""
@@ -100,6 +101,7 @@ class Program:
             "GOMAXPROCS": "1",  # Renderers work in one thread, and other cores have other apps to render.
             "GOGC": "400",  # A short run is better off with fewer collections.
             "GOMEMLIMIT": str(self.limits.memory_bytes // 2),  # From there on, Go collects garbage sooner.
+            **self.variables,
         }
 
     def _set_kernel_limits(self, pid: int) -> None:

@@ -1,6 +1,7 @@
 """Answers, for batches of requests, what an app reads and renders. Its caches share one limit on memory."""
 
 import asyncio
+import dataclasses
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -10,6 +11,7 @@ from cachetools import FIFOCache, LRUCache
 from msgspec.structs import replace
 
 from gateway.errors import GatewayError
+from gateway.model.capabilities import UNKNOWN_CAPABILITIES
 from gateway.render.app_inputs import find_inputs
 from gateway.render.app_plans import plan_manifests
 from gateway.render.batch_files import BatchFileReader
@@ -115,12 +117,13 @@ class RenderReader:
             self._read_inputs, LRUCache(percent(15), _size), _git_urls, _none_if_it_may_change
         )
         self._plans: BatchCache[RenderRequest, Plans] = BatchCache(
-            partial(self._read, plan_manifests, packages=True),
+            self._read_plans,
             LRUCache(percent(5), _size),
             _git_and_chart_urls,
             _none_if_it_may_change,
         )
         self._reuse = InputsReuse(git, self._inputs.peek)
+        self._plans_reuse = InputsReuse(git, self._inputs_of_reusable_plans)
         self._builder = Builder(git, masker, renderers or Renderers(), percent(24))
 
     async def close(self) -> None:
@@ -206,3 +209,27 @@ class RenderReader:
         rest = [request for request in requests if request not in found]
         found.update(zip(rest, await self._read(find_inputs, rest), strict=True))
         return [found[request] for request in requests]
+
+    async def _read_plans(self, requests: Requests) -> list[Plans | GatewayError]:
+        """Plan the requests, except where a commit has changed no input of plans that are already rendered."""
+        found: dict[RenderRequest, Plans | GatewayError] = {}
+        for successor in await self._plans_reuse.unchanged(requests):
+            if isinstance(plans := self._plans.peek(successor.earlier), Plans):
+                found[successor.request] = plans
+        rest = [request for request in requests if request not in found]
+        planned, all_inputs = await asyncio.gather(
+            self._read(plan_manifests, rest, packages=True),
+            self._inputs.get_many(replace(request, capabilities=UNKNOWN_CAPABILITIES) for request in rest),
+        )
+        for request, result, inputs in zip(rest, planned, all_inputs, strict=True):
+            found[request] = result
+            if isinstance(result, Plans) and isinstance(inputs, Inputs):
+                found[request] = dataclasses.replace(result, inputs=inputs)
+        return [found[request] for request in requests]
+
+    def _inputs_of_reusable_plans(self, request: RenderRequest) -> Inputs | None:
+        """Return the inputs of cached plans that gave no reason or error, since those would name the old commit."""
+        plans = self._plans.peek(request)
+        if isinstance(plans, Plans) and not plans.may_change and self._builder.has_rendered(plans):
+            return plans.inputs
+        return None

@@ -19,6 +19,9 @@ from gateway.runtime.sandbox import Sandbox
 INSTALL_ADVICE = "put helm on the PATH, or helm3 and helm4 to have both (https://helm.sh/docs/intro/install/)"
 _PROGRAM_NAMES = ("helm3", "helm4", "helm")
 _MAJOR_VERSIONS: dict[str, HelmVersion] = {"3": 3, "4": 4}
+# At each start Helm parses kubectl's help texts, which it never shows, in the user's language. The English ones take a
+# third of a small chart's render, and the French ones are few. Helm's own messages and output do not change.
+_QUICK_START = {"LANG": "fr_FR.UTF-8"}
 _ERROR = re.compile(r"^Error: (.*?)(?:\s*Use --debug flag.*)?\Z", re.MULTILINE | re.DOTALL)
 # From here on, a message quotes the text that a template made, which may be a Secret's.
 _QUOTED_CONTENT = re.compile(r"map\[.*|(?<=anchor )'.*|(?<=cannot decode ).*", re.DOTALL)
@@ -46,7 +49,7 @@ class Helm:
 
     @property
     def _program(self) -> Program:
-        return Program("helm", self.path, self.limits, self.sandbox)
+        return Program("helm", self.path, self.limits, self.sandbox, variables=_QUICK_START)
 
     def template(self, arguments: Sequence[str], files: Mapping[str, bytes], budget: Budget) -> bytes:
         """Write the files to a new folder, run `helm template` there, and return the output. It blocks."""

@@ -2,6 +2,8 @@
 
 import dataclasses
 from collections.abc import Callable, Sequence
+from itertools import compress
+from typing import NamedTuple
 
 from cachetools import LRUCache
 from msgspec.structs import replace
@@ -16,6 +18,15 @@ from gateway.sources.git.store import GitStore
 MAX_REMEMBERED_APPS = 50_000
 
 
+class Successor(NamedTuple):
+    """A request, with the same app's last one."""
+
+    request: RenderRequest
+    earlier: RenderRequest
+    inputs: Inputs  # of the earlier one
+    moved: MovedInputs
+
+
 class InputsReuse:
     """`cached` gives what the cache of inputs holds for a request, without fetching."""
 
@@ -26,22 +37,26 @@ class InputsReuse:
 
     async def carry_over(self, requests: Sequence[RenderRequest]) -> dict[RenderRequest, Inputs]:
         """Return the inputs of those requests for which the same app's last inputs still hold."""
-        candidates: list[tuple[RenderRequest, Inputs, MovedInputs]] = []
+        carried = {}
+        async for chunk in in_chunks(await self.unchanged(requests)):
+            for request, _, inputs, moved in chunk:
+                carried[request] = _at_later_commits(inputs, moved)
+        return carried
+
+    async def unchanged(self, requests: Sequence[RenderRequest]) -> list[Successor]:
+        """Return the requests that read the same as the same app's last request."""
+        candidates: list[Successor] = []
         async for chunk in in_chunks(requests):
             for request in chunk:
                 if last := self._last_inputs(request):
-                    sources, inputs = last
-                    candidates.append((request, inputs, MovedInputs(inputs.input_paths, sources, request.sources)))
-        untouched = await are_untouched(self._git, [moved for _, _, moved in candidates])
-        carried = {}
-        async for some in in_chunks(list(zip(candidates, untouched, strict=True))):
-            for (request, inputs, moved), is_untouched in some:
-                if is_untouched:
-                    carried[request] = _at_later_commits(inputs, moved)
-        return carried
+                    earlier, inputs = last
+                    moved = MovedInputs(inputs.input_paths, earlier.sources, request.sources)
+                    candidates.append(Successor(request, earlier, inputs, moved))
+        untouched = await are_untouched(self._git, [each.moved for each in candidates])
+        return list(compress(candidates, untouched))
 
-    def _last_inputs(self, request: RenderRequest) -> tuple[PinnedSources, Inputs] | None:
-        """Find the same app's last sources and their inputs, and remember this request in their place."""
+    def _last_inputs(self, request: RenderRequest) -> tuple[RenderRequest, Inputs] | None:
+        """Find the same app's last request and its inputs, and remember this request in their place."""
         if request.is_deploy or request.hydrator:
             return None  # Deploys lie far apart, and a hydrated commit itself names the dry commit.
         key = _without_commits(request)
@@ -52,7 +67,7 @@ class InputsReuse:
         inputs = self._cached(last)
         if not isinstance(inputs, Inputs) or inputs.uses_revision or inputs.may_change:
             return None
-        return None if inputs.reasons else (last.sources, inputs)  # A reason names its commit.
+        return None if inputs.reasons else (last, inputs)  # A reason names its commit.
 
 
 def _move_together(earlier: PinnedSources, later: PinnedSources) -> bool:

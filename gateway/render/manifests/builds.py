@@ -28,7 +28,7 @@ MAX_INPUT_BYTES = 32 << 20  # of one build
 MAX_HELD_BYTES = 64 << 20  # of the packed objects that one query's field waits for
 RETRY_SECONDS = 120  # after a time-out, so that one endless build does not keep the others waiting
 _FILES_PER_READ = 500
-_BUILDS_PREFETCHED = 32
+_BUILDS_PREFETCHED = 100
 _MAX_PREFETCHED_FILES = 50  # of one build
 
 _Built = dict[Build, Manifests | GatewayError]
@@ -50,6 +50,12 @@ class Builder:
         builds = dict.fromkeys(build for plans in planned if isinstance(plans, Plans) for build in plans.builds)
         built = await self._build_in_turn(list(builds))
         return await map_each(planned, partial(_combine, built))
+
+    def has_rendered(self, plans: Plans) -> bool:
+        """Tell whether the plans give complete objects without reading a file."""
+        results = map(self._results.peek, plans.builds)
+        is_whole = all(plan.build and not plan.reasons for plan in plans.sources)
+        return is_whole and all(isinstance(result, Manifests) and result.complete for result in results)
 
     async def _build_in_turn(self, builds: list[Build]) -> _Built:
         """Ask for a few builds at a time, so that a large query takes turns with a later small one.

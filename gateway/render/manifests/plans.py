@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from gateway.render.batch_files import FileLocation, Location
-from gateway.render.inputs.records import BaseUse
+from gateway.render.inputs.records import BaseUse, Inputs
 from gateway.render.manifests.records import Manifests
 from gateway.render.packaged_tree import PackagedTree
 from gateway.render.renderers import Renderers
@@ -69,6 +69,7 @@ class Plans:
 
     sources: tuple[SourcePlan, ...]
     namespace: str | None = None  # the destination's, for the objects that name none
+    inputs: Inputs | None = None  # what they were made from, so that a later commit can be told to leave them valid
 
     @property
     def builds(self) -> list[Build]:
@@ -80,4 +81,4 @@ class Plans:
 
     @property
     def size(self) -> int:
-        return sum(build.size for build in self.builds)
+        return sum(build.size for build in self.builds) + (self.inputs.size if self.inputs else 0)

@@ -6,6 +6,7 @@ import random
 import pytest
 
 from gateway.errors import LimitExceeded
+from gateway.render import reader
 from gateway.render.helm.program import Helm
 from gateway.render.manifests import builds
 from gateway.render.manifests.plans import Build
@@ -23,9 +24,9 @@ PADDING = "".join(f"  field{number}: text\n" for number in range(2_000))
 
 @pytest.fixture
 async def render(git, repository, helms):
-    reader = RenderReader(git, Masker(), renderers=Renderers(helms=helms))
-    yield Renderer(reader, repository)
-    await reader.close()
+    made = Renderer(RenderReader(git, Masker(), renderers=Renderers(helms=helms)), repository)
+    yield made
+    await made.reader.close()
 
 
 @pytest.fixture
@@ -106,6 +107,28 @@ async def test_another_value_file_in_the_chart_does_not_make_a_secret_plain(rend
 async def test_a_masked_name_that_is_shown_with_hyphens_masks_nothing(render):
     files = app_chart("account-api: {{ first .Values.secrets.db }}", "secrets: {db: [account_api]}")
     assert await data_of(render, files) == {"account-api": "account_api"}
+
+
+async def test_only_a_commit_that_changes_an_input_is_planned(render, monkeypatch):
+    planned, plan = set(), reader.plan_manifests
+    monkeypatch.setattr(reader, "plan_manifests", lambda files, request: planned.add(request) or plan(files, request))
+    helm = {"valueFiles": ["/env.yaml"], "ignoreMissingValueFiles": True}
+    steps = [
+        (app_chart("a: {{ .Values.a }}", "a: one"), "one", 1),
+        ({"README.md": "first"}, "one", 1),
+        ({"README.md": "second"}, "one", 1),
+        ({"env.yaml": "a: two"}, "two", 2),
+        ({"README.md": "third"}, "two", 2),
+        ({"app/.argocd-source.yaml": "helm: {parameters: [{name: a, value: three}]}"}, "three", 3),
+    ]
+    for files, value, times_planned in steps:
+        assert (await data_of(render, files, helm=helm), len(planned)) == ({"a": value}, times_planned)
+
+
+async def test_an_app_that_reads_its_revision_is_rendered_at_each_commit(render):
+    helm = {"parameters": [{"name": "a", "value": "at-$ARGOCD_APP_REVISION_SHORT"}]}
+    first = await data_of(render, app_chart("a: {{ .Values.a }}"), helm=helm)
+    assert await data_of(render, {"README.md": "text"}, helm=helm) != first
 
 
 async def test_builds_past_the_limit_on_held_objects_are_refused(render, monkeypatch):
