@@ -8,6 +8,7 @@ from cachetools import LRUCache
 
 from gateway.app_sets.budget import StepBudget
 from gateway.app_sets.go_yaml import read_value
+from gateway.app_sets.ignored_differences import pointer_path
 from gateway.app_sets.parameters import Parameters
 from gateway.app_sets.spec import Json, SetSpec, lookup
 from gateway.app_sets.templates import ANYTHING, PartialText, Renderer, UnknownSpan, cause_of
@@ -81,7 +82,7 @@ class ApplicationTemplate:
             steps[: len(path)] == path
             for rule in self._spec.ignore_application_differences or ()
             if rule.name in (None, "", app_name)
-            for path in (*map(_pointer_path, rule.json_pointers or ()), *map(_jq_path, rule.jq_path_expressions or ()))
+            for path in (*map(pointer_path, rule.json_pointers or ()), *map(_jq_path, rule.jq_path_expressions or ()))
         )
 
     def _render_partial(self, field: Field, patch: PartialText, rendered: PartialText) -> PartialText:
@@ -150,10 +151,6 @@ def _patched(patch: Any, field: Field) -> Any:
             return _UNTOUCHED
         patch = patch[step]
     return patch
-
-
-def _pointer_path(pointer: str) -> list[str]:
-    return [step.replace("~1", "/").replace("~0", "~") for step in pointer.split("/")[1:]]
 
 
 def _jq_path(expression: str) -> list[str]:

@@ -23,6 +23,7 @@ class AppSet(Record, frozen=True, cache_hash=True):  # It is hashed for each of 
     rolling_sync: bool = False
     written_spec: Hidden[bytes] | None = None  # set only if a URL in the spec has credentials
     rollout: Rollout | None = None  # set only while the controller runs the RollingSync
+    has_finalizer: bool = False  # so the controller sees the set before it is deleted
 
     @property
     def spec(self) -> bytes:
@@ -75,4 +76,5 @@ def decode_app_set(data: bytes | msgspec.Raw, plane: str) -> AppSet:
         rolling_sync,
         None if clean == written else Hidden.of(written),
         read_rollout(strategy, statuses) if rolling_sync and statuses else None,
+        bool(raw.metadata.finalizers),
     )

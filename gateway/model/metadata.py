@@ -32,6 +32,7 @@ class RawMetadata(WireStruct):
     annotations: dict[str, str] | None = None
     owner_references: list[RawOwner] | None = None
     deletion_timestamp: str | None = None
+    finalizers: list[str] | None = None
 
     @property
     def controller(self) -> RawOwner | None:

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from gateway.errors import InvalidSourceData
+from gateway.formats.json import merge_patch
 from gateway.formats.urls import without_credentials
 from gateway.model.application import looks_like_commit
 from gateway.model.metadata import Record
@@ -137,7 +138,7 @@ def detect_tool(
             reader.charge_cpu(len(block) // 8)
             settings[tool.value] = msgspec.json.decode(block)
     for patch in filter(None, patches):
-        settings = _go_unmarshal_into(settings, _merge_patch(settings, patch))
+        settings = _go_unmarshal_into(settings, merge_patch(settings, patch))
     for tool in _TOOLS:
         if settings.get(tool.value) is not None:
             return tool, settings[tool.value]
@@ -162,21 +163,6 @@ def _read_override(reader: BatchFileReader, tree: FileTree, path: str) -> Values
     if not parsed.values and b"{" not in file.content:
         raise InvalidSourceData(f"{tree.describe(path)}: is empty, which Argo CD refuses")
     return parsed.values
-
-
-def _merge_patch(target: Any, patch: Any) -> Any:
-    """Apply an RFC 7386 patch. Like Argo CD's library, this also drops the null members of maps within lists."""
-    if type(patch) is list:
-        return [_merge_patch(None, item) for item in patch]
-    if type(patch) is not dict:
-        return patch
-    merged = dict(target) if type(target) is dict else {}
-    for key, value in patch.items():
-        if value is None:
-            merged.pop(key, None)
-        else:
-            merged[key] = _merge_patch(merged.get(key), value)
-    return merged
 
 
 def _go_unmarshal_into(old: Any, new: Any) -> Any:
