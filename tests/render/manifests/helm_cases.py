@@ -69,6 +69,23 @@ RENDERED = {
     "schema": web({"values.schema.json": SCHEMA}),
     "skip-schema": web({"values.schema.json": SCHEMA}, values="size: large", skipSchemaValidation=True),
     "variables": web(parameters=[{"name": "app", "value": "$ARGOCD_APP_NAME, in $ARGOCD_APP_NAMESPACE"}]),
+    "value-files": web(
+        {"a.yaml": "size: 2\ndeep: {a: 1, b: 1}\n", "/b.yaml": "size: ~\ndeep: {b: 2}\n"},
+        valueFiles=["a.yaml", "gone.yaml", "../b.yaml"],
+        ignoreMissingValueFiles=True,
+        values="deep: {c: 3}\n",
+    ),
+    "values-object": web(values="ignored: true\n", valuesObject={"size": 1234567, "list": ["a", {"b": 1.5}]}),
+    "parameters": web(
+        {"note.txt": "from\na file\n"},
+        parameters=[
+            {"name": "size", "value": "2"},
+            {"name": "text", "value": "2", "forceString": True},
+            {"name": "deep.list", "value": "{a,true}"},
+        ],
+        fileParameters=[{"name": "note", "path": "note.txt"}],
+    ),
+    "helms-differ": web({"values.yaml": "blank: ~\nsize: 1\n---\nsize: 2\n"}, values="text: |\n  unended"),
     "override-file": web({".argocd-source.yaml": "helm: {releaseName: patched}\n"}),
     "notes-and-helpers": web(
         {"templates/NOTES.txt": "Hello", "templates/_helpers.tpl": "", "templates/.draft.yaml": "{{ broken"}
@@ -102,6 +119,11 @@ REFUSED = {
     "bad-schema": web({"values.schema.json": SCHEMA}, values="size: large"),
     "failing": web({"templates/fail.yaml": '{{ required "name a host" .Values.host }}'}),
     "long-release-name": web(releaseName="a" * 54),
+    "missing-value-file": web(valueFiles=["gone.yaml"]),
+    "switched-off-and-missing": web(
+        dependencies=[{"name": "db", "repository": "file://../gone", "condition": "db.enabled"}],
+        values="db: {enabled: false}",
+    ),
     "no-kind": web({"templates/bare.yaml": "name: value\n"}),
 }
 
