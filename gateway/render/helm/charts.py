@@ -37,6 +37,7 @@ MAX_CHARTS = 500  # counting each alias
 MAX_CHART_DEPTH = 10
 
 _NO_CHART = Chart("", {})
+_NEEDED_EVEN_IF_OFF = ". Helm needs a dependency even if the values switch it off, in Argo CD too"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -97,7 +98,12 @@ class LoadedChart:
     @property
     def missing_parts(self) -> list[str]:
         """The reason for each part that was not read, without which the chart cannot be rendered."""
-        return [part.reason.reason for part in self.unread if part.is_missing]
+        conditional = {each.name for each in self.chart.dependencies or () if each.conditions or each.tags}
+        return [
+            part.reason.reason + (_NEEDED_EVEN_IF_OFF if part.dependency in conditional else "")
+            for part in self.unread
+            if part.is_missing
+        ]
 
 
 def load_chart(

@@ -51,6 +51,7 @@ DEPENDENCIES = {
     "dep-name": ("@packaged-helm", "~1.2", "1.2.5"),
     "dep-alias": ("alias:packaged-helm", "1.0.0", "1.0.0"),
     "dep-oci": ("oci", "1.2.x", "1.2.5"),
+    "dep-off": ("helm", "9.9.9", None),
 }
 
 
@@ -71,9 +72,10 @@ def secret(name, url, **keys):
     return fleet.resource("v1", "Secret", f"{OWN}-{name}", "argocd", labels=labels) | {"stringData": data}
 
 
-def umbrella(repository, version):
-    dependency = {"name": "db", "alias": "store", "version": version, "repository": repository}
-    return chart("app", "store: {own: 1}\n", [dependency]) | {"templates/values.yaml": TEMPLATE}
+def umbrella(repository, version, *, is_used):
+    dependency = {"name": "db", "alias": "store", "version": version, "repository": repository, "condition": "used"}
+    values = json.dumps({"store": {"own": 1}, "used": is_used})
+    return chart("app", values, [dependency]) | {"templates/values.yaml": TEMPLATE}
 
 
 def lock_by_helm(registry, url, files):
@@ -92,7 +94,10 @@ def lock_by_helm(registry, url, files):
 def publish(host, elsewhere, registry, git):
     """Fill the repositories, and return each case's source."""
     urls = {"helm": host.url, "oci": f"oci://{registry.address}/charts"}
-    charts = {name: umbrella(urls.get(kind, kind), version) for name, (kind, version, _) in DEPENDENCIES.items()}
+    charts = {
+        name: umbrella(urls.get(kind, kind), version, is_used=name != "dep-off")
+        for name, (kind, version, _) in DEPENDENCIES.items()
+    }
     for version in VERSIONS:
         is_elsewhere = "+" in version
         absolute = {"urls": [f"{elsewhere.url}/web-{version}.tgz"]} if is_elsewhere else {}
@@ -181,6 +186,13 @@ def test_a_short_version_is_only_a_tag_in_a_registry(answers):
     theirs, *ours = answers["oci-short"]
     assert "web:1.2: not found" in theirs
     assert all(not values.complete for values in ours)
+
+
+def test_a_dependency_that_is_not_found_stops_the_render_although_it_is_switched_off(everything):
+    theirs, _, at_head = everything[1]["dep-off"]
+    assert "helm dependency build" in theirs
+    assert at_head.lacks_objects and not at_head.objects
+    assert "even if the values switch it off" in at_head.reason
 
 
 @pytest.mark.parametrize("name", [name for name, (_, _, version) in (SOURCES | DEPENDENCIES).items() if version])
