@@ -140,6 +140,17 @@ def test_a_credential_in_a_plugins_settings_is_masked_but_no_name_or_image(gatew
         assert ask(stage)["objects"] == [pod]
 
 
+@pytest.mark.parametrize("token", ["x7k2m9q4", "correcthorsebatterystaple"])
+def test_a_credential_that_looks_like_a_token_is_masked_in_names_and_images_too(gateway, server, web, token):
+    def pod(word):
+        return resource("v1", "Pod", f"web-{word}") | {"spec": {"containers": [{"image": f"shop/web:{word}"}]}}
+
+    server.replies["web", "manifests"] = reply_with(pod(token))
+    with gateway(web(plugin={"env": [{"name": "API_TOKEN", "value": token}]})) as stage:
+        manifests = ask(stage, "manifests { objects images }")
+    assert manifests == {"objects": [pod("***")], "images": ["shop/web:***"]}
+
+
 def test_a_custom_tracking_label_is_removed_with_the_annotations(gateway, server, web):
     tracking = {"application.resourceTrackingMethod": "annotation+label", "application.instanceLabelKey": "tracked"}
     labels = {"app.kubernetes.io/instance": "web"}
