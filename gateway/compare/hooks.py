@@ -29,8 +29,9 @@ def hook_type(item: Values) -> str | None:
     from_helm = {_HELM_TYPES[word] for word in _words(annotations.get(_HELM)) if word in _HELM_TYPES}
     in_sync = [name for name in _SYNC_TYPES if name in own] or [name for name in _SYNC_TYPES if name in from_helm]
     in_deletion = [name for name in _DELETE_TYPES if name in own | from_helm]
-    # Argo CD never applies a hook of a type that it does not know, such as Helm's `test`.
-    return ",".join(in_sync + in_deletion) or _SKIP
+    # Argo CD never applies a hook of a type that it does not know, such as Helm's `test`. Beside another
+    # type of its own, `Skip` has no effect.
+    return ",".join(name for name in (*in_sync, *in_deletion) if name != _SKIP) or _SKIP
 
 
 def _words(annotation: object) -> set[str]:

@@ -9,6 +9,7 @@ import pytest
 from tests.lab import fleet, tools
 from tests.lab.argocd import APPLICATIONS
 from tests.lab.git import GitDaemon
+from tests.lab.kubernetes import Kubernetes
 from tests.lab.processes import wait_for
 from tests.running import run_command
 
@@ -30,6 +31,11 @@ data:
 def from_argo_cd(argocd, path):
     reply = httpx.get(f"{argocd.url}/api/v1/{path}", timeout=120, trust_env=False)
     return reply.json() if reply.status_code == 200 else None
+
+
+def is_monitored(argocd, server):
+    clusters = from_argo_cd(argocd, "clusters")["items"]
+    return any(each["server"] == server and each["info"].get("apiVersions") for each in clusters)
 
 
 @pytest.fixture(scope="module")
@@ -85,12 +91,41 @@ def test_by_discovery(argocd, name):
 
 
 def test_from_argo_cds_api_and_unknown_without_it(argocd, apps, tmp_path):
-    def is_monitored():
-        clusters = from_argo_cd(argocd, "clusters")["items"]
-        return any(each["server"] == fleet.IN_CLUSTER and each["info"].get("apiVersions") for each in clusters)
-
-    wait_for("the cluster's info", is_monitored)
+    wait_for("the cluster's info", lambda: is_monitored(argocd, fleet.IN_CLUSTER))
     name, dump = apps[0]["metadata"]["name"], tmp_path / "app.json"
     dump.write_text(json.dumps(apps[0]))
     assert manifests(name, "--files", dump, "--argocd-url", argocd.url) == (True, printed_by_argo_cd(argocd, name))
     assert manifests(name, "--files", dump)[0] is False
+
+
+@pytest.fixture
+def remote_app(argocd, apps, tmp_path):
+    """The name of an app whose destination is another cluster, which lacks Argo CD's kinds."""
+    name, labels = f"{OWN}-remote", {"argocd.argoproj.io/secret-type": "cluster"}
+    with Kubernetes(tmp_path / "remote") as remote:
+        remote.boot(definitions=[])
+        config = {"bearerToken": remote.tokens["admin"], "tlsClientConfig": {"insecure": True}}
+        cluster = {"name": name, "server": remote.url, "config": json.dumps(config)}
+        spec = apps[0]["spec"] | {"destination": {"server": remote.url, "namespace": OWN}}
+        try:
+            argocd.kubernetes.apply(
+                fleet.resource("v1", "Secret", name, "argocd", labels=labels) | {"stringData": cluster},
+                fleet.resource(fleet.ARGO, "Application", name, "argocd") | {"spec": spec},
+            )
+            wait_for("the comparison", lambda: argocd.application(name).get("status", {}).get("resources"))
+            wait_for("the cluster's info", lambda: is_monitored(argocd, remote.url))
+            yield name
+        finally:
+            argocd.kubernetes.request("DELETE", f"{APPLICATIONS}/{name}")
+            argocd.kubernetes.request("DELETE", f"/api/v1/namespaces/argocd/secrets/{name}")
+
+
+def test_a_remote_cluster_has_its_own_and_never_the_planes(argocd, remote_app):
+    theirs = printed_by_argo_cd(argocd, remote_app)
+    assert "apps/v1/Deployment" in theirs["apis"].split()
+    assert "argoproj.io/v1alpha1/Application" not in theirs["apis"].split()
+    plane = ("--kubeconfig", argocd.kubernetes.kubeconfig)
+    assert manifests(remote_app, *plane, "--argocd-url", argocd.url) == (True, theirs)
+    complete, guessed = manifests(remote_app, *plane)
+    assert not complete
+    assert "argoproj.io" not in guessed["apis"]
