@@ -14,7 +14,6 @@ from gateway.joins.argocd_objects import argocd_manifests
 from gateway.joins.joins import Joins, States
 from gateway.model.application import App
 from gateway.model.releases import Release
-from gateway.render.inputs.records import Inputs
 from gateway.render.manifests.records import Manifests
 from gateway.render.state import AppState
 from gateway.runtime.budget import Budget, OverBudget
@@ -67,43 +66,27 @@ class ManifestsSource:
     async def _render(self, states: States, group_size: int) -> list[Renderings]:
         own = await self._joins.manifests(states)
         found = list(map(Renderings, own))
-        incomplete = {
-            index: result
+        lacking = (
+            index
             for index, result in enumerate(own)
-            if isinstance(result, Manifests) and not result.complete and states[index].app.plane in self._ask_by_plane
-        }
-        if not incomplete:
-            return found
-        unread = await self._unread_parts(states, incomplete)
-        lacking = (index for index, result in incomplete.items() if result.lacks_objects or unread[index])
+            if isinstance(result, Manifests) and result.lacks_objects and states[index].app.plane in self._ask_by_plane
+        )
         groups = [range(start, start + group_size) for start in sorted({at - at % group_size for at in lacking})]
         # A state with an error may be one that the gate refused.
         wanted = [index for group in groups if all(isinstance(own[at], Manifests) for at in group) for index in group]
-        answers = await asyncio.gather(*(self._try_argocd(states[at], own[at], unread.get(at)) for at in wanted))
+        answers = await asyncio.gather(*(self._try_argocd(states[at], own[at]) for at in wanted))
         for index, answer in zip(wanted, answers, strict=True):
             found[index] = answer
         return found
 
-    async def _unread_parts(self, states: States, incomplete: dict[int, Manifests]) -> dict[int, str | None]:
-        """Name a part of each state that the gateway does not read, such as a remote base at a branch.
-
-        Such a part makes the inputs incomplete for the same reason as the objects, which a mere doubt does not.
-        """
-        unread: dict[int, str | None] = {}
-        all_inputs = await self._joins.inputs([states[index] for index in incomplete])
-        for (index, manifests), inputs in zip(incomplete.items(), all_inputs, strict=True):
-            reasons = inputs.reasons if isinstance(inputs, Inputs) else ()
-            said = "\n".join(manifests.reasons)
-            unread[index] = next((reason for reason in reasons if reason in said), None)
-        return unread
-
-    async def _try_argocd(self, state: AppState, own: _Own, unread: str | None) -> Renderings:
+    async def _try_argocd(self, state: AppState, own: _Own) -> Renderings:
         try:
             rendered = await self._ask(state)
         except GatewayError as error:
             return Renderings(own, failure=str(error))
-        if unread and state.is_past:
-            reason = f"Argo CD rendered {state.label} today, with a part that may have changed since: {unread}"
+        unpinned = own.unpinned_part if isinstance(own, Manifests) else None
+        if unpinned and state.is_past:
+            reason = f"Argo CD rendered {state.label} today, with a part that may have changed since: {unpinned}"
             rendered = replace(rendered, reasons=(reason,))
         return Renderings(own, rendered)
 

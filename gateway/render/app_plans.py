@@ -19,6 +19,12 @@ def plan_manifests(reader: BatchFileReader, request: RenderRequest) -> Plans:
 
 
 def _plan_source(reader: BatchFileReader, request: RenderRequest, position: int) -> SourcePlan:
+    collector = Collector(reader)
+    plan = _plan_by_tool(collector, request, position)
+    return plan._replace(unpinned_part=collector.reasons[0]) if collector.reasons else plan
+
+
+def _plan_by_tool(collector: Collector, request: RenderRequest, position: int) -> SourcePlan:
     pinned = request.sources[position]
     source = pinned.source
     subject = f"{source.path or source.chart or '.'} in {source.repo_url}"
@@ -31,10 +37,10 @@ def _plan_source(reader: BatchFileReader, request: RenderRequest, position: int)
         if not pinned.revision:
             raise NoRevision
         if not source.is_git:
-            return plan_helm_source(Collector(reader), narrowed, subject)
-        folder = read_source_folder(reader, request, pinned)
+            return plan_helm_source(collector, narrowed, subject)
+        folder = read_source_folder(collector.reader, request, pinned)
         tool = TOOLS[folder.type]
-        return tool.plan(Collector(reader), narrowed, folder) if tool.plan else _left_out(subject, tool)
+        return tool.plan(collector, narrowed, folder) if tool.plan else _left_out(subject, tool)
     except NoRevision:
         return SourcePlan(subject, reasons=(no_revision_reason(request, pinned),))
     except InSubmodule as error:

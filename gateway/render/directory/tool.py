@@ -52,7 +52,8 @@ def plan(collector: Collector, request: RenderRequest, source: SourceFolder) -> 
         raise InvalidSourceData(f"there is no folder {source.describe()}")
     job, files = _job_for(collector, request, source, directory)
     build = Build.of(request, source.tree.remote, job, files)
-    return SourcePlan(source.describe(), build, tuple(dict.fromkeys(collector.reasons)))
+    reasons = tuple(dict.fromkeys(collector.reasons))
+    return SourcePlan(source.describe(), build, reasons, is_partial=bool(reasons))
 
 
 def _job_for(

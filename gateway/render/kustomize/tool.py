@@ -71,7 +71,7 @@ def plan(collector: Collector, request: RenderRequest, source: SourceFolder) -> 
         tuple(reasons),
         remote_bases=tuple(BaseUse(source.pinned.source, url) for url in base_urls),
         may_change=collector.may_change,
-        is_partial=len(charts) < len(planned),
+        is_partial=bool(collector.reasons),
     )
 
 

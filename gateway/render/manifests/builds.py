@@ -190,5 +190,6 @@ def _combine(built: _Built, plans: Plans) -> Manifests | None:
         reasons=tuple(dict.fromkeys(reasons)),
         remote_bases=tuple(base for plan in plans.sources for base in plan.remote_bases),
         lacks_objects=lacks_objects,
+        unpinned_part=next((plan.unpinned_part for plan in plans.sources if plan.unpinned_part), None),
     )
     return without_overridden(joined, plans.namespace)

@@ -61,6 +61,7 @@ class SourcePlan(NamedTuple):
     remote_bases: tuple[BaseUse, ...] = ()
     may_change: bool = False
     is_partial: bool = False  # the build leaves out a part that has objects
+    unpinned_part: str | None = None  # names an input that the source's commit may not fix, such as a remote base
 
 
 @dataclass(frozen=True, slots=True)

@@ -61,6 +61,7 @@ class Manifests:
     reasons: tuple[str, ...] = ()  # why objects may be missing, or may differ from Argo CD's
     remote_bases: tuple[BaseUse, ...] = ()
     lacks_objects: bool = False  # a source's objects, or a chart's, are missing, which `reasons` explains
+    unpinned_part: str | None = None  # of the first source that has one; see SourcePlan
     rendered_by: Renderer = Renderer.GATEWAY
 
     def unpack(self) -> Unpacked:

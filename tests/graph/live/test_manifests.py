@@ -12,6 +12,7 @@ from tests.lab.argocd_api import ScriptedArgoCd
 from tests.lab.fleet import resource
 from tests.lab.git import Repository
 from tests.lab.oidc import Issuer
+from tests.render.helm.building import chart
 from tests.render.manifests.building import config_map, deployment, kustomization
 from tests.running import serving
 from tests.subscriptions.objects import REPO, app, policy
@@ -23,6 +24,7 @@ MANIFESTS = "manifests { renderedBy complete reason objects }"
 CHANGES = "lastDeploy { changes { objects { name difference } images { before after } reason } }"
 POLICY = policy("p, ann, applications, get, */*, allow", "p, bob, applications, get, */*, allow")
 PLUGIN = {"plugin": {"name": "mine"}}
+FLOATING = {"name": "db", "version": "1.x", "repository": "https://charts.example.test"}
 FILES = {
     "plain/a.yaml": deployment(),
     "chart/Chart.yaml": "apiVersion: v2\nname: web\nversion: 1.0.0\n",
@@ -30,6 +32,7 @@ FILES = {
     "chart/templates/a.yaml": config_map("version", version="{{ .Capabilities.KubeVersion.Minor }}"),
     "partial/kustomization.yaml": kustomization(resources=["a.yaml", "https://git.example.test/a.yaml"]),
     "partial/a.yaml": config_map("own"),
+    "floating/Chart.yaml": chart("web", dependencies=[FLOATING])["Chart.yaml"],
 }
 
 
@@ -119,6 +122,16 @@ def test_a_rendering_with_all_its_objects_is_kept_even_with_a_doubt(gateway, ser
 def test_a_rendering_that_leaves_a_part_out_is_replaced(gateway, web):
     with gateway(web("partial")) as stage:
         assert ask(stage)["objects"] == [settings_map(by="argo")]
+
+
+@pytest.mark.parametrize(("path", "part"), [("partial", "a.yaml, named in"), ("floating", "has a version range")])
+def test_argo_cds_rendering_of_a_deploy_is_in_doubt_if_git_does_not_fix_a_part(gateway, web, path, part):
+    with gateway(web(path)) as stage:
+        today = ask(stage)
+        deployed = ask(stage, f"lastDeploy {{ {MANIFESTS} }}")["manifests"]
+    assert (today["renderedBy"], today["complete"]) == ("ARGO_CD", True)
+    assert (deployed["renderedBy"], deployed["complete"]) == ("ARGO_CD", False)
+    assert part in deployed["reason"]
 
 
 def test_without_helm_a_copy_of_a_masked_value_stays_masked(gateway, server, web, monkeypatch):

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from gateway.render.inputs.records import Role
 from gateway.render.request import request_for
 from gateway.render.state import AppState
@@ -48,6 +50,28 @@ async def test_a_hydrated_app_has_the_inputs_of_both_sources_and_the_hydrated_ob
         (Role.HYDRATED, ("out/a.yaml",)),
     ]
     assert names(manifests) == ["a"]
+
+
+@pytest.mark.parametrize(("state", "release"), [("compared", "2"), ("deployed", "1"), ("never compared", "3")])
+async def test_a_hydrated_chart_has_the_objects_of_its_hydrated_commit(render, repository, state, release):
+    dry = repository.commit("Dry", chart("web", at="dry/") | {"dry/templates/a.yaml": config_map("dry")})
+    record = {"out/hydrator.metadata": json.dumps({"drySha": dry, "repoURL": URL}), "out/README.md": "# Hydrated\n"}
+    first, second, _ = (
+        repository.commit("Hydrate", record | {"out/manifest.yaml": config_map(number)}, "live")
+        for number in ("release-1", "release-2", "release-3")
+    )
+    dry_source = {"repoURL": URL, "path": "dry", "targetRevision": "main", "helm": {"releaseName": "dry"}}
+    spec = {"sourceHydrator": {"drySource": dry_source, "syncSource": {"targetBranch": "live", "path": "out"}}}
+    source = {"repoURL": URL, "path": "out", "targetRevision": "live"}
+    history = [{"id": 0, "revision": first, "source": source, "deployedAt": "2026-11-01T10:00:00Z"}]
+    one = app(source, second, spec=spec, history=history, sourceType="Directory")
+    states = {
+        "compared": AppState.compared(one),
+        "deployed": AppState.deployed(one, one.deploys[0]),
+        "never compared": AppState.compared(app(source, None, spec=spec, sync={})),
+    }
+    (manifests,) = await render.reader.get_manifests([request_for(states[state], render.installation)])
+    assert (names(manifests), manifests.reason) == ([f"release-{release}"], None)
 
 
 async def test_an_unresolved_revision_is_unknown_and_not_empty(render):
