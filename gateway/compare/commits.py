@@ -5,6 +5,8 @@ import heapq
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from msgspec.structs import asdict
+
 from gateway.compare.pairing import CheckoutPair, PairedInputs
 from gateway.compare.results import Compared, Doubts
 from gateway.errors import GatewayError
@@ -27,7 +29,7 @@ class RepoCommit(Commit, frozen=True):
 
     @classmethod
     def of(cls, commit: Commit, repo_url: str, merge_message: str = "") -> "RepoCommit":
-        return cls(commit.sha, commit.author, commit.message, commit.committed_at, repo_url, merge_message)
+        return cls(**asdict(commit), repo_url=repo_url, merge_message=merge_message)
 
     @property
     def url(self) -> str | None:

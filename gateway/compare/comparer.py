@@ -1,7 +1,7 @@
 """Works out each part of a comparison when it is first asked for, together with all that are asked for meanwhile."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Hashable, Sequence
 from functools import partial
 from typing import Any, TypeGuard, TypeVar
 
@@ -18,7 +18,7 @@ from gateway.compare.own_files import own_file_commits
 from gateway.compare.pairing import PairedInputs, match_sources, pair_inputs
 from gateway.compare.rendered import Rendered
 from gateway.compare.results import Compared, Doubts, failed
-from gateway.compare.settings import rendering_settings, setting_changes
+from gateway.compare.settings import destination_changes, rendering_settings, setting_changes
 from gateway.errors import GatewayError
 from gateway.joins.joins import Joins
 from gateway.joins.manifests import ManifestsSource, Renderings
@@ -56,6 +56,12 @@ class Comparer:
         self._remembered_images = remembered_images
         self._joins, self._git = joins, joins.git
         self._batches = batches
+        self._comparisons: dict[Hashable, Comparison] = {}
+
+    def comparison_of(self, earlier: AppState, later: AppState) -> Comparison:
+        """Return one comparison for all who ask about these two states, so that they share its results."""
+        key = tuple((state.app.id, state.app.destination, state.sources, state.is_past) for state in (earlier, later))
+        return self._comparisons.setdefault(key, Comparison(earlier, later))
 
     def require_access(self, comparison: Comparison) -> None:
         """Raise if the caller may see no part of the comparison. Each part that reads git has its own check."""
@@ -95,12 +101,19 @@ class Comparer:
             return failed(error)
         earlier, later = _comparable_sources(comparison)
         changes = setting_changes(earlier, later, self._joins.masker)
+        if comparison.moves_app:
+            changes += destination_changes(comparison.earlier.app.destination, comparison.later.app.destination)
         return _doubted(comparison, Compared(changes))
 
     async def inputs(self, comparison: Comparison) -> list[Inputs]:
         """List what the earlier and the later state read. The list is empty if either could not be read."""
         paired = await self._load(self._paired_inputs, comparison)
         return [paired.earlier, paired.later] if isinstance(paired, PairedInputs) else []
+
+    def inputs_of(self, state: AppState) -> asyncio.Future[Inputs]:
+        """List what one state reads. Unlike the parts of a comparison, it raises its error."""
+        urls = frozenset(pinned.source.repo_url for pinned in state.sources)
+        return self._batches.load((self, "inputs", urls), self._joins.inputs, state)
 
     async def reason(self, comparison: Comparison) -> str | None:
         """Work out every part, and say why any of them is unknown or may lack something."""
@@ -169,8 +182,8 @@ class Comparer:
         inputs, files = await asyncio.gather(self._shared(self._paired_inputs, rest), self._shared(self._files, rest))
         for comparison, paired, own_files in zip(rest, inputs, files, strict=True):
             results[comparison] = inputs_differ(paired, own_files) if isinstance(paired, PairedInputs) else paired
-            if comparison.unknown_settings and results[comparison].value is False:
-                results[comparison] = Compared(None, (comparison.unknown_settings,))
+            if comparison.doubt and results[comparison].value is False:
+                results[comparison] = Compared(None, (comparison.doubt,))
             await yielder.yield_if_due()
         return [results[comparison] for comparison in batch]
 
@@ -181,7 +194,7 @@ class Comparer:
         except GatewayError as error:
             return failed(error)
         earlier, later = map(rendering_settings, _comparable_sources(comparison))
-        return Compared(True) if earlier != later else None
+        return Compared(True) if earlier != later or comparison.moves_app else None
 
     async def _values(self, batch: Batch) -> list[Compared[list[ValueChange]]]:
         values = await self._joins.values_to_compare(_states(batch))
@@ -218,7 +231,7 @@ class Comparer:
             changes = await asyncio.to_thread(compare) if old.is_large or new.is_large else compare()
             results[comparison] = _doubted(comparison, changes)
             await yielder.yield_if_due()
-        return await self._empty_where_unchanged(batch, results)
+        return list(map(_with_unlisted_objects, batch, await self._empty_where_unchanged(batch, results)))
 
     async def _images(self, batch: Batch) -> list[Compared[list[ImageChange]]]:
         results: dict[Comparison, Compared[list[ImageChange]]] = {}
@@ -264,10 +277,27 @@ def _is_complete(rendered: Rendered) -> TypeGuard[Manifests]:
 
 
 def _doubted(comparison: Comparison, result: Compared[list[T]]) -> Compared[list[T]]:
-    """Mark a list as incomplete if masked settings may differ. If it is empty, it is then unknown."""
-    if not comparison.unknown_settings or result.value is None:
+    """Mark a list as incomplete if the states may differ in more than shows. If it is empty, it is then unknown."""
+    if not comparison.doubt or result.value is None:
         return result
-    return Compared(result.value or None, (*result.reasons, comparison.unknown_settings), result.error)
+    return Compared(result.value or None, (*result.reasons, comparison.doubt), result.error)
+
+
+def _with_unlisted_objects(
+    comparison: Comparison, result: Compared[list[ObjectChange]]
+) -> Compared[list[ObjectChange]]:
+    """Mark the list as incomplete if objects in the cluster differ in ways that the two states' files do not show."""
+    if result.value is None:
+        return result
+    doubts = Doubts(list(result.reasons), result.error)
+    if comparison.moves_app:
+        doubts.reasons.append("the destination differs, so every object is made anew there")
+    listed = {(each.kind, name) for each in result.value for name in (each.name, each.previous_name)}
+    if unlisted := [" ".join(key) for key in comparison.out_of_sync if key not in listed]:
+        more = f" and {len(unlisted) - 1:,} more" if unlisted[1:] else ""
+        cause = "as after an edit by hand, which `live.drift` shows"
+        doubts.reasons.append(f"Argo CD reports {unlisted[0]}{more} as OutOfSync for another cause, {cause}")
+    return result if len(doubts.reasons) == len(result.reasons) else doubts.about(result.value or None)
 
 
 def _states(batch: Batch) -> list[AppState]:

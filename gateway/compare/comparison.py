@@ -14,9 +14,17 @@ class Comparison:
 
     earlier: AppState
     later: AppState
-    unknown_settings: str | None = None  # why masked settings may differ though they look the same
+    doubt: str | None = None  # why the states may differ in more than shows, as in a masked setting
     # What Argo CD reported when it applied the earlier and the later state, where the ledger recorded that.
     recorded_images: tuple[Images | None, Images | None] = (None, None)
+    # If the earlier state is what runs: the kind and name of each object that Argo CD finds to differ from the later.
+    out_of_sync: tuple[tuple[str, str], ...] = ()
+
+    @property
+    def moves_app(self) -> bool:
+        """Whether these are two states of one app that have different destinations."""
+        earlier, later = self.earlier.app, self.later.app
+        return earlier.id == later.id and earlier.destination != later.destination
 
     @property
     def is_of_two_apps(self) -> bool:

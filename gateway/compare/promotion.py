@@ -93,7 +93,7 @@ async def _commits_of(joins: Joins, apps: Sequence[App], at: RevisionKind) -> li
         if isinstance(state, GatewayError):
             results[index].append(state)
             continue
-        sources = [each for each in state.sources if each.source.is_git and (each.revision or state.deploy)]
+        sources = [each for each in state.sources if each.source.is_git and (each.revision or state.is_past)]
         in_git += ((index, pinned) for pinned in sources)
         if state.app.hydrator and sources:
             hydrated[index] = state
@@ -122,18 +122,13 @@ def _state_at(joins: Joins, at: RevisionKind, app: App) -> AppState:
 
 
 def _last_applied(app: App) -> AppState:
-    if app.deploys:
-        return AppState.deployed(app, app.deploys[0])
-    if app.applied_revision is None:
-        return AppState(app, ())
-    # With `revisionHistoryLimit: 0`, the last operation tells the revision of the first source only.
-    if len(app.sources) != 1:
+    if app.applied_revision and not app.applied.sources:
         raise _no_history(app)
-    return AppState(app, (PinnedSource(app.sources[0].source, app.applied_revision),))
+    return AppState.applied(app)
 
 
 def _has_known_dry_source(state: AppState, at: RevisionKind) -> bool:
-    return state.deploy is not None if at is RevisionKind.DEPLOYED else state.sources == state.app.compared
+    return state.is_past if at is RevisionKind.DEPLOYED else state.sources == state.app.compared
 
 
 def _dry_commits(app: App, inputs: Inputs | GatewayError) -> list[_Deployed | GatewayError]:

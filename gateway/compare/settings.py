@@ -4,10 +4,11 @@ import re
 from typing import Any
 
 import msgspec
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from gateway.formats.json import json_equal
 from gateway.formats.urls import normalize_repo_url
+from gateway.model.application import Destination
 from gateway.model.sources import PinnedSource, PinnedSources, Source
 from gateway.values.diff import ValueChange, changed_leaves
 from gateway.values.masking import Masker
@@ -22,6 +23,13 @@ def setting_changes(earlier: PinnedSources, later: PinnedSources, masker: Masker
     if json_equal(before, after):
         return []
     return changed_leaves(before, after, masker.mask(before), masker.mask(after))
+
+
+def destination_changes(earlier: Destination, later: Destination) -> list[ValueChange]:
+    before, after = (
+        {"destination": {name: value for name, value in asdict(each).items() if value}} for each in (earlier, later)
+    )
+    return changed_leaves(before, after, before, after)
 
 
 def rendering_settings(sources: PinnedSources) -> list[Source]:

@@ -10,6 +10,7 @@ import strawberry
 from gateway.access.caller import Caller
 from gateway.access.policy import Policies, Rights
 from gateway.compare import Comparer
+from gateway.compare.progress import CommitTracker
 from gateway.compare.promotion import RevisionKind
 from gateway.delivery.analyzer import DeployAnalyzer
 from gateway.fleet.services import ServiceCatalog
@@ -76,6 +77,7 @@ class Context:
         self._rights_of = rights_of or (_CallerRights(services.policies, caller) if caller else None)
         self.view = FleetView(services.fleet, self._rights_of)
         self.batches = Batches()
+        self._trackers: dict[str, CommitTracker] = {}
         self.joins = services.open_joins(self.view)
         self.search = Search(self.joins, services.search_index)
 
@@ -90,6 +92,11 @@ class Context:
     @cached_property
     def comparer(self) -> Comparer:
         return Comparer(self.joins, self.batches, self.ledger_joins.remembered_images, self._manifests)
+
+    def tracker(self, commit: str) -> CommitTracker:
+        if commit not in self._trackers:
+            self._trackers[commit] = CommitTracker(self.joins, self.comparer, self.batches, commit)
+        return self._trackers[commit]
 
     @cached_property
     def _manifests(self) -> ManifestsSource:

@@ -5,7 +5,8 @@ from typing import Annotated
 import strawberry
 
 from gateway.compare import Comparison
-from gateway.compare.promotion import last_deployed_state
+from gateway.compare.progress import AppProgress, CommitTracker
+from gateway.compare.promotion import last_deployed_state, read_commit_id
 from gateway.fleet.counts import Count, count_by_label
 from gateway.fleet.paging import Order, Page
 from gateway.fleet.services import Service
@@ -15,7 +16,9 @@ from gateway.graph.types.comparisons import GitOpsComparison
 from gateway.graph.types.connections import GitOpsServiceConnection
 from gateway.graph.types.fields import async_field, sync_field
 from gateway.graph.types.inputs import GitOpsAppFilter, read_filter
+from gateway.graph.types.progress import GitOpsCommitProgress
 from gateway.graph.types.services import GitOpsService
+from gateway.search.repositories import repository_test
 
 
 async def _service(info: Info, name: str) -> Service | None:
@@ -41,6 +44,15 @@ def _compare(
     return comparison
 
 
+async def _commit_progress(
+    info: Info, repo_url: str, commit: str, where: GitOpsAppFilter | None = None
+) -> list[AppProgress]:
+    context, is_wanted = info.context, repository_test(repo_url, "repoUrl")
+    tracker = CommitTracker(context.joins, context.comparer, context.batches, read_commit_id(commit), is_wanted)
+    found = await read_filter(where).select(context.search, marks_stale=False)
+    return await tracker.changed_apps(found.items)
+
+
 async def _label_counts(info: Info, label: str, where: GitOpsAppFilter | None = None) -> list[Count]:
     found = await read_filter(where).select(info.context.search, marks_stale=False)
     return count_by_label(label, found.items)
@@ -61,6 +73,13 @@ class ServiceQueryFields:
         "Compares the last deploy of the app `from` with that of the app `to`. From prod to staging, the result is "
         "what a promotion would bring to prod. Objects are paired even though each app has its own namespace. An app "
         "that is absent, hidden or was never deployed gives the error NOT_FOUND.",
+    )
+    git_ops_commit_progress: list[GitOpsCommitProgress] | None = async_field(
+        _commit_progress,
+        "Each app that matches `where` and that this commit changes, with how far the commit has come there. The "
+        "apps that it would create are in `gitOpsPreview`. If none of the apps that match uses the repository, or "
+        "it lacks the commit, the error is NOT_FOUND.",
+        size=100,
     )
     git_ops_label_counts: list[GitOpsCount] | None = async_field(
         _label_counts,

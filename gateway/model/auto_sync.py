@@ -9,6 +9,7 @@ class AutoSyncFacts(Record, frozen=True):
     prune: bool = False
     allow_empty: bool = False
     operation_requested: bool = False
+    has_objects_to_prune: bool = False
     only_pruning_is_left: bool = False
     would_prune_everything: bool = False
     attempted_sources: bool = False  # The last operation was for the sources in today's spec.

@@ -32,6 +32,7 @@ def read_auto_sync_facts(app: wire.RawApplication, declared: list[Source], sourc
         prune=bool(automation.prune),
         allow_empty=bool(automation.allow_empty),
         operation_requested=app.operation is not None,
+        has_objects_to_prune=any(raw.requires_pruning for raw in resources),
         only_pruning_is_left=all(raw.status == "Synced" or raw.requires_pruning for raw in resources),
         would_prune_everything=all(raw.requires_pruning for raw in resources),
         attempted_sources=same_sources,

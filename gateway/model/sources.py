@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 
 from gateway.formats.json import as_go_writes
+from gateway.formats.urls import normalize_repo_url
 from gateway.model.hidden import Hidden
 from gateway.model.metadata import Record
 
@@ -47,6 +48,9 @@ class Source(Record, frozen=True):
     @property
     def renders(self) -> bool:
         return bool(self.path or not self.ref or not self.is_git)
+
+    def is_in_repository_of(self, other: "Source") -> bool:
+        return normalize_repo_url(self.repo_url) == normalize_repo_url(other.repo_url)
 
     def as_recorded(self) -> "Source":
         """Return the source as a status would show it: Argo CD's merge patch drops the nulls of `valuesObject`."""

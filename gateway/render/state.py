@@ -59,26 +59,16 @@ class AppState(Record, frozen=True):
 
     @classmethod
     def failed_sync(cls, app: App) -> "AppState":
-        """Return what the last real sync attempted, if it failed. It has no sources otherwise.
-
-        An operation keeps only its primary source's revision, so the others are known only while none has moved.
-        """
+        """Return what the last real sync attempted, if it failed. It has no sources otherwise."""
         operation = app.operation
         if operation and operation.failed and not operation.dry_run:
-            if app.auto_sync.attempted_revisions:
-                return cls(app, app.compared)
-            revision = operation.revision
-        else:
-            revision = app.partial_apply.revision if app.partial_apply else None
+            return cls(app, operation.sources)
         first = primary(app.compared)
-        return cls(app, (PinnedSource(first.source, revision),) if first else ())
-
-    @classmethod
-    def partly_applied(cls, app: App) -> "AppState":
-        """Return what a sync applied before it failed. With several sources, only the compared revisions are known."""
-        if len(app.compared) != 1 or app.partial_apply is None:
-            return cls.compared(app)
-        return cls(app, (PinnedSource(app.compared[0].source, app.partial_apply.revision),))
+        if app.partial_apply is None or first is None:
+            return cls(app, ())
+        # A later operation has replaced it. The ledger remembers only its primary source's revision.
+        remembered = (PinnedSource(first.source, app.partial_apply.revision),)
+        return cls(app, next(filter(None, reversed(app.applied.mixed_with)), remembered))
 
     @property
     def label(self) -> str:

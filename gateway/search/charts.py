@@ -12,11 +12,12 @@ from gateway.errors import BadUserInput, GatewayError, SourceUnavailable
 from gateway.joins.joins import Joins
 from gateway.model.application import App
 from gateway.render.helm.used_charts import UsedChart, UsedCharts
+from gateway.render.inputs.records import unread_reason
 from gateway.render.state import AppState
 from gateway.runtime.results import map_each
 from gateway.runtime.yielding import in_chunks
 from gateway.search.index import KnownInputs
-from gateway.search.inputs import known_inputs, unread_reason
+from gateway.search.inputs import known_inputs
 from gateway.search.matches import Match, Search, or_else
 from gateway.search.versions import WantedVersion
 
@@ -61,18 +62,18 @@ def _may_run_other_charts(app: App) -> bool:
     """Tell whether the cluster may still have other charts than those that git asks for."""
     if app.sync == "Synced":
         return False
-    if app.deploys:
-        return app.deploys[0].sources != app.compared
+    if app.applied.sources:
+        return app.applied.sources != app.compared
     return app.applied_revision not in (None, app.revision)
 
 
 async def _deployed_charts(joins: Joins, apps: Sequence[App]) -> list[UsedCharts | GatewayError]:
-    """Return the charts of each app's last deploy."""
+    """Return the charts that were last applied for each app."""
 
     def last_deployed(app: App) -> AppState:
-        if not app.deploys:
+        if not app.applied.sources:
             raise SourceUnavailable("it runs an earlier revision, and its history is empty")
-        return AppState.deployed(app, app.deploys[0])
+        return AppState.applied(app)
 
     results = await joins.charts(await map_each(apps, last_deployed))
     kustomized = {at: used for at, used in enumerate(results) if isinstance(used, UsedCharts) and used.has_kustomize}

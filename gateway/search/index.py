@@ -45,7 +45,7 @@ class KnownValues(msgspec.Struct, gc=False):
     references: tuple[ReferenceType[HelmValues], ...]
 
     def values_for(self, app: App) -> list[HelmValues] | None:
-        """Return the values of the app's last deploy, or None if they may differ now or have left the cache."""
+        """Return the values that were last applied, or None if they may differ now or have left the cache."""
         if app is not self.app and not self._holds_for(app):
             return None
         self.app = app
@@ -54,7 +54,7 @@ class KnownValues(msgspec.Struct, gc=False):
 
     def _holds_for(self, app: App) -> bool:
         known = self.app
-        if known.deploys[:1] != app.deploys[:1] or settings_of(known) != settings_of(app):
+        if known.applied.sources != app.applied.sources or settings_of(known) != settings_of(app):
             return False
         # Today's sources tell whether the deploy's record may lack nulls.
         return [pinned.source for pinned in known.sources] == [pinned.source for pinned in app.sources]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from gateway.errors import GatewayError
 from gateway.joins.gate import Read
 from gateway.model.application import App
-from gateway.render.inputs.records import Inputs, PackageReason, joined_reasons
+from gateway.render.inputs.records import Inputs, unread_reason
 from gateway.render.state import AppState
 from gateway.runtime.results import map_each
 from gateway.runtime.yielding import in_chunks
@@ -62,11 +62,6 @@ async def _read(search: Search, apps: list[App]) -> list[KnownInputs | GatewayEr
         return known
 
     return await map_each(range(len(apps)), remember)
-
-
-def unread_reason(inputs: Inputs) -> str | None:
-    """Say why the app may read other files in git too. A packaged chart that is not read is no such reason."""
-    return joined_reasons(tuple(each for each in inputs.reasons if not isinstance(each, PackageReason)))
 
 
 def _summarize(app: App, inputs: Inputs) -> KnownInputs:

@@ -1,16 +1,14 @@
 """The term `reads`: which apps a change to some files would touch."""
 
 import posixpath
-import re
 from collections.abc import Mapping, Sequence
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 from gateway.app_sets import Evaluation
 from gateway.app_sets.rows import Row
 from gateway.app_sets.spec import generator_kinds
 from gateway.errors import BadUserInput, GatewayError, SourceUnavailable
-from gateway.formats.git_hosts import repository_key
 from gateway.joins.joins import Joins
 from gateway.model.app_set import AppSet
 from gateway.model.application import App
@@ -21,13 +19,11 @@ from gateway.runtime.yielding import in_chunks
 from gateway.search.index import KnownInputs
 from gateway.search.inputs import known_inputs
 from gateway.search.matches import Match, Search, or_else
+from gateway.search.repositories import repository_test
 
 MAX_PATHS = 3_000  # as many files as GitHub lists for a pull request
 MAX_LENGTH = 1_024
 MAX_DEPTH = 50
-
-_WITHOUT_HOST = re.compile(r"[\w-]+(/[\w.-]*)*")  # such as `org/name`, which is how CI systems name a repository
-_WEB_PAGE = re.compile(r"/(-|tree|blob|pull|commit)(?=/)")
 
 # Kustomize can have remote bases, and a plugin can fetch anything.
 _STAY_IN_THEIR_SOURCES = (SourceType.HELM, SourceType.DIRECTORY, SourceType.REF)
@@ -50,22 +46,11 @@ def _read_path(written: str) -> str:
     return "" if path == "." else path
 
 
-def _read_repository(url: str) -> set[str]:
-    """Return the keys that the repository may have, since the URL may be that of a web page within it."""
-    if not url.strip() or len(url) > MAX_LENGTH:
-        raise BadUserInput(f"where.reads.repoUrl: expected a URL of at most {MAX_LENGTH:,} characters")
-    if _WITHOUT_HOST.fullmatch(url.strip()):
-        raise BadUserInput("where.reads.repoUrl: it has no host; expected a URL such as https://github.com/org/name")
-    key = repository_key(url)
-    return {key, *(key[: page.start()] for page in _WEB_PAGE.finditer(key))}
-
-
 class Reads:
     def __init__(self, wanted: Mapping[str, Any]) -> None:
         if len(wanted["paths"]) > MAX_PATHS:
             raise BadUserInput(f"where.reads.paths: more than {MAX_PATHS:,} paths; name their folders instead")
-        keys = _read_repository(wanted["repo_url"])
-        self._is_repository = cache(lambda url: repository_key(url) in keys)
+        self._is_repository = repository_test(wanted["repo_url"], "where.reads.repoUrl")
         self._paths = ChangedPaths(map(_read_path, wanted["paths"]))
 
     async def __call__(self, search: Search, apps: Sequence[App]) -> list[Match]:

@@ -1,16 +1,21 @@
 """The terms `value` and `deployedValue`."""
 
+import asyncio
 import weakref
 from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import chain
 from typing import Any
 
+from gateway.compare import Comparer
+from gateway.compare.running import is_mixed, running_state
 from gateway.errors import BadUserInput, GatewayError, SourceUnavailable
 from gateway.model.application import App
+from gateway.model.sources import PinnedSources
 from gateway.render.helm.results import HelmValues, reading
-from gateway.render.source_types import SourceType, declared_type
+from gateway.render.source_types import SourceType, declared_type, known_type
 from gateway.render.state import AppState
+from gateway.runtime.batches import Batches
 from gateway.runtime.cache import MISS
 from gateway.runtime.results import map_each
 from gateway.runtime.yielding import in_chunks
@@ -35,25 +40,35 @@ class HasValue:
         if not self._deployed:
             return await self._match_all(await search.joins.values_by_source(list(map(AppState.compared, apps))))
         results = await self._match_all(await _deployed_values(search, apps))
-        mixed = [position for position, app in enumerate(apps) if app.partial_apply and results[position] is False]
-        attempts = await search.joins.values_by_source([AppState.partly_applied(apps[each]) for each in mixed])
-        for position, sources in zip(mixed, attempts, strict=True):
-            if self._failed_sync_may_have_applied_it(apps[position], sources):
-                results[position] = SourceUnavailable("a sync that failed part-way may have applied the value")
+        await self._match_later_states(search, apps, results)
         return results
+
+    async def _match_later_states(self, search: Search, apps: Sequence[App], results: list[Match]) -> None:
+        """Correct the result of each app whose cluster may have moved on from its last whole sync."""
+        later = [(at, sources) for at, app in enumerate(apps) for sources in _later_states(app)]
+        states = [AppState.earlier(apps[at], sources) for at, sources in later]
+        matches = await self._match_all(await search.joins.values_by_source(states))
+        comparer = Comparer(search.joins, Batches())
+
+        async def settle(position: int, sources: PinnedSources, match: Match) -> None:
+            running = await running_state(comparer, apps[position])
+            if running.doubt:
+                results[position] = SourceUnavailable(f"the value that runs is not known: {running.doubt}")
+            elif running.state.sources == sources:
+                results[position] = match
+
+        differing = [
+            settle(position, sources, match)
+            for (position, sources), match in zip(later, matches, strict=True)
+            if not isinstance(results[position], GatewayError) and (match is not results[position] or not sources)
+        ]
+        await asyncio.gather(*differing)
 
     async def _match_all(self, values: Sequence[SourceValues]) -> list[Match]:
         results: list[Match] = []
         async for chunk in in_chunks(values, _APPS_PER_READ):
             results += await reading(chain.from_iterable(chunk), partial(list, map(self._matches, chunk)))
         return results
-
-    def _failed_sync_may_have_applied_it(self, app: App, sources: SourceValues) -> bool:
-        if all(values is None for values in sources):
-            return False
-        # An operation keeps only one source's revision, so with several it is known only until one of them moves.
-        are_revisions_known = len(app.compared) == 1 or app.auto_sync.attempted_revisions
-        return not are_revisions_known or self._matches(sources) is not False
 
     def _matches(self, sources: SourceValues) -> Match:
         """One source that matches is enough. Without one, a source that may match leaves the app undecided."""
@@ -68,15 +83,28 @@ class HasValue:
         return error or False
 
 
+def _later_states(app: App) -> tuple[PinnedSources, ...]:
+    """Return the other states of which objects may run. One that is not known is empty."""
+    applied = app.applied
+    if is_mixed(app):
+        return applied.mixed_with or ((),) if _may_have_values(app) else ()
+    return (applied.matched,) if applied.matched else ()
+
+
+def _may_have_values(app: App) -> bool:
+    reported = zip(app.compared, app.source_types, strict=True)
+    return any(known_type(pinned.source, tool) in (SourceType.HELM, None) for pinned, tool in reported)
+
+
 async def _deployed_values(search: Search, apps: Sequence[App]) -> list[SourceValues]:
-    """Return, for each app, the values of each source of its last deploy."""
+    """Return, for each app, the values of each source of its last whole sync."""
     joins, index = search.joins, search.index
     known = await map_each(apps, partial(_known_values, search))
     results: list[SourceValues] = [[each] if isinstance(each, GatewayError) else each or () for each in known]
     missing = [position for position, each in enumerate(known) if each is None]
     unread = [apps[position] for position in missing]
     records = [index.of(joins.view.installation_for(app)).deployed_values for app in unread]
-    found = await joins.values_by_source([AppState.deployed(app, app.deploys[0]) for app in unread])
+    found = await joins.values_by_source(list(map(AppState.applied, unread)))
     async for batch in in_chunks(list(zip(missing, unread, records, found, strict=True))):
         for position, app, by_id, read in batch:
             results[position] = sources = [*read, *_without_revision(app)]
@@ -88,18 +116,18 @@ async def _deployed_values(search: Search, apps: Sequence[App]) -> list[SourceVa
 
 def _known_values(search: Search, app: App) -> SourceValues | None:
     """Return the deployed values that need no reading, or None if they do."""
-    if not app.deploys:
+    if not app.applied.sources:
         return _without_history(app)
     joins, index = search.joins, search.index
     if joins.gate.may_withhold(app.plane):
-        joins.gate.require_values(AppState.deployed(app, app.deploys[0]))
+        joins.gate.require_values(AppState.applied(app))
     known = index.of(joins.view.installation_for(app)).deployed_values.get(app.id)
     return known.values_for(app) if known else None
 
 
 def _without_history(app: App) -> SourceValues:
     """Give an app with no history no deployed values, unless it was deployed without a record of that."""
-    is_deployed = app.applied_revision or app.partial_apply or app.images or app.sync == "Synced"
+    is_deployed = app.applied_revision or is_mixed(app) or app.images or app.sync == "Synced"
     if is_deployed and any(declared_type(pinned.source) in (SourceType.HELM, None) for pinned in app.sources):
         return [SourceUnavailable("it has objects in the cluster, but Argo CD records no deploy of it")]
     return ()
@@ -109,6 +137,6 @@ def _without_revision(app: App) -> list[GatewayError]:
     """Give an error for each source that Helm may have rendered, and whose revision the last deploy lacks."""
     return [
         SourceUnavailable(f"its last deploy records no revision of {pinned.source.repo_url}")
-        for pinned in app.deploys[0].sources
+        for pinned in app.applied.sources
         if not pinned.revision and declared_type(pinned.source) in (SourceType.HELM, None)
     ]

@@ -5,6 +5,7 @@ from itertools import repeat
 import strawberry
 
 from gateway.app_sets import AppSetValues
+from gateway.compare.progress import CommitState
 from gateway.compare.promotion import RevisionKind, read_commit_id
 from gateway.findings import Finding
 from gateway.fleet.palette.matching import Match, best_match
@@ -31,6 +32,7 @@ from gateway.graph.types.fields import async_field, attribute, sync_field
 from gateway.graph.types.live import GitOpsLiveState, live_state
 from gateway.graph.types.manifests import GitOpsInputs, GitOpsManifests
 from gateway.graph.types.palette import PaletteApp, PaletteMatch
+from gateway.graph.types.progress import GitOpsReadiness, commit_state, readiness
 from gateway.graph.types.scalars import JSON, DateTime
 from gateway.graph.types.search import GitOpsChart
 from gateway.graph.types.sources import GitOpsSource
@@ -137,8 +139,9 @@ class _CommonAppFields:
         "is that of the first source that renders manifests. Null if Argo CD has not resolved one."
     )
     applied_revision: str | None = attribute(
-        "The revision of the last full sync that succeeded. Null if there was none. A later sync that failed or was "
-        "partial may have changed what runs; the finding PARTLY_APPLIED reports such a failure."
+        "The revision to which a sync last brought all the app's objects. That may have been a self-heal, which leaves "
+        "no deploy in `history`. Null if there was none. If a later sync has changed only some objects, "
+        "`pendingChanges` is incomplete, and after a failure there is the finding PARTLY_APPLIED."
     )
     sync: str | None = attribute(
         "The sync status as Argo CD reports it: Synced, OutOfSync or Unknown. Null until Argo CD first reconciles the "
@@ -264,9 +267,21 @@ class GitOpsApp(_CommonAppFields):
     )
     contains: bool | None = async_field(
         _contains,
-        "Whether the app's last deploy is this commit or descends from it, in any of its git sources or in its dry "
-        "source. `commit` is a full or abbreviated commit id. Use `at` to ask about another of the app's revisions. "
+        "Whether the revision that was last applied is this commit or descends from it, in any of the app's git "
+        "sources or in its dry source. This is ancestry alone: `commitState` tells whether the commit's change runs. "
+        "`commit` is a full or abbreviated commit id. Use `at` to ask about another of the app's revisions. "
         "Null if the app has no such revision, or if none of its repositories has the commit.",
+    )
+    commit_state: CommitState | None = async_field(
+        commit_state,
+        "Whether this commit's change to the app runs. It covers the files that the app reads, and those from which a "
+        "parent app or an ApplicationSet declares it. `commit` is a full or abbreviated commit id. Null, with an "
+        "error, if that cannot be known, or if none of those repositories has the commit.",
+    )
+    readiness: GitOpsReadiness | None = async_field(
+        readiness,
+        "Whether the app is ready and, if `commit` is given, runs that commit's change to it. Null, with an error, if "
+        "a repository cannot be read.",
     )
     images: list[str] = attribute(
         "The images of the app's pods, from `status.summary.images`. A workload that has no pod, such as an idle "
@@ -355,9 +370,9 @@ class GitOpsApp(_CommonAppFields):
     )
     pending_changes: GitOpsComparison | None = async_field(
         pending_changes,
-        "What a sync would change. It compares the last deploy with today's spec at `revision`. Where Argo CD "
-        "reports no commit, as after one that fails to render, the head of `targetRevision` is used. Null if `history` "
-        "is empty.",
+        "What a sync would change. It compares what runs with today's spec at `revision`. Where Argo CD reports no "
+        "commit, as after one that fails to render, the head of `targetRevision` is used. It is incomplete if the "
+        "cluster was edited by hand, or a sync has applied only some objects. Null if no sync of the app is known.",
     )
     palette_matches: list[PaletteMatch] | None = sync_field(
         _palette_matches,

@@ -10,6 +10,7 @@ from gateway.compare.files import InputChange
 from gateway.compare.images import ImageChange
 from gateway.compare.objects import ObjectChange
 from gateway.compare.results import Compared
+from gateway.compare.running import pending_comparison
 from gateway.fleet.paging import check_page_size
 from gateway.graph.context import Info
 from gateway.graph.types.app_parts import GitOpsCommit
@@ -18,7 +19,6 @@ from gateway.graph.types.object_changes import GitOpsObjectChange
 from gateway.graph.types.values import GitOpsValueChange
 from gateway.ledger.deploys import AppDeploy
 from gateway.model.application import App
-from gateway.render.state import AppState
 from gateway.sources.git import Difference
 from gateway.values.diff import ValueChange
 
@@ -33,12 +33,7 @@ async def deploy_changes(root: AppDeploy, info: Info) -> Comparison | None:
 
 
 async def pending_changes(root: App, info: Info) -> Comparison | None:
-    if not root.deploys:
-        return None
-    deployed, pending = AppState.deployed(root, root.deploys[0]), AppState.pending(root)
-    info.context.comparer.require_access(Comparison(deployed, pending))
-    # Argo CD reports no commit after one that fails to render. For a hydrated app, the dry commit is unknown too.
-    return Comparison(deployed, pending if root.hydrator else await info.context.joins.at_heads(pending))
+    return await pending_comparison(info.context.comparer, info.context.joins, root)
 
 
 def _value(compared: Compared[T]) -> T | None:
@@ -120,8 +115,8 @@ class GitOpsImageChange:
 class GitOpsComparison:
     changed: bool | None = async_field(
         _changed,
-        "Whether the app's inputs or its sources' settings differ. It is false if only the revision or "
-        "`targetRevision` moved, as after a commit for another app. Null if that cannot be known.",
+        "Whether the app's inputs, its sources' settings or its destination differ. It is false if only the "
+        "revision or `targetRevision` moved, as after a commit for another app. Null if that cannot be known.",
     )
     commits: list[GitOpsCommit] | None = async_field(
         _commits,
@@ -143,8 +138,8 @@ class GitOpsComparison:
     settings: list[GitOpsValueChange] | None = sync_field(
         _settings,
         "The settings of the Application's sources that differ, with paths such as `sources[0].targetRevision`. If a "
-        "packaged chart's range resolved to another version, that is listed as `sources[0].revision`. Null if they "
-        "cannot be known.",
+        "packaged chart's range resolved to another version, that is listed as `sources[0].revision`. "
+        "Between two states of one app, so is a change of `destination`. Null if they cannot be known.",
         size=2,
     )
     values: list[GitOpsValueChange] | None = async_field(

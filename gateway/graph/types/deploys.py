@@ -44,8 +44,8 @@ async def _value_changes(root: AppDeploy, info: Info) -> list[ValueChange] | Non
     comparison = await info.context.ledger_joins.comparison(root)
     if comparison is None:
         return None
-    if comparison.unknown_settings:
-        raise SourceUnavailable(f"cannot list the changed values: {comparison.unknown_settings}")
+    if comparison.doubt:
+        raise SourceUnavailable(f"cannot list the changed values: {comparison.doubt}")
     return await info.context.comparer.first_source_values(comparison)
 
 

@@ -5,7 +5,9 @@ from enum import Enum
 import strawberry
 from strawberry.types.enum import StrawberryEnumDefinition
 
+from gateway.compare.progress import CommitState
 from gateway.compare.promotion import RevisionKind
+from gateway.compare.readiness import ReadinessState
 from gateway.findings import FindingKind
 from gateway.fleet.counts import Facet
 from gateway.fleet.ordering import OrderField
@@ -110,4 +112,23 @@ publish(
     ADDED="The app now matches the filter, or is part of the initial snapshot.",
     MODIFIED="The app has changed, and still matches the filter.",
     REMOVED="The app was deleted, no longer matches the filter, or is now hidden from the caller.",
+)
+publish(
+    CommitState,
+    "GitOpsCommitState",
+    "How far a commit has come in an app.",
+    UNAFFECTED="The commit changes nothing that the app reads, or that declares its Application.",
+    WAITING="It changes the app, and has not been applied in full. An edited hook waits for a full sync, and a removed "
+    "object for pruning.",
+    APPLIED="The app runs it, or a later change to the same things. A commit that changes no object, such as a "
+    "reformatting, is applied once the app is Synced with it.",
+    UNDONE="A rollback has taken it out, or a later commit has reverted all that it changed in the app.",
+)
+publish(
+    ReadinessState,
+    "GitOpsReadinessState",
+    "Whether a pipeline that waits for an app may go on.",
+    READY="The app is Synced and Healthy, no sync is running or requested, and it runs the commit, if one is given.",
+    WAITING="It may yet become ready.",
+    FAILED="It is Degraded, its sync failed, or the commit was undone. With a commit, only trouble since that counts.",
 )

@@ -83,6 +83,11 @@ class Inputs:
         return joined_reasons(self.reasons)
 
 
+def unread_reason(inputs: Inputs) -> str | None:
+    """Say why the app may read other files in git too. A packaged chart that is not read is no such reason."""
+    return joined_reasons(tuple(each for each in inputs.reasons if not isinstance(each, PackageReason)))
+
+
 def joined_reasons(reasons: tuple[str, ...]) -> str | None:
     """Join the first few reasons, since a large graph of kustomizations can have hundreds."""
     left_out = len(reasons) - _REASONS_SHOWN

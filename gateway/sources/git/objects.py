@@ -167,12 +167,13 @@ def _commit(sha: str, data: bytes) -> Commit:
     declared = re.search(rb"^encoding (.+)", data.partition(b"\n\n")[0], re.MULTILINE)
     encoding = declared[1].decode() if declared else "utf-8"
     header, _, message = data.decode(encoding, "replace").partition("\n\n")
-    fields = {}
+    fields: dict[str, str] = {}
     for line in header.split("\n"):
         key, _, value = line.partition(" ")
-        fields[key] = value
+        fields.setdefault(key, value)
     author, committer = (_SIGNATURE.fullmatch(fields.get(role, "")) for role in ("author", "committer"))
     if committer is None:
         raise ValueError("no committer")
     name = author[1].removesuffix("<>").strip() if author else ""
-    return Commit(sha, name or None, message.strip(), to_timestamp(datetime.fromtimestamp(int(committer[2]), UTC)))
+    committed_at = to_timestamp(datetime.fromtimestamp(int(committer[2]), UTC))
+    return Commit(sha, name or None, message.strip(), committed_at, fields.get("parent"))

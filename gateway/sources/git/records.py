@@ -62,6 +62,7 @@ class Commit(Record, frozen=True):
     author: str | None  # Name <address>
     message: str
     committed_at: Timestamp
+    first_parent: str | None
 
 
 class NotReadYet(SourceUnavailable):

@@ -1,0 +1,133 @@
+"""Tells whether the edit that a commit makes to an app's inputs has been applied."""
+
+from gateway.compare.objects import ObjectChange
+from gateway.compare.progress.edits import Edit, ObjectKey
+from gateway.compare.progress.records import UNAFFECTED, CommitState, Progress, short
+from gateway.compare.running import MIXED, is_mixed
+from gateway.formats.times import Timestamp
+from gateway.model.application import App
+from gateway.model.sources import PinnedSources
+from gateway.sources.git import Difference
+
+_HOOKS_OF_A_SYNC = {"PreSync", "Sync", "PostSync"}
+
+
+async def progress_in_sources(edit: Edit, only: ObjectKey | None = None) -> Progress:
+    """Return how far the edit has come. With `only`, return how far it has come in that one object."""
+    if not edit.positions:
+        return UNAFFECTED
+    app = edit.app
+    running = app.applied.matched or app.applied.sources
+    if only and _is_synced(app, only):
+        running = app.compared
+    if await edit.is_in(running):
+        progress = await _in_running_state(edit, running, only)
+    else:
+        progress = await _not_running(edit, only)
+    operation = app.operation
+    was_attempted = operation is not None and not operation.dry_run and await edit.is_in(operation.sources)
+    return progress._replace(doubt=progress.doubt or edit.doubt, was_attempted=was_attempted)
+
+
+def _is_synced(app: App, key: ObjectKey) -> bool:
+    kind, name = key
+    return any(each.name == name and each.sync == "Synced" for each in app.resource_table.of_kind(kind))
+
+
+async def _in_running_state(edit: Edit, running: PinnedSources, only: ObjectKey | None) -> Progress:
+    app = edit.app
+    is_settled = running == app.compared and only is not None
+    if not is_settled and is_mixed(app) and not await _all_agree(edit, running, only):
+        return Progress(CommitState.WAITING, MIXED, doubt=MIXED)
+    if await edit.is_reverted_in(running, only):
+        return Progress(CommitState.UNDONE, "a later commit has reverted it")
+    applied = Progress(CommitState.APPLIED, applied_at=await _first_applied_at(edit))
+    if only or (await edit.is_in(app.applied.hooks) and not app.auto_sync.has_objects_to_prune):
+        return applied
+    return await _what_is_left(edit) or applied
+
+
+async def _all_agree(edit: Edit, running: PinnedSources, only: ObjectKey | None) -> bool:
+    """Tell whether the states that were applied in part have the edit just as the state before them has."""
+    is_reverted = await edit.is_reverted_in(running, only)
+    for sources in edit.app.applied.mixed_with or [()]:
+        if not await edit.is_in(sources) or await edit.is_reverted_in(sources, only) != is_reverted:
+            return False
+    return True
+
+
+async def _what_is_left(edit: Edit) -> Progress | None:
+    """Look for the parts of the edit that Argo CD leaves undone, although the app is at a state that has it."""
+    app, objects = edit.app, await edit.objects()
+    have_hooks_run = await edit.is_in(app.applied.hooks)
+    if objects.value is None:
+        if have_hooks_run:
+            return None
+        cause = objects.reasons[0] if objects.reasons else "it renders none"
+        doubt = f"no full sync has followed the commit, and it is not known whether that edits a hook: {cause}"
+        if edit.paths and _has_hooks(app):
+            return Progress(CommitState.WAITING, doubt, doubt)
+        return Progress(CommitState.APPLIED, doubt=doubt)
+    for change in objects.value:
+        subject = f"{change.kind} {change.name}"
+        if not have_hooks_run and _is_run_by_a_sync(change):
+            return Progress(CommitState.WAITING, f"it edits the hook {subject}, which runs only in a full sync")
+        if change.difference is Difference.REMOVED and _awaits_pruning(app, change):
+            return Progress(CommitState.WAITING, f"it removes {subject}, which has not been pruned")
+    if app.ignores_differences and objects.value and not await edit.is_in(app.applied.sources):
+        doubt = "no sync has followed the commit, and Argo CD may be ignoring the difference that it makes"
+        return Progress(CommitState.WAITING, doubt, doubt)
+    return None
+
+
+def _has_hooks(app: App) -> bool:
+    return app.operation is not None and any(each.hook_type for each in app.operation.resources)
+
+
+def _is_run_by_a_sync(change: ObjectChange) -> bool:
+    types = (change.hook_type or "").split(",")
+    return change.difference is not Difference.REMOVED and not _HOOKS_OF_A_SYNC.isdisjoint(types)
+
+
+def _awaits_pruning(app: App, change: ObjectChange) -> bool:
+    listed = app.resource_table.of_kind(change.kind)
+    return any(each.name == change.name and each.sync == "OutOfSync" for each in listed)
+
+
+async def _first_applied_at(edit: Edit) -> Timestamp | None:
+    """Return when the first of the latest syncs that have the commit began. Only a Degraded app or a parent asks."""
+    app, began = edit.app, None
+    syncs = [(app.applied.started_at or app.applied.finished_at, app.applied.sources)]
+    if app.health == "Degraded" or "Application" in app.resource_table.kinds:
+        syncs += ((deploy.started_at or deploy.deployed_at, deploy.sources) for deploy in app.deploys)
+    for started_at, sources in syncs:
+        if not await edit.is_in(sources):
+            break
+        began = started_at
+    if began is None and app.operation and not app.operation.dry_run and await edit.is_in(app.operation.sources):
+        return app.operation.started_at
+    return began
+
+
+async def _not_running(edit: Edit, only: ObjectKey | None) -> Progress:
+    app = edit.app
+    is_wanted = await edit.is_in(edit.target.sources)
+    if is_wanted and await edit.is_reverted_in(edit.target.sources, only):
+        doubt = MIXED if is_mixed(app) else None
+        return Progress(CommitState.UNDONE, "a later commit has reverted it", doubt)
+    will_return = is_wanted and app.automated
+    if not will_return and await _was_applied(edit):
+        reason = f"it was applied, and the app has since gone back to {short(app.applied.revision)}"
+        return Progress(CommitState.UNDONE, reason, MIXED if is_mixed(app) else None)
+    if not is_wanted:
+        lacks = f"Argo CD compared it at {short(app.revision)}, which does not include {short(edit.change.commit)}"
+        return Progress(CommitState.WAITING, lacks, is_tracked=edit.is_tracked)
+    return Progress(CommitState.WAITING, "it has not been synced since the commit")
+
+
+async def _was_applied(edit: Edit) -> bool:
+    app = edit.app
+    for sources in (app.applied.previous, *(deploy.sources for deploy in app.deploys)):
+        if await edit.is_in(sources):
+            return True
+    return False
