@@ -12,6 +12,7 @@ from gateway.compare.edits import NO_EDITS, EditedCommits, joined
 from gateway.compare.files import InputChange, file_changes
 from gateway.compare.helm_values import changes_of_one_source, helm_value_changes
 from gateway.compare.images import ImageChange, image_changes
+from gateway.compare.in_cluster import as_in_cluster
 from gateway.compare.inputs import inputs_differ
 from gateway.compare.objects import ObjectChange, OwnNamespaces
 from gateway.compare.own_files import own_file_commits
@@ -231,7 +232,7 @@ class Comparer:
             changes = await asyncio.to_thread(compare) if old.is_large or new.is_large else compare()
             results[comparison] = _doubted(comparison, changes)
             await yielder.yield_if_due()
-        return list(map(_with_unlisted_objects, batch, await self._empty_where_unchanged(batch, results)))
+        return list(map(as_in_cluster, batch, await self._empty_where_unchanged(batch, results)))
 
     async def _images(self, batch: Batch) -> list[Compared[list[ImageChange]]]:
         results: dict[Comparison, Compared[list[ImageChange]]] = {}
@@ -281,23 +282,6 @@ def _doubted(comparison: Comparison, result: Compared[list[T]]) -> Compared[list
     if not comparison.doubt or result.value is None:
         return result
     return Compared(result.value or None, (*result.reasons, comparison.doubt), result.error)
-
-
-def _with_unlisted_objects(
-    comparison: Comparison, result: Compared[list[ObjectChange]]
-) -> Compared[list[ObjectChange]]:
-    """Mark the list as incomplete if objects in the cluster differ in ways that the two states' files do not show."""
-    if result.value is None:
-        return result
-    doubts = Doubts(list(result.reasons), result.error)
-    if comparison.moves_app:
-        doubts.reasons.append("the destination differs, so every object is made anew there")
-    listed = {(each.kind, name) for each in result.value for name in (each.name, each.previous_name)}
-    if unlisted := [" ".join(key) for key in comparison.out_of_sync if key not in listed]:
-        more = f" and {len(unlisted) - 1:,} more" if unlisted[1:] else ""
-        cause = "as after an edit by hand, which `live.drift` shows"
-        doubts.reasons.append(f"Argo CD reports {unlisted[0]}{more} as OutOfSync for another cause, {cause}")
-    return result if len(doubts.reasons) == len(result.reasons) else doubts.about(result.value or None)
 
 
 def _states(batch: Batch) -> list[AppState]:

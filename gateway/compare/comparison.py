@@ -6,6 +6,7 @@ from functools import cached_property
 from gateway.render.state import AppState
 
 Images = tuple[str, ...]
+ObjectKey = tuple[str, str]  # kind and name
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,8 +18,9 @@ class Comparison:
     doubt: str | None = None  # why the states may differ in more than shows, as in a masked setting
     # What Argo CD reported when it applied the earlier and the later state, where the ledger recorded that.
     recorded_images: tuple[Images | None, Images | None] = (None, None)
-    # If the earlier state is what runs: the kind and name of each object that Argo CD finds to differ from the later.
-    out_of_sync: tuple[tuple[str, str], ...] = ()
+    # If the earlier state is what runs: what Argo CD found when it compared the cluster with the later one.
+    out_of_sync: tuple[ObjectKey, ...] = ()
+    applied_already: frozenset[ObjectKey] = frozenset()  # by a sync that left out other objects
 
     @property
     def moves_app(self) -> bool:

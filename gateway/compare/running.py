@@ -7,9 +7,11 @@ objects can tell whether those came into the cluster in another way.
 from typing import NamedTuple
 
 from gateway.compare.comparer import Comparer
-from gateway.compare.comparison import Comparison
+from gateway.compare.comparison import Comparison, ObjectKey
 from gateway.joins.joins import Joins
 from gateway.model.application import App
+from gateway.model.applied import is_assessed
+from gateway.model.sources import is_same_state
 from gateway.render.state import AppState
 from gateway.sources.git import Difference
 
@@ -74,11 +76,22 @@ async def pending_comparison(comparer: Comparer, joins: Joins, app: App) -> Comp
     running = await running_state(comparer, app)
     if running.doubt is None and app.sync != "OutOfSync":
         return comparer.comparison_of(running.state, pending)
-    return Comparison(running.state, pending, running.doubt, out_of_sync=_out_of_sync(app, pending))
+    if not is_same_state(pending.sources, app.compared):
+        return Comparison(running.state, pending, running.doubt)
+    out_of_sync = tuple(sorted(objects_with_status(app, "OutOfSync")))
+    if (
+        out_of_sync
+        and app.applied.mixed_with
+        and all(is_same_state(each, app.compared) for each in app.applied.mixed_with)
+    ):
+        # Only part of the pending state was applied, and Argo CD has found which.
+        applied = frozenset(objects_with_status(app, "Synced")).difference(out_of_sync)
+        return Comparison(running.state, pending, out_of_sync=out_of_sync, applied_already=applied)
+    return Comparison(running.state, pending, running.doubt, out_of_sync=out_of_sync)
 
 
-def _out_of_sync(app: App, pending: AppState) -> tuple[tuple[str, str], ...]:
-    """Return the kind and name of each object that Argo CD found to differ from the pending state."""
-    if not app.sources_compared or pending.sources != app.compared:
-        return ()
-    return tuple((each.kind, each.name) for each in app.managed_resources if each.sync == "OutOfSync")
+def objects_with_status(app: App, sync: str) -> set[ObjectKey]:
+    """Return the objects that have a sync status, or none if Argo CD's last comparison is out of date."""
+    if not (app.sources_compared and is_assessed(app)):
+        return set()
+    return {(each.kind, each.name) for each in app.managed_resources if each.sync == sync}

@@ -163,25 +163,42 @@ def metrics(since: datetime, by: str | None, project: list[str], selector: str, 
 
 
 @_command(
-    "Wait until an app is Synced and Healthy.",
-    f"{_APP_HELP} Exit codes: 0 done, 1 an error, 2 bad usage, 3 Degraded or the sync failed, 4 timed out, "
+    "Wait until apps are Synced and Healthy.",
+    f"Name the apps, select them, or give only --commit for every app that the commit changes. {_APP_HELP} "
+    "Exit codes: 0 done, 1 an error, 2 bad usage, 3 Degraded, a failed sync or an undone commit, 4 timed out, "
     "5 no such app.",
 )
-@click.argument("app", shell_complete=_complete_app)
-@click.option(
-    "--commit", metavar="SHA", callback=_read_commit, help="Also wait until it runs this commit's changes to it."
-)
+@click.argument("app", nargs=-1, shell_complete=_complete_app)
+@_selector_option
+@click.option("--commit", metavar="SHA", callback=_read_commit, help="Also wait until they run this commit's changes.")
+@click.option("--repo", metavar="URL", help="The commit's repository. Default: the checkout's origin, or any.")
 @click.option(
     "--timeout", metavar="DURATION", default="10m", callback=duration_flag, help="0 waits for no change. Default: 10m."
 )
 @url_option
-def wait(app: str, commit: str | None, timeout: timedelta, **target: Any) -> None:
-    from gateway.cli.terminal.names import read_app_name
-    from gateway.cli.terminal.wait import wait_for_app
+def wait(
+    app: Sequence[str], selector: str, commit: str | None, repo: str | None, timeout: timedelta, **target: Any
+) -> None:
+    from gateway.cli.terminal.awaited import Awaited, ChangedApps, NamedApps, SelectedApps
+    from gateway.cli.terminal.names import app_filter, read_app_name
+    from gateway.cli.terminal.wait import wait_for_apps
 
-    name = read_app_name(app)
+    if not (app or selector or commit):
+        raise click.UsageError("give an APP, --selector or --commit")
+    if app and selector:
+        raise click.UsageError("give apps by name or by --selector, not both")
+    if repo and (app or not commit):
+        raise click.UsageError("--repo goes with --commit, and no APP")
+    names, where = list(map(read_app_name, app)), app_filter(labelSelector=selector)
     with open_client(**target) as client:
-        wait_for_app(client, name, commit, timeout)
+        awaited: Awaited
+        if names:
+            awaited = NamedApps(client, names, commit)
+        elif commit:
+            awaited = ChangedApps(client, where, commit, repo)
+        else:
+            awaited = SelectedApps(client, where)
+        wait_for_apps(client, awaited, commit, timeout)
 
 
 COMMANDS = [apps, show, changes, services, metrics, wait]

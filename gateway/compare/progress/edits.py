@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from gateway.compare.comparer import Comparer
+from gateway.compare.comparison import ObjectKey
 from gateway.compare.objects import ObjectChange
 from gateway.compare.pairing import match_sources
 from gateway.compare.progress.commits import Change, CommitReader
@@ -19,8 +20,6 @@ from gateway.render.inputs.records import Inputs, RepoInputs, Role, unread_reaso
 from gateway.render.state import AppState
 from gateway.runtime.batches import Batches
 from gateway.sources.git import Remote
-
-ObjectKey = tuple[str, str]  # kind and name
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,9 +1,10 @@
 """Tells whether the edit that a commit makes to an app's inputs has been applied."""
 
+from gateway.compare.comparison import ObjectKey
 from gateway.compare.objects import ObjectChange
-from gateway.compare.progress.edits import Edit, ObjectKey
+from gateway.compare.progress.edits import Edit
 from gateway.compare.progress.records import UNAFFECTED, CommitState, Progress, short
-from gateway.compare.running import MIXED, is_mixed
+from gateway.compare.running import MIXED, is_mixed, objects_with_status
 from gateway.formats.times import Timestamp
 from gateway.model.application import App
 from gateway.model.sources import PinnedSources
@@ -18,9 +19,12 @@ async def progress_in_sources(edit: Edit, only: ObjectKey | None = None) -> Prog
         return UNAFFECTED
     app = edit.app
     running = app.applied.matched or app.applied.sources
-    if only and _is_synced(app, only):
+    is_settled = await _are_its_objects_synced(edit, only)
+    if is_settled:
         running = app.compared
-    if await edit.is_in(running):
+    if not is_settled and is_mixed(app) and not await _all_agree(edit, running, only):
+        progress = Progress(CommitState.WAITING, MIXED, doubt=MIXED)
+    elif await edit.is_in(running):
         progress = await _in_running_state(edit, running, only)
     else:
         progress = await _not_running(edit, only)
@@ -29,16 +33,22 @@ async def progress_in_sources(edit: Edit, only: ObjectKey | None = None) -> Prog
     return progress._replace(doubt=progress.doubt or edit.doubt, was_attempted=was_attempted)
 
 
-def _is_synced(app: App, key: ObjectKey) -> bool:
-    kind, name = key
-    return any(each.name == name and each.sync == "Synced" for each in app.resource_table.of_kind(kind))
+async def _are_its_objects_synced(edit: Edit, only: ObjectKey | None) -> bool:
+    """Tell whether the objects that the commit changes are as Argo CD last compared them, whatever the rest are."""
+    app = edit.app
+    if only:
+        return only in objects_with_status(app, "Synced")
+    if not is_mixed(app) or app.ignores_differences:
+        return False
+    objects = await edit.objects()
+    if objects.value is None or objects.reasons:
+        return False
+    differing = objects_with_status(app, "OutOfSync")
+    return bool(differing) and not any((each.kind, each.name) in differing for each in objects.value)
 
 
 async def _in_running_state(edit: Edit, running: PinnedSources, only: ObjectKey | None) -> Progress:
     app = edit.app
-    is_settled = running == app.compared and only is not None
-    if not is_settled and is_mixed(app) and not await _all_agree(edit, running, only):
-        return Progress(CommitState.WAITING, MIXED, doubt=MIXED)
     if await edit.is_reverted_in(running, only):
         return Progress(CommitState.UNDONE, "a later commit has reverted it")
     applied = Progress(CommitState.APPLIED, applied_at=await _first_applied_at(edit))
@@ -49,11 +59,12 @@ async def _in_running_state(edit: Edit, running: PinnedSources, only: ObjectKey 
 
 async def _all_agree(edit: Edit, running: PinnedSources, only: ObjectKey | None) -> bool:
     """Tell whether the states that were applied in part have the edit just as the state before them has."""
-    is_reverted = await edit.is_reverted_in(running, only)
-    for sources in edit.app.applied.mixed_with or [()]:
-        if not await edit.is_in(sources) or await edit.is_reverted_in(sources, only) != is_reverted:
-            return False
-    return True
+
+    async def has_effect(sources: PinnedSources) -> bool:
+        return await edit.is_in(sources) and not await edit.is_reverted_in(sources, only)
+
+    others = edit.app.applied.mixed_with
+    return bool(others) and all(others) and len({await has_effect(each) for each in (running, *others)}) == 1
 
 
 async def _what_is_left(edit: Edit) -> Progress | None:
@@ -113,12 +124,11 @@ async def _not_running(edit: Edit, only: ObjectKey | None) -> Progress:
     app = edit.app
     is_wanted = await edit.is_in(edit.target.sources)
     if is_wanted and await edit.is_reverted_in(edit.target.sources, only):
-        doubt = MIXED if is_mixed(app) else None
-        return Progress(CommitState.UNDONE, "a later commit has reverted it", doubt)
+        return Progress(CommitState.UNDONE, "a later commit has reverted it")
     will_return = is_wanted and app.automated
     if not will_return and await _was_applied(edit):
         reason = f"it was applied, and the app has since gone back to {short(app.applied.revision)}"
-        return Progress(CommitState.UNDONE, reason, MIXED if is_mixed(app) else None)
+        return Progress(CommitState.UNDONE, reason)
     if not is_wanted:
         lacks = f"Argo CD compared it at {short(app.revision)}, which does not include {short(edit.change.commit)}"
         return Progress(CommitState.WAITING, lacks, is_tracked=edit.is_tracked)
