@@ -76,9 +76,9 @@ class ArgoCd(Processes):
         )
         wait_for("argocd-server", serving, 300)
 
-    def start_controller(self):
+    def start_controller(self, *flags):
         unused = f"--commit-server={LOOPBACK}:{self._unused_port}"
-        self._component(CONTROLLER, self._redis, *self._repo_server, unused, f"--metrics-port={free_port()}")
+        self._component(CONTROLLER, self._redis, *self._repo_server, unused, f"--metrics-port={free_port()}", *flags)
 
     def start_set_controller(self, *flags):
         self._component(

@@ -4,8 +4,9 @@ import asyncio
 from collections.abc import Callable, Sequence
 
 from gateway.compare.comparer import Comparer
+from gateway.compare.comparison import ObjectKey
 from gateway.compare.progress.commits import CommitReader
-from gateway.compare.progress.edits import Edit, ObjectKey, Readers, find_edit
+from gateway.compare.progress.edits import Edit, Readers, find_edit
 from gateway.compare.progress.in_bases import progress_in_bases
 from gateway.compare.progress.in_sources import progress_in_sources
 from gateway.compare.progress.records import UNAFFECTED, AppProgress, CommitState, Progress, combined, short
