@@ -11,6 +11,8 @@ from tests.queries import MAIN_QUERY
 from tests.running import serving
 
 REQUIRED_ARGUMENTS = {"origin": '(path: "replicas")', "contains": f'(commit: "{"0" * 40}")'}
+# Two apps have no live state, and no commit is in the repositories of all. Each has tests of its own on the demo.
+NOT_FOR_EVERY_APP = ("live", "commitState")
 
 
 @pytest.fixture(scope="module")
@@ -29,7 +31,7 @@ def every_field(type, within=()):
     selections = (
         f"""{name}{REQUIRED_ARGUMENTS.get(name, "")} {every_field(field.type, (*within, type.name))}"""
         for name, field in type.fields.items()
-        if name not in ("edges", "live")  # Two apps have no live state: see tests/graph/live/test_on_the_demo.py.
+        if name not in ("edges", *NOT_FOR_EVERY_APP)
     )
     return f"{{ {' '.join(selections)} }}"
 

@@ -30,6 +30,12 @@ def is_mixed(app: App) -> bool:
     return bool(app.applied.mixed_with) or (app.partial_apply is not None and not _has_been_synced(app))
 
 
+def is_mixed_only_with_compared(app: App) -> bool:
+    """Tell whether each object is either of the last whole sync or of the compared state, so that its status tells."""
+    others = app.applied.mixed_with
+    return bool(others) and all(is_same_state(each, app.compared) for each in others)
+
+
 def _has_been_synced(app: App) -> bool:
     return app.sync == "Synced" or bool(app.applied.matched)
 
@@ -79,11 +85,7 @@ async def pending_comparison(comparer: Comparer, joins: Joins, app: App) -> Comp
     if not is_same_state(pending.sources, app.compared):
         return Comparison(running.state, pending, running.doubt)
     out_of_sync = tuple(sorted(objects_with_status(app, "OutOfSync")))
-    if (
-        out_of_sync
-        and app.applied.mixed_with
-        and all(is_same_state(each, app.compared) for each in app.applied.mixed_with)
-    ):
+    if out_of_sync and is_mixed_only_with_compared(app):
         # Only part of the pending state was applied, and Argo CD has found which.
         applied = frozenset(objects_with_status(app, "Synced")).difference(out_of_sync)
         return Comparison(running.state, pending, out_of_sync=out_of_sync, applied_already=applied)

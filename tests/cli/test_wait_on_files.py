@@ -1,11 +1,13 @@
 """`wait` in states that real Argo CD holds only for a moment, so the tests write them to a file."""
 
+import re
+
 import pytest
 
 from tests.cli.program import run, started
 from tests.cli.servers import Scripted
-from tests.fleet.manifests import CHART, A, app, helm_source, repository, serving_manifests, synced
-from tests.fleet.related_objects import TRACKING_ID, annotated
+from tests.compare.commit_cases import config_map
+from tests.fleet.manifests import URL, A, app, helm_source, repository, serving_manifests, synced
 
 pytestmark = pytest.mark.slow
 
@@ -13,20 +15,9 @@ SOURCE = helm_source()
 RECONCILED = {"reconciledAt": "2026-01-01T00:00:00Z"}
 
 
-def wait(client, name, *flags):
-    done = run("wait", name, "--timeout=0", "--url", client.url, *flags)
+def wait(client, *words):
+    done = run("wait", *words, "--timeout=0", "--url", client.url)
     return done.returncode, done.stdout + done.stderr
-
-
-def family(name, own_revision, parents_source, compared, deployed, child_sync="Synced"):
-    """An app and its parent, which was compared at one revision and last deployed at another."""
-    child = app(name, synced(SOURCE, own_revision, own_revision) | RECONCILED, source=SOURCE)
-    listed = {"group": "argoproj.io", "kind": "Application", "namespace": "argocd", "name": name, "status": child_sync}
-    status = synced(parents_source, compared, deployed) | RECONCILED | {"resources": [listed]}
-    return [
-        annotated(child, {TRACKING_ID: f"{name}-parent:argoproj.io/Application:argocd/{name}"}),
-        app(f"{name}-parent", status, source=parents_source),
-    ]
 
 
 def test_a_status_from_before_an_edit_of_the_sources_does_not_count(tmp_path):
@@ -52,35 +43,41 @@ def test_a_status_from_before_an_edit_of_the_sources_does_not_count(tmp_path):
     assert "since its sources were edited" in said
 
 
-def test_in_a_monorepo_the_parent_must_have_passed_on_the_commit(tmp_path):
+def test_it_waits_for_several_apps_a_selector_or_what_a_commit_changes(tmp_path):
     repo = repository(tmp_path)
-    before = repo.commit("Begin", CHART)
-    repo.git("branch", "other", before)
-    commit = repo.commit("Edit the app's Application", {"apps/web.yaml": "edited"})
-    unreadable = helm_source(url="https://git.example/private.git")
+    before = repo.commit("Begin", {f"{name}/map.json": config_map(name, 1) for name in ("done", "late", "other")})
+    repo.git("tag", "v1", before)
+    commit = repo.commit("Release", {f"{name}/map.json": config_map(name, 2) for name in ("done", "late")})
+    elsewhere = repo.commit("Add a note", {"README": "Text."})
+
+    def reading(name, folder, team, *revisions, target="main", **options):
+        source = {"repoURL": URL, "path": folder, "targetRevision": target}
+        item = app(name, synced(source, *revisions, **options) | RECONCILED, source=source)
+        item["metadata"]["labels"] = {"team": team}
+        return item
+
     apps = [
-        *family("behind", commit, SOURCE, before, before),
-        *family("unapplied", commit, SOURCE, commit, before, "OutOfSync"),
-        *family("untouched", commit, SOURCE, commit, before),
-        *family("drifted-since", commit, SOURCE, commit, commit, "OutOfSync"),
-        *family("other-branch", commit, helm_source(target="other"), before, before),
-        *family("unreadable", commit, unreadable, A, A),
-        *family("not-promoted", before, SOURCE, commit, commit),
+        reading("done", "done", "a", commit, commit),
+        reading("pinned", "late", "a", before, before, target="v1"),
+        reading("late", "late", "b", before, before),
+        reading("other", "other", "c", before, before, sync="OutOfSync"),
     ]
-    expected = {
-        "behind": (4, "compared its parent behind-parent"),
-        "unapplied": (4, "has not applied its Application yet"),
-        "untouched": (0, "which includes"),
-        "drifted-since": (0, "which includes"),
-        "other-branch": (0, "which includes"),
-        "unreadable": (0, "Warning: whether its parent has the commit was not known"),
-        "not-promoted": (4, "Argo CD compared it at"),
-    }
     with serving_manifests(tmp_path, apps, repo) as client:
-        for name, (expected_code, text) in expected.items():
-            code, said = wait(client, name, "--commit", commit)
-            assert code == expected_code, said
-            assert text in said
+        assert wait(client, "done", "late")[0] == wait(client, "-l", "team in (a,b)")[0] == 0
+        assert wait(client, "done", "other")[0] == wait(client, "-l", "team=c")[0] == 4
+        assert wait(client, "-l", "team=z")[0] == wait(client, "absent", "--commit", commit)[0] == 5
+        assert wait(client)[0] == wait(client, "done", "-l", "team=a")[0] == 2
+
+        code, said = wait(client, "--commit", commit)
+        assert (code, re.findall(r"(\w+) is not ready", said)) == (4, ["late"])
+        code, said = wait(client, "--commit", commit, "-l", "team=a", "--repo", URL)
+        assert (code, re.findall(r"(\w+) is Synced", said)) == (0, ["done"])
+        assert wait(client, "--commit", elsewhere) == (
+            0,
+            f"{elsewhere[:7]} changes no app that follows it and that you may see\n",
+        )
+        code, said = wait(client, "--commit", "f" * 40)
+        assert (code, "the repository lacks fffffff" in said) == (4, True)
 
 
 def test_a_result_just_after_a_sync_settles_past_the_deadline(tmp_path):

@@ -121,7 +121,7 @@ def test_a_commit_in_a_monorepo_and_a_dry_run(create):
             impatient.ends(4, "not ready after 2s: its sync status is OutOfSync")
         assert waiting.process.poll() is None
         app.sync()
-        waiting.ends(0, f"which includes {own[:7]}")
+        waiting.ends(0, f"with all that {own[:7]} changes in it")
 
     # Argo CD deploys neither of these commits, and the branch has moved past both by the time that it looks.
     deploys = len(app.status()["history"])
@@ -218,9 +218,9 @@ def test_a_commit_that_reaches_the_app_through_its_parent(create, argocd, git_da
 
         commit = move_to("v2")
         waiting = stack.enter_context(child.waiting("--commit", commit))
-        waiting.says(f"compared its parent {parent.name}")
+        waiting.says(f"its parent {parent.name} has not applied its Application yet: Argo CD compared it at")
         parent.compare()
-        waiting.says("has not applied its Application yet")
+        waiting.says("has not applied its Application yet: it has not been synced")
         parent.sync()
         waiting.says("OutOfSync")
         child.sync()
@@ -228,7 +228,7 @@ def test_a_commit_that_reaches_the_app_through_its_parent(create, argocd, git_da
         child.roll_out("Degraded")
         waiting.ends(3, "it is Degraded")
         child.roll_out("Healthy")
-        stack.enter_context(child.waiting("--commit", commit)).ends(0, f"its parent {parent.name} includes")
+        stack.enter_context(child.waiting("--commit", commit)).ends(0, "is Synced and Healthy")
 
         waiting = stack.enter_context(child.waiting("--commit", move_to("v3")))
         parent.compare()

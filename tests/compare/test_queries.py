@@ -338,6 +338,7 @@ def test_pending_changes_run_from_the_last_deploy_to_todays_spec(gateway, reposi
         deployed_at(prod, head, name="retargeted", spec=[prod | {"targetRevision": "next"}]),
         application("new", compared=[(prod, head)]),
     )
+    apps[0]["status"]["sync"]["status"] = "OutOfSync"
     with gateway(*apps) as client:
         found, current, retargeted, new = (pending(client, name=app["metadata"]["name"]) for app in apps)
     assert (found["commits"], found["settings"]) == (["Upgrade"], [("sources[0].kustomize.namePrefix", None, "a-")])

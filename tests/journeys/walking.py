@@ -35,7 +35,9 @@ data: {value: "{{ . }}"}
 {{- end }}
 """
 _CHART = {"chart/Chart.yaml": "{apiVersion: v2, name: walk, version: 1.0.0}", "chart/templates/all.yaml": _TEMPLATE}
-_OPTIONS = ["PrunePropagationPolicy=background"]  # The lab has no garbage collector to end a deletion in the foreground.
+_OPTIONS = [
+    "PrunePropagationPolicy=background"
+]  # The lab has no garbage collector to end a deletion in the foreground.
 _POLICIES = {
     "manual": None,
     "automated": {"prune": True, "selfHeal": False},
@@ -217,7 +219,10 @@ class Walker:
     def sync(self, **request):
         compared = self.status()["sync"]
         revisions = {name: compared[name] for name in ("revision", "revisions") if compared.get(name)}
-        operation = {"sync": {"prune": True, "syncOptions": _OPTIONS, **revisions, **request}, "initiatedBy": {"username": "walker"}}
+        operation = {
+            "sync": {"prune": True, "syncOptions": _OPTIONS, **revisions, **request},
+            "initiatedBy": {"username": "walker"},
+        }
         # argocd-server also clears the last operation, whose options would otherwise leak into this one.
         self.patch(f"{APPLICATIONS}/{self.name}", {"operation": operation, "status": {"operationState": None}})
         self.settle()

@@ -58,12 +58,16 @@ def git(tmp_path):
     return repository(tmp_path)
 
 
+def pending(name, source, revision, *deployed):
+    return app(name, synced(source, revision, *deployed, sync="OutOfSync"), source=source)
+
+
 @pytest.fixture(scope="module")
 def client(tmp_path_factory):
     folder = tmp_path_factory.mktemp("searches")
     git = repository(folder)
     first, second = git.commit("First", FILES), git.commit("Second", {"chart/a.yaml": "tag: new\n"})
-    apps = [tracking(name, source, second, first) for name, source in SOURCES.items()]
+    apps = [pending(name, source, second, first) for name, source in SOURCES.items()]
     apps.append(tracking("packaged", {"repoURL": CHARTS, "chart": "redis", "targetRevision": "8.x"}, "8.0.1", "8.0.1"))
     with serve(folder, apps, git) as stage:
         yield stage.client
@@ -149,7 +153,7 @@ def test_an_old_chart_is_found_until_its_upgrade_is_deployed(tmp_path, git):
     ]
     with serve(tmp_path, apps, git) as stage:
         found = search(stage.client, uses_chart("web", "<2"))
-    assert found == Found({"waiting"}, {"was-inflated", "force-pushed", "no-history"})
+    assert found == Found({"waiting", "no-history"}, {"was-inflated", "force-pushed"})
 
 
 def test_charts(client):
@@ -194,7 +198,7 @@ def test_a_deployed_value_follows_each_change_of_the_app(tmp_path, git):
     first, second = git.commit("First", FILES), git.commit("Second", {"chart/a.yaml": "tag: new\n"})
     with serve(tmp_path, [tracking("a", SOURCES["a"], first, first)], git) as stage:
         assert has("old")
-        stage.put(tracking("a", SOURCES["a"], second, first))
+        stage.put(pending("a", SOURCES["a"], second, first))
         assert (has("old"), has("new")) == (True, False)
         stage.put(tracking("a", SOURCES["a"], second, first, second))
         assert (has("old"), has("new")) == (False, True)
@@ -206,17 +210,18 @@ def test_a_value_that_a_failed_sync_may_have_applied_is_in_doubt(tmp_path, git):
     first, second = git.commit("First", FILES), git.commit("Second", {"chart/a.yaml": "tag: new\n"})
     reverted = git.commit("Revert", FILES)
 
-    def failed(name, source, compared):
-        item = tracking(name, SOURCES[source], compared, first)
+    def failed(name, source, compared, make=pending):
+        item = make(name, SOURCES[source], compared, first)
         applied = {"revision": second, "resources": [{"kind": "Service", "name": "web", "status": "Synced"}]}
         item["status"]["operationState"] = {"phase": "Failed", "syncResult": applied}
         return item
 
     apps = [failed("applied", "a", second), failed("reverted", "a", reverted)]
+    apps.append(failed("repaired", "a", reverted, tracking))
     apps += [failed("other-value", "b", reverted), failed("not-helm", "plain", reverted)]
     with serve(tmp_path, apps, git) as stage:
         new, old = (search(stage.client, {"deployedValue": {"path": "tag", "equals": tag}}) for tag in ("new", "old"))
-    assert (new, old) == (Found(set(), {"applied", "reverted"}), Found({"applied", "reverted"}))
+    assert (new, old) == (Found(set(), {"applied", "reverted"}), Found({"repaired"}, {"applied", "reverted"}))
 
 
 def test_counts_and_deploys(client):

@@ -74,7 +74,8 @@ def worlds(tmp_path_factory, issuer, shared):
         add_gap(alone)
         member, admin = issuer.token("member", groups=[MINE]), issuer.token("admin", groups=["admins"])
         schema = graphql.build_client_schema(both.client.reply(graphql.get_introspection_query(), admin)["data"])
-        yield SimpleNamespace(both=both.client, alone=alone.client, member=member, admin=admin, schema=schema)
+        samples = teams.SAMPLES | {"commit": [commits[1], *teams.SAMPLES["commit"]]}
+        yield SimpleNamespace(samples=samples, both=both.client, alone=alone.client, member=member, admin=admin, schema=schema)
 
 
 def ask(client, token, probe):
@@ -129,7 +130,7 @@ def followed(value):
 
 @pytest.mark.slow
 def test_no_path_shows_the_other_team_and_an_administrator_finds_it_on_every_one(worlds):
-    walk = Walk(worlds.schema, teams.SAMPLES)
+    walk = Walk(worlds.schema, worlds.samples)
     reached, found_by_admin = set(), defaultdict(str)
     for probe in walk.probes():
         replies = ask(worlds.both, worlds.member, probe)
@@ -170,7 +171,7 @@ def test_no_path_tells_even_an_administrator_of_objects_that_argo_cd_does_not_ma
     ):
         assert len(mixed.fleet.planes["files"].apps) == len(clean.fleet.planes["files"].apps) + 3
         assert mixed.client.data('{ gitOpsApp(name: "azure-away") { namespace } }', worlds.admin)
-        for probe in Walk(worlds.schema, teams.SAMPLES).probes():
+        for probe in Walk(worlds.schema, worlds.samples).probes():
             replies = [in_any_order(ask(stage.client, worlds.admin, probe)) for stage in (mixed, clean)]
             assert replies[0] == replies[1], probe
 
@@ -189,7 +190,7 @@ def test_with_strict_values_no_reply_depends_on_a_repository_that_the_caller_may
         staged(tmp_path_factory.mktemp("real"), objects, **settings) as real,
         staged(tmp_path_factory.mktemp("replaced"), objects, **other_settings) as replaced,
     ):
-        for probe in Walk(worlds.schema, teams.SAMPLES).probes():
+        for probe in Walk(worlds.schema, worlds.samples).probes():
             if len(probe.document) > 3_000:  # the administrator goes first, and so fills the caches
                 seen_by_admin += readable(ask(real.client, worlds.admin, probe))
             replies = [in_any_order(ask(stage.client, token, probe)) for stage in (real, replaced)]
@@ -216,7 +217,7 @@ def test_by_default_no_reply_depends_on_values_that_the_caller_may_not_get(world
         return re.sub(r'committedAt": "[^"]+"', "", in_any_order(json.loads(text)))
 
     with world(shared.commits) as real, world(other_commits, git_mirror=[f"{REPO}={other.folder}"]) as replaced:
-        for probe in Walk(worlds.schema, teams.SAMPLES).probes():
+        for probe in Walk(worlds.schema, worlds.samples).probes():
             if len(probe.document) > 3_000:  # the administrator goes first, and so fills the caches
                 seen_by_admin += readable(ask(real.client, worlds.admin, probe))
             reply = without_commit_ids(real, shared.commits, probe)

@@ -4,7 +4,7 @@ from gateway.compare.comparison import ObjectKey
 from gateway.compare.objects import ObjectChange
 from gateway.compare.progress.edits import Edit
 from gateway.compare.progress.records import UNAFFECTED, CommitState, Progress, short
-from gateway.compare.running import MIXED, is_mixed, objects_with_status
+from gateway.compare.running import MIXED, is_mixed, is_mixed_only_with_compared, objects_with_status
 from gateway.formats.times import Timestamp
 from gateway.model.application import App
 from gateway.model.sources import PinnedSources
@@ -18,11 +18,8 @@ async def progress_in_sources(edit: Edit, only: ObjectKey | None = None) -> Prog
     if not edit.positions:
         return UNAFFECTED
     app = edit.app
-    running = app.applied.matched or app.applied.sources
-    is_settled = await _are_its_objects_synced(edit, only)
-    if is_settled:
-        running = app.compared
-    if not is_settled and is_mixed(app) and not await _all_agree(edit, running, only):
+    running = await _state_of_its_objects(edit, only)
+    if running is None:
         progress = Progress(CommitState.WAITING, MIXED, doubt=MIXED)
     elif await edit.is_in(running):
         progress = await _in_running_state(edit, running, only)
@@ -33,18 +30,20 @@ async def progress_in_sources(edit: Edit, only: ObjectKey | None = None) -> Prog
     return progress._replace(doubt=progress.doubt or edit.doubt, was_attempted=was_attempted)
 
 
-async def _are_its_objects_synced(edit: Edit, only: ObjectKey | None) -> bool:
-    """Tell whether the objects that the commit changes are as Argo CD last compared them, whatever the rest are."""
+async def _state_of_its_objects(edit: Edit, only: ObjectKey | None) -> PinnedSources | None:
+    """Return the state from which the cluster has the objects that the commit changes, or None if that is not known."""
     app = edit.app
-    if only:
-        return only in objects_with_status(app, "Synced")
-    if not is_mixed(app) or app.ignores_differences:
-        return False
-    objects = await edit.objects()
-    if objects.value is None or objects.reasons:
-        return False
-    differing = objects_with_status(app, "OutOfSync")
-    return bool(differing) and not any((each.kind, each.name) in differing for each in objects.value)
+    running = app.applied.matched or app.applied.sources
+    if only and only in objects_with_status(app, "Synced"):
+        return app.compared
+    if not is_mixed(app) or await _all_agree(edit, running, only):
+        return running
+    objects, differing = await edit.objects(), objects_with_status(app, "OutOfSync")
+    if objects.value is None or objects.reasons or app.ignores_differences or not differing:
+        return None
+    if differing.isdisjoint([only] if only else [(each.kind, each.name) for each in objects.value]):
+        return app.compared
+    return running if is_mixed_only_with_compared(app) else None
 
 
 async def _in_running_state(edit: Edit, running: PinnedSources, only: ObjectKey | None) -> Progress:

@@ -1,0 +1,206 @@
+"""`commitState`, `readiness` and `pendingChanges`, where ancestry or the last history entry gives the wrong answer."""
+
+import json
+
+import pytest
+
+from tests.compare.building import flattened
+from tests.compare.commit_cases import after_operation, config_map, folder, hook, managing, reading, self_healed
+from tests.fleet.manifests import URL, A, app, repository, serving_manifests
+
+WEB = folder("web")
+STATE = """query($name: String!, $commit: String!) { gitOpsApp(name: $name) {
+  commitState(commit: $commit) readiness(commit: $commit) { state reason } } }"""
+PENDING = "changed settings { path before after } objects { name difference } complete reason"
+
+
+@pytest.fixture
+def git(tmp_path):
+    repo = repository(tmp_path)
+    files = {"web/a.json": config_map("a", 1), "web/b.json": config_map("b", 1), "web/hook.json": hook(1)}
+    repo.first = repo.commit("Begin", files)
+    return repo
+
+
+def states(client, commit):
+    """Each app's state of the commit, and its readiness."""
+    names = [node["name"] for node in client.data("{ gitOpsApps { nodes { name } } }")["nodes"]]
+    apps = {name: client.reply(STATE, name=name, commit=commit)["data"]["gitOpsApp"] for name in names}
+    return {name: (found["commitState"], (found["readiness"] or {}).get("state")) for name, found in apps.items()}
+
+
+def pending(client, name):
+    return flattened(
+        client.data(f'{{ gitOpsApp(name: "{name}") {{ pendingChanges {{ {PENDING} }} }} }}')["pendingChanges"]
+    )
+
+
+def test_a_release_on_its_way(tmp_path, git):
+    first, release = git.first, git.commit("Release", {"web/a.json": config_map("a", 2)})
+    later = git.commit("Edit another app", {"other/a.json": config_map("a", 1)})
+    selective = {"resources": [{"kind": "ConfigMap", "name": "a"}]}
+    apps = [
+        reading("unseen", WEB, first, first),
+        reading("unsynced", WEB, later, first, sync="OutOfSync"),
+        reading("deployed", WEB, later, first, release),
+        self_healed(reading("healed", WEB, later, first), release, "a"),
+        after_operation(reading("dry", WEB, later, first, sync="OutOfSync"), later, "a", dryRun=True),
+        after_operation(reading("selective", WEB, later, first), later, "a", **selective),
+        reading("applied-by-hand", WEB, later, first),
+        reading("rolled-back", WEB, later, first, release, first, sync="OutOfSync"),
+        reading("ignoring", WEB, later, first, ignoreDifferences=[{"kind": "ConfigMap", "jsonPointers": ["/data"]}]),
+        reading("other", folder("other"), later, later),
+    ]
+    with serving_manifests(tmp_path, apps, git) as client:
+        assert states(client, release) == {
+            **dict.fromkeys(("unseen", "unsynced", "dry"), ("WAITING", "WAITING")),
+            **dict.fromkeys(("deployed", "healed", "selective", "applied-by-hand"), ("APPLIED", "READY")),
+            "rolled-back": ("UNDONE", "FAILED"),
+            "ignoring": (None, "WAITING"),
+            "other": ("UNAFFECTED", "READY"),
+        }
+        for name in ("deployed", "healed", "selective", "applied-by-hand"):
+            assert pending(client, name) == {
+                "changed": False,
+                "settings": [],
+                "objects": [],
+                "complete": True,
+                "reason": None,
+            }
+        assert pending(client, "dry")["objects"] == pending(client, "rolled-back")["objects"] == [("a", "MODIFIED")]
+        assert "ignores some differences" in pending(client, "ignoring")["reason"]
+        healed = '{ gitOpsApp(name: "healed") { appliedRevision lastDeploy { revision } contains(commit: "%s") } }'
+        assert client.data(healed % release) == {
+            "appliedRevision": release,
+            "lastDeploy": {"revision": first},
+            "contains": True,
+        }
+
+
+def test_a_hook_runs_only_in_a_full_sync(tmp_path, git):
+    first, edit = git.first, git.commit("Migrate", {"web/hook.json": hook(2)})
+    reformat = git.commit("Reformat", {"web/a.json": config_map("a", 1) + "\n"})
+    apps = [
+        reading("synced", WEB, reformat, first),
+        self_healed(reading("healed", WEB, reformat, first), reformat, "a"),
+        reading("deployed", WEB, reformat, first, edit),
+    ]
+    with serving_manifests(tmp_path, apps, git) as client:
+        waiting = ("WAITING", "WAITING")
+        assert states(client, edit) == {"synced": waiting, "healed": waiting, "deployed": ("APPLIED", "READY")}
+        assert set(states(client, reformat).values()) == {("APPLIED", "READY")}
+        assert "hook ConfigMap migrate" in client.data(STATE, name="synced", commit=edit)["readiness"]["reason"]
+        assert pending(client, "synced")["objects"] == [("migrate", "MODIFIED")]
+
+
+def test_a_revert_undoes_a_commit_and_a_newer_value_does_not(tmp_path, git):
+    first, release = git.first, git.commit("Release", {"web/a.json": config_map("a", 2)})
+    newer = git.commit("Release again", {"web/a.json": config_map("a", 3)})
+    reverted = git.commit("Go back", {"web/a.json": config_map("a", 1)})
+    beside = git.commit("Edit another field", {"web/a.json": config_map("a", 1, other=2)})
+    apps = [
+        reading("superseded", WEB, newer, first, newer),
+        reading("revert-pending", WEB, reverted, first, newer, sync="OutOfSync"),
+        reading("reverted", WEB, reverted, first, release, reverted),
+        reading("never-applied", WEB, reverted, first),
+        reading("edited-since", WEB, beside, first, release, beside),
+    ]
+    with serving_manifests(tmp_path, apps, git) as client:
+        assert states(client, release) == {
+            "superseded": ("APPLIED", "READY"),
+            "revert-pending": ("APPLIED", "WAITING"),
+            **dict.fromkeys(("reverted", "never-applied", "edited-since"), ("UNDONE", "FAILED")),
+        }
+
+
+def test_a_sync_of_some_objects_applies_the_commits_that_change_only_those(tmp_path, git):
+    first, one = git.first, git.commit("Edit a", {"web/a.json": config_map("a", 2)})
+    other = git.commit("Edit b", {"web/b.json": config_map("b", 2)})
+    item = reading("web", WEB, other, first, sync="OutOfSync", objects={"a": "Synced", "b": "OutOfSync"})
+    with serving_manifests(tmp_path, [after_operation(item, other, "a", resources=[{"name": "a"}])], git) as client:
+        assert states(client, one)["web"] == ("APPLIED", "WAITING")
+        assert states(client, other)["web"] == ("WAITING", "WAITING")
+        assert pending(client, "web")["objects"] == [("b", "MODIFIED")]
+
+
+def test_what_no_file_shows_is_not_called_unchanged(tmp_path, git):
+    first = git.first
+    edited = reading("edited", WEB, first, first, sync="OutOfSync", objects={"a": "OutOfSync", "b": "Synced"})
+    moved = reading("moved", WEB, first, first, sync="OutOfSync", destination={"server": "s", "namespace": "new"})
+    moved["status"]["resources"] = [{"kind": "ConfigMap", "name": "a", "namespace": "new", "status": "OutOfSync"}]
+    uncompared = reading("uncompared", WEB, first, first, destination={"server": "new"})
+    uncompared["status"]["sync"]["comparedTo"]["destination"] = {"server": "old"}
+    missing = reading("missing", WEB, first, first, sync="OutOfSync")
+    missing["status"]["health"] = {"status": "Missing"}
+    with serving_manifests(tmp_path, [edited, after_operation(moved, first, "a"), uncompared, missing], git) as client:
+        edited, moved, uncompared, missing = (
+            pending(client, name) for name in ("edited", "moved", "uncompared", "missing")
+        )
+    assert (edited["changed"], edited["objects"]) == (False, None)
+    assert "ConfigMap a as OutOfSync" in edited["reason"]
+    assert (moved["changed"], moved["settings"]) == (True, [("destination.namespace", "web", "new")])
+    assert (uncompared["changed"], uncompared["settings"]) == (True, [("destination.server", "old", "new")])
+    assert missing["changed"] is None
+
+
+def test_a_commit_that_edits_the_application(tmp_path, git):
+    names = ("behind", "unapplied", "unsynced", "done", "drifted-since", "pinned", "sibling", "unreadable")
+    old, new = WEB, folder("web", directory={"include": "a.json"})
+
+    def declarations(source, *edited):
+        return {f"{name}/app.json": json.dumps(app(name, source=source)) for name in edited}
+
+    before = git.commit("Declare", declarations(old, *names))
+    git.git("tag", "v1", before)
+    files = declarations(new, *names) | declarations(old, "sibling") | {"sibling/more.json": config_map("more", 1)}
+    commit = git.commit("Edit the Applications", files)
+
+    def family(name, child, compared, deployed, child_sync="Synced", **source):
+        parent = reading(f"{name}-parent", folder(name, **source), compared, deployed, sync=child_sync)
+        return [parent, managing(parent, child, child_sync)]
+
+    unsynced = reading("unsynced", new, commit, before, sync="OutOfSync")
+    unsynced["status"]["history"][0]["source"] = old
+    apps = [
+        *family("behind", reading("behind", old, commit, before), before, before),
+        *family("unapplied", reading("unapplied", old, commit, before), commit, before, "OutOfSync"),
+        *family("unsynced", unsynced, commit, commit),
+        *family("done", reading("done", new, commit, commit), commit, commit),
+        *family("drifted-since", reading("drifted-since", new, commit, commit), commit, commit, "OutOfSync"),
+        *family("pinned", reading("pinned", old, commit, before), before, before, target="v1"),
+        *family("sibling", reading("sibling", old, before, before), before, before),
+        *family("unreadable", reading("unreadable", old, commit, before), A, A, url="https://git.example/private.git"),
+    ]
+    progress = (
+        'query($commit: String!) { gitOpsCommitProgress(repoUrl: "%s", commit: $commit) { app { name } tracked } }'
+    )
+    with serving_manifests(tmp_path, apps, git) as client:
+        found = states(client, commit)
+        unreadable = client.reply(STATE, name="unreadable", commit=commit)
+        listed = {each["app"]["name"]: each["tracked"] for each in client.data(progress % URL, commit=commit)}
+    assert {name: found[name] for name in names} == {
+        **dict.fromkeys(("behind", "unapplied", "unsynced", "pinned"), ("WAITING", "WAITING")),
+        **dict.fromkeys(("done", "drifted-since"), ("APPLIED", "READY")),
+        "sibling": ("UNAFFECTED", "READY"),
+        "unreadable": (None, "READY"),
+    }
+    assert all(
+        "whether its parent unreadable-parent has the commit" in each["message"] for each in unreadable["errors"]
+    )
+    assert {name: listed[name] for name in names if name in listed} == dict.fromkeys(names[:5], True) | {
+        "pinned": False
+    }
+
+
+def test_a_commit_that_no_repository_has(tmp_path, git):
+    with serving_manifests(tmp_path, [reading("web", WEB, git.first, git.first)], git) as client:
+        reply = client.reply(STATE, name="web", commit="f" * 40)
+        assert (
+            client.error(f'{{ gitOpsCommitProgress(repoUrl: "{URL}", commit: "ffff") {{ state }} }}')[0] == "NOT_FOUND"
+        )
+        assert (
+            client.error(f'{{ gitOpsCommitProgress(repoUrl: "{URL}", commit: "main") {{ state }} }}')[0]
+            == "BAD_USER_INPUT"
+        )
+    assert [error["extensions"]["code"] for error in reply["errors"]] == ["NOT_FOUND"]
+    assert reply["data"]["gitOpsApp"]["readiness"]["state"] == "WAITING"
