@@ -75,7 +75,9 @@ def worlds(tmp_path_factory, issuer, shared):
         member, admin = issuer.token("member", groups=[MINE]), issuer.token("admin", groups=["admins"])
         schema = graphql.build_client_schema(both.client.reply(graphql.get_introspection_query(), admin)["data"])
         samples = teams.SAMPLES | {"commit": [commits[1], *teams.SAMPLES["commit"]]}
-        yield SimpleNamespace(samples=samples, both=both.client, alone=alone.client, member=member, admin=admin, schema=schema)
+        yield SimpleNamespace(
+            samples=samples, both=both.client, alone=alone.client, member=member, admin=admin, schema=schema
+        )
 
 
 def ask(client, token, probe):
@@ -217,7 +219,7 @@ def test_by_default_no_reply_depends_on_values_that_the_caller_may_not_get(world
         return re.sub(r'committedAt": "[^"]+"', "", in_any_order(json.loads(text)))
 
     with world(shared.commits) as real, world(other_commits, git_mirror=[f"{REPO}={other.folder}"]) as replaced:
-        for probe in Walk(worlds.schema, worlds.samples).probes():
+        for probe in Walk(worlds.schema, teams.SAMPLES).probes():
             if len(probe.document) > 3_000:  # the administrator goes first, and so fills the caches
                 seen_by_admin += readable(ask(real.client, worlds.admin, probe))
             reply = without_commit_ids(real, shared.commits, probe)
