@@ -19,6 +19,7 @@ from gateway.model.app_set import AppSet
 from gateway.model.application import App
 from gateway.model.installation import Installation
 from gateway.model.projects import project_allows_repo
+from gateway.sources.git import Remote
 
 _MAX_CANDIDATES = 200
 _BUDGET_SECONDS = 10
@@ -41,10 +42,12 @@ class Evaluation:
         mask: Callable[[Any], Any],
         *,
         repositories: frozenset[ProjectRepository],
+        revisions: Sequence[tuple[Remote, str]],
         selections: Selections,
         hide_other_teams_rows: bool,
     ) -> None:
         self.repositories, self.selections = repositories, selections
+        self.revisions = revisions  # those that the git generators read
         self._hide_other_teams_rows = hide_other_teams_rows
         self._subject = f"ApplicationSet {app_set.namespace}/{app_set.name}"
         self.row_index = row_index

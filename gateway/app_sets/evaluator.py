@@ -178,6 +178,7 @@ class AppSetEvaluator:
                 run.row_index,
                 self._mask,
                 repositories=repositories.requested(),
+                revisions=[(remote, revision) for remote, revision, _ in repositories.heads],
                 selections=repositories.selections,
                 hide_other_teams_rows=self._hide_other_teams_rows,
             ),

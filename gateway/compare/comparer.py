@@ -8,6 +8,8 @@ from typing import Any, TypeGuard, TypeVar
 from gateway.compare.argocd_rendered import argocd_image_changes, object_changes_of
 from gateway.compare.commits import RepoCommit, commit_changes
 from gateway.compare.comparison import Comparison, Images, applied_images
+from gateway.compare.declared.commits import declaring_commits
+from gateway.compare.declared.declarers import Declarers
 from gateway.compare.edits import NO_EDITS, EditedCommits, joined
 from gateway.compare.files import InputChange, file_changes
 from gateway.compare.helm_values import changes_of_one_source, helm_value_changes
@@ -57,6 +59,7 @@ class Comparer:
         self._remembered_images = remembered_images
         self._joins, self._git = joins, joins.git
         self._batches = batches
+        self._declaring_commits = partial(declaring_commits, Declarers(joins, batches))
         self._comparisons: dict[Hashable, Comparison] = {}
 
     def comparison_of(self, earlier: AppState, later: AppState) -> Comparison:
@@ -78,6 +81,14 @@ class Comparer:
 
     def removed_commits(self, comparison: Comparison) -> asyncio.Future[Compared[list[RepoCommit]]]:
         return self._load(self._removed_commits, comparison)
+
+    def input_commits(self, comparison: Comparison) -> asyncio.Future[Compared[list[RepoCommit]]]:
+        """List those of `commits` that lie between the two revisions, and touch the inputs."""
+        return self._load(self._input_commits, comparison)
+
+    def declaring_commits(self, comparison: Comparison) -> asyncio.Future[EditedCommits]:
+        """List those of `commits` and `removed_commits` that edited the Application."""
+        return self._load(self._declaring_commits, comparison)
 
     def files(self, comparison: Comparison) -> asyncio.Future[Compared[list[InputChange]]]:
         return self._load(self._files, comparison)
@@ -151,21 +162,30 @@ class Comparer:
         compared = iter(await compare([each for each in inputs if isinstance(each, PairedInputs)]))
         return [next(compared) if isinstance(each, PairedInputs) else each for each in inputs]
 
+    async def _input_commits(self, batch: Batch) -> list[Compared[list[RepoCommit]]]:
+        return await self._from_inputs(partial(commit_changes, self._git, removed=False), batch)
+
     async def _commits(self, batch: Batch) -> list[Compared[list[RepoCommit]]]:
-        in_range = await self._from_inputs(partial(commit_changes, self._git, removed=False), batch)
-        return [joined(own, edits.added) for own, edits in zip(in_range, await self._edits(batch), strict=True)]
+        in_range, edits = await asyncio.gather(self._shared(self._input_commits, batch), self._edits(batch))
+        return [joined(own, *(each.added for each in more)) for own, more in zip(in_range, edits, strict=True)]
 
     async def _removed_commits(self, batch: Batch) -> list[Compared[list[RepoCommit]]]:
         in_range = await self._from_inputs(partial(commit_changes, self._git, removed=True), batch)
-        return [joined(own, edits.removed) for own, edits in zip(in_range, await self._edits(batch), strict=True)]
+        edits = await self._edits(batch)
+        return [joined(own, *(each.removed for each in more)) for own, more in zip(in_range, edits, strict=True)]
 
-    async def _edits(self, batch: Batch) -> list[EditedCommits]:
-        return await self._shared(self._own_file_edits, batch)
+    async def _edits(self, batch: Batch) -> list[tuple[EditedCommits, EditedCommits]]:
+        found = await asyncio.gather(
+            self._shared(self._own_file_edits, batch), self._shared(self._declaring_commits, batch)
+        )
+        return list(zip(*found, strict=True))
 
     async def _own_file_edits(self, batch: Batch) -> list[EditedCommits]:
         async def find(comparison: Comparison) -> EditedCommits:
             paired, files = await asyncio.gather(self._load(self._paired_inputs, comparison), self.files(comparison))
-            return await own_file_commits(self._joins, paired, files) if isinstance(paired, PairedInputs) else NO_EDITS
+            if not isinstance(paired, PairedInputs):
+                return NO_EDITS
+            return await own_file_commits(self._joins, _states([comparison]), paired, files)
 
         return [await find(each) if each.is_of_two_apps else NO_EDITS for each in batch]
 

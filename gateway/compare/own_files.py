@@ -19,9 +19,10 @@ from gateway.compare.edits import Edit, EditedCommits, Location, edits_of, read_
 from gateway.compare.files import InputChange
 from gateway.compare.pairing import Checkout, PairedInputs
 from gateway.compare.results import Compared, Doubts, failed
-from gateway.errors import GatewayError
+from gateway.errors import Forbidden, GatewayError
 from gateway.joins.joins import Joins
 from gateway.render.inputs.records import Role
+from gateway.render.state import AppState
 from gateway.runtime.yielding import LoopYielder
 from gateway.sources.git import BranchCommit, CommitRange, Difference, HistoryRequest, PathHistory
 from gateway.values.leaves import Leaves, Place
@@ -60,7 +61,9 @@ class _Side:
         return min(made, key=lambda each: each.order).commit if made and not self.is_cut else None
 
 
-async def own_file_commits(joins: Joins, paired: PairedInputs, files: Compared[list[InputChange]]) -> EditedCommits:
+async def own_file_commits(
+    joins: Joins, states: Sequence[AppState], paired: PairedInputs, files: Compared[list[InputChange]]
+) -> EditedCommits:
     """Find the commits for two apps, given the inputs that differ between them."""
     doubts = Doubts(list(files.reasons), files.error)
     added: list[Edit] = []
@@ -69,7 +72,7 @@ async def own_file_commits(joins: Joins, paired: PairedInputs, files: Compared[l
         for earlier, later in paired.checkouts:
             if earlier is None or later is None or later.role is Role.HYDRATED:
                 continue
-            if sides := await _read_sides(joins, earlier, later, files.value or (), doubts):
+            if sides := await _read_sides(joins, states, earlier, later, files.value or (), doubts):
                 old, new = sides
                 await _blame(old, new, doubts)
                 common_start = old.first_commit if old.first_commit == new.first_commit else None
@@ -81,7 +84,12 @@ async def own_file_commits(joins: Joins, paired: PairedInputs, files: Compared[l
 
 
 async def _read_sides(
-    joins: Joins, earlier: Checkout, later: Checkout, files: Sequence[InputChange], doubts: Doubts
+    joins: Joins,
+    states: Sequence[AppState],
+    earlier: Checkout,
+    later: Checkout,
+    files: Sequence[InputChange],
+    doubts: Doubts,
 ) -> list[_Side]:
     """Read both sides, or neither if the apps read the same files or too many others."""
     checkouts = (earlier, later)
@@ -90,6 +98,12 @@ async def _read_sides(
         for each in checkouts
     ]
     if not any(own_files):
+        return []
+    try:
+        for state in states:
+            joins.gate.require_values(state)  # Which commits are listed tells which values are equal.
+    except Forbidden as error:
+        doubts.reasons.append(f"the commits to the files that only one app reads are not listed: {error}")
         return []
     if max(map(len, own_files)) > MAX_FILES:
         doubts.reasons.append(

@@ -105,9 +105,14 @@ class AnalysisBatch:
         if changed.value is False:
             return _Changes(AnalysisStatus.NO_CHANGE, added.value or (), removed.value or (), repositories)
         failed = any(part.error for part in (changed, added, removed)) or any(each.may_change for each in inputs)
-        if changed.value is None or added.value is None:
+        # A parent that cannot be read costs the deploy a lead time, and not its outcome.
+        own, declaring = await asyncio.gather(
+            comparer.input_commits(comparison), comparer.declaring_commits(comparison)
+        )
+        if changed.value is None or (added.value is None and own.value is None):
             return _Changes(AnalysisStatus.UNREADABLE, repositories=repositories, failed=failed)
-        return _Changes(AnalysisStatus.CHANGED, added.value, removed.value or (), repositories)
+        failed = declaring.added.error is not None
+        return _Changes(AnalysisStatus.CHANGED, added.value or (), removed.value or (), repositories, failed)
 
     async def _find_reversed(self, entry: Entry) -> _Reversed:
         predecessors: dict[int, Entry] = {}  # by the seq of a recent deploy, newest first: the deploy before it

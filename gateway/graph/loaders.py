@@ -103,7 +103,7 @@ class Loaders:
         load = partial(contain_commit, self._joins, commit=commit, at=at)
         return self._load("contains", load, app, variant=f"{at.name} {commit}")
 
-    def commit(self, deploy: AppDeploy) -> Answer[RepoCommit]:
+    def commit(self, deploy: AppDeploy) -> Awaitable[RepoCommit | None]:
         return self._load("commit", partial(read_commits, self._joins), deploy)
 
     def deployment(self, item: PaletteApp) -> Answer[Deployment]:

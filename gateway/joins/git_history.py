@@ -14,6 +14,7 @@ from gateway.sources.git import (
     PathHistory,
     RangeCommits,
     Remote,
+    ResolvedPath,
 )
 
 
@@ -21,6 +22,8 @@ class GitHistory(Protocol):
     """The part of GitStore that takes a Remote. Only the gate makes one: in `Joins.remotes`, or within Inputs."""
 
     async def head(self, remote: Remote, revision: str | None, tag_prefix: str | None = None) -> Head: ...
+
+    async def current_head(self, remote: Remote, revision: str | None) -> Head | None: ...
 
     def saw_commit(self, remote: Remote, commit: str) -> None: ...
 
@@ -45,6 +48,10 @@ class GitHistory(Protocol):
     async def path_histories(
         self, remote: Remote, wanted: Sequence[HistoryRequest]
     ) -> list[PathHistory | GatewayError]: ...
+
+    async def resolve_paths(
+        self, remote: Remote, wanted: Sequence[tuple[str, str]]
+    ) -> list[ResolvedPath | GatewayError]: ...
 
     async def list_folders(
         self, remote: Remote, wanted: Sequence[tuple[str, str]]

@@ -37,7 +37,7 @@ class Repository:
         done = subprocess.run(["git", "-C", self.folder, *arguments], input=stdin, capture_output=True, check=True)
         return done.stdout.decode().strip()
 
-    def commit(self, message, files, branch="main"):
+    def commit(self, message, files, branch="main", seconds=None):
         """Write `files` (text, bytes, a Symlink, or None to delete) and return the new commit."""
 
         def data(content):
@@ -45,7 +45,7 @@ class Repository:
             return b"data %d\n%s\n" % (len(content), content)
 
         parent = self.git("for-each-ref", "--format=%(objectname)", f"refs/heads/{branch}")
-        header = f"commit refs/heads/{branch}\ncommitter Lab <lab@example.test> {int(time.time())} +0000\n"
+        header = f"commit refs/heads/{branch}\ncommitter Lab <lab@example.test> {seconds or int(time.time())} +0000\n"
         stream = [header.encode(), data(message), f"from {parent}\n".encode() if parent else b""]
         for path, content in files.items():
             if content is None:

@@ -122,6 +122,7 @@ class GitOpsComparison:
         _commits,
         "The commits that only the later state has, and that touch the inputs of either state. They are listed newest "
         "first, up to `first`, and without merge commits. For a hydrated app, they come from its dry source. "
+        "They include the commits of a parent app or an ApplicationSet that edited the Application. "
         "For files that only one of two apps reads, they are the commits behind the values that differ. Null if "
         "they cannot be known, as when the only edit was made in a merge commit.",
         size=5,

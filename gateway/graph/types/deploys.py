@@ -29,7 +29,19 @@ def _sources(root: AppDeploy) -> list[StateSource]:
 
 
 def _commit(root: AppDeploy, info: Info) -> Answer[RepoCommit]:
-    return info.context.loaders.commit(root)
+    if root.app.app_set_name is None and info.context.view.parent(root.app) is None:
+        return info.context.loaders.commit(root)
+    return _declaring_or_recorded_commit(root, info)
+
+
+async def _declaring_or_recorded_commit(root: AppDeploy, info: Info) -> RepoCommit | None:
+    if comparison := await info.context.ledger_joins.comparison(root):
+        edits = (await info.context.comparer.declaring_commits(comparison)).added
+        if edits.error:
+            raise edits.error.with_traceback(None)
+        if edits.value:
+            return edits.value[0]
+    return await info.context.loaders.commit(root)
 
 
 def _helm_values(root: AppDeploy, info: Info) -> Answer[HelmValues | None]:
@@ -112,8 +124,9 @@ class GitOpsDeploy:
     )
     commit: GitOpsCommit | None = async_field(
         _commit,
-        "The commit that Argo CD recorded for the source that renders manifests or, if that is a packaged chart, for "
-        "the first git source. It was the head of the branch, so it may have been made for another app; "
+        "The newest commit of a parent app or an ApplicationSet that edited the Application for this deploy. If none "
+        "is known, the commit that Argo CD recorded for the source that renders manifests or, if that is a packaged "
+        "chart, for the first git source. That was the head of the branch, so it may have been made for another app; "
         "`changes.commits` has this app's own commits. Null if no git source has a recorded commit.",
     )
     helm_values: GitOpsHelmValues | None = async_field(
