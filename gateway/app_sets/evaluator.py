@@ -39,6 +39,7 @@ class _Result:
     expires: float
     evaluation: Evaluation
     reusable: RunCache
+    pins: tuple[Pin, ...]
     size: int  # an estimate, in bytes
 
     def is_for(self, app_set: AppSet, installation: Installation) -> bool:
@@ -108,7 +109,9 @@ class AppSetEvaluator:
         installation, key = installation.for_object(app_set), (app_set.id, app_set.spec)
         live = self._live.get(app_set.id)
         known = [live] if live and live.spec == app_set.spec else []
-        known += self._pinned.get(key, ())
+        pinned = self._pinned.get(key, [])
+        with_same_pins = [each for each in pinned if each.pins == tuple(pins)]
+        known = [*with_same_pins, *known, *pinned[:1]]  # Each costs a diff, so only the likeliest are tried.
         for last in known:
             if last.is_for(app_set, installation) and (result := await self._carry_over(last, pins)):
                 return result.evaluation
@@ -183,6 +186,7 @@ class AppSetEvaluator:
                 hide_other_teams_rows=self._hide_other_teams_rows,
             ),
             run.reusable,
+            tuple(pins),
             _BYTES_PER_RESULT
             + sum(_BYTES_PER_ROW * len(rows) + sum(map(len, rows)) for rows in run.reusable.entries.values()),
         )

@@ -100,7 +100,9 @@ class GitGenerator:
         self.repositories.selections.add(spec)
         if spec.directories:
             return checkout, await checkout.tree.directories(spec.directories, hidden=self.settings.hidden_directories)
-        return checkout, await checkout.tree.files(spec.files or (), new_globbing=self.settings.new_globbing)
+        paths = await checkout.tree.files(spec.files or (), new_globbing=self.settings.new_globbing)
+        self.repositories.selections.files.update(paths)
+        return checkout, paths
 
     async def _changed(self, spec: GitSpec, checkout: Checkout, paths: list[str]) -> list[str]:
         """Reuse the rows of the files that have not changed since the last run, and list the others."""

@@ -25,6 +25,7 @@ def _literal_start(pattern: str) -> str:
 class Selections:
     file_starts: set[str] = field(default_factory=set)
     directory_starts: set[str] = field(default_factory=set)
+    files: set[str] = field(default_factory=set)  # those that the patterns matched
     follows_symlinks: bool = False  # so a file anywhere may have been read
 
     def add(self, spec: GitSpec) -> None:
@@ -36,9 +37,12 @@ class Selections:
 
     def may_change_with(self, changed: ChangedPaths) -> bool:
         """Tell whether the generators may give other rows after these changes."""
-        if self.follows_symlinks or ".gitmodules" in changed.paths or any(map(self.may_select_file, changed.paths)):
+        if self.follows_symlinks or ".gitmodules" in changed.paths or not self.files.isdisjoint(changed.paths):
             return True
-        return any(_starts_with_any(path, self.directory_starts) for path in changed.added_or_removed)
+        return any(
+            self.may_select_file(path) or _starts_with_any(path, self.directory_starts)
+            for path in changed.added_or_removed
+        )
 
 
 def _starts_with_any(path: str, starts: set[str]) -> bool:

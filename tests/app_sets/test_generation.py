@@ -65,9 +65,9 @@ async def test_a_pin_leaves_other_branches_and_the_live_evaluation_alone(generat
 
 
 async def test_a_commit_that_touches_no_generator_file_runs_nothing(git, repository, evaluator, unrestricted):
-    repository.commit("Files", FILES)
-    proposed = propose(repository, {"README": "hello"})
-    fleet = app_set(by_file(repository))
+    repository.commit("Files", FILES | {"apps/a.values": "replicas: 1"})
+    proposed = propose(repository, {"README": "hello", "apps/a.values": "replicas: 2"})
+    fleet = app_set(spec("{{ .path.filename }}", files(repository.url, "apps/?")))
     live = await evaluator.evaluate(fleet, unrestricted)
     assert await evaluator.reading_from(git).evaluate_at(fleet, unrestricted, [pin(repository, proposed)]) is live
 
