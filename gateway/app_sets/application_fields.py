@@ -13,9 +13,13 @@ from gateway.errors import InvalidSourceData
 
 @dataclass(frozen=True)
 class Kept:
-    """A field that is written even when it is empty: in Go, a pointer, or a field without `omitempty`."""
+    """A field that is written if it is set, even to something empty. In Go it is a pointer."""
 
     shape: Any
+
+
+class Required(Kept):
+    """A field that is written even if it is not set. In Go it lacks `omitempty`."""
 
 
 @dataclass(frozen=True)
@@ -25,7 +29,7 @@ class MapOf:
 
 # A shape is a type of scalar, `object` for any JSON, a list of one shape, a dict of fields in Go's order, or the above.
 _TEXTS, _TEXT_MAP = [str], MapOf(str)
-_JSONNET_VARIABLES = [{"name": Kept(str), "value": Kept(str), "code": bool}]
+_JSONNET_VARIABLES = [{"name": Required(str), "value": Required(str), "code": bool}]
 _HELM = {
     "valueFiles": _TEXTS,
     "parameters": [{"name": str, "value": str, "forceString": bool}],
@@ -57,7 +61,7 @@ _KUSTOMIZE = {
     "forceCommonAnnotations": bool,
     "namespace": str,
     "commonAnnotationsEnvsubst": bool,
-    "replicas": [{"name": Kept(str), "count": Kept(object)}],
+    "replicas": [{"name": Required(str), "count": Kept(object)}],
     "patches": [{"path": str, "patch": str, "target": Kept(_PATCH_TARGET), "options": MapOf(bool)}],
     "components": _TEXTS,
     "ignoreMissingComponents": bool,
@@ -75,12 +79,12 @@ _DIRECTORY = {
 }
 _PLUGIN = {
     "name": str,
-    "env": [{"name": Kept(str), "value": Kept(str)}],
+    "env": [{"name": Required(str), "value": Required(str)}],
     "parameters": [{"name": str, "string": Kept(str), "map": Kept(_TEXT_MAP), "array": Kept(_TEXTS)}],
 }
 _TOOLS = {"helm": Kept(_HELM), "kustomize": Kept(_KUSTOMIZE), "directory": Kept(_DIRECTORY), "plugin": Kept(_PLUGIN)}
 _SOURCE = {
-    "repoURL": Kept(str),
+    "repoURL": Required(str),
     "path": str,
     "targetRevision": str,
     **_TOOLS,
@@ -99,7 +103,7 @@ _SYNC_POLICY = {
 }
 _IGNORED_DIFFERENCE = {
     "group": str,
-    "kind": Kept(str),
+    "kind": Required(str),
     "name": str,
     "namespace": str,
     "jsonPointers": _TEXTS,
@@ -107,23 +111,23 @@ _IGNORED_DIFFERENCE = {
     "managedFieldsManagers": _TEXTS,
 }
 _HYDRATOR = {
-    "drySource": Kept({"repoURL": Kept(str), "targetRevision": Kept(str), "path": Kept(str), **_TOOLS}),
-    "syncSource": Kept({"targetBranch": Kept(str), "path": Kept(str), "repoURL": str}),
-    "hydrateTo": Kept({"targetBranch": Kept(str)}),
+    "drySource": Required({"repoURL": Required(str), "targetRevision": Required(str), "path": Required(str), **_TOOLS}),
+    "syncSource": Required({"targetBranch": Required(str), "path": Required(str), "repoURL": str}),
+    "hydrateTo": Kept({"targetBranch": Required(str)}),
 }
 _SPEC = {
     "source": Kept(_SOURCE),
-    "destination": Kept({"server": str, "namespace": str, "name": str}),
-    "project": Kept(str),
+    "destination": Required({"server": str, "namespace": str, "name": str}),
+    "project": Required(str),
     "syncPolicy": Kept(_SYNC_POLICY),
     "ignoreDifferences": [_IGNORED_DIFFERENCE],
-    "info": [{"name": Kept(str), "value": Kept(str)}],
+    "info": [{"name": Required(str), "value": Required(str)}],
     "revisionHistoryLimit": Kept(int),
     "sources": [_SOURCE],
     "sourceHydrator": Kept(_HYDRATOR),
 }
 _METADATA = {"name": str, "namespace": str, "labels": _TEXT_MAP, "annotations": _TEXT_MAP, "finalizers": _TEXTS}
-_APPLICATION = {"metadata": Kept(_METADATA), "spec": Kept(_SPEC)}
+_APPLICATION = {"metadata": Required(_METADATA), "spec": Required(_SPEC)}
 
 _TYPE_NAMES = {str: "text", bool: "true or false", int: "a whole number"}
 # The settings that do not keep a tool's block from counting as empty.
@@ -148,17 +152,17 @@ def known_fields(application: Json, *, any_case: bool = False) -> Json:
     With `any_case`, a field's name matches in any letter case, as in Go's decoder. Raises InvalidSourceData if a field
     has the wrong type.
     """
-    return {"metadata": {}, "spec": {}} | _Copier(None, any_case).fields(application, _APPLICATION, "")
+    return _Copier(None, any_case).fields(application, _APPLICATION, "")
 
 
 def rendered_fields(template: Json, render: RenderText) -> Json:
     """Do as `known_fields`, and render each text and each key of a map, in the controller's order."""
-    return {"metadata": {}, "spec": {}} | _Copier(render, False).fields(template, _APPLICATION, "")
+    return _Copier(render, False).fields(template, _APPLICATION, "")
 
 
 def normalized(application: Json) -> Json:
     """Return the Application without the empty blocks that the controller removes before it writes a spec."""
-    spec = {"destination": {}, **application["spec"], "project": application["spec"].get("project") or "default"}
+    spec = application["spec"] | {"project": application["spec"]["project"] or "default"}
     if not spec.get("syncPolicy"):
         spec.pop("syncPolicy", None)
     if "source" in spec and not spec.get("sources"):  # The controller leaves each of several sources as it is.
@@ -181,7 +185,7 @@ class _Copier:
             value = {names.get(key.lower(), key): value[key] for key in sorted(value)}
         copy = {}
         for name, shape in shapes.items():
-            if (item := value.get(name)) is None:
+            if (item := value.get(name)) is None and not isinstance(shape, Required):
                 continue
             is_kept = isinstance(shape, Kept)
             item = self._copy(item, shape.shape if is_kept else shape, f"{where}.{name}" if where else name)
