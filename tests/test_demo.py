@@ -31,7 +31,7 @@ def every_field(type, within=()):
     selections = (
         f"""{name}{REQUIRED_ARGUMENTS.get(name, "")} {every_field(field.type, (*within, type.name))}"""
         for name, field in type.fields.items()
-        if name not in ("edges", *NOT_FOR_EVERY_APP)
+        if name not in ("edges", "lastGoodDeploy", *NOT_FOR_EVERY_APP)
     )
     return f"{{ {' '.join(selections)} }}"
 
@@ -53,6 +53,14 @@ def test_every_field_answers_without_an_error_and_no_credential_shows(client):
     text = json.dumps(replies)
     assert '"password": "***"' in text
     assert "not-a-real-password" not in text
+
+
+def test_each_last_good_deploy_is_good(client):
+    """It is asked for apart, since with all its fields the query above would be over the limit of selections."""
+    apps = client.data("{ gitOpsApps { nodes { name lastGoodDeploy { deployId outcome } } } }")["nodes"]
+    found = {app["name"]: app["lastGoodDeploy"] for app in apps if app["lastGoodDeploy"]}
+    assert {deploy["outcome"] for deploy in found.values()} == {"GOOD"}
+    assert found["shop-checkout"]["deployId"] == 0
 
 
 def test_a_packaged_chart_has_complete_values_and_shows_its_bump(client):

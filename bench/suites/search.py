@@ -46,7 +46,7 @@ def _applications(work: Workload, deployed: str, head: str) -> Iterator[fleet.Ob
         app["status"]["sync"]["revision"] = head
         app["metadata"]["labels"]["env"] = ("prod", "staging")[member.number % 2]
         app["metadata"]["annotations"] = {"owner": member.org}
-        yield app
+        yield fleet.with_image_reports(app)
 
 
 async def _count(url: str, name: str, value: str, expected: int) -> float:

@@ -16,11 +16,16 @@ from gateway.cli.ledger import ledger
 from gateway.cli.settings_command import SettingsCommand
 from gateway.cli.terminal import commands as terminal
 from gateway.cli.terminal.failures import CommandError
+from gateway.cli.terminal.standard_output import guarded_output
 from gateway.cli.terminal.targets import choose_url, url_option
 from gateway.errors import StartupError
 
 
 class _Commands(click.Group):
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        with guarded_output():
+            return super().main(*arguments, **options)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)

@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from enum import Enum
 from functools import partial
 from typing import NamedTuple
 
@@ -20,6 +21,12 @@ _GENERATED_KINDS = ("ConfigMap", "Secret")
 _HASHED_NAME = re.compile(r"(.+)-[2456789bcdfghkmt]{10}")  # Kustomize writes its hashes with these characters.
 
 
+class KeptBecause(Enum):
+    PRUNE_OFF = "PRUNE_OFF"
+    PRUNE_FALSE = "PRUNE_FALSE"
+    PRUNE_CONFIRM = "PRUNE_CONFIRM"
+
+
 @dataclass(frozen=True, slots=True)
 class ObjectChange:
     group: str | None
@@ -30,6 +37,7 @@ class ObjectChange:
     fields: Sequence[ValueChange] = ()  # masked; empty unless it is MODIFIED
     previous_name: str | None = None
     hook_type: str | None = None
+    kept_because: KeptBecause | None = None  # set if it is KEPT
     # Gives what the diff is written from. It is a function, so that nothing is prepared unless a diff is asked for.
     sides: Callable[[], Sides] = field(default=lambda: (None, None), compare=False, repr=False)
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from gateway.formats.images import ImageReference, parse_image
 from gateway.model.application import App
+from gateway.model.image_reports import last_reports
 
 _HASH = re.compile(r"(?:sha256:)?([0-9a-f]{40}|[0-9a-f]{64})")
 _SEPARATORS = re.compile(r"[-_./:]+")
@@ -20,7 +21,7 @@ _SIDECAR = re.compile(
 
 def versions_of(app: App, service: str) -> list[str]:
     """List the versions that the app runs. There are several during a rollout, and none if nothing tells."""
-    references = app.images or (app.operation.images if app.operation else ())
+    references = app.images or _reported_images(app)
     images = _own_images([parse_image(text) for text in references], (service, app.name))
     versions = {(image.repository, version) for image in images if (version := _version(image))}
     if not versions:
@@ -31,6 +32,10 @@ def versions_of(app: App, service: str) -> list[str]:
     named = sorted(f"{repository.rpartition('/')[2]}:{version}" for repository, version in versions)
     rest = [f"{len(named) - _MOST_IMAGES} more"] if len(named) > _MOST_IMAGES else []
     return ["+".join(named[:_MOST_IMAGES] + rest)]
+
+
+def _reported_images(app: App) -> list[str]:
+    return [image for report in last_reports(app).values() if not report.hook_type for image in report.images]
 
 
 def _own_images(images: list[ImageReference], names: Iterable[str]) -> list[ImageReference]:

@@ -13,6 +13,10 @@ _TERM = re.compile(
 _MAX_RANGE = 512
 _MAX_LONE_DIGITS = 4  # A longer number with no dot is a date, a build number or a commit id.
 
+_DATE = re.compile(r"v?[0-9]{1,4}-[0-9]{1,2}-[0-9]{1,4}(?![0-9a-f])")
+_FIRST_YEAR = 1_000  # A version that starts with this much starts with a year, or a whole date.
+_NEARBY_MAJORS = 10
+
 
 class _Version(NamedTuple):
     core: tuple[int, ...]
@@ -164,3 +168,21 @@ def tag_in_range(constraint: str, tag: str) -> bool | None:
     readings = [_version(core, suffix) for core in cores for suffix in {None, found[4]}]
     results = {any(all(term.holds(reading) for term in terms) for terms in alternatives) for reading in readings}
     return results.pop() if len(results) == 1 else None
+
+
+def is_date_or_build_number(tag: str, constraint: str) -> bool:
+    """Tell whether a tag that reads as a version may be numbered in another way than a range's bounds are.
+
+    `16` is a version beside `<15`, and may be a build beside `<2.17`. `2026.01.15` is a version only beside a year.
+    """
+    found = _VERSION.fullmatch(tag)
+    majors = [term.bound.core[0] for terms in _read_range(constraint) or () for term in terms if term.given]
+    if found is None or not majors:
+        return False
+    if _DATE.match(tag):
+        return True
+    first, *rest = (part for part in found.groups()[:3] if part)
+    is_padded = any(len(part) > 1 and part.startswith("0") for part in rest)
+    if rest and not is_padded and int(first) < _FIRST_YEAR:
+        return False
+    return all(abs(int(first) - major) > _NEARBY_MAJORS for major in majors)

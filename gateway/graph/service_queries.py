@@ -7,6 +7,7 @@ import strawberry
 from gateway.compare import Comparison
 from gateway.compare.progress import AppProgress, CommitTracker
 from gateway.compare.promotion import last_deployed_state, read_commit_id
+from gateway.errors import NotFound
 from gateway.fleet.counts import Count, count_by_label
 from gateway.fleet.paging import Order, Page
 from gateway.fleet.services import Service
@@ -18,6 +19,7 @@ from gateway.graph.types.fields import async_field, sync_field
 from gateway.graph.types.inputs import GitOpsAppFilter, read_filter
 from gateway.graph.types.progress import GitOpsCommitProgress
 from gateway.graph.types.services import GitOpsService
+from gateway.render.state import AppState
 from gateway.search.repositories import repository_test
 
 
@@ -35,11 +37,26 @@ async def _services(
     return Page(services, Order("services", by_value=False), first, after, stale=matching.stale or visible.stale)
 
 
+def _at_deploy(state: AppState, deploy_id: int | None, argument: str) -> AppState:
+    if deploy_id is None:
+        return state
+    for deploy in state.app.deploys:
+        if deploy.deploy_id == deploy_id:
+            return AppState.deployed(state.app, deploy)
+    raise NotFound(f"{argument}: Argo CD's history of {state.app.id} has no deploy {deploy_id}")
+
+
 def _compare(
-    info: Info, from_: Annotated[strawberry.ID, strawberry.argument(name="from")], to: strawberry.ID
+    info: Info,
+    from_: Annotated[strawberry.ID, strawberry.argument(name="from")],
+    to: strawberry.ID,
+    from_deploy: int | None = None,
+    to_deploy: int | None = None,
 ) -> Comparison:
     view = info.context.view
-    comparison = Comparison(last_deployed_state(view, from_, "from"), last_deployed_state(view, to, "to"))
+    earlier = _at_deploy(last_deployed_state(view, from_, "from"), from_deploy, "fromDeploy")
+    later = _at_deploy(last_deployed_state(view, to, "to"), to_deploy, "toDeploy")
+    comparison = Comparison(earlier, later)
     info.context.comparer.require_access(comparison)
     return comparison
 
@@ -72,7 +89,8 @@ class ServiceQueryFields:
         _compare,
         "Compares the last deploy of the app `from` with that of the app `to`. From prod to staging, the result is "
         "what a promotion would bring to prod. Objects are paired even though each app has its own namespace. An app "
-        "that is absent, hidden or was never deployed gives the error NOT_FOUND.",
+        "that is absent, hidden or was never deployed gives the error NOT_FOUND. `fromDeploy` and `toDeploy` choose "
+        "another deploy from Argo CD's history, and the two apps may be one.",
     )
     git_ops_commit_progress: list[GitOpsCommitProgress] | None = async_field(
         _commit_progress,

@@ -8,7 +8,7 @@ from gateway.model.auto_sync import AutoSyncFacts
 from gateway.model.hidden import Hidden
 from gateway.model.metadata import Condition, Record, object_id
 from gateway.model.notes import unpack_annotations
-from gateway.model.operation import Operation, PartialApply
+from gateway.model.operation import Operation, PartialApply, SyncedResource
 from gateway.model.resources import ManagedResource, ResourceTable
 from gateway.model.sources import PinnedSources, Source
 
@@ -123,6 +123,7 @@ class App(Record, frozen=True, kw_only=True):
     conditions: tuple[Condition, ...]
     resource_table: ResourceTable
     images: tuple[str, ...]
+    earlier_reports: tuple[SyncedResource, ...] = ()  # of the workloads that the last operation does not report on
     generate_paths: str | None = None  # the manifest-generate-paths annotation
     ignores_differences: bool = False  # The spec has `ignoreDifferences`, so a Synced app may differ from git.
 

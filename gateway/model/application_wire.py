@@ -58,6 +58,7 @@ class RawAutomated(WireStruct):
 
 class RawSyncPolicy(WireStruct):
     automated: RawAutomated | None = None
+    sync_options: list[str] | None = None
 
 
 class RawInfo(WireStruct):
@@ -111,6 +112,7 @@ class RawSyncRequest(RawSourced):
     auto_heal_attempts_count: int | None = None
     sync_strategy: RawSyncStrategy | None = None
     dry_run: bool | None = None
+    prune: bool | None = None
     resources: list[msgspec.Raw] | None = None
     sync_options: list[str] | None = None
 
@@ -154,6 +156,7 @@ class RawResource(WireStruct):
     status: str | None = None
     health: RawHealth | None = None
     requires_pruning: bool | None = None
+    requires_deletion_confirmation: bool | None = None
 
 
 class RawSummary(WireStruct):

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from gateway.model.application import App, Deploy
 from gateway.model.applied import applied_state
+from gateway.model.image_reports import reports_to_keep
 
 # Caches are looked up by these fields of an app, which is far quicker while each stays the same object.
 _CACHE_KEYS = ("id", "labels", "packed_notes")
@@ -21,7 +22,7 @@ def following(earlier: App, app: App) -> App:
     if app.deploys != earlier.deploys:
         known["deploys"] = _with_rollbacks_of(earlier.deploys, app.deploys)
     app = replace(app, **known)
-    app = replace(app, applied=applied_state(app, earlier))
+    app = replace(app, applied=applied_state(app, earlier), earlier_reports=reports_to_keep(earlier, app))
     if earlier.partial_apply and not app.partial_apply and not _is_repaired(earlier, app):
         app = replace(app, partial_apply=earlier.partial_apply)
     return app

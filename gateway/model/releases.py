@@ -14,6 +14,7 @@ SELECTORS_ENTER_STRING_MAPS: Release = (3, 4)  # Before, a generator's selector 
 MATRIX_LEAVES_VALUES_AS_WRITTEN: Release = (3, 4)  # Before, the first generator's row rendered the second's `values`.
 VALUE_FILE_GLOBS: Release = (3, 4)
 REPEATED_VALUE_FILES_ARE_SKIPPED: Release = (3, 4)
+APP_PRUNE_OPTION: Release = (3, 4)  # Before, only an object's own annotation could say Prune=false or Prune=confirm.
 HELM_4: Release = (3, 5)
 
 # For each release that began by ignoring manifest-generate-paths on a directory source, the patch that ended that.

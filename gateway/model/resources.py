@@ -20,6 +20,8 @@ class ManagedResource(Record, frozen=True):
     sync: str | None
     health: str | None
     message: str | None
+    requires_pruning: bool = False  # It is in the cluster, and no longer in the sources.
+    requires_confirmation: bool = False  # before it is deleted
 
 
 class ResourceState(Record, frozen=True):
@@ -30,6 +32,8 @@ class ResourceState(Record, frozen=True):
     sync: str | None
     health: str | None
     message: str | None
+    requires_pruning: bool
+    requires_confirmation: bool
 
 
 class ResourceTable(Record, frozen=True):
@@ -42,7 +46,17 @@ class ResourceTable(Record, frozen=True):
     def unpack(self) -> list[ManagedResource]:
         places = _PLACES.decode(self.packed_places)
         return [
-            ManagedResource(state.group, state.kind, namespace, name, state.sync, state.health, state.message)
+            ManagedResource(
+                state.group,
+                state.kind,
+                namespace,
+                name,
+                state.sync,
+                state.health,
+                state.message,
+                state.requires_pruning,
+                state.requires_confirmation,
+            )
             for state, (namespace, name) in zip(self.states, places, strict=True)
         ]
 
@@ -56,9 +70,23 @@ class ResourceTable(Record, frozen=True):
 
 @lru_cache(maxsize=1024)
 def _shared_state(
-    group: str | None, kind: str, sync: str | None, health: str | None = None, message: str | None = None
+    group: str | None,
+    kind: str,
+    sync: str | None,
+    is_extra: bool | None,
+    needs_confirmation: bool | None,
+    health: str | None = None,
+    message: str | None = None,
 ) -> ResourceState:
-    return ResourceState(intern_or_none(group), sys.intern(kind), intern_or_none(sync), intern_or_none(health), message)
+    return ResourceState(
+        intern_or_none(group),
+        sys.intern(kind),
+        intern_or_none(sync),
+        intern_or_none(health),
+        message,
+        bool(is_extra),
+        bool(needs_confirmation),
+    )
 
 
 @lru_cache(maxsize=1024)
@@ -68,9 +96,17 @@ def _shared_kinds(kinds: frozenset[str]) -> frozenset[str]:
 
 def read_resources(resources: Sequence[RawResource]) -> ResourceTable:
     states = [
-        _shared_state(raw.group, raw.kind, raw.status, raw.health.status, read_message(raw.health.message))
+        _shared_state(
+            raw.group,
+            raw.kind,
+            raw.status,
+            raw.requires_pruning,
+            raw.requires_deletion_confirmation,
+            raw.health.status,
+            read_message(raw.health.message),
+        )
         if raw.health
-        else _shared_state(raw.group, raw.kind, raw.status)
+        else _shared_state(raw.group, raw.kind, raw.status, raw.requires_pruning, raw.requires_deletion_confirmation)
         for raw in resources
     ]
     kinds = _shared_kinds(frozenset([state.kind for state in states]))

@@ -1,23 +1,29 @@
-"""The term `usesImage`, which the app's own record decides."""
+"""The term `usesImage`. It searches an app's Pods, each object's last report, and else the rendered objects."""
 
+import asyncio
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
+from gateway.compare.running import is_mixed
 from gateway.errors import BadUserInput, GatewayError, SourceUnavailable
 from gateway.formats.images import parse_image
+from gateway.joins.joins import Joins
 from gateway.model.application import App
+from gateway.render.manifests.records import Manifests
+from gateway.render.state import AppState
 from gateway.runtime.results import map_each
-from gateway.search.matches import Match, Search
+from gateway.runtime.yielding import in_chunks
+from gateway.search.matches import Match, Search, either
 from gateway.search.versions import WantedVersion
+from gateway.search.workloads import KnownImages, known_images
 
 _NAME = re.compile(r"[\w.-]{1,255}(:\d{1,5}(?=/))?(/[\w.-]{1,255}){0,20}", re.ASCII)
-_OFTEN_WITHOUT_PODS = frozenset(("CronJob", "Job", "CronWorkflow", "ScaledJob"))
-_WORKLOADS = _OFTEN_WITHOUT_PODS | {
-    *("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "ReplicationController", "Pod"),
-    *("Rollout", "DeploymentConfig"),
-}
+_APPS_AT_ONCE = 64
+_RENDERING_SECONDS = 15  # for one search, so that it still answers for the other apps
+_OUT_OF_TIME = "it has a workload with no report, and was not rendered in time. Search again, or narrow `where`"
 
 
 class UsesImage:
@@ -32,17 +38,66 @@ class UsesImage:
         self._matches_image = lru_cache(maxsize=1024)(self._matches_reference)
 
     async def __call__(self, search: Search, apps: Sequence[App]) -> list[Match]:
-        return await map_each(apps, self._matches_app)
+        """Search what Argo CD has reported, and render only the apps that have a workload without a report."""
+        installations = search.joins.view.installations()
+        indexes = {plane: search.index.of(installation).images for plane, installation in installations.items()}
+        to_render: list[KnownImages] = []
 
-    def _matches_app(self, app: App) -> Match:
+        def by_reports(app: App) -> Match:
+            known = indexes[app.plane].get(app.id)
+            if known is None or known.app is not app:
+                known = indexes[app.plane][app.id] = known_images(app)
+            match = self._matches_any(known.images)
+            if known.unreported and match is not True:
+                to_render.append(known)
+            return match or (SourceUnavailable(known.doubt) if known.doubt else False)
+
+        matches = await map_each(apps, by_reports)
+        if not to_render:
+            return matches
+        rendered = await self._by_rendering(search.joins, to_render)
+        return [either(match, rendered.get(app.id, False)) for app, match in zip(apps, matches, strict=True)]
+
+    async def _by_rendering(self, joins: Joins, apps: list[KnownImages]) -> dict[str, Match]:
+        """Return each app's result, by its id. Renderings are cached, so the next search gets further in its time."""
+        matches: dict[str, Match] = dict.fromkeys((known.app.id for known in apps), SourceUnavailable(_OUT_OF_TIME))
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_RENDERING_SECONDS):
+                async for chunk in in_chunks(apps, _APPS_AT_ONCE):
+                    states = [_applied_states(known.app) for known in chunk]
+                    rendered = iter(await joins.manifests([state for each in states for state in each]))
+                    for known, own in zip(chunk, states, strict=True):
+                        matches[known.app.id] = _agreed([self._matches_objects(known, next(rendered)) for _ in own])
+        return matches
+
+    def _matches_objects(self, known: KnownImages, rendered: Manifests | GatewayError | None) -> Match:
+        """Search the rendered objects of the workloads that have no report."""
+        first = known.unreported[0]
+        subject = f"Argo CD has not reported the images of {first.kind}/{first.name}"
+        if isinstance(rendered, GatewayError):
+            return type(rendered)(f"{subject}, and rendering it failed: {rendered}")
+        if rendered is None:
+            return SourceUnavailable(f"{subject}, and what was applied is not known")
+        objects = {item.key: item for item in rendered.packed}
+        match: Match = SourceUnavailable(f"{subject}, and {rendered.reason}") if rendered.reasons else False
+        for workload in known.unreported:
+            group, kind, name = workload.group or "", workload.kind, workload.name
+            item = objects.get((group, kind, workload.namespace or "", name)) or objects.get((group, kind, "", name))
+            if item:
+                match = either(match, self._matches_any(item.images))
+            elif workload.requires_pruning or workload.sync != "OutOfSync":  # Any other is yet to be created.
+                match = match or SourceUnavailable(f"{kind}/{name} has no report, and is not in the applied source")
+        return match
+
+    def _matches_any(self, images: Iterable[str]) -> Match:
         doubt: Match = False
-        for image in app.images + app.operation.images if app.operation else app.images:
+        for image in images:
             if self._last_part in image.lower():
                 match = self._matches_image(image)
                 if match is True:
                     return True
                 doubt = doubt or match
-        return doubt or _unreported_images(app) or False
+        return doubt
 
     def _matches_reference(self, text: str) -> Match:
         image, version = parse_image(text), self._version
@@ -52,20 +107,25 @@ class UsesImage:
         if version is None:
             return True
         tag = image.tag or (None if image.digest else "latest")
-        match = version.admits(image.digest if version.is_digest else tag)
+        match = version.admits(image.digest) if version.is_digest else version.admits_tag(tag)
         if match is None:
             return SourceUnavailable(f"the reference {text[:200]} does not tell whether the image is {version.text}")
         return match
 
 
-def _unreported_images(app: App) -> GatewayError | None:
-    """Say why the app may use an image that Argo CD reports neither as running nor as applied."""
-    operation = app.operation
-    if operation and operation.images and operation.applied_in_full and not operation.skips_synced:
-        return None
-    if not app.images and app.sync in (None, "Unknown"):
-        return SourceUnavailable("Argo CD has not compared it, and reports no images")
-    kinds = _OFTEN_WITHOUT_PODS if app.images else _WORKLOADS
-    if kinds.isdisjoint(app.resource_table.kinds):
-        return None
-    return SourceUnavailable("it has a workload that may have no pod, and its last sync did not record every image")
+def _applied_states(app: App) -> list[AppState]:
+    """List the states that a workload may be in. There are several after a sync that changed only some objects."""
+    applied = app.applied
+    whole = AppState.earlier(app, applied.matched) if applied.matched else AppState.applied(app)
+    others = applied.mixed_with or ([()] if is_mixed(app) else [])  # The ledger may know only that a sync failed.
+    return [whole, *(AppState.earlier(app, sources) for sources in others)]
+
+
+def _agreed(matches: list[Match]) -> Match:
+    """Return the result that every state gives, or a doubt."""
+    for match in matches:
+        if isinstance(match, GatewayError):
+            return match
+    if len(set(matches)) > 1:
+        return SourceUnavailable("a sync changed only some of its objects, so it may or may not have the image")
+    return matches[0]

@@ -20,6 +20,7 @@ from gateway.render.helm.used_charts import UsedCharts
 from gateway.render.inputs.moves import MovedInputs
 from gateway.render.inputs.paths import InputPaths
 from gateway.render.inputs.records import BaseUse
+from gateway.search.workloads import KnownImages
 
 # All that an app's record contributes to reading it, apart from its name and its sources.
 AppSettings = tuple[object, ...]
@@ -66,6 +67,7 @@ class KnownApps:
 
     inputs: dict[str, KnownInputs] = field(default_factory=dict)
     deployed_values: dict[str, KnownValues] = field(default_factory=dict)
+    images: dict[str, KnownImages] = field(default_factory=dict)
 
 
 class SearchIndex:
@@ -84,6 +86,7 @@ class SearchIndex:
         for known in self._by_installation.values():
             known.inputs.pop(app_id, None)
             known.deployed_values.pop(app_id, None)
+            known.images.pop(app_id, None)
 
 
 async def carry_over(joins: Joins, moved: Sequence[tuple[KnownInputs, App]]) -> None:

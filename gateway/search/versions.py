@@ -3,7 +3,7 @@
 import re
 
 from gateway.errors import BadUserInput
-from gateway.formats.semver import is_range, tag_in_range
+from gateway.formats.semver import is_date_or_build_number, is_range, tag_in_range
 
 _TAG_OR_DIGEST = re.compile(r"\w[\w.+-]{0,127}|sha\d+:[0-9a-f]{64,128}", re.ASCII)
 
@@ -24,3 +24,9 @@ class WantedVersion:
         if version == self.text:
             return True
         return tag_in_range(self.text, version) if self._is_range else False
+
+    def admits_tag(self, tag: str | None) -> bool | None:
+        """Do as `admits` for an image's tag, which unlike a chart's version may be a date or a build number."""
+        if tag and self._is_range and is_date_or_build_number(tag, self.text):
+            return None
+        return self.admits(tag)

@@ -2,16 +2,19 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from enum import Enum
 from typing import Generic, TypeVar
 
 from gateway.access.caller import Caller
-from gateway.errors import BadUserInput, Forbidden, NotFound, WritesDisabled
-from gateway.fleet.view import ObjectLocator
+from gateway.errors import BadUserInput, Forbidden, GatewayError, NotFound, WritesDisabled
+from gateway.fleet.view import FleetView, ObjectLocator
 from gateway.formats.globs import glob
 from gateway.joins.joins import Joins
+from gateway.model.application import App
 from gateway.model.kinds import ARGOCD_GROUPS, Kind
+from gateway.model.namespaces import Management
 from gateway.sources.kubernetes.source import ClusterHandle
 from gateway.writes.apply import (
     Action,
@@ -28,6 +31,7 @@ from gateway.writes.apply import (
 )
 from gateway.writes.audit import AuditRecord, audited
 from gateway.writes.operations import Operations
+from gateway.writes.operations.settings import rollback_action
 
 ANONYMOUS_USER = "gitops-gateway"
 DEFAULT_CONCURRENCY = 4
@@ -35,6 +39,13 @@ _CONFIRMATIONS_AT_ONCE = 16
 
 Operate = Callable[[Operations, str], Awaitable[object]]  # also takes the Application's API path
 Options = TypeVar("Options", ApplyOptions, DeleteOptions)
+
+
+class AppAction(Enum):
+    SYNC = "SYNC"
+    ROLLBACK = "ROLLBACK"
+    REFRESH = "REFRESH"
+    TERMINATE = "TERMINATE"
 
 
 @dataclass(frozen=True)
@@ -73,6 +84,21 @@ class WriteService:
             if self.options.refused_because:
                 raise WritesDisabled(f"writes are off: {self.options.refused_because}")
             yield attempt
+
+    def allowed_actions(self, view: FleetView, app: App) -> list[AppAction]:
+        """List the writes that are on and that Argo CD's policy grants. The app's state may still refuse one."""
+        installation = view.installations()[app.plane]
+        if self.options.refused_because or installation.management_of(app) is not Management.MANAGED:
+            return []
+        needs = {AppAction.SYNC: "sync", AppAction.REFRESH: self.options.refresh_needs, AppAction.TERMINATE: "sync"}
+        with suppress(GatewayError):  # A rollback is refused while Argo CD's settings are unknown.
+            needs[AppAction.ROLLBACK] = rollback_action(installation)
+        rights = view.rights(app.plane)
+
+        def has(right: str) -> bool:
+            return not rights or rights.allows("applications", right, app.effective_project, app.namespace, app.name)
+
+        return [action for action in AppAction if action in needs and has(needs[action])]
 
     async def operate(
         self, attempt: AuditRecord, joins: Joins, place: ObjectLocator, act: Operate, *, also_needs: str = "get"

@@ -342,7 +342,7 @@ def test_pending_changes_run_from_the_last_deploy_to_todays_spec(gateway, reposi
     with gateway(*apps) as client:
         found, current, retargeted, new = (pending(client, name=app["metadata"]["name"]) for app in apps)
     assert (found["commits"], found["settings"]) == (["Upgrade"], [("sources[0].kustomize.namePrefix", None, "a-")])
-    assert [change[1:3] for change in found["objects"]] == [("a-web", "ADDED"), ("web", "REMOVED")]
+    assert [change[1:3] for change in found["objects"]] == [("a-web", "ADDED"), ("web", "KEPT")]
     assert (current["changed"], current["complete"]) == (False, True)
     assert (retargeted["changed"], retargeted["commits"], retargeted["files"]) == (None, None, None)
     assert "has not resolved its revision" in retargeted["reason"]

@@ -18,7 +18,7 @@ async def services(tmp_path):
     broken = {f"charts/app/{apps[2].values_file}": "image: [unclosed"}
     commits = [repository.commit("Release", fleet.CHART | fleet.values_files(apps, n) | broken) for n in range(2)]
     objects = [
-        *(fleet.application(app, url, commits, "owner") for app in apps),
+        *(fleet.with_image_reports(fleet.application(app, url, commits, "owner")) for app in apps),
         *fleet.palette(apps),
         fleet.application_set(url),
         fleet.resource(fleet.ARGO, "Application", "bare", "argocd"),

@@ -57,6 +57,13 @@ def every_write(client, token, id, manifests):
     yield f"{{ gitOpsDiff(manifests: {json.dumps(manifests)}) {{ succeeded }} }}"
 
 
+def test_allowed_actions_follow_the_callers_rights(plane, gateway, add):
+    add("offered")
+    query = "query($id: ID) { gitOpsApp(id: $id) { allowedActions } }"
+    allowed = [gateway.data(query, token, id=plane.id("offered")) for token in (plane.reader, plane.writer)]
+    assert allowed == [{"allowedActions": []}, {"allowedActions": ["SYNC", "ROLLBACK", "REFRESH", "TERMINATE"]}]
+
+
 def test_a_read_only_caller_is_refused_every_mutation_and_nothing_changes(plane, gateway, add, audit):
     app = add("guarded")
     before = plane.live(app)

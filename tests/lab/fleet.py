@@ -112,6 +112,13 @@ def application_set(repo: str) -> Object:
     }
 
 
+def with_image_reports(app: Object) -> Object:
+    """Has the last sync report each workload's images, as Argo CD does since 3.1."""
+    for result in app["status"]["operationState"]["syncResult"]["resources"]:
+        result["images"] = app["status"]["summary"]["images"]
+    return app
+
+
 def application(app: Member, repo: str, commits: list[str], owner_uid: str) -> Object:
     """An Application shaped as the controller leaves it: a deploy per commit and twelve resources."""
     origin, head = source(repo, app.values_file), commits[-1]

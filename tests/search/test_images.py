@@ -2,7 +2,9 @@
 
 import pytest
 
-from tests.fleet.manifests import app, serving_manifests
+from gateway.search.versions import WantedVersion
+from tests.fleet.manifests import URL, app, repository, serving_manifests, synced
+from tests.render.manifests.building import deployment
 from tests.search.searching import Found, refusal, search
 
 DIGEST = "sha256:" + "a" * 64
@@ -55,6 +57,28 @@ def test_references_are_parsed(client, name, version, expected):
     assert search(client, {"usesImage": {"name": name, "version": version}}) == expected
 
 
+@pytest.mark.parametrize(
+    ("tag", "version", "expected"),
+    [
+        *(
+            (tag, "<2.17", None)
+            for tag in ("2026-01-15", "2026.01.15", "2026.1.15", "26.01.15", "1-2-26", "20260115.2")
+        ),
+        *((tag, "<2.17", None) for tag in ("457", "42", "v42", "457-0a1b2c3")),
+        ("457", ">2.17", None),
+        ("2026-01-15", "<2025", None),
+        ("3", "<2.17", False),
+        ("120.0.1", "<2.17", False),
+        ("16-alpine", "<15", False),
+        ("24.04", "<22.10", False),
+        ("2026.01.15", "<2026.2", True),
+        ("2026-01-15", "2026-01-15", True),
+    ],
+)
+def test_a_date_or_a_build_number_is_in_doubt(tag, version, expected):
+    assert WantedVersion(version, "version").admits_tag(tag) is expected
+
+
 @pytest.mark.parametrize("wanted", [{"name": ""}, {"name": "nginx:1.2"}, {"name": "a", "version": "<< 2"}])
 def test_what_could_match_nothing_is_refused(client, wanted):
     assert refusal(client, {"usesImage": wanted}).startswith("where.usesImage.")
@@ -88,3 +112,29 @@ def test_each_filter_lists_the_first_thousand_apps_that_it_left_in_doubt(tmp_pat
         (1_000, "GitOpsApp:files/argocd/new-0001"),
         (1_000, "GitOpsApp:files/argocd/new-0002"),
     ]
+
+
+def test_a_workload_without_a_report_is_rendered_as_it_is_applied(tmp_path):
+    git = repository(tmp_path)
+    prometheus = "apiVersion: monitoring.coreos.com/v1\nkind: Prometheus\nmetadata: {name: p}\nspec: {image: 'nginx:1'}"
+    files = {"a/web.yaml": deployment("web", "web:1"), "a/idle.yaml": deployment("idle", "nginx:1")}
+    old = git.commit("Begin", files | {"a/p.yaml": prometheus})
+    new = git.commit("Upgrade", {"a/idle.yaml": deployment("idle", "redis:1")})
+    web, idle = ({"group": "apps", "kind": "Deployment", "name": name, "status": "Synced"} for name in ("web", "idle"))
+
+    def deployed(name, commit, other, path="a"):
+        source = {"repoURL": URL, "path": path}
+        status = synced(source, new, commit, sync="Synced" if commit == new else "OutOfSync")
+        return app(name, status | {"resources": [web, other], "summary": {"images": ["web:1"]}}, source=source)
+
+    apps = [
+        deployed("behind", old, idle | {"status": "OutOfSync"}),
+        deployed("upgraded", new, idle),
+        deployed("operator", new, {"group": "monitoring.coreos.com", "kind": "Prometheus", "name": "p"}),
+        deployed("to-create", old, idle | {"name": "new", "status": "OutOfSync"}),
+        deployed("left-over", new, idle | {"name": "gone", "status": "OutOfSync", "requiresPruning": True}),
+        deployed("unreadable", new, idle, path="absent"),
+    ]
+    with serving_manifests(tmp_path, apps, git) as client:
+        found = search(client, {"usesImage": {"name": "nginx"}})
+    assert found == Found({"behind", "operator"}, {"left-over", "unreadable"})

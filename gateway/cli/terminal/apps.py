@@ -1,8 +1,8 @@
 """The `apps` command: a row for each app."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from gateway.cli.terminal.client import PAGE, PLANES, Client, Record, field_of, planes_of, read
+from gateway.cli.terminal.client import PAGE, PLANES, Client, Json, Record, field_of, planes_of, read
 from gateway.cli.terminal.deploys import LastDeploy, short_revision, warn_of_partly_applied
 from gateway.cli.terminal.names import app_filter, warn_of_unknown_values
 from gateway.cli.terminal.output import NONE, Cell, Text, note, print_lines, print_reply, status, table
@@ -47,11 +47,31 @@ def _table(apps: list[_App], *, has_several_planes: bool) -> list[Text]:
     return table(list(columns), zip(*columns.values(), strict=True))
 
 
+def _name_apps_in_doubt(client: Client, reply: Json) -> bool:
+    """List the apps that a search could not judge, since its error names only the first. Return whether it did."""
+    errors = reply.get("errors") or ()
+    ids = dict.fromkeys(id for error in errors for id in (error.get("extensions") or {}).get("appsInDoubt", ()))
+    if ids:
+        names = ", ".join(id.partition(":")[2] for id in ids)
+        client.add_warning(f"these apps are in doubt, so they may match too: {names}")
+    return bool(ids)
+
+
 def list_apps(
-    client: Client, output: str, *, project: Sequence[str], health: Sequence[str], sync: Sequence[str], selector: str
+    client: Client,
+    output: str,
+    *,
+    project: Sequence[str],
+    health: Sequence[str],
+    sync: Sequence[str],
+    selector: str,
+    image: Mapping[str, str] | None = None,
+    chart: Mapping[str, str] | None = None,
 ) -> None:
-    where = app_filter(project=project, health=health, sync=sync, labelSelector=selector)
+    terms = app_filter(project=project, health=health, sync=sync, labelSelector=selector)
+    where = {**terms, **{name: wanted for name, wanted in (("usesImage", image), ("usesChart", chart)) if wanted}}
     reply = client.ask_pages(_DOCUMENT, "gitOpsApps", page_size=1000, where=where)
+    has_doubts = _name_apps_in_doubt(client, reply)
     warn_of_unknown_values(client, "PROJECT", project)
     warn_of_partly_applied(client, where)
     if output == "json":
@@ -60,4 +80,4 @@ def list_apps(
         if apps := read(connection["nodes"], list[_App]):
             print_lines(_table(apps, has_several_planes=len(planes_of(reply)) > 1))
         else:
-            note("No apps found.")
+            note("No app is known to match." if has_doubts else "No apps found.")

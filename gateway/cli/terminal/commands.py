@@ -48,6 +48,15 @@ def _read_grouping(context: click.Context, flag: click.Parameter, text: str | No
     return text.lower()
 
 
+def _read_name_and_version(context: click.Context, flag: click.Parameter, text: str | None) -> dict[str, str] | None:
+    if text is None:
+        return None
+    name, at, version = (part.strip() for part in text.partition("@"))
+    if not name or (at and not version) or ":" in name.rpartition("/")[2]:
+        raise click.BadParameter("expected NAME or NAME@RANGE, such as nginx@1.25.3 or 'nginx@<1.26'")
+    return {"name": name, "version": version} if version else {"name": name}
+
+
 def _complete_from(words: Sequence[str]) -> Completer:
     return lambda context, flag, start: [word for word in words if word.startswith(start)]
 
@@ -77,14 +86,27 @@ _output_option = click.option(
 @_project_option
 @_list_option("--health", what="health", known=HEALTH_STATUSES)
 @_list_option("--sync", what="sync status", known=SYNC_STATUSES)
+@click.option("--image", metavar="NAME[@RANGE]", callback=_read_name_and_version, help="Only apps with this image.")
+@click.option("--chart", metavar="NAME[@RANGE]", callback=_read_name_and_version, help="Only apps with this chart.")
 @_selector_option
 @_output_option
 @url_option
-def apps(project: list[str], health: list[str], sync: list[str], selector: str, output: str, **target: Any) -> None:
+def apps(
+    project: list[str],
+    health: list[str],
+    sync: list[str],
+    image: dict[str, str] | None,
+    chart: dict[str, str] | None,
+    selector: str,
+    output: str,
+    **target: Any,
+) -> None:
     from gateway.cli.terminal.apps import list_apps
 
     with open_client(**target) as client:
-        list_apps(client, output, project=project, health=health, sync=sync, selector=selector)
+        list_apps(
+            client, output, project=project, health=health, sync=sync, selector=selector, image=image, chart=chart
+        )
 
 
 @_command("Show an app's state, its cause and its last deploys.", _APP_HELP)
@@ -201,4 +223,49 @@ def wait(
         wait_for_apps(client, awaited, commit, timeout)
 
 
-COMMANDS = [apps, show, changes, services, metrics, wait]
+_OPERATION_HELP = (
+    f"It prints what would change, and waits until Argo CD's sync ends. Writes must be allowed. {_APP_HELP} Exit "
+    "codes: 0 done, 1 an error or a refusal, 2 bad usage, 3 the sync failed, 4 timed out, 5 no such app."
+)
+_prune_option = click.option("--prune", is_flag=True, help="Also delete the objects that are no longer in the source.")
+_dry_run_option = click.option("--dry-run", is_flag=True, help="Only print what would change, and write nothing.")
+_operation_timeout_option = click.option(
+    "--timeout", metavar="DURATION", default="10m", callback=duration_flag, help="0 does not wait. Default: 10m."
+)
+
+
+@_command("Sync an app.", _OPERATION_HELP)
+@click.argument("app", shell_complete=_complete_app)
+@click.option("--revision", metavar="R", help="A branch, tag, commit or version. Default: the app's target.")
+@_prune_option
+@_dry_run_option
+@_operation_timeout_option
+@url_option
+def sync(app: str, revision: str | None, prune: bool, dry_run: bool, timeout: timedelta, **target: Any) -> None:
+    from gateway.cli.terminal.names import read_app_name
+    from gateway.cli.terminal.operations import Options, sync_app
+
+    if revision is not None and not revision.strip():
+        raise click.BadParameter("it is empty", param_hint="--revision")
+    name = read_app_name(app)
+    with open_client(**target) as client:
+        sync_app(client, name, revision, Options(prune, dry_run, timeout))
+
+
+@_command("Roll an app back, by default to its last good deploy.", f"DEPLOY is a deploy's number. {_OPERATION_HELP}")
+@click.argument("app", shell_complete=_complete_app)
+@click.argument("deploy", type=click.IntRange(0, 2**31 - 1), required=False)
+@_prune_option
+@_dry_run_option
+@_operation_timeout_option
+@url_option
+def rollback(app: str, deploy: int | None, prune: bool, dry_run: bool, timeout: timedelta, **target: Any) -> None:
+    from gateway.cli.terminal.names import read_app_name
+    from gateway.cli.terminal.operations import Options, roll_back
+
+    name = read_app_name(app)
+    with open_client(**target) as client:
+        roll_back(client, name, deploy, Options(prune, dry_run, timeout))
+
+
+COMMANDS = [sync, rollback, apps, show, changes, services, metrics, wait]

@@ -28,6 +28,7 @@ _ROLLOUT_NOT_STARTED = Blocker(
 )
 _PRUNE_OFF = Blocker(BlockerKind.PRUNE_OFF, "All that is left to do is to delete resources, and prune is off.")
 _WOULD_BE_EMPTY = Blocker(BlockerKind.PRUNE_OFF, "A sync would delete every resource, and allowEmpty is off.")
+_MOST_NAMED = 5
 _GO_TRUE = ("1", "t", "T", "true", "True", "TRUE")
 
 
@@ -43,7 +44,7 @@ def blockers_of(view: FleetView, app: App) -> tuple[Blocker, ...]:
 
     found = [_deleting(app), _cannot_compare(view, installation, app)]
     running = _running_operation(app)
-    is_idle = app.sync == "OutOfSync" and not running
+    is_idle = app.sync == "OutOfSync" and not running and not _only_protected_objects_are_left(app)
     rollout = rollout_with(view, app)
     if rollout and not app.automated:  # The set switches auto-sync off, and starts each sync itself.
         place = rollout.apps[app.name]
@@ -55,7 +56,7 @@ def blockers_of(view: FleetView, app: App) -> tuple[Blocker, ...]:
             found.append(_AUTOMATION_OFF)
         if is_idle:
             found += (_pruning(app), _already_attempted(installation, app))
-    found += (window_blocker(installation, app), running)
+    found += (window_blocker(installation, app), _protected_objects(app), running)
     return tuple(filter(None, found))
 
 
@@ -106,6 +107,30 @@ def _pruning(app: App) -> Blocker | None:
     if not facts.prune:
         return _PRUNE_OFF if facts.only_pruning_is_left else None
     return _WOULD_BE_EMPTY if facts.would_prune_everything and not facts.allow_empty else None
+
+
+def _only_protected_objects_are_left(app: App) -> bool:
+    """Tell whether the app is OutOfSync only for objects with Prune=false, which no further sync would change."""
+    facts = app.auto_sync
+    has_failed = app.operation is not None and app.operation.failed
+    return app.sync == "OutOfSync" and facts.only_pruning_is_left and facts.pruning_was_refused and not has_failed
+
+
+def _protected_objects(app: App) -> Blocker | None:
+    """Name the objects that a sync with prune does not delete, or deletes only once that is confirmed."""
+    last = app.operation
+    if last and last.phase == "Running" and "pruning confirmation" in (last.message or ""):
+        objects = [each for each in app.managed_resources if each.requires_pruning and each.requires_confirmation]
+        advice = "Prune=confirm holds the sync until the deletion is confirmed, as with `argocd app confirm-deletion`"
+    elif _only_protected_objects_are_left(app):
+        objects = [each for each in app.managed_resources if each.requires_pruning]
+        advice = "Prune=false keeps what has left the source. Delete it by hand, or put it back in the source"
+    else:
+        return None
+    names = [f"{each.kind}/{each.name}" for each in objects[:_MOST_NAMED]]
+    if len(objects) > _MOST_NAMED:
+        names.append(f"and {len(objects) - _MOST_NAMED:,} more")
+    return Blocker(BlockerKind.PRUNE_OFF, f"{advice}: {', '.join(names)}." if names else f"{advice}.")
 
 
 def _already_attempted(installation: Installation, app: App) -> Blocker | None:

@@ -13,6 +13,7 @@ from gateway.fleet.versions import versions_of
 from gateway.graph.context import Info
 from gateway.graph.loaders import Answer
 from gateway.graph.types import app_parts
+from gateway.graph.types.actions import resolve_allowed_actions, resolve_last_good_deploy
 from gateway.graph.types.app_sets import GitOpsAppSet
 from gateway.graph.types.blockers import (
     GitOpsBlocker,
@@ -46,6 +47,7 @@ from gateway.render.helm.used_charts import UsedChart
 from gateway.render.inputs.records import Inputs
 from gateway.render.manifests.records import Manifests
 from gateway.render.state import AppState, StateSource
+from gateway.writes.service import AppAction
 
 HISTORY_LENGTH = 10
 
@@ -298,6 +300,18 @@ class GitOpsApp(_CommonAppFields):
     last_deploy: GitOpsDeploy | None = sync_field(
         _last_deploy, "The latest deploy, which is the first entry of `history`. Null if `history` is empty."
     )
+    last_good_deploy: GitOpsDeploy | None = async_field(
+        resolve_last_good_deploy,
+        "The newest deploy that is GOOD and differs from what runs now: the one to roll back to. Only deploys that are "
+        "still in Argo CD's history count. Null if there is none. Null, with an error, if a deploy that could be the "
+        "one has no `outcome` yet, or cannot be compared.",
+    )
+    allowed_actions: list[AppAction] = sync_field(
+        resolve_allowed_actions,
+        "The writes that are switched on, and that this caller has the right to. The app's state may still refuse "
+        "one, as auto-sync does a rollback.",
+        size=4,
+    )
     deletion_requested_at: DateTime | None = attribute(
         "When the Application's deletion was requested. The object remains until its finalizers finish. Null if it is "
         "not being deleted."
@@ -372,7 +386,8 @@ class GitOpsApp(_CommonAppFields):
         pending_changes,
         "What a sync would change. It compares what runs with today's spec at `revision`. Where Argo CD reports no "
         "commit, as after one that fails to render, the head of `targetRevision` is used. It is incomplete if the "
-        "cluster was edited by hand, or a sync has applied only some objects. Null if no sync of the app is known.",
+        "cluster was edited by hand, or a sync has applied only some objects. Null if no sync of the app is known. "
+        "With the argument `revision`, it shows a sync to that branch, tag, commit or version.",
     )
     palette_matches: list[PaletteMatch] | None = sync_field(
         _palette_matches,

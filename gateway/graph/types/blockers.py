@@ -18,8 +18,8 @@ publish(
     AUTOMATION_OFF="Auto-sync is off, and no RollingSync syncs the app.",
     SELF_HEAL_OFF="The cluster has drifted from a revision that was already synced, and self-heal is off or the app's "
     "RollingSync is not correcting it.",
-    PRUNE_OFF="The only changes left are deletions and prune is off, or a sync would delete everything and allowEmpty "
-    "is off.",
+    PRUNE_OFF="The only changes left are deletions, and prune is off or the objects have Prune=false. Or a sync "
+    "waits for a deletion to be confirmed, or would delete everything while allowEmpty is off.",
     SYNC_WINDOW="A sync window of the app's project, or of a global project, forbids automatic syncs now.",
     ROLLOUT_STEP="The RollingSync of the app's ApplicationSet has not reached the app, or has no step for it.",
     OPERATION_RUNNING="An operation is requested, running or terminating. No other can start until it ends.",

@@ -9,6 +9,8 @@ from gateway.compare.commits import RepoCommit
 from gateway.compare.files import InputChange
 from gateway.compare.images import ImageChange
 from gateway.compare.objects import ObjectChange
+from gateway.compare.pruning import with_kept_objects
+from gateway.compare.requested import requested_comparison
 from gateway.compare.results import Compared
 from gateway.compare.running import pending_comparison
 from gateway.fleet.paging import check_page_size
@@ -32,7 +34,9 @@ async def deploy_changes(root: AppDeploy, info: Info) -> Comparison | None:
     return comparison
 
 
-async def pending_changes(root: App, info: Info) -> Comparison | None:
+async def pending_changes(root: App, info: Info, revision: str | None = None) -> Comparison | None:
+    if revision is not None:
+        return await requested_comparison(info.context.comparer, info.context.joins, root, revision)
     return await pending_comparison(info.context.comparer, info.context.joins, root)
 
 
@@ -71,7 +75,8 @@ async def _values(root: Comparison, info: Info) -> list[ValueChange] | None:
 
 
 async def _objects(root: Comparison, info: Info) -> list[ObjectChange] | None:
-    return _value(await info.context.comparer.objects(root))
+    changes = _value(await info.context.comparer.objects(root))
+    return changes and with_kept_objects(changes, root, info.context.view.installation_for(root.later.app))
 
 
 async def _images(root: Comparison, info: Info) -> list[ImageChange] | None:

@@ -3,7 +3,7 @@
 import strawberry
 
 from gateway.compare.diffs import diff_in_thread
-from gateway.compare.objects import ObjectChange
+from gateway.compare.objects import KeptBecause, ObjectChange
 from gateway.graph.types.enums import publish
 from gateway.graph.types.fields import async_field, attribute
 from gateway.graph.types.values import GitOpsValueChange
@@ -16,6 +16,17 @@ publish(
     ADDED="Only the later state has it.",
     MODIFIED="Both states have it, with different content.",
     REMOVED="Only the earlier state has it.",
+    KEPT="Only the earlier state of the app has the object, but it stays in the cluster. `keptBecause` says why. A "
+    "file is never KEPT.",
+)
+publish(
+    KeptBecause,
+    "GitOpsKeptReason",
+    "Why an object that has left an app's sources stays in the cluster.",
+    PRUNE_OFF="The sync did not prune, or the app does not prune by itself. A sync with `prune` deletes the object.",
+    PRUNE_FALSE="The object or the app has the sync option Prune=false, so no sync deletes it.",
+    PRUNE_CONFIRM="The object or the app has the sync option Prune=confirm. A sync with `prune` waits until someone "
+    "confirms the deletion.",
 )
 
 
@@ -30,6 +41,7 @@ class GitOpsObjectChange:
     namespace: str | None = attribute("The object's namespace. Null if the object names none.")
     name: str = attribute("The object's name, or its `generateName` if it has no name.")
     difference: Difference = attribute("How the object differs.")
+    kept_because: KeptBecause | None = attribute("Why the object stays in the cluster. Null unless it is KEPT.")
     fields: list[GitOpsValueChange] = attribute(
         "The values that differ, with paths such as `spec.replicas`. Empty unless the object is MODIFIED. A secret "
         "that changed is listed, and masked on both sides."
@@ -49,5 +61,6 @@ class GitOpsObjectChange:
     hook_type: str | None = attribute(
         "When Argo CD runs the object as a hook, by its own annotation or Helm's: PreSync, Sync, PostSync, SyncFail, "
         "PreDelete or PostDelete. Several are joined by commas. Skip if it never applies the object, as with a Helm "
-        "test. It describes the later state, unless the object is REMOVED. Null for an ordinary object."
+        "test. It describes the later state, unless only the earlier has the object. Null for an ordinary "
+        "object."
     )

@@ -78,6 +78,7 @@ class Difference(Enum):
     ADDED = "ADDED"
     MODIFIED = "MODIFIED"
     REMOVED = "REMOVED"
+    KEPT = "KEPT"  # never of a file
 
 
 class FileChange(NamedTuple):

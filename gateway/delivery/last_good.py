@@ -1,0 +1,52 @@
+"""Finds the deploy to roll back to."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+from gateway.compare import Comparer, Comparison
+from gateway.compare.running import is_mixed, running_state
+from gateway.delivery.records import DeployOutcome
+from gateway.errors import SourceUnavailable
+from gateway.ledger.deploys import AppDeploy
+from gateway.model.application import App
+from gateway.model.sources import is_same_state
+
+OutcomeOf = Callable[[AppDeploy], Awaitable[DeployOutcome | None]]
+
+
+async def last_good_deploy(app: App, outcome_of: OutcomeOf, comparer: Comparer) -> AppDeploy | None:
+    """Return the newest deploy in Argo CD's history that is GOOD and differs from what runs.
+
+    Raises if a newer deploy may be the one, since a rollback to an older one would undo more than it has to.
+    """
+    deploys = [AppDeploy(app, deploy) for deploy in app.deploys]
+    outcomes = await asyncio.gather(*map(outcome_of, deploys), return_exceptions=True)
+    for deploy, outcome in zip(deploys, outcomes, strict=True):
+        is_ruled_out = isinstance(outcome, DeployOutcome) and outcome is not DeployOutcome.GOOD
+        if is_ruled_out or not await _differs_from_what_runs(deploy, comparer):
+            continue
+        if isinstance(outcome, BaseException):
+            raise outcome
+        if outcome is None:
+            raise _unknown(deploy, "it has no outcome yet. Try again in a few seconds")
+        return deploy
+    return None
+
+
+async def _differs_from_what_runs(deploy: AppDeploy, comparer: Comparer) -> bool:
+    if is_mixed(deploy.app):
+        return True
+    running = (await running_state(comparer, deploy.app)).state
+    if is_same_state(deploy.deploy.sources, running.sources):
+        return False
+    changed = await comparer.changed(Comparison(running, deploy.state))
+    if changed.error:
+        raise changed.error.with_traceback(None)
+    if changed.value is None:
+        raise _unknown(deploy, f"it cannot be compared with what runs: {'; '.join(changed.reasons)}")
+    return changed.value
+
+
+def _unknown(deploy: AppDeploy, cause: str) -> SourceUnavailable:
+    subject = f"the last good deploy of {deploy.app.name} is not known"
+    return SourceUnavailable(f"{subject}, since it may be deploy {deploy.deploy.deploy_id}, and {cause}")
