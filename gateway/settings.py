@@ -70,6 +70,7 @@ class SourceSettings(pydantic.BaseModel):
     )
     chart_memory_bytes: PositiveInt = _setting(DEFAULT_CHART_MEMORY_BYTES, "The bound on chart archives and indexes.")
     values_memory_bytes: PositiveInt = _setting(DEFAULT_MAX_MEMORY_BYTES, "The bound on values, inputs and objects.")
+    preview_memory_bytes: PositiveInt = _setting(128 << 20, "The bound on what previews have read and rendered.")
     render_concurrency: PositiveInt | None = _setting(None, "Renderers at once. Default: the usable cores, 2 to 8.")
     preload_values: bool = _setting(True, "While serving, read ApplicationSet values and declarations in advance.")
     helm_version: Literal["auto", "3", "4"] = _setting("auto", "The Helm that renders charts and merges values.")

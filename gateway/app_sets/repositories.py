@@ -66,7 +66,7 @@ class Repositories:
         key = (url, revision, project)
         if key not in self._checkouts:
             try:
-                self._checkouts[key] = await self._open(self._remote(url, project), revision)
+                self._checkouts[key] = await self._open(self.remote(url, project), revision)
             except GatewayError as error:
                 self.transient |= not isinstance(error, Forbidden)
                 self._checkouts[key] = error
@@ -97,7 +97,8 @@ class Repositories:
             submodules = _SUBMODULE.findall(listing.content.decode(errors="replace") if listing else "")
         return Checkout(remote, revision, commit, PathIndex(blobs), tuple(path.strip('" \t\r') for path in submodules))
 
-    def _remote(self, url: str, project: str) -> Remote:
+    def remote(self, url: str, project: str) -> Remote:
+        """Return the remote as a set reads it. Its project may be a template."""
         installation = self.installation
         if "{{" not in project:
             return self.git.remote(url, project, installation)

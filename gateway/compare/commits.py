@@ -98,7 +98,7 @@ def _ranges(paired: PairedInputs) -> Iterator[tuple[CheckoutPair, CommitRange]]:
 
 
 def _unpaired_reasons(paired: PairedInputs) -> Iterator[str]:
-    for pair in paired.checkouts:
+    for pair in () if paired.lacks_a_side else paired.checkouts:
         if not all(pair) and pair.newest.other_state_is_known:  # Otherwise the inputs give the cause.
             tree, state = pair.newest.tree, "later" if pair.later else "earlier"
             yield f"no commits of {tree.repo_url} up to {tree.commit[:8]} are listed: only the {state} state reads it"

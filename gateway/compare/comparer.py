@@ -151,7 +151,9 @@ class Comparer:
                 results.append(failed(*(each for each in (new, old) if isinstance(each, GatewayError))))
             else:
                 paired = pair_inputs(comparison.earlier.sources, old, comparison.later.sources, new)
-                results.append(paired._replace(of_two_apps=comparison.is_of_two_apps))
+                results.append(
+                    paired._replace(of_two_apps=comparison.is_of_two_apps, lacks_a_side=comparison.lacks_a_side)
+                )
             await yielder.yield_if_due()
         return results
 
@@ -223,7 +225,8 @@ class Comparer:
         yielder = LoopYielder()
         for comparison, old, new in zip(batch, values[::2], values[1::2], strict=True):
             matches = match_sources(comparison.earlier.sources, comparison.later.sources)
-            changes = await reading((*old.values(), *new.values()), partial(helm_value_changes, old, new, matches))
+            compare = partial(helm_value_changes, old, new, matches, lacks_a_side=comparison.lacks_a_side)
+            changes = await reading((*old.values(), *new.values()), compare)
             results.append(_doubted(comparison, changes))
             await yielder.yield_if_due()
         return results
@@ -247,8 +250,9 @@ class Comparer:
         results: dict[Comparison, Compared[list[ObjectChange]]] = {}
         yielder = LoopYielder()
         for comparison, (old, new) in zip(batch, await self._shared(self._manifests, batch), strict=True):
-            namespaces = (state.app.destination.namespace for state in (comparison.earlier, comparison.later))
-            compare = partial(object_changes_of, old, new, OwnNamespaces(*namespaces))
+            earlier, later = (state.app.destination.namespace for state in (comparison.earlier, comparison.later))
+            namespaces = OwnNamespaces(earlier, later, are_paired=not comparison.moves_objects)
+            compare = partial(object_changes_of, old, new, namespaces)
             changes = await asyncio.to_thread(compare) if old.is_large or new.is_large else compare()
             results[comparison] = _doubted(comparison, changes)
             await yielder.yield_if_due()
@@ -275,6 +279,7 @@ class Comparer:
     ) -> list[Compared[list[T]]]:
         """Settle unknown results: from equal inputs and settings, one app renders the same, whatever that is."""
         unknown = [each for each in batch if results[each].value is None and each.earlier.app.id == each.later.app.id]
+        unknown = [each for each in unknown if not each.is_proposed or each.earlier.app is each.later.app]
         for comparison, changed in zip(unknown, await self._shared(self._changed, unknown), strict=True):
             if changed.value is False:
                 results[comparison] = Compared([])

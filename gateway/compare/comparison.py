@@ -18,6 +18,7 @@ class Comparison:
     doubt: str | None = None  # why the states may differ in more than shows, as in a masked setting
     # What Argo CD reported when it applied the earlier and the later state, where the ledger recorded that.
     recorded_images: tuple[Images | None, Images | None] = (None, None)
+    is_proposed: bool = False  # of a preview, whose commits only the previews' own Comparer can read
     # If the earlier state is what runs: what Argo CD found when it compared the cluster with the later one.
     out_of_sync: tuple[ObjectKey, ...] = ()
     applied_already: frozenset[ObjectKey] = frozenset()  # by a sync that left out other objects
@@ -31,6 +32,16 @@ class Comparison:
     @property
     def is_of_two_apps(self) -> bool:
         return self.earlier.app.id != self.later.app.id
+
+    @property
+    def lacks_a_side(self) -> bool:
+        return self.earlier.is_absent or self.later.is_absent
+
+    @property
+    def moves_objects(self) -> bool:
+        """Whether a proposal moves the app within its cluster, so that its objects are listed as removed and added."""
+        old, new = self.earlier.app.destination, self.later.app.destination
+        return self.is_proposed and old != new and (old.server, old.name) == (new.server, new.name)
 
     @cached_property
     def git_urls(self) -> frozenset[str]:

@@ -13,7 +13,7 @@ from gateway.values.diff import ValueChange, changed_leaves
 
 
 def helm_value_changes(
-    earlier: ValuesBySource, later: ValuesBySource, matches: Sequence[Positions]
+    earlier: ValuesBySource, later: ValuesBySource, matches: Sequence[Positions], *, lacks_a_side: bool = False
 ) -> Compared[list[ValueChange]]:
     """List the leaves that differ. Where several sources have values, each path starts with its source's."""
     if errors := [each for each in (*later.values(), *earlier.values()) if isinstance(each, GatewayError)]:
@@ -24,14 +24,14 @@ def helm_value_changes(
     )
     if not olds and not news:
         return Compared()
-    if not olds or not news:
+    if not (olds and news) and not lacks_a_side:
         # A source that was not read has incomplete values, though Helm may not be what renders it.
         unread = next((each.reason for each in (olds or news).values() if not each.complete), None)
         cause = unread or f"Helm renders only the {'later' if news else 'earlier'} state"
         return Compared(None, (f"values are not compared: {cause}",))
     has_several = len(olds) > 1 or len(news) > 1
     if not has_several:
-        matches = [Positions(*olds, *news)]
+        matches = [Positions(next(iter(olds), None), next(iter(news), None))]
 
     doubts = Doubts()
     changes: list[ValueChange] = []

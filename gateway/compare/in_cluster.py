@@ -12,7 +12,7 @@ def as_in_cluster(comparison: Comparison, result: Compared[list[ObjectChange]]) 
     changes = [each for each in result.value if (each.kind, each.name) not in comparison.applied_already]
     listed = {(each.kind, name) for each in changes for name in (each.name, each.previous_name)}
     reasons = []
-    if comparison.moves_app:
+    if comparison.moves_app and not comparison.moves_objects:
         reasons.append("the destination differs, so every object is made anew there")
     if unlisted := [" ".join(key) for key in comparison.out_of_sync if key not in listed]:
         more = f" and {len(unlisted) - 1:,} more" if unlisted[1:] else ""

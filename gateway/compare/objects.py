@@ -11,6 +11,7 @@ from typing import NamedTuple
 from gateway.compare.hooks import hook_type
 from gateway.compare.yaml_lines import MaskedObject
 from gateway.render.helm.generated import GENERATED
+from gateway.render.manifests.keys import object_key
 from gateway.sources.git import Difference
 from gateway.values.diff import ValueChange, changed_leaves
 from gateway.values.parsing import Values
@@ -47,6 +48,7 @@ class OwnNamespaces(NamedTuple):
 
     earlier: str | None = None
     later: str | None = None
+    are_paired: bool = True  # False if an object in the one is another object than its like in the other
 
 
 _NO_NAMESPACES = OwnNamespaces()
@@ -77,6 +79,8 @@ def object_changes(
     shown, so a changed secret is listed but not revealed. Objects in each side's own namespace pair up.
     """
     earlier, later = _by_identity(before, masked_before, own.earlier), _by_identity(after, masked_after, own.later)
+    if not own.are_paired:
+        earlier, later = _placed(earlier, own.earlier), _placed(later, own.later)
     if finds_renames:
         for old_identity, new_identity in _renames(earlier.keys() - later.keys(), later.keys() - earlier.keys()):
             earlier[new_identity] = earlier.pop(old_identity)
@@ -101,7 +105,7 @@ def object_changes(
             ObjectChange(
                 group=shown.group or None,
                 kind=shown.kind,
-                namespace=shown.namespace or None,
+                namespace=shown.namespace or identity.namespace or None,
                 name=shown.name,
                 difference=difference,
                 fields=fields,
@@ -152,6 +156,14 @@ def _by_identity(
             generated[identity] += 1
         found[identity._replace(occurrence=generated[identity])] = MaskedObject(item, masked_item)
     return found
+
+
+def _placed(objects: dict[_Identity, MaskedObject], own_namespace: str | None) -> dict[_Identity, MaskedObject]:
+    """Name the app's own namespace in the identity of each object that lies in it."""
+    return {
+        identity._replace(namespace=object_key(item.unmasked, own_namespace)[2]): item
+        for identity, item in objects.items()
+    }
 
 
 def _identity(item: Values) -> _Identity:

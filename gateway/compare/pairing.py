@@ -83,6 +83,7 @@ class PairedInputs(NamedTuple):
     later: Inputs
     checkouts: list[CheckoutPair]
     of_two_apps: bool = False
+    lacks_a_side: bool = False  # The app does not exist in one of the states.
 
     @property
     def reasons(self) -> list[str]:

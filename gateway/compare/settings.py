@@ -19,7 +19,7 @@ _ADDRESS_VARIABLE = re.compile(rb"ARGOCD_APP_SOURCE_(TARGET_REVISION|REPO_URL)")
 
 def setting_changes(earlier: PinnedSources, later: PinnedSources, masker: Masker) -> list[ValueChange]:
     """List the leaves that differ, with paths such as `sources[0].targetRevision`. Sources pair by position."""
-    before, after = ({"sources": list(map(_as_written, sources))} for sources in (earlier, later))
+    before, after = ({"sources": list(map(as_written, sources))} for sources in (earlier, later))
     if json_equal(before, after):
         return []
     return changed_leaves(before, after, masker.mask(before), masker.mask(after))
@@ -54,7 +54,7 @@ def _resolved_version(pinned: PinnedSource) -> str | None:
     return None if is_shown_already else pinned.revision
 
 
-def _as_written(pinned: PinnedSource) -> dict[str, Any]:
+def as_written(pinned: PinnedSource) -> dict[str, Any]:
     source = pinned.source
     fields: dict[str, Any] = {
         "repoURL": source.repo_url,

@@ -220,6 +220,14 @@ class FleetView:
         except Forbidden:
             return False
 
+    def would_see(self, app: App) -> bool:
+        """Tell whether the caller could see an app that is not in the fleet, if it were created."""
+        rights = self.rights(app.plane)
+        if rights is None:
+            return True
+        is_managed = self._fleet.planes[app.plane].installation.management_of(app) is Management.MANAGED
+        return is_managed and rights.allows("applications", "get", app.effective_project, app.namespace, app.name)
+
     def why_withheld(self, locator: ObjectLocator) -> GatewayError | None:
         """Return the error for an app that is hidden only because the policy or the namespaces cannot be read."""
         plane = self._fleet.planes[locator.plane or ""]
@@ -297,6 +305,18 @@ class FleetView:
             plane.require(Kind.APPLICATION)
         return self._visible(plane.name, children_of(app, plane.apps, plane.options.argocd_namespace))
 
+    def with_hidden_parent(self, apps: Iterable[App], test: Callable[[App], bool]) -> list[App]:
+        """Return those of the apps whose parent the caller may not see, and passes the test."""
+        if self._rights_of is None:
+            return []
+        found = []
+        for app in apps:
+            plane = self._fleet.planes[app.plane]
+            parents = parents_of(app, plane.app_index, plane.options.argocd_namespace)
+            if any(test(parent) and not self.sees(parent) and not self._is_absent(parent) for parent in parents):
+                found.append(app)
+        return found
+
     # ApplicationSets
 
     def may_get(self, app_set: AppSet) -> bool:
@@ -308,6 +328,15 @@ class FleetView:
             return self._managed(plane.name, sorted(filter(self.may_get, plane.app_sets.values()), key=SORT_KEY))
 
         return self._list(Kind.APP_SET, None, sets_of, marks_stale=True)
+
+    def app_sets_in_view(self, planes: Collection[str] | None) -> Listing[AppSet]:
+        """List the sets that `app_set` finds: those that the caller may get, and those of the apps that they see."""
+
+        def sets_of(plane: Plane) -> list[AppSet]:
+            seen = [item for item in plane.app_sets.values() if self.may_get(item) or self._sees_child(plane, item)]
+            return self._managed(plane.name, sorted(seen, key=SORT_KEY))
+
+        return self._list(Kind.APP_SET, planes, sets_of, marks_stale=True)
 
     def app_set(self, locator: ObjectLocator) -> AppSet | None:
         """Find a set. It is visible with the right to get it, and also to whoever sees one of its apps."""

@@ -1,6 +1,6 @@
 """What resolvers may use. A context, with its loaders, lives for one operation or one subscription event."""
 
-from collections.abc import Awaitable, Collection
+from collections.abc import Awaitable, Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -9,7 +9,7 @@ import strawberry
 
 from gateway.access.caller import Caller
 from gateway.access.policy import Policies, Rights
-from gateway.compare import Comparer
+from gateway.compare import Comparer, Comparison
 from gateway.compare.progress import CommitTracker
 from gateway.compare.promotion import RevisionKind
 from gateway.delivery.analyzer import DeployAnalyzer
@@ -21,10 +21,12 @@ from gateway.graph.live_loaders import LiveLoaders, LiveSources
 from gateway.graph.loaders import Loaders
 from gateway.joins.joins import OpenJoins
 from gateway.joins.manifests import ManifestsSource
+from gateway.joins.proposals import OpenProposalJoins, ProposalJoins
 from gateway.ledger.joins import LedgerJoins
 from gateway.ledger.service import Ledger
 from gateway.model.application import App
 from gateway.model.installation import Installation
+from gateway.preview.previews import FileRoot, Previewer
 from gateway.runtime.batches import Batches
 from gateway.search.index import SearchIndex
 from gateway.search.matches import Search
@@ -48,6 +50,8 @@ class Services:
     policies: Policies
     writes: WriteService
     limits: OperationLimits
+    open_proposal_joins: OpenProposalJoins
+    file_roots: Sequence[FileRoot] = ()
 
 
 class _CallerRights:
@@ -97,6 +101,22 @@ class Context:
         if commit not in self._trackers:
             self._trackers[commit] = CommitTracker(self.joins, self.comparer, self.batches, commit)
         return self._trackers[commit]
+
+    def comparer_for(self, comparison: Comparison) -> Comparer:
+        return self._proposal_comparer if comparison.is_proposed else self.comparer
+
+    @cached_property
+    def previewer(self) -> Previewer:
+        return Previewer(self.search, self._proposal_joins, self.batches, self._services.file_roots)
+
+    @cached_property
+    def _proposal_joins(self) -> ProposalJoins:
+        return self._services.open_proposal_joins(self.view)
+
+    @cached_property
+    def _proposal_comparer(self) -> Comparer:
+        """It has no way to Argo CD, which would run its plugins on a stranger's text."""
+        return Comparer(self._proposal_joins, self.batches)
 
     @cached_property
     def _manifests(self) -> ManifestsSource:

@@ -18,6 +18,7 @@ from gateway.graph.queries import QueryFields
 from gateway.graph.service_queries import ServiceQueryFields
 from gateway.graph.subscriptions import Subscription
 from gateway.graph.types.fields import sync_field
+from gateway.graph.types.previews import PreviewQueryFields
 from gateway.graph.types.scalars import SCALARS
 
 
@@ -43,7 +44,7 @@ class Service:
     description="Root fields and joins are nullable, so that a source that fails makes only the fields that need it "
     "null, each with an error. Every list, count, match and error message covers only what the caller may see."
 )
-class Query(DiffQueryFields, LedgerQueryFields, ServiceQueryFields, QueryFields):
+class Query(DiffQueryFields, LedgerQueryFields, PreviewQueryFields, ServiceQueryFields, QueryFields):
     # This replaces Strawberry's `_service`, which prints the schema again for each request, even one with no token.
     service: Service = strawberry.field(name="_service", resolver=_service)  # type: ignore[assignment]
 

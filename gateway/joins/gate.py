@@ -20,6 +20,7 @@ from gateway.model.app_set import AppSet
 from gateway.model.application import App
 from gateway.model.installation import Installation
 from gateway.model.sources import Source
+from gateway.model.trust import Trust
 from gateway.render.inputs.records import BaseUse
 from gateway.render.state import AppState
 from gateway.runtime.results import map_each
@@ -32,10 +33,11 @@ class Read(NamedTuple):
     app: App
     sources: Sequence[Source]
     remote_bases: Sequence[BaseUse] = ()
+    trust: Trust | None = None
 
     @classmethod
     def of(cls, state: AppState, remote_bases: Sequence[BaseUse] = ()) -> "Read":
-        return cls(state.app, _sources(state), remote_bases)
+        return cls(state.app, _sources(state), remote_bases, state.trust)
 
 
 class _Repository(NamedTuple):
@@ -90,6 +92,11 @@ class Gate:
         for project, url in sorted(evaluation.repositories):
             self._require_right(app_set, project, [url])
 
+    def require_repository(self, installation: Installation, project: str, url: str) -> None:
+        """Raise unless the caller may get a repository that is read as this project."""
+        if rights := self._view.rights(installation.plane):
+            require_repository(rights, installation, project, url)
+
     def require_if_strict(self, state: AppState) -> None:
         """Guard what needs no read of git by the gateway, such as drift. Only `--strict-values` asks a right for it."""
         if self.is_strict(state.app.plane):
@@ -136,7 +143,7 @@ class Gate:
         return None
 
     def _git_repositories(self, read: Read) -> list[_Repository]:
-        installation, project = self._view.installation_for(read.app), read.app.effective_project
+        installation, project = self._view.installation_for(read.app).limited_to(read.trust), read.app.effective_project
         urls = dict.fromkeys(source.fetch_url for source in read.sources if source.is_git)
         sources = [_Repository(installation, project, url) for url in urls]
         bases = [_Repository(installation, project, url, source.fetch_url) for source, url in read.remote_bases]

@@ -121,7 +121,7 @@ class Joins:
         for index, inputs in zip(failed, await self.inputs([states[index] for index in failed]), strict=True):
             if isinstance(inputs, Forbidden | SourceUnavailable):
                 results[index] = inputs
-        return results
+        return [Manifests() if state.is_absent else result for state, result in zip(states, results, strict=True)]
 
     async def values_to_mask(self, state: AppState) -> list[HelmValues]:
         """Return those of a state's values that can be read, in order to mask copies of them. Never serve them."""

@@ -5,6 +5,7 @@ from functools import lru_cache
 
 from gateway.formats.times import Timestamp
 from gateway.model.auto_sync import AutoSyncFacts
+from gateway.model.deletion import NO_DELETIONS, DeletionRules
 from gateway.model.hidden import Hidden
 from gateway.model.metadata import Condition, Record, object_id
 from gateway.model.notes import unpack_annotations
@@ -126,6 +127,7 @@ class App(Record, frozen=True, kw_only=True):
     earlier_reports: tuple[SyncedResource, ...] = ()  # of the workloads that the last operation does not report on
     generate_paths: str | None = None  # the manifest-generate-paths annotation
     ignores_differences: bool = False  # The spec has `ignoreDifferences`, so a Synced app may differ from git.
+    deletion_rules: DeletionRules = NO_DELETIONS
 
     @property
     def cd_id(self) -> str:

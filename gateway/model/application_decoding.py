@@ -12,6 +12,7 @@ from gateway.model import application_wire as wire
 from gateway.model.application import NOTHING_APPLIED, App, Destination, Hydrator, comparison_error, deletion_error
 from gateway.model.applied import applied_state
 from gateway.model.auto_sync_decoding import read_auto_sync_facts
+from gateway.model.deletion import read_deletion_rules
 from gateway.model.history_decoding import pair_revisions, read_deploys, read_operation, read_partial_apply
 from gateway.model.metadata import Condition, intern_or_none, object_id, read_conditions, read_message
 from gateway.model.notes import pack_notes
@@ -169,6 +170,7 @@ def decode_application(data: bytes | msgspec.Raw, plane: str) -> App:
         images=tuple((status.summary and status.summary.images) or ()),
         generate_paths=_generate_paths(meta.annotations) if meta.annotations else None,
         ignores_differences=bool(spec.ignore_differences),
+        deletion_rules=read_deletion_rules(raw, automated=automated),
     )
     return msgspec.structs.replace(app, applied=applied_state(app))
 

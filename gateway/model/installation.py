@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 
 import msgspec
+from cachetools import LRUCache
 
 from gateway.formats.urls import normalize_repo_url, without_credentials
 from gateway.model.app_set import AppSet
@@ -20,6 +21,7 @@ from gateway.model.namespaces import (
 )
 from gateway.model.releases import Release, release_of
 from gateway.model.sync_windows import SyncWindow
+from gateway.model.trust import Trust
 
 ARGOCD_GROUPS = ("argoproj.io", "apps.hanzo.ai")
 SECRET_TYPE_LABEL = "secret-type"
@@ -37,6 +39,18 @@ class ProjectRole(Record, frozen=True):
     groups: tuple[str, ...] | None = None
 
 
+class DestinationRule(Record, frozen=True):
+    server: str = ""
+    name: str = ""
+    namespace: str = ""
+
+
+class KindRule(Record, frozen=True):
+    group: str = ""
+    kind: str = ""
+    name: str = ""  # only in the lists of cluster-scoped kinds
+
+
 class Project(Record, frozen=True):
     namespace: str
     name: str
@@ -45,6 +59,12 @@ class Project(Record, frozen=True):
     roles: tuple[ProjectRole, ...] = ()
     labels: dict[str, str] = msgspec.field(default_factory=dict)
     sync_windows: tuple[SyncWindow, ...] = ()
+    destinations: tuple[DestinationRule, ...] = ()
+    permits_only_own_clusters: bool = False
+    allowed_cluster_kinds: tuple[KindRule, ...] = ()
+    denied_cluster_kinds: tuple[KindRule, ...] = ()
+    allowed_namespaced_kinds: tuple[KindRule, ...] | None = None  # None allows all
+    denied_namespaced_kinds: tuple[KindRule, ...] = ()
 
 
 class Cluster(Record, frozen=True):
@@ -118,6 +138,7 @@ class Installation:
     capabilities: Mapping[str, Capabilities] = field(default_factory=dict)  # by each cluster's server, and by its name
     # --application-namespace. None when no namespace is checked: files that say nothing of the managed ones.
     further_namespaces: tuple[str, ...] | None = ()
+    trust: Trust | None = None  # set in the copy with which a proposal is read
 
     def has_same_content(self, other: "Installation") -> bool:
         return all(getattr(self, each.name) == getattr(other, each.name) for each in fields(self))
@@ -166,6 +187,26 @@ class Installation:
             )
         return self._without_secrets[management]
 
+    def limited_to(self, trust: Trust | None) -> "Installation":
+        """Return what may be used on behalf of a proposal. None, for a spec that is in use, limits nothing."""
+        if trust is None:
+            return self
+        if trust not in self._limited:
+            clusters = tuple(each for each in self.clusters if each.secret_name not in trust.withheld_clusters)
+            withheld = [each for each in self.clusters if each.secret_name in trust.withheld_clusters]
+            names = {name for each in withheld for name in (each.name, each.server.rstrip("/"))}
+            capabilities = {name: each for name, each in self.capabilities.items() if name not in names}
+            self._limited[trust] = replace(self, trust=trust, clusters=clusters, capabilities=capabilities)
+        return self._limited[trust]
+
+    def project_for(self, url: str, project: str) -> str | None:
+        """Return the project as which a repository is read, or None if it must be read without credentials."""
+        return self.trust.project_for(url, project) if self.trust else project
+
+    @cached_property
+    def _limited(self) -> LRUCache[Trust, "Installation"]:
+        return LRUCache(1_000)
+
     @cached_property
     def _without_secrets(self) -> dict[Management, "Installation"]:
         return {}
@@ -187,6 +228,12 @@ class _RawProjectSpec(WireStruct):
     source_namespaces: tuple[str, ...] | None = None
     roles: tuple[ProjectRole, ...] | None = None
     sync_windows: tuple[SyncWindow, ...] | None = None
+    destinations: tuple[DestinationRule, ...] | None = None
+    permit_only_project_scoped_clusters: bool | None = None
+    cluster_resource_whitelist: tuple[KindRule, ...] | None = None
+    cluster_resource_blacklist: tuple[KindRule, ...] | None = None
+    namespace_resource_whitelist: tuple[KindRule, ...] | None = None
+    namespace_resource_blacklist: tuple[KindRule, ...] | None = None
 
 
 class _RawProject(WireStruct):
@@ -216,6 +263,12 @@ def decode_project(data: bytes | msgspec.Raw, plane: str) -> Project:
         spec.roles or (),
         meta.labels or {},
         spec.sync_windows or (),
+        spec.destinations or (),
+        bool(spec.permit_only_project_scoped_clusters),
+        spec.cluster_resource_whitelist or (),
+        spec.cluster_resource_blacklist or (),
+        spec.namespace_resource_whitelist,
+        spec.namespace_resource_blacklist or (),
     )
 
 

@@ -69,6 +69,19 @@ async def with_git_heads(git: GitStore, request: RenderRequest) -> PinnedSources
     return tuple(sources)
 
 
+async def missing_revisions(
+    git: GitStore, charts: ChartStore, requests: Sequence[RenderRequest]
+) -> list[list[str | GatewayError]]:
+    """Return a revision for each source of each request: its own, else its head, else why that is not known."""
+    targets = {
+        _Target.of(each.source, request) for request in requests for each in request.sources if not each.revision
+    }
+    heads = dict(zip(targets, await asyncio.gather(*(_head(git, charts, target) for target in targets)), strict=True))
+    return [
+        [each.revision or heads[_Target.of(each.source, request)] for each in request.sources] for request in requests
+    ]
+
+
 def without_commits(request: RenderRequest, reason: str) -> RenderRequest:
     """Return a request that reads nothing from git, to learn what the spec alone says once reading has failed."""
     sources = tuple(PinnedSource(each.source, None) if each.source.is_git else each for each in request.sources)

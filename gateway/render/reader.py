@@ -25,6 +25,7 @@ from gateway.render.inputs.reuse import InputsReuse
 from gateway.render.manifests.builds import Builder
 from gateway.render.manifests.plans import Plans
 from gateway.render.manifests.records import Manifests
+from gateway.render.manifests.surveys import Survey
 from gateway.render.options import DEFAULT_MAX_MEMORY_BYTES
 from gateway.render.parsed_files import ParsedFiles
 from gateway.render.renderers import Renderers
@@ -68,7 +69,7 @@ def _lifetime(result: HelmValues | UsedCharts | None) -> float | None:
     return result.lifetime if result else None
 
 
-def _none_if_it_may_change(result: Inputs | Plans) -> float | None:
+def _none_if_it_may_change(result: Inputs | Plans | Survey) -> float | None:
     """Drop at once what rests on a tag or on a failed remote. Its rendering stays cached, by content."""
     return 0 if result.may_change else None
 
@@ -89,6 +90,7 @@ class RenderReader:
         helm_version: HelmVersion | None = None,
         charts: ChartStore | None = None,
         renderers: Renderers | None = None,
+        lender: "RenderReader | None" = None,
     ) -> None:
         self._git, self._charts, self._masker, self._helm_version = git, charts, masker, helm_version
         self._defaults = DefaultsByContent()
@@ -124,11 +126,16 @@ class RenderReader:
         )
         self._reuse = InputsReuse(git, self._inputs.peek)
         self._plans_reuse = InputsReuse(git, self._inputs_of_reusable_plans)
-        self._builder = Builder(git, masker, renderers or Renderers(), percent(24))
+        self._builder: Builder = Builder(
+            git, masker, renderers or Renderers(), percent(24), lender._builder if lender else None
+        )
+        self._surveys: BatchCache[RenderRequest, Survey] = BatchCache(
+            self._read_surveys, LRUCache(percent(10), _size), _git_and_chart_urls, _none_if_it_may_change
+        )
 
     async def close(self) -> None:
         caches = (self.declarations, self.helm_values, self.source_types, self._used_charts, self._inputs, self._plans)
-        await asyncio.gather(self._builder.close(), *(cache.close() for cache in caches))
+        await asyncio.gather(self._builder.close(), self._surveys.close(), *(cache.close() for cache in caches))
 
     async def get_declarations(self, requests: Requests) -> list[Declaration | GatewayError | None]:
         return await self._get_or_none(self.declarations, requests)
@@ -159,6 +166,13 @@ class RenderReader:
         """Render each request. The result is None for an app that has no source."""
         keys = await map_each(await self._with_remotes(requests), _with_capabilities)
         return await self._builder.render(await fetch_results(keys, self._plans.get_many))
+
+    async def get_surveys(self, requests: Requests) -> list[Survey | GatewayError]:
+        keys = await map_each(await self._with_remotes(requests), _with_capabilities)
+        return await fetch_results(keys, self._surveys.get_many)
+
+    async def _read_surveys(self, requests: Requests) -> list[Survey | GatewayError]:
+        return await self._builder.survey(await self._plans.get_many(requests))
 
     async def _get_or_none(
         self, cache: BatchCache[RenderRequest, T | None], requests: Requests

@@ -80,6 +80,7 @@ def _rules(project: str, installation: Installation) -> Hashable:
     return (
         (installation.plane, installation.namespace, installation.in_cluster, project),
         installation.argocd_version,
+        installation.trust,
         _build_options(installation),
         declared.source_repos if declared else None,
         installation.projects_error is None,
@@ -91,7 +92,7 @@ def _rules(project: str, installation: Installation) -> Hashable:
 
 
 def request_for(state: AppState, installation: Installation) -> RenderRequest:
-    app = state.app
+    app, installation = state.app, installation.limited_to(state.trust)
     scopes = _BY_SNAPSHOT.get(installation)
     if scopes is None:
         scopes = _BY_SNAPSHOT[installation] = _ScopesByProject(installation)
@@ -106,6 +107,7 @@ def request_for(state: AppState, installation: Installation) -> RenderRequest:
         may_lack_nulls=is_deploy and any(pinned.source.as_recorded() != pinned.source for pinned in app.sources),
         source_types=app.source_types if state.sources == app.compared else _discovered_plugins(state),
         at_head=state.at_head,
+        unresolved=state.unresolved,
         position=_position(state),
         is_deploy=is_deploy,
         cluster=app.destination.server or app.destination.name,
@@ -146,7 +148,7 @@ def with_unresolved_reason(request: RenderRequest) -> RenderRequest:
     """
     if request.at_head or all(pinned.revision for pinned in request.sources):
         return request
-    return replace(request, unresolved=_NOT_RESOLVED)
+    return replace(request, unresolved=request.unresolved or _NOT_RESOLVED)
 
 
 def no_revision_reason(request: RenderRequest, pinned: PinnedSource) -> str:

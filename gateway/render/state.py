@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from gateway.model.application import App, Deploy
 from gateway.model.metadata import Record
 from gateway.model.sources import PinnedSource, PinnedSources, Source, primary
+from gateway.model.trust import Trust
 
 
 class AppState(Record, frozen=True):
@@ -14,6 +15,9 @@ class AppState(Record, frozen=True):
     is_past: bool = False  # The sources are those that a status recorded for a sync, and not today's spec.
     position: int | None = None  # the one source that is asked about; None for the app as a whole
     at_head: bool = False  # Argo CD has never compared these sources, so they are read at their targets' heads
+    trust: Trust | None = None  # set for a proposal, which may use no other credentials or clusters
+    unresolved: str | None = None  # why a proposal has a source without a revision
+    is_absent: bool = False  # The app does not exist in this state, so it has no objects.
 
     @classmethod
     def compared(cls, app: App) -> "AppState":
@@ -69,6 +73,18 @@ class AppState(Record, frozen=True):
         # A later operation has replaced it. The ledger remembers only its primary source's revision.
         remembered = (PinnedSource(first.source, app.partial_apply.revision),)
         return cls(app, next(filter(None, reversed(app.applied.mixed_with)), remembered))
+
+    @classmethod
+    def proposed(cls, app: App, sources: PinnedSources, trust: Trust | None) -> "AppState":
+        """Return the app at the base of a proposed change, or after it. A hydrated app is read at its dry source."""
+        if app.hydrator:
+            app = replace(app, hydrator=None, compared=(), source_types=())
+        return cls(app, sources, trust=trust)
+
+    @classmethod
+    def absent(cls, app: App) -> "AppState":
+        """Return the state before an app is created, or after it is deleted."""
+        return cls(replace(app, hydrator=None), (), is_absent=True)
 
     @property
     def label(self) -> str:

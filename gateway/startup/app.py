@@ -23,6 +23,7 @@ from gateway.http.sockets import is_loopback
 from gateway.http.telemetry import Tracer
 from gateway.joins.joins import Joins
 from gateway.joins.preloading import Preloader
+from gateway.joins.proposals import ProposalJoins
 from gateway.joins.readers import Readers
 from gateway.render.helm.program import Helms
 from gateway.render.helm.versions import HelmVersion
@@ -122,6 +123,17 @@ async def _with_small_caches(stack: AsyncExitStack, readers: Readers, renderers:
     return replace(readers, git=git, render=render)
 
 
+async def _for_previews(stack: AsyncExitStack, settings: Settings, readers: Readers, renderers: Renderers) -> Readers:
+    """Give previews caches and renderers of their own, so that they neither evict nor hold up what queries use."""
+    git_bytes = settings.preview_memory_bytes // 8
+    git = await stack.enter_async_context(readers.git.with_own_cache(git_bytes, reads_proposals=True))
+    renderers = replace(renderers, slots=RenderSlots(settings.render_concurrency))
+    memory_bytes, helm_version = settings.preview_memory_bytes - git_bytes, renderers.helms.chosen_version
+    render = RenderReader(git, readers.masker, memory_bytes, helm_version, readers.charts, renderers, readers.render)
+    stack.push_async_callback(render.close)
+    return replace(readers, git=git, render=render, app_sets=readers.app_sets.reading_from(git))
+
+
 def _write_options(settings: Settings) -> WriteOptions:
     disabled_reason = None if settings.allow_writes else WriteOptions.refused_because
     if not settings.reads_cluster:
@@ -155,8 +167,19 @@ async def open_gateway(settings: Settings, planes: Planes, *, serves: bool = Fal
         analyzer = DeployAnalyzer(
             ledger, fleet, partial(Joins, analyzer_readers), Rules(settings.settle_seconds, settings.undo_seconds)
         )
+        open_proposal_joins = partial(ProposalJoins, await _for_previews(stack, settings, readers, renderers))
         services = Services(
-            fleet, open_joins, search_index, live, ledger, analyzer, change_feed, policies, writes, settings
+            fleet,
+            open_joins,
+            search_index,
+            live,
+            ledger,
+            analyzer,
+            change_feed,
+            policies,
+            writes,
+            settings,
+            open_proposal_joins,
         )
         engine = Engine(services)
         analyzer.start(engine.is_busy)

@@ -1,6 +1,7 @@
 """Two teams that share all they can. Whatever is the other team's own has `crimson` in it."""
 
 from tests.lab.fleet import resource
+from tests.preview.previewing import PULL, propose
 from tests.subscriptions.objects import (
     PALETTE,
     REPO,
@@ -32,6 +33,8 @@ POLICY = policy(
 def fill(repository, *, other_values=False):
     """Two releases of one chart, with a values file, a generator file and a plain directory for each team.
 
+    A pull request gives each team another value and a new app.
+
     With `other_values`, the same files change in the same commits, but all that holds values has other content.
     """
     commits = []
@@ -50,6 +53,8 @@ def fill(repository, *, other_values=False):
                 files[f"chart/{team}.yaml"] = f"other-tag: {release}\n"
                 files[f"apps/{team}.yaml"] = f"name: other-{team}\n"
         commits.append(repository.commit(f"Release {release}", files))
+    proposal = {f"apps/{team}-new.yaml": f"name: {team}-new\nproject: {team}\n" for team in (MINE, THEIRS)}
+    propose(repository, proposal | {f"chart/{team}.yaml": f"tag: {team}-proposed\n" for team in (MINE, THEIRS)})
     return commits
 
 
@@ -179,6 +184,8 @@ SAMPLES = {
     "destinationNamespace": ["crimson-space"],
     "appSet": ["shared"],
     "repoUrl": [REPO],
+    "revision": [PULL],
+    "base": ["main"],
     "paths": ["chart/azure.yaml", "apps/crimson.yaml"],
     "health": ["Degraded"],
     "sync": ["OutOfSync"],

@@ -47,48 +47,48 @@ def _value(compared: Compared[T]) -> T | None:
 
 
 async def _changed(root: Comparison, info: Info) -> bool | None:
-    return _value(await info.context.comparer.changed(root))
+    return _value(await info.context.comparer_for(root).changed(root))
 
 
 async def _commits(root: Comparison, info: Info, first: int = 100) -> list[RepoCommit] | None:
     check_page_size(first)
-    commits = _value(await info.context.comparer.commits(root))
+    commits = _value(await info.context.comparer_for(root).commits(root))
     return commits and commits[:first]
 
 
 async def _removed_commits(root: Comparison, info: Info, first: int = 100) -> list[RepoCommit] | None:
     check_page_size(first)
-    commits = _value(await info.context.comparer.removed_commits(root))
+    commits = _value(await info.context.comparer_for(root).removed_commits(root))
     return commits and commits[:first]
 
 
 async def _files(root: Comparison, info: Info) -> list[InputChange] | None:
-    return _value(await info.context.comparer.files(root))
+    return _value(await info.context.comparer_for(root).files(root))
 
 
 def _settings(root: Comparison, info: Info) -> list[ValueChange] | None:
-    return _value(info.context.comparer.settings(root))
+    return _value(info.context.comparer_for(root).settings(root))
 
 
 async def _values(root: Comparison, info: Info) -> list[ValueChange] | None:
-    return _value(await info.context.comparer.values(root))
+    return _value(await info.context.comparer_for(root).values(root))
 
 
 async def _objects(root: Comparison, info: Info) -> list[ObjectChange] | None:
-    changes = _value(await info.context.comparer.objects(root))
+    changes = _value(await info.context.comparer_for(root).objects(root))
     return changes and with_kept_objects(changes, root, info.context.view.installation_for(root.later.app))
 
 
 async def _images(root: Comparison, info: Info) -> list[ImageChange] | None:
-    return _value(await info.context.comparer.images(root))
+    return _value(await info.context.comparer_for(root).images(root))
 
 
 async def _complete(root: Comparison, info: Info) -> bool:
-    return await info.context.comparer.reason(root) is None
+    return await info.context.comparer_for(root).reason(root) is None
 
 
 async def _reason(root: Comparison, info: Info) -> str | None:
-    return await info.context.comparer.reason(root)
+    return await info.context.comparer_for(root).reason(root)
 
 
 @strawberry.type(

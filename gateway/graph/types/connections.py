@@ -29,7 +29,7 @@ class GitOpsPageInfo:
     )
 
 
-def _connection(node_type: Any, count_visible: Callable[[FleetView], int] | None, *, from_ledger: bool = False) -> Any:
+def connection(node_type: Any, count_visible: Callable[[FleetView], int] | None, *, from_ledger: bool = False) -> Any:
     """Make a connection type. `count_visible` gives the most items that any such list can hold for a caller."""
 
     @strawberry.type(name=f"{node_type.__name__}Edge", description="An item of a list, with its cursor.")
@@ -76,11 +76,11 @@ def _count_deploys(view: FleetView) -> int:
     return sum(len(app.deploys) for app in view.apps().items)
 
 
-GitOpsAppConnection = _connection(GitOpsApp, _count_apps)
-CdAppConnection = _connection(CdApp, _count_apps)
-GitOpsDeployConnection = _connection(GitOpsDeploy, _count_deploys, from_ledger=True)
-GitOpsEventConnection = _connection(GitOpsEvent, None, from_ledger=True)
-GitOpsPastAppConnection = _connection(GitOpsPastApp, None, from_ledger=True)
-GitOpsServiceConnection = _connection(GitOpsService, _count_services)
-GitOpsAppSetConnection = _connection(GitOpsAppSet, lambda view: len(view.app_sets().items))
-PaletteAppConnection = _connection(PaletteApp, lambda view: len(view.palette_apps(None).items))
+GitOpsAppConnection = connection(GitOpsApp, _count_apps)
+CdAppConnection = connection(CdApp, _count_apps)
+GitOpsDeployConnection = connection(GitOpsDeploy, _count_deploys, from_ledger=True)
+GitOpsEventConnection = connection(GitOpsEvent, None, from_ledger=True)
+GitOpsPastAppConnection = connection(GitOpsPastApp, None, from_ledger=True)
+GitOpsServiceConnection = connection(GitOpsService, _count_services)
+GitOpsAppSetConnection = connection(GitOpsAppSet, lambda view: len(view.app_sets().items))
+PaletteAppConnection = connection(PaletteApp, lambda view: len(view.palette_apps(None).items))

@@ -12,6 +12,7 @@ from gateway.findings import FindingKind
 from gateway.fleet.counts import Facet
 from gateway.fleet.ordering import OrderField
 from gateway.fleet.palette.matching import MatchRule
+from gateway.preview.risks import RiskKind
 from gateway.render.source_types import SourceType
 from gateway.subscriptions.pending_events import EventType
 
@@ -131,4 +132,14 @@ publish(
     READY="The app is Synced and Healthy, no sync is running or requested, and it runs the commit, if one is given.",
     WAITING="It may yet become ready.",
     FAILED="It is Degraded, its sync failed, or the commit was undone. With a commit, only trouble since that counts.",
+)
+publish(
+    RiskKind,
+    "GitOpsRiskKind",
+    "What could go wrong for an app after a merge.",
+    DOES_NOT_RENDER="The app would not render, although it does today or is new. The message has the cause.",
+    DELETES="Argo CD would delete a Namespace, a PersistentVolumeClaim, a CustomResourceDefinition or the objects of a "
+    "whole app, by automated pruning or with the Application.",
+    IMMUTABLE_FIELD="A field would change that Kubernetes does not let change, such as a Deployment's selector.",
+    NOT_PERMITTED="The app's project would refuse its source, its destination or one of its kinds.",
 )

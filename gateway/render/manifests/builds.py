@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from cachetools import TTLCache
+from cachetools import LRUCache, TTLCache
 
 from gateway.errors import GatewayError, InvalidSourceData, LimitExceeded
 from gateway.render.batch_files import Location, RepoAtCommit
@@ -13,6 +13,7 @@ from gateway.render.manifests.overrides import without_overridden
 from gateway.render.manifests.plans import Build, Plans
 from gateway.render.manifests.records import Manifests
 from gateway.render.manifests.results import HeldParts, ResultCache
+from gateway.render.manifests.surveys import Survey, names_argocd_api
 from gateway.render.packaged_tree import PackagedTree
 from gateway.render.renderers import Renderers
 from gateway.runtime.budget import Budget, OverBudget, TimedOut
@@ -29,13 +30,24 @@ MAX_HELD_BYTES = 64 << 20  # of the packed objects that one query's field waits 
 RETRY_SECONDS = 120  # after a time-out, so that one endless build does not keep the others waiting
 _FILES_PER_READ = 500
 _BUILDS_PREFETCHED = 100
+_MAX_SURVEYED_BUILDS = 50_000
 _MAX_PREFETCHED_FILES = 50  # of one build
 
 _Built = dict[Build, Manifests | GatewayError]
 
 
 class Builder:
-    def __init__(self, git: GitStore, masker: Masker, renderers: Renderers, max_memory_bytes: int) -> None:
+    def __init__(
+        self,
+        git: GitStore,
+        masker: Masker,
+        renderers: Renderers,
+        max_memory_bytes: int,
+        lender: "Builder | None" = None,
+    ) -> None:
+        """Take from `lender` what it has rendered already. Nothing is ever added to its cache."""
+        self._lender = lender
+        self._names_argocd_api: LRUCache[bytes, bool] = LRUCache(_MAX_SURVEYED_BUILDS)  # by digest
         self._git, self._masker, self._renderers = git, masker, renderers
         self._timed_out: TTLCache[bytes, TimedOut] = TTLCache(1_000, RETRY_SECONDS)  # by digest
         self._results: BatchCache[Build, Manifests] = BatchCache(
@@ -56,6 +68,31 @@ class Builder:
         results = map(self._results.peek, plans.builds)
         is_whole = all(plan.build and not plan.reasons for plan in plans.sources)
         return is_whole and all(isinstance(result, Manifests) and result.complete for result in results)
+
+    async def survey(self, planned: Sequence[Plans | GatewayError]) -> list[Survey | GatewayError]:
+        """Look through each app's files without rendering them."""
+        builds = dict.fromkeys(build for plans in planned if isinstance(plans, Plans) for build in plans.builds)
+        found: dict[Build, bool] = {}
+        async for chunk in in_chunks(list(builds), _BUILDS_PREFETCHED):
+            await self._prefetch([build for build in chunk if build.digest not in self._names_argocd_api])
+            for build in chunk:
+                found[build] = await self._search_files(build)
+
+        def survey_of(plans: Plans) -> Survey:
+            return Survey.of(plans, names_argocd_api=any(found[build] for build in plans.builds))
+
+        return await map_each(planned, survey_of)
+
+    async def _search_files(self, build: Build) -> bool:
+        """Tell whether a build's files or settings name Argo CD's API. What cannot be read may."""
+        if (is_named := self._names_argocd_api.get(build.digest)) is None:
+            try:
+                contents = _with_packaged_files(build, await self._read_files(build))
+            except GatewayError:
+                return True
+            is_named = any(map(names_argocd_api, (ascii(build.job).encode(), *contents.values())))
+            self._names_argocd_api[build.digest] = is_named
+        return is_named
 
     async def _build_in_turn(self, builds: list[Build]) -> _Built:
         """Ask for a few builds at a time, so that a large query takes turns with a later small one.
@@ -98,6 +135,8 @@ class Builder:
     async def _build(self, build: Build) -> Manifests | GatewayError:
         if failure := self._timed_out.get(build.digest):
             return failure
+        if self._lender and isinstance(lent := self._lender._results.peek(build), Manifests):
+            return lent
         contents = await self._read_files(build)
         result = await self._renderers.slots.run(build.app, partial(self._render_in_thread, build, contents))
         if isinstance(result, TimedOut):

@@ -22,12 +22,17 @@ _CLUSTER_SCOPED = {
 }
 
 
+def is_cluster_scoped(group: str, kind: str) -> bool:
+    """Tell whether the kind is one of Kubernetes' own that have no namespace."""
+    return kind in _CLUSTER_SCOPED.get(group, ())
+
+
 def object_key(item: Values, own_namespace: str | None) -> ObjectKey:
     """Return what Argo CD knows the object by. A part that is absent is ""."""
     group, kind = str(item.get("apiVersion") or "").rpartition("/")[0], str(item.get("kind") or "")
     namespace = nested_value_at(item, ("metadata", "namespace"))
     name = nested_value_at(item, ("metadata", "name"))
-    if kind in _CLUSTER_SCOPED.get(group, ()):
+    if is_cluster_scoped(group, kind):
         namespace = ""
     elif not namespace or type(namespace) is not str:
         namespace = own_namespace or ""

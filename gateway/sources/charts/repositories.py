@@ -9,10 +9,11 @@ from gateway.errors import Forbidden
 from gateway.formats.urls import without_credentials
 from gateway.model.installation import Installation, RepoSecret
 from gateway.model.projects import project_allows_repo, project_denies_repo
+from gateway.model.trust import WITHHELD
 from gateway.sources.git import GitOptions
 from gateway.sources.git.addresses import AllowList, GitUrl, parse_address, redacted
 from gateway.sources.git.credentials import has_credentials
-from gateway.sources.git.remotes import check_project
+from gateway.sources.git.remotes import check_mirror, check_project
 
 OCI_SCHEME = "oci://"
 _NAMED = re.compile(r"(?:@|alias:)(.*)", re.DOTALL)
@@ -54,9 +55,19 @@ class ChartRepositories:
         secret = _named_secret(named[1], secrets, installation) if named else None
         if secret:
             written = secret.url
+        trusted_project = installation.project_for(written, project)
+        if trusted_project is None:
+            if secret:
+                raise Forbidden(f"the repository that a dependency names has credentials, and {WITHHELD}")
+            secrets = []
+        elif trusted_project != project:
+            project = trusted_project
+            secrets = [each for each in installation.repo_secrets if each.project in ("", project)]
+            secret = secret if secret in secrets else None
         shown = without_credentials(written).rstrip("/")
         if mirror := self._mirrors.get(_comparable(written)):
             _check_project(installation, project, written, shown, is_dependency)
+            check_mirror(installation, shown, is_trusted=bool(trusted_project))
             return ChartRepository(shown, mirror)
         address = parse_chart_address(written)
         self.allow_list.check(address)
@@ -67,7 +78,7 @@ class ChartRepositories:
             _credentials(address, secret, secrets, is_dependency),
             frozenset(installation.tls_certificates.items()),
             passes_credentials,
-            installation.secrets_error,
+            installation.secrets_error if trusted_project else WITHHELD,
         )
 
 

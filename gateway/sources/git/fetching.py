@@ -18,6 +18,7 @@ from gateway.errors import SourceUnavailable
 from gateway.sources.git import disk
 from gateway.sources.git.disk import Clone
 from gateway.sources.git.github import uses_app
+from gateway.sources.git.isolation import IsolatedGitAuth
 from gateway.sources.git.processes import GitError, GitExitError, Job, Lender
 from gateway.sources.git.progress import Progress
 from gateway.sources.git.records import is_full_id
@@ -48,6 +49,7 @@ _FETCH = (
 )
 # git says these of a damaged clone, but also of a damaged remote.
 _SUGGESTS_DAMAGE = re.compile(r"object|unresolved delta|not a git repository: '|[Cc]ould not read [0-9a-f]{40}").search
+_DEFAULT_BRANCH = re.compile(rb"^ref: refs/heads/(.+)\tHEAD$", re.MULTILINE).search
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,14 @@ class FetchedRepository(Repository):
         for commit in self._lost.keys() & refs.values() if self._lost else ():
             self._lost.pop(commit, None)
         return refs
+
+    async def default_branch(self) -> str | None:
+        def list_head(job: Job, auth: GitAuth) -> bytes:
+            return auth.run(job, "ls-remote", "--symref", "--", self.url, "HEAD")
+
+        seconds = min(LISTING_SECONDS, self._resources.options.timeout_seconds)
+        found = _DEFAULT_BRANCH(await self._contact(Path("/dev/null"), self.listing, list_head, seconds))
+        return found[1].decode(errors="replace") if found else None
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator[Clone]:
@@ -252,7 +262,7 @@ class FetchedRepository(Repository):
                 token = await resources.tokens.get(credentials) if uses_app(credentials.secret) else ""
         except SourceUnavailable as error:
             raise SourceUnavailable(f"{step} {self.url} failed: {error}") from None
-        auth = GitAuth(credentials, token)
+        auth = IsolatedGitAuth(credentials) if credentials.is_anonymous else GitAuth(credentials, token)
         host = f"{credentials.address.host}:{credentials.address.port}"
         try:
             async with resources.network.hold(host, is_retry=self._failure is not None):

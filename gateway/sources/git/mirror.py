@@ -31,6 +31,20 @@ class Mirror(Repository):
             refs["HEAD"] = refs.get(f"refs/heads/{default[20:]}", has_default)
         return refs
 
+    async def default_branch(self) -> str | None:
+        return await self._run_locally(self._clone, self._read_default_branch)
+
+    @staticmethod
+    def _read_default_branch(job: Job) -> str | None:
+        def target_of(ref: str) -> str:
+            return job.run("symbolic-ref", "-q", ref, ok=1).decode(errors="replace").strip()
+
+        if default := target_of("refs/remotes/origin/HEAD"):
+            return default.removeprefix("refs/remotes/origin/")
+        if job.run("for-each-ref", "--count=1", "refs/remotes/origin/"):
+            return None
+        return target_of("HEAD").removeprefix("refs/heads/") or None
+
     def open(self) -> AbstractAsyncContextManager[Clone]:
         return nullcontext(self._clone)
 

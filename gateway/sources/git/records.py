@@ -18,6 +18,21 @@ class Head(Record, frozen=True):
     is_branch: bool  # False for tags, tag ranges and pinned commits
 
 
+class Merge(Record, frozen=True):
+    """A trial merge of a proposed commit into a branch."""
+
+    base: str
+    head: str
+    merged: str  # one of the two if it has the other
+    branch: str | None
+    is_default: bool  # HEAD stands for the branch
+    knows_default: bool  # False for a checkout that does not say which branch its origin's HEAD is
+
+
+class RevisionNotFound(SourceUnavailable):
+    """The remote was reached, and has no such branch or tag."""
+
+
 class File(Record, frozen=True):
     blob: str
     content: bytes

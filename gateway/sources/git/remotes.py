@@ -1,7 +1,7 @@
 """Decides whether a URL in a resource may be read, and with which credentials."""
 
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
@@ -9,11 +9,13 @@ from gateway.errors import Forbidden, GatewayError, SourceUnavailable
 from gateway.formats.urls import normalize_repo_url, without_credentials
 from gateway.model.installation import Installation, RepoSecret
 from gateway.model.projects import project_allows_repo
+from gateway.model.trust import WITHHELD
 from gateway.sources.git.addresses import AllowList, GitUrl, parse_address
 from gateway.sources.git.credentials import RepoCredentials
 from gateway.sources.git.options import GitOptions
 
 _MAX_DECISIONS = 200_000
+_NO_SECRETS = RepoCredentials(())
 
 
 @dataclass(frozen=True, repr=False)
@@ -26,6 +28,7 @@ class RemoteCredentials:
     authorities: str  # PEM, for the repository's host
     api_authorities: str  # PEM, for api.<that host>
     secrets_error: str | None
+    is_anonymous: bool = False  # The gateway's own git and SSH set-up is left out too.
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,17 +97,25 @@ class Remotes:
         return self._decided[installation]
 
     def _secret(self, url: str, address: GitUrl, project: str, installation: Installation) -> RepoSecret:
-        repo_credentials, _ = self._decided_for(installation)
-        return repo_credentials.choose(url, address, project or "default")
+        trusted_project = installation.project_for(url, project or "default")
+        repo_credentials = self._decided_for(installation)[0] if trusted_project else _NO_SECRETS
+        return repo_credentials.choose(url, address, trusted_project or "")
 
     def _decide(self, url: str, project: str, installation: Installation) -> Remote:
+        trusted_project = installation.project_for(url, project)
+        project = trusted_project or project
         if mirror := self._mirrors.get(_mirror_key(url)):
             check_project(installation, project, url, shown=mirror.url)
+            check_mirror(installation, mirror.url, is_trusted=bool(trusted_project))
             return mirror
         address = parse_address(url)
         self._allow_list.check(address)
         check_project(installation, project, url, shown=address.url)
         credentials = _credentials(address, self._secret(url, address, project, installation), installation)
+        if not trusted_project:
+            if address.scheme == "ssh":
+                raise Forbidden(f"repository {address.url} is not read: SSH needs credentials, and {WITHHELD}")
+            credentials = replace(credentials, secrets_error=WITHHELD, is_anonymous=True)
         return self._interned.setdefault(credentials, Remote(address.url, credentials))
 
 
@@ -118,6 +129,12 @@ def _credentials(address: GitUrl, secret: RepoSecret, installation: Installation
         certificates.get(f"api.{address.host}", ""),
         installation.secrets_error,
     )
+
+
+def check_mirror(installation: Installation, shown: str, *, is_trusted: bool) -> None:
+    """Raise if a proposal would gain a mirror, which may be of a private repository. Files have no other source."""
+    if installation.in_cluster and not is_trusted:
+        raise Forbidden(f"repository {shown} is not read: its mirror counts as credentials, and {WITHHELD}")
 
 
 def check_project(installation: Installation, project: str, url: str, *, shown: str) -> None:

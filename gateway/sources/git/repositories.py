@@ -76,6 +76,10 @@ class Repository(ABC):
         """Return the commit of each ref, by the ref's full name. Raises SourceUnavailable."""
 
     @abstractmethod
+    async def default_branch(self) -> str | None:
+        """Return the name of the branch that HEAD stands for, or None if that is not known."""
+
+    @abstractmethod
     def open(self) -> AbstractAsyncContextManager[Clone]:
         """Give the local clone, which is not evicted while it is open."""
 

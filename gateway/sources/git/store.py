@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 from cachetools import LRUCache
 
-from gateway.errors import Forbidden, GatewayError, SourceUnavailable
+from gateway.errors import Forbidden, GatewayError
 from gateway.model.installation import Installation
 from gateway.runtime.cache import BatchCache
 from gateway.runtime.tasks import BackgroundTasks
@@ -25,6 +25,7 @@ from gateway.sources.git.mirror import Mirror
 from gateway.sources.git.options import GitOptions
 from gateway.sources.git.probes import Probe, Probes
 from gateway.sources.git.processes import Runner
+from gateway.sources.git.proposals import ProposalRepository, Proposals
 from gateway.sources.git.ranges.ancestry import read_ancestry, read_known_ancestry
 from gateway.sources.git.ranges.commits import read_range_commits
 from gateway.sources.git.ranges.files import read_file_changes
@@ -35,8 +36,10 @@ from gateway.sources.git.records import (
     File,
     FolderListing,
     Head,
+    Merge,
     NotReadYet,
     ResolvedPath,
+    RevisionNotFound,
     is_commit_id,
     is_full_id,
 )
@@ -95,6 +98,7 @@ class _Tracked:
     repository: Repository
     heads: Heads
     used_at: float = 0
+    with_proposals: ProposalRepository | None = None
 
 
 class GitStore:
@@ -107,15 +111,21 @@ class GitStore:
         self._tracked: dict[Remote, _Tracked] = {}
         self._results = self._new_cache(options.max_memory_bytes)
         self._listeners: list[Callable[[], None]] = []
+        self._proposals = Proposals()
+        self._reads_proposals = False
 
     def _new_cache(self, max_bytes: int) -> BatchCache[_CacheKey, Any]:
         return BatchCache(self._load, LRUCache(max_bytes, _size_in_bytes), lambda key: key.kind)
 
     @asynccontextmanager
-    async def with_own_cache(self, max_bytes: int) -> AsyncIterator[Self]:
-        """Give a store that shares this one's clones and heads, but keeps what it reads apart."""
+    async def with_own_cache(self, max_bytes: int, *, reads_proposals: bool = False) -> AsyncIterator[Self]:
+        """Give a store that shares this one's clones and heads, but keeps what it reads apart.
+
+        Only one that `reads_proposals` can read the commits that `merge` gives.
+        """
         store = copy.copy(self)
-        store._results = self._new_cache(max_bytes)
+        store._reads_proposals = reads_proposals
+        store._results = store._new_cache(max_bytes)
         try:
             yield store
         finally:
@@ -178,7 +188,7 @@ class GitStore:
             return head
         if not is_commit_id(revision):
             among = f" with the tagPrefix {tag_prefix[:100]!r}" if tag_prefix else ""
-            raise SourceUnavailable(f"{remote.url} has no branch or tag that matches {revision[:100]!r}{among}")
+            raise RevisionNotFound(f"{remote.url} has no branch or tag that matches {revision[:100]!r}{among}")
         return Head(await self._read_one(remote, objects.full_ids, revision), is_branch=False)
 
     async def current_head(self, remote: Remote, revision: str | None, tag_prefix: str | None = None) -> Head | None:
@@ -199,6 +209,10 @@ class GitStore:
             return Head(await self._read_one(remote, objects.full_ids, revision), is_branch=False)
         except CommitGone:
             return None
+
+    async def merge(self, remote: Remote, revision: str, base: str | None) -> Merge:
+        """Merge a revision into a branch, by default HEAD's. Neither the remote nor a mirror is changed."""
+        return await self._with_proposals(remote).merge(revision, base)
 
     def known_head(self, remote: Remote, revision: str | None, tag_prefix: str | None = None) -> Head | None:
         """Resolve a revision without waiting. None if its head is not known, or no longer fresh."""
@@ -307,8 +321,14 @@ class GitStore:
 
     async def _load(self, keys: list[_CacheKey]) -> list[object]:
         remote, read, commits_each = keys[0].kind
+        repository = self._with_proposals(remote) if self._reads_proposals else self._track(remote).repository
+        return await repository.read_batch(read, [key.request for key in keys], commits_each)
+
+    def _with_proposals(self, remote: Remote) -> ProposalRepository:
         tracked = self._track(remote)
-        return await tracked.repository.read_batch(read, [key.request for key in keys], commits_each)
+        if tracked.with_proposals is None:
+            tracked.with_proposals = ProposalRepository(remote, tracked.repository, self._resources, self._proposals)
+        return tracked.with_proposals
 
     def _track(self, remote: Remote) -> _Tracked:
         if (tracked := self._tracked.get(remote)) is None:

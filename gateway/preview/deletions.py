@@ -1,0 +1,43 @@
+"""Tells whether Argo CD would really delete an object, by pruning it or together with its Application."""
+
+from gateway.model.application import App
+from gateway.model.notes import argocd_annotation
+from gateway.preview.declarations import Change
+from gateway.values.parsing import Values
+from gateway.values.paths import nested_value_at
+
+CRD = ("apiextensions.k8s.io", "CustomResourceDefinition")
+
+
+def is_pruned(app: App, item: Values, *, is_emptied: bool) -> bool:
+    """Tell whether an automated sync deletes an object that has left git. `is_emptied` says that all of them have."""
+    rules = app.deletion_rules
+    if not rules.prunes or (is_emptied and not rules.allows_empty):
+        return False
+    return (_sync_option(item, "Prune") or rules.prune_option) not in ("false", "confirm")
+
+
+def is_deleted_with_app(change: Change, item: Values) -> bool:
+    """Tell whether an object goes when the Application of this change is deleted."""
+    # A finalizer may have been added or removed in the cluster alone.
+    app = change.in_use or change.newest.record
+    assert isinstance(app, App)
+    rules = app.deletion_rules
+    if not rules.cascades or item.get("kind") == CRD[1] or _annotations(item).get("helm.sh/resource-policy") == "keep":
+        return False
+    return (_sync_option(item, "Delete") or rules.delete_option) not in ("false", "confirm")
+
+
+def sync_options(item: Values) -> list[str]:
+    written = argocd_annotation(_annotations(item), "sync-options") or ""
+    return [option.strip() for option in written.split(",")]
+
+
+def _sync_option(item: Values, name: str) -> str | None:
+    values = (option.removeprefix(f"{name}=") for option in sync_options(item) if option.startswith(f"{name}="))
+    return next(values, None)
+
+
+def _annotations(item: Values) -> dict[str, str]:
+    written = nested_value_at(item, ("metadata", "annotations"))
+    return {key: value for key, value in written.items() if type(value) is str} if type(written) is dict else {}
