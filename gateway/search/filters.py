@@ -21,7 +21,7 @@ from gateway.model.metadata import object_id
 from gateway.runtime.yielding import LoopYielder, in_chunks
 from gateway.search.charts import UsesChart
 from gateway.search.images import UsesImage
-from gateway.search.matches import Match, Search
+from gateway.search.matches import Inconclusive, Match, Search
 from gateway.search.naming import has_annotation, in_cluster, in_environment, in_service
 from gateway.search.reads import Reads
 from gateway.search.source_types import HasSourceType
@@ -175,12 +175,13 @@ class AppFilter:
         return Listing(await self.matching(search, found.items), found.stale)
 
     async def matching(self, search: Search, apps: list[App]) -> list[App]:
-        """Return the apps that match. Undecided ones are left out with a warning. Raises if all are undecided."""
+        """Return the apps that match. Undecided ones are left out with a warning. Raises if none could be read."""
         apps = await self._apply_record_terms(search, apps)
         result = await self._apply_fallible_terms(search, apps)
         if result.errors_by_app:
             error = _left_out(result.errors_by_app)
-            if len(result.errors_by_app) == len(apps):
+            unread = [cause for cause in result.errors_by_app.values() if not isinstance(cause, Inconclusive)]
+            if len(unread) == len(apps):
                 raise error
             search.joins.view.add_warning(error)
         return result.certain

@@ -16,7 +16,7 @@ from gateway.render.manifests.records import Manifests
 from gateway.render.state import AppState
 from gateway.runtime.results import map_each
 from gateway.runtime.yielding import in_chunks
-from gateway.search.matches import Match, Search, either
+from gateway.search.matches import Inconclusive, Match, Search, either
 from gateway.search.versions import WantedVersion
 from gateway.search.workloads import KnownImages, known_images
 
@@ -109,7 +109,7 @@ class UsesImage:
         tag = image.tag or (None if image.digest else "latest")
         match = version.admits(image.digest) if version.is_digest else version.admits_tag(tag)
         if match is None:
-            return SourceUnavailable(f"the reference {text[:200]} does not tell whether the image is {version.text}")
+            return Inconclusive(f"the reference {text[:200]} does not tell whether the image is {version.text}")
         return match
 
 

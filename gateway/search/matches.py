@@ -3,12 +3,16 @@
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
-from gateway.errors import GatewayError
+from gateway.errors import GatewayError, SourceUnavailable
 from gateway.joins.joins import Joins
 from gateway.model.application import App
 from gateway.search.index import SearchIndex
 
 Match = bool | GatewayError  # An error leaves the app in doubt.
+
+
+class Inconclusive(SourceUnavailable):
+    """All was read, and it does not settle the question, as with an image whose tag is no version."""
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import pytest
 from gateway.search.versions import WantedVersion
 from tests.fleet.manifests import URL, app, repository, serving_manifests, synced
 from tests.render.manifests.building import deployment
-from tests.search.searching import Found, refusal, search
+from tests.search.searching import QUERY, Found, refusal, search
 
 DIGEST = "sha256:" + "a" * 64
 RUNNING = {
@@ -77,6 +77,13 @@ def test_references_are_parsed(client, name, version, expected):
 )
 def test_a_date_or_a_build_number_is_in_doubt(tag, version, expected):
     assert WantedVersion(version, "version").admits_tag(tag) is expected
+
+
+def test_a_list_whose_only_app_has_no_version_is_empty_with_an_error(client):
+    reply = client.reply(QUERY, where={"name": ["latest"], "usesImage": {"name": "nginx", "version": "<2"}})
+    assert reply["data"] == {"gitOpsApps": {"nodes": []}}
+    (error,) = reply["errors"]
+    assert error["extensions"] == {"code": "SOURCE_UNAVAILABLE", "appsInDoubt": ["GitOpsApp:files/argocd/latest"]}
 
 
 @pytest.mark.parametrize("wanted", [{"name": ""}, {"name": "nginx:1.2"}, {"name": "a", "version": "<< 2"}])
