@@ -11,14 +11,17 @@ from gateway.errors import NotFound
 from gateway.fleet.counts import Count, count_by_label
 from gateway.fleet.paging import Order, Page
 from gateway.fleet.services import Service
+from gateway.fleet.view import APP_TYPES, read_id
 from gateway.graph.context import Info
 from gateway.graph.types.app_parts import GitOpsCount
 from gateway.graph.types.comparisons import GitOpsComparison
 from gateway.graph.types.connections import GitOpsServiceConnection
-from gateway.graph.types.fields import async_field, sync_field
+from gateway.graph.types.fields import async_field
 from gateway.graph.types.inputs import GitOpsAppFilter, read_filter
 from gateway.graph.types.progress import GitOpsCommitProgress
 from gateway.graph.types.services import GitOpsService
+from gateway.ledger.chosen_deploys import chosen_deploy, compare_chosen
+from gateway.ledger.deploys import AppDeploy
 from gateway.render.state import AppState
 from gateway.search.repositories import repository_test
 
@@ -37,26 +40,26 @@ async def _services(
     return Page(services, Order("services", by_value=False), first, after, stale=matching.stale or visible.stale)
 
 
-def _at_deploy(state: AppState, deploy_id: int | None, argument: str) -> AppState:
+async def _compared_side(info: Info, id: str, deploy_id: int | None, argument: str) -> AppDeploy | AppState:
+    view = info.context.view
     if deploy_id is None:
-        return state
-    for deploy in state.app.deploys:
-        if deploy.deploy_id == deploy_id:
-            return AppState.deployed(state.app, deploy)
-    raise NotFound(f"{argument}: Argo CD's history of {state.app.id} has no deploy {deploy_id}")
+        return last_deployed_state(view, id, argument)
+    app = view.app(read_id(id, APP_TYPES, argument))
+    if app is None:
+        raise NotFound(f"{argument}: there is no such app, or the caller may not see it")
+    return await chosen_deploy(info.context.ledger_joins, app, deploy_id, f"{argument}Deploy")
 
 
-def _compare(
+async def _compare(
     info: Info,
     from_: Annotated[strawberry.ID, strawberry.argument(name="from")],
     to: strawberry.ID,
     from_deploy: int | None = None,
     to_deploy: int | None = None,
 ) -> Comparison:
-    view = info.context.view
-    earlier = _at_deploy(last_deployed_state(view, from_, "from"), from_deploy, "fromDeploy")
-    later = _at_deploy(last_deployed_state(view, to, "to"), to_deploy, "toDeploy")
-    comparison = Comparison(earlier, later)
+    earlier = await _compared_side(info, from_, from_deploy, "from")
+    later = await _compared_side(info, to, to_deploy, "to")
+    comparison = await compare_chosen(info.context.ledger_joins, earlier, later)
     info.context.comparer.require_access(comparison)
     return comparison
 
@@ -85,12 +88,13 @@ class ServiceQueryFields:
         "The services that have an app that matches `where`, ordered by name. Each service lists all its apps, not "
         "only those that match.",
     )
-    git_ops_compare: GitOpsComparison | None = sync_field(
+    git_ops_compare: GitOpsComparison | None = async_field(
         _compare,
         "Compares the last deploy of the app `from` with that of the app `to`. From prod to staging, the result is "
         "what a promotion would bring to prod. Objects are paired even though each app has its own namespace. An app "
-        "that is absent, hidden or was never deployed gives the error NOT_FOUND. `fromDeploy` and `toDeploy` choose "
-        "another deploy from Argo CD's history, and the two apps may be one.",
+        "that is absent, hidden or was never deployed gives the error NOT_FOUND. "
+        "`fromDeploy` and `toDeploy` choose another deploy by its `deployId`, from Argo CD's history or the ledger, and "
+        "the two apps may then be one. A deploy that neither has also gives NOT_FOUND.",
     )
     git_ops_commit_progress: list[GitOpsCommitProgress] | None = async_field(
         _commit_progress,

@@ -114,6 +114,13 @@ class LedgerJoins:
             return self.restore(stored)
         return None
 
+    async def numbered_deploy(self, app: App, deploy_id: int) -> AppDeploy | None:
+        """Return the stored deploy that has this number in the app's present life, if the caller may see it."""
+        if not self._ledger.knows_more_than_fleet:
+            return None
+        await self._ledger.require_available()
+        return await self.deploy(await self.ledger.deploy_seq(app, deploy_id))
+
     async def comparison(self, later: AppDeploy) -> Comparison | None:
         """Return the comparison of a deploy with the one before it, or None if that is not known."""
         earlier = await self.deploy(later.stored.previous_seq) if later.stored else later.previous

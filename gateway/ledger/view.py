@@ -311,6 +311,10 @@ class LedgerView:
         """Read deploys whatever their project. Check each with `visibility` before it is shown."""
         return await self.read(partial(reading.read_deploys, seqs=seqs))
 
+    async def deploy_seq(self, app: App, deploy_id: int) -> int | None:
+        """Find a deploy of an app that the caller already holds. Check it with `visibility` before it is shown."""
+        return await self.read(partial(reading.find_deploy_seq, app=app, deploy_id=deploy_id))
+
     async def images(self, wanted: Sequence[tuple[App, Deploy]]) -> dict[tuple[str, Deploy], tuple[str, ...]]:
         """Find the applied images of deploys that the caller already holds, by app id and deploy."""
         return await self.read(partial(reading.read_images, wanted=wanted))

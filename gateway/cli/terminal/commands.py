@@ -146,6 +146,24 @@ def changes(
 
 
 @_command(
+    "Write release notes between two deploys or environments.",
+    f"It lists what TO has and FROM lacks. Each is APP for what that app runs, or APP#DEPLOY. {_APP_HELP}",
+)
+@click.argument("earlier", metavar="FROM", shell_complete=_complete_app)
+@click.argument("later", metavar="TO", shell_complete=_complete_app)
+@click.option(
+    "-o", "--output", type=click.Choice(["text", "markdown", "json"]), default="text", help="json prints the GraphQL reply."
+)
+@url_option
+def compare(earlier: str, later: str, output: str, **target: Any) -> None:
+    from gateway.cli.terminal.compare import compare_sides, read_side
+
+    sides = read_side(earlier), read_side(later)
+    with open_client(**target) as client:
+        compare_sides(client, output, *sides)
+
+
+@_command(
     "List what each service runs in each environment.",
     "A cell has the tag of the service's own image, or else its revision, then anything but Healthy and Synced.",
 )
@@ -268,4 +286,4 @@ def rollback(app: str, deploy: int | None, prune: bool, dry_run: bool, timeout: 
         roll_back(client, name, deploy, Options(prune, dry_run, timeout))
 
 
-COMMANDS = [sync, rollback, apps, show, changes, services, metrics, wait]
+COMMANDS = [sync, rollback, apps, show, changes, compare, services, metrics, wait]

@@ -6,6 +6,7 @@ from datetime import datetime
 
 from gateway.cli.terminal.client import Client, Record, field_of
 from gateway.cli.terminal.differences import (
+    MOST_ITEMS,
     OBJECT_FIELDS,
     Entry,
     ObjectChange,
@@ -20,11 +21,15 @@ from gateway.cli.terminal.times import ago, clock_time
 
 _HASH = re.compile(r"(?:sha256:)?([0-9a-f]{40}|[0-9a-f]{64})")
 
-COMPARISON_FRAGMENT = f"""
+
+def comparison_fragment(most_commits: int) -> str:
+    return f"""
 fragment Comparison on GitOpsComparison {{
   changed
-  commits {{ ...Commit }}
-  removedCommits {{ ...Commit }}
+  commits(first: {most_commits}) {{ ...Commit }}
+  commitCount
+  removedCommits(first: {most_commits}) {{ ...Commit }}
+  removedCommitCount
   files {{ path difference }}
   settings {{ path before after }}
   values {{ path before after }}
@@ -34,6 +39,9 @@ fragment Comparison on GitOpsComparison {{
   reason
 }}
 fragment Commit on GitOpsCommit {{ sha author message committedAt url pullRequestUrl }}"""
+
+
+COMPARISON_FRAGMENT = comparison_fragment(100)
 DEPLOY_FIELDS = "deployId revision deployedAt automated initiatedBy rollbackOf outcome changes { ...Comparison }"
 COVERAGE = "coverage { complete since gaps { plane since until } }"
 _PARTLY_APPLIED = """query PartlyApplied($where: GitOpsAppFilter) {
@@ -41,11 +49,16 @@ _PARTLY_APPLIED = """query PartlyApplied($where: GitOpsAppFilter) {
 }"""
 
 
-class _Commit(Record, frozen=True):
+class Commit(Record, frozen=True):
     sha: str
     author: str | None
     message: str
+    url: str | None
     pull_request_url: str | None
+
+    @property
+    def subject(self) -> str:
+        return self.message.strip().partition("\n")[0].rstrip()
 
 
 class _FileChange(Record, frozen=True):
@@ -60,8 +73,10 @@ class _ImageChange(Record, frozen=True):
 
 class Comparison(Record, frozen=True):
     changed: bool | None
-    commits: list[_Commit] | None
-    removed_commits: list[_Commit] | None
+    commits: list[Commit] | None
+    commit_count: int | None
+    removed_commits: list[Commit] | None
+    removed_commit_count: int | None
     files: list[_FileChange] | None
     settings: list[ValueChange] | None
     values: list[ValueChange] | None
@@ -69,6 +84,10 @@ class Comparison(Record, frozen=True):
     images: list[_ImageChange] | None
     complete: bool
     reason: str | None
+
+    @property
+    def unknowns(self) -> list[str]:
+        return [] if self.complete else list(dict.fromkeys((self.reason or "some changes are not known").split("; ")))
 
 
 class Deploy(Record, frozen=True):
@@ -136,36 +155,36 @@ def initiator(automated: bool, user: str | None) -> str:
     return "by auto-sync" if automated else "by an unknown user"
 
 
-def _commit_line(commit: _Commit) -> Text:
-    subject = commit.message.strip().partition("\n")[0].rstrip()
+def _commit_line(commit: Commit) -> Text:
     parts: list[Cell | None] = [
         Text(commit.sha[:7], "yellow"),
-        subject,
+        commit.subject,
         Text(commit.author or "", "cyan"),
         commit.pull_request_url,
     ]
     return join(parts, "  ")
 
 
-def comparison_lines(comparison: Comparison) -> list[Text]:
+def comparison_lines(comparison: Comparison, most_commits: int = MOST_ITEMS) -> list[Text]:
     """Write what differs, with a label at the start of each line."""
+    rows: list[list[Cell]] = []
+    for label, commits, count in (
+        ("commit", comparison.commits, comparison.commit_count),
+        ("undoes", comparison.removed_commits, comparison.removed_commit_count),
+    ):
+        lines = entry_lines([[_commit_line(commit)] for commit in commits or ()], count, most_commits)
+        rows += ([Text(label, dim=True), line] for line in lines)
     sections: dict[str, Sequence[Entry]] = {
-        "commit": [[_commit_line(commit)] for commit in comparison.commits or ()],
-        "undoes": [[_commit_line(commit)] for commit in comparison.removed_commits or ()],
         "file": [[f"{file.path} {file.difference.lower()}"] for file in comparison.files or ()],
         "setting": [value_entry(change) for change in comparison.settings or ()],
         "value": [value_entry(change) for change in comparison.values or ()],
         "object": object_entries(comparison.objects or ()),
         "image": [[arrow(image.before, image.after)] for image in comparison.images or ()],
     }
-    rows: list[list[Cell]] = [
-        [Text(label, dim=True), line] for label, entries in sections.items() for line in entry_lines(entries)
-    ]
+    rows += ([Text(label, dim=True), line] for label, entries in sections.items() for line in entry_lines(entries))
     if comparison.changed is False:
         rows.append([Text("same", dim=True), "The app's files and settings did not change."])
-    if not comparison.complete:
-        unknowns = dict.fromkeys((comparison.reason or "some changes are not known").split("; "))
-        rows += ([Text("unknown", dim=True), Text(reason, dim=True)] for reason in unknowns)
+    rows += ([Text("unknown", dim=True), Text(reason, dim=True)] for reason in comparison.unknowns)
     return align(rows)
 
 

@@ -11,7 +11,7 @@ from gateway.cli.terminal.output import NONE, Cell, Text, indented, join
 
 OBJECT_FIELDS = "kind name previousName hookType difference fields { path before after } diff"
 
-_MOST_ITEMS = 10  # of a list, and of the changed lines of one item
+MOST_ITEMS = 10  # of a list, and of the changed lines of one item
 _MOST_VALUE_CHARACTERS = 80
 _LEADING_CHARACTERS = 30  # that are kept before the first difference in a long value
 
@@ -39,19 +39,33 @@ def shortened(lines: Sequence[Cell]) -> list[Cell]:
     return entry_lines([[line] for line in lines])
 
 
-def entry_lines(entries: Sequence[Entry]) -> list[Cell]:
-    """Give the lines of a long list's first entries, and say that there are more."""
-    if len(entries) > _MOST_ITEMS + 1:
-        more = Text(f"and {len(entries) - _MOST_ITEMS} more, which -o json lists", dim=True)
-        entries = [*entries[:_MOST_ITEMS], [more]]
+def entry_lines(entries: Sequence[Entry], total: int | None = None, most: int = MOST_ITEMS) -> list[Cell]:
+    """Give the lines of a long list's first entries, and say how many more there are.
+
+    Pass the list's `total` length if the reply may hold only its start.
+    """
+    total = total or len(entries)
+    if total > min(most + 1, len(entries)):
+        shown = entries[:most]
+        more = f"and {total - len(shown):,} more"
+        if total == len(entries):
+            more += ", which -o json lists"
+        elif len(entries) > len(shown):
+            more += f", of which -o json lists {len(entries) - len(shown):,}"
+        entries = [*shown, [Text(more, dim=True)]]
     return [line for entry in entries for line in entry]
 
 
 def arrow(before: object, after: object) -> Text:
+    old, new = shortened_sides(before, after)
+    return join([Text(old, "red"), "→", Text(new, "green")])
+
+
+def shortened_sides(before: object, after: object) -> tuple[str, str]:
     old, new = _value(before), _value(after)
     if old == new and type(before) is not type(after):  # such as 1 and "1"
         old, new = (msgspec.json.encode(value).decode() for value in (before, after))
-    return join([Text(_cut(old, new), "red"), "→", Text(_cut(new, old), "green")])
+    return _cut(old, new), _cut(new, old)
 
 
 def value_entry(change: ValueChange) -> Entry:

@@ -220,7 +220,10 @@ def _last_deploys(connection: Json | None) -> Sequence[Cell]:
     if connection is None:
         return [UNKNOWN]
     found = read(connection["nodes"], list[deploys.Deploy])
-    return [line for deploy in found for line in deploys.deploy_lines(deploy)] or [NONE]
+    lines = [line for deploy in found for line in deploys.deploy_lines(deploy)]
+    if earlier := connection["totalCount"] - len(found):
+        lines.append(Text(f"and {earlier:,} earlier, which `changes` lists", dim=True))
+    return lines or [NONE]
 
 
 def _environments(service: services.Service | None) -> Sequence[Cell]:

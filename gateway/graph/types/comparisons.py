@@ -62,6 +62,16 @@ async def _removed_commits(root: Comparison, info: Info, first: int = 100) -> li
     return commits and commits[:first]
 
 
+async def _commit_count(root: Comparison, info: Info) -> int | None:
+    commits = _value(await info.context.comparer.commits(root))
+    return None if commits is None else len(commits)
+
+
+async def _removed_commit_count(root: Comparison, info: Info) -> int | None:
+    commits = _value(await info.context.comparer.removed_commits(root))
+    return None if commits is None else len(commits)
+
+
 async def _files(root: Comparison, info: Info) -> list[InputChange] | None:
     return _value(await info.context.comparer_for(root).files(root))
 
@@ -137,6 +147,12 @@ class GitOpsComparison:
         "Like `commits`, but those that only the earlier state has, such as the commits that a rollback took out. "
         "Null if they cannot be known.",
         size=2,
+    )
+    commit_count: int | None = async_field(
+        _commit_count, "The length of `commits` without the limit of `first`. Null if `commits` is."
+    )
+    removed_commit_count: int | None = async_field(
+        _removed_commit_count, "The length of `removedCommits` without the limit of `first`. Null if that is."
     )
     files: list[GitOpsFileChange] | None = async_field(
         _files, "The inputs that differ, ordered by repository and path. Null if they cannot be known.", size=3

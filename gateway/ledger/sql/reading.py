@@ -373,6 +373,17 @@ def read_deploys(connection: Connection, seqs: Collection[int]) -> dict[int, Sto
     return {row.seq: _stored_deploy(row) for row in rows}
 
 
+def find_deploy_seq(connection: Connection, app: App, deploy_id: int) -> int | None:
+    found = (
+        select(deploys.c.seq, apps.c.uid)
+        .join(apps, apps.c.id == deploys.c.app_id)
+        .where(apps.c.plane == app.plane, apps.c.namespace == app.namespace, apps.c.name == app.name)
+        .where(deploys.c.deploy_id == deploy_id)
+        .order_by(deploys.c.seq.desc())
+    )
+    return next((seq for seq, uid in connection.execute(found).all() if (uid or None) == app.uid), None)
+
+
 def _stored_deploy(row: Row[Any]) -> StoredDeploy:
     sources = [source.restore() for source in unpack(row.content, list[StoredSource])]
     revisions = unpack(row.revisions, list[str | None]) if row.revisions else [row.revision]
