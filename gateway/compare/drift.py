@@ -9,10 +9,11 @@ from gateway.compare.hooks import hook_type
 from gateway.compare.objects import ObjectChange, Sides
 from gateway.compare.yaml_lines import MaskedObject
 from gateway.formats.json import json_equal
+from gateway.formats.managed_fields import managed_fields_of
 from gateway.runtime.cache import MISS
 from gateway.sources.argocd_api import DriftedObject
 from gateway.sources.git import Difference
-from gateway.values.diff import ValueChange, changed_leaves
+from gateway.values.diff import ValueChange, changed_leaves, with_writers
 from gateway.values.masking import Masker
 from gateway.values.parsing import Values
 from gateway.values.paths import ValuePath, nested_value_at
@@ -43,6 +44,7 @@ def _change(item: DriftedObject, masker: Masker) -> ObjectChange:
         same = [key for key in _LARGE_PARTS if _is_same(item.live.get(key), item.desired.get(key))]
         live, desired = _without(item.live, same), _without(item.desired, same)
         fields = changed_leaves(live, desired, masker.mask(live), masker.mask(desired))
+        fields = with_writers(fields, managed_fields_of(item.live), item.live)
     return ObjectChange(
         group=item.group,
         kind=item.kind,

@@ -93,8 +93,8 @@ class ServiceQueryFields:
         "Compares the last deploy of the app `from` with that of the app `to`. From prod to staging, the result is "
         "what a promotion would bring to prod. Objects are paired even though each app has its own namespace. An app "
         "that is absent, hidden or was never deployed gives the error NOT_FOUND. "
-        "`fromDeploy` and `toDeploy` choose another deploy by its `deployId`, from Argo CD's history or the ledger, and "
-        "the two apps may then be one. A deploy that neither has also gives NOT_FOUND.",
+        "`fromDeploy` and `toDeploy` choose another deploy by its `deployId`, from Argo CD's history or the ledger, "
+        "and the two apps may then be one. A deploy that neither has also gives NOT_FOUND.",
     )
     git_ops_commit_progress: list[GitOpsCommitProgress] | None = async_field(
         _commit_progress,

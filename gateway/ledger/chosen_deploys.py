@@ -17,7 +17,9 @@ async def chosen_deploy(joins: LedgerJoins, app: App, deploy_id: int, argument: 
     if found is None:
         ids = [deploy.deploy_id for deploy in app.deploys]
         known = f"lists {min(ids)} to {max(ids)}" if ids else "lists none"
-        raise NotFound(f"{argument}: {app.id} has no deploy {deploy_id}: Argo CD {known}, and the ledger does not have it")
+        raise NotFound(
+            f"{argument}: {app.id} has no deploy {deploy_id}: Argo CD {known}, and the ledger does not have it"
+        )
     return found
 
 

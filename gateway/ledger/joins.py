@@ -162,8 +162,11 @@ class LedgerJoins:
             replace(identity.project_key, project=detail.earlier_project), identity.name
         )
         if shows_before:
-            return [ValueChange(change.path, change.before, change.after) for change in detail.changes]
-        return [ValueChange(change.path, MASK, change.after) for change in detail.changes if change.after is not None]
+            return [
+                ValueChange(change.path, change.before, change.after, change.changed_by) for change in detail.changes
+            ]
+        shown = (change for change in detail.changes if change.after is not None)
+        return [ValueChange(change.path, MASK, change.after, change.changed_by) for change in shown]
 
 
 async def _own_history(

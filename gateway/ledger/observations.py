@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from gateway.formats.managed_fields import ManagedFields, managed_fields_of
 from gateway.formats.times import read_timestamp
 from gateway.ledger.records import to_seconds
 from gateway.model import application_wire as wire
@@ -36,10 +37,19 @@ class Observation:
     written_at: int | None = None  # the newest time in its managedFields
     synced: PinnedSources = ()  # the sources of its last operation; read only for an app that keeps no history
     is_malformed: bool = False  # `app` then has only its name, uid and project
+    spec_writers: tuple["_ManagedFields", ...] = ()  # the entries of its managedFields that own part of the spec
+
+    def managed_fields(self) -> list[ManagedFields]:
+        """Decode `spec_writers`, which is needed only after an edit of the spec."""
+        return managed_fields_of(
+            {"metadata": {"managedFields": msgspec.json.decode(msgspec.json.encode(self.spec_writers))}}
+        )
 
 
 class _ManagedFields(WireStruct):
     time: str | None = None
+    manager: str | None = None
+    fields_v1: msgspec.Raw = msgspec.Raw(b"null")
 
 
 class _Metadata(WireStruct):
@@ -89,6 +99,12 @@ def _seconds(text: str | None) -> int | None:
     return to_seconds(time) if time else None
 
 
+def _spec_writers(metadata: _Metadata) -> tuple[_ManagedFields, ...]:
+    """Copy the entries that own part of the spec, so that they do not keep the whole object's JSON in memory."""
+    owning = (entry for entry in metadata.managed_fields or () if b'"f:spec"' in bytes(entry.fields_v1))
+    return tuple(_ManagedFields(entry.time, entry.manager, entry.fields_v1.copy()) for entry in owning)
+
+
 def _synced_sources(app: App, status: _Status | None) -> PinnedSources:
     result = status and status.operation_state and status.operation_state.sync_result
     if app.deploys or not result:
@@ -136,5 +152,6 @@ def observe(
         spec=raw.spec or {},
         created_at=_seconds(metadata.creation_timestamp),
         written_at=_seconds(max((entry.time or "" for entry in metadata.managed_fields or ()), default=None)),
+        spec_writers=_spec_writers(metadata),
         synced=_synced_sources(app, raw.status),
     )

@@ -243,7 +243,7 @@ class Remasker:
         for change in changes:
             before = self._leaf(change.path, change.before, spec_before, masked_before)
             after = self._leaf(change.path, change.after, spec_after, masked_after)
-            masked.append(StoredChange(change.path, before, after))
+            masked.append(replace(change, before=before, after=after))
         return masked
 
     def _leaf(self, path: str, value: Any, spec: Any, masked_spec: Any) -> Any:

@@ -82,10 +82,11 @@ class StoredOperation(_Stored):
     images: dict[int, list[str]]  # by position in that list
 
 
-class StoredChange(_Stored):
+class StoredChange(_Stored, omit_defaults=True):
     path: str
     before: Any
     after: Any
+    changed_by: str | None = None
 
 
 class Detail(_Stored):

@@ -25,7 +25,7 @@ from gateway.ledger.stored import (
 from gateway.model.application import Deploy
 from gateway.model.operation import Operation
 from gateway.model.sources import PinnedSources, Source
-from gateway.values.diff import changed_leaves
+from gateway.values.diff import ValueChange, changed_leaves, with_writers
 from gateway.values.masking import MASK
 from gateway.values.paths import format_path
 
@@ -412,12 +412,14 @@ class Transition:
         changes = []
         if before != last_known.spec:
             old, new = {"spec": before}, {"spec": last_known.spec}
-            changes = [StoredChange(each.path, each.before, each.after) for each in changed_leaves(old, new, old, new)]
+            changes = changed_leaves(old, new, old, new)
         listed = {*already_noted, *(change.path for change in changes)}
-        changes += [StoredChange(path, MASK, MASK) for path in last_known.uncompared_secrets if path not in listed]
+        changes += [ValueChange(path, MASK, MASK) for path in last_known.uncompared_secrets if path not in listed]
         if changes:
             moved_from = earlier_project if earlier_project != last_known.project else None
-            self._add_change(EventKind.SPEC_CHANGED, self._at, Detail(changes=changes, earlier_project=moved_from))
+            changes = with_writers(changes, self._observation.managed_fields(), {"spec": written})
+            stored = [StoredChange(each.path, each.before, each.after, each.changed_by) for each in changes]
+            self._add_change(EventKind.SPEC_CHANGED, self._at, Detail(changes=stored, earlier_project=moved_from))
 
     def _uncompared_secrets(self) -> list[str]:
         """Find the masked values that were just edited: the status still has the sources as they were before."""

@@ -40,4 +40,4 @@ class WholeRemasker(Remasker):
 def _masked_change(change: StoredChange) -> StoredChange:
     if not change.path.startswith("spec"):
         return change
-    return StoredChange(change.path, change.before and MASK, change.after and MASK)
+    return replace(change, before=change.before and MASK, after=change.after and MASK)

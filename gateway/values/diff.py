@@ -1,12 +1,16 @@
 """Lists the leaves that differ between two JSON values."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+from msgspec.structs import replace
+
+from gateway.errors import BadUserInput
 from gateway.formats.json import json_equal
+from gateway.formats.managed_fields import ManagedFields, last_writer
 from gateway.model.metadata import Record
 from gateway.runtime.cache import MISS
-from gateway.values.paths import ValuePath, format_path, nested_value_at
+from gateway.values.paths import ValuePath, format_path, nested_value_at, parse_path
 
 Difference = tuple[ValuePath, Any, Any]  # with the unmasked leaf, or MISS, before and after
 
@@ -15,6 +19,7 @@ class ValueChange(Record, frozen=True):
     path: str
     before: Any
     after: Any
+    changed_by: str | None = None  # the Kubernetes field manager, for a change to an object in a cluster
 
 
 def changed_leaves(before: Any, after: Any, masked_before: Any, masked_after: Any) -> list[ValueChange]:
@@ -23,6 +28,18 @@ def changed_leaves(before: Any, after: Any, masked_before: Any, masked_after: An
     The unmasked values are compared and the masked ones are shown, so a changed secret is listed but not revealed.
     """
     return masked_changes(list(differences(before, after)), masked_before, masked_after)
+
+
+def with_writers(changes: list[ValueChange], entries: Sequence[ManagedFields], manifest: Any) -> list[ValueChange]:
+    """Name the field manager that last wrote each changed field of an object."""
+
+    def writer(change: ValueChange) -> str | None:
+        try:
+            return last_writer(entries, manifest, parse_path(change.path))
+        except BadUserInput:  # Its path is too long, or has an empty key.
+            return None
+
+    return [replace(change, changed_by=writer(change)) for change in changes] if entries else changes
 
 
 def masked_changes(found: list[Difference], masked_before: Any, masked_after: Any) -> list[ValueChange]:

@@ -32,7 +32,9 @@ def test_prose_reads_as_it_was_written_and_refers_to_nothing(value):
 
 @given(HOSTILE.filter(lambda value: printable(value).strip()))
 def test_a_code_span_holds_all_of_its_text(value):
-    assert [(each.type, each.content) for each in inline_of(markdown.code(value))] == [("code_inline", printable(value))]
+    assert [(each.type, each.content) for each in inline_of(markdown.code(value))] == [
+        ("code_inline", printable(value))
+    ]
 
 
 @given(HOSTILE)

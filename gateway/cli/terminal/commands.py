@@ -152,7 +152,11 @@ def changes(
 @click.argument("earlier", metavar="FROM", shell_complete=_complete_app)
 @click.argument("later", metavar="TO", shell_complete=_complete_app)
 @click.option(
-    "-o", "--output", type=click.Choice(["text", "markdown", "json"]), default="text", help="json prints the GraphQL reply."
+    "-o",
+    "--output",
+    type=click.Choice(["text", "markdown", "json"]),
+    default="text",
+    help="json prints the GraphQL reply.",
 )
 @url_option
 def compare(earlier: str, later: str, output: str, **target: Any) -> None:

@@ -9,7 +9,7 @@ import msgspec
 from gateway.cli.terminal.client import Record
 from gateway.cli.terminal.output import NONE, Cell, Text, indented, join
 
-OBJECT_FIELDS = "kind name previousName hookType difference fields { path before after } diff"
+OBJECT_FIELDS = "kind name previousName hookType difference fields { path before after changedBy } diff"
 
 MOST_ITEMS = 10  # of a list, and of the changed lines of one item
 _MOST_VALUE_CHARACTERS = 80
@@ -22,6 +22,7 @@ class ValueChange(Record, frozen=True):
     path: str
     before: Any
     after: Any
+    changed_by: str | None = None
 
 
 class ObjectChange(Record, frozen=True):
@@ -70,14 +71,14 @@ def shortened_sides(before: object, after: object) -> tuple[str, str]:
 
 def value_entry(change: ValueChange) -> Entry:
     if not _has_several_lines(change) or change.before == change.after:  # Equal sides differ in what is masked.
-        return [join([f"{change.path}:", arrow(change.before, change.after)])]
+        return [join([f"{change.path}:", arrow(change.before, change.after), _writers([change])])]
     from gateway.formats.line_diff import line_edits  # Few answers need it, and every command imports this module.
 
     old, new = ([] if side is None else _value(side).split("\n") for side in (change.before, change.after))
     lines: list[Cell] = []
     for edit in line_edits(old, new):
         lines += _replaced_lines(old[edit.old.start : edit.old.stop], new[edit.new.start : edit.new.stop])
-    return [f"{change.path}:", *indented(shortened(lines))]
+    return [join([f"{change.path}:", _writers([change])]), *indented(shortened(lines))]
 
 
 def object_entries(changes: Sequence[ObjectChange]) -> list[Entry]:
@@ -88,11 +89,21 @@ def object_entries(changes: Sequence[ObjectChange]) -> list[Entry]:
             entries.append([join([subject, change.difference.lower()])])
         elif change.diff and any(map(_has_several_lines, change.fields)):
             renamed = change.previous_name and f"(was {change.previous_name})"
-            entries.append([join([subject, "modified", renamed]), *indented(shortened(list(_diff_lines(change.diff))))])
+            entries.append(
+                [
+                    join([subject, "modified", renamed, _writers(change.fields)]),
+                    *indented(shortened(list(_diff_lines(change.diff)))),
+                ]
+            )
         else:
             for first, *rest in map(value_entry, change.fields):
                 entries.append([join([subject, first]), *rest])
     return entries
+
+
+def _writers(changes: Sequence[ValueChange]) -> Text | None:
+    names = dict.fromkeys(change.changed_by for change in changes if change.changed_by)
+    return Text(f"(last written by {', '.join(names)})", "cyan") if names else None
 
 
 def _has_several_lines(change: ValueChange) -> bool:

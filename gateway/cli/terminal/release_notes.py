@@ -45,7 +45,10 @@ def _commits(commits: Sequence[Commit] | None, total: int | None) -> list[str]:
 
 def _commit(commit: Commit) -> str:
     author = (commit.author or "").partition(" <")[0]
-    details = [markdown.text(author), commit.pull_request_url and markdown.link("pull request", commit.pull_request_url)]
+    details = [
+        markdown.text(author),
+        commit.pull_request_url and markdown.link("pull request", commit.pull_request_url),
+    ]
     described = ", ".join(filter(None, details))
     line = f"{markdown.link(markdown.code(commit.sha[:7]), commit.url)} {markdown.text(commit.subject)}"
     return f"{line} ({described})" if described else line

@@ -7,7 +7,15 @@ from itertools import pairwise
 from gateway.cli.terminal import deploys, services
 from gateway.cli.terminal.client import PLANES, Client, Json, Record, field_of, read
 from gateway.cli.terminal.deploys import initiator, short_revision
-from gateway.cli.terminal.differences import OBJECT_FIELDS, ObjectChange, entry_lines, object_entries, shortened
+from gateway.cli.terminal.differences import (
+    OBJECT_FIELDS,
+    ObjectChange,
+    ValueChange,
+    entry_lines,
+    object_entries,
+    shortened,
+    value_entry,
+)
 from gateway.cli.terminal.names import LOCATOR_ARGUMENTS, LOCATOR_VARIABLES, AppName, require_app
 from gateway.cli.terminal.output import (
     NONE,
@@ -47,6 +55,9 @@ _DOCUMENT = f"""query Show({LOCATOR_VARIABLES}) {{
 }}{deploys.COMPARISON_FRAGMENT}"""
 _RELATED = f"""query Related($id: ID!, $service: String!) {{
   gitOpsDeploys(where: {{id: [$id]}}, first: 3) {{ totalCount nodes {{ {deploys.DEPLOY_FIELDS} }} }}
+  gitOpsEvents(where: {{id: [$id]}}, kind: [SPEC_CHANGED], first: 3) {{
+    totalCount nodes {{ at changes {{ path before after changedBy }} }}
+  }}
   gitOpsService(name: $service) {{ name environments {{ name apps {{ {services.APP_FIELDS} }} }} }}
 }}{deploys.COMPARISON_FRAGMENT}"""
 _PROMOTION = f"""query Promotion($id: ID!, $earlier: ID!) {{
@@ -117,6 +128,11 @@ class _Reason(Record, frozen=True):
     kind: str
     message: str
     until: datetime | None = None
+
+
+class _SpecEdit(Record, frozen=True):
+    at: datetime
+    changes: list[ValueChange]
 
 
 class _App(Record, frozen=True):
@@ -226,6 +242,18 @@ def _last_deploys(connection: Json | None) -> Sequence[Cell]:
     return lines or [NONE]
 
 
+def _spec_edits(connection: Json | None) -> Sequence[Cell]:
+    if connection is None:
+        return [UNKNOWN]
+    edits = read(connection["nodes"], list[_SpecEdit])
+    lines: list[Cell] = []
+    for edit in edits:
+        lines += [Text(ago(edit.at), bold=True), *indented(entry_lines(list(map(value_entry, edit.changes))))]
+    if earlier := connection["totalCount"] - len(edits):
+        lines.append(Text(f"and {earlier:,} earlier, which gitOpsEvents lists", dim=True))
+    return lines
+
+
 def _environments(service: services.Service | None) -> Sequence[Cell]:
     if service is None or len(service.environments) < 2:
         return []
@@ -265,6 +293,7 @@ def show_app(client: Client, output: str, name: AppName) -> None:
         "Findings": _reasons(app.findings),
         "Drift (live → desired)": entry_lines(object_entries((app.live and app.live.drift) or [])),
         "In git, and not deployed": _pending(app),
+        "Last edits of the spec": _spec_edits(field_of(reply, "gitOpsEvents")),
         "Last deploys": _last_deploys(field_of(reply, "gitOpsDeploys")),
         "Environments": _environments(service),
     }

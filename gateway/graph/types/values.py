@@ -101,3 +101,8 @@ class GitOpsValueChange:
     path: str = attribute("Where the value is, written as for `helm --set`, such as `image.tag` or `env[0].name`.")
     before: JSON | None = attribute("The earlier value. Null if it was absent or null.")
     after: JSON | None = attribute("The later value. Null if it is absent or null.")
+    changed_by: str | None = attribute(
+        "In drift and in edits of a spec: the Kubernetes field manager that last wrote the field, such as "
+        "`kubectl-edit`. It names a program, and the client chooses it. Null elsewhere, and for a field that was "
+        "removed from the object, of which Kubernetes keeps no record."
+    )

@@ -4,11 +4,11 @@ A field set is a trie keyed `f:<field>`, `k:<JSON key>`, `v:<JSON value>` or `i:
 is empty or has the key `.`.
 """
 
-import json
 from collections.abc import Collection
 from functools import reduce
 from typing import Any
 
+from gateway.formats.managed_fields import picks
 from gateway.writes.apply.objects import Object, dig, is_marked, maps_in
 from gateway.writes.apply.options import ApplyOptions, Cleanup, FieldManager
 
@@ -111,16 +111,9 @@ def _pruned(value: Any, taken: FieldSet, kept: FieldSet) -> Any:
         return value
     left = {}
     for place, child in value.items() if isinstance(value, dict) else enumerate(value):
-        key = f"f:{place}" if isinstance(value, dict) else next((k for k in taken if _picks(k, place, child)), None)
+        key = f"f:{place}" if isinstance(value, dict) else next((k for k in taken if picks(k, place, child)), None)
         if key is None or key not in taken:
             left[place] = child
         elif key in kept or (taken[key] and "." not in taken[key]):
             left[place] = _pruned(child, taken[key], kept.get(key, {}))
     return left if isinstance(value, dict) else list(left.values())
-
-
-def _picks(key: str, index: int, element: Any) -> bool:
-    form, _, text = key.partition(":")
-    if form == "k":
-        return all(dig(element, name) == value for name, value in json.loads(text).items())
-    return form in ("v", "i") and json.loads(text) == (element if form == "v" else index)

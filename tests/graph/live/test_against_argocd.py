@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from tests.cli.program import run
 from tests.lab.fleet import resource
 from tests.lab.kubernetes import Kubernetes
 from tests.lab.oidc import Issuer
@@ -86,9 +87,19 @@ def crash(kubernetes):
 
 
 def edit_by_hand(kubernetes):
-    send(kubernetes, "PATCH", DEPLOYMENT, {"spec": workload("hunter2-by-hand") | {"replicas": 5}})
-    send(kubernetes, "PATCH", f"{CORE}/configmaps/options", {"data": {"mode": "debug", "apiToken": "hunter2-by-hand"}})
-    send(kubernetes, "PATCH", f"{CORE}/secrets/login", {"stringData": {"user": "hunter2-by-hand"}})
+    send(
+        kubernetes,
+        "PATCH",
+        f"{DEPLOYMENT}?fieldManager=kubectl-edit",
+        {"spec": workload("hunter2-by-hand") | {"replicas": 5}},
+    )
+    send(
+        kubernetes,
+        "PATCH",
+        f"{CORE}/configmaps/options?fieldManager=script",
+        {"data": {"mode": "debug", "apiToken": "hunter2-by-hand"}},
+    )
+    send(kubernetes, "PATCH", f"{CORE}/secrets/login?fieldManager=rotator", {"stringData": {"user": "hunter2-by-hand"}})
 
 
 @pytest.fixture(scope="module")
@@ -157,6 +168,14 @@ def test_another_gives_each_drifted_field_with_both_values_masked(client):
         "login": ("MODIFIED", [("data.user", "***", "***")]),
         "web": ("MODIFIED", [("spec.replicas", 5, 2), ("spec.template.spec.containers[0].env[0].value", "***", "***")]),
     }
+
+
+def test_a_drifted_field_names_the_manager_that_wrote_it(client):
+    drift = client.data('{ gitOpsApp(name: "shop") { live { drift { name fields { changedBy } } } } }')["live"]["drift"]
+    writers = {each["name"]: [field["changedBy"] for field in each["fields"]] for each in drift if each["fields"]}
+    assert writers == {"options": ["script"] * 2, "login": ["rotator"], "web": ["kubectl-edit"] * 2}
+    shown = run("show", "shop", "--url", client.url).stdout
+    assert "Deployment/web spec.replicas: 5 → 2 (last written by kubectl-edit)" in shown
 
 
 def test_an_app_that_cannot_be_rendered_has_unknown_drift(client):
