@@ -9,7 +9,7 @@ from gateway.fleet.view import FleetView
 from gateway.formats.urls import without_credentials
 from gateway.model.application import Destination
 from gateway.model.capabilities import IN_CLUSTER_NAME, IN_CLUSTER_SERVER
-from gateway.model.installation import Installation
+from gateway.model.installation import Cluster, Installation
 
 
 class _Directory:
@@ -25,6 +25,9 @@ class _Directory:
             if name and server:
                 self.servers[name].add(server)
                 self.names[server].add(name)
+        self.secrets = defaultdict[str, list[Cluster]](list)  # by server
+        for each in installation.clusters:
+            self.secrets[without_credentials(each.server).rstrip("/")].append(each)
         # Files that hold no Secrets are all there is to read, so nothing is missing from them.
         self.error = installation.secrets_error if installation.in_cluster else None
 
@@ -45,11 +48,21 @@ _DIRECTORIES: WeakKeyDictionary[Installation, _Directory] = WeakKeyDictionary()
 
 def _directories(view: FleetView) -> dict[str, _Directory]:
     """Return each plane's directory, by the plane's name."""
-    installations = view.installations()
-    for installation in installations.values():
-        if installation not in _DIRECTORIES:
-            _DIRECTORIES[installation] = _Directory(installation)
-    return {plane: _DIRECTORIES[installation] for plane, installation in installations.items()}
+    return {plane: _directory(installation) for plane, installation in view.installations().items()}
+
+
+def _directory(installation: Installation) -> _Directory:
+    if installation not in _DIRECTORIES:
+        _DIRECTORIES[installation] = _Directory(installation)
+    return _DIRECTORIES[installation]
+
+
+def secrets_of(installation: Installation, destination: Destination) -> Collection[Cluster]:
+    """Return the Secrets that describe the destination's cluster, as far as they can be read."""
+    if not installation.clusters:
+        return ()
+    directory = _directory(installation)
+    return directory.secrets.get(directory.server_of(destination) or "", ())
 
 
 def _unreadable(plane: str, what: str, cause: str) -> SourceUnavailable:

@@ -1,7 +1,7 @@
 """The only way from a caller to Argo CD's API. It checks their rights, chooses the token and counts the calls."""
 
 import asyncio
-from collections.abc import Awaitable, Mapping
+from collections.abc import Awaitable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -9,31 +9,40 @@ from aiodataloader import DataLoader
 from msgspec.structs import replace
 
 from gateway.access.caller import Caller
+from gateway.compare.drift import describe_drift
 from gateway.compare.objects import ObjectChange
 from gateway.errors import BadUserInput, Forbidden, SourceUnavailable
+from gateway.fleet.blockers import skip_reason
 from gateway.graph.limits import OperationLimits
 from gateway.joins.joins import Joins
 from gateway.model.application import App, comparison_error
 from gateway.model.metadata import Record
 from gateway.render.state import AppState
-from gateway.sources.argocd_api import AppRequest, ArgoCdApi, KubernetesEvent, LiveResource, Rendering, ResourceRef
+from gateway.sources.argocd_api import (
+    AppRequest,
+    ArgoCdApi,
+    DriftedObject,
+    KubernetesEvent,
+    LiveResource,
+    Rendering,
+    ResourceRef,
+)
 from gateway.sources.argocd_api.client import Endpoint
 from gateway.values.parsing import Values
 
 T = TypeVar("T")
-LiveApi = ArgoCdApi[list[ObjectChange]]
 
 
 @dataclass(frozen=True)
 class LiveSources:
-    apis: Mapping[str, LiveApi]  # by plane
+    apis: Mapping[str, ArgoCdApi]  # by plane
 
 
 class LiveApp(Record, frozen=True):
     """An app whose live state the caller may read."""
 
     app: App
-    api: LiveApi
+    api: ArgoCdApi
     request: AppRequest
 
 
@@ -47,7 +56,8 @@ class LiveLoaders:
 
     def __init__(self, sources: LiveSources, joins: Joins, caller: Caller | None, limits: OperationLimits) -> None:
         self._sources, self._view, self._caller, self._limits = sources, joins.view, caller, limits
-        self._gate = joins.gate
+        self._joins, self._gate = joins, joins.gate
+        self._drift: dict[AppRequest, asyncio.Future[list[ObjectChange]]] = {}
         self._app_ids: set[str] = set()
         self._calls: set[tuple[object, AppRequest]] = set()
         self._loaders: dict[object, DataLoader[AppRequest, Any]] = {}
@@ -67,14 +77,14 @@ class LiveLoaders:
             raise SourceUnavailable(f"the live state of {app.name} is unknown: Argo CD has not reconciled it yet")
         return self._admit(app, api, "`live`")
 
-    def _admit(self, app: App, api: LiveApi, subject: str) -> LiveApp:
+    def _admit(self, app: App, api: ArgoCdApi, subject: str) -> LiveApp:
         request = AppRequest.of(app, self._forwarded_token(api, subject))
         if app.id not in self._app_ids:
             self._limits.check("max_live_apps", len(self._app_ids) + 1, f"the number of apps with {subject}")
             self._app_ids.add(app.id)
         return LiveApp(app, api, request)
 
-    def _forwarded_token(self, api: LiveApi, subject: str) -> str | None:
+    def _forwarded_token(self, api: ArgoCdApi, subject: str) -> str | None:
         if api.options.token_file or self._caller is None:
             return None
         # A cluster is an OIDC issuer too, so a service account's token can also have come in by --oidc-issuer.
@@ -103,7 +113,15 @@ class LiveLoaders:
         self._gate.require_if_strict(AppState.compared(live.app))  # The desired side is read from its repositories.
         # When Argo CD cannot render an app, it reports every live object as one to prune.
         _require_compared(live.app, "drift")
-        return self._load(live.api.drift, live.request)
+        if skipped := skip_reason(self._view.installation_for(live.app), live.app):
+            raise SourceUnavailable(f"the drift of {live.app.name} is not known. {skipped}")
+        if live.request not in self._drift:
+            drifted = self._load(live.api.drift, live.request)
+            self._drift[live.request] = asyncio.ensure_future(self._described(live.app, drifted))
+        return self._drift[live.request]
+
+    async def _described(self, app: App, drifted: Awaitable[Sequence[DriftedObject]]) -> list[ObjectChange]:
+        return await describe_drift(self._joins, app, await drifted)
 
     async def manifests(self, app: App, revisions: tuple[str, ...], *, in_subscription: bool) -> tuple[Values, ...]:
         """Have Argo CD render the app's spec at one revision for each source. The objects are not masked yet."""

@@ -15,7 +15,7 @@ from gateway.render.manifests.overrides import without_overridden
 from gateway.render.manifests.records import Manifests, Renderer
 from gateway.runtime.budget import Budget
 from gateway.values.masking import Masker
-from gateway.values.masking.known_secrets import leaf_texts
+from gateway.values.masking.known_secrets import KnownSecrets, leaf_texts
 from gateway.values.parsing import Values, size_of
 from gateway.values.paths import nested_value_at
 
@@ -38,10 +38,30 @@ def argocd_manifests(
     budget.spend(sum(map(size_of, objects)))
     instance = app.instance_name(installation.namespace)
     manifests = manifests_of([_untracked(item, instance, installation) for item in objects], masker, budget)
-    given = [*_settings(app), *(each.trees.all_unmasked() for each in values)]
-    secrets = secrets_in(given, masker, budget, _identifying_texts(manifests))
+    secrets = secrets_given_to(app, values, manifests, masker, budget)
     masked = with_secrets_masked(*manifests.unpack(), secrets, budget)
     return replace(without_overridden(masked, app.destination.namespace), rendered_by=Renderer.ARGO_CD)
+
+
+def secrets_given_to(
+    app: App,
+    values: Sequence[HelmValues],
+    manifests: Manifests,
+    masker: Masker,
+    budget: Budget,
+    own: Manifests | None = None,
+) -> KnownSecrets:
+    """Learn the credentials in the app's settings and `values`, to mask their copies in `manifests`.
+
+    Argo CD hides the data of Secrets, so only the gateway's `own` rendering tells what is a copy of that.
+    """
+    given = [*_settings(app), *(each.trees.all_unmasked() for each in values)]
+    plain = list(_identifying_texts(manifests))
+    if own:
+        unmasked, masked = own.unpack()
+        given += (item for item in unmasked if item.get("kind") == "Secret")
+        plain += leaf_texts(list(masked))
+    return secrets_in(given, masker, budget, plain)
 
 
 def _settings(app: App) -> list[Any]:

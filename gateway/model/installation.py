@@ -10,6 +10,7 @@ from cachetools import LRUCache
 from gateway.formats.urls import normalize_repo_url, without_credentials
 from gateway.model.app_set import AppSet
 from gateway.model.application import App
+from gateway.model.argocd_settings import Place
 from gateway.model.capabilities import UNKNOWN_CAPABILITIES, Capabilities
 from gateway.model.metadata import RawMetadata, Record, WireStruct
 from gateway.model.namespaces import (
@@ -22,10 +23,12 @@ from gateway.model.namespaces import (
 from gateway.model.releases import Release, release_of
 from gateway.model.sync_windows import SyncWindow
 from gateway.model.trust import Trust
+from gateway.model.unsupported import Unsupported, unsupported_among
 
 ARGOCD_GROUPS = ("argoproj.io", "apps.hanzo.ai")
 SECRET_TYPE_LABEL = "secret-type"
 _SECRET_TYPES = ("cluster", "repository", "repo-creds", "repository-write", "repo-write-creds", "scm-creds")
+_OPTIONAL_TOOLS = ("helm", "kustomize", "jsonnet")
 
 
 def key_prefix(group: str) -> str:
@@ -76,6 +79,7 @@ class Cluster(Record, frozen=True):
     project: str
     labels: dict[str, str]
     annotations: dict[str, str]
+    unsupported: tuple[Unsupported, ...] = ()
 
 
 class RepoSecret(Record, frozen=True):
@@ -100,6 +104,8 @@ class RepoSecret(Record, frozen=True):
     name: str = ""  # by which a Chart.yaml can refer to it, as @name or alias:name
     enable_oci: bool = False
     insecure_oci_force_http: bool = False
+    enable_lfs: bool = False
+    unsupported: tuple[Unsupported, ...] = ()
 
     def __repr__(self) -> str:
         return f"RepoSecret({self.secret_name!r})"
@@ -222,6 +228,50 @@ class Installation:
                 by_project[secret.project] = secret
         return index
 
+    def repository_secret(self, url: str, project: str) -> RepoSecret | None:
+        by_project = self.repository_secrets_by_url.get(normalize_repo_url(url), {})
+        return by_project.get(project) or by_project.get("")
+
+    @cached_property
+    def disabled_tools(self) -> frozenset[str]:
+        """Those of Helm, Kustomize and Jsonnet that argocd-cm switches off, by any value but `true`."""
+        return frozenset(
+            tool for tool in _OPTIONAL_TOOLS if self.settings.get(f"{tool}.enable", "") not in ("", "true")
+        )
+
+    @cached_property
+    def unsupported_settings(self) -> tuple[Unsupported, ...]:
+        """The keys of argocd-cm that are unknown or not supported."""
+        return unsupported_among(Place.ARGOCD_CM, self.settings)
+
+    @cached_property
+    def unsupported_repo_secrets(self) -> tuple[RepoSecret, ...]:
+        """The repository Secrets with a key that affects an answer."""
+        return tuple(each for each in self.repo_secrets if any(setting.rule.affects for setting in each.unsupported))
+
+    def unsupported_of_repository(self, url: str, project: str) -> list[Unsupported]:
+        """List such keys of the repository's Secret, and of each repo-creds Secret that covers it."""
+        if not self.unsupported_repo_secrets:
+            return []
+        own, url = self.repository_secret(url, project), normalize_repo_url(url)
+        return [
+            setting
+            for secret in self.unsupported_repo_secrets
+            if secret is own or (secret.is_prefix and url.startswith(normalize_repo_url(secret.url)))
+            for setting in secret.unsupported
+        ]
+
+    @property
+    def lists_lfs_repositories(self) -> bool:
+        """Whether argocd-cm's `repositories`, which Argo CD 2 reads, may switch Git LFS on for one."""
+        return "enableLfs" in self.settings.get("repositories", "")
+
+    def enables_lfs(self, url: str, project: str) -> bool | None:
+        """Tell whether Argo CD fetches the repository's files from Git LFS. None means that it is not known."""
+        if secret := self.repository_secret(url, project):
+            return secret.enable_lfs
+        return None if self.secrets_error or self.lists_lfs_repositories else False
+
 
 class _RawProjectSpec(WireStruct):
     source_repos: tuple[str, ...] | None = None
@@ -309,7 +359,8 @@ def decode_secret(data: bytes | msgspec.Raw, plane: str) -> Cluster | RepoSecret
             for key, value in (meta.annotations or {}).items()
             if key != "kubectl.kubernetes.io/last-applied-configuration"
         }
-        return Cluster(meta.name, text("name"), text("server"), text("project"), labels, annotations)
+        unsupported = unsupported_among(Place.CLUSTER, keys)
+        return Cluster(meta.name, text("name"), text("server"), text("project"), labels, annotations, unsupported)
     if secret_type not in ("repository", "repo-creds"):
         return None
     return RepoSecret(
@@ -332,4 +383,6 @@ def decode_secret(data: bytes | msgspec.Raw, plane: str) -> Cluster | RepoSecret
         name=text("name"),
         enable_oci=flag("enableOCI"),
         insecure_oci_force_http=flag("insecureOCIForceHttp"),
+        enable_lfs=secret_type == "repository" and flag("enableLfs"),
+        unsupported=unsupported_among(Place.REPOSITORY, keys),
     )

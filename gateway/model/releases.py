@@ -15,7 +15,9 @@ MATRIX_LEAVES_VALUES_AS_WRITTEN: Release = (3, 4)  # Before, the first generator
 VALUE_FILE_GLOBS: Release = (3, 4)
 REPEATED_VALUE_FILES_ARE_SKIPPED: Release = (3, 4)
 APP_PRUNE_OPTION: Release = (3, 4)  # Before, only an object's own annotation could say Prune=false or Prune=confirm.
+CLUSTERS_SKIP_RECONCILE: Release = (3, 4)  # Before, only an Application's own annotation counted.
 HELM_4: Release = (3, 5)
+TAG_PREFIX: Release = (3, 5)
 
 # For each release that began by ignoring manifest-generate-paths on a directory source, the patch that ended that.
 _GENERATE_PATHS_RESTORED = {(3, 3): 13, (3, 4): 2}

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from gateway.errors import InvalidSourceData
+from gateway.model.argocd_settings import Answer
 from gateway.model.sources import PinnedSource, Source
 from gateway.render.batch_files import BatchFileReader, RepoAtCommit
 from gateway.render.helm.sources import dry_source_of
@@ -27,6 +28,7 @@ from gateway.render.source_types import (
     tree_of,
 )
 from gateway.render.tools import TOOLS
+from gateway.render.unsupported import doubts_about
 
 _REVISION_VARIABLE = re.compile(r"\$\{?ARGOCD_APP_REVISION")
 
@@ -92,6 +94,7 @@ def _read_part(reader: BatchFileReader, request: RenderRequest, part: _Part) -> 
             settings = _add_git_source(collector, request, part)
         else:
             add_source_inputs(collector, _narrowed(request, part))
+            collector.reasons += doubts_about(Answer.INPUTS, request, source, SourceType.HELM.value)
     except NoRevision:
         collector.reasons.append(no_revision_reason(request, part.pinned))
 
@@ -114,7 +117,7 @@ def _add_git_source(collector: Collector, request: RenderRequest, part: _Part) -
     tree = tree_of(reader, request, part.pinned)
     path = resolve_repo_path("", source.path or "")
     # A request starts again after each round of reads, so the steps that it has finished are remembered.
-    key = (tree, source, request.instance_name)
+    key = (tree, source, request.instance_name, request.scope)
     collector.include(reader.memoize(("deciding files", key), lambda: _deciding_files(reader, request, source, tree)))
     try:
         folder = reader.memoize(("source folder", key), lambda: read_source_folder(reader, request, part.pinned))
@@ -122,6 +125,7 @@ def _add_git_source(collector: Collector, request: RenderRequest, part: _Part) -
         is_plugin = known_type(source, part.reported_type) is SourceType.PLUGIN
         tool = TOOLS[SourceType.PLUGIN if is_plugin else folder.type]
         tool.add_inputs(collector, _narrowed(request, part), folder)
+        collector.reasons += doubts_about(Answer.INPUTS, request, source, folder.type.value, folder.settings)
     except InvalidSourceData as error:
         # The commit that broke the source is the one that people look for, so its folder still counts.
         collector.record(tree, path)

@@ -2,13 +2,17 @@
 
 from msgspec.structs import replace
 
+from gateway.model.argocd_settings import EXCLUDED_KINDS, PACKAGE_WITHOUT_HELM, Answer
+from gateway.model.unsupported import Unsupported
 from gateway.render.batch_files import BatchFileReader
 from gateway.render.helm.tool import plan_source as plan_helm_source
 from gateway.render.inputs.collector import Collector
+from gateway.render.lfs import lfs_reasons
 from gateway.render.manifests.plans import Plans, SourcePlan
 from gateway.render.request import RenderRequest, no_revision_reason
-from gateway.render.source_types import NoRevision, known_type, read_source_folder
+from gateway.render.source_types import NoRevision, SourceType, known_type, read_source_folder
 from gateway.render.tools import TOOLS, Tool
+from gateway.render.unsupported import doubts_about
 from gateway.sources.git import InSubmodule
 
 
@@ -25,7 +29,7 @@ def _plan_source(reader: BatchFileReader, request: RenderRequest, position: int)
 
 
 def _plan_by_tool(collector: Collector, request: RenderRequest, position: int) -> SourcePlan:
-    pinned = request.sources[position]
+    reader, pinned = collector.reader, request.sources[position]
     source = pinned.source
     subject = f"{source.path or source.chart or '.'} in {source.repo_url}"
     known = known_type(source, request.source_types[position] if request.source_types else None)
@@ -36,15 +40,30 @@ def _plan_by_tool(collector: Collector, request: RenderRequest, position: int) -
     try:
         if not pinned.revision:
             raise NoRevision
+        if source.chart and SourceType.HELM.value in request.scope.installation.disabled_tools:
+            return SourcePlan(subject, reasons=(Unsupported.of(PACKAGE_WITHOUT_HELM).reason,))
         if not source.is_git:
-            return plan_helm_source(collector, narrowed, subject)
-        folder = read_source_folder(collector.reader, request, pinned)
+            doubts = doubts_about(Answer.MANIFESTS, request, source, SourceType.HELM.value)
+            return _with_doubts(reader, request, plan_helm_source(collector, narrowed, subject), doubts)
+        folder = read_source_folder(reader, request, pinned)
         tool = TOOLS[folder.type]
-        return tool.plan(collector, narrowed, folder) if tool.plan else _left_out(subject, tool)
+        if tool.plan is None:
+            return _left_out(subject, tool)
+        doubts = doubts_about(Answer.MANIFESTS, request, source, folder.type.value, folder.settings)
+        return _with_doubts(reader, request, tool.plan(collector, narrowed, folder), doubts)
     except NoRevision:
         return SourcePlan(subject, reasons=(no_revision_reason(request, pinned),))
     except InSubmodule as error:
         return SourcePlan(subject, reasons=(str(error),))
+
+
+def _with_doubts(reader: BatchFileReader, request: RenderRequest, plan: SourcePlan, doubts: list[str]) -> SourcePlan:
+    """Add what unsupported settings do to a plan. If Argo CD may render it otherwise, it is partial."""
+    doubts = [*doubts, *(lfs_reasons(reader, plan.build) if plan.build else ())]
+    excluded = [Unsupported.of(EXCLUDED_KINDS).reason] if request.has_excluded_objects else []
+    if not doubts and not excluded:
+        return plan
+    return plan._replace(reasons=(*doubts, *plan.reasons, *excluded), is_partial=plan.is_partial or bool(doubts))
 
 
 def _left_out(subject: str, tool: Tool) -> SourcePlan:

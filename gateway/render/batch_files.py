@@ -15,7 +15,9 @@ from typing import Any, NamedTuple, TypeVar, cast
 from msgspec.structs import replace
 
 from gateway.errors import GatewayError, InvalidSourceData
+from gateway.model.argocd_settings import LFS
 from gateway.model.sources import Source
+from gateway.model.unsupported import Unsupported
 from gateway.render.packaged_tree import PackagedTree
 from gateway.render.parsed_files import ParsedFiles
 from gateway.render.request import ProjectRepoScope
@@ -25,7 +27,7 @@ from gateway.runtime.threads import NeedsThread
 from gateway.runtime.yielding import LoopYielder
 from gateway.sources.charts import ChartRequest, Package
 from gateway.sources.charts.store import ChartStore
-from gateway.sources.git import File, Head, Remote, ResolvedPath
+from gateway.sources.git import File, Head, InLfs, Remote, ResolvedPath
 from gateway.sources.git import FolderListing as FolderListing
 from gateway.sources.git.objects import LARGE_FILE_BYTES
 from gateway.sources.git.records import NotReadYet
@@ -43,6 +45,7 @@ class RepoAtCommit(NamedTuple):
     remote: Remote
     commit: str
     repo_url: str
+    enables_lfs: bool | None = False  # Argo CD fetches its files from Git LFS; None if that is not known
 
     def describe(self, path: str) -> str:
         return f"{path} in {self.repo_url} at {self.version}"
@@ -226,7 +229,8 @@ class BatchFileReader:
 
         def admit() -> RepoAtCommit:
             remote = self._git.remote(source.fetch_url, scope.project, scope.installation)
-            return RepoAtCommit(remote, commit, source.repo_url)
+            enables_lfs = scope.installation.enables_lfs(source.repo_url, scope.project)
+            return RepoAtCommit(remote, commit, source.repo_url, enables_lfs)
 
         return self.memoize((source.fetch_url, commit, scope), admit)
 
@@ -243,7 +247,7 @@ class BatchFileReader:
             self._wanted_files |= {(tree, path): None for path in paths if (tree, path) not in self._files}
 
     def file(self, tree: FileTree, path: str) -> File | None:
-        """Return the file, or None if there is none. Raises InSubmodule for a path in or under a submodule."""
+        """Return the file, or None if there is none. Raises InSubmodule, or its InLfs, if git does not have it."""
         if (tree, path) not in self._files:
             if isinstance(tree, PackagedTree):
                 self._files[tree, path] = tree.file(path)
@@ -253,6 +257,8 @@ class BatchFileReader:
         file = unwrapped(self._files[tree, path])
         if file and len(file.content) > LARGE_FILE_BYTES:
             self.budget.spend_once((tree, path), len(file.content))
+        elif file and _may_use_lfs(tree) and file.is_lfs_pointer:
+            raise InLfs(f"{tree.describe(path)} is a pointer, and {Unsupported.of(LFS).reason}")
         return file
 
     def paths_under(self, tree: FileTree, folder: str) -> FolderListing | None:
@@ -299,6 +305,8 @@ class BatchFileReader:
             result: Any = parse(file.content, name, self.budget)
             return Parsed(result, size(result))
 
+        if isinstance(tree, RepoAtCommit) and tree.enables_lfs:
+            self.file(tree, path)  # The same pointer may have been parsed for a repository that does not enable LFS.
         return cast(T, self.keep(self.parse_once(f"{blob} by {parse.__name__}", tree, path, read)).values)
 
     def values(self, tree: FileTree, path: str) -> Parsed | None:
@@ -373,6 +381,10 @@ class BatchFileReader:
             self._packages[request] = await self.charts.get(request)
         except GatewayError as error:
             self._packages[request] = _detached(error)
+
+
+def _may_use_lfs(tree: FileTree) -> bool:
+    return isinstance(tree, RepoAtCommit) and tree.enables_lfs is not False
 
 
 async def _fill(

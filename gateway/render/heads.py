@@ -14,6 +14,7 @@ from gateway.errors import GatewayError, SourceUnavailable
 from gateway.formats.semver import is_fixed_revision, is_version
 from gateway.model.sources import PinnedSource, PinnedSources, Source
 from gateway.render.request import ProjectRepoScope, RenderRequest
+from gateway.render.unsupported import head_doubt
 from gateway.runtime.yielding import LoopYielder, in_chunks
 from gateway.sources.charts import ChartRequest
 from gateway.sources.charts.store import ChartStore
@@ -29,11 +30,13 @@ class _Target(NamedTuple):
     revision: str | None
     tag_prefix: str | None
     scope: ProjectRepoScope
+    doubt: str | None  # why it is not looked up
 
     @classmethod
     def of(cls, source: Source, request: RenderRequest) -> "_Target":
         chart, scope = source.chart or None, request.scope
-        return cls(source.fetch_url, source.is_git, chart, source.target_revision, source.tag_prefix, scope)
+        doubt = head_doubt(source, scope.project, scope.installation)
+        return cls(source.fetch_url, source.is_git, chart, source.target_revision, source.tag_prefix, scope, doubt)
 
 
 async def resolve_heads(
@@ -96,6 +99,8 @@ def _sources(request: RenderRequest) -> list[Source]:
 
 
 async def _head(git: GitStore, charts: ChartStore | None, target: _Target) -> str | GatewayError:
+    if target.doubt:
+        return SourceUnavailable(target.doubt)
     if not target.is_git and charts is None:
         if target.revision and is_fixed_revision(target.revision):
             return target.revision

@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from msgspec.structs import replace
 
-from gateway.model.application import Hydrator
+from gateway.model.application import App, Hydrator
 from gateway.model.capabilities import UNKNOWN_CAPABILITIES, Capabilities
 from gateway.model.installation import Installation
 from gateway.model.metadata import Record
@@ -52,6 +52,7 @@ class RenderRequest(Record, frozen=True, cache_hash=True):
     position: int | None = None  # the one source that is asked about; None for the app as a whole
     is_deploy: bool = False  # so a version range that Argo CD did not resolve may have meant another version then
     cluster: str | None = None  # the destination's server or name
+    has_excluded_objects: bool = False  # as Argo CD reports of the app today
     remotes: tuple[Remote, ...] = ()  # set by the reader
     capabilities: Capabilities = UNKNOWN_CAPABILITIES  # likewise, and only for rendering
 
@@ -73,6 +74,19 @@ _BY_RULES: WeakValueDictionary[Hashable, ProjectRepoScope] = WeakValueDictionary
 _BY_SNAPSHOT: WeakKeyDictionary[Installation, _ScopesByProject] = WeakKeyDictionary()
 
 
+def _rendering_settings(installation: Installation) -> Hashable:
+    """Return the other settings that decide how sources are rendered, or whether the result is complete."""
+    secrets, settings = installation.repo_secrets, installation.settings
+    return (
+        installation.disabled_tools,
+        frozenset(each for each in installation.unsupported_settings if each.rule.affects),
+        frozenset(key for key, value in settings.items() if value and key.startswith("kustomize.buildOptions.")),
+        frozenset((each.url, each.project, each.unsupported) for each in installation.unsupported_repo_secrets),
+        frozenset((each.url, each.project) for each in secrets if each.enable_lfs),
+        installation.lists_lfs_repositories,
+    )
+
+
 def _rules(project: str, installation: Installation) -> Hashable:
     declared = installation.projects.get(project)
     inherits = installation.settings.get("globalProjects", "")
@@ -82,6 +96,7 @@ def _rules(project: str, installation: Installation) -> Hashable:
         installation.argocd_version,
         installation.trust,
         _build_options(installation),
+        _rendering_settings(installation),
         declared.source_repos if declared else None,
         installation.projects_error is None,
         installation.secrets_error,  # keeps results that were read with Secrets from an app that may not use them
@@ -111,8 +126,14 @@ def request_for(state: AppState, installation: Installation) -> RenderRequest:
         position=_position(state),
         is_deploy=is_deploy,
         cluster=app.destination.server or app.destination.name,
+        has_excluded_objects=has_excluded_objects(app) if app.conditions else False,
     )
     return request if is_deploy else with_unresolved_reason(request)
+
+
+def has_excluded_objects(app: App) -> bool:
+    """Tell whether the app renders an object of a kind that argocd-cm has Argo CD leave alone."""
+    return any(condition.type == "ExcludedResourceWarning" for condition in app.conditions)
 
 
 def _position(state: AppState) -> int | None:

@@ -11,6 +11,7 @@ from gateway.errors import InvalidSourceData
 from gateway.formats.json import merge_patch
 from gateway.formats.urls import without_credentials
 from gateway.model.application import looks_like_commit
+from gateway.model.argocd_settings import SOURCE_FIELDS
 from gateway.model.metadata import Record
 from gateway.model.sources import PinnedSource, Source, primary
 from gateway.render.batch_files import BatchFileReader, FileTree, RepoAtCommit
@@ -34,16 +35,7 @@ class SourceType(Enum):
 _TOOLS = (SourceType.KUSTOMIZE, SourceType.DIRECTORY, SourceType.PLUGIN, SourceType.HELM)
 _TOOLS_BY_STATUS = {tool.value.title(): tool for tool in _TOOLS}
 # The fields that override files may set, by their names in lower case, since Go matches names in any letter case.
-_FIELD_NAMES = {
-    name.lower(): name
-    for name in (
-        *("valueFiles", "ignoreMissingValueFiles", "valuesObject", "fileParameters", "forceString", "releaseName"),
-        *("passCredentials", "skipCrds", "skipSchemaValidation", "skipTests", "kubeVersion", "apiVersions"),
-        *("namePrefix", "nameSuffix", "commonLabels", "commonAnnotations", "commonAnnotationsEnvsubst"),
-        *("forceCommonLabels", "forceCommonAnnotations", "labelWithoutSelector", "labelIncludeTemplates"),
-        *("ignoreMissingComponents", "labelSelector", "annotationSelector", "extVars"),
-    )
-}
+_FIELD_NAMES = {name.lower(): name for field in SOURCE_FIELDS for name in field.split(".")[1:]}
 # The keys of these fields are the user's own, so their letter case is kept.
 _STRING_MAPS = ("commonLabels", "commonAnnotations", "options", "map")
 
@@ -60,6 +52,7 @@ class SourceFolder(Record, frozen=True):
     path: str  # from the repository's root, which is itself ""
     type: SourceType
     settings: Values  # of that tool, after the override files
+    skips_jsonnet: bool = False  # argocd-cm switches Jsonnet off
 
     def describe(self) -> str:
         return self.tree.describe(self.path or ".")
@@ -120,7 +113,8 @@ def read_source_folder(reader: BatchFileReader, request: RenderRequest, pinned: 
     source = pinned.source
     tree = tree_of(reader, request, pinned)
     folder = resolve_repo_path("", source.path or "")
-    return SourceFolder(pinned, tree, folder, *detect_tool(reader, request, source, tree, folder))
+    tool, settings = detect_tool(reader, request, source, tree, folder)
+    return SourceFolder(pinned, tree, folder, tool, settings, "jsonnet" in request.scope.installation.disabled_tools)
 
 
 def detect_tool(
@@ -139,14 +133,15 @@ def detect_tool(
             settings[tool.value] = msgspec.json.decode(block)
     for patch in filter(None, patches):
         settings = _go_unmarshal_into(settings, merge_patch(settings, patch))
+    disabled = request.scope.installation.disabled_tools
     for tool in _TOOLS:
         if settings.get(tool.value) is not None:
-            return tool, settings[tool.value]
+            return (SourceType.DIRECTORY, {}) if tool.value in disabled else (tool, settings[tool.value])
 
     chart, *kustomizations = reader.map_prefetching(lambda path: reader.file(tree, path), markers)
-    if any(kustomizations):
+    if any(kustomizations) and "kustomize" not in disabled:
         return SourceType.KUSTOMIZE, {}
-    return SourceType.HELM if chart else SourceType.DIRECTORY, {}
+    return SourceType.HELM if chart and "helm" not in disabled else SourceType.DIRECTORY, {}
 
 
 def override_paths(request: RenderRequest, folder: str) -> list[str]:

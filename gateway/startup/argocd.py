@@ -3,13 +3,10 @@
 import re
 from collections.abc import Collection, Mapping
 from contextlib import AsyncExitStack
-from functools import partial
 from pathlib import Path
 
-from gateway.compare.drift import drift_changes
 from gateway.errors import SourceUnavailable, StartupError
 from gateway.fleet.plane import Plane
-from gateway.graph.live_loaders import LiveApi
 from gateway.settings import Settings, flag
 from gateway.sources.argocd_api import ArgoCdApi, ArgoCdOptions
 from gateway.values.masking import Masker
@@ -64,7 +61,7 @@ def argocd_options(settings: Settings, planes: Collection[str]) -> list[ArgoCdOp
 
 async def open_argocd_apis(
     stack: AsyncExitStack, settings: Settings, planes: Mapping[str, Plane], masker: Masker
-) -> dict[str, LiveApi]:
+) -> dict[str, ArgoCdApi]:
     """Return the clients by plane. No server is contacted, so one that is down does not stop the start."""
     if settings.demo and not settings.argocd_url:
         from gateway.demo.argocd_server import serve_argocd_api  # Only the demo needs aiohttp's server.
@@ -73,11 +70,10 @@ async def open_argocd_apis(
         url = await stack.enter_async_context(serve_argocd_api(plane))
         settings = settings.model_copy(update={"argocd_url": (url,)})
     apis = {}
-    describe_drift = partial(drift_changes, masker=masker)
     for options in argocd_options(settings, planes):
         try:
             options.read_token()
         except SourceUnavailable as error:
             raise StartupError(f"{error} ({options.token_file})") from None
-        apis[options.plane] = await stack.enter_async_context(ArgoCdApi(options, masker.mask, describe_drift))
+        apis[options.plane] = await stack.enter_async_context(ArgoCdApi(options, masker.mask))
     return apis

@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 
 from gateway.errors import GatewayError
 from gateway.fleet.plane import Plane
-from gateway.graph.live_loaders import LiveApi
 from gateway.model.kinds import Kind
 from gateway.model.plane_info import VersionSource
 from gateway.runtime.retry import backoff
 from gateway.runtime.tasks import BackgroundTasks
 from gateway.settings import Settings
+from gateway.sources.argocd_api import ArgoCdApi
 from gateway.sources.kubernetes.application_crd import ApplicationCrd
 from gateway.sources.kubernetes.capabilities import discover_capabilities
 from gateway.sources.kubernetes.client import Client
@@ -56,7 +56,7 @@ async def _version_from_crd(plane: Plane, crd: ApplicationCrd) -> str | None:
     return await crd.argocd_version()
 
 
-def _polls(settings: Settings, plane: Plane, client: Client | None, api: LiveApi | None) -> Iterator[_Poll]:
+def _polls(settings: Settings, plane: Plane, client: Client | None, api: ArgoCdApi | None) -> Iterator[_Poll]:
     if client:
         timeout = WatchOptions.answer_timeout
         yield _Poll("own_cluster", "the cluster's version and APIs", partial(discover_capabilities, client, timeout))
@@ -98,7 +98,7 @@ async def _wait_for_first_try(poll: _Poll, has_tried: asyncio.Event) -> None:
 
 
 def start_polling(
-    tasks: BackgroundTasks, settings: Settings, planes: Planes, apis: Mapping[str, LiveApi], *, serves: bool
+    tasks: BackgroundTasks, settings: Settings, planes: Planes, apis: Mapping[str, ArgoCdApi], *, serves: bool
 ) -> None:
     """Start the polls. A command has only one reply, so for it a plane is loading until each has been tried once."""
     if settings.demo and not settings.argocd_url:

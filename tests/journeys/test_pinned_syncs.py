@@ -98,6 +98,16 @@ def test_each_source_that_can_be_read_is_pinned_and_the_others_stay_as_written(p
     assert plane.live(app)["operation"]["sync"]["revisions"] == [repository.git("rev-parse", "main"), "next"]
 
 
+@pytest.mark.parametrize("unknown", [{"future": "on"}, {"helm": {"future": True}}], ids=["source", "helm"])
+def test_a_sync_under_an_unknown_setting_is_left_to_argo_cd(plane, gateway, repository, create, caplog, unknown):
+    name = f"unsupported-{next(iter(unknown))}"
+    app = create(name, source=source(repository.url) | unknown)
+    gateway.data(SYNC, plane.writer, id=plane.id(name))
+    assert plane.live(app)["operation"]["sync"]["revision"] == "main"
+    (logged,) = (record for record in caplog.records if "not pinned" in record.message)
+    assert "future" in logged.fields["cause"]
+
+
 def test_a_silent_remote_does_not_stop_a_sync(plane, gateway, create, monkeypatch, caplog):
     monkeypatch.setattr(revisions, "TIMEOUT_SECONDS", 0.2)
     with socket.create_server(("127.0.0.1", 0)) as silent:

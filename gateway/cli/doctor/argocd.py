@@ -8,11 +8,10 @@ from gateway.cli.doctor.records import Check
 from gateway.cli.doctor.release import check_release
 from gateway.errors import GatewayError
 from gateway.fleet.plane import Plane
-from gateway.graph.live_loaders import LiveApi
 from gateway.model.application import App
 from gateway.model.namespaces import Management
 from gateway.settings import Settings
-from gateway.sources.argocd_api import AppRequest
+from gateway.sources.argocd_api import AppRequest, ArgoCdApi
 from gateway.startup.app import Gateway
 
 _KINDS_WITH_HEALTH = {("apps", "Deployment"), ("apps", "StatefulSet"), ("apps", "DaemonSet"), (None, "Service")}
@@ -43,7 +42,7 @@ def _apps_to_try(plane: Plane) -> list[App]:
     return list(islice(in_turn, _APPS_TRIED))
 
 
-async def _api(plane: Plane, api: LiveApi, settings: Settings) -> Check:
+async def _api(plane: Plane, api: ArgoCdApi, settings: Settings) -> Check:
     subject = f"plane {plane.name}: Argo CD API"
     try:
         reachable = f"{await api.version()} is reachable"

@@ -13,6 +13,7 @@ from gateway.cli.doctor.ledger import check_ledger
 from gateway.cli.doctor.naming import check_naming
 from gateway.cli.doctor.records import Check, Level
 from gateway.cli.doctor.renderers import check_renderers
+from gateway.cli.doctor.unsupported import check_settings
 from gateway.errors import GatewayError
 from gateway.fleet.plane import Plane
 from gateway.fleet.view import FleetView
@@ -187,6 +188,7 @@ async def _palette(gateway: Gateway) -> AsyncIterator[Check]:
 
 async def run_checks(gateway: Gateway) -> list[Check]:
     checks = [check for plane in gateway.fleet.planes.values() for check in (*_kinds(plane), *_namespaces(plane))]
+    checks += [check for plane in gateway.fleet.planes.values() for check in check_settings(plane)]
     checks += check_naming(gateway.fleet)
     checks += [check async for check in _access(gateway)]
     checks += [check async for check in check_argocd_apis(gateway)]

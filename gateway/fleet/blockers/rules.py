@@ -3,6 +3,7 @@
 from gateway.errors import Forbidden, SourceUnavailable
 from gateway.fleet.blockers.records import Blocker, BlockerKind
 from gateway.fleet.blockers.rollouts import rollout_with, step_blocker
+from gateway.fleet.blockers.settings import blocker_doubts, skip_reason
 from gateway.fleet.blockers.windows import window_blocker
 from gateway.fleet.view import FleetView
 from gateway.model.application import App, comparison_error
@@ -29,14 +30,14 @@ _ROLLOUT_NOT_STARTED = Blocker(
 _PRUNE_OFF = Blocker(BlockerKind.PRUNE_OFF, "All that is left to do is to delete resources, and prune is off.")
 _WOULD_BE_EMPTY = Blocker(BlockerKind.PRUNE_OFF, "A sync would delete every resource, and allowEmpty is off.")
 _MOST_NAMED = 5
-_GO_TRUE = ("1", "t", "T", "true", "True", "TRUE")
 
 
 def blockers_of(view: FleetView, app: App) -> tuple[Blocker, ...]:
     """List what holds the app. Raises if its project, its set or Argo CD's settings cannot be read."""
-    if app.sync == "Synced":
-        return ()
     installation = view.installation_for(app)
+    if app.sync == "Synced":  # An app that is left alone stays Synced, whatever is pushed.
+        skipped = skip_reason(installation, app)
+        return (Blocker(BlockerKind.CANNOT_COMPARE, skipped),) if skipped else ()
     if installation.projects_error or installation.settings_error:
         what = "AppProjects" if installation.projects_error else "Argo CD's settings"
         cause = installation.projects_error or installation.settings_error
@@ -57,7 +58,13 @@ def blockers_of(view: FleetView, app: App) -> tuple[Blocker, ...]:
         if is_idle:
             found += (_pruning(app), _already_attempted(installation, app))
     found += (window_blocker(installation, app), _protected_objects(app), running)
-    return tuple(filter(None, found))
+    blockers = tuple(filter(None, found))
+    if doubts := blocker_doubts(installation, app):
+        doubt = SourceUnavailable(f"plane {app.plane}: not all blockers may be known: {'; '.join(doubts)}")
+        if not blockers:
+            raise doubt
+        view.add_warning(doubt)
+    return blockers
 
 
 def _deleting(app: App) -> Blocker | None:
@@ -72,8 +79,8 @@ def _cannot_compare(view: FleetView, installation: Installation, app: App) -> Bl
             view.require_managed(app, "Argo CD does not reconcile it")
         except Forbidden as refusal:
             return Blocker(BlockerKind.CANNOT_COMPARE, str(refusal))
-    if app.packed_notes and argocd_annotation(app.annotations, "skip-reconcile") in _GO_TRUE:
-        message = "Its skip-reconcile annotation tells Argo CD to leave it alone."
+    if skipped := skip_reason(installation, app):
+        message = skipped
     elif error := comparison_error(app.conditions):
         message = f"{error.type}: {error.message or 'no message'}"
     elif installation.in_cluster and app.effective_project not in installation.projects:

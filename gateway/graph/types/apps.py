@@ -202,8 +202,9 @@ class _CommonAppFields:
     )
     blockers: list[GitOpsBlocker] | None = sync_field(
         resolve_blockers,
-        "Every reason why Argo CD will not sync the app by itself now. Empty if the app is Synced or nothing is in "
-        "the way. Null, with an error, if its project, its ApplicationSet or Argo CD's settings cannot be read.",
+        "Every reason why Argo CD will not sync the app by itself now. Empty if nothing is in the way. A Synced app "
+        "has one only if Argo CD is told not to reconcile it. Null, with an error, if its project, its ApplicationSet "
+        "or Argo CD's settings cannot be read, or if only a setting that the gateway does not know could hold it.",
         size=1,
     )
     url: str | None = sync_field(

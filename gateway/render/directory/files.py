@@ -39,6 +39,9 @@ class _Settings(WireStruct):
             return False
         return not self.include or glob(self.include)(path)
 
+    def selects_without_jsonnet(self, path: str) -> bool:
+        return not path.endswith(".jsonnet") and self.selects(path)
+
 
 class DirectoryFile(NamedTuple):
     name: str  # from the source's folder; its extension decides how it is read
@@ -71,7 +74,8 @@ def read_directory(collector: Collector, source: SourceFolder) -> Directory:
     listing = collector.listing(tree, folder.path)
     if settings.recurse:
         collector.add_submodules(tree, folder.path, listing.submodules)
-    names = sorted(collector.select(tree, folder.path, settings.selects), key=lambda name: name.split("/"))
+    selects = settings.selects_without_jsonnet if source.skips_jsonnet else settings.selects
+    names = sorted(collector.select(tree, folder.path, selects), key=lambda name: name.split("/"))
 
     def file_of(name: str) -> DirectoryFile | None:
         path = posixpath.join(folder.path, name)

@@ -10,6 +10,7 @@ import msgspec
 from gateway.errors import InvalidSourceData
 from gateway.formats.semver import is_fixed_revision
 from gateway.formats.urls import normalize_repo_url, without_credentials
+from gateway.model.argocd_settings import Answer
 from gateway.model.metadata import WireStruct
 from gateway.model.sources import PinnedSource, Source
 from gateway.render.batch_files import BatchFileReader, RepoAtCommit
@@ -27,8 +28,10 @@ from gateway.render.source_types import (
     resolve_repo_path,
     tree_of,
 )
+from gateway.render.unsupported import doubts_about
 from gateway.render.variables import expand_variables
 from gateway.sources.git import InSubmodule
+from gateway.values.parsing import Values
 
 _NO_PACKAGE = PackageRead(None)
 _LOST_NULLS = IncompleteReason(
@@ -75,6 +78,7 @@ class HelmSource:
     # The Application does not keep an earlier hydration's settings. These are the commands that it recorded in git.
     recorded_commands: list[str] | None = None
     package: PackageRead = _NO_PACKAGE  # of a source in a Helm or OCI repository
+    written_settings: Values | None = None  # what `settings` was decoded from, if override files were read
 
     @property
     def package_access(self) -> PackageAccess:
@@ -91,7 +95,8 @@ class HelmSource:
 
     def unknown_settings(self) -> list[IncompleteReason]:
         """List the reasons why Argo CD may have rendered the source with other settings than `settings`."""
-        reasons = []
+        doubts = doubts_about(Answer.VALUES, self.request, self.source, SourceType.HELM.value, self.written_settings)
+        reasons = list(map(IncompleteReason, doubts))
         if self.unread_folder:
             reasons.append(self.unread_folder)  # An override file in the folder could replace any of them.
         elif not self.revision and b"ARGOCD_APP_REVISION" in (self.source.helm or b""):
@@ -138,9 +143,9 @@ def _helm_source(
             if folder.type is not SourceType.HELM:
                 return None
             settings = _settings(folder.settings, source)
-            return HelmSource(
-                request, source, dry.revision, version, settings, folder.tree, folder.path, None, commands
-            )
+            helm = HelmSource(request, source, dry.revision, version, settings, folder.tree, folder.path)
+            helm.recorded_commands, helm.written_settings = commands, folder.settings
+            return helm
     reader.charge_cpu(len(source.helm or b"") // 8)
     settings = _settings(msgspec.json.decode(source.helm or b"{}"), source)
     helm = HelmSource(request, source, dry.revision, version, settings, unread_folder=unread)
@@ -159,7 +164,7 @@ def _with_package(reader: BatchFileReader, helm: HelmSource) -> HelmSource | Non
         tool, settings = detect_tool(reader, helm.request, source, helm.package.tree, helm.folder)
         if tool is not SourceType.HELM:
             return None
-        helm.settings = _settings(settings, source)
+        helm.settings, helm.written_settings = _settings(settings, source), settings
     return helm
 
 

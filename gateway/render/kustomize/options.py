@@ -3,25 +3,18 @@
 import re
 from typing import NamedTuple
 
+from gateway.model.argocd_settings import Place, Support, rule_for
+from gateway.model.unsupported import Unsupported
+
 _UNRESTRICTED = "--load-restrictor=LoadRestrictionsNone"
-_PASSED = {
-    "--load-restrictor=LoadRestrictionsNone",
-    "--load-restrictor=LoadRestrictionsRootOnly",
-    *(f"--reorder={order}" for order in ("legacy", "none")),
-    *(f"--enable-managedby-label{value}" for value in ("", "=true", "=false")),
-}
 _OLD_SPELLINGS = {"--load-restrictor=none": _UNRESTRICTED}
-# These matter only to plugins and charts, whose use is reported where it occurs.
-_WITHOUT_EFFECT = re.compile(
-    r"--(enable-(helm|alpha-plugins|exec|star)|helm-[a-z-]+|network(-name)?|mount|env|as-current-user|stack-trace)(=.*)?"
-)
 _ENABLES_HELM = re.compile(r"--enable[-_]helm(?:=true)?(?!\S)")
 _FLAG = re.compile(r"(-[^\s=]+)(?:(?:=|\s+(?!-))(\S+))?")
 
 
 class BuildOptions(NamedTuple):
     flags: tuple[str, ...]
-    unknown: tuple[str, ...]  # names of the flags that are not passed, and may matter
+    unknown: tuple[Unsupported, ...]  # the flags that are not passed, and may matter
     enables_helm: bool
 
     @property
@@ -38,8 +31,8 @@ def parse_build_options(text: str | None) -> BuildOptions:
         name = written.replace("_", "-")
         flag = f"{name}={value}" if value else name
         flag = _OLD_SPELLINGS.get(flag, flag)
-        if flag in _PASSED:
+        if rule_for(Place.BUILD_OPTION, flag).support is Support.FOLLOWED:
             flags.append(flag)
-        elif not _WITHOUT_EFFECT.fullmatch(flag):
-            unknown.append(name[:100])
+        elif rule_for(Place.BUILD_OPTION, name).support is not Support.NO_EFFECT:
+            unknown.append(Unsupported(rule_for(Place.BUILD_OPTION, "*"), name))
     return BuildOptions(tuple(flags), tuple(unknown), enables_helm=_ENABLES_HELM.search(text) is not None)

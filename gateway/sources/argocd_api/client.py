@@ -12,7 +12,6 @@ from gateway.runtime.ttl_cache import SingleFlightTtlCache
 from gateway.sources.argocd_api.clusters import decode_clusters
 from gateway.sources.argocd_api.options import ArgoCdOptions
 from gateway.sources.argocd_api.records import (
-    DriftedObject,
     Mask,
     decode_drift,
     decode_events,
@@ -24,13 +23,11 @@ from gateway.sources.argocd_api.requests import AppRequest
 from gateway.sources.argocd_api.transport import ArgoCdHttp, Call
 
 T = TypeVar("T")
-Drift = TypeVar("Drift")
 Decode = Callable[[bytes], Awaitable[T]]
 
 CACHE_BYTES = 8 << 20  # for each endpoint, counted as the size of the replies
 _ENTRY_BYTES = 2_048  # a key with its token
 _THREAD_BYTES = 256 << 10  # A larger reply is decoded off the event loop.
-_THREAD_DRIFT_BYTES = 16 << 10  # More drift than this is compared and masked off the event loop.
 _APP_NAME = re.compile(r"\w[\w.-]*", re.ASCII)  # A file can give an app any name, and it becomes part of a path.
 
 
@@ -53,13 +50,6 @@ def _size(answer: _Answer[Any] | GatewayError) -> int:
 
 async def _decoded(decode: Callable[[bytes], T], body: bytes) -> T:
     return await asyncio.to_thread(decode, body) if len(body) > _THREAD_BYTES else decode(body)
-
-
-async def _described(describe: Callable[[Sequence[DriftedObject]], Drift], body: bytes) -> Drift:
-    drifted = await _decoded(decode_drift, body)
-    if sum(item.size for item in drifted) > _THREAD_DRIFT_BYTES:
-        return await asyncio.to_thread(describe, drifted)
-    return describe(drifted)
 
 
 async def _read(http: ArgoCdHttp, call: Call, decode: Decode[T]) -> _Answer[T]:
@@ -106,21 +96,16 @@ class Endpoint(Generic[T]):
         return await _read(self._http, call, self._decode)
 
 
-class ArgoCdApi(Generic[Drift]):
-    """Use it as an async context manager. It checks no rights: `LiveLoaders` does, before it asks.
+class ArgoCdApi:
+    """Use it as an async context manager. It checks no rights: `LiveLoaders` does, before it asks."""
 
-    `describe_drift` compares and masks an app's drifted objects. Only its result is kept.
-    """
-
-    def __init__(
-        self, options: ArgoCdOptions, mask: Mask, describe_drift: Callable[[Sequence[DriftedObject]], Drift]
-    ) -> None:
+    def __init__(self, options: ArgoCdOptions, mask: Mask) -> None:
         self.options = options
         self._http = http = ArgoCdHttp(options)
         tree, events = partial(decode_tree, mask=mask), partial(decode_events, mask=mask)
         self.trees = Endpoint(http, "resource-tree", lambda body: _decoded(tree, body), options)
         self.events = Endpoint(http, "events", lambda body: _decoded(events, body), options)
-        self.drift = Endpoint(http, "managed-resources", lambda body: _described(describe_drift, body), options)
+        self.drift = Endpoint(http, "managed-resources", lambda body: _decoded(decode_drift, body), options)
         self.manifests = Endpoint(http, "manifests", lambda body: _decoded(decode_manifests, body), options)
 
     async def __aenter__(self) -> Self:

@@ -12,7 +12,7 @@ from gateway.sources.git.ranges.records import (
     RangeCommits,
     UnrelatedHistories,
 )
-from gateway.sources.git.records import Commit, File, FolderListing, Head, InSubmodule, ResolvedPath, Symlink
+from gateway.sources.git.records import Commit, File, FolderListing, Head, InLfs, InSubmodule, ResolvedPath, Symlink
 from gateway.sources.git.remotes import Remote
 from gateway.sources.git.repositories import CommitGone
 
@@ -30,6 +30,7 @@ __all__ = [
     "GitOptions",
     "Head",
     "HistoryRequest",
+    "InLfs",
     "InSubmodule",
     "PathHistory",
     "RangeCommit",

@@ -47,6 +47,7 @@ class RepoCredentials:
         if address.user_info and not (secret.password or secret.bearer_token or secret.github_app_private_key):
             username, _, password = address.user_info.partition(":")
             secret = replace(secret, username=unquote(username), password=unquote(password))
+        secret = replace(secret, enable_lfs=False, unsupported=())
         return replace(secret, secret_name="", name="", url="", project="", is_prefix=False, type="git")
 
     def _template(self, url: str) -> RepoSecret | None:

@@ -10,6 +10,13 @@ from gateway.model.metadata import Record
 is_full_id = re.compile(r"[0-9a-fA-F]{40}").fullmatch
 is_commit_id = re.compile(r"[0-9a-fA-F]{7,40}").fullmatch  # Argo CD takes abbreviations too
 
+# Git LFS takes no larger file for a pointer. The other two addresses are from before its release 1.0.
+_MAX_POINTER_BYTES = 1024
+_LFS_POINTER = re.compile(
+    rb"version https?://(?:git-lfs\.github\.com/spec/v1|hawser\.github\.com/spec/v1|git-media\.io/v/2)\r?\n"
+    rb"(?:ext-.*\n)*oid sha256:[0-9a-f]{64}\r?\nsize [0-9]+\s*"
+)
+
 
 class Head(Record, frozen=True):
     """The commit that a revision resolves to."""
@@ -36,6 +43,10 @@ class RevisionNotFound(SourceUnavailable):
 class File(Record, frozen=True):
     blob: str
     content: bytes
+
+    @property
+    def is_lfs_pointer(self) -> bool:
+        return len(self.content) < _MAX_POINTER_BYTES and _LFS_POINTER.fullmatch(self.content) is not None
 
 
 class FolderListing(dict[str, str]):
@@ -70,6 +81,10 @@ class InSubmodule(InvalidSourceData):
     def __init__(self, message: str, submodule: str = "") -> None:
         super().__init__(message)
         self.submodule = submodule  # its path from the repository's root
+
+
+class InLfs(InSubmodule):
+    """Git has only a pointer to the file's content. Readers treat it like a file in a submodule: as unread."""
 
 
 class Commit(Record, frozen=True):

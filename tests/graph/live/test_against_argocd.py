@@ -7,6 +7,7 @@ import pytest
 
 from tests.cli.program import run
 from tests.lab.fleet import resource
+from tests.lab.git import GitDaemon
 from tests.lab.kubernetes import Kubernetes
 from tests.lab.oidc import Issuer
 from tests.lab.processes import wait_for
@@ -29,6 +30,7 @@ DRIFT = """query ($name: String! = "shop") { gitOpsApp(name: $name) {
   live { drift { kind name difference fields { path before after } } } } }"""
 IMAGE = "registry.example.test/shop:2"
 DEPLOYMENT = "/apis/apps/v1/namespaces/shop/deployments/web"
+TOKEN = "correcthorse"
 CORE = "/api/v1/namespaces/shop"
 
 
@@ -100,6 +102,9 @@ def edit_by_hand(kubernetes):
         {"data": {"mode": "debug", "apiToken": "hunter2-by-hand"}},
     )
     send(kubernetes, "PATCH", f"{CORE}/secrets/login?fieldManager=rotator", {"stringData": {"user": "hunter2-by-hand"}})
+    send(kubernetes, "PATCH", f"{CORE}/configmaps/options?fieldManager=script", {"data": {"start": f"trace {TOKEN}"}})
+    tracking = {"argocd.argoproj.io/tracking-id": "shop:/ConfigMap:shop/options"}  # as a controller copies it
+    send(kubernetes, "POST", f"{CORE}/configmaps", resource("v1", "ConfigMap", "copied", annotations=tracking))
 
 
 @pytest.fixture(scope="module")
@@ -108,8 +113,9 @@ def lab(tmp_path_factory, git_daemon):
     shop = files(
         "shop",
         resource("apps/v1", "Deployment", "web") | {"spec": workload()},
-        resource("v1", "Secret", "login") | {"stringData": {"user": "hunter2-in-git", "host": "db"}},
-        config_map("options", mode="normal", apiToken="hunter2-in-git"),
+        resource("v1", "Secret", "login") | {"stringData": {"user": "hunter2-in-git", "host": "db", "token": TOKEN}},
+        config_map("options", mode="normal", apiToken="hunter2-in-git", start=f"run {TOKEN}"),
+        resource("v1", "ConfigMap", "skipped", annotations={"argocd.argoproj.io/hook": "Skip"}),
         config_map("retired"),
     )
     repository.commit("Begin", shop | files("private", config_map("one")) | files("broken", config_map("one")))
@@ -139,7 +145,9 @@ def lab(tmp_path_factory, git_daemon):
 
 @pytest.fixture(scope="module")
 def client(lab):
-    with serving(**lab.settings, argocd_token_file=[str(lab.argocd.token_file)]) as running:
+    with serving(
+        **lab.settings, argocd_token_file=[str(lab.argocd.token_file)], git_allow=[GitDaemon.ALLOW]
+    ) as running:
         yield running
 
 
@@ -164,7 +172,10 @@ def test_another_gives_each_drifted_field_with_both_values_masked(client):
     assert {each["name"]: (each["difference"], [tuple(f.values()) for f in each["fields"]]) for each in drift} == {
         "new": ("ADDED", []),
         "retired": ("REMOVED", []),
-        "options": ("MODIFIED", [("data.apiToken", "***", "***"), ("data.mode", "debug", "normal")]),
+        "options": (
+            "MODIFIED",
+            [("data.apiToken", "***", "***"), ("data.mode", "debug", "normal"), ("data.start", "trace ***", "run ***")],
+        ),
         "login": ("MODIFIED", [("data.user", "***", "***")]),
         "web": ("MODIFIED", [("spec.replicas", 5, 2), ("spec.template.spec.containers[0].env[0].value", "***", "***")]),
     }
@@ -173,9 +184,17 @@ def test_another_gives_each_drifted_field_with_both_values_masked(client):
 def test_a_drifted_field_names_the_manager_that_wrote_it(client):
     drift = client.data('{ gitOpsApp(name: "shop") { live { drift { name fields { changedBy } } } } }')["live"]["drift"]
     writers = {each["name"]: [field["changedBy"] for field in each["fields"]] for each in drift if each["fields"]}
-    assert writers == {"options": ["script"] * 2, "login": ["rotator"], "web": ["kubectl-edit"] * 2}
+    assert writers == {"options": ["script"] * 3, "login": ["rotator"], "web": ["kubectl-edit"] * 2}
     shown = run("show", "shop", "--url", client.url).stdout
     assert "Deployment/web spec.replicas: 5 → 2 (last written by kubectl-edit)" in shown
+
+
+def test_a_skipped_object_and_a_copied_tracking_id_are_no_drift(client):
+    app = client.data('{ gitOpsApp(name: "shop") { managedResources { name sync } live { drift { name diff } } } }')
+    assert {each["name"] for each in app["managedResources"] if each["sync"] is None} == {"skipped", "copied"}
+    assert not {"skipped", "copied"} & {each["name"] for each in app["live"]["drift"]}
+    assert "trace ***" in str(app)
+    assert TOKEN not in str(app)
 
 
 def test_an_app_that_cannot_be_rendered_has_unknown_drift(client):

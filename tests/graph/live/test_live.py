@@ -246,6 +246,25 @@ def test_drift_is_masked_and_read_once_for_all_aliases(gateway, server):
     assert len(server.seen) == 1
 
 
+def test_drift_masks_a_copy_of_a_credential_in_the_apps_values(gateway, server):
+    web = app("web")
+    source = web["spec"]["source"] | {"helm": {"valuesObject": {"db": {"password": "correcthorse"}}}}
+    web["spec"]["source"] = source
+    item = compared("start", {"data": {"run": "old -pcorrecthorse"}}, {"data": {"run": "new -pcorrecthorse"}})
+    server.replies["web", "managed-resources"] = (200, {}, {"items": [item]})
+    with gateway(web) as stage:
+        found = stage.client.data(TREE.replace("resources { name }", "drift { diff fields { before after } }"))
+    assert found["live"]["drift"][0]["fields"] == [{"before": "old ***", "after": "new ***"}]
+    assert "horse" not in str(found)
+
+
+def test_the_drift_of_an_app_that_argo_cd_leaves_alone_is_unknown(gateway):
+    web = app("web")
+    web["metadata"]["annotations"] = {"argocd.argoproj.io/skip-reconcile": "true"}
+    with gateway(web) as stage:
+        assert "skip-reconcile" in stage.client.error(TREE.replace("resources", "drift"))[1]
+
+
 def test_large_drift_is_compared_and_masked_too(gateway, server):
     filler = {f"key-{number}": "x" * 100 for number in range(1_000)}
     live, desired = ({"data": filler | {"password": word}} for word in ("hunter2-live", "hunter2-git"))
