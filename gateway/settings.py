@@ -51,6 +51,7 @@ class SourceSettings(pydantic.BaseModel):
     read_secrets: bool = _setting(True, "Use Argo CD's cluster and repository Secrets, if Kubernetes allows it.")
     files: StringList = _setting((), "A YAML or JSON file of manifests, or a folder of them, in place of a cluster.")
     files_exclude: StringList = _setting((), "A glob of files or folders to leave out of the --files folders.")
+    expand: bool = _setting(False, "With --files, add the apps that its sets and apps of apps would create.")
     demo: bool = _setting(False, "A bundled fleet with its own git history, in place of a cluster.")
 
     service_key: StringList = _setting(DEFAULT_SERVICE_KEYS, "A label or annotation that names an app's service.")
@@ -178,6 +179,8 @@ class Settings(OperationLimits, HttpOptions, ServerSettings, SourceSettings, Bas
             raise ValueError(f"{' and '.join(map(flag, sources))} are different sources: keep one")
         if self.files_exclude and not self.files:
             raise ValueError("--files-exclude applies only to --files: give both")
+        if self.expand and not self.files:
+            raise ValueError("--expand applies only to --files: give both")
         if self.ledger and not self.reads_cluster:
             raise ValueError("--ledger records a cluster: drop it, or --files and --demo")
         if bool(self.oidc_issuer) != bool(self.oidc_audience):

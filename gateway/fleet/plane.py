@@ -15,7 +15,7 @@ from gateway.formats.times import Timestamp, to_timestamp
 from gateway.model.app_set import AppSet
 from gateway.model.application import App
 from gateway.model.installation import Cluster, ConfigMap, Installation, RepoSecret
-from gateway.model.kinds import ConfigMapNames, Key, Kind
+from gateway.model.kinds import ConfigMapNames, FeedState, Key, Kind
 from gateway.model.palette import PaletteApp, PaletteTarget
 from gateway.model.plane_info import FoundVersion, PlaneInfo, capabilities_by_destination, find_argocd_version
 
@@ -144,13 +144,14 @@ class Plane:
         return SourceUnavailable(f"plane {self.name}: reading {_plural(kind)}: {reason}")
 
     def describe_unread_files(self) -> list[str]:
-        """Say which lists may lack objects because of a broken file. Unlike a cluster's outage, that will not pass."""
+        """Say which lists may lack objects because of a broken file, or of what `--expand` could not follow."""
         if self.options.in_cluster:
             return []
         return [
-            f"plane {self.name}: {_plural(kind)} may be missing: {reason}"
+            f"plane {self.name}: {_plural(kind)} may be missing: {feed.reason}"
             for kind in _LISTED_KINDS
-            if (reason := self.availability[kind].never_loaded_reason)
+            for feed in self.feeds[kind]
+            if feed.state is FeedState.FAILED
         ]
 
     def require(self, kind: Kind) -> None:

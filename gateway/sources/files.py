@@ -101,7 +101,7 @@ def _warn_of_templates(templates: list[Path], found: "_Manifests") -> None:
     if relevant:
         log.warning(
             "Chart templates are not read, and %d of them, such as %s, seem to make Argo CD or Palette objects. "
-            "To include those, give --files the output of `helm template` too",
+            "To include those, give --files the output of `helm template` too, or --expand their parent app",
             len(relevant),
             relevant[0],
         )

@@ -41,6 +41,7 @@ from gateway.sources.git.store import GitStore
 from gateway.sources.kubernetes.source import ClusterHandle
 from gateway.sources.palette_api import PaletteApi, PaletteOptions
 from gateway.startup.argocd import open_argocd_apis
+from gateway.startup.expansion import Expansion
 from gateway.startup.ledger import make_ledger
 from gateway.startup.plane_info import start_polling
 from gateway.startup.planes import Planes
@@ -134,6 +135,17 @@ async def _for_previews(stack: AsyncExitStack, settings: Settings, readers: Read
     return replace(readers, git=git, render=render, app_sets=readers.app_sets.reading_from(git))
 
 
+async def _expand_files(
+    tasks: BackgroundTasks, settings: Settings, fleet: Fleet, readers: Readers, *, serves: bool
+) -> None:
+    (plane,) = fleet.planes.values()
+    expansion = Expansion(fleet, plane, partial(ProposalJoins, readers), shows_reasons=not settings.authenticates)
+    readers.git.on_heads_moved(expansion.heads_moved.set)
+    await expansion.expand()
+    if serves:
+        tasks.start("expanding the files", expansion.follow_heads())
+
+
 def _write_options(settings: Settings) -> WriteOptions:
     disabled_reason = None if settings.allow_writes else WriteOptions.refused_because
     if not settings.reads_cluster:
@@ -152,6 +164,8 @@ async def open_gateway(settings: Settings, planes: Planes, *, serves: bool = Fal
         open_joins = partial(Joins, readers)
         tasks = await stack.enter_async_context(BackgroundTasks(planes.tasks))
         start_polling(tasks, settings, planes, live.apis, serves=serves)
+        if settings.expand:
+            await _expand_files(tasks, settings, fleet, readers, serves=serves)
         search_index = SearchIndex()
         tasks.start("updating the search index", IndexUpdater(search_index, fleet, open_joins).run())
         change_feed = ChangeFeed(fleet, open_joins, tasks)

@@ -53,7 +53,7 @@ def _kinds(plane: Plane) -> Iterator[Check]:
         if known.stale:
             level, remedy = _IF_UNREADABLE.get(kind, ("problem", _RIGHTS))
             if not plane.options.in_cluster and not known.refused:
-                level, remedy = "warning", "fix the files that are logged above, or leave them out with --files-exclude"
+                level, remedy = "warning", "fix what is logged above, or leave its files out with --files-exclude"
             yield Check(level, subject, known.reason or "", remedy)
             if kind is Kind.APPLICATION and all(other.unknown for other in plane.availability.values()):
                 return  # every kind failed for the same reason, so it is reported once
