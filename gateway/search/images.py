@@ -41,15 +41,14 @@ class UsesImage:
         """Search what Argo CD has reported, and render only the apps that have a workload without a report."""
         installations = search.joins.view.installations()
         indexes = {plane: search.index.of(installation).images for plane, installation in installations.items()}
-        to_render: list[KnownImages] = []
+        to_render: list[tuple[App, KnownImages]] = []
 
         def by_reports(app: App) -> Match:
-            known = indexes[app.plane].get(app.id)
-            if known is None or known.app is not app:
-                known = indexes[app.plane][app.id] = known_images(app)
+            index = indexes[app.plane]
+            known = index[app.id] = known_images(app, index.get(app.id))
             match = self._matches_any(known.images)
             if known.unreported and match is not True:
-                to_render.append(known)
+                to_render.append((app, known))
             return match or (SourceUnavailable(known.doubt) if known.doubt else False)
 
         matches = await map_each(apps, by_reports)
@@ -58,16 +57,16 @@ class UsesImage:
         rendered = await self._by_rendering(search.joins, to_render)
         return [either(match, rendered.get(app.id, False)) for app, match in zip(apps, matches, strict=True)]
 
-    async def _by_rendering(self, joins: Joins, apps: list[KnownImages]) -> dict[str, Match]:
+    async def _by_rendering(self, joins: Joins, apps: list[tuple[App, KnownImages]]) -> dict[str, Match]:
         """Return each app's result, by its id. Renderings are cached, so the next search gets further in its time."""
-        matches: dict[str, Match] = dict.fromkeys((known.app.id for known in apps), SourceUnavailable(_OUT_OF_TIME))
+        matches: dict[str, Match] = dict.fromkeys((app.id for app, _ in apps), SourceUnavailable(_OUT_OF_TIME))
         with suppress(TimeoutError):
             async with asyncio.timeout(_RENDERING_SECONDS):
                 async for chunk in in_chunks(apps, _APPS_AT_ONCE):
-                    states = [_applied_states(known.app) for known in chunk]
+                    states = [_applied_states(app) for app, _ in chunk]
                     rendered = iter(await joins.manifests([state for each in states for state in each]))
-                    for known, own in zip(chunk, states, strict=True):
-                        matches[known.app.id] = _agreed([self._matches_objects(known, next(rendered)) for _ in own])
+                    for (app, known), own in zip(chunk, states, strict=True):
+                        matches[app.id] = _agreed([self._matches_objects(known, next(rendered)) for _ in own])
         return matches
 
     def _matches_objects(self, known: KnownImages, rendered: Manifests | GatewayError | None) -> Match:

@@ -1,5 +1,7 @@
 """Sorts an app's workloads into those whose images Argo CD has told, and those that have to be rendered."""
 
+from operator import attrgetter
+
 from gateway.model.application import App
 from gateway.model.applied import is_assessed
 from gateway.model.image_reports import last_reports
@@ -40,21 +42,30 @@ _CUSTOM_KINDS = {
 class KnownImages(Record, frozen=True):
     """What an app's record tells of its images."""
 
-    app: App
+    evidence: object  # the parts of the record that the rest is worked out from
     images: tuple[str, ...]  # of its Pods, and of each object's last report
     unreported: tuple[ManagedResource, ...]  # the workloads that neither accounts for
     doubt: str | None  # why it may have other images, which rendering would not show
 
 
-def known_images(app: App) -> KnownImages:
+_REPORTS = ("sync", "health", "images", "operation", "earlier_reports", "resource_table")
+_evidence_if_synced = attrgetter(*_REPORTS)
+_evidence_of_drift = attrgetter(*_REPORTS, "compared", "applied", "reconciled_at")
+
+
+def known_images(app: App, earlier: KnownImages | None = None) -> KnownImages:
+    """Read the app's record. `earlier` usually still holds, as after a commit for another app."""
+    evidence = _evidence_if_synced(app) if app.sync == "Synced" else _evidence_of_drift(app)
+    if earlier and earlier.evidence == evidence:
+        return KnownImages(evidence, earlier.images, earlier.unreported, earlier.doubt)
     reports = last_reports(app)
     reported = (image for report in reports.values() for image in report.images)
     images = tuple({*app.images, *reported, *(app.operation.images if app.operation else ())})
     if not images and app.sync in (None, "Unknown"):
-        return KnownImages(app, (), (), "Argo CD has not compared it, and reports no images")
+        return KnownImages(evidence, (), (), "Argo CD has not compared it, and reports no images")
     workloads = [each for each in app.managed_resources if _is_workload(each)]
     if _pods_tell_all(app, workloads):
-        return KnownImages(app, images, (), None)
+        return KnownImages(evidence, images, (), None)
 
     unreported, doubt = [], None
     for workload in workloads:
@@ -63,7 +74,7 @@ def known_images(app: App) -> KnownImages:
             unreported.append(workload)
         if _has_drifted(app, workload) and not (report and set(report.images) <= set(app.images)):
             doubt = f"{workload.kind}/{workload.name} was changed outside its source, and may have no Pod"
-    return KnownImages(app, images, tuple(unreported), doubt)
+    return KnownImages(evidence, images, tuple(unreported), doubt)
 
 
 def _is_workload(resource: ManagedResource) -> bool:
