@@ -30,6 +30,7 @@ from gateway.preview.previews import FileRoot, Previewer
 from gateway.runtime.batches import Batches
 from gateway.search.index import SearchIndex
 from gateway.search.matches import Search
+from gateway.search.repositories import repository_test
 from gateway.subscriptions.change_feed import ChangeFeed
 from gateway.values.parsing import Values
 from gateway.writes.service import WriteService
@@ -81,7 +82,7 @@ class Context:
         self._rights_of = rights_of or (_CallerRights(services.policies, caller) if caller else None)
         self.view = FleetView(services.fleet, self._rights_of)
         self.batches = Batches()
-        self._trackers: dict[str, CommitTracker] = {}
+        self._trackers: dict[tuple[str, str | None], CommitTracker] = {}
         self.joins = services.open_joins(self.view)
         self.search = Search(self.joins, services.search_index)
 
@@ -97,10 +98,12 @@ class Context:
     def comparer(self) -> Comparer:
         return Comparer(self.joins, self.batches, self.ledger_joins.remembered_images, self._manifests)
 
-    def tracker(self, commit: str) -> CommitTracker:
-        if commit not in self._trackers:
-            self._trackers[commit] = CommitTracker(self.joins, self.comparer, self.batches, commit)
-        return self._trackers[commit]
+    def tracker(self, commit: str, repo_url: str | None = None) -> CommitTracker:
+        """Return what follows a commit, in one repository or in any."""
+        if (commit, repo_url) not in self._trackers:
+            is_wanted = (lambda url: True) if repo_url is None else repository_test(repo_url, "repoUrl")
+            self._trackers[commit, repo_url] = CommitTracker(self.joins, self.comparer, self.batches, commit, is_wanted)
+        return self._trackers[commit, repo_url]
 
     def comparer_for(self, comparison: Comparison) -> Comparer:
         return self._proposal_comparer if comparison.is_proposed else self.comparer

@@ -5,7 +5,7 @@ from typing import Annotated
 import strawberry
 
 from gateway.compare import Comparison
-from gateway.compare.progress import AppProgress, CommitTracker
+from gateway.compare.progress import AppProgress
 from gateway.compare.promotion import last_deployed_state, read_commit_id
 from gateway.errors import NotFound
 from gateway.fleet.counts import Count, count_by_label
@@ -18,12 +18,12 @@ from gateway.graph.types.comparisons import GitOpsComparison
 from gateway.graph.types.connections import GitOpsServiceConnection
 from gateway.graph.types.fields import async_field
 from gateway.graph.types.inputs import GitOpsAppFilter, read_filter
-from gateway.graph.types.progress import GitOpsCommitProgress
+from gateway.graph.types.progress import GitOpsAwaitedApp, GitOpsCommitProgress
 from gateway.graph.types.services import GitOpsService
 from gateway.ledger.chosen_deploys import chosen_deploy, compare_chosen
 from gateway.ledger.deploys import AppDeploy
 from gateway.render.state import AppState
-from gateway.search.repositories import repository_test
+from gateway.model.application import App
 
 
 async def _service(info: Info, name: str) -> Service | None:
@@ -67,10 +67,14 @@ async def _compare(
 async def _commit_progress(
     info: Info, repo_url: str, commit: str, where: GitOpsAppFilter | None = None
 ) -> list[AppProgress]:
-    context, is_wanted = info.context, repository_test(repo_url, "repoUrl")
-    tracker = CommitTracker(context.joins, context.comparer, context.batches, read_commit_id(commit), is_wanted)
-    found = await read_filter(where).select(context.search, marks_stale=False)
+    tracker = info.context.tracker(read_commit_id(commit), repo_url)
+    found = await read_filter(where).select(info.context.search, marks_stale=False)
     return await tracker.changed_apps(found.items)
+
+
+async def _awaited_apps(info: Info, repo_url: str, commit: str, where: GitOpsAppFilter | None = None) -> list[App]:
+    awaited = await info.context.tracker(read_commit_id(commit), repo_url).awaited_apps()
+    return await read_filter(where).matching(info.context.search, awaited)
 
 
 async def _label_counts(info: Info, label: str, where: GitOpsAppFilter | None = None) -> list[Count]:
@@ -102,6 +106,12 @@ class ServiceQueryFields:
         "apps that it would create are in `gitOpsPreview`. If none of the apps that match uses the repository, or "
         "it lacks the commit, the error is NOT_FOUND.",
         size=100,
+    )
+    git_ops_awaited_apps: list[GitOpsAwaitedApp] | None = async_field(
+        _awaited_apps,
+        "The apps that this merged commit makes an ApplicationSet create, that would match `where`, and that do not "
+        "exist yet. A set may take minutes to read a commit. Once an app exists, it is in `gitOpsCommitProgress`.",
+        size=10,
     )
     git_ops_label_counts: list[GitOpsCount] | None = async_field(
         _label_counts,

@@ -60,9 +60,9 @@ class Source(Record, frozen=True):
 
     def is_same_as(self, recorded: "Source") -> bool:
         """Tell whether a status records this source. Argo CD leaves settings such as `skipCrds: false` out of it."""
-        return self == recorded or self._without_empty_settings() == recorded._without_empty_settings()
+        return self == recorded or self.without_empty_settings() == recorded.without_empty_settings()
 
-    def _without_empty_settings(self) -> list[Any]:
+    def without_empty_settings(self) -> list[Any]:
         tools = (self.helm, self.kustomize, self.directory, self.plugin)
         settings = [msgspec.json.decode(tool) if tool else None for tool in tools]
         place = [self.repo_url, self.path, self.chart, self.ref, self.target_revision, self.tag_prefix]

@@ -7,6 +7,8 @@ import pytest
 from tests.compare.building import flattened
 from tests.compare.commit_cases import after_operation, config_map, folder, hook, managing, reading, self_healed
 from tests.fleet.manifests import URL, A, app, repository, serving_manifests
+from tests.lab.fleet import ARGO, IN_CLUSTER
+from tests.subscriptions.objects import app_set, git_files, listing, project
 
 WEB = folder("web")
 STATE = """query($name: String!, $commit: String!) { gitOpsApp(name: $name) {
@@ -204,3 +206,57 @@ def test_a_commit_that_no_repository_has(tmp_path, git):
         )
     assert [error["extensions"]["code"] for error in reply["errors"]] == ["NOT_FOUND"]
     assert reply["data"]["gitOpsApp"]["readiness"]["state"] == "WAITING"
+
+
+def generated(name, tag, revision, *, has_synced=True):
+    """An app as the set below writes it, at one tag."""
+    item = reading(name, folder("web", directory={"include": f"{tag}.json"}), revision, revision, project="default")
+    item["spec"]["destination"] = {"server": IN_CLUSTER, "namespace": "web"}
+    owner = {"apiVersion": ARGO, "kind": "ApplicationSet", "name": "set", "controller": True}
+    item["metadata"]["ownerReferences"] = [owner]
+    if not has_synced:
+        item["status"]["sync"]["status"] = "OutOfSync"
+        item["status"]["history"][0]["source"] = WEB
+    return item
+
+
+def generating(generator):
+    item = app_set("set", generator)
+    item["spec"]["template"]["spec"]["source"] = folder("web", directory={"include": "{{ .tag }}.json"})
+    return item
+
+
+def test_a_commit_that_edits_a_generators_file(tmp_path, git):
+    def rows(tag, *names):
+        return {f"apps/{name}.yaml": f"name: {name}\ntag: {tag}\n" for name in names}
+
+    edited = ("unwritten", "unsynced", "done", "superseded", "reverted")
+    git.commit("Declare", rows("a", *edited, "sibling", "removed"))
+    commit = git.commit("Edit", rows("b", *edited, "created", "to-come") | {"apps/removed.yaml": None})
+    head = git.commit("Go on", rows("hook", "superseded") | rows("a", "reverted"))
+    apps = [generated(name, "a", head) for name in ("unwritten", "reverted", "sibling", "removed")]
+    apps += [generated("done", "b", head), generated("created", "b", head), generated("superseded", "hook", head)]
+    apps += [generated("unsynced", "b", head, has_synced=False), generating(git_files(URL)), project("default")]
+    with serving_manifests(tmp_path, apps, git) as client:
+        assert {name: state for name, (state, _) in states(client, commit).items()} == {
+            **dict.fromkeys(("unwritten", "unsynced", "removed"), "WAITING"),
+            **dict.fromkeys(("done", "created", "superseded"), "APPLIED"),
+            "reverted": "UNDONE",
+            "sibling": "UNAFFECTED",
+        }
+        awaited = client.data(f'{{ gitOpsAwaitedApps(repoUrl: "{URL}", commit: "{commit}") {{ name }} }}')
+    assert awaited == [{"name": "to-come"}]
+
+
+@pytest.mark.parametrize("is_applied", [False, True])
+def test_a_commit_that_edits_a_sets_own_manifest(tmp_path, git, is_applied):
+    old, new = generating(listing(edited="a", sibling="a")), generating(listing(edited="b", sibling="a"))
+    before = git.commit("Declare", {"sets/set.json": json.dumps(old)})
+    commit = git.commit("Edit", {"sets/set.json": json.dumps(new)})
+    sync = "Synced" if is_applied else "OutOfSync"
+    manager = reading("manager", folder("sets"), commit, commit if is_applied else before, sync=sync)
+    apps = [manager, managing(manager, new if is_applied else old, sync, "ApplicationSet"), project("default")]
+    apps += [generated("edited", "b" if is_applied else "a", commit), generated("sibling", "a", commit)]
+    with serving_manifests(tmp_path, apps, git) as client:
+        found = states(client, commit)
+    assert (found["edited"][0], found["sibling"][0]) == ("APPLIED" if is_applied else "WAITING", "UNAFFECTED")

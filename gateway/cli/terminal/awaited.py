@@ -22,6 +22,7 @@ _SELECTED = f"""query Wait($where: GitOpsAppFilter, $after: String, $commit: Str
 }}"""
 _CHANGED = f"""query Wait($where: GitOpsAppFilter, $repository: String!, $commit: String!) {{
   gitOpsCommitProgress(repoUrl: $repository, commit: $commit, where: $where) {{ tracked app {{ {_APP} }} }}
+  gitOpsAwaitedApps(repoUrl: $repository, commit: $commit, where: $where) {{ name }}
   {PLANES}
 }}"""
 _REPOSITORIES = f"""query Repositories($after: String) {{
@@ -118,7 +119,7 @@ class ChangedApps:
         for repository in self._repositories:
             variables = {"where": self._where, "repository": repository, "commit": self._commit}
             reply = _ask(self._client, _CHANGED, variables, seconds, passing=("NOT_FOUND", *_PASSING_ERRORS))
-            if field_of(reply, "gitOpsCommitProgress") is not None:
+            if field_of(reply, "gitOpsAwaitedApps") or field_of(reply, "gitOpsCommitProgress") is not None:
                 self._repositories = [repository]
                 return self._read(reply)
             reason = errors_of(reply)[0].message
@@ -126,11 +127,15 @@ class ChangedApps:
 
     def _read(self, reply: Json) -> Look:
         apps = []
-        for index, each in enumerate(field_of(reply, "gitOpsCommitProgress")):
+        for index, each in enumerate(field_of(reply, "gitOpsCommitProgress") or ()):
             if each["tracked"]:
                 app = read(each["app"], _App)
                 apps.append((app, _seen(app, reply, ["gitOpsCommitProgress", index, "app"])))
-        return _by_name(apps) | _stale_planes(reply)
+        awaited = field_of(reply, "gitOpsAwaitedApps")
+        if awaited is None:
+            return _by_name(apps) | {"the commit": waiting(errors_of(reply)[0].message)}
+        to_come = {app["name"]: waiting("its ApplicationSet has not created it yet") for app in awaited}
+        return to_come | _by_name(apps) | _stale_planes(reply)
 
 
 def _ask(

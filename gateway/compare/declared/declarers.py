@@ -19,11 +19,11 @@ class Declarers:
 
     def of(self, app: App) -> Declarer | None:
         if app_set := self.joins.view.owner(app):
-            return GeneratingSet(self, app, app_set, self._manager(app_set))
+            return GeneratingSet(self, app, app_set, self.manager(app_set))
         parent = self.joins.view.parent(app)
         return Parent(self, parent, Child("Application", app.namespace, app.name)) if parent else None
 
-    def _manager(self, app_set: AppSet) -> Parent | None:
+    def manager(self, app_set: AppSet) -> Parent | None:
         """Return the app that lists the set among its resources. One that deploys to Argo CD's own cluster wins."""
         if app_set.id not in self._managers:
             child = Child("ApplicationSet", app_set.namespace, app_set.name)

@@ -5,14 +5,20 @@ from collections.abc import Callable, Sequence
 
 from gateway.compare.comparer import Comparer
 from gateway.compare.comparison import ObjectKey
+from gateway.compare.declared.declarers import Declarers
+from gateway.compare.objects import ObjectChange
 from gateway.compare.progress.commits import CommitReader
 from gateway.compare.progress.edits import Edit, Readers, find_edit
 from gateway.compare.progress.in_bases import progress_in_bases
+from gateway.compare.progress.in_sets import SetEdit, find_set_edit
 from gateway.compare.progress.in_sources import progress_in_sources
 from gateway.compare.progress.records import UNAFFECTED, AppProgress, CommitState, Progress, combined, short
 from gateway.errors import Forbidden, GatewayError, NotFound, SourceUnavailable
+from gateway.fleet.view import ObjectLocator
 from gateway.joins.joins import Joins
+from gateway.model.app_set import AppSet
 from gateway.model.application import App
+from gateway.model.sources import PinnedSources
 from gateway.runtime.batches import Batches
 
 MAX_ANCESTORS = 10
@@ -27,12 +33,13 @@ class CommitTracker:
         comparer: Comparer,
         batches: Batches,
         commit: str,
-        is_wanted: Callable[[str], bool] = lambda url: True,
+        is_wanted: Callable[[str], bool],
     ) -> None:
         self._readers = Readers(joins, comparer, CommitReader(joins.git, batches, commit), batches, is_wanted)
         self._view, self._batches = joins.view, batches
         self._apps: dict[str, App] = {}
-        self._edited_objects: dict[Edit, set[ObjectKey]] = {}
+        self._edited_objects: dict[Edit, dict[ObjectKey, ObjectChange]] = {}
+        self._declarers = Declarers(joins, batches)
 
     async def progress(self, app: App) -> Progress:
         """Return how far the commit has come. Raises NotFound if no repository behind the app has the commit."""
@@ -86,9 +93,7 @@ class CommitTracker:
         if only is None or not edit.positions:
             return await progress_in_sources(edit)
         objects = await edit.objects()
-        if edit not in self._edited_objects:
-            self._edited_objects[edit] = {(each.kind, each.name) for each in objects.value or ()}
-        if only in self._edited_objects[edit]:
+        if only in await self._objects_by_key(edit):
             return await progress_in_sources(edit, only)
         if objects.value is not None and not objects.reasons:
             return UNAFFECTED
@@ -96,20 +101,63 @@ class CommitTracker:
         doubt = f"it is not known whether the commit edits {' '.join(only)}: {'; '.join(objects.reasons[:1])}"
         return progress._replace(doubt=progress.doubt or doubt)
 
+    async def _objects_by_key(self, edit: Edit) -> dict[ObjectKey, ObjectChange]:
+        if edit not in self._edited_objects:
+            self._edited_objects[edit] = {(each.kind, each.name): each for each in (await edit.objects()).value or ()}
+        return self._edited_objects[edit]
+
     async def _in_declaration(self, app: App, chain: tuple[str, ...]) -> Progress | None:
-        """Follow the commit through the app's parent. An app may be its own parent, or its own ancestor."""
-        parent = self._view.parent(app)
-        if parent is None or parent.id in chain[1:] or len(chain) > MAX_ANCESTORS:
+        """Follow the commit through the app's ApplicationSet or parent. An app may be its own ancestor."""
+        if len(chain) > MAX_ANCESTORS:
             return None
+        app_set, parent = self._view.owner(app), self._view.parent(app)
+        declarer = f"its ApplicationSet {app_set.name}" if app_set else f"its parent {parent.name if parent else ''}"
         try:
-            parts = await self._parts(parent, ("Application", app.name), (*chain, parent.id))
+            if app_set:
+                in_manifest, set_edit = await self._in_set(app_set, chain)
+                declared = await set_edit.progress(app) if set_edit else in_manifest
+            else:
+                declared = await self._in_manager(parent, ("Application", app.name), chain)
         except (Forbidden, SourceUnavailable) as error:
-            return _unreadable_parent(parent, error)
-        return _after_declaration(app, f"its parent {parent.name}", combined(parts)) if parts else None
+            return UNAFFECTED._replace(doubt=f"whether {declarer} has the commit was not known: {error}")
+        return declared and _after_declaration(app, declarer, declared)
 
+    async def _in_manager(self, manager: App | None, key: ObjectKey, chain: tuple[str, ...]) -> Progress | None:
+        """Return the progress in an object that an app applies."""
+        if manager is None or manager.id in chain[1:]:
+            return None
+        parts = await self._parts(manager, key, (*chain, manager.id))
+        return combined(parts) if parts else None
 
-def _unreadable_parent(parent: App, error: GatewayError) -> Progress:
-    return UNAFFECTED._replace(doubt=f"whether its parent {parent.name} has the commit was not known: {error}")
+    def _in_set(
+        self, app_set: AppSet, chain: tuple[str, ...]
+    ) -> asyncio.Future[tuple[Progress | None, SetEdit | None]]:
+        """Return the progress in the set's own manifest, and what the commit does to its apps. They share the work."""
+
+        async def find(_: list[str]) -> list[tuple[Progress | None, SetEdit | None]]:
+            manager, key = self._declarers.manager(app_set), ("ApplicationSet", app_set.name)
+            in_manifest = await self._in_manager(manager.app if manager else None, key, ("", *chain[1:]))
+            edit = await self._edit(manager.app) if manager and in_manifest else None
+            own_change = (await self._objects_by_key(edit)).get(key) if edit and edit.positions else None
+            return [(in_manifest, await find_set_edit(self._readers, app_set, own_change, in_manifest))]
+
+        return self._batches.load((self, app_set.id, chain[1:]), find, app_set.id, remember=True)
+
+    async def awaited_apps(self) -> list[App]:
+        """List the apps that the commit makes an ApplicationSet create, and that do not exist yet."""
+        awaited: list[App] = []
+        for app_set in self._view.app_sets_in_view(None).items:
+            try:
+                _, set_edit = await self._in_set(app_set, ())
+                created = await set_edit.created() if set_edit else []
+            except (Forbidden, SourceUnavailable) as error:
+                self._view.add_warning(SourceUnavailable(f"the list may lack apps of {app_set.name}: {error}"))
+                continue
+            awaited += (app for app in created if self._view.would_see(app) and not self._exists(app))
+        return awaited
+
+    def _exists(self, app: App) -> bool:
+        return self._view.app(ObjectLocator(app.name, app.namespace, app.plane)) is not None
 
 
 def _after_declaration(app: App, declarer: str, declared: Progress) -> Progress:
@@ -120,8 +168,13 @@ def _after_declaration(app: App, declarer: str, declared: Progress) -> Progress:
         verb = "has not applied its Application yet" if declared.state is CommitState.WAITING else "has undone the edit"
         return declared._replace(reason=f"{declarer} {verb}: {declared.reason}", was_attempted=False)
     edited_at, operation = declared.applied_at, app.operation
-    was_attempted = bool(edited_at and operation and (operation.started_at or "") >= edited_at)
-    progress = declared._replace(was_attempted=was_attempted)
+    if edited_at:
+        was_attempted = operation is not None and (operation.started_at or "") >= edited_at
+    else:  # An ApplicationSet records no time, so only a sync of today's spec is known to follow the edit.
+        was_attempted = operation is not None and _have_same_settings(app.sources, operation.sources)
+    has_been_synced = _have_same_settings(app.sources, app.applied.sources)
+    applied_at = edited_at or (app.applied.started_at if has_been_synced else None)
+    progress = declared._replace(was_attempted=was_attempted, applied_at=applied_at)
     has_synced_since = bool(edited_at and (app.applied.started_at or "") > edited_at)
     if has_synced_since or _runs_its_spec(app):
         return progress
@@ -131,9 +184,11 @@ def _after_declaration(app: App, declarer: str, declared: Progress) -> Progress:
 
 
 def _runs_its_spec(app: App) -> bool:
-    running = app.applied.matched or app.applied.sources
-    if not app.sources_compared or app.applied.destination not in (None, app.destination):
-        return False
-    pairs = zip(app.sources, running, strict=False)
+    is_in_place = app.sources_compared and app.applied.destination in (None, app.destination)
+    return is_in_place and _have_same_settings(app.sources, app.applied.matched or app.applied.sources)
+
+
+def _have_same_settings(declared: PinnedSources, recorded: PinnedSources) -> bool:
+    pairs = zip(declared, recorded, strict=False)
     are_same = all(now.source.as_recorded().is_same_as(then.source.as_recorded()) for now, then in pairs)
-    return are_same and len(running) == len(app.sources)
+    return are_same and len(declared) == len(recorded)

@@ -61,3 +61,10 @@ class GitOpsCommitProgress:
         "False if the app follows a branch, tag or commit that lacks the commit, so that only a promotion would bring "
         "it."
     )
+
+
+@strawberry.type(description="An app that an ApplicationSet has yet to create.")
+class GitOpsAwaitedApp:
+    plane: str = attribute("The plane of its ApplicationSet.")
+    namespace: str = attribute("The namespace that the Application will have.")
+    name: str = attribute("The name that it will have.")
