@@ -8,8 +8,7 @@ from enum import Enum, auto
 from functools import partial
 from typing import NamedTuple
 
-from gateway.errors import Ambiguous, BadUserInput, GatewayError, NotFound, SourceUnavailable
-from gateway.fleet.view import APP_TYPES, FleetView, read_id
+from gateway.errors import Ambiguous, BadUserInput, GatewayError, SourceUnavailable
 from gateway.joins.git_history import GitHistory
 from gateway.joins.joins import Joins
 from gateway.model.application import App
@@ -51,17 +50,6 @@ def read_commit_id(text: str) -> str:
     if not _COMMIT_ID.fullmatch(text.strip()):
         raise BadUserInput("commit: expected a commit id of 4 to 40 hexadecimal digits, not a branch or a tag")
     return text.strip().lower()
-
-
-def last_deployed_state(view: FleetView, id: str, argument: str) -> AppState:
-    """Return the last deploy of the app that one of gitOpsCompare's arguments names."""
-    app = view.app(read_id(id, APP_TYPES, argument))
-    if app is None:
-        raise NotFound(f"{argument}: there is no such app, or the caller may not see it")
-    if not app.deploys:
-        cause = "its history is empty" if app.applied_revision else "it has never been deployed"
-        raise NotFound(f"{argument}: {app.id} has no deploy to compare: {cause}")
-    return AppState.deployed(app, app.deploys[0])
 
 
 async def contain_commit(joins: Joins, apps: Sequence[App], *, commit: str, at: RevisionKind) -> list[Containment]:

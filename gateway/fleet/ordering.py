@@ -25,7 +25,7 @@ _ORDER_VALUES: dict[OrderField, Callable[[App], str | None]] = {
     OrderField.PROJECT: attrgetter("effective_project"),
     OrderField.HEALTH: lambda app: app.health and _HEALTH_RANKS.get(app.health, f"9{app.health}"),
     OrderField.SYNC: attrgetter("sync"),
-    OrderField.DEPLOYED_AT: lambda app: app.deploys[0].deployed_at if app.deploys else None,
+    OrderField.DEPLOYED_AT: lambda app: app.applied.finished_at,
     OrderField.RECONCILED_AT: attrgetter("reconciled_at"),
 }
 

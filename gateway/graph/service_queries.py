@@ -1,12 +1,14 @@
 """The root query fields for services and promotion."""
 
+from dataclasses import replace
 from typing import Annotated
 
 import strawberry
 
 from gateway.compare import Comparison
 from gateway.compare.progress import AppProgress
-from gateway.compare.promotion import last_deployed_state, read_commit_id
+from gateway.compare.promotion import read_commit_id
+from gateway.compare.running import running_state
 from gateway.errors import NotFound
 from gateway.fleet.counts import Count, count_by_label
 from gateway.fleet.paging import Order, Page
@@ -22,8 +24,8 @@ from gateway.graph.types.progress import GitOpsAwaitedApp, GitOpsCommitProgress
 from gateway.graph.types.services import GitOpsService
 from gateway.ledger.chosen_deploys import chosen_deploy, compare_chosen
 from gateway.ledger.deploys import AppDeploy
-from gateway.render.state import AppState
 from gateway.model.application import App
+from gateway.render.state import AppState
 
 
 async def _service(info: Info, name: str) -> Service | None:
@@ -40,14 +42,20 @@ async def _services(
     return Page(services, Order("services", by_value=False), first, after, stale=matching.stale or visible.stale)
 
 
-async def _compared_side(info: Info, id: str, deploy_id: int | None, argument: str) -> AppDeploy | AppState:
-    view = info.context.view
-    if deploy_id is None:
-        return last_deployed_state(view, id, argument)
-    app = view.app(read_id(id, APP_TYPES, argument))
+async def _compared_side(
+    info: Info, id: str, deploy_id: int | None, argument: str
+) -> tuple[AppDeploy | AppState, str | None]:
+    """Return the chosen deploy or else what runs, and why the app may run something else."""
+    app = info.context.view.app(read_id(id, APP_TYPES, argument))
     if app is None:
         raise NotFound(f"{argument}: there is no such app, or the caller may not see it")
-    return await chosen_deploy(info.context.ledger_joins, app, deploy_id, f"{argument}Deploy")
+    if deploy_id is not None:
+        return await chosen_deploy(info.context.ledger_joins, app, deploy_id, f"{argument}Deploy"), None
+    if not app.applied.sources:
+        cause = "its history is empty" if app.applied_revision else "it has never been deployed"
+        raise NotFound(f"{argument}: {app.id} has no deploy to compare: {cause}")
+    state, doubt = await running_state(info.context.comparer, app)
+    return state, doubt and f"what {app.name} runs is not known: {doubt}"
 
 
 async def _compare(
@@ -57,11 +65,11 @@ async def _compare(
     from_deploy: int | None = None,
     to_deploy: int | None = None,
 ) -> Comparison:
-    earlier = await _compared_side(info, from_, from_deploy, "from")
-    later = await _compared_side(info, to, to_deploy, "to")
+    earlier, earlier_doubt = await _compared_side(info, from_, from_deploy, "from")
+    later, later_doubt = await _compared_side(info, to, to_deploy, "to")
     comparison = await compare_chosen(info.context.ledger_joins, earlier, later)
     info.context.comparer.require_access(comparison)
-    return comparison
+    return replace(comparison, doubt=comparison.doubt or later_doubt or earlier_doubt)
 
 
 async def _commit_progress(
@@ -94,7 +102,7 @@ class ServiceQueryFields:
     )
     git_ops_compare: GitOpsComparison | None = async_field(
         _compare,
-        "Compares the last deploy of the app `from` with that of the app `to`. From prod to staging, the result is "
+        "Compares what the app `from` runs with what the app `to` runs. From prod to staging, the result is "
         "what a promotion would bring to prod. Objects are paired even though each app has its own namespace. An app "
         "that is absent, hidden or was never deployed gives the error NOT_FOUND. "
         "`fromDeploy` and `toDeploy` choose another deploy by its `deployId`, from Argo CD's history or the ledger, "

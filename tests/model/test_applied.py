@@ -22,7 +22,9 @@ REQUESTS = {
 
 
 def record(compared, sync, *deployed, operation=None, at=0, phase="Succeeded", reconciled=9):
-    status = synced(SOURCE, compared, *deployed, sync=sync) | {"reconciledAt": f"2026-01-01T00:{at:02}:{reconciled:02}Z"}
+    status = synced(SOURCE, compared, *deployed, sync=sync) | {
+        "reconciledAt": f"2026-01-01T00:{at:02}:{reconciled:02}Z"
+    }
     if operation:
         kind, revision = operation
         time = f"2026-01-01T00:{at:02}:00Z"
@@ -76,5 +78,7 @@ def test_the_applied_revision_is_that_of_the_last_real_sync(operations):
     for at, (kind, revision) in enumerate(operations):
         deployed += [revision] * (kind == "full")
         expected = expected if kind == "dry" else revision
-        records += [record(C, "OutOfSync", *deployed, operation=(kind, revision), at=at)] * 2  # It is also listed again.
+        records += [
+            record(C, "OutOfSync", *deployed, operation=(kind, revision), at=at)
+        ] * 2  # It is also listed again.
     assert reduce(following, records).applied_revision == expected

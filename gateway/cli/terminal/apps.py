@@ -1,9 +1,10 @@
 """The `apps` command: a row for each app."""
 
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 
 from gateway.cli.terminal.client import PAGE, PLANES, Client, Json, Record, field_of, planes_of, read
-from gateway.cli.terminal.deploys import LastDeploy, short_revision, warn_of_partly_applied
+from gateway.cli.terminal.deploys import short_revision, warn_of_partly_applied
 from gateway.cli.terminal.names import app_filter, warn_of_unknown_values
 from gateway.cli.terminal.output import NONE, Cell, Text, note, print_lines, print_reply, status, table
 from gateway.cli.terminal.times import age
@@ -12,7 +13,7 @@ _DOCUMENT = f"""query Apps($where: GitOpsAppFilter, $first: Int!, $after: String
   gitOpsApps(where: $where, first: $first, after: $after) {{
     {PAGE}
     stale
-    nodes {{ id plane namespace name project sync health stale appliedRevision lastDeploy {{ deployedAt }} }}
+    nodes {{ id plane namespace name project sync health stale appliedRevision appliedAt lastDeploy {{ deployedAt }} }}
   }}
   {PLANES}
 }}"""
@@ -27,7 +28,7 @@ class _App(Record, frozen=True):
     health: str | None
     stale: bool
     applied_revision: str | None
-    last_deploy: LastDeploy | None
+    applied_at: datetime | None
 
 
 def _table(apps: list[_App], *, has_several_planes: bool) -> list[Text]:
@@ -41,7 +42,7 @@ def _table(apps: list[_App], *, has_several_planes: bool) -> list[Text]:
     columns["SYNC"] = [status(app.sync) for app in apps]
     columns["HEALTH"] = [status(app.health) for app in apps]
     columns["REVISION"] = [short_revision(app.applied_revision) for app in apps]
-    columns["DEPLOYED"] = [age(app.last_deploy.deployed_at) if app.last_deploy else NONE for app in apps]
+    columns["DEPLOYED"] = [age(app.applied_at) if app.applied_at else NONE for app in apps]
     if any(app.stale for app in apps):
         columns["STALE"] = [Text("stale", "yellow") if app.stale else "no" for app in apps]
     return table(list(columns), zip(*columns.values(), strict=True))

@@ -145,6 +145,9 @@ class _CommonAppFields:
         "no deploy in `history`. Null if there was none. If a later sync has changed only some objects, "
         "`pendingChanges` is incomplete, and after a failure there is the finding PARTLY_APPLIED."
     )
+    applied_at: DateTime | None = attribute(
+        "When the sync that brought `appliedRevision` finished. Null if that is not known.", of="applied.finished_at"
+    )
     sync: str | None = attribute(
         "The sync status as Argo CD reports it: Synced, OutOfSync or Unknown. Null until Argo CD first reconciles the "
         "app."

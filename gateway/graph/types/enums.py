@@ -65,7 +65,7 @@ publish(
     HEALTH="The app's health, ascending from best to worst: Healthy, Suspended, Progressing, Missing, Degraded, "
     "Unknown.",
     SYNC="The app's sync status, alphabetically.",
-    DEPLOYED_AT="The time of the app's last deploy.",
+    DEPLOYED_AT="The app's `appliedAt`, which is usually the time of its last deploy.",
     RECONCILED_AT="The time at which Argo CD last reconciled the app.",
 )
 publish(

@@ -11,6 +11,7 @@ _VARYING_FUNCTIONS = re.compile(
 )
 _SALTING_FUNCTIONS = re.compile(rb"(?<![\w.$])(?:htpasswd|bcrypt|encryptAES)\b")
 _CAPABILITY = re.compile(rb"Capabilities(?:\.(\w+))?")
+_WHOLE_CONTEXT = re.compile(rb"\bto\w*(?:Yaml|Json)\s+\$(?![\w.])|\$\s*\|\s*to\w*(?:Yaml|Json)")  # as in `toYaml $`
 # Texts and comments are matched too, so that a `now` inside one is passed over.
 _NOW = re.compile(rb'"(?:[^"\\]|\\.)*+"?|`[^`]*+`?|/\*.*?(?:\*/|\Z)|(?<![\w.$])(now)\b', re.DOTALL)
 _TEXT = rb"""(?:"(?:[^"\\]|\\.)*+"?|`[^`]*+`?|'(?:[^'\\]|\\.)*+'?|/\*.*?(?:\*/|\Z))"""
@@ -37,7 +38,7 @@ def needs_of(texts: Iterable[bytes]) -> TemplateNeeds:
     """Scan every text, since `tpl` can run a template that is in the values or in any file."""
     actions = b"\n".join(part.rpartition(b"}}")[0] for text in texts for part in text.split(b"{{")[1:])
     used = set(_CAPABILITY.findall(actions))
-    uses_all = b"" in used
+    uses_all = b"" in used or _WHOLE_CONTEXT.search(actions) is not None
     return TemplateNeeds(
         kube_version=uses_all or b"KubeVersion" in used,
         api_versions=uses_all or b"APIVersions" in used,

@@ -52,3 +52,16 @@ def test_only_a_real_change_makes_two_results_differ(make):
 def test_only_a_function_that_is_called_can_vary(text, varies):
     assert needs_of([text.encode()]).varies is varies
     assert (with_later_clock(text.encode()) != text.encode()) is (varies and "now" in text)
+
+
+@pytest.mark.parametrize(
+    ("text", "uses_cluster"),
+    [
+        ("{{ toYaml $ }}", True),
+        ("{{ $ | toJson }}", True),
+        ("{{ toYaml $.Values }}", False),
+        ("{{ toYaml $a }}", False),
+    ],
+)
+def test_printing_the_whole_context_prints_the_clusters_version(text, uses_cluster):
+    assert needs_of([text.encode()]).kube_version is uses_cluster
