@@ -43,7 +43,7 @@ def rendering_settings(sources: PinnedSources) -> list[Source]:
         blocks = [getattr(source, tool) or b"" for tool in _TOOLS]
         if not source.plugin and not any(map(_ADDRESS_VARIABLE.search, blocks)):
             url = normalize_repo_url(source.repo_url)
-            source = replace(source, repo_url=url, target_revision=None, name=None)
+            source = replace(source, repo_url=url, target_revision=None, tag_prefix=None, name=None)
         reduced.append(replace(source, written_url=None))
     return reduced
 
@@ -63,6 +63,7 @@ def as_written(pinned: PinnedSource) -> dict[str, Any]:
         "ref": source.ref,
         "name": source.name,
         "targetRevision": source.target_revision,
+        "tagPrefix": source.tag_prefix,
         "revision": _resolved_version(pinned),
     }
     fields |= {tool: msgspec.json.decode(block) for tool in _TOOLS if (block := getattr(source, tool))}

@@ -87,6 +87,8 @@ class Redactor:
             directory=texts.get("directory"),
             plugin=texts.get("plugin"),
             value_files=tuple(masked.get("helm", {}).get("valueFiles") or ()),
+            tag_prefix=source.tag_prefix,
+            unknown_fields=source.unknown_fields,
         )
         return RedactedSource(stored, hidden)
 

@@ -38,6 +38,8 @@ class StoredSource(_Stored):
     directory: str | None
     plugin: str | None
     value_files: tuple[str, ...]
+    tag_prefix: str | None = None
+    unknown_fields: tuple[str, ...] = ()
 
     def restore(self) -> Source:
         return Source(
@@ -52,6 +54,8 @@ class StoredSource(_Stored):
             directory=self.directory.encode() if self.directory else None,
             plugin=self.plugin.encode() if self.plugin else None,
             value_files=self.value_files,
+            tag_prefix=self.tag_prefix,
+            unknown_fields=self.unknown_fields,
         )
 
 

@@ -30,6 +30,7 @@ from gateway.values.masking import MASK
 from gateway.values.paths import format_path
 
 _FINISHED_PHASES = ("Succeeded", "Failed", "Error")
+_SOURCE_FIELDS_OF_A_STATE = 11  # Stored digests cover the fields of format 0001, so later fields must not alter them.
 CLOCK_SKEW_SECONDS = 300  # A time in an object that is further ahead than this is not believed.
 
 
@@ -451,7 +452,8 @@ def deploy_state(revisions: list[str | None], sources: list[StoredSource], secre
     return number_digest((revisions, settings, secrets))
 
 
-def _settings(source: StoredSource) -> StoredSource:
+def _settings(source: StoredSource) -> tuple[object, ...]:
     """Leave out what cannot change the rendering, so that pinning `targetRevision` to an old commit is a rollback."""
     url = normalize_repo_url(source.repo_url)
-    return msgspec.structs.replace(source, repo_url=url, target_revision=None, name=None)
+    reduced = msgspec.structs.replace(source, repo_url=url, target_revision=None, name=None)
+    return msgspec.structs.astuple(reduced)[:_SOURCE_FIELDS_OF_A_STATE]

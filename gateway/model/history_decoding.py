@@ -62,7 +62,9 @@ def _revisions(recorded: wire.RawSourced) -> tuple[str, ...]:
 def _settings(source: Source) -> Source:
     """Leave out what cannot change the rendering, so that pinning `targetRevision` to an old commit is a rollback."""
     url = normalize_repo_url(source.repo_url)
-    return msgspec.structs.replace(source, repo_url=url, target_revision=None, name=None, written_url=None)
+    return msgspec.structs.replace(
+        source, repo_url=url, target_revision=None, tag_prefix=None, name=None, written_url=None
+    )
 
 
 def _state(recorded: wire.RawSourced, sources: SourceDecoder) -> _State:

@@ -54,10 +54,10 @@ class AppState(Record, frozen=True):
 
         A source whose `targetRevision` was edited since the comparison has no revision yet.
         """
-        compared_targets = dict(enumerate(pinned.source.target_revision for pinned in app.compared))
+        compared_targets = dict(enumerate(_target(pinned.source) for pinned in app.compared))
         sources = []
         for position, pinned in enumerate(app.sources):
-            has_same_target = pinned.source.target_revision == compared_targets.get(position)
+            has_same_target = _target(pinned.source) == compared_targets.get(position)
             sources.append(pinned if has_same_target else PinnedSource(pinned.source, None))
         return replace(cls.compared(app), sources=tuple(sources))
 
@@ -141,6 +141,10 @@ class StateSource(Record, frozen=True):
             return replace(AppState.compared(app), position=self.position)
         unpinned = tuple(PinnedSource(pinned.source, None) for pinned in self.state.sources)
         return AppState(app, unpinned, position=self.position, at_head=True)
+
+
+def _target(source: Source) -> tuple[str | None, ...]:
+    return source.target_revision, source.tag_prefix
 
 
 def _location(source: Source) -> tuple[str | None, ...]:

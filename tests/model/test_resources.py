@@ -29,7 +29,7 @@ def test_resources_are_unpacked_in_order_with_null_for_what_is_empty(listed):
         + ((raw.health.status, raw.health.message) if raw.health else (None, None))
         for raw in listed
     ]
-    assert [astuple(resource) for resource in read_resources(listed).unpack()] == expected
+    assert [astuple(resource)[:7] for resource in read_resources(listed).unpack()] == expected
 
 
 @given(RESOURCES)

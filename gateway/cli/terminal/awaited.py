@@ -3,11 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple, Protocol
 
-from gateway.cli.terminal.checkout import origin_url
 from gateway.cli.terminal.client import PAGE, PLANES, Client, Json, Record, errors_of, field_of, planes_of, read
 from gateway.cli.terminal.failures import CommandError, NoSuchApp, Unavailable
 from gateway.cli.terminal.names import LOCATOR_ARGUMENTS, LOCATOR_VARIABLES, AppName, no_such_app
-from gateway.formats.git_hosts import repository_key
 
 _PAGE_SIZE = 1_000
 _PASSING_ERRORS = ("SOURCE_UNAVAILABLE", "LIMIT_EXCEEDED")
@@ -174,6 +172,9 @@ def _pages(client: Client, document: str, variables: Mapping[str, object], secon
 
 def _likely_repositories(client: Client, seconds: float) -> list[str]:
     """Return the checkout's origin if an app uses it, and otherwise every repository that an app uses."""
+    from gateway.cli.terminal.checkout import origin_url
+    from gateway.formats.git_hosts import repository_key
+
     pages = _pages(client, _REPOSITORIES, {}, seconds)
     sources = [source for page in pages for app in field_of(page, "gitOpsApps")["nodes"] for source in app["sources"]]
     urls = {source["repoUrl"] for source in sources if not source["chart"]}
