@@ -96,7 +96,7 @@ def test_files_give_the_same_answers_read_directly_and_through_a_gateway(tmp_pat
         ("apps",): second[:7],
         ("changes", "web"): "replicas: 1 → 3",
         ("services", "--commit", first): f"yes: {second[:7]}",
-        ("wait", "web", "--commit", first): f"which includes {first[:7]}",
+        ("wait", "web", "--commit", first): f"with all that {first[:7]} changes",
     }
     with serving_manifests(tmp_path, [app("web", status, source=SOURCE)], repo) as client:
         for words, text in expected.items():
