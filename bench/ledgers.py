@@ -13,13 +13,13 @@ from sqlalchemy import Connection
 
 from gateway.demo import history
 from gateway.ledger.location import parse_location
+from gateway.ledger.marks import finished_mark, newest_entry
 from gateway.ledger.observations import Observation, observe
 from gateway.ledger.records import from_seconds
 from gateway.ledger.sql import tables
 from gateway.ledger.sql.database import Database
 from gateway.ledger.sql.schema import create_file, prepare
 from gateway.ledger.stored import LastKnownState, pack, unpack
-from gateway.ledger.transitions import finished_mark, newest_entry
 from tests.lab import fleet
 from tests.running import serving
 
@@ -148,6 +148,7 @@ def _add_apps(connection: Connection, sample: Rows, members: list[fleet.Member],
         last_known.identity_id, last_known.project_key_id = identity["id"] * copies + copy, copy % len(orgs) + 1
         last_known.deploy.seq = last_known.deploy.seq * copies + copy
         last_known.deploy.state_since = last_known.deploy.state_since * copies + copy
+        last_known.applied = None
         last_known.at += copy * _SHIFT_SECONDS
         today = observe(json.dumps(manifests[name]).encode(), PLANE, 0).app  # What the cluster shows is not news.
         last_known.spec, last_known.entry, last_known.finished = (

@@ -17,7 +17,7 @@ NOT_FOR_EVERY_APP = ("live", "commitState")
 
 @pytest.fixture(scope="module")
 def client():
-    with serving(demo=True) as client:
+    with serving(demo=True, max_selections=2_000) as client:
         yield client
 
 

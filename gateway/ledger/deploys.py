@@ -10,9 +10,10 @@ from gateway.errors import GatewayError
 from gateway.fleet.paging import Order
 from gateway.formats.times import Timestamp
 from gateway.joins.joins import Joins
-from gateway.ledger.records import StoredDeploy
+from gateway.ledger.records import RELEASE_ID, Event, StoredDeploy, release_of
 from gateway.model.application import App, Deploy
 from gateway.model.metadata import Record
+from gateway.model.operation import Operation
 from gateway.model.sources import PinnedSource, PinnedSources, primary
 from gateway.render.state import AppState
 from gateway.runtime.results import by_group, fetch_results
@@ -21,14 +22,20 @@ from gateway.sources.git import Commit
 
 
 class AppDeploy(Record, frozen=True):
-    """A deploy with its app as it was when the deploy was read."""
+    """A deploy with its app as it was when the deploy was read. In a comparison, it may also be a release."""
 
     app: App
     deploy: Deploy
     stored: StoredDeploy | None = None  # set if it was read from the ledger
 
     @property
+    def is_release(self) -> bool:
+        return self.deploy.deploy_id == RELEASE_ID
+
+    @property
     def state(self) -> AppState:
+        if self.is_release:
+            return AppState(self.app, self.deploy.sources, is_past=True)
         return AppState.deployed(self.app, self.deploy)
 
     @property
@@ -37,8 +44,18 @@ class AppDeploy(Record, frozen=True):
 
     @property
     def previous(self) -> "AppDeploy | None":
+        if self.deploy.replaced:
+            return AppDeploy(self.app, release_of(self.deploy.replaced))
         earlier = (deploy for deploy in self.app.deploys if deploy.deploy_id < self.deploy.deploy_id)
         return next((AppDeploy(self.app, deploy) for deploy in earlier), None)
+
+
+class AppOperation(Record, frozen=True):
+    """A sync attempt, with either the app whose last one it is, or the event that recorded it."""
+
+    operation: Operation
+    app: App | None = None
+    event: Event | None = None
 
 
 NEWEST_FIRST: Order[AppDeploy] = Order("deploys", attrgetter("deploy.deployed_at"), descending=True)

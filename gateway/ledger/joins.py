@@ -13,16 +13,16 @@ from gateway.errors import GatewayError, SourceUnavailable
 from gateway.fleet.paging import Page
 from gateway.fleet.view import FleetView, Listing, ObjectLocator
 from gateway.formats.times import Timestamp
-from gateway.ledger.deploys import NEWEST_FIRST, AppDeploy, deploys_between, lacks_deploys
+from gateway.ledger.deploys import NEWEST_FIRST, AppDeploy, AppOperation, deploys_between, lacks_deploys
 from gateway.ledger.pages import CoveredPage
-from gateway.ledger.records import AppIdentity, Coverage, Event, Period, StoredDeploy, from_seconds
+from gateway.ledger.records import AppIdentity, Coverage, Event, EventKind, Period, StoredDeploy, from_seconds
 from gateway.ledger.scope import LedgerScope
 from gateway.ledger.service import Ledger
-from gateway.ledger.stored import Detail, StoredOperation, unpack
+from gateway.ledger.stored import Detail, StoredAttempt, StoredOperation, unpack
 from gateway.ledger.visibility import blank_app
 from gateway.model.application import App, Deploy
 from gateway.model.operation import Operation
-from gateway.model.sources import PinnedSource
+from gateway.model.sources import PinnedSource, is_same_state
 from gateway.render.state import AppState
 from gateway.values.diff import ValueChange
 from gateway.values.masking import MASK
@@ -116,13 +116,28 @@ class LedgerJoins:
 
     async def numbered_deploy(self, app: App, deploy_id: int) -> AppDeploy | None:
         """Return the stored deploy that has this number in the app's present life, if the caller may see it."""
-        if not self._ledger.knows_more_than_fleet:
+        if deploy_id < 0 or not self._ledger.knows_more_than_fleet:  # A release has no number.
             return None
         await self._ledger.require_available()
         return await self.deploy(await self.ledger.deploy_seq(app, deploy_id))
 
+    @cached_property
+    def _standing_deploys(self) -> DataLoader[int, int | None]:
+        async def load(seqs: list[int]) -> list[int | None]:
+            found = await self.ledger.standing_deploys(seqs)
+            return [found.get(seq) for seq in seqs]
+
+        return DataLoader(load)
+
+    async def running_deploy(self, seq: int) -> AppDeploy | None:
+        """Return the deploy that ran while this was the last deploy or release. None if a release had replaced it."""
+        found = await self.deploy(seq)
+        if found and found.is_release:
+            return await self.deploy(await self._standing_deploys.load(seq))
+        return found
+
     async def comparison(self, later: AppDeploy) -> Comparison | None:
-        """Return the comparison of a deploy with the one before it, or None if that is not known."""
+        """Return the comparison of a deploy with the deploy or release before it, or None if that is not known."""
         earlier = await self.deploy(later.stored.previous_seq) if later.stored else later.previous
         return compare_deploys(earlier, later) if earlier else None
 
@@ -147,12 +162,31 @@ class LedgerJoins:
 
         return DataLoader(load, cache=False)
 
-    async def operation(self, event: Event) -> Operation | None:
+    async def operation(self, event: Event) -> AppOperation | None:
         stored = unpack(event.detail, Detail).operation if event.detail else None
         if stored is None:
             return None
         found: Operation = await self._operations.load((event.past_app.identity.app_id, stored))
-        return found
+        return AppOperation(found, event=event)
+
+    @cached_property
+    def _attempts(self) -> DataLoader[tuple[Event, StoredAttempt], StoredDeploy]:
+        async def load(wanted: list[Any]) -> list[StoredDeploy]:
+            return await self.ledger.attempts(wanted)
+
+        return DataLoader(load, cache=False)
+
+    async def operation_comparison(self, item: AppOperation) -> Comparison | None:
+        """Compare what a sync applied, or tried to, with what ran before it. Return None if either is not known."""
+        event = item.event
+        if event is None:
+            return _compare_last_operation(item.app, item.operation) if item.app else None
+        later = None
+        if event.kind is EventKind.DEPLOYED:
+            later = await self.deploy(event.seq)
+        elif event.detail and (stored := unpack(event.detail, Detail).operation) and stored.attempt:
+            later = self.restore(await self._attempts.load((event, stored.attempt)))
+        return await self.comparison(later) if later else None
 
     def changes(self, event: Event) -> list[ValueChange]:
         """Return the event's changes. Mask `before` if the app came from a project that the caller does not see."""
@@ -191,6 +225,17 @@ async def _own_history(
     )
 
 
+def _compare_last_operation(app: App, operation: Operation) -> Comparison | None:
+    if operation.dry_run or not operation.revision:
+        return None
+    applied = app.applied
+    if applied.started_at == operation.started_at and is_same_state(applied.sources, operation.sources):
+        earlier, later = AppState.earlier(app, applied.previous), AppState.applied(app)
+    else:
+        earlier, later = AppState.applied(app), AppState.earlier(app, operation.sources)
+    return Comparison(earlier, later) if earlier.sources else None
+
+
 def _listed(app: App | None, deploy: Deploy) -> Deploy | None:
     """Return the same deploy in the app's own history, if that still has it."""
     for entry in app.deploys if app else ():
@@ -219,8 +264,8 @@ def compare_deploys(earlier: AppDeploy, later: AppDeploy) -> Comparison:
     images = (_recorded_images(earlier), _recorded_images(later))
     if not earlier.stored or not later.stored or all(_listed(side.app, side.deploy) for side in (earlier, later)):
         return Comparison(earlier.state, later.state, recorded_images=images)
-    old = AppState.deployed(earlier.app, _with_credentials(earlier.stored.deploy, earlier.app))
-    new = AppState.deployed(later.app, _with_credentials(later.stored.deploy, later.app))
+    old = AppDeploy(earlier.app, _with_credentials(earlier.stored.deploy, earlier.app)).state
+    new = AppDeploy(later.app, _with_credentials(later.stored.deploy, later.app)).state
     unknown_settings = None if earlier.stored.secrets == later.stored.secrets else _SECRETS_MAY_DIFFER
     return Comparison(old, new, unknown_settings, images)
 

@@ -9,13 +9,9 @@ import msgspec
 from gateway.formats.managed_fields import ManagedFields, managed_fields_of
 from gateway.formats.times import read_timestamp
 from gateway.ledger.records import to_seconds
-from gateway.model import application_wire as wire
 from gateway.model.application import App
 from gateway.model.application_decoding import decode_application
-from gateway.model.history_decoding import pair_revisions
 from gateway.model.metadata import WireStruct
-from gateway.model.source_decoding import SourceDecoder
-from gateway.model.sources import PinnedSources
 from gateway.sources.kubernetes.objects import decode_envelope
 
 
@@ -35,7 +31,6 @@ class Observation:
     spec: dict[str, Any] | None = None  # as written; None if only the record is at hand
     created_at: int | None = None
     written_at: int | None = None  # the newest time in its managedFields
-    synced: PinnedSources = ()  # the sources of its last operation; read only for an app that keeps no history
     is_malformed: bool = False  # `app` then has only its name, uid and project
     spec_writers: tuple["_ManagedFields", ...] = ()  # the entries of its managedFields that own part of the spec
 
@@ -58,18 +53,9 @@ class _Metadata(WireStruct):
     managed_fields: list[_ManagedFields] | None = None
 
 
-class _OperationState(WireStruct):
-    sync_result: wire.RawSourced | None = None
-
-
-class _Status(WireStruct):
-    operation_state: _OperationState | None = None
-
-
 class _Application(WireStruct):
     metadata: _Metadata
     spec: dict[str, Any] | None = None
-    status: _Status | None = None
 
 
 class _Identity(_Metadata):
@@ -103,14 +89,6 @@ def _spec_writers(metadata: _Metadata) -> tuple[_ManagedFields, ...]:
     """Copy the entries that own part of the spec, so that they do not keep the whole object's JSON in memory."""
     owning = (entry for entry in metadata.managed_fields or () if b'"f:spec"' in bytes(entry.fields_v1))
     return tuple(_ManagedFields(entry.time, entry.manager, entry.fields_v1.copy()) for entry in owning)
-
-
-def _synced_sources(app: App, status: _Status | None) -> PinnedSources:
-    result = status and status.operation_state and status.operation_state.sync_result
-    if app.deploys or not result:
-        return ()
-    sources = SourceDecoder().of(result) or [pinned.source for pinned in app.sources]
-    return pair_revisions(sources, result)[0]
 
 
 def observe_any(data: bytes, plane: str, seen_at: int, arrival: Arrival, *, deleted: bool = False) -> Observation:
@@ -153,5 +131,4 @@ def observe(
         created_at=_seconds(metadata.creation_timestamp),
         written_at=_seconds(max((entry.time or "" for entry in metadata.managed_fields or ()), default=None)),
         spec_writers=_spec_writers(metadata),
-        synced=_synced_sources(app, raw.status),
     )

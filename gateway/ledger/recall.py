@@ -7,11 +7,13 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from gateway.ledger.applied import RememberedApp
+from gateway.ledger.marks import newest_entry, operation_mark
 from gateway.ledger.stored import LastKnownState
-from gateway.ledger.transitions import newest_entry, operation_mark
-from gateway.model.application import App
+from gateway.model.application import App, Applied
+from gateway.model.following import following
 from gateway.model.operation import PartialApply
-from gateway.model.sources import PinnedSource
+from gateway.model.sources import PinnedSource, PinnedSources
 
 
 class Recall(NamedTuple):
@@ -35,11 +37,64 @@ def amended(app: App, last_known: LastKnownState) -> App:
     if any(deploy.rollback_of != rollbacks.get(deploy.deploy_id) for deploy in app.deploys):
         deploys = tuple(replace(deploy, rollback_of=rollbacks.get(deploy.deploy_id)) for deploy in app.deploys)
         app = replace(app, deploys=deploys)
+    if last_known.applied is None:
+        return amended_from_older_format(app, last_known)
+    remembered = RememberedApp(last_known, last_known.applied, app)
+    known = following(remembered.record, app)
+    deploys = tuple(
+        own if recalled.replaced in remembered.masked else recalled
+        for own, recalled in zip(app.deploys, known.deploys, strict=True)
+    )
+    applied = _best_known(app, known.applied, remembered.masked)
+    partial_apply = app.partial_apply or known.partial_apply
+    if (deploys, applied, partial_apply) == (app.deploys, app.applied, app.partial_apply):
+        return app
+    return replace(app, deploys=deploys, applied=applied, partial_apply=partial_apply)
+
+
+def _best_known(app: App, recalled: Applied, masked: set[PinnedSources]) -> Applied:
+    """Join what the ledger and the record know. The record may have masked values, or syncs of a gap, that it lacks."""
+    own, operation = app.applied, app.operation
+    # At first sight, a sync that only repaired a state looks like the one that brought it. The ledger knows better.
+    is_from_operation = operation is not None and own.started_at == operation.started_at
+    if (own.finished_at or "") > (recalled.finished_at or "") and not is_from_operation:
+        return own
+
+    def unmasked(state: PinnedSources, *own_states: PinnedSources) -> PinnedSources:
+        if state not in masked:
+            return state
+        return next((each for each in own_states if _revisions(each) == _revisions(state)), ())
+
+    mixed_with = [unmasked(state, *own.mixed_with) for state in recalled.mixed_with]
+    if own.started_at == recalled.started_at:
+        followed = (*mixed_with, operation.sources if operation else ())
+        mixed_with += [state for state in own.mixed_with if state not in followed]
+    return replace(
+        recalled,
+        sources=unmasked(recalled.sources, own.sources),
+        destination=recalled.destination or own.destination,
+        previous=unmasked(recalled.previous, own.previous),
+        hooks=unmasked(recalled.hooks, own.hooks),
+        mixed_with=tuple(mixed_with),
+        matched=unmasked(recalled.matched, own.matched),
+    )
+
+
+def _revisions(state: PinnedSources) -> list[str | None]:
+    return [pinned.revision for pinned in state]
+
+
+def amended_from_older_format(app: App, last_known: LastKnownState) -> App:
+    """Add the facts that formats 0001 and 0002 kept, in the place of `LastKnownState.applied`."""
+    operation = app.operation
     if not app.deploys and last_known.deploy and app.applied_revision is None:
         revision = last_known.deploy.revision
         sources = (PinnedSource(app.sources[0].source, revision),) if len(app.sources) == 1 else ()
         app = replace(app, applied=replace(app.applied, revision=revision, sources=sources, hooks=sources))
-    if last_known.partial_apply and not app.partial_apply:
+    is_repaired = operation is not None and (
+        operation.applied_in_full or operation.started_at == app.applied.started_at
+    )
+    if last_known.partial_apply and not app.partial_apply and not is_repaired:
         app = replace(app, partial_apply=PartialApply(*last_known.partial_apply))
     return app
 

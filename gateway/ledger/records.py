@@ -1,6 +1,9 @@
 """The records that are read from the ledger. Times are whole seconds since 1970, in UTC.
 
 A `seq` is an event's number in the order of writing. A deploy has the seq of its DEPLOYED event.
+
+A release is a new state that a partial sync, such as a self-heal, brought to every object. Argo CD's history has no
+entry for it. It is stored and judged as a deploy with the id `RELEASE_ID`, but is never listed as one.
 """
 
 from collections.abc import Sequence
@@ -10,6 +13,9 @@ from enum import Enum, IntEnum
 from gateway.formats.times import Timestamp, to_timestamp
 from gateway.model.application import Deploy, Destination
 from gateway.model.metadata import Record, object_id
+from gateway.model.sources import PinnedSources, primary
+
+RELEASE_ID = -1
 
 
 def to_seconds(time: Timestamp) -> int:
@@ -18,6 +24,12 @@ def to_seconds(time: Timestamp) -> int:
 
 def from_seconds(seconds: int) -> Timestamp:
     return to_timestamp(datetime.fromtimestamp(seconds, UTC))
+
+
+def release_of(sources: PinnedSources) -> Deploy:
+    """Return a release of which only the sources are known."""
+    first = primary(sources)
+    return Deploy(RELEASE_ID, first.revision if first else None, None, None, False, None, None, sources)
 
 
 class AnalysisStatus(IntEnum):
@@ -128,7 +140,7 @@ class PastApp(Record, frozen=True):
     identity: AppIdentity
     health: str | None
     sync: str | None
-    deploy_seq: int | None  # of the app's last deploy up to that time
+    deploy_seq: int | None  # of the app's last deploy or release up to that time
 
 
 class Event(Record, frozen=True):
@@ -149,7 +161,7 @@ class StoredDeploy(Record, frozen=True):
     seconds: int
     identity: AppIdentity
     deploy: Deploy  # with credentials masked in its sources
-    previous_seq: int | None  # None if there was no deploy just before it, or that one is unknown
+    previous_seq: int | None  # None if there was no deploy or release just before it, or that one is unknown
     secrets: int  # 0 if nothing is masked. Two deploys of an app with the same number hide the same values.
     images: tuple[str, ...] | None  # what Argo CD reported applying; None if the end of the sync was not seen
 

@@ -71,6 +71,15 @@ class StoredResource(_Stored):
     message: str | None
 
 
+class StoredAttempt(_Stored):
+    """The state that a sync applied or tried to apply, if it left no deploy."""
+
+    revisions: list[str | None]
+    sources: int  # the digest of a blob that holds a list of StoredSource
+    secrets: int  # as in `StoredDeploy`
+    previous_seq: int  # of the deploy or release that ran before it
+
+
 class StoredOperation(_Stored):
     phase: str
     message: str | None
@@ -84,6 +93,7 @@ class StoredOperation(_Stored):
     retry_count: int
     resources: int | None  # the digest of a blob that holds a list of StoredResource
     images: dict[int, list[str]]  # by position in that list
+    attempt: StoredAttempt | None = None
 
 
 class StoredChange(_Stored, omit_defaults=True):
@@ -109,6 +119,38 @@ class LastDeploy(_Stored):
     state_since: int  # the seq of the app's first deploy with the same revisions and settings
 
 
+class StoredState(_Stored):
+    """Some sources at their revisions, within a StoredApplied."""
+
+    revisions: list[str | None]
+    settings: int  # a position in `StoredApplied.settings`
+    is_masked: bool
+    like_deploy: tuple[int, str | None] | None  # the id and time of a history entry with the very same settings
+    like_operation: int | None  # identifies an operation with the very same settings
+
+
+class StoredApplied(_Stored):
+    """An app's `Applied`, and what else the next observation needs to follow it. None is a state with no sources."""
+
+    sources: StoredState | None
+    revision: str | None
+    started_at: str | None
+    finished_at: str | None
+    is_in_history: bool
+    destination: tuple[str | None, str | None, str | None] | None  # its server, name and namespace
+    previous: StoredState | None
+    hooks: StoredState | None
+    mixed_with: list[StoredState | None]
+    matched: StoredState | None
+    replaced: dict[int, StoredState | None]  # by deploy id: its `Deploy.replaced`
+    settings: list[list[StoredSource]]  # each once, since most states differ only in their revisions
+    newest_deploy: tuple[int, str | None] | None  # its id and time
+    operation: int | None  # a digest of how far the operation had come
+    early_comparison: (
+        tuple[str, str] | None
+    )  # the ends of the sync and of the comparison, if `matched` may be premature
+
+
 class LastKnownState(_Stored):
     """What the ledger last knew of an app, with which the next observation is compared. It is `apps.memory`."""
 
@@ -132,6 +174,13 @@ class LastKnownState(_Stored):
     finished_count: int = 0  # how many operations were recorded with that start
     partial_apply: tuple[str | None, str | None] | None = None  # its revision and message
     has_older_masks: bool = False  # `spec` may hide values that today's rules show
+    release: LastDeploy | None = None  # the last one that a partial sync brought, unless a deploy has followed it
+    applied: StoredApplied | None = None  # None until the first observation after an upgrade from format 0001 or 0002
+
+    @property
+    def running(self) -> LastDeploy | None:
+        """The last deploy or release."""
+        return self.release or self.deploy
 
 
 def pack(value: object) -> bytes:

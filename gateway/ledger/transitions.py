@@ -6,23 +6,28 @@ from typing import NamedTuple, Protocol
 
 import msgspec
 
-from gateway.formats.times import Timestamp
 from gateway.formats.urls import normalize_repo_url
+from gateway.ledger.applied import RememberedApp, have_same_sources, store_applied
+from gateway.ledger.marks import finished_mark, history_entry, newest_entry, operation_mark, seconds_or_none
 from gateway.ledger.observations import Arrival, Observation
 from gateway.ledger.older_masks import with_masks_filled
-from gateway.ledger.records import STATE, EventKind, to_seconds
+from gateway.ledger.recall import amended_from_older_format
+from gateway.ledger.records import RELEASE_ID, STATE, EventKind
 from gateway.ledger.redaction import HiddenValues, RedactedSource, Redactor
 from gateway.ledger.stored import (
     Detail,
     LastDeploy,
     LastKnownState,
+    StoredApplied,
+    StoredAttempt,
     StoredChange,
     StoredOperation,
     StoredResource,
     StoredSource,
     number_digest,
 )
-from gateway.model.application import Deploy
+from gateway.model.application import App, Deploy
+from gateway.model.following import following
 from gateway.model.operation import Operation
 from gateway.model.sources import PinnedSources, Source
 from gateway.values.diff import ValueChange, changed_leaves, with_writers
@@ -60,7 +65,7 @@ class EarlierState(NamedTuple):
     """The deploys of an app that had one state: the same revisions and settings."""
 
     first_seq: int
-    last_deploy_id: int
+    last_deploy_id: int  # RELEASE_ID if only releases had it
 
 
 class Earlier(Protocol):
@@ -85,26 +90,6 @@ class Outcome:
     missing: list[tuple[int, int]] = field(default_factory=list)  # the first and last second of unseen deploys
     deleted_at: int | None = None
     lacks_syncs: bool = False  # some were left out after one that was dated ahead
-
-
-def _seconds(time: Timestamp | None) -> int | None:
-    return to_seconds(time) if time else None
-
-
-def _entry(deploy: Deploy) -> tuple[int, int]:
-    return _seconds(deploy.deployed_at) or 0, deploy.deploy_id
-
-
-def operation_mark(operation: Operation | None) -> tuple[str | None, str] | None:
-    return (operation.started_at, operation.phase) if operation else None
-
-
-def finished_mark(operation: Operation) -> str:
-    return f"{operation.started_at} {operation.finished_at} {operation.dry_run} {operation.partial}"
-
-
-def newest_entry(deploys: tuple[Deploy, ...]) -> tuple[int, int] | None:
-    return _entry(deploys[0]) if deploys else None
 
 
 class Transition:
@@ -132,6 +117,7 @@ class Transition:
     def run(self, *, identity_changed: bool) -> Outcome:
         app, last_known = self._app, self._last_known
         earlier_health, earlier_sync = last_known.health, last_known.sync
+        known, stored = self._followed()
         if self._is_listed:
             # Events that are recovered from Argo CD's history have no known health or sync status.
             last_known.health = last_known.sync = None
@@ -140,7 +126,8 @@ class Transition:
         self._outcome.lacks_syncs = self._follows_ignored_syncs()
         self._note_history()
         self._note_operation()
-        self._note_partial_apply()
+        self._note_applied(known, stored)
+        self._note_partial_apply(known)
         has_deployed = bool(self._outcome.deploys)
         if self._is_new or self._is_listed:
             last_known.health, last_known.sync = app.health, app.sync
@@ -157,7 +144,7 @@ class Transition:
 
     def _add(self, kind: int, at: int, distinction: object, detail: Detail | None = None, seq: int = 0) -> NewEvent:
         last_known = self._last_known
-        deploy_seq = last_known.deploy.seq if last_known.deploy else None
+        deploy_seq = last_known.running.seq if last_known.running else None
         event = NewEvent(
             seq or next(self._seqs), kind, at, distinction, last_known.health, last_known.sync, deploy_seq, detail
         )
@@ -195,7 +182,7 @@ class Transition:
         if not history:
             last_known.history_since = None
             return
-        entries = [_entry(deploy) for deploy in history]
+        entries = [history_entry(deploy) for deploy in history]
         first_new = self._first_new_entry(history, entries)
         known_until = last_known.at
         kept = {deploy.deploy_id for deploy in history[:first_new]}
@@ -239,39 +226,43 @@ class Transition:
         self._outcome.missing.append((min(since, until), until))
 
     def _time_of(self, deploy: Deploy) -> int:
-        return self._believed(_seconds(deploy.deployed_at or deploy.started_at))
+        return self._believed(seconds_or_none(deploy.deployed_at or deploy.started_at))
 
     def _add_deploy(self, deploy: Deploy, earlier: tuple[Deploy, ...], *, follows: bool) -> None:
         last_known, seq = self._last_known, next(self._seqs)
-        at = self._time_of(deploy)
+        new = self._add_deploy_row(seq, deploy, earlier, follows=follows)
+        last_known.deploy, last_known.release = _last_deploy(new), None
+        if new.secrets:
+            last_known.secrets = last_known.secrets | {deploy.deploy_id: new.secrets}
+        if (target := new.deploy.rollback_of) is not None and target != RELEASE_ID:
+            last_known.rollbacks = last_known.rollbacks | {deploy.deploy_id: target}
+        self._add(EventKind.DEPLOYED.value, new.at, (deploy.deploy_id, deploy.deployed_at), seq=seq)
+
+    def _add_deploy_row(self, seq: int, deploy: Deploy, earlier: tuple[Deploy, ...], *, follows: bool) -> NewDeploy:
+        running, at = self._last_known.running, self._time_of(deploy)
         sources = [self._redact(pinned.source).stored for pinned in deploy.sources]
-        secrets = self._secrets_number(deploy, earlier, seq)
+        secrets = self._secrets_number(deploy.sources, earlier, seq)
         revisions = [pinned.revision for pinned in deploy.sources] or [deploy.revision]
         state = deploy_state(revisions, sources, secrets, seq)
 
         if self._states is None:
-            self._states = self._earlier.states(has_stored_rows=last_known.deploy is not None)
+            self._states = self._earlier.states(has_stored_rows=running is not None)
         same = self._states.get(state)
         state_since = same.first_seq if same else seq
-        is_rollback = last_known.deploy is not None and state_since < last_known.deploy.state_since
+        is_rollback = running is not None and state_since < running.state_since
         rollback_of = same.last_deploy_id if same and is_rollback else None
-        self._states[state] = EarlierState(state_since, deploy.deploy_id)
+        if not same or deploy.deploy_id != RELEASE_ID:
+            self._states[state] = EarlierState(state_since, deploy.deploy_id)
 
-        previous_seq = last_known.deploy.seq if last_known.deploy and follows else None
+        previous_seq = running.seq if running and follows else None
         recorded = msgspec.structs.replace(deploy, rollback_of=rollback_of)
-        self._outcome.deploys.append(
-            NewDeploy(seq, at, recorded, self._blob(sources), secrets, state, state_since, previous_seq)
-        )
-        last_known.deploy = LastDeploy(seq, deploy.deploy_id, _seconds(deploy.started_at), deploy.revision, state_since)
-        if secrets:
-            last_known.secrets = last_known.secrets | {deploy.deploy_id: secrets}
-        if rollback_of is not None:
-            last_known.rollbacks = last_known.rollbacks | {deploy.deploy_id: rollback_of}
-        self._add(EventKind.DEPLOYED.value, at, (deploy.deploy_id, deploy.deployed_at), seq=seq)
+        new = NewDeploy(seq, at, recorded, self._blob(sources), secrets, state, state_since, previous_seq)
+        self._outcome.deploys.append(new)
+        return new
 
-    def _secrets_number(self, deploy: Deploy, earlier: tuple[Deploy, ...], seq: int) -> int:
-        """Give a deploy's masked values the number of a listed deploy that has the same ones, or a new one."""
-        hidden = self._hidden(deploy.sources)
+    def _secrets_number(self, sources: PinnedSources, earlier: tuple[Deploy, ...], seq: int) -> int:
+        """Give the sources' masked values the number of a listed deploy that has the same ones, or a new one."""
+        hidden = self._hidden(sources)
         if not any(hidden):
             return 0
         for other in reversed(earlier):
@@ -299,7 +290,7 @@ class Transition:
         last_known, operation = self._last_known, self._app.operation
         if not last_known.has_older_masks or operation is None:
             return False
-        started = _seconds(operation.started_at) or 0
+        started = seconds_or_none(operation.started_at) or 0
         return started < last_known.finished_start and not self._earlier.has_operation(started)
 
     def _note_operation(self) -> None:
@@ -311,7 +302,7 @@ class Transition:
         if operation.phase not in _FINISHED_PHASES:
             last_known.finished = None
             return
-        started = _seconds(operation.started_at) or 0
+        started = seconds_or_none(operation.started_at) or 0
         mark = finished_mark(operation)
         if mark == last_known.finished:
             return
@@ -324,26 +315,30 @@ class Transition:
         if operation.applied_in_full:
             if not self._app.deploys:
                 self._add_deploy_without_history(operation)
-            if last_known.deploy and last_known.deploy.started_at == _seconds(operation.started_at):
+            if last_known.deploy and last_known.deploy.started_at == seconds_or_none(operation.started_at):
                 self._outcome.finished_deploy = (last_known.deploy.seq, Detail(self._stored_operation(operation)))
             return
         kind = EventKind.SYNC_FAILED if operation.failed and not operation.dry_run else EventKind.SYNC_WITHOUT_DEPLOY
-        at = self._believed(_seconds(operation.finished_at))
-        self._add(kind.value, at, (started, last_known.finished_count), Detail(self._stored_operation(operation)))
+        at = self._believed(seconds_or_none(operation.finished_at))
+        seq = next(self._seqs)
+        stored = msgspec.structs.replace(self._stored_operation(operation), attempt=self._attempt(operation, seq))
+        self._add(kind.value, at, (started, last_known.finished_count), Detail(stored), seq)
+
+    def _attempt(self, operation: Operation, seq: int) -> StoredAttempt | None:
+        running = self._last_known.running
+        if operation.dry_run or not operation.revision or running is None:
+            return None
+        return StoredAttempt(
+            revisions=[pinned.revision for pinned in operation.sources],
+            sources=self._blob([self._redact(pinned.source).stored for pinned in operation.sources]),
+            secrets=self._secrets_number(operation.sources, self._app.deploys[::-1], seq),
+            previous_seq=running.seq,
+        )
 
     def _add_deploy_without_history(self, operation: Operation) -> None:
         """With `revisionHistoryLimit: 0` Argo CD writes no entry, so the ledger numbers the deploy itself."""
         last = self._last_known.deploy
-        deploy = Deploy(
-            deploy_id=last.deploy_id + 1 if last else 0,
-            revision=operation.revision,
-            started_at=operation.started_at,
-            deployed_at=operation.finished_at,
-            automated=operation.automated,
-            initiated_by=operation.initiated_by,
-            rollback_of=None,
-            sources=self._observation.synced,
-        )
+        deploy = _deploy_of(operation, last.deploy_id + 1 if last else 0)
         if self._is_listed:
             self._note_missing_deploys(deploy, self._last_known.at)
         self._add_deploy(deploy, (), follows=not self._is_listed)
@@ -359,8 +354,8 @@ class Transition:
         return StoredOperation(
             phase=operation.phase,
             message=text(operation.message),
-            started_at=_seconds(operation.started_at),
-            finished_at=_seconds(operation.finished_at),
+            started_at=seconds_or_none(operation.started_at),
+            finished_at=seconds_or_none(operation.finished_at),
             revision=operation.revision,
             dry_run=operation.dry_run,
             partial=operation.partial,
@@ -371,13 +366,50 @@ class Transition:
             images={position: list(each.images) for position, each in enumerate(resources) if each.images},
         )
 
-    def _note_partial_apply(self) -> None:
-        app = self._app
-        if app.partial_apply:
-            message = self._redactor.text(app.partial_apply.message)
-            self._last_known.partial_apply = (app.partial_apply.revision, message)
-        elif self._outcome.deploys or (app.operation and app.operation.applied_in_full):
-            self._last_known.partial_apply = None
+    # What is applied
+
+    def _followed(self) -> tuple[App, StoredApplied]:
+        """Return the record with what the earlier observations told, and the stored form of what is applied."""
+        app, last_known = self._app, self._last_known
+        if last_known.applied is None:
+            is_same_deploy = not app.deploys or newest_entry(app.deploys) == last_known.entry
+            known = amended_from_older_format(app, last_known) if is_same_deploy else app
+            return known, store_applied(known, self._redact, set())
+        remembered = RememberedApp(last_known, last_known.applied, app)
+        known = following(remembered.record, app)
+        if remembered.is_current(known):
+            return known, last_known.applied
+        return known, store_applied(known, self._redact, remembered.masked)
+
+    def _note_applied(self, known: App, stored: StoredApplied) -> None:
+        last_known, operation, applied = self._last_known, known.operation, known.applied
+        before, last_known.applied = last_known.applied, stored
+        if operation is None or not operation.partial or applied.is_in_history:
+            return
+        if (applied.started_at, applied.sources) != (operation.started_at, operation.sources):
+            return
+        if before and before.sources and not self._outcome.deploys:
+            is_new = not have_same_sources(before, stored)
+        else:
+            # If nothing is known to have run before, the sync may only have repaired drift.
+            running = last_known.running
+            is_new = running is not None and (bool(applied.previous) or running.revision != applied.revision)
+        if is_new:
+            self._add_release(operation)
+
+    def _add_release(self, operation: Operation) -> None:
+        """Store a release under its sync's event or, if it turns out to be whole only later, a row of state."""
+        release, events = _deploy_of(operation, RELEASE_ID), self._outcome.events
+        if not events or events[-1].kind != EventKind.SYNC_WITHOUT_DEPLOY.value:
+            self._add(STATE, self._in_order(self._time_of(release)), None)
+        seq = events[-1].seq
+        events[-1] = events[-1]._replace(deploy_seq=seq)
+        new = self._add_deploy_row(seq, release, self._app.deploys[::-1], follows=True)
+        self._last_known.release = _last_deploy(new)
+
+    def _note_partial_apply(self, known: App) -> None:
+        partial = known.partial_apply
+        self._last_known.partial_apply = (partial.revision, self._redactor.text(partial.message)) if partial else None
 
     # State
 
@@ -385,7 +417,7 @@ class Transition:
         app, last_known = self._app, self._last_known
         if app.health != health:
             last_known.health = app.health
-            changed_at = _seconds(app.health_changed_at)
+            changed_at = seconds_or_none(app.health_changed_at)
             at = self._believed(changed_at) if changed_at and changed_at >= last_known.at - 1 else self._at
             self._add_change(EventKind.HEALTH_CHANGED, at, Detail(changes=[StoredChange("health", health, app.health)]))
         if app.sync != sync:
@@ -442,6 +474,24 @@ def _setting_path(path: tuple[str | int, ...]) -> tuple[str | int, ...]:
     if path[:2] == ("helm", "values"):
         return path[:2]
     return path[:4] if path[:2] == ("kustomize", "patches") else path
+
+
+def _deploy_of(operation: Operation, deploy_id: int) -> Deploy:
+    return Deploy(
+        deploy_id=deploy_id,
+        revision=operation.revision,
+        started_at=operation.started_at,
+        deployed_at=operation.finished_at,
+        automated=operation.automated,
+        initiated_by=operation.initiated_by,
+        rollback_of=None,
+        sources=operation.sources,
+    )
+
+
+def _last_deploy(new: NewDeploy) -> LastDeploy:
+    deploy = new.deploy
+    return LastDeploy(new.seq, deploy.deploy_id, seconds_or_none(deploy.started_at), deploy.revision, new.state_since)
 
 
 def deploy_state(revisions: list[str | None], sources: list[StoredSource], secrets: int, seq: int) -> int:

@@ -34,7 +34,7 @@ from gateway.ledger.service import Ledger, Mode
 from gateway.ledger.sql import reading
 from gateway.ledger.sql.reading import EventQuery, IdentityName, IdentityTerms
 from gateway.ledger.sql.streams import StreamKey
-from gateway.ledger.stored import StoredOperation
+from gateway.ledger.stored import StoredAttempt, StoredOperation
 from gateway.ledger.visibility import Visibility
 from gateway.model.application import App, Deploy
 from gateway.model.kinds import FeedState
@@ -318,6 +318,12 @@ class LedgerView:
     async def images(self, wanted: Sequence[tuple[App, Deploy]]) -> dict[tuple[str, Deploy], tuple[str, ...]]:
         """Find the applied images of deploys that the caller already holds, by app id and deploy."""
         return await self.read(partial(reading.read_images, wanted=wanted))
+
+    async def standing_deploys(self, release_seqs: Collection[int]) -> dict[int, int]:
+        return await self.read(partial(reading.read_standing_deploys, release_seqs=release_seqs))
+
+    async def attempts(self, wanted: list[tuple[Event, StoredAttempt]]) -> list[StoredDeploy]:
+        return await self.read(partial(reading.read_attempts, wanted=wanted))
 
     async def operations(self, wanted: list[tuple[int, StoredOperation]]) -> list[Operation]:
         return await self.read(partial(reading.read_operations, wanted=wanted))

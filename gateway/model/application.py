@@ -47,6 +47,7 @@ class Deploy(Record, frozen=True):
     initiated_by: str | None
     rollback_of: int | None
     sources: PinnedSources
+    replaced: PinnedSources = ()  # the release that a partial sync had brought since the deploy before, if one had
 
 
 class Destination(Record, frozen=True):

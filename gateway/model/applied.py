@@ -111,7 +111,7 @@ def _was_premature(matched: PinnedSources, app: App, earlier: App) -> bool:
     finished_at = earlier.operation.finished_at if earlier.operation else None
     if earlier.sync != "Synced" or app.compared != matched or not finished_at or not earlier.reconciled_at:
         return False
-    return seconds_between(finished_at, earlier.reconciled_at) < SETTLING_SECONDS
+    return 0 <= seconds_between(finished_at, earlier.reconciled_at) < SETTLING_SECONDS
 
 
 def _left_destination(app: App) -> Destination | None:

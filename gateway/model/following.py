@@ -20,7 +20,7 @@ def following(earlier: App, app: App) -> App:
         return app
     known = {name: kept for name in _CACHE_KEYS if (kept := getattr(earlier, name)) == getattr(app, name)}
     if app.deploys != earlier.deploys:
-        known["deploys"] = _with_rollbacks_of(earlier.deploys, app.deploys)
+        known["deploys"] = _with_replaced_release(earlier, _with_facts_of(earlier.deploys, app.deploys))
     app = replace(app, **known)
     app = replace(app, applied=applied_state(app, earlier), earlier_reports=reports_to_keep(earlier, app))
     if earlier.partial_apply and not app.partial_apply and not _is_repaired(earlier, app):
@@ -35,11 +35,23 @@ def _is_repaired(earlier: App, app: App) -> bool:
     return has_deployed or is_whole or app.applied.sources != earlier.applied.sources
 
 
-def _with_rollbacks_of(earlier: tuple[Deploy, ...], deploys: tuple[Deploy, ...]) -> tuple[Deploy, ...]:
-    """Keep each deploy's `rollback_of` as it was inferred earlier, when the history reached further back."""
-    known = {(deploy.deploy_id, deploy.deployed_at, deploy.revision): deploy.rollback_of for deploy in earlier}
+def _with_facts_of(earlier: tuple[Deploy, ...], deploys: tuple[Deploy, ...]) -> tuple[Deploy, ...]:
+    """Keep each deploy's `replaced`, and its `rollback_of` as it was inferred when the history reached further back."""
+    known = {(deploy.deploy_id, deploy.deployed_at, deploy.revision): deploy for deploy in earlier}
     kept = []
     for deploy in deploys:
-        target = known.get((deploy.deploy_id, deploy.deployed_at, deploy.revision), deploy.rollback_of)
-        kept.append(deploy if target == deploy.rollback_of else replace(deploy, rollback_of=target))
+        then = known.get((deploy.deploy_id, deploy.deployed_at, deploy.revision), deploy)
+        is_same = (then.rollback_of, then.replaced) == (deploy.rollback_of, deploy.replaced)
+        kept.append(deploy if is_same else replace(deploy, rollback_of=then.rollback_of, replaced=then.replaced))
     return tuple(kept)
+
+
+def _with_replaced_release(earlier: App, deploys: tuple[Deploy, ...]) -> tuple[Deploy, ...]:
+    """Note on the first new deploy the release that it replaced, if the history has no entry for that."""
+    applied = earlier.applied
+    if applied.is_in_history or not earlier.deploys or earlier.deploys[0] not in deploys[1:]:
+        return deploys
+    position = deploys.index(earlier.deploys[0]) - 1
+    if deploys[position].started_at == applied.started_at:
+        return deploys  # It is the entry of that very sync.
+    return (*deploys[:position], replace(deploys[position], replaced=applied.sources), *deploys[position + 1 :])

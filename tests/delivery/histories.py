@@ -29,6 +29,7 @@ class Step:
     value: object = None  # the file's version, the health, the project or the team
     head: int | None = None  # for a deploy: the position in `History.commits` of its revision
     setting: int = 0  # for a deploy
+    is_partial: bool = False  # for a deploy: a self-heal made it, so the history has no entry for it
 
 
 @dataclass
@@ -68,6 +69,12 @@ class History:
         self.commit(app, version)
         return self.deploy(app)
 
+    def heal(self, app, setting=0):
+        """Has a self-heal bring the branch's head."""
+        step = self.deploy(app, setting=setting)
+        step.is_partial = True
+        return step
+
     def fail(self, app):
         return self._add(Step(self.now, app, "fail"), SYNC_SECONDS + MINUTE)
 
@@ -92,7 +99,7 @@ class History:
             if step.kind == "deploy":
                 life.source["directory"] = {"exclude": f"unused-{step.setting}.yaml"}
                 story.clock.now += MINUTE
-                life.sync(shas[step.head])
+                (life.heal if step.is_partial else life.sync)(shas[step.head])
             elif step.kind == "fail":
                 story.clock.now += MINUTE
                 life.sync(shas[0], "Failed")
@@ -119,7 +126,7 @@ def _config_map(step):
 
 def generate(seed, apps=4, actions=160):
     """Releases, reverts, rollbacks and trouble, at distances that fall on both sides of each window and on its end."""
-    chance = random.Random(seed)
+    chance, healing = random.Random(seed), random.Random(-seed)
     history = History([f"app-{number}" for number in range(apps)])
     versions = {app: [0] for app in history.apps}
     deploys = {app: [history.deploy(app)] for app in history.apps}
@@ -138,7 +145,8 @@ def generate(seed, apps=4, actions=160):
                 versions[app].append(version)
                 history.commit(app, version)
         if action in ("release", "revert", "sync"):
-            deploys[app].append(history.deploy(app, setting=deploys[app][-1].setting))
+            sync = history.heal if healing.random() < 0.3 else history.deploy
+            deploys[app].append(sync(app, setting=deploys[app][-1].setting))
         elif action == "setting":
             deploys[app].append(history.deploy(app, setting=chance.randrange(2)))
         elif action == "rollback":

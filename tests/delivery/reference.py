@@ -15,6 +15,7 @@ class Deploy:
     setting: int
     content: tuple
     facts: dict
+    is_partial: bool
     outcome: str = "GOOD"
     lead_times: tuple = ()
     recovery: int | None = None
@@ -36,7 +37,8 @@ def _deploys(history, app):
         if step.app == app and step.kind == "deploy":
             version = [commit.value for commit in commits[: step.head + 1] if commit.app == app][-1]
             at = step.at + SYNC_SECONDS
-            deploy = Deploy(at - 60, at, step.head, step.setting, (version, step.setting), _facts(history, app, at))
+            content, facts = (version, step.setting), _facts(history, app, at)
+            deploy = Deploy(at - 60, at, step.head, step.setting, content, facts, step.is_partial)
             if deploys:
                 furthest = max(earlier.head for earlier in deploys)
                 new = [commit for commit in commits[furthest + 1 : step.head + 1] if commit.app == app]

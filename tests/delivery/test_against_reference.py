@@ -28,7 +28,8 @@ def rounded(rows):
 @pytest.mark.parametrize("seed", [1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (2, 3, 4))])
 def test_generated_histories(seed, url, tmp_path):
     history, chance = generate(seed, actions=300), random.Random(seed)
-    expected = {app: [each.outcome for each in reference.judged(history, app, SETTLE, UNDO)] for app in history.apps}
+    judged = {app: reference.judged(history, app, SETTLE, UNDO) for app in history.apps}
+    expected = {app: [each.outcome for each in own if not each.is_partial] for app, own in judged.items()}
     kinds = Counter(outcome for own in expected.values() for outcome in own)
     assert min(kinds[outcome] for outcome in ("NO_CHANGE", "DEGRADED", "UNDONE", "GOOD")) >= 3
 

@@ -15,6 +15,7 @@ from tests.subscriptions.stage import staged
 
 REPO = "https://git.example.test/fleet.git"
 START = to_seconds("2026-03-01T00:00:00Z")
+DEPLOYMENT = {"kind": "Deployment", "name": "web"}
 EVENTS = """query($where: GitOpsScope, $kind: [GitOpsEventKind!], $since: DateTime, $until: DateTime,
                   $first: Int! = 10000, $after: String) {
   gitOpsEvents(where: $where, kind: $kind, since: $since, until: $until, first: $first, after: $after) {
@@ -85,6 +86,16 @@ class Life:
         self.status["sync"] = {"status": sync, "comparedTo": {"source": copy.deepcopy(self.source)}}
         self.write()
 
+    def compare(self, revision, sync):
+        compared = {"source": copy.deepcopy(self.source), "destination": dict(self.spec["destination"])}
+        self.status["sync"] = {"status": sync, "revision": revision, "comparedTo": compared}
+        self.status["reconciledAt"] = self.clock.tick()
+        self.write()
+
+    def heal(self, revision, phase="Succeeded"):
+        """A self-heal: Argo CD syncs the objects that differ from `revision`, and writes no history."""
+        self.sync(revision, phase, applied="web:healed", resources=[DEPLOYMENT], autoHealAttemptsCount=1)
+
     def sync(self, revision, phase="Succeeded", *, retries=0, applied=None, message="done", **request):
         """`request` may hold dryRun or resources. `applied` is the image of a Deployment that the sync applied."""
         started, source = self.clock.tick(), copy.deepcopy(self.source)
@@ -92,7 +103,7 @@ class Life:
         state = self.status["operationState"] = {
             "phase": "Running",
             "startedAt": started,
-            "operation": {"sync": request},
+            "operation": {"sync": request, "initiatedBy": {"automated": "autoHealAttemptsCount" in request}},
             "syncResult": {"revision": revision, "source": source},
         }
         self.write()

@@ -32,6 +32,7 @@ from gateway.graph.types.deploys import GitOpsDeploy
 from gateway.graph.types.fields import async_field, attribute, sync_field
 from gateway.graph.types.live import GitOpsLiveState, live_state
 from gateway.graph.types.manifests import GitOpsInputs, GitOpsManifests
+from gateway.graph.types.operations import GitOpsOperation, last_operation
 from gateway.graph.types.palette import PaletteApp, PaletteMatch
 from gateway.graph.types.progress import GitOpsReadiness, commit_state, readiness
 from gateway.graph.types.scalars import JSON, DateTime
@@ -247,8 +248,8 @@ class GitOpsApp(_CommonAppFields):
         "When `health` last changed, from `status.health.lastTransitionTime`. Null if Argo CD has not recorded it."
     )
     resources: int = attribute("The number of objects that Argo CD manages for the app. `managedResources` lists them.")
-    operation: app_parts.GitOpsOperation | None = attribute(
-        "The last sync attempt, from `status.operationState`. Null if none is recorded."
+    operation: GitOpsOperation | None = sync_field(
+        last_operation, "The last sync attempt, from `status.operationState`. Null if none is recorded."
     )
     operation_requested: bool = attribute(
         "Whether a sync has been requested and has not ended. Until Argo CD starts that sync, `operation` still shows "

@@ -115,7 +115,8 @@ class GitOpsDeploy:
     )
     changes: GitOpsComparison | None = async_field(
         deploy_changes,
-        "What this deploy changed, compared with the deploy before it. Null if that deploy is not known.",
+        "What this deploy changed, compared with the deploy before it, or with the release that a partial sync had "
+        "brought since. Null if that is not known.",
     )
     outcome: DeployOutcome | None = async_field(
         deploy_outcome,

@@ -5,18 +5,17 @@ from collections.abc import Awaitable
 import strawberry
 
 from gateway.graph.context import Info
-from gateway.graph.types.app_parts import GitOpsOperation
 from gateway.graph.types.apps import GitOpsApp
 from gateway.graph.types.deploys import GitOpsDeploy
 from gateway.graph.types.enums import publish
 from gateway.graph.types.fields import async_field, attribute, input_field, sync_field
+from gateway.graph.types.operations import GitOpsOperation
 from gateway.graph.types.scalars import JSON, DateTime
 from gateway.graph.types.values import GitOpsValueChange
-from gateway.ledger.deploys import AppDeploy
+from gateway.ledger.deploys import AppDeploy, AppOperation
 from gateway.ledger.records import Event, EventKind, PastApp
 from gateway.ledger.scope import LedgerScope
 from gateway.model.application import App
-from gateway.model.operation import Operation
 from gateway.values.diff import ValueChange
 
 publish(
@@ -28,7 +27,8 @@ publish(
     DEPLOYED="A full sync succeeded.",
     SYNC_FAILED="A sync failed or was terminated, and was not a dry run. This is one event, however often the sync "
     "was retried.",
-    SYNC_WITHOUT_DEPLOY="A dry run ended, or a partial sync or a self-heal succeeded.",
+    SYNC_WITHOUT_DEPLOY="A dry run ended, or a partial sync or a self-heal succeeded. Its "
+    "`operation.changes` tells whether it brought a release.",
     HEALTH_CHANGED="The app's health changed. `changes` has the health before and after.",
     SYNC_STATUS_CHANGED="The app's sync status changed. `changes` has the status before and after.",
     SPEC_CHANGED="The Application's spec was edited. `changes` has each value that changed.",
@@ -66,7 +66,12 @@ def read_scope(where: GitOpsScope | None) -> LedgerScope:
 
 
 def _last_deploy(root: PastApp, info: Info) -> Awaitable[AppDeploy | None] | None:
-    return info.context.ledger_joins.deploy(root.deploy_seq) if root.deploy_seq else None
+    return info.context.ledger_joins.running_deploy(root.deploy_seq) if root.deploy_seq else None
+
+
+async def _applied_revision(root: PastApp, info: Info) -> str | None:
+    running = await info.context.ledger_joins.deploy(root.deploy_seq)
+    return running.deploy.revision if running else None
 
 
 def _app_today(root: PastApp, info: Info) -> App | None:
@@ -101,8 +106,14 @@ class GitOpsPastApp:
     )
     deploy: GitOpsDeploy | None = async_field(
         _last_deploy,
-        "The app's last deploy up to that time. Null if none is known, or it was made under a project that the caller "
+        "The deploy that the app ran at that time. Null if a partial sync had since brought a release, or may have: "
+        "`appliedRevision` has that. Also null if no deploy is known, or it was made under a project that the caller "
         "may not see. If the app has since been deleted, the deploy's `app` is the error NOT_FOUND.",
+    )
+    applied_revision: str | None = async_field(
+        _applied_revision,
+        "The last revision to which a sync had brought every object by that time, as a deploy or as a partial sync. "
+        "Null if none is known, or the sync was made under a project that the caller may not see.",
     )
     app: GitOpsApp | None = sync_field(
         _app_today, "The app that has this id today. Null if there is none, or the caller may not see it."
@@ -113,7 +124,7 @@ def _deploy(root: Event, info: Info) -> Awaitable[AppDeploy | None] | None:
     return info.context.ledger_joins.deploy(root.seq) if root.kind is EventKind.DEPLOYED else None
 
 
-def _operation(root: Event, info: Info) -> Awaitable[Operation | None] | None:
+def _operation(root: Event, info: Info) -> Awaitable[AppOperation | None] | None:
     return info.context.ledger_joins.operation(root) if root.detail else None
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Table, bindparam, select
 
-from gateway.ledger.records import EventKind, to_seconds
+from gateway.ledger.records import RELEASE_ID, EventKind, to_seconds
 from gateway.ledger.sql.tables import deploys, events
 from gateway.ledger.stored import digest
 from gateway.ledger.transitions import EarlierState
@@ -36,9 +36,11 @@ class EarlierRows:
 
     def states(self, *, has_stored_rows: bool) -> dict[int, EarlierState]:
         stored = self._connection.execute(_STATES, {"app_id": self._app_id}) if has_stored_rows else ()
-        states = {state: EarlierState(since, deploy_id) for state, since, deploy_id in stored}
-        for row in self._unwritten_rows(deploys):
-            states[row["state"]] = EarlierState(row["state_since"], row["deploy_id"])
+        unwritten = [(row["state"], row["state_since"], row["deploy_id"]) for row in self._unwritten_rows(deploys)]
+        states: dict[int, EarlierState] = {}
+        for state, since, deploy_id in (*stored, *unwritten):
+            if deploy_id != RELEASE_ID or state not in states:
+                states[state] = EarlierState(since, deploy_id)
         return states
 
     def has_deploy(self, deploy: Deploy) -> bool:

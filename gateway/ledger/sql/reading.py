@@ -20,7 +20,9 @@ from sqlalchemy import (
 )
 
 from gateway.ledger.records import (
+    RELEASE_ID,
     UNWATCHED,
+    AnalysisStatus,
     AppIdentity,
     Event,
     EventKind,
@@ -31,11 +33,12 @@ from gateway.ledger.records import (
     ProjectKey,
     StoredDeploy,
     from_seconds,
+    release_of,
 )
 from gateway.ledger.sql import tables
 from gateway.ledger.sql.database import among
 from gateway.ledger.sql.tables import DAY, apps, blobs, deploys, event_counts, events, realms, subjects
-from gateway.ledger.stored import Detail, StoredOperation, StoredResource, StoredSource, storable, unpack
+from gateway.ledger.stored import Detail, StoredAttempt, StoredOperation, StoredResource, StoredSource, storable, unpack
 from gateway.model.application import App, Deploy, Destination
 from gateway.model.application_wire import RawSyncedResource
 from gateway.model.operation import Operation, pack_resources
@@ -394,11 +397,44 @@ def _stored_deploy(row: Row[Any]) -> StoredDeploy:
         deployed_at=_time(row.deployed_at),
         automated=row.automated,
         initiated_by=row.initiated_by,
-        rollback_of=row.rollback_of,
+        rollback_of=None if row.rollback_of == RELEASE_ID else row.rollback_of,
         sources=tuple(map(PinnedSource, sources, revisions)),
     )
     identity = _identity(row[-len(_IDENTITY_COLUMNS) :])
-    return StoredDeploy(row.seq, row.at, identity, deploy, row.previous_seq, row.secrets, _images(row.detail))
+    images = None if row.deploy_id == RELEASE_ID else _images(row.detail)  # A partial sync reports only some objects.
+    return StoredDeploy(row.seq, row.at, identity, deploy, row.previous_seq, row.secrets, images)
+
+
+def read_standing_deploys(connection: Connection, release_seqs: Collection[int]) -> dict[int, int]:
+    """Find the last deploy before each release, if all releases since then are judged to have changed nothing."""
+    judgements = tables.judgements
+    last_deploy = (
+        select(deploys.c.seq)
+        .where(deploys.c.app_id == judgements.c.app_id, deploys.c.seq < judgements.c.seq)
+        .where(deploys.c.deploy_id != RELEASE_ID)
+        .order_by(deploys.c.seq.desc())
+        .limit(1)
+        .scalar_subquery()
+    )
+    found = select(judgements.c.seq, judgements.c.change_seq, last_deploy).where(
+        among(connection, judgements.c.seq, release_seqs), judgements.c.verdict == AnalysisStatus.NO_CHANGE.value
+    )
+    return {seq: last for seq, change, last in connection.execute(found) if change and last and change <= last}
+
+
+def read_attempts(connection: Connection, wanted: Sequence[tuple[Event, StoredAttempt]]) -> list[StoredDeploy]:
+    """Restore the state that each event's sync tried to apply, in the form of a release."""
+    keys = [(event.past_app.identity.app_id, attempt.sources) for event, attempt in wanted]
+    contents = _blobs(connection, keys)
+    found = []
+    for key, (event, attempt) in zip(keys, wanted, strict=True):
+        sources = [source.restore() for source in unpack(contents[key], list[StoredSource])]
+        release = release_of(tuple(map(PinnedSource, sources, attempt.revisions)))
+        identity = event.past_app.identity
+        found.append(
+            StoredDeploy(event.seq, event.seconds, identity, release, attempt.previous_seq, attempt.secrets, None)
+        )
+    return found
 
 
 def read_images(

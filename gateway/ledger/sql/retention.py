@@ -101,7 +101,8 @@ def _trim_app(
         return True
     oldest = connection.scalar(select(func.min(events.c.at)).where(events.c.app_id == app_id))
     connection.execute(delete(blobs).where(blobs.c.app_id == app_id, blobs.c.used_at < oldest))
-    if last := next((row for row in reversed(unlisted) if row.kind == _DEPLOYED), None):
+    # The row of a deploy or a release refers to itself.
+    if last := next((row for row in reversed(unlisted) if row.deploy_seq == row.seq), None):
         earlier = (missing_deploys.c.app_id == app_id) & (missing_deploys.c.until <= last.at)
         connection.execute(delete(missing_deploys).where(earlier))
         place = {"app_id": app_id, "subject_id": old[-1].subject_id, "realm_id": old[-1].realm_id}

@@ -195,7 +195,7 @@ event_counts = Table(
     sqlite_with_rowid=False,
 )
 
-# One row for each DEPLOYED event, under the same seq.
+# One row for each DEPLOYED event, under the same seq, and one for each release, under that of its row in `events`.
 deploys = Table(
     "deploys",
     metadata,
@@ -203,7 +203,7 @@ deploys = Table(
     Column("app_id", BigInteger, nullable=False),
     Column("subject_id", BigInteger, nullable=False),
     Column("at", BigInteger, nullable=False),
-    Column("deploy_id", BigInteger, nullable=False),
+    Column("deploy_id", BigInteger, nullable=False),  # records.RELEASE_ID for a release
     Column("started_at", BigInteger),
     Column("deployed_at", BigInteger),
     Column("automated", Boolean, nullable=False),
@@ -214,7 +214,7 @@ deploys = Table(
     Column("secrets", BigInteger, nullable=False),
     Column("state", BigInteger, nullable=False),  # a digest of the revisions and the settings
     Column("state_since", BigInteger, nullable=False),  # the seq of the app's first deploy with that state
-    Column("rollback_of", BigInteger),
+    Column("rollback_of", BigInteger),  # RELEASE_ID if it returned to a state that only releases had
     Column("previous_seq", BigInteger),
     Index("deploys_by_app", "app_id", "seq"),
 )

@@ -250,7 +250,7 @@ class Batch:
     def _end(self, row: _AppRow, at: int) -> None:
         if last_known := row.last_known:
             row.ended_at = last_known.at = max(at, last_known.at)
-            deploy_seq = last_known.deploy.seq if last_known.deploy else None
+            deploy_seq = last_known.running.seq if last_known.running else None
             event = NewEvent(
                 next(self._lock.seqs), EventKind.DELETED.value, last_known.at, None, None, None, deploy_seq, None
             )
