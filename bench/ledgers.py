@@ -31,7 +31,7 @@ Rows = dict[sa.Table, list[dict]]
 _REPO = "https://git.example.test/universe.git"
 _SEQS = {"seq", "deploy_seq", "state_since", "previous_seq", "degradation_seq", "change_seq", "undoes_seq"}
 _TIMES = {"at", "started_at", "deployed_at", "ended_at", "healthy_at", "used_at"}
-_COPIED = (tables.events, tables.deploys, tables.judgements, tables.degradations, tables.blobs)
+_COPIED = (tables.events, tables.deploys, tables.judgements, tables.degradations, tables.rollouts, tables.blobs)
 _SHIFT_SECONDS = 60  # between one copy's events and the next's
 
 

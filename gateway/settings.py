@@ -102,7 +102,10 @@ class SourceSettings(pydantic.BaseModel):
     ledger_retention_days: int = Field(default=400, ge=1, le=36_500, description="How long the ledger keeps events.")
     ledger_queue_bytes: PositiveInt = _setting(32 * 2**20, "The bound on changes that wait while the ledger is down.")
     settle_seconds: int = Field(
-        default=1_800, ge=0, le=10**8, description="A deploy has failed if its app turns Degraded within this time."
+        default=1_800,
+        ge=0,
+        le=10**8,
+        description="A deploy has failed if its app turns Degraded within this time, or stalls for it.",
     )
     undo_seconds: int = Field(
         default=86_400, ge=0, le=10**8, description="A deploy has failed if it is undone within this time."

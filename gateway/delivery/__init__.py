@@ -1,6 +1,6 @@
 """Each deploy's outcome, and DORA's five figures. docs/metrics.md defines them.
 
-    ledger/sql/outcomes                  writes a waiting analysis for each deploy, and a row when an app turns Degraded
+    ledger/sql/outcomes                  writes a waiting analysis for each deploy, and rows for changes of health
     analyzer ─► batch ─► sql/analyses    compares each deploy with the one before it in git, in the background
     resolvers ─► view ─► sql/figures ─► failures ─► report
 

@@ -29,6 +29,7 @@ class DeployAnalysis(Record, frozen=True):
 class DeployOutcome(Enum):
     NO_CHANGE = "NO_CHANGE"
     DEGRADED = "DEGRADED"
+    STALLED = "STALLED"
     UNDONE = "UNDONE"
     PENDING = "PENDING"
     GOOD = "GOOD"
@@ -45,6 +46,7 @@ class DeliveryMetrics(Record, frozen=True):
     since: Timestamp
     until: Timestamp
     deploys: int
+    known_days: float
     deploys_per_day: float
     lead_time: Durations
     failed_deploys: int
@@ -58,3 +60,4 @@ class DeliveryMetrics(Record, frozen=True):
 class DeliveryReport(Record, frozen=True):
     rows: list[DeliveryMetrics]
     coverage: Coverage
+    reason: str | None

@@ -1,15 +1,17 @@
 """Adds up a report's rows from the ledger. It runs in one of the ledger's threads."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 
 from sqlalchemy import Connection
 
 from gateway.delivery.failures import AnalyzedDeploy, Failures
 from gateway.delivery.grouping import MAX_ROWS, Groups, Intervals, too_many_rows
+from gateway.delivery.known_days import KnownDays
 from gateway.delivery.records import DeliveryMetrics, Durations, Rules
 from gateway.delivery.sql import figures
+from gateway.delivery.sql.known_times import KnownApp, Watch, read_known_apps
 from gateway.ledger.records import IdentitySet, Period, from_seconds
 from gateway.ledger.sql.reading import read_identities, read_project_keys
 from gateway.ledger.sql.tables import DAY
@@ -35,6 +37,7 @@ def read_report(
     groups: Groups,
     intervals: Intervals,
     rules: Rules,
+    watch: Watch,
     is_hidden: IsHidden | None,
 ) -> list[DeliveryMetrics]:
     """Return a row for each interval of each group that had a deploy or a failed sync, by group and then by time."""
@@ -53,14 +56,18 @@ def read_report(
     evidence = figures.read_failure_evidence(connection, app_ids, since, until, rules)
     failures = Failures(evidence, rules, hides)
 
-    identity_ids = {each.identity_id or 0 for each in sums} | {each.identity_id for each in failed_syncs}
+    known_apps = read_known_apps(connection, identity_set, since, until, watch, uses_analyses=is_hidden is None)
+
+    identity_ids = {each.identity_id or 0 for rows in (sums, failed_syncs, known_apps) for each in rows}
     names = _group_names(connection, groups, identity_ids)
     tallies: defaultdict[tuple[str | None, int], _Tally] = defaultdict(_Tally)
 
+    def group_of(project_key_id: int, identity_id: int | None) -> str | None:
+        return names.get(identity_id if detail.by_identity and identity_id else project_key_id)
+
     def tally(project_key_id: int, identity_id: int | None, at: int) -> _Tally:
-        grouped_by = identity_id if detail.by_identity and identity_id else project_key_id
         position = intervals.position(at) if detail.by_day else 0
-        return tallies[names.get(grouped_by), position]
+        return tallies[group_of(project_key_id, identity_id), position]
 
     for each in sums:
         at = since if each.day is None else each.day * DAY
@@ -90,11 +97,25 @@ def read_report(
     found = {group for group, _ in tallies} if any(groups) else {None}
     if len(found) * len(intervals.starts) > MAX_ROWS:
         raise too_many_rows()
+    apps_by_group: defaultdict[str | None, list[KnownApp]] = defaultdict(list)
+    for app in known_apps:
+        apps_by_group[group_of(app.project_key_id, app.identity_id)].append(app)
+    known_days = {group: _known_days(apps_by_group[group], intervals, watch) for group in found}
     return [
-        _row(group, start, end, tallies[group, position])
+        _row(group, start, end, known_days[group][position], tallies[group, position])
         for group in sorted(found, key=lambda group: (group is None, group))
         for position, (start, end) in enumerate(zip(intervals.starts, intervals.ends, strict=True))
     ]
+
+
+def _known_days(apps: list[KnownApp], intervals: Intervals, watch: Watch) -> Sequence[float]:
+    known = KnownDays(intervals)
+    for app in apps:
+        known.add(app.deploys, app.unknown)
+    if not apps:
+        stopped_at = min(watch.stopped_at.values(), default=intervals.until)
+        known.add(0, [(intervals.since, watch.since), (stopped_at, intervals.until)])
+    return known.by_interval()
 
 
 def _group_names(connection: Connection, groups: Groups, identity_ids: Collection[int]) -> dict[int, str | None]:
@@ -119,13 +140,14 @@ def _membership(identity_set: IdentitySet) -> Callable[[AnalyzedDeploy], bool]:
     return is_selected
 
 
-def _row(group: str | None, since: int, until: int, tally: _Tally) -> DeliveryMetrics:
+def _row(group: str | None, since: int, until: int, known_days: float, tally: _Tally) -> DeliveryMetrics:
     return DeliveryMetrics(
         group=group,
         since=from_seconds(since),
         until=from_seconds(until),
         deploys=tally.deploys,
-        deploys_per_day=tally.deploys * DAY / (until - since),
+        known_days=known_days,
+        deploys_per_day=tally.deploys / known_days if known_days else 0,
         lead_time=_durations(tally.lead_times),
         failed_deploys=tally.failed,
         change_fail_rate=tally.failed / tally.deploys if tally.deploys else None,

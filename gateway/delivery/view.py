@@ -7,24 +7,30 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from aiodataloader import DataLoader
-from sqlalchemy import Connection
+from msgspec.structs import replace
+from sqlalchemy import ColumnElement, Connection
 
 from gateway.delivery.analyzer import DeployAnalyzer
 from gateway.delivery.failures import AnalyzedDeploy, FailureEvidence, Failures
 from gateway.delivery.grouping import Groups, Interval, Intervals
 from gateway.delivery.records import DeliveryMetrics, DeliveryReport, DeployOutcome
 from gateway.delivery.report import read_report
-from gateway.delivery.sql import figures
+from gateway.delivery.sql import figures, outcome_filter
+from gateway.delivery.sql.known_times import Watch
 from gateway.errors import BadUserInput, Forbidden, GatewayError, SourceUnavailable
-from gateway.fleet.view import FleetView
+from gateway.fleet.paging import check_page_size
+from gateway.fleet.view import FleetView, Listing
 from gateway.formats.times import Timestamp
 from gateway.joins.gate import Gate
 from gateway.ledger.deploys import AppDeploy
-from gateway.ledger.records import AppIdentity, Coverage, Period, to_seconds
+from gateway.ledger.pages import CoveredPage
+from gateway.ledger.records import AppIdentity, Coverage, Period, StoredDeploy, to_seconds
 from gateway.ledger.scope import LedgerScope
 from gateway.ledger.sql import reading
+from gateway.ledger.transitions import CLOCK_SKEW_SECONDS
 from gateway.ledger.view import LedgerView
 from gateway.ledger.visibility import blank_app
+from gateway.model.application import App
 from gateway.runtime.yielding import in_chunks
 
 _HIDDEN = (
@@ -35,6 +41,13 @@ _UNCHECKED = (
     "checking that Argo CD can read a repository failed, since it cannot be reached. Try again, or ask for "
     "`repositories, get` on it. The error of a deploy's `changes { commits }` names it and gives the cause"
 )
+_UNWATCHED = "the ledger did not watch all of the period, so deploys and failures may be missing"
+_LACKS_DEPLOYS = "Argo CD had dropped some deploys from its history before the ledger saw them"
+_UNJUDGED = (
+    "some deploys are unjudged: they count even if they changed nothing, and their lead times and reverts do not"
+)
+_UNJUDGED_LATER = "a deploy just after the period is unjudged, and may have reverted one of the period"
+_ONE_SUM = figures.Detail(by_identity=False, by_day=False, by_repositories=False)
 
 _Use = tuple[int, int | None]  # a project key's id, and the digest of a set of repositories
 
@@ -71,16 +84,60 @@ class DeliveryView:
         chosen = await self._ledger.choose(scope)
         is_hidden = await self._hidden_repositories(chosen.planes)
 
-        def read(connection: Connection) -> tuple[list[DeliveryMetrics], bool]:
-            rows = read_report(connection, chosen.identity_set, groups, intervals, rules, is_hidden)
-            return rows, reading.lacks_deploys(connection, chosen.identity_set, Period(first, end))
-
-        rows, lacks_deploys = await self._ledger.read(read)
-        if is_hidden and is_hidden.has_met_outage:
-            raise SourceUnavailable(f"the delivery metrics are not shown: {_UNCHECKED}")
         # A failure of the period's last deploys would show after its end.
         coverage = chosen.coverage(Period(first, min(now, end + rules.settle_seconds)))
-        return DeliveryReport(rows, Coverage(coverage.complete and not lacks_deploys, coverage.since, coverage.gaps))
+        watch = Watch(to_seconds(coverage.since) if coverage.since else now, chosen.watched.stopped_at(chosen.planes))
+        identity_set = chosen.identity_set
+
+        def read(connection: Connection) -> tuple[list[DeliveryMetrics], bool, int]:
+            rows = read_report(connection, identity_set, groups, intervals, rules, watch, is_hidden)
+            later = figures.sum_deploys(connection, identity_set, Period(end, end + rules.undo_seconds), _ONE_SUM)
+            lacks_deploys = reading.lacks_deploys(connection, identity_set, Period(first, end))
+            return rows, lacks_deploys, sum(each.unjudged for each in later)
+
+        rows, lacks_deploys, unjudged_later = await self._ledger.read(read)
+        if is_hidden and is_hidden.has_met_outage:
+            raise SourceUnavailable(f"the delivery metrics are not shown: {_UNCHECKED}")
+        causes = {
+            _UNWATCHED: not coverage.complete,
+            _LACKS_DEPLOYS: lacks_deploys,
+            _UNJUDGED: any(row.unjudged for row in rows),
+            _UNJUDGED_LATER: unjudged_later and any(row.deploys for row in rows),
+        }
+        reason = "; ".join(cause for cause, applies in causes.items() if applies) or None
+        return DeliveryReport(rows, Coverage(reason is None, coverage.since, coverage.gaps), reason)
+
+    # gitOpsDeploys(outcome:)
+
+    async def deploys(
+        self, found: Listing[App], outcomes: Collection[DeployOutcome], period: Period, first: int, after: str | None
+    ) -> CoveredPage[StoredDeploy]:
+        """List the apps' deploys that have one of the outcomes. An unknown outcome makes the list incomplete."""
+        check_page_size(first)
+        await self._analyzer.prepare()
+        chosen = await self._ledger.choose(LedgerScope({"plane": {app.plane for app in found.items}}), found.items)
+        identity_set, is_hidden = chosen.identity_set, await self._hidden_repositories(chosen.planes)
+        rules, now = self._analyzer.rules, int(time.time())
+
+        def is_hidden_deploy(deploy: AnalyzedDeploy) -> bool:
+            return is_hidden is not None and is_hidden(deploy.project_key_id, deploy.repositories)
+
+        def read(connection: Connection) -> tuple[ColumnElement[bool], bool]:
+            app_ids = figures.apps_of(connection, identity_set)
+            since, until = period.since or 0, period.until or now + CLOCK_SKEW_SECONDS + 1
+            evidence = figures.read_failure_evidence(connection, app_ids, since, until, rules)
+            hidden = outcome_filter.find_hidden(connection, identity_set, period, is_hidden) if is_hidden else []
+            failures = Failures(evidence, rules, is_hidden_deploy)
+            condition = outcome_filter.has_outcome(connection, outcomes, failures, now, hidden)
+            return condition, bool(hidden) or outcome_filter.has_waiting(connection, identity_set, period)
+
+        condition, lacks_outcomes = await self._ledger.read(read)
+        if is_hidden and is_hidden.has_met_outage:
+            raise SourceUnavailable(f"the deploys cannot be chosen by outcome: {_UNCHECKED}")
+        page = await self._ledger.deploys(chosen, period, first, after, condition)
+        is_stale = found.stale or not chosen.is_written
+        coverage = replace(page.coverage, complete=page.coverage.complete and not (lacks_outcomes or is_stale))
+        return page.with_nodes(page.nodes, coverage, stale=is_stale)
 
     # GitOpsDeploy.outcome
 

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable, Collection
 
 import strawberry
 
+from gateway.delivery.records import DeployOutcome
 from gateway.errors import BadUserInput
 from gateway.fleet.counts import Count, Facet, count_by
 from gateway.fleet.ordering import OrderField, app_order
@@ -21,6 +22,7 @@ from gateway.graph.types.palette import PaletteApp
 from gateway.graph.types.scalars import DateTime
 from gateway.ledger.deploys import AppDeploy
 from gateway.ledger.pages import CoveredPage
+from gateway.ledger.records import Period
 from gateway.model import palette
 from gateway.model.app_set import AppSet
 from gateway.model.application import App
@@ -89,11 +91,16 @@ async def _deploys(
     where: GitOpsAppFilter | None = None,
     since: DateTime | None = None,
     until: DateTime | None = None,
+    outcome: list[DeployOutcome] | None = None,
     first: int = 100,
     after: str | None = None,
 ) -> CoveredPage[AppDeploy]:
     found = await read_filter(where).select(info.context.search)
-    return await info.context.ledger_joins.deploys(found, since, until, first, after)
+    ledger_joins = info.context.ledger_joins
+    if outcome is None:
+        return await ledger_joins.deploys(found, since, until, first, after)
+    page = await info.context.delivery.deploys(found, outcome, Period.between(since, until), first, after)
+    return page.with_nodes(list(map(ledger_joins.restore, page.nodes)), page.coverage, stale=page.stale)
 
 
 def _app_set(
@@ -147,7 +154,8 @@ class QueryFields:
         _deploys,
         "The deploys of the apps that match `where` today, newest first, from `since` up to but not including "
         "`until`. The ledger supplies those that Argo CD no longer lists, and `coverage` says whether any may be "
-        "missing.",
+        "missing. `outcome` keeps the deploys with one of those outcomes, and needs the ledger. A deploy whose outcome "
+        "is not known, or not shown to the caller, is then left out, and `coverage.complete` is false.",
     )
     git_ops_app_set: GitOpsAppSet | None = sync_field(_app_set, _LOOK_UP)
     git_ops_app_sets: connections.GitOpsAppSetConnection | None = sync_field(

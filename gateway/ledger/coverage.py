@@ -75,6 +75,18 @@ class Watched:
             gaps=[Gap(gap.plane, from_seconds(gap.since), from_seconds(gap.until)) for gap in gaps],
         )
 
+    def stopped_at(self, planes: Collection[str]) -> dict[str, int]:
+        """Return since when each of the planes that are not recorded up to now has been so."""
+        still_open = sorted(self._gaps[len(self._stored.gaps) :], reverse=True)
+        return {gap.plane: gap.since for gap in still_open if gap.plane in planes}
+
+    def last_gap_ends(self) -> dict[tuple[str, ...], int]:
+        """Return when the last gap ended: by plane, and by plane, namespace and name for one app's own gaps."""
+        ends: list[tuple[int, tuple[str, ...]]] = [(gap.until, (gap.plane,)) for gap in self._gaps]
+        for gap, span in zip(self._app_gaps, self._app_spans, strict=True):
+            ends.append((span.until, (gap.plane, gap.namespace, gap.name)))
+        return {place: until for until, place in sorted(ends)}
+
     def planes_in_gap(self, time: int) -> set[str]:
         stored = {gap.plane for gap in self._stored.gaps if gap.since < time < gap.until}
         still_open = {gap.plane for gap in self._gaps[len(self._stored.gaps) :] if gap.since < time}

@@ -1,7 +1,7 @@
 """Joins what the ledger holds to the rest of the graph, for one caller and one operation."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -129,11 +129,11 @@ class LedgerJoins:
 
         return DataLoader(load)
 
-    async def running_deploy(self, seq: int) -> AppDeploy | None:
+    async def running_deploy(self, seq: int, *, uses_analyses: bool) -> AppDeploy | None:
         """Return the deploy that ran while this was the last deploy or release. None if a release had replaced it."""
         found = await self.deploy(seq)
         if found and found.is_release:
-            return await self.deploy(await self._standing_deploys.load(seq))
+            return await self.deploy(await self._standing_deploys.load(seq)) if uses_analyses else None
         return found
 
     async def comparison(self, later: AppDeploy) -> Comparison | None:
@@ -154,6 +154,16 @@ class LedgerJoins:
         return [found.get((state.app.id, state.deploy)) if state.deploy else None for state in states]
 
     # Events
+
+    @cached_property
+    def _sync_change_times(self) -> DataLoader[App, Timestamp | None]:
+        async def load(apps: list[App]) -> list[Timestamp | None]:
+            return await self.ledger.sync_change_times(apps)
+
+        return DataLoader(load, cache=False)
+
+    def sync_changed_at(self, app: App) -> Awaitable[Timestamp | None] | None:
+        return self._sync_change_times.load(app) if self._ledger.knows_more_than_fleet else None
 
     @cached_property
     def _operations(self) -> DataLoader[tuple[int, StoredOperation], Operation]:

@@ -7,7 +7,7 @@ from functools import partial
 from operator import attrgetter
 from typing import NamedTuple, TypeVar
 
-from sqlalchemy import Connection
+from sqlalchemy import ColumnElement, Connection
 
 from gateway.errors import BadUserInput
 from gateway.fleet.paging import Order, Page, check_page_size
@@ -278,12 +278,19 @@ class LedgerView:
             stale=self._is_stale(chosen),
         )
 
-    async def deploys(self, chosen: Chosen, period: Period, first: int, after: str | None) -> CoveredPage[StoredDeploy]:
+    async def deploys(
+        self,
+        chosen: Chosen,
+        period: Period,
+        first: int,
+        after: str | None,
+        condition: ColumnElement[bool] | None = None,
+    ) -> CoveredPage[StoredDeploy]:
         """List deploys in the order, and with the cursors, that the list of Argo CD's own history has."""
         check_page_size(first)
         last_time = None if after is None else _DEPLOYS.read_cursor(after)[0]
         until_second = _cursor_seconds(last_time) if last_time else None
-        query = EventQuery(chosen.identity_set, [EventKind.DEPLOYED], period)
+        query = EventQuery(chosen.identity_set, [EventKind.DEPLOYED], period, condition)
 
         def read(connection: Connection) -> CoveredPage[StoredDeploy]:
             count = reading.count_events(connection, query)
@@ -318,6 +325,22 @@ class LedgerView:
     async def images(self, wanted: Sequence[tuple[App, Deploy]]) -> dict[tuple[str, Deploy], tuple[str, ...]]:
         """Find the applied images of deploys that the caller already holds, by app id and deploy."""
         return await self.read(partial(reading.read_images, wanted=wanted))
+
+    async def sync_change_times(self, apps: Sequence[App]) -> list[Timestamp | None]:
+        """Return when each app got its present sync status, if the ledger saw that and has watched the app since."""
+        chosen = await self.choose(LedgerScope({"plane": {app.plane for app in apps}}), apps)
+        read = partial(reading.read_sync_changes, identity_set=chosen.identity_set, names={app.name for app in apps})
+        seen = {change[:-1]: change.at for change in await self.read(read)}
+        gap_ends = chosen.watched.last_gap_ends()
+        times: list[Timestamp | None] = []
+        async for chunk in in_chunks(apps):
+            for app in chunk:
+                at = seen.get((app.plane, app.namespace, app.name, app.uid or "", app.sync))
+                watched_since = max(
+                    gap_ends.get((app.plane,), 0), gap_ends.get((app.plane, app.namespace, app.name), 0)
+                )
+                times.append(from_seconds(at) if at and at > watched_since else None)
+        return times
 
     async def standing_deploys(self, release_seqs: Collection[int]) -> dict[int, int]:
         return await self.read(partial(reading.read_standing_deploys, release_seqs=release_seqs))

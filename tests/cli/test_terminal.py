@@ -1,12 +1,17 @@
 """What each terminal command answers on the demo, through the installed program."""
 
+import csv
 import json
 import re
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
+from gateway.cli.main import main
+from gateway.cli.terminal.spreadsheets import as_text, csv_lines
 from tests.cli.program import complete_in_bash, run, run_on_terminal
+from tests.fleet.manifests import app
 
 pytestmark = pytest.mark.slow
 
@@ -107,7 +112,8 @@ def test_metrics_gives_the_reports_figures_with_a_bar_for_each_interval(ask):
     (total,), trend = reply["total"]["rows"], reply["trend"]["rows"]
     figures = {row["FIGURE"]: row for row in rows(ask("metrics").stdout)}
     assert list(figures) == ["Deploys/day", "Lead time", "Fail rate", "Recovery", "Rework"]
-    assert figures["Deploys/day"]["DETAIL"] == f"{total['deploys']:,} in all"
+    assert figures["Deploys/day"]["DETAIL"] == f"{total['deploys']:,} in {total['knownDays']:.0f} known days"
+    assert figures["Fail rate"]["DETAIL"].startswith(f"{total['failedDeploys']} of {total['deploys']} deploys;")
     assert figures["Lead time"]["DETAIL"].startswith(f"median of {total['leadTime']['count']:,} commits;")
     assert figures["Fail rate"]["VALUE"] == f"{total['changeFailRate']:.0%}"
     for figure in figures.values():
@@ -115,6 +121,30 @@ def test_metrics_gives_the_reports_figures_with_a_bar_for_each_interval(ask):
         assert "█" in figure["TREND"]
     assert {"org-00", "platform"} <= {row["PROJECT"] for row in rows(ask("metrics", "--by=project").stdout)}
     assert "shop" in {row["TEAM"] for row in rows(ask("metrics", "--by=label=team", "--since=7d").stdout)}
+
+
+def test_metrics_gives_the_same_counts_as_a_table_and_as_csv_and_ends_at_until(ask):
+    def counts(*flags):
+        return {row["PROJECT"]: int(row["DEPLOYS"]) for row in rows(ask("metrics", "--by=project", *flags).stdout)}
+
+    written = list(csv.DictReader(ask("metrics", "--by=project", "--until=30d", "-o", "csv").stdout.splitlines()))
+    earlier = counts("--until=30d")
+    assert {row["group"]: int(row["deploys"]) for row in written} == earlier
+    assert 0 < sum(earlier.values()) < sum(counts().values())
+
+
+def test_csv_keeps_users_text_as_text(tmp_path):
+    groups = ["=1+1", "+1", "-1", "@A1", "\t=1", " =1", "\uff1d1", "1.10", 'a",=1', "a;=1", "a\n=1", "shop"]
+    cells = [cell for (cell,) in csv.reader(csv_lines([as_text(group)] for group in groups))]
+    assert cells[:8] == ["'=1+1", "'+1", "'-1", "'@A1", "'\\t=1", "' =1", "'\uff1d1", "'1.10"]
+    assert cells[8:] == ['a",=1', "a;=1", "a\\n=1", "shop"]
+
+    history = [{"id": 0, "revision": "a" * 40, "deployedAt": "2026-03-01T10:00:00Z"}]
+    file = tmp_path / "app.json"
+    file.write_text(json.dumps(app("web", {"history": history}, project="=1+1")))
+    words = ["metrics", f"--files={file}", "--since=2026-03-01", "--until=2026-03-02", "--by=project", "-o", "csv"]
+    (row,) = csv.DictReader(CliRunner().invoke(main, words).stdout.splitlines())
+    assert (row["group"], row["deploys"], row["complete"]) == ("'=1+1", "1", "false")
 
 
 def test_a_trend_shows_no_zero_for_the_months_before_the_ledger(ask):
@@ -152,6 +182,7 @@ def test_incomplete_coverage_is_printed(ask, output):
         (["wait", ""], 2, "expected NAME"),
         (["changes", "--since=2026-01-01T10:00"], 2, "no offset"),
         (["metrics", "--by=team"], 2, "label=KEY"),
+        (["metrics", "--until=100d"], 2, "must be after --since"),
         (["apps", "--demo"], 2, "--demo is for a source"),
     ],
 )

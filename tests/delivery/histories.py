@@ -161,7 +161,7 @@ def generate(seed, apps=4, actions=160):
     return history
 
 
-_HEALTHS = ("Healthy", "Healthy", "Degraded", "Degraded", "Progressing")
+_HEALTHS = ("Healthy", "Healthy", "Degraded", "Degraded", "Progressing", "Progressing")
 _WEIGHTS = {"commit": 2, "release": 6, "revert": 3, "sync": 2, "setting": 1, "rollback": 3, "health": 8}
 _WEIGHTS |= {"fail": 1, "project": 0.5, "team": 0.5}
 

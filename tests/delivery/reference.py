@@ -82,6 +82,14 @@ def judged(history, app, settle, undo):
         end = following.at if following else float("inf")
         turns = [at for at, health in healths if health == "Degraded" and deploy.at <= at < end]
         early = [at for at in turns if at - deploy.at <= settle]
+        starts = [at for at, health in healths if health == "Progressing" and deploy.at <= at < end]
+        stalls = [at for at in starts if at - deploy.at <= settle < (healthy_after(at) or float("inf")) - at]
+        if stalls and not early:
+            deploy.outcome, recovered = "STALLED", healthy_after(stalls[0])
+            deploy.recovery = recovered and recovered - deploy.at
+            for later in changing:
+                later.is_rework |= any(at < later.started <= (healthy_after(at) or float("inf")) for at in stalls)
+            continue
         if not early and not deploy.undone_by:
             continue
         deploy.outcome = "DEGRADED" if early else "UNDONE"

@@ -13,6 +13,8 @@ from tests.ledger.apps import START
 
 SETTLE, UNDO = 1_800, 4 * HOUR
 GROUPINGS = {None: {}, "app": {"by": "APP"}, "project": {"by": "PROJECT"}, "team": {"by": "LABEL", "label": "team"}}
+BY_OUTCOME = """query($outcome: [GitOpsDeployOutcome!]) {
+  gitOpsDeploys(outcome: $outcome, first: 1000) { totalCount nodes { outcome } } }"""
 SCOPES = (
     (None, lambda facts: True),
     ({"project": ["default", "red"]}, lambda facts: facts["project"] != "green"),
@@ -32,9 +34,16 @@ def test_generated_histories(seed, url, tmp_path):
     expected = {app: [each.outcome for each in own if not each.is_partial] for app, own in judged.items()}
     kinds = Counter(outcome for own in expected.values() for outcome in own)
     assert min(kinds[outcome] for outcome in ("NO_CHANGE", "DEGRADED", "UNDONE", "GOOD")) >= 3
+    assert kinds["STALLED"]
 
     with history.recorded(tmp_path, url, settle_seconds=SETTLE, undo_seconds=UNDO) as client:
         assert outcomes(client) == expected
+        for wanted in [[outcome] for outcome in kinds] + [["STALLED", "GOOD"], ["PENDING"], []]:
+            found = client.data(BY_OUTCOME, outcome=wanted)
+            assert Counter(deploy["outcome"] for deploy in found["nodes"]) == Counter(
+                {each: kinds[each] for each in wanted}
+            )
+            assert found["totalCount"] == len(found["nodes"])
         for by, arguments in GROUPINGS.items():
             for interval in (None, "DAY", "WEEK", "MONTH"):
                 where, admits = chance.choice(SCOPES) if by or interval else SCOPES[0]

@@ -135,6 +135,9 @@ def test_deploys_count_while_git_cannot_be_read_and_are_judged_when_it_can(tmp_p
         repository, moved = tmp_path / "fleet.git", tmp_path / "moved"
         repository.rename(moved)
         before = total(client)
+        trust = '{ gitOpsDeliveryMetrics(since: "2026-03-01T00:00:00Z") { coverage { complete } reason } }'
+        assert not client.data(trust)["coverage"]["complete"]
+        assert client.data(trust)["reason"].startswith("some deploys are unjudged")
         moved.rename(repository)
         services = client.gateway.services
 
@@ -150,6 +153,7 @@ def test_deploys_count_while_git_cannot_be_read_and_are_judged_when_it_can(tmp_p
 
         wait_for("the deploys to be judged", is_judged)
         assert outcomes(client)["web"] == ["GOOD", "UNDONE", "GOOD", "NO_CHANGE", "UNDONE", "GOOD"]
+        assert client.data(trust) == {"coverage": {"complete": True}, "reason": None}
     assert (before["deploys"], before["unjudged"], before["leadTime"]["count"]) == (6, 5, 0)
 
 
@@ -198,6 +202,9 @@ def test_a_caller_gets_the_figures_of_what_they_see(tmp_path, issuer):
     with history.recorded(tmp_path, None, rules, strict_values=True, **issuer.settings) as client:
         trusted, reader = (total(client, issuer.token(name)) for name in ("trusted", "reader"))
         refusal = client.error('{ gitOpsApp(name: "web") { lastDeploy { outcome } } }', issuer.token("reader"))
+        undone = "{ gitOpsDeploys(outcome: [UNDONE]) { totalCount coverage { complete } } }"
+        assert client.data(undone, issuer.token("trusted"))["totalCount"] == 1
+        assert client.data(undone, issuer.token("reader")) == {"totalCount": 0, "coverage": {"complete": False}}
     # `api` made its first deploy in the caller's project.
     assert (trusted["deploys"], trusted["failedDeploys"], trusted["unjudged"]) == (4, 1, 0)
     assert (reader["deploys"], reader["failedDeploys"], reader["unjudged"], reader["leadTime"]["count"]) == (5, 0, 3, 0)

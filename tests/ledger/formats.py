@@ -13,13 +13,14 @@ from pathlib import Path
 from gateway.ledger.location import parse_location
 from gateway.ledger.sql.tables import REVISION
 from gateway.ledger.stored import pack
-from tests.delivery.histories import NAMED, OUTCOMES, History
+from tests.delivery.histories import HOUR, NAMED, OUTCOMES, History
 from tests.lab.fleet import ARGO, resource
 from tests.ledger.apps import REPO, START, sha
 from tests.subscriptions.stage import staged
 
 FOLDER = Path(__file__).with_name("stored")
 _SUBJECT = "appId name project labels health sync deploy { deployId }"
+_FIGURES = NAMED.replace("deploysPerDay ", "")
 _EVERYTHING = f"""{{
   gitOpsEvents {{ totalCount coverage {{ since gaps {{ plane since until }} }}
     nodes {{ id at kind subject {{ {_SUBJECT} }} changes {{ path before after }}
@@ -29,7 +30,7 @@ _EVERYTHING = f"""{{
                 changes {{ settings {{ path before after }} }} }} }} }}
   gitOpsAppsAt(time: "2026-03-03T00:40:00Z") {{ nodes {{ {_SUBJECT} }} }}
   gitOpsDeliveryMetrics(since: "2026-03-01T00:00:00Z", until: "2026-03-08T00:00:00Z", by: APP) {{
-    rows {{ {NAMED} leadTime {{ count medianSeconds }} recoveryTime {{ count medianSeconds }} }} }} }}"""
+    rows {{ {_FIGURES} leadTime {{ count medianSeconds }} recoveryTime {{ count medianSeconds }} }} }} }}"""
 
 
 def judged_history():
@@ -44,6 +45,10 @@ def judged_history():
     history.set("api", "health", "Healthy")
     history.release("api", 3)
     history.release("api", 1)
+    history.commit("api", 4)
+    history.heal("api")
+    history.set("api", "health", "Progressing")
+    history.wait(HOUR).set("api", "health", "Healthy")
     return history
 
 
@@ -79,6 +84,14 @@ def answers(folder, url):
         ledger = stage.client.gateway.services.ledger
         ledger.options = replace(ledger.options, location=parse_location(url))
         return stage.client.reply(_EVERYTHING)
+
+
+def recorded_answers(name):
+    """Before format 0003 they also hold `deploysPerDay`, which then divided by days that were not known."""
+    recorded = json.loads((FOLDER / f"{name}.json").read_text())
+    for row in recorded["data"]["gitOpsDeliveryMetrics"]["rows"]:
+        row.pop("deploysPerDay", None)
+    return recorded
 
 
 def write():

@@ -1,6 +1,5 @@
 """Opening a ledger: creation, migration, refusals, and the first stored format."""
 
-import json
 import sqlite3
 import stat
 import subprocess
@@ -153,7 +152,7 @@ def test_a_ledger_of_every_released_format_opens_whole(tmp_path, name):
     file = tmp_path / "ledger.db"
     with closing(sqlite3.connect(file)) as connection:
         connection.executescript((formats.FOLDER / f"{name}.sql").read_text())
-    expected = json.loads((formats.FOLDER / f"{name}.json").read_text())
+    expected = formats.recorded_answers(name)
     assert formats.answers(tmp_path, f"sqlite:///{file}") == expected
 
 

@@ -53,7 +53,7 @@ def cells_with_passwords(url):
 def test_the_first_format_opens_whole_in_postgresql(postgres, tmp_path):
     url = postgres.database()
     upgrading.restore(url, formats.FOLDER / "0001.sql")
-    assert formats.answers(tmp_path, url) == json.loads((formats.FOLDER / "0001.json").read_text())
+    assert formats.answers(tmp_path, url) == formats.recorded_answers("0001")
 
 
 @pytest.mark.parametrize("saw_projects", [True, False])

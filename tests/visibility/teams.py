@@ -77,7 +77,10 @@ def _app(team, name, commits, namespace="argocd", *, project=None, file=None, ow
         operationState={
             "phase": "Failed",
             "message": f"{team}-operation",
-            "syncResult": {"revision": commits[-1], "resources": [{"kind": "Job", "name": f"{team}-hook", "hookType": "PreSync"}]},
+            "syncResult": {
+                "revision": commits[-1],
+                "resources": [{"kind": "Job", "name": f"{team}-hook", "hookType": "PreSync"}],
+            },
         },
     )
     item["metadata"]["labels"] = {"team": team, "instance": f"{team}-api", "env": f"{team}-stage"}

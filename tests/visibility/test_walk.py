@@ -106,7 +106,7 @@ def timeless(replies):
         for reply in replies
     ]
     # A report's period ends at the present, which moves on between two requests.
-    return re.sub(r'(lastContactAt|until|deploysPerDay)": [^,}]+', "", json.dumps(replies))
+    return re.sub(r'(lastContactAt|until|knownDays|deploysPerDay)": [^,}]+', "", json.dumps(replies))
 
 
 def in_any_order(replies):

@@ -189,6 +189,9 @@ def services(
 @_command("Show DORA's five figures and their trends.")
 @click.option("--since", metavar="WHEN", default="90d", callback=past_time_flag, help=f"{_SINCE_HELP} Default: 90d.")
 @click.option(
+    "--until", metavar="WHEN", callback=past_time_flag, help="The period's end, in the same forms. Default: now."
+)
+@click.option(
     "--by",
     metavar="GROUP",
     callback=_read_grouping,
@@ -197,13 +200,29 @@ def services(
 )
 @_project_option
 @_selector_option
-@_output_option
+@click.option(
+    "-o",
+    "--output",
+    type=click.Choice(["table", "json", "csv"]),
+    default="table",
+    help="json prints the GraphQL reply, and csv a row for each group.",
+)
 @url_option
-def metrics(since: datetime, by: str | None, project: list[str], selector: str, output: str, **target: Any) -> None:
+def metrics(
+    since: datetime,
+    until: datetime | None,
+    by: str | None,
+    project: list[str],
+    selector: str,
+    output: str,
+    **target: Any,
+) -> None:
     from gateway.cli.terminal.metrics import report_metrics
 
+    if until and until <= since:
+        raise click.BadParameter("it must be after --since, which is 90d by default", param_hint="--until")
     with open_client(**target) as client:
-        report_metrics(client, output, since=since, by=by, project=project, selector=selector)
+        report_metrics(client, output, since=since, until=until, by=by, project=project, selector=selector)
 
 
 @_command(

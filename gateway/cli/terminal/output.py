@@ -18,7 +18,7 @@ _GAP = "   "
 _STATUS_COLORS = {
     **dict.fromkeys(("Healthy", "Synced", "Succeeded", "GOOD"), "green"),
     **dict.fromkeys(("Progressing", "OutOfSync", "Missing", "Unknown", "Running", "Terminating"), "yellow"),
-    **dict.fromkeys(("Degraded", "Failed", "Error", "DEGRADED", "UNDONE"), "red"),
+    **dict.fromkeys(("Degraded", "Failed", "Error", "DEGRADED", "STALLED", "UNDONE"), "red"),
     "Suspended": "cyan",
 }
 

@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
-from sqlalchemy import ColumnElement, Connection, FromClause, func, null, select, true
+from sqlalchemy import ColumnElement, Connection, FromClause, and_, func, null, select, true
 
-from gateway.delivery.failures import AnalyzedDeploy, Degradation, FailureEvidence, Undo
+from gateway.delivery.failures import AnalyzedDeploy, Degradation, FailureEvidence, Rollout, Undo
 from gateway.delivery.records import Rules
 from gateway.ledger.records import AnalysisStatus, EventKind, IdentitySet, Period, from_seconds
 from gateway.ledger.sql.database import among
@@ -20,6 +20,8 @@ from gateway.ledger.sql.tables import (
     judgements,
     realms,
     repository_sets,
+    rollouts,
+    streams,
     subjects,
 )
 from gateway.ledger.stored import unpack
@@ -75,14 +77,19 @@ def sum_deploys(
         func.count().filter(status == AnalysisStatus.NO_CHANGE.value),
         func.count().filter(status <= AnalysisStatus.UNREADABLE.value),
         func.aggregate_strings(judgements.c.lead_times, ","),
-    ).where(
+    ).where(in_period(connection, identity_set, period))
+    groups = [key for key, is_wanted in zip(keys, detail, strict=True) if is_wanted]
+    for *counts, lead_times in connection.execute(sums.group_by(judgements.c.realm_id, *groups)):
+        yield DeploySum._make((*counts, _NUMBERS.decode(f"[{lead_times or ''}]")))
+
+
+def in_period(connection: Connection, identity_set: IdentitySet, period: Period) -> ColumnElement[bool]:
+    """Match the set's rows of `judgements` in the period."""
+    return and_(
         among(connection, judgements.c.realm_id, _project_key_ids(connection, identity_set)),
         during(judgements.c.at, period),
         selected(connection, judgements, identity_set).is_(true()),
     )
-    groups = [key for key, is_wanted in zip(keys, detail, strict=True) if is_wanted]
-    for *counts, lead_times in connection.execute(sums.group_by(judgements.c.realm_id, *groups)):
-        yield DeploySum._make((*counts, _NUMBERS.decode(f"[{lead_times or ''}]")))
 
 
 def _project_key_ids(connection: Connection, identity_set: IdentitySet) -> Collection[int]:
@@ -125,7 +132,7 @@ def apps_of(connection: Connection, identity_set: IdentitySet) -> Collection[int
 def read_failure_evidence(
     connection: Connection, app_ids: Collection[int] | None, since: int, until: int, rules: Rules
 ) -> FailureEvidence:
-    """Read the degradations and undoing deploys that can affect these apps' deploys in the period."""
+    """Read the degradations, rollouts and undoing deploys that can affect these apps' deploys in the period."""
 
     def of_apps(column: ColumnElement[int]) -> ColumnElement[bool]:
         return true() if app_ids is None else among(connection, column, app_ids)
@@ -163,7 +170,50 @@ def read_failure_evidence(
         during(judgements.c.at, Period(since, until)),
     )
     repairs = [(row[0], AnalyzedDeploy(*row[1:])) for row in connection.execute(while_degraded)]
-    return FailureEvidence(found_degradations, undos, repairs)
+    long = _read_rollouts(connection, of_apps(rollouts.c.app_id + 0), since, rules)
+    made_during = _read_made_during(connection, [rollout.seq for rollout in long], Period(since, until))
+    return FailureEvidence(found_degradations, undos, repairs, long, made_during)
+
+
+def _read_rollouts(connection: Connection, of_apps: ColumnElement[bool], since: int, rules: Rules) -> list[Rollout]:
+    """Read those that still last or were long, oldest first. Nearly every deploy has a short one."""
+    change = judgements.alias()
+    found = (
+        select(rollouts.c.seq, rollouts.c.at, rollouts.c.seconds, rollouts.c.healthy_at)
+        .add_columns(apps.c.ended_at, streams.c.watched_until, *_deploy_columns(judgements), *_deploy_columns(change))
+        .outerjoin_from(rollouts, judgements, judgements.c.seq == rollouts.c.deploy_seq)
+        .outerjoin(change, change.c.seq == judgements.c.change_seq)
+        .outerjoin(apps, apps.c.id == rollouts.c.app_id)
+        .outerjoin(streams, streams.c.id == apps.c.stream_id)
+        .where(of_apps, func.coalesce(rollouts.c.healthy_at, since) >= since - DAY)
+    )
+    lengths = (rollouts.c.seconds.is_(None), rollouts.c.seconds > rules.settle_seconds)
+    rows = [row for length in lengths for row in connection.execute(found.where(length))]
+    long = []
+    for seq, at, seconds, healthy_at, deleted_at, watched_until, *columns in sorted(rows, key=lambda row: row[0]):
+        last, last_change = columns[:_WIDTH], columns[_WIDTH:]
+        if last[0]:  # The app had no deploy yet, or retention has removed it.
+            ended_at = deleted_at if seconds is None else at + seconds
+            changing = AnalyzedDeploy(*last_change) if last_change[0] else None
+            lasted_until = ended_at or watched_until or at
+            long.append(Rollout(seq, at, lasted_until, bool(ended_at), healthy_at, AnalyzedDeploy(*last), changing))
+    return long
+
+
+def _read_made_during(
+    connection: Connection, rollout_seqs: Collection[int], period: Period
+) -> list[tuple[int, AnalyzedDeploy]]:
+    """Read the period's deploys whose sync started during one of these rollouts, each with the rollout's seq."""
+    started = func.coalesce(deploys.c.started_at, deploys.c.at)
+    is_later = (deploys.c.app_id == rollouts.c.app_id) & (deploys.c.seq > rollouts.c.deploy_seq)
+    found = (
+        select(rollouts.c.seq, *_deploy_columns(judgements))
+        .join_from(rollouts, deploys, is_later)
+        .join(judgements, judgements.c.seq == deploys.c.seq)
+        .where(among(connection, rollouts.c.seq, rollout_seqs), during(deploys.c.at, period))
+        .where(started > rollouts.c.at, started <= func.coalesce(rollouts.c.at + rollouts.c.seconds, started))
+    )
+    return [(row[0], AnalyzedDeploy(*row[1:])) for row in connection.execute(found)] if rollout_seqs else []
 
 
 def find_analyzed(

@@ -1,5 +1,6 @@
 """GitOpsApp and CdApp: two views of one record."""
 
+from collections.abc import Awaitable
 from itertools import repeat
 
 import strawberry
@@ -10,6 +11,7 @@ from gateway.compare.promotion import RevisionKind, read_commit_id
 from gateway.findings import Finding
 from gateway.fleet.palette.matching import Match, best_match
 from gateway.fleet.versions import versions_of
+from gateway.formats.times import Timestamp
 from gateway.graph.context import Info
 from gateway.graph.loaders import Answer
 from gateway.graph.types import app_parts
@@ -63,6 +65,10 @@ def _sources(root: App) -> list[StateSource]:
 
 def _history(root: App) -> list[AppDeploy]:
     return list(map(AppDeploy, repeat(root), root.deploys[:HISTORY_LENGTH]))
+
+
+def _sync_changed_at(root: App, info: Info) -> Awaitable[Timestamp | None] | None:
+    return info.context.ledger_joins.sync_changed_at(root)
 
 
 def _last_deploy(root: App) -> AppDeploy | None:
@@ -243,6 +249,10 @@ class GitOpsApp(_CommonAppFields):
     target_revision: str | None = attribute(
         "The branch, tag, commit or version that the first source that renders manifests tracks. Null if the spec "
         "does not set it."
+    )
+    sync_changed_at: DateTime | None = async_field(
+        _sync_changed_at,
+        "When `sync` last changed, from the ledger. Null if the ledger did not see that, or has had a gap since.",
     )
     health_changed_at: DateTime | None = attribute(
         "When `health` last changed, from `status.health.lastTransitionTime`. Null if Argo CD has not recorded it."

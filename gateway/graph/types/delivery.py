@@ -20,9 +20,12 @@ publish(
     NO_CHANGE="The deploy had the same inputs and settings as the one before it. Delivery metrics leave it out.",
     DEGRADED="The app turned Degraded within --settle-seconds after the deploy, and before the next deploy that "
     "changed something.",
+    STALLED="The app turned Progressing during the sync or within --settle-seconds after it, and was still not Healthy "
+    "--settle-seconds later, as with a crash-looping StatefulSet. It counts as a failed deploy.",
     UNDONE="Within --undo-seconds, a rollback or a revert restored the inputs and settings that this deploy had "
     "replaced. A deploy that is itself a rollback, or that undid another, is never UNDONE.",
-    PENDING="No failure has been seen so far, but --settle-seconds have not yet passed.",
+    PENDING="No failure has been seen so far, but --settle-seconds have not yet passed, or the app is still "
+    "progressing.",
     GOOD="No failure was seen. `coverage` says whether the gateway was watching at the time.",
 )
 publish(
@@ -69,30 +72,38 @@ class GitOpsDeliveryMetrics:
     )
     since: DateTime = attribute("The start of the row's period.")
     until: DateTime = attribute("The end of the row's period, which is never later than the present.")
-    deploys: int = attribute("The number of deploys, including rollbacks, but not those whose outcome is NO_CHANGE.")
+    deploys: int = attribute(
+        "The number of deploys, including rollbacks and the releases that partial syncs brought, but not those that "
+        "changed nothing."
+    )
+    known_days: float = attribute(
+        "For how much of the row's period the deploys are known, from the ledger's watch or from Argo CD's history. "
+        "Where the row's apps differ in that, each counts by how often it deploys."
+    )
     deploys_per_day: float = attribute(
-        "The deployment frequency: `deploys` divided by the days from `since` to `until`."
+        "The deployment frequency: `deploys` divided by `knownDays`. It is 0, and means nothing, if that is 0."
     )
     lead_time: GitOpsDurations = attribute(
         "The time from each commit in a deploy's `changes.commits` to the first deploy that brought it to that app. "
         "These are commits to the configuration, not to the code that an image was built from."
     )
-    failed_deploys: int = attribute("The number of deploys whose outcome is DEGRADED or UNDONE.")
+    failed_deploys: int = attribute("The number of deploys whose outcome is DEGRADED, STALLED or UNDONE.")
     change_fail_rate: float | None = attribute("`failedDeploys` divided by `deploys`. Null if there were no deploys.")
     recovery_time: GitOpsDurations = attribute(
-        "The time from each failed deploy until the app was Healthy again or, if it never turned Degraded, until the "
-        "deploy was undone. A failure that still lasts is not counted here yet."
+        "The time from each failed deploy until the app was Healthy again or, if it never turned Degraded or "
+        "stalled, until the deploy was undone. A failure that still lasts is not counted here yet."
     )
     rework_rate: float | None = attribute(
-        "The share of `deploys` that undid another deploy, or that began while the app was still Degraded from a "
-        "failed one. Null if there were no deploys."
+        "The share of `deploys` that undid another deploy, or that began while the app was still Degraded or "
+        "stalled from a failed one. Null if there were no deploys."
     )
     failed_syncs: int = attribute(
         "The number of syncs that failed or were terminated. They are not deploys, so no other figure counts them."
     )
     unjudged: int = attribute(
         "The number of deploys whose changes are not known, because they could not be read, have not been read yet, "
-        "or are in a repository that the caller may not see. They count in `deploys`, and have no lead time."
+        "or are in a repository that the caller may not see. They count in `deploys`, have no lead time, and make "
+        "`coverage.complete` false."
     )
 
 
@@ -104,5 +115,6 @@ class GitOpsDeliveryReport:
         size=100,
     )
     coverage: GitOpsCoverage = attribute(
-        "Whether the ledger saw all of the period, or some deploys and failures may be missing."
+        "Whether the ledger saw all of the period and has judged its deploys. If not, the figures may be off."
     )
+    reason: str | None = attribute("Why `coverage.complete` is false. Null if it is true.")

@@ -66,7 +66,11 @@ def read_scope(where: GitOpsScope | None) -> LedgerScope:
 
 
 def _last_deploy(root: PastApp, info: Info) -> Awaitable[AppDeploy | None] | None:
-    return info.context.ledger_joins.running_deploy(root.deploy_seq) if root.deploy_seq else None
+    if not root.deploy_seq:
+        return None
+    # Whether a release changed anything was read from git, which --strict-values may keep from the caller.
+    is_strict = info.context.joins.gate.is_strict(root.identity.project_key.plane)
+    return info.context.ledger_joins.running_deploy(root.deploy_seq, uses_analyses=not is_strict)
 
 
 async def _applied_revision(root: PastApp, info: Info) -> str | None:

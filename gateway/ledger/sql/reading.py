@@ -83,6 +83,15 @@ class DeployPlace(NamedTuple):
     sort_key: str
 
 
+class SyncChange(NamedTuple):
+    plane: str
+    namespace: str
+    name: str
+    uid: str
+    sync: str | None
+    at: int
+
+
 def read_project_keys(connection: Connection) -> dict[int, ProjectKey]:
     return {row[0]: ProjectKey(*row) for row in connection.execute(select(realms))}
 
@@ -170,6 +179,7 @@ class EventQuery(NamedTuple):
     identity_set: IdentitySet
     kinds: Collection[EventKind]
     period: Period
+    condition: ColumnElement[bool] | None = None  # a further one, on `events`
 
 
 def _matching(connection: Connection, query: EventQuery, count: int) -> ColumnElement[bool]:
@@ -183,11 +193,14 @@ def _matching(connection: Connection, query: EventQuery, count: int) -> ColumnEl
     in_scope = selected(connection, events, identity_set)
     if count > _COMMON_FROM and len(identity_set.project_key_ids) + len(identity_set.identity_ids) > 1:
         in_scope = in_scope.is_(true())
-    return and_(in_scope, of_kind.in_(kinds), during(events.c.at, query.period))
+    further = true() if query.condition is None else query.condition
+    return and_(in_scope, of_kind.in_(kinds), during(events.c.at, query.period), further)
 
 
 def count_events(connection: Connection, query: EventQuery) -> int:
     """Add up the parts of the count in one statement."""
+    if query.condition is not None:  # The stored counts know nothing of it.
+        return connection.execute(select(func.count()).where(_matching(connection, query, 0))).scalar_one()
     parts = [part.scalar_subquery() for part in _count_parts(connection, query)]
     return sum(int(part or 0) for part in connection.execute(select(*parts)).one()) if parts else 0
 
@@ -245,6 +258,27 @@ def read_events(
         Event(seq, key.hex(), at, EventKind(kind), PastApp(found[identity_id], health, sync, deploy_seq), detail)
         for seq, key, at, kind, _, identity_id, _, health, sync, deploy_seq, detail in rows
     ]
+
+
+def read_sync_changes(connection: Connection, identity_set: IdentitySet, names: Collection[str]) -> list[SyncChange]:
+    """Return the last change of sync status of each living app of these names, if it is one of the set's."""
+    earlier = events.alias()
+    last_seq = (
+        select(earlier.c.seq)
+        .where(earlier.c.app_id == apps.c.id, earlier.c.kind + 0 == EventKind.SYNC_STATUS_CHANGED.value)
+        .order_by(earlier.c.at.desc(), earlier.c.seq.desc())
+        .limit(1)
+        .scalar_subquery()
+    )
+    candidates = select(apps.c.plane, apps.c.namespace, apps.c.name, apps.c.uid, last_seq.label("seq"))
+    candidates = candidates.where(among(connection, apps.c.name, names), apps.c.ended_at.is_(None))
+    last = candidates.cte().prefix_with("MATERIALIZED")
+    found = (
+        select(last.c.plane, last.c.namespace, last.c.name, last.c.uid, events.c.sync, events.c.at)
+        .join_from(last, events, events.c.seq == last.c.seq)
+        .where(selected(connection, events, identity_set).is_(true()))
+    )
+    return list(map(SyncChange._make, connection.execute(found)))
 
 
 def read_operations(connection: Connection, wanted: list[tuple[int, StoredOperation]]) -> list[Operation]:

@@ -91,7 +91,7 @@ def _trim_app(
     removed.subtract((row.realm_id, row.kind, row.at // tables.DAY) for row in unlisted)
     demoted = [row.seq for row in unlisted if row.seq in kept]
     connection.execute(update(events).where(among(connection, events.c.seq, demoted)).values(kind=STATE))
-    for table in (events, deploys, judgements, tables.degradations):
+    for table in (events, deploys, judgements, tables.degradations, tables.rollouts):
         connection.execute(delete(table).where(among(connection, table.c.seq, dropped)))
 
     if is_gone:

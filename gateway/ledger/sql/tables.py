@@ -26,7 +26,7 @@ from sqlalchemy import (
     text,
 )
 
-REVISION = "0002"  # of the newest migration
+REVISION = "0003"  # of the newest migration
 VERSION_TABLE = "ledger_version"
 ALL_PROJECT_KEYS = 0  # in `event_counts`, the sum over every project key
 DAY = 86_400
@@ -265,6 +265,20 @@ degradations = Table(
     Column("ended_at", BigInteger),  # when its health next changed
     Column("healthy_at", BigInteger),  # when it was next Healthy
     Index("degradations_by_app", "app_id", "seq"),
+)
+
+# Each time that an app turned Progressing, under the seq of the row of `events` that tells of it.
+rollouts = Table(
+    "rollouts",
+    metadata,
+    _number_key("seq"),
+    Column("app_id", BigInteger, nullable=False),
+    Column("at", BigInteger, nullable=False),
+    Column("deploy_seq", BigInteger),  # the last deploy whose sync had started by then
+    Column("seconds", BigInteger),  # until it was Healthy or Suspended; null while it is neither
+    Column("healthy_at", BigInteger),
+    Index("rollouts_by_app", "app_id", "healthy_at"),
+    Index("rollouts_by_length", "seconds"),
 )
 
 # Times in which an app had deploys that the ledger does not hold.
