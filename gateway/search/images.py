@@ -23,7 +23,7 @@ from gateway.search.workloads import KnownImages, known_images
 _NAME = re.compile(r"[\w.-]{1,255}(:\d{1,5}(?=/))?(/[\w.-]{1,255}){0,20}", re.ASCII)
 _APPS_AT_ONCE = 64
 _RENDERING_SECONDS = 15  # for one search, so that it still answers for the other apps
-_OUT_OF_TIME = "it has a workload with no report, and was not rendered in time. Search again, or narrow `where`"
+_OUT_OF_TIME = "it has a workload with no Pod, and was not rendered in time. Search again, or narrow `where`"
 
 
 class UsesImage:
@@ -38,7 +38,7 @@ class UsesImage:
         self._matches_image = lru_cache(maxsize=1024)(self._matches_reference)
 
     async def __call__(self, search: Search, apps: Sequence[App]) -> list[Match]:
-        """Search what Argo CD has reported, and render only the apps that have a workload without a report."""
+        """Search what Argo CD has reported, and render only the apps with a workload that no Pod shows."""
         installations = search.joins.view.installations()
         indexes = {plane: search.index.of(installation).images for plane, installation in installations.items()}
         to_render: list[tuple[App, KnownImages]] = []
@@ -47,7 +47,7 @@ class UsesImage:
             index = indexes[app.plane]
             known = index[app.id] = known_images(app, index.get(app.id))
             match = self._matches_any(known.images)
-            if known.unreported and match is not True:
+            if (known.unreported or known.idle) and match is not True:
                 to_render.append((app, known))
             return match or (SourceUnavailable(known.doubt) if known.doubt else False)
 
@@ -70,7 +70,13 @@ class UsesImage:
         return matches
 
     def _matches_objects(self, known: KnownImages, rendered: Manifests | GatewayError | None) -> Match:
-        """Search the rendered objects of the workloads that have no report."""
+        """Search the rendered objects of the workloads that have no report, or no Pod."""
+        idle = {(each.kind, each.name) for each in known.idle}
+        packed = rendered.packed if isinstance(rendered, Manifests) else ()
+        in_idle = self._matches_any(image for item in packed if item.key[1::2] in idle for image in item.images)
+        return either(self._matches_unreported(known, rendered), in_idle) if known.unreported else in_idle
+
+    def _matches_unreported(self, known: KnownImages, rendered: Manifests | GatewayError | None) -> Match:
         first = known.unreported[0]
         subject = f"Argo CD has not reported the images of {first.kind}/{first.name}"
         if isinstance(rendered, GatewayError):

@@ -46,6 +46,7 @@ class KnownImages(Record, frozen=True):
     images: tuple[str, ...]  # of its Pods, and of each object's last report
     unreported: tuple[ManagedResource, ...]  # the workloads that neither accounts for
     doubt: str | None  # why it may have other images, which rendering would not show
+    idle: tuple[ManagedResource, ...] = ()  # They have a report, which leaves out `initContainers`, and no Pod.
 
 
 _REPORTS = ("sync", "health", "images", "operation", "earlier_reports", "resource_table")
@@ -57,7 +58,7 @@ def known_images(app: App, earlier: KnownImages | None = None) -> KnownImages:
     """Read the app's record. `earlier` usually still holds, as after a commit for another app."""
     evidence = _evidence_if_synced(app) if app.sync == "Synced" else _evidence_of_drift(app)
     if earlier and earlier.evidence == evidence:
-        return KnownImages(evidence, earlier.images, earlier.unreported, earlier.doubt)
+        return KnownImages(evidence, earlier.images, earlier.unreported, earlier.doubt, earlier.idle)
     reports = last_reports(app)
     reported = (image for report in reports.values() for image in report.images)
     images = tuple({*app.images, *reported, *(app.operation.images if app.operation else ())})
@@ -67,14 +68,17 @@ def known_images(app: App, earlier: KnownImages | None = None) -> KnownImages:
     if _pods_tell_all(app, workloads):
         return KnownImages(evidence, images, (), None)
 
-    unreported, doubt = [], None
+    unreported, idle, doubt = [], [], None
     for workload in workloads:
         report = reports.get((workload.group, workload.kind, workload.namespace, workload.name))
         if report is None and not _is_yet_to_be_created(app, workload):
             unreported.append(workload)
-        if _has_drifted(app, workload) and not (report and set(report.images) <= set(app.images)):
+        has_pods = report is not None and set(report.images) <= set(app.images)
+        if report and not has_pods:
+            idle.append(workload)
+        if _has_drifted(app, workload) and not has_pods:
             doubt = f"{workload.kind}/{workload.name} was changed outside its source, and may have no Pod"
-    return KnownImages(evidence, images, tuple(unreported), doubt)
+    return KnownImages(evidence, images, tuple(unreported), doubt, tuple(idle))
 
 
 def _is_workload(resource: ManagedResource) -> bool:

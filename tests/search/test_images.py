@@ -1,5 +1,7 @@
 """The filter `usesImage`."""
 
+import json
+
 import pytest
 
 from gateway.search.versions import WantedVersion
@@ -145,3 +147,19 @@ def test_a_workload_without_a_report_is_rendered_as_it_is_applied(tmp_path):
     with serving_manifests(tmp_path, apps, git) as client:
         found = search(client, {"usesImage": {"name": "nginx"}})
     assert found == Found({"behind", "operator"}, {"left-over", "unreadable"})
+
+
+def test_the_init_container_of_a_workload_with_no_pod_is_found(tmp_path):
+    git = repository(tmp_path)
+    pod = {
+        "initContainers": [{"name": "setup", "image": "nginx:1"}],
+        "containers": [{"name": "main", "image": "web:1"}],
+    }
+    idle = {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "idle"}}
+    commit = git.commit("Begin", {"a/idle.json": json.dumps(idle | {"spec": {"template": {"spec": pod}}})})
+    source = {"repoURL": URL, "path": "a"}
+    item = reporting("idle", applied="web:1")
+    item["spec"]["source"] = source
+    item["status"] |= synced(source, commit, commit)
+    with serving_manifests(tmp_path, [item], git) as client:
+        assert search(client, {"usesImage": {"name": "nginx"}}) == Found({"idle"})
