@@ -77,7 +77,7 @@ class Answers:
             return
         for value in {self.live[key], walker.values.get(key, walker.spec_value)}:
             reply = self.ask(VALUE, path=key, value=value)
-            is_found = reply["data"]["gitOpsApps"]["totalCount"] == 1
+            is_found = reply["data"]["gitOpsApps"] == {"totalCount": 1}
             is_right = None if reply.get("errors") else is_found == (value == self.live[key])
             self.note("deployedValue", is_right, f"{key}={value} is {is_found}")
 

@@ -56,7 +56,8 @@ class Walker:
     """`shape` is single, multi or child. A child's Application is in git, and its parent syncs by itself."""
 
     def __init__(self, argocd, git_daemon, name, shape, policy, random):
-        self.argocd, self.kubernetes, self.random = argocd, argocd.kubernetes, random
+        self.kubernetes, self.random = argocd.kubernetes, random
+        self.link = self.kubernetes.connect()  # A new TLS connection for each poll would cost more than Argo CD's work.
         self.name, self.shape, self.policy = name, shape, policy
         self.parent = f"{name}-parent" if shape == "child" else None
         self.repository = git_daemon.repository(name)
@@ -89,15 +90,17 @@ class Walker:
             source = {"repoURL": self.repository.url, "path": "apps", "targetRevision": "main"}
             app["metadata"] = {"name": self.parent, "namespace": "argocd"}
             app["spec"] |= {"source": source, "syncPolicy": {"automated": {}}}
-        self.kubernetes.request("POST", "/api/v1/namespaces", resource("v1", "Namespace", self.name))
+        self.request("POST", "/api/v1/namespaces", resource("v1", "Namespace", self.name))
         self.kubernetes.create_many([app])
-        wait_for(self.name, lambda: self.argocd.application(self.name))
+        wait_for(self.name, lambda: self.application(self.name))
         self.settle()
         self.sync()
+        self.settle()
 
     def delete(self):
         for name in filter(None, (self.parent, self.name)):
-            self.kubernetes.request("DELETE", f"{APPLICATIONS}/{name}")
+            self.request("DELETE", f"{APPLICATIONS}/{name}")
+        self.link.close()
 
     def _declaration(self):
         manifest = self.manifest()
@@ -105,16 +108,23 @@ class Walker:
         manifest["spec"]["syncPolicy"] = {name: value for name, value in policy.items() if value}
         return json.dumps(manifest)
 
+    def request(self, method, path, body=None):
+        return self.kubernetes.request(method, path, body, link=self.link)
+
+    def application(self, name):
+        status, body = self.request("GET", f"{APPLICATIONS}/{name}")
+        return body if status == 200 else {}
+
     def status(self):
-        return self.argocd.application(self.name)["status"]
+        return self.application(self.name)["status"]
 
     def patch(self, path, body):
-        status, reply = self.kubernetes.request("PATCH", path, body)
+        status, reply = self.request("PATCH", path, body)
         assert status == 200, reply
 
     def cluster(self):
         """Return the live value of each key, and the one that Argo CD last applied."""
-        items = self.kubernetes.request("GET", f"/api/v1/namespaces/{self.name}/configmaps")[1]["items"]
+        items = self.request("GET", f"/api/v1/namespaces/{self.name}/configmaps")[1]["items"]
         live, applied = dict.fromkeys(KEYS, 0), dict.fromkeys(KEYS, 0)
         for item in items:
             if (key := item["metadata"]["name"]) in KEYS:
@@ -122,24 +132,23 @@ class Walker:
                 live[key], applied[key] = int(item["data"]["value"]), int(written["data"]["value"])
         return live, applied
 
-    def settle(self):
+    def settle(self, name=None):
         """Wait until Argo CD has compared the app with git and the cluster as they are, and has no more to do."""
-        for name in filter(None, (self.parent, self.name)):
-            give_up_healing = time.monotonic() + 10
-            while True:
-                before = self._when_idle(name)
-                self.patch(f"{APPLICATIONS}/{name}", {"metadata": {"annotations": {_REFRESH: "normal"}}})
-                status = self._when_idle(name)
-                operation = status.get("operationState", {})
-                will_heal = self.policy == "healing" and operation.get("phase") == "Succeeded"
-                if will_heal and status["sync"]["status"] == "OutOfSync" and time.monotonic() < give_up_healing:
-                    time.sleep(0.3)
-                elif operation == before.get("operationState", {}):
-                    break
+        name, give_up_healing = name or self.name, time.monotonic() + 10
+        while True:
+            before = self._when_idle(name)
+            self.patch(f"{APPLICATIONS}/{name}", {"metadata": {"annotations": {_REFRESH: "normal"}}})
+            status = self._when_idle(name)
+            operation = status.get("operationState", {})
+            will_heal = self.policy == "healing" and name == self.name and operation.get("phase") == "Succeeded"
+            if will_heal and status["sync"]["status"] == "OutOfSync" and time.monotonic() < give_up_healing:
+                time.sleep(0.5)
+            elif operation == before.get("operationState", {}):
+                return
 
     def _when_idle(self, name):
         def idle():
-            app = self.argocd.application(name)
+            app = self.application(name)
             is_busy = "operation" in app or _REFRESH in app["metadata"].get("annotations", {})
             return None if is_busy else app.get("status")
 
@@ -203,6 +212,7 @@ class Walker:
         if self.parent:
             sha = self.repository.commit("Edit the Application", {"apps/app.json": self._declaration()})
             self.commits.append(Commit(sha, "spec", before, self.spec_value))
+            self.settle(self.parent)
         else:
             self.patch(f"{APPLICATIONS}/{self.name}", {"spec": self.manifest()["spec"]})
 
@@ -225,7 +235,6 @@ class Walker:
         }
         # argocd-server also clears the last operation, whose options would otherwise leak into this one.
         self.patch(f"{APPLICATIONS}/{self.name}", {"operation": operation, "status": {"operationState": None}})
-        self.settle()
 
     def sync_in_part(self):
         key = self.random.choice(("a", "b", "spec"))
