@@ -99,7 +99,7 @@ class Previewer:
 
         # Where the default branch is not known, it is most likely the base.
         pin = Pin.of_branch(
-            remote.url, merge.branch or "HEAD", merge.base, is_default=merge.is_default or not merge.knows_default
+            remote.url, merge.branch, merge.base, is_default=merge.is_default or not merge.knows_default
         )
         maker = SideMaker(self._joins, Revisions(pin), Revisions(pin._replace(commit=merge.merged)))
         touched = await touched_apps(self._search, self._joins, apps.items, maker.before, changed)

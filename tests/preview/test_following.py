@@ -205,3 +205,28 @@ def test_a_chart_may_begin_to_declare_apps_and_a_new_helm_app_lists_its_values(r
         shop = by_name(preview(stage.client, EVERYTHING))["shop"]
     assert (shop["difference"], shop["changes"]["reason"], shop["risks"]) == ("ADDED", None, [])
     assert {"path": "replicas", "before": None, "after": 1} in shop["changes"]["values"]
+
+
+def test_a_sets_policy_and_ignored_differences_hold(repository, fleet):
+    def app_set(template=BY_FOLDER, **spec):
+        return application_set("all", folders("apps/*"), template, **spec)
+
+    ignoring = {"ignoreApplicationDifferences": [{"jsonPointers": ["/spec/syncPolicy"]}]}
+    repository.commit("Start", written({"root/set.json": app_set(**ignoring)} | maps("apps/a", "apps/b")))
+    paused, automated = application("a", "apps/a"), application("b", "apps/b", syncPolicy=PRUNING)
+    with fleet(parent("root"), app_set(**ignoring), owned(paused, "all"), owned(automated, "all")) as stage:
+        edited = BY_FOLDER | {"spec": BY_FOLDER["spec"] | {"revisionHistoryLimit": 3, "syncPolicy": {"automated": {}}}}
+        propose(repository, {"root/set.json": app_set(edited, **ignoring)})
+        found = by_name(preview(stage.client, "name automated spec { path }"))
+        assert [found[name]["spec"] for name in "ab"] == [[{"path": "spec.revisionHistoryLimit"}]] * 2
+        assert [found[name]["automated"] for name in "ab"] == [False, True]
+
+        only_creating = app_set(edited, syncPolicy={"applicationsSync": "create-only"})
+        propose(repository, {"root/set.json": only_creating, "apps/a/map.json": None} | maps("apps/c"))
+        found = by_name(preview(stage.client, "name difference risks { kind }"))
+    assert {name: node["difference"] for name, node in found.items()} == {
+        "a": "MODIFIED",
+        "c": "ADDED",
+        "root": "MODIFIED",
+    }
+    assert found["a"]["risks"] == [{"kind": "DOES_NOT_RENDER"}]

@@ -1,5 +1,6 @@
 """Which commits a preview compares, and what it asks of git."""
 
+import random
 import subprocess
 
 import pytest
@@ -137,3 +138,36 @@ def test_refusals_name_their_cause(repository, fleet):
             found = stage.client.error(QUERY % "name", **{"repo": REPO, "revision": PULL} | arguments)
             assert found[0] == code, found
             assert words in found[1]
+
+
+def test_a_proposal_that_is_too_large_costs_neither_queries_nor_the_next_preview(served, tmp_path):
+    served.commit("Start", START)
+    propose(served, {"web/large": random.Random(0).randbytes(400_000)})
+    apps = [application("web", repo=served.url)]
+    with staged(tmp_path, apps, git_allow=[GitDaemon.ALLOW], git_disk_bytes=2_000_000) as stage:
+        code, message = stage.client.error(QUERY % "name", repo=served.url, revision=PULL)
+        assert (code, "larger than" in message) == ("SOURCE_UNAVAILABLE", True)
+        assert stage.client.data('{ gitOpsApp(name: "web") { manifests { complete } } }')["manifests"]["complete"]
+        propose(served, {"web/map.json": config_map("web", 2)})
+        assert differences(preview(stage.client, repo=served.url)) == {"web": "MODIFIED"}
+
+
+def test_each_clone_of_the_repository_comes_to_the_same_merge_even_after_it_is_replaced(served, tmp_path, monkeypatch):
+    served.commit("Start", START)
+    propose(served, {f"{name}/map.json": config_map(name, 2) for name in ("web", "api")})
+    served.commit("Meanwhile", {"README": "more"})
+    apps = [application("api", repo=served.url), application("web", repo=served.url.removesuffix(".git"))]
+    with staged(tmp_path, apps, git_allow=[GitDaemon.ALLOW]) as stage:
+        assert list(by_name(preview(stage.client, repo=served.url))) == ["api", "web"]
+        monkeypatch.setattr("gateway.sources.git.disk.needs_packing", lambda folder: "proposals" in folder.name)
+        found = by_name(preview(stage.client, OBJECTS, repo=served.url))
+    assert [objects_of(node) for node in found.values()] == [[("ConfigMap", name, "MODIFIED")] for name in found]
+
+
+def test_a_hydrated_app_is_previewed_at_its_dry_source(repository, fleet):
+    repository.commit("Start", START)
+    propose(repository, {"web/map.json": config_map("web", 2)})
+    web = application("web")
+    hydrator = {"drySource": web["spec"].pop("source"), "syncSource": {"targetBranch": "hydrated", "path": "web"}}
+    with fleet(web | {"spec": web["spec"] | {"sourceHydrator": hydrator}}) as stage:
+        assert objects_of(by_name(preview(stage.client, OBJECTS))["web"]) == [("ConfigMap", "web", "MODIFIED")]

@@ -109,9 +109,9 @@ class ProposalRepository(Repository):
         """Merge a revision into a branch, as both are at this moment. Raises NotFound, Conflict or BadUserInput."""
         refs = await self.refs()
         branch, default = await self._branches(refs, base)
-        base_commit = refs.get(_BRANCH_PREFIX + branch if branch else "HEAD")
+        base_commit = refs.get(_BRANCH_PREFIX + branch)
         if base_commit is None:
-            raise NotFound(f"base: {self.url} has no branch {(base or 'HEAD')[:100]!r}")
+            raise NotFound(f"base: {self.url} has no branch {branch[:100]!r}")
         head = await self._head(refs, revision)
         parents = self._proposals.parents[head] = _Parents(base_commit, head)
         await self._replace_if_full()
@@ -126,13 +126,13 @@ class ProposalRepository(Repository):
         self._proposals.parents[merged] = parents
         return Merge(base_commit, head, merged, branch, is_default=branch == default, knows_default=bool(default))
 
-    async def _branches(self, refs: dict[str, str], base: str | None) -> tuple[str | None, str | None]:
+    async def _branches(self, refs: dict[str, str], base: str | None) -> tuple[str, str | None]:
         """Return the names of the base and of the default branch. The remote is asked only if its refs do not tell."""
         at_head = [name for name, commit in refs.items() if commit == refs.get("HEAD")]
         branches = [name.removeprefix(_BRANCH_PREFIX) for name in at_head if name.startswith(_BRANCH_PREFIX)]
         default = branches[0] if len(branches) == 1 and self._fetcher else await self.default_branch()
         if base is None or base == "HEAD":
-            if default is None and "HEAD" in refs:
+            if default is None:
                 raise BadUserInput(f"base: the default branch of {self.url} is not known; name the branch")
             return default, default
         return base.removeprefix(_BRANCH_PREFIX), default

@@ -31,7 +31,7 @@ class Merge(Record, frozen=True):
     base: str
     head: str
     merged: str  # one of the two if it has the other
-    branch: str | None
+    branch: str
     is_default: bool  # HEAD stands for the branch
     knows_default: bool  # False for a checkout that does not say which branch its origin's HEAD is
 
