@@ -43,7 +43,7 @@ class Rendered(NamedTuple):
     reason: str | None
 
 
-def _files_in(folder: Path) -> dict[str, bytes]:
+def files_in(folder: Path) -> dict[str, bytes]:
     return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
@@ -52,11 +52,9 @@ def _charts(lab: Lab) -> list[Chart]:
     starter = lab.folder / "rendering/starter"
     starter.parent.mkdir(parents=True, exist_ok=True)
     subprocess.run([tools.helm(3), "create", starter], check=True, capture_output=True)
-    charts = [Chart("starter", _files_in(starter), rounds=3, page_size=len(APPS)), Chart("large", large_chart())]
+    charts = [Chart("starter", files_in(starter), rounds=3, page_size=len(APPS)), Chart("large", large_chart())]
     if chosen := os.environ.get("BENCH_CHART"):
-        return [chart for chart in charts if chart.name == chosen] or [
-            Chart(Path(chosen).name, _files_in(Path(chosen)))
-        ]
+        return [chart for chart in charts if chart.name == chosen] or [Chart(Path(chosen).name, files_in(Path(chosen)))]
     return charts
 
 
@@ -64,14 +62,14 @@ def _values(number: int) -> dict[str, str]:
     return {f"values/{name}.yaml": f"nameOverride: {name}-{number}\n" for name in APPS}
 
 
-def _application(name: str, repository: Repository) -> dict:
+def helm_application(name: str, repository: Repository) -> dict:
     source = {"repoURL": repository.url, "path": "chart", "helm": {"valueFiles": [f"/values/{name}.yaml"]}}
     spec = {"project": "default", "destination": {"server": fleet.IN_CLUSTER, "namespace": name}, "source": source}
     idle = {"argocd.argoproj.io/skip-reconcile": "true"}  # So only the timed requests make Argo CD render.
     return fleet.resource(fleet.ARGO, "Application", name, "argocd", annotations=idle) | {"spec": spec}
 
 
-async def _ask_argocd(session: aiohttp.ClientSession, commit: str, apps: list[str]) -> tuple[float, list[int]]:
+async def ask_argocd(session: aiohttp.ClientSession, commit: str, apps: list[str]) -> tuple[float, list[int]]:
     """Return the seconds that it takes to get these apps' objects, and how many each has."""
     waiting, bodies, started = iter(apps), {}, time.perf_counter()
 
@@ -101,7 +99,7 @@ async def _ask_gateway(url: str, page_size: int, apps: list[str]) -> tuple[float
 async def _round(url: str, peer: aiohttp.ClientSession, chart: Chart, commit: str, apps=APPS) -> tuple[float, float]:
     await asyncio.sleep(2 * POLL_SECONDS)  # until the gateway has seen the commit
     ours, rendered = await _ask_gateway(url, chart.page_size, apps)
-    theirs, counts = await _ask_argocd(peer, commit, apps)
+    theirs, counts = await ask_argocd(peer, commit, apps)
     for name, own, amount in zip(apps, rendered, counts, strict=True):
         if own.reason or own.objects != amount:
             raise RuntimeError(f"{name} has {own.objects} objects, and in Argo CD {amount}: {own.reason}")
@@ -122,7 +120,7 @@ async def _rows_of(chart: Chart, folder: Path):
         argocd = stack.enter_context(ArgoCd(folder / "argocd", kubernetes)).boot()
         files = {f"chart/{name}": content for name, content in chart.files.items()}
         first = repository.commit("Begin", files | _values(0))
-        kubernetes.create_many(_application(name, repository) for name in APPS)
+        kubernetes.create_many(helm_application(name, repository) for name in APPS)
         flags = (
             *(f"--kubeconfig={kubernetes.kubeconfig}", f"--git-allow={GitDaemon.ALLOW}"),
             *(f"--git-poll-seconds={POLL_SECONDS}", "--max-operation-seconds=600"),

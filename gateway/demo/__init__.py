@@ -8,7 +8,18 @@ from typing import NamedTuple
 
 import msgspec
 
-from gateway.demo import packaged, palette, platform, promotion, rendered, rollout, services, settings, timeline
+from gateway.demo import (
+    packaged,
+    palette,
+    platform,
+    promotion,
+    proposal,
+    rendered,
+    rollout,
+    services,
+    settings,
+    timeline,
+)
 from gateway.demo.history import REMOTE, write_repository
 from gateway.ledger.observations import Observation
 
@@ -22,7 +33,7 @@ class Demo(NamedTuple):
 def write_demo(folder: Path) -> Demo:
     repository, manifests = folder / "deploy.git", folder / "fleet.json"
     commits = [*platform.commits(), *rendered.commits(), *rollout.commits(), *services.commits(), *promotion.commits()]
-    past = write_repository(repository, commits, now=int(time.time()))
+    past = write_repository(repository, [*commits, *proposal.commits()], now=int(time.time()))
     items = [*services.manifests(past), *platform.manifests(past), *palette.manifests(past), *promotion.manifests(past)]
     items += [*packaged.manifests(past), *rendered.manifests(past), *rollout.manifests(past), *settings.manifests(past)]
     packaged.write_repository(folder / "charts")

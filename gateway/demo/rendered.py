@@ -51,6 +51,15 @@ def commits() -> Iterator[Commit]:
     yield Commit(46, "Search Team", "Update the on-call rota", {"docs/on-call.yaml": {"thisWeek": "search"}})
 
 
+def relabelled_page() -> dict[str, Manifest]:
+    """Return the maintenance page's Deployment with a further label in its selector."""
+    path = f"{_FOLDER}/deployment.yaml"
+    deployment = _workload(_FOLDER, _PAGE, f"{_IMAGES}/{_PAGE}:1.1.0")[path]
+    deployment["spec"]["selector"]["matchLabels"]["tier"] = "edge"
+    deployment["spec"]["template"]["metadata"]["labels"]["tier"] = "edge"
+    return {path: deployment}
+
+
 def _application(past: Past, name: str, path: str, first_tag: str, tag: str, *later: Sync) -> Manifest:
     source = {"repoURL": REMOTE, "targetRevision": "main", "path": path}
     destination = {"name": "prod-eu", "namespace": "edge"}

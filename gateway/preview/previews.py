@@ -13,8 +13,9 @@ from gateway.formats.urls import without_credentials
 from gateway.joins.proposals import ProposalJoins
 from gateway.model.app_set import AppSet
 from gateway.model.application import App
+from gateway.model.installation import Project
 from gateway.preview.app_previews import AppPreview, Details
-from gateway.preview.children import changes_between
+from gateway.preview.children import ProjectKey, changes_between
 from gateway.preview.declarations import Change, Declaration, Key
 from gateway.preview.revisions import Revisions, edited_sources, written_urls
 from gateway.preview.sides import SideMaker
@@ -50,6 +51,7 @@ class FileDeclarations(NamedTuple):
     before: Mapping[Key, Declaration]
     after: Mapping[Key, Declaration]
     reasons: Sequence[str] = ()  # why either may lack something
+    projects: Sequence[Project] = ()  # as they would be afterwards
 
 
 class FileRoot(Protocol):
@@ -108,13 +110,15 @@ class Previewer:
         reasons = list(self._doubts(apps.items, maker.before, merge))
         if stale:
             reasons.append("a plane is disconnected or has not loaded, so its apps and sets may be others by now")
+        projects: dict[ProjectKey, Project] = {}
         for root in roots:
             declared = await root.declarations(remote, merge, changed)
             changes += changes_between(self._view, None, declared.before, declared.after)
             reasons += declared.reasons
+            projects |= {(root.plane, project.name): project for project in declared.projects}
         walked = await Walk(maker).run(changes)
 
-        details, touched_ids = Details(maker, self._batches, walked.projects), {app.id for app in touched}
+        details, touched_ids = Details(maker, self._batches, projects | walked.projects), {app.id for app in touched}
         previews = [
             AppPreview(change, record, record.id in touched_ids, details)
             for change in walked.changes

@@ -30,9 +30,12 @@ class Gaps:
         for category in categories:
             self._files[category].add(name)
 
+    def files(self, category: ObjectCategory) -> set[str]:
+        return self._files.get(category, set())
+
     def reason(self, category: ObjectCategory) -> str | None:
         """Say why the category is not wholly known. Return None if it is."""
-        files = sorted(self._files.get(category, ()))
+        files = sorted(self.files(category))
         if not files:
             return None
         if not self._names_files:

@@ -63,6 +63,11 @@ def select_files(paths: Sequence[Path], exclude: Sequence[str]) -> Selection:
     return selection
 
 
+def may_be_manifest(path: Path) -> bool:
+    """Tell, by its name, whether a file that is found in a folder is read."""
+    return path.suffix.lower() in SUFFIXES or path.name in KUSTOMIZATION_NAMES
+
+
 def has_patch_directive(manifest: dict[str, Any]) -> bool:
     """Tell whether an object holds a strategic merge directive, such as `$patch: delete`, which only a patch does."""
     pending: list[Any] = [manifest]
@@ -151,7 +156,7 @@ def _walk(folder: Path, root: Path, exclusions: _Exclusions, unreadable: list[Pa
             links_back_up = any(entry.samefile(ancestor) for ancestor in entry.parents)
             if not links_back_up:
                 yield from _walk(entry, root, exclusions, unreadable)
-        elif entry.suffix.lower() in SUFFIXES or entry.name in KUSTOMIZATION_NAMES:
+        elif may_be_manifest(entry):
             if entry.is_file():
                 yield entry
             else:

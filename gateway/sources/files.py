@@ -10,7 +10,7 @@ import msgspec
 
 from gateway.errors import InvalidSourceData, StartupError
 from gateway.formats.yaml import read_documents
-from gateway.model.installation import SECRET_TYPE_LABEL, key_prefix
+from gateway.model.installation import SECRET_TYPE_LABEL, Project, key_prefix
 from gateway.model.kinds import ARGOCD_GROUPS, ConfigMapNames, FeedState, Key, Kind, RecordStore
 from gateway.sources.file_gaps import Gaps, ObjectCategory
 from gateway.sources.file_selection import (
@@ -83,6 +83,29 @@ def load_files(
             feed.report(FeedState.LIVE)
 
 
+class WrittenApps(NamedTuple):
+    manifests: list[dict[str, Any]]  # of the Applications and ApplicationSets
+    projects: list[Project]
+    broken_files: set[str]  # that may hold more of those manifests
+
+
+def read_written_apps(
+    paths: Sequence[Path], plane: str, *, exclude: Sequence[str], argocd_groups: Sequence[str], argocd_namespace: str
+) -> WrittenApps:
+    """Return the apps, sets and projects that `load_files` would serve. It raises as that does."""
+    gaps = Gaps(names_files=True)
+    found = _Manifests(plane, argocd_groups, argocd_namespace, _USUAL_CONFIG_MAPS, gaps)
+    found.written = {Kind.APPLICATION: {}, Kind.APP_SET: {}}
+    for file in select_files(paths, exclude).manifests:
+        found.read(file)
+    found.doubt_possible_patches()
+    return WrittenApps(
+        [manifest for of_kind in found.written.values() for manifest in of_kind.values()],
+        list(found.records[Kind.PROJECT].values()),
+        {file for kind in found.written for file in gaps.files(ObjectCategory(kind))},
+    )
+
+
 def _fill_kind(sink: RecordStore, kind: Kind, records: dict[Key, Any], gap: str | None) -> None:
     """Serve the records. A gap is a second feed that never loaded, as a namespace that a cluster refuses would be."""
     if gap:
@@ -131,6 +154,7 @@ class _Manifests:
 
     def __init__(self, plane: str, groups: Sequence[str], home: str, config_maps: ConfigMapNames, gaps: Gaps) -> None:
         self.records: dict[Kind, dict[Key, Any]] = {kind: {} for kind in Kind}
+        self.written: dict[Kind, dict[Key, dict[str, Any]]] = {}  # The manifests of these kinds are kept too.
         self.all_categories = {ObjectCategory(kind) for kind in Kind if kind is not Kind.CONFIG_MAP}
         self.all_categories |= {ObjectCategory(Kind.CONFIG_MAP, name) for name in config_maps.all()}
         self._places: dict[tuple[Kind, Key], _Place] = {}
@@ -265,6 +289,8 @@ class _Manifests:
             self._replaced.add(category)
         self.records[kind][key] = record
         self._places[kind, key] = place
+        if kind in self.written:
+            self.written[kind][key] = manifest
 
     def _decode(self, kind: Kind, key: Key, place: _Place, manifest: dict[str, Any]) -> Any | None:
         try:

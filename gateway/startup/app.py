@@ -89,6 +89,7 @@ async def _open_readers(stack: AsyncExitStack, settings: Settings, planes: Plane
     git_options = GitOptions(
         allow=settings.git_allow or (DEFAULT_ALLOW if settings.reads_cluster else ()),
         mirrors=mirrors | {url: Path(folder).expanduser() for url, folder in settings.pairs("git_mirror").items()},
+        checkouts=planes.checkouts,
         cache_dir=settings.git_cache_dir,
         max_disk_bytes=settings.git_disk_bytes,
         max_memory_bytes=settings.git_memory_bytes,
@@ -194,6 +195,7 @@ async def open_gateway(settings: Settings, planes: Planes, *, serves: bool = Fal
             writes,
             settings,
             open_proposal_joins,
+            planes.file_roots,
         )
         engine = Engine(services)
         analyzer.start(engine.is_busy)

@@ -14,6 +14,7 @@ from gateway.fleet.plane import PlaneOptions
 from gateway.fleet.store import Fleet
 from gateway.ledger.observations import Observation
 from gateway.model.kinds import ConfigMapNames
+from gateway.preview.previews import FileRoot
 from gateway.runtime.tasks import BackgroundTasks
 from gateway.settings import Settings
 from gateway.sources.files import load_files
@@ -30,6 +31,8 @@ class Planes:
     clusters: dict[str, ClusterHandle] = field(default_factory=dict)  # in the order given
     mirrors: dict[str, Path] = field(default_factory=dict)  # the demo's repositories, by the URL that each stands for
     past: Callable[[], list[Observation]] | None = None  # what led up to the demo's present state
+    checkouts: dict[str, Path] = field(default_factory=dict)  # the copy of the checkout that `preview` runs in, by URL
+    file_roots: tuple[FileRoot, ...] = ()  # the `--files` that lie in that checkout
 
 
 def _masker(settings: Settings) -> Masker:

@@ -10,6 +10,7 @@ from click.testing import CliRunner
 
 from gateway.cli.main import main
 from gateway.cli.terminal.spreadsheets import as_text, csv_lines
+from gateway.demo.history import REMOTE
 from tests.cli.program import complete_in_bash, run, run_on_terminal
 from tests.fleet.manifests import app
 
@@ -83,7 +84,8 @@ def test_the_commands_that_the_readme_and_the_manual_open_with(ask):
     assert in_table
     assert in_block
     for line in {*in_table, *in_block}:
-        assert ask(*line.split()).stdout, line
+        implied_by_demo = ["--repo", REMOTE] if line.startswith("preview") else []
+        assert ask(*line.split(), *implied_by_demo).stdout, line
 
 
 def test_show_gives_blockers_what_is_pending_and_a_rollback(ask):

@@ -1,6 +1,6 @@
 """Asks a gateway, and keeps what its replies say about their own limits, so that no command can drop that."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any, Protocol, Self, TypeVar
 
@@ -114,13 +114,22 @@ class Client:
     def has_errors(self) -> bool:
         return bool(self._errors)
 
+    @property
+    def warnings(self) -> list[str]:
+        return list(self._warnings.values())
+
     def add_warning(self, message: str) -> None:
         self._warnings[message] = message
 
     def ask(self, document: str, **variables: object) -> Json:
         """Return the reply, having noted its errors, warnings and stale planes."""
         reply = self.connection.execute(document, variables, None)
-        for error in errors_of(reply):
+        self.take_notes(reply, errors_of(reply))
+        return reply
+
+    def take_notes(self, reply: Json, errors: Sequence[ReplyError]) -> None:
+        """Note a reply's warnings and stale planes, and those of its errors that fail the command."""
+        for error in errors:
             if error.is_about_withheld_values:
                 self.add_warning(error.message)
             else:
@@ -132,7 +141,6 @@ class Client:
             is_explained = any(warning.message.endswith(f": {plane.reason}") for warning in warnings)
             if plane.warning and not is_explained:
                 self._warnings[plane.name] = plane.warning
-        return reply
 
     def ask_pages(
         self, document: str, field: str, *, limit: int | None = None, page_size: int = _PAGE_SIZE, **variables: object

@@ -168,6 +168,51 @@ def compare(earlier: str, later: str, output: str, **target: Any) -> None:
 
 
 @_command(
+    "Preview what merging a revision would do to every app.",
+    "REVISION is a commit, a branch, or a ref such as refs/pull/12/head. Without it, the checkout's working tree is "
+    "previewed. Exit codes: 0 done, 1 an error or a merge conflict, 2 bad usage, 3 a risk, with --exit-code.",
+)
+@click.argument("revision", required=False)
+@click.option("--base", metavar="BRANCH", help="The branch to merge into. Default: the repository's default branch.")
+@click.option("--repo", metavar="URL", help="The repository. Default: the checkout's origin.")
+@click.option(
+    "-o",
+    "--output",
+    type=click.Choice(["text", "markdown", "json"]),
+    default="text",
+    help="markdown is a pull request's comment.",
+)
+@click.option(
+    "--max-characters",
+    type=click.IntRange(min=400),
+    metavar="N",
+    default=65_000,
+    help="The most that -o markdown prints. Default: 65,000.",
+)
+@click.option("--exit-code", is_flag=True, help="Exit with 3 if there is a risk.")
+@url_option
+def preview(
+    revision: str | None,
+    base: str | None,
+    repo: str | None,
+    output: str,
+    max_characters: int,
+    exit_code: bool,
+    **target: Any,
+) -> None:
+    from gateway.cli.terminal.preview import print_preview
+    from gateway.cli.terminal.preview_targets import open_preview_client
+
+    for name, text in (("REVISION", revision), ("--base", base), ("--repo", repo)):
+        if text is not None and not (text.strip() and text.isprintable()):
+            raise click.BadParameter("it is empty, or has a control character", param_hint=name)
+    with open_preview_client(repo, revision, base, **target) as (client, proposal):
+        has_risks = print_preview(client, proposal, output, max_characters)
+    if exit_code and has_risks:
+        raise click.exceptions.Exit(3)
+
+
+@_command(
     "List what each service runs in each environment.",
     "A cell has the tag of the service's own image, or else its revision, then anything but Healthy and Synced.",
 )
@@ -309,4 +354,4 @@ def rollback(app: str, deploy: int | None, prune: bool, dry_run: bool, timeout: 
         roll_back(client, name, deploy, Options(prune, dry_run, timeout))
 
 
-COMMANDS = [sync, rollback, apps, show, changes, compare, services, metrics, wait]
+COMMANDS = [sync, rollback, apps, show, changes, compare, preview, services, metrics, wait]

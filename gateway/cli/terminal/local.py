@@ -4,7 +4,7 @@ import asyncio
 import gc
 import signal
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AsyncExitStack, aclosing, contextmanager
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,7 @@ from gateway.cli.terminal.output import progress
 from gateway.graph.execution.replies import Reply, RequestError, error_reply
 from gateway.settings import Settings
 from gateway.startup.app import Gateway, open_gateway
-from gateway.startup.planes import open_planes
+from gateway.startup.planes import Planes, open_planes
 
 
 class LocalGateway:
@@ -56,24 +56,30 @@ class LocalGateway:
             return error_reply(error)
 
 
-async def _open(stack: AsyncExitStack, settings: Settings) -> Gateway:
+async def _open(stack: AsyncExitStack, settings: Settings, extend: Callable[[Planes], Planes] | None) -> Gateway:
     planes = await stack.enter_async_context(open_planes(settings))
+    planes = extend(planes) if extend else planes
     startup.tune_process(settings)
     gc.enable()
     return await stack.enter_async_context(open_gateway(settings, planes))
 
 
-@contextmanager
-def open_local_gateway(config: Path | None, flags: dict[str, Any]) -> Iterator[LocalGateway]:
+def prepare_process(config: Path | None, flags: dict[str, Any]) -> Settings:
+    """Read the settings, and set up logging and signals. Call it before making any temporary folder."""
     # The command itself reports a plane that it cannot read.
     settings = startup.with_client_limits(startup.read_settings(config, flags, quiet="gateway"))
     # A pipeline is cancelled with SIGTERM, which by default would leave the fetched repositories in a temporary folder.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    return settings
+
+
+@contextmanager
+def open_local_gateway(settings: Settings, extend: Callable[[Planes], Planes] | None = None) -> Iterator[LocalGateway]:
     stack = AsyncExitStack()
     with asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
         try:
             with startup.gc_paused(), progress("Loading"):
-                gateway = runner.run(_open(stack, settings))
+                gateway = runner.run(_open(stack, settings, extend))
             yield LocalGateway(runner, gateway)
         finally:
             runner.run(stack.aclose())

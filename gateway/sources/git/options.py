@@ -12,6 +12,7 @@ MAX_FILE_BYTES = 4 << 20
 class GitOptions:
     allow: tuple[str, ...] = ()  # globs of the remotes that may be contacted
     mirrors: Mapping[str, Path] = field(default_factory=dict)  # by URL: local clones, read in place
+    checkouts: Mapping[str, Path] = field(default_factory=dict)  # like mirrors, but for both HTTPS and SSH addresses
     cache_dir: Path | None = None  # None: a private temporary folder, removed on close
     max_disk_bytes: int = 4 << 30
     max_memory_bytes: int = 64 << 20

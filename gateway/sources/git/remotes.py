@@ -6,6 +6,7 @@ from pathlib import Path
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from gateway.errors import Forbidden, GatewayError, SourceUnavailable
+from gateway.formats.git_hosts import repository_key
 from gateway.formats.urls import normalize_repo_url, without_credentials
 from gateway.model.installation import Installation, RepoSecret
 from gateway.model.projects import project_allows_repo
@@ -55,6 +56,7 @@ class Remotes:
             _mirror_key(url): Remote(without_credentials(url), folder.expanduser().absolute())
             for url, folder in options.mirrors.items()
         }
+        self._checkouts = {repository_key(url): Remote(url, folder) for url, folder in options.checkouts.items()}
         self._interned: WeakValueDictionary[RemoteCredentials, Remote] = WeakValueDictionary()
         self._decided: WeakKeyDictionary[Installation, _Decided] = WeakKeyDictionary()
 
@@ -104,7 +106,7 @@ class Remotes:
     def _decide(self, url: str, project: str, installation: Installation) -> Remote:
         trusted_project = installation.project_for(url, project)
         project = trusted_project or project
-        if mirror := self._mirrors.get(_mirror_key(url)):
+        if mirror := self._checkouts.get(repository_key(url)) or self._mirrors.get(_mirror_key(url)):
             check_project(installation, project, url, shown=mirror.url)
             check_mirror(installation, mirror.url, is_trusted=bool(trusted_project))
             return mirror
