@@ -128,7 +128,7 @@ def look(client, walker):
 
 
 def walk(client, walker, steps):
-    tally = Counter()
+    tally, faults = Counter(), []
     try:
         walker.create()
         for _ in range(steps):
@@ -138,10 +138,11 @@ def walk(client, walker, steps):
             tally += answers.tally
             tally[walker.log[-1].split()[0], "steps"] += 1
             if answers.wrong:
-                return tally, f"{walker.name} after {walker.log[-8:]}: {answers.wrong}"
+                faults.append(f"{walker.name} after {walker.log[-8:]}: {answers.wrong}")
+                print(faults[-1], flush=True)
     finally:
         walker.delete()
-    return tally, None
+    return tally, faults
 
 
 @pytest.fixture
@@ -165,12 +166,12 @@ def test_what_it_says_runs_is_in_the_cluster(quick_to_heal, git_daemon, monkeypa
         Walker(argocd, git_daemon, f"walk-{shape}-{policy}", shape, policy, Random(f"{SEED} {shape} {policy}"))
         for shape, policy in KINDS
     ]
-    settings = {"git_allow": [GitDaemon.ALLOW], "git_poll_seconds": 1, "argocd_url": [argocd.url]}
+    settings = {"git_allow": [GitDaemon.ALLOW], "argocd_url": [argocd.url]}
     with serving(kubeconfig=argocd.kubernetes.kubeconfig, **settings) as client, ThreadPoolExecutor(len(KINDS)) as pool:
         results = list(pool.map(lambda walker: walk(client, walker, -(-STEPS // len(KINDS))), walkers))
 
     tally = sum((own for own, _ in results), Counter())
     print(*sorted(tally.items()), sep="\n")
-    assert [wrong for _, wrong in results if wrong] == []
+    assert [fault for _, faults in results for fault in faults] == []
     sure, unsure = (sum(count for (_, kind), count in tally.items() if kind == each) for each in ("sure", "unsure"))
     assert unsure <= MOST_UNSURE * (sure + unsure)

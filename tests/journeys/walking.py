@@ -35,9 +35,8 @@ data: {value: "{{ . }}"}
 {{- end }}
 """
 _CHART = {"chart/Chart.yaml": "{apiVersion: v2, name: walk, version: 1.0.0}", "chart/templates/all.yaml": _TEMPLATE}
-_OPTIONS = [
-    "PrunePropagationPolicy=background"
-]  # The lab has no garbage collector to end a deletion in the foreground.
+# The lab has no garbage collector to end a deletion in the foreground. Validation only takes time.
+_OPTIONS = ["PrunePropagationPolicy=background", "Validate=false"]
 _POLICIES = {
     "manual": None,
     "automated": {"prune": True, "selfHeal": False},
