@@ -9,7 +9,9 @@ def as_in_cluster(comparison: Comparison, result: Compared[list[ObjectChange]]) 
     """Leave out the changes that are applied already, and say if objects differ in ways that no file shows."""
     if result.value is None:
         return result
-    changes = [each for each in result.value if (each.kind, each.name) not in comparison.applied_already]
+    changes = result.value
+    if comparison.is_partly_applied:
+        changes = [each for each in changes if each.hook_type or (each.kind, each.name) in comparison.out_of_sync]
     listed = {(each.kind, name) for each in changes for name in (each.name, each.previous_name)}
     reasons = []
     if comparison.moves_app and not comparison.moves_objects:

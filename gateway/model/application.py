@@ -66,7 +66,7 @@ class Applied(Record, frozen=True, kw_only=True):
     is_in_history: bool = False  # That sync is the newest entry of the history.
     destination: Destination | None = None  # None if it is not known
     previous: PinnedSources = ()  # the state that it replaced
-    hooks: PinnedSources = ()  # the last state whose hooks ran; a partial sync runs none
+    hooks: PinnedSources = ()  # the last state whose hooks ran; empty after a sync that ran only some of another's
     # The states that later syncs applied to some objects only. One whose sources are not known is empty.
     mixed_with: tuple[PinnedSources, ...] = ()
     # A later state in which Argo CD found the app Synced with no sync. It usually renders the same objects. It does not

@@ -58,6 +58,8 @@ def _after_deploy(app: App, earlier: App | None) -> Applied:
 
 def _after_operation(applied: Applied, app: App, operation: Operation, earlier: App | None) -> Applied:
     is_new = earlier is None or earlier.operation != operation
+    if is_new and _ran_some_hooks(operation) and not is_same_state(operation.sources, applied.hooks):
+        applied = replace(applied, hooks=())
     if is_same_state(operation.sources, applied.sources):
         return _after_same_state(applied, app, operation, earlier) if is_new else applied
     if _left_nothing_out(app, operation):
@@ -74,6 +76,10 @@ def _after_operation(applied: Applied, app: App, operation: Operation, earlier: 
     if is_new and operation.changed_objects and operation.sources not in applied.mixed_with:
         return replace(applied, mixed_with=(*applied.mixed_with, operation.sources))
     return applied
+
+
+def _ran_some_hooks(operation: Operation) -> bool:
+    return operation.phase != "Succeeded" and any(each.hook_type for each in operation.resources)
 
 
 def _after_same_state(applied: Applied, app: App, operation: Operation, earlier: App | None) -> Applied:

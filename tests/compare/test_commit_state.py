@@ -260,3 +260,14 @@ def test_a_commit_that_edits_a_sets_own_manifest(tmp_path, git, is_applied):
     with serving_manifests(tmp_path, apps, git) as client:
         found = states(client, commit)
     assert (found["edited"][0], found["sibling"][0]) == ("APPLIED" if is_applied else "WAITING", "UNAFFECTED")
+
+
+def test_a_hook_that_has_run_is_not_undone_until_another_runs(tmp_path, git):
+    first, edit = git.first, git.commit("Migrate", {"web/hook.json": hook(2)})
+    reverted = git.commit("Go back", {"web/hook.json": hook(1)})
+    failed = after_operation(reading("failed", WEB, edit, first), edit, "migrate", phase="Failed")
+    failed["status"]["operationState"]["syncResult"]["resources"][0]["hookType"] = "PreSync"
+    apps = [reading("ran", WEB, reverted, first, edit), reading("ran-again", WEB, reverted, edit, reverted), failed]
+    with serving_manifests(tmp_path, apps, git) as client:
+        found = states(client, edit)
+    assert found == {"ran": ("APPLIED", "READY"), "ran-again": ("UNDONE", "FAILED"), "failed": (None, "FAILED")}

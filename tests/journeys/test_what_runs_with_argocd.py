@@ -67,7 +67,7 @@ class Answers:
         for key in ORDINARY:
             if self.live[key] != self.applied[key] and said[key] != self.live[key]:
                 drift = {each["name"]: each for each in self.ask(DRIFT)["data"]["gitOpsApp"]["live"]["drift"]}
-                said[key] = int(drift[key]["fields"][0]["after"]) if key in drift else said[key]
+                said[key] = int(drift[key]["fields"][0]["before"]) if key in drift else said[key]
         return self.note("objects", said == {key: self.live[key] for key in ORDINARY}, said)
 
     def check_value(self, key):

@@ -19,7 +19,9 @@ async def progress_in_sources(edit: Edit, only: ObjectKey | None = None) -> Prog
         return UNAFFECTED
     app = edit.app
     running = await _state_of_its_objects(edit, only)
-    if running is None:
+    if not only and (in_hooks := await _in_hooks(edit)):
+        progress = in_hooks
+    elif running is None:
         progress = Progress(CommitState.WAITING, MIXED, doubt=MIXED)
     elif await edit.is_in(running):
         progress = await _in_running_state(edit, running, only)
@@ -28,6 +30,34 @@ async def progress_in_sources(edit: Edit, only: ObjectKey | None = None) -> Prog
     operation = app.operation
     was_attempted = operation is not None and not operation.dry_run and await edit.is_in(operation.sources)
     return progress._replace(doubt=progress.doubt or edit.doubt, was_attempted=was_attempted)
+
+
+async def _in_hooks(edit: Edit) -> Progress | None:
+    """Judge a commit that changes only hooks by the last sync that ran them. A rollback or a self-heal runs none."""
+    applied = edit.app.applied
+    have_run = await _has_effect(edit, applied.hooks, None) if applied.hooks else None
+    if have_run is await _has_effect(edit, applied.matched or applied.sources, None):
+        return None
+    changes = (await edit.objects()).value
+    if not changes or not all(map(_is_run_by_a_sync, changes)):
+        return None
+    if have_run:
+        return Progress(CommitState.APPLIED, applied_at=await _first_applied_at(edit))
+    if have_run is None and not await edit.is_in(edit.target.sources) and not await _was_applied(edit):
+        return None
+    return _awaiting_hook(edit.app, changes[0])
+
+
+def _awaiting_hook(app: App, change: ObjectChange) -> Progress:
+    edits = f"it edits the hook {change.kind} {change.name}"
+    if app.applied.hooks:
+        return Progress(CommitState.WAITING, f"{edits}, which runs only in a full sync")
+    doubt = f"{edits}, and no full sync has succeeded since a hook last ran"
+    return Progress(CommitState.WAITING, doubt, doubt)
+
+
+async def _has_effect(edit: Edit, sources: PinnedSources, only: ObjectKey | None) -> bool:
+    return await edit.is_in(sources) and not await edit.is_reverted_in(sources, only)
 
 
 async def _state_of_its_objects(edit: Edit, only: ObjectKey | None) -> PinnedSources | None:
@@ -58,12 +88,10 @@ async def _in_running_state(edit: Edit, running: PinnedSources, only: ObjectKey 
 
 async def _all_agree(edit: Edit, running: PinnedSources, only: ObjectKey | None) -> bool:
     """Tell whether the states that were applied in part have the edit just as the state before them has."""
-
-    async def has_effect(sources: PinnedSources) -> bool:
-        return await edit.is_in(sources) and not await edit.is_reverted_in(sources, only)
-
     others = edit.app.applied.mixed_with
-    return bool(others) and all(others) and len({await has_effect(each) for each in (running, *others)}) == 1
+    if not (others and all(others)):
+        return False
+    return len({await _has_effect(edit, each, only) for each in (running, *others)}) == 1
 
 
 async def _what_is_left(edit: Edit) -> Progress | None:
@@ -79,11 +107,10 @@ async def _what_is_left(edit: Edit) -> Progress | None:
             return Progress(CommitState.WAITING, doubt, doubt)
         return Progress(CommitState.APPLIED, doubt=doubt)
     for change in objects.value:
-        subject = f"{change.kind} {change.name}"
         if not have_hooks_run and _is_run_by_a_sync(change):
-            return Progress(CommitState.WAITING, f"it edits the hook {subject}, which runs only in a full sync")
+            return _awaiting_hook(app, change)
         if change.difference is Difference.REMOVED and _awaits_pruning(app, change):
-            return Progress(CommitState.WAITING, f"it removes {subject}, which has not been pruned")
+            return Progress(CommitState.WAITING, f"it removes {change.kind} {change.name}, which has not been pruned")
     if app.ignores_differences and objects.value and not await edit.is_in(app.applied.sources):
         doubt = "no sync has followed the commit, and Argo CD may be ignoring the difference that it makes"
         return Progress(CommitState.WAITING, doubt, doubt)

@@ -13,6 +13,7 @@ from gateway.compare.progress.in_bases import progress_in_bases
 from gateway.compare.progress.in_sets import SetEdit, find_set_edit
 from gateway.compare.progress.in_sources import progress_in_sources
 from gateway.compare.progress.records import UNAFFECTED, AppProgress, CommitState, Progress, combined, short
+from gateway.compare.running import MIXED, is_mixed
 from gateway.errors import Forbidden, GatewayError, NotFound, SourceUnavailable
 from gateway.fleet.view import ObjectLocator
 from gateway.joins.joins import Joins
@@ -178,6 +179,8 @@ def _after_declaration(app: App, declarer: str, declared: Progress) -> Progress:
     has_synced_since = bool(edited_at and (app.applied.started_at or "") > edited_at)
     if has_synced_since or _runs_its_spec(app):
         return progress
+    if is_mixed(app):
+        return progress._replace(state=CommitState.WAITING, reason=MIXED, doubt=MIXED)
     return progress._replace(
         state=CommitState.WAITING, reason="it has not been synced since its Application was edited"
     )
