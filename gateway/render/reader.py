@@ -65,11 +65,11 @@ def _with_capabilities(request: RenderRequest) -> RenderRequest:
     return replace(request, capabilities=request.scope.installation.capabilities_of(request.cluster))
 
 
-def _lifetime(result: HelmValues | UsedCharts | None) -> float | None:
+def _lifetime(result: HelmValues | UsedCharts | Plans | None) -> float | None:
     return result.lifetime if result else None
 
 
-def _none_if_it_may_change(result: Inputs | Plans | Survey) -> float | None:
+def _none_if_it_may_change(result: Inputs | Survey) -> float | None:
     """Drop at once what rests on a tag or on a failed remote. Its rendering stays cached, by content."""
     return 0 if result.may_change else None
 
@@ -122,7 +122,7 @@ class RenderReader:
             self._read_plans,
             LRUCache(percent(5), _size),
             _git_and_chart_urls,
-            _none_if_it_may_change,
+            _lifetime,
         )
         self._reuse = InputsReuse(git, self._inputs.peek)
         self._plans_reuse = InputsReuse(git, self._inputs_of_reusable_plans)

@@ -8,7 +8,7 @@ from gateway.render.batch_files import BatchFileReader
 from gateway.render.packaged_tree import PackagedTree
 from gateway.render.request import ProjectRepoScope
 from gateway.runtime.ttl_cache import FAILURE_SECONDS
-from gateway.sources.charts import ChartRequest
+from gateway.sources.charts import RECHECK_SECONDS, ChartRequest
 
 
 class PackageAccess(NamedTuple):
@@ -63,9 +63,21 @@ def read_package(
         return PackageRead(None, str(error), FAILURE_SECONDS)
     if access.is_deploy and not request.is_fixed and package.version != version:
         return PackageRead(None, not_recorded)
-    is_lasting = request.is_fixed and not is_named and not package.has_stale_digest
-    lifetime = None if is_lasting else store.options.poll_seconds
+    lifetime: float | None = store.options.poll_seconds
+    if request.is_fixed and not is_named and not package.has_stale_digest:
+        lifetime = None if request.is_digest else RECHECK_SECONDS
+    if package.was_republished:
+        cause = (
+            f"version {package.version[:100]} was published again with other files, and Argo CD does not record "
+            "which it has. Publish the change as a new version"
+        )
+        return PackageRead(None, cause, lifetime)
     return PackageRead(PackagedTree(package.archive, package.version, repository.url), lifetime=lifetime)
+
+
+def may_change_soon(lifetime: float | None) -> bool:
+    """Tell whether a result ends sooner than one of an exact version, as with a range or an outage."""
+    return lifetime is not None and lifetime < RECHECK_SECONDS
 
 
 def shortest(*lifetimes: float | None) -> float | None:

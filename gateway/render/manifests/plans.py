@@ -1,6 +1,7 @@
 """What a tool has decided to render for a source. Deciding needs no file's content, so results are cached by plan."""
 
 import hashlib
+import time
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
@@ -12,7 +13,7 @@ from gateway.render.packaged_tree import PackagedTree
 from gateway.render.renderers import Renderers
 from gateway.render.request import RenderRequest
 from gateway.runtime.budget import Budget
-from gateway.sources.charts import ChartArchive
+from gateway.sources.charts import RECHECK_SECONDS, ChartArchive
 from gateway.values.masking import Masker
 
 BYTES_PER_FILE = 400
@@ -71,6 +72,7 @@ class Plans:
     sources: tuple[SourcePlan, ...]
     namespace: str | None = None  # the destination's, for the objects that name none
     inputs: Inputs | None = None  # what they were made from, so that a later commit can be told to leave them valid
+    made_at: float = field(default_factory=time.monotonic, compare=False)
 
     @property
     def builds(self) -> list[Build]:
@@ -79,6 +81,14 @@ class Plans:
     @property
     def may_change(self) -> bool:
         return any(plan.may_change for plan in self.sources)
+
+    @property
+    def lifetime(self) -> float | None:
+        """The seconds for which they may still be cached, or None if they last."""
+        if self.may_change:
+            return 0
+        may_use_packages = any(plan.build is None or plan.build.archives for plan in self.sources)
+        return max(self.made_at + RECHECK_SECONDS - time.monotonic(), 0) if may_use_packages else None
 
     @property
     def size(self) -> int:

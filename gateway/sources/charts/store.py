@@ -11,7 +11,7 @@ from typing import Generic, NamedTuple, Self, TypeVar, cast
 
 from cachetools import LRUCache, TTLCache
 
-from gateway.errors import Forbidden, InvalidSourceData, SourceUnavailable
+from gateway.errors import Forbidden, GatewayError, InvalidSourceData, SourceUnavailable
 from gateway.formats.semver import highest_version, is_version
 from gateway.model.installation import Installation, RepoSecret
 from gateway.sources.charts.archives import ChartArchive, unpack
@@ -23,9 +23,10 @@ from gateway.sources.charts.helm_repository import (
     read_mirrored_archive,
 )
 from gateway.sources.charts.index import IndexEntry
-from gateway.sources.charts.records import DEFAULT_CHART_MEMORY_BYTES, ChartRequest, Package
+from gateway.sources.charts.records import DEFAULT_CHART_MEMORY_BYTES, RECHECK_SECONDS, ChartRequest, Package
 from gateway.sources.charts.registry import DIGEST, TAG, Artifact, Registry
 from gateway.sources.charts.repositories import OCI_SCHEME, ChartRepositories, ChartRepository, parse_chart_address
+from gateway.sources.charts.republishing import SeenVersions
 from gateway.sources.charts.steps import Steps
 from gateway.sources.charts.transport import Transport
 from gateway.sources.git import GitOptions
@@ -48,6 +49,11 @@ class _Location(NamedTuple):
     digest: str  # SHA-256 in hexadecimal, or empty if the index gives none
     url: str = ""  # as the index writes it; empty for a registry's layer
     is_chart: bool = True
+
+
+class _CheckedLocation(NamedTuple):
+    location: _Location
+    checked_at: float
 
 
 class _KnownArchive(NamedTuple):
@@ -85,7 +91,8 @@ class ChartStore:
         self._index_reader = IndexReader(half - _ENTRY_BYTES)
         self._listings = LRUCache[Hashable, _Listing[object]](half, lambda listing: listing.size)
         self._archives = LRUCache[Hashable, _KnownArchive](half, lambda known: known.size)
-        self._locations = LRUCache[ChartRequest, _Location](_MAX_LOCATIONS)
+        self._locations = LRUCache[ChartRequest, _CheckedLocation](_MAX_LOCATIONS)
+        self._seen = SeenVersions(_MAX_LOCATIONS)
         self._authorizations: TTLCache[ChartRepository, str] = TTLCache(_MAX_LOCATIONS, _AUTHORIZATION_SECONDS)
         self._unpacking = asyncio.Semaphore(2)
 
@@ -114,10 +121,20 @@ class ChartStore:
 
     async def get(self, request: ChartRequest) -> Package:
         """Return the archive that Helm would pull today. Raises a GatewayError that names the host."""
-        async with self._deadline(request):
-            location = self._locations.get(request) or await self._locate_or_fail(request)
+        checked, now = self._locations.get(request), time.monotonic()
+        if checked and not request.is_digest and now - checked.checked_at >= RECHECK_SECONDS:
             try:
-                known = await self._archive(location, request)
+                return await self._get(request, None, rechecks=True)
+            except GatewayError:  # An exact version outlasts an outage of its repository.
+                checked = self._locations[request] = checked._replace(checked_at=now)
+        return await self._get(request, checked, rechecks=False)
+
+    async def _get(self, request: ChartRequest, checked: _CheckedLocation | None, *, rechecks: bool) -> Package:
+        async with self._deadline(request):
+            checked = checked or _CheckedLocation(await self._locate_or_fail(request), time.monotonic())
+            location = checked.location
+            try:
+                known = await self._archive(location, request, rechecks=rechecks)
             except (SourceUnavailable, InvalidSourceData):
                 self._locations.pop(request, None)  # The version may have moved, or have been published again.
                 raise
@@ -125,8 +142,9 @@ class ChartStore:
             if has_stale_digest:
                 self._locations.pop(request, None)
             elif request.is_fixed:
-                self._locations[request] = location
-            return Package(location.version, known.archive, has_stale_digest)
+                self._locations[request] = checked
+            was_republished = self._seen.note(request._replace(version=location.version), known.archive, known.digest)
+            return Package(location.version, known.archive, has_stale_digest, was_republished)
 
     async def revision(self, request: ChartRequest) -> str:
         """Return the revision that Argo CD would record for a `targetRevision`, by the last listing."""
@@ -249,7 +267,7 @@ class ChartStore:
             return cast(T, known.value)
         return await self._steps.run(repository, subject, read_and_keep)
 
-    async def _archive(self, location: _Location, request: ChartRequest) -> _KnownArchive:
+    async def _archive(self, location: _Location, request: ChartRequest, *, rechecks: bool) -> _KnownArchive:
         """Return the archive at a location, from memory unless it may have been replaced since."""
         # Helm never checks an index's digest, so it may be that of another archive. Only with the URL is it a key.
         repository = location.repository
@@ -263,8 +281,8 @@ class ChartStore:
             return read
 
         if known:
-            is_lasting = repository.is_registry or (request.is_fixed and not known.differs_from(location))
-            if is_lasting or known.read_at > time.monotonic() - self.options.poll_seconds:
+            is_trusted = request.is_fixed and not rechecks and not known.differs_from(location)
+            if repository.is_registry or is_trusted or known.read_at > time.monotonic() - self.options.poll_seconds:
                 return known
         return await self._steps.run(repository, subject, read_and_keep)
 

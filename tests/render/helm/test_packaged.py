@@ -1,5 +1,6 @@
 """Packaged charts and remote dependencies, asked of a running gateway or of its reader."""
 
+import gzip
 import json
 import socket
 from contextlib import contextmanager
@@ -153,7 +154,7 @@ async def test_the_lock_decides_and_the_versions_are_kept(reader, host, reposito
     values, refused = await reader.get_helm_values(
         [request_for(AppState.compared(locked), FILES), request_for(AppState.compared(outdated), FILES)]
     )
-    assert (values.lifetime, values.origin(("site", "tag"))) == (None, "charts/web-1.1.0.tgz/values.yaml")
+    assert (values.lifetime, values.origin(("site", "tag"))) == (300, "charts/web-1.1.0.tgz/values.yaml")
     assert values.chart == ChartVersion("app", "1.0.0", dependencies=(ChartVersion("web", "1.1.0", host.url, "site"),))
     assert "lock file does not match Chart.yaml" in refused.reason
 
@@ -223,3 +224,24 @@ async def test_large_files_do_not_pile_up_while_a_dependency_waits(reader, host,
     found = await reader.get_helm_values([request_for(AppState.compared(each), FILES) for each in apps])
     assert [(each.values["number"], each.complete) for each in found] == [(n, True) for n in range(20)]
     assert max(held) <= 10
+
+
+async def test_a_version_that_is_published_again_with_other_files_is_not_known(host, monkeypatch):
+    for module in ("sources.charts.store", "render.helm.packages"):
+        monkeypatch.setattr(f"gateway.{module}.RECHECK_SECONDS", 0)
+    options = GitOptions(allow=ALLOW, poll_seconds=0, retry_seconds=0)
+    request = request_for(AppState.compared(app(packaged(host.url, "1.0.0", a=1), "1.0.0")), FILES)
+    async with GitStore(options) as git, ChartStore(options) as charts:
+
+        async def reason_after_publishing(archive):
+            host.entries.clear()
+            host.replies.clear()
+            if archive:
+                host.publish("web", "1.0.0", archive)
+            (values,) = await RenderReader(git, Masker(), charts=charts).get_helm_values([request])
+            return values.reason
+
+        assert await reason_after_publishing(web("1.0.0")) is None
+        assert await reason_after_publishing(None) is None  # an outage
+        assert await reason_after_publishing(gzip.compress(gzip.decompress(web("1.0.0")), mtime=1)) is None
+        assert "published again" in await reason_after_publishing(packed("web", chart("web", "replicas: 2")))
