@@ -64,7 +64,10 @@ class Comparer:
 
     def comparison_of(self, earlier: AppState, later: AppState) -> Comparison:
         """Return one comparison for all who ask about these two states, so that they share its results."""
-        key = tuple((state.app.id, state.app.destination, state.sources, state.is_past) for state in (earlier, later))
+        key = tuple(
+            (state.app.id, state.app.destination, state.sources, state.is_past, state.knows_nulls)
+            for state in (earlier, later)
+        )
         return self._comparisons.setdefault(key, Comparison(earlier, later))
 
     def require_access(self, comparison: Comparison) -> None:
@@ -205,8 +208,8 @@ class Comparer:
         inputs, files = await asyncio.gather(self._shared(self._paired_inputs, rest), self._shared(self._files, rest))
         for comparison, paired, own_files in zip(rest, inputs, files, strict=True):
             results[comparison] = inputs_differ(paired, own_files) if isinstance(paired, PairedInputs) else paired
-            if comparison.doubt and results[comparison].value is False:
-                results[comparison] = Compared(None, (comparison.doubt,))
+            if results[comparison].value is False and (doubt := comparison.settings_doubt):
+                results[comparison] = Compared(None, (doubt,))
             await yielder.yield_if_due()
         return [results[comparison] for comparison in batch]
 
@@ -304,9 +307,10 @@ def _is_complete(rendered: Rendered) -> TypeGuard[Manifests]:
 
 def _doubted(comparison: Comparison, result: Compared[list[T]]) -> Compared[list[T]]:
     """Mark a list as incomplete if the states may differ in more than shows. If it is empty, it is then unknown."""
-    if not comparison.doubt or result.value is None:
+    doubt = comparison.settings_doubt
+    if not doubt or result.value is None:
         return result
-    return Compared(result.value or None, (*result.reasons, comparison.doubt), result.error)
+    return Compared(result.value or None, (*result.reasons, doubt), result.error)
 
 
 def _states(batch: Batch) -> list[AppState]:
@@ -314,7 +318,9 @@ def _states(batch: Batch) -> list[AppState]:
 
 
 def _comparable_sources(comparison: Comparison) -> list[PinnedSources]:
-    """Return the sources of both states as a history records them, which is without the nulls of `valuesObject`."""
+    """Return the sources of both states alike: without the nulls of `valuesObject`, if one side's are not known."""
+    if not comparison.may_lack_nulls:
+        return [comparison.earlier.sources, comparison.later.sources]
     return [
         tuple(PinnedSource(pinned.source.as_recorded(), pinned.revision) for pinned in state.sources)
         for state in (comparison.earlier, comparison.later)

@@ -8,6 +8,8 @@ from gateway.render.state import AppState
 Images = tuple[str, ...]
 ObjectKey = tuple[str, str]  # kind and name
 
+LOST_NULLS = "Argo CD drops the nulls of valuesObject from its history, so one may have been added or removed"
+
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
@@ -28,6 +30,15 @@ class Comparison:
         """Whether these are two states of one app that have different destinations."""
         earlier, later = self.earlier.app, self.later.app
         return earlier.id == later.id and earlier.destination != later.destination
+
+    @property
+    def may_lack_nulls(self) -> bool:
+        return self.earlier.may_lack_nulls or self.later.may_lack_nulls
+
+    @property
+    def settings_doubt(self) -> str | None:
+        """Why the settings may differ in more than shows."""
+        return self.doubt or (LOST_NULLS if self.may_lack_nulls else None)
 
     @property
     def is_of_two_apps(self) -> bool:

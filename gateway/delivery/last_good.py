@@ -3,6 +3,8 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 
+from msgspec.structs import replace
+
 from gateway.compare import Comparer, Comparison
 from gateway.compare.running import is_mixed, running_state
 from gateway.delivery.records import DeployOutcome
@@ -39,7 +41,8 @@ async def _differs_from_what_runs(deploy: AppDeploy, comparer: Comparer) -> bool
     running = (await running_state(comparer, deploy.app)).state
     if is_same_state(deploy.deploy.sources, running.sources):
         return False
-    changed = await comparer.changed(Comparison(running, deploy.state))
+    rolled_back = replace(deploy.state, app=running.app)  # A rollback keeps the destination.
+    changed = await comparer.changed(Comparison(running, rolled_back))
     if changed.error:
         raise changed.error.with_traceback(None)
     if changed.value is None:

@@ -13,6 +13,7 @@ from gateway.ledger.redaction import RedactedSource
 from gateway.ledger.stored import LastKnownState, StoredApplied, StoredSource, StoredState, number_digest
 from gateway.model.application import App, Applied, Deploy, Destination
 from gateway.model.applied import SETTLING_SECONDS
+from gateway.model.nulls import nulls_in, with_nulls
 from gateway.model.operation import Operation, PartialApply
 from gateway.model.sources import PinnedSource, PinnedSources, Source
 
@@ -25,6 +26,7 @@ class RememberedApp:
         self.masked: set[PinnedSources] = set()  # the states of `record` that still hold masks
         self.record = replace(
             app,
+            sources=self._spec_sources(),
             applied=self._applied(),
             deploys=self._deploys(),
             operation=self._operation(),
@@ -37,7 +39,15 @@ class RememberedApp:
         """Tell whether a record knows nothing that is not stored. That spares most observations the masking."""
         record = self.record
         is_same = (app.applied, app.deploys, app.operation) == (record.applied, record.deploys, record.operation)
+        is_same = is_same and nulls_in(app.sources) == self._stored.spec_nulls
         return is_same and _early_comparison(app) == self._stored.early_comparison
+
+    def _spec_sources(self) -> PinnedSources:
+        """Return the record's sources, with the nulls that the spec had then."""
+        sources, nulls = self._app.sources, self._stored.spec_nulls
+        if nulls_in(sources) == nulls:
+            return sources
+        return with_nulls(tuple(PinnedSource(each.source.as_recorded(), each.revision) for each in sources), nulls)
 
     def _applied(self) -> Applied:
         stored = self._stored
@@ -48,6 +58,7 @@ class RememberedApp:
             finished_at=stored.finished_at,
             is_in_history=stored.is_in_history,
             destination=Destination(*stored.destination) if stored.destination else None,
+            nulls=stored.nulls,
             previous=self._state(stored.previous),
             hooks=self._state(stored.hooks),
             mixed_with=tuple(map(self._state, stored.mixed_with)),
@@ -59,13 +70,17 @@ class RememberedApp:
         marks = list(map(_deploy_mark, self._app.deploys))
         if self._stored.newest_deploy not in marks:
             return ()
-        known, replaced = self._app.deploys[marks.index(self._stored.newest_deploy) :], self._stored.replaced
-        return tuple(
-            replace(deploy, replaced=self._state(replaced[deploy.deploy_id]))
-            if deploy.deploy_id in replaced
-            else deploy
-            for deploy in known
-        )
+        return tuple(map(self._deploy, self._app.deploys[marks.index(self._stored.newest_deploy) :]))
+
+    def _deploy(self, deploy: Deploy) -> Deploy:
+        stored, number = self._stored, deploy.deploy_id
+        if number in stored.replaced:
+            deploy = replace(deploy, replaced=self._state(stored.replaced[number]))
+        if number in stored.destinations:
+            deploy = replace(deploy, destination=stored.destinations[number])
+        if number in stored.deploy_nulls:
+            deploy = replace(deploy, nulls=stored.deploy_nulls[number])
+        return deploy
 
     def _operation(self) -> Operation | None:
         """Return the record's own operation if it has not moved on. Of another, only the end may be known."""
@@ -131,6 +146,7 @@ def store_applied(app: App, redact: Callable[[Source], RedactedSource], masked: 
             like_operation=like_operation,
         )
 
+    with_known_nulls = app.deploys if app.uses_nulls else ()
     return StoredApplied(
         sources=state(applied.sources),
         revision=applied.revision,
@@ -147,6 +163,10 @@ def store_applied(app: App, redact: Callable[[Source], RedactedSource], masked: 
         newest_deploy=_deploy_mark(app.deploys[0]) if app.deploys else None,
         operation=_operation_digest(app.operation),
         early_comparison=_early_comparison(app),
+        nulls=applied.nulls,
+        spec_nulls=nulls_in(app.sources),
+        deploy_nulls={each.deploy_id: each.nulls for each in with_known_nulls if each.nulls is not None},
+        destinations={deploy.deploy_id: deploy.destination for deploy in app.deploys if deploy.destination},
     )
 
 

@@ -39,15 +39,22 @@ class AppDeploy(Record, frozen=True):
         return AppState.deployed(self.app, self.deploy)
 
     @property
+    def is_in_sync(self) -> bool:
+        """Whether this is the app's last deploy, and Argo CD finds the app Synced."""
+        return self.app.sync == "Synced" and self.deploy in self.app.deploys[:1]
+
+    @property
     def sort_key(self) -> str:
         return f"{self.app.sort_key}\0{2**31 - self.deploy.deploy_id:010d}"
 
     @property
     def previous(self) -> "AppDeploy | None":
-        if self.deploy.replaced:
-            return AppDeploy(self.app, release_of(self.deploy.replaced))
         earlier = (deploy for deploy in self.app.deploys if deploy.deploy_id < self.deploy.deploy_id)
-        return next((AppDeploy(self.app, deploy) for deploy in earlier), None)
+        entry = next((AppDeploy(self.app, deploy) for deploy in earlier), None)
+        if self.deploy.replaced:
+            app = entry.state.app if entry else self.state.app  # for its destination
+            return AppDeploy(app, release_of(self.deploy.replaced))
+        return entry
 
 
 class AppOperation(Record, frozen=True):

@@ -91,7 +91,9 @@ class LedgerJoins:
         if not listed and (app.project, app.destination) != (key.project, identity.destination):
             app = replace(app, project=key.project, destination=identity.destination)
         if listed:
-            return AppDeploy(app, replace(listed, rollback_of=stored.deploy.rollback_of), stored)
+            left = identity.destination if identity.destination != app.destination else None
+            listed = replace(listed, rollback_of=stored.deploy.rollback_of, destination=listed.destination or left)
+            return AppDeploy(app, listed, stored)
         return AppDeploy(app, _with_credentials(stored.deploy, app), stored)
 
     @cached_property
@@ -274,8 +276,8 @@ def compare_deploys(earlier: AppDeploy, later: AppDeploy) -> Comparison:
     images = (_recorded_images(earlier), _recorded_images(later))
     if not earlier.stored or not later.stored or all(_listed(side.app, side.deploy) for side in (earlier, later)):
         return Comparison(earlier.state, later.state, recorded_images=images)
-    old = AppDeploy(earlier.app, _with_credentials(earlier.stored.deploy, earlier.app)).state
-    new = AppDeploy(later.app, _with_credentials(later.stored.deploy, later.app)).state
+    old = AppDeploy(earlier.state.app, _with_credentials(earlier.stored.deploy, earlier.app)).state
+    new = AppDeploy(later.state.app, _with_credentials(later.stored.deploy, later.app)).state
     unknown_settings = None if earlier.stored.secrets == later.stored.secrets else _SECRETS_MAY_DIFFER
     return Comparison(old, new, unknown_settings, images)
 

@@ -73,6 +73,7 @@ def _best_known(app: App, recalled: Applied, masked: set[PinnedSources]) -> Appl
         recalled,
         sources=unmasked(recalled.sources, own.sources),
         destination=recalled.destination or own.destination,
+        nulls=own.nulls if recalled.nulls is None else recalled.nulls,
         previous=unmasked(recalled.previous, own.previous),
         hooks=unmasked(recalled.hooks, own.hooks),
         mixed_with=tuple(mixed_with),

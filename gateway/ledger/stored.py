@@ -11,6 +11,8 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from gateway.model.application import Destination
+from gateway.model.nulls import Nulls
 from gateway.model.sources import Source
 
 T = TypeVar("T")
@@ -149,6 +151,10 @@ class StoredApplied(_Stored):
     early_comparison: (
         tuple[str, str] | None
     )  # the ends of the sync and of the comparison, if `matched` may be premature
+    nulls: Nulls | None = None
+    spec_nulls: Nulls = ()
+    deploy_nulls: dict[int, Nulls] = {}  # by deploy id, only for an app that uses nulls
+    destinations: dict[int, Destination] = {}  # by deploy id: its `Deploy.destination`
 
 
 class LastKnownState(_Stored):

@@ -9,6 +9,7 @@ from gateway.model.deletion import NO_DELETIONS, DeletionRules
 from gateway.model.hidden import Hidden
 from gateway.model.metadata import Condition, Record, object_id
 from gateway.model.notes import unpack_annotations
+from gateway.model.nulls import Nulls, nulls_in
 from gateway.model.operation import Operation, PartialApply, SyncedResource
 from gateway.model.resources import ManagedResource, ResourceTable
 from gateway.model.sources import PinnedSources, Source
@@ -38,6 +39,12 @@ def looks_like_commit(revision: str) -> bool:
     return _COMMIT_ID.fullmatch(revision) is not None
 
 
+class Destination(Record, frozen=True):
+    server: str | None
+    name: str | None
+    namespace: str | None
+
+
 class Deploy(Record, frozen=True):
     deploy_id: int
     revision: str | None
@@ -48,12 +55,9 @@ class Deploy(Record, frozen=True):
     rollback_of: int | None
     sources: PinnedSources
     replaced: PinnedSources = ()  # the release that a partial sync had brought since the deploy before, if one had
-
-
-class Destination(Record, frozen=True):
-    server: str | None
-    name: str | None
-    namespace: str | None
+    # Argo CD's history lacks these two. They come from the spec as it was watched.
+    destination: Destination | None = None  # set once the app has left it
+    nulls: Nulls | None = None  # None if they are not known
 
 
 class Applied(Record, frozen=True, kw_only=True):
@@ -65,6 +69,7 @@ class Applied(Record, frozen=True, kw_only=True):
     finished_at: Timestamp | None = None
     is_in_history: bool = False  # That sync is the newest entry of the history.
     destination: Destination | None = None  # None if it is not known
+    nulls: Nulls | None = None  # None if they are not known
     previous: PinnedSources = ()  # the state that it replaced
     hooks: PinnedSources = ()  # the last state whose hooks ran; empty after a sync that ran only some of another's
     # The states that later syncs applied to some objects only. One whose sources are not known is empty.
@@ -146,6 +151,11 @@ class App(Record, frozen=True, kw_only=True):
     @property
     def applied_revision(self) -> str | None:
         return self.applied.revision
+
+    @property
+    def uses_nulls(self) -> bool:
+        """Whether its `valuesObject` has a null, or is known to have had one."""
+        return bool(nulls_in(self.sources) or self.applied.nulls or any(deploy.nulls for deploy in self.deploys))
 
     @property
     def phase(self) -> str | None:

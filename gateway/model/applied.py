@@ -8,7 +8,8 @@ record adds to what the record before it knew.
 from msgspec.structs import replace
 
 from gateway.formats.times import seconds_between
-from gateway.model.application import NOTHING_APPLIED, App, Applied, Destination
+from gateway.model.application import NOTHING_APPLIED, App, Applied, Deploy, Destination
+from gateway.model.nulls import Nulls, nulls_given
 from gateway.model.operation import Operation
 from gateway.model.sources import PinnedSources, is_same_state
 
@@ -19,12 +20,19 @@ SETTLING_SECONDS = 5
 def applied_state(app: App, earlier: App | None = None) -> Applied:
     """Return what is applied, from the record and from the record before it, if there was one."""
     applied = earlier.applied if earlier else NOTHING_APPLIED
-    if app.deploys and (earlier is None or app.deploys[:1] != earlier.deploys[:1]):
+    if app.deploys and (earlier is None or not is_same_entry(app.deploys, earlier.deploys)):
         applied = _after_deploy(app, earlier)
     operation = app.operation
     if operation and not operation.dry_run and operation.revision:
         applied = _after_operation(applied, app, operation, earlier)
     return _after_comparison(applied, app, earlier)
+
+
+def is_same_entry(one: tuple[Deploy, ...], other: tuple[Deploy, ...]) -> bool:
+    """Tell whether two histories start with the same entry, whatever is remembered of it besides."""
+    if not (one and other):
+        return one == other
+    return replace(one[0], destination=other[0].destination, nulls=other[0].nulls) == other[0]
 
 
 def is_assessed(app: App) -> bool:
@@ -38,7 +46,7 @@ def is_assessed(app: App) -> bool:
 def _after_deploy(app: App, earlier: App | None) -> Applied:
     deploy, before = app.deploys[0], app.deploys[1:2]
     previous = before[0].sources if before else ()
-    was_seen = earlier is not None and (earlier.deploys[:1] == before or not before)
+    was_seen = earlier is not None and (is_same_entry(earlier.deploys, before) or not before)
     earlier_hooks = previous
     if earlier and was_seen:
         previous, earlier_hooks = earlier.applied.sources, earlier.applied.hooks
@@ -51,6 +59,7 @@ def _after_deploy(app: App, earlier: App | None) -> Applied:
         finished_at=deploy.deployed_at,
         is_in_history=True,
         hooks=earlier_hooks if skipped_hooks else deploy.sources,
+        nulls=deploy.nulls,
         previous=previous,
         destination=app.destination if earlier else None,
     )
@@ -70,6 +79,7 @@ def _after_operation(applied: Applied, app: App, operation: Operation, earlier: 
             started_at=operation.started_at,
             finished_at=operation.finished_at,
             hooks=operation.sources if ran_hooks else applied.hooks,
+            nulls=_watched_nulls(app, operation, earlier),
             previous=applied.sources,
             destination=app.destination if earlier else None,
         )
@@ -87,8 +97,14 @@ def _after_same_state(applied: Applied, app: App, operation: Operation, earlier:
     if operation.applied_in_full and not operation.skips_hooks and applied.hooks != applied.sources:
         applied = replace(applied, hooks=applied.sources)
     if earlier and _left_nothing_out(app, operation):
-        applied = replace(applied, mixed_with=(), matched=(), destination=app.destination)
+        is_its_deploy = applied.is_in_history and operation.started_at == applied.started_at
+        nulls = applied.nulls if is_its_deploy else _watched_nulls(app, operation, earlier)
+        applied = replace(applied, mixed_with=(), matched=(), destination=app.destination, nulls=nulls)
     return applied
+
+
+def _watched_nulls(app: App, operation: Operation, earlier: App | None) -> Nulls | None:
+    return nulls_given(earlier.sources, operation.sources) if earlier else None
 
 
 def _left_nothing_out(app: App, operation: Operation) -> bool:
@@ -104,7 +120,9 @@ def _after_comparison(applied: Applied, app: App, earlier: App | None) -> Applie
     """Add what Argo CD found when it compared the cluster with git."""
     if app.sync == "Synced" and is_assessed(app):
         matched = () if is_same_state(app.compared, applied.sources) else app.compared
-        return replace(applied, mixed_with=(), matched=matched, destination=app.compared_destination)
+        # Known nulls stay: just after an edit of them, the status is still about the spec before it.
+        nulls = nulls_given(app.compared, applied.sources) if applied.nulls is None else applied.nulls
+        return replace(applied, mixed_with=(), matched=matched, destination=app.compared_destination, nulls=nulls)
     if applied.matched and earlier and _was_premature(applied.matched, app, earlier):
         return replace(applied, matched=())
     if applied.destination is None and applied.sources and (left := _left_destination(app)):

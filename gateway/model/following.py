@@ -6,12 +6,14 @@ from it, while the objects that the sync applied stay in the cluster.
 
 from msgspec.structs import replace
 
-from gateway.model.application import App, Deploy
-from gateway.model.applied import applied_state
+from gateway.model.application import App, Deploy, Destination
+from gateway.model.applied import applied_state, is_same_entry
 from gateway.model.image_reports import reports_to_keep
+from gateway.model.nulls import nulls_given, nulls_in
 
 # Caches are looked up by these fields of an app, which is far quicker while each stays the same object.
 _CACHE_KEYS = ("id", "labels", "packed_notes")
+_DEPLOY_FACTS = ("rollback_of", "replaced", "destination", "nulls")
 
 
 def following(earlier: App, app: App) -> App:
@@ -20,8 +22,11 @@ def following(earlier: App, app: App) -> App:
         return app
     known = {name: kept for name in _CACHE_KEYS if (kept := getattr(earlier, name)) == getattr(app, name)}
     if app.deploys != earlier.deploys:
-        known["deploys"] = _with_replaced_release(earlier, _with_facts_of(earlier.deploys, app.deploys))
+        deploys = _with_replaced_release(earlier, _with_facts_of(earlier.deploys, app.deploys))
+        known["deploys"] = _with_watched_nulls(earlier, app, deploys)
     app = replace(app, **known)
+    if (left := earlier.applied.destination or earlier.destination) != app.destination:
+        app = replace(app, deploys=_with_destination(left, earlier.deploys, app.deploys))
     app = replace(app, applied=applied_state(app, earlier), earlier_reports=reports_to_keep(earlier, app))
     if earlier.partial_apply and not app.partial_apply and not _is_repaired(earlier, app):
         app = replace(app, partial_apply=earlier.partial_apply)
@@ -30,19 +35,19 @@ def following(earlier: App, app: App) -> App:
 
 def _is_repaired(earlier: App, app: App) -> bool:
     """Tell whether a sync has brought every object to one state since the earlier record."""
-    has_deployed = bool(app.deploys) and app.deploys[:1] != earlier.deploys[:1]
+    has_deployed = bool(app.deploys) and not is_same_entry(app.deploys, earlier.deploys)
     is_whole = app.operation is not None and app.operation.applied_in_full
     return has_deployed or is_whole or app.applied.sources != earlier.applied.sources
 
 
 def _with_facts_of(earlier: tuple[Deploy, ...], deploys: tuple[Deploy, ...]) -> tuple[Deploy, ...]:
-    """Keep each deploy's `replaced`, and its `rollback_of` as it was inferred when the history reached further back."""
+    """Keep what was watched of each deploy, and its `rollback_of` as inferred when the history reached further back."""
     known = {(deploy.deploy_id, deploy.deployed_at, deploy.revision): deploy for deploy in earlier}
     kept = []
     for deploy in deploys:
         then = known.get((deploy.deploy_id, deploy.deployed_at, deploy.revision), deploy)
-        is_same = (then.rollback_of, then.replaced) == (deploy.rollback_of, deploy.replaced)
-        kept.append(deploy if is_same else replace(deploy, rollback_of=then.rollback_of, replaced=then.replaced))
+        facts = {name: getattr(then, name) for name in _DEPLOY_FACTS}
+        kept.append(deploy if then == deploy else replace(deploy, **facts))
     return tuple(kept)
 
 
@@ -55,3 +60,24 @@ def _with_replaced_release(earlier: App, deploys: tuple[Deploy, ...]) -> tuple[D
     if deploys[position].started_at == applied.started_at:
         return deploys  # It is the entry of that very sync.
     return (*deploys[:position], replace(deploys[position], replaced=applied.sources), *deploys[position + 1 :])
+
+
+def _with_watched_nulls(earlier: App, app: App, deploys: tuple[Deploy, ...]) -> tuple[Deploy, ...]:
+    """Give a new deploy the spec's nulls, unless it is not known whether they were edited before or after it."""
+    if not deploys or is_same_entry(deploys, earlier.deploys) or nulls_in(earlier.sources) != nulls_in(app.sources):
+        return deploys
+    newest = deploys[0]
+    nulls = nulls_given(app.sources, newest.sources)
+    if nulls is None or (nulls and newest.rollback_of is not None and not newest.automated):
+        return deploys  # A rollback takes its sources from the history, and so has no nulls.
+    return (replace(newest, nulls=nulls), *deploys[1:])
+
+
+def _with_destination(
+    left: Destination, earlier: tuple[Deploy, ...], deploys: tuple[Deploy, ...]
+) -> tuple[Deploy, ...]:
+    """Note the destination that the app has left on the earlier deploys that went there."""
+    return tuple(
+        replace(deploy, destination=left) if deploy.destination is None and deploy in earlier else deploy
+        for deploy in deploys
+    )

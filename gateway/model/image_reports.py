@@ -1,6 +1,7 @@
 """Keeps the images that syncs reported for each object, since an Application holds only its last sync's report."""
 
 from gateway.model.application import App
+from gateway.model.applied import is_same_entry
 from gateway.model.operation import Operation, SyncedResource
 
 ReportKey = tuple[str | None, str, str | None, str]  # group, kind, namespace and name
@@ -35,7 +36,7 @@ def reports_to_keep(earlier: App, app: App) -> tuple[SyncedResource, ...]:
 
 def _missed_a_deploy(earlier: App, app: App) -> bool:
     """Tell whether the app had a deploy whose report neither record holds, so that older reports may be wrong."""
-    if app.deploys[:1] == earlier.deploys[:1]:
+    if is_same_entry(app.deploys, earlier.deploys):
         return False
     operations = (app.operation, earlier.operation)
     seen = {each.started_at for each in operations if each and each.phase == "Succeeded"}

@@ -27,7 +27,7 @@ from gateway.runtime.threads import NeedsThread
 from gateway.runtime.yielding import LoopYielder
 from gateway.sources.charts import ChartRequest, Package
 from gateway.sources.charts.store import ChartStore
-from gateway.sources.git import File, Head, InLfs, Remote, ResolvedPath
+from gateway.sources.git import Commit, File, Head, InLfs, Remote, ResolvedPath
 from gateway.sources.git import FolderListing as FolderListing
 from gateway.sources.git.objects import LARGE_FILE_BYTES
 from gateway.sources.git.records import NotReadYet
@@ -106,6 +106,8 @@ class BatchFileReader:
         self._wanted_paths: set[tuple[RepoAtCommit, str]] = set()
         self._heads: dict[tuple[Remote, str], Head | GatewayError] = {}
         self._wanted_heads: set[tuple[Remote, str]] = set()
+        self._commits: dict[tuple[Remote, str], Commit | GatewayError] = {}
+        self._wanted_commits: set[tuple[Remote, str]] = set()
         self.budget = Budget()  # of the request that is running
         self._done: dict[Hashable, _Step] = {}
         self._least_costs: dict[Hashable, int] = {}  # of the steps that did not fit a request's budget
@@ -287,6 +289,12 @@ class BatchFileReader:
             raise FileNotFetched
         return unwrapped(self._heads[remote, revision])
 
+    def commit(self, remote: Remote, sha: str) -> Commit:
+        if (remote, sha) not in self._commits:
+            self._wanted_commits.add((remote, sha))
+            raise FileNotFetched
+        return unwrapped(self._commits[remote, sha])
+
     def parsed(
         self,
         tree: FileTree,
@@ -351,6 +359,7 @@ class BatchFileReader:
         listings, self._wanted_listings = self._wanted_listings, set()
         paths, self._wanted_paths = self._wanted_paths, set()
         heads, self._wanted_heads = self._wanted_heads, set()
+        commits, self._wanted_commits = self._wanted_commits, set()
         self._waiting = set()
         if self._has_postponed or not (files or listings):
             # Packages come last and all at once, so that the waits for several silent registries do not add up.
@@ -362,6 +371,7 @@ class BatchFileReader:
             _fill(self._listings, listings, self._git.list_folders),
             _fill(self._resolved, paths, self._git.resolve_paths),
             *(self._fetch_head(remote, revision) for remote, revision in heads),
+            *(self._fetch_commit(remote, sha) for remote, sha in commits),
         )
         self._has_postponed = False
         for location in files:
@@ -374,6 +384,9 @@ class BatchFileReader:
             self._heads[remote, revision] = await self._git.head(remote, revision)
         except GatewayError as error:
             self._heads[remote, revision] = _detached(error)
+
+    async def _fetch_commit(self, remote: Remote, sha: str) -> None:
+        (self._commits[remote, sha],) = await self._git.read_commits(remote, [sha])
 
     async def _fetch_package(self, request: ChartRequest) -> None:
         assert self.charts  # A request is made with a repository that the store has admitted.

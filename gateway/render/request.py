@@ -6,6 +6,7 @@ from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from msgspec.structs import replace
 
+from gateway.formats.times import Timestamp
 from gateway.model.application import App, Hydrator
 from gateway.model.capabilities import UNKNOWN_CAPABILITIES, Capabilities
 from gateway.model.installation import Installation
@@ -45,12 +46,13 @@ class RenderRequest(Record, frozen=True, cache_hash=True):
     destination_namespace: str | None
     scope: ProjectRepoScope
     generate_paths: str | None = None  # the manifest-generate-paths annotation
-    may_lack_nulls: bool = False  # a deploy of an app whose `valuesObject` has nulls today
+    may_lack_nulls: bool = False  # see AppState
     source_types: tuple[str | None, ...] = ()  # from Argo CD's status, one for each source; empty if it does not apply
     at_head: bool = False  # Argo CD has never compared these sources, so `resolve_heads` must give them revisions
     unresolved: str | None = None  # why some sources have no revision
     position: int | None = None  # the one source that is asked about; None for the app as a whole
     is_deploy: bool = False  # so a version range that Argo CD did not resolve may have meant another version then
+    synced_at: Timestamp | None = None  # of a deploy that Kustomize may render, to tell that a base's tag has moved
     cluster: str | None = None  # the destination's server or name
     has_excluded_objects: bool = False  # as Argo CD reports of the app today
     remotes: tuple[Remote, ...] = ()  # set by the reader
@@ -119,16 +121,21 @@ def request_for(state: AppState, installation: Installation) -> RenderRequest:
         destination_namespace=app.destination.namespace,
         scope=scopes[app.effective_project],
         generate_paths=app.generate_paths,
-        may_lack_nulls=is_deploy and any(pinned.source.as_recorded() != pinned.source for pinned in app.sources),
+        may_lack_nulls=state.may_lack_nulls,
         source_types=app.source_types if state.sources == app.compared else _discovered_plugins(state),
         at_head=state.at_head,
         unresolved=state.unresolved,
         position=_position(state),
         is_deploy=is_deploy,
+        synced_at=state.synced_at if is_deploy and _may_use_kustomize(state.sources) else None,
         cluster=app.destination.server or app.destination.name,
         has_excluded_objects=has_excluded_objects(app) if app.conditions else False,
     )
     return request if is_deploy else with_unresolved_reason(request)
+
+
+def _may_use_kustomize(sources: PinnedSources) -> bool:
+    return any(each.source.is_git and each.source.renders and not each.source.helm for each in sources)
 
 
 def has_excluded_objects(app: App) -> bool:

@@ -2,8 +2,10 @@
 
 from msgspec.structs import replace
 
+from gateway.formats.times import Timestamp
 from gateway.model.application import App, Deploy
 from gateway.model.metadata import Record
+from gateway.model.nulls import nulls_in, with_nulls
 from gateway.model.sources import PinnedSource, PinnedSources, Source, primary
 from gateway.model.trust import Trust
 
@@ -18,6 +20,7 @@ class AppState(Record, frozen=True):
     trust: Trust | None = None  # set for a proposal, which may use no other credentials or clusters
     unresolved: str | None = None  # why a proposal has a source without a revision
     is_absent: bool = False  # The app does not exist in this state, so it has no objects.
+    knows_nulls: bool = False  # These past sources have the nulls of `valuesObject` that were written.
 
     @classmethod
     def compared(cls, app: App) -> "AppState":
@@ -27,7 +30,10 @@ class AppState(Record, frozen=True):
 
     @classmethod
     def deployed(cls, app: App, deploy: Deploy) -> "AppState":
-        return cls(app, deploy.sources, deploy, is_past=True)
+        if deploy.destination and deploy.destination != app.destination:
+            app = replace(app, destination=deploy.destination)
+        sources = with_nulls(deploy.sources, deploy.nulls)
+        return cls(app, sources, deploy, is_past=True, knows_nulls=deploy.nulls is not None)
 
     @classmethod
     def applied(cls, app: App) -> "AppState":
@@ -36,7 +42,8 @@ class AppState(Record, frozen=True):
         if applied.destination and applied.destination != app.destination:
             app = replace(app, destination=applied.destination)
         deploy = app.deploys[0] if applied.is_in_history and app.deploys else None
-        return cls(app, applied.sources, deploy, is_past=True)
+        nulls = deploy.nulls if deploy and applied.nulls is None else applied.nulls
+        return cls(app, with_nulls(applied.sources, nulls), deploy, is_past=True, knows_nulls=nulls is not None)
 
     @classmethod
     def earlier(cls, app: App, sources: PinnedSources) -> "AppState":
@@ -85,6 +92,22 @@ class AppState(Record, frozen=True):
     def absent(cls, app: App) -> "AppState":
         """Return the state before an app is created, or after it is deleted."""
         return cls(replace(app, hydrator=None), (), is_absent=True)
+
+    @property
+    def may_lack_nulls(self) -> bool:
+        """Whether these are recorded sources whose nulls are not known, of an app that uses nulls."""
+        if self.knows_nulls or not self.is_past:
+            return False
+        has_values_object = any(b'"valuesObject"' in (pinned.source.helm or b"") for pinned in self.sources)
+        return has_values_object and self.app.uses_nulls and not nulls_in(self.sources)
+
+    @property
+    def synced_at(self) -> Timestamp | None:
+        """When a past state was applied, if that is known."""
+        if self.deploy:
+            return self.deploy.deployed_at
+        is_applied = self.is_past and self.sources == self.app.applied.sources
+        return self.app.applied.finished_at if is_applied else None
 
     @property
     def label(self) -> str:

@@ -1,10 +1,13 @@
 """An entry of an app's history."""
 
+from inspect import isawaitable
+
 import strawberry
 
 from gateway.compare.commits import RepoCommit
+from gateway.compare.comparison import LOST_NULLS
 from gateway.delivery.records import DeployOutcome
-from gateway.errors import NotFound, SourceUnavailable
+from gateway.errors import GatewayError, NotFound, SourceUnavailable
 from gateway.graph.context import Info
 from gateway.graph.loaders import Answer
 from gateway.graph.types.app_parts import GitOpsCommit
@@ -48,8 +51,12 @@ def _helm_values(root: AppDeploy, info: Info) -> Answer[HelmValues | None]:
     return info.context.loaders.helm_values(root.state)
 
 
-def _manifests(root: AppDeploy, info: Info) -> Answer[Manifests]:
-    return info.context.loaders.manifests(root.state)
+async def _manifests(root: AppDeploy, info: Info) -> Manifests | None:
+    answer = info.context.loaders.manifests(root.state)
+    manifests = await answer if isawaitable(answer) else answer
+    if isinstance(manifests, GatewayError):
+        raise manifests
+    return manifests.of_earlier_deploy() if manifests and not root.is_in_sync else manifests
 
 
 async def _value_changes(root: AppDeploy, info: Info) -> list[ValueChange] | None:
@@ -58,7 +65,13 @@ async def _value_changes(root: AppDeploy, info: Info) -> list[ValueChange] | Non
         return None
     if comparison.doubt:
         raise SourceUnavailable(f"cannot list the changed values: {comparison.doubt}")
-    return await info.context.comparer.first_source_values(comparison)
+    changes = await info.context.comparer.first_source_values(comparison)
+    if changes is not None and comparison.may_lack_nulls:
+        doubt = SourceUnavailable(f"the changed values of {root.app.name} are not all known: {LOST_NULLS}")
+        if not changes:
+            raise doubt
+        info.context.view.add_warning(doubt)
+    return changes
 
 
 def _app(root: AppDeploy, info: Info) -> App:
@@ -137,8 +150,8 @@ class GitOpsDeploy:
     )
     manifests: GitOpsManifests | None = async_field(
         _manifests,
-        "The objects that this deploy's sources render, using today's build options and the cluster's version and "
-        "APIs of today. Null if it had no source.",
+        "The objects that this deploy's sources render. They are incomplete if they depend on the cluster's version "
+        "or APIs, on a build option or on a tag, and that may have changed since. Null if it had no source.",
     )
     value_changes: list[GitOpsValueChange] | None = async_field(
         _value_changes,

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from gateway.errors import InvalidSourceData
-from gateway.model.capabilities import Capabilities
+from gateway.model.capabilities import UNKNOWN_CAPABILITIES, Capabilities
 from gateway.render.helm.archives import CHART_FOLDER
 from gateway.render.helm.command import VALUES_FOLDER
 from gateway.render.helm.generated import GENERATED, without_generated
@@ -37,6 +37,7 @@ class HelmOutput:
     given: list[Any] = field(default_factory=list)  # the values
     plain_texts: Iterable[str] = ()  # can be read once
     shared: SharedObjects = field(default_factory=dict)  # those of the documents and values that other apps have too
+    from_cluster: tuple[str, ...] = ()  # names what the chart reads of its cluster
 
 
 @dataclass(frozen=True)
@@ -47,13 +48,14 @@ class HelmJob:
     release: tuple[str, str]  # its name and namespace
     capabilities: Capabilities
     shipped_version: HelmVersion | None  # by the plane's Argo CD; None if its release is not known
+    own_capabilities: Capabilities = UNKNOWN_CAPABILITIES  # the part of `capabilities` that the app sets itself
 
     def render(self, contents: dict[str, bytes], renderers: Renderers, masker: Masker, budget: Budget) -> Manifests:
         output = self.run(contents, renderers, masker, budget)
         if output.documents is None:
             return Manifests(reasons=output.reasons)
         manifests = manifests_of(output.documents, masker, budget, output.given, output.plain_texts, output.shared)
-        return replace(manifests, reasons=output.reasons)
+        return replace(manifests, reasons=output.reasons, taken_from_today=output.from_cluster)
 
     def run(self, contents: dict[str, bytes], renderers: Renderers, masker: Masker, budget: Budget) -> HelmOutput:
         programs = renderers.helms.by_major_version()
@@ -71,7 +73,8 @@ class HelmJob:
                 return HelmOutput(None, (message, *guesses))  # Argo CD, which need not guess, may well succeed.
             raise InvalidSourceData(message) from None
         reasons = (*guesses, *rendering.doubts)
-        return HelmOutput(documents, reasons, rendering.given, rendering.plain_texts(), rendering.shared)
+        from_cluster = tuple(rendering.from_cluster())
+        return HelmOutput(documents, reasons, rendering.given, rendering.plain_texts(), rendering.shared, from_cluster)
 
 
 class _Rendering:
@@ -101,6 +104,14 @@ class _Rendering:
             yield "the chart reads the cluster's APIs, which are not known, so only Helm's built-in ones were assumed"
         if self._needs.namespace and not self._job.release[1]:
             yield "the chart reads its namespace, and none is set. `default` was assumed, but it may be Argo CD's own"
+
+    def from_cluster(self) -> Iterator[str]:
+        """Name what the chart reads of its cluster, where that is known and the app does not set it."""
+        given, own = self._job.capabilities, self._job.own_capabilities
+        if self._needs.kube_version and given.kube_version and not own.kube_version:
+            yield "the cluster's version"
+        if self._needs.api_versions and given.api_versions and not own.api_versions:
+            yield "the cluster's APIs"
 
     def plain_texts(self) -> Iterator[str]:
         """Yield the texts from which a template takes words that are no secret. They are made only if they are read."""

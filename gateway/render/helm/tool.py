@@ -10,13 +10,14 @@ import msgspec
 
 from gateway.errors import InvalidSourceData
 from gateway.formats.globs import path_glob
+from gateway.model.capabilities import UNKNOWN_CAPABILITIES
 from gateway.render.batch_files import BatchFileReader, FileNotFetched, RepoAtCommit
 from gateway.render.helm.chart_copy import SubmoduleInChart, lay_out
 from gateway.render.helm.chart_inputs import chart_inputs, mentions_files, scan_templates
 from gateway.render.helm.charts import chart_of
-from gateway.render.helm.command import capabilities_for, read_command, release_name, release_namespace
+from gateway.render.helm.command import capabilities_for, read_command, release_name, release_namespace, with_overrides
 from gateway.render.helm.job import HelmJob
-from gateway.render.helm.packages import shortest
+from gateway.render.helm.packages import may_change_soon, shortest
 from gateway.render.helm.results import IncompleteReason
 from gateway.render.helm.sources import HelmSource, helm_sources
 from gateway.render.helm.value_files import is_glob, locate
@@ -67,7 +68,7 @@ def _plan_chart(collector: Collector, helm: HelmSource, subject: str) -> SourceP
         partial(_add_chart_and_values, collector, helm),
     )
     loaded, command, uses_files = reader.map_prefetching(call, steps)
-    may_change = shortest(helm.package.lifetime, loaded.lifetime) is not None
+    may_change = may_change_soon(shortest(helm.package.lifetime, loaded.lifetime))
     unread = [*loaded.missing_parts, *command.unread]
     if unread or loaded.folder is None:
         reasons = tuple(f"{subject} is not rendered: {reason}" for reason in unread)
@@ -80,6 +81,7 @@ def _plan_chart(collector: Collector, helm: HelmSource, subject: str) -> SourceP
         (release_name(helm), release_namespace(helm)),
         capabilities_for(helm),
         shipped_helm_version(request.scope.installation.argocd_version),
+        with_overrides(UNKNOWN_CAPABILITIES, helm.settings.kube_version, helm.settings.api_versions),
     )
     build = Build.of(request, helm.tree.remote if helm.tree else None, job, chart | command.copied)
     return SourcePlan(subject, build, tuple(command.doubts), may_change=may_change)

@@ -12,13 +12,13 @@ import msgspec
 
 from gateway.errors import InvalidSourceData
 from gateway.formats.urls import without_credentials
-from gateway.model.capabilities import Capabilities
+from gateway.model.capabilities import UNKNOWN_CAPABILITIES, Capabilities
 from gateway.render.batch_files import BatchFileReader, FileLocation, FileTree, Location
 from gateway.render.helm.chart_copy import SubmoduleInChart, lay_out
 from gateway.render.helm.charts import load_chart
 from gateway.render.helm.command import VALUES_FOLDER, require_plain_text, with_overrides
 from gateway.render.helm.job import HelmJob, HelmOutput
-from gateway.render.helm.packages import PackageAccess, read_package
+from gateway.render.helm.packages import PackageAccess, may_change_soon, read_package
 from gateway.render.helm.versions import shipped_helm_version
 from gateway.render.inputs.collector import Collector
 from gateway.render.kustomize.chart_values import merged_values
@@ -124,12 +124,13 @@ class ChartPlanner:
         value_files = {f"{VALUES_FOLDER}/{position}.yaml": file for position, file in enumerate((first, *further))}
         arguments = _arguments(entry, *release, list(value_files))
         version = shipped_helm_version(self.request.scope.installation.argocd_version)
-        helm = HelmJob(arguments, {}, {}, release, self._capabilities(entry), version)
+        given, own = (self._capabilities(entry, each) for each in (self.request.capabilities, UNKNOWN_CAPABILITIES))
+        helm = HelmJob(arguments, {}, {}, release, given, version, own)
         job = ChartJob(helm, entry.values_inline or {}, entry.values_merge or "override")
         return PlannedChart(folder, job, files | value_files)
 
-    def _capabilities(self, entry: _Entry) -> Capabilities:
-        of_app = with_overrides(self.request.capabilities, self.settings.kube_version, self.settings.api_versions)
+    def _capabilities(self, entry: _Entry, cluster: Capabilities) -> Capabilities:
+        of_app = with_overrides(cluster, self.settings.kube_version, self.settings.api_versions)
         return with_overrides(of_app, entry.kube_version, entry.api_versions)
 
     def _namespace(self, folder: Location, entry: _Entry) -> str:
@@ -161,12 +162,12 @@ class ChartPlanner:
             if not entry.repo:
                 raise InvalidSourceData(f"there is no chart {tree.describe(path)}, and its entry names no repo")
             read = read_package(reader, access, entry.repo, entry.name, entry.version or "*", is_dependency=True)
-            self.collector.may_change |= read.lifetime is not None
+            self.collector.may_change |= may_change_soon(read.lifetime)
             if read.tree is None:
                 raise _LeftOut(f"{entry.name[:100]} in {without_credentials(entry.repo)[:200]}: {read.cause}")
             tree, path = read.tree, ""
         loaded = load_chart(reader, tree, path, None, access)
-        self.collector.may_change |= loaded.lifetime is not None
+        self.collector.may_change |= may_change_soon(loaded.lifetime)
         if loaded.missing_parts or loaded.folder is None:
             raise _LeftOut("; ".join(loaded.missing_parts))
         files = reader.memoize((loaded.folder, True), partial(lay_out, loaded.folder, uses_files=True))

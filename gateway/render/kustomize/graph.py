@@ -17,8 +17,8 @@ from gateway.render.inputs.collector import Collector
 from gateway.render.kustomize import references
 from gateway.render.kustomize.components import app_components
 from gateway.render.kustomize.references import Reference, Use, kustomization_references
-from gateway.render.kustomize.remote_bases import is_remote, parse_remote_base
-from gateway.render.request import ProjectRepoScope
+from gateway.render.kustomize.remote_bases import is_remote, names_one_release, parse_remote_base
+from gateway.render.request import RenderRequest
 from gateway.render.source_types import KUSTOMIZATION_FILES, SourceFolder, resolve_repo_path
 from gateway.sources.git import InSubmodule, ResolvedPath
 from gateway.values.parsing import Values
@@ -56,14 +56,14 @@ class _Visit(NamedTuple):
     plugins_of: Location | None = None
 
 
-def read_graph(collector: Collector, source: SourceFolder, scope: ProjectRepoScope) -> Graph:
+def read_graph(collector: Collector, source: SourceFolder, request: RenderRequest) -> Graph:
     """Read the graph of a Kustomize source, and count its files as inputs. Faults in it are noted, not raised."""
-    return _Walk(collector, source, scope).run()
+    return _Walk(collector, source, request).run()
 
 
 class _Walk:
-    def __init__(self, collector: Collector, source: SourceFolder, scope: ProjectRepoScope) -> None:
-        self._collector, self._reader, self._source, self._scope = collector, collector.reader, source, scope
+    def __init__(self, collector: Collector, source: SourceFolder, request: RenderRequest) -> None:
+        self._collector, self._reader, self._source, self._request = collector, collector.reader, source, request
         self._graph = Graph(Location(source.tree, source.path))
         self._next: list[_Visit] = []
 
@@ -231,7 +231,7 @@ class _Walk:
         base = parse_remote_base(written)
         if base is None:
             return None
-        remote = self._reader.tree(Source(base.repo_url), "", self._scope).remote
+        remote = self._reader.tree(Source(base.repo_url), "", self._request.scope).remote
         head = self._reader.head(remote, base.ref)
         self._collector.may_change |= head.commit != base.ref
         if head.is_branch:
@@ -241,7 +241,17 @@ class _Walk:
         if tree != self._source.tree:
             self._collector.remote_bases.add(tree)
         self._reader.resolve(*location)  # Fails here if the repository is unavailable.
+        if self._request.is_deploy and not head.commit.startswith(base.ref.lower()):
+            self._note_moved_tag(base.ref, tree)
         return location
+
+    def _note_moved_tag(self, tag: str, tree: RepoAtCommit) -> None:
+        """Say if a tag may have meant another commit at the deploy, which Argo CD does not record."""
+        subject, synced_at = f"the tag {tag[:100]} of {tree.repo_url}", self._request.synced_at
+        if synced_at and self._reader.commit(tree.remote, tree.commit).committed_at > synced_at:
+            self._collector.reasons.append(f"{subject} has moved since that deploy, and its commit of today is used")
+        elif not names_one_release(tag):
+            self._collector.reasons.append(f"{subject} is no full version, so it may have moved since that deploy")
 
     def _follow(self, location: Location) -> ResolvedPath | None:
         found = self._collector.follow(*location)

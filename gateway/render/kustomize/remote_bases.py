@@ -6,6 +6,7 @@ from urllib.parse import parse_qs
 
 _REMOTE = re.compile(r"(?i)git::|https?:|[a-z][a-z0-9+.-]*://|github\.com[/:]|[a-z][a-z0-9-]*@")
 _REF = re.compile(r"\w[\w./@+-]*")  # Unlike Argo CD, kustomize takes no range of versions.
+_RELEASE = re.compile(r"[0-9][.-][0-9]+[.-][0-9]|[0-9]{6}")  # a full version, a date or a build number
 _HOST = re.compile(r"(?i)file://|[a-z][a-z0-9+.-]*://[^/]*/|[^/:]+[:/]")
 # A .git suffix, a double slash or Azure's _git/NAME ends the repository. Otherwise it is the first two names.
 _REPOSITORY_ENDS = tuple(
@@ -22,6 +23,11 @@ class RemoteBase(NamedTuple):
 
 def is_remote(written: str) -> bool:
     return _REMOTE.match(written) is not None
+
+
+def names_one_release(tag: str) -> bool:
+    """Tell a tag such as `v1.2.3`, which is meant to stay, from one such as `v1` or `stable`."""
+    return _RELEASE.search(tag) is not None
 
 
 def parse_remote_base(written: str) -> RemoteBase | None:

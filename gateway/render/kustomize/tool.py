@@ -29,10 +29,11 @@ from gateway.values.masking import Masker
 
 _CHARTS_FOLDER = "charts/"  # among a build's files; these are for Helm, and are no part of kustomize's copy
 _MARKS_HELM_OBJECTS = ">=5.8.1"
+_ADDS_A_LABEL = "--enable-managedby-label"  # The other options decide only the objects' order, or whether it builds.
 
 
 def add_inputs(collector: Collector, request: RenderRequest, source: SourceFolder) -> None:
-    graph = read_graph(collector, source, request.scope)
+    graph = read_graph(collector, source, request)
     for folder, kustomization in graph.kustomizations.items():
         if kustomization.content.get("helmcharts"):
             collector.reasons.append(f"{folder.describe()} has helmCharts, whose dependencies are not followed")
@@ -40,7 +41,7 @@ def add_inputs(collector: Collector, request: RenderRequest, source: SourceFolde
 
 def plan(collector: Collector, request: RenderRequest, source: SourceFolder) -> SourcePlan:
     subject = source.describe()
-    graph = read_graph(collector, source, request.scope)
+    graph = read_graph(collector, source, request)
     if graph.errors:
         raise InvalidSourceData(graph.errors[0])
     options = parse_build_options(request.scope.build_options)
@@ -107,7 +108,11 @@ class _KustomizeJob:
         budget.start_over()  # The output has the same values again.
         documents = [each.value for each in read_documents(output, "kustomize's output", budget)]
         manifests = manifests_of(documents, masker, budget, given, plain)
-        return replace(manifests, reasons=(*chart_reasons, *self._version_reasons(program)))
+        from_today = [each for chart in charts for each in chart.from_cluster]
+        if any(flag.startswith(_ADDS_A_LABEL) for flag in self.flags):
+            from_today.append("the build options")
+        reasons = (*chart_reasons, *self._version_reasons(program))
+        return replace(manifests, reasons=reasons, taken_from_today=tuple(from_today))
 
     def _render_charts(
         self, contents: dict[str, bytes], renderers: Renderers, masker: Masker, budget: Budget

@@ -230,5 +230,6 @@ def _combine(built: _Built, plans: Plans) -> Manifests | None:
         remote_bases=tuple(base for plan in plans.sources for base in plan.remote_bases),
         lacks_objects=lacks_objects,
         unpinned_part=next((plan.unpinned_part for plan in plans.sources if plan.unpinned_part), None),
+        taken_from_today=tuple(dict.fromkeys(each for part in parts for each in part.taken_from_today)),
     )
     return without_overridden(joined, plans.namespace)

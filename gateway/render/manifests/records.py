@@ -1,6 +1,6 @@
 """The objects that an app's sources render."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 from typing import NamedTuple
 
@@ -63,6 +63,12 @@ class Manifests:
     lacks_objects: bool = False  # a source's objects, or a chart's, are missing, which `reasons` explains
     unpinned_part: str | None = None  # of the first source that has one; see SourcePlan
     rendered_by: Renderer = Renderer.GATEWAY
+    taken_from_today: tuple[str, ...] = ()  # what else the objects depend on, and no deploy records
+
+    def of_earlier_deploy(self) -> "Manifests":
+        """Return the same objects, with a reason for whatever may have been otherwise at the time."""
+        reasons = (f"it is rendered with {each} of today, which may have changed" for each in self.taken_from_today)
+        return replace(self, reasons=(*self.reasons, *reasons))
 
     def unpack(self) -> Unpacked:
         """Build the objects anew. They take about twenty times the memory of the record, so do not keep them."""
