@@ -22,6 +22,8 @@ def with_kept_objects(
     app = comparison.later.app
     if app.id != comparison.earlier.app.id or all(each.difference is not Difference.REMOVED for each in changes):
         return changes
+    if comparison.later.is_absent:  # Nothing prunes an app that is removed.
+        return changes
     default_option = app.auto_sync.prune_option if installation.has(APP_PRUNE_OPTION) else None
     is_yet_to_apply = _is_yet_to_apply(comparison)
     left_over = {_key(each, each.namespace): each for each in _left_over(app)}

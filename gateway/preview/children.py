@@ -185,11 +185,12 @@ def changes_between(
             continue
         parent_app = parent.newest.record
         assert isinstance(parent_app, App)
+        installation, manifest = view.installation_for(parent_app), (before and before.manifest) or {}
         if after:
             is_automatic = parent_app.automated
         elif parent.after:
-            is_automatic = is_pruned(parent_app, (before and before.manifest) or {}, is_emptied=is_emptied)
-        elif is_deleted_with_app(parent, (before and before.manifest) or {}):
+            is_automatic = is_pruned(parent_app, manifest, installation, is_emptied=is_emptied)
+        elif is_deleted_with_app(parent, manifest, installation):
             is_automatic = True
         else:
             continue  # It outlives its parent.

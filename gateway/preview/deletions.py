@@ -1,7 +1,9 @@
 """Tells whether Argo CD would really delete an object, by pruning it or together with its Application."""
 
 from gateway.model.application import App
+from gateway.model.installation import Installation
 from gateway.model.notes import argocd_annotation
+from gateway.model.releases import APP_PRUNE_OPTION
 from gateway.preview.declarations import Change
 from gateway.values.parsing import Values
 from gateway.values.paths import nested_value_at
@@ -9,15 +11,16 @@ from gateway.values.paths import nested_value_at
 CRD = ("apiextensions.k8s.io", "CustomResourceDefinition")
 
 
-def is_pruned(app: App, item: Values, *, is_emptied: bool) -> bool:
+def is_pruned(app: App, item: Values, installation: Installation, *, is_emptied: bool) -> bool:
     """Tell whether an automated sync deletes an object that has left git. `is_emptied` says that all of them have."""
     rules = app.deletion_rules
     if not rules.prunes or (is_emptied and not rules.allows_empty):
         return False
-    return (_sync_option(item, "Prune") or rules.prune_option) not in ("false", "confirm")
+    default = rules.prune_option if installation.has(APP_PRUNE_OPTION) else None
+    return (_sync_option(item, "Prune") or default) not in ("false", "confirm")
 
 
-def is_deleted_with_app(change: Change, item: Values) -> bool:
+def is_deleted_with_app(change: Change, item: Values, installation: Installation) -> bool:
     """Tell whether an object goes when the Application of this change is deleted."""
     # A finalizer may have been added or removed in the cluster alone.
     app = change.in_use or change.newest.record
@@ -25,7 +28,8 @@ def is_deleted_with_app(change: Change, item: Values) -> bool:
     rules = app.deletion_rules
     if not rules.cascades or item.get("kind") == CRD[1] or _annotations(item).get("helm.sh/resource-policy") == "keep":
         return False
-    return (_sync_option(item, "Delete") or rules.delete_option) not in ("false", "confirm")
+    default = rules.delete_option if installation.has(APP_PRUNE_OPTION) else None
+    return (_sync_option(item, "Delete") or default) not in ("false", "confirm")
 
 
 def sync_options(item: Values) -> list[str]:

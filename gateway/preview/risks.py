@@ -52,7 +52,7 @@ def find_risks(
     if failure and not _failure(before, sides.before.error):
         risks.append(Risk(RiskKind.DOES_NOT_RENDER, str(failure)))
     if _has_all_objects(after) and _is_same_cluster(old_app, new_app):
-        risks += (Risk(RiskKind.DELETES, message) for message in _deletions(change, new_app, old, new))
+        risks += (Risk(RiskKind.DELETES, message) for message in _deletions(change, new_app, old, new, installation))
     if _is_same_cluster(old_app, new_app):
         risks += (Risk(RiskKind.IMMUTABLE_FIELD, message) for message in _immutable_edits(old, new))
     if change.after:
@@ -96,14 +96,17 @@ def _unmasked(item: PackedObject) -> Values:
     return unmasked
 
 
-def _deletions(change: Change, app: App, old: _Objects, new: _Objects) -> Iterator[str]:
+def _deletions(change: Change, app: App, old: _Objects, new: _Objects, installation: Installation) -> Iterator[str]:
     if change.after is None and not change.is_automatic:
         return
     is_emptied = not any(hook_type(_unmasked(item)) is None for item in new.values())
     deleted = {}
     for key in sorted(old.keys() - new.keys()):
         item = _unmasked(old[key])
-        goes = is_pruned(app, item, is_emptied=is_emptied) if change.after else is_deleted_with_app(change, item)
+        if change.after:
+            goes = is_pruned(app, item, installation, is_emptied=is_emptied)
+        else:
+            goes = is_deleted_with_app(change, item, installation)
         if goes and hook_type(item) is None and GENERATED not in key[3]:
             deleted[key] = old[key]
     if deleted and is_emptied:

@@ -152,6 +152,7 @@ def merge(repository, files):
     return lambda: repository.commit("Merged", written(files))
 
 
+@pytest.mark.timeout(300 + 60 * ROUNDS)
 def test_random_changes_do_exactly_what_their_previews_say(argocd, git_daemon, client, request):
     name, chance = "previewed", random.Random(SEED)
     repository, lab = git_daemon.repository(name), Lab(argocd, name)

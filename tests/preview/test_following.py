@@ -63,7 +63,7 @@ def test_a_parent_adds_removes_and_edits_its_children(repository, fleet):
     assert (apps["new"]["app"], apps["new"]["environment"], apps["old"]["app"]) == (None, "prod", {"name": "old"})
     assert apps["moved"]["spec"] == [{"path": "spec.destination.namespace", "before": "web", "after": "shop"}]
     moves = [(each["namespace"], each["difference"]) for each in apps["moved"]["changes"]["objects"]]
-    assert moves == [("shop", "ADDED"), ("web", "REMOVED")]
+    assert moves == [("shop", "ADDED"), ("web", "KEPT")]  # It does not prune.
 
 
 def test_a_set_follows_its_folders_and_its_own_manifest(repository, fleet):

@@ -155,7 +155,7 @@ def test_a_remote_base_keeps_its_credentials_and_a_new_one_gains_none(host, tmp_
     with staged(tmp_path, objects, git_allow=[ALLOW]) as stage:
         propose(own, {"web/kustomization.yaml": {"resources": bases[:1], "namePrefix": "new-"}})
         web = by_name(preview(stage.client, EVERYTHING, repo=own.url))["web"]
-        assert objects_of(web) == [("ConfigMap", "new-used", "ADDED"), ("ConfigMap", "used", "REMOVED")]
+        assert objects_of(web) == [("ConfigMap", "new-used", "ADDED"), ("ConfigMap", "used", "KEPT")]
         propose(own, {"web/kustomization.yaml": {"resources": bases}})
         text = json.dumps(reply(stage.client, own.url))
     assert ("crimson" in text, "withheld from a proposal" in text) == (False, True)

@@ -12,6 +12,7 @@ import pytest
 from tests.lab.argocd_api import ScriptedArgoCd
 from tests.lab.git import Repository
 from tests.lab.palette_api import PaletteServer
+from tests.preview.previewing import PULL
 from tests.subscriptions.objects import REPO
 from tests.visibility import teams
 from tests.visibility.past import add_gap, history
@@ -51,7 +52,7 @@ def shared(tmp_path_factory, issuer):
             "max_cost": 10**12,
             "max_depth": 40,
         }
-        yield SimpleNamespace(commits=commits, settings=settings)
+        yield SimpleNamespace(commits=commits, proposed=repository.git("rev-parse", PULL), settings=settings)
 
 
 @pytest.fixture(scope="module")
@@ -222,8 +223,8 @@ def test_by_default_no_reply_depends_on_values_that_the_caller_may_not_get(world
         for probe in Walk(worlds.schema, teams.SAMPLES).probes():
             if len(probe.document) > 3_000:  # the administrator goes first, and so fills the caches
                 seen_by_admin += readable(ask(real.client, worlds.admin, probe))
-            reply = without_commit_ids(real, shared.commits, probe)
-            assert reply == without_commit_ids(replaced, other_commits, probe), probe
+            reply = without_commit_ids(real, [*shared.commits, shared.proposed], probe)
+            assert reply == without_commit_ids(replaced, [*other_commits, other.git("rev-parse", PULL)], probe), probe
             seen += reply
     assert [marker for marker in FROM_THE_REPOSITORY if marker in seen] == list(DERIVED)
     assert [marker for marker in FROM_THE_REPOSITORY if marker not in seen_by_admin] == []
