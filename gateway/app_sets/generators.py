@@ -1,5 +1,6 @@
 """Runs one entry of `generators`. A part that fails becomes a row with an error, so the other rows still work."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,7 +30,7 @@ from gateway.app_sets.templates import Renderer, cause_of
 from gateway.errors import GatewayError, InvalidSourceData, LimitExceeded
 from gateway.formats.selectors import Selector
 from gateway.model.installation import Installation
-from gateway.model.releases import MATRIX_LEAVES_VALUES_AS_WRITTEN, SELECTORS_ENTER_STRING_MAPS
+from gateway.model.releases import MATRIX_LEAVES_VALUES_AS_WRITTEN, SELECTORS_ENTER_STRING_MAPS, release_doubt
 
 MAX_MATRIX_BYTES = 256 * 2**20
 _MAX_NESTING = 2
@@ -64,13 +65,19 @@ class Generators:
         selected = []
         for row in rows:
             await self.budget.yield_if_due()
-            if self._may_select(selector, row.unpack()):
-                selected.append(row)
+            if kept := self._selected(selector, row, row.unpack()):
+                selected.append(kept)
         return selected
 
-    def _may_select(self, selector: Selector, parameters: Parameters) -> bool:
+    def _selected(self, selector: Selector, row: Row, parameters: Parameters) -> Row | None:
+        """Return the row if the selector may keep it, with a doubt if that depends on a release that is not known."""
         enters = self.installation.has(SELECTORS_ENTER_STRING_MAPS)
-        return matrix_merge.may_select(selector, parameters, enter_string_maps=enters)
+        keeps = matrix_merge.may_select(selector, parameters, enter_string_maps=enters)
+        if not self.installation.may_be_older:
+            return row if keeps else None
+        if keeps != matrix_merge.may_select(selector, parameters, enter_string_maps=False):
+            return row.with_doubt(release_doubt("the generator's selector", SELECTORS_ENTER_STRING_MAPS))
+        return row if keeps else None
 
     @property
     def _unrendered_keys(self) -> tuple[str, ...]:
@@ -119,10 +126,10 @@ class Generators:
         kept = []
         for merge_row in rows:
             await self.budget.yield_if_due()
-            if not selector.requirements or self._may_select(selector, merge_row.parameters):
-                kept.append(
-                    merge_row if keep_unpacked else MergeRow(merge_row.row.with_parameters(merge_row.parameters), {})
-                )
+            row, parameters = merge_row.row, merge_row.parameters
+            if selected := self._selected(selector, row, parameters) if selector.requirements else row:
+                unpacked = MergeRow(selected, parameters)
+                kept.append(unpacked if keep_unpacked else MergeRow(selected.with_parameters(parameters), {}))
         return kept
 
     async def _merge_rows(self, entry: Json, depth: int, limit: int | None) -> list[MergeRow]:
@@ -139,8 +146,12 @@ class Generators:
         self, first: Json, second: Json, *, depth: int, limit: int, keep_unpacked: bool
     ) -> list[MergeRow]:
         rows = []
+        used = _names_in_values(second) if self.installation.may_be_older else set()
         for row, partners in await self._partners(first, second, depth, limit):
             parameters = row.unpack()
+            if not used.isdisjoint(parameters):
+                subject = "`values` in a matrix's second generator"
+                row = row.with_doubt(release_doubt(subject, MATRIX_LEAVES_VALUES_AS_WRITTEN))
             for partner in partners:
                 await self.budget.yield_if_due()
                 origin = row.with_provenance_of(partner)
@@ -238,6 +249,15 @@ def _left_as_written(path: tuple[str, ...], key: str, unrendered: tuple[str, ...
     if not path:
         return key == "selector"
     return key in unrendered and path[-1] in KINDS and not {"elements", "parameters"}.intersection(path)
+
+
+def _names_in_values(entry: Json) -> set[str]:
+    """Return the parameters that the templates in a generator's `values` may name."""
+    values = lookup(entry, (kinds_of(entry)[0], "values"))
+    texts = [text for text in values.values() if isinstance(text, str)] if isinstance(values, dict) else []
+    actions = " ".join(part.partition("}}")[0] for text in texts for part in text.split("{{")[1:])
+    dotted = re.findall(r"\w[\w.]*", actions)
+    return {*dotted, *(name.partition(".")[0] for name in dotted)}
 
 
 def _is_templated(value: Any, unrendered: tuple[str, ...], path: tuple[str, ...] = ()) -> bool:

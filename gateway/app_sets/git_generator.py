@@ -17,7 +17,7 @@ from gateway.app_sets.spec import GitSpec, read
 from gateway.app_sets.templates import Renderer, go_text, normalize
 from gateway.errors import GatewayError, InvalidSourceData, LimitExceeded
 from gateway.formats.urls import without_credentials
-from gateway.model.releases import EMPTY_LIST_FILE_GIVES_NO_ROW
+from gateway.model.releases import EMPTY_LIST_FILE_GIVES_NO_ROW, release_doubt
 from gateway.sources.git import File
 
 _MAX_BYTES_ON_LOOP = 8_000
@@ -155,6 +155,9 @@ class GitGenerator:
     def _objects(self, spec: GitSpec, path: str, content: bytes, origin: tuple[str, ...]) -> list[Row]:
         value = read_value(content, path, self.budget)
         objects = value if isinstance(value, list) else [value]
+        if not objects and self.repositories.installation.may_be_older:
+            doubt = release_doubt(f"the empty list in {path}", EMPTY_LIST_FILE_GIVES_NO_ROW)
+            return [Row(pack(self._path_parameters(spec, *posixpath.split(path))), origin, doubt)]
         if not objects and not self.repositories.installation.has(EMPTY_LIST_FILE_GIVES_NO_ROW):
             objects = [{}]
         if not all(isinstance(item, dict | None) for item in objects):

@@ -55,6 +55,9 @@ class Row(Record, frozen=True):
     def with_parameters(self, parameters: Parameters) -> "Row":
         return Row(pack(parameters), self.repositories, self.incomplete_reason, self.error, self.origins)
 
+    def with_doubt(self, reason: str) -> "Row":
+        return msgspec.structs.replace(self, incomplete_reason=self.incomplete_reason or reason)
+
     def with_provenance_of(self, other: "Row") -> "Row":
         """Add the repositories, origins, reason and error of another row that has contributed to this one."""
         repositories = self.repositories or other.repositories

@@ -10,7 +10,7 @@ from gateway.app_sets.spec import ClustersSpec, ExternalSpec, ListSpec, selector
 from gateway.app_sets.templates import Renderer, normalize
 from gateway.errors import InvalidSourceData
 from gateway.model.installation import Cluster, Installation
-from gateway.model.releases import EMPTY_FLAT_LIST_IS_NULL
+from gateway.model.releases import EMPTY_FLAT_LIST_IS_NULL, release_doubt
 
 _LOCAL_SERVER = "https://kubernetes.default.svc"
 _LOCAL_CLUSTER = {"name": "in-cluster", "nameNormalized": "in-cluster", "server": _LOCAL_SERVER, "project": ""}
@@ -84,6 +84,8 @@ async def cluster_rows(
         return rows
     is_null = not rows and installation.has(EMPTY_FLAT_LIST_IS_NULL)
     flat = Row(pack({"clusters": None if is_null else TypedList(row.unpack() for row in rows)}))
+    if not rows and installation.may_be_older:
+        flat = flat.with_doubt(release_doubt("a flatList without clusters", EMPTY_FLAT_LIST_IS_NULL))
     for row in rows:
         flat = flat.with_provenance_of(row)
     return [flat]

@@ -20,7 +20,7 @@ from gateway.model.namespaces import (
     NamespaceRules,
     namespace_patterns,
 )
-from gateway.model.releases import Release, release_of
+from gateway.model.releases import Release, is_exact, release_of
 from gateway.model.sync_windows import SyncWindow
 from gateway.model.trust import Trust
 from gateway.model.unsupported import Unsupported, unsupported_among
@@ -152,6 +152,11 @@ class Installation:
     def has(self, behaviour: Release) -> bool:
         """Tell whether this Argo CD is new enough for one of the behaviours in `releases`."""
         return release_of(self.argocd_version) >= behaviour
+
+    @property
+    def may_be_older(self) -> bool:
+        """Whether an Argo CD runs here whose release is only assumed."""
+        return self.in_cluster and not is_exact(self.argocd_version)
 
     def capabilities_of(self, cluster: str | None) -> Capabilities:
         """Return what is known of the cluster that a destination names by its `server` or its `name`."""

@@ -52,6 +52,18 @@ def release_of(version: str | None) -> Release:
     return int(numbers[1]), int(numbers[2])
 
 
+def is_exact(version: str | None) -> bool:
+    """Tell whether a version settles every behaviour above. "Before 3.5" does not."""
+    return version != BEFORE_3_5 and names_a_release(version)
+
+
+def release_doubt(subject: str, behaviour: Release) -> str:
+    major, minor = behaviour
+    return (
+        f"{subject} is read otherwise before Argo CD {major}.{minor}, and the release is not known: pass --argocd-url"
+    )
+
+
 def omits_kube_patch(version: str | None) -> bool:
     """Tell whether this version is known to give Helm a cluster's version as `1.34`, and not as `1.34.1`."""
     numbers = _VERSION.match(version or "")

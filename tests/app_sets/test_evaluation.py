@@ -35,6 +35,33 @@ async def test_the_first_row_of_a_matrix_renders_the_seconds_values_only_before_
     assert evaluation.values_for(app("in-cluster")).values["values"] == {"env": value}
 
 
+BY_LABEL = {"matchExpressions": [{"key": "values.env", "operator": "Exists"}]}
+
+
+@pytest.mark.parametrize(
+    ("generator", "differs"),
+    [
+        (matrix(listed({"env": "prod"}), {"clusters": {"values": {"env": "{{ .env }}"}}}), True),
+        (matrix(listed({"env": "prod"}), {"clusters": {"values": {"env": "{{ .name }}"}}}), False),
+        ({"clusters": {"values": {"env": "prod"}}, "selector": BY_LABEL}, True),
+        ({"clusters": {}, "selector": {"matchLabels": {"name": "in-cluster"}}}, False),
+        ({"clusters": {"flatList": True, "selector": {"matchLabels": {"no": "cluster"}}}}, True),
+    ],
+)
+async def test_a_row_that_depends_on_an_unknown_release_is_incomplete(evaluate, generator, differs):
+    for version in ("v3.4.0", "before 3.5"):
+        evaluation = await evaluate(spec("one", generator), Installation("lab", argocd_version=version))
+        reason = evaluation.values_for(app("one")).reason or ""
+        assert ("release is not known" in reason) is (differs and version == "before 3.5")
+
+
+async def test_an_empty_list_may_be_a_row_under_an_unknown_release(evaluate, repository):
+    repository.commit("Add", {"none.yaml": "[]"})
+    installation = Installation("lab", projects={"default": Project("argocd", "default", ("*",))})
+    evaluation = await evaluate(spec(BY_FILE, files(repository.url, "none.yaml")), installation)
+    assert "release is not known" in evaluation.values_for(app("none")).reason
+
+
 async def test_values_that_an_unknown_row_renders_are_incomplete_and_no_error(evaluate):
     both = matrix({"pullRequest": {}}, {"scmProvider": {"values": {"from": "{{ .title }}"}}})
     evaluation = await evaluate(spec("{{ .number }}", both), Installation("lab", argocd_version="v3.3.6"))

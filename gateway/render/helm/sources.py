@@ -1,8 +1,10 @@
 """Finds the sources of an app that Helm renders, and the settings of each."""
 
 import posixpath
+import re
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any
 
 import msgspec
@@ -12,6 +14,7 @@ from gateway.formats.semver import is_fixed_revision
 from gateway.formats.urls import normalize_repo_url, without_credentials
 from gateway.model.argocd_settings import Answer
 from gateway.model.metadata import WireStruct
+from gateway.model.releases import REPEATED_VALUE_FILES_ARE_SKIPPED, VALUE_FILE_GLOBS, release_doubt
 from gateway.model.sources import PinnedSource, Source
 from gateway.render.batch_files import BatchFileReader, RepoAtCommit
 from gateway.render.helm.packages import PackageAccess, PackageRead, read_package
@@ -32,6 +35,8 @@ from gateway.render.unsupported import doubts_about
 from gateway.render.variables import expand_variables
 from gateway.sources.git import InSubmodule
 from gateway.values.parsing import Values
+
+IS_GLOB = re.compile(r"[*?\[]")
 
 _NO_PACKAGE = PackageRead(None)
 _LOST_NULLS = IncompleteReason(
@@ -103,7 +108,17 @@ class HelmSource:
             reasons.append(IncompleteReason(f"$ARGOCD_APP_REVISION is not known: {self.request.unresolved}"))
         if self.request.may_lack_nulls and self.settings.values_object is not None:
             reasons.append(_LOST_NULLS)
+        if self.request.scope.installation.may_be_older:
+            reasons += (IncompleteReason(doubt, doubt) for doubt in self._release_doubts())
         return reasons
+
+    def _release_doubts(self) -> Iterator[str]:
+        """Name the value files that an older Argo CD reads otherwise, without an error."""
+        listed = [path for path, _ in groupby(self.settings.value_files or ())]
+        if len(set(listed)) < len(listed):
+            yield release_doubt("a file that valueFiles lists twice", REPEATED_VALUE_FILES_ARE_SKIPPED)
+        if self.settings.ignore_missing_value_files and any(map(IS_GLOB.search, listed)):
+            yield release_doubt("a glob in valueFiles", VALUE_FILE_GLOBS)
 
 
 def helm_sources(reader: BatchFileReader, request: RenderRequest, version: HelmVersion) -> Iterator[HelmSource]:

@@ -12,13 +12,12 @@ from gateway.model.releases import REPEATED_VALUE_FILES_ARE_SKIPPED, VALUE_FILE_
 from gateway.render.batch_files import BatchFileReader, FileLocation
 from gateway.render.helm.documents import read_value_file
 from gateway.render.helm.results import IncompleteReason
-from gateway.render.helm.sources import HelmSource
+from gateway.render.helm.sources import IS_GLOB, HelmSource
 from gateway.render.source_types import resolve_repo_path, tree_of
 from gateway.sources.git import File, InSubmodule
 from gateway.values.parsing import Parsed
 
 _URL = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]*):(?://(?:[^/]*@)?([^?#]*))?")
-_IS_GLOB = re.compile(r"[*?\[]")
 _GLOB_SYNTAX = re.compile(r"[*?\[{\\]")
 
 
@@ -79,7 +78,7 @@ def skips_repeated_files(helm: HelmSource) -> bool:
 
 def is_glob(helm: HelmSource, location: FileLocation) -> bool:
     """Tell whether Argo CD expands this entry of `valueFiles`. An older release takes it for a file's name."""
-    return bool(_IS_GLOB.search(location.path)) and helm.request.scope.installation.has(VALUE_FILE_GLOBS)
+    return bool(IS_GLOB.search(location.path)) and helm.request.scope.installation.has(VALUE_FILE_GLOBS)
 
 
 def _glob(reader: BatchFileReader, pattern: FileLocation) -> list[FileLocation | IncompleteReason]:
@@ -126,7 +125,7 @@ def find_listed_file(reader: BatchFileReader, helm: HelmSource, location: FileLo
     file = reader.file(*location)
     if file is None and not helm.settings.ignore_missing_value_files:
         error = missing(location)
-        if _IS_GLOB.search(location.path) and not is_glob(helm, location):
+        if IS_GLOB.search(location.path) and not is_glob(helm, location):
             raise InvalidSourceData(f"{error}, and Argo CD expands globs in valueFiles only from release 3.4")
         raise error
     return file

@@ -10,6 +10,7 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from gateway.errors import GatewayError, InvalidSourceData, SourceUnavailable
+from gateway.model.installation import Installation, Project
 from gateway.render.helm.results import value_changes
 from gateway.render.reader import RenderReader
 from gateway.render.request import request_for
@@ -240,3 +241,22 @@ async def test_deploys_compare_while_the_submodule_stays_at_one_commit(repositor
     assert value_changes(first, second) == [ValueChange("a", 1, 2)]
     with pytest.raises(SourceUnavailable, match="submodule"):
         value_changes(second, bumped)
+
+
+@pytest.mark.parametrize(
+    ("helm", "differs"),
+    [
+        ({"valueFiles": ["a.yaml", "b.yaml", "a.yaml"]}, True),
+        ({"valueFiles": ["a.yaml", "a.yaml", "b.yaml"]}, False),
+        ({"valueFiles": ["[ab].yaml"], "ignoreMissingValueFiles": True}, True),
+        ({"valueFiles": ["[ab].yaml"]}, False),  # An older release fails, and says so itself.
+    ],
+)
+async def test_value_files_that_depend_on_an_unknown_release_are_incomplete(repository, helm, differs):
+    commit = repository.commit("Add", chart("web", "", at="app/") | {"app/a.yaml": "n: 1", "app/b.yaml": "n: 2"})
+    projects = {"default": Project("argocd", "default", ("*",))}
+    planes = (Installation("test", projects=projects, argocd_version=each) for each in ("v3.4.3", "before 3.5"))
+    async with GitStore(GitOptions(mirrors={URL: repository.folder})) as git:
+        requests = [request_for(AppState.compared(in_git(commit, **helm)), plane) for plane in planes]
+        known, unknown = await RenderReader(git, Masker()).get_helm_values(requests)
+    assert (known.complete, "release is not known" in (unknown.reason or "")) == (True, differs)
