@@ -1,6 +1,7 @@
 """A pull request's preview, beside asking Argo CD for every app's manifests at its commit.
 
-Argo CD is asked only at the proposed commit, as if the base's manifests were already known. The gateway's time is that
+Argo CD is asked only at the proposed commit, as if the base's manifests were already known. So the target for every app
+is for a gateway that has rendered the base too, and a further row shows one that has not. The gateway's time is that
 of the `preview` command's own requests, from the fetch and the merge to every object's diff.
 """
 
@@ -9,6 +10,7 @@ import json
 import subprocess
 import time
 from contextlib import ExitStack
+from dataclasses import replace
 from itertools import count
 
 import aiohttp
@@ -98,6 +100,7 @@ async def rows(lab: Lab):
         kubernetes.create_many(_fill(repository, chart, few))
         served = stack.enter_context(gateway(f"--kubeconfig={kubernetes.kubeconfig}"))
         one = await asyncio.to_thread(_one_app_previews, served.url, repository, few)
+        first, _ = await asyncio.to_thread(_preview, served.url, repository, few)
         every, commit = await asyncio.to_thread(_preview, served.url, repository, few)
         async with aiohttp.ClientSession(f"http://{LOOPBACK}:{argocd.port}", raise_for_status=True) as peer:
             await ask_argocd(peer, repository.git("rev-parse", "main"), few[:WARM_UP_APPS])
@@ -105,3 +108,5 @@ async def rows(lab: Lab):
             theirs = Timings([(await ask_argocd(peer, commit, few))[0]])
         yield faster(f"Preview of {len(few):,} Helm apps: one app changes", one, theirs, PEER, 100)
         yield faster(f"Preview of {len(few):,} Helm apps: every app changes", Timings([every]), theirs, PEER, 1.5)
+        cold = faster("The same, when the base must be rendered too", Timings([first]), theirs, PEER, 0)
+        yield replace(cold, target="")
