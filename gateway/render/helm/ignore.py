@@ -2,10 +2,13 @@
 
 import posixpath
 from collections.abc import Callable
+from functools import lru_cache
 from typing import NamedTuple
 
 from gateway.errors import InvalidSourceData
 from gateway.formats.globs import Matcher, path_glob
+
+_MAX_KEPT_RULE_LENGTH = 100
 
 
 class _Rule(NamedTuple):
@@ -46,6 +49,16 @@ class HelmIgnore(NamedTuple):
 
 
 def _rule(line: str) -> _Rule:
+    """Compile a rule. Short ones are kept, since most charts have those of `helm create`, at every commit."""
+    return _kept_rule(line) if len(line) <= _MAX_KEPT_RULE_LENGTH else _compiled_rule(line)
+
+
+@lru_cache(256)
+def _kept_rule(line: str) -> _Rule:
+    return _compiled_rule(line)
+
+
+def _compiled_rule(line: str) -> _Rule:
     if "**" in line:
         raise ValueError("Helm does not support **")
     pattern = line.removeprefix("!").removesuffix("/")

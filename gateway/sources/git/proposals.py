@@ -21,7 +21,7 @@ from gateway.sources.git import disk
 from gateway.sources.git.disk import Clone
 from gateway.sources.git.fetching import FetchedRepository
 from gateway.sources.git.merging import merge_commits
-from gateway.sources.git.processes import LOCAL_JOBS, Job
+from gateway.sources.git.processes import LOCAL_JOBS, Job, Lender
 from gateway.sources.git.records import Merge, is_commit_id, is_full_id
 from gateway.sources.git.remotes import Remote, RemoteCredentials
 from gateway.sources.git.repositories import CommitGone, GitResources, Repository
@@ -104,6 +104,10 @@ class ProposalRepository(Repository):
             async with self._resources.disk.use(name) as clone:
                 self._lenders[clone] = lender
                 yield clone
+
+    def _lender(self, clone: Clone, request_count: int) -> AbstractAsyncContextManager[Lender | None]:
+        """Keep a process if `origin` does. git looks for new packs, also borrowed ones, when it misses an object."""
+        return self._origin._lender(clone, request_count)
 
     async def merge(self, revision: str, base: str | None) -> Merge:
         """Merge a revision into a branch, as both are at this moment. Raises NotFound, Conflict or BadUserInput."""
