@@ -114,6 +114,13 @@ def test_a_file_that_the_edit_breaks_is_not_a_removed_app(checkout):
     assert "argocd/web.json cannot be read" in found["reason"]
 
 
+def test_a_file_that_is_broken_at_the_base_is_named_by_its_own_path(checkout):
+    checkout.write({"argocd/web.json": json.dumps(application("web"))[:-1]})
+    checkout.git("commit", "--quiet", "-am", "Break it")
+    checkout.git("update-ref", "refs/remotes/origin/main", "HEAD")
+    assert "may be missing: argocd/web.json could not be read" in run("preview", "--files", "argocd").stderr
+
+
 def test_a_folder_may_be_new_and_a_link_cannot_leave_the_checkout(checkout, tmp_path):
     checkout.write({"more/new.json": application("new", "idle")})
     (tmp_path / "outside.json").write_text(json.dumps(application("outside")))

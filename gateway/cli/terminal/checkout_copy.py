@@ -112,9 +112,12 @@ class CheckoutCopy:
     def merged_tree(self, base: str, head: str) -> str:
         return self._run("merge-tree", "--write-tree", base, head)
 
+    def export_folder(self, tree: str) -> Path:
+        return self._folder / tree
+
     def export(self, tree: str, is_wanted: Callable[[str], bool]) -> Path:
         """Write some files of a commit or tree into a folder, with the links that stay in it and their targets."""
-        folder = self._folder / tree
+        folder = self.export_folder(tree)
         if folder.exists():
             return folder
         folder.mkdir()

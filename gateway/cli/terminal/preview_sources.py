@@ -1,24 +1,41 @@
 """Starts a gateway for `preview` on a cluster or on files. In a checkout, it reads the repository from there."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import click
+import msgspec
 
 from gateway.cli.terminal.checkout_copy import CheckoutCopy, checkout_root, find_commit, remote_named
 from gateway.cli.terminal.checkout_files import CheckoutFiles, path_in_checkout
+from gateway.cli.terminal.client import Connection, Json
 from gateway.cli.terminal.failures import CommandError
-from gateway.cli.terminal.local import LocalGateway, open_local_gateway, prepare_process
+from gateway.cli.terminal.local import open_local_gateway, prepare_process
 from gateway.cli.terminal.proposals import Proposal, remote_proposal, repository_url
 from gateway.demo.history import REMOTE as DEMO_REPOSITORY
 from gateway.formats.git_hosts import repository_key
 from gateway.settings import Settings
 
-Opened = Iterator[tuple[LocalGateway, Proposal]]
+Opened = Iterator[tuple[Connection, Proposal]]
+
+
+class _WithoutFolder:
+    """A connection whose messages name files by their paths in the repository, and not in its temporary export."""
+
+    def __init__(self, connection: Connection, folder: Path) -> None:
+        self._connection, self.is_snapshot = connection, connection.is_snapshot
+        self._prefix = msgspec.json.encode(f"{folder}/").strip(b'"')
+
+    def pause(self, seconds: float) -> None:
+        self._connection.pause(seconds)
+
+    def execute(self, document: str, variables: Mapping[str, object], seconds: float | None) -> Json:
+        reply = msgspec.json.encode(self._connection.execute(document, variables, seconds))
+        return msgspec.json.decode(reply.replace(self._prefix, b""), type=Json)
 
 
 @contextmanager
@@ -62,4 +79,5 @@ def _open_on_checkout(settings: Settings, root: Path, url: str, revision: str | 
             files.settings_at_base() if roots else settings,
             lambda planes: replace(planes, checkouts={url: copy.repository}, file_roots=roots),
         ) as gateway:
-            yield gateway, Proposal(url, commit, copy.base, revision or "the working tree")
+            connection = _WithoutFolder(gateway, copy.export_folder(copy.base_commit))
+            yield connection, Proposal(url, commit, copy.base, revision or "the working tree")
