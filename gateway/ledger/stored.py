@@ -43,6 +43,11 @@ class StoredSource(_Stored):
     tag_prefix: str | None = None
     unknown_fields: tuple[str, ...] = ()
 
+    def as_written(self) -> tuple[object, ...]:
+        """Return the fields to store. The later ones are left out unless set, so that format 0001's digests hold."""
+        fields = msgspec.structs.astuple(self)
+        return fields if self.tag_prefix or self.unknown_fields else fields[:-2]
+
     def restore(self) -> Source:
         return Source(
             repo_url=self.repo_url,

@@ -35,7 +35,6 @@ from gateway.values.masking import MASK
 from gateway.values.paths import format_path
 
 _FINISHED_PHASES = ("Succeeded", "Failed", "Error")
-_SOURCE_FIELDS_OF_A_STATE = 11  # Stored digests cover the fields of format 0001, so later fields must not alter them.
 CLOCK_SKEW_SECONDS = 300  # A time in an object that is further ahead than this is not believed.
 
 
@@ -256,7 +255,8 @@ class Transition:
 
         previous_seq = running.seq if running and follows else None
         recorded = msgspec.structs.replace(deploy, rollback_of=rollback_of)
-        new = NewDeploy(seq, at, recorded, self._blob(sources), secrets, state, state_since, previous_seq)
+        written = self._blob([source.as_written() for source in sources])
+        new = NewDeploy(seq, at, recorded, written, secrets, state, state_since, previous_seq)
         self._outcome.deploys.append(new)
         return new
 
@@ -505,5 +505,5 @@ def deploy_state(revisions: list[str | None], sources: list[StoredSource], secre
 def _settings(source: StoredSource) -> tuple[object, ...]:
     """Leave out what cannot change the rendering, so that pinning `targetRevision` to an old commit is a rollback."""
     url = normalize_repo_url(source.repo_url)
-    reduced = msgspec.structs.replace(source, repo_url=url, target_revision=None, name=None)
-    return msgspec.structs.astuple(reduced)[:_SOURCE_FIELDS_OF_A_STATE]
+    reduced = msgspec.structs.replace(source, repo_url=url, target_revision=None, tag_prefix=None, name=None)
+    return reduced.as_written()

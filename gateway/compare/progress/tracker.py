@@ -12,14 +12,13 @@ from gateway.compare.progress.edits import Edit, Readers, find_edit
 from gateway.compare.progress.in_bases import progress_in_bases
 from gateway.compare.progress.in_sets import SetEdit, find_set_edit
 from gateway.compare.progress.in_sources import progress_in_sources
+from gateway.compare.progress.in_spec import progress_in_spec
 from gateway.compare.progress.records import UNAFFECTED, AppProgress, CommitState, Progress, combined, short
-from gateway.compare.running import MIXED, is_mixed
 from gateway.errors import Forbidden, GatewayError, NotFound, SourceUnavailable
 from gateway.fleet.view import ObjectLocator
 from gateway.joins.joins import Joins
 from gateway.model.app_set import AppSet
 from gateway.model.application import App
-from gateway.model.sources import PinnedSources
 from gateway.runtime.batches import Batches
 
 MAX_ANCESTORS = 10
@@ -113,15 +112,21 @@ class CommitTracker:
             return None
         app_set, parent = self._view.owner(app), self._view.parent(app)
         declarer = f"its ApplicationSet {app_set.name}" if app_set else f"its parent {parent.name if parent else ''}"
+        change = None
         try:
             if app_set:
                 in_manifest, set_edit = await self._in_set(app_set, chain)
                 declared = await set_edit.progress(app) if set_edit else in_manifest
             else:
                 declared = await self._in_manager(parent, ("Application", app.name), chain)
+                change = await self._change_to(("Application", app.name), parent) if declared else None
         except (Forbidden, SourceUnavailable) as error:
             return UNAFFECTED._replace(doubt=f"whether {declarer} has the commit was not known: {error}")
-        return declared and _after_declaration(app, declarer, declared)
+        return declared and progress_in_spec(app, declarer, declared, change)
+
+    async def _change_to(self, key: ObjectKey, manager: App | None) -> ObjectChange | None:
+        edit = await self._edit(manager) if manager else None
+        return (await self._objects_by_key(edit)).get(key) if edit and edit.positions else None
 
     async def _in_manager(self, manager: App | None, key: ObjectKey, chain: tuple[str, ...]) -> Progress | None:
         """Return the progress in an object that an app applies."""
@@ -138,8 +143,7 @@ class CommitTracker:
         async def find(_: list[str]) -> list[tuple[Progress | None, SetEdit | None]]:
             manager, key = self._declarers.manager(app_set), ("ApplicationSet", app_set.name)
             in_manifest = await self._in_manager(manager.app if manager else None, key, ("", *chain[1:]))
-            edit = await self._edit(manager.app) if manager and in_manifest else None
-            own_change = (await self._objects_by_key(edit)).get(key) if edit and edit.positions else None
+            own_change = await self._change_to(key, manager.app) if manager and in_manifest else None
             return [(in_manifest, await find_set_edit(self._readers, app_set, own_change, in_manifest))]
 
         return self._batches.load((self, app_set.id, chain[1:]), find, app_set.id, remember=True)
@@ -159,39 +163,3 @@ class CommitTracker:
 
     def _exists(self, app: App) -> bool:
         return self._view.app(ObjectLocator(app.name, app.namespace, app.plane)) is not None
-
-
-def _after_declaration(app: App, declarer: str, declared: Progress) -> Progress:
-    """Turn the progress of an edit to the Application object into its progress in the app."""
-    if declared.state is CommitState.UNAFFECTED:
-        return declared
-    if declared.state is not CommitState.APPLIED:
-        verb = "has not applied its Application yet" if declared.state is CommitState.WAITING else "has undone the edit"
-        return declared._replace(reason=f"{declarer} {verb}: {declared.reason}", was_attempted=False)
-    edited_at, operation = declared.applied_at, app.operation
-    if edited_at:
-        was_attempted = operation is not None and (operation.started_at or "") >= edited_at
-    else:  # An ApplicationSet records no time, so only a sync of today's spec is known to follow the edit.
-        was_attempted = operation is not None and _have_same_settings(app.sources, operation.sources)
-    has_been_synced = _have_same_settings(app.sources, app.applied.sources)
-    applied_at = edited_at or (app.applied.started_at if has_been_synced else None)
-    progress = declared._replace(was_attempted=was_attempted, applied_at=applied_at)
-    has_synced_since = bool(edited_at and (app.applied.started_at or "") > edited_at)
-    if has_synced_since or _runs_its_spec(app):
-        return progress
-    if is_mixed(app):
-        return progress._replace(state=CommitState.WAITING, reason=MIXED, doubt=MIXED)
-    return progress._replace(
-        state=CommitState.WAITING, reason="it has not been synced since its Application was edited"
-    )
-
-
-def _runs_its_spec(app: App) -> bool:
-    is_in_place = app.sources_compared and app.applied.destination in (None, app.destination)
-    return is_in_place and _have_same_settings(app.sources, app.applied.matched or app.applied.sources)
-
-
-def _have_same_settings(declared: PinnedSources, recorded: PinnedSources) -> bool:
-    pairs = zip(declared, recorded, strict=False)
-    are_same = all(now.source.as_recorded().is_same_as(then.source.as_recorded()) for now, then in pairs)
-    return are_same and len(declared) == len(recorded)

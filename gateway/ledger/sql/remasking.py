@@ -137,7 +137,7 @@ class _App:
         digests: dict[int, int] = {}
         for old in {row.sources for row in rows}:
             sources[old] = list(map(self._remasker.source, unpack(self._old_blobs[old].content, list[StoredSource])))
-            digests[old] = self._replace_blob(old, [source.stored for source in sources[old]])
+            digests[old] = self._replace_blob(old, [source.stored.as_written() for source in sources[old]])
         if all(old == new for old, new in digests.items()):
             return []
 
