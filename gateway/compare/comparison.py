@@ -23,6 +23,7 @@ class Comparison:
     is_proposed: bool = False  # of a preview, whose commits only the previews' own Comparer can read
     # If the earlier state is what runs: what Argo CD found when it compared the cluster with the later one.
     out_of_sync: tuple[ObjectKey, ...] = ()
+    synced: frozenset[ObjectKey] = frozenset()
     is_partly_applied: bool = False  # A sync has brought every other object to the later state already.
 
     @property

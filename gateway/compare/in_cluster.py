@@ -20,6 +20,10 @@ def as_in_cluster(comparison: Comparison, result: Compared[list[ObjectChange]]) 
         more = f" and {len(unlisted) - 1:,} more" if unlisted[1:] else ""
         cause = "as after an edit by hand, which `live.drift` shows"
         reasons.append(f"Argo CD reports {unlisted[0]}{more} as OutOfSync for another cause, {cause}")
+    modified = (each for each in changes if each.fields and not each.hook_type)
+    if done := next((each for each in modified if (each.kind, each.name) in comparison.synced), None):
+        cause = "it ignores the difference, or the object was edited by hand"
+        reasons.append(f"Argo CD reports {done.kind} {done.name} as Synced already: {cause}")
     if not reasons:
         return Compared(changes, result.reasons, result.error)
     return Compared(changes or None, (*result.reasons, *reasons), result.error)

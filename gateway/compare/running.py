@@ -88,7 +88,8 @@ async def pending_comparison(comparer: Comparer, joins: Joins, app: App) -> Comp
     if out_of_sync and is_mixed_only_with_compared(app):
         # Only part of the pending state was applied, and Argo CD has found which.
         return Comparison(running.state, pending, out_of_sync=out_of_sync, is_partly_applied=True)
-    return Comparison(running.state, pending, running.doubt, out_of_sync=out_of_sync)
+    synced = frozenset(objects_with_status(app, "Synced")).difference(out_of_sync)
+    return Comparison(running.state, pending, running.doubt, out_of_sync=out_of_sync, synced=synced)
 
 
 def objects_with_status(app: App, sync: str) -> set[ObjectKey]:

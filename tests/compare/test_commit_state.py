@@ -271,3 +271,10 @@ def test_a_hook_that_has_run_is_not_undone_until_another_runs(tmp_path, git):
     with serving_manifests(tmp_path, apps, git) as client:
         found = states(client, edit)
     assert found == {"ran": ("APPLIED", "READY"), "ran-again": ("UNDONE", "FAILED"), "failed": (None, "FAILED")}
+
+
+def test_a_pending_change_that_is_in_the_cluster_already_leaves_a_doubt(tmp_path, git):
+    head = git.commit("Edit both", {"web/a.json": config_map("a", 2), "web/b.json": config_map("b", 2)})
+    item = reading("web", WEB, head, git.first, sync="OutOfSync", objects={"a": "Synced", "b": "OutOfSync"})
+    with serving_manifests(tmp_path, [item], git) as client:
+        assert "ConfigMap a as Synced already" in pending(client, "web")["reason"]

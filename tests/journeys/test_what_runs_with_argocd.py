@@ -71,11 +71,15 @@ class Answers:
         return self.note("objects", said == {key: self.live[key] for key in ORDINARY}, said)
 
     def check_value(self, key):
-        """Search for the value in the cluster, and for the one in git. An edit by hand is no Helm value."""
+        """Search for the value in the cluster, and for the one in git.
+
+        An edit by hand is no Helm value. It counts as one once it is committed, and Argo CD finds the app Synced.
+        """
         walker = self.walker
-        if self.live[key] != self.applied[key] and self.live[key] != walker.values.get(key):
-            return
-        for value in {self.live[key], walker.values.get(key, walker.spec_value)}:
+        values = {self.live[key], walker.values.get(key, walker.spec_value)}
+        if self.live[key] != self.applied[key] and walker.status()["sync"]["status"] != "Synced":
+            values -= {self.live[key], self.applied[key]}
+        for value in values:
             reply = self.ask(VALUE, path=key, value=value)
             is_found = reply["data"]["gitOpsApps"] == {"totalCount": 1}
             is_right = None if reply.get("errors") else is_found == (value == self.live[key])
