@@ -1,7 +1,7 @@
 """Turns the objects that Argo CD has compared into the changes that a sync would make."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence, Set
 from functools import partial
 
 import msgspec
@@ -15,6 +15,7 @@ from gateway.formats.managed_fields import managed_fields_of
 from gateway.joins.argocd_objects import secrets_given_to
 from gateway.joins.joins import Joins
 from gateway.model.application import App
+from gateway.render.manifests.annotations import mask_annotations
 from gateway.render.manifests.objects import manifests_of
 from gateway.render.manifests.records import Manifests
 from gateway.render.state import AppState
@@ -46,6 +47,7 @@ async def describe_drift(joins: Joins, app: App, objects: Sequence[DriftedObject
     if not objects:
         return []
     state, budget = AppState.compared(app), Budget()
+    annotations = joins.view.installation_for(app).sensitive_annotations
     values, (rendered,) = await asyncio.gather(joins.values_to_mask(state), joins.manifests([state]))
 
     def describe() -> list[ObjectChange]:
@@ -53,7 +55,7 @@ async def describe_drift(joins: Joins, app: App, objects: Sequence[DriftedObject
         drifted = manifests_of(sides, joins.masker, budget)
         own = rendered if isinstance(rendered, Manifests) else None
         secrets = secrets_given_to(app, values, drifted, joins.masker, budget, own)
-        return drift_changes(objects, joins.masker, secrets)
+        return drift_changes(objects, joins.masker, secrets, annotations)
 
     try:
         return await budget.run_in_thread(describe)
@@ -74,14 +76,18 @@ def _compared(app: App, objects: Sequence[DriftedObject]) -> list[DriftedObject]
 
 
 def drift_changes(
-    objects: Iterable[DriftedObject], masker: Masker, secrets: KnownSecrets | None = None
+    objects: Iterable[DriftedObject],
+    masker: Masker,
+    secrets: KnownSecrets | None = None,
+    sensitive_annotations: Set[str] = frozenset(),
 ) -> list[ObjectChange]:
     """Describe each object, with `before` as it is live and `after` as it is desired. Both are masked."""
 
     def mask(manifest: Values) -> MaskedObject:
+        masked = mask_annotations(masker.mask(manifest), sensitive_annotations)
         if secrets is None:
-            return MaskedObject(manifest, masker.mask(manifest))
-        unmasked, masked = secrets.hide_keys(manifest, masker.mask(manifest))
+            return MaskedObject(manifest, masked)
+        unmasked, masked = secrets.hide_keys(manifest, masked)
         return MaskedObject(unmasked, secrets.mask(masked))
 
     return [_change(item, mask) for item in objects]

@@ -10,6 +10,7 @@ import msgspec
 from gateway.model.application import App
 from gateway.model.installation import Installation
 from gateway.render.helm.results import HelmValues
+from gateway.render.manifests.annotations import with_annotations_masked
 from gateway.render.manifests.objects import manifests_of, secrets_in, with_secrets_masked
 from gateway.render.manifests.overrides import without_overridden
 from gateway.render.manifests.records import Manifests, Renderer
@@ -40,6 +41,7 @@ def argocd_manifests(
     manifests = manifests_of([_untracked(item, instance, installation) for item in objects], masker, budget)
     secrets = secrets_given_to(app, values, manifests, masker, budget)
     masked = with_secrets_masked(*manifests.unpack(), secrets, budget)
+    masked = with_annotations_masked(masked, installation.sensitive_annotations)
     return replace(without_overridden(masked, app.destination.namespace), rendered_by=Renderer.ARGO_CD)
 
 

@@ -25,6 +25,7 @@ from gateway.render.helm.results import Declaration, HelmValues
 from gateway.render.helm.used_charts import UsedCharts
 from gateway.render.inputs.moves import MovedInputs, are_untouched
 from gateway.render.inputs.records import Inputs
+from gateway.render.manifests.annotations import with_annotations_masked
 from gateway.render.manifests.records import Manifests
 from gateway.render.request import RenderRequest, request_for, with_unresolved_reason
 from gateway.render.source_types import SourceType
@@ -121,7 +122,14 @@ class Joins:
         for index, inputs in zip(failed, await self.inputs([states[index] for index in failed]), strict=True):
             if isinstance(inputs, Forbidden | SourceUnavailable):
                 results[index] = inputs
-        return [Manifests() if state.is_absent else result for state, result in zip(states, results, strict=True)]
+        return await map_each(zip(states, results, strict=True), lambda each: self._as_shown(*each))
+
+    def _as_shown(self, state: AppState, result: Manifests | GatewayError | None) -> Manifests | GatewayError | None:
+        if state.is_absent:
+            return Manifests()
+        if not isinstance(result, Manifests):
+            return result
+        return with_annotations_masked(result, self.view.installation_for(state.app).sensitive_annotations)
 
     async def values_to_mask(self, state: AppState) -> list[HelmValues]:
         """Return those of a state's values that can be read, in order to mask copies of them. Never serve them."""

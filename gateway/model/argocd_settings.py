@@ -138,12 +138,7 @@ TABLE = (
     Rule(_CM, _FOLLOWED, "url oidc.config globalProjects server.rbac.rollback.enforce.enable"),
     Rule(_CM, _FOLLOWED, "application.instanceLabelKey application.resourceTrackingMethod installationID"),
     Rule(_CM, _FOLLOWED, "application.sync.requireOverridePrivilegeForRevisionSync"),
-    Rule(
-        _CM,
-        _NOT_SUPPORTED,
-        "resource.sensitive.mask.annotations",
-        why="in `manifests`, these annotations of Secrets are masked only by the gateway's own rules",
-    ),
+    Rule(_CM, _FOLLOWED, "resource.sensitive.mask.annotations"),
     Rule(_CM, _NO_EFFECT, "helm.valuesFileSchemes"),  # A value file at a URL is never fetched, and says so.
     Rule(_CM, _NO_EFFECT, "kustomize.path.* kustomize.version.*"),  # See the source's `kustomize.version`.
     Rule(_CM, _NO_EFFECT, "helm.enabled kustomize.enabled jsonnet.enabled"),  # Argo CD ignores these misspellings.

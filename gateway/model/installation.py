@@ -245,6 +245,11 @@ class Installation:
         )
 
     @cached_property
+    def sensitive_annotations(self) -> frozenset[str]:
+        """The annotations of Secrets that Argo CD hides like their data."""
+        return frozenset(self.settings.get("resource.sensitive.mask.annotations", "").replace(",", " ").split())
+
+    @cached_property
     def unsupported_settings(self) -> tuple[Unsupported, ...]:
         """The keys of argocd-cm that are unknown or not supported."""
         return unsupported_among(Place.ARGOCD_CM, self.settings)
