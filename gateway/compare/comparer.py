@@ -109,6 +109,13 @@ class Comparer:
     def images(self, comparison: Comparison) -> asyncio.Future[Compared[list[ImageChange]]]:
         return self._load(self._images, comparison)
 
+    async def removes_workloads(self, comparison: Comparison) -> bool:
+        """Tell whether only the earlier state has some object with images. That is far quicker than `objects`."""
+        old, new = (side.argocd or side.own for side in await self._load(self._manifests, comparison))
+        if not (isinstance(old, Manifests) and isinstance(new, Manifests)):
+            return False
+        return not {item.key for item in old.packed if item.images} <= {item.key for item in new.packed}
+
     def settings(self, comparison: Comparison) -> Compared[list[ValueChange]]:
         try:
             self.require_access(comparison)

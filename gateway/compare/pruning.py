@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from gateway.compare.comparison import Comparison
+from gateway.compare.images import ImageChange, image_changes
 from gateway.compare.objects import KeptBecause, ObjectChange
 from gateway.model.application import App
 from gateway.model.auto_sync import prune_option
@@ -11,6 +12,7 @@ from gateway.model.notes import argocd_annotation
 from gateway.model.releases import APP_PRUNE_OPTION
 from gateway.model.resources import ManagedResource
 from gateway.model.sources import is_same_state
+from gateway.render.manifests.images import images_in
 from gateway.sources.git import Difference
 from gateway.values.paths import nested_value_at
 
@@ -38,6 +40,14 @@ def with_kept_objects(
         return replace(change, difference=Difference.KEPT, kept_because=cause) if cause else change
 
     return list(map(marked, changes))
+
+
+def with_kept_images(changes: list[ImageChange], objects: list[ObjectChange]) -> list[ImageChange]:
+    """List no image as gone or replaced that a KEPT object still has."""
+    sides = (each.sides()[0] for each in objects if each.difference is Difference.KEPT)
+    kept = set(images_in([side.masked for side in sides if side]))
+    gone = [each.before for each in changes if each.before and each.before not in kept]
+    return image_changes(gone, [each.after for each in changes if each.after])
 
 
 def _left_over(app: App) -> list[ManagedResource]:

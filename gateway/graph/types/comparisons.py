@@ -9,7 +9,7 @@ from gateway.compare.commits import RepoCommit
 from gateway.compare.files import InputChange
 from gateway.compare.images import ImageChange
 from gateway.compare.objects import ObjectChange
-from gateway.compare.pruning import with_kept_objects
+from gateway.compare.pruning import with_kept_images, with_kept_objects
 from gateway.compare.requested import requested_comparison
 from gateway.compare.results import Compared
 from gateway.compare.running import pending_comparison
@@ -90,7 +90,11 @@ async def _objects(root: Comparison, info: Info) -> list[ObjectChange] | None:
 
 
 async def _images(root: Comparison, info: Info) -> list[ImageChange] | None:
-    return _value(await info.context.comparer_for(root).images(root))
+    comparer = info.context.comparer_for(root)
+    changes = _value(await comparer.images(root))
+    if changes and await comparer.removes_workloads(root):
+        return with_kept_images(changes, await _objects(root, info) or [])
+    return changes
 
 
 async def _complete(root: Comparison, info: Info) -> bool:
