@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -188,6 +189,28 @@ class DeliveryView:
                 else:
                     outcomes.append(failures.outcome(deploy, now))
         return outcomes
+
+    # GitOpsApp.lastGoodDeploy
+
+    async def unhealthy_times(self, deploy: AppDeploy) -> list[Period]:
+        """List the times in which the deploy's app was Degraded or Progressing, from the deploy on."""
+        return await self._unhealthy_times.load(deploy)
+
+    @cached_property
+    def _unhealthy_times(self) -> DataLoader[AppDeploy, list[Period]]:
+        return DataLoader(self._load_unhealthy_times, cache=False)
+
+    async def _load_unhealthy_times(self, wanted: list[AppDeploy]) -> list[list[Period]]:
+        def read(connection: Connection) -> list[list[Period]]:
+            found = figures.find_analyzed(connection, [(item.app, item.deploy) for item in wanted])
+            known = [each for each in found if each]
+            since = min((deploy.at for _, deploy in known), default=0)
+            by_app: defaultdict[int, list[Period]] = defaultdict(list)
+            for app_id, period in figures.read_unhealthy_times(connection, {app_id for app_id, _ in known}, since):
+                by_app[app_id].append(period)
+            return [by_app[each[0]] if each else [] for each in found]
+
+        return await self._ledger.read(read)
 
     # Repositories that the caller may not get
 

@@ -239,3 +239,16 @@ def find_analyzed(
         by_deploy.get((app.plane, app.namespace, app.name, app.uid or "", deploy.deploy_id, deploy.deployed_at))
         for app, deploy in wanted
     ]
+
+
+def read_unhealthy_times(connection: Connection, app_ids: Collection[int], since: int) -> list[tuple[int, Period]]:
+    """Read, each with its app's id, the times from turning Degraded or Progressing until being Healthy again."""
+    # A rollout also ends when the app is Suspended.
+    ends = ((degradations, degradations.c.healthy_at), (rollouts, rollouts.c.at + rollouts.c.seconds))
+    found = (
+        select(table.c.app_id, table.c.at, end).where(
+            among(connection, table.c.app_id, app_ids), func.coalesce(end, since) >= since
+        )
+        for table, end in ends
+    )
+    return [(app_id, Period(at, end)) for each in found for app_id, at, end in connection.execute(each)]

@@ -23,4 +23,5 @@ def resolve_allowed_actions(root: App, info: Info) -> list[AppAction]:
 
 
 async def resolve_last_good_deploy(root: App, info: Info) -> AppDeploy | None:
-    return await last_good_deploy(root, info.context.delivery.outcome, info.context.comparer)
+    delivery = info.context.delivery
+    return await last_good_deploy(root, delivery.outcome, delivery.unhealthy_times, info.context.comparer)

@@ -319,7 +319,8 @@ class GitOpsApp(_CommonAppFields):
         resolve_last_good_deploy,
         "The newest deploy that is GOOD and differs from what runs now: the one to roll back to. Only deploys that are "
         "still in Argo CD's history count. Null if there is none. Null, with an error, if a deploy that could be the "
-        "one has no `outcome` yet, or cannot be compared.",
+        "one has no `outcome` yet, or cannot be compared. A deploy is passed over if the app was Degraded or "
+        "Progressing for as long as it ran.",
     )
     allowed_actions: list[AppAction] = sync_field(
         resolve_allowed_actions,
