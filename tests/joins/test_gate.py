@@ -25,7 +25,10 @@ def read(tmp_path_factory):
     """Read an app of the open repository as if its source were in another."""
     folder = tmp_path_factory.mktemp("gate")
     repositories = {url: Repository(folder / url.rpartition("/")[2], url) for url in (OPEN, CLOSED)}
-    commits = {url: each.commit("Add", {"chart/Chart.yaml": "name: app\n"}) for url, each in repositories.items()}
+    commits = {
+        url: each.commit("Add", {"chart/Chart.yaml": "name: app\nversion: 1.0.0\n"})
+        for url, each in repositories.items()
+    }
     rights = policy("p, ann, applications, get, */*, allow", f"p, ann, repositories, get, {OPEN}, allow")
     mirrors = [f"{url}={repository.folder}" for url, repository in repositories.items()]
     objects = [rights, app("web", repo=OPEN, commit=commits[OPEN])]

@@ -39,7 +39,7 @@ def fill(repository, *, other_values=False):
     """
     commits = []
     for release in (1, 2):
-        files = {"chart/Chart.yaml": "name: app\n", "chart/values.yaml": "replicas: 1\n"}
+        files = {"chart/Chart.yaml": "name: app\nversion: 1.0.0\n", "chart/values.yaml": "replicas: 1\n"}
         for team in (MINE, THEIRS):
             files[f"chart/{team}.yaml"] = f"tag: {team}-value-{release}\n{team}-key: 1\ncd: {{automated: true}}\n"
             files[f"apps/{team}.yaml"] = f"name: {team}-shop\ntag: {team}-parameter\n"
