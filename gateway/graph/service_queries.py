@@ -26,6 +26,8 @@ from gateway.ledger.chosen_deploys import chosen_deploy, compare_chosen
 from gateway.ledger.deploys import AppDeploy
 from gateway.model.application import App
 from gateway.render.state import AppState
+from gateway.search.inputs import deciding_paths
+from gateway.search.repositories import repository_test
 
 
 async def _service(info: Info, name: str) -> Service | None:
@@ -77,7 +79,8 @@ async def _commit_progress(
 ) -> list[AppProgress]:
     tracker = info.context.tracker(read_commit_id(commit), repo_url)
     found = await read_filter(where).select(info.context.search, marks_stale=False)
-    return await tracker.changed_apps(found.items)
+    known = await deciding_paths(info.context.search, found.items, repository_test(repo_url, "repoUrl"))
+    return await tracker.changed_apps(found.items, known)
 
 
 async def _awaited_apps(info: Info, repo_url: str, commit: str, where: GitOpsAppFilter | None = None) -> list[App]:

@@ -1,16 +1,50 @@
 """Gets the inputs of many apps: from the index, by carrying them over a commit, or else from git."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from gateway.errors import GatewayError
 from gateway.joins.gate import Read
 from gateway.model.application import App
+from gateway.render.inputs.paths import InputPaths
 from gateway.render.inputs.records import Inputs, unread_reason
+from gateway.render.source_types import SourceType, known_type
 from gateway.render.state import AppState
 from gateway.runtime.results import map_each
 from gateway.runtime.yielding import in_chunks
 from gateway.search.index import KnownInputs, carry_over, settings_of
 from gateway.search.matches import Search
+
+# Kustomize can have remote bases, and a plugin can fetch anything.
+_STAY_IN_THEIR_SOURCES = (SourceType.HELM, SourceType.DIRECTORY, SourceType.REF)
+
+
+async def possible_readers(apps: Sequence[App], is_repository: Callable[[str], bool]) -> list[App]:
+    """Leave out the apps whose spec rules a repository out, so that they need not be read."""
+    readers: list[App] = []
+    async for chunk in in_chunks(apps):
+        readers += (app for app in chunk if _may_read(app, is_repository))
+    return readers
+
+
+def _may_read(app: App, is_repository: Callable[[str], bool]) -> bool:
+    if app.hydrator or (app.repo_url and is_repository(app.repo_url)):
+        return True
+    for position, pinned in enumerate(app.compared):
+        source = pinned.source
+        if is_repository(source.repo_url) or any("://" in path for path in source.value_files):
+            return True
+        if known_type(source, app.source_types[position]) not in _STAY_IN_THEIR_SOURCES:
+            return True
+    return False
+
+
+async def deciding_paths(
+    search: Search, apps: Sequence[App], is_repository: Callable[[str], bool]
+) -> list[tuple[App, tuple[InputPaths, ...]]]:
+    """List, with their inputs, the possible readers of a repository that only a change to those inputs can affect."""
+    readers = await possible_readers(apps, is_repository)
+    found = zip(readers, await known_inputs(search, readers), strict=True)
+    return [(app, known.paths) for app, known in found if isinstance(known, KnownInputs) and known.can_carry_over]
 
 
 async def known_inputs(search: Search, apps: Sequence[App]) -> list[KnownInputs | GatewayError]:

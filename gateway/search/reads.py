@@ -13,20 +13,15 @@ from gateway.joins.joins import Joins
 from gateway.model.app_set import AppSet
 from gateway.model.application import App
 from gateway.render.inputs.paths import ChangedPaths
-from gateway.render.source_types import SourceType, known_type
 from gateway.runtime.results import by_group, map_each, map_results
-from gateway.runtime.yielding import in_chunks
 from gateway.search.index import KnownInputs
-from gateway.search.inputs import known_inputs
+from gateway.search.inputs import known_inputs, possible_readers
 from gateway.search.matches import Match, Search, or_else
 from gateway.search.repositories import repository_test
 
 MAX_PATHS = 3_000  # as many files as GitHub lists for a pull request
 MAX_LENGTH = 1_024
 MAX_DEPTH = 50
-
-# Kustomize can have remote bases, and a plugin can fetch anything.
-_STAY_IN_THEIR_SOURCES = (SourceType.HELM, SourceType.DIRECTORY, SourceType.REF)
 
 
 def _read_path(written: str) -> str:
@@ -56,25 +51,11 @@ class Reads:
     async def __call__(self, search: Search, apps: Sequence[App]) -> list[Match]:
         if not self._paths.paths:
             return [False] * len(apps)
-        readers: list[App] = []
-        async for chunk in in_chunks(apps):
-            readers += filter(self._may_read, chunk)
+        readers = await possible_readers(apps, self._is_repository)
         matches = await map_each(await known_inputs(search, readers), self._by_inputs)
         by_id = {app.id: match for app, match in zip(readers, matches, strict=True)}
         by_inputs = [by_id.get(app.id, False) for app in apps]
         return await or_else(apps, by_inputs, partial(self._by_sets, search.joins))
-
-    def _may_read(self, app: App) -> bool:
-        """Tell the apps that have to be read from those whose spec rules the repository out."""
-        if app.hydrator or (app.repo_url and self._is_repository(app.repo_url)):
-            return True
-        for position, pinned in enumerate(app.compared):
-            source = pinned.source
-            if self._is_repository(source.repo_url) or any("://" in path for path in source.value_files):
-                return True
-            if known_type(source, app.source_types[position]) not in _STAY_IN_THEIR_SOURCES:
-                return True
-        return False
 
     def _by_inputs(self, inputs: KnownInputs) -> Match:
         for paths in inputs.paths:

@@ -59,6 +59,7 @@ def test_it_waits_for_several_apps_a_selector_or_what_a_commit_changes(tmp_path)
     apps = [
         reading("done", "done", "a", commit, commit),
         reading("pinned", "late", "a", before, before, target="v1"),
+        reading("promoted-later", "late", "d", before, before, target="v1"),
         reading("late", "late", "b", before, before),
         reading("other", "other", "c", before, before, sync="OutOfSync"),
     ]
@@ -76,6 +77,8 @@ def test_it_waits_for_several_apps_a_selector_or_what_a_commit_changes(tmp_path)
             0,
             f"{elsewhere[:7]} changes no app that follows it and that you may see\n",
         )
+        code, said = wait(client, "--commit", commit, "-l", "team=d")
+        assert (code, "would change promoted-later, but is on no revision" in said) == (0, True)
         code, said = wait(client, "--commit", "f" * 40)
         assert (code, "the repository lacks fffffff" in said) == (4, True)
 

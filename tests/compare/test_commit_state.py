@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from gateway.compare.progress import tracker
 from tests.compare.building import flattened
 from tests.compare.commit_cases import after_operation, config_map, folder, hook, managing, reading, self_healed
 from tests.fleet.manifests import URL, A, app, repository, serving_manifests
@@ -278,3 +279,46 @@ def test_a_pending_change_that_is_in_the_cluster_already_leaves_a_doubt(tmp_path
     item = reading("web", WEB, head, git.first, sync="OutOfSync", objects={"a": "Synced", "b": "OutOfSync"})
     with serving_manifests(tmp_path, [item], git) as client:
         assert "ConfigMap a as Synced already" in pending(client, "web")["reason"]
+
+
+def test_an_app_is_not_ready_until_argo_cd_has_seen_all_of_a_push(tmp_path, git):
+    first = git.commit("Add another app", {"other/a.json": config_map("a", 1)})
+    release = git.commit("Release", {"web/a.json": config_map("a", 2)})
+    last = git.commit("Describe it", {"README.md": "News"})
+    apps = [
+        reading("unseen", WEB, first, first),
+        reading("deployed", WEB, release, first, release),
+        reading("pinned", WEB | {"targetRevision": first}, first, first),
+        reading("other", folder("other"), first, first),
+    ]
+    with serving_manifests(tmp_path, apps, git) as client:
+        assert states(client, last) == {
+            "unseen": ("UNAFFECTED", "WAITING"),
+            **dict.fromkeys(("deployed", "pinned", "other"), ("UNAFFECTED", "READY")),
+        }
+
+
+def test_only_the_apps_that_the_index_cannot_rule_out_are_followed(tmp_path, git, monkeypatch):
+    listing_a, listing_both = "resources: [a.json]", "resources: [a.json, ../web/b.json]"
+    first = git.commit("Add", {"other/a.json": config_map("a", 1), "other/kustomization.yaml": listing_a})
+    git.commit("Read another file", {"other/kustomization.yaml": listing_both, "idle/a.json": config_map("a", 1)})
+    before = git.commit("Edit the idle app", {"idle/a.json": config_map("a", 2)})
+    release = git.commit("Release", {"web/b.json": config_map("b", 2)})
+    apps = [
+        reading("web", WEB, release, release),
+        reading("reads-it-by-then", folder("other"), first, first),
+        reading("idle", folder("idle"), release, before),
+        reading("idle-behind", folder("idle"), before, before),
+    ]
+    followed, find_edit = set(), tracker.find_edit
+    monkeypatch.setattr(tracker, "find_edit", lambda readers, app: followed.add(app.name) or find_edit(readers, app))
+    query = '{ gitOpsCommitProgress(repoUrl: "%s", commit: "%s", where: {name: %s}) { app { name } state } }'
+    with serving_manifests(tmp_path, apps, git) as client:
+        for _ in ("cold", "warm"):
+            found = client.data(query % (URL, release, "null"))
+            assert {each["app"]["name"]: each["state"] for each in found} == {
+                "web": "APPLIED",
+                "reads-it-by-then": "WAITING",
+            }
+        assert client.data(query % (URL, release, '["idle"]')) == []
+    assert followed == {"web", "reads-it-by-then"}

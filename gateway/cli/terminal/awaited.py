@@ -125,7 +125,8 @@ class ChangedApps:
 
     def _read(self, reply: Json) -> Look:
         apps = []
-        for index, each in enumerate(field_of(reply, "gitOpsCommitProgress") or ()):
+        changed = field_of(reply, "gitOpsCommitProgress") or ()
+        for index, each in enumerate(changed):
             if each["tracked"]:
                 app = read(each["app"], _App)
                 apps.append((app, _seen(app, reply, ["gitOpsCommitProgress", index, "app"])))
@@ -133,7 +134,14 @@ class ChangedApps:
         if awaited is None:
             return _by_name(apps) | {"the commit": waiting(errors_of(reply)[0].message)}
         to_come = {app["name"]: waiting("its ApplicationSet has not created it yet") for app in awaited}
-        return to_come | _by_name(apps) | _stale_planes(reply)
+        seen = to_come | _by_name(apps) | _stale_planes(reply)
+        if changed and not seen:
+            more = f" and {len(changed) - 1:,} more" if changed[1:] else ""
+            self._client.add_warning(
+                f"the commit would change {changed[0]['app']['name']}{more}, but is on no revision that they follow. "
+                "After a squash or a cherry-pick, give the new commit's id"
+            )
+        return seen
 
 
 def _ask(

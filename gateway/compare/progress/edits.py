@@ -126,6 +126,22 @@ async def find_edit(readers: Readers, app: App) -> Edit | None:
     return edit
 
 
+async def lacks_earlier_edits(edit: Edit) -> bool:
+    """Tell whether a source is on its way to the commit, and may have other inputs there than Argo CD has compared."""
+    readers, target, change = edit.readers, edit.target, edit.change
+    _, positions = await _sources_with_commit(readers, target)
+    behind = []
+    for position in positions:
+        pinned = target.sources[position]
+        lacks_commit = pinned.revision and not await readers.commits.is_in(change, pinned.revision)
+        if lacks_commit and await readers.commits.is_tracked_by(change, pinned.source):
+            behind.append(position)
+    if not behind:
+        return False
+    comparison = readers.comparer.comparison_of(target, _pinned(target, dict.fromkeys(behind, change.commit)))
+    return (await readers.comparer.changed(comparison)).value is not False
+
+
 async def _sources_with_commit(readers: Readers, target: AppState) -> tuple[Change | None, list[int]]:
     sources = {at: pinned.source for at, pinned in enumerate(target.sources)}
     in_git = {at: source for at, source in sources.items() if source.is_git and readers.is_wanted(source.repo_url)}

@@ -8,18 +8,20 @@ from gateway.compare.comparison import ObjectKey
 from gateway.compare.declared.declarers import Declarers
 from gateway.compare.objects import ObjectChange
 from gateway.compare.progress.commits import CommitReader
-from gateway.compare.progress.edits import Edit, Readers, find_edit
+from gateway.compare.progress.edits import Edit, Readers, find_edit, lacks_earlier_edits
 from gateway.compare.progress.in_bases import progress_in_bases
 from gateway.compare.progress.in_sets import SetEdit, find_set_edit
 from gateway.compare.progress.in_sources import progress_in_sources
 from gateway.compare.progress.in_spec import progress_in_spec
 from gateway.compare.progress.records import UNAFFECTED, AppProgress, CommitState, Progress, combined, short
+from gateway.compare.progress.untouched import AppInputs, untouched_apps
 from gateway.errors import Forbidden, GatewayError, NotFound, SourceUnavailable
 from gateway.fleet.view import ObjectLocator
 from gateway.joins.joins import Joins
 from gateway.model.app_set import AppSet
 from gateway.model.application import App
 from gateway.runtime.batches import Batches
+from gateway.runtime.yielding import in_chunks
 
 MAX_ANCESTORS = 10
 
@@ -40,6 +42,7 @@ class CommitTracker:
         self._apps: dict[str, App] = {}
         self._edited_objects: dict[Edit, dict[ObjectKey, ObjectChange]] = {}
         self._declarers = Declarers(joins, batches)
+        self._untouched: set[str] = set()  # the ids of apps whose own inputs the commit is known to leave alone
 
     async def progress(self, app: App) -> Progress:
         """Return how far the commit has come. Raises NotFound if no repository behind the app has the commit."""
@@ -48,10 +51,23 @@ class CommitTracker:
             raise NotFound(f"none of its repositories has the commit {short(self._readers.commits.commit)}")
         return combined(parts)
 
-    async def changed_apps(self, apps: Sequence[App]) -> list[AppProgress]:
-        """List the apps that the commit changes or may change. Raises NotFound if no repository of theirs has it."""
-        found = [each for each in await asyncio.gather(*map(self._progress_or_error, apps)) if each]
-        if not found:
+    async def lacks_earlier_edits(self, app: App) -> bool:
+        """Tell whether Argo CD has yet to see commits before this one that edit the app, as after a push of several."""
+        edit = await self._edit(app)
+        return edit is not None and await lacks_earlier_edits(edit)
+
+    async def changed_apps(self, apps: Sequence[App], known: Sequence[AppInputs]) -> list[AppProgress]:
+        """List the apps that the commit changes or may change. Raises NotFound if no repository of theirs has it.
+
+        `known` only saves time. It has the inputs of any of the apps.
+        """
+        untouched = await untouched_apps(self._readers, known)
+        self._untouched |= untouched
+        reachable: list[App] = []
+        async for chunk in in_chunks(apps):
+            reachable += (app for app in chunk if app.id not in untouched or self._may_be_declared(app))
+        found = [each for each in await asyncio.gather(*map(self._progress_or_error, reachable)) if each]
+        if not found and not untouched:
             commit = short(self._readers.commits.commit)
             raise NotFound(f"commit: the repository lacks {commit}, or none of the apps uses that repository")
         changed = []
@@ -62,6 +78,12 @@ class CommitTracker:
                 self._view.add_warning(SourceUnavailable(f"the list may lack apps: {each.progress.doubt}"))
         return changed
 
+    def _may_be_declared(self, app: App) -> bool:
+        try:
+            return app.app_set_name is not None or self._view.parent(app) is not None
+        except GatewayError:
+            return True  # Following the commit reports it.
+
     async def _progress_or_error(self, app: App) -> AppProgress | None:
         try:
             parts = await self._parts(app, None, (app.id,))
@@ -71,9 +93,12 @@ class CommitTracker:
 
     async def _parts(self, app: App, only: ObjectKey | None, chain: tuple[str, ...]) -> list[Progress]:
         """Return the progress by each way that the commit may take. It is empty if it is in no repository on them."""
-        edit = await self._edit(app)
-        own = [await self._in_sources(edit, only)] if edit else []
-        own += await progress_in_bases(self._readers, app)
+        if app.id in self._untouched:
+            own = [UNAFFECTED]
+        else:
+            edit = await self._edit(app)
+            own = [await self._in_sources(edit, only)] if edit else []
+            own += await progress_in_bases(self._readers, app)
         declared = await self._in_declaration(app, chain)
         if declared is None:
             return own

@@ -3,6 +3,7 @@
 import strawberry
 
 from gateway.compare.progress import AppProgress, CommitState, Progress
+from gateway.compare.progress.records import short
 from gateway.compare.promotion import read_commit_id
 from gateway.compare.readiness import Readiness, ReadinessState, assess, waiting, why_unsettled
 from gateway.errors import GatewayError, NotFound, SourceUnavailable
@@ -35,7 +36,12 @@ async def readiness(root: App, info: Info, commit: str | None = None) -> Readine
         return waiting(str(error))  # It may not have been pushed yet.
     if progress and progress.doubt and progress.state is not CommitState.WAITING:
         view.add_warning(SourceUnavailable(f"{root.name}: {progress.doubt}"))
-    return assess(root, progress)
+    verdict = assess(root, progress)
+    if tracker and verdict.state is ReadinessState.READY and await tracker.lacks_earlier_edits(root):
+        return waiting(
+            f"Argo CD compared it at {short(root.revision)}, and has yet to see earlier commits that edit it"
+        )
+    return verdict
 
 
 def _state(root: AppProgress) -> CommitState | None:
