@@ -6,7 +6,7 @@ from gateway.compare.comparison import Comparison
 from gateway.compare.images import ImageChange, image_changes
 from gateway.compare.objects import KeptBecause, ObjectChange
 from gateway.model.application import App
-from gateway.model.auto_sync import prune_option
+from gateway.model.auto_sync import sync_option
 from gateway.model.installation import Installation
 from gateway.model.notes import argocd_annotation
 from gateway.model.releases import APP_PRUNE_OPTION
@@ -77,7 +77,7 @@ def _own_option(change: ObjectChange) -> str | None:
     earlier, _ = change.sides()
     annotations = nested_value_at(earlier.unmasked, ("metadata", "annotations")) if earlier else None
     options = argocd_annotation(annotations, "sync-options") if type(annotations) is dict else None
-    return prune_option(options.split(",")) if type(options) is str else None
+    return sync_option(options.split(","), "Prune") if type(options) is str else None
 
 
 def _why_it_would_stay(app: App, option: str | None, live: ManagedResource | None) -> KeptBecause | None:
@@ -85,7 +85,7 @@ def _why_it_would_stay(app: App, option: str | None, live: ManagedResource | Non
         return KeptBecause.PRUNE_FALSE
     if option == "confirm" or (live and live.requires_confirmation):
         return KeptBecause.PRUNE_CONFIRM
-    return None if _prunes_by_itself(app) else KeptBecause.PRUNE_OFF
+    return None if prunes_by_itself(app) else KeptBecause.PRUNE_OFF
 
 
 def _why_it_stayed(option: str | None, live: ManagedResource | None) -> KeptBecause | None:
@@ -96,7 +96,8 @@ def _why_it_stayed(option: str | None, live: ManagedResource | None) -> KeptBeca
     return KeptBecause.PRUNE_CONFIRM if live.requires_confirmation else KeptBecause.PRUNE_OFF
 
 
-def _prunes_by_itself(app: App) -> bool:
+def prunes_by_itself(app: App) -> bool:
+    """Tell whether the syncs that nobody starts by hand delete the objects that have left the sources."""
     facts = app.auto_sync
     if app.automated:
         return facts.prune

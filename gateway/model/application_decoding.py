@@ -170,7 +170,7 @@ def decode_application(data: bytes | msgspec.Raw, plane: str) -> App:
         images=tuple((status.summary and status.summary.images) or ()),
         generate_paths=_generate_paths(meta.annotations) if meta.annotations else None,
         ignores_differences=bool(spec.ignore_differences),
-        deletion_rules=read_deletion_rules(raw, automated=automated),
+        deletion_rules=read_deletion_rules(raw),
     )
     return msgspec.structs.replace(app, applied=applied_state(app))
 

@@ -6,7 +6,7 @@ from gateway.model.metadata import Record
 
 
 class AutoSyncFacts(Record, frozen=True):
-    """A Synced app has only the first three, unless an operation is requested or its last one did not succeed."""
+    """A Synced app has only the first four, unless an operation is requested or its last one did not succeed."""
 
     prune: bool = False
     prune_option: str | None = None  # what `Prune=` says among the app's sync options
@@ -21,10 +21,10 @@ class AutoSyncFacts(Record, frozen=True):
     attempted_revisions: bool = False  # The last operation was for the revisions that were last compared.
 
 
-def prune_option(options: Iterable[str]) -> str | None:
-    """Return the value of `Prune=` among sync options, such as `false` or `confirm`."""
+def sync_option(options: Iterable[str], wanted: str) -> str | None:
+    """Return the value of one of these sync options, such as `false` for `Prune`."""
     for option in options:
         name, _, value = option.strip().partition("=")
-        if name == "Prune":
+        if name == wanted:
             return value
     return None

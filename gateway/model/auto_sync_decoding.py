@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from gateway.model import application_wire as wire
-from gateway.model.auto_sync import AutoSyncFacts, prune_option
+from gateway.model.auto_sync import AutoSyncFacts, sync_option
 from gateway.model.source_decoding import SourceDecoder
 from gateway.model.sources import Source
 
@@ -30,12 +30,12 @@ def read_auto_sync_facts(app: wire.RawApplication, declared: list[Source], sourc
     state = status.operation_state
     policy = app.spec.sync_policy if app.spec else None
     automation = (policy and policy.automated) or wire.RawAutomated()
-    option = prune_option(policy.sync_options) if policy and policy.sync_options else None
+    option = sync_option(policy.sync_options, "Prune") if policy and policy.sync_options else None
     request = state.operation if state else None
     had_prune = bool(request and request.sync and request.sync.prune)
     was_automated = bool(request and request.initiated_by and request.initiated_by.automated)
     if sync.status == "Synced" and app.operation is None and (state is None or state.phase == "Succeeded"):
-        return _shared(bool(automation.prune), option, had_prune and was_automated)
+        return _shared(bool(automation.prune), option, had_prune and was_automated, bool(automation.allow_empty))
     resources = status.resources or ()
     result = state.sync_result if state else None
     # The controller counts an operation that ended without a result as an attempt at whatever is wanted.

@@ -25,7 +25,7 @@ from gateway.values.packing import unpack
 MAX_APPS = 20_000
 _KINDS = (APPLICATION, APP_SET, PROJECT)
 _PARENTS_PER_BATCH = 100
-_EDITABLE = ("sources", "destination", "automated", "deletion_rules")
+_EDITABLE = ("sources", "destination", "automated", "auto_sync", "deletion_rules")
 
 Declared = dict[Key, Declaration]
 ProjectKey = tuple[str, str]  # plane and name

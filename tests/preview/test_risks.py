@@ -11,7 +11,9 @@ from tests.preview.previewing import (
     REPO,
     application,
     by_name,
+    compared,
     config_map,
+    owned,
     parent,
     preview,
     propose,
@@ -103,3 +105,29 @@ def test_a_project_that_the_same_change_edits_counts_as_it_would_be(repository, 
         assert kinds(stage.client)["new"] == ["NOT_PERMITTED"]
         propose(repository, new | {"root/project.json": project("web", "shop")})
         assert kinds(stage.client)["new"] == []
+
+
+def test_a_deletion_is_a_risk_exactly_where_the_comparison_shows_it(repository, fleet):
+    claim = resource("v1", "PersistentVolumeClaim", "data")
+    start = repository.commit("Start", written({"web/claim.json": claim, "web/map.json": config_map("web")}))
+    propose(repository, {"web/claim.json": None})
+    in_steps = compared(owned(application("in-steps", "web"), "rolling"), start)
+    operation = {"initiatedBy": {"automated": True}, "sync": {"prune": True}}
+    in_steps["status"]["operationState"] = {"phase": "Succeeded", "operation": operation}
+    apps = [in_steps, application("pruning", "web", syncPolicy=PRUNING), application("manual", "web")]
+    with fleet(*apps) as stage:
+        found = by_name(preview(stage.client, "name risks { kind } changes { objects { difference } }"))
+    deleted = ([{"kind": "DELETES"}], [{"difference": "REMOVED"}])
+    assert {name: (node["risks"], node["changes"]["objects"]) for name, node in found.items()} == {
+        "in-steps": deleted,
+        "manual": ([], [{"difference": "KEPT"}]),
+        "pruning": deleted,
+    }
+
+
+def test_a_synced_app_that_may_be_emptied_loses_its_objects(repository, fleet):
+    start = repository.commit("Start", written({"web/map.json": config_map("web"), "web/README": "notes"}))
+    propose(repository, {"web/map.json": None})
+    policies = {"allowed": {"automated": {"prune": True, "allowEmpty": True}}, "guarded": PRUNING}
+    with fleet(*(compared(application(name, "web", syncPolicy=own), start) for name, own in policies.items())) as stage:
+        assert kinds(stage.client) == {"allowed": ["DELETES"], "guarded": []}
