@@ -11,7 +11,7 @@ from gateway.compare.settings import as_written
 from gateway.errors import GatewayError
 from gateway.formats.json import as_go_writes
 from gateway.model.application import App
-from gateway.model.installation import Installation, Project
+from gateway.model.installation import Project
 from gateway.model.source_decoding import without_credentials_anywhere
 from gateway.model.sources import PinnedSource
 from gateway.preview.children import ProjectKey
@@ -30,9 +30,9 @@ class Details:
     """Reads the apps of one page together."""
 
     def __init__(self, maker: SideMaker, batches: Batches, projects: Mapping[ProjectKey, Project]) -> None:
-        self._maker, self._batches, self._projects = maker, batches, projects
+        self._maker, self._batches = maker, batches
         self.view, self.masker = maker.joins.view, maker.joins.masker
-        self._afterwards = cache(self._with_proposed_projects)
+        self._afterwards = cache(lambda installation: with_projects(installation, projects))
 
     def sides(self, change: Change) -> asyncio.Future[Sides]:
         return self._batches.load((self, "sides"), self._maker.sides, change, remember=True)
@@ -51,10 +51,6 @@ class Details:
             return risks and [risk._replace(message=self.masker.mask(risk.message)) for risk in risks]
 
         return await map_each(range(len(changes)), judge)
-
-    def _with_proposed_projects(self, installation: Installation) -> Installation:
-        own = {name: project for (plane, name), project in self._projects.items() if plane == installation.plane}
-        return with_projects(installation, own)
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,7 @@ from msgspec import structs
 
 from gateway.app_sets import Action, GeneratedApp, reconcile
 from gateway.app_sets.spec import generator_kinds
-from gateway.errors import GatewayError, InvalidSourceData, LimitExceeded
+from gateway.errors import Forbidden, GatewayError, InvalidSourceData, LimitExceeded
 from gateway.fleet.view import FleetView, ObjectLocator
 from gateway.model.app_set import AppSet
 from gateway.model.application import App
@@ -37,6 +37,7 @@ class Children:
 
     changes: list[Change] = field(default_factory=list)
     projects: dict[ProjectKey, Project] = field(default_factory=dict)  # as they would be afterwards
+    dropped_projects: set[ProjectKey] = field(default_factory=set)  # those that it no longer declares
     reasons: list[str] = field(default_factory=list)  # why there may be more
 
 
@@ -50,6 +51,14 @@ def record_in_fleet(view: FleetView, key: Key) -> App | AppSet | None:
         return view.app(locator) if key.kind == APPLICATION else view.app_set(locator)
     except GatewayError:  # The list of apps is then marked stale.
         return None
+
+
+def would_see(view: FleetView, declaration: Declaration) -> bool:
+    record = declaration.record
+    try:
+        return view.would_see(record) if isinstance(record, App) else view.may_get(record)
+    except Forbidden:
+        return False
 
 
 # Parent apps
@@ -126,8 +135,11 @@ def _compare_rendered(
     lacking = next((side for side in (after, before) if side.lacks_objects), None)
     if lacking:
         found.reasons.append(f"not all that {parent.key} declares is known: {lacking.reason}")
-    old = _declared(view, sides.before.state.app, before, Children())
+    earlier = Children()
+    old = _declared(view, sides.before.state.app, before, earlier)
     new = _declared(view, sides.after.state.app, after, found)
+    if parent.after and not lacking:
+        found.dropped_projects = earlier.projects.keys() - found.projects.keys()
     if after.lacks_objects or len(new) < _count_declarations(after):
         old = {key: declaration for key, declaration in old.items() if key in new}
     if before.lacks_objects:
@@ -215,13 +227,16 @@ def _is_declared_by(view: FleetView, record: App | AppSet, parent: Change | None
 # ApplicationSets
 
 
-async def children_of_set(maker: SideMaker, change: Change) -> Children:
-    """Run a set before and after, and compare the Applications whose rows or template differ."""
+async def children_of_set(maker: SideMaker, change: Change, *, only_missing: bool = False) -> Children:
+    """Run a set before and after, and compare the Applications whose rows or template differ.
+
+    `only_missing` leaves out the names that the fleet has, and is for a caller who may get the set.
+    """
     app_set = change.newest.record
     assert isinstance(app_set, AppSet)
     try:
         (trust,) = await maker.trusts([change])
-        found = await _compare_generated(maker, change, app_set, trust)
+        found = await _compare_generated(maker, change, app_set, trust, only_missing)
     except LimitExceeded:
         raise
     except GatewayError as error:
@@ -231,7 +246,9 @@ async def children_of_set(maker: SideMaker, change: Change) -> Children:
     return found
 
 
-async def _compare_generated(maker: SideMaker, change: Change, app_set: AppSet, trust: Trust | None) -> Children:
+async def _compare_generated(
+    maker: SideMaker, change: Change, app_set: AppSet, trust: Trust | None, only_missing: bool
+) -> Children:
     joins, view = maker.joins, maker.joins.view
     installation = view.installation_for(app_set).limited_to(trust)
     before, after = None, None
@@ -246,6 +263,8 @@ async def _compare_generated(maker: SideMaker, change: Change, app_set: AppSet, 
     either = before or after
     assert either
     names = after.differing_from(before) if before and after else {*either.names}
+    if only_missing:
+        names = {*view.missing_app_names(app_set, names)}
     if len(names) > MAX_APPS:
         raise too_many_apps()
     old = await before.applications(names) if before else {}

@@ -1,18 +1,22 @@
 """Finds what an app's AppProject would refuse, by Argo CD's rules."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import NamedTuple
 
 from gateway.errors import SourceUnavailable
+from gateway.fleet.view import FleetView
 from gateway.formats.globs import glob, path_glob
 from gateway.model.application import App
 from gateway.model.capabilities import IN_CLUSTER_NAME, IN_CLUSTER_SERVER
 from gateway.model.global_projects import inherited_projects
 from gateway.model.installation import Cluster, DestinationRule, Installation, KindRule, Project
 from gateway.model.projects import project_allows_repo
+from gateway.preview.children import ProjectKey
 from gateway.preview.revisions import edited_sources
 from gateway.preview.trust import names_cluster
+from gateway.runtime.yielding import in_chunks
 
 _OWN_CLUSTER = Cluster("", IN_CLUSTER_NAME, IN_CLUSTER_SERVER, "", {}, {})
 
@@ -25,8 +29,40 @@ class PlacedObject(NamedTuple):
     is_namespaced: bool | None  # None if only the cluster knows
 
 
-def with_projects(installation: Installation, proposed: Mapping[str, Project]) -> Installation:
-    return replace(installation, projects={**installation.projects, **proposed}) if proposed else installation
+def with_projects(installation: Installation, proposed: Mapping[ProjectKey, Project]) -> Installation:
+    """Return the installation with its plane's proposed projects, or itself if they are as they are today."""
+    own = {name: project for (plane, name), project in proposed.items() if plane == installation.plane}
+    if all(installation.projects.get(name) == project for name, project in own.items()):
+        return installation
+    return replace(installation, projects={**installation.projects, **own})
+
+
+async def newly_refused(view: FleetView, apps: Sequence[App], proposed: Mapping[ProjectKey, Project]) -> list[App]:
+    """Return the apps whose source, destination or listed objects the proposed projects refuse, and today's do not."""
+
+    @cache
+    def edited_rules(today: Installation, name: str) -> Installation | None:
+        afterwards = with_projects(today, proposed)
+        is_alike = today.projects_error or _with_inherited(today, name) == _with_inherited(afterwards, name)
+        return None if is_alike else afterwards
+
+    found = []
+    async for chunk in in_chunks(apps if proposed else (), 50):
+        for app in chunk:
+            today = view.installation_for(app)
+            if afterwards := edited_rules(today, app.effective_project):
+                objects = [
+                    PlacedObject(each.group or "", each.kind, each.name, each.namespace or "", bool(each.namespace))
+                    for each in app.managed_resources
+                ]
+                if {*refusals(afterwards, app, objects)} - {*refusals(today, app, objects)}:
+                    found.append(app)
+    return found
+
+
+def _with_inherited(installation: Installation, name: str) -> list[Project]:
+    project = installation.projects.get(name)
+    return [project, *inherited_projects(installation, project)] if project else []
 
 
 def refusals(installation: Installation, app: App, objects: Iterable[PlacedObject]) -> Iterator[str]:

@@ -17,9 +17,11 @@ from gateway.model.installation import Project
 from gateway.preview.app_previews import AppPreview, Details
 from gateway.preview.children import ProjectKey, changes_between
 from gateway.preview.declarations import Change, Declaration, Key
+from gateway.preview.permissions import newly_refused
 from gateway.preview.revisions import Revisions, edited_sources, written_urls
 from gateway.preview.sides import SideMaker
 from gateway.preview.touched import touched_apps
+from gateway.preview.uncreated import uncreated
 from gateway.preview.walk import Walk
 from gateway.render.inputs.paths import ChangedPaths
 from gateway.render.inputs.records import joined_reasons
@@ -106,8 +108,11 @@ class Previewer:
         maker = SideMaker(self._joins, Revisions(pin), Revisions(pin._replace(commit=merge.merged)))
         touched = await touched_apps(self._search, self._joins, apps.items, maker.before, changed)
         generating = [each for each in app_sets.items if _may_generate_from(maker.before, each)]
-        changes = [*map(Change.of_fleet, touched), *map(Change.of_fleet, generating)]
-        reasons = list(self._doubts(apps.items, maker.before, merge))
+        at_base = SideMaker(self._joins, maker.before, maker.before)
+        waiting = await uncreated(at_base, apps.items, app_sets.items, changed)
+        changes = [*map(Change.of_fleet, touched.apps), *map(Change.of_fleet, generating), *waiting.changes]
+        touched_keys = {change.key for change in changes}
+        reasons = [*self._doubts(apps.items, maker.before, merge), *touched.reasons, *waiting.reasons]
         if stale:
             reasons.append("a plane is disconnected or has not loaded, so its apps and sets may be others by now")
         projects: dict[ProjectKey, Project] = {}
@@ -118,13 +123,18 @@ class Previewer:
             projects |= {(root.plane, project.name): project for project in declared.projects}
         walked = await Walk(maker).run(changes)
 
-        details, touched_ids = Details(maker, self._batches, projects | walked.projects), {app.id for app in touched}
+        projects |= walked.projects
+        listed = {change.key: change for change in walked.changes if change.key in touched_keys or not _is_void(change)}
+        for app in await newly_refused(self._view, apps.items, projects):
+            listed.setdefault(Key.of(app), Change.of_fleet(app))
+
+        details = Details(maker, self._batches, projects)
         previews = [
-            AppPreview(change, record, record.id in touched_ids, details)
-            for change in walked.changes
-            if isinstance(record := change.newest.record, App) and (record.id in touched_ids or not _is_void(change))
+            AppPreview(change, record, change.key in touched_keys, details)
+            for change in listed.values()
+            if isinstance(record := change.newest.record, App)
         ]
-        reason = joined_reasons(tuple(map(self._joins.masker.mask, (*walked.reasons, *reasons))))
+        reason = joined_reasons(tuple(dict.fromkeys(map(self._joins.masker.mask, (*walked.reasons, *reasons)))))
         return Preview(merge.base, merge.head, sorted(previews, key=SORT_KEY), stale, reason)
 
     async def _merge(

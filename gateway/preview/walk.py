@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from gateway.errors import Forbidden, LimitExceeded
+from gateway.errors import LimitExceeded
 from gateway.joins.proposals import ProposalJoins
 from gateway.model.app_set import AppSet
 from gateway.model.application import App
@@ -17,6 +17,7 @@ from gateway.preview.children import (
     children_of_set,
     record_in_fleet,
     too_many_apps,
+    would_see,
 )
 from gateway.preview.declarations import APPLICATION, Change, Declaration, Key
 from gateway.preview.revisions import Revisions
@@ -68,6 +69,10 @@ class Walk:
                 found = [self._children[_sides(change)] for change in changes.values()]
                 reasons += (*self._cycles.values(), *(reason for each in found for reason in each.reasons))
                 projects = {key: project for each in found for key, project in each.projects.items()}
+                dropped = sorted({key for each in found for key in each.dropped_projects} - projects.keys())
+                reasons += (
+                    f"AppProject {name} is removed, and its apps are not listed for that" for _, name in dropped
+                )
                 return Walked(list(changes.values()), projects, list(dict.fromkeys(reasons)))
         raise LimitExceeded(f"the apps that declare each other do not settle within {_MAX_ROUNDS} rounds")
 
@@ -124,11 +129,7 @@ class Walk:
         return self._in_fleet[key]
 
     def _sees(self, declaration: Declaration) -> bool:
-        record = declaration.record
-        try:
-            return self._view.would_see(record) if isinstance(record, App) else self._view.may_get(record)
-        except Forbidden:
-            return False
+        return would_see(self._view, declaration)
 
 
 def _sides(change: Change) -> _Sides:

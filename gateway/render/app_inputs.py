@@ -66,6 +66,7 @@ def find_inputs(reader: BatchFileReader, request: RenderRequest) -> Inputs:
             for repository in each.repositories
             if repository.role is Role.REMOTE_BASE
         ),
+        unread_bases=tuple(base for each in found for base in each.collected.unread_bases),
     )
 
 

@@ -14,7 +14,7 @@ import msgspec
 from gateway.joins.joins import Joins
 from gateway.model.application import App
 from gateway.model.installation import Installation
-from gateway.model.sources import PinnedSources
+from gateway.model.sources import PinnedSources, Source
 from gateway.render.helm.results import HelmValues
 from gateway.render.helm.used_charts import UsedCharts
 from gateway.render.inputs.moves import MovedInputs
@@ -34,6 +34,7 @@ class KnownInputs(msgspec.Struct, gc=False):
     sources: PinnedSources  # with the latest revisions at which the rest is known to hold
     paths: tuple[InputPaths, ...]
     remote_bases: tuple[BaseUse, ...]
+    unread_bases: tuple[Source, ...]
     reason: str | None  # why other files in git may be read too
     can_carry_over: bool
     charts: UsedCharts | None = None  # None until they are asked for

@@ -102,4 +102,12 @@ def _summarize(app: App, inputs: Inputs) -> KnownInputs:
     reason = unread_reason(inputs)
     # A hydrated commit itself names the dry commit.
     can_carry_over = not (reason or inputs.uses_revision or app.hydrator)
-    return KnownInputs(settings_of(app), app.compared, inputs.input_paths, inputs.remote_bases, reason, can_carry_over)
+    return KnownInputs(
+        settings_of(app),
+        app.compared,
+        inputs.input_paths,
+        inputs.remote_bases,
+        inputs.unread_bases,
+        reason,
+        can_carry_over,
+    )

@@ -93,7 +93,8 @@ def test_the_working_tree_is_previewed_with_files_and_the_checkout_stays_as_it_i
 
 def test_files_are_read_at_the_base_and_after_the_merge_from_any_folder(origin, checkout, monkeypatch):
     checkout.git("switch", "--quiet", "-c", "edit")
-    project = resource(ARGO, "AppProject", "default", "argocd") | {"spec": {"sourceRepos": ["*"]}}
+    rules = {"sourceRepos": ["*"], "destinations": [{"server": "*", "namespace": "!shop"}]}
+    project = resource(ARGO, "AppProject", "default", "argocd") | {"spec": rules}
     edits = {"web.json": application("web", namespace="shop"), "skip/x.json": application("x"), "p.json": project}
     checkout.write({f"argocd/{path}": item for path, item in edits.items()})
     checkout.git("add", ".")

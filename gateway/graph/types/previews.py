@@ -88,8 +88,9 @@ class GitOpsPreview:
     apps: GitOpsAppPreviewConnection | None = sync_field(  # type: ignore[valid-type]
         _apps,
         "The apps that would be added or removed, or whose spec or inputs would change. An app that follows the base "
-        "is also listed if its inputs are not all known. Removed apps come first, and then the order is by plane and "
-        "name. Only the page that is asked for is rendered.",
+        "is also listed if its inputs are not all known, and so is one that an edited project would begin to refuse. "
+        "Removed apps come first, and then the order is by plane and name. Only the page that is asked for is "
+        "rendered.",
     )
     complete: bool = attribute("False if the list of apps may lack some, as when a generator cannot be evaluated.")
     reason: str | None = attribute("Why the list may lack apps. Null if it is complete.")

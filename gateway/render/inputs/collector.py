@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from gateway.errors import InvalidSourceData
+from gateway.model.sources import Source
 from gateway.render.batch_files import BatchFileReader, RepoAtCommit
 from gateway.render.inputs.paths import FolderInput, InputPaths, enclosing_folders, outermost
 from gateway.render.inputs.records import RepoInputs, Role
@@ -28,6 +29,7 @@ class Collector:
         self.reasons: list[str] = []
         self.may_change = False
         self.remote_bases: set[RepoAtCommit] = set()
+        self.unread_bases: set[Source] = set()
         self._by_tree: defaultdict[RepoAtCommit, _Paths] = defaultdict(_Paths)
 
     def record(self, tree: RepoAtCommit, path: str, *, exists: bool = True) -> None:
@@ -121,6 +123,7 @@ class Collector:
         self.reasons = list(dict.fromkeys((*self.reasons, *other.reasons)))
         self.may_change |= other.may_change
         self.remote_bases |= other.remote_bases
+        self.unread_bases |= other.unread_bases
         for tree, theirs in other._by_tree.items():
             ours = self._by_tree[tree]
             ours.existing |= theirs.existing

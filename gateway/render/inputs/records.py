@@ -63,6 +63,7 @@ class Inputs:
     uses_revision: bool  # the settings expand $ARGOCD_APP_REVISION, so every commit renders differently
     may_change: bool  # it rests on a tag or on a remote that was unavailable, so it must not be cached
     remote_bases: tuple[BaseUse, ...] = ()
+    unread_bases: tuple[Source, ...] = ()  # the repository and ref of each other one, such as one on a branch
 
     @property
     def input_paths(self) -> tuple[InputPaths, ...]:

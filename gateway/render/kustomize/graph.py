@@ -220,6 +220,8 @@ class _Walk:
         if location:
             self._add_local(visit, reference, location)
             return
+        if is_base and (base := parse_remote_base(reference.written, "HEAD")):
+            self._collector.unread_bases.add(Source(without_credentials(base.repo_url), target_revision=base.ref))
         shown = without_credentials(reference.written).partition("?")[0][:200]
         if reference.key is not None:
             shown = _entry_with_key(reference)

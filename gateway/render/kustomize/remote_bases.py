@@ -30,13 +30,13 @@ def names_one_release(tag: str) -> bool:
     return _RELEASE.search(tag) is not None
 
 
-def parse_remote_base(written: str) -> RemoteBase | None:
+def parse_remote_base(written: str, default_ref: str = "") -> RemoteBase | None:
     """Split a URL into repository, folder and ref. Return None if it has no ref, as a plain file's URL has none."""
     address, _, query = re.sub(r"(?i)^git::", "", written).partition("?")
     parameters = parse_qs(query)
-    refs = parameters.get("ref") or parameters.get("version")
+    refs = parameters.get("ref") or parameters.get("version") or [default_ref]
     host = _HOST.match(address)
-    if not refs or not host or not _REF.fullmatch(refs[0]):
+    if not host or not _REF.fullmatch(refs[0]):
         return None
     origin = "https://github.com/" if host[0].lower() in ("github.com/", "github.com:") else host[0]
     for pattern in _REPOSITORY_ENDS:
