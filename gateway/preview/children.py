@@ -303,7 +303,8 @@ def _add_generated(
     try:
         result = reconcile(app_set, installation, manifest, accepted, set_is_deleted=owner.after is None)
         found.reasons += [f"{owner.key}: {result.unknown}"] if result.unknown else []
-        if result.action is Action.NONE:
+        is_newly_refused = generated and generated.refusal and isinstance(today, GeneratedApp) and not today.refusal
+        if result.action is Action.NONE and not is_newly_refused:
             return
         before, after = (
             Declaration.decode(each, app_set.plane, app_set.namespace) if each else None

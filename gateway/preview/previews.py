@@ -176,7 +176,7 @@ class Previewer:
 
 def _is_void(change: Change) -> bool:
     """Tell whether an app only moves from one owner to another, with the same declaration."""
-    return bool(change.before and change.after and change.before.is_same_as(change.after))
+    return bool(change.before and change.after and change.before.is_same_as(change.after) and not change.refusal)
 
 
 def _may_generate_from(base: Revisions, app_set: AppSet) -> bool:

@@ -118,7 +118,7 @@ class Walk:
         if change.before and not (change.in_use or self._sees(change.before)):
             change = replace(change, before=None) if change.after else change
         if change.before is None and self._joins_fleet and (in_fleet := self._declaration_in_fleet(change.key)):
-            change = replace(change, before=in_fleet)
+            change = _taking_over(change, in_fleet)
         is_seen = change.in_use or any(self._sees(side) for side in _sides(change) if side)
         return change if is_seen else None
 
@@ -134,6 +134,15 @@ class Walk:
 
 def _sides(change: Change) -> _Sides:
     return change.before, change.after
+
+
+def _taking_over(change: Change, in_fleet: Declaration) -> Change:
+    """Return the change of an object that exists already. A set does not get an app that another set keeps."""
+    owner, record = change.owner and change.owner.newest.record, in_fleet.record
+    if isinstance(owner, AppSet) and isinstance(record, App) and record.app_set_name not in (None, owner.name):
+        refusal = "an Application of this name belongs to another ApplicationSet"
+        return replace(change, before=in_fleet, is_automatic=False, refusal=change.refusal or refusal)
+    return replace(change, before=in_fleet)
 
 
 def _joined(one: Change, other: Change) -> Change:

@@ -103,3 +103,20 @@ def test_a_narrowed_project_lists_the_apps_that_it_would_refuse_and_a_removed_on
         }
         propose(repository, {"root/project.json": None})
         assert "AppProject team is removed" in preview(stage.client)["reason"]
+
+
+def test_a_name_that_a_set_would_generate_twice_or_take_from_another_set_is_a_risk(repository, fleet):
+    repository.commit("Start", written(maps("apps/a/web", "tools/a/logs")))
+    template = application("{{ .path.basename }}", "{{ .path.path }}")
+    sets = [application_set(name, folders(f"{name}/*/*"), template) for name in ("apps", "tools")]
+    apps = [owned(application("web", "apps/a/web"), "apps"), owned(application("logs", "tools/a/logs"), "tools")]
+
+    def risks(files):
+        propose(repository, files)
+        found = by_name(preview(stage.client, "name risks { message }"))
+        return {name: [risk["message"].partition(": ")[2] for risk in node["risks"]] for name, node in found.items()}
+
+    with fleet(*sets, *apps) as stage:
+        assert risks(maps("apps/b/web")) == {"web": ["2 rows render this name"]}
+        assert risks(maps("apps/a/logs")) == {"logs": ["an Application of this name belongs to another ApplicationSet"]}
+        assert risks(maps("apps/a/logs") | {"tools/a/logs/map.json": None}) == {"logs": []}
