@@ -66,12 +66,18 @@ async def _indexed(search: Search, apps: Sequence[App]) -> dict[int, KnownInputs
     found: dict[int, KnownInputs] = {}
     to_check: dict[int, Read] = {}
     async for positions in in_chunks(range(len(apps))):
+        # Many apps share an installation, which can be replaced only between chunks.
+        by_place: dict[tuple[object, ...], tuple[dict[str, KnownInputs], bool]] = {}
         for position in positions:
             app = apps[position]
-            known = index.of(joins.view.installation_for(app)).inputs.get(app.id)
+            place = (app.plane, app.namespace, app.project)
+            if place not in by_place:
+                by_place[place] = index.of(joins.view.installation_for(app)).inputs, joins.gate.may_withhold(app.plane)
+            records, may_withhold = by_place[place]
+            known = records.get(app.id)
             if known and known.settings == settings_of(app):
                 found[position] = known
-                if joins.gate.may_withhold(app.plane):
+                if may_withhold:
                     to_check[position] = Read.of(AppState.compared(app), known.remote_bases)
     for position, refusal in zip(to_check, await joins.gate.refusals(list(to_check.values())), strict=True):
         if refusal:

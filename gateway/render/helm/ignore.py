@@ -9,6 +9,8 @@ from gateway.errors import InvalidSourceData
 from gateway.formats.globs import Matcher, path_glob
 
 _MAX_KEPT_RULE_LENGTH = 100
+_MAX_KEPT_FILE_BYTES = 1_000
+_MAX_KEPT_PATH_LENGTH = 200
 
 
 class _Rule(NamedTuple):
@@ -20,18 +22,25 @@ class _Rule(NamedTuple):
 
 class HelmIgnore(NamedTuple):
     rules: tuple[_Rule, ...] = ()
+    short_content: bytes | None = None  # the file, if it is small enough for its verdicts to be kept
 
     @classmethod
     def parse(cls, content: bytes, name: str) -> "HelmIgnore":
         """Read the rules of a file. `name` is used in error messages."""
         lines = (line.strip() for line in content.decode("utf-8-sig", "replace").split("\n"))
         try:
-            return cls(tuple(_rule(line) for line in lines if line and not line.startswith("#")))
+            rules = tuple(_rule(line) for line in lines if line and not line.startswith("#"))
         except ValueError as error:
             raise InvalidSourceData(f"{name}: {error}") from None
+        return cls(rules, content if len(content) <= _MAX_KEPT_FILE_BYTES else None)
 
     def ignores(self, path: str) -> bool:
         """Tell whether Helm leaves out a file, given by its path from the chart's folder."""
+        if self.rules and self.short_content and len(path) <= _MAX_KEPT_PATH_LENGTH:
+            return _kept_verdict(self.short_content, path)
+        return self.apply_rules(path)
+
+    def apply_rules(self, path: str) -> bool:
         parts = path.split("/")
         for depth, last in enumerate(parts, 1):
             for rule in self.rules:
@@ -46,6 +55,17 @@ class HelmIgnore(NamedTuple):
         if not self.rules:
             return None
         return lambda path: not self.ignores(posixpath.join(folder, path))
+
+
+@lru_cache(2048)
+def _kept_verdict(content: bytes, path: str) -> bool:
+    """Judge a path once, since a chart is listed again at each commit, and each rule is a call to the regex engine."""
+    return _kept_rules(content).apply_rules(path)
+
+
+@lru_cache(8)
+def _kept_rules(content: bytes) -> HelmIgnore:
+    return HelmIgnore.parse(content, ".helmignore")
 
 
 def _rule(line: str) -> _Rule:
