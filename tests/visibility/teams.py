@@ -46,6 +46,8 @@ def fill(repository, *, other_values=False):
             containers = f"containers: [{{image: {team}-built:{release}}}]"
             files[f"{team}/pod.yaml"] = f"kind: Pod\nmetadata: {{name: {team}-pod}}\nspec: {{{containers}}}\n"
         files["apps/missing.yaml"] = "name: crimson-missing\n"
+        if release == 2:
+            files["apps/to-come.yaml"] = "name: crimson-to-come\nproject: crimson\n"
         if other_values:
             files["chart/Chart.yaml"] = "name: other\nversion: 2.0.0\n"
             files["chart/values.yaml"] = "other: 1\n"
