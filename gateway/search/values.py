@@ -86,9 +86,10 @@ class HasValue:
 def _later_states(app: App) -> tuple[PinnedSources, ...]:
     """Return the other states of which objects may run. One that is not known is empty."""
     applied = app.applied
-    if is_mixed(app):
-        return applied.mixed_with or ((),) if _may_have_values(app) else ()
-    return (applied.matched,) if applied.matched else ()
+    matched = (applied.matched,) if applied.matched else ()
+    if is_mixed(app) and _may_have_values(app):
+        return (*matched, *(applied.mixed_with or [()]))
+    return matched
 
 
 def _may_have_values(app: App) -> bool:

@@ -322,3 +322,11 @@ def test_only_the_apps_that_the_index_cannot_rule_out_are_followed(tmp_path, git
             }
         assert client.data(query % (URL, release, '["idle"]')) == []
     assert followed == {"web", "reads-it-by-then"}
+
+
+def test_an_object_that_is_gone_from_a_synced_app_is_not_pending(tmp_path, git):
+    head = git.commit("Remove b", {"web/b.json": None})
+    gone = reading("gone", WEB, head, git.first, objects={"a": "Synced"})
+    overlooked = reading("overlooked", WEB, head, git.first, objects={"a": "Synced", "b": "OutOfSync"})
+    with serving_manifests(tmp_path, [gone, overlooked], git) as client:
+        assert [pending(client, name)["objects"] for name in ("gone", "overlooked")] == [[], [("b", "KEPT")]]

@@ -224,6 +224,18 @@ def test_a_value_that_a_failed_sync_may_have_applied_is_in_doubt(tmp_path, git):
     assert (new, old) == (Found(set(), {"applied", "reverted"}), Found({"repaired"}, {"applied", "reverted"}))
 
 
+def test_a_value_from_a_state_that_was_found_synced_stays_in_doubt_after_a_selective_sync(tmp_path, git):
+    first, second = git.commit("First", FILES), git.commit("Second", {"chart/a.yaml": "tag: by-hand\n"})
+    third = git.commit("Third", {"chart/a.yaml": "tag: new\n"})
+    selective = pending("a", SOURCES["a"], third, first)
+    result = {"revision": third, "resources": [{"kind": "Service", "name": "web", "status": "Synced"}]}
+    state = {"phase": "Succeeded", "operation": {"sync": {"resources": [{}]}}, "syncResult": result}
+    selective["status"]["operationState"] = state
+    with serve(tmp_path, [tracking("a", SOURCES["a"], second, first)], git) as stage:
+        stage.put(selective)
+        assert search(stage.client, {"deployedValue": {"path": "tag", "equals": "by-hand"}}) == Found(set(), {"a"})
+
+
 def test_counts_and_deploys(client):
     where = reads("chart/values.yaml") | uses_chart("web") | {"deployedValue": {"path": "tag", "equals": "old"}}
     query = """query($where: GitOpsAppFilter) {
