@@ -15,7 +15,7 @@ from gateway.model.application import App
 from gateway.model.capabilities import IN_CLUSTER_NAME, IN_CLUSTER_SERVER
 from gateway.model.installation import ARGOCD_GROUPS, Installation, Project, decode_project
 from gateway.model.trust import Trust
-from gateway.preview.declarations import APP_SET, APPLICATION, PROJECT, Change, Declaration, Key
+from gateway.preview.declarations import APP_SET, APPLICATION, PROJECT, SET_FAILS, Change, Declaration, Key
 from gateway.preview.deletions import is_deleted_with_app, is_pruned
 from gateway.preview.sides import SideMaker, Sides
 from gateway.render.manifests.records import Manifests
@@ -25,6 +25,7 @@ from gateway.values.packing import unpack
 MAX_APPS = 20_000
 _KINDS = (APPLICATION, APP_SET, PROJECT)
 _PARENTS_PER_BATCH = 100
+_STOPPED_APPS_LISTED = 10  # of a set that a new row breaks, so that the preview has a risk to show
 _EDITABLE = ("sources", "destination", "automated", "auto_sync", "deletion_rules")
 
 Declared = dict[Key, Declaration]
@@ -271,7 +272,13 @@ async def _compare_generated(
     new = await after.applications(names) if after else {}
     failures = [*(after.failures if after else ()), *(each for each in new.values() if type(each) is InvalidSourceData)]
     if failures:
-        return Children(reasons=[f"{failures[0]}. Argo CD would then change none of the set's apps"])
+        stopped = Children(reasons=[f"{failures[0]}. Argo CD would then change none of the set's apps"])
+        if before and not before.failures:
+            affected = old or await before.applications(sorted(before.names)[:_STOPPED_APPS_LISTED])
+            for name, app in sorted(affected.items()):
+                if isinstance(app, GeneratedApp):
+                    _add_generated(stopped, view, change, installation, name, app, app._replace(refusal=SET_FAILS))
+        return stopped
     for name in sorted(names):
         today, generated = old.get(name), new.get(name)
         if isinstance(generated, GatewayError):

@@ -14,6 +14,7 @@ from gateway.sources.null_fields import with_nulls_as_stored
 from gateway.values.parsing import Values
 from gateway.values.paths import nested_value_at
 
+SET_FAILS = "its ApplicationSet would fail, and then change none of its apps"  # as a `Change.refusal`
 APPLICATION, APP_SET, PROJECT = "Application", "ApplicationSet", "AppProject"
 _DECLARED_METADATA = ("labels", "annotations", "finalizers")
 

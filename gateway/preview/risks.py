@@ -8,7 +8,7 @@ from gateway.compare.hooks import hook_type
 from gateway.errors import GatewayError, InvalidSourceData
 from gateway.model.application import App
 from gateway.model.installation import Installation
-from gateway.preview.declarations import Change
+from gateway.preview.declarations import SET_FAILS, Change
 from gateway.preview.deletions import CRD, is_deleted_with_app, is_pruned, sync_options
 from gateway.preview.immutable import has_immutable_fields, immutable_edits
 from gateway.preview.permissions import PlacedObject, refusals
@@ -55,7 +55,9 @@ def find_risks(
         risks += (Risk(RiskKind.DELETES, message) for message in _deletions(change, new_app, old, new, installation))
     if _is_same_cluster(old_app, new_app):
         risks += (Risk(RiskKind.IMMUTABLE_FIELD, message) for message in _immutable_edits(old, new))
-    if change.after:
+    if change.refusal == SET_FAILS:
+        risks.append(Risk(RiskKind.DOES_NOT_RENDER, SET_FAILS))
+    elif change.after:
         refused = list(dict.fromkeys(refusals(installation, new_app, _placed(change, new))))
         if change.refusal and not refused and "does not exist" not in change.refusal:
             refused = [f"its ApplicationSet would not write it: {change.refusal}"]

@@ -120,3 +120,14 @@ def test_a_name_that_a_set_would_generate_twice_or_take_from_another_set_is_a_ri
         assert risks(maps("apps/b/web")) == {"web": ["2 rows render this name"]}
         assert risks(maps("apps/a/logs")) == {"logs": ["an Application of this name belongs to another ApplicationSet"]}
         assert risks(maps("apps/a/logs") | {"tools/a/logs/map.json": None}) == {"logs": []}
+
+
+@pytest.mark.parametrize("broken", ["rows/web.yaml", "rows/new.yaml"])
+def test_a_file_that_breaks_a_set_is_a_risk(repository, fleet, broken):
+    repository.commit("Start", written(maps("apps/web")) | {"rows/web.yaml": "name: web\n"})
+    rows = {"git": {"repoURL": repository.url, "revision": "main", "files": [{"path": "rows/*.yaml"}]}}
+    app_set = application_set("apps", rows, application("{{ .name }}", "apps/{{ .name }}"))
+    with fleet(app_set, owned(application("web", "apps/web"), "apps")) as stage:
+        propose(repository, {broken: "name: [\n"})
+        found = preview(stage.client, "name risks { kind }")
+    assert (found["complete"], by_name(found)["web"]["risks"]) == (False, [{"kind": "DOES_NOT_RENDER"}])

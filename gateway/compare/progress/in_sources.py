@@ -19,7 +19,7 @@ async def progress_in_sources(edit: Edit, only: ObjectKey | None = None) -> Prog
         return UNAFFECTED
     app = edit.app
     running = await _state_of_its_objects(edit, only)
-    if not only and (in_hooks := await _in_hooks(edit)):
+    if not only and (in_hooks := await _in_hooks(edit, running)):
         progress = in_hooks
     elif running is None:
         progress = Progress(CommitState.WAITING, MIXED, doubt=MIXED)
@@ -32,20 +32,24 @@ async def progress_in_sources(edit: Edit, only: ObjectKey | None = None) -> Prog
     return progress._replace(doubt=progress.doubt or edit.doubt, was_attempted=was_attempted)
 
 
-async def _in_hooks(edit: Edit) -> Progress | None:
+async def _in_hooks(edit: Edit, running: PinnedSources | None) -> Progress | None:
     """Judge a commit that changes only hooks by the last sync that ran them. A rollback or a self-heal runs none."""
     applied = edit.app.applied
     have_run = await _has_effect(edit, applied.hooks, None) if applied.hooks else None
-    if have_run is await _has_effect(edit, applied.matched or applied.sources, None):
+    if running is not None and have_run is await _has_effect(edit, running, None):
         return None
     changes = (await edit.objects()).value
     if not changes or not all(map(_is_run_by_a_sync, changes)):
         return None
     if have_run:
         return Progress(CommitState.APPLIED, applied_at=await _first_applied_at(edit))
-    if have_run is None and not await edit.is_in(edit.target.sources) and not await _was_applied(edit):
+    if running is not None and not await edit.is_in(running) and not await _may_have_run(edit):
         return None
     return _awaiting_hook(edit.app, changes[0])
+
+
+async def _may_have_run(edit: Edit) -> bool:
+    return await edit.is_in(edit.target.sources) or await _was_applied(edit)
 
 
 def _awaiting_hook(app: App, change: ObjectChange) -> Progress:
@@ -81,7 +85,7 @@ async def _in_running_state(edit: Edit, running: PinnedSources, only: ObjectKey 
     if await edit.is_reverted_in(running, only):
         return Progress(CommitState.UNDONE, "a later commit has reverted it")
     applied = Progress(CommitState.APPLIED, applied_at=await _first_applied_at(edit))
-    if only or (await edit.is_in(app.applied.hooks) and not app.auto_sync.has_objects_to_prune):
+    if only or (await _has_effect(edit, app.applied.hooks, None) and not app.auto_sync.has_objects_to_prune):
         return applied
     return await _what_is_left(edit) or applied
 
@@ -97,7 +101,7 @@ async def _all_agree(edit: Edit, running: PinnedSources, only: ObjectKey | None)
 async def _what_is_left(edit: Edit) -> Progress | None:
     """Look for the parts of the edit that Argo CD leaves undone, although the app is at a state that has it."""
     app, objects = edit.app, await edit.objects()
-    have_hooks_run = await edit.is_in(app.applied.hooks)
+    have_hooks_run = await _has_effect(edit, app.applied.hooks, None)
     if objects.value is None:
         if have_hooks_run:
             return None
