@@ -23,7 +23,8 @@ STEPS = int(os.environ.get("WALK_STEPS", 72))
 SEED = os.environ.get("WALK_SEED", "1")
 KINDS = list(product(("single", "multi", "child"), ("manual", "automated", "healing")))
 ORDINARY = ("a", "b", "optional", "spec")
-MOST_UNSURE = 0.05
+# One failed sync leaves an app unsure for several steps, so the share of a short walk scatters widely.
+MOST_UNSURE = 0.05 if STEPS >= 500 else 0.15
 
 OBJECTS = """query($name: String!) { gitOpsApp(name: $name) {
   manifests { objects }

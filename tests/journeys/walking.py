@@ -6,6 +6,7 @@ the cluster tells which commit it came from.
 
 import json
 import time
+from contextlib import suppress
 from itertools import count
 from typing import NamedTuple
 
@@ -151,10 +152,12 @@ class Walker:
             is_busy = "operation" in app or _REFRESH in app["metadata"].get("annotations", {})
             return None if is_busy else app.get("status")
 
-        try:
-            return wait_for(f"{name} to be idle", idle, 60)
-        except TimeoutError:
-            raise AssertionError(f"{name} is stuck after {self.log[-5:]}: {self.status()}") from None
+        for kind in ("hard", "normal") * 3:
+            with suppress(TimeoutError):
+                return wait_for(f"{name} to be idle", idle, 20)
+            # Once in some thousand times, Argo CD overlooks a request that comes while it writes the status.
+            self.patch(f"{APPLICATIONS}/{name}", {"metadata": {"annotations": {_REFRESH: kind}}})
+        raise AssertionError(f"{name} is stuck after {self.log[-5:]}: {self.application(name)}")
 
     # Steps
 
