@@ -218,8 +218,13 @@ async def _palette_drift(joins: Joins, apps: Sequence[App]) -> list[CheckResult]
         deployment = deployments.get(item.id)
         if isinstance(deployment, GatewayError):
             return deployment
-        problems = drift(item, deployment, asked_palette=item.id in deployments)
-        return f"{item.id} {'; '.join(problems)}." if problems else None
+        profile, unread = None, None
+        try:
+            profile = joins.view.chosen_profile(item)
+        except GatewayError as error:
+            unread = error.with_traceback(None)
+        problems = drift(item, profile, deployment, asked_palette=item.id in deployments)
+        return f"{item.id} {'; '.join(problems)}." if problems else unread
 
     return [check(item) if isinstance(item, PaletteApp) else item for item in items]
 

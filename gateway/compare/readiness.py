@@ -21,6 +21,7 @@ class Readiness(Record, frozen=True):
     state: ReadinessState
     reason: str | None = None
     provisional: bool = False  # Argo CD assessed the app so soon after a sync that it may not have seen the result.
+    warning: str | None = None
 
 
 def waiting(reason: str) -> Readiness:

@@ -22,12 +22,14 @@ from gateway.demo import (
 )
 from gateway.demo.history import REMOTE, write_repository
 from gateway.ledger.observations import Observation
+from gateway.model.palette import PaletteApp
 
 
 class Demo(NamedTuple):
     manifests: list[Path]
     mirrors: dict[str, Path]  # the local repository for each remote
     past: Callable[[str], list[Observation]]  # takes the plane's name, and is called when the ledger is first asked
+    palette_past: Callable[[str], list[tuple[int, PaletteApp]]]
 
 
 def write_demo(folder: Path) -> Demo:
@@ -43,4 +45,5 @@ def write_demo(folder: Path) -> Demo:
         [manifests],
         {REMOTE: repository, packaged.REPOSITORY: folder / "charts"},
         partial(timeline.observations, past, [*items, *services.deleted_apps(past)], services.happenings()),
+        partial(palette.earlier_states, past),
     )

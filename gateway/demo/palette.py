@@ -3,11 +3,15 @@
 import hashlib
 from collections.abc import Iterator
 
+import msgspec
+
 from gateway.demo.argocd import Manifest
 from gateway.demo.history import DAY, Past
-from gateway.model.palette import APPLICATION_ANNOTATION
+from gateway.ledger.records import to_seconds
+from gateway.model.palette import APPLICATION_ANNOTATION, PaletteApp, decode_palette_app
 
 _GROUP = "spectrocloud.palette.m.crossplane.io"
+_FIRST_SEEN = 120 * DAY  # before the first app was created
 
 
 def _uid(kind: str, name: str) -> str:
@@ -50,8 +54,13 @@ def _application(
     app["metadata"]["annotations"] |= annotations or {}
     readiness = {"status": "True", "reason": "Available"} if ready else {"status": "False", "reason": "Unavailable"}
     app["status"]["conditions"] = [
-        {"type": "Ready", **readiness, "lastTransitionTime": past.time(14 * DAY if ready else 20)},
-        {"type": "Synced", "status": "True", "reason": "ReconcileSuccess", "lastTransitionTime": past.time(14 * DAY)},
+        {"type": "Ready", **readiness, "lastTransitionTime": past.time(_FIRST_SEEN if ready else 20)},
+        {
+            "type": "Synced",
+            "status": "True",
+            "reason": "ReconcileSuccess",
+            "lastTransitionTime": past.time(_FIRST_SEEN),
+        },
     ]
     return app, _resource("application.palette.m.crossplane.io", "Profile", namespace, name, version=version)
 
@@ -72,3 +81,13 @@ def manifests(past: Past) -> Iterator[Manifest]:
     retagged, profile = _application(past, "accounts", "login", "5.0.0")
     retagged["status"]["atProvider"]["tags"] = ["team:identity", "env:prod"]
     yield from (retagged, profile)
+
+
+def earlier_states(past: Past, plane: str) -> list[tuple[int, PaletteApp]]:
+    """Return each Palette Application as it was first seen, when all were ready."""
+    states = []
+    for item in manifests(past):
+        if item["kind"] == "Application":
+            item["status"]["conditions"][0] |= {"status": "True", "lastTransitionTime": past.time(_FIRST_SEEN)}
+            states.append((to_seconds(past.time(_FIRST_SEEN)), decode_palette_app(msgspec.json.encode(item), plane)))
+    return states

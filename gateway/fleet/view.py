@@ -9,7 +9,7 @@ from gateway.fleet.index import SORT_KEY
 from gateway.fleet.palette import matching
 from gateway.fleet.palette.references import resolve_target
 from gateway.fleet.parents import children_of, listed_app_keys, parents_of
-from gateway.fleet.plane import Plane, PlaneStatus
+from gateway.fleet.plane import Plane, PlaneStatus, managed_palette_keys
 from gateway.fleet.store import Fleet
 from gateway.fleet.visibility_cache import Item, Managed, managed_only
 from gateway.model.app_set import AppSet
@@ -428,3 +428,18 @@ class FleetView:
 
     def palette_target(self, item: PaletteApp, kind: Kind) -> PaletteTarget | None:
         return resolve_target(self._fleet.planes[item.plane], item, kind)
+
+    def chosen_profile(self, item: PaletteApp) -> PaletteTarget | None:
+        """Return the item's profile. While a selector fits several, Crossplane has given it none."""
+        try:
+            return self.palette_target(item, Kind.PALETTE_PROFILE)
+        except Ambiguous:
+            return None
+
+    def has_palette_apps(self, plane: str) -> bool:
+        return bool(self._fleet.planes[plane].palette_apps)
+
+    def unseen_palette_apps(self, app: App) -> list[str]:
+        """Return the names of the Palette Applications that the app manages, and that its plane does not have."""
+        plane = self._fleet.planes[app.plane]
+        return [key[1] for key in managed_palette_keys(app) if key not in plane.palette_apps]

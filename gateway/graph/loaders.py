@@ -113,3 +113,11 @@ class Loaders:
     def tiers(self, deployment: Deployment) -> Answer[tuple[Tier, ...]]:
         api = self._joins.palette
         return self._load("tiers", api.tiers, deployment.key) if api else None
+
+    def paused(self, deployment: Deployment) -> Answer[bool]:
+        api = self._joins.palette
+        return self._load("paused", api.paused, deployment.key) if api else None
+
+    def latest_profile_version(self, deployment: Deployment) -> Answer[str]:
+        api = self._joins.palette
+        return self._load("latest_profile_version", api.latest_profile_versions, deployment) if api else None

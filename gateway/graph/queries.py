@@ -17,7 +17,7 @@ from gateway.graph.types.app_parts import GitOpsCount, GitOpsPlane
 from gateway.graph.types.app_sets import GitOpsAppSet
 from gateway.graph.types.apps import CdApp, GitOpsApp
 from gateway.graph.types.fields import async_field, sync_field
-from gateway.graph.types.inputs import GitOpsAppFilter, GitOpsAppOrder, read_filter
+from gateway.graph.types.inputs import GitOpsAppFilter, GitOpsAppOrder, PaletteAppFilter, read_filter
 from gateway.graph.types.palette import PaletteApp
 from gateway.graph.types.scalars import DateTime
 from gateway.ledger.deploys import AppDeploy
@@ -26,6 +26,7 @@ from gateway.ledger.records import Period
 from gateway.model import palette
 from gateway.model.app_set import AppSet
 from gateway.model.application import App
+from gateway.search.palette import filter_palette_apps
 
 _LOOK_UP = (
     "Finds one object by its id or its name. Null if it does not exist or the caller may not see it. "
@@ -122,10 +123,16 @@ def _palette_app(info: Info, id: strawberry.ID) -> palette.PaletteApp | None:
     return info.context.view.palette_app(read_id(id, ("PaletteApp",)))
 
 
-def _palette_apps(
-    info: Info, matched: bool | None = None, first: int = 100, after: str | None = None
+async def _palette_apps(
+    info: Info,
+    matched: bool | None = None,
+    where: PaletteAppFilter | None = None,
+    first: int = 100,
+    after: str | None = None,
 ) -> Page[palette.PaletteApp]:
     found = info.context.view.palette_apps(matched)
+    if where:
+        found = await filter_palette_apps(info.context.view, found, vars(where))
     return Page(found.items, Order("palette", by_value=False), first, after, stale=found.stale)
 
 
@@ -164,10 +171,10 @@ class QueryFields:
     palette_app: PaletteApp | None = sync_field(
         _palette_app, "Finds one Palette Application by its id. Null if it does not exist or the caller may not see it."
     )
-    palette_apps: connections.PaletteAppConnection | None = sync_field(
+    palette_apps: connections.PaletteAppConnection | None = async_field(
         _palette_apps,
-        "The Palette Applications, ordered by plane, namespace and name. Pass `matched: true` for those that match an "
-        "Argo CD app, or `matched: false` for those that match none.",
+        "The Palette Applications that fit `where`, ordered by plane, namespace and name. Pass `matched: true` for "
+        "those that match an Argo CD app, or `matched: false` for those that match none.",
     )
     git_ops_planes: list[GitOpsPlane] | None = sync_field(
         _planes, "Every cluster that the gateway watches, and whether its data is current."

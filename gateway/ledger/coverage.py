@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, select
 
-from gateway.ledger.records import AppGap, Coverage, Gap, Period, from_seconds
+from gateway.ledger.records import AppGap, Coverage, Gap, Period, from_seconds, to_seconds
 from gateway.ledger.sql import tables
 from gateway.ledger.sql.clusters import ClusterNumbers, of_clusters
 from gateway.ledger.sql.streams import Stream, StreamKey, read_streams
@@ -26,18 +26,21 @@ class StoredCoverage(NamedTuple):
     streams: list[Stream]
     gaps: list[Span]
     app_gaps: list[AppGap]
+    counterpart_streams: Sequence[Stream] = ()
 
 
 def read_coverage(connection: Connection, clusters: ClusterNumbers) -> StoredCoverage:
     gaps, app_gaps = tables.gaps, tables.app_gaps
     spans = select(gaps.c.plane, gaps.c.since, gaps.c.until).where(of_clusters(gaps, clusters)).order_by(gaps.c.since)
+    streams = read_streams(connection, of_clusters(tables.streams, clusters))
     return StoredCoverage(
-        read_streams(connection, of_clusters(tables.streams, clusters)),
+        [stream for stream in streams if not stream.key.is_of_counterparts],
         list(map(Span._make, connection.execute(spans))),
         [
             AppGap(row.plane, row.namespace, row.name, unpack(row.projects, list[str]), row.since, row.until)
             for row in connection.execute(select(app_gaps).where(of_clusters(app_gaps, clusters)))
         ],
+        [stream for stream in streams if stream.key.is_of_counterparts],
     )
 
 
@@ -103,6 +106,16 @@ class Watched:
         if stream.key in self._expected or time <= (stream.watched_until or 0):
             return False
         return not any(key[:2] == stream.key[:2] and key.namespace in ("", namespace) for key in self._expected)
+
+
+def with_counterparts(own: Coverage, counterparts: Coverage, gaps: Sequence[Span]) -> Coverage:
+    """Narrow the coverage of apps to that of their Palette counterparts, some of which have these gaps."""
+    listed = [Span(gap.plane, to_seconds(gap.since), to_seconds(gap.until)) for gap in (*own.gaps, *counterparts.gaps)]
+    return Coverage(
+        complete=own.complete and counterparts.complete and not gaps,
+        since=max(own.since, counterparts.since) if own.since and counterparts.since else None,
+        gaps=[Gap(gap.plane, from_seconds(gap.since), from_seconds(gap.until)) for gap in _merged([*listed, *gaps])],
+    )
 
 
 def _merged(gaps: list[Span]) -> list[Span]:

@@ -15,7 +15,7 @@ from gateway.fleet.view import FleetView, Listing, ObjectLocator
 from gateway.formats.times import Timestamp
 from gateway.ledger.deploys import NEWEST_FIRST, AppDeploy, AppOperation, deploys_between, lacks_deploys
 from gateway.ledger.pages import CoveredPage
-from gateway.ledger.records import AppIdentity, Coverage, Event, EventKind, Period, StoredDeploy, from_seconds
+from gateway.ledger.records import AppIdentity, Coverage, Event, EventKind, PastApp, Period, StoredDeploy, from_seconds
 from gateway.ledger.scope import LedgerScope
 from gateway.ledger.service import Ledger
 from gateway.ledger.stored import Detail, StoredAttempt, StoredOperation, unpack
@@ -199,6 +199,16 @@ class LedgerJoins:
         elif event.detail and (stored := unpack(event.detail, Detail).operation) and stored.attempt:
             later = self.restore(await self._attempts.load((event, stored.attempt)))
         return await self.comparison(later) if later else None
+
+    @cached_property
+    def _palette_readiness(self) -> DataLoader[PastApp, bool | None]:
+        async def load(apps: list[PastApp]) -> list[bool | None]:
+            return await self.ledger.palette_readiness(apps)
+
+        return DataLoader(load, cache=False)
+
+    async def palette_ready(self, app: PastApp) -> bool | None:
+        return await self._palette_readiness.load(app)
 
     def changes(self, event: Event) -> list[ValueChange]:
         """Return the event's changes. Mask `before` if the app came from a project that the caller does not see."""

@@ -52,11 +52,18 @@ class EventKind(Enum):
     HEALTH_CHANGED = 6
     SYNC_STATUS_CHANGED = 7
     SPEC_CHANGED = 8
+    PALETTE_CHANGED = 9
 
 
 # Two more kinds of row only record an app's state at a time. They are never listed or counted as events.
 STATE = 0  # the app as it was first seen, or after a change that is no event, such as to its labels
 UNWATCHED = -1  # in format 0001, the plane's name came to point at another cluster than the app's
+
+# These rows hold the state of an app's Palette counterpart. They come from another watch, so they are in no order with
+# the app's other rows, and never count as the app's own state.
+PALETTE_STATE = -2  # the counterpart as it was first seen
+PALETTE_GAP = -3  # the end of a time in which the counterpart changed, and was not watched
+PALETTE_KINDS = (EventKind.PALETTE_CHANGED.value, PALETTE_STATE, PALETTE_GAP)
 
 
 class ProjectKey(Record, frozen=True):
@@ -141,6 +148,8 @@ class PastApp(Record, frozen=True):
     health: str | None
     sync: str | None
     deploy_seq: int | None  # of the app's last deploy or release up to that time
+    seconds: int  # that time
+    event_seq: int | None = None  # of the event just after which it is taken, if there is one
 
 
 class Event(Record, frozen=True):

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from enum import Enum
@@ -23,6 +23,7 @@ from gateway.ledger.location import CHOICES, MEMORY, Location, default_location
 from gateway.ledger.metadata import MetadataReader
 from gateway.ledger.observations import Arrival, Observation
 from gateway.ledger.redaction import Redactor
+from gateway.model.palette import PaletteApp
 from gateway.runtime.retry import backoff
 from gateway.runtime.tasks import BackgroundTasks
 from gateway.sources.kubernetes.source import ClusterHandle
@@ -31,6 +32,7 @@ from gateway.values.masking import Masker
 if TYPE_CHECKING:
     from sqlalchemy import Connection
 
+    from gateway.ledger.counterpart_recorder import CounterpartRecorder
     from gateway.ledger.recorder import Recorder
     from gateway.ledger.sql.database import Database
 
@@ -60,6 +62,7 @@ class LedgerOptions:
     read_seconds: float = 20
     # For a snapshot: what happened before the fleet's present state, oldest first. It is called in a thread.
     past: Callable[[], Iterable[Observation]] | None = None
+    palette_past: Sequence[tuple[int, PaletteApp]] = ()  # the same for Palette Applications, each with its time
 
 
 class Ledger:
@@ -76,6 +79,7 @@ class Ledger:
         self.tasks = BackgroundTasks(parent_tasks)  # those that must end before the database is closed
         self.options, self.mode = options, options.mode
         self.recorders: list[Recorder] = []
+        self.counterpart_recorders: list[CounterpartRecorder] = []
         self.started_at = int(time.time())
         self._health = Health()
         self._fleet, self._clusters, self._redactor = fleet, clusters, Redactor(masker)
@@ -174,6 +178,8 @@ class Ledger:
             async with asyncio.timeout(seconds):
                 for recorder in self.recorders:
                     await recorder.wait_until_written()
+                for counterpart_recorder in self.counterpart_recorders:
+                    await counterpart_recorder.wait_until_written()
             return True
         return False
 
@@ -262,12 +268,18 @@ class Ledger:
             self._health.failure = f"the ledger is unavailable: no temporary file can be made: {error.strerror}"
 
     async def _take_snapshot(self) -> None:
+        from gateway.ledger.counterpart_snapshot import record_snapshot
+
         apps = [app for plane in self._fleet.planes.values() for app in plane.apps.values()]
         if self.options.past:
             await self.record(await asyncio.to_thread(self.options.past))
         await self.record(Observation(app, self.started_at, Arrival.LISTED) for app in apps)
+        for plane in self._fleet.planes.values():
+            past = [(at, item) for at, item in self.options.palette_past if item.plane == plane.name]
+            await record_snapshot(plane, past, self.started_at, self.write)
 
     async def _start_recording(self) -> None:
+        from gateway.ledger.counterpart_recorder import CounterpartRecorder
         from gateway.ledger.recorder import Recorder
         from gateway.ledger.sql.schema import prepare
 
@@ -279,7 +291,11 @@ class Ledger:
             queues = [ChangeQueue(name, budget) for _ in watchers]
             for watcher, queue in zip(watchers, queues, strict=True):
                 watcher.listen(queue)
-                self.recorders.append(Recorder(plane, watcher, queue, cluster_identity, self.write, self._redactor))
+                recorder = Recorder(plane, watcher, queue, cluster_identity, self.write, self._redactor)
+                counterpart_recorder = CounterpartRecorder(plane, recorder, self.write)
+                self.recorders.append(recorder)
+                self.counterpart_recorders.append(counterpart_recorder)
+                self._fleet.listeners.append(counterpart_recorder.fleet_changed)
             for counter in (metrics.GAPS, metrics.DROPPED):
                 counter.labels(name)  # Prometheus sees a first increase only if the series was there at 0.
             metrics.QUEUED_BYTES.labels(name).set_function(partial(_held_bytes, queues))
@@ -319,6 +335,8 @@ class Ledger:
         async with asyncio.TaskGroup() as tasks:
             for recorder in self.recorders:
                 tasks.create_task(recorder.run())
+            for counterpart_recorder in self.counterpart_recorders:
+                tasks.create_task(counterpart_recorder.run())
             tasks.create_task(self._retain())
             tasks.create_task(self._health.try_transactions(self.write))
             tasks.create_task(self._health.check_for_damage(self._opened))

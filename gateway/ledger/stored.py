@@ -110,12 +110,36 @@ class StoredChange(_Stored, omit_defaults=True):
     changed_by: str | None = None
 
 
+class StoredProfile(_Stored):
+    name: str | None = None
+    version: str | None = None
+    observed_version: str | None = None
+
+
+class StoredCounterpart(_Stored):
+    """An app's Palette counterpart. The default is an app that has none."""
+
+    id: str | None = None
+    ready: bool | None = None
+    synced: bool | None = None
+    profile: StoredProfile | None = msgspec.field(default_factory=StoredProfile)  # None if it could not be resolved
+    ready_changed_at: int | None = None
+    synced_changed_at: int | None = None
+
+
+class PaletteDetail(_Stored):
+    counterpart: StoredCounterpart
+    seen_at: float
+    unwatched_since: int | None = None  # in a PALETTE_GAP row
+
+
 class Detail(_Stored):
     """The details of an event, besides the app's state."""
 
     operation: StoredOperation | None = None
     changes: list[StoredChange] = []
     earlier_project: str | None = None  # set if the event moved the app from that project
+    palette: PaletteDetail | None = None  # in the rows of PALETTE_KINDS
 
 
 class LastDeploy(_Stored):

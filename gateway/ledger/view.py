@@ -13,7 +13,7 @@ from gateway.errors import BadUserInput
 from gateway.fleet.paging import Order, Page, check_page_size
 from gateway.fleet.view import FleetView
 from gateway.formats.times import Timestamp
-from gateway.ledger.coverage import RECENT_SECONDS, StoredCoverage, Watched, read_coverage
+from gateway.ledger.coverage import RECENT_SECONDS, Span, StoredCoverage, Watched, read_coverage, with_counterparts
 from gateway.ledger.naming import PastNaming
 from gateway.ledger.pages import CoveredPage
 from gateway.ledger.records import (
@@ -31,7 +31,7 @@ from gateway.ledger.records import (
 )
 from gateway.ledger.scope import LedgerScope
 from gateway.ledger.service import Ledger, Mode
-from gateway.ledger.sql import reading
+from gateway.ledger.sql import counterparts, reading
 from gateway.ledger.sql.reading import EventQuery, IdentityName, IdentityTerms
 from gateway.ledger.sql.streams import StreamKey
 from gateway.ledger.stored import StoredAttempt, StoredOperation
@@ -68,6 +68,7 @@ class Chosen(NamedTuple):
     watched: Watched
     is_whole: bool  # no app is withheld because a policy could not be read
     is_written: bool  # the ledger holds every change that the fleet shows
+    counterparts: Watched
 
     def coverage(self, period: Period, *, needs_watch: bool = True) -> Coverage:
         found = self.watched.coverage(self.planes, period, needs_watch=needs_watch)
@@ -105,7 +106,9 @@ class LedgerView:
             self._view.add_warning(error)
         is_whole = not withheld and not any(map(self._view.access_error, planes))
         watched = Watched(stored, self._expected(stored, is_written), app_gaps)
-        return Chosen(identity_set, planes, watched, is_whole, is_written)
+        return Chosen(
+            identity_set, planes, watched, is_whole, is_written, self._watched_counterparts(stored, is_written)
+        )
 
     def _could_include(self, gap: AppGap, scope: LedgerScope, apps: Sequence[App] | None) -> bool:
         """Tell whether the answer could lack something of the gap's app. Its labels and destination are not known."""
@@ -212,6 +215,28 @@ class LedgerView:
             expected |= dict.fromkeys(current or [StreamKey(plane.name)], newest > time.time() - RECENT_SECONDS)
         return expected
 
+    def _watched_counterparts(self, stored: StoredCoverage, is_written: bool) -> Watched:
+        expected = {key.of_counterparts(): is_current for key, is_current in self._expected(stored, is_written).items()}
+        if self._ledger.mode is Mode.RECORD:
+            for recorder in self._ledger.counterpart_recorders:
+                if recorder.key in expected:
+                    expected[recorder.key] &= recorder.is_current
+        elif self._ledger.mode is Mode.READ:
+            for stream in stored.counterpart_streams:
+                if stream.key in expected:
+                    expected[stream.key] &= (stream.watched_until or 0) > time.time() - RECENT_SECONDS
+        return Watched(StoredCoverage(list(stored.counterpart_streams), [], []), expected, [])
+
+    async def _event_coverage(self, chosen: Chosen, kinds: Collection[EventKind] | None, period: Period) -> Coverage:
+        """Count Palette's past if its events are asked for by name, or if the plane has Palette Applications."""
+        own = chosen.coverage(period)
+        if kinds is not None and EventKind.PALETTE_CHANGED not in kinds:
+            return own
+        planes = [plane for plane in chosen.planes if kinds is not None or self._view.has_palette_apps(plane)]
+        gaps = await self.read(partial(counterparts.read_gaps, identity_set=chosen.identity_set, period=period))
+        watched = chosen.counterparts.coverage(planes, period) if planes else own
+        return with_counterparts(own, watched, list(map(Span._make, gaps)))
+
     def _is_stale(self, chosen: Chosen) -> bool:
         return not chosen.is_written or not chosen.is_whole or any(map(self._view.is_stale, chosen.planes))
 
@@ -236,7 +261,7 @@ class LedgerView:
             total_count=count,
             has_next=len(events) > first,
             has_previous=after is not None,
-            coverage=chosen.coverage(period),
+            coverage=await self._event_coverage(chosen, kinds, period),
             stale=self._is_stale(chosen),
         )
 
@@ -263,7 +288,7 @@ class LedgerView:
                 place = (identity.project_key.plane, identity.project_key.namespace, identity.name)
                 is_unwatched = identity.project_key.plane in unwatched_planes or place in unwatched_apps
                 health, sync = (None, None) if is_unwatched else (state.health, state.sync)
-                apps.append(PastApp(identity, health, sync, state.deploy_seq))
+                apps.append(PastApp(identity, health, sync, state.deploy_seq, second))
             return page, apps
 
         page, apps = await self.read(read)
@@ -341,6 +366,18 @@ class LedgerView:
                 )
                 times.append(from_seconds(at) if at and at > watched_since else None)
         return times
+
+    async def palette_readiness(self, apps: Sequence[PastApp]) -> list[bool | None]:
+        """Return whether each counterpart was ready, for past apps that the caller already holds."""
+        is_written = await self._ledger.wait_until_written(_WRITE_WAIT_SECONDS)
+        stored = await self.read(partial(read_coverage, clusters=await self._ledger.cluster_numbers()))
+        planes = {app.identity.project_key.plane for app in apps}
+        stopped_at = self._watched_counterparts(stored, is_written).stopped_at(planes)
+        found = await self.read(partial(counterparts.read_readiness, wanted=apps))
+        return [
+            ready if app.seconds <= stopped_at.get(app.identity.project_key.plane, app.seconds) else None
+            for app, ready in zip(apps, found, strict=True)
+        ]
 
     async def standing_deploys(self, release_seqs: Collection[int]) -> dict[int, int]:
         return await self.read(partial(reading.read_standing_deploys, release_seqs=release_seqs))

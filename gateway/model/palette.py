@@ -96,6 +96,10 @@ class PaletteTarget(Record, frozen=True):
     tags: tuple[str, ...]
     labels: dict[str, str]
     controller_uid: str | None
+    observed_version: str | None
+    ready: bool | None
+    synced: bool | None
+    conditions: tuple[Condition, ...]
 
     @property
     def sort_key(self) -> str:
@@ -235,9 +239,13 @@ def _tracked_by(raw: _RawResource) -> str | None:
     return None
 
 
+def find_condition(conditions: tuple[Condition, ...], type: str) -> Condition | None:
+    return next((condition for condition in conditions if condition.type == type), None)
+
+
 def _truth(conditions: tuple[Condition, ...], type: str) -> bool | None:
-    status = next((condition.status for condition in conditions if condition.type == type), None)
-    return {"True": True, "False": False}.get(status or "")
+    condition = find_condition(conditions, type)
+    return {"True": True, "False": False}.get(condition.status or "") if condition else None
 
 
 def decode_palette_app(data: bytes | msgspec.Raw, plane: str) -> PaletteApp:
@@ -283,6 +291,7 @@ def decode_palette_target(data: bytes | msgspec.Raw, plane: str) -> PaletteTarge
     observed = (raw.status and raw.status.at_provider) or _RawAppParameters()
     known: _RawAppParameters = _filled(_filled(spec.for_provider, spec.init_provider), observed)
     external_name = (meta.annotations or {}).get(_EXTERNAL_NAME) or None
+    conditions = read_conditions(raw.status.conditions if raw.status else None)
     return PaletteTarget(
         namespace=raw.namespace,
         object_name=meta.name,
@@ -293,4 +302,8 @@ def decode_palette_target(data: bytes | msgspec.Raw, plane: str) -> PaletteTarge
         tags=tuple(known.tags or ()),
         labels=meta.labels or {},
         controller_uid=meta.controller.uid if meta.controller else None,
+        observed_version=observed.version or None,
+        ready=_truth(conditions, "Ready"),
+        synced=_truth(conditions, "Synced"),
+        conditions=conditions,
     )

@@ -23,6 +23,7 @@ from gateway.search.charts import UsesChart
 from gateway.search.images import UsesImage
 from gateway.search.matches import Inconclusive, Match, Search
 from gateway.search.naming import has_annotation, in_cluster, in_environment, in_service
+from gateway.search.palette import HasPaletteMatch
 from gateway.search.reads import Reads
 from gateway.search.source_types import HasSourceType
 from gateway.search.values import HasValue
@@ -121,6 +122,7 @@ _CONFIGURED_TERMS: dict[str, Callable[[Any, Joins], Predicate]] = {"service": in
 _FALLIBLE_TERMS: dict[str, Callable[[Any], AsyncPredicate]] = {
     "cluster": lambda clusters: partial(in_cluster, clusters=clusters),
     "environment": lambda names: partial(in_environment, names=set(names)),
+    "palette": HasPaletteMatch,
     "uses_image": UsesImage,
     "source_type": HasSourceType,
     "reads": Reads,

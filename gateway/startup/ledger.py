@@ -19,5 +19,6 @@ def make_ledger(settings: Settings, planes: Planes, *, serves: bool) -> Ledger:
         queue_bytes=settings.ledger_queue_bytes,
         read_seconds=settings.max_operation_seconds * 2 / 3,
         past=planes.past,
+        palette_past=planes.palette_past,
     )
     return Ledger(options, planes.fleet, planes.clusters, planes.masker, planes.tasks)

@@ -1,7 +1,7 @@
 """Starts filling the fleet from clusters or files."""
 
 import tempfile
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -14,6 +14,7 @@ from gateway.fleet.plane import PlaneOptions
 from gateway.fleet.store import Fleet
 from gateway.ledger.observations import Observation
 from gateway.model.kinds import ConfigMapNames
+from gateway.model.palette import PaletteApp
 from gateway.preview.previews import FileRoot
 from gateway.runtime.tasks import BackgroundTasks
 from gateway.settings import Settings
@@ -31,6 +32,7 @@ class Planes:
     clusters: dict[str, ClusterHandle] = field(default_factory=dict)  # in the order given
     mirrors: dict[str, Path] = field(default_factory=dict)  # the demo's repositories, by the URL that each stands for
     past: Callable[[], list[Observation]] | None = None  # what led up to the demo's present state
+    palette_past: Sequence[tuple[int, PaletteApp]] = ()
     checkouts: dict[str, Path] = field(default_factory=dict)  # the copy of the checkout that `preview` runs in, by URL
     file_roots: tuple[FileRoot, ...] = ()  # the `--files` that lie in that checkout
 
@@ -83,7 +85,10 @@ def _read_files(stack: AsyncExitStack, settings: Settings, planes: Planes) -> Pl
         config_maps=names,
         names_files=not settings.authenticates,
     )
-    return replace(planes, mirrors=demo.mirrors, past=partial(demo.past, plane.name)) if demo else planes
+    if demo is None:
+        return planes
+    past, palette_past = partial(demo.past, plane.name), demo.palette_past(plane.name)
+    return replace(planes, mirrors=demo.mirrors, past=past, palette_past=palette_past)
 
 
 @asynccontextmanager

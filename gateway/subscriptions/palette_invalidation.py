@@ -28,7 +28,10 @@ def _served_target(plane: Plane, item: PaletteApp, kind: Kind) -> object:
         target = resolve_target(plane, item, kind)
     except GatewayError as error:
         return type(error)
-    return target and (target.name, target.uid, target.version, target.tags)
+    if target is None:
+        return None
+    status = (target.observed_version, target.conditions) if kind is Kind.PALETTE_PROFILE else None
+    return target.name, target.uid, target.version, target.tags, status
 
 
 class PaletteChanges:

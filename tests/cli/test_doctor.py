@@ -99,7 +99,7 @@ def test_palette_is_tried_with_its_key_and_project(tmp_path):
         assert check() == ("warning", "Palette API: not tried: no Palette Application has a UID")
         item["status"]["atProvider"] = {"id": "a" * 24}
         manifest.write_text(json.dumps(item))
-        assert check() == ("ok", "Palette API: Default: reachable")
+        assert check() == ("ok", "Palette API: any project: reachable")
         assert check("--palette-project=*=Misspelt")[0] == "problem"
         key.write_text("wrong-key")
         level, text = check()

@@ -1,5 +1,9 @@
 """Schemaless definitions of Argo CD's and Palette's kinds, which is all that real Argo CD needs."""
 
+from pathlib import Path
+
+import yaml
+
 
 def crd(group, kind, *, namespaced=True, status=False, version="v1alpha1"):
     plural = f"{kind.lower()}s"
@@ -35,3 +39,9 @@ def palette():
         for prefix, kind in kinds.items()
         for infix in (".m", "")
     ]
+
+
+def provider_palette():
+    """provider-palette's own definitions of the namespaced kinds, where they are at hand, or else `palette()`."""
+    folder = Path(__file__).parents[3] / "shared/upstream/crds"
+    return [yaml.safe_load(path.read_text()) for path in sorted(folder.glob("*.palette.m.*.yaml"))] or palette()

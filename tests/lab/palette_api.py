@@ -15,6 +15,7 @@ from tests.lab.oidc import LoopbackServer
 
 SPEC = Path(__file__).parents[3] / "shared/upstream/palette-openapi-subset.json"
 LIST = "/v1/dashboard/appDeployments"
+PROFILES = "/v1/dashboard/appProfiles"
 PROJECTS = "/v1/dashboard/projects/metadata"
 PACK_SECRET = "pack-password-4711"
 HANG, HANG_UP = "hang", "hang up"
@@ -55,6 +56,8 @@ class PaletteServer(LoopbackServer):
     def __init__(self):
         self.projects = {"Default": f"{0xD0:024x}"}
         self.deployments = {}  # by project UID, None for the tenant; then by UID
+        self.profiles = []  # which every scope lists
+        self.refused_projects = set()  # listed, but closed to the key
         self.requests = []
         self.script = deque()
         self.outage = None
@@ -71,13 +74,17 @@ class PaletteServer(LoopbackServer):
         return [message for definition, document in self.documents for message in violations(definition, document)]
 
     def add(self, uid, *, project="Default", name=None, state="Deployed", health="Healthy", labels=None, **details):
-        """Add or replace a deployment. `details`: profile_uid, cluster_uid, and tiers, from name to condition."""
+        """Add or replace a deployment.
+
+        `details`: profile_uid, cluster_uid, lifecycle, tier_fields, and tiers, from name to condition.
+        """
         metadata = {"uid": uid, "name": name or f"app-{uid}"} | ({} if labels is None else {"labels": labels})
         config = {"target": {"clusterRef": {"uid": details.get("cluster_uid", "c" * 24), "name": "vc"}}}
         profile = {"metadata": {"uid": details.get("profile_uid", "b" * 24), "name": "profile", "version": "1.0.0"}}
         tiers = details.get("tiers", {"api": {"type": "Ready", "status": "True"}})
         statuses = [
-            {"name": tier} | ({"condition": condition} if condition else {}) for tier, condition in tiers.items()
+            {"name": tier, **details.get("tier_fields", {})} | ({"condition": condition} if condition else {})
+            for tier, condition in tiers.items()
         ]
         template = {"appTiers": [{"name": tier, "type": "helm"} for tier in tiers]}
         summary = {
@@ -88,9 +95,19 @@ class PaletteServer(LoopbackServer):
         whole = {
             "metadata": metadata | {"annotations": {"password": PACK_SECRET}},
             "spec": {"config": config, "profile": profile | {"template": template}},
-            "status": {"state": state, "appTiers": statuses},
+            "status": {
+                "state": state,
+                "appTiers": statuses,
+                "lifecycleStatus": {"status": details.get("lifecycle", "Running")},
+            },
         }
         self._scope(project)[uid] = summary, whole
+
+    def add_profile(self, versions):
+        """Add a profile. `versions` has each version by its UID."""
+        listed = [{"uid": uid, "version": version} for uid, version in versions.items()]
+        spec = {"version": listed[0]["version"], "versions": listed}
+        self.profiles.append({"metadata": {"uid": listed[0]["uid"], "name": "profile"}, "spec": spec})
 
     def remove(self, uid, *, project="Default"):
         del self._scope(project)[uid]
@@ -135,12 +152,19 @@ class PaletteServer(LoopbackServer):
         if (seen.method, seen.path) == ("GET", PROJECTS):
             items = [{"metadata": {"name": name, "uid": uid}} for name, uid in self.projects.items()]
             return self._checked(200, "v1ProjectsMetadata", {"items": items})
-        if seen.project_uid not in (None, *self.projects.values()):
+        allowed = [uid for name, uid in self.projects.items() if name not in self.refused_projects]
+        if seen.project_uid not in (None, *allowed):
             return self._error(403, "Forbidden")
         held = self.deployments.get(seen.project_uid, {})
         if (seen.method, seen.path) == ("POST", LIST):
             self.documents.append(("v1AppDeploymentsFilterSpec", json.loads(body)))
             return self._page([summary for summary, _ in held.values()], seen.query)
+        if (seen.method, seen.path) == ("POST", PROFILES):
+            self.documents.append(("v1AppProfilesFilterSpec", json.loads(body)))
+            start, limit = int(seen.query.get("offset", 0)), int(seen.query.get("limit", 50))
+            items = self.profiles[start : start + limit]
+            listmeta = {"count": len(self.profiles), "limit": limit, "offset": start + len(items)}
+            return self._checked(200, "v1AppProfilesSummary", {"appProfiles": items, "listmeta": listmeta})
         folder, _, uid = seen.path.rpartition("/")
         if (seen.method, folder) != ("GET", "/v1/appDeployments"):
             self.unknown_operations.append(f"{seen.method} {seen.path}")

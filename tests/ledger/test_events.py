@@ -281,7 +281,8 @@ def test_scopes_periods_pages_and_counts_agree_with_filtering_the_whole_list(sto
 def retain(client, cutoff):
     async def run():
         await client.ledger.require_available()
-        (stream,), last = await client.ledger.read(read_streams), 0
+        (stream,) = [each for each in await client.ledger.read(read_streams) if not each.key.is_of_counterparts]
+        last = 0
         while last is not None:
             last = await client.ledger.write(partial(remove_before, stream=stream, cutoff=cutoff, after_app=last))
 

@@ -174,7 +174,7 @@ def test_syncs_that_were_left_out_after_one_dated_ahead_are_a_gap_of_that_app(ho
         assert counts(found)["SYNC_FAILED"] == (1 if later_deploys else 2)
         assert not settled(client, where={"name": ["web"]}, since=since)["coverage"]["complete"]
         assert settled(client, where={"name": ["job"]}, since=since)["coverage"]["complete"]
-    assert stored_rows(url, select(tables.streams.c.needs_comparing)) == [(False,)]
+    assert set(stored_rows(url, select(tables.streams.c.needs_comparing))) == {(False,)}
 
 
 def mark_as_displaced(url, anchors):

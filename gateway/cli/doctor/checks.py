@@ -25,6 +25,7 @@ from gateway.model.namespaces import Management
 from gateway.model.sources import PinnedSource
 from gateway.sources.kubernetes.connection import Connection
 from gateway.sources.oidc import IssuerKeys
+from gateway.sources.palette_api import ANY_PROJECT
 from gateway.startup.app import Gateway
 
 _REMOTES_TRIED = 20
@@ -179,7 +180,8 @@ async def _palette(gateway: Gateway) -> AsyncIterator[Check]:
     if not one_each:
         yield Check("warning", "Palette API", "not tried: no Palette Application has a UID")
     for project, result in zip(one_each, await api.deployments(list(one_each.values())), strict=True):
-        subject = f"Palette API: {project or 'tenant scope'}"
+        scope = "any project" if project == ANY_PROJECT else project
+        subject = f"Palette API: {scope or 'tenant scope'}"
         if isinstance(result, GatewayError):
             yield Check("problem", subject, str(result), "check --palette-url, the key and --palette-project")
         else:

@@ -9,16 +9,18 @@ from gateway.cli.terminal.names import LOCATOR_ARGUMENTS, LOCATOR_VARIABLES, App
 
 _PAGE_SIZE = 1_000
 _PASSING_ERRORS = ("SOURCE_UNAVAILABLE", "LIMIT_EXCEEDED")
-_APP = "plane namespace name revision readiness(commit: $commit) { state reason provisional }"
-_NAMED = f"""query Wait({LOCATOR_VARIABLES}, $commit: String) {{
+_APP = (
+    "plane namespace name revision readiness(commit: $commit, palette: $palette) { state reason provisional warning }"
+)
+_NAMED = f"""query Wait({LOCATOR_VARIABLES}, $commit: String, $palette: Boolean!) {{
   gitOpsApp({LOCATOR_ARGUMENTS}) {{ {_APP} }}
   {PLANES}
 }}"""
-_SELECTED = f"""query Wait($where: GitOpsAppFilter, $after: String, $commit: String) {{
+_SELECTED = f"""query Wait($where: GitOpsAppFilter, $after: String, $commit: String, $palette: Boolean!) {{
   gitOpsApps(where: $where, first: {_PAGE_SIZE}, after: $after) {{ {PAGE} nodes {{ {_APP} }} }}
   {PLANES}
 }}"""
-_CHANGED = f"""query Wait($where: GitOpsAppFilter, $repository: String!, $commit: String!) {{
+_CHANGED = f"""query Wait($where: GitOpsAppFilter, $repository: String!, $commit: String!, $palette: Boolean!) {{
   gitOpsCommitProgress(repoUrl: $repository, commit: $commit, where: $where) {{ tracked app {{ {_APP} }} }}
   gitOpsAwaitedApps(repoUrl: $repository, commit: $commit, where: $where) {{ name }}
   {PLANES}
@@ -32,6 +34,7 @@ class Readiness(Record, frozen=True):
     state: Literal["READY", "WAITING", "FAILED"]
     reason: str | None
     provisional: bool = False
+    warning: str | None = None
 
 
 class _App(Record, frozen=True):
@@ -63,8 +66,8 @@ class Awaited(Protocol):
 
 
 class NamedApps:
-    def __init__(self, client: Client, names: Sequence[AppName], commit: str | None) -> None:
-        self._client, self._names, self._commit = client, names, commit
+    def __init__(self, client: Client, names: Sequence[AppName], commit: str | None, *, palette: bool) -> None:
+        self._client, self._names, self._commit, self._palette = client, names, commit, palette
         self._were_found: set[AppName] = set()
         self._absences: dict[AppName, NoSuchApp] = {}
 
@@ -72,7 +75,8 @@ class NamedApps:
         return {str(name): self._look_at(name, seconds) for name in self._names}
 
     def _look_at(self, name: AppName, seconds: float) -> Seen:
-        reply = _ask(self._client, _NAMED, {**name._asdict(), "commit": self._commit}, seconds)
+        variables = {**name._asdict(), "commit": self._commit, "palette": self._palette}
+        reply = _ask(self._client, _NAMED, variables, seconds)
         if found := field_of(reply, "gitOpsApp"):
             self._were_found.add(name)
             return _seen(read(found, _App), reply, ["gitOpsApp"])
@@ -89,13 +93,13 @@ class NamedApps:
 
 
 class SelectedApps:
-    def __init__(self, client: Client, where: Mapping[str, object]) -> None:
-        self._client, self._where = client, where
+    def __init__(self, client: Client, where: Mapping[str, object], *, palette: bool) -> None:
+        self._client, self._where, self._palette = client, where, palette
 
     def look(self, seconds: float) -> Look:
         apps: list[tuple[_App, Seen]] = []
         unknown: Look = {}
-        for reply in _pages(self._client, _SELECTED, {"where": self._where}, seconds):
+        for reply in _pages(self._client, _SELECTED, {"where": self._where, "palette": self._palette}, seconds):
             for index, app in enumerate(read(field_of(reply, "gitOpsApps")["nodes"], list[_App])):
                 apps.append((app, _seen(app, reply, ["gitOpsApps", "nodes", index])))
             unknown |= _stale_planes(reply)
@@ -107,15 +111,22 @@ class SelectedApps:
 class ChangedApps:
     """The apps that a commit changes, apart from those that follow another branch or a tag."""
 
-    def __init__(self, client: Client, where: Mapping[str, object], commit: str, repository: str | None) -> None:
-        self._client, self._where, self._commit = client, where, commit
+    def __init__(
+        self, client: Client, where: Mapping[str, object], commit: str, repository: str | None, *, palette: bool
+    ) -> None:
+        self._client, self._where, self._commit, self._palette = client, where, commit, palette
         self._repositories = [repository] if repository else []
 
     def look(self, seconds: float) -> Look:
         self._repositories = self._repositories or _likely_repositories(self._client, seconds)
         reason = "no app that you may see reads a git repository"
         for repository in self._repositories:
-            variables = {"where": self._where, "repository": repository, "commit": self._commit}
+            variables = {
+                "where": self._where,
+                "repository": repository,
+                "commit": self._commit,
+                "palette": self._palette,
+            }
             reply = _ask(self._client, _CHANGED, variables, seconds, passing=("NOT_FOUND", *_PASSING_ERRORS))
             if field_of(reply, "gitOpsAwaitedApps") or field_of(reply, "gitOpsCommitProgress") is not None:
                 self._repositories = [repository]

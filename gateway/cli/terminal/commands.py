@@ -109,7 +109,31 @@ def apps(
         )
 
 
-@_command("Show an app's state, its cause and its last deploys.", _APP_HELP)
+@_command("List Palette apps with their state and their Argo CD apps.", "SEARCH is a part of their name.")
+@click.argument("search", required=False)
+@click.option("--ready/--not-ready", default=None, help="Only those that Crossplane calls ready, or not ready.")
+@click.option("--synced/--not-synced", default=None, help="Only those that Crossplane calls synced, or not synced.")
+@click.option("--matched/--unmatched", default=None, help="Only those that match an Argo CD app, or none.")
+@_list_option("--profile", what="profile")
+@_output_option
+@url_option
+def palette(
+    search: str | None,
+    ready: bool | None,
+    synced: bool | None,
+    matched: bool | None,
+    profile: list[str],
+    output: str,
+    **target: Any,
+) -> None:
+    from gateway.cli.terminal.palette import list_palette_apps
+
+    where = {"search": search, "ready": ready, "synced": synced, "profile": profile or None}
+    with open_client(**target) as client:
+        list_palette_apps(client, output, where, matched=matched)
+
+
+@_command("Show an app's state, its cause and its last deploys.", f"{_APP_HELP} It may also name a Palette app.")
 @click.argument("app", shell_complete=_complete_app)
 @_output_option
 @url_option
@@ -280,12 +304,19 @@ def metrics(
 @_selector_option
 @click.option("--commit", metavar="SHA", callback=_read_commit, help="Also wait until they run this commit's changes.")
 @click.option("--repo", metavar="URL", help="The commit's repository. Default: the checkout's origin, or any.")
+@click.option("--palette", is_flag=True, help="Also wait until their Palette counterparts are ready.")
 @click.option(
     "--timeout", metavar="DURATION", default="10m", callback=duration_flag, help="0 waits for no change. Default: 10m."
 )
 @url_option
 def wait(
-    app: Sequence[str], selector: str, commit: str | None, repo: str | None, timeout: timedelta, **target: Any
+    app: Sequence[str],
+    selector: str,
+    commit: str | None,
+    repo: str | None,
+    palette: bool,
+    timeout: timedelta,
+    **target: Any,
 ) -> None:
     from gateway.cli.terminal.awaited import Awaited, ChangedApps, NamedApps, SelectedApps
     from gateway.cli.terminal.names import app_filter, read_app_name
@@ -301,11 +332,11 @@ def wait(
     with open_client(**target) as client:
         awaited: Awaited
         if names:
-            awaited = NamedApps(client, names, commit)
+            awaited = NamedApps(client, names, commit, palette=palette)
         elif commit:
-            awaited = ChangedApps(client, where, commit, repo)
+            awaited = ChangedApps(client, where, commit, repo, palette=palette)
         else:
-            awaited = SelectedApps(client, where)
+            awaited = SelectedApps(client, where, palette=palette)
         wait_for_apps(client, awaited, commit, timeout)
 
 
@@ -354,4 +385,4 @@ def rollback(app: str, deploy: int | None, prune: bool, dry_run: bool, timeout: 
         roll_back(client, name, deploy, Options(prune, dry_run, timeout))
 
 
-COMMANDS = [sync, rollback, apps, show, changes, compare, preview, services, metrics, wait]
+COMMANDS = [sync, rollback, apps, show, changes, compare, preview, services, palette, metrics, wait]

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from itertools import pairwise
 
-from gateway.cli.terminal import deploys, services
+from gateway.cli.terminal import deploys, palette, services
 from gateway.cli.terminal.client import PLANES, Client, Json, Record, field_of, read
 from gateway.cli.terminal.deploys import initiator, short_revision
 from gateway.cli.terminal.differences import (
@@ -29,6 +29,7 @@ from gateway.cli.terminal.output import (
     print_reply,
     status,
 )
+from gateway.cli.terminal.palette import PaletteApp
 from gateway.cli.terminal.times import age, ago, clock_time
 
 _DOCUMENT = f"""query Show({LOCATOR_VARIABLES}) {{
@@ -49,6 +50,7 @@ _DOCUMENT = f"""query Show({LOCATOR_VARIABLES}) {{
     }}
     blockers {{ kind message until }}
     findings {{ kind message }}
+    palette {{ {palette.FIELDS} }}
     pendingChanges {{ ...Comparison }}
   }}
   {PLANES}
@@ -157,6 +159,7 @@ class _App(Record, frozen=True):
     live: _Live | None
     blockers: list[_Reason] | None
     findings: list[_Reason] | None
+    palette: PaletteApp | None
     pending_changes: deploys.Comparison | None
 
 
@@ -277,6 +280,9 @@ def _add_reply(reply: Json, further: Json) -> None:
 
 def show_app(client: Client, output: str, name: AppName) -> None:
     reply = client.ask(_DOCUMENT, **name._asdict())
+    is_absent = field_of(reply, "gitOpsApp") is None and not client.has_errors
+    if is_absent and palette.show_palette_app(client, output, name):
+        return
     app = read(require_app(client, name, reply), _App)
     _add_reply(reply, client.ask(_RELATED, id=app.id, service=app.service))
     found = field_of(reply, "gitOpsService")
@@ -291,6 +297,7 @@ def show_app(client: Client, output: str, name: AppName) -> None:
         "Cause": _causes(app),
         "Blockers": _reasons(app.blockers),
         "Findings": _reasons(app.findings),
+        "Palette": palette.state_lines(app.palette) if app.palette else [],
         "Drift (live → desired)": entry_lines(object_entries((app.live and app.live.drift) or [])),
         "In git, and not deployed": _pending(app),
         "Last edits of the spec": _spec_edits(field_of(reply, "gitOpsEvents")),

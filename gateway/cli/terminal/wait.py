@@ -79,6 +79,8 @@ def wait_for_apps(client: Client, awaited: Awaited, commit: str | None, timeout:
         undecided = watcher.undecided()
         if not undecided:
             print_lines(_describe_ready(watcher.seen, commit))
+            if warnings := {name: text for name, each in watcher.seen.items() if (text := each.readiness.warning)}:
+                client.add_warning(_listed(warnings, ""))
             return
 
         is_settling = watcher.is_settling(max(deadline, first_answer_at))

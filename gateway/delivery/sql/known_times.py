@@ -8,7 +8,7 @@ from sqlalchemy import Connection, func, select, true
 
 from gateway.delivery.known_days import Span
 from gateway.delivery.sql.figures import in_period
-from gateway.ledger.records import AnalysisStatus, IdentitySet, Period
+from gateway.ledger.records import PALETTE_KINDS, AnalysisStatus, IdentitySet, Period
 from gateway.ledger.sql.database import among
 from gateway.ledger.sql.reading import during, read_project_keys, selected
 from gateway.ledger.sql.tables import apps, events, judgements, missing_deploys
@@ -51,7 +51,8 @@ def read_known_apps(
     counts += [(app_id, *place, 0) for app_id, place in lacking.items() if app_id not in with_deploys]
 
     if since < watch.since:  # Before the watch began, an app's own history reaches back to its first event.
-        first_event = select(func.min(events.c.at)).where(events.c.app_id == apps.c.id).scalar_subquery()
+        is_own = (events.c.kind + 0).not_in(PALETTE_KINDS)
+        first_event = select(func.min(events.c.at)).where(events.c.app_id == apps.c.id, is_own).scalar_subquery()
         firsts = select(apps.c.id, first_event).where(among(connection, apps.c.id, with_deploys | lacking.keys()))
         for app_id, first in connection.execute(firsts):
             unknown[app_id].append((since, min(first or watch.since, watch.since)))

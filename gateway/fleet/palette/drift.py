@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from gateway.model.palette import PaletteApp, PaletteSettings
+from gateway.model.metadata import Condition
+from gateway.model.palette import PaletteApp, PaletteSettings, PaletteTarget, find_condition
 from gateway.sources.palette_api import Deployment
 
 
@@ -27,11 +28,34 @@ def _differences(declared: PaletteSettings, reported: PaletteSettings | Deployme
         yield f"declares the tags {wanted} but Palette reports {found}"
 
 
-def drift(item: PaletteApp, deployment: Deployment | None, *, asked_palette: bool) -> list[str]:
+def with_cause(problem: str, conditions: tuple[Condition, ...], type: str) -> str:
+    """Add what the condition of that type says, if it says anything."""
+    condition = find_condition(conditions, type)
+    cause = condition and (condition.message or condition.reason)
+    return f"{problem} ({cause})" if cause else problem
+
+
+def profile_problem(profile: PaletteTarget) -> str | None:
+    """Describe how Palette's copy of a profile falls short of its spec, if it does."""
+    problems = []
+    if profile.observed_version and profile.version != profile.observed_version:
+        problems.append(f"declares the version {profile.version} but Palette reports {profile.observed_version}")
+    if profile.ready is False:
+        problems.append(with_cause("is not ready", profile.conditions, "Ready"))
+    if profile.synced is False:
+        problems.append(with_cause("is not synced", profile.conditions, "Synced"))
+    return f"has the profile {profile.name}, which {', and '.join(problems)}" if problems else None
+
+
+def drift(
+    item: PaletteApp, profile: PaletteTarget | None, deployment: Deployment | None, *, asked_palette: bool
+) -> list[str]:
     """Describe each problem with `item`. initProvider is not compared, since it applies only at creation."""
     problems = [f"is not {what}" for what, state in (("ready", item.ready), ("synced", item.synced)) if state is False]
     if asked_palette and deployment is None:
         problems.append("has no deployment in Palette")
     if reported := deployment or item.observed:
         problems += _differences(item.declared, reported)
+    if profile and (problem := profile_problem(profile)):
+        problems.append(problem)
     return problems

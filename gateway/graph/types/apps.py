@@ -297,8 +297,8 @@ class GitOpsApp(_CommonAppFields):
     )
     readiness: GitOpsReadiness | None = async_field(
         readiness,
-        "Whether the app is ready and, if `commit` is given, runs that commit's change to it. Null, with an error, if "
-        "a repository cannot be read.",
+        "Whether the app is ready and, if `commit` is given, runs that commit's change to it. With `palette: true`, "
+        "its Palette counterpart must be ready too. Null, with an error, if a source that is needed cannot be read.",
     )
     images: list[str] = attribute(
         "The images of the app's pods, from `status.summary.images`. A workload that has no pod, such as an idle "

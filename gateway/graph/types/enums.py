@@ -36,7 +36,8 @@ publish(
     AUTOMATION_MISMATCH="`cd.automated` in the app's values file disagrees with the Application's auto-sync setting.",
     NAMESPACE_MISMATCH="The destination namespace is not the one that the app's ApplicationSet renders.",
     UNDECLARED="The app's ApplicationSet no longer generates it.",
-    PALETTE_DRIFT="The app's Palette counterpart is not ready, is not synced, or differs from what Palette reports.",
+    PALETTE_DRIFT="The app's Palette counterpart is not ready, is not synced, or differs from what Palette reports, "
+    "or the same is true of its profile.",
     CANNOT_COMPARE="A ComparisonError, InvalidSpecError or UnknownError condition stops Argo CD from comparing "
     "the app with its source. Its health may still read Healthy.",
     PARTLY_APPLIED="A sync applied some of the app's objects and then failed, so `appliedRevision` is not what runs. "

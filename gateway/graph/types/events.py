@@ -32,6 +32,8 @@ publish(
     HEALTH_CHANGED="The app's health changed. `changes` has the health before and after.",
     SYNC_STATUS_CHANGED="The app's sync status changed. `changes` has the status before and after.",
     SPEC_CHANGED="The Application's spec was edited. `changes` has each value that changed.",
+    PALETTE_CHANGED="The app's Palette counterpart appeared or went, or its readiness, sync state or profile changed. "
+    "`changes` has the fields.",
 )
 
 
@@ -78,6 +80,10 @@ async def _applied_revision(root: PastApp, info: Info) -> str | None:
     return running.deploy.revision if running else None
 
 
+async def _palette_ready(root: PastApp, info: Info) -> bool | None:
+    return await info.context.ledger_joins.palette_ready(root)
+
+
 def _app_today(root: PastApp, info: Info) -> App | None:
     project_key = root.identity.project_key
     return info.context.ledger_joins.today(project_key.plane, project_key.namespace, root.identity.name)
@@ -118,6 +124,9 @@ class GitOpsPastApp:
         _applied_revision,
         "The last revision to which a sync had brought every object by that time, as a deploy or as a partial sync. "
         "Null if none is known, or the sync was made under a project that the caller may not see.",
+    )
+    palette_ready: bool | None = async_field(
+        _palette_ready, "Whether its Palette counterpart was ready then. Null if it had none, or that is not known."
     )
     app: GitOpsApp | None = sync_field(
         _app_today, "The app that has this id today. Null if there is none, or the caller may not see it."

@@ -48,6 +48,23 @@ class GitOpsAnnotationFilter:
 
 
 @strawberry.input(
+    description="Selects Palette Applications. One must match every field, and any one entry of a list. An empty list "
+    "matches nothing, and a null field is ignored."
+)
+class PaletteAppFilter:
+    search: str | None = input_field("A part of the Crossplane resource's name, in any letter case.")
+    namespace: list[str] | None = input_field(
+        "Namespaces of the Crossplane resource. Pass the empty string for a cluster-scoped one."
+    )
+    ready: bool | None = input_field("Its `ready`. One whose `ready` is null matches neither true nor false.")
+    synced: bool | None = input_field("Its `synced`. One whose `synced` is null matches neither true nor false.")
+    profile: list[str] | None = input_field(
+        "Profile names, compared with `profile.name`. One whose profile cannot be resolved is in doubt: it is left "
+        "out, and an error says so."
+    )
+
+
+@strawberry.input(
     description="Selects apps. An app must match every field, and any one entry of a list. An empty list matches "
     "nothing, and a null field is ignored. If the gateway cannot tell whether an app matches, for example because git "
     "is down, the app is in doubt: it is left out, also under `not`, and an error says so."
@@ -126,6 +143,10 @@ class GitOpsAppFilter:
     finding: list[FindingKind] | None = input_field(
         "Matches apps that have a finding of one of these kinds. An app is in doubt if a source that those kinds need "
         "cannot be read."
+    )
+    palette: PaletteAppFilter | None = input_field(
+        "Matches apps for which one of `paletteMatches` fits, so `{}` finds those that have any. An app is in doubt "
+        "if Palette's resources cannot be read."
     )
     any_of: list["GitOpsAppFilter"] | None = input_field("Matches apps that match at least one of these filters.")
     not_: "GitOpsAppFilter | None" = strawberry.field(

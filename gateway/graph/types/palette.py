@@ -10,7 +10,7 @@ from gateway.graph.loaders import Answer
 from gateway.graph.types.app_parts import GitOpsCondition
 from gateway.graph.types.fields import async_field, attribute, sync_field
 from gateway.graph.types.lazy import LazyApp
-from gateway.graph.types.scalars import JSON
+from gateway.graph.types.scalars import JSON, DateTime
 from gateway.model import palette as records
 from gateway.model.application import App
 from gateway.model.kinds import Kind
@@ -30,6 +30,14 @@ def _deployment(root: records.PaletteApp, info: Info) -> Answer[Deployment]:
 
 def _tiers(root: Deployment, info: Info) -> Answer[tuple[Tier, ...]]:
     return info.context.loaders.tiers(root)
+
+
+def _paused(root: Deployment, info: Info) -> Answer[bool]:
+    return info.context.loaders.paused(root)
+
+
+def _latest_profile_version(root: Deployment, info: Info) -> Answer[str]:
+    return info.context.loaders.latest_profile_version(root)
 
 
 def _apps(root: records.PaletteApp, info: Info) -> list[App]:
@@ -89,8 +97,22 @@ class PaletteAppSettings:
 class PaletteProfile:
     name: str = attribute("The profile's name in Palette, or else the name of the resource.")
     uid: str | None = attribute("The profile's UID in Palette. Null until Crossplane has recorded it.")
-    version: str | None = attribute("The profile's version. Null if the resource gives none.")
+    version: str | None = attribute(
+        "The version that the spec asks for, or else the observed one. Null if the resource gives none."
+    )
+    observed_version: str | None = attribute(
+        "The version that Crossplane observed in Palette. `version` is the desired one. Null until it has observed one."
+    )
     tags: list[str] = attribute("The profile's tags in Palette.")
+    ready: bool | None = attribute(
+        "Crossplane's Ready condition, which means that it found the profile in Palette. Null until Crossplane reports "
+        "true or false."
+    )
+    synced: bool | None = attribute(
+        "Crossplane's Synced condition. It is false if Palette refused the spec. Null until Crossplane reports true or "
+        "false."
+    )
+    conditions: list[GitOpsCondition] = attribute("The resource's `status.conditions`.")
 
 
 @strawberry.type(description="A Palette cluster group, from Crossplane's Group resource.")
@@ -112,9 +134,13 @@ class PaletteTier:
     name: str = attribute("The tier's name.")
     ready: bool | None = attribute(
         "True if the tier's condition is Ready and true, and false under any other condition, such as Error. Null if "
-        "it has no condition, or the condition's status is unknown."
+        "it has no condition, or the condition's type or status is unknown."
     )
     message: str | None = attribute("The message of the tier's condition. Null if there is none.")
+    type: str | None = attribute("What the tier runs, such as `helm` or `container`. Null if Palette does not say.")
+    version: str | None = attribute("The tier's version. Null if Palette does not say.")
+    reason: str | None = attribute("The reason of the tier's condition. Null if there is none.")
+    changed_at: DateTime | None = attribute("When the tier's condition last changed. Null if Palette does not say.")
 
 
 @strawberry.type(description="The live state of a Palette Application, read from Palette's API.")
@@ -125,6 +151,20 @@ class PaletteDeployment:
     )
     cluster_health: str | None = attribute(
         "The health of the deployment's cluster as Palette reports it. Null if it reports none."
+    )
+    profile_version: str | None = attribute(
+        "The version of the profile that is deployed. Null if Palette reports none."
+    )
+    latest_profile_version: str | None = async_field(
+        _latest_profile_version,
+        "The highest version that Palette has of the deployed profile. Selecting this costs one request for every 50 "
+        "profiles of the project. Null if Palette does not list the profile there, or its versions are not semantic "
+        "versions.",
+    )
+    paused: bool | None = async_field(
+        _paused,
+        "True if Palette's lifecycle status is Pausing or Paused, and false if it is Resuming or Running. Null for any "
+        "other, or none. It comes from the same request as `tiers`.",
     )
     tiers: list[PaletteTier] | None = async_field(
         _tiers,

@@ -20,6 +20,7 @@ from sqlalchemy import (
 )
 
 from gateway.ledger.records import (
+    PALETTE_KINDS,
     RELEASE_ID,
     UNWATCHED,
     AnalysisStatus,
@@ -255,7 +256,9 @@ def read_events(
     rows = connection.execute(newest).all()
     found = read_identities(connection, {row.subject_id for row in rows})
     return [
-        Event(seq, key.hex(), at, EventKind(kind), PastApp(found[identity_id], health, sync, deploy_seq), detail)
+        Event(
+            seq, key.hex(), at, EventKind(kind), PastApp(found[identity_id], health, sync, deploy_seq, at, seq), detail
+        )
         for seq, key, at, kind, _, identity_id, _, health, sync, deploy_seq, detail in rows
     ]
 
@@ -337,7 +340,7 @@ def read_states(connection: Connection, identity_set: IdentitySet, time: int) ->
     earlier = events.alias()
     last_seq = (
         select(earlier.c.seq)
-        .where(earlier.c.app_id == apps.c.id, earlier.c.at <= time)
+        .where(earlier.c.app_id == apps.c.id, earlier.c.at <= time, (earlier.c.kind + 0).not_in(PALETTE_KINDS))
         .order_by(earlier.c.at.desc(), earlier.c.seq.desc())
         .limit(1)
         .scalar_subquery()

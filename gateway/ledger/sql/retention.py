@@ -1,14 +1,15 @@
 """Removes old events, a few apps at a time so that recording is never held up for long.
 
-An app keeps what the remaining time needs: its state at the cut-off, the deploy that it then ran, and any deploy that
-Argo CD itself still lists. A gateway removes only what it watches, since another may keep its own for longer.
+An app keeps what the remaining time needs: its own and its counterpart's state at the cut-off, the deploy that it then
+ran, and any deploy that Argo CD itself still lists. A gateway removes only what it watches, since another may keep its
+own for longer.
 """
 
 from collections import Counter
 
-from sqlalchemy import Connection, delete, func, insert, select, update
+from sqlalchemy import Connection, case, delete, func, insert, select, update
 
-from gateway.ledger.records import STATE, EventKind
+from gateway.ledger.records import PALETTE_KINDS, PALETTE_STATE, STATE, EventKind
 from gateway.ledger.sql import tables
 from gateway.ledger.sql.database import among
 from gateway.ledger.sql.streams import Stream, in_its_namespaces, of_its_cluster, read_streams, watched_apps
@@ -60,7 +61,9 @@ def _remove_old_gaps(connection: Connection, stream: Stream) -> None:
     """Remove the gaps that ended before what is kept. Those of a plane count for all of its streams."""
     gaps, app_gaps = tables.gaps, tables.app_gaps
     in_cluster = read_streams(connection, of_its_cluster(tables.streams, stream))
-    kept_since = {each.id: each.retained_since or 0 for each in in_cluster if each.started_at}
+    kept_since = {
+        each.id: each.retained_since or 0 for each in in_cluster if each.started_at and not each.key.is_of_counterparts
+    }
     oldest, own = min(kept_since.values(), default=0), kept_since.get(stream.id, 0)
     connection.execute(delete(gaps).where(of_its_cluster(gaps, stream), gaps.c.until < oldest))
     connection.execute(delete(app_gaps).where(in_its_namespaces(app_gaps, stream), app_gaps.c.until < own))
@@ -82,7 +85,11 @@ def _trim_app(
         select(*columns).where(events.c.app_id == app_id, events.c.at < cutoff).order_by(events.c.at, events.c.seq)
     )
     old = connection.execute(in_order).all()
-    kept = set() if is_gone else {old[-1].seq, old[-1].deploy_seq}
+    own = [row for row in old if row.kind not in PALETTE_KINDS]
+    if not own:  # An earlier cut-off has left only its counterpart's state.
+        return False
+    last_counterpart = [row.seq for row in old if row.kind in PALETTE_KINDS][-1:]
+    kept = set() if is_gone else {own[-1].seq, own[-1].deploy_seq, *last_counterpart}
     listed_by_argo = {row.seq for row in old if row.kind == _DEPLOYED and history_since and row.at >= history_since}
     unlisted = [row for row in old if row.kind > STATE and row.seq not in listed_by_argo]
     dropped = [row.seq for row in old if row.seq not in kept and row.seq not in listed_by_argo]
@@ -90,7 +97,8 @@ def _trim_app(
         return False
     removed.subtract((row.realm_id, row.kind, row.at // tables.DAY) for row in unlisted)
     demoted = [row.seq for row in unlisted if row.seq in kept]
-    connection.execute(update(events).where(among(connection, events.c.seq, demoted)).values(kind=STATE))
+    state_kind = case((events.c.kind == EventKind.PALETTE_CHANGED.value, PALETTE_STATE), else_=STATE)
+    connection.execute(update(events).where(among(connection, events.c.seq, demoted)).values(kind=state_kind))
     for table in (events, deploys, judgements, tables.degradations, tables.rollouts):
         connection.execute(delete(table).where(among(connection, table.c.seq, dropped)))
 
@@ -99,13 +107,14 @@ def _trim_app(
             connection.execute(delete(table).where(table.c.app_id == app_id))
         connection.execute(delete(apps).where(apps.c.id == app_id))
         return True
-    oldest = connection.scalar(select(func.min(events.c.at)).where(events.c.app_id == app_id))
+    is_own = (events.c.kind + 0).not_in(PALETTE_KINDS)
+    oldest = connection.scalar(select(func.min(events.c.at)).where(events.c.app_id == app_id, is_own))
     connection.execute(delete(blobs).where(blobs.c.app_id == app_id, blobs.c.used_at < oldest))
     # The row of a deploy or a release refers to itself.
     if last := next((row for row in reversed(unlisted) if row.deploy_seq == row.seq), None):
         earlier = (missing_deploys.c.app_id == app_id) & (missing_deploys.c.until <= last.at)
         connection.execute(delete(missing_deploys).where(earlier))
-        place = {"app_id": app_id, "subject_id": old[-1].subject_id, "realm_id": old[-1].realm_id}
+        place = {"app_id": app_id, "subject_id": own[-1].subject_id, "realm_id": own[-1].realm_id}
         connection.execute(insert(missing_deploys).values(id=next(lock.ids), since=0, until=last.at, **place))
     in_use = select(events.c.subject_id).where(events.c.app_id == app_id)
     also_in_use = select(missing_deploys.c.subject_id).where(missing_deploys.c.app_id == app_id)

@@ -21,11 +21,21 @@ from gateway.ledger.sql.tables import app_gaps, apps, gaps, streams
 from gateway.ledger.sql.writing import Batch, locked
 from gateway.ledger.stored import LastKnownState, unpack
 
+_COUNTERPARTS = "palette:"  # No API group has a colon.
+
 
 class StreamKey(NamedTuple):
     plane: str
     api_group: str = ""
     namespace: str = ""  # empty for all
+
+    def of_counterparts(self) -> "StreamKey":
+        """Return the key of the twin stream, which tells when the apps' Palette counterparts were watched."""
+        return self._replace(api_group=_COUNTERPARTS + self.api_group)
+
+    @property
+    def is_of_counterparts(self) -> bool:
+        return self.api_group.startswith(_COUNTERPARTS)
 
 
 @dataclass(frozen=True)

@@ -70,7 +70,7 @@ clusters = Table(
     Column("address", Text),  # of its API server, when it was last recognized
 )
 
-# One watch of Applications: a plane, an API group, and one namespace or all.
+# One watch of Applications: a plane, an API group, and one namespace or all. counterparts.py adds a twin for each.
 streams = Table(
     "streams",
     metadata,
@@ -162,7 +162,8 @@ subjects = Table(
     Index("subjects_by_app", "app_id"),
 )
 
-# Each row also tells its app's state just after it. An app's state at a time is that of its last row by (at, seq).
+# Each row also tells its app's state just after it. An app's state at a time is that of its last row by (at, seq),
+# apart from the rows of records.PALETTE_KINDS.
 events = Table(
     "events",
     metadata,

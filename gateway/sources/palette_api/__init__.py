@@ -2,6 +2,6 @@
 
 from gateway.sources.palette_api.client import PaletteApi
 from gateway.sources.palette_api.options import PaletteOptions
-from gateway.sources.palette_api.records import Deployment, DeploymentKey, Tier
+from gateway.sources.palette_api.records import ANY_PROJECT, Deployment, DeploymentKey, Tier
 
-__all__ = ["Deployment", "DeploymentKey", "PaletteApi", "PaletteOptions", "Tier"]
+__all__ = ["ANY_PROJECT", "Deployment", "DeploymentKey", "PaletteApi", "PaletteOptions", "Tier"]

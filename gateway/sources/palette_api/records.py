@@ -2,13 +2,18 @@
 
 import msgspec
 
-from gateway.model.metadata import RawCondition, Record, WireStruct, intern_or_none, read_message
+from gateway.formats.semver import highest_tag, is_version
+from gateway.formats.times import Timestamp, read_timestamp
+from gateway.model.metadata import Record, WireStruct, intern_or_none, read_message
 
 _BARE_TAG = "spectro__tag"  # the label value that stands for a tag without one
+_PAUSED_BY_STATUS = {"Pausing": True, "Paused": True, "Resuming": False, "Running": False}
+_ANY_VERSION = ">=0.0.0-0"  # with pre-releases
+ANY_PROJECT = "*"
 
 
 class DeploymentKey(Record, frozen=True):
-    project: str | None  # a name or a UID; None is the tenant's scope
+    project: str | None  # a name, a UID or ANY_PROJECT; None is the tenant's scope
     uid: str
 
 
@@ -20,12 +25,24 @@ class Deployment(Record, frozen=True):
     profile_uid: str | None
     cluster_uid: str | None
     tags: tuple[str, ...] | None  # sorted, written as Crossplane writes them; None if Palette sent no labels
+    profile_version: str | None
 
 
 class Tier(Record, frozen=True):
     name: str
     ready: bool | None
     message: str | None
+    type: str | None = None
+    version: str | None = None
+    reason: str | None = None
+    changed_at: Timestamp | None = None
+
+
+class Details(Record, frozen=True):
+    """What only a single read of a deployment tells."""
+
+    tiers: tuple[Tier, ...]
+    paused: bool | None
 
 
 class _Metadata(WireStruct):
@@ -46,8 +63,12 @@ class _Config(WireStruct):
     target: _Target | None = None
 
 
+class _ProfileRef(_Ref):
+    version: str | None = None
+
+
 class _Profile(WireStruct):
-    metadata: _Ref | None = None
+    metadata: _ProfileRef | None = None
 
 
 class _Spec(WireStruct):
@@ -63,15 +84,32 @@ class _Cluster(WireStruct):
     health: _Health | None = None
 
 
+class _Condition(WireStruct):
+    """The OpenAPI file requires a type and a status, but Palette's own models write null for an unset one."""
+
+    type: str | None = None
+    status: str | None = None
+    reason: str | None = None
+    message: str | None = None
+    last_transition_time: str | None = None
+
+
 class _RawTier(WireStruct):
-    name: str = ""
-    condition: RawCondition | None = None
+    name: str | None = None
+    type: str | None = None
+    version: str | None = None
+    condition: _Condition | None = None
+
+
+class _Lifecycle(WireStruct):
+    status: str | None = None
 
 
 class _Status(WireStruct):
     state: str | None = None
     cluster: _Cluster | None = None  # in the list only
     app_tiers: list[_RawTier] | None = None  # in a single read only
+    lifecycle_status: _Lifecycle | None = None  # in a single read only
 
 
 class RawDeployment(WireStruct):
@@ -87,6 +125,21 @@ class _ListMeta(WireStruct):
 
 class RawPage(WireStruct):
     app_deployments: list[RawDeployment] | None  # required, or any JSON object would read as an empty list
+    listmeta: _ListMeta | None = None
+
+
+class _ProfileSpec(WireStruct):
+    version: str | None = None
+    versions: list[_ProfileRef] | None = None
+
+
+class RawProfile(WireStruct):
+    metadata: _Metadata
+    spec: _ProfileSpec | None = None
+
+
+class RawProfilePage(WireStruct):
+    app_profiles: list[RawProfile] | None
     listmeta: _ListMeta | None = None
 
 
@@ -116,18 +169,36 @@ def read_deployment(raw: RawDeployment, project: str | None) -> Deployment:
         profile_uid=intern_or_none(profile.uid) if profile else None,
         cluster_uid=intern_or_none(cluster.uid) if cluster else None,
         tags=None if meta.labels is None else tuple(sorted(tags)),
+        profile_version=intern_or_none(profile.version) if profile else None,
     )
 
 
-def read_tiers(raw: RawDeployment) -> tuple[Tier, ...]:
-    tiers = raw.status.app_tiers if raw.status else None
-    return tuple(_tier(tier.name, tier.condition) for tier in tiers or ())
+def read_details(raw: RawDeployment) -> Details:
+    status = raw.status or _Status()
+    lifecycle = status.lifecycle_status or _Lifecycle()
+    return Details(tuple(map(_tier, status.app_tiers or ())), _PAUSED_BY_STATUS.get(lifecycle.status or ""))
 
 
-def _tier(name: str, condition: RawCondition | None) -> Tier:
-    if condition is None:
-        return Tier(name, None, None)
+def _tier(raw: _RawTier) -> Tier:
+    condition = raw.condition or _Condition()
     # A tier has one condition, its latest. Any other than Ready, such as Error, means that it is not ready.
-    known = condition.status in ("True", "False")
-    ready = (condition.type, condition.status) == ("Ready", "True") if known else None
-    return Tier(name, ready, read_message(condition.message))
+    is_known = bool(condition.type) and condition.status in ("True", "False")
+    is_unset_time = (condition.last_transition_time or "").startswith("0001-")  # Go's zero time
+    return Tier(
+        name=raw.name or "",
+        ready=(condition.type, condition.status) == ("Ready", "True") if is_known else None,
+        message=read_message(condition.message),
+        type=intern_or_none(raw.type),
+        version=raw.version or None,
+        reason=read_message(condition.reason),
+        changed_at=None if is_unset_time else read_timestamp(condition.last_transition_time),
+    )
+
+
+def read_latest_versions(raw: RawProfile) -> dict[str, str | None]:
+    """Return the profile's highest version under the UID of each of its versions, or None if they have no order."""
+    spec = raw.spec or _ProfileSpec()
+    listed = [_ProfileRef(raw.metadata.uid, spec.version), *(spec.versions or ())]
+    versions = {each.version for each in listed if each.version}
+    latest = highest_tag(_ANY_VERSION, sorted(versions)) if all(map(is_version, versions)) else None
+    return {each.uid: latest for each in listed if each.uid}

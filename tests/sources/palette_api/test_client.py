@@ -9,7 +9,16 @@ from hypothesis import strategies as st
 
 from gateway.errors import GatewayError, InvalidSourceData, LimitExceeded, SourceUnavailable, StartupError
 from gateway.model.palette import decode_palette_app
-from gateway.sources.palette_api import Deployment, DeploymentKey, PaletteApi, PaletteOptions, Tier, client, transport
+from gateway.sources.palette_api import (
+    ANY_PROJECT,
+    Deployment,
+    DeploymentKey,
+    PaletteApi,
+    PaletteOptions,
+    Tier,
+    client,
+    transport,
+)
 from tests.lab import palette_api
 from tests.lab.palette_api import HANG, HANG_UP, LIST, PACK_SECRET, PROJECTS, PaletteServer
 
@@ -64,7 +73,7 @@ async def test_a_deployment_s_fields(palette):
     a, b = DeploymentKey("Default", "a"), DeploymentKey("Default", "b")
     async with connect(palette) as api:
         first, second = await api.deployments([a, b])
-    assert first == Deployment(a, "Updating", "Unhealthy", "shop", "p", "c", ("env:prod", "web"))
+    assert first == Deployment(a, "Updating", "Unhealthy", "shop", "p", "c", ("env:prod", "web"), "1.0.0")
     assert second.tags is None
 
 
@@ -286,7 +295,7 @@ def test_the_most_specific_mapping_names_the_project(namespace, config, context,
     projects = {"namespace/shop": "Shop", "provider-config/eu": "Europe", "*": "Rest"}
     mapped, bare = (PaletteApi(PaletteOptions("https://palette.example.test", "key", p)) for p in (projects, {}))
     assert mapped.key_for(app({"atProvider": {"id": "a"}})) == DeploymentKey(project, "a")
-    assert bare.key_for(app({"atProvider": {"id": "a"}})) == DeploymentKey(project and "Default", "a")
+    assert bare.key_for(app({"atProvider": {"id": "a"}})) == DeploymentKey(project and ANY_PROJECT, "a")
     assert mapped.key_for(app({})) is None
 
 
@@ -314,10 +323,11 @@ def test_options_that_cannot_work_are_refused(change):
 async def test_the_client_and_the_stand_in_follow_the_openapi_file(palette):
     keys = fill(palette, 51, "Default")
     async with connect(palette) as api:
-        await api.deployments(keys)
+        await api.latest_profile_versions(await api.deployments(keys))
         await api.tiers([keys[0], DeploymentKey("Default", "absent")])
     checked = {definition for definition, _ in palette.documents}
     assert checked >= {"v1ProjectsMetadata", "v1AppDeploymentsFilterSpec", "v1AppDeploymentsSummary", "v1AppDeployment"}
+    assert checked >= {"v1AppProfilesFilterSpec", "v1AppProfilesSummary"}
     assert palette.violations() == []
 
 
@@ -342,7 +352,7 @@ async def test_not_found_on_a_later_page_does_not_make_the_rest_missing(palette)
 
 @pytest.mark.parametrize(
     ("desired", "observed", "project"),
-    [("project", "tenant", None), ("tenant", "project", "Default"), ("tenant", None, None)],
+    [("project", "tenant", None), ("tenant", "project", ANY_PROJECT), ("tenant", None, None)],
 )
 def test_the_observed_scope_wins_over_the_desired_one(desired, observed, project):
     document = {
@@ -353,3 +363,55 @@ def test_the_observed_scope_wins_over_the_desired_one(desired, observed, project
     }
     api = PaletteApi(PaletteOptions("https://palette.example.test", "key"))
     assert api.key_for(decode_palette_app(json.dumps(document).encode(), "prod")) == DeploymentKey(project, "a")
+
+
+async def test_an_unmapped_deployment_is_searched_for_once_and_then_read_from_its_project(palette):
+    palette.add("a", project="Shop")
+    palette.add("b", project="Bank")
+    async with connect(palette, cache_seconds=0) as api:
+        found, absent = await api.deployments([DeploymentKey(ANY_PROJECT, uid) for uid in ("a", "absent")])
+        assert (found.key, absent) == (DeploymentKey("Shop", "a"), None)
+        palette.requests.clear()
+        assert await api.deployments([DeploymentKey(ANY_PROJECT, "a")]) == [found]
+    assert [seen.project_uid for seen in palette.requests] == [palette.projects["Shop"]]
+
+
+@pytest.mark.parametrize("obstacle", ["refusal", "too many projects"])
+async def test_a_search_that_is_incomplete_says_that_the_project_is_unknown(palette, monkeypatch, obstacle):
+    palette.add("a", project="Shop")
+    palette.add("b", project="Bank")
+    if obstacle == "refusal":
+        palette.refused_projects = {"Default", "Bank"}
+    else:
+        monkeypatch.setattr(client, "MAX_SEARCHED_PROJECTS", 2)
+    async with connect(palette) as api:
+        found, unknown = await api.deployments([DeploymentKey(ANY_PROJECT, uid) for uid in "ab"])
+    assert found.key.project == "Shop"
+    assert "project is unknown; set --palette-project" in str(unknown)
+
+
+async def test_a_condition_without_a_type_leaves_only_its_tier_unknown(palette):
+    tiers = [
+        {
+            "name": "odd",
+            "condition": {"type": None, "status": "True", "lastTransitionTime": "0001-01-01T00:00:00.000Z"},
+        },
+        {"name": "api", "condition": {"type": "Ready", "status": "True"}},
+    ]
+    palette.fail(200, {"metadata": {"uid": "a"}, "status": {"appTiers": tiers}})
+    async with connect(palette) as api:
+        assert await api.tiers([DeploymentKey(None, "a")]) == [(Tier("odd", None, None), Tier("api", True, None))]
+
+
+async def test_the_latest_versions_cost_a_request_for_every_50_profiles(palette):
+    for number in range(60):
+        palette.add_profile({f"p{number}": "1.9.0", f"q{number}": f"1.10.{number}", f"r{number}": "1.2.0"})
+    palette.add_profile({"named": "stable", "other": "1.0.0"})
+    uids = ["p0", "r59", "named", "unlisted"]
+    for uid in uids:
+        palette.add(uid, profile_uid=uid)
+    async with connect(palette) as api:
+        deployments = await api.deployments([DeploymentKey("Default", uid) for uid in uids])
+        palette.requests.clear()
+        assert await api.latest_profile_versions(deployments) == ["1.10.0", "1.10.59", None, None]
+    assert len(palette.requests) == 2
