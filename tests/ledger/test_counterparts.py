@@ -3,8 +3,10 @@
 import time
 
 import pytest
+from sqlalchemy import delete
 
-from gateway.ledger.records import from_seconds, to_seconds
+from gateway.ledger.records import PALETTE_KINDS, from_seconds, to_seconds
+from gateway.ledger.sql.tables import events, streams
 from gateway.ledger.sql.retention import remove_before
 from tests.fleet.manifests import palette
 from tests.lab import crds
@@ -81,7 +83,6 @@ def test_a_failure_and_its_recovery_come_back_once_across_a_restart(server, url)
         first = settled(client, kind=KIND)
         since = first["coverage"]["since"]
         assert (first["nodes"], first["coverage"]["complete"]) == ([], False)
-        assert ready_at(client, to_seconds(since) - 30) is None
         failed_at = web.set_ready(False)
         failure = settled(client, has("PALETTE_CHANGED"), kind=KIND)["nodes"]
     with serving(ledger=url, **web.home.settings) as client:
@@ -100,6 +101,24 @@ def test_a_failure_and_its_recovery_come_back_once_across_a_restart(server, url)
         assert changes(settled(client, kind=KIND)) == [{"palette.ready": True}]
         (node,) = client.data(READY_AT, time=from_seconds(recovered_at - 1))["nodes"]
         assert node == {"health": "Healthy", "paletteReady": False}
+
+
+def test_the_time_before_palette_was_recorded_is_unknown(server, url):
+    def forget_palette(connection):
+        connection.execute(delete(events).where(events.c.kind.in_(PALETTE_KINDS)))
+        connection.execute(delete(streams).where(streams.c.api_group.startswith("palette:")))
+
+    web = Counterpart(server)
+    with serving(ledger=url, **web.home.settings) as client:
+        since = settled(client, kind=KIND)["coverage"]["since"]
+    on_database(url, lambda database: database.write(forget_palette))  # As an earlier release leaves a ledger.
+    next_second()
+    with serving(ledger=url, **web.home.settings) as client:
+        found = settled(client, kind=KIND, since=since)
+        assert (found["nodes"], found["coverage"]["complete"]) == ([], False)
+        assert not client.data(EVENTS, since=since)["coverage"]["complete"]
+        assert client.data(EVENTS, kind=["HEALTH_CHANGED"], since=since)["coverage"]["complete"]
+        assert [ready_at(client, to_seconds(at)) for at in (since, found["coverage"]["since"])] == [None, True]
 
 
 def test_what_changed_while_no_gateway_watched_is_unknown(server, url):
