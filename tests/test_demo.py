@@ -166,7 +166,7 @@ def test_the_main_query_has_a_short_and_recent_answer(client):
 def test_the_users_git_settings_do_not_reach_it(tmp_path, monkeypatch):
     monkeypatch.setenv("GIT_DIR", str(tmp_path / "theirs"))
     monkeypatch.setenv("GIT_DEFAULT_HASH", "sha256")
-    (manifests,), mirrors, _ = write_demo(tmp_path)
+    (manifests,), mirrors, *_ = write_demo(tmp_path)
     assert sorted(tmp_path.iterdir()) == sorted([manifests, *mirrors.values()])
     revisions = {
         item.get("status", {}).get("sync", {}).get("revision") for item in json.loads(manifests.read_text())["items"]

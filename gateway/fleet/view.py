@@ -436,8 +436,13 @@ class FleetView:
         except Ambiguous:
             return None
 
-    def has_palette_apps(self, plane: str) -> bool:
-        return bool(self._fleet.planes[plane].palette_apps)
+    def sees_palette_apps(self, plane_name: str) -> bool:
+        """Tell whether the caller is known to see any Palette Application of the plane."""
+        plane = self._fleet.planes[plane_name]
+        try:
+            return any(self._visible_palette(plane, [item]) for item in plane.palette_apps.values())
+        except GatewayError:
+            return False
 
     def unseen_palette_apps(self, app: App) -> list[str]:
         """Return the names of the Palette Applications that the app manages, and that its plane does not have."""

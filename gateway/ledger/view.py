@@ -228,11 +228,11 @@ class LedgerView:
         return Watched(StoredCoverage(list(stored.counterpart_streams), [], []), expected, [])
 
     async def _event_coverage(self, chosen: Chosen, kinds: Collection[EventKind] | None, period: Period) -> Coverage:
-        """Count Palette's past if its events are asked for by name, or if the plane has Palette Applications."""
+        """Count Palette's past if its events are asked for by name, or if the caller sees a Palette Application."""
         own = chosen.coverage(period)
         if kinds is not None and EventKind.PALETTE_CHANGED not in kinds:
             return own
-        planes = [plane for plane in chosen.planes if kinds is not None or self._view.has_palette_apps(plane)]
+        planes = [plane for plane in chosen.planes if kinds is not None or self._view.sees_palette_apps(plane)]
         gaps = await self.read(partial(counterparts.read_gaps, identity_set=chosen.identity_set, period=period))
         watched = chosen.counterparts.coverage(planes, period) if planes else own
         return with_counterparts(own, watched, list(map(Span._make, gaps)))
