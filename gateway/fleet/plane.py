@@ -102,6 +102,9 @@ class Plane:
             Kind.PALETTE_APP: self.palette_index,
             **self.target_indexes,
         }
+        # What gateway.fleet.palette has worked out, by id, with the record that it is for. `_notify` drops what is old.
+        self.cached_matches: dict[str, tuple[App, list[Any]]] = {}
+        self.cached_profiles: dict[str, tuple[PaletteApp, PaletteTarget | None]] = {}
         self.info = PlaneInfo()
         self.first_polls: list[asyncio.Future[Any]] = []  # of `info`; the plane is loading until they are done
         self._installation: Installation | None = None
@@ -229,7 +232,19 @@ class Plane:
             described = None if changes else self._describe_installation()
             if described is None or not described.has_same_content(self._installation):
                 self._installation = described
+        self._drop_cached_joins(kind, changes)
         self._listener(self, kind, changes)
+
+    def _drop_cached_joins(self, kind: Kind, changes: Sequence[RecordChange]) -> None:
+        if kind in (Kind.PALETTE_APP, Kind.PALETTE_PROFILE):
+            self.cached_profiles.clear()
+        if kind is Kind.PALETTE_APP or kind in SET_UP_KINDS:
+            self.cached_matches.clear()
+        elif kind is Kind.APPLICATION and self.cached_matches:
+            for old, new in changes:
+                changed = old or new
+                for app in (changed, *self.app_index.find("name", changed.name)):  # An annotation may give a bare name.
+                    self.cached_matches.pop(app.id, None)
 
     def _config_map(self, names: tuple[str, ...]) -> tuple[Mapping[str, str] | None, str | None]:
         """Return the data of the first of these ConfigMaps that exists, or else any error in looking for them."""

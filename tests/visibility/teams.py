@@ -123,7 +123,8 @@ def of_team(team, commits):
         _plain(_app(team, f"{team}-joint", commits, project="joint"), team),
         _app(team, "web", commits, "argocd" if team == MINE else "crimson-namespace"),
         _palette(f"{team}-palette", f"argocd/{team}-shop", team),
-        profile(team, f"{team}-version"),
+        profile(team, f"{team}-version")
+        | {"status": {"conditions": [{"type": "Synced", "message": f"{team}-synced"}]}},
     ]
 
 

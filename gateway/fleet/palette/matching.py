@@ -41,6 +41,16 @@ def matches_of(plane: Plane, app: App) -> list[Match]:
     """Return each matching Palette Application once, under its strongest rule, strongest first."""
     if not plane.palette_apps:
         return []
+    cached = plane.cached_matches.get(app.id)
+    if cached and cached[0] is app:
+        return cached[1]
+    matches = _find_matches(plane, app)
+    if plane.apps.get((app.namespace, app.name)) is app:
+        plane.cached_matches[app.id] = app, matches
+    return matches
+
+
+def _find_matches(plane: Plane, app: App) -> list[Match]:
     find, stored = plane.palette_index.find, plane.palette_apps
     annotated = [*find("annotation", f"{app.namespace}/{app.name}")]
     # All apps count, seen or not. Otherwise hiding an app would give its match to another app of the same name.

@@ -35,6 +35,15 @@ def _selects(reference: Reference, item: PaletteApp, target: PaletteTarget) -> b
 
 
 def resolve_target(plane: Plane, item: PaletteApp, kind: Kind) -> PaletteTarget | None:
+    if kind is not Kind.PALETTE_PROFILE:
+        return _resolve(plane, item, kind)
+    cached = plane.cached_profiles.get(item.id)  # Filters and findings read every Application's profile.
+    if cached is None or cached[0] is not item:
+        cached = plane.cached_profiles[item.id] = item, _resolve(plane, item, kind)
+    return cached[1]
+
+
+def _resolve(plane: Plane, item: PaletteApp, kind: Kind) -> PaletteTarget | None:
     uid, reference = _written(item, kind)
     if not uid and not reference:
         return None
