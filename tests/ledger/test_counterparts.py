@@ -6,8 +6,8 @@ import pytest
 from sqlalchemy import delete
 
 from gateway.ledger.records import PALETTE_KINDS, from_seconds, to_seconds
-from gateway.ledger.sql.tables import events, streams
 from gateway.ledger.sql.retention import remove_before
+from gateway.ledger.sql.tables import events, streams
 from tests.fleet.manifests import palette
 from tests.lab import crds
 from tests.lab.kubernetes import Kubernetes, collection_path
