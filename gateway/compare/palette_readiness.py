@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from gateway.compare.readiness import Readiness, waiting
 from gateway.errors import GatewayError
-from gateway.fleet.palette.drift import profile_problem, with_cause
+from gateway.fleet.palette.drift import other_profile, profile_problem, with_cause
 from gateway.fleet.view import FleetView
 from gateway.model.application import App
 from gateway.model.palette import PaletteApp
@@ -27,19 +27,25 @@ def _crossplane_problem(view: FleetView, item: PaletteApp) -> str | None:
     if item.deleting:
         return "is being deleted"
     if not item.ready:
-        return with_cause("is not ready", item.conditions, "Ready")
+        problem = "is not yet reported as ready" if item.ready is None else "is not ready"
+        return with_cause(problem, item.conditions, "Ready")
     if item.paused:
         return "is paused, so its present state is not known"
     if not item.synced:
-        return with_cause("is not synced", item.conditions, "Synced")
+        problem = "is not yet reported as synced" if item.synced is None else "is not synced"
+        return with_cause(problem, item.conditions, "Synced")
+    if difference := other_profile(item, item.observed):  # The conditions may date from before an edit of the spec.
+        return difference
     profile = view.chosen_profile(item)
     return profile_problem(profile) if profile else None
 
 
-def deployment_problem(deployment: Deployment | None, tiers: tuple[Tier, ...] | None) -> str | None:
+def deployment_problem(item: PaletteApp, deployment: Deployment | None, tiers: tuple[Tier, ...] | None) -> str | None:
     """Apply the rule of Palette's Terraform provider: the state is Deployed, and every tier is ready."""
     if deployment is None or tiers is None:
         return "has no deployment in Palette"
+    if difference := other_profile(item, deployment):  # The state is then that of the earlier profile.
+        return difference
     for tier in tiers:
         if not tier.ready:
             cause = tier.message or tier.reason

@@ -290,6 +290,7 @@ def decode_palette_target(data: bytes | msgspec.Raw, plane: str) -> PaletteTarge
     meta, spec = raw.metadata, raw.spec or _RawSpec()
     observed = (raw.status and raw.status.at_provider) or _RawAppParameters()
     known: _RawAppParameters = _filled(_filled(spec.for_provider, spec.init_provider), observed)
+    declared_version = spec.for_provider.version if spec.for_provider else None
     external_name = (meta.annotations or {}).get(_EXTERNAL_NAME) or None
     conditions = read_conditions(raw.status.conditions if raw.status else None)
     return PaletteTarget(
@@ -298,7 +299,7 @@ def decode_palette_target(data: bytes | msgspec.Raw, plane: str) -> PaletteTarge
         name=known.name or meta.name,
         uid=(observed.id or external_name or "").partition(":")[0] or None,  # a group's id may be uid:context
         external_name=external_name,
-        version=known.version,
+        version=declared_version or observed.version or known.version,  # initProvider applies only at creation.
         tags=tuple(known.tags or ()),
         labels=meta.labels or {},
         controller_uid=meta.controller.uid if meta.controller else None,

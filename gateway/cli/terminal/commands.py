@@ -139,8 +139,13 @@ def palette(
 @url_option
 def show(app: str, output: str, **target: Any) -> None:
     from gateway.cli.terminal.names import read_app_name
+    from gateway.cli.terminal.palette import ID_PREFIX, show_by_id
     from gateway.cli.terminal.show import show_app
 
+    if app.startswith(ID_PREFIX):
+        with open_client(**target) as client:
+            show_by_id(client, output, app)
+        return
     name = read_app_name(app)
     with open_client(**target) as client:
         show_app(client, output, name)

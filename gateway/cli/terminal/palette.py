@@ -3,8 +3,10 @@
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 
+import click
+
 from gateway.cli.terminal.client import PAGE, PLANES, Client, Json, Record, errors_of, field_of, planes_of, read
-from gateway.cli.terminal.failures import CommandError
+from gateway.cli.terminal.failures import CommandError, NoSuchApp
 from gateway.cli.terminal.names import AppName
 from gateway.cli.terminal.output import (
     NONE,
@@ -21,6 +23,7 @@ from gateway.cli.terminal.output import (
 )
 from gateway.cli.terminal.times import age
 
+ID_PREFIX = "PaletteApp:"
 _CONDITIONS = "conditions { type status reason message changedAt }"
 FIELDS = f"""id name namespace ready synced paused {_CONDITIONS}
   profile {{ name version observedVersion {_CONDITIONS} }}
@@ -98,6 +101,14 @@ class PaletteApp(Record, frozen=True):
     git_ops_apps: list[_App] | None = None
 
 
+class _Identified(Record, frozen=True):
+    id: str
+
+
+class PaletteMatch(Record, frozen=True):
+    app: _Identified
+
+
 def _place(id: str) -> AppName:
     plane, namespace, name = id.partition(":")[2].rsplit("/", 2)
     return AppName(name, namespace, plane)
@@ -138,8 +149,9 @@ def _table(items: list[PaletteApp], reply: Json) -> list[Text]:
     columns["NAME"] = [item.name for item in items]
     columns["READY"] = [join([_yes_or_no(item.ready), "(paused)" if item.paused else None]) for item in items]
     columns["SYNCED"] = [_yes_or_no(item.synced) for item in items]
-    columns["PROFILE"] = [item.profile.name if item.profile else absent(n, "profile") for n, item in numbered]
-    columns["VERSION"] = [_version(item.profile) if item.profile else absent(n, "profile") for n, item in numbered]
+    # Every deployment has a profile in Palette, even if no resource describes it.
+    columns["PROFILE"] = [item.profile.name if item.profile else UNKNOWN for item in items]
+    columns["VERSION"] = [_version(item.profile) if item.profile else UNKNOWN for item in items]
     states = [status(item.deployment.state) if item.deployment else absent(n, "deployment") for n, item in numbered]
     if any(state != NONE for state in states):
         columns["STATE"] = states
@@ -179,6 +191,8 @@ def _rows(item: PaletteApp) -> Iterator[tuple[str, Cell]]:
         for condition in profile.conditions:
             if condition.status == "False" and condition.type in ("Ready", "Synced"):
                 yield "Profile", join([Text(f"not {condition.type.lower()}", "red"), _cause(condition)])
+    else:
+        yield "Profile", UNKNOWN
     if deployment := item.deployment:
         yield from _deployment_rows(deployment)
     for app in item.git_ops_apps or ():
@@ -208,6 +222,12 @@ def state_lines(item: PaletteApp) -> list[Text]:
     return align([[f"{label}:", value] for label, value in _rows(item)])
 
 
+def tie_lines(matches: Sequence[PaletteMatch]) -> list[Text]:
+    """Say why an app that has these matches has no counterpart."""
+    ids = ", ".join(match.app.id for match in matches)
+    return [Text(f"several Palette apps match it. To see one, show its id: {ids}")] if matches else []
+
+
 def show_palette_app(client: Client, output: str, name: AppName) -> bool:
     """Show the Palette app of that name. Return False if none is known."""
     reply = client.connection.execute(_NAMED, {"name": name.name}, None)
@@ -218,13 +238,25 @@ def show_palette_app(client: Client, output: str, name: AppName) -> bool:
         id for id, place in places.items() if all(given in (None, own) for given, own in zip(name, place, strict=True))
     ]
     if len(ids) > 1:
-        raise CommandError(f"{len(ids)} Palette apps are named {name}: {', '.join(ids)}. Give its namespace or plane")
-    if not ids:
-        return False
-    reply = client.ask(_ONE, id=ids[0])
+        raise CommandError(f"{len(ids)} Palette apps are named {name}: {', '.join(ids)}. Give one of these ids")
+    return bool(ids) and _show(client, output, ids[0])
+
+
+def show_by_id(client: Client, output: str, id: str) -> None:
+    if _show(client, output, id):
+        return
+    if client.has_errors:
+        raise click.exceptions.Exit(1)
+    raise NoSuchApp(f"{id} was not found, or you may not see it")
+
+
+def _show(client: Client, output: str, id: str) -> bool:
+    reply = client.ask(_ONE, id=id)
     found = field_of(reply, "paletteApp")
     if found and output == "json":
         print_reply(reply, indent=True)
     elif found:
         print_lines([Text("Palette app", bold=True), *state_lines(read(found, PaletteApp))])
+    elif not client.has_errors and any(plane.stale and plane.name == _place(id).plane for plane in planes_of(reply)):
+        raise CommandError(f"{id} was not found, but it may exist, since its plane is stale")
     return bool(found)

@@ -29,7 +29,7 @@ from gateway.cli.terminal.output import (
     print_reply,
     status,
 )
-from gateway.cli.terminal.palette import PaletteApp
+from gateway.cli.terminal.palette import PaletteApp, PaletteMatch
 from gateway.cli.terminal.times import age, ago, clock_time
 
 _DOCUMENT = f"""query Show({LOCATOR_VARIABLES}) {{
@@ -51,6 +51,7 @@ _DOCUMENT = f"""query Show({LOCATOR_VARIABLES}) {{
     blockers {{ kind message until }}
     findings {{ kind message }}
     palette {{ {palette.FIELDS} }}
+    paletteMatches {{ app {{ id }} }}
     pendingChanges {{ ...Comparison }}
   }}
   {PLANES}
@@ -160,6 +161,7 @@ class _App(Record, frozen=True):
     blockers: list[_Reason] | None
     findings: list[_Reason] | None
     palette: PaletteApp | None
+    palette_matches: list[PaletteMatch] | None
     pending_changes: deploys.Comparison | None
 
 
@@ -297,7 +299,7 @@ def show_app(client: Client, output: str, name: AppName) -> None:
         "Cause": _causes(app),
         "Blockers": _reasons(app.blockers),
         "Findings": _reasons(app.findings),
-        "Palette": palette.state_lines(app.palette) if app.palette else [],
+        "Palette": palette.state_lines(app.palette) if app.palette else palette.tie_lines(app.palette_matches or ()),
         "Drift (live → desired)": entry_lines(object_entries((app.live and app.live.drift) or [])),
         "In git, and not deployed": _pending(app),
         "Last edits of the spec": _spec_edits(field_of(reply, "gitOpsEvents")),

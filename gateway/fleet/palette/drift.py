@@ -14,6 +14,15 @@ def _tags_agree(declared: Sequence[str], reported: Sequence[str]) -> bool:
     return found <= wanted and {tag[0] for tag in found} == {tag[0] for tag in wanted}
 
 
+def _difference(what: str, wanted: str | None, found: str | None) -> str | None:
+    return f"declares the {what} {wanted} but Palette reports {found}" if wanted and found and wanted != found else None
+
+
+def other_profile(item: PaletteApp, reported: PaletteSettings | Deployment | None) -> str | None:
+    """Say that Palette reports another profile than the declared one, if it does."""
+    return _difference("profile", item.declared.profile_uid, reported.profile_uid) if reported else None
+
+
 def _differences(declared: PaletteSettings, reported: PaletteSettings | Deployment) -> Iterator[str]:
     # Palette never reports limits, and the cluster group's UID may be another kind's, so neither is compared.
     for what, wanted, found in (
@@ -21,8 +30,8 @@ def _differences(declared: PaletteSettings, reported: PaletteSettings | Deployme
         ("profile", declared.profile_uid, reported.profile_uid),
         ("cluster", declared.cluster_uid, reported.cluster_uid),
     ):
-        if wanted and found and wanted != found:
-            yield f"declares the {what} {wanted} but Palette reports {found}"
+        if difference := _difference(what, wanted, found):
+            yield difference
     if declared.tags and reported.tags and not _tags_agree(declared.tags, reported.tags):
         wanted, found = (", ".join(sorted(tags)) for tags in (declared.tags, reported.tags))
         yield f"declares the tags {wanted} but Palette reports {found}"
@@ -38,8 +47,8 @@ def with_cause(problem: str, conditions: tuple[Condition, ...], type: str) -> st
 def profile_problem(profile: PaletteTarget) -> str | None:
     """Describe how Palette's copy of a profile falls short of its spec, if it does."""
     problems = []
-    if profile.observed_version and profile.version != profile.observed_version:
-        problems.append(f"declares the version {profile.version} but Palette reports {profile.observed_version}")
+    if difference := _difference("version", profile.version, profile.observed_version):
+        problems.append(difference)
     if profile.ready is False:
         problems.append(with_cause("is not ready", profile.conditions, "Ready"))
     if profile.synced is False:

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from gateway.errors import NotFound
+from gateway.fleet.palette.references import written_uid
 from gateway.model.kinds import Kind
 from gateway.model.palette import PaletteApp, PaletteTarget
 
@@ -36,4 +38,6 @@ class PaletteFilter:
         if not self._profiles:
             return self._profiles is None
         profile = resolve_target(item, Kind.PALETTE_PROFILE)
+        if profile is None and (uid := written_uid(item, Kind.PALETTE_PROFILE)):
+            raise NotFound(f"the name of its Palette profile is unknown, since no Profile resource has the UID {uid}")
         return profile is not None and profile.name in self._profiles

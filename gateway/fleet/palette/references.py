@@ -28,6 +28,11 @@ def _written(item: PaletteApp, kind: Kind) -> tuple[str | None, Reference | None
     return None, None
 
 
+def written_uid(item: PaletteApp, kind: Kind) -> str | None:
+    """Return the UID by which the item names its target, whether or not a resource has that UID."""
+    return _written(item, kind)[0]
+
+
 def _selects(reference: Reference, item: PaletteApp, target: PaletteTarget) -> bool:
     if reference.match_controller_ref and not (item.controller_uid and item.controller_uid == target.controller_uid):
         return False

@@ -98,7 +98,8 @@ class PaletteProfile:
     name: str = attribute("The profile's name in Palette, or else the name of the resource.")
     uid: str | None = attribute("The profile's UID in Palette. Null until Crossplane has recorded it.")
     version: str | None = attribute(
-        "The version that the spec asks for, or else the observed one. Null if the resource gives none."
+        "The version in `forProvider`, or else the observed one, or else that in `initProvider`. Null if the resource "
+        "gives none."
     )
     observed_version: str | None = attribute(
         "The version that Crossplane observed in Palette. `version` is the desired one. Null until it has observed one."

@@ -47,7 +47,7 @@ async def _ask_palette(info: Info, item: PaletteApp) -> str | None:
     loaders = info.context.loaders
     deployment = await _value_of(loaders.deployment(item))
     tiers = await _value_of(loaders.tiers(deployment)) if deployment else None
-    return deployment_problem(deployment, tiers)
+    return deployment_problem(item, deployment, tiers)
 
 
 async def readiness(root: App, info: Info, commit: str | None = None, palette: bool = False) -> Readiness | None:

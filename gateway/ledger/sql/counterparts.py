@@ -8,6 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
 from sqlalchemy import Connection, bindparam, func, insert, select, update
 
 from gateway.ledger import counterparts
@@ -55,6 +56,7 @@ class _PackedRow(NamedTuple):
 class _LastRow(NamedTuple):
     seq: int
     at: int
+    realm_id: int
     detail: PaletteDetail
 
 
@@ -122,9 +124,9 @@ class _Writer:
     def _read_last_rows(self, app_ids: Collection[int]) -> None:
         of_apps = among(self._connection, events.c.app_id, app_ids)
         newest = select(func.max(events.c.seq)).where(of_apps, (events.c.kind + 0).in_(PALETTE_KINDS))
-        found = select(events.c.app_id, events.c.seq, events.c.at, events.c.detail)
+        found = select(events.c.app_id, events.c.seq, events.c.at, events.c.realm_id, events.c.detail)
         for row in self._connection.execute(found.where(events.c.seq.in_(newest.group_by(events.c.app_id)))):
-            self._last_rows[row.app_id] = _LastRow(row.seq, row.at, _palette_detail(row.detail))
+            self._last_rows[row.app_id] = _LastRow(row.seq, row.at, row.realm_id, _palette_detail(row.detail))
 
     def _compare(self, app: _AppRow, observation: CounterpartObservation) -> bool:
         """Add the rows for one observation. Return False if it is to be made again later."""
@@ -152,21 +154,29 @@ class _Writer:
                 gap = PaletteDetail(after, observation.seen_at, min(unwatched_since, at))
                 self._add(app, PALETTE_GAP, at, Detail(palette=gap))
         if changes:
-            self._add(app, _CHANGED, at, Detail(changes=changes, palette=state))
+            former_realm_id = last.realm_id if last and before.id not in (None, after.id) else None
+            self._add(app, _CHANGED, at, Detail(changes=changes, palette=state), former_realm_id)
         elif after.profile != before.profile:  # It is known for the first time.
             self._add(app, PALETTE_STATE, at, Detail(palette=state))
         return True
 
-    def _add(self, app: _AppRow, kind: int, at: int, detail: Detail) -> None:
-        """Add a row under the identity and the state that the app had at that time, or at its first."""
-        assert detail.palette
+    def _add(self, app: _AppRow, kind: int, at: int, detail: Detail, former_realm_id: int | None = None) -> None:
+        """Add a row under the identity and the state that the app had at that time, or at its first.
+
+        `former_realm_id` is where the app had the counterpart that it lost. Only that project's viewers may see which.
+        """
+        state = detail.palette
+        assert state
         own = self._connection.execute(_STATE_AT, {"app_id": app.id, "at": at}).first()
         own = own or self._connection.execute(_FIRST_STATE, {"app_id": app.id}).one()
+        if former_realm_id not in (None, own.realm_id):
+            project = self._connection.scalar(select(realms.c.project).where(realms.c.id == former_realm_id))
+            detail = replace(detail, earlier_project=project)
         seq, at = next(self._lock.seqs), max(at, own.at)
         key = event_key((app.plane, app.namespace, app.name, app.uid), kind, seq) if kind == _CHANGED else b""
         values = {"seq": seq, "key": key, "at": at, "kind": kind, "app_id": app.id, "detail": pack(detail)}
         self._rows.append(own._asdict() | values)
-        self._last_rows[app.id] = _LastRow(seq, at, detail.palette)
+        self._last_rows[app.id] = _LastRow(seq, at, own.realm_id, state)
 
 
 def read_gaps(connection: Connection, identity_set: IdentitySet, period: Period) -> list[tuple[str, int, int]]:
