@@ -56,6 +56,13 @@ class Edit:
             return False
         return all(await asyncio.gather(*(self.readers.commits.is_in(self.change, each) for each in revisions)))
 
+    async def is_known_in(self, sources: PinnedSources) -> bool:
+        """Do as `is_in` for an earlier sync, whose commit a force push may have removed for good."""
+        try:
+            return await self.is_in(sources)
+        except SourceUnavailable:
+            return False
+
     async def objects(self) -> Compared[list[ObjectChange]]:
         """List what the commit itself changes, under today's settings."""
         return await self._objects_since_parent([self.change.commit] * len(self.positions))

@@ -28,7 +28,7 @@ async def progress_in_sources(edit: Edit, only: ObjectKey | None = None) -> Prog
     else:
         progress = await _not_running(edit, only)
     operation = app.operation
-    was_attempted = operation is not None and not operation.dry_run and await edit.is_in(operation.sources)
+    was_attempted = operation is not None and not operation.dry_run and await edit.is_known_in(operation.sources)
     return progress._replace(doubt=progress.doubt or edit.doubt, was_attempted=was_attempted)
 
 
@@ -61,7 +61,7 @@ def _awaiting_hook(app: App, change: ObjectChange) -> Progress:
 
 
 async def _has_effect(edit: Edit, sources: PinnedSources, only: ObjectKey | None) -> bool:
-    return await edit.is_in(sources) and not await edit.is_reverted_in(sources, only)
+    return await edit.is_known_in(sources) and not await edit.is_reverted_in(sources, only)
 
 
 async def _state_of_its_objects(edit: Edit, only: ObjectKey | None) -> PinnedSources | None:
@@ -115,7 +115,7 @@ async def _what_is_left(edit: Edit) -> Progress | None:
             return _awaiting_hook(app, change)
         if change.difference is Difference.REMOVED and _awaits_pruning(app, change):
             return Progress(CommitState.WAITING, f"it removes {change.kind} {change.name}, which has not been pruned")
-    if app.ignores_differences and objects.value and not await edit.is_in(app.applied.sources):
+    if app.ignores_differences and objects.value and not await edit.is_known_in(app.applied.sources):
         doubt = "no sync has followed the commit, and Argo CD may be ignoring the difference that it makes"
         return Progress(CommitState.WAITING, doubt, doubt)
     return None
@@ -142,10 +142,10 @@ async def _first_applied_at(edit: Edit) -> Timestamp | None:
     if app.health == "Degraded" or "Application" in app.resource_table.kinds:
         syncs += ((deploy.started_at or deploy.deployed_at, deploy.sources) for deploy in app.deploys)
     for started_at, sources in syncs:
-        if not await edit.is_in(sources):
+        if not await edit.is_known_in(sources):
             break
         began = started_at
-    if began is None and app.operation and not app.operation.dry_run and await edit.is_in(app.operation.sources):
+    if began is None and app.operation and not app.operation.dry_run and await edit.is_known_in(app.operation.sources):
         return app.operation.started_at
     return began
 
@@ -168,6 +168,6 @@ async def _not_running(edit: Edit, only: ObjectKey | None) -> Progress:
 async def _was_applied(edit: Edit) -> bool:
     app = edit.app
     for sources in (app.applied.previous, *(deploy.sources for deploy in app.deploys)):
-        if await edit.is_in(sources):
+        if await edit.is_known_in(sources):
             return True
     return False
