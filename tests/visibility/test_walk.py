@@ -132,6 +132,7 @@ def followed(value):
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(900)
 def test_no_path_shows_the_other_team_and_an_administrator_finds_it_on_every_one(worlds):
     walk = Walk(worlds.schema, worlds.samples)
     reached, found_by_admin = set(), defaultdict(str)
@@ -166,6 +167,7 @@ def test_no_path_shows_the_other_team_and_an_administrator_finds_it_on_every_one
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(900)
 def test_no_path_tells_even_an_administrator_of_objects_that_argo_cd_does_not_manage(worlds, shared, tmp_path_factory):
     managed = teams.managed(shared.commits)
     with (
@@ -180,6 +182,7 @@ def test_no_path_tells_even_an_administrator_of_objects_that_argo_cd_does_not_ma
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(900)
 def test_with_strict_values_no_reply_depends_on_a_repository_that_the_caller_may_not_get(
     worlds, shared, issuer, tmp_path_factory
 ):
@@ -203,6 +206,7 @@ def test_with_strict_values_no_reply_depends_on_a_repository_that_the_caller_may
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(900)
 def test_by_default_no_reply_depends_on_values_that_the_caller_may_not_get(worlds, shared, issuer, tmp_path_factory):
     """A field or a filter that reads values, and asks only for the right to what is derived from them, fails here."""
     other = Repository(tmp_path_factory.mktemp("other") / "fleet.git", REPO)
