@@ -30,6 +30,8 @@ ARGUMENTS = {
     "orderBy": [{"field": "HEALTH", "descending": True}, {"field": "DEPLOYED_AT"}],
     "by": ["PROJECT", "PLANE"],
     "commit": ["0123abc"],
+    "repoUrl": ["https://git.example.test/absent.git"],
+    "revision": ["absent"],
     "from": IDS,
     "to": IDS,
     "label": ["team"],

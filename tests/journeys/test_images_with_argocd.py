@@ -13,6 +13,7 @@ from tests.running import serving
 from tests.search.searching import Found, search
 
 HEALING = {"automated": {"prune": True, "selfHeal": True}}
+WEB = f"/apis/apps/v1/namespaces/{NAME}/deployments/idle-web"
 OBJECTS = "objects { name difference keptBecause }"
 
 
@@ -29,11 +30,19 @@ def test_a_workload_with_no_pod_is_found_after_a_self_heal(lab):
     def found(client, version):
         return search(client, {"usesImage": {"name": "worker", "version": version}}, name=["idle"])
 
+    def is_repaired():
+        has_its_replicas = lab.kubernetes.request("GET", WEB)[1]["spec"]["replicas"] != 3
+        return has_its_replicas and "operation" not in lab.argocd.application("idle")
+
     # This gateway may not read git, so it has only the reports that it has seen.
     with serving(kubeconfig=lab.kubernetes.kubeconfig) as without_git:
         lab.create("idle", syncPolicy=HEALING)
         lab.until("idle", "sync lastDeploy { deployId }", lambda app: app["sync"] == "Synced" and app["lastDeploy"])
-        lab.patch(f"/apis/apps/v1/namespaces/{NAME}/deployments/idle-web", {"spec": {"replicas": 3}})
+        for _ in range(4):  # Just after the first sync, Argo CD may still take both Deployments to be out of sync.
+            lab.patch(WEB, {"spec": {"replicas": 3}})
+            wait_for("the repair", is_repaired)
+            if "worker" not in json.dumps(lab.argocd.application("idle")["status"]):
+                break
         healed = {"sync": "Synced", "operation": {"partial": True, "phase": "Succeeded"}}
         for client in (lab.client, without_git):
             wait_for("the self-heal", lambda: fields_of(client, "idle", "sync operation { partial phase }") == healed)  # noqa: B023
