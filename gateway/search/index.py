@@ -39,6 +39,7 @@ class KnownInputs(msgspec.Struct, gc=False):
     can_carry_over: bool
     charts: UsedCharts | None = None  # None until they are asked for
     charts_expire: float = 0  # in monotonic time
+    values: tuple[ReferenceType[HelmValues], ...] | None = None  # None until they are asked for
 
 
 class KnownValues(msgspec.Struct, gc=False):

@@ -19,7 +19,8 @@ from gateway.runtime.batches import Batches
 from gateway.runtime.cache import MISS
 from gateway.runtime.results import map_each
 from gateway.runtime.yielding import in_chunks
-from gateway.search.index import KnownValues
+from gateway.search.index import KnownInputs, KnownValues
+from gateway.search.inputs import known_inputs
 from gateway.search.matches import Match, Search
 from gateway.values.paths import parse_path
 
@@ -47,7 +48,7 @@ class HasValue:
         """Correct the result of each app whose cluster may have moved on from its last whole sync."""
         later = [(at, sources) for at, app in enumerate(apps) for sources in _later_states(app)]
         states = [AppState.earlier(apps[at], sources) for at, sources in later]
-        matches = await self._match_all(await search.joins.values_by_source(states))
+        matches = await self._match_all(await _later_values(search, states))
         comparer = Comparer(search.joins, Batches())
 
         async def settle(position: int, sources: PinnedSources, match: Match) -> None:
@@ -90,6 +91,26 @@ def _later_states(app: App) -> tuple[PinnedSources, ...]:
     if is_mixed(app) and _may_have_values(app):
         return (*matched, *(applied.mixed_with or [()]))
     return matched
+
+
+async def _later_values(search: Search, states: Sequence[AppState]) -> list[SourceValues]:
+    """Return each state's values. Those of a compared state are remembered for as long as its inputs are."""
+    compared = [at for at, state in enumerate(states) if not state.is_past]
+    found = await known_inputs(search, [states[at].app for at in compared])
+    inputs = {at: known for at, known in zip(compared, found, strict=True) if isinstance(known, KnownInputs)}
+    results: dict[int, SourceValues] = {}
+    for position, known in inputs.items():
+        values = [reference() for reference in known.values or ()]
+        if known.values is not None and all(values) and not search.joins.gate.may_withhold(states[position].app.plane):
+            results[position] = values
+    missing = [position for position in range(len(states)) if position not in results]
+    for position, read in zip(
+        missing, await search.joins.values_by_source([states[at] for at in missing]), strict=True
+    ):
+        results[position] = read
+        if position in inputs and not any(isinstance(each, GatewayError) for each in read):
+            inputs[position].values = tuple(weakref.ref(each) for each in read if isinstance(each, HelmValues))
+    return [results[position] for position in range(len(states))]
 
 
 def _may_have_values(app: App) -> bool:

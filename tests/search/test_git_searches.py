@@ -236,6 +236,16 @@ def test_a_value_from_a_state_that_was_found_synced_stays_in_doubt_after_a_selec
         assert search(stage.client, {"deployedValue": {"path": "tag", "equals": "by-hand"}}) == Found(set(), {"a"})
 
 
+def test_a_synced_apps_values_are_read_again_once_a_commit_edits_them(tmp_path, git):
+    old = {"deployedValue": {"path": "tag", "equals": "old"}}
+    first, unrelated = git.commit("First", FILES), git.commit("Add a note", {"README": "Text."})
+    edited = git.commit("Edit", {"chart/a.yaml": "tag: new\n"})
+    with serve(tmp_path, [tracking("a", SOURCES["a"], unrelated, first)], git) as stage:
+        assert search(stage.client, old) == search(stage.client, old) == Found({"a"})
+        stage.put(tracking("a", SOURCES["a"], edited, first))
+        assert search(stage.client, old) == Found(set(), {"a"})  # Only its objects could tell, and they do not render.
+
+
 def test_counts_and_deploys(client):
     where = reads("chart/values.yaml") | uses_chart("web") | {"deployedValue": {"path": "tag", "equals": "old"}}
     query = """query($where: GitOpsAppFilter) {
