@@ -78,6 +78,11 @@ class Applied(Record, frozen=True, kw_only=True):
     # if they were applied in another way, as when an edit by hand is committed afterwards.
     matched: PinnedSources = ()
 
+    @property
+    def latest(self) -> PinnedSources:
+        """The newest state that the cluster's ordinary objects are known to have agreed with."""
+        return self.matched or self.sources
+
 
 NOTHING_APPLIED = Applied()
 

@@ -103,4 +103,4 @@ def _has_drifted(app: App, workload: ManagedResource) -> bool:
     """Tell whether the workload differs from a source that was applied, so that someone has edited it."""
     if workload.sync != "OutOfSync" or workload.requires_pruning or workload.health == "Missing":
         return False
-    return is_assessed(app) and is_same_state(app.compared, app.applied.matched or app.applied.sources)
+    return is_assessed(app) and is_same_state(app.compared, app.applied.latest)

@@ -36,7 +36,7 @@ async def _progress(readers: Readers, app: App, base: RepoInputs, change: Change
     if not await readers.commits.is_in(change, base.tree.commit):
         reason = f"it takes {base.tree.repo_url} at {short(base.tree.commit)}, which does not include the commit"
         return Progress(CommitState.WAITING, reason, is_tracked=False)
-    running = AppState.earlier(app, app.applied.matched or app.applied.sources)
+    running = AppState.earlier(app, app.applied.latest)
     inputs = await readers.comparer.inputs_of(running)
     commits = [part.tree.commit for part in _bases(inputs) if part.tree.remote == change.remote]
     if not commits or not all([await readers.commits.is_in(change, each) for each in commits]):

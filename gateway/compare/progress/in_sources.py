@@ -67,7 +67,7 @@ async def _has_effect(edit: Edit, sources: PinnedSources, only: ObjectKey | None
 async def _state_of_its_objects(edit: Edit, only: ObjectKey | None) -> PinnedSources | None:
     """Return the state from which the cluster has the objects that the commit changes, or None if that is not known."""
     app = edit.app
-    running = app.applied.matched or app.applied.sources
+    running = app.applied.latest
     if only and only in objects_with_status(app, "Synced"):
         return app.compared
     if not is_mixed(app) or await _all_agree(edit, running, only):

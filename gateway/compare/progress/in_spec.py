@@ -48,7 +48,7 @@ def _applied(app: App, declared: Progress) -> Progress:
 
 def _runs_edit(app: App, change: ObjectChange) -> bool | None:
     """Tell whether the settings that the commit edits run as it left them. None if they run with a third value."""
-    running = app.applied.matched or app.applied.sources
+    running = app.applied.latest
     old, new = change.sides()
     if not (running and new) or app.applied.destination not in (None, app.destination):
         return False
@@ -67,7 +67,7 @@ def _differing(one: Values, other: Values) -> set[str]:
 
 def _runs_its_spec(app: App) -> bool:
     is_in_place = app.sources_compared and app.applied.destination in (None, app.destination)
-    return is_in_place and _have_same_settings(app.sources, app.applied.matched or app.applied.sources)
+    return is_in_place and _have_same_settings(app.sources, app.applied.latest)
 
 
 def _have_same_settings(declared: PinnedSources, recorded: PinnedSources) -> bool:
