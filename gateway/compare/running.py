@@ -17,7 +17,6 @@ from gateway.sources.git import Difference
 
 MIXED = "a sync that failed, is running or was limited to some objects has applied part of another state"
 _IGNORED = "it is Synced although its objects changed in git, and its spec ignores some differences"
-_LEFT_GIT = (Difference.REMOVED, Difference.KEPT)
 _ALL_MISSING = "none of its objects exists, and it is not known whether its destination has changed"
 
 
@@ -66,7 +65,8 @@ async def running_state(comparer: Comparer, app: App) -> Running:
         return Running(recorded.state, recorded.doubt or doubt)
     # Argo CD compares no hook, and may be told to overlook an object that has left git.
     listed = {(each.kind, each.name) for each in app.managed_resources}
-    overlooked = [each for each in objects.value if each.difference in _LEFT_GIT and (each.kind, each.name) in listed]
+    removed = (each for each in objects.value if each.difference is Difference.REMOVED)
+    overlooked = [each for each in removed if (each.kind, each.name) in listed]
     if all(each.hook_type or each in overlooked for each in objects.value):
         return recorded
     if app.ignores_differences:

@@ -330,3 +330,13 @@ def test_an_object_that_is_gone_from_a_synced_app_is_not_pending(tmp_path, git):
     overlooked = reading("overlooked", WEB, head, git.first, objects={"a": "Synced", "b": "OutOfSync"})
     with serving_manifests(tmp_path, [gone, overlooked], git) as client:
         assert [pending(client, name)["objects"] for name in ("gone", "overlooked")] == [[], [("b", "KEPT")]]
+
+
+@pytest.mark.parametrize("annotations", [{}, {"argocd.argoproj.io/sync-options": "Prune=false"}])
+def test_a_removal_waits_until_the_object_is_pruned(tmp_path, git, annotations):
+    git.commit("Annotate b", {"web/b.json": config_map("b", 2, **annotations)})
+    removal = git.commit("Remove b", {"web/b.json": None})
+    kept = reading("kept", WEB, removal, git.first, removal, sync="OutOfSync", objects={"b": "OutOfSync"})
+    kept["status"]["resources"][0]["requiresPruning"] = True
+    with serving_manifests(tmp_path, [kept, reading("pruned", WEB, removal, git.first, removal)], git) as client:
+        assert states(client, removal) == {"kept": ("WAITING", "WAITING"), "pruned": ("APPLIED", "READY")}
