@@ -48,14 +48,14 @@ class Watched:
     """Joins what is stored with what this gateway knows.
 
     `expected` has each stream that the answer needs, and whether that stream is known to be recorded up to now.
-    `app_gaps` has the gaps of those apps that the answer could include.
+    `app_gaps` has the gaps of those apps that the answer could include. A gap that is still open ends at `now`.
     """
 
     def __init__(self, stored: StoredCoverage, expected: dict[StreamKey, bool], app_gaps: Sequence[AppGap]) -> None:
         self._stored, self._expected, self._app_gaps = stored, expected, app_gaps
         self._streams_by_id = {stream.id: stream for stream in stored.streams}
         self._streams = {stream.key: stream for stream in stored.streams if stream.started_at}
-        now = int(time.time())
+        self.now = now = int(time.time())
         self._gaps = list(stored.gaps)
         for key, is_current in expected.items():
             if not is_current and (stream := self._streams.get(key)):

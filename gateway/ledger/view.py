@@ -292,7 +292,7 @@ class LedgerView:
             return page, apps
 
         page, apps = await self.read(read)
-        now = min(second, int(time.time()))
+        now = min(second, chosen.watched.now)
         return CoveredPage(
             apps,
             lambda position: _PAST_APPS.cursor(page.nodes[position]),

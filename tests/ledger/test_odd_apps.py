@@ -4,10 +4,11 @@ import copy
 import json
 import time
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 
-from gateway.ledger import observations, redaction
+from gateway.ledger import observations, redaction, view
 from gateway.ledger.observations import Arrival, observe_any
 from gateway.ledger.records import from_seconds
 from tests.lab.fleet import ARGO, resource
@@ -92,6 +93,17 @@ def spoil(request, monkeypatch):
     owner, name = (redaction.Redactor, "spec") if "masked" in request.param else (observations, "decode_application")
     monkeypatch.setattr(owner, name, failing(getattr(owner, name)))
     return lambda app: app.edit(info=[{"name": "note", "value": "spoiled"}])
+
+
+def test_an_open_gap_still_counts_when_the_clock_moves_on_during_a_query(home, spoil, monkeypatch):
+    odd = home.app("odd")
+    with serving(**home.settings) as client:
+        settled(client)
+        spoil(odd)
+        settled(client, lambda found: found["coverage"]["gaps"])
+        monkeypatch.setattr(view, "time", SimpleNamespace(time=lambda: time.time() + 2))
+        now = client.data(APPS_AT, time=from_seconds(int(time.time()) + 60), where={"name": ["odd"]})
+        assert now["coverage"]["complete"] is False
 
 
 def test_an_app_that_cannot_be_stored_has_one_gap_of_its_own(home, url, spoil):
