@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
-BUILD_INPUTS := pyproject.toml constraints.txt hatch_build.py $(wildcard web/graphiql/*.* web/graphiql/*/*.*)
+BUILD_INPUTS := pyproject.toml constraints.txt hatch_build.py $(wildcard web/*.* web/*/*/*.* web/*/src/*/*.*)
 
 .PHONY: demo test test-quick check bench pictures schema constraints
 
@@ -17,12 +17,13 @@ test: .venv/installed-dev
 test-quick: .venv/installed-dev
 	$(BIN)/pytest --numprocesses 3 --dist loadgroup -rs -m "not slow"
 
-check: .venv/installed-dev
+check: .venv/installed-dev web/node_modules
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/gitops-gateway schema | diff -u schema.graphql -
+	cd web && npm run --silent check
 
 bench: .venv/installed-dev
 	$(BIN)/python -m bench
@@ -36,6 +37,9 @@ schema: .venv/installed
 constraints: .venv/installed-dev
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev --upgrade --no-header --no-annotate \
 		--output-file constraints.txt pyproject.toml
+
+web/node_modules: web/package-lock.json
+	cd web && npm ci --ignore-scripts --no-audit --no-fund
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

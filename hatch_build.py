@@ -1,4 +1,4 @@
-"""Bundles GraphiQL into gateway/http/static/ for a wheel or an editable install. Also runs as a script."""
+"""Bundles the board and GraphiQL into gateway/http/static/ for a wheel or an editable install. Also runs as a script."""
 
 import hashlib
 import os
@@ -12,10 +12,10 @@ from typing import Any
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 ROOT = Path(__file__).resolve().parent
-PROJECT, STATIC = ROOT / "web" / "graphiql", ROOT / "gateway" / "http" / "static"
+PROJECT, STATIC = ROOT / "web", ROOT / "gateway" / "http" / "static"
 STAMP = "sources.sha256"
 OPT_OUT = "GITOPS_GATEWAY_NO_NPM"
-_INPUTS = ("package.json", "package-lock.json", "build.js", "src/*", "examples/*.graphql")
+_INPUTS = ("package.json", "package-lock.json", "build.js", "icon.svg", "*/src/**/*.*", "graphiql/examples/*")
 
 
 def _sources() -> dict[str, bytes]:
@@ -26,8 +26,8 @@ def _sources() -> dict[str, bytes]:
 def _run(folder: Path, *command: str) -> None:
     if status := subprocess.run(command, cwd=folder, stdin=subprocess.DEVNULL).returncode:
         raise SystemExit(
-            f"GraphiQL: `{' '.join(command)}` failed with status {status}. It needs Node.js 20 or later and an npm "
-            f"registry. To build without GraphiQL's assets, set {OPT_OUT}=1."
+            f"web: `{' '.join(command)}` failed with status {status}. It needs Node.js 20 or later and an npm "
+            f"registry. To build without the board and GraphiQL, set {OPT_OUT}=1."
         )
 
 
@@ -36,9 +36,9 @@ def _build(npm: str, sources: dict[str, bytes], digest: str) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         for name, content in sources.items():
-            (folder / name).parent.mkdir(exist_ok=True)
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(content)
-        _run(folder, npm, "ci", "--ignore-scripts", "--prefer-offline", "--no-audit", "--no-fund")
+        _run(folder, npm, "ci", "--omit=dev", "--ignore-scripts", "--prefer-offline", "--no-audit", "--no-fund")
         _run(folder, "node", "build.js", "static")
         shutil.rmtree(STATIC, ignore_errors=True)
         shutil.copytree(folder / "static", STATIC)
@@ -55,10 +55,10 @@ def bundle() -> None:
         _build(npm, sources, digest)
         return
     shutil.rmtree(STATIC, ignore_errors=True)  # made from other sources
-    print("GraphiQL: building without npm, so Strawberry's page is served, which needs the internet.", file=sys.stderr)
+    print("web: building without npm, so there is no board, and GraphiQL needs the internet.", file=sys.stderr)
 
 
-class GraphiQLHook(BuildHookInterface):
+class WebHook(BuildHookInterface):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         bundle()
 

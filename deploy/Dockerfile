@@ -14,14 +14,14 @@ asyncio.run(rattler.install(packages, "/opt/" + sys.argv[1].replace("=", "-"), s
     done
 
 FROM base AS build
-# With npm on the PATH, the wheel's build bundles GraphiQL.
+# With npm on the PATH, the wheel's build bundles the board and GraphiQL.
 COPY --from=node /usr/local /opt/node
 ENV PATH=$PATH:/opt/node/bin PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
 WORKDIR /source
 COPY . .
 RUN python -m venv /opt/gateway \
  && /opt/gateway/bin/pip install --constraint constraints.txt '.[jsonnet,otel,postgres]' \
- && /opt/gateway/bin/python -I -c 'from gateway.http import graphiql; assert graphiql.is_bundled()' \
+ && /opt/gateway/bin/python -I -c 'from gateway.http import pages; assert pages.is_bundled()' \
  && /opt/gateway/bin/pip uninstall --yes pip setuptools
 
 FROM base

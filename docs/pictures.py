@@ -11,7 +11,7 @@ from rich.text import Text
 
 from tests.cli.program import run, run_on_terminal
 from tests.lab.browser import GraphiQL, chromium
-from tests.lab.node import bundle_graphiql
+from tests.lab.node import bundle_pages
 from tests.running import serving
 
 IMAGES = Path(__file__).with_name("images")
@@ -64,7 +64,7 @@ PICTURES = {"graphiql.png": graphiql, "terminal.png": terminal}
 
 
 def main() -> None:
-    bundle_graphiql()
+    bundle_pages()
     with serving(demo=True) as demo, chromium() as browser:
         for name, take in PICTURES.items():
             take(browser, demo.url, IMAGES / name)

@@ -9,9 +9,9 @@ import zipfile
 import pytest
 from uv import find_uv_bin
 
-from gateway.http.graphiql import NOT_BUNDLED
+from gateway.http.pages import NOT_BUNDLED
 from tests.lab import tools
-from tests.lab.node import ROOT, bundle_graphiql
+from tests.lab.node import ROOT, bundle_pages
 from tests.queries import MAIN_QUERY
 from tests.running import serving_command
 
@@ -75,7 +75,7 @@ def source(tmp_path):
 
 @pytest.fixture
 def built_source(source):
-    bundle_graphiql()
+    bundle_pages()
     shutil.copytree(ROOT / STATIC, source / STATIC)
     return source
 
@@ -134,6 +134,6 @@ def test_an_editable_install_runs_npm_too(source, failing_npm, tmp_path):
     assert "the registry is down" in done.stdout
 
 
-@pytest.mark.parametrize("project", ["web/graphiql", "deploy/federation", "tests/node"])
+@pytest.mark.parametrize("project", ["web", "deploy/federation", "tests/node"])
 def test_a_lock_file_names_no_url(project):
     assert "://" not in (ROOT / project / "package-lock.json").read_text()

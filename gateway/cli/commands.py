@@ -13,7 +13,7 @@ from gateway.cli.terminal.output import print_reply, printable
 from gateway.errors import BadUserInput
 from gateway.fleet.store import Fleet
 from gateway.graph.execution.replies import RequestError, error_reply
-from gateway.http import graphiql
+from gateway.http import pages
 from gateway.http.parameters import decode
 from gateway.settings import Settings
 from gateway.startup.app import open_gateway, open_server
@@ -55,8 +55,10 @@ async def serve(settings: Settings, planes: Planes, listener: socket.socket) -> 
     async with open_server(settings, planes, listener) as running:
         running.server.stop_on_signals()
         click.echo(f"GraphiQL: {running.url}/graphql")
-        if not graphiql.is_bundled():
-            log.warning(graphiql.NOT_BUNDLED)
+        if pages.is_bundled():
+            click.echo(f"Board: {running.url}/board/")
+        else:
+            log.warning(pages.NOT_BUNDLED)
         planes.tasks.start("reporting the loaded planes", _log_loaded_planes(planes.fleet))
         await running.run()
     return True

@@ -1,1 +1,1 @@
-"""GraphQL over HTTP and WebSocket, GraphiQL, health and metrics."""
+"""GraphQL over HTTP and WebSocket, the board, GraphiQL, health and metrics."""

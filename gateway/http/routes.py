@@ -11,7 +11,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
 from gateway.fleet.store import Fleet
-from gateway.http import csrf, graphiql
+from gateway.http import board, csrf, graphiql, pages
 from gateway.http.admission import Admission
 from gateway.http.endpoint import GraphQLEndpoint
 from gateway.http.errors import HttpError
@@ -43,8 +43,9 @@ def make_application(
         return Response(generate_latest(REGISTRY) + generate_latest(gauges), media_type=CONTENT_TYPE_LATEST)
 
     async def home(request: Request) -> Response:
-        query = request.url.query  # it may be a link to a request, which GraphiQL opens
-        return RedirectResponse(f"graphql?{query}" if query else "graphql")
+        if query := request.url.query:  # It may be a link to a request, which GraphiQL opens.
+            return RedirectResponse(f"graphql?{query}")
+        return RedirectResponse("board/" if pages.is_bundled() else "graphql")
 
     router = Router(
         [
@@ -54,6 +55,7 @@ def make_application(
             Route("/readyz", readiness),
             Route("/metrics", metrics),
             Route("/", home),
+            *board.routes(admission.authenticates),
             *graphiql.routes(),
         ]
     )

@@ -31,10 +31,10 @@ def _packages(project):
     return folder / "node_modules"
 
 
-def bundle_graphiql():
-    """The checkout may have been installed without npm, or before web/graphiql/ last changed."""
+def bundle_pages():
+    """The checkout may have been installed without npm, or before web/ last changed."""
     environment = tools.environment()
-    with (tools.CACHE / "graphiql-lock").open("w") as lock:
+    with (tools.CACHE / "web-lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         subprocess.run([sys.executable, ROOT / "hatch_build.py"], env=environment, check=True)
 
@@ -67,6 +67,6 @@ class NodeProject(Processes):
 
 
 if __name__ == "__main__":
-    bundle_graphiql()
+    bundle_pages()
     for project in ("tests/node", "deploy/federation"):
         print(_packages(ROOT / project))

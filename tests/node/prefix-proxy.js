@@ -10,13 +10,20 @@ function forward({ url, method, headers }) {
 
 const server = http.createServer((request, response) => {
   const relay = (reply) => reply.pipe(response.writeHead(reply.statusCode, reply.headers));
-  request.pipe(forward(request).on("response", relay).on("error", () => response.destroy()));
+  request.pipe(
+    forward(request)
+      .on("response", relay)
+      .on("error", () => response.destroy()),
+  );
 });
 server.on("upgrade", (request, socket) => {
   const splice = (reply, upstreamSocket) => {
     const headers = Object.entries(reply.headers).map(([name, value]) => `${name}: ${value}\r\n`);
     socket.write(`HTTP/1.1 101 Switching Protocols\r\n${headers.join("")}\r\n`);
-    socket.on("error", () => upstreamSocket.destroy()).pipe(upstreamSocket).pipe(socket);
+    socket
+      .on("error", () => upstreamSocket.destroy())
+      .pipe(upstreamSocket)
+      .pipe(socket);
   };
   forward(request).on("upgrade", splice).end();
 });

@@ -8,7 +8,7 @@ import pytest
 from tests.lab import fleet
 from tests.lab.browser import GraphiQL, chromium
 from tests.lab.git import GitDaemon
-from tests.lab.node import ROOT, NodeProject, bundle_graphiql
+from tests.lab.node import ROOT, NodeProject, bundle_pages
 from tests.lab.oidc import Issuer
 from tests.lab.processes import wait_for
 from tests.lab.tracked_app import TrackedApp
@@ -27,7 +27,7 @@ def operation(text):
 
 @pytest.fixture(scope="module", autouse=True)
 def bundle():
-    bundle_graphiql()
+    bundle_pages()
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from tests.lab import fleet
 from tests.lab.browser import GraphiQL, chromium
-from tests.lab.node import ROOT, bundle_graphiql
+from tests.lab.node import ROOT, bundle_pages
 from tests.lab.oidc import Issuer
 from tests.lab.processes import wait_for
 from tests.running import serving
@@ -36,7 +36,7 @@ CONTRAST = """element => {
 
 @pytest.fixture(scope="module")
 def browser():
-    bundle_graphiql()
+    bundle_pages()
     expect.set_options(timeout=60_000)
     with chromium() as opened:
         yield opened

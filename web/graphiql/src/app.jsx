@@ -3,7 +3,7 @@ import { QUERY_BUILDER_PLUGIN } from "@graphiql/plugin-query-builder";
 import { GraphiQL } from "graphiql";
 import { createRoot } from "react-dom/client";
 import { FitEditors } from "./editors.js";
-import { examples, EXAMPLES_PLUGIN } from "./examples.jsx";
+import { EXAMPLES_PLUGIN, examples } from "./examples.jsx";
 import { ReplyFooter } from "./footer.jsx";
 import { HISTORY } from "./history.jsx";
 import { linkedRequest, OpenLinkedRequest, ShareButton } from "./links.jsx";

@@ -1,4 +1,4 @@
-import { History, HISTORY_PLUGIN } from "@graphiql/plugin-history";
+import { HISTORY_PLUGIN, History } from "@graphiql/plugin-history";
 import { useGraphiQL } from "@graphiql/react";
 import { useRef } from "react";
 import { useOpenTab } from "./tabs.js";
