@@ -31,7 +31,15 @@ function Examples() {
 
 function ListIcon(props) {
   return (
-    <svg viewBox="0 0 24 24" fill="none" stroke="currentColor" strokeWidth="1.5" strokeLinecap="round" {...props}>
+    <svg
+      aria-hidden="true"
+      viewBox="0 0 24 24"
+      fill="none"
+      stroke="currentColor"
+      strokeWidth="1.5"
+      strokeLinecap="round"
+      {...props}
+    >
       <path d="M3 5h2M9 5h12M3 12h2M9 12h12M3 19h2M9 19h12" />
     </svg>
   );

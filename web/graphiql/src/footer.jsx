@@ -50,6 +50,7 @@ function Subscription({ isRunning, events }) {
   return (
     <section className="gateway-subscription" aria-label="Subscription">
       <p data-running={isRunning}>{describeSubscription(isRunning, events)}</p>
+      {/* biome-ignore lint/a11y/noNoninteractiveTabindex: the list scrolls, so the keyboard must reach it */}
       <ol aria-label="Recent events" tabIndex={0}>
         {events?.recent.map(({ number, receivedAt, body }) => (
           <li key={number}>

@@ -22,7 +22,7 @@ function HistoryInNewTabs() {
   }
 
   return (
-    <div className="gateway-history" onClickCapture={beforeClick} onClick={afterClick}>
+    <div role="none" className="gateway-history" onClickCapture={beforeClick} onClick={afterClick}>
       <History />
     </div>
   );

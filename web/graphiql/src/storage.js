@@ -77,7 +77,9 @@ export const storage = {
   },
   removeItem: (key) => localStorage.removeItem(key),
   clear() {
-    for (const area of [sessionStorage, localStorage]) ownKeys(area).forEach((key) => area.removeItem(key));
+    for (const area of [sessionStorage, localStorage]) {
+      for (const key of ownKeys(area)) area.removeItem(key);
+    }
   },
   get length() {
     return ownKeys(localStorage).length;
