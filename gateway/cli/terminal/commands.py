@@ -75,11 +75,15 @@ def _list_option(*names: str, what: str, known: Sequence[str] = ()) -> Callable[
     return click.option(*names, multiple=True, callback=_split_commas, shell_complete=complete, help=described)
 
 
+def _output_option(
+    *formats: str, described: str = "json prints the GraphQL reply."
+) -> Callable[[Callable[..., None]], Any]:
+    """Declare `-o`, whose default is the first format."""
+    return click.option("-o", "--output", type=click.Choice(formats), default=formats[0], help=described)
+
+
 _project_option = _list_option("-p", "--project", what="project")
 _selector_option = click.option("-l", "--selector", default="", help="A label selector, such as team=shop,tier!=db.")
-_output_option = click.option(
-    "-o", "--output", type=click.Choice(["table", "json"]), default="table", help="json prints the GraphQL reply."
-)
 
 
 @_command("List apps with their sync status and health.")
@@ -89,7 +93,7 @@ _output_option = click.option(
 @click.option("--image", metavar="NAME[@RANGE]", callback=_read_name_and_version, help="Only apps with this image.")
 @click.option("--chart", metavar="NAME[@RANGE]", callback=_read_name_and_version, help="Only apps with this chart.")
 @_selector_option
-@_output_option
+@_output_option("table", "json")
 @url_option
 def apps(
     project: list[str],
@@ -115,7 +119,7 @@ def apps(
 @click.option("--synced/--not-synced", default=None, help="Only those that Crossplane calls synced, or not synced.")
 @click.option("--matched/--unmatched", default=None, help="Only those that match an Argo CD app, or none.")
 @_list_option("--profile", what="profile")
-@_output_option
+@_output_option("table", "json")
 @url_option
 def palette(
     search: str | None,
@@ -135,7 +139,7 @@ def palette(
 
 @_command("Show an app's state, its cause and its last deploys.", f"{_APP_HELP} It may also name a Palette app.")
 @click.argument("app", shell_complete=_complete_app)
-@_output_option
+@_output_option("table", "json")
 @url_option
 def show(app: str, output: str, **target: Any) -> None:
     from gateway.cli.terminal.names import read_app_name
@@ -159,7 +163,7 @@ def show(app: str, output: str, **target: Any) -> None:
 @click.option("--limit", type=click.IntRange(min=1), metavar="N", default=20, help="The most deploys. Default: 20.")
 @_project_option
 @_selector_option
-@_output_option
+@_output_option("table", "json")
 @url_option
 def changes(
     app: str | None, since: datetime | None, limit: int, project: list[str], selector: str, output: str, **target: Any
@@ -180,13 +184,7 @@ def changes(
 )
 @click.argument("earlier", metavar="FROM", shell_complete=_complete_app)
 @click.argument("later", metavar="TO", shell_complete=_complete_app)
-@click.option(
-    "-o",
-    "--output",
-    type=click.Choice(["text", "markdown", "json"]),
-    default="text",
-    help="json prints the GraphQL reply.",
-)
+@_output_option("text", "markdown", "json")
 @url_option
 def compare(earlier: str, later: str, output: str, **target: Any) -> None:
     from gateway.cli.terminal.compare import compare_sides, read_side
@@ -204,13 +202,7 @@ def compare(earlier: str, later: str, output: str, **target: Any) -> None:
 @click.argument("revision", required=False)
 @click.option("--base", metavar="BRANCH", help="The branch to merge into. Default: the repository's default branch.")
 @click.option("--repo", metavar="URL", help="The repository. Default: the checkout's origin.")
-@click.option(
-    "-o",
-    "--output",
-    type=click.Choice(["text", "markdown", "json"]),
-    default="text",
-    help="markdown is a pull request's comment.",
-)
+@_output_option("text", "markdown", "json", described="markdown is a pull request's comment.")
 @click.option(
     "--max-characters",
     type=click.IntRange(min=400),
@@ -249,7 +241,7 @@ def preview(
 @click.option("--commit", metavar="SHA", callback=_read_commit, help="Say whether each app has deployed this commit.")
 @_project_option
 @_selector_option
-@_output_option
+@_output_option("table", "json")
 @url_option
 def services(
     service: Sequence[str], commit: str | None, project: list[str], selector: str, output: str, **target: Any
@@ -274,13 +266,7 @@ def services(
 )
 @_project_option
 @_selector_option
-@click.option(
-    "-o",
-    "--output",
-    type=click.Choice(["table", "json", "csv"]),
-    default="table",
-    help="json prints the GraphQL reply, and csv a row for each group.",
-)
+@_output_option("table", "json", "csv", described="json prints the GraphQL reply, and csv a row for each group.")
 @url_option
 def metrics(
     since: datetime,

@@ -101,10 +101,6 @@ class Deploy(Record, frozen=True):
     changes: Comparison | None
 
 
-class LastDeploy(Record, frozen=True):
-    deployed_at: datetime | None
-
-
 class _Gap(Record, frozen=True):
     plane: str
     since: datetime

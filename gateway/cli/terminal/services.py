@@ -6,10 +6,11 @@ from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 
 from gateway.cli.terminal.client import PAGE, PLANES, Client, Record, field_of, read
-from gateway.cli.terminal.deploys import LastDeploy, short_revision, warn_of_partly_applied
+from gateway.cli.terminal.deploys import short_revision, warn_of_partly_applied
 from gateway.cli.terminal.names import app_filter, warn_of_unknown_values
 from gateway.cli.terminal.output import NONE, Cell, Text, join, note, print_lines, print_reply, status, table
 
+# `-o json` prints the reply, so it keeps `images` and `lastDeploy`, which the table does not show.
 APP_FIELDS = "id name sync health stale appliedRevision images versions lastDeploy { deployedAt }"
 _DOCUMENT = f"""query Services(
   $where: GitOpsAppFilter, $commit: String! = "", $withCommit: Boolean!, $first: Int!, $after: String
@@ -38,7 +39,7 @@ class App(Record, frozen=True):
     health: str | None
     stale: bool
     versions: list[str]
-    last_deploy: LastDeploy | None
+    applied_revision: str | None
     contains: bool | None = None
 
 

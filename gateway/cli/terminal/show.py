@@ -268,8 +268,8 @@ def _environments(service: services.Service | None) -> Sequence[Cell]:
 def _promoted_from(app: _App, service: services.Service | None) -> services.App | None:
     """Return the app of the environment before this app's, if there is just one and both have been deployed."""
     for earlier, own in pairwise(service.environments if service and app.environment else ()):
-        is_own = any(each.id == app.id and each.last_deploy for each in own.apps)
-        if is_own and len(earlier.apps) == 1 and earlier.apps[0].last_deploy:
+        is_own = any(each.id == app.id and each.applied_revision for each in own.apps)
+        if is_own and len(earlier.apps) == 1 and earlier.apps[0].applied_revision:
             return earlier.apps[0]
     return None
 
