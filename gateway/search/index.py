@@ -7,7 +7,7 @@ These records are keyed by app, and are carried over to a commit that changed no
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
-from weakref import ReferenceType, WeakKeyDictionary
+from weakref import ReferenceType, WeakKeyDictionary, ref
 
 import msgspec
 
@@ -27,6 +27,7 @@ AppSettings = tuple[object, ...]
 settings_of: Callable[[App], AppSettings] = attrgetter(
     "project", "destination.namespace", "source_types", "hydrator", "generate_paths"
 )
+_source_of = attrgetter("source")
 
 
 class KnownInputs(msgspec.Struct, gc=False):
@@ -39,28 +40,60 @@ class KnownInputs(msgspec.Struct, gc=False):
     can_carry_over: bool
     charts: UsedCharts | None = None  # None until they are asked for
     charts_expire: float = 0  # in monotonic time
-    values: tuple[ReferenceType[HelmValues], ...] | None = None  # None until they are asked for
+
+
+# The references are weak, so that the cache of values alone decides how much is held, and for how long.
+_References = tuple[ReferenceType[HelmValues], ...]
+SAME_AS_DEPLOYED: Sequence[HelmValues] = []  # told by its identity
 
 
 class KnownValues(msgspec.Struct, gc=False):
-    app: App  # the latest record for which they are known to hold
-    # The references are weak, so that the cache of values alone decides how much is held, and for how long.
-    references: tuple[ReferenceType[HelmValues], ...]
+    """The values of an app's last whole sync, and of the later state with which Argo CD found it Synced.
 
-    def values_for(self, app: App) -> list[HelmValues] | None:
-        """Return the values that were last applied, or None if they may differ now or have left the cache."""
+    The two are nearly always equal, and are then held once. Otherwise a fleet would need twice the cache.
+    """
+
+    app: App  # the latest record for which they are known to hold
+    deployed: _References = ()
+    inputs: KnownInputs | None = None  # of the compared state; None until its values are read
+    compared: _References | None = None  # None if they equal the deployed ones
+
+    def deployed_values(self) -> list[HelmValues] | None:
+        """Return the values that were last applied, or None if they have left the cache."""
+        return _referenced(self.deployed)
+
+    def compared_values(self) -> Sequence[HelmValues] | None:
+        """Return the values at the sources of `inputs`, or None if they have left the cache."""
+        return SAME_AS_DEPLOYED if self.compared is None else _referenced(self.compared)
+
+    def remember_deployed(self, values: list[HelmValues]) -> None:
+        self.deployed = tuple(map(ref, values))
+
+    def remember_compared(
+        self, inputs: KnownInputs, values: list[HelmValues], deployed: list[HelmValues] | None
+    ) -> None:
+        self.inputs, self.compared = inputs, tuple(map(ref, values))
+        if deployed is not None and len(deployed) == len(values) and all(map(HelmValues.equals, deployed, values)):
+            self.deployed, self.compared = self.compared, None  # The cache drops the older copy first.
+
+    def move_to(self, app: App) -> bool:
+        """Take the app's newest record, unless its deployed values may differ from these."""
         if app is not self.app and not self._holds_for(app):
-            return None
+            return False
         self.app = app
-        values = [each for reference in self.references if (each := reference())]
-        return values if len(values) == len(self.references) else None
+        return True
 
     def _holds_for(self, app: App) -> bool:
         known = self.app
         if known.applied.sources != app.applied.sources or settings_of(known) != settings_of(app):
             return False
         # Today's sources tell whether the deploy's record may lack nulls.
-        return [pinned.source for pinned in known.sources] == [pinned.source for pinned in app.sources]
+        return list(map(_source_of, known.sources)) == list(map(_source_of, app.sources))
+
+
+def _referenced(references: _References) -> list[HelmValues] | None:
+    values = [each for reference in references if (each := reference())]
+    return values if len(values) == len(references) else None
 
 
 @dataclass
@@ -68,7 +101,7 @@ class KnownApps:
     """The records of one installation's apps, by app id."""
 
     inputs: dict[str, KnownInputs] = field(default_factory=dict)
-    deployed_values: dict[str, KnownValues] = field(default_factory=dict)
+    values: dict[str, KnownValues] = field(default_factory=dict)
     images: dict[str, KnownImages] = field(default_factory=dict)
 
 
@@ -87,7 +120,7 @@ class SearchIndex:
     def forget(self, app_id: str) -> None:
         for known in self._by_installation.values():
             known.inputs.pop(app_id, None)
-            known.deployed_values.pop(app_id, None)
+            known.values.pop(app_id, None)
             known.images.pop(app_id, None)
 
 

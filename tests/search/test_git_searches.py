@@ -1,6 +1,7 @@
 """The filters that read repositories (`reads`, `usesChart`, `sourceType`, `deployedValue`), and `charts`."""
 
 import json
+import weakref
 
 import pytest
 
@@ -244,6 +245,27 @@ def test_a_synced_apps_values_are_read_again_once_a_commit_edits_them(tmp_path, 
         assert search(stage.client, old) == search(stage.client, old) == Found({"a"})
         stage.put(tracking("a", SOURCES["a"], edited, first))
         assert search(stage.client, old) == Found(set(), {"a"})  # Only its objects could tell, and they do not render.
+
+
+def test_a_synced_apps_values_are_held_once_and_not_read_again_after_other_commits(tmp_path, git, monkeypatch):
+    read, original = [], Joins.values_by_source
+
+    async def recording(joins, states):
+        found = await original(joins, states)
+        read.extend(weakref.ref(values) for sources in found for values in sources)
+        return found
+
+    monkeypatch.setattr(Joins, "values_by_source", recording)
+    old = {"deployedValue": {"path": "tag", "equals": "old"}}
+    first = git.commit("First", FILES)
+    second, third = (git.commit("Add a note", {"README": text}) for text in ("One.", "Two."))
+    with serve(tmp_path, [tracking("a", SOURCES["a"], second, first)], git, preload_values=False) as stage:
+        assert search(stage.client, old) == Found({"a"})
+        stage.client.gateway.readers.render.helm_values.cache.popitem()  # as a full cache drops its oldest entry
+        wait_for("the deployed copy to be freed", lambda: read[0]() is None)
+        stage.put(tracking("a", SOURCES["a"], third, first))
+        assert search(stage.client, old) == Found({"a"})
+    assert len(read) == 2
 
 
 def test_counts_and_deploys(client):

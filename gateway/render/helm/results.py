@@ -112,6 +112,10 @@ class HelmValues:
     def reason(self) -> str | None:
         return "; ".join(dict.fromkeys(each.reason for each in self.reasons)) or None
 
+    def equals(self, other: "HelmValues") -> bool:
+        """Tell whether both are complete and known to have the same values."""
+        return self.complete and other.complete and self.trees.equals(other.trees)
+
     def origin(self, path: ValuePath) -> str | None:
         """Name the layer that set the value. For a map or a list, name the strongest layer that has a part in it."""
         trees, chart = self.trees.at(*_outer_globals(path)), self._defaults.provenance

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
+from gateway.formats.json import json_equal
 from gateway.model.metadata import Record
 from gateway.values.masking import Masker
 from gateway.values.masking.aliases import shared_leaf_paths
@@ -31,6 +32,11 @@ class Trees(Record, frozen=True):
 
     def all_unmasked(self) -> Values:
         return self.unmasked
+
+    def equals(self, other: "Trees | PackedTrees") -> bool:
+        if not isinstance(other, Trees):
+            return False
+        return json_equal(self.unmasked, other.unmasked) and json_equal(self.masked, other.masked)
 
 
 class PackedTrees:
@@ -65,6 +71,10 @@ class PackedTrees:
     def all_unmasked(self) -> Values:
         unmasked: Values = unpack(self._packed)[0]
         return unmasked
+
+    def equals(self, other: "Trees | PackedTrees") -> bool:
+        """Compare without unpacking, so equal values that were packed differently count as unequal."""
+        return isinstance(other, PackedTrees) and self._packed == other._packed
 
 
 def in_thread(read: Callable[[], T]) -> asyncio.Future[T]:
