@@ -24,6 +24,7 @@ from gateway.joins.manifests import ManifestsSource
 from gateway.joins.proposals import OpenProposalJoins, ProposalJoins
 from gateway.ledger.joins import LedgerJoins
 from gateway.ledger.service import Ledger
+from gateway.ledger.tail import LedgerTail
 from gateway.model.application import App
 from gateway.model.installation import Installation
 from gateway.preview.previews import FileRoot, Previewer
@@ -46,6 +47,7 @@ class Services:
     search_index: SearchIndex
     live: LiveSources
     ledger: Ledger
+    ledger_tail: LedgerTail
     analyzer: DeployAnalyzer
     change_feed: ChangeFeed
     policies: Policies
@@ -79,6 +81,7 @@ class Context:
         self.selected_commits: Collection[tuple[str, RevisionKind]] = ()  # The arguments that it gives to `contains`.
         self.in_subscription = False  # True while an event's reply is made.
         self.limits, self.change_feed, self.writes = services.limits, services.change_feed, services.writes
+        self.ledger_tail = services.ledger_tail
         self._rights_of = rights_of or (_CallerRights(services.policies, caller) if caller else None)
         self.view = FleetView(services.fleet, self._rights_of)
         self.batches = Batches()
@@ -141,6 +144,10 @@ class Context:
         from gateway.delivery.view import DeliveryView  # It loads SQLAlchemy.
 
         return DeliveryView(self._services.analyzer, self.ledger_joins.ledger, self.view, self.joins.gate)
+
+    def fresh_view(self) -> FleetView:
+        """Return a new view for the same caller, which reads their rights again."""
+        return FleetView(self._services.fleet, self._rights_of)
 
     def fresh(self) -> "Context":
         """Return a new context for the same caller, which reads their rights and the sources again."""

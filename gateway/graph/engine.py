@@ -23,6 +23,7 @@ from gateway.graph.schema import schema
 from gateway.graph.shutdown import Interrupted, Shutdown
 from gateway.model.application import App
 from gateway.subscriptions.pending_events import Event
+from gateway.subscriptions.recorded_events import RecordedEvent
 
 _SECONDS = Histogram("gateway_operation_seconds", "Time to execute an operation", ("type",))
 _ERRORS = Counter("gateway_graphql_errors", "Errors in executed replies", ("code",))
@@ -117,8 +118,11 @@ class Engine:
             async with aclosing(subscribe(None)) as events:
                 with self._counted(shape), self.memory.lease() as lease:
                     async for event in events:
-                        reply = await self._render(plan, shape, event, opening.fresh(), lease)
-                        yield _with_warnings(_with_lag(reply, event), warnings)
+                        if isinstance(event, Event):
+                            reply = _with_lag(await self._render(plan, shape, event, opening.fresh(), lease), event)
+                        else:
+                            reply = await self._render_recorded(plan, event, opening.fresh(), lease)
+                        yield _with_warnings(reply, warnings)
                         lease.set_usage(0)
         except GatewayError as error:
             raise RequestError(error) from None
@@ -149,18 +153,30 @@ class Engine:
             cache = self._event_reply_cache()
             if shared := cache.get(key):
                 return shared.reply
-        context.in_subscription = True
         view.mark_plane_used(app.plane if app else None)
         if event.warning:
             view.add_warning(event.warning)
-        execution = Execution(plan, context, self._limits, lease)
-        try:
-            reply = _reply(await execution.run_event(event), execution, context)
-        finally:
-            context.batches.stop()
+        reply = await self._run_event(plan, event, context, lease)
         if app and key and "errors" not in reply:  # an error points into one subscriber's own document
             cache[key] = _SharedReply(reply, app)
         return reply
+
+    async def _render_recorded(
+        self, plan: Plan, event: RecordedEvent | GatewayError, context: Context, lease: Lease
+    ) -> Reply:
+        """Make the reply for one of the ledger's events, or for the reason why some are left out."""
+        if isinstance(event, RecordedEvent):
+            for plane in event.planes:
+                context.view.mark_plane_used(plane)
+        return await self._run_event(plan, event, context, lease)
+
+    async def _run_event(self, plan: Plan, event: object, context: Context, lease: Lease) -> Reply:
+        context.in_subscription = True
+        execution = Execution(plan, context, self._limits, lease)
+        try:
+            return _reply(await execution.run_event(event), execution, context)
+        finally:
+            context.batches.stop()
 
     def _event_reply_cache(self) -> dict[object, _SharedReply]:
         """Return the cache, which lasts long enough for one change to reach the subscribers over several turns."""

@@ -1,4 +1,4 @@
-"""The root subscription field."""
+"""The root subscription fields."""
 
 from collections.abc import AsyncGenerator, Collection, Sequence
 from functools import partial
@@ -6,16 +6,21 @@ from functools import partial
 import strawberry
 
 from gateway.compare.promotion import RevisionKind, contain_commit, read_commit_id
+from gateway.errors import GatewayError
 from gateway.graph.context import Info
 from gateway.graph.types.apps import HISTORY_LENGTH, GitOpsApp
+from gateway.graph.types.connections import GitOpsEventEdge
+from gateway.graph.types.events import GitOpsScope, read_scope
 from gateway.graph.types.fields import attribute
 from gateway.graph.types.inputs import GitOpsAppFilter, read_filter
 from gateway.joins.joins import Joins
 from gateway.ledger.deploys import AppDeploy, read_commits
+from gateway.ledger.records import EventKind
 from gateway.model.application import App
 from gateway.render.state import AppState
 from gateway.subscriptions.matcher import Prefetch, SelectedFields, SubscriptionRequest
 from gateway.subscriptions.pending_events import Event, EventType
+from gateway.subscriptions.recorded_events import RecordedEvent, RecordedEventSubscriber
 from gateway.subscriptions.related import RELATED_FIELDS
 from gateway.subscriptions.subscriber import Subscriber
 
@@ -86,3 +91,22 @@ class Subscription:
         request = SubscriptionRequest(read_filter(where), selected, initial)
         max_events = context.limits.max_queued_events
         return Subscriber(request, context.change_feed, lambda: context.fresh().search, max_events).events()
+
+    @strawberry.subscription(  # type: ignore[untyped-decorator]
+        graphql_type=GitOpsEventEdge,
+        description="The ledger's events in the order in which they were recorded, each once, from any replica. With "
+        "the `cursor` of the last one received as `after`, or the `subscriptionCursor` of `gitOpsEvents`, it goes on "
+        "from there and misses none. Without it, it starts now. It ends with BAD_USER_INPUT if it cannot go on from "
+        "that cursor, and with SOURCE_UNAVAILABLE if the ledger is down or records nothing. A reply with only "
+        "`errors` says why events are being left out.",
+    )
+    def git_ops_event_recorded(
+        self,
+        info: Info,
+        where: GitOpsScope | None = None,
+        kind: list[EventKind] | None = None,
+        after: str | None = None,
+    ) -> AsyncGenerator[RecordedEvent | GatewayError, None]:
+        context = info.context
+        subscriber = RecordedEventSubscriber(read_scope(where), kind, context.fresh_view, context.change_feed.budget)
+        return subscriber.events(context.ledger_tail, after)

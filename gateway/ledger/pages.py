@@ -18,6 +18,7 @@ class CoveredPage(Generic[T]):
     total_count: int
     coverage: Coverage
     stale: bool
+    subscription_cursor: str | None  # for events: where the ledger stood just before they were read
 
     def __init__(
         self,
@@ -29,7 +30,9 @@ class CoveredPage(Generic[T]):
         has_previous: bool,
         coverage: Coverage,
         stale: bool,
+        subscription_cursor: str | None = None,
     ) -> None:
+        self.subscription_cursor = subscription_cursor
         self.nodes, self.total_count, self.coverage, self.stale = nodes, total_count, coverage, stale
         self._cursor_at, self._has_next, self._has_previous = cursor_at, has_next, has_previous
 

@@ -53,6 +53,16 @@ class LedgerScope:
     def admits_name(self, project_key: ProjectKey, name: str) -> bool:
         return self.places is None or (project_key.plane, project_key.namespace, name) in self.places
 
+    def admits_place(self, identity: AppIdentity) -> bool:
+        """Tell whether the identity matches every term apart from `tests`."""
+        namespaces = self.destination_namespaces
+        return (
+            self.admits_project_key(identity.project_key)
+            and self.admits_name(identity.project_key, identity.name)
+            and (self.names is None or identity.name in self.names)
+            and (namespaces is None or identity.destination.namespace in namespaces)
+        )
+
 
 def _within(allowed: set[str] | None, values: set[str]) -> set[str]:
     return values if allowed is None else allowed & values

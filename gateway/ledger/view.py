@@ -14,6 +14,7 @@ from gateway.fleet.paging import Order, Page, check_page_size
 from gateway.fleet.view import FleetView
 from gateway.formats.times import Timestamp
 from gateway.ledger.coverage import RECENT_SECONDS, Span, StoredCoverage, Watched, read_coverage, with_counterparts
+from gateway.ledger.cursors import write_cursor
 from gateway.ledger.naming import PastNaming
 from gateway.ledger.pages import CoveredPage
 from gateway.ledger.records import (
@@ -33,6 +34,7 @@ from gateway.ledger.scope import LedgerScope
 from gateway.ledger.service import Ledger, Mode
 from gateway.ledger.sql import counterparts, reading
 from gateway.ledger.sql.reading import EventQuery, IdentityName, IdentityTerms
+from gateway.ledger.sql.recorded_order import read_head
 from gateway.ledger.sql.streams import StreamKey
 from gateway.ledger.stored import StoredAttempt, StoredOperation
 from gateway.ledger.visibility import Visibility
@@ -90,7 +92,7 @@ class LedgerView:
         """Find the identities in the scope that the caller sees. `apps` narrows them to those with these names."""
         await self._ledger.require_available()
         is_written = await self._ledger.wait_until_written(_WRITE_WAIT_SECONDS)
-        planes = self._readable_planes(scope.planes)
+        planes = self.visibility.readable_planes(scope.planes)
         clusters = await self._ledger.cluster_numbers()
         project_keys, stored = await self.read(
             lambda connection: (reading.read_project_keys(connection), read_coverage(connection, clusters))
@@ -120,18 +122,6 @@ class LedgerView:
         project_keys = [ProjectKey(0, gap.plane, gap.namespace, project) for project in gap.projects]
         in_scope = [key for key in project_keys if scope.admits_project_key(key) and scope.admits_name(key, gap.name)]
         return any(self.visibility.sees_name(key, gap.name) for key in in_scope)
-
-    def _readable_planes(self, names: Collection[str] | None) -> set[str]:
-        """Return the planes in scope. One whose policy cannot be read adds a warning, or raises if all are such."""
-        planes = {plane.name for plane in self._view.planes if names is None or plane.name in names}
-        errors = [error for plane in sorted(planes) if (error := self._view.access_error(plane))]
-        if errors and len(errors) == len(planes):
-            raise errors[0]
-        for error in errors:
-            self._view.add_warning(error)
-        for plane in planes:
-            self._view.mark_plane_used(plane)
-        return planes
 
     async def _visible_identities(
         self, scope: LedgerScope, apps: Sequence[App] | None, in_scope: list[ProjectKey]
@@ -247,6 +237,8 @@ class LedgerView:
     ) -> CoveredPage[Event]:
         check_page_size(first)
         last = None if after is None else _event_position(after)
+        # It is read first, because the list lacks the events of an app that appears after `choose`.
+        subscription_cursor = await self._subscription_cursor()
         chosen = await self.choose(scope)
         query = EventQuery(chosen.identity_set, set(EventKind if kinds is None else kinds), period)
 
@@ -263,7 +255,14 @@ class LedgerView:
             has_previous=after is not None,
             coverage=await self._event_coverage(chosen, kinds, period),
             stale=self._is_stale(chosen),
+            subscription_cursor=subscription_cursor,
         )
+
+    async def _subscription_cursor(self) -> str | None:
+        if self._ledger.mode is Mode.SNAPSHOT:
+            return None
+        head = await self.read(read_head)
+        return write_cursor(head.position, head.cursor_key)
 
     async def apps_at(
         self, scope: LedgerScope, moment: Timestamp, first: int, after: str | None

@@ -1,5 +1,6 @@
 """Decides which past apps a caller sees. It applies today's policy to the project that the app had at the time."""
 
+from collections.abc import Collection
 from functools import lru_cache
 
 import msgspec
@@ -27,6 +28,18 @@ class Visibility:
         self._planes = {plane.name for plane in view.planes}
         self._decisions: dict[ProjectKey, bool | None] = {}
         self.withheld: dict[str, GatewayError] = {}  # by plane: why apps were hidden that the caller might see
+
+    def readable_planes(self, names: Collection[str] | None) -> set[str]:
+        """Return the planes in scope. One whose policy cannot be read adds a warning, or raises if all are such."""
+        planes = {plane for plane in self._planes if names is None or plane in names}
+        errors = [error for plane in sorted(planes) if (error := self._view.access_error(plane))]
+        if errors and len(errors) == len(planes):
+            raise errors[0]
+        for error in errors:
+            self._view.add_warning(error)
+        for plane in planes:
+            self._view.mark_plane_used(plane)
+        return planes
 
     def sees_project_key(self, project_key: ProjectKey) -> bool | None:
         """Return True if the caller sees all the project key's apps, False if none, and None if that varies."""

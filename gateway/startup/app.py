@@ -25,6 +25,7 @@ from gateway.joins.joins import Joins
 from gateway.joins.preloading import Preloader
 from gateway.joins.proposals import ProposalJoins
 from gateway.joins.readers import Readers
+from gateway.ledger.tail import LedgerTail
 from gateway.render.helm.program import Helms
 from gateway.render.helm.versions import HelmVersion
 from gateway.render.kustomize.program import Kustomize
@@ -189,6 +190,7 @@ async def open_gateway(settings: Settings, planes: Planes, *, serves: bool = Fal
             search_index,
             live,
             ledger,
+            LedgerTail(ledger),
             analyzer,
             change_feed,
             policies,

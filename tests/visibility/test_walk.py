@@ -12,6 +12,7 @@ import pytest
 from tests.lab.argocd_api import ScriptedArgoCd
 from tests.lab.git import Repository
 from tests.lab.palette_api import PaletteServer
+from tests.ledger.following import first_cursor, until_error
 from tests.preview.previewing import PULL
 from tests.subscriptions.objects import REPO
 from tests.visibility import teams
@@ -84,6 +85,8 @@ def worlds(tmp_path_factory, issuer, shared):
 def ask(client, token, probe):
     if not probe.document.startswith("subscription"):
         return [client.reply(probe.document, token, **probe.variables)]
+    if probe.root == "gitOpsEventRecorded":
+        return ask_for_recorded_events(client, token, probe)
     with client.subscribe(probe.document, token, **probe.variables) as stream:
         replies = []
         while (message := stream.message())["type"] == "next":
@@ -91,6 +94,19 @@ def ask(client, token, probe):
             if message["payload"]["data"]["gitOpsAppChanged"]["type"] == "SNAPSHOT_END":
                 return sorted(replies, key=json.dumps)
         return [{"errors": message["payload"]}]
+
+
+def ask_for_recorded_events(client, token, probe):
+    """Every event from the ledger's start. Cursors are left out, since each ledger encrypts them with its own key."""
+    document = probe.document
+    if "Recorded(after:" not in document:
+        with_arguments = re.sub(r"gitOpsEventRecorded(?!\()", "gitOpsEventRecorded()", document)
+        document = with_arguments.replace("Recorded(", f'Recorded(after: "{first_cursor(client)}" ')
+    with client.subscribe(document, token, **probe.variables) as stream:
+        replies, _, message = until_error(stream)
+    for reply in replies:
+        (reply["data"] or {}).get("gitOpsEventRecorded", {}).pop("cursor", None)
+    return [*replies, {"errors": [{"message": message}]}]
 
 
 def readable(replies):

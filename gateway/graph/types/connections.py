@@ -29,16 +29,31 @@ class GitOpsPageInfo:
     )
 
 
-def connection(node_type: Any, count_visible: Callable[[FleetView], int] | None, *, from_ledger: bool = False) -> Any:
-    """Make a connection type. `count_visible` gives the most items that any such list can hold for a caller."""
+_PAGE_CURSOR = (
+    "Pass this as `after` to get the items that follow this one. It never expires and works on any replica, "
+    "but only with the same order."
+)
 
+
+def edge(node_type: Any, cursor_description: str = _PAGE_CURSOR) -> Any:
     @strawberry.type(name=f"{node_type.__name__}Edge", description="An item of a list, with its cursor.")
     class Edge:
         node: node_type = attribute("The item.")
-        cursor: str = attribute(
-            "Pass this as `after` to get the items that follow this one. It never expires and works on any replica, "
-            "but only with the same order."
-        )
+        cursor: str = attribute(cursor_description)
+
+    return Edge
+
+
+GitOpsEventEdge = edge(
+    GitOpsEvent,
+    "Pass this as `after` to the field that gave it, on any replica that shares the ledger, to get the events that "
+    "follow this one. A cursor of `gitOpsEventRecorded` expires when retention removes an event that follows it.",
+)
+
+
+def connection(node_type: Any, count_visible: Callable[[FleetView], int] | None, *, from_ledger: bool = False) -> Any:
+    """Make a connection type. `count_visible` gives the most items that any such list can hold for a caller."""
+    edge_type: Any = GitOpsEventEdge if node_type is GitOpsEvent else edge(node_type)
 
     @strawberry.type(
         name=f"{node_type.__name__}Connection",
@@ -47,7 +62,9 @@ def connection(node_type: Any, count_visible: Callable[[FleetView], int] | None,
     )
     class Connection:
         nodes: list[node_type] = attribute("The items of this page.", size=PageSize(count_visible))
-        edges: list[Edge] = attribute("The items of this page, each with its cursor.", size=PageSize(count_visible))
+        edges: list[edge_type] = attribute(
+            "The items of this page, each with its cursor.", size=PageSize(count_visible)
+        )
         page_info: GitOpsPageInfo = attribute("Whether there are more pages, and the cursor for the next one.")
         total_count: int = attribute(
             "The number of items on all pages, counting only those that match and that the caller may see."
@@ -59,6 +76,12 @@ def connection(node_type: Any, count_visible: Callable[[FleetView], int] | None,
         if from_ledger:
             coverage: GitOpsCoverage = attribute(
                 "Whether the ledger saw all of the period, or some items may be missing."
+            )
+        if node_type is GitOpsEvent:
+            subscription_cursor: str | None = attribute(
+                "Pass this as `after` to `gitOpsEventRecorded` to get every event that was recorded too late for this "
+                "page. The first few may also be on the page, so compare their `id`. Null if the ledger records no "
+                "new events, as on --files and --demo."
             )
 
     return Connection

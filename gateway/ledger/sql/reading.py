@@ -253,7 +253,11 @@ def read_events(
         last_seq = connection.scalar(select(func.min(events.c.seq)).where(events.c.at == at, events.c.key == key))
         matching &= (events.c.at <= at) & (tuple_(events.c.at, events.c.seq) < (at, last_seq or 0))
     newest = select(events).where(matching).order_by(events.c.at.desc(), events.c.seq.desc()).limit(limit)
-    rows = connection.execute(newest).all()
+    return to_events(connection, connection.execute(newest).all())
+
+
+def to_events(connection: Connection, rows: Sequence[Any]) -> list[Event]:
+    """Join whole rows of `events` to their identities."""
     found = read_identities(connection, {row.subject_id for row in rows})
     return [
         Event(

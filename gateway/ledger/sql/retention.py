@@ -57,6 +57,11 @@ def _move_retained_since(connection: Connection, stream: Stream, cutoff: int) ->
     connection.execute(overlapping.where(behind).values(retained_since=cutoff))
 
 
+def _move_removed_through(connection: Connection, seq: int) -> None:
+    ledger = tables.ledger
+    connection.execute(update(ledger).where(ledger.c.removed_through_seq < seq).values(removed_through_seq=seq))
+
+
 def _remove_old_gaps(connection: Connection, stream: Stream) -> None:
     """Remove the gaps that ended before what is kept. Those of a plane count for all of its streams."""
     gaps, app_gaps = tables.gaps, tables.app_gaps
@@ -96,6 +101,7 @@ def _trim_app(
     if not unlisted and not dropped:
         return False
     removed.subtract((row.realm_id, row.kind, row.at // tables.DAY) for row in unlisted)
+    _move_removed_through(connection, max((row.seq for row in unlisted), default=0))
     demoted = [row.seq for row in unlisted if row.seq in kept]
     state_kind = case((events.c.kind == EventKind.PALETTE_CHANGED.value, PALETTE_STATE), else_=STATE)
     connection.execute(update(events).where(among(connection, events.c.seq, demoted)).values(kind=state_kind))

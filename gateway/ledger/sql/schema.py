@@ -11,6 +11,7 @@ from pathlib import Path
 from sqlalchemy import Column, Connection, MetaData, String, Table, func, insert, inspect, select
 
 from gateway.errors import SourceUnavailable, StartupError
+from gateway.ledger.cursors import KEY_BYTES
 from gateway.ledger.location import Location
 from gateway.ledger.sql import tables
 from gateway.ledger.sql.database import Database, Misconfigured
@@ -67,7 +68,7 @@ def migrate_in_transaction(connection: Connection, location: Location) -> None:
 def _create(connection: Connection) -> None:
     """Make a new ledger as the migrations would, without Alembic, which would take 8 MB for as long as it serves."""
     tables.metadata.create_all(connection)
-    connection.execute(insert(tables.ledger).values(id=1, next_seq=1, next_id=1))
+    connection.execute(insert(tables.ledger).values(id=1, next_seq=1, next_id=1, cursor_key=os.urandom(KEY_BYTES)))
     _versions.create(connection)
     connection.execute(insert(_versions).values(version_num=tables.REVISION))
 

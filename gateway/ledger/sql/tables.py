@@ -26,7 +26,7 @@ from sqlalchemy import (
     text,
 )
 
-REVISION = "0003"  # of the newest migration
+REVISION = "0004"  # of the newest migration
 VERSION_TABLE = "ledger_version"
 ALL_PROJECT_KEYS = 0  # in `event_counts`, the sum over every project key
 DAY = 86_400
@@ -58,6 +58,9 @@ ledger = Table(
     Column("next_id", BigInteger, nullable=False),  # for any other row
     # The apps after this id are yet to be masked again. Then it is -1 until the old text is erased, and then null.
     Column("remask_after_app", BigInteger),
+    Column("cursor_key", LargeBinary),  # random, and set when the ledger is made; see cursors.py
+    # The highest seq of an event that retention has removed. A subscription cannot go on from before it.
+    Column("removed_through_seq", BigInteger, nullable=False, server_default="0"),
 )
 
 # The clusters that have had each plane's name. A temporary ledger has no rows here, and numbers every plane 0.
