@@ -1,4 +1,4 @@
-"""Bundles the board and GraphiQL into gateway/http/static/ for a wheel or an editable install. Also runs as a script."""
+"""Bundles web/ into gateway/http/static/ for a wheel or an editable install. Also runs as a script."""
 
 import hashlib
 import os

@@ -18,16 +18,19 @@ from gateway.values.paths import nested_value_at
 
 
 def with_kept_objects(
-    changes: list[ObjectChange], comparison: Comparison, installation: Installation
+    changes: list[ObjectChange], comparison: Comparison, installation: Installation, prune: bool | None = None
 ) -> list[ObjectChange]:
-    """Turn REMOVED into KEPT where Argo CD did not delete the object, or will not. Two apps are left as they differ."""
+    """Turn REMOVED into KEPT where Argo CD did not delete the object, or will not. Two apps are left as they differ.
+
+    `prune` says whether a sync that is yet to be asked for prunes. By default, the app's automation decides.
+    """
     app = comparison.later.app
     if app.id != comparison.earlier.app.id or all(each.difference is not Difference.REMOVED for each in changes):
         return changes
     if comparison.later.is_absent:  # Nothing prunes an app that is removed.
         return changes
     default_option = app.auto_sync.prune_option if installation.has(APP_PRUNE_OPTION) else None
-    is_yet_to_apply = _is_yet_to_apply(comparison)
+    is_yet_to_apply = prune is not None or _is_yet_to_apply(comparison)
     left_over = {_key(each, each.namespace): each for each in _left_over(app)}
 
     def marked(change: ObjectChange) -> ObjectChange:
@@ -36,7 +39,7 @@ def with_kept_objects(
         option = _own_option(change) or default_option
         namespace = change.namespace or comparison.earlier.app.destination.namespace
         live = left_over.get(_key(change, namespace)) or left_over.get(_key(change, None))
-        cause = _why_it_would_stay(app, option, live) if is_yet_to_apply else _why_it_stayed(option, live)
+        cause = _why_it_would_stay(app, option, live, prune) if is_yet_to_apply else _why_it_stayed(option, live)
         return replace(change, difference=Difference.KEPT, kept_because=cause) if cause else change
 
     return list(map(marked, changes))
@@ -80,12 +83,16 @@ def _own_option(change: ObjectChange) -> str | None:
     return sync_option(options.split(","), "Prune") if type(options) is str else None
 
 
-def _why_it_would_stay(app: App, option: str | None, live: ManagedResource | None) -> KeptBecause | None:
+def _why_it_would_stay(
+    app: App, option: str | None, live: ManagedResource | None, prune: bool | None
+) -> KeptBecause | None:
     if option == "false" or (live and app.auto_sync.pruning_was_refused):
         return KeptBecause.PRUNE_FALSE
+    if prune is False:
+        return KeptBecause.PRUNE_OFF
     if option == "confirm" or (live and live.requires_confirmation):
         return KeptBecause.PRUNE_CONFIRM
-    return None if prunes_by_itself(app) else KeptBecause.PRUNE_OFF
+    return None if prune or prunes_by_itself(app) else KeptBecause.PRUNE_OFF
 
 
 def _why_it_stayed(option: str | None, live: ManagedResource | None) -> KeptBecause | None:

@@ -3,13 +3,15 @@
 from collections import Counter
 from collections.abc import Callable, Iterable
 from enum import Enum
-from functools import partial
+from functools import cache, partial
+from itertools import chain
 from operator import attrgetter
 from typing import NamedTuple
 
 from gateway.fleet.clusters import ClusterGroups
 from gateway.fleet.services import environment_or_warning
 from gateway.fleet.view import FleetView
+from gateway.formats.urls import normalize_repo_url
 from gateway.model.application import App
 
 
@@ -55,6 +57,18 @@ def count_by(view: FleetView, facet: Facet, apps: list[App]) -> list[Count]:
 
 def count_by_label(label: str, apps: list[App]) -> list[Count]:
     return _largest_first(app.labels.get(label) for app in apps)
+
+
+def count_by_repository(apps: list[App]) -> list[Count]:
+    """Count the apps that have a source in each git repository, under the first spelling of its URL."""
+    spellings: dict[str, str] = {}
+
+    @cache
+    def first_spelling(url: str) -> str:
+        return spellings.setdefault(normalize_repo_url(url), url)
+
+    used = ({first_spelling(each.source.repo_url) for each in app.sources if each.source.is_git} for app in apps)
+    return _largest_first(chain.from_iterable(used))
 
 
 def _largest_first(values: Iterable[str | None]) -> list[Count]:

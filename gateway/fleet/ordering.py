@@ -4,6 +4,7 @@ from collections.abc import Callable
 from enum import Enum
 from operator import attrgetter
 
+from gateway.fleet.attention import urgency
 from gateway.fleet.paging import Order
 from gateway.model.application import App
 from gateway.model.statuses import HEALTH_STATUSES
@@ -18,6 +19,7 @@ class OrderField(Enum):
     SYNC = "SYNC"
     DEPLOYED_AT = "DEPLOYED_AT"
     RECONCILED_AT = "RECONCILED_AT"
+    URGENCY = "URGENCY"
 
 
 _ORDER_VALUES: dict[OrderField, Callable[[App], str | None]] = {
@@ -27,6 +29,7 @@ _ORDER_VALUES: dict[OrderField, Callable[[App], str | None]] = {
     OrderField.SYNC: attrgetter("sync"),
     OrderField.DEPLOYED_AT: lambda app: app.applied.finished_at,
     OrderField.RECONCILED_AT: attrgetter("reconciled_at"),
+    OrderField.URGENCY: lambda app: str(urgency(app)),
 }
 
 

@@ -60,6 +60,11 @@ def environments_of(view: FleetView, service: Service) -> list[Environment]:
     return [Environment(name, groups[name], service.name) for name in names]
 
 
+def environment_names(view: FleetView, apps: list[App]) -> list[str]:
+    names = {environment_or_warning(view, app) for app in apps}
+    return sorted(filter(None, names), key=view.naming.environment_order)
+
+
 class ServiceCatalog:
     """The services of one operation. The fleet is grouped once, however many of them the operation looks up."""
 

@@ -7,11 +7,12 @@ from gateway.delivery.records import DeliveryReport
 from gateway.graph.context import Info
 from gateway.graph.types import connections
 from gateway.graph.types.delivery import GitOpsDeliveryReport
-from gateway.graph.types.events import GitOpsScope, read_scope
+from gateway.graph.types.events import GitOpsScope, GitOpsStatusCount, read_scope
 from gateway.graph.types.fields import async_field
 from gateway.graph.types.scalars import DateTime
 from gateway.ledger.naming import PastNaming
 from gateway.ledger.pages import CoveredPage
+from gateway.ledger.past_states import StateFilter, StatusCount
 from gateway.ledger.records import Event, EventKind, PastApp, Period
 
 
@@ -30,9 +31,23 @@ async def _events(
 
 
 async def _apps_at(
-    info: Info, time: DateTime, where: GitOpsScope | None = None, first: int = 100, after: str | None = None
+    info: Info,
+    time: DateTime,
+    where: GitOpsScope | None = None,
+    search: str | None = None,
+    health: list[str | None] | None = None,
+    sync: list[str | None] | None = None,
+    first: int = 100,
+    after: str | None = None,
 ) -> CoveredPage[PastApp]:
-    return await info.context.ledger_joins.ledger.apps_at(read_scope(where), time, first, after)
+    wanted = StateFilter(search, health, sync)
+    return await info.context.ledger_joins.ledger.apps_at(read_scope(where), time, first, after, wanted)
+
+
+async def _counts_at(
+    info: Info, time: DateTime, where: GitOpsScope | None = None, search: str | None = None
+) -> list[StatusCount]:
+    return await info.context.ledger_joins.ledger.counts_at(read_scope(where), time, StateFilter(search))
 
 
 async def _delivery_metrics(
@@ -58,7 +73,13 @@ class LedgerQueryFields:
     git_ops_apps_at: connections.GitOpsPastAppConnection | None = async_field(
         _apps_at,
         "The apps that existed at `time`, as they were then, from the ledger. They are ordered by plane, namespace "
-        "and name.",
+        "and name. `search` keeps those with that text in their name, in any letter case. `health` and `sync` keep "
+        "those that then had one of these statuses, where null stands for one that is not known.",
+    )
+    git_ops_counts_at: list[GitOpsStatusCount] | None = async_field(
+        _counts_at,
+        "Counts the apps of `gitOpsAppsAt` for each pair of health and sync status, largest count first. Its "
+        "`coverage` says whether apps may be missing.",
     )
     git_ops_delivery_metrics: GitOpsDeliveryReport | None = async_field(
         _delivery_metrics,

@@ -10,9 +10,9 @@ from gateway.compare.progress import AppProgress
 from gateway.compare.promotion import read_commit_id
 from gateway.compare.running import running_state
 from gateway.errors import NotFound
-from gateway.fleet.counts import Count, count_by_label
+from gateway.fleet.counts import Count, count_by_label, count_by_repository
 from gateway.fleet.paging import Order, Page
-from gateway.fleet.services import Service
+from gateway.fleet.services import Service, environment_names
 from gateway.fleet.view import APP_TYPES, read_id
 from gateway.graph.context import Info
 from gateway.graph.types.app_parts import GitOpsCount
@@ -93,6 +93,16 @@ async def _label_counts(info: Info, label: str, where: GitOpsAppFilter | None = 
     return count_by_label(label, found.items)
 
 
+async def _repositories(info: Info, where: GitOpsAppFilter | None = None) -> list[Count]:
+    found = await read_filter(where).select(info.context.search, marks_stale=False)
+    return count_by_repository(found.items)
+
+
+async def _environments(info: Info, where: GitOpsAppFilter | None = None) -> list[str]:
+    found = await read_filter(where).select(info.context.search, marks_stale=False)
+    return environment_names(info.context.view, found.items)
+
+
 @strawberry.type
 class ServiceQueryFields:
     git_ops_service: GitOpsService | None = async_field(
@@ -102,6 +112,16 @@ class ServiceQueryFields:
         _services,
         "The services that have an app that matches `where`, ordered by name. Each service lists all its apps, not "
         "only those that match.",
+    )
+    git_ops_environments: list[str] | None = async_field(
+        _environments,
+        "The environments of the apps that match `where`, in the order in which a service lists them. They are the "
+        "columns of a table of services.",
+    )
+    git_ops_repositories: list[GitOpsCount] | None = async_field(
+        _repositories,
+        "The git repositories in the sources of the apps that match `where`, each with the number of apps that use "
+        "it, largest count first.",
     )
     git_ops_compare: GitOpsComparison | None = async_field(
         _compare,

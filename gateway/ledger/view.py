@@ -17,6 +17,7 @@ from gateway.ledger.coverage import RECENT_SECONDS, Span, StoredCoverage, Watche
 from gateway.ledger.cursors import write_cursor
 from gateway.ledger.naming import PastNaming
 from gateway.ledger.pages import CoveredPage
+from gateway.ledger.past_states import StateFilter, StatusCount, count_statuses, known_states
 from gateway.ledger.records import (
     AppGap,
     Coverage,
@@ -265,30 +266,21 @@ class LedgerView:
         return write_cursor(head.position, head.cursor_key)
 
     async def apps_at(
-        self, scope: LedgerScope, moment: Timestamp, first: int, after: str | None
+        self, scope: LedgerScope, moment: Timestamp, first: int, after: str | None, wanted: StateFilter
     ) -> CoveredPage[PastApp]:
         check_page_size(first)
         chosen, second = await self.choose(scope), to_seconds(moment)
-        unwatched_planes, unwatched_apps = chosen.watched.planes_in_gap(second), chosen.watched.apps_in_gap(second)
 
         def read(connection: Connection) -> tuple[Page[_Place], list[PastApp]]:
-            states = reading.read_states(connection, chosen.identity_set, second)
-            places = [
-                _Place(state.sort_key, None, position)
-                for position, state in enumerate(states)
-                if not chosen.watched.has_left(state.stream_id, state.namespace, second)
-            ]
+            states = known_states(connection, chosen.identity_set, chosen.watched, second, wanted)
+            places = [_Place(state.sort_key, None, position) for position, state in enumerate(states)]
             page = Page(sorted(places), _PAST_APPS, first, after, stale=False)
             shown = [states[place.position] for place in page.nodes]
             identities = reading.read_identities(connection, [state.identity_id for state in shown])
-            apps = []
-            for state in shown:
-                identity = identities[state.identity_id]
-                place = (identity.project_key.plane, identity.project_key.namespace, identity.name)
-                is_unwatched = identity.project_key.plane in unwatched_planes or place in unwatched_apps
-                health, sync = (None, None) if is_unwatched else (state.health, state.sync)
-                apps.append(PastApp(identity, health, sync, state.deploy_seq, second))
-            return page, apps
+            return page, [
+                PastApp(identities[state.identity_id], state.health, state.sync, state.deploy_seq, second)
+                for state in shown
+            ]
 
         page, apps = await self.read(read)
         now = min(second, chosen.watched.now)
@@ -301,6 +293,14 @@ class LedgerView:
             coverage=chosen.coverage(Period(now, now + 1)),
             stale=self._is_stale(chosen),
         )
+
+    async def counts_at(self, scope: LedgerScope, moment: Timestamp, wanted: StateFilter) -> list[StatusCount]:
+        chosen, second = await self.choose(scope), to_seconds(moment)
+
+        def read(connection: Connection) -> list[StatusCount]:
+            return count_statuses(known_states(connection, chosen.identity_set, chosen.watched, second, wanted))
+
+        return await self.read(read)
 
     async def deploys(
         self,

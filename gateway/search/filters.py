@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from gateway.errors import BadUserInput, GatewayError
 from gateway.findings import has_finding
+from gateway.fleet.attention import urgency
 from gateway.fleet.view import APP_TYPES, Listing, read_id
 from gateway.formats.selectors import parse_selector
 from gateway.formats.times import Timestamp
@@ -110,6 +111,7 @@ _RECORD_TERMS: dict[str, Callable[[Any], Predicate]] = {
     "health_changed_before": lambda time: lambda app: app.health_changed_at and app.health_changed_at < time,
     "operation_started_before": _operation_started_before,
     "automated": lambda automated: lambda app: app.automated is automated,
+    "needs_attention": lambda wanted: lambda app: bool(urgency(app)) is wanted,
     "repo_url": _repo_url,
     "app_set": partial(_one_of, "app_set_name"),
     "label_selector": _label_selector,

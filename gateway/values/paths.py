@@ -1,6 +1,7 @@
 """Paths into values, written as for `helm --set`: image.tag, env[0].name, annotations.example\\.com/team."""
 
 import re
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -40,6 +41,15 @@ def parse_path(text: str) -> ValuePath:
 def format_path(path: ValuePath) -> str:
     steps = (f"[{step}]" if isinstance(step, int) else "." + _SPECIAL.sub(r"\\\g<0>", step) for step in path)
     return "".join(steps).removeprefix(".")
+
+
+def leaves(values: Any, path: ValuePath = ()) -> Iterator[tuple[ValuePath, Any]]:
+    """Yield each scalar, empty map and empty list inside `values`, with its path."""
+    for step, value in values.items() if type(values) is dict else enumerate(values):
+        if value and type(value) in (dict, list):
+            yield from leaves(value, (*path, step))
+        else:
+            yield (*path, step), value
 
 
 def nested_value_at(values: Any, path: ValuePath) -> Any | Miss:

@@ -7,7 +7,6 @@ import pytest
 
 from gateway.cli.terminal.metrics import sparkline
 from gateway.cli.terminal.output import align
-from gateway.cli.terminal.services import order_environments
 from gateway.cli.terminal.times import read_duration, read_past_time, short_duration
 
 NOW = datetime(2026, 3, 2, 12, tzinfo=UTC)
@@ -38,8 +37,3 @@ def test_a_trend_tells_zero_from_little_and_from_no_figure():
 
 def test_wide_characters_keep_the_columns_aligned():
     assert [line.plain for line in align([["日本", "a"], ["abc", "b"]])] == ["日本   a", "abc    b"]
-
-
-def test_environments_keep_the_gateways_order_across_services():
-    orders = [["staging", "prod", None], ["dev", "prod"], ["dev", "staging"]]
-    assert order_environments(orders) == ["dev", "staging", "prod", None]

@@ -32,11 +32,11 @@ _APP = f"""query App({LOCATOR_VARIABLES}, $findsTarget: Boolean! = false) {{
   }}
   {PLANES}
 }}"""
-_CHANGES = "...Comparison leaving: objects { kind name keptBecause }"
-_PENDING = f"""query Pending({LOCATOR_VARIABLES}, $revision: String) {{
+_CHANGES = "...Comparison leaving: objects(prune: $prune) { kind name difference keptBecause }"
+_PENDING = f"""query Pending({LOCATOR_VARIABLES}, $revision: String, $prune: Boolean!) {{
   gitOpsApp({LOCATOR_ARGUMENTS}) {{ pendingChanges(revision: $revision) {{ {_CHANGES} }} }}
 }}{COMPARISON_FRAGMENT}"""
-_BACK = f"""query Back($id: ID!, $deployId: Int!) {{
+_BACK = f"""query Back($id: ID!, $deployId: Int!, $prune: Boolean!) {{
   gitOpsCompare(from: $id, to: $id, toDeploy: $deployId) {{ {_CHANGES} }}
 }}{COMPARISON_FRAGMENT}"""
 _SYNC = """mutation Sync($id: ID!, $revision: String, $prune: Boolean!) {
@@ -110,8 +110,8 @@ def sync_app(client: Client, name: AppName, revision: str | None, options: Optio
     print_lines(
         [Text(f"Sync {name} to {shown or 'the revisions that Argo CD last compared, or newer ones'}", bold=True)]
     )
-    reply = _ask_for_changes(client, _PENDING, **name._asdict(), revision=shown)
-    _print_changes((field_of(reply, "gitOpsApp") or {}).get("pendingChanges"), options)
+    reply = _ask_for_changes(client, _PENDING, **name._asdict(), revision=shown, prune=options.prune)
+    _print_changes((field_of(reply, "gitOpsApp") or {}).get("pendingChanges"))
     if options.dry_run:
         if revision and revision != app.sources[0].target_revision and app.automated:
             client.add_warning("auto-sync is on, so a sync to another revision than its target would be refused")
@@ -125,8 +125,8 @@ def roll_back(client: Client, name: AppName, deploy_id: int | None, options: Opt
     app = _find(client, name, finds_target=deploy_id is None)
     target = _target(client, name, app, deploy_id)
     print_lines([Text(f"Roll {name} back to #{target.deploy_id} {short_revision(target.revision)}", bold=True)])
-    reply = _ask_for_changes(client, _BACK, id=app.id, deployId=target.deploy_id)
-    changes = _print_changes(field_of(reply, "gitOpsCompare"), options)
+    reply = _ask_for_changes(client, _BACK, id=app.id, deployId=target.deploy_id, prune=options.prune)
+    changes = _print_changes(field_of(reply, "gitOpsCompare"))
     if app.automated:
         raise CommandError(f"auto-sync would undo the rollback, so it is refused. {_advice(app, changes)}")
     if app.rollout and app.app_set:
@@ -168,28 +168,18 @@ def _ask_for_changes(client: Client, document: str, **variables: object) -> Json
     return reply
 
 
-def _print_changes(found: Json | None, options: Options) -> Comparison | None:
+def _print_changes(found: Json | None) -> Comparison | None:
     if found is None:
         print_lines(indented([Text("What would change is not known.", dim=True)]))
         return None
     remarks = []
     for position, change in enumerate(found["leaving"] or ()):
-        if change["keptBecause"] == "PRUNE_OFF" and options.prune:
-            found["objects"][position]["difference"] = "REMOVED"
-        elif cause := _why_kept(found["objects"][position], change["keptBecause"], options):
-            found["objects"][position]["difference"] = "KEPT"
+        found["objects"][position]["difference"] = change["difference"]
+        if cause := _WHY_KEPT.get(change["keptBecause"]):
             remarks.append(f"{change['kind']}/{change['name']} {cause}.")
     changes = read(found, Comparison)
     print_lines(indented([*comparison_lines(changes), *remarks]))
     return changes
-
-
-def _why_kept(change: Json, kept_because: str | None, options: Options) -> str | None:
-    """Explain an object that this sync leaves. An app's own `prune` applies only to its automatic syncs."""
-    is_removed = change["difference"] == "REMOVED" and not change["hookType"]
-    if not options.prune and (is_removed or kept_because == "PRUNE_CONFIRM"):
-        return _WHY_KEPT["PRUNE_OFF"]
-    return _WHY_KEPT.get(kept_because or "")
 
 
 def _advice(app: _App, changes: Comparison | None) -> str:

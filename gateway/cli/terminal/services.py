@@ -2,8 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from graphlib import CycleError, TopologicalSorter
-from itertools import pairwise
 
 from gateway.cli.terminal.client import PAGE, PLANES, Client, Record, field_of, read
 from gateway.cli.terminal.deploys import short_revision, warn_of_partly_applied
@@ -28,6 +26,7 @@ _DOCUMENT = f"""query Services(
       }}
     }}
   }}
+  gitOpsEnvironments
   {PLANES}
 }}"""
 
@@ -55,21 +54,11 @@ class Service(Record, frozen=True):
     environments: list[_Environment]
 
 
-def order_environments(orders: Sequence[Sequence[str | None]]) -> list[str | None]:
-    """Merge the services' lists of environments into one that keeps the gateway's order, with None last."""
-    sorter: TopologicalSorter[str] = TopologicalSorter()
-    named = [[name for name in order if name is not None] for order in orders]
-    names = sorted({name for order in named for name in order})
-    for name in names:
-        sorter.add(name)
-    for order in named:
-        for earlier, later in pairwise(order):
-            sorter.add(later, earlier)
-    try:
-        names = list(sorter.static_order())
-    except CycleError:  # The pages came from replicas whose --environment differs.
-        names.sort()
-    return [*names, None] if any(None in order for order in orders) else [*names]
+def _columns(services: list[Service], order: Sequence[str]) -> list[str | None]:
+    """List the environments that these services have, in the gateway's order, with None last."""
+    present = dict.fromkeys(environment.name for service in services for environment in service.environments)
+    columns: list[str | None] = [name for name in dict.fromkeys((*order, *present)) if name and name in present]
+    return [*columns, None] if None in present else columns
 
 
 def _containment(app: App) -> Text:
@@ -107,8 +96,8 @@ def _cell(environment: _Environment | None, *, with_commit: bool) -> Cell:
     return describe_apps(environment.apps if environment else [], with_commit=with_commit)
 
 
-def _table(services: list[Service], *, with_commit: bool) -> list[Text]:
-    columns = order_environments([[environment.name for environment in each.environments] for each in services])
+def _table(services: list[Service], order: Sequence[str], *, with_commit: bool) -> list[Text]:
+    columns = _columns(services, order)
     rows = []
     for service in services:
         by_name = {environment.name: environment for environment in service.environments}
@@ -135,7 +124,7 @@ def list_services(
         print_reply(reply, indent=True)
     elif connection := field_of(reply, "gitOpsServices"):
         if services := read(connection["nodes"], list[Service]):
-            print_lines(_table(services, with_commit=bool(commit)))
+            print_lines(_table(services, field_of(reply, "gitOpsEnvironments") or (), with_commit=bool(commit)))
             if commit:
                 _explain_containment(services, commit)
         else:

@@ -1,6 +1,6 @@
 """How a later state of an app differs from an earlier one."""
 
-from typing import TypeVar
+from typing import Annotated, TypeVar
 
 import strawberry
 
@@ -84,16 +84,26 @@ async def _values(root: Comparison, info: Info) -> list[ValueChange] | None:
     return _value(await info.context.comparer_for(root).values(root))
 
 
-async def _objects(root: Comparison, info: Info) -> list[ObjectChange] | None:
+_PRUNE = strawberry.argument(
+    description="Whether a sync or a rollback that you are about to ask for prunes. It decides which objects are KEPT. "
+    "By default, the app's own automation decides."
+)
+
+
+async def _objects(
+    root: Comparison, info: Info, prune: Annotated[bool | None, _PRUNE] = None
+) -> list[ObjectChange] | None:
     changes = _value(await info.context.comparer_for(root).objects(root))
-    return changes and with_kept_objects(changes, root, info.context.view.installation_for(root.later.app))
+    return changes and with_kept_objects(changes, root, info.context.view.installation_for(root.later.app), prune)
 
 
-async def _images(root: Comparison, info: Info) -> list[ImageChange] | None:
+async def _images(
+    root: Comparison, info: Info, prune: Annotated[bool | None, _PRUNE] = None
+) -> list[ImageChange] | None:
     comparer = info.context.comparer_for(root)
     changes = _value(await comparer.images(root))
     if changes and await comparer.removes_workloads(root):
-        return with_kept_images(changes, await _objects(root, info) or [])
+        return with_kept_images(changes, await _objects(root, info, prune) or [])
     return changes
 
 

@@ -68,6 +68,8 @@ publish(
     SYNC="The app's sync status, alphabetically.",
     DEPLOYED_AT="The app's `appliedAt`, which is usually the time of its last deploy.",
     RECONCILED_AT="The time at which Argo CD last reconciled the app.",
+    URGENCY="How soon the app needs attention, ascending: not at all, OutOfSync, Progressing, a status that is not "
+    "known, Missing, a failed last sync, Degraded.",
 )
 publish(
     SourceType,

@@ -168,3 +168,10 @@ class GitOpsEvent:
     changes: list[GitOpsValueChange] = sync_field(
         _changes, "The values that changed, with paths such as `health` or `spec.syncPolicy.automated.prune`.", size=2
     )
+
+
+@strawberry.type(description="The number of apps that had one health and one sync status at a past time.")
+class GitOpsStatusCount:
+    health: str | None = attribute("Their health. Null if it is not known, as in `GitOpsPastApp`.")
+    sync: str | None = attribute("Their sync status. Null if it is not known.")
+    count: int = attribute("The number of apps.", of="size")

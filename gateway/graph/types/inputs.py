@@ -95,6 +95,10 @@ class GitOpsAppFilter:
         "taking too long."
     )
     automated: bool | None = input_field("Whether auto-sync is on.")
+    needs_attention: bool | None = input_field(
+        "Whether anything is amiss: the app is neither Healthy nor Suspended, or is not Synced, or its last sync "
+        "failed and was no dry run. A status that is not known counts as amiss."
+    )
     repo_url: list[str] | None = input_field(
         "URLs of repositories that any of the app's sources uses. Letter case and a final `.git` are ignored."
     )

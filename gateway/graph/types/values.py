@@ -10,7 +10,7 @@ from gateway.app_sets import AppSetValues
 from gateway.graph.loaders import Answer
 from gateway.graph.types.fields import async_field, attribute, sync_field
 from gateway.graph.types.scalars import JSON
-from gateway.render.helm.results import Declaration, HelmValues
+from gateway.render.helm.results import Declaration, HelmValues, ValueEntry
 from gateway.render.helm.trees import Trees, in_thread
 from gateway.runtime.cache import MISS
 from gateway.values.paths import parse_path, places_of, value_at
@@ -49,6 +49,17 @@ def _origin(root: HelmValues, path: Annotated[str, _PATH]) -> Answer[str]:
     return read() if isinstance(root.trees, Trees) else in_thread(read)
 
 
+def _entries(root: HelmValues) -> Answer[list[ValueEntry]]:
+    return root.entries() if isinstance(root.trees, Trees) else in_thread(root.entries)
+
+
+@strawberry.type(description="One Helm value, and the layer that set it.")
+class GitOpsValueEntry:
+    path: str = attribute("Where the value is, written as for `helm --set`, such as `image.tag` or `env[0].name`.")
+    value: JSON | None = attribute('A scalar, an empty map or an empty list. A credential is masked as "***".')
+    origin: str | None = attribute("The layer that set it, as in `GitOpsHelmValues.origin`. Null if that is not known.")
+
+
 @strawberry.type(
     description="The generator parameters from which an ApplicationSet makes an app. Argo CD does not store them, so "
     "the gateway runs the generators again on today's input."
@@ -85,6 +96,9 @@ class GitOpsHelmValues:
         _origin,
         "The layer that set the value at `path`: a file's path from the repository's root, `inline` or `parameter`. "
         "For a map or a list, it is the strongest layer that set any part of it. Null if there is no value at `path`.",
+    )
+    entries: list[GitOpsValueEntry] | None = async_field(
+        _entries, "Every single value with its origin, ordered by path.", size=500
     )
     complete: bool = attribute(
         "False if a layer could not be read, such as the defaults of a chart whose repository is down, or a file in a "

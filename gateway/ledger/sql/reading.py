@@ -68,7 +68,9 @@ class PastAppRow(NamedTuple):
     """An app's state at a past time, before its identity has been read."""
 
     stream_id: int
+    plane: str
     namespace: str
+    name: str
     sort_key: str
     identity_id: int
     health: str | None
@@ -367,7 +369,7 @@ def read_states(connection: Connection, identity_set: IdentitySet, time: int) ->
         )
     )
     return [
-        PastAppRow(stream_id, namespace, f"{plane}\0{namespace}\0{name}\0{uid}", *state)
+        PastAppRow(stream_id, plane, namespace, name, f"{plane}\0{namespace}\0{name}\0{uid}", *state)
         for uid, stream_id, plane, namespace, name, _, *state in connection.execute(found)
     ]
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from operator import attrgetter
+from typing import Any, NamedTuple, TypeVar
 
 from gateway.errors import SourceUnavailable
 from gateway.formats.json import json_equal
@@ -12,7 +13,7 @@ from gateway.render.helm.trees import PackedTrees, Trees, in_thread
 from gateway.runtime.cache import MISS, Miss
 from gateway.values.diff import ValueChange, differences, masked_changes
 from gateway.values.parsing import Values
-from gateway.values.paths import ValuePath, nested_value_at
+from gateway.values.paths import ValuePath, format_path, leaves, nested_value_at
 
 T = TypeVar("T")
 
@@ -82,6 +83,12 @@ class Defaults:
     provenance: Provenance
 
 
+class ValueEntry(NamedTuple):
+    path: str
+    value: Any
+    origin: str | None
+
+
 @dataclass(frozen=True, slots=True, weakref_slot=True, eq=False, repr=False)
 class HelmValues:
     trees: Trees | PackedTrees
@@ -118,7 +125,16 @@ class HelmValues:
 
     def origin(self, path: ValuePath) -> str | None:
         """Name the layer that set the value. For a map or a list, name the strongest layer that has a part in it."""
-        trees, chart = self.trees.at(*_outer_globals(path)), self._defaults.provenance
+        return self._origin_in(self.trees.at(*_outer_globals(path)), path)
+
+    def entries(self) -> list[ValueEntry]:
+        """List every single value, masked, with its origin."""
+        trees = self.trees.at(())
+        found = (ValueEntry(format_path(at), value, self._origin_in(trees, at)) for at, value in leaves(trees.masked))
+        return sorted(found, key=attrgetter("path"))
+
+    def _origin_in(self, trees: Trees, path: ValuePath) -> str | None:
+        chart = self._defaults.provenance
         value = nested_value_at(trees.unmasked, path)
         if value is MISS:
             return None
