@@ -1,4 +1,6 @@
 import "./ui/base.css";
+import "./ui/parts.css";
+import "./frame/frame.css";
 import { createRoot } from "react-dom/client";
 import { Board } from "./Board";
 import { Login } from "./login/Login";
