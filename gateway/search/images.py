@@ -71,10 +71,25 @@ class UsesImage:
 
     def _matches_objects(self, known: KnownImages, rendered: Manifests | GatewayError | None) -> Match:
         """Search the rendered objects of the workloads that have no report, or no Pod."""
-        idle = {(each.kind, each.name) for each in known.idle}
-        packed = rendered.packed if isinstance(rendered, Manifests) else ()
-        in_idle = self._matches_any(image for item in packed if item.key[1::2] in idle for image in item.images)
+        in_idle = self._matches_idle(known, rendered) if known.idle else False
         return either(self._matches_unreported(known, rendered), in_idle) if known.unreported else in_idle
+
+    def _matches_idle(self, known: KnownImages, rendered: Manifests | GatewayError | None) -> Match:
+        """Search for the init containers, which a report leaves out."""
+        idle = {(each.kind, each.name) for each in known.idle}
+        objects = (
+            [item for item in rendered.packed if item.key[1::2] in idle] if isinstance(rendered, Manifests) else []
+        )
+        match = self._matches_any(image for item in objects for image in item.images)
+        unseen = idle.difference(item.key[1::2] for item in objects)
+        if match or not unseen:
+            return match
+        subject = f"{'/'.join(min(unseen))} has no Pod that shows its init containers"
+        if isinstance(rendered, GatewayError):
+            return type(rendered)(f"{subject}, and rendering it failed: {rendered}")
+        if rendered is None:
+            return SourceUnavailable(f"{subject}, and what was applied is not known")
+        return SourceUnavailable(f"{subject}, and {rendered.reason or 'it is not in the applied source'}")
 
     def _matches_unreported(self, known: KnownImages, rendered: Manifests | GatewayError | None) -> Match:
         first = known.unreported[0]

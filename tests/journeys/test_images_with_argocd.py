@@ -47,7 +47,8 @@ def test_a_workload_with_no_pod_is_found_after_a_self_heal(lab):
         for client in (lab.client, without_git):
             wait_for("the self-heal", lambda: fields_of(client, "idle", "sync operation { partial phase }") == healed)  # noqa: B023
         assert "worker" not in json.dumps(lab.argocd.application("idle")["status"])
-        assert (found(without_git, "<2.17"), found(without_git, "<2.10")) == (Found({"idle"}), Found(set()))
+        assert found(without_git, "<2.17") == Found({"idle"})
+        assert found(without_git, "<2.10") == Found(set(), {"idle"})  # Only git has its init containers.
     with lab.gateway() as restarted:
         assert (found(restarted, "<2.17"), found(restarted, "<2.10")) == (Found({"idle"}), Found(set()))
     with serving(kubeconfig=lab.kubernetes.kubeconfig) as restarted_without_git:

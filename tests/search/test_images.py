@@ -1,5 +1,6 @@
 """The filter `usesImage`."""
 
+import copy
 import json
 
 import pytest
@@ -106,7 +107,7 @@ def test_applied_images_count_and_unreported_ones_leave_doubt(tmp_path):
     ]
     with serving_manifests(tmp_path, apps) as client:
         found = search(client, {"usesImage": {"name": "nginx"}})
-    assert found == Found({"idle"}, {"dry-run", "selective", "no-pods", "never-compared"})
+    assert found == Found({"idle"}, {"other", "dry-run", "selective", "no-pods", "never-compared"})
 
 
 def test_each_filter_lists_the_first_thousand_apps_that_it_left_in_doubt(tmp_path):
@@ -161,5 +162,11 @@ def test_the_init_container_of_a_workload_with_no_pod_is_found(tmp_path):
     item = reporting("idle", applied="web:1")
     item["spec"]["source"] = source
     item["status"] |= synced(source, commit, commit)
-    with serving_manifests(tmp_path, [item], git) as client:
-        assert search(client, {"usesImage": {"name": "nginx"}}) == Found({"idle"})
+    plugin = copy.deepcopy(item)
+    plugin["metadata"]["name"] = "plugin"
+    plugin["spec"]["source"] = source | {"plugin": {}}
+    plugin["status"] |= synced(plugin["spec"]["source"], commit, commit)
+    with serving_manifests(tmp_path, [item, plugin], git) as client:
+        assert search(client, {"usesImage": {"name": "nginx"}}) == Found({"idle"}, {"plugin"})
+        assert search(client, {"usesImage": {"name": "redis"}}) == Found(set(), {"plugin"})
+        assert search(client, {"usesImage": {"name": "web"}}) == Found({"idle", "plugin"})
