@@ -61,7 +61,12 @@ class Loaders:
 
     def helm_values(self, state: AppState) -> Answer[HelmValues | None]:
         known = self._joins.known_helm_values(state)
-        return self._load("helm_values", self._joins.helm_values, state) if known is MISS else known
+        if known is MISS:
+            return self._load("helm_values", self._read_helm_values, state)
+        return _as_of(state, known)
+
+    async def _read_helm_values(self, states: list[AppState]) -> list[HelmValues | GatewayError | None]:
+        return list(map(_as_of, states, await self._joins.helm_values(states)))
 
     def source_type(self, source: StateSource) -> Answer[SourceType | None]:
         """Return the source's type. The right to read its repository is needed only if the type must come from git."""
@@ -121,3 +126,10 @@ class Loaders:
     def latest_profile_version(self, deployment: Deployment) -> Answer[str]:
         api = self._joins.palette
         return self._load("latest_profile_version", api.latest_profile_versions, deployment) if api else None
+
+
+def _as_of(state: AppState, values: HelmValues | GatewayError | None) -> HelmValues | GatewayError | None:
+    """Mark a deploy's values as incomplete if they depend on a project that it may not have had."""
+    if isinstance(values, HelmValues) and values.uses_project_name and state.may_be_of_other_project:
+        return values.of_unknown_project()
+    return values

@@ -13,6 +13,7 @@ from gateway.render.request import RenderRequest, no_revision_reason
 from gateway.render.source_types import NoRevision, SourceType, known_type, read_source_folder
 from gateway.render.tools import TOOLS, Tool
 from gateway.render.unsupported import doubts_about
+from gateway.render.variables import uses_project_name
 from gateway.sources.git import InSubmodule
 
 
@@ -50,7 +51,8 @@ def _plan_by_tool(collector: Collector, request: RenderRequest, position: int) -
         if tool.plan is None:
             return _left_out(subject, tool)
         doubts = doubts_about(Answer.MANIFESTS, request, source, folder.type.value, folder.settings)
-        return _with_doubts(reader, request, tool.plan(collector, narrowed, folder), doubts)
+        plan = tool.plan(collector, narrowed, folder)._replace(uses_project_name=uses_project_name(folder.settings))
+        return _with_doubts(reader, request, plan, doubts)
     except NoRevision:
         return SourcePlan(subject, reasons=(no_revision_reason(request, pinned),))
     except InSubmodule as error:

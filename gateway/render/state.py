@@ -102,6 +102,12 @@ class AppState(Record, frozen=True):
         return has_values_object and self.app.uses_nulls and not nulls_in(self.sources)
 
     @property
+    def may_be_of_other_project(self) -> bool:
+        """Whether this is a deploy in Argo CD's history, which records no project, and not what is Synced today."""
+        deploys = self.app.deploys
+        return self.deploy in deploys and not (self.app.sync == "Synced" and self.deploy == deploys[0])
+
+    @property
     def synced_at(self) -> Timestamp | None:
         """When a past state was applied, if that is known."""
         if self.deploy:

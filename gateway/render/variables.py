@@ -2,10 +2,20 @@
 
 import re
 
+import msgspec
+
 from gateway.model.sources import Source
 from gateway.render.request import RenderRequest
+from gateway.values.parsing import Values
 
 _VARIABLE = re.compile(r"\$(?:\{([^}]*+)\}|([-*#$@!?0-9]|\w+)|\{)", re.ASCII)
+_NOT_EXPANDED = ("values", "valuesObject", "patches")
+
+
+def uses_project_name(settings: Values | None) -> bool:
+    """Tell whether a tool's settings depend on the app's project, which Argo CD's history does not record."""
+    expanded = [value for key, value in (settings or {}).items() if key not in _NOT_EXPANDED]
+    return b"ARGOCD_APP_PROJECT_NAME" in msgspec.json.encode(expanded)
 
 
 def expand_variables(request: RenderRequest, source: Source, revision: str | None, text: str) -> str:

@@ -116,13 +116,28 @@ class UsesChart:
     async def __call__(self, search: Search, apps: Sequence[App]) -> list[Match]:
         """Search the charts that git asks for, and those that an app runs until it is synced."""
 
+        compared = await used_charts(search, apps)
+        floating = self._with_floating_version(apps, compared) if self._version else set()
+
         async def by_last_deploy(unmatched: list[App]) -> list[Match]:
-            behind = list(filter(_may_run_other_charts, unmatched))
+            behind = [app for app in unmatched if _may_run_other_charts(app) or app.id in floating]
             matches = await map_each(await _deployed_charts(search.joins, behind), self._matches)
             by_id = {app.id: match for app, match in zip(behind, matches, strict=True)}
             return [by_id.get(app.id, False) for app in unmatched]
 
-        return await or_else(apps, await map_each(await used_charts(search, apps), self._matches), by_last_deploy)
+        return await or_else(apps, await map_each(compared, self._matches), by_last_deploy)
+
+    def _with_floating_version(self, apps: Sequence[App], compared: list[UsedCharts | GatewayError]) -> set[str]:
+        """Return the ids of the deployed apps that may run an older version of the chart than its range gives today.
+
+        Such an app can be Synced, since Argo CD caches what it has rendered.
+        """
+        return {
+            app.id
+            for app, used in zip(apps, compared, strict=True)
+            if isinstance(used, UsedCharts) and used.lifetime is not None and app.applied.sources
+            if any(chart.floats and chart.name.lower() == self._name for chart in used.charts)
+        }
 
     def _matches_charts(self, used: UsedCharts) -> Match:
         doubt = used.reason and f"not all its charts are known: {used.reason}"

@@ -56,7 +56,9 @@ async def _manifests(root: AppDeploy, info: Info) -> Manifests | None:
     manifests = await answer if isawaitable(answer) else answer
     if isinstance(manifests, GatewayError):
         raise manifests
-    return manifests.of_earlier_deploy() if manifests and not root.is_in_sync else manifests
+    if manifests is None or root.is_in_sync:
+        return manifests
+    return manifests.of_earlier_deploy(knows_project=not root.state.may_be_of_other_project)
 
 
 async def _value_changes(root: AppDeploy, info: Info) -> list[ValueChange] | None:

@@ -58,6 +58,7 @@ class _Found:
     dependencies: tuple[ChartVersion, ...] = ()
     pinned: str | None = None
     folder: ChartFolder | None = None  # None when the chart was not read
+    floats: bool = False  # It is the highest version in a range that no lock file fixes.
 
     @property
     def version_text(self) -> str | None:
@@ -346,7 +347,7 @@ class _Loader:
             return str(error)
         if found.version is None or not _fits(requirement, found):
             return "its archive holds a chart of another name or version than the dependency asks for"
-        return found
+        return found if is_exact_version(version) else replace(found, floats=True)
 
 
 def _unread_identity(requirement: Requirement, version: str | None) -> Hashable:
@@ -360,7 +361,13 @@ def _unread_identity(requirement: Requirement, version: str | None) -> Hashable:
 def _version_as_used(requirement: Requirement, found: _Found) -> ChartVersion:
     repository = without_credentials(requirement.repository or "") or None
     return ChartVersion(
-        requirement.name, found.version_text, repository, requirement.alias, found.dependencies, found.pinned
+        requirement.name,
+        found.version_text,
+        repository,
+        requirement.alias,
+        found.dependencies,
+        found.pinned,
+        found.floats,
     )
 
 

@@ -227,6 +227,7 @@ class ValuesMerger:
             size,
             loaded.version,
             lifetime,
+            helm.uses_project_name,
         )
 
     def _version_doubt(

@@ -1,7 +1,7 @@
 """The records that hold an app's values, and the look-ups and comparisons on them."""
 
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar
 
@@ -56,6 +56,9 @@ class IncompleteReason(Record, frozen=True):
     identity: Hashable = None
 
 
+_PROJECT_OF_TODAY = IncompleteReason("they are read with the $ARGOCD_APP_PROJECT_NAME of today, which may have changed")
+
+
 class ChartVersion(Record, frozen=True):
     """A chart as it was used, with all its subcharts, also those that the values switch off."""
 
@@ -65,6 +68,7 @@ class ChartVersion(Record, frozen=True):
     alias: str | None = None
     dependencies: tuple["ChartVersion", ...] = ()
     pinned: str | None = None  # for a dependency that was not read, the one version that its parent admits
+    floats: bool = False  # It is today's highest version in a range that no lock file fixes.
 
 
 class Provenance(Record, frozen=True):
@@ -99,6 +103,7 @@ class HelmValues:
     size: int  # approximate bytes, for the cache
     chart: ChartVersion | None = None  # None if the chart was not read
     lifetime: float | None = None  # the seconds for which an outage or a version range lets it be cached
+    uses_project_name: bool = False
 
     @classmethod
     def unknown(cls, reason: str) -> "HelmValues":
@@ -118,6 +123,10 @@ class HelmValues:
     @property
     def reason(self) -> str | None:
         return "; ".join(dict.fromkeys(each.reason for each in self.reasons)) or None
+
+    def of_unknown_project(self) -> "HelmValues":
+        """Return the same values for a deploy whose project is not recorded, with a reason that says so."""
+        return replace(self, reasons=(*self.reasons, _PROJECT_OF_TODAY))
 
     def equals(self, other: "HelmValues") -> bool:
         """Tell whether both are complete and known to have the same values."""

@@ -32,7 +32,7 @@ from gateway.render.source_types import (
     tree_of,
 )
 from gateway.render.unsupported import doubts_about
-from gateway.render.variables import expand_variables
+from gateway.render.variables import expand_variables, uses_project_name
 from gateway.sources.git import InSubmodule
 from gateway.values.parsing import Values
 
@@ -94,6 +94,10 @@ class HelmSource:
         """Identify the content of a packaged source that is not read. It is None if its revision can move."""
         source, revision = self.source, self.revision or ""
         return (source.repo_url, source.chart, source.path, revision) if is_fixed_revision(revision) else None
+
+    @property
+    def uses_project_name(self) -> bool:
+        return uses_project_name(self.written_settings or msgspec.json.decode(self.source.helm or b"{}"))
 
     def expand(self, text: str) -> str:
         return expand_variables(self.request, self.source, self.revision, text)

@@ -84,7 +84,9 @@ def _plan_chart(collector: Collector, helm: HelmSource, subject: str) -> SourceP
         with_overrides(UNKNOWN_CAPABILITIES, helm.settings.kube_version, helm.settings.api_versions),
     )
     build = Build.of(request, helm.tree.remote if helm.tree else None, job, chart | command.copied)
-    return SourcePlan(subject, build, tuple(command.doubts), may_change=may_change)
+    return SourcePlan(
+        subject, build, tuple(command.doubts), may_change=may_change, uses_project_name=helm.uses_project_name
+    )
 
 
 def _helm_source(reader: BatchFileReader, request: RenderRequest) -> HelmSource | None:

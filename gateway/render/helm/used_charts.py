@@ -20,6 +20,7 @@ class UsedChart(Record, frozen=True):
     name: str
     version: str | None
     dependency: bool
+    floats: bool = False  # It, or a chart above it, is today's highest version in a range with no lock.
 
 
 class UsedCharts(Record, frozen=True):
@@ -80,7 +81,8 @@ def _of_helm_source(reader: BatchFileReader, helm: HelmSource) -> UsedCharts:
     return UsedCharts(tuple(charts), reason, lifetime=shortest(helm.package.lifetime, loaded.lifetime))
 
 
-def _flatten(chart: ChartVersion, *, is_dependency: bool) -> Iterator[UsedChart]:
-    yield UsedChart(chart.name, chart.version or chart.pinned, is_dependency)
+def _flatten(chart: ChartVersion, *, is_dependency: bool, floats: bool = False) -> Iterator[UsedChart]:
+    floats = floats or chart.floats
+    yield UsedChart(chart.name, chart.version or chart.pinned, is_dependency, floats)
     for dependency in chart.dependencies:
-        yield from _flatten(dependency, is_dependency=True)
+        yield from _flatten(dependency, is_dependency=True, floats=floats)

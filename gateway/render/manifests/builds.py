@@ -231,5 +231,6 @@ def _combine(built: _Built, plans: Plans) -> Manifests | None:
         lacks_objects=lacks_objects,
         unpinned_part=next((plan.unpinned_part for plan in plans.sources if plan.unpinned_part), None),
         taken_from_today=tuple(dict.fromkeys(each for part in parts for each in part.taken_from_today)),
+        uses_project_name=any(plan.uses_project_name for plan in plans.sources),
     )
     return without_overridden(joined, plans.namespace)

@@ -63,6 +63,7 @@ class SourcePlan(NamedTuple):
     may_change: bool = False
     is_partial: bool = False  # the build leaves out a part that has objects
     unpinned_part: str | None = None  # names an input that the source's commit may not fix, such as a remote base
+    uses_project_name: bool = False
 
 
 @dataclass(frozen=True, slots=True)

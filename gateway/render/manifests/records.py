@@ -64,10 +64,14 @@ class Manifests:
     unpinned_part: str | None = None  # of the first source that has one; see SourcePlan
     rendered_by: Renderer = Renderer.GATEWAY
     taken_from_today: tuple[str, ...] = ()  # what else the objects depend on, and no deploy records
+    uses_project_name: bool = False
 
-    def of_earlier_deploy(self) -> "Manifests":
+    def of_earlier_deploy(self, *, knows_project: bool) -> "Manifests":
         """Return the same objects, with a reason for whatever may have been otherwise at the time."""
-        reasons = (f"it is rendered with {each} of today, which may have changed" for each in self.taken_from_today)
+        assumed = list(self.taken_from_today)
+        if self.uses_project_name and not knows_project:
+            assumed.append("the $ARGOCD_APP_PROJECT_NAME")
+        reasons = (f"it is rendered with {each} of today, which may have changed" for each in assumed)
         return replace(self, reasons=(*self.reasons, *reasons))
 
     def unpack(self) -> Unpacked:

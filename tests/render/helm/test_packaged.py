@@ -26,6 +26,7 @@ from tests.lab.git import Repository
 from tests.lab.processes import LOOPBACK, wait_for
 from tests.render.helm.building import FILES, app, chart, packed
 from tests.running import serving
+from tests.search.searching import Found, search
 
 URL = "https://git.example.test/cfg"
 ALLOW = (f"http://{LOOPBACK}:*", f"oci://{LOOPBACK}:*")
@@ -123,6 +124,17 @@ def test_what_floats_follows_the_repository_but_is_unknown_in_a_deploy(gateway, 
         wait_for("the new version", lambda: tags() == ["v1.1.6"] * 3, 20)
         for node in nodes(client, f"history {{ {VALUES} }}")[:2]:
             assert "floats, and Argo CD does not record" in node["history"][0]["helmValues"]["reason"]
+
+
+def test_a_synced_app_may_run_an_older_version_of_a_dependency_that_floats(gateway, host, repository):
+    floating, locked = umbrella(repository, host.url, "~1.1"), umbrella(repository, host.url, "~1.1", "1.1.5")
+    apps = [application("floating", floating[0], floating), application("locked", locked[0], locked)]
+    for each in apps:
+        each["status"]["sync"]["status"] = "Synced"
+    with gateway(*apps) as client:
+        assert search(client, {"usesChart": {"name": "web", "version": "<1.1.5"}}) == Found(set(), {"floating"})
+        assert search(client, {"usesChart": {"name": "web", "version": "1.1.5"}}) == Found({"floating", "locked"})
+        assert search(client, {"usesChart": {"name": "redis", "version": "<1"}}) == Found(set())
 
 
 def test_an_outage_is_not_a_lasting_answer(gateway, host, repository, monkeypatch):
