@@ -17,11 +17,13 @@ class Validator:
     def __init__(self, installation: Installation) -> None:
         self._projects = installation.projects if installation.in_cluster and not installation.projects_error else None
         self._knows_clusters = installation.in_cluster and not installation.secrets_error
-        self._servers = {cluster.server.rstrip("/") for cluster in installation.clusters}
-        self._names = Counter(cluster.name for cluster in installation.clusters)
-        if IN_CLUSTER_SERVER not in self._servers:
-            self._servers.add(IN_CLUSTER_SERVER)
-            self._names[IN_CLUSTER_NAME] += 1
+        clusters = [(cluster.name, cluster.server.rstrip("/")) for cluster in installation.clusters]
+        if installation.refuses_own_cluster:
+            clusters = [(name, server) for name, server in clusters if server != IN_CLUSTER_SERVER]
+        elif all(server != IN_CLUSTER_SERVER for _, server in clusters):
+            clusters.append((IN_CLUSTER_NAME, IN_CLUSTER_SERVER))
+        self._servers = {server for _, server in clusters}
+        self._names = Counter(name for name, _ in clusters)
 
     def refusal(self, application: Json) -> str | None:
         """Return why the controller skips the Application, and goes on with the set's others."""

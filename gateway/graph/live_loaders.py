@@ -12,7 +12,7 @@ from gateway.access.caller import Caller
 from gateway.compare.drift import describe_drift
 from gateway.compare.objects import ObjectChange
 from gateway.errors import BadUserInput, Forbidden, SourceUnavailable
-from gateway.fleet.blockers import skip_reason
+from gateway.fleet.blockers import skip_doubt, skip_reason
 from gateway.graph.limits import OperationLimits
 from gateway.joins.joins import Joins
 from gateway.model.application import App, comparison_error
@@ -113,8 +113,11 @@ class LiveLoaders:
         self._gate.require_if_strict(AppState.compared(live.app))  # The desired side is read from its repositories.
         # When Argo CD cannot render an app, it reports every live object as one to prune.
         _require_compared(live.app, "drift")
-        if skipped := skip_reason(self._view.installation_for(live.app), live.app):
+        installation = self._view.installation_for(live.app)
+        if skipped := skip_reason(installation, live.app):
             raise SourceUnavailable(f"the drift of {live.app.name} is not known. {skipped}")
+        if may_be_skipped := skip_doubt(installation, live.app):
+            self._view.add_warning(SourceUnavailable(f"the drift of {live.app.name} may be old: {may_be_skipped}"))
         if live.request not in self._drift:
             drifted = self._load(live.api.drift, live.request)
             self._drift[live.request] = asyncio.ensure_future(self._described(live.app, drifted))

@@ -83,6 +83,7 @@ PACKAGE_WITHOUT_HELM = _conditional(
 OPTIONS_OF_A_VERSION = _conditional(
     _CM, "kustomize.buildOptions.*", Answer.MANIFESTS, "only kustomize.buildOptions is applied"
 )
+OPTIONS_FOR_HELM = _conditional(_OPTION, "--helm-*", Answer.MANIFESTS, "it changes how helmCharts are rendered")
 
 TABLE = (
     # An Application's source, and a hydrator's dry source
@@ -125,8 +126,8 @@ TABLE = (
     Rule(_REPOSITORY, _UNKNOWN, "*password* *token* *secret* *key *cert* *.crt *.pem *user* *email* ssh* tls* github*"),
     Rule(_REPOSITORY, _UNKNOWN, "*", Answer.SOURCE),
     # Cluster Secrets. Their labels and annotations are the user's own, but for `skip-reconcile`, which is a blocker.
-    Rule(_CLUSTER, _FOLLOWED, "name server project"),
-    Rule(_CLUSTER, _NO_EFFECT, "config namespaces clusterResources shard"),
+    Rule(_CLUSTER, _FOLLOWED, "name server project namespaces clusterResources"),
+    Rule(_CLUSTER, _NO_EFFECT, "config shard"),
     Rule(_CLUSTER, _UNKNOWN, "*password* *token* *secret* *key *cert* *.crt *.pem *user* *config"),
     Rule(_CLUSTER, _UNKNOWN, "*", Answer.BLOCKERS),
     # argocd-cm
@@ -138,7 +139,8 @@ TABLE = (
     Rule(_CM, _FOLLOWED, "url oidc.config globalProjects server.rbac.rollback.enforce.enable"),
     Rule(_CM, _FOLLOWED, "application.instanceLabelKey application.resourceTrackingMethod installationID"),
     Rule(_CM, _FOLLOWED, "application.sync.requireOverridePrivilegeForRevisionSync"),
-    Rule(_CM, _FOLLOWED, "resource.sensitive.mask.annotations"),
+    Rule(_CM, _FOLLOWED, "resource.sensitive.mask.annotations cluster.inClusterEnabled"),
+    Rule(_CM, _FOLLOWED, "timeout.reconciliation timeout.reconciliation.jitter"),
     Rule(_CM, _NO_EFFECT, "helm.valuesFileSchemes"),  # A value file at a URL is never fetched, and says so.
     Rule(_CM, _NO_EFFECT, "kustomize.path.* kustomize.version.*"),  # See the source's `kustomize.version`.
     Rule(_CM, _NO_EFFECT, "helm.enabled kustomize.enabled jsonnet.enabled"),  # Argo CD ignores these misspellings.
@@ -147,7 +149,7 @@ TABLE = (
     Rule(_CM, _NO_EFFECT, "resource.ignoreResourceUpdatesEnabled resource.respectRBAC resource.customLabels"),
     Rule(_CM, _NO_EFFECT, "resource.includeEventLabelKeys resource.excludeEventLabelKeys"),
     Rule(_CM, _NO_EFFECT, "application.sync.impersonation.enabled application.sync.impersonation.enforced"),
-    Rule(_CM, _NO_EFFECT, "cluster.inClusterEnabled timeout.* webhook.* sourceHydrator.* commit.author.*"),
+    Rule(_CM, _NO_EFFECT, "timeout.* webhook.* sourceHydrator.* commit.author.*"),
     Rule(_CM, _NO_EFFECT, "accounts.* admin.enabled users.* passwordPattern dex.* oidc.* additionalUrls"),
     Rule(_CM, _NO_EFFECT, "server.rbac.disableApplicationFineGrainedRBACInheritance server.rbac.log.enforce.enable"),
     Rule(_CM, _NO_EFFECT, "ui.* ga.* help.* statusbadge.* exec.* extension.* server.maxPodLogsToRender"),
@@ -162,8 +164,11 @@ TABLE = (
     Rule(_OPTION, _FOLLOWED, "--load-restrictor=LoadRestrictionsNone --load-restrictor=LoadRestrictionsRootOnly"),
     Rule(_OPTION, _FOLLOWED, "--reorder=legacy --reorder=none"),
     Rule(_OPTION, _FOLLOWED, "--enable-managedby-label --enable-managedby-label=true --enable-managedby-label=false"),
+    OPTIONS_FOR_HELM,
+    Rule(_OPTION, _NO_EFFECT, "--helm-debug --helm-command=helm"),
+    Rule(_OPTION, _NO_EFFECT, "--helm-kube-version"),  # Argo CD's own comes later, and wins.
     # These matter only to plugins and charts, whose use is reported where it occurs.
-    Rule(_OPTION, _NO_EFFECT, "--enable-helm --helm-* --enable-alpha-plugins --enable-exec --enable-star"),
+    Rule(_OPTION, _NO_EFFECT, "--enable-helm --enable-alpha-plugins --enable-exec --enable-star"),
     Rule(_OPTION, _NO_EFFECT, "--network --network-name --mount --env --as-current-user --stack-trace"),
     Rule(_OPTION, _UNKNOWN, "*", Answer.MANIFESTS, tool="kustomize"),
 )

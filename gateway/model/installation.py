@@ -6,6 +6,7 @@ from functools import cached_property
 
 import msgspec
 from cachetools import LRUCache
+from goduration import Duration
 
 from gateway.formats.urls import normalize_repo_url, without_credentials
 from gateway.model.app_set import AppSet
@@ -80,6 +81,8 @@ class Cluster(Record, frozen=True):
     labels: dict[str, str]
     annotations: dict[str, str]
     unsupported: tuple[Unsupported, ...] = ()
+    namespaces: tuple[str, ...] = ()  # the only ones that Argo CD manages there; empty for all
+    cluster_resources: bool = False  # With `namespaces`, it still manages cluster-scoped objects.
 
 
 class RepoSecret(Record, frozen=True):
@@ -244,6 +247,17 @@ class Installation:
             tool for tool in _OPTIONAL_TOOLS if self.settings.get(f"{tool}.enable", "") not in ("", "true")
         )
 
+    @property
+    def refuses_own_cluster(self) -> bool:
+        """Whether argocd-cm forbids deploying to the cluster that Argo CD runs in."""
+        return self.settings.get("cluster.inClusterEnabled") == "false"
+
+    @cached_property
+    def reconciliation_seconds(self) -> float | None:
+        """The longest pause between two comparisons of an app, or None if Argo CD compares only on an event."""
+        period = _seconds(self.settings.get("timeout.reconciliation"), default=120)
+        return period + _seconds(self.settings.get("timeout.reconciliation.jitter"), default=60) if period > 0 else None
+
     @cached_property
     def sensitive_annotations(self) -> frozenset[str]:
         """The annotations of Secrets that Argo CD hides like their data."""
@@ -281,6 +295,14 @@ class Installation:
         if secret := self.repository_secret(url, project):
             return secret.enable_lfs
         return None if self.secrets_error or self.lists_lfs_repositories else False
+
+
+def _seconds(duration: str | None, default: float) -> float:
+    """Read a Go duration. Argo CD takes the default for one that it cannot read."""
+    try:
+        return float(Duration.parse(duration).total_seconds()) if duration else default
+    except (ValueError, OverflowError):
+        return default
 
 
 class _RawProjectSpec(WireStruct):
@@ -369,8 +391,17 @@ def decode_secret(data: bytes | msgspec.Raw, plane: str) -> Cluster | RepoSecret
             for key, value in (meta.annotations or {}).items()
             if key != "kubectl.kubernetes.io/last-applied-configuration"
         }
-        unsupported = unsupported_among(Place.CLUSTER, keys)
-        return Cluster(meta.name, text("name"), text("server"), text("project"), labels, annotations, unsupported)
+        return Cluster(
+            secret_name=meta.name,
+            name=text("name"),
+            server=text("server"),
+            project=text("project"),
+            labels=labels,
+            annotations=annotations,
+            unsupported=unsupported_among(Place.CLUSTER, keys),
+            namespaces=tuple(filter(None, map(str.strip, text("namespaces").split(",")))),
+            cluster_resources=text("clusterResources") == "true",
+        )
     if secret_type not in ("repository", "repo-creds"):
         return None
     return RepoSecret(

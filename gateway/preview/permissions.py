@@ -1,4 +1,4 @@
-"""Finds what an app's AppProject would refuse, by Argo CD's rules."""
+"""Finds what an app's AppProject or its cluster's settings would refuse, by Argo CD's rules."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -67,6 +67,25 @@ def _with_inherited(installation: Installation, name: str) -> list[Project]:
 
 def refusals(installation: Installation, app: App, objects: Iterable[PlacedObject]) -> Iterator[str]:
     """Yield each refusal. Raises SourceUnavailable if the projects are not known."""
+    objects = list(objects)
+    yield from _by_cluster(installation, app, objects)
+    yield from _by_project(installation, app, objects)
+
+
+def _by_cluster(installation: Installation, app: App, objects: list[PlacedObject]) -> Iterator[str]:
+    cluster, shown = _cluster_of(installation, app), app.destination.server or app.destination.name
+    if cluster is None:
+        return
+    if installation.refuses_own_cluster and cluster.server.rstrip("/") == IN_CLUSTER_SERVER:
+        yield f"Argo CD does not deploy to {shown}, since argocd-cm sets cluster.inClusterEnabled to false"
+    for item in objects if cluster.namespaces else ():
+        if item.is_namespaced and item.namespace and item.namespace not in cluster.namespaces:
+            yield f"the Secret of {shown} does not list the namespace {item.namespace!r}"
+        elif item.is_namespaced is False and not cluster.cluster_resources:
+            yield f"the Secret of {shown} does not permit the cluster-scoped kind {item.kind}"
+
+
+def _by_project(installation: Installation, app: App, objects: list[PlacedObject]) -> Iterator[str]:
     name = app.effective_project
     if installation.projects_error:
         raise SourceUnavailable(f"project {name} could not be checked: {installation.projects_error}")

@@ -1,9 +1,13 @@
 """A setting is followed, or the answers that it may change are incomplete and name it."""
 
 import json
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from gateway.fleet.view import FleetView
+from gateway.formats.times import to_timestamp
 from tests.cli.doctor import doctor
 from tests.fleet.manifests import CHART, URL, app, fields_of, serving_manifests, synced
 from tests.fleet.related_objects import out_of_sync, settings
@@ -19,6 +23,7 @@ FILES = CHART | {
     "patched/a.yaml": config_map("a"),
     "patched/.argocd-source.yaml": "directory: {future: true}\n",
     "overlay/kustomization.yaml": kustomization(resources=[]),
+    "inflated/kustomization.yaml": kustomization(helmGlobals={"chartHome": ".."}, helmCharts=[{"name": "chart"}]),
     "large/a.yaml": config_map("a"),
     "large/big.yaml": POINTER,
     "chart/big.yaml": POINTER,
@@ -149,6 +154,35 @@ def test_the_build_options_of_a_version_affect_the_apps_that_choose_it(serve):
         assert [naming(client, name, "buildOptions.v5.0.0") for name in ("chosen", "usual")] == [{"manifests"}, set()]
 
 
+@pytest.mark.parametrize(
+    ("option", "affected"),
+    [
+        ("--helm-command /bin/helm-secrets", {"manifests"}),
+        ("--helm-api-versions=example.test/v1", {"manifests"}),
+        ("--helm-command helm --helm-kube-version=1.30", set()),
+    ],
+)
+def test_kustomizes_options_for_helm_affect_the_apps_with_charts(serve, option, affected):
+    config = settings(**{"kustomize.buildOptions": f"--enable-helm --load-restrictor LoadRestrictionsNone {option}"})
+    with serve(config, inflated={"path": "inflated"}, usual={"path": "overlay"}) as client:
+        assert [naming(client, name, "build option --helm-") for name in ("inflated", "usual")] == [affected, set()]
+
+
+def test_an_earlier_deploy_says_that_it_has_the_project_name_of_today(serve):
+    named = {"path": "chart", "helm": {"parameters": [{"name": "team", "value": "$ARGOCD_APP_PROJECT_NAME"}]}}
+    labelled = {"path": "overlay", "kustomize": {"commonLabels": {"team": "${ARGOCD_APP_PROJECT_NAME}"}}}
+    literal = {"path": "chart", "helm": {"values": "team: $ARGOCD_APP_PROJECT_NAME"}}
+
+    def saying(client, name):
+        history = fields_of(client, name, "history { helmValues { reason } manifests { reason } }")["history"]
+        return [{key for key, each in deploy.items() if "PROJECT_NAME" in str(each)} for deploy in history]
+
+    with serve(named=named, labelled=labelled, literal=literal) as client:
+        assert saying(client, "named") == saying(client, "named") == [set(), {"helmValues", "manifests"}]
+        assert saying(client, "labelled") == [set(), {"manifests"}]
+        assert saying(client, "literal") == [set(), set()]
+
+
 def test_an_excluded_kind_counts_where_argo_cd_reports_one(serve, repository):
     source = {"repoURL": URL, "path": "plain"}
     warning = {"conditions": [{"type": "ExcludedResourceWarning", "message": "Resource /ConfigMap a is excluded"}]}
@@ -190,6 +224,33 @@ def test_a_cluster_that_is_not_reconciled_blocks_its_apps_however_they_name_it(s
     with serve(project("default"), labelled(version), cluster, *apps.values()) as client:
         found = [fields_of(client, name, "blockers { kind }")["blockers"] for name in apps]
     assert found == [[{"kind": "CANNOT_COMPARE"}] * is_skipped] * 2 + [[]]
+
+
+@pytest.mark.parametrize(
+    ("sync", "minutes", "set_up", "is_in_doubt"),
+    [
+        ("Synced", 60, {}, True),
+        ("OutOfSync", 60, {}, True),
+        ("OutOfSync", 1, {}, False),
+        ("Synced", 60, {"secrets_error": None}, False),
+        ("Synced", 60, {"argocd_version": "v3.3.6"}, False),
+        ("Synced", 60, {"settings": {"timeout.reconciliation": "1h"}}, False),
+        ("Synced", 60, {"settings": {"timeout.reconciliation": "0"}}, False),
+        ("OutOfSync", 60, {"settings": {"timeout.reconciliation": "0"}}, True),
+    ],
+)
+def test_unreadable_secrets_put_in_doubt_only_the_blockers_of_an_app_that_is_left_alone(
+    serve, monkeypatch, sync, minutes, set_up, is_in_doubt
+):
+    web = out_of_sync("web", sync=sync)
+    web["status"]["reconciledAt"] = to_timestamp(datetime.now(UTC) - timedelta(minutes=minutes))
+    with serve(project("default"), web) as client:
+        as_read = client.gateway.fleet.planes["files"].installation
+        installation = replace(as_read, **{"in_cluster": True, "secrets_error": "403"} | set_up)
+        monkeypatch.setattr(FleetView, "installation_for", lambda view, item: installation)
+        reply = client.reply('{ gitOpsApp(name: "web") { blockers { kind } } }')
+    assert reply["data"]["gitOpsApp"]["blockers"] == (None if is_in_doubt else [])
+    assert ("skip-reconcile" in str(reply.get("errors"))) == is_in_doubt
 
 
 def test_blockers_under_an_unknown_setting_are_never_empty_and_certain(serve):

@@ -107,6 +107,27 @@ def test_a_project_that_the_same_change_edits_counts_as_it_would_be(repository, 
         assert kinds(stage.client)["new"] == []
 
 
+@pytest.mark.parametrize(
+    ("keys", "data", "refused"),
+    [
+        ({"namespaces": "argocd, web", "clusterResources": "true"}, {}, []),
+        ({"namespaces": "argocd,shop", "clusterResources": "true"}, {}, ["does not list the namespace 'web'"]),
+        ({"namespaces": "argocd,web"}, {}, ["does not permit the cluster-scoped kind ClusterRole"]),
+        ({}, {"cluster.inClusterEnabled": "false"}, ["cluster.inClusterEnabled"]),
+    ],
+)
+def test_a_clusters_settings_can_refuse_an_app(repository, fleet, keys, data, refused):
+    labels = {"argocd.argoproj.io/secret-type": "cluster"}
+    cluster = resource("v1", "Secret", "own", "argocd", labels=labels) | {"stringData": {"server": IN_CLUSTER} | keys}
+    settings = resource("v1", "ConfigMap", "argocd-cm", "argocd") | {"data": data}
+    repository.commit("Start", written({"web/map.json": config_map("web")}))
+    propose(repository, {"web/role.json": resource("rbac.authorization.k8s.io/v1", "ClusterRole", "reader")})
+    with fleet(application("web"), cluster, settings) as stage:
+        found = risks(stage.client)["web"]
+    for (kind, message), text in zip(found, refused, strict=True):
+        assert (kind, text in message) == ("NOT_PERMITTED", True)
+
+
 def test_a_deletion_is_a_risk_exactly_where_the_comparison_shows_it(repository, fleet):
     claim = resource("v1", "PersistentVolumeClaim", "data")
     start = repository.commit("Start", written({"web/claim.json": claim, "web/map.json": config_map("web")}))

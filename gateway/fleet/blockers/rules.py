@@ -3,7 +3,7 @@
 from gateway.errors import Forbidden, SourceUnavailable
 from gateway.fleet.blockers.records import Blocker, BlockerKind
 from gateway.fleet.blockers.rollouts import rollout_with, step_blocker
-from gateway.fleet.blockers.settings import blocker_doubts, skip_reason
+from gateway.fleet.blockers.settings import blocker_doubts, skip_doubt, skip_reason
 from gateway.fleet.blockers.windows import window_blocker
 from gateway.fleet.view import FleetView
 from gateway.model.application import App, comparison_error
@@ -36,8 +36,11 @@ def blockers_of(view: FleetView, app: App) -> tuple[Blocker, ...]:
     """List what holds the app. Raises if its project, its set or Argo CD's settings cannot be read."""
     installation = view.installation_for(app)
     if app.sync == "Synced":  # An app that is left alone stays Synced, whatever is pushed.
-        skipped = skip_reason(installation, app)
-        return (Blocker(BlockerKind.CANNOT_COMPARE, skipped),) if skipped else ()
+        if skipped := skip_reason(installation, app):
+            return (Blocker(BlockerKind.CANNOT_COMPARE, skipped),)
+        if may_be_skipped := skip_doubt(installation, app):
+            raise _incomplete(app, [may_be_skipped])
+        return ()
     if installation.projects_error or installation.settings_error:
         what = "AppProjects" if installation.projects_error else "Argo CD's settings"
         cause = installation.projects_error or installation.settings_error
@@ -60,11 +63,15 @@ def blockers_of(view: FleetView, app: App) -> tuple[Blocker, ...]:
     found += (window_blocker(installation, app), _protected_objects(app), running)
     blockers = tuple(filter(None, found))
     if doubts := blocker_doubts(installation, app):
-        doubt = SourceUnavailable(f"plane {app.plane}: not all blockers may be known: {'; '.join(doubts)}")
+        doubt = _incomplete(app, doubts)
         if not blockers:
             raise doubt
         view.add_warning(doubt)
     return blockers
+
+
+def _incomplete(app: App, doubts: list[str]) -> SourceUnavailable:
+    return SourceUnavailable(f"plane {app.plane}: not all blockers may be known: {'; '.join(doubts)}")
 
 
 def _deleting(app: App) -> Blocker | None:

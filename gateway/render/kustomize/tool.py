@@ -55,7 +55,8 @@ def plan(collector: Collector, request: RenderRequest, source: SourceFolder) -> 
         copy, files = lay_out(graph, lambda content: apply_overrides(content, settings, expand), chart_users)
     except InvalidSourceData as error:
         raise InvalidSourceData(f"{subject}: {error}") from None
-    reasons = [*collector.reasons, *(option.reason for option in options.unknown)]
+    not_applied = (*options.unknown, *(options.unknown_for_charts if charts else ()))
+    reasons = [*collector.reasons, *(option.reason for option in not_applied)]
     for path in copy.written.keys() & files.keys():
         reasons.append(f"{files[path].location.describe()} is both configuration and data, so it may differ")
     if collector.remote_bases and graph.kustomizations[graph.root].content.get("buildmetadata"):
