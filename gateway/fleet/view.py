@@ -238,9 +238,17 @@ class FleetView:
 
     def current(self, app: App) -> App | None:
         """Return the app's latest record, if a list would show it."""
-        plane = self._fleet.planes[app.plane]
-        found = plane.apps.get((app.namespace, app.name))
+        return self.current_at(app.plane, app.namespace, app.name)
+
+    def current_at(self, plane_name: str, namespace: str, name: str) -> App | None:
+        plane = self._fleet.planes[plane_name]
+        found = plane.apps.get((namespace, name))
         return found if found and plane.installed and self.sees(found) else None
+
+    def sees_app_with(self, facet: str, value: str) -> bool:
+        """Tell whether a list would show an app that has this value of an index facet."""
+        planes = (plane for plane in self._fleet.planes.values() if plane.installed)
+        return any(self.sees(app) for plane in planes for app in plane.app_index.find(facet, value))
 
     def apps(
         self,

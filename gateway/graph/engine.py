@@ -11,6 +11,7 @@ from prometheus_client import Counter, Histogram
 
 from gateway.access.caller import Caller
 from gateway.errors import GatewayError, LimitExceeded
+from gateway.fleet.known_names import Examples
 from gateway.fleet.view import FleetView
 from gateway.graph.context import Context, Services
 from gateway.graph.execution.documents import Documents
@@ -19,10 +20,11 @@ from gateway.graph.execution.planning import Plan, make_plan
 from gateway.graph.execution.replies import Reply, RequestError, error_reply
 from gateway.graph.filter_warnings import filter_warnings
 from gateway.graph.memory import Lease, MemoryBudget, Overloaded
+from gateway.graph.name_warnings import NameWarning, name_warnings
 from gateway.graph.schema import schema
 from gateway.graph.shutdown import Interrupted, Shutdown
 from gateway.model.application import App
-from gateway.subscriptions.pending_events import Event
+from gateway.subscriptions.pending_events import Event, EventType
 from gateway.subscriptions.recorded_events import RecordedEvent
 
 _SECONDS = Histogram("gateway_operation_seconds", "Time to execute an operation", ("type",))
@@ -51,6 +53,7 @@ class Engine:
         self.change_feed = services.change_feed
         self.shutdown = Shutdown()
         self._running = 0
+        self._name_examples = Examples()
         self._subscribers_by_shape: dict[str, int] = {}
         self._shared_replies: dict[object, _SharedReply] | None = None
 
@@ -84,10 +87,12 @@ class Engine:
         # A mutation has its own timeout, and is never told to try again once it may have written.
         is_query = kind is graphql.OperationType.QUERY
         execution = Execution(plan, context, self._limits, lease if is_query else None, timed=is_query)
+        about_names: list[NameWarning] = []
         self._running += 1
         try:
             async with self.shutdown.interruptible(writes=not is_query):
                 reply = _reply(await execution.run(), execution, context)
+                about_names = await self._name_warnings(plan, reply, context)
         except Overloaded:
             raise
         except Interrupted as error:
@@ -100,7 +105,7 @@ class Engine:
             context.batches.stop()
             self._running -= 1
         _SECONDS.labels(kind.value).observe(time.perf_counter() - started)
-        return _with_warnings(reply, self._warnings(plan))
+        return _with_warnings(reply, [*self._warnings(plan), *about_names])
 
     async def stream(self, plan: Plan, caller: Caller | None) -> AsyncGenerator[Reply, None]:
         """Yield a subscription's events, or any other operation's one reply. Raises RequestError if it fails."""
@@ -122,7 +127,11 @@ class Engine:
                             reply = _with_lag(await self._render(plan, shape, event, opening.fresh(), lease), event)
                         else:
                             reply = await self._render_recorded(plan, event, opening.fresh(), lease)
-                        yield _with_warnings(reply, warnings)
+                        if isinstance(event, Event) and event.type is EventType.SNAPSHOT_END:
+                            # Names are checked only here, since the app that is named may be created later.
+                            yield _with_warnings(reply, [*warnings, *await self._name_warnings(plan, reply, opening)])
+                        else:
+                            yield _with_warnings(reply, warnings)
                         lease.set_usage(0)
         except GatewayError as error:
             raise RequestError(error) from None
@@ -142,6 +151,9 @@ class Engine:
         unread = (message for plane in planes.values() for message in plane.describe_unread_files())
         about_files = [_Warning(code="UNREADABLE_FILES", message=message) for message in unread]
         return [*about_files, *filter_warnings(plan.filters, planes)]
+
+    async def _name_warnings(self, plan: Plan, reply: Reply, context: Context) -> list[NameWarning]:
+        return await name_warnings(plan, reply.get("data"), context, self._services.ledger, self._name_examples)
 
     async def _render(self, plan: Plan, shape: str, event: Event, context: Context, lease: Lease) -> Reply:
         """Make an event's reply. Subscribers that select the same fields under the same rights share one."""

@@ -83,6 +83,16 @@ def worlds(tmp_path_factory, issuer, shared):
 
 
 def ask(client, token, probe):
+    """The replies. Where a warning repeats a name that the probe itself gave, that tells nothing, so it is removed."""
+    replies = replies_to(client, token, probe)
+    for warning in (each for reply in replies for each in reply.get("extensions", {}).get("warnings", ())):
+        if warning["code"] == "UNKNOWN_NAME":
+            assert json.dumps(warning["value"]) in json.dumps(probe.variables), probe
+            warning["message"] = warning["message"].replace(f'"{warning.pop("value")}"', "", 1)
+    return replies
+
+
+def replies_to(client, token, probe):
     if not probe.document.startswith("subscription"):
         return [client.reply(probe.document, token, **probe.variables)]
     if probe.root == "gitOpsEventRecorded":

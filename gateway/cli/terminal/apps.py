@@ -5,7 +5,7 @@ from datetime import datetime
 
 from gateway.cli.terminal.client import PAGE, PLANES, Client, Json, Record, field_of, planes_of, read
 from gateway.cli.terminal.deploys import short_revision, warn_of_partly_applied
-from gateway.cli.terminal.names import app_filter, warn_of_unknown_values
+from gateway.cli.terminal.names import app_filter
 from gateway.cli.terminal.output import NONE, Cell, Text, note, print_lines, print_reply, status, table
 from gateway.cli.terminal.times import age
 
@@ -73,7 +73,6 @@ def list_apps(
     where = {**terms, **{name: wanted for name, wanted in (("usesImage", image), ("usesChart", chart)) if wanted}}
     reply = client.ask_pages(_DOCUMENT, "gitOpsApps", page_size=1000, where=where)
     has_doubts = _name_apps_in_doubt(client, reply)
-    warn_of_unknown_values(client, "PROJECT", project)
     warn_of_partly_applied(client, where)
     if output == "json":
         print_reply(reply, indent=True)

@@ -69,7 +69,6 @@ class NamedApps:
     def __init__(self, client: Client, names: Sequence[AppName], commit: str | None, *, palette: bool) -> None:
         self._client, self._names, self._commit, self._palette = client, names, commit, palette
         self._were_found: set[AppName] = set()
-        self._absences: dict[AppName, NoSuchApp] = {}
 
     def look(self, seconds: float) -> Look:
         return {str(name): self._look_at(name, seconds) for name in self._names}
@@ -85,11 +84,10 @@ class NamedApps:
         for plane in planes_of(reply):
             if plane.stale and name.plane in (None, plane.name):
                 return waiting(f"it was not found, but plane {plane.name} is stale")
-        if name not in self._absences:
-            self._absences[name] = no_such_app(self._client, name)
+        absence = no_such_app(name, reply)
         if self._commit is None or name in self._were_found:
-            raise self._absences[name]
-        return waiting("it does not exist yet")._replace(absence=self._absences[name])
+            raise absence
+        return waiting("it does not exist yet")._replace(absence=absence)
 
 
 class SelectedApps:

@@ -11,7 +11,6 @@ from gateway.cli.terminal.names import (
     AppName,
     app_filter,
     require_app,
-    warn_of_unknown_values,
 )
 from gateway.cli.terminal.output import note, print_lines, print_reply
 from gateway.cli.terminal.times import clock_time
@@ -58,7 +57,6 @@ def list_changes(
     ids = [require_app(client, app, client.ask(_FIND_APP, **app._asdict()))["id"]] if app else None
     where = app_filter(id=ids, project=project, labelSelector=selector)
     reply = client.ask_pages(_DOCUMENT, "gitOpsDeploys", limit=limit, page_size=_PAGE_SIZE, where=where, since=since)
-    warn_of_unknown_values(client, "PROJECT", project)
     if output == "json":
         print_reply(reply, indent=True)
     if not (connection := field_of(reply, "gitOpsDeploys")):

@@ -52,6 +52,12 @@ class ReplyError(Record, frozen=True):
         return field in ("values", "findings") and "`p, ROLE, repositories, get," in self.message
 
 
+class ReplyWarning(Record, frozen=True):
+    message: str
+    path: list[str] | None = None  # of a look-up by name that gave null
+    nearest: list[str] = msgspec.field(default_factory=list)
+
+
 class Plane(Record, frozen=True):
     name: str
     stale: bool
@@ -78,6 +84,10 @@ def read(value: object, kind: type[Data]) -> Data:
 
 def errors_of(reply: Json) -> list[ReplyError]:
     return read(reply.get("errors") or [], list[ReplyError])
+
+
+def warnings_of(reply: Json) -> list[ReplyWarning]:
+    return read((reply.get("extensions") or {}).get("warnings") or [], list[ReplyWarning])
 
 
 def field_of(reply: Json, name: str) -> Any:
@@ -134,7 +144,8 @@ class Client:
                 self.add_warning(error.message)
             else:
                 self._errors[error.message] = None
-        warnings = read((reply.get("extensions") or {}).get("warnings") or [], list[ReplyError])
+        # Each command says for itself what a look-up that found nothing means.
+        warnings = [warning for warning in warnings_of(reply) if not warning.path]
         for warning in warnings:
             self.add_warning(warning.message)
         for plane in planes_of(reply):

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from gateway.cli.terminal.client import PLANES, Client, Record, field_of, planes_of, read
 from gateway.cli.terminal.deploys import COVERAGE, Coverage, warn_of_coverage
 from gateway.cli.terminal.failures import CommandError
-from gateway.cli.terminal.names import app_filter, warn_of_unknown_values
+from gateway.cli.terminal.names import app_filter
 from gateway.cli.terminal.output import NONE, Cell, Text, join, note, print_lines, print_reply, table
 from gateway.cli.terminal.spreadsheets import Value, as_text, csv_lines
 from gateway.cli.terminal.times import clock_time, short_duration
@@ -234,7 +234,6 @@ def report_metrics(
         label=label or None,
         interval=interval.upper(),
     )
-    warn_of_unknown_values(client, "PROJECT", project)
     if output == "json":
         print_reply(reply, indent=True)
     if not (report := field_of(reply, "total")):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from gateway.cli.terminal.client import PAGE, PLANES, Client, Record, field_of, read
 from gateway.cli.terminal.deploys import short_revision, warn_of_partly_applied
-from gateway.cli.terminal.names import app_filter, warn_of_unknown_values
+from gateway.cli.terminal.names import app_filter
 from gateway.cli.terminal.output import NONE, Cell, Text, join, note, print_lines, print_reply, status, table
 
 # `-o json` prints the reply, so it keeps `images` and `lastDeploy`, which the table does not show.
@@ -117,8 +117,6 @@ def list_services(
 ) -> None:
     where = app_filter(service=names, project=project, labelSelector=selector)
     reply = client.ask_pages(_DOCUMENT, "gitOpsServices", where=where, commit=commit or "", withCommit=bool(commit))
-    warn_of_unknown_values(client, "SERVICE", names)
-    warn_of_unknown_values(client, "PROJECT", project)
     warn_of_partly_applied(client, where)
     if output == "json":
         print_reply(reply, indent=True)

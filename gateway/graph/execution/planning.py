@@ -19,7 +19,7 @@ from gateway.graph.execution.documents import ParsedQuery, check_variables
 from gateway.graph.execution.replies import RequestError
 from gateway.graph.execution.steps import Step
 from gateway.graph.execution.supported import strawberry_field_of
-from gateway.graph.filter_warnings import Where
+from gateway.graph.filter_warnings import Filter
 from gateway.graph.limits import OperationLimits
 from gateway.graph.types.fields import ATTRIBUTE, WAITS
 
@@ -34,7 +34,7 @@ class Plan:
     operation: graphql.OperationDefinitionNode
     steps: list[Step]
     cost: int
-    filters: list[Where]  # Every `where` argument of the operation.
+    filters: list[Filter]  # Every `where` argument of the operation.
 
     def result_shape(self) -> str:
         """Return a key that two subscriptions share if they render any event alike. Their filters do not count."""
@@ -137,7 +137,7 @@ class _Planner:
         if isinstance(coerced, list):
             raise RequestError(*coerced)
         self._variables = coerced
-        self.filters: list[Where] = []
+        self.filters: list[Filter] = []
         self._constant_steps = document.constant_steps
         self._varying = 0  # how many of the steps so far cannot be kept for another request
 
@@ -165,7 +165,8 @@ class _Planner:
             self._varying += 1  # A filter is planned each time, since its warnings depend on the fleet.
         if where := step.arguments.get("where"):
             _check_filter(where, self._limits)
-            self.filters.append(where)
+            type_name = graphql.get_named_type(definition.args["where"].type).name
+            self.filters.append(Filter(where, type_name, step.name, key))
         if step.name == "_entities":
             self._limits.check("max_entities", len(step.arguments["representations"]), "the number of representations")
         if step.name == "__typename":
