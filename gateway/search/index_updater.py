@@ -45,7 +45,10 @@ class IndexUpdater:
             if new is None:
                 self._index.forget(old.id)
                 continue
-            known = self._index.of(plane.installation.for_object(new)).inputs.get(new.id)
+            records = self._index.of(plane.installation.for_object(new))
+            if values := records.values.get(new.id):
+                values.move_to(new)  # This also frees the old record.
+            known = records.inputs.get(new.id)
             if known and known.can_carry_over and known.sources != new.compared:
                 self._waiting[new.id] = (known, new)
                 self._has_work.set()
