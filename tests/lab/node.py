@@ -16,7 +16,7 @@ _MANIFESTS = ("package.json", "package-lock.json")
 _LOOPBACK_ONLY = ROOT / "tests" / "node" / "loopback-only.js"
 
 
-def _packages(project):
+def packages(project):
     digest = hashlib.sha256(b"".join((project / name).read_bytes() for name in _MANIFESTS)).hexdigest()
     folder = tools.CACHE / f"npm-{digest[:12]}"
     folder.mkdir(parents=True, exist_ok=True)
@@ -46,7 +46,7 @@ class NodeProject(Processes):
         super().__init__(folder)
         ignored = shutil.ignore_patterns("node_modules", "*.py", "__pycache__")
         shutil.copytree(ROOT / project, self.folder, ignore=ignored, dirs_exist_ok=True)
-        (self.folder / "node_modules").symlink_to(_packages(ROOT / project))
+        (self.folder / "node_modules").symlink_to(packages(ROOT / project))
         self.env["NODE_OPTIONS"] = f"--import={_LOOPBACK_ONLY.as_uri()}"
         self.env["NODE_COMPILE_CACHE"] = str(tools.CACHE / "node-compile-cache")
 
@@ -69,4 +69,4 @@ class NodeProject(Processes):
 if __name__ == "__main__":
     bundle_pages()
     for project in ("tests/node", "deploy/federation"):
-        print(_packages(ROOT / project))
+        print(packages(ROOT / project))
