@@ -286,3 +286,38 @@ def test_a_page_is_at_most_ten_thousand(client):
     code, message = client.error(APPS, first=10_001)
     assert code == "LIMIT_EXCEEDED"
     assert "first" in message
+
+
+def test_the_most_urgent_app_comes_first_and_a_quiet_one_needs_no_attention(tmp_path):
+    def status(health, sync="Synced", phase="Succeeded", **request):
+        operation = {"phase": phase, "operation": {"sync": request}}
+        return {"health": {"status": health}, "sync": {"status": sync}, "operationState": operation}
+
+    troubled = {
+        "degraded": status("Degraded"),
+        "failed": status("Healthy", phase="Failed"),
+        "missing": status("Missing", "OutOfSync"),
+        "not-assessed": None,
+        "not-compared": status("Healthy", "Unknown"),
+        "progressing": status("Progressing"),
+        "behind": status("Healthy", "OutOfSync"),
+    }
+    quiet = {"paused": status("Suspended"), "tried": status("Healthy", phase="Failed", dryRun=True)}
+    with serving_manifests(tmp_path, [app(*each) for each in (troubled | quiet).items()]) as client:
+        ordered = client.data("{ gitOpsApps(orderBy: {field: URGENCY, descending: true}) { nodes { name } } }")
+        assert names(ordered) == [*troubled, *quiet]
+        assert matching(client, {"needsAttention": True}) == sorted(troubled)
+        assert matching(client, {"needsAttention": False}) == sorted(quiet)
+
+
+def test_repositories_are_counted_once_for_each_app_however_they_are_spelt(tmp_path):
+    values, other = "https://git.example.test/values.git", "https://git.example.test/other.git"
+    chart = {"repoURL": "https://charts.example.test", "chart": "redis"}
+    apps = [
+        app("a", sources=[chart, {"repoURL": values, "ref": "values"}, {"repoURL": values, "path": "extra"}]),
+        app("b", source={"repoURL": "https://git.example.test/Values", "path": "b"}),
+        app("c", source={"repoURL": other.replace("//", "//ann:hunter2@"), "path": "c"}),
+    ]
+    with serving_manifests(tmp_path, apps) as client:
+        found = client.data("{ gitOpsRepositories { value count } }")
+    assert found == [{"value": values, "count": 2}, {"value": other, "count": 1}]

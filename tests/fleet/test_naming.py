@@ -123,6 +123,11 @@ def test_counts(stage):
     assert counts(f'gitOpsLabelCounts(label: "tier", {where})') == [("web", 2), (None, 2)]
 
 
+def test_environments_are_listed_in_the_order_of_a_services(stage):
+    assert stage.client.data("{ gitOpsEnvironments }") == ["dev", "Staging", "prod", "canary"]
+    assert stage.client.data('{ gitOpsEnvironments(where: {service: ["bank"]}) }') == ["dev"]
+
+
 def test_a_cluster_name_is_looked_up_in_the_apps_own_plane(tmp_path):
     def plane(environment):
         return [cluster("eu", "https://eu.example.test", {"env": environment}), app("web", destination={"name": "eu"})]

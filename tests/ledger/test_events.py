@@ -171,6 +171,28 @@ def test_a_deleted_app_is_in_the_past_and_its_deploy_has_no_app(story, recorded)
         )
 
 
+def test_past_apps_are_searched_filtered_and_counted_by_their_state_then(story, recorded):
+    web, api, _ = story.app("shop-web"), story.app("Shop-api"), story.app("bank")
+    web.set_health("Degraded")
+    api.set_health("Healthy")
+    api.set_sync("OutOfSync")
+    then = story.clock.tick()
+    web.set_health("Healthy")
+    with recorded() as client:
+
+        def names_then(arguments):
+            found = client.data(f'{{ gitOpsAppsAt(time: "{then}", {arguments}) {{ totalCount nodes {{ name }} }} }}')
+            assert found["totalCount"] == len(found["nodes"])
+            return {app["name"] for app in found["nodes"]}
+
+        assert names_then('search: "SHOP"') == {"shop-web", "Shop-api"}
+        assert names_then('health: ["Degraded", null]') == {"shop-web", "bank"}
+        assert names_then('health: ["Healthy"], sync: ["OutOfSync"]') == {"Shop-api"}
+        assert names_then("sync: []") == set()
+        counts = client.data(f'{{ gitOpsCountsAt(time: "{then}", search: "shop") {{ health sync count }} }}')
+        assert [tuple(each.values()) for each in counts] == [("Degraded", None, 1), ("Healthy", "OutOfSync", 1)]
+
+
 def test_odd_text_and_times_are_recorded_and_stay_text(story, recorded):
     app = story.app("web", project="a\0'; DROP TABLE events; --")
     app.status["health"] = {"status": "We\0ird", "lastTransitionTime": "9999-01-01T00:00:00Z"}

@@ -27,7 +27,7 @@ def test_a_long_list_draws_few_rows_reaches_its_end_and_stays_live_there(browser
     with staged(tmp_path, apps) as stage, open_board(browser, stage.client.url) as board:
         board.open(sort="NAME")
         board.shows("450 apps")
-        scroll_to_end = "scrollTo(0, document.body.scrollHeight)"
+        scroll_to_end = "void scrollTo(0, document.body.scrollHeight)"
         wait_for("the last row", lambda: board.page.evaluate(scroll_to_end) or board.row("app-449").count())
         assert board.page.get_by_role("row").count() < 60
 
@@ -92,7 +92,8 @@ def test_with_git_down_apps_are_in_doubt_and_values_are_not_empty(browser, tmp_p
     settings = {"git_mirror": [f"{helm_source()['repoURL']}={tmp_path}/absent.git"]}
     with staged(tmp_path, [web], **settings) as stage, open_board(browser, stage.client.url) as board:
         board.open(by="value", q="replicas=1")
-        board.shows("Some apps are in doubt", "No app is known to match.")
+        board.shows("Some apps are in doubt")
+        expect(board.main).not_to_contain_text(re.compile("No app matches|0 apps"))
         board.page.get_by_text("Check them by hand").click()
         board.follow("files/argocd/web")
         board.follow("Values")
@@ -120,7 +121,7 @@ def test_with_no_ledger_the_past_is_not_empty_and_argo_cds_history_is_listed(bro
     git = repository(tmp_path)
     commits = [git.commit("Begin", CHART), git.commit("Scale up", {"chart/values.yaml": "replicas: 2\n"})]
     web = tracking("web", helm_source(), commits[-1], *commits)
-    with serving_manifests(tmp_path, [web], git) as client, open_board(browser, client.url) as board:
+    with serving_manifests(tmp_path, [web], git, ledger="off") as client, open_board(browser, client.url) as board:
         board.open("changes")
         expect(board.entry("Deploy #1")).to_contain_text(re.compile("Scale up.*Not judged"))
         for screen, view in (("", {"at": "2026-01-01T00:00:00Z"}), ("delivery", {})):

@@ -139,11 +139,11 @@ def test_app_has_values_with_their_origin_its_set_and_its_counterpart(board):
     board.follow("ApplicationSet")
     board.shows("services", '"replicas": 4')
     board.follow("Palette")
-    board.shows("Not ready", "Tier")
+    board.shows("Not ready", "checkout 2.0.1")
 
 
 def test_app_gives_its_blockers_and_what_is_not_applied(board, demo):
-    app = fields_of(demo, "logistics-warehouse", "id blockers { message } pendingChanges { commits { message } }")
+    app = fields_of(demo, "edge-proxy-prod-us", "id blockers { message } pendingChanges { commits { message } }")
     board.open("app", id=app["id"])
     board.shows(app["blockers"][0]["message"])
     board.follow("See what is not applied")
@@ -163,11 +163,11 @@ def test_changes_says_what_shipped_by_whom_and_how_it_ended(board):
 
 @pytest.mark.parametrize("form", ["{}", " https://git.example.test/platform/deploy/-/commit/{} "])
 def test_a_pasted_commit_shows_how_far_it_has_come(board, demo, form):
-    commit = fields_of(demo, "logistics-warehouse", "pendingChanges { commits { sha } }")["pendingChanges"]["commits"][0]
+    commit = fields_of(demo, "edge-proxy-prod-us", "pendingChanges { commits { sha } }")["pendingChanges"]["commits"][0]
     board.open("changes")
     board.search(form.format(commit["sha"]), "Commit")
-    expect(board.row("logistics-warehouse")).to_contain_text("Waiting")
-    board.shows("It runs in 0 of the 1 app")
+    expect(board.row("edge-proxy-prod-us")).to_contain_text("Waiting")
+    board.shows("It runs in 0 of the 2 apps")
     board.search("0123456789", "Commit")
     board.shows("Not found.")
 

@@ -107,6 +107,13 @@ def test_a_large_file_gives_the_answers_of_a_small_one(tmp_path, unread):
             )
             assert ("padding" in found["helmValues"]["values"]) is bool(padding)
             found["helmValues"]["values"].pop("padding", None)
+            entries = fields_of(client, "web", "helmValues { entries { path value origin } }")["helmValues"]["entries"]
+            found["entries"] = [entry for entry in entries if not entry["path"].startswith("padding")]
+            for entry in found["entries"]:
+                path = json.dumps(entry["path"])
+                alone = fields_of(client, "web", f"helmValues {{ value: values(path: {path}) origin(path: {path}) }}")
+                assert alone["helmValues"] | {"path": entry["path"]} == entry
+            assert {"path": "image.tag", "value": "v2", "origin": "chart/own.yaml"} in found["entries"]
             terms = [("image.tag", "v2"), ("image.tag", "v1"), ("copy.of", "hunter2-2"), ("copy.of", "***")]
             found["matches"] = [matching(client, {"value": {"path": path, "equals": to}}) for path, to in terms]
             if not unread:

@@ -32,7 +32,9 @@ function NoSuchScreen() {
 }
 
 function ScrollToTop() {
-  useEffect(() => scrollTo(0, 0), []);
+  useEffect(() => {
+ scrollTo(0, 0);
+}, []);
   return null;
 }
 

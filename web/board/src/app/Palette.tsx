@@ -55,7 +55,7 @@ function Counterpart({ match: { rule, app } }: { match: Match }) {
             </Fact>
           ))}
         <Fact name="Paused">{app.paused && "Crossplane does not reconcile it."}</Fact>
-        <Fact name="State">{deployment?.state ?? "not known"}</Fact>
+        <Fact name="State in Palette">{deployment?.state ?? "not known"}</Fact>
         <Fact name="Profile">
           {profile && `${profile.name} ${profile.version ?? ""}`}
           {isRefused && `, but Palette has ${profile.observedVersion}`}

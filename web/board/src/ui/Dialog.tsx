@@ -4,7 +4,9 @@ import { type ReactNode, useEffect, useId, useRef } from "react";
 export function Dialog({ title, onClose, children }: { title: string; onClose: () => void; children: ReactNode }) {
   const dialog = useRef<HTMLDialogElement>(null);
   const titleId = useId();
-  useEffect(() => dialog.current?.showModal(), []);
+  useEffect(() => {
+ dialog.current?.showModal();
+}, []);
   return (
     <dialog ref={dialog} aria-labelledby={titleId} onClose={onClose}>
       <div className="stack">

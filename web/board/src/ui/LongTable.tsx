@@ -23,7 +23,9 @@ export function LongTable<Row>({ label, className = "", headings, rows, total, p
   const body = useRef<HTMLTableSectionElement>(null);
   const [top, setTop] = useState(0);
   // Notices above the table come and go, so this follows every render.
-  useLayoutEffect(() => setTop(Math.round((body.current?.getBoundingClientRect().top ?? 0) + scrollY)));
+  useLayoutEffect(() => {
+ setTop(Math.round((body.current?.getBoundingClientRect().top ?? 0) + scrollY));
+});
 
   const virtualizer = useWindowVirtualizer({
     count: rows.length,
