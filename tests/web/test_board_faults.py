@@ -9,8 +9,10 @@ from playwright.sync_api import expect
 from gateway.model.kinds import FeedState, Kind
 from tests.fleet.manifests import helm_source, repository, serving_manifests, tracking
 from tests.lab.oidc import Issuer
-from tests.lab.processes import LOOPBACK, wait_for
+from tests.lab.processes import LOOPBACK, free_port, wait_for
 from tests.lab.proxy import Proxy
+from tests.ledger.cluster import Namespace
+from tests.running import serving
 from tests.subscriptions.objects import app, policy
 from tests.subscriptions.stage import staged
 from tests.web.board import open_board
@@ -108,7 +110,10 @@ def test_a_refused_field_says_so_and_the_rest_is_shown(browser, tmp_path):
     manifests = [tracking("web", helm_source(), commit, commit), policy("p, ann, applications, get, */*, allow")]
     with Issuer("ES256") as issuer:
         settings = {"oidc_issuer": issuer.url, "oidc_audience": ["gateway"], "strict_values": True}
-        with serving_manifests(tmp_path, manifests, git, **settings) as client, open_board(browser, client.url) as board:
+        with (
+            serving_manifests(tmp_path, manifests, git, **settings) as client,
+            open_board(browser, client.url) as board,
+        ):
             board.open("app", id=WEB, tab="values")
             board.page.get_by_label("Bearer token").fill(issuer.token("ann"))
             board.press("Use token")
@@ -117,13 +122,14 @@ def test_a_refused_field_says_so_and_the_rest_is_shown(browser, tmp_path):
             expect(board.main).not_to_contain_text(re.compile("it has no values|replicas"))
 
 
-def test_with_no_ledger_the_past_is_not_empty_and_argo_cds_history_is_listed(browser, tmp_path):
-    git = repository(tmp_path)
-    commits = [git.commit("Begin", CHART), git.commit("Scale up", {"chart/values.yaml": "replicas: 2\n"})]
-    web = tracking("web", helm_source(), commits[-1], *commits)
-    with serving_manifests(tmp_path, [web], git, ledger="off") as client, open_board(browser, client.url) as board:
+def test_with_the_ledger_down_the_past_is_not_empty_and_argo_cds_history_is_listed(browser, kubernetes):
+    home = Namespace(kubernetes)
+    home.app("web").sync("1" * 40)
+    ledger = f"postgresql://gateway@{LOOPBACK}:{free_port()}/ledger"
+    with serving(ledger=ledger, **home.settings) as client, open_board(browser, client.url) as board:
         board.open("changes")
-        expect(board.entry("Deploy #1")).to_contain_text(re.compile("Scale up.*Not judged"))
+        expect(board.entry("Deploy #0")).to_contain_text(re.compile("web.*1111111.*Not judged"))
+        board.shows("ledger")
         for screen, view in (("", {"at": "2026-01-01T00:00:00Z"}), ("delivery", {})):
             board.open(screen, **view)
             board.wait_until_read()

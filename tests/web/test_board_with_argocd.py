@@ -29,13 +29,12 @@ def test_a_deploy_appears_on_the_open_page(browser, lab):
         board.open("changes", service="watched")
         expect(board.entry("Deploy #0")).to_be_visible()
         expect(board.page.get_by_role("banner")).to_contain_text("Connected")
-        loads = len([url for url in board.urls if "/board/" in url])
 
         commit = release(lab, "watched", "Raise the value", {"watched/a.json": config_map("watched", "2")})
         expect(board.entry("Deploy #1")).to_contain_text(re.compile(f"{commit[:7]}.*auto-sync.*Raise the value.*Good"))
         board.entry("Deploy #1").get_by_role("button", name="Diff").click()
         expect(board.page.locator(".diff .added")).to_have_text(re.compile("value: .2."))
-        assert len([url for url in board.urls if "/board/" in url]) == loads
+        assert len([url for url in board.urls if "/board/changes" in url]) == 1  # It was never reloaded.
 
         board.entry("Deploy #1").get_by_role("link", name="watched").click()
         board.press("Roll back…")
@@ -78,7 +77,9 @@ def test_sync_and_rollback_show_what_they_would_change_and_then_do_it(browser, l
 
         expect(board.entry("Deploy #1")).to_contain_text("Release 3")
         board.press("Roll back…")
-        expect(board.dialog).to_contain_text(re.compile("the last good one.*Taken out.*Release 3.*Added ConfigMap/spare"))
+        expect(board.dialog).to_contain_text(
+            re.compile("the last good one.*Taken out.*Release 3.*Added ConfigMap/spare")
+        )
         board.press("Roll back to #0")
         expect(board.entry("Rollback #2 to #0")).to_be_visible()
         assert (lab.value_of("pressed"), lab.value_of("spare")) == ("1", "1")

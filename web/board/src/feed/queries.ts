@@ -1,4 +1,4 @@
-// The two sources of a feed: the ledger's events, and deploys, which Argo CD's history has even with no ledger.
+// The two sources of a feed: the ledger's events, and deploys, which Argo CD's history has even while the ledger is down.
 import { graphql, type ResultOf } from "../api/graphql";
 import { COMMIT } from "../comparison/Commits";
 import { COMPARISON } from "../comparison/Comparison";
