@@ -126,6 +126,10 @@ class ServerSettings(pydantic.BaseModel):
     port: int = Field(default=8080, ge=0, le=65535, description="0 takes any free port.")
     oidc_issuer: str | None = _setting(None, "Accept bearer tokens from this OIDC issuer.")
     oidc_audience: StringList = _setting((), "An audience that OIDC tokens may be for.")
+    oidc_client_id: str | None = _setting(
+        None, "The public OIDC client that the board signs in with. It is an audience too."
+    )
+    oidc_scope: StringList = _setting((), "A scope that the board asks for, in place of the usual ones.")
     kubernetes_auth: bool = _setting(False, "Accept Kubernetes tokens, checked by the first plane's TokenReview.")
     kubernetes_audience: StringList = _setting((), "An audience that Kubernetes tokens must be for.")
     kubernetes_default_role: bool = _setting(False, "Give Kubernetes callers Argo CD's policy.default too.")
@@ -186,7 +190,11 @@ class Settings(OperationLimits, HttpOptions, ServerSettings, SourceSettings, Bas
             raise ValueError("--expand applies only to --files: give both")
         if self.ledger and not self.reads_cluster:
             raise ValueError("--ledger records a cluster: drop it, or --files and --demo")
-        if bool(self.oidc_issuer) != bool(self.oidc_audience):
+        if self.oidc_client_id and not self.oidc_issuer:
+            raise ValueError("--oidc-client-id names a client of --oidc-issuer: give both")
+        if self.oidc_scope and not self.oidc_client_id:
+            raise ValueError("--oidc-scope applies only to --oidc-client-id: give both")
+        if bool(self.oidc_issuer) != bool(self.accepted_oidc_audiences):
             raise ValueError("--oidc-issuer and --oidc-audience go together: give both")
         if self.no_auth and self.authenticates:
             raise ValueError("--no-auth contradicts --oidc-issuer and --kubernetes-auth: keep one")
@@ -199,6 +207,11 @@ class Settings(OperationLimits, HttpOptions, ServerSettings, SourceSettings, Bas
     @property
     def authenticates(self) -> bool:
         return bool(self.oidc_issuer or self.kubernetes_auth)
+
+    @property
+    def accepted_oidc_audiences(self) -> tuple[str, ...]:
+        """The board's ID tokens are for its client, so that counts as an audience."""
+        return (*self.oidc_audience, self.oidc_client_id) if self.oidc_client_id else self.oidc_audience
 
     @property
     def auth_mode_is_set(self) -> bool:

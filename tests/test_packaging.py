@@ -51,6 +51,13 @@ def check_bundled(gateway, folder):
     assert "graphql/assets/app.js" in assets
     for asset in (*assets, "graphql/assets/graphql.worker.js"):
         assert gateway.http.get(f"/{asset}").status_code == 200, asset
+    board = gateway.http.get("/", follow_redirects=True)
+    assets = re.findall(r'(?:src|href)="(.*?)"', board.text)
+    assert (board.url.path, "assets/app.js" in assets) == ("/board/", True)
+    loaded_later = re.findall(r'import\("\./(.*?)"\)', gateway.http.get("/board/assets/app.js").text)
+    assert any(name.startswith("oidc-") for name in loaded_later)
+    for asset in (*assets, *(f"assets/{name}" for name in loaded_later)):
+        assert gateway.http.get(f"/board/{asset}").status_code == 200, asset
     assert NOT_BUNDLED not in (folder / "log").read_text()
 
 
@@ -93,7 +100,7 @@ def failing_npm(no_npm):
     return no_npm
 
 
-def test_a_wheel_serves_the_demo_and_graphiql(built_source, failing_npm, tmp_path):
+def test_a_wheel_serves_the_demo_the_board_and_graphiql(built_source, failing_npm, tmp_path):
     build(built_source, tmp_path, path=failing_npm)  # nothing has changed, so npm is not needed
     shutil.rmtree(built_source)
     with install(*tmp_path.glob("*.whl"), tmp_path) as gateway:
@@ -113,6 +120,10 @@ def test_without_npm_the_build_and_the_log_say_so_and_strawberrys_page_is_served
     with install(*tmp_path.glob("*.whl"), tmp_path) as gateway:
         assert "Strawberry GraphiQL" in page_of(gateway)
         assert gateway.http.get("/graphql/assets/app.js").status_code == 404
+        assert gateway.http.get("/").headers["Location"] == "graphql"
+        board = gateway.http.get("/board/")
+        assert (board.status_code, NOT_BUNDLED in board.text) == (404, True)
+        assert gateway.http.get("/board/assets/app.js").status_code == 404
     assert NOT_BUNDLED in (tmp_path / "log").read_text()
 
 

@@ -86,6 +86,8 @@ def test_a_path_may_start_at_home(config):
         ("cors-origin: portal.example.test", "expected an origin"),
         ("demo: true\nfiles: a", "--files and --demo are different sources"),
         ("oidc-issuer: https://issuer.example.test", "--oidc-audience"),
+        ("oidc-client-id: board", "--oidc-issuer"),
+        ("oidc-scope: groups", "--oidc-client-id"),
         ("no-auth: true\nkubernetes-auth: true", "contradicts"),
         ("demo: true\nkubernetes-auth: true", "needs a cluster"),
         ("palette-url: https://palette.example.test", "needs a key"),

@@ -14,6 +14,8 @@ auth:
   oidc:
     issuer: ""
     audiences: []
+    clientId: ""  # the public client that the board signs in with; it is an audience too
+    scopes: []  # what the board asks for, in place of the usual scopes
   none: false  # anyone who can connect sees everything; also switch kubernetes off
   strictValues: false  # what is read from a repository also needs Argo CD's `repositories, get`
 

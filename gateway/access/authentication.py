@@ -55,7 +55,8 @@ class Authenticator:
         installations: Callable[[], Iterable[Installation]] = tuple,
     ) -> None:
         self._installations = installations
-        self._oidc = OidcTokens(IssuerKeys(oidc_issuer), oidc_audiences) if oidc_issuer else None
+        self.issuer_keys = IssuerKeys(oidc_issuer) if oidc_issuer else None
+        self._oidc = OidcTokens(self.issuer_keys, oidc_audiences) if self.issuer_keys else None
         self._kubernetes = KubernetesTokens(token_reviewer, kubernetes_audiences) if token_reviewer else None
         cache = TLRUCache[_Check, Caller | GatewayError](CACHE_BYTES, _cached_until, getsizeof=_size)
         self._results = BatchCache[_Check, Caller](self._verify, cache)
@@ -74,14 +75,20 @@ class Authenticator:
         """
         if not 0 < len(token) <= MAX_TOKEN_BYTES or not token.isascii():
             raise bad_token(f"it must be ASCII text of at most {MAX_TOKEN_BYTES >> 10} KB, and not empty")
-        endpoints = map(user_info_endpoint, self._installations())
-        check = _Check(token, frozenset(filter(None, endpoints)))
+        check = _Check(token, self._user_info_endpoints())
         caller = self._results.peek(check)
         if not isinstance(caller, Caller):
             caller = await self._results.get(check)
         if caller.expires_at is not None and caller.expires_at <= time.time():
             raise bad_token("it has expired")
         return caller
+
+    def uses_user_info(self) -> bool:
+        """Tell whether any plane takes a caller's groups from a userinfo endpoint."""
+        return bool(self._user_info_endpoints())
+
+    def _user_info_endpoints(self) -> frozenset[UserInfoEndpoint]:
+        return frozenset(filter(None, map(user_info_endpoint, self._installations())))
 
     async def _verify(self, checks: list[_Check]) -> list[Caller]:
         ((token, endpoints),) = checks

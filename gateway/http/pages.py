@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import cache
+from html import escape
 from pathlib import Path
 
 from starlette.exceptions import HTTPException
@@ -31,9 +32,13 @@ def page_headers(directives: Iterable[str] = ()) -> dict[str, str]:
 
 
 @cache
-def page_html(page: str, authenticates: bool) -> str:
+def page_html(page: str, authenticates: bool, oidc_settings: str | None = None) -> str:
+    """Return a page whose root element says how to sign in. The policy allows no inline script that could say it."""
     html = (_STATIC / page / "index.html").read_text("utf-8")
-    return html.replace('data-authenticates="false"', 'data-authenticates="true"') if authenticates else html
+    if not authenticates:
+        return html
+    oidc = f' data-oidc="{escape(oidc_settings)}"' if oidc_settings else ""
+    return html.replace('data-authenticates="false"', f'data-authenticates="true"{oidc}')
 
 
 class Assets(StaticFiles):

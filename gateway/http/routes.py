@@ -24,7 +24,13 @@ _GZIP_FROM_BYTES = 1_400  # below one packet it gains nothing
 
 
 def make_application(
-    fleet: Fleet, admission: Admission, tasks: BackgroundTasks, *, on_loopback: bool, tracer: Tracer | None = None
+    fleet: Fleet,
+    admission: Admission,
+    tasks: BackgroundTasks,
+    *,
+    on_loopback: bool,
+    tracer: Tracer | None = None,
+    login: board.OidcLogin | None = None,
 ) -> ASGIApp:
     options, gauges = admission.options, CollectorRegistry()
     gauges.register(Gauges(fleet, admission))
@@ -55,7 +61,7 @@ def make_application(
             Route("/readyz", readiness),
             Route("/metrics", metrics),
             Route("/", home),
-            *board.routes(admission.authenticates),
+            *board.routes(admission.authenticates, login),
             *graphiql.routes(),
         ]
     )

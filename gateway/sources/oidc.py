@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import math
+import re
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
@@ -33,13 +34,17 @@ TRUST_SECONDS = 3600  # how long cached keys are used while the issuer is down
 REFETCH_SECONDS = 10  # Anyone can send a token that names an unknown key, so fetches are rate-limited.
 REFETCH_BURST = 3
 TIMEOUT_SECONDS = 5
+PAGE_WAIT_SECONDS = 2  # An issuer that hangs must not keep the board from those who have a token.
 MAX_REPLY_BYTES = 1 << 20
+_PLAIN_ORIGIN = re.compile(r"https?://[a-z0-9._-]+(:[0-9]+)?(?=[/?]|\Z)")  # with nothing that a header could misread
 
 
 class _Discovery(msgspec.Struct):
     issuer: str
     jwks_uri: str
     userinfo_endpoint: str | None = None
+    token_endpoint: str | None = None
+    revocation_endpoint: str | None = None
 
 
 class _KeySet(msgspec.Struct):
@@ -71,6 +76,7 @@ class IssuerKeys:
         self._clock = clock
         self._keys: list[dict[str, Any]] = []
         self._user_info_url: str | None = None  # as discovery gives it
+        self._login_urls: list[str] = []
         self._fetched_at = -math.inf
         self._quota_used_until = -math.inf  # Each fetch moves this on by REFETCH_SECONDS.
         self._failure: str | None = None
@@ -107,6 +113,15 @@ class IssuerKeys:
             await asyncio.shield(self._fetching)
         if self._failure:
             raise SourceUnavailable(self._failure)
+
+    async def login_origins(self) -> list[str]:
+        """Return the origins that a browser calls to sign in. Only the issuer's is known until discovery succeeds."""
+        if self._clock() - self._fetched_at > REFRESH_SECONDS:
+            self._start_fetch()
+        if self._fetching and not self._keys and not self._failure:
+            await asyncio.wait([self._fetching], timeout=PAGE_WAIT_SECONDS)
+        urls = [url for url in (self.issuer, *self._login_urls) if _is_protected(url, allow_loopback=self._on_loopback)]
+        return sorted({origin[0] for url in urls if (origin := _PLAIN_ORIGIN.match(url.lower()))})
 
     def is_own_url(self, url: str) -> bool:
         """Tell whether the URL is on the issuer's server, or is the userinfo endpoint that its discovery names."""
@@ -147,6 +162,7 @@ class IssuerKeys:
         else:
             self._keys = key_set.keys
             self._user_info_url = discovery.userinfo_endpoint
+            self._login_urls = [url for url in (discovery.token_endpoint, discovery.revocation_endpoint) if url]
             self._fetched_at = self._clock()
             self._failure = None
 

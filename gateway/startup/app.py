@@ -17,6 +17,7 @@ from gateway.graph.context import Services
 from gateway.graph.engine import Engine
 from gateway.graph.live_loaders import LiveSources
 from gateway.http.admission import Admission
+from gateway.http.board import OidcLogin
 from gateway.http.routes import make_application
 from gateway.http.server import Server
 from gateway.http.sockets import is_loopback
@@ -232,22 +233,31 @@ async def open_server(settings: Settings, planes: Planes, listener: socket.socke
     """Open a gateway with authentication and an HTTP server, which accepts requests once `run` is called."""
     async with AsyncExitStack() as stack:
         gateway = await stack.enter_async_context(open_gateway(settings, planes, serves=True))
-        authenticator = None
+        authenticator, login = None, None
         if settings.authenticates:
             from gateway.access.authentication import Authenticator  # It loads a cryptography library of 9 MB.
 
             authenticator = Authenticator(
                 oidc_issuer=settings.oidc_issuer,
-                oidc_audiences=settings.oidc_audience,
+                oidc_audiences=settings.accepted_oidc_audiences,
                 token_reviewer=next(iter(gateway.clusters.values())).client if settings.kubernetes_auth else None,
                 kubernetes_audiences=settings.kubernetes_audience,
                 installations=lambda: [plane.installation for plane in gateway.fleet.planes.values()],
             )
             await stack.enter_async_context(authenticator)
+            if authenticator.issuer_keys and settings.oidc_client_id:
+                login = OidcLogin(
+                    authenticator.issuer_keys,
+                    settings.oidc_client_id,
+                    settings.oidc_scope,
+                    authenticator.uses_user_info,
+                )
         admission = Admission(gateway.engine, authenticator, settings)
         tracer = _open_tracer(stack) if settings.otel else None
         on_loopback = is_loopback(settings.host)
-        application = make_application(gateway.fleet, admission, planes.tasks, on_loopback=on_loopback, tracer=tracer)
+        application = make_application(
+            gateway.fleet, admission, planes.tasks, on_loopback=on_loopback, tracer=tracer, login=login
+        )
         if settings.preload_values:
             preloader = Preloader(gateway.fleet, gateway.readers, settings.git_poll_seconds, gateway.engine.is_busy)
             tasks = await stack.enter_async_context(BackgroundTasks(planes.tasks))

@@ -21,7 +21,7 @@ EVERYTHING = {
     "image": {"repository": "registry.example/gateway", "digest": f"sha256:{'0' * 64}", "pullSecrets": ["pull"]},
     "auth": {
         "kubernetes": {"audiences": ["api"], "defaultRole": True},
-        "oidc": {"issuer": "https://id.example", "audiences": ["a", "b"]},
+        "oidc": {"issuer": "https://id.example", "audiences": ["a", "b"], "clientId": "board", "scopes": ["teams"]},
         "strictValues": True,
     },
     "argocd": {
@@ -119,6 +119,8 @@ def test_every_value_becomes_its_setting():
         "application_namespace": ("team-{a,b}",),
         "oidc_issuer": "https://id.example",
         "oidc_audience": ("a", "b"),
+        "oidc_client_id": "board",
+        "oidc_scope": ("teams",),
         "argocd_group": ("argoproj.io",),
         "rbac_config_map": "policy",
         "namespace": ("argocd", "default"),
@@ -138,6 +140,8 @@ def test_every_value_becomes_its_setting():
     }
     assert settings_of(render(**EVERYTHING)).model_dump(include=set(wanted)) == wanted
     assert settings_of(render(auth=NO_AUTH)).no_auth
+    only_the_board = {"oidc": {"issuer": "https://id.example", "clientId": "board"}}
+    assert settings_of(render(auth=only_the_board)).accepted_oidc_audiences == ("board",)
 
 
 @pytest.mark.parametrize(
@@ -147,6 +151,8 @@ def test_every_value_becomes_its_setting():
         ({"auth": {"kubernetes": {"enabled": False}}}, "choose who may call"),
         ({"auth": {"none": True}}, "contradicts"),
         ({"auth": {"oidc": {"issuer": "https://id.example"}}}, "go together"),
+        ({"auth": {"oidc": {"clientId": "board"}}}, "needs auth.oidc.issuer"),
+        ({"auth": {"oidc": {"scopes": ["teams"]}}}, "needs auth.oidc.clientId"),
         ({"auth": NO_AUTH, "writes": {"enabled": True}}, "any pod"),
         ({"extraPlanes": {"contexts": ["edge"]}}, "go together"),
         ({"palette": {"url": "https://palette.example"}}, "palette.secretName"),

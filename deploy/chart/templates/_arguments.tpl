@@ -7,7 +7,11 @@
   {{- fail "auth.none contradicts auth.kubernetes.enabled and auth.oidc.issuer: switch those off, or it" -}}
 {{- else if not (or $auth.none $authenticates) -}}
   {{- fail "choose who may call: auth.kubernetes.enabled, auth.oidc.issuer or auth.none" -}}
-{{- else if ne (empty $auth.oidc.issuer) (empty $auth.oidc.audiences) -}}
+{{- else if and $auth.oidc.clientId (not $auth.oidc.issuer) -}}
+  {{- fail "auth.oidc.clientId needs auth.oidc.issuer" -}}
+{{- else if and $auth.oidc.scopes (not $auth.oidc.clientId) -}}
+  {{- fail "auth.oidc.scopes needs auth.oidc.clientId" -}}
+{{- else if ne (empty $auth.oidc.issuer) (empty (or $auth.oidc.audiences $auth.oidc.clientId)) -}}
   {{- fail "auth.oidc.issuer and auth.oidc.audiences go together: give both" -}}
 {{- else if and $auth.none .Values.writes.enabled (not .Values.networkPolicy.enabled) -}}
   {{- fail "writes.enabled with auth.none would let any pod edit any Application: authenticate, or set networkPolicy" -}}
@@ -76,6 +80,10 @@
 {{- if .auth.oidc.issuer }}
 {{- include "gateway.flag" (list "oidc-issuer" (list .auth.oidc.issuer)) }}
 {{- include "gateway.flag" (list "oidc-audience" .auth.oidc.audiences) }}
+{{- end }}
+{{- if .auth.oidc.clientId }}
+{{- include "gateway.flag" (list "oidc-client-id" (list .auth.oidc.clientId)) }}
+{{- include "gateway.flag" (list "oidc-scope" .auth.oidc.scopes) }}
 {{- end }}
 {{- if .auth.strictValues }}
 - --strict-values
