@@ -10,7 +10,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from tests.lab.processes import wait_for
 
@@ -45,6 +45,7 @@ def chromium():
 class GraphiQL:
     """`urls` has every address that the page or its workers asked for, and `faults` every error on its console.
 
+    `url` is a gateway's address, or a link to its GraphiQL.
     `beside` is another GraphiQL, with which this one shares the browser's storage. `options` go to a new context.
     """
 
@@ -58,7 +59,7 @@ class GraphiQL:
         self.page.on("websocket", lambda socket: self.urls.append(socket.url))
         self.page.on("pageerror", lambda error: self.faults.append(str(error)))
         self.page.on("console", lambda line: line.type == "error" and self.faults.append(line.text))
-        self.page.goto(url)
+        self.page.goto(url if urlsplit(url).path else f"{url}/graphql")
         self._wait_for_editor()
 
     def _wait_for_editor(self):
@@ -97,6 +98,20 @@ class GraphiQL:
 
     def open_tab(self, title):
         self.page.locator(".graphiql-tab-button").get_by_text(title, exact=True).click()
+
+    def wait_for_tab(self, title):
+        """GraphiQL renames and saves the open tab a moment after the last keystroke."""
+        expect(self.page.locator(".graphiql-tab-active")).to_contain_text(title, timeout=_PATIENCE_MS)
+
+    def close_tab(self, title):
+        tab = self.page.locator(".graphiql-tab", has=self.page.get_by_text(title, exact=True))
+        tab.get_by_label("Close Tab").dispatch_event("click")  # it shows on hover, and tabs slide from under the mouse
+        tab.wait_for(state="detached")
+
+    def ask(self, query, containing):
+        self.write(query)
+        self.run()
+        return self.reply(containing)
 
     def run(self):
         self.page.locator(".graphiql-query-editor .monaco-editor").click()

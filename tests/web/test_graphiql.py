@@ -14,10 +14,11 @@ from tests.lab.processes import wait_for
 from tests.lab.tracked_app import TrackedApp
 from tests.queries import MAIN_QUERY
 from tests.running import serving
+from tests.web.examples import examples
 
 pytestmark = pytest.mark.slow
 
-EXAMPLES = sorted((ROOT / "web/graphiql/examples").iterdir())
+EXAMPLES = examples()
 
 
 def operation(text):
@@ -47,12 +48,11 @@ def test_the_first_example_selects_of_each_app_what_the_main_query_does():
         (apps,) = operation(text).selection_set.selections
         return graphql.print_ast(apps.selection_set.selections[-1])
 
-    assert nodes(EXAMPLES[0].read_text()) == nodes(MAIN_QUERY)
+    assert nodes(EXAMPLES[0]) == nodes(MAIN_QUERY)
 
 
-@pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.stem)
-def test_each_example_finds_something_in_the_demo(demo, example):
-    text = example.read_text()
+@pytest.mark.parametrize("text", EXAMPLES, ids=lambda text: operation(text).name.value)
+def test_each_example_finds_something_in_the_demo(demo, text):
     if operation(text).operation is graphql.OperationType.SUBSCRIPTION:
         with demo.subscribe(text) as subscription:
             assert subscription.snapshot()
@@ -101,11 +101,12 @@ def test_what_is_not_an_asset_is_not_found(demo, path):
 def test_it_works_behind_a_path_prefix_and_asks_for_nothing_outside_it(browser, demo, tmp_path):
     with NodeProject(tmp_path, "tests/node") as node:
         base = node.serve("proxy", "prefix-proxy.js", demo.url, "/tools/gitops") + "/tools/gitops"
-        with GraphiQL(browser, f"{base}/") as ide:
-            assert ide.tabs() == [operation(example.read_text()).name.value for example in EXAMPLES]
+        with GraphiQL(browser, f"{base}/graphql") as ide:
+            assert ide.tabs() == [operation(example).name.value for example in EXAMPLES]
             assert ide.page.get_by_label("Bearer token").count() == 0
+            assert ide.page.get_by_role("link", name="Board").evaluate("link => link.href") == f"{base}/board/"
             ide.run()
-            assert ide.reply() == demo.reply(EXAMPLES[0].read_text())
+            assert ide.reply() == demo.reply(EXAMPLES[0])
 
             ide.open_tab("Live")
             ide.run()

@@ -1,6 +1,8 @@
-"""GraphiQL in headless Chromium, worked as a new user would: it loses no work, and never shows a misleading state."""
+"""GraphiQL in headless Chromium, worked as a new user would: it never shows a misleading state."""
 
 import json
+import signal
+from datetime import UTC, datetime
 from urllib.parse import quote, urlencode
 
 import pytest
@@ -8,30 +10,17 @@ from playwright.sync_api import expect
 
 from tests.lab import fleet
 from tests.lab.browser import GraphiQL, chromium
-from tests.lab.node import ROOT, bundle_pages
+from tests.lab.node import bundle_pages
 from tests.lab.oidc import Issuer
 from tests.lab.processes import wait_for
-from tests.running import serving
+from tests.running import serving, serving_command
+from tests.web.examples import examples, without_times
 
 pytestmark = pytest.mark.slow
 
-EXAMPLES = [path.read_text() for path in sorted((ROOT / "web/graphiql/examples").iterdir())]
+EXAMPLES = examples()
 NAMES = "query Names { gitOpsApps { nodes { name } } }"
 PHONE = {"width": 390, "height": 844}
-# The WCAG contrast of an element's text with what is behind it. A canvas turns any CSS colour into sRGB.
-CONTRAST = """element => {
-  const canvas = document.createElement("canvas").getContext("2d");
-  const luminance = (colours) => {
-    for (const colour of colours) { canvas.fillStyle = colour; canvas.fillRect(0, 0, 1, 1); }
-    const [red, green, blue] = [...canvas.getImageData(0, 0, 1, 1).data].map((byte) => byte / 255)
-      .map((part) => (part <= 0.04045 ? part / 12.92 : ((part + 0.055) / 1.055) ** 2.4));
-    return 0.2126 * red + 0.7152 * green + 0.0722 * blue + 0.05;
-  };
-  const behind = [];
-  for (let at = element; at; at = at.parentElement) behind.unshift(getComputedStyle(at).backgroundColor);
-  const ratio = luminance(["white", ...behind]) / luminance([getComputedStyle(element).color]);
-  return Math.max(ratio, 1 / ratio);
-}"""
 
 
 @pytest.fixture(scope="module")
@@ -63,16 +52,6 @@ def one_app(tmp_path):
     return [str(tmp_path)]
 
 
-def run(ide, query, containing):
-    ide.write(query)
-    ide.run()
-    return ide.reply(containing)
-
-
-def wait_for_tab(ide, title):
-    expect(ide.page.locator(".graphiql-tab-active")).to_contain_text(title)
-
-
 def notices(ide):
     return ide.page.get_by_label("Errors and warnings")
 
@@ -81,51 +60,9 @@ def visible_text(ide):
     return ide.page.locator("body").inner_text()
 
 
-def test_a_history_entry_opens_in_a_new_tab(ide):
-    run(ide, NAMES, "nodes")
-    ide.write("query Draft { unfinished")
-    ide.write('{"draft": 1}', "variables")
-    ide.write('{"X-Team": "shop"}', "headers")
-    wait_for_tab(ide, "Draft")  # GraphiQL renames a tab a moment after the last keystroke.
-    ide.open_panel("History").get_by_label("Set active: Names").click()
-
-    wait_for_tab(ide, "Names")
-    assert (ide.query(), ide.text("variables"), ide.text("headers")) == (NAMES, "", '{"X-Team": "shop"}')
-    assert len(ide.tabs()) == len(EXAMPLES) + 1
-    ide.open_tab("Draft")
-    assert (ide.query(), ide.text("variables")) == ("query Draft { unfinished", '{"draft": 1}')
-
-
-def test_two_windows_keep_their_own_work_and_a_new_one_has_that_of_both(browser, demo, ide):
-    def work(window, name):
-        run(window, f"query {name} {{ {name}: __typename }}", name)
-        wait_for_tab(window, name)
-
-    work(ide, "Start")
-    other = GraphiQL(browser, demo.url, beside=ide)
-    work(ide, "First")
-    work(other, "Second")  # in the same tab as First
-    ide.open_tab("Drift")
-    work(ide, "Edited")
-    other.page.get_by_label("New tab").click()
-    work(other, "Added")
-
-    for window, kept, active in ((ide, "First", "Edited"), (other, "Second", "Added")):
-        tabs = window.tabs()
-        window.reload()
-        assert window.tabs() == tabs
-        assert tabs[0] == kept
-        assert active in window.query()
-
-    third = GraphiQL(browser, demo.url, beside=ide)
-    assert {"Edited", "Added"} <= set(third.tabs())
-    history = third.open_panel("History").locator(".graphiql-history-item-label")
-    assert set(history.all_inner_texts()) == {"Start", "First", "Second", "Edited", "Added"}
-
-
 def test_the_table_view_shows_errors_and_never_the_rows_of_an_earlier_run(ide):
     rows, status = ide.page.get_by_role("table"), ide.page.locator(".graphiql-response-status")
-    run(ide, NAMES, "nodes")
+    ide.ask(NAMES, "nodes")
     ide.page.get_by_text("Table", exact=True).click()
     expect(rows).to_contain_text("shop-checkout")
     expect(status).to_be_visible()
@@ -137,17 +74,17 @@ def test_the_table_view_shows_errors_and_never_the_rows_of_an_earlier_run(ide):
     expect(status).to_be_hidden()
 
     ide.write("", "variables")
-    partial = run(ide, '{ gitOpsApps { nodes { name } } gitOpsApp(id: "wrong") { name } }', "BAD_USER_INPUT")
+    partial = ide.ask('{ gitOpsApps { nodes { name } } gitOpsApp(id: "wrong") { name } }', "BAD_USER_INPUT")
     expect(notices(ide)).to_contain_text(partial["errors"][0]["message"])
     expect(rows).to_contain_text("shop-checkout")
 
 
-@pytest.mark.parametrize("path", ["/graphql", "/"])
+@pytest.mark.parametrize("path", ["/graphql?", "/?", "/graphql#"])
 def test_a_link_opens_its_query_in_a_new_tab_and_does_not_run_it(browser, demo, path):
     query = 'query Linked($n: Int!) {\n  gitOpsApps(first: $n, where: {search: "é&+#%20"}) { totalCount }\n}'
-    link = f"{demo.url}{path}?" + urlencode({"query": query, "variables": '{"n": 1}', "headers": '{"X": "1"}'})
+    link = f"{demo.url}{path}" + urlencode({"query": query, "variables": '{"n": 1}', "headers": '{"X": "1"}'})
     with GraphiQL(browser, link) as ide:
-        wait_for_tab(ide, "Linked")
+        ide.wait_for_tab("Linked")
         assert (ide.query(), ide.text("variables"), ide.text("headers")) == (query, '{"n": 1}', "")
         expect(ide.page.get_by_text("1 var · valid")).to_be_in_viewport()
         expect(ide.open_panel("History")).to_contain_text("No queries run yet")
@@ -174,7 +111,7 @@ def test_a_token_in_the_headers_pane_loads_the_schema_and_no_token_is_shared(bro
         ide.page.get_by_label("Bearer token").fill(issuer.token("another"))
         ide.write(NAMES)
         ide.write('{"a": 1}', "variables")
-        wait_for_tab(ide, "Names")
+        ide.wait_for_tab("Names")
         ide.page.get_by_role("button", name="Share").click()
         expect(ide.page.get_by_role("dialog")).to_contain_text("Link copied")
         link = ide.page.evaluate("navigator.clipboard.readText()")
@@ -186,7 +123,7 @@ def test_a_token_in_the_headers_pane_loads_the_schema_and_no_token_is_shared(bro
         ide.page.goto(link)  # as if pasted into the same window, which does not load the page again
         wait_for("the link's tab", lambda: ide.tabs().count("Names") == 2)
         with GraphiQL(browser, link) as colleague:
-            wait_for_tab(colleague, "Names")
+            colleague.wait_for_tab("Names")
             assert (colleague.query(), colleague.text("variables")) == (NAMES, '{"a": 1}')
 
 
@@ -197,7 +134,7 @@ def test_every_example_can_be_opened_again(ide):
     for entry, example in zip(entries.all(), EXAMPLES, strict=True):
         assert example.splitlines()[0].removeprefix("# ") in entry.inner_text()
         entry.click()
-        assert ide.query() == example
+        assert without_times(ide.query()) == without_times(example)
         expect(ide.page.locator(".graphiql-tab-active")).to_be_in_viewport(ratio=0.9)
     ide.open_tab("Mine")
     assert ide.query() == "query Mine { __typename }"
@@ -220,9 +157,9 @@ def test_ctrl_enter_runs_the_open_tab_once_wherever_the_last_click_was(ide):
     press_and_expect("OOMKilled")
     ide.open_panel("Examples").get_by_text("Promotion", exact=True).click()
     press_and_expect("Give checkout its memory back")
-    run(ide, NAMES, "nodes")
+    ide.ask(NAMES, "nodes")
     ide.write("query Kind { __typename }")
-    wait_for_tab(ide, "Kind")
+    ide.wait_for_tab("Kind")
     ide.page.get_by_label("Show editor tools").click()
     ide.page.locator(".graphiql-editor-tool .monaco-editor").first.click()
     press_and_expect("__typename")
@@ -243,7 +180,7 @@ def test_the_opening_example_finds_apps_in_any_fleet(browser, one_app):
 
 def test_an_unknown_status_gets_a_hint_and_the_docs_list_the_known_ones(ide):
     for field, value, meant in (("health", "Degarded", "Degraded"), ("sync", "OUT_OF_SYNC", "OutOfSync")):
-        reply = run(ide, f'{{ gitOpsApps(where: {{{field}: ["{value}"]}}) {{ nodes {{ name }} }} }}', value)
+        reply = ide.ask(f'{{ gitOpsApps(where: {{{field}: ["{value}"]}}) {{ nodes {{ name }} }} }}', value)
         assert reply["data"] == {"gitOpsApps": {"nodes": []}}
         assert meant in reply["extensions"]["warnings"][0]["knownValues"]
         expect(notices(ide)).to_contain_text(f'Did you mean "{meant}"?')
@@ -255,7 +192,7 @@ def test_an_unknown_status_gets_a_hint_and_the_docs_list_the_known_ones(ide):
 
 
 def test_a_misspelt_field_is_not_called_a_connection_error(ide):
-    run(ide, "{ gitOpsApps { nodes { helth } } }", "helth")
+    ide.ask("{ gitOpsApps { nodes { helth } } }", "helth")
     expect(notices(ide)).to_contain_text("Did you mean 'health'")
     assert "Connection error" not in visible_text(ide)
 
@@ -272,7 +209,7 @@ def test_a_gateway_that_is_down_is_told_in_a_sentence(browser, one_app):
         expect(ide.page.get_by_label("Subscription", exact=True)).to_contain_text("Stopped after 2 events")
 
         sentence = f"The gateway at {gateway.url}/graphql cannot be reached. Check that it is running, then run again."
-        assert run(ide, NAMES, "Check that") == {"errors": [{"message": sentence}]}
+        assert ide.ask(NAMES, "Check that") == {"errors": [{"message": sentence}]}
 
         ide.page.route(f"{gateway.url}/graphql", lambda route: route.fulfill(status=502, body="<h1>Bad Gateway</h1>"))
         ide.run()
@@ -304,20 +241,89 @@ def test_a_subscription_shows_its_recent_events_and_whether_it_runs(demo, ide):
     wait_for("the socket to close", lambda: ide.query() and sockets[0].is_closed())  # a call lets events in
 
 
-@pytest.mark.parametrize("theme", ["dark", "light"])
-def test_what_is_typed_in_the_query_builder_is_readable(browser, demo, theme):
-    with GraphiQL(browser, demo.url, color_scheme=theme) as ide:
-        builder = ide.open_panel("Query Builder")
-        builder.get_by_label("first", exact=True).first.fill("37")
-        wait_for("the editor to follow", lambda: "first: 37" in ide.query())
-        fields = builder.locator("input:not([type=checkbox], [type=radio]), select").all()
-        assert min(field.evaluate(CONTRAST) for field in fields) >= 4.5
+def test_a_subscription_outlasts_a_quiet_gateway_and_ends_with_a_frozen_one(browser, one_app, tmp_path):
+    with (
+        serving_command("--files", *one_app, log=tmp_path / "log") as gateway,
+        GraphiQL(browser, gateway.url) as ide,
+    ):
+        state, frames = ide.page.get_by_label("Subscription", exact=True), []
+        ide.page.on("websocket", lambda socket: socket.on("framereceived", lambda frame: frames.append(frame)))
+        ide.open_tab("Live")
+        ide.page.clock.install(time=0)
+        ide.page.clock.pause_at(3600)
+        ide.run()
+        ide.reply("SNAPSHOT_END")
+
+        def five_seconds_bring_a_pong():
+            before = len(frames)
+            ide.page.clock.fast_forward(5000)
+            wait_for("a pong", lambda: ide.query() and len(frames) > before)  # a call lets events in
+
+        for _ in range(4):
+            five_seconds_bring_a_pong()
+        expect(state).to_contain_text("Running, with 2 events")
+
+        gateway.process.send_signal(signal.SIGSTOP)
+        try:
+            ide.page.clock.fast_forward(15_000)
+            expect(state).to_contain_text("Stopped after 2 events")
+            expect(notices(ide)).to_contain_text("the gateway has not answered for 15 s")
+
+            with ide.page.expect_websocket():  # which never opens
+                ide.run()
+            ide.page.clock.fast_forward(15_000)
+            expect(state).to_contain_text("Stopped after 0 events")
+        finally:
+            gateway.process.send_signal(signal.SIGCONT)
+
+
+def test_delivery_covers_the_last_30_days_and_both_views_say_what_the_ledger_missed(ide):
+    ide.open_tab("Delivery")
+    ide.run()
+    assert ide.reply("rows")["data"]["gitOpsDeliveryMetrics"]["coverage"]["complete"]
+    expect(notices(ide)).to_be_empty()
+
+    ide.page.clock.set_system_time(datetime(2020, 3, 31, 12, tzinfo=UTC))  # before the demo's ledger began
+    ide.reload()
+    assert 'since: "2020-03-01T00:00:00Z"' in ide.query()
+    ide.run()
+    warning = "gitOpsDeliveryMetrics is incomplete: " + ide.reply("rows")["data"]["gitOpsDeliveryMetrics"]["reason"]
+    expect(notices(ide)).to_contain_text(warning)
+    ide.page.get_by_text("Table", exact=True).click()
+    expect(ide.page.get_by_role("table")).to_contain_text("deploysPerDay")
+    expect(notices(ide)).to_contain_text(warning)
+
+
+def test_on_a_phone_variables_and_settings_fit_and_a_swipe_scrolls_the_tabs(browser, demo):
+    with GraphiQL(browser, demo.url, viewport=PHONE, has_touch=True, is_mobile=True) as ide:
+        ide.page.get_by_label("Show editor tools").tap()
+        for pane in (".graphiql-query-editor", ".graphiql-editor-tool"):
+            editor = ide.page.locator(f"{pane} .monaco-editor").first
+            wait_for(f"room in {pane}", lambda editor=editor: editor.bounding_box()["height"] >= 100)
+
+        tabs, row = ide.tabs(), ide.page.locator(".graphiql-tabs")
+        box, screen = row.bounding_box(), ide.context.new_cdp_session(ide.page)
+        right, y = int(box["x"] + box["width"]) - 30, box["y"] + box["height"] / 2
+        screen.send("Input.dispatchTouchEvent", {"type": "touchStart", "touchPoints": [{"x": right, "y": y}]})
+        for x in range(right, 10, -10):
+            screen.send("Input.dispatchTouchEvent", {"type": "touchMove", "touchPoints": [{"x": x, "y": y}]})
+        screen.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+        wait_for("the tabs to scroll", lambda: row.evaluate("row => row.scrollLeft") > 50)
+        assert ide.tabs() == tabs
+
+        ide.page.get_by_label("Settings").click()
+        settings = ide.page.get_by_role("dialog")
+        for control in (settings.get_by_text("Extra Large"), settings.get_by_role("button", name="Clear data")):
+            expect(control).to_be_in_viewport(ratio=0.99)
+        assert settings.evaluate("dialog => dialog.scrollWidth <= dialog.clientWidth")
 
 
 def test_on_a_phone_the_panes_are_stacked_and_run_is_in_view(browser, demo):
     with GraphiQL(browser, demo.url, viewport=PHONE) as ide:
         run_button = ide.page.locator(".graphiql-top-bar").get_by_role("button").first
         expect(run_button).to_be_in_viewport(ratio=1)
+        board = ide.page.get_by_role("link", name="Board").bounding_box()
+        assert 0 < board["x"] + board["width"] <= run_button.bounding_box()["x"]
         run_button.click()
         ide.reply("totalCount")
 

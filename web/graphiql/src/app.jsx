@@ -1,15 +1,15 @@
-import { HistoryStore } from "@graphiql/plugin-history";
-import { QUERY_BUILDER_PLUGIN } from "@graphiql/plugin-query-builder";
 import { GraphiQL } from "graphiql";
+import { createRef } from "react";
 import { createRoot } from "react-dom/client";
 import { FitEditors } from "./editors.js";
-import { EXAMPLES_PLUGIN, examples } from "./examples.jsx";
+import { examples } from "./examples.js";
 import { ReplyFooter } from "./footer.jsx";
-import { HISTORY } from "./history.jsx";
+import { RecordRuns } from "./history.js";
 import { linkedRequest, OpenLinkedRequest, ShareButton } from "./links.jsx";
+import { EXAMPLES_PLUGIN, HISTORY_PLUGIN } from "./panels.jsx";
 import { RunShortcut } from "./shortcut.js";
-import { HISTORY_LENGTH, saveTabs, storage } from "./storage.js";
-import { RevealOpenTab } from "./tabs.js";
+import { saveTabs, storage } from "./storage.js";
+import { KeepClosedTabs, RevealOpenTab } from "./tabs.js";
 import { RetrySchema, TokenField } from "./token.jsx";
 import { transport } from "./transport.js";
 import "graphiql/style.css";
@@ -29,26 +29,33 @@ const brand = (
   <>
     <img className="graphiql-top-bar-logo" src={asset("icon.svg")} alt="" />
     <span className="gateway-name">gitops-gateway</span>
+    <a className="gateway-board" href="board/">
+      Board
+    </a>
     {root.dataset.authenticates === "true" && <TokenField />}
   </>
 );
 
-const plugins = [{ ...EXAMPLES_PLUGIN, sessionActions: ShareButton }, HISTORY, QUERY_BUILDER_PLUGIN];
+// GraphiQL's own are left out. Query Builder and History lose work, and Collections saves headers.
+const plugins = [{ ...EXAMPLES_PLUGIN, sessionActions: ShareButton }, HISTORY_PLUGIN];
+const beforeClosingTab = createRef();
 
 createRoot(root).render(
   <GraphiQL
     brand={brand}
     transport={transport}
     storage={storage}
-    plugins={plugins} // not Collections, which saves headers
+    plugins={plugins}
     shouldPersistHeaders={false}
     defaultTabs={examples.map(({ query }) => ({ query }))}
     defaultEditorToolsVisibility={linkedRequest()?.variables ? "variables" : undefined}
+    confirmCloseTab={(index) => beforeClosingTab.current(index)}
     onTabChange={saveTabs} // GraphiQL's own save waits half a second, which a reload can cut short
   >
-    <HistoryStore maxHistoryLength={HISTORY_LENGTH}>{null}</HistoryStore>
     <FitEditors />
+    <KeepClosedTabs ref={beforeClosingTab} />
     <OpenLinkedRequest />
+    <RecordRuns />
     <RetrySchema />
     <RevealOpenTab />
     <RunShortcut />

@@ -1,4 +1,4 @@
-// What stands under the reply in both views: its errors and warnings, and the state of a subscription.
+// What stands under the reply in both views: its errors, warnings and coverage, and the state of a subscription.
 import { pick, useGraphiQL } from "@graphiql/react";
 import { formatResult } from "@graphiql/toolkit";
 import { useEffect, useMemo, useState } from "react";
@@ -15,17 +15,29 @@ function useResponseText() {
   return text;
 }
 
+/** Yields a sentence for each answer in `value`, at any depth, that the ledger does not wholly cover. */
+function* incompleteAnswers(value, path = []) {
+  if (typeof value !== "object" || value === null) return;
+  if (value.coverage?.complete === false) {
+    yield `${path.join(".")} is incomplete: ${value.reason ?? "the ledger may have missed part of the period."}`;
+  }
+  for (const [key, part] of Object.entries(value)) {
+    yield* incompleteAnswers(part, Array.isArray(value) ? path : [...path, key]);
+  }
+}
+
 function Notices({ reply, isTable }) {
   const { data, errors = [], extensions = {} } = reply;
   const { warnings = [], stalePlanes } = extensions;
   const notices = [
     ...errors.map(({ message, path }) => ({ kind: "Error", text: path ? `${path.join(".")}: ${message}` : message })),
     ...warnings.map(({ message }) => ({ kind: "Warning", text: message })),
+    ...[...new Set(incompleteAnswers(data))].map((text) => ({ kind: "Warning", text })),
   ];
   if (stalePlanes) {
     notices.push({ kind: "Warning", text: `The data of these planes may be out of date: ${stalePlanes.join(", ")}.` });
   }
-  if (isTable && Object.keys(data ?? {}).length > 1) {
+  if (isTable && data) {
     notices.push({ kind: "Note", text: "The table may leave out some fields of this reply. JSON shows them all." });
   }
   return (

@@ -1,85 +1,95 @@
-// What GraphiQL saves in the browser.
+// What GraphiQL saves in the browser: its tabs and its settings.
 //
-// Each window keeps its own tabs in sessionStorage, which survives a reload. localStorage holds the tabs and the history
-// of all windows, merged, and a new window starts from there. Headers are never saved, because one may hold a token.
-
-export const HISTORY_LENGTH = 20;
+// Each window keeps its own tabs in sessionStorage, which survives a reload. localStorage holds the tabs of all windows,
+// merged, and a new window starts from there. Headers are never saved, because one may hold a token.
+import { exampleName, examples } from "./examples.js";
+import { keepClosedTab } from "./history.js";
 
 const PREFIX = "graphiql:";
 const TABS = `${PREFIX}tabState`;
-const HISTORY = `${PREFIX}queries`;
-const FAVORITES = `${PREFIX}favorites`;
 // These repeat the active tab, and would put one window's text into another's editor.
 const NOT_SAVED = [`${PREFIX}query`, `${PREFIX}variables`];
 
-const same = (one, other) => JSON.stringify(one) === JSON.stringify(other);
 const ownKeys = (area) => Object.keys(area).filter((key) => key.startsWith(PREFIX));
 
-// For each list of requests, the text that this window last read or wrote.
-const lastSeen = new Map();
+let lastTabs = []; // as this window last read or saved them
+let isCleared = false;
 
-function listIn(text, field) {
+/** A tab whose example was not edited is saved with the example's name, so that it comes back with today's dates. */
+function savedTab({ id, title, query, variables, operationName }) {
+  return { id, title, query, variables, operationName, example: exampleName(query), headers: null, response: null };
+}
+
+function restoredTab(tab) {
+  return { ...tab, query: examples.find(({ name }) => name === tab.example)?.query ?? tab.query };
+}
+
+function parseTabs(text) {
   try {
-    return JSON.parse(text)?.[field] ?? [];
+    const { activeTabIndex, tabs } = JSON.parse(text);
+    return { activeTabIndex, tabs: tabs.map(restoredTab) };
   } catch {
-    return []; // damaged text is replaced by the next save
+    return null; // absent, or damaged text that the next save replaces
   }
 }
 
-function savedTab({ id, title, query, variables, operationName }) {
-  return { id, title, query, variables, operationName, headers: null, response: null };
+const findIn = (tabs, { id }) => tabs.find((tab) => tab.id === id);
+const haveSameText = (one, other) => ["query", "variables"].every((part) => (one[part] ?? "") === (other[part] ?? ""));
+
+/** Returns whether the tab is new or edited, compared with what this window last read or saved. */
+function isChanged(tab) {
+  const last = findIn(lastTabs, tab);
+  return !last || !haveSameText(tab, last);
+}
+
+/** Returns the tab for the shared copy. Of two windows' edits the later stays, and the other joins the closed tabs. */
+function mergeTab(own, shared) {
+  if (!shared) return own;
+  if (!isChanged(own)) return shared;
+  if (isChanged(shared) && !haveSameText(own, shared)) keepClosedTab(shared);
+  return own;
 }
 
 /** Saves this window's tabs. The shared copy keeps what other windows have added or edited since. */
-export function saveTabs(state) {
-  const tabs = state.tabs.map(savedTab);
-  const before = listIn(sessionStorage.getItem(TABS) ?? lastSeen.get(TABS), "tabs").map(savedTab);
-  const shared = listIn(localStorage.getItem(TABS), "tabs");
-  const find = (list, tab) => list.find(({ id }) => id === tab.id);
+export function saveTabs({ activeTabIndex, tabs: open }) {
+  if (isCleared) return;
+  const tabs = open.map(savedTab);
+  const shared = parseTabs(localStorage.getItem(TABS))?.tabs ?? [];
+  const merged = tabs.map((tab) => mergeTab(tab, findIn(shared, tab)));
+  const fromOthers = shared.filter((tab) => !findIn(tabs, tab) && isChanged(tab));
 
-  const newest = tabs.map((tab) => (same(tab, find(before, tab)) && find(shared, tab)) || tab);
-  const fromOthers = shared.filter((tab) => !find(before, tab) && !find(tabs, tab));
-
-  const { activeTabIndex } = state;
   try {
     sessionStorage.setItem(TABS, JSON.stringify({ activeTabIndex, tabs }));
-    localStorage.setItem(TABS, JSON.stringify({ activeTabIndex, tabs: [...newest, ...fromOthers] }));
+    localStorage.setItem(TABS, JSON.stringify({ activeTabIndex, tabs: [...merged, ...fromOthers] }));
+    lastTabs = tabs;
   } catch (error) {
     console.warn("The tabs could not be saved.", error); // a full storage must not stop the editor
   }
 }
 
-/** Saves the history or the favourites, and keeps the entries that other windows have added. */
-function saveRequests(key, text) {
-  const field = key.slice(PREFIX.length);
-  const own = listIn(text, field).map(({ headers, ...request }) => request);
-  const known = [...own, ...listIn(lastSeen.get(key), field)];
-  const shared = listIn(localStorage.getItem(key), field);
-
-  const fromOthers = shared.filter((request) => !known.some((other) => same(request, other)));
-  const merged = [...fromOthers, ...own];
-
-  localStorage.setItem(key, JSON.stringify({ [field]: key === HISTORY ? merged.slice(-HISTORY_LENGTH) : merged }));
-  lastSeen.set(key, JSON.stringify({ [field]: own }));
+function readTabs() {
+  const state = parseTabs(sessionStorage.getItem(TABS) ?? localStorage.getItem(TABS));
+  lastTabs = state?.tabs ?? [];
+  return state && JSON.stringify(state);
 }
 
 export const storage = {
   getItem(key) {
     if (NOT_SAVED.includes(key)) return null;
-    const text = sessionStorage.getItem(key) ?? localStorage.getItem(key);
-    lastSeen.set(key, text);
-    return text;
+    return key === TABS ? readTabs() : localStorage.getItem(key);
   },
   setItem(key, text) {
     if (key === TABS) saveTabs(JSON.parse(text));
-    else if (key === HISTORY || key === FAVORITES) saveRequests(key, text);
     else if (!NOT_SAVED.includes(key)) localStorage.setItem(key, text);
   },
   removeItem: (key) => localStorage.removeItem(key),
+  /** Loads the page again too, since GraphiQL would save the tabs that it still has in memory. */
   clear() {
+    isCleared = true;
     for (const area of [sessionStorage, localStorage]) {
       for (const key of ownKeys(area)) area.removeItem(key);
     }
+    location.reload();
   },
   get length() {
     return ownKeys(localStorage).length;

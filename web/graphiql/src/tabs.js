@@ -1,5 +1,6 @@
 import { pick, useGraphiQL, useGraphiQLActions } from "@graphiql/react";
-import { useEffect } from "react";
+import { useEffect, useImperativeHandle } from "react";
+import { keepClosedTab } from "./history.js";
 
 /** Returns a function that opens a request in a new tab without running it, or null until the editors have loaded. */
 export function useOpenTab() {
@@ -18,6 +19,27 @@ export function useOpenTab() {
     updateActiveTabValues({ query, variables, headers });
     if (operationName) setOperationName(operationName);
   };
+}
+
+/** Gives `ref` the function to call before a tab closes. That saves the tab's text, and returns whether it may close. */
+export function KeepClosedTabs({ ref }) {
+  const { updateActiveTabValues } = useGraphiQLActions();
+  const { tabs, activeTabIndex, queryEditor, variableEditor } = useGraphiQL(
+    pick("tabs", "activeTabIndex", "queryEditor", "variableEditor"),
+  );
+
+  useImperativeHandle(ref, () => (index) => {
+    // The open tab gets its editors' text only after a pause in typing.
+    const typed = queryEditor &&
+      variableEditor && { query: queryEditor.getValue(), variables: variableEditor.getValue() };
+    if (typed) updateActiveTabValues(typed);
+    const tab = index === activeTabIndex ? { ...tabs[index], ...typed } : tabs[index];
+    return (
+      keepClosedTab(tab) || confirm("The browser's storage is full, so History cannot keep this tab. Close it anyway?")
+    );
+  });
+
+  return null;
 }
 
 /** Scrolls the row of tabs to the open one, which is otherwise out of sight when the row is full. */

@@ -1,9 +1,11 @@
 // Sends GraphiQL's requests: queries and mutations by HTTP, subscriptions over a WebSocket.
 import { createTransport, isAsyncIterable } from "@graphiql/toolkit";
-import { createClient } from "graphql-ws";
+import { createClient, TerminatedCloseEvent } from "graphql-ws";
 
 export const url = location.origin + location.pathname;
 const RECENT_EVENTS = 50;
+const PING_SECONDS = 5;
+const SILENCE_SECONDS = 15;
 
 // The token lives in this variable and nowhere else, so it goes when the page does.
 let token = "";
@@ -12,12 +14,29 @@ export function setToken(pasted) {
   token = pasted.trim().replace(/^bearer\s+/i, "");
 }
 
+/** Closes the client's socket once nothing has come for too long, not even a pong. A frozen server leaves it open. */
+function endWhenSilent(client) {
+  let deadline;
+  function restart() {
+    clearTimeout(deadline);
+    deadline = setTimeout(client.terminate, SILENCE_SECONDS * 1000);
+  }
+  client.on("connecting", restart);
+  client.on("message", restart);
+  client.on("closed", () => clearTimeout(deadline));
+}
+
 // A socket for each subscription, so that each uses the token of its own moment.
 function subscriptionClient(connectionParams) {
   return {
     iterate(request) {
-      // No retries: a quiet reconnection would hide that events were missed.
-      const client = createClient({ url: url.replace("http", "ws"), connectionParams, retryAttempts: 0 });
+      const client = createClient({
+        url: url.replace("http", "ws"),
+        connectionParams,
+        keepAlive: PING_SECONDS * 1000,
+        retryAttempts: 0, // a quiet reconnection would hide that events were missed
+      });
+      endWhenSilent(client);
       return client.iterate(request);
     },
   };
@@ -26,7 +45,10 @@ function subscriptionClient(connectionParams) {
 /** Turns what graphql-ws rejects with, which is a list of GraphQL errors or a socket event, into GraphQL errors. */
 function subscriptionErrors(failure) {
   if (Array.isArray(failure)) return failure;
-  const reason = failure.reason || failure.message || "the gateway cannot be reached";
+  const reason =
+    failure instanceof TerminatedCloseEvent
+      ? `the gateway has not answered for ${SILENCE_SECONDS} s`
+      : failure.reason || failure.message || "the gateway cannot be reached";
   return [{ message: `The subscription has ended: ${reason}` }];
 }
 
