@@ -13,6 +13,7 @@ from tests.cli.program import run, run_on_terminal
 from tests.lab.browser import GraphiQL, chromium
 from tests.lab.node import bundle_pages
 from tests.running import serving
+from tests.web.board import open_board
 
 IMAGES = Path(__file__).with_name("images")
 _COLUMNS = 136
@@ -33,6 +34,23 @@ _THEME = TerminalTheme(
 )
 _PAGE = """<pre style="display: inline-block; margin: 0; padding: 16px 20px; color: {foreground};
 background: {background}; font: 15px/1.3 'DejaVu Sans Mono', Menlo, monospace">{code}</pre>"""
+
+
+def fleet(browser: Browser, url: str, path: Path) -> None:
+    with open_board(browser, url, viewport={"width": 1400, "height": 620}) as board:
+        board.open()
+        board.shows("shop-checkout", "Any project")
+        board.page.get_by_text("Connected").wait_for()
+        board.page.screenshot(path=path)
+
+
+def app(browser: Browser, url: str, path: Path) -> None:
+    """The Degraded app, with the diff of its last deploy."""
+    with open_board(browser, url, viewport={"width": 1400, "height": 860}, color_scheme="dark") as board:
+        board.open("app", id="GitOpsApp:demo/argocd/shop-checkout")
+        board.entry("Deploy #1").get_by_role("button", name="Diff").click()
+        board.wait_until_read()
+        board.page.screenshot(path=path)
 
 
 def graphiql(browser: Browser, url: str, path: Path) -> None:
@@ -60,7 +78,7 @@ def terminal(browser: Browser, url: str, path: Path) -> None:
         page.locator("pre").screenshot(path=path)
 
 
-PICTURES = {"graphiql.png": graphiql, "terminal.png": terminal}
+PICTURES = {"board.png": fleet, "board-app.png": app, "graphiql.png": graphiql, "terminal.png": terminal}
 
 
 def main() -> None:

@@ -260,3 +260,8 @@ def test_it_is_worked_by_keyboard_behind_a_path_prefix(browser, demo, tmp_path):
             with board.page.expect_popup() as popup:
                 board.page.get_by_role("link", name="Open in GraphiQL").first.press("Enter")
             expect(popup.value.locator(".graphiql-query-editor")).to_contain_text("gitOpsApp")
+
+
+def test_a_link_to_the_root_with_a_request_after_its_hash_still_opens_graphiql(board, demo):
+    board.page.goto(f"{demo.url}/#query=query+Linked{{__typename}}", wait_until="commit")
+    expect(board.page.locator(".graphiql-query-editor")).to_contain_text("Linked")

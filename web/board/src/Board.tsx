@@ -33,8 +33,8 @@ function NoSuchScreen() {
 
 function ScrollToTop() {
   useEffect(() => {
- scrollTo(0, 0);
-}, []);
+    scrollTo(0, 0);
+  }, []);
   return null;
 }
 

@@ -115,7 +115,7 @@ function Findings({ app, isQuiet }: { app: App; isQuiet: boolean }) {
             )}
             {objects.slice(0, SHOWN_OBJECTS).map(({ kind, name, health, message }) => (
               <Trouble key={kind + name} tone={toneOf(health)} title={kind}>
-                {message} <span className="muted">{name}</span>
+                {message} {!message?.includes(name) && <span className="muted">{name}</span>}
               </Trouble>
             ))}
             {objects.length > SHOWN_OBJECTS && (

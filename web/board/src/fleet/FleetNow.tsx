@@ -29,7 +29,7 @@ const FLEET = graphql(`
     gitOpsApps(where: $where, orderBy: $orderBy, first: 200, after: $after) {
       totalCount
       pageInfo { hasNextPage endCursor }
-      nodes { id name plane project environment health sync stale versions appliedAt cd { message phase } }
+      nodes { id name plane project environment health sync stale versions appliedAt cd { message phase operationMessage } }
     }
     all: gitOpsApps(where: $counted, first: 0) { totalCount }
     troubled: gitOpsApps(where: $troubled, first: 0) { totalCount }
@@ -80,7 +80,9 @@ function SortHeading({ field, children }: { field: keyof typeof ORDERS; children
 }
 
 const Cells = memo(function Cells({ app, showsPlane }: { app: App; showsPlane: boolean }) {
-  const { message, phase } = app.cd;
+  const { phase, operationMessage } = app.cd;
+  const showsPhase = phase !== null && SHOWN_PHASES.includes(phase);
+  const message = app.cd.message ?? (showsPhase ? operationMessage : null);
   const place = [app.environment, showsPlane && app.plane].filter(Boolean).join(" · ");
   return (
     <>
@@ -95,7 +97,7 @@ const Cells = memo(function Cells({ app, showsPlane }: { app: App; showsPlane: b
       </td>
       <td className="cause" title={message ?? undefined}>
         {app.stale && <Badge tone="warn">Stale</Badge>}
-        {phase && SHOWN_PHASES.includes(phase) && <Badge tone={toneOf(phase)}>Sync {phase.toLowerCase()}</Badge>}
+        {showsPhase && <Badge tone={toneOf(phase)}>Sync {phase.toLowerCase()}</Badge>}
         {message}
       </td>
       <td title={app.versions.join(", ")}>{app.versions.length > 0 && <code>{app.versions.join(", ")}</code>}</td>

@@ -24,8 +24,8 @@ export function LongTable<Row>({ label, className = "", headings, rows, total, p
   const [top, setTop] = useState(0);
   // Notices above the table come and go, so this follows every render.
   useLayoutEffect(() => {
- setTop(Math.round((body.current?.getBoundingClientRect().top ?? 0) + scrollY));
-});
+    setTop(Math.round((body.current?.getBoundingClientRect().top ?? 0) + scrollY));
+  });
 
   const virtualizer = useWindowVirtualizer({
     count: rows.length,
