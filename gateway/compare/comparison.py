@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from gateway.model.resources import ObjectKey
 from gateway.render.state import AppState
 
 Images = tuple[str, ...]
-ObjectKey = tuple[str, str]  # kind and name
 
 LOST_NULLS = "Argo CD drops the nulls of valuesObject from its history, so one may have been added or removed"
 
@@ -24,7 +24,8 @@ class Comparison:
     # If the earlier state is what runs: what Argo CD found when it compared the cluster with the later one.
     out_of_sync: tuple[ObjectKey, ...] = ()
     synced: frozenset[ObjectKey] = frozenset()
-    is_partly_applied: bool = False  # A sync has brought every other object to the later state already.
+    # If syncs have brought all the other objects to the later state already: those that are still of the earlier one.
+    left_to_apply: frozenset[ObjectKey] | None = None
 
     @property
     def moves_app(self) -> bool:

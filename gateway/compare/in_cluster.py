@@ -10,8 +10,8 @@ def as_in_cluster(comparison: Comparison, result: Compared[list[ObjectChange]]) 
     if result.value is None:
         return result
     changes = result.value
-    if comparison.is_partly_applied:
-        changes = [each for each in changes if each.hook_type or (each.kind, each.name) in comparison.out_of_sync]
+    if (left := comparison.left_to_apply) is not None:
+        changes = [each for each in changes if each.hook_type or (each.kind, each.name) in left]
     listed = {(each.kind, name) for each in changes for name in (each.name, each.previous_name)}
     reasons = []
     if comparison.moves_app and not comparison.moves_objects:

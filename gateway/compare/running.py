@@ -4,14 +4,17 @@ The record says what syncs have applied. Where Argo CD has since found the app S
 objects can tell whether those came into the cluster in another way.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from gateway.compare.comparer import Comparer
-from gateway.compare.comparison import Comparison, ObjectKey
+from gateway.compare.comparison import Comparison
 from gateway.joins.joins import Joins
 from gateway.model.application import App
-from gateway.model.applied import is_assessed
-from gateway.model.sources import is_same_state
+from gateway.model.applied import objects_with_status
+from gateway.model.parts import states_of_objects
+from gateway.model.resources import ObjectKey
+from gateway.model.sources import PinnedSources, is_same_state
 from gateway.render.state import AppState
 from gateway.sources.git import Difference
 
@@ -27,13 +30,27 @@ class Running(NamedTuple):
 
 def is_mixed(app: App) -> bool:
     """Tell whether some objects may be of another state than the rest. The ledger may know only of the failure."""
-    return bool(app.applied.mixed_with) or (app.partial_apply is not None and not _has_been_synced(app))
+    return bool(app.applied.parts) or (app.partial_apply is not None and not _has_been_synced(app))
 
 
-def is_mixed_only_with_compared(app: App) -> bool:
-    """Tell whether each object is either of the last whole sync or of the compared state, so that its status tells."""
-    others = app.applied.mixed_with
-    return bool(others) and all(is_same_state(each, app.compared) for each in others)
+def all_states(app: App) -> set[PinnedSources]:
+    """Return every state of which the cluster may have objects. One that is not known is empty."""
+    others = app.applied.mixed_with or ([()] if is_mixed(app) else [])
+    return {app.applied.latest, *others}
+
+
+def states_of(app: App, keys: Iterable[ObjectKey]) -> set[PinnedSources]:
+    """Return the states of which the cluster may have these objects. One that is not known is empty."""
+    synced = set() if app.ignores_differences else objects_with_status(app, "Synced")
+    synced -= objects_with_status(app, "OutOfSync")
+    is_unknown = is_mixed(app) and not app.applied.parts
+    states: set[PinnedSources] = set()
+    for key, written in states_of_objects(app.applied, app, keys).items():
+        if key in synced:
+            states.add(app.compared)
+        else:
+            states |= all_states(app) if is_unknown else written
+    return states
 
 
 def _has_been_synced(app: App) -> bool:
@@ -51,7 +68,13 @@ def recorded_state(app: App) -> Running:
 
 
 async def running_state(comparer: Comparer, app: App) -> Running:
-    recorded = recorded_state(app)
+    recorded, whole = recorded_state(app), await whole_state(comparer, app)
+    return Running(whole.state, recorded.doubt or whole.doubt)
+
+
+async def whole_state(comparer: Comparer, app: App) -> Running:
+    """Return the last state that every object was of. With no doubt, its ordinary objects are `Applied.latest`'s."""
+    recorded = Running(AppState.applied(app))
     if not (app.applied.matched and recorded.state.sources):
         return recorded
     matched = AppState.earlier(app, app.applied.matched)
@@ -62,7 +85,7 @@ async def running_state(comparer: Comparer, app: App) -> Running:
     if objects.value is None:
         cause = objects.reasons[0] if objects.reasons else "it renders none"
         doubt = f"it is Synced although its inputs changed after its last sync, and its objects are not known: {cause}"
-        return Running(recorded.state, recorded.doubt or doubt)
+        return Running(recorded.state, doubt)
     # Argo CD compares no hook, and may be told to overlook an object that has left git.
     listed = {(each.kind, each.name) for each in app.managed_resources}
     removed = (each for each in objects.value if each.difference is Difference.REMOVED)
@@ -70,8 +93,8 @@ async def running_state(comparer: Comparer, app: App) -> Running:
     if all(each.hook_type or each in overlooked for each in objects.value):
         return recorded
     if app.ignores_differences:
-        return Running(recorded.state, recorded.doubt or _IGNORED)
-    return Running(matched, recorded.doubt)
+        return Running(recorded.state, _IGNORED)
+    return Running(matched)
 
 
 async def pending_comparison(comparer: Comparer, joins: Joins, app: App) -> Comparison | None:
@@ -88,15 +111,19 @@ async def pending_comparison(comparer: Comparer, joins: Joins, app: App) -> Comp
     if not is_same_state(pending.sources, app.compared):
         return Comparison(running.state, pending, running.doubt)
     out_of_sync = tuple(sorted(objects_with_status(app, "OutOfSync")))
-    if out_of_sync and is_mixed_only_with_compared(app):
-        # Only part of the pending state was applied, and Argo CD has found which.
-        return Comparison(running.state, pending, out_of_sync=out_of_sync, is_partly_applied=True)
+    if out_of_sync and (left := _left_to_apply(app, frozenset(out_of_sync))) is not None:
+        doubt = (await whole_state(comparer, app)).doubt
+        return Comparison(running.state, pending, doubt, out_of_sync=out_of_sync, left_to_apply=left)
     synced = frozenset(objects_with_status(app, "Synced")).difference(out_of_sync)
     return Comparison(running.state, pending, running.doubt, out_of_sync=out_of_sync, synced=synced)
 
 
-def objects_with_status(app: App, sync: str) -> set[ObjectKey]:
-    """Return the objects that have a sync status, or none if Argo CD's last comparison is out of date."""
-    if not (app.sources_compared and is_assessed(app)):
-        return set()
-    return {(each.kind, each.name) for each in app.managed_resources if each.sync == sync}
+def _left_to_apply(app: App, out_of_sync: frozenset[ObjectKey]) -> frozenset[ObjectKey] | None:
+    """Return the objects of a mixed app that no sync has written, if the others are all of the compared state."""
+    left = out_of_sync
+    for part in app.applied.parts:
+        is_compared = is_same_state(part.sources, app.compared)
+        if not is_compared and (app.ignores_differences or part.objects & out_of_sync):
+            return None
+        left -= part.objects
+    return left if app.applied.parts else None

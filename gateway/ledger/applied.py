@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from gateway.formats.times import seconds_between
 from gateway.ledger.redaction import RedactedSource
-from gateway.ledger.stored import LastKnownState, StoredApplied, StoredSource, StoredState, number_digest
-from gateway.model.application import App, Applied, Deploy, Destination
+from gateway.ledger.stored import LastKnownState, StoredApplied, StoredPart, StoredSource, StoredState, number_digest
+from gateway.model.application import App, Applied, Deploy, Destination, Part
 from gateway.model.applied import SETTLING_SECONDS
 from gateway.model.nulls import nulls_in, with_nulls
 from gateway.model.operation import Operation, PartialApply
@@ -61,7 +61,10 @@ class RememberedApp:
             nulls=stored.nulls,
             previous=self._state(stored.previous),
             hooks=self._state(stored.hooks),
-            mixed_with=tuple(map(self._state, stored.mixed_with)),
+            some_hooks=self._part(stored.some_hooks) if stored.some_hooks else None,
+            parts=tuple(map(self._part, stored.parts)),
+            drifted=frozenset(stored.drifted),
+            out_of_sync=self._part(stored.out_of_sync) if stored.out_of_sync else None,
             matched=self._state(stored.matched),
         )
 
@@ -89,6 +92,9 @@ class RememberedApp:
             return self._app.operation
         finished_at = stored.early_comparison[0] if stored.early_comparison else None
         return Operation(phase="Succeeded", message=None, started_at=None, finished_at=finished_at, revision=None)
+
+    def _part(self, part: StoredPart) -> Part:
+        return Part(self._state(part.state), frozenset(part.objects))
 
     def _state(self, state: StoredState | None) -> PinnedSources:
         if state is None:
@@ -146,6 +152,9 @@ def store_applied(app: App, redact: Callable[[Source], RedactedSource], masked: 
             like_operation=like_operation,
         )
 
+    def part(each: Part) -> StoredPart:
+        return StoredPart(state(each.sources), sorted(each.objects))
+
     with_known_nulls = app.deploys if app.uses_nulls else ()
     return StoredApplied(
         sources=state(applied.sources),
@@ -156,7 +165,10 @@ def store_applied(app: App, redact: Callable[[Source], RedactedSource], masked: 
         destination=(destination.server, destination.name, destination.namespace) if destination else None,
         previous=state(applied.previous),
         hooks=state(applied.hooks),
-        mixed_with=list(map(state, applied.mixed_with)),
+        some_hooks=part(applied.some_hooks) if applied.some_hooks else None,
+        parts=list(map(part, applied.parts)),
+        drifted=sorted(applied.drifted),
+        out_of_sync=part(applied.out_of_sync) if applied.out_of_sync else None,
         matched=state(applied.matched),
         replaced={deploy.deploy_id: state(deploy.replaced) for deploy in app.deploys if deploy.replaced},
         settings=settings,

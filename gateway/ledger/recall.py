@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from gateway.ledger.applied import RememberedApp
 from gateway.ledger.marks import newest_entry, operation_mark
 from gateway.ledger.stored import LastKnownState
-from gateway.model.application import App, Applied
+from gateway.model.application import App, Applied, Part
 from gateway.model.following import following
 from gateway.model.operation import PartialApply
 from gateway.model.sources import PinnedSource, PinnedSources
@@ -65,10 +65,15 @@ def _best_known(app: App, recalled: Applied, masked: set[PinnedSources]) -> Appl
             return state
         return next((each for each in own_states if _revisions(each) == _revisions(state)), ())
 
-    mixed_with = [unmasked(state, *own.mixed_with) for state in recalled.mixed_with]
+    parts = [Part(unmasked(part.sources, *own.mixed_with), part.objects) for part in recalled.parts]
+    drifted = recalled.drifted
     if own.started_at == recalled.started_at:
-        followed = (*mixed_with, operation.sources if operation else ())
-        mixed_with += [state for state in own.mixed_with if state not in followed]
+        drifted |= own.drifted
+        parts += _missed_parts(own, parts, operation.sources if operation else ())
+    some_hooks = recalled.some_hooks
+    if some_hooks:
+        own_state = own.some_hooks.sources if own.some_hooks else ()
+        some_hooks = Part(unmasked(some_hooks.sources, own_state), some_hooks.objects)
     return replace(
         recalled,
         sources=unmasked(recalled.sources, own.sources),
@@ -76,9 +81,22 @@ def _best_known(app: App, recalled: Applied, masked: set[PinnedSources]) -> Appl
         nulls=own.nulls if recalled.nulls is None else recalled.nulls,
         previous=unmasked(recalled.previous, own.previous),
         hooks=unmasked(recalled.hooks, own.hooks),
-        mixed_with=tuple(mixed_with),
+        some_hooks=some_hooks,
+        parts=tuple(parts),
+        drifted=drifted,
+        out_of_sync=own.out_of_sync or recalled.out_of_sync,
         matched=unmasked(recalled.matched, own.matched),
     )
+
+
+def _missed_parts(own: Applied, recalled: list[Part], followed: PinnedSources) -> list[Part]:
+    """Return what only the record knows to have been written, by other syncs than its last, which was followed."""
+    missed = []
+    for part in own.parts:
+        known = {key for each in recalled if each.sources == part.sources for key in each.objects}
+        if part.sources != followed and part.objects - known:
+            missed.append(Part(part.sources, part.objects - known))
+    return missed
 
 
 def _revisions(state: PinnedSources) -> list[str | None]:

@@ -13,6 +13,7 @@ import msgspec
 
 from gateway.model.application import Destination
 from gateway.model.nulls import Nulls
+from gateway.model.resources import ObjectKey
 from gateway.model.sources import Source
 
 T = TypeVar("T")
@@ -160,6 +161,11 @@ class StoredState(_Stored):
     like_operation: int | None  # identifies an operation with the very same settings
 
 
+class StoredPart(_Stored):
+    state: StoredState | None
+    objects: list[ObjectKey]
+
+
 class StoredApplied(_Stored):
     """An app's `Applied`, and what else the next observation needs to follow it. None is a state with no sources."""
 
@@ -171,7 +177,7 @@ class StoredApplied(_Stored):
     destination: tuple[str | None, str | None, str | None] | None  # its server, name and namespace
     previous: StoredState | None
     hooks: StoredState | None
-    mixed_with: list[StoredState | None]
+    parts: list[StoredPart]
     matched: StoredState | None
     replaced: dict[int, StoredState | None]  # by deploy id: its `Deploy.replaced`
     settings: list[list[StoredSource]]  # each once, since most states differ only in their revisions
@@ -184,6 +190,9 @@ class StoredApplied(_Stored):
     spec_nulls: Nulls = ()
     deploy_nulls: dict[int, Nulls] = {}  # by deploy id, only for an app that uses nulls
     destinations: dict[int, Destination] = {}  # by deploy id: its `Deploy.destination`
+    some_hooks: StoredPart | None = None
+    drifted: list[ObjectKey] = []
+    out_of_sync: StoredPart | None = None
 
 
 class LastKnownState(_Stored):

@@ -11,7 +11,7 @@ from gateway.model.metadata import Condition, Record, object_id
 from gateway.model.notes import unpack_annotations
 from gateway.model.nulls import Nulls, nulls_in
 from gateway.model.operation import Operation, PartialApply, SyncedResource
-from gateway.model.resources import ManagedResource, ResourceTable
+from gateway.model.resources import ManagedResource, ObjectKey, ResourceTable
 from gateway.model.sources import PinnedSources, Source
 
 _COMMIT_ID = re.compile(r"[0-9a-f]{7,64}", re.IGNORECASE)
@@ -60,6 +60,13 @@ class Deploy(Record, frozen=True):
     nulls: Nulls | None = None  # None if they are not known
 
 
+class Part(Record, frozen=True):
+    """Some of an app's objects, with the state that a sync wrote them from, or that they were compared with."""
+
+    sources: PinnedSources  # empty if they are not known
+    objects: frozenset[ObjectKey]
+
+
 class Applied(Record, frozen=True, kw_only=True):
     """What Argo CD has put in the cluster for an app. `model/applied.py` works it out."""
 
@@ -72,11 +79,18 @@ class Applied(Record, frozen=True, kw_only=True):
     nulls: Nulls | None = None  # None if they are not known
     previous: PinnedSources = ()  # the state that it replaced
     hooks: PinnedSources = ()  # the last state whose hooks ran; empty after a sync that ran only some of another's
-    # The states that later syncs applied to some objects only. One whose sources are not known is empty.
-    mixed_with: tuple[PinnedSources, ...] = ()
+    some_hooks: Part | None = None  # while `hooks` is empty: those that succeeded in that sync
+    parts: tuple[Part, ...] = ()  # what later syncs wrote, that failed, are running or were limited to some objects
+    drifted: frozenset[ObjectKey] = frozenset()  # the objects whose sync status has shown a change that no sync made
+    out_of_sync: Part | None = None  # what Argo CD last found to differ, and from which state, if no sync has followed
     # A later state in which Argo CD found the app Synced with no sync. It usually renders the same objects. It does not
     # if they were applied in another way, as when an edit by hand is committed afterwards.
     matched: PinnedSources = ()
+
+    @property
+    def mixed_with(self) -> tuple[PinnedSources, ...]:
+        """The other states of which the cluster has objects. One whose sources are not known is empty."""
+        return tuple(part.sources for part in self.parts)
 
     @property
     def latest(self) -> PinnedSources:

@@ -8,9 +8,11 @@ record adds to what the record before it knew.
 from msgspec.structs import replace
 
 from gateway.formats.times import seconds_between
-from gateway.model.application import NOTHING_APPLIED, App, Applied, Deploy, Destination
+from gateway.model.application import NOTHING_APPLIED, App, Applied, Deploy, Destination, Part
 from gateway.model.nulls import Nulls, nulls_given
 from gateway.model.operation import Operation
+from gateway.model.parts import drifted_objects, parts_after, written_by
+from gateway.model.resources import ObjectKey
 from gateway.model.sources import PinnedSources, is_same_state
 
 # Argo CD's times are whole seconds, and it learns of the objects that it has applied only a moment later.
@@ -25,7 +27,7 @@ def applied_state(app: App, earlier: App | None = None) -> Applied:
     operation = app.operation
     if operation and not operation.dry_run and operation.revision:
         applied = _after_operation(applied, app, operation, earlier)
-    return _after_comparison(applied, app, earlier)
+    return _with_drift(_after_comparison(applied, app, earlier), app, earlier)
 
 
 def is_same_entry(one: tuple[Deploy, ...], other: tuple[Deploy, ...]) -> bool:
@@ -43,13 +45,21 @@ def is_assessed(app: App) -> bool:
     return not operation.is_running and (app.reconciled_at or "") >= (operation.finished_at or "")
 
 
+def objects_with_status(app: App, sync: str) -> set[ObjectKey]:
+    """Return the objects that have a sync status, or none if Argo CD's last comparison is out of date."""
+    if not (app.sources_compared and is_assessed(app)):
+        return set()
+    return {(each.kind, each.name) for each in app.managed_resources if each.sync == sync}
+
+
 def _after_deploy(app: App, earlier: App | None) -> Applied:
     deploy, before = app.deploys[0], app.deploys[1:2]
     previous = before[0].sources if before else ()
     was_seen = earlier is not None and (is_same_entry(earlier.deploys, before) or not before)
-    earlier_hooks = previous
+    earlier_hooks, some_hooks = previous, None
     if earlier and was_seen:
         previous, earlier_hooks = earlier.applied.sources, earlier.applied.hooks
+        some_hooks = earlier.applied.some_hooks
     operation = app.operation
     skipped_hooks = operation is not None and operation.skips_hooks and operation.started_at == deploy.started_at
     return Applied(
@@ -59,6 +69,7 @@ def _after_deploy(app: App, earlier: App | None) -> Applied:
         finished_at=deploy.deployed_at,
         is_in_history=True,
         hooks=earlier_hooks if skipped_hooks else deploy.sources,
+        some_hooks=some_hooks if skipped_hooks else None,
         nulls=deploy.nulls,
         previous=previous,
         destination=app.destination if earlier else None,
@@ -68,7 +79,10 @@ def _after_deploy(app: App, earlier: App | None) -> Applied:
 def _after_operation(applied: Applied, app: App, operation: Operation, earlier: App | None) -> Applied:
     is_new = earlier is None or earlier.operation != operation
     if is_new and _ran_some_hooks(operation) and not is_same_state(operation.sources, applied.hooks):
-        applied = replace(applied, hooks=())
+        succeeded = frozenset((each.kind, each.name) for each in operation.resources if each.hook_type and each.is_done)
+        applied = replace(applied, hooks=(), some_hooks=Part(operation.sources, succeeded))
+    if is_new and operation.changed_objects and not _left_nothing_out(app, operation):
+        applied = replace(applied, parts=parts_after(applied, app, operation))
     if is_same_state(operation.sources, applied.sources):
         return _after_same_state(applied, app, operation, earlier) if is_new else applied
     if _left_nothing_out(app, operation):
@@ -79,12 +93,11 @@ def _after_operation(applied: Applied, app: App, operation: Operation, earlier: 
             started_at=operation.started_at,
             finished_at=operation.finished_at,
             hooks=operation.sources if ran_hooks else applied.hooks,
+            some_hooks=None if ran_hooks else applied.some_hooks,
             nulls=_watched_nulls(app, operation, earlier),
             previous=applied.sources,
             destination=app.destination if earlier else None,
         )
-    if is_new and operation.changed_objects and operation.sources not in applied.mixed_with:
-        return replace(applied, mixed_with=(*applied.mixed_with, operation.sources))
     return applied
 
 
@@ -95,11 +108,11 @@ def _ran_some_hooks(operation: Operation) -> bool:
 def _after_same_state(applied: Applied, app: App, operation: Operation, earlier: App | None) -> Applied:
     """Follow a sync of the state that is applied already. It may be the sync that applied it, or a repair."""
     if operation.applied_in_full and not operation.skips_hooks and applied.hooks != applied.sources:
-        applied = replace(applied, hooks=applied.sources)
+        applied = replace(applied, hooks=applied.sources, some_hooks=None)
     if earlier and _left_nothing_out(app, operation):
         is_its_deploy = applied.is_in_history and operation.started_at == applied.started_at
         nulls = applied.nulls if is_its_deploy else _watched_nulls(app, operation, earlier)
-        applied = replace(applied, mixed_with=(), matched=(), destination=app.destination, nulls=nulls)
+        applied = replace(applied, parts=(), matched=(), destination=app.destination, nulls=nulls)
     return applied
 
 
@@ -122,7 +135,7 @@ def _after_comparison(applied: Applied, app: App, earlier: App | None) -> Applie
         matched = () if is_same_state(app.compared, applied.sources) else app.compared
         # Known nulls stay: just after an edit of them, the status is still about the spec before it.
         nulls = nulls_given(app.compared, applied.sources) if applied.nulls is None else applied.nulls
-        return replace(applied, mixed_with=(), matched=matched, destination=app.compared_destination, nulls=nulls)
+        return replace(applied, parts=(), matched=matched, destination=app.compared_destination, nulls=nulls)
     if applied.matched and earlier and _was_premature(applied.matched, app, earlier):
         return replace(applied, matched=())
     if applied.destination is None and applied.sources and (left := _left_destination(app)):
@@ -136,6 +149,37 @@ def _was_premature(matched: PinnedSources, app: App, earlier: App) -> bool:
     if earlier.sync != "Synced" or app.compared != matched or not finished_at or not earlier.reconciled_at:
         return False
     return 0 <= seconds_between(finished_at, earlier.reconciled_at) < SETTLING_SECONDS
+
+
+def _with_drift(applied: Applied, app: App, earlier: App | None) -> Applied:
+    """Add the objects that were changed in the cluster since a sync wrote them, as far as their statuses show.
+
+    An edit by hand does not show in an object that is OutOfSync already, until git comes to agree with it.
+    """
+    if app.sync == "Synced" or not applied.sources:
+        has_any = applied.drifted or applied.out_of_sync
+        return replace(applied, drifted=frozenset(), out_of_sync=None) if has_any else applied
+    operation = app.operation
+    if operation and not operation.dry_run and (earlier is None or earlier.operation != operation):
+        left = frozenset() if _left_nothing_out(app, operation) else applied.drifted - written_by(operation)
+        applied = replace(applied, drifted=left, out_of_sync=None)
+    elif earlier and _was_synced_with_compared(app, earlier):
+        applied = replace(applied, out_of_sync=Part(app.compared, frozenset()))
+    differing = frozenset(objects_with_status(app, "OutOfSync"))
+    if not differing:
+        return applied
+    drifted = drifted_objects(applied, app, differing, objects_with_status(app, "Synced") - differing)
+    return replace(applied, drifted=drifted, out_of_sync=Part(app.compared, differing))
+
+
+def _was_synced_with_compared(app: App, earlier: App) -> bool:
+    """Tell whether the earlier record was Synced with today's state, and not just before a rollback was noticed."""
+    if earlier.sync != "Synced" or earlier.applied.matched != app.compared:
+        return False
+    if not is_same_entry(app.deploys, earlier.deploys):
+        return False
+    is_rollback = any(deploy.rollback_of is not None for deploy in app.deploys[:1])
+    return not (is_rollback and _was_premature(earlier.applied.matched, app, earlier))
 
 
 def _left_destination(app: App) -> Destination | None:

@@ -25,6 +25,7 @@ class SyncedResource(Record, frozen=True, array_like=True):
     failed: bool
     message: str | None
     images: Sequence[str]
+    is_done: bool = False  # The object was applied or pruned, or the hook ran and succeeded.
 
 
 _PACKED = msgspec.msgpack.Decoder(list[SyncedResource])
@@ -103,6 +104,7 @@ def pack_resources(resources: Sequence[RawSyncedResource] | None) -> bytes:
             raw.status == "SyncFailed" or raw.hook_phase in _FAILED_PHASES,
             read_message(raw.message),
             () if raw.status in _NO_MANIFEST else raw.images or (),
+            raw.hook_phase == "Succeeded" if raw.hook_type else raw.status in ("Synced", "Pruned"),
         )
         for raw in resources
     ]

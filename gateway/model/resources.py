@@ -9,6 +9,8 @@ import msgspec
 from gateway.model.application_wire import RawResource
 from gateway.model.metadata import Record, intern_or_none, read_message
 
+ObjectKey = tuple[str, str]  # kind and name
+
 _PLACES = msgspec.msgpack.Decoder(list[tuple[str | None, str]])
 
 

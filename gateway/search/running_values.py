@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from gateway.compare.running import is_mixed
+from gateway.compare.running import all_states, is_mixed
 from gateway.errors import GatewayError, SourceUnavailable
 from gateway.model.application import App
+from gateway.model.applied import objects_with_status
 from gateway.model.sources import PinnedSources
 from gateway.render.helm.results import HelmValues
 from gateway.render.source_types import SourceType, declared_type, known_type
@@ -23,7 +24,7 @@ class LaterState(NamedTuple):
     """A state to which a cluster may have moved on from its last whole sync."""
 
     position: int  # of the app
-    sources: PinnedSources  # empty if the state is not known
+    sources: PinnedSources
     values: SourceValues
 
 
@@ -35,11 +36,12 @@ class _Place(NamedTuple):
 
 
 class RunningValues:
-    """Serves one search. Call `deployed` first, since `later` adds to the records that it makes."""
+    """Serves one search. Call `deployed`, `later` and `uneven` in that order, since each builds on the one before."""
 
     def __init__(self, search: Search, apps: Sequence[App]) -> None:
         self._search, self._joins, self._apps = search, search.joins, apps
         self._places: dict[tuple[object, ...], _Place] = {}
+        self._uneven: list[int] = []
 
     async def deployed(self) -> list[SourceValues]:
         """Return, for each app, the values of each source of its last whole sync."""
@@ -58,22 +60,30 @@ class RunningValues:
         return results
 
     async def later(self) -> list[LaterState]:
-        """Return the other states of which objects may run, but for those that are known to have the same values."""
+        """Return the later state with which each app was found Synced, unless it is uneven or has the same values."""
         matched: list[int] = []
-        mixed: list[tuple[int, PinnedSources]] = []
         async for positions in in_chunks(range(len(self._apps))):
             for position in positions:
                 app = self._apps[position]
-                if app.applied.matched:
+                if (app.applied.drifted or is_mixed(app)) and _may_have_values(app):
+                    self._uneven.append(position)
+                elif app.applied.matched:
                     matched.append(position)
-                if is_mixed(app) and _may_have_values(app):
-                    mixed += ((position, sources) for sources in app.applied.mixed_with or [()])
         known, unknown = await self._recall_matched(matched)
         # The index may not have caught up with the last commit yet.
         await known_inputs(self._search, [self._apps[position] for position in unknown if self._has_inputs(position)])
         carried_over, unknown = await self._recall_matched(unknown)
         missing = [(position, self._apps[position].applied.matched) for position in unknown]
-        return [*known, *carried_over, *await self._read_later([*missing, *mixed])]
+        return [*known, *carried_over, *await self._read_later(missing)]
+
+    async def uneven(self) -> dict[int, list[LaterState]]:
+        """Return by position the known states of each app that is mixed, or has objects that were edited by hand."""
+        wanted = [(position, sources) for position in self._uneven for sources in _states(self._apps[position])]
+        found = await self._joins.values_by_source([state_of(self._apps[at], sources) for at, sources in wanted])
+        states: dict[int, list[LaterState]] = {position: [] for position in self._uneven}
+        for (position, sources), values in zip(wanted, found, strict=True):
+            states[position].append(LaterState(position, sources, values))
+        return states
 
     async def _recall_matched(self, positions: list[int]) -> tuple[list[LaterState], list[int]]:
         """Return the remembered states that have values of their own, and the positions of the apps to read."""
@@ -143,6 +153,15 @@ class RunningValues:
                 if record and values is not None and isinstance(known, KnownInputs):
                     record.remember_compared(known, values, deployed_values)
         return [LaterState(*state, values) for state, values in zip(missing, found, strict=True)]
+
+
+def state_of(app: App, sources: PinnedSources) -> AppState:
+    return AppState.applied(app) if sources == app.applied.sources else AppState.earlier(app, sources)
+
+
+def _states(app: App) -> set[PinnedSources]:
+    compared = app.compared if objects_with_status(app, "Synced") else ()
+    return {*all_states(app), app.applied.sources, compared} - {()}
 
 
 def _if_all_read(sources: SourceValues) -> list[HelmValues] | None:

@@ -17,7 +17,8 @@ from gateway.runtime.batches import Batches
 from gateway.runtime.cache import MISS
 from gateway.runtime.yielding import in_chunks
 from gateway.search.matches import Match, Search
-from gateway.search.running_values import LaterState, RunningValues, SourceValues
+from gateway.search.running_values import LaterState, RunningValues, SourceValues, state_of
+from gateway.search.value_objects import StateValues, ValueObjects, not_known
 from gateway.values.paths import parse_path
 
 _APPS_PER_READ = 50  # Packed values are read by one thread, for which other queries wait meanwhile.
@@ -37,28 +38,48 @@ class HasValue:
         running = RunningValues(search, apps)
         results = await self._match_all(await running.deployed())
         await self._match_later_states(search, apps, await running.later(), results)
+        await self._match_by_objects(search, apps, await running.uneven(), results)
         return results
 
     async def _match_later_states(
         self, search: Search, apps: Sequence[App], later: list[LaterState], results: list[Match]
     ) -> None:
-        """Correct the result of each app whose cluster may have moved on from its last whole sync."""
+        """Correct the result of each app that was found Synced with a later state than that of its last sync."""
         matches = await self._match_all([state.values for state in later])
         comparer = Comparer(search.joins, Batches())
 
         async def settle(position: int, sources: PinnedSources, match: Match) -> None:
             running = await running_state(comparer, apps[position])
             if running.doubt:
-                results[position] = SourceUnavailable(f"the value that runs is not known: {running.doubt}")
+                results[position] = not_known(running.doubt)
             elif running.state.sources == sources:
                 results[position] = match
 
         differing = [
             settle(position, sources, match)
             for (position, sources, _), match in zip(later, matches, strict=True)
-            if not isinstance(results[position], GatewayError) and (match is not results[position] or not sources)
+            if not isinstance(results[position], GatewayError) and match is not results[position]
         ]
         await asyncio.gather(*differing)
+
+    async def _match_by_objects(
+        self, search: Search, apps: Sequence[App], uneven: dict[int, list[LaterState]], results: list[Match]
+    ) -> None:
+        """Correct the result of each app whose objects are not all of one state."""
+        comparer = Comparer(search.joins, Batches())
+        by_objects = ValueObjects(search.joins, comparer, self._path, asks_for_value=self._equals is not MISS)
+
+        async def settle(position: int, states: list[LaterState]) -> None:
+            app, matches = apps[position], await self._match_all([state.values for state in states])
+            by_sources = {
+                state.sources: StateValues(state_of(app, state.sources), state.values, match)
+                for state, match in zip(states, matches, strict=True)
+            }
+            results[position] = await by_objects.match(app, by_sources)
+
+        await asyncio.gather(
+            *(settle(*each) for each in uneven.items() if not isinstance(results[each[0]], GatewayError))
+        )
 
     async def _match_all(self, values: Sequence[SourceValues]) -> list[Match]:
         results: list[Match] = []

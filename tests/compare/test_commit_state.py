@@ -126,6 +126,56 @@ def test_a_sync_of_some_objects_applies_the_commits_that_change_only_those(tmp_p
         assert pending(client, "web")["objects"] == [("b", "MODIFIED")]
 
 
+def test_each_object_is_of_the_state_that_last_wrote_it(tmp_path, git):
+    first, one = git.first, git.commit("Edit a", {"web/a.json": config_map("a", 2)})
+    other = git.commit("Edit b", {"web/b.json": config_map("b", 2)})
+    newer = git.commit("Edit a again", {"web/a.json": config_map("a", 3)})
+
+    def failed(name, compared, **objects):
+        item = reading(name, WEB, compared, first, sync="OutOfSync", objects=objects, destination={"namespace": "web"})
+        return after_operation(item, one, "a", phase="Failed")
+
+    apps = [failed("moved-on", newer, a="OutOfSync", b="OutOfSync"), failed("beside", other, a="Synced", b="OutOfSync")]
+    with serving_manifests(tmp_path, apps, git) as client:
+        found = [states(client, commit)["moved-on"][0] for commit in (one, other, newer)]
+        assert found == ["APPLIED", "WAITING", "WAITING"]
+        assert not pending(client, "moved-on")["complete"]
+        beside = pending(client, "beside")
+    assert (beside["objects"], beside["complete"]) == ([("b", "MODIFIED")], True)
+
+
+def test_a_hook_that_succeeded_in_a_failed_sync_has_run(tmp_path, git):
+    first, edit = git.first, git.commit("Migrate", {"web/hook.json": hook(2)})
+    later = git.commit("Migrate again", {"web/hook.json": hook(3)})
+
+    def failed(name, hook_phase):
+        item = after_operation(reading(name, WEB, later, first), edit, "migrate", phase="Failed")
+        item["status"]["operationState"]["syncResult"]["resources"][0] |= {
+            "hookType": "PreSync",
+            "hookPhase": hook_phase,
+        }
+        return item
+
+    with serving_manifests(tmp_path, [failed("ran", "Succeeded"), failed("broke", "Failed")], git) as client:
+        found = [{name: state for name, (state, _) in states(client, commit).items()} for commit in (edit, later)]
+    assert found == [{"ran": "APPLIED", "broke": None}, {"ran": "WAITING", "broke": None}]
+
+
+def test_a_synced_status_does_not_vouch_for_an_app_that_ignores_differences(tmp_path, git):
+    ignoring = {"ignoreDifferences": [{"kind": "ConfigMap", "jsonPointers": ["/data"]}]}
+    release = git.commit("Release", {"web/a.json": config_map("a", 2)})
+    reverted = git.commit("Go back", {"web/a.json": config_map("a", 1)})
+    old, new = folder("web", directory={"include": "b.json"}), WEB
+    before = git.commit("Declare", {"apps/app.json": json.dumps(app("child", source=old))})
+    edit = git.commit("Edit the Application", {"apps/app.json": json.dumps(app("child", source=new))})
+    parent, child = reading("parent", folder("apps"), edit, edit), reading("child", new, edit, before, **ignoring)
+    child["status"]["history"][0]["source"] = old
+    apps = [reading("web", WEB, reverted, release, **ignoring), parent, managing(parent, child)]
+    with serving_manifests(tmp_path, apps, git) as client:
+        assert states(client, release)["web"][0] is None
+        assert states(client, edit)["child"] == (None, "WAITING")
+
+
 def test_what_no_file_shows_is_not_called_unchanged(tmp_path, git):
     first = git.first
     edited = reading("edited", WEB, first, first, sync="OutOfSync", objects={"a": "OutOfSync", "b": "Synced"})
@@ -296,6 +346,27 @@ def test_an_app_is_not_ready_until_argo_cd_has_seen_all_of_a_push(tmp_path, git)
             "unseen": ("UNAFFECTED", "WAITING"),
             **dict.fromkeys(("deployed", "pinned", "other"), ("UNAFFECTED", "READY")),
         }
+
+
+def test_a_child_is_not_ready_until_its_parent_has_applied_all_of_a_push(tmp_path, git):
+    edited, new = ("unseen", "unapplied", "done"), folder("web", directory={"include": "a.json"})
+
+    def declarations(source, *names):
+        return {f"{name}/app.json": json.dumps(app(name, source=source)) for name in names}
+
+    def family(name, source, compared, deployed, sync="Synced"):
+        parent = reading(f"{name}-parent", folder(name), compared, deployed, sync=sync)
+        return [parent, managing(parent, reading(name, source, last, last), sync)]
+
+    before = git.commit("Declare", declarations(WEB, *edited, "sibling"))
+    edit = git.commit("Edit", declarations(new, *edited) | {"sibling/more.json": config_map("more", 1)})
+    last = git.commit("Describe it", {"README.md": "News"})
+    apps = [*family("unseen", WEB, before, before), *family("unapplied", WEB, last, before, "OutOfSync")]
+    apps += [*family("done", new, edit, edit), *family("sibling", WEB, before, before)]
+    with serving_manifests(tmp_path, apps, git) as client:
+        found = states(client, last)
+        assert "its parent unseen-parent" in client.data(STATE, name="unseen", commit=last)["readiness"]["reason"]
+    assert [found[name][1] for name in (*edited, "sibling")] == ["WAITING", "WAITING", "READY", "READY"]
 
 
 def test_only_the_apps_that_the_index_cannot_rule_out_are_followed(tmp_path, git, monkeypatch):

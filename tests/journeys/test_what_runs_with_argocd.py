@@ -74,11 +74,11 @@ class Answers:
     def check_value(self, key):
         """Search for the value in the cluster, and for the one in git.
 
-        An edit by hand is no Helm value. It counts as one once it is committed, and Argo CD finds the app Synced.
+        No status shows an edit by hand to an object that is OutOfSync already. That is for `live.drift` to show.
         """
         walker = self.walker
         values = {self.live[key], walker.values.get(key, walker.spec_value)}
-        if self.live[key] != self.applied[key] and walker.status()["sync"]["status"] != "Synced":
+        if walker.hand_edits.get(self.live[key]) is False:
             values -= {self.live[key], self.applied[key]}
         for value in values:
             reply = self.ask(VALUE, path=key, value=value)

@@ -66,6 +66,7 @@ class Walker:
         self.values = {"a": 1, "b": 1, "optional": 0, "hook": 1, "broken": 0}
         self.spec_value = 1
         self.commits, self.log = [], []
+        self.hand_edits = {}  # for each value that was set by hand and not committed, whether a status showed it
 
     # The Application
 
@@ -221,11 +222,14 @@ class Walker:
     def edit_by_hand(self):
         key, value = self.random.choice("ab"), next(self.numbers)
         self.log[-1] += f" {key}={value}"
+        before = self.cluster()[0][key]
+        self.hand_edits[value] = self.hand_edits.get(before, before == self.values[key])
         self.patch(f"/api/v1/namespaces/{self.name}/configmaps/{key}", {"data": {"value": str(value)}})
 
     def commit_hand_edit(self):
         live, applied = self.cluster()
         key = next(key for key in KEYS if live[key] != applied[key])
+        self.hand_edits.pop(live[key], None)
         self._set(key, live[key])
 
     def sync(self, **request):

@@ -93,6 +93,30 @@ def test_a_state_whose_masked_values_are_gone_is_unknown_after_a_restart():
     assert amended(followed, last_known).applied == followed.applied
 
 
+def test_a_restart_keeps_what_is_known_of_each_object():
+    def compare(revision, **objects):
+        life.status["resources"] = [
+            {"kind": "Deployment", "name": name, "status": each} for name, each in objects.items()
+        ]
+        life.compare(revision, "OutOfSync")
+
+    story = Story()
+    life = story.app("web")
+    life.sync(sha("a"))
+    life.sync(sha("b"), "Failed", applied="web:b")
+    hook = {"kind": "Job", "name": "migrate", "hookType": "PreSync", "hookPhase": "Succeeded"}
+    life.status["operationState"]["syncResult"]["resources"].append(hook)
+    life.status["operationState"]["finishedAt"] = story.clock.tick()
+    compare(sha("b"), web="Synced", db="Synced", new="OutOfSync")
+    compare(sha("b"), web="Synced", db="OutOfSync", new="OutOfSync")
+    life.sync(sha("b"), dryRun=True)
+    *_, (fresh, followed, last_known) = records(story)
+    applied = amended(fresh, last_known).applied
+    assert applied == followed.applied
+    assert [part.objects for part in applied.parts] == [{("Deployment", "web")}]
+    assert (applied.some_hooks.objects, applied.drifted) == ({("Job", "migrate")}, {("Deployment", "db")})
+
+
 def test_a_self_heal_that_completes_a_state_ends_a_partial_apply():
     story = Story()
     life = story.app("web")

@@ -21,10 +21,14 @@ REQUESTS = {
 }
 
 
-def record(compared, sync, *deployed, operation=None, at=0, phase="Succeeded", reconciled=9):
+def record(
+    compared, sync, *deployed, operation=None, at=0, phase="Succeeded", reconciled=9, results=(APPLIED,), **objects
+):
+    """`objects` gives the sync status of each Deployment."""
     status = synced(SOURCE, compared, *deployed, sync=sync) | {
         "reconciledAt": f"2026-01-01T00:{at:02}:{reconciled:02}Z"
     }
+    status["resources"] = [{"kind": "Deployment", "name": name, "status": each} for name, each in objects.items()]
     if operation:
         kind, revision = operation
         time = f"2026-01-01T00:{at:02}:00Z"
@@ -33,7 +37,7 @@ def record(compared, sync, *deployed, operation=None, at=0, phase="Succeeded", r
             "startedAt": time,
             "finishedAt": time,
             "operation": {"sync": REQUESTS[kind], "initiatedBy": {"automated": kind == "self-heal"}},
-            "syncResult": {"revision": revision, "source": SOURCE, "resources": [APPLIED]},
+            "syncResult": {"revision": revision, "source": SOURCE, "resources": list(results)},
         }
         if kind == "without hooks":
             status["history"][-1]["deployStartedAt"] = time
@@ -70,6 +74,64 @@ def test_a_synced_status_is_remembered_unless_it_came_before_argo_cd_saw_the_rol
         return following(record(B, "Synced", A, **rolled_back), record(B, "OutOfSync", A, **rolled_back))
 
     assert (revisions(after(0).applied.matched), revisions(after(30).applied.matched)) == ([], [B])
+
+
+def written(*names, status="Synced"):
+    return [{"kind": "Deployment", "name": name, "status": status} for name in names]
+
+
+def parts(app):
+    return {part.sources[0].revision: sorted(name for _, name in part.objects) for part in app.applied.parts}
+
+
+def drifted(app):
+    return sorted(name for _, name in app.applied.drifted)
+
+
+def test_a_state_is_dropped_once_later_syncs_have_overwritten_its_objects():
+    def after(earlier, revision, at, results):
+        failed = {"operation": ("full", revision), "phase": "Failed", "at": at, "results": results}
+        return following(earlier, record(C, "OutOfSync", A, **failed, web="OutOfSync", db="OutOfSync"))
+
+    both = after(record(A, "Synced", A), B, 1, written("web", "db"))
+    one_each = after(both, C, 2, written("web") + written("db", status="SyncFailed"))
+    overwritten = after(one_each, C, 3, written("db"))
+    taken_back = after(overwritten, A, 4, written("web", "db"))
+    assert list(map(parts, (both, one_each, overwritten, taken_back))) == [
+        {B: ["db", "web"]},
+        {B: ["db"], C: ["web"]},
+        {C: ["db", "web"]},
+        {},
+    ]
+
+
+def test_an_object_has_drifted_if_its_status_changes_with_no_sync_and_no_commit():
+    pending = record(B, "OutOfSync", A, web="OutOfSync", db="Synced")
+    edited = following(pending, record(B, "OutOfSync", A, web="OutOfSync", db="OutOfSync"))
+    released = following(pending, record(C, "OutOfSync", A, web="OutOfSync", db="OutOfSync"))
+    moved_on = following(edited, record(C, "OutOfSync", A, web="OutOfSync", db="OutOfSync"))
+    selective = {"operation": ("selective", C), "at": 1, "results": written("db")}
+    repaired = following(moved_on, record(C, "OutOfSync", A, **selective, web="OutOfSync", db="Synced"))
+    assert list(map(drifted, (pending, edited, released, moved_on, repaired))) == [[], ["db"], [], ["db"], []]
+
+
+def test_an_object_has_drifted_for_as_long_as_it_differs_from_the_state_that_wrote_it():
+    edited = record(A, "OutOfSync", A, web="OutOfSync", db="OutOfSync")
+    half_undone = following(edited, record(A, "OutOfSync", A, web="OutOfSync", db="Synced"))
+    undone = following(half_undone, record(A, "Synced", A, web="Synced", db="Synced"))
+    assert list(map(drifted, (edited, half_undone, undone))) == [["db", "web"], ["web"], []]
+
+
+def test_an_edit_soon_after_a_sync_and_a_commit_for_another_app_is_drift():
+    deployed = {"operation": ("full", A), "reconciled": 1}
+    early = record(B, "Synced", A, **deployed, web="Synced")
+    assert drifted(following(early, record(B, "OutOfSync", A, **deployed, web="OutOfSync"))) == ["web"]
+
+
+def test_a_rollback_that_argo_cd_notices_late_is_no_drift():
+    rolled_back = {"operation": ("without hooks", A), "reconciled": 0}
+    early = record(B, "Synced", A, B, A, **rolled_back, web="Synced")
+    assert drifted(following(early, record(B, "OutOfSync", A, B, A, **rolled_back, web="OutOfSync"))) == []
 
 
 @given(st.lists(st.tuples(st.sampled_from(["full", "self-heal", "dry"]), st.sampled_from([A, B, C])), max_size=8))

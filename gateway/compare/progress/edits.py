@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from gateway.compare.comparer import Comparer
-from gateway.compare.comparison import ObjectKey
+from gateway.compare.comparison import Comparison
 from gateway.compare.objects import ObjectChange
 from gateway.compare.pairing import match_sources
 from gateway.compare.progress.commits import Change, CommitReader
@@ -15,6 +15,8 @@ from gateway.compare.results import Compared
 from gateway.errors import Ambiguous, InvalidSourceData, SourceUnavailable
 from gateway.joins.joins import Joins
 from gateway.model.application import App
+from gateway.model.applied import objects_with_status
+from gateway.model.resources import ObjectKey
 from gateway.model.sources import PinnedSource, PinnedSources, Source
 from gateway.render.inputs.records import Inputs, RepoInputs, Role, unread_reason
 from gateway.render.state import AppState
@@ -135,7 +137,27 @@ async def find_edit(readers: Readers, app: App) -> Edit | None:
 
 async def lacks_earlier_edits(edit: Edit) -> bool:
     """Tell whether a source is on its way to the commit, and may have other inputs there than Argo CD has compared."""
-    readers, target, change = edit.readers, edit.target, edit.change
+    comparison = await _up_to_commit(edit, edit.target)
+    return comparison is not None and (await edit.readers.comparer.changed(comparison)).value is not False
+
+
+async def lacks_earlier_edits_of(edit: Edit, key: ObjectKey) -> bool:
+    """Tell whether the app has yet to apply the commits up to this one that edit one of its objects."""
+    app, comparer = edit.app, edit.readers.comparer
+    is_compared = key not in objects_with_status(app, "OutOfSync") or not app.applied.latest or bool(app.hydrator)
+    comparison = await _up_to_commit(edit, edit.target if is_compared else AppState.earlier(app, app.applied.latest))
+    if comparison is None or (await comparer.changed(comparison)).value is False:
+        return False
+    objects = await comparer.objects(comparison)
+    if any((each.kind, each.name) == key for each in objects.value or ()):
+        return True
+    # Argo CD will soon have compared the commit, whereas a sync may never come.
+    return is_compared and (objects.value is None or bool(objects.reasons))
+
+
+async def _up_to_commit(edit: Edit, target: AppState) -> Comparison | None:
+    """Compare a state with itself at the commit, or return None if none of its sources is on its way there."""
+    readers, change = edit.readers, edit.change
     _, positions = await _sources_with_commit(readers, target)
     behind = []
     for position in positions:
@@ -144,9 +166,8 @@ async def lacks_earlier_edits(edit: Edit) -> bool:
         if lacks_commit and await readers.commits.is_tracked_by(change, pinned.source):
             behind.append(position)
     if not behind:
-        return False
-    comparison = readers.comparer.comparison_of(target, _pinned(target, dict.fromkeys(behind, change.commit)))
-    return (await readers.comparer.changed(comparison)).value is not False
+        return None
+    return readers.comparer.comparison_of(target, _pinned(target, dict.fromkeys(behind, change.commit)))
 
 
 async def _sources_with_commit(readers: Readers, target: AppState) -> tuple[Change | None, list[int]]:

@@ -2,7 +2,8 @@
 
 from gateway.compare.progress.commits import Change
 from gateway.compare.progress.edits import Readers
-from gateway.compare.progress.records import UNAFFECTED, CommitState, Progress, short
+from gateway.compare.progress.records import UNAFFECTED, CommitState, Progress, short, without_a_sync
+from gateway.compare.running import running_state
 from gateway.errors import GatewayError
 from gateway.model.application import App
 from gateway.render.inputs.records import Inputs, RepoInputs, Role
@@ -44,4 +45,5 @@ async def _progress(readers: Readers, app: App, base: RepoInputs, change: Change
     if inputs.may_change or not inputs.complete:
         doubt = f"Argo CD does not record at which commit it read the remote base {base.tree.repo_url}"
         return Progress(CommitState.WAITING, doubt, doubt)
-    return Progress(CommitState.APPLIED, applied_at=app.applied.started_at)
+    applied = Progress(CommitState.APPLIED, applied_at=app.applied.started_at)
+    return without_a_sync(app, applied, (await running_state(readers.comparer, app)).doubt)

@@ -1,12 +1,13 @@
 """Tells whether the edit that a commit makes to an app's inputs has been applied."""
 
-from gateway.compare.comparison import ObjectKey
 from gateway.compare.objects import ObjectChange
 from gateway.compare.progress.edits import Edit
 from gateway.compare.progress.records import UNAFFECTED, CommitState, Progress, short
-from gateway.compare.running import MIXED, is_mixed, is_mixed_only_with_compared, objects_with_status
+from gateway.compare.running import MIXED, all_states, is_mixed, states_of, whole_state
 from gateway.formats.times import Timestamp
 from gateway.model.application import App
+from gateway.model.applied import objects_with_status
+from gateway.model.resources import ObjectKey
 from gateway.model.sources import PinnedSources
 from gateway.sources.git import Difference
 
@@ -25,6 +26,7 @@ async def progress_in_sources(edit: Edit, only: ObjectKey | None = None) -> Prog
         progress = Progress(CommitState.WAITING, MIXED, doubt=MIXED)
     elif await edit.is_in(running):
         progress = await _in_running_state(edit, running, only)
+        progress = progress._replace(doubt=progress.doubt or await _doubt_about_revert(edit, progress, only))
     else:
         progress = await _not_running(edit, only)
     operation = app.operation
@@ -34,8 +36,7 @@ async def progress_in_sources(edit: Edit, only: ObjectKey | None = None) -> Prog
 
 async def _in_hooks(edit: Edit, running: PinnedSources | None) -> Progress | None:
     """Judge a commit that changes only hooks by the last sync that ran them. A rollback or a self-heal runs none."""
-    applied = edit.app.applied
-    have_run = await _has_effect(edit, applied.hooks, None) if applied.hooks else None
+    have_run = await _have_hooks_run(edit)
     if running is not None and have_run is await _has_effect(edit, running, None):
         return None
     changes = (await edit.objects()).value
@@ -45,16 +46,37 @@ async def _in_hooks(edit: Edit, running: PinnedSources | None) -> Progress | Non
         return Progress(CommitState.APPLIED, applied_at=await _first_applied_at(edit))
     if running is not None and not await edit.is_in(running) and not await _may_have_run(edit):
         return None
-    return _awaiting_hook(edit.app, changes[0])
+    return _awaiting_hook(changes[0], have_run)
+
+
+async def _have_hooks_run(edit: Edit) -> bool | None:
+    """Tell whether the hooks that the commit changes last ran with its edit. None if that is not known."""
+    applied = edit.app.applied
+    if applied.hooks:
+        return await _has_effect(edit, applied.hooks, None)
+    if not (applied.some_hooks and applied.some_hooks.sources):
+        return None
+    edited = {(each.kind, each.name) for each in (await edit.objects()).value or () if _is_run_by_a_sync(each)}
+    if edited and edited <= applied.some_hooks.objects:
+        return await _has_effect(edit, applied.some_hooks.sources, None)
+    return None
+
+
+async def _doubt_about_revert(edit: Edit, progress: Progress, only: ObjectKey | None) -> str | None:
+    """Say why a revert that no sync has applied may not be in the cluster, although the app was found Synced."""
+    app = edit.app
+    if progress.state is CommitState.UNDONE and await _has_effect(edit, app.applied.sources, only):
+        return (await whole_state(edit.readers.comparer, app)).doubt
+    return None
 
 
 async def _may_have_run(edit: Edit) -> bool:
     return await edit.is_in(edit.target.sources) or await _was_applied(edit)
 
 
-def _awaiting_hook(app: App, change: ObjectChange) -> Progress:
+def _awaiting_hook(change: ObjectChange, have_run: bool | None) -> Progress:
     edits = f"it edits the hook {change.kind} {change.name}"
-    if app.applied.hooks:
+    if have_run is not None:
         return Progress(CommitState.WAITING, f"{edits}, which runs only in a full sync")
     doubt = f"{edits}, and no full sync has succeeded since a hook last ran"
     return Progress(CommitState.WAITING, doubt, doubt)
@@ -70,14 +92,23 @@ async def _state_of_its_objects(edit: Edit, only: ObjectKey | None) -> PinnedSou
     running = app.applied.latest
     if only and only in objects_with_status(app, "Synced"):
         return app.compared
-    if not is_mixed(app) or await _all_agree(edit, running, only):
+    if not is_mixed(app) or await _all_agree(edit, all_states(app), only):
         return running
     objects, differing = await edit.objects(), objects_with_status(app, "OutOfSync")
     if objects.value is None or objects.reasons or app.ignores_differences or not differing:
         return None
-    if differing.isdisjoint([only] if only else [(each.kind, each.name) for each in objects.value]):
+    edited = differing.intersection([only] if only else [(each.kind, each.name) for each in objects.value])
+    if not edited:
         return app.compared
-    return running if is_mixed_only_with_compared(app) else None
+    states = states_of(app, edited)
+    if not await _all_agree(edit, states, only):
+        return None
+    state = next(each for each in (running, *reversed(app.applied.mixed_with), app.compared) if each in states)
+    # Its other objects are of the compared state. That is no doubt while the commit is on its way to these.
+    has_others = not only and any((each.kind, each.name) not in edited for each in objects.value)
+    if has_others and await _has_effect(edit, state, only) and not await _has_effect(edit, app.compared, only):
+        return None
+    return state
 
 
 async def _in_running_state(edit: Edit, running: PinnedSources, only: ObjectKey | None) -> Progress:
@@ -90,18 +121,17 @@ async def _in_running_state(edit: Edit, running: PinnedSources, only: ObjectKey 
     return await _what_is_left(edit) or applied
 
 
-async def _all_agree(edit: Edit, running: PinnedSources, only: ObjectKey | None) -> bool:
-    """Tell whether the states that were applied in part have the edit just as the state before them has."""
-    others = edit.app.applied.mixed_with
-    if not (others and all(others)):
+async def _all_agree(edit: Edit, states: set[PinnedSources], only: ObjectKey | None) -> bool:
+    """Tell whether the states all have the edit, or all lack it. An app that no whole sync has reached lacks it."""
+    if () in states and (() in edit.app.applied.mixed_with or not edit.app.applied.parts):
         return False
-    return len({await _has_effect(edit, each, only) for each in (running, *others)}) == 1
+    return len({await _has_effect(edit, each, only) for each in states}) == 1
 
 
 async def _what_is_left(edit: Edit) -> Progress | None:
     """Look for the parts of the edit that Argo CD leaves undone, although the app is at a state that has it."""
     app, objects = edit.app, await edit.objects()
-    have_hooks_run = await _has_effect(edit, app.applied.hooks, None)
+    have_hooks_run = await _have_hooks_run(edit)
     if objects.value is None:
         if have_hooks_run:
             return None
@@ -112,7 +142,7 @@ async def _what_is_left(edit: Edit) -> Progress | None:
         return Progress(CommitState.APPLIED, doubt=doubt)
     for change in objects.value:
         if not have_hooks_run and _is_run_by_a_sync(change):
-            return _awaiting_hook(app, change)
+            return _awaiting_hook(change, have_hooks_run)
         if change.difference is Difference.REMOVED and _awaits_pruning(app, change):
             return Progress(CommitState.WAITING, f"it removes {change.kind} {change.name}, which has not been pruned")
     if app.ignores_differences and objects.value and not await edit.is_known_in(app.applied.sources):

@@ -1,9 +1,10 @@
 """Turns the progress of an edit to an Application object into its progress in the app, which has to be synced too."""
 
+from gateway.compare.comparer import Comparer
 from gateway.compare.declared.records import source_settings, sources_in
 from gateway.compare.objects import ObjectChange
-from gateway.compare.progress.records import CommitState, Progress
-from gateway.compare.running import MIXED, is_mixed
+from gateway.compare.progress.records import CommitState, Progress, without_a_sync
+from gateway.compare.running import MIXED, all_states, is_mixed, whole_state
 from gateway.model.application import App
 from gateway.model.sources import PinnedSources
 from gateway.values.diff import changed_leaves
@@ -13,22 +14,35 @@ _NOT_SYNCED = "it has not been synced since its Application was edited"
 _EDITED_AGAIN = "its Application was edited again, and it runs neither that edit nor this one"
 
 
-def progress_in_spec(app: App, declarer: str, declared: Progress, change: ObjectChange | None) -> Progress:
-    """`change` is what the commit does to the Application, where a parent declares that."""
+async def progress_in_spec(
+    comparer: Comparer, app: App, declarer: str, declared: Progress, change: ObjectChange | None
+) -> Progress:
+    """Return how far the edit has come. `change` is what it does to the Application, where a parent declares that."""
+    progress = _in_recorded_state(app, declarer, declared, change)
+    is_decided = progress.state in (CommitState.APPLIED, CommitState.UNDONE)
+    if not is_decided or _have_same_settings(app.applied.latest, app.applied.sources):
+        return progress
+    if change and _runs_edit(app, change, app.applied.sources) is _runs_edit(app, change, app.applied.latest):
+        return progress
+    return without_a_sync(app, progress, (await whole_state(comparer, app)).doubt)
+
+
+def _in_recorded_state(app: App, declarer: str, declared: Progress, change: ObjectChange | None) -> Progress:
     if declared.state is CommitState.UNAFFECTED:
         return declared
-    runs_edit = _runs_edit(app, change) if change else False
+    runs_edit = _runs_edit(app, change, app.applied.latest) if change else False
+    is_in_doubt = is_mixed(app) and not (change and _is_alike_in_all_states(app, change))
     if declared.state is CommitState.WAITING:
         return declared._replace(
             reason=f"{declarer} has not applied its Application yet: {declared.reason}", was_attempted=False
         )
     if declared.state is CommitState.UNDONE and not runs_edit:
-        doubt = MIXED if is_mixed(app) else declared.doubt
+        doubt = MIXED if is_in_doubt else declared.doubt
         return Progress(CommitState.UNDONE, f"{declarer} has undone the edit: {declared.reason}", doubt)
     progress = _applied(app, declared)
     if _runs_its_spec(app) and declared.state is CommitState.APPLIED:
         return progress
-    if is_mixed(app):
+    if is_in_doubt:
         return progress._replace(state=CommitState.WAITING, reason=MIXED, doubt=MIXED)
     if runs_edit is None:
         return progress._replace(state=CommitState.WAITING, reason=_EDITED_AGAIN, doubt=_EDITED_AGAIN)
@@ -46,9 +60,13 @@ def _applied(app: App, declared: Progress) -> Progress:
     return Progress(CommitState.APPLIED, None, declared.doubt, applied_at=applied_at, was_attempted=was_attempted)
 
 
-def _runs_edit(app: App, change: ObjectChange) -> bool | None:
+def _is_alike_in_all_states(app: App, change: ObjectChange) -> bool:
+    states = all_states(app)
+    return all(states) and len({_runs_edit(app, change, each) for each in states}) == 1
+
+
+def _runs_edit(app: App, change: ObjectChange, running: PinnedSources) -> bool | None:
     """Tell whether the settings that the commit edits run as it left them. None if they run with a third value."""
-    running = app.applied.latest
     old, new = change.sides()
     if not (running and new) or app.applied.destination not in (None, app.destination):
         return False

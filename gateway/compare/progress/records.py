@@ -57,5 +57,14 @@ def combined(parts: list[Progress]) -> Progress:
     )
 
 
+def without_a_sync(app: App, progress: Progress, doubt: str | None) -> Progress:
+    """Qualify a progress that rests on a Synced status alone. `doubt` is why the cluster may not have that state."""
+    if doubt is None:
+        return progress
+    if app.ignores_differences and progress.state is CommitState.APPLIED:
+        return progress._replace(state=CommitState.WAITING, reason=doubt, doubt=doubt)
+    return progress._replace(doubt=progress.doubt or doubt)
+
+
 def short(revision: str | None) -> str:
     return (revision or "no revision")[:7]

@@ -2,13 +2,13 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 from gateway.compare.comparer import Comparer
-from gateway.compare.comparison import ObjectKey
 from gateway.compare.declared.declarers import Declarers
 from gateway.compare.objects import ObjectChange
 from gateway.compare.progress.commits import CommitReader
-from gateway.compare.progress.edits import Edit, Readers, find_edit, lacks_earlier_edits
+from gateway.compare.progress.edits import Edit, Readers, find_edit, lacks_earlier_edits, lacks_earlier_edits_of
 from gateway.compare.progress.in_bases import progress_in_bases
 from gateway.compare.progress.in_sets import SetEdit, find_set_edit
 from gateway.compare.progress.in_sources import progress_in_sources
@@ -20,6 +20,7 @@ from gateway.fleet.view import ObjectLocator
 from gateway.joins.joins import Joins
 from gateway.model.app_set import AppSet
 from gateway.model.application import App
+from gateway.model.resources import ObjectKey
 from gateway.runtime.batches import Batches
 from gateway.runtime.yielding import in_chunks
 
@@ -51,10 +52,17 @@ class CommitTracker:
             raise NotFound(f"none of its repositories has the commit {short(self._readers.commits.commit)}")
         return combined(parts)
 
-    async def lacks_earlier_edits(self, app: App) -> bool:
-        """Tell whether Argo CD has yet to see commits before this one that edit the app, as after a push of several."""
+    async def why_earlier_edits_are_due(self, app: App) -> str | None:
+        """Say which commits before this one have yet to reach the app, as after a push of several."""
         edit = await self._edit(app)
-        return edit is not None and await lacks_earlier_edits(edit)
+        if edit and await lacks_earlier_edits(edit):
+            return f"Argo CD compared it at {short(app.revision)}, and has yet to see earlier commits that edit it"
+        with suppress(Forbidden, SourceUnavailable):  # The commit's progress has this as its doubt.
+            parent = None if app.app_set_name else self._view.parent(app)
+            edit = await self._edit(parent) if parent else None
+            if edit and await lacks_earlier_edits_of(edit, ("Application", app.name)):
+                return f"its parent {edit.app.name} has yet to apply earlier commits that edit its Application"
+        return None
 
     async def changed_apps(self, apps: Sequence[App], known: Sequence[AppInputs]) -> list[AppProgress]:
         """List the apps that the commit changes or may change. Raises NotFound if no repository of theirs has it.
@@ -147,7 +155,7 @@ class CommitTracker:
                 change = await self._change_to(("Application", app.name), parent) if declared else None
         except (Forbidden, SourceUnavailable) as error:
             return UNAFFECTED._replace(doubt=f"whether {declarer} has the commit was not known: {error}")
-        return declared and progress_in_spec(app, declarer, declared, change)
+        return declared and await progress_in_spec(self._readers.comparer, app, declarer, declared, change)
 
     async def _change_to(self, key: ObjectKey, manager: App | None) -> ObjectChange | None:
         edit = await self._edit(manager) if manager else None

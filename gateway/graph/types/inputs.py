@@ -124,7 +124,8 @@ class GitOpsAppFilter:
     )
     deployed_value: GitOpsValueFilter | None = input_field(
         "Like `value`, but it searches the sources and revisions of the last deploy, whatever git or the spec says "
-        "today. An app is also in doubt if a later sync that failed part-way may have applied the value."
+        "today. An app is also in doubt if an object that uses the value was edited by hand, or if a later sync has "
+        "applied the value to only some of those objects."
     )
     source_type: list[SourceType] | None = input_field(
         "Matches apps that have a source of one of these types. An app is in doubt if neither Argo CD nor git gives a "

@@ -8,7 +8,6 @@ import strawberry
 
 from gateway.compare.palette_readiness import deployment_problem, require_counterpart, warn_of_counterpart
 from gateway.compare.progress import AppProgress, CommitState, Progress
-from gateway.compare.progress.records import short
 from gateway.compare.promotion import read_commit_id
 from gateway.compare.readiness import Readiness, ReadinessState, assess, waiting, why_unsettled
 from gateway.errors import GatewayError, NotFound, SourceUnavailable
@@ -64,10 +63,8 @@ async def readiness(root: App, info: Info, commit: str | None = None, palette: b
     verdict = assess(root, progress)
     if verdict.state is not ReadinessState.READY:
         return verdict
-    if tracker and await tracker.lacks_earlier_edits(root):
-        return waiting(
-            f"Argo CD compared it at {short(root.revision)}, and has yet to see earlier commits that edit it"
-        )
+    if tracker and (reason := await tracker.why_earlier_edits_are_due(root)):
+        return waiting(reason)
     if palette:
         return await require_counterpart(verdict, view, root, partial(_ask_palette, info))
     return warn_of_counterpart(verdict, view, root)
