@@ -29,7 +29,7 @@ def every_field(type, within=()):
     if type.name in within or (len(within) > 2 and "id" in type.fields and type.name != "PaletteApp"):
         return "{ __typename }"
     selections = (
-        f"""{name}{REQUIRED_ARGUMENTS.get(name, "") if field.args else ""} {every_field(field.type, (*within, type.name))}"""
+        name + (REQUIRED_ARGUMENTS.get(name, "") if field.args else "") + every_field(field.type, (*within, type.name))
         for name, field in type.fields.items()
         if name not in ("edges", "lastGoodDeploy", *NOT_FOR_EVERY_APP)
     )

@@ -17,7 +17,7 @@ _GROUPS: dict[str, tuple[type[BaseModel], ...]] = {
     "doctor": (SourceSettings, ServerSettings),
     "query": (SourceSettings, ClientLimits),
 }
-# The help of a terminal command lists only these, so that its own few flags are not lost among the settings.
+# A terminal command completes only these, so that its own few flags are not lost among the settings.
 _COMMON = ("kubeconfig", "context", "files", "demo")
 
 

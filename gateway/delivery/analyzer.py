@@ -1,9 +1,9 @@
-"""Analyzes the ledger's deploys in the background, so that no query for an outcome or a metric reads git."""
+"""Analyzes the ledger's deploys in the background, so that a query for an outcome or a metric rarely waits for git."""
 
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -27,21 +27,33 @@ log = logging.getLogger(__name__)
 _ANALYZED = Counter("gateway_ledger_judgements", "Attempts by this replica to judge a deploy", ("verdict",))
 
 _DEPLOYS_AT_ONCE = 100
+_MOST_ASKED_APPS = 50
+_ASKED_SECONDS = 1
 _IDLE_SECONDS = 2
 _REST_PER_SECOND_OF_WORK = 4  # The analysis takes at most a fifth of the time.
 _LONGEST_REST_SECONDS = 10  # A batch that took long was waiting for a remote, not working.
 
 
+async def _wait_for(work: asyncio.Task[None], seconds: float) -> None:
+    """Wait for shared work, which goes on if it takes longer. Raises what it has raised."""
+    done, _ = await asyncio.wait([work], timeout=seconds)
+    for task in done:
+        task.result()
+
+
 class DeployAnalyzer:
     """Analyzes the deploys that are due, in batches.
 
-    A server on a cluster does so all the time. A temporary ledger is analyzed once, when it is first queried.
+    A server on a cluster does so all the time, and first for the apps that a query asks about. A temporary ledger is
+    analyzed only as far as queries need it.
     """
 
     def __init__(self, ledger: Ledger, fleet: Fleet, open_joins: OpenJoins, rules: Rules) -> None:
         self.rules = rules
         self._ledger, self._fleet, self._open_joins = ledger, fleet, open_joins
         self._only_pass: asyncio.Task[None] | None = None
+        self._asked_apps: set[int] = set()
+        self._asked_pass: asyncio.Task[None] | None = None
 
     def start(self, is_busy: Callable[[], bool]) -> None:
         if self._ledger.mode is Mode.RECORD:
@@ -52,14 +64,30 @@ class DeployAnalyzer:
         if self._ledger.mode is Mode.SNAPSHOT:
             await self._ledger.require_available()
             self._only_pass = self._only_pass or self._ledger.tasks.share(self.analyze_all())
-            done, _ = await asyncio.wait([self._only_pass], timeout=self._ledger.options.read_seconds)
-            for task in done:
-                task.result()
+            await _wait_for(self._only_pass, self._ledger.options.read_seconds)
 
-    async def analyze_all(self) -> None:
-        """Analyze every deploy that is due now, without resting between batches."""
+    async def prepare_apps(self, app_ids: Sequence[int]) -> None:
+        """Analyze these apps' deploys ahead of all others, and wait for that. A server does so for a few, briefly."""
+        if self._ledger.mode is Mode.SNAPSHOT:
+            seconds = self._ledger.options.read_seconds
+        elif self._ledger.mode is Mode.RECORD and self._fleet.settled:
+            app_ids, seconds = app_ids[:_MOST_ASKED_APPS], _ASKED_SECONDS
+        else:
+            return
+        self._asked_apps.update(app_ids)
+        if self._asked_pass is None or self._asked_pass.done():
+            self._asked_pass = self._ledger.tasks.share(self._analyze_asked())
+        await _wait_for(self._asked_pass, seconds)
+
+    async def _analyze_asked(self) -> None:
+        while self._asked_apps:
+            app_ids, self._asked_apps = self._asked_apps, set()
+            await self.analyze_all(app_ids)
+
+    async def analyze_all(self, app_ids: Collection[int] | None = None) -> None:
+        """Analyze every deploy that is due now, or those of some apps, without resting between batches."""
         now = int(time.time())
-        while await self._analyze_some(now):
+        while await self._analyze_some(now, app_ids):
             pass
 
     async def _run(self, is_busy: Callable[[], bool]) -> None:
@@ -76,12 +104,13 @@ class DeployAnalyzer:
             rest = min((time.monotonic() - started) * _REST_PER_SECOND_OF_WORK, _LONGEST_REST_SECONDS)
             await asyncio.sleep(rest if count == _DEPLOYS_AT_ONCE else max(rest, _IDLE_SECONDS))
 
-    async def _analyze_some(self, now: int) -> int:
+    async def _analyze_some(self, now: int, app_ids: Collection[int] | None = None) -> int:
         from gateway.delivery.sql.analyses import read_due  # It loads SQLAlchemy.
 
         # This gateway can read the repositories of its own clusters only.
         clusters = await self._ledger.cluster_numbers()
-        due = await self._ledger.read(partial(read_due, clusters=clusters, now=now, limit=_DEPLOYS_AT_ONCE))
+        read = partial(read_due, clusters=clusters, now=now, limit=_DEPLOYS_AT_ONCE, app_ids=app_ids)
+        due = await self._ledger.read(read)
         if due:
             await self._analyze(due, now)
         return len(due)

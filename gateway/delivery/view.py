@@ -5,7 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 
 from aiodataloader import DataLoader
 from msgspec.structs import replace
@@ -25,7 +25,7 @@ from gateway.formats.times import Timestamp
 from gateway.joins.gate import Gate
 from gateway.ledger.deploys import AppDeploy
 from gateway.ledger.pages import CoveredPage
-from gateway.ledger.records import AppIdentity, Coverage, Period, StoredDeploy, to_seconds
+from gateway.ledger.records import AnalysisStatus, AppIdentity, Coverage, Period, StoredDeploy, to_seconds
 from gateway.ledger.scope import LedgerScope
 from gateway.ledger.sql import reading
 from gateway.ledger.transitions import CLOCK_SKEW_SECONDS
@@ -153,11 +153,20 @@ class DeliveryView:
     def _outcomes(self) -> DataLoader[AppDeploy, DeployOutcome | GatewayError | None]:
         return DataLoader(self._load_outcomes, cache=False)
 
+    async def _find_analyzed(self, wanted: list[AppDeploy]) -> list[tuple[int, AnalyzedDeploy] | None]:
+        """Find each deploy with its app's id. One that is still waiting is analyzed first, if that is quick."""
+        find = partial(figures.find_analyzed, wanted=[(item.app, item.deploy) for item in wanted])
+        found = await self._ledger.read(find)
+        waiting = [app_id for app_id, deploy in filter(None, found) if deploy.status == AnalysisStatus.WAITING]
+        if not waiting:
+            return found
+        await self._analyzer.prepare_apps(list(dict.fromkeys(waiting)))
+        return await self._ledger.read(find)
+
     async def _load_outcomes(self, wanted: list[AppDeploy]) -> list[DeployOutcome | GatewayError | None]:
         rules = self._analyzer.rules
 
         def read(connection: Connection) -> tuple[list[AnalyzedDeploy | None], FailureEvidence, dict[int, AppIdentity]]:
-            found = figures.find_analyzed(connection, [(item.app, item.deploy) for item in wanted])
             known = [each for each in found if each]
             times = [deploy.at for _, deploy in known] or [0]
             app_ids = {app_id for app_id, _ in known}
@@ -165,7 +174,7 @@ class DeliveryView:
             identities = reading.read_identities(connection, {deploy.identity_id for _, deploy in known})
             return [each[1] if each else None for each in found], evidence, identities
 
-        await self._analyzer.prepare()
+        found = await self._find_analyzed(wanted)
         deploys, evidence, identities = await self._ledger.read(read)
         is_hidden = await self._hidden_repositories({item.app.plane for item in wanted})
 

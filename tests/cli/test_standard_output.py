@@ -41,3 +41,9 @@ def test_a_reader_that_has_left(command):
     os.close(reading)
     with os.fdopen(writing, "w") as pipe:
         assert ending(command, stdout=pipe) == (1, [])
+
+
+def test_a_terminal_commands_help_loads_none_of_the_server():
+    done = run("apps", "--help", PYTHONPROFILEIMPORTTIME="1")
+    assert "--project" in done.stdout and "--demo" in done.stdout
+    assert "gateway.cli.terminal.commands" in done.stderr and "gateway.settings" not in done.stderr

@@ -3,12 +3,14 @@
 import asyncio
 import re
 import time
+from functools import partial
 
 import pytest
-from sqlalchemy import update
+from sqlalchemy import func, select, update
 
+from gateway.delivery.sql.analyses import read_due
 from gateway.ledger.joins import LedgerJoins
-from gateway.ledger.records import from_seconds
+from gateway.ledger.records import AnalysisStatus, from_seconds
 from gateway.ledger.sql.tables import judgements
 from tests.delivery.histories import DAY, HOUR, METRICS, MINUTE, History, outcomes
 from tests.fleet.manifests import app, serving_manifests
@@ -30,6 +32,10 @@ def begun(*apps, **options):
 def total(client, token=None, **variables):
     (row,) = client.data(METRICS, token, **{"since": SINCE} | variables)["rows"]
     return row
+
+
+def read(client, work):
+    return asyncio.run_coroutine_threadsafe(client.ledger.read(work), client.loop).result(60)
 
 
 def test_the_manuals_worked_example(tmp_path):
@@ -155,6 +161,31 @@ def test_deploys_count_while_git_cannot_be_read_and_are_judged_when_it_can(tmp_p
         assert outcomes(client)["web"] == ["GOOD", "UNDONE", "GOOD", "NO_CHANGE", "UNDONE", "GOOD"]
         assert client.data(trust) == {"coverage": {"complete": True}, "reason": None}
     assert (before["deploys"], before["unjudged"], before["leadTime"]["count"]) == (6, 5, 0)
+
+
+def test_asking_for_one_apps_outcomes_judges_no_other_apps_deploys(tmp_path, url):
+    history, _ = begun("web", "api")
+    for name, version in (("web", 1), ("api", 1), ("web", 0)):
+        history.release(name, version)
+    with history.recorded(tmp_path, url) as client:
+        found = client.data('{ gitOpsApp(name: "web") { history { outcome } } }')["history"]
+        assert [deploy["outcome"] for deploy in reversed(found)] == ["GOOD", "UNDONE", "GOOD"]
+        waiting = select(func.count()).where(judgements.c.verdict == AnalysisStatus.WAITING)
+        assert read(client, lambda connection: connection.scalar(waiting)) == 2
+
+
+def test_the_app_with_the_newest_deploy_is_judged_first_from_its_oldest_deploy(tmp_path, url):
+    history, _ = begun("old", "new")
+    for name in ("new", "old", "old", "new"):
+        history.deploy(name)
+    with history.recorded(tmp_path, url) as client:
+        clusters = asyncio.run_coroutine_threadsafe(client.ledger.cluster_numbers(), client.loop).result(60)
+        due = partial(read_due, clusters=clusters, now=int(time.time()))
+        everything = read(client, partial(due, limit=100))
+        of_newest = [entry for entry in everything if entry.app_id == everything[-1].app_id]
+        assert (len(everything), len(of_newest)) == (6, 3)
+        assert read(client, partial(due, limit=3)) == of_newest
+        assert read(client, partial(due, limit=2)) == of_newest[:2]
 
 
 def test_a_deploy_that_cannot_be_judged_holds_up_no_other(tmp_path, monkeypatch, caplog):

@@ -15,7 +15,8 @@ from gateway.model.statuses import HEALTH_STATUSES, SYNC_STATUSES
 
 _GROUPINGS = ("app", "project", "plane", "cluster", "service", "environment")
 _EPILOG = (
-    "Without --url it reads a source, by default the current kubeconfig context, and takes every setting of `query`."
+    "Without --url it reads a source: the current kubeconfig context, or what --context, --kubeconfig, --files or "
+    "--demo names. It then takes every setting that `query --help` lists."
 )
 _APP_HELP = "APP is NAME, NAMESPACE/NAME or PLANE/NAMESPACE/NAME."
 _SINCE_HELP = "A duration such as 2h or 90d, a date, or a time with an offset."
@@ -24,7 +25,10 @@ Completer = Callable[[click.Context, click.Parameter, str], list[str]]
 
 
 def _command(summary: str, details: str = "") -> Callable[[Callable[..., None]], click.Command]:
-    return click.command(cls=SettingsCommand, short_help=summary, help=f"{summary}\n\n{details}", epilog=_EPILOG)
+    described = f"{summary}\n\n{details}"
+    return click.command(
+        cls=SettingsCommand, short_help=summary, help=described, epilog=_EPILOG, help_lists_settings=False
+    )
 
 
 def _split_commas(context: click.Context, flag: click.Parameter, values: Sequence[str]) -> list[str]:

@@ -5,6 +5,7 @@ import sys
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache, cached_property
 from os import environ
 from typing import TextIO
 
@@ -39,7 +40,7 @@ class Text:
         if text and (color or bold or dim):
             self.styled = click.style(self.plain, fg=color, bold=bold or None, dim=dim or None)
 
-    @property
+    @cached_property
     def width(self) -> int:
         """The columns that it takes on a screen, where some characters take two and some none."""
         if _ONE_COLUMN_EACH.fullmatch(self.plain):
@@ -70,6 +71,7 @@ def indented(lines: Iterable[Cell], spaces: int = 2) -> list[Text]:
     return [join([" " * spaces, line], "") for line in lines]
 
 
+@cache
 def status(value: str | None) -> Text:
     """Colour a health, a sync status, a phase or an outcome."""
     return Text(value or UNKNOWN, _STATUS_COLORS.get(value or ""))
@@ -77,14 +79,18 @@ def status(value: str | None) -> Text:
 
 def align(rows: Sequence[Sequence[Cell]]) -> list[Text]:
     """Pad rows of equal length into columns. As in kubectl, nothing is cut or wrapped, so a row stays one line."""
-    texts = [[_as_text(cell) for cell in row] for row in rows]
+    as_text = cache(_as_text)  # Most cells of a long table are repeated.
+    texts = [list(map(as_text, row)) for row in rows]
     widths = [max(text.width for text in column) for column in zip(*texts, strict=True)]
     lines = []
     for row in texts:
         while len(row) > 1 and not row[-1].plain:
             row.pop()
-        padded = [join([text, " " * (width - text.width)], "") for text, width in zip(row[:-1], widths, strict=False)]
-        lines.append(join([*padded, row[-1]], _GAP))
+        gaps = [" " * (width - text.width) + _GAP for text, width in zip(row[:-1], widths, strict=False)]
+        line = Text()
+        line.plain = "".join([text.plain + gap for text, gap in zip(row, gaps, strict=False)]) + row[-1].plain
+        line.styled = "".join([text.styled + gap for text, gap in zip(row, gaps, strict=False)]) + row[-1].styled
+        lines.append(line)
     return lines
 
 

@@ -50,12 +50,25 @@ _ENTRIES = select(
 ).join_from(deploys, judgements, judgements.c.seq == deploys.c.seq)
 
 
-def read_due(connection: Connection, clusters: ClusterNumbers, now: int, limit: int) -> list[Entry]:
-    """Return the due deploys of these clusters, first those that have never been tried, in the order of recording."""
+def read_due(
+    connection: Connection, clusters: ClusterNumbers, now: int, limit: int, app_ids: Collection[int] | None = None
+) -> list[Entry]:
+    """Return due deploys of these clusters, in the order of recording.
+
+    Without `app_ids`, it takes the apps with the newest deploys that have never been tried. It goes app by app and
+    starts with each app's oldest, since an analysis depends on those of the app's earlier deploys.
+    """
     own_project_keys = select(realms.c.id).where(of_clusters(realms, clusters))
-    due = select(judgements.c.seq).where(judgements.c.due_at <= now, (judgements.c.realm_id + 0).in_(own_project_keys))
-    seqs = connection.scalars(due.order_by(judgements.c.due_at, judgements.c.seq).limit(limit)).all()
-    return sorted(read_entries(connection, seqs)) if seqs else []
+    is_due = (judgements.c.due_at <= now) & (judgements.c.realm_id + 0).in_(own_project_keys)
+    if app_ids is None:
+        newest = select(judgements.c.app_id).where(is_due).order_by(judgements.c.due_at, judgements.c.at.desc())
+        app_ids = connection.scalars(newest.limit(limit)).all()
+    ranks = {app_id: rank for rank, app_id in enumerate(dict.fromkeys(app_ids))}
+    if not ranks:
+        return []
+    of_apps = select(judgements.c.app_id, judgements.c.seq).where(is_due, among(connection, judgements.c.app_id, ranks))
+    ranked = sorted((ranks[app_id], seq) for app_id, seq in connection.execute(of_apps))
+    return sorted(read_entries(connection, [seq for _, seq in ranked[:limit]]))
 
 
 def read_entries(connection: Connection, seqs: Collection[int]) -> list[Entry]:
