@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.cli.program import run
 from tests.running import COMMAND
 
 pytestmark = pytest.mark.slow

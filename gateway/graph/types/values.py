@@ -98,7 +98,7 @@ class GitOpsHelmValues:
         "For a map or a list, it is the strongest layer that set any part of it. Null if there is no value at `path`.",
     )
     entries: list[GitOpsValueEntry] | None = async_field(
-        _entries, "Every single value with its origin, ordered by path.", size=500
+        _entries, "Every single value with its origin, ordered by path.", size=100
     )
     complete: bool = attribute(
         "False if a layer could not be read, such as the defaults of a chart whose repository is down, or a file in a "
