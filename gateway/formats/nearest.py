@@ -10,13 +10,18 @@ _MOST_TRIGRAMS = 24
 
 
 def nearest_names(word: str, names: Collection[str]) -> list[str]:
-    """Return the name that differs only in case, else the shortest that contain the word, else the most similar."""
+    """Return the name that differs only in case, else the shortest that contain the word, else the most similar.
+
+    If none is similar, return the longest with which the word begins, as "production" does with "prod".
+    """
     word = word.lower()
     by_lower_case = {name.lower(): name for name in sorted(shortlist(word, names))}
     if word in by_lower_case:
         return [by_lower_case[word]]
     containing = sorted((name for name in by_lower_case if word and word in name), key=len)[:_MOST_NAMES]
-    return [by_lower_case[name] for name in containing or difflib.get_close_matches(word, by_lower_case, n=1)]
+    beginnings = sorted((name for name in by_lower_case if len(name) > 2 and word.startswith(name)), key=len)
+    nearest = containing or difflib.get_close_matches(word, by_lower_case, n=1) or beginnings[-1:]
+    return [by_lower_case[name] for name in nearest]
 
 
 def shortlist(word: str, names: Collection[str]) -> list[str]:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NotRequired, TypedDict
 
 from gateway.errors import GatewayError
 from gateway.fleet.known_names import Examples, KnownNames
-from gateway.fleet.view import ObjectLocator
+from gateway.fleet.view import APP_TYPES, ObjectLocator, read_id
 from gateway.formats.nearest import did_you_mean, nearest_names, shortlist
 from gateway.graph.context import Context
 from gateway.graph.execution.planning import Plan
@@ -113,7 +113,9 @@ class _Checker:
     async def check_look_up(self, step: Step) -> list[NameWarning]:
         arguments, noun = step.arguments, _LOOK_UPS[step.name]
         name = arguments.get("name")
-        if name is None or arguments.get("id") is not None:
+        if arguments.get("id") is not None:
+            return await self._check_id(step) if noun == "app" else []
+        if name is None:
             return []
         locator = ObjectLocator(
             name, arguments.get("namespace", arguments.get("app_namespace")), arguments.get("plane")
@@ -128,6 +130,16 @@ class _Checker:
             warning = NameWarning(code="UNKNOWN_NAME", message=message, field="name", value=name, nearest=places)
         else:
             return []  # The field is null because of an error, or the object has just appeared.
+        warning["path"] = [step.key]
+        return [warning]
+
+    async def _check_id(self, step: Step) -> list[NameWarning]:
+        """Warn if the name in an app's id is nobody's. Raises BadUserInput for an id that the look-up has refused."""
+        name = read_id(step.arguments["id"], APP_TYPES, "id").name
+        known = await self._today.values("name")
+        if name in known:
+            return []
+        warning = await _misspelt(f"{step.name}: no app that you may see has the name", "id", name, known)
         warning["path"] = [step.key]
         return [warning]
 

@@ -98,7 +98,7 @@ class Subscription:
         "the `cursor` of the last one received as `after`, or the `subscriptionCursor` of `gitOpsEvents`, it goes on "
         "from there and misses none. Without it, it starts now. It ends with BAD_USER_INPUT if it cannot go on from "
         "that cursor, and with SOURCE_UNAVAILABLE if the ledger is down or records nothing. A reply with only "
-        "`errors` says why events are being left out.",
+        "`errors` says why events are being left out. Those are not sent later.",
     )
     def git_ops_event_recorded(
         self,

@@ -41,7 +41,8 @@ class _Selection:
         if not self._scope.admits_place(identity) or not self._visibility.sees(identity):
             return False
         if plane not in cluster_numbers:
-            reason = f"plane {plane}: events are left out until its cluster can be asked which one it is"
+            cause = "its cluster cannot be asked which one it is"
+            reason = f"plane {plane}: events are left out, since {cause}. They are not sent later, so list them again"
             self._view.add_warning(SourceUnavailable(reason))
         if identity.project_key.cluster_number != cluster_numbers.get(plane):
             return False

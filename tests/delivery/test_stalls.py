@@ -62,6 +62,8 @@ def test_only_a_rollout_that_outlasts_the_settling_time_has_stalled(tmp_path, ur
 
     recorded = stored_rows(url, select(rollouts).order_by(rollouts.c.seq))
     execute(url, "DROP TABLE rollouts")
+    for later_column in ("cursor_key", "removed_through_seq"):
+        execute(url, f"ALTER TABLE ledger DROP COLUMN {later_column}")
     execute(url, "UPDATE ledger_version SET version_num = '0002'")
     opened(url)
     assert stored_rows(url, select(rollouts).order_by(rollouts.c.seq)) == recorded  # The migration finds the same.

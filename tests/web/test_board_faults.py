@@ -40,6 +40,9 @@ def test_a_long_list_draws_few_rows_reaches_its_end_and_stays_live_there(browser
         expect(board.row("app-448")).to_have_count(0)
         board.shows("449 apps", "1 Degraded")
 
+        board.page.evaluate("void scrollTo(0, 0)")
+        board.shows("Reading more…")  # The last page is forgotten, so a refresh does not read it.
+
 
 def test_a_stale_plane_is_marked_on_the_page_on_each_row_and_on_the_app(browser, tmp_path):
     with staged(tmp_path, [app("web")]) as stage, open_board(browser, stage.client.url) as board:
@@ -118,7 +121,7 @@ def test_a_refused_field_says_so_and_the_rest_is_shown(browser, tmp_path):
             board.page.get_by_label("Bearer token").fill(issuer.token("ann"))
             board.press("Use token")
             board.wait_until_read()
-            board.shows("Not shown to you.", "Healthy")
+            board.shows("Not allowed.", "Healthy")
             expect(board.main).not_to_contain_text(re.compile("it has no values|replicas"))
 
 
@@ -158,3 +161,56 @@ def test_text_from_commits_and_clusters_stays_text_and_only_web_links_are_links(
         board.open(q="100%25 & more+#")
         expect(board.page.get_by_role("searchbox")).to_have_value("100%25 & more+#")
         board.shows("No app matches.")
+
+
+def test_slow_git_holds_up_no_entry_and_a_slow_answer_is_marked(browser, kubernetes):
+    home = Namespace(kubernetes)
+    web = home.app("web")
+    web.sync("1" * 40)
+    with serving(**home.settings) as client, open_board(browser, client.url) as board:
+        held, waiting = ['"withGit":true'], []
+        board.page.route(
+            "**/graphql",
+            lambda route: waiting.append(route) if held[0] in route.request.post_data else route.fallback(),
+        )
+        board.page.clock.install()
+        board.open("changes")
+        expect(board.entry("Deploy #0")).to_contain_text("Reading its commits…")
+        web.sync("2" * 40)
+        expect(board.entry("Deploy #1")).to_be_visible()
+
+        held[0] = "query Events"
+        wait_for(
+            "the notice", lambda: board.page.clock.run_for(5000) or "Waiting for a newer" in board.main.inner_text()
+        )
+        board.shows("This is as of")
+        board.page.unroute_all(behavior="ignoreErrors")
+
+
+def test_with_git_down_a_commits_progress_is_not_known(browser, tmp_path):
+    web = tracking("web", helm_source(), "1" * 40, "1" * 40)
+    settings = {"git_mirror": [f"{helm_source()['repoURL']}={tmp_path}/absent.git"]}
+    with staged(tmp_path, [web], **settings) as stage, open_board(browser, stage.client.url) as board:
+        board.open("changes", commit="2" * 40)
+        board.shows("is known to run in 0 of the 1 app that it may change", "Not known for 1")
+
+
+def test_versions_that_are_not_known_may_differ_and_the_app_that_differs_is_compared(browser, tmp_path):
+    def deployed(name, service, environment, version=None):
+        made = app(name, summary={"images": [f"{service}:{version}"] if version else []}, sync="Unknown")
+        made["metadata"]["labels"] = {"service": service, "env": environment}
+        return made
+
+    apps = [
+        *(deployed(f"bank-{environment}", "bank", environment) for environment in ("staging", "prod")),
+        *(deployed(f"mail-{environment}", "mail", environment, "1") for environment in ("staging", "prod")),
+        deployed("shop-staging", "shop", "staging", "2"),
+        deployed("shop-eu", "shop", "prod", "2"),
+        deployed("shop-us", "shop", "prod", "1"),
+    ]
+    with staged(tmp_path, apps) as stage, open_board(browser, stage.client.url) as board:
+        board.open("services", show="differing")
+        board.lists("bank", "shop")
+        expect(board.row("bank")).to_contain_text(re.compile("not known.*Sync not known.*May differ from staging"))
+        board.follow("Differs from staging")
+        assert board.view()["to"].endswith("/shop-us")

@@ -168,13 +168,15 @@ def test_a_pasted_commit_shows_how_far_it_has_come(board, demo, form):
     board.search(form.format(commit["sha"]), "Commit")
     expect(board.row("edge-proxy-prod-us")).to_contain_text("Waiting")
     board.shows("It runs in 0 of the 2 apps")
+    board.page.get_by_label("Environment").select_option("prod")
+    board.shows("among those that the filters above keep")
     board.search("0123456789", "Commit")
     board.shows("Not found.")
 
 
 def test_services_shows_what_awaits_promotion(board):
     board.open("services")
-    board.follow("Awaiting promotion")
+    board.follow("Versions differ")
     expect(board.page.get_by_role("columnheader")).to_have_text(["Service", "dev", "staging", "prod"])
     expect(board.row("shop-checkout")).to_contain_text(re.compile(r"2\.4\.0Degraded"))
     expect(board.row("backups")).to_have_count(0)

@@ -66,6 +66,21 @@ def test_sync_and_rollback_show_what_they_would_change_and_then_do_it(browser, l
         expect(board.dialog).to_contain_text("Removed ConfigMap/spare")
         assert board.serious_violations() == {}
 
+        # Closing the dialog while it checks once more sends nothing.
+        held = []
+        board.page.route(
+            "**/graphql",
+            lambda route: held.append(route) if "WouldSync" in route.request.post_data else route.fallback(),
+        )
+        with board.page.expect_event("requestfailed", lambda request: "WouldSync" in request.post_data):
+            with board.page.expect_request(lambda request: "WouldSync" in (request.post_data or "")):
+                confirm.click()
+            board.page.keyboard.press("Escape")
+        board.page.unroute_all(behavior="ignoreErrors")
+        board.press("Sync…")
+        board.dialog.get_by_label("Prune").check()
+        board.wait_until_read()
+
         # A commit that lands while the dialog is open is shown before it is deployed.
         release(lab, "pressed", "Release 3", {"pressed/a.json": config_map("pressed", "3")})
         confirm.click()

@@ -3,34 +3,38 @@ import type { Query, QueryClient } from "@tanstack/react-query";
 
 const SHORTEST_PAUSE_MS = 1_000;
 const LONGEST_PAUSE_MS = 10_000;
-// The pause also grows with the time that the replies took, so that one open page never keeps the gateway busy.
+// The pause also grows with the time that the reply took, so that one open page never keeps the gateway busy.
 const PAUSE_PER_REPLY_TIME = 4;
 
-const LIVE = { type: "active", predicate: (query: Query) => query.meta?.live === true } as const;
-
-/** Returns a function to call after each change. The live queries then run again, at once or after a pause. */
+/**
+ * Returns a function to call after each change. Each live query then runs again, at once or after a pause.
+ * Each has its own pace, so that one which waits for git holds up no other.
+ */
 export function makeRefresher(queries: QueryClient): () => void {
-  let isWanted = false;
-  let isRunning = false;
+  const wanted = new WeakSet<Query>();
+  const running = new WeakSet<Query>();
 
-  async function run() {
-    isRunning = true;
+  async function run(query: Query) {
+    running.add(query);
     // A hidden page asks again when it is shown.
-    while (isWanted && !document.hidden) {
-      // A request that is on its way may be older than the change.
-      const joinsRequest = queries.isFetching(LIVE) > 0;
-      isWanted = joinsRequest;
+    while (wanted.delete(query) && query.isActive() && !document.hidden) {
+      // A request that is on its way may be older than the change, so another must follow it.
+      const joinsRequest = query.state.fetchStatus === "fetching";
+      if (joinsRequest) wanted.add(query);
       const started = performance.now();
-      await queries.refetchQueries(LIVE, { cancelRefetch: false });
+      await queries.refetchQueries({ predicate: (each) => each === query }, { cancelRefetch: false });
       const took = joinsRequest ? 0 : performance.now() - started;
       const pause = Math.min(Math.max(SHORTEST_PAUSE_MS, PAUSE_PER_REPLY_TIME * took), LONGEST_PAUSE_MS);
       await new Promise((resolve) => setTimeout(resolve, pause));
     }
-    isRunning = false;
+    running.delete(query);
   }
 
   return () => {
-    isWanted = true;
-    if (!isRunning) run();
+    for (const query of queries.getQueryCache().getAll()) {
+      if (!query.meta?.live) continue;
+      wanted.add(query);
+      if (!running.has(query)) run(query);
+    }
   };
 }

@@ -1,5 +1,6 @@
 // The end of a dialog that writes: the choice to prune, the button, and what came of it.
 import { useMutation } from "@tanstack/react-query";
+import { useEffect, useRef } from "react";
 import type { Reply } from "../api/request";
 import { Notice } from "../ui/Notice";
 
@@ -9,22 +10,25 @@ type Props = {
   isReady: boolean;
   prune: boolean;
   onPrune: (prune: boolean) => void;
-  /** Resolves to a sentence if nothing was sent. */
-  send: () => Promise<Reply<object> | string>;
+  /** Resolves to a sentence if nothing was sent. It must send nothing once the dialog is `closed`. */
+  send: (closed: AbortSignal) => Promise<Reply<object> | string>;
   onDone: () => void;
 };
 
 export function Confirm({ verb, isReady, prune, onPrune, send, onDone }: Props) {
+  const attempt = useRef<AbortController>(null);
+  useEffect(() => () => attempt.current?.abort(), []);
+
   // It is never repeated, since a lost reply does not mean that nothing was written.
   const write = useMutation({
     networkMode: "always",
     async mutationFn() {
-      const reply = await send();
+      attempt.current = new AbortController();
+      const reply = await send(attempt.current.signal);
       if (typeof reply === "string") return reply;
       const isWritten = Object.values(reply.data).some(Boolean);
       return isWritten ? null : (reply.errors?.[0]?.message ?? "The gateway refused it.");
     },
-    onSuccess: (refusal) => refusal === null && onDone(),
   });
   return (
     <div className="confirm stack">
@@ -40,11 +44,21 @@ export function Confirm({ verb, isReady, prune, onPrune, send, onDone }: Props) 
       )}
       <div className="row apart">
         <label className="row">
-          <input type="checkbox" checked={prune} onChange={({ target }) => onPrune(target.checked)} />
+          <input
+            type="checkbox"
+            checked={prune}
+            disabled={write.isPending}
+            onChange={({ target }) => onPrune(target.checked)}
+          />
           Prune: delete the objects that this state lacks
         </label>
-        <button type="button" className="primary" disabled={!isReady || write.isPending} onClick={() => write.mutate()}>
-          {verb}
+        <button
+          type="button"
+          className="primary"
+          disabled={!isReady || write.isPending}
+          onClick={() => write.mutate(undefined, { onSuccess: (refusal) => refusal === null && onDone() })}
+        >
+          {write.isPending ? "Working…" : verb}
         </button>
       </div>
     </div>

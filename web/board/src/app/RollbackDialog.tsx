@@ -4,13 +4,13 @@ import { graphql } from "../api/graphql";
 import { request } from "../api/request";
 import { COMPARISON, Comparison } from "../comparison/Comparison";
 import { Answered } from "../ui/Answered";
-import { StaleNotice } from "../ui/Coverage";
 import { Dialog } from "../ui/Dialog";
 import { shortRevision } from "../ui/format";
 import { Notice } from "../ui/Notice";
 import { useView } from "../ui/view";
 import { Confirm } from "./Confirm";
 import type { App } from "./query";
+import { Target } from "./Target";
 
 const LAST_GOOD = graphql(`
   query LastGoodDeploy($id: ID!) {
@@ -37,6 +37,9 @@ function Rollback({ app, deployId, onDone }: { app: App; deployId: number; onDon
   const [prune, setPrune] = useState(false);
   const variables = { id: app.id, deployId, prune };
   const answer = useAnswer(WOULD_CHANGE, variables);
+  const isUnknownDeploy = answer.reply?.errors?.some(
+    ({ path, extensions }) => path?.length === 1 && extensions?.code === "NOT_FOUND",
+  );
   return (
     <>
       {app.automated && (
@@ -49,7 +52,7 @@ function Rollback({ app, deployId, onDone }: { app: App; deployId: number; onDon
       </Answered>
       <Confirm
         verb={`Roll back to #${deployId}`}
-        isReady={Boolean(answer.reply) && !app.automated}
+        isReady={answer.reply !== undefined && !isUnknownDeploy && !app.automated}
         prune={prune}
         onPrune={setPrune}
         send={() => request(ROLLBACK, { ...variables, appUid: app.uid })}
@@ -66,7 +69,7 @@ export function RollbackDialog({ app, onClose }: { app: App; onClose: () => void
   const chosen = /^\d+$/.test(view.get("to")) ? Number(view.get("to")) : lastGood;
   return (
     <Dialog title={`Roll back ${app.name}`} onClose={onClose}>
-      <StaleNotice isStale={app.stale} />
+      <Target app={app} />
       <label className="row">
         To
         <select value={chosen ?? ""} onChange={({ target }) => view.update({ to: target.value }, { replace: true })}>

@@ -4,16 +4,20 @@ import { graphql } from "../api/graphql";
 import { request } from "../api/request";
 import { COMPARISON, Comparison } from "../comparison/Comparison";
 import { Answered } from "../ui/Answered";
-import { StaleNotice } from "../ui/Coverage";
 import { Dialog } from "../ui/Dialog";
+import { Notice } from "../ui/Notice";
 import { Confirm } from "./Confirm";
 import { NEVER_SYNCED } from "./Pending";
 import type { App } from "./query";
+import { Target } from "./Target";
 
 const WOULD_CHANGE = graphql(
   `
   query WouldSync($id: ID!, $revision: String, $prune: Boolean) {
-    gitOpsApp(id: $id) { pendingChanges(revision: $revision) { ...Comparison } }
+    gitOpsApp(id: $id) {
+      pendingChanges(revision: $revision) { ...Comparison }
+      managedResources { kind name }
+    }
   }
 `,
   [COMPARISON],
@@ -28,32 +32,46 @@ const SYNC = graphql(`
 export function SyncDialog({ app, onClose }: { app: App; onClose: () => void }) {
   const [prune, setPrune] = useState(false);
   // A sync goes to the head of the target, which Argo CD may not have compared yet.
-  const revision = app.sources.length === 1 ? (app.sources[0]?.targetRevision ?? "HEAD") : null;
+  const followed = new Set(app.sources.map(({ repoUrl, targetRevision }) => `${repoUrl} ${targetRevision}`));
+  const revision = followed.size === 1 ? (app.sources[0]?.targetRevision ?? "HEAD") : null;
   const variables = { id: app.id, revision, prune };
   const answer = useAnswer(WOULD_CHANGE, variables, { live: false });
 
-  async function send() {
-    const latest = await request(WOULD_CHANGE, variables).catch((error: Error) => error.message);
+  async function send(closed: AbortSignal) {
+    const latest = await request(WOULD_CHANGE, variables, closed).catch((error: Error) => error.message);
     if (typeof latest === "string") return latest;
-    if (JSON.stringify(latest.data) === JSON.stringify(answer.reply?.data)) return request(SYNC, { id: app.id, prune });
+    const isAsShown = JSON.stringify(latest.data) === JSON.stringify(answer.reply?.data);
+    if (isAsShown && !closed.aborted) return request(SYNC, { id: app.id, prune });
     answer.refresh();
     return "What a sync would change is different now. Read it again, then press Sync.";
   }
 
   return (
     <Dialog title={`Sync ${app.name}`} onClose={onClose}>
-      <StaleNotice isStale={app.stale} />
-      <p>
-        A sync to {revision ? <code>{revision}</code> : "the revisions that Argo CD last compared, or newer ones,"}{" "}
-        would change this:
-      </p>
+      <Target app={app} />
+      {revision ? (
+        <p>
+          A sync to <code>{revision}</code> would change this:
+        </p>
+      ) : (
+        <Notice tone="warn" title="A sync may bring more than this.">
+          The app's sources follow several revisions. This shows those that Argo CD last compared, and a sync also takes
+          whatever has been pushed since.
+        </Notice>
+      )}
       <Answered answer={answer} subject="what would change">
-        {({ gitOpsApp }) => (
-          <Comparison
-            changes={gitOpsApp?.pendingChanges}
-            unknown={answer.reply?.errors ? "You can still sync." : NEVER_SYNCED}
-          />
-        )}
+        {({ gitOpsApp: found }) => {
+          const names = found?.managedResources.map(({ kind, name }) => `${kind}/${name}`) ?? [];
+          const first = names.length
+            ? `${NEVER_SYNCED} Argo CD last found these objects: ${names.join(", ")}.`
+            : NEVER_SYNCED;
+          return (
+            <Comparison
+              changes={found?.pendingChanges}
+              unknown={answer.reply?.errors ? "You can still sync." : first}
+            />
+          );
+        }}
       </Answered>
       <Confirm
         verb="Sync"

@@ -32,6 +32,12 @@ const FINDINGS = graphql(
   [COMMIT],
 );
 
+/** Shortens a message that quotes the app's cause or its sync's message, which stand above it. */
+function withoutRepeats(message: string, { cd, operation }: App): string {
+  const said = [cd.message, operation?.phase === "Succeeded" ? null : operation?.message];
+  return said.reduce<string>((text, each) => (each ? text.replace(each, "see above") : text), message);
+}
+
 function Trouble({ tone, title, children }: { tone: Tone; title: string; children?: ReactNode }) {
   return (
     <div className="trouble">
@@ -125,7 +131,7 @@ function Findings({ app, isQuiet }: { app: App; isQuiet: boolean }) {
             )}
             {found?.findings?.map(({ kind, message }) => (
               <Trouble key={kind + message} tone="warn" title={words(kind)}>
-                {message}{" "}
+                {withoutRepeats(message, app)}{" "}
                 {kind === "PALETTE_DRIFT" && <ViewLink changes={{ tab: "palette" }}>See the counterpart</ViewLink>}
               </Trouble>
             ))}
@@ -159,7 +165,7 @@ export function Troubles({ app }: { app: App }) {
       )}
       {blockers?.map(({ kind, message, until }) => (
         <Trouble key={kind + message} tone="warn" title={words(kind)}>
-          {message}{" "}
+          {withoutRepeats(message, app)}{" "}
           {until && (
             <>
               Until <Time at={until} />.

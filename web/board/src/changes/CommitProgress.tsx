@@ -50,6 +50,8 @@ function cells({ app, state, reason, tracked }: Progress) {
 }
 
 function Apps({ progress }: { progress: Progress[] }) {
+  const isFiltered = Object.values(scopeOf(useView())).some(Boolean);
+  const unknown = progress.filter(({ state }) => state === null).length;
   if (!progress.length) return <Empty>It changes no app that you may see. Check the repository and the filters.</Empty>;
   const isApplied = (each: Progress) => each.state === "APPLIED";
   const applied = progress.filter(isApplied);
@@ -57,7 +59,10 @@ function Apps({ progress }: { progress: Progress[] }) {
     <>
       <p className="row">
         <progress value={applied.length} max={progress.length} aria-label="Apps that run it" />
-        It runs in {number(applied.length)} of the {counted(progress.length, "app")} that it changes.
+        It {unknown ? "is known to run" : "runs"} in {number(applied.length)} of the {counted(progress.length, "app")}{" "}
+        that it {unknown ? "may change" : "changes"}
+        {isFiltered && <strong>among those that the filters above keep</strong>}
+        {unknown > 0 && <Badge tone="unknown">Not known for {number(unknown)}</Badge>}
       </p>
       <LongTable
         label="Apps that the commit changes"
@@ -97,6 +102,7 @@ export function CommitProgress() {
         {({ gitOpsCommitProgress: progress, gitOpsAwaitedApps: awaited }) => (
           <>
             {progress && <Apps progress={progress} />}
+            {!progress && !page && <Empty>If it belongs to another repository, choose that one above.</Empty>}
             {awaited?.length ? (
               <Notice tone="busy" title="Not created yet.">
                 {awaited.map(({ name }) => name).join(", ")}

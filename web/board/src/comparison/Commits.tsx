@@ -1,6 +1,8 @@
+import { Link } from "wouter";
 import { graphql, type ResultOf } from "../api/graphql";
 import { counted, shortRevision } from "../ui/format";
 import { OutsideLink } from "../ui/links";
+import { searchWith } from "../ui/view";
 
 export const COMMIT = graphql(`
   fragment Commit on GitOpsCommit { sha author message url pullRequestUrl }
@@ -30,7 +32,10 @@ export function Commits({ commits, count }: { commits: Commit[]; count: number |
     <ul>
       {commits.map((commit) => (
         <li key={commit.sha}>
-          <CommitLine commit={commit} />
+          <CommitLine commit={commit} />{" "}
+          <Link className="aside" href={`/changes${searchWith({ commit: commit.url ?? commit.sha })}`}>
+            Where does it run?
+          </Link>
         </li>
       ))}
       {more > 0 && <li className="muted">and {counted(more, "older commit")}</li>}

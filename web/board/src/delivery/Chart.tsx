@@ -68,7 +68,14 @@ export function Chart({ figure, series, coverage }: { figure: Figure; series: Se
         minTickGap={28}
         stroke="var(--control-line)"
       />
-      <YAxis tickFormatter={format} tick={TICK} width="auto" axisLine={false} tickLine={false} />
+      <YAxis
+        allowDecimals={figure.format !== duration}
+        tickFormatter={format}
+        tick={TICK}
+        width="auto"
+        axisLine={false}
+        tickLine={false}
+      />
       {unwatched(coverage, from, to).map(([start, end], index) => (
         <ReferenceArea key={index} className="unwatched" x1={start} x2={end} fill="url(#unwatched)" fillOpacity={1} />
       ))}

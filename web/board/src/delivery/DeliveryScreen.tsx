@@ -13,7 +13,7 @@ import { Chart, DAY, Legend, LINES } from "./Chart";
 import { DELIVERY, FIGURES, figureText, type Row } from "./figures";
 
 const DAY_MS = 86_400_000;
-const ONCE = { live: false };
+const EACH_MINUTE = { live: false, everyMs: 60_000 };
 
 const PERIODS = {
   month: { title: "Last 30 days", days: 30, interval: "DAY" },
@@ -75,8 +75,8 @@ export default function DeliveryScreen() {
   const whole = { since, where: scopeOf(view) };
   const grouped = { ...whole, by, label: by === "LABEL" ? label : undefined };
 
-  const totals = useAnswer(DELIVERY, whole, ONCE);
-  const perGroup = useAnswer(DELIVERY, grouped, ONCE);
+  const totals = useAnswer(DELIVERY, whole, EACH_MINUTE);
+  const perGroup = useAnswer(DELIVERY, grouped, EACH_MINUTE);
   const groups = perGroup.reply?.data.gitOpsDeliveryMetrics?.rows.toSorted((a, b) => b.deploys - a.deploys) ?? [];
   const charted = (view.list("chart") ?? groups.flatMap(({ group }) => group ?? [])).slice(0, LINES.length);
   const isCharted = by === undefined || charted.length > 0;
@@ -85,7 +85,7 @@ export default function DeliveryScreen() {
     where: { ...whole.where, ...narrowedTo(grouping, label, charted) },
     interval,
   };
-  const overTime = useAnswer(DELIVERY, overTimeVariables, { ...ONCE, enabled: isCharted, keepsPrevious: true });
+  const overTime = useAnswer(DELIVERY, overTimeVariables, { ...EACH_MINUTE, enabled: isCharted, keepsPrevious: true });
 
   function groupName({ group }: Row) {
     if (group === null) return <span className="muted">None</span>;

@@ -42,10 +42,13 @@ export type Figure = {
   basis: (row: Row) => string;
 };
 
+// From less than about an hour, a daily rate means nothing.
+const LEAST_KNOWN_DAYS = 0.05;
+
 export const FIGURES: Figure[] = [
   {
     title: "Deploys a day",
-    of: (row) => (row.knownDays ? row.deploysPerDay : null),
+    of: (row) => (row.knownDays >= LEAST_KNOWN_DAYS ? row.deploysPerDay : null),
     format: number,
     basis: (row) => `${counted(row.deploys, "deploy")} in ${counted(Number(row.knownDays.toFixed(1)), "known day")}`,
   },

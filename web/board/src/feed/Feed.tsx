@@ -1,11 +1,12 @@
 // What happened, newest first.
 import "./feed.css";
 import type { ReactNode } from "react";
-import { type Pages, useAnswer, usePages } from "../api/answers";
+import { type Answer, type Pages, useAnswer, usePages } from "../api/answers";
 import type { AppFilter, EventKind, Operation, ResultOf, Scope } from "../api/graphql";
 import { Comparison } from "../comparison/Comparison";
 import { Answered, Empty } from "../ui/Answered";
 import { type Coverage, CoverageNotice, StaleNotice } from "../ui/Coverage";
+import { Problems } from "../ui/Problems";
 import { DeployEntry } from "./Entry";
 import { EventEntry, NO_EARLIER_STATE } from "./EventEntry";
 import { DEPLOY_CHANGES, DEPLOYS, type Deploy, EVENTS, type Outcome, secondOf } from "./queries";
@@ -13,26 +14,40 @@ import { DEPLOY_CHANGES, DEPLOYS, type Deploy, EVENTS, type Outcome, secondOf } 
 const eventsOf = (data: ResultOf<typeof EVENTS>) => data.gitOpsEvents;
 const deploysOf = (data: ResultOf<typeof DEPLOYS>) => data.gitOpsDeploys;
 
-/** Gives the entries without their commits until those have come, so that a slow git host holds up nothing. */
-function useFeed<Data, Variables extends { withGit: boolean; after?: string | null }, Node>(
+/** Asks for the same entries again with their commits. That is a request apart, so that slow git holds up no entry. */
+function useCommits<Data, Variables extends { withGit: boolean; first?: number }>(
   operation: Operation<Data, Variables>,
   variables: NoInfer<Variables>,
-  connectionOf: Parameters<typeof usePages<Data, Variables, Node>>[2],
-): Pages<Data, Node> {
-  const full = usePages(operation, variables, connectionOf);
-  const brief = usePages(operation, { ...variables, withGit: false }, connectionOf, { enabled: !full.reply });
-  return full.reply ? full : brief;
+  pages: Pages<unknown, unknown>,
+): Answer<Data> {
+  const first = pages.nodes.length;
+  return useAnswer(operation, { ...variables, withGit: true, first }, { enabled: first > 0, keepsPrevious: true });
+}
+
+/** Returns the deploy with its commits: undefined while they are on their way, and null if they have not come. */
+function withCommits<Item extends Deploy>(
+  deploy: Item,
+  same: Deploy | null | undefined,
+  commits: Answer<unknown>,
+): Item {
+  return { ...deploy, changes: same ? same.changes : commits.failure ? null : undefined };
+}
+
+function CommitProblems({ commits: { reply, failure } }: { commits: Answer<unknown> }) {
+  const errors = failure ? [failure] : reply?.errors?.filter(({ path }) => path?.includes("changes"));
+  return <Problems reply={{ data: null, errors }} />;
 }
 
 type ListProps = {
   connection: { stale: boolean; coverage: Coverage };
   pages: Pages<unknown, unknown>;
+  commits: Answer<unknown>;
   /** Why entries may be missing, if the ledger's coverage is not the only cause. */
   doubt?: string;
   children: ReactNode;
 };
 
-function List({ connection, pages, doubt, children }: ListProps) {
+function List({ connection, pages, commits, doubt, children }: ListProps) {
   const coverage = <CoverageNotice coverage={connection.coverage} reason={doubt} />;
   // Time before the ledger began concerns only a reader who has reached the end.
   const concernsTop = connection.coverage.gaps.length > 0 || doubt !== undefined;
@@ -40,6 +55,7 @@ function List({ connection, pages, doubt, children }: ListProps) {
     <>
       <StaleNotice isStale={connection.stale} />
       {concernsTop && coverage}
+      <CommitProblems commits={commits} />
       {pages.nodes.length ? (
         <ol className="feed card flush">{children}</ol>
       ) : (
@@ -70,19 +86,24 @@ function DeployChanges({ app, deploy }: { app: string; deploy: Deploy }) {
 }
 
 export function DeployFeed({ where, outcome }: { where: AppFilter; outcome?: Outcome[] }) {
-  const pages = useFeed(DEPLOYS, { where, outcome, withGit: true }, deploysOf);
+  const variables = { where, outcome, withGit: false };
+  const pages = usePages(DEPLOYS, variables, deploysOf);
+  const commits = useCommits(DEPLOYS, variables, pages);
+  const idOf = (deploy: (typeof pages.nodes)[number]) => [deploy.app.id, deploy.deployId, deploy.deployedAt].join("@");
+  const detailed = new Map(commits.reply?.data.gitOpsDeploys?.nodes.map((deploy) => [idOf(deploy), deploy]));
   const doubt = outcome && "A deploy that is not judged yet, or that the gateway did not see, is left out.";
   const entries = pages.nodes.map((deploy) => {
-    const id = [deploy.app.id, deploy.deployId, deploy.deployedAt].join("@");
+    const id = idOf(deploy);
+    const shown = withCommits(deploy, detailed.get(id), commits);
     const details = <DeployChanges app={deploy.app.id} deploy={deploy} />;
     const app = where.id ? undefined : deploy.app;
-    return <DeployEntry key={id} id={id} at={deploy.deployedAt} app={app} deploy={deploy} details={details} />;
+    return <DeployEntry key={id} id={id} at={deploy.deployedAt} app={app} deploy={shown} details={details} />;
   });
   return (
     <Answered answer={pages} subject="the deploys">
       {({ gitOpsDeploys }) =>
         gitOpsDeploys && (
-          <List connection={gitOpsDeploys} pages={pages} doubt={doubt}>
+          <List connection={gitOpsDeploys} pages={pages} commits={commits} doubt={doubt}>
             {entries}
           </List>
         )
@@ -93,15 +114,20 @@ export function DeployFeed({ where, outcome }: { where: AppFilter; outcome?: Out
 
 /** The ledger's events. If they cannot be read, it says why, and lists the deploys that Argo CD remembers. */
 export function EventFeed({ where, kind }: { where: Scope; kind?: EventKind[] }) {
-  const pages = useFeed(EVENTS, { where, kind, withGit: true }, eventsOf);
+  const variables = { where, kind, withGit: false };
+  const pages = usePages(EVENTS, variables, eventsOf);
+  const commits = useCommits(EVENTS, variables, pages);
+  const detailed = new Map(commits.reply?.data.gitOpsEvents?.nodes.map(({ id, deploy }) => [id, deploy]));
+  const entries = pages.nodes.map((event) => {
+    const deploy = event.deploy && withCommits(event.deploy, detailed.get(event.id), commits);
+    return <EventEntry key={event.id} event={{ ...event, deploy }} namesApp={!where.id} />;
+  });
   return (
     <Answered answer={pages} subject="the ledger">
       {({ gitOpsEvents }) =>
         gitOpsEvents ? (
-          <List connection={gitOpsEvents} pages={pages}>
-            {pages.nodes.map((event) => (
-              <EventEntry key={event.id} event={event} namesApp={!where.id} />
-            ))}
+          <List connection={gitOpsEvents} pages={pages} commits={commits}>
+            {entries}
           </List>
         ) : (
           <DeployFeed where={where} />

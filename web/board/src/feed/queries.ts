@@ -36,8 +36,8 @@ const DEPLOY = graphql(
 
 export const EVENTS = graphql(
   `
-  query Events($where: GitOpsScope, $kind: [GitOpsEventKind!], $withGit: Boolean!, $after: String) {
-    gitOpsEvents(where: $where, kind: $kind, first: 40, after: $after) {
+  query Events($where: GitOpsScope, $kind: [GitOpsEventKind!], $withGit: Boolean!, $first: Int! = 40, $after: String) {
+    gitOpsEvents(where: $where, kind: $kind, first: $first, after: $after) {
       stale
       coverage { ...Coverage }
       pageInfo { hasNextPage endCursor }
@@ -58,8 +58,8 @@ export const EVENTS = graphql(
 
 export const DEPLOYS = graphql(
   `
-  query Deploys($where: GitOpsAppFilter, $outcome: [GitOpsDeployOutcome!], $withGit: Boolean!, $after: String) {
-    gitOpsDeploys(where: $where, outcome: $outcome, first: 40, after: $after) {
+  query Deploys($where: GitOpsAppFilter, $outcome: [GitOpsDeployOutcome!], $withGit: Boolean!, $first: Int! = 40, $after: String) {
+    gitOpsDeploys(where: $where, outcome: $outcome, first: $first, after: $after) {
       stale
       coverage { ...Coverage }
       pageInfo { hasNextPage endCursor }

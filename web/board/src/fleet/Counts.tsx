@@ -28,7 +28,7 @@ type Props = {
   name: string;
   title: string;
   /** Null if they could not be counted. A value may come several times. */
-  counts: Count[] | null;
+  counts: Count[] | null | undefined;
   /** The values that get a button, in this order. */
   values: string[];
   /** What a null value means, if it gets a button. */

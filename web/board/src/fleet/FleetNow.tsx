@@ -24,6 +24,7 @@ const FLEET = graphql(`
     $counted: GitOpsAppFilter
     $troubled: GitOpsAppFilter
     $orderBy: GitOpsAppOrder
+    $withCounts: Boolean! = true
     $after: String
   ) {
     gitOpsApps(where: $where, orderBy: $orderBy, first: 200, after: $after) {
@@ -31,11 +32,11 @@ const FLEET = graphql(`
       pageInfo { hasNextPage endCursor }
       nodes { id name plane project environment health sync stale versions appliedAt cd { message phase operationMessage } }
     }
-    all: gitOpsApps(where: $counted, first: 0) { totalCount }
-    troubled: gitOpsApps(where: $troubled, first: 0) { totalCount }
-    health: gitOpsCounts(by: HEALTH, where: $counted) { value count }
-    sync: gitOpsCounts(by: SYNC, where: $counted) { value count }
-    phase: gitOpsCounts(by: PHASE, where: $counted) { value count }
+    all: gitOpsApps(where: $counted, first: 0) @include(if: $withCounts) { totalCount }
+    troubled: gitOpsApps(where: $troubled, first: 0) @include(if: $withCounts) { totalCount }
+    health: gitOpsCounts(by: HEALTH, where: $counted) @include(if: $withCounts) { value count }
+    sync: gitOpsCounts(by: SYNC, where: $counted) @include(if: $withCounts) { value count }
+    phase: gitOpsCounts(by: PHASE, where: $counted) @include(if: $withCounts) { value count }
     gitOpsPlanes { name }
   }
 `);
@@ -86,7 +87,7 @@ const Cells = memo(function Cells({ app, showsPlane }: { app: App; showsPlane: b
   const place = [app.environment, showsPlane && app.plane].filter(Boolean).join(" · ");
   return (
     <>
-      <th scope="row" title={app.name}>
+      <th scope="row">
         <AppLink id={app.id}>{app.name}</AppLink>
       </th>
       <td>
@@ -151,7 +152,7 @@ export function FleetNow() {
   const view = useView();
   const filters = filtersOf(view);
   const variables = { ...filters, troubled: { ...filters.counted, needsAttention: true }, orderBy: orderOf(view) };
-  const pages = usePages(FLEET, variables, appsOf, { keepsPrevious: true });
+  const pages = usePages(FLEET, variables, appsOf, { keepsPrevious: true, onLaterPages: { withCounts: false } });
   useRefreshOnAppChange();
 
   const by = view.choice("by", SEARCHES);
@@ -182,7 +183,7 @@ export function FleetNow() {
           label="Search by"
           options={Object.entries(SEARCHES).map(([key, { title }]) => [key, title])}
         />
-        <Search name="q" label="Search" placeholder={SEARCHES[by].hint} asTyped={by === "name"} />
+        <Search key={by} name="q" label="Search" placeholder={SEARCHES[by].hint} asTyped={by === "name"} />
         <ScopeFilters />
         <TimeControl />
       </search>

@@ -50,7 +50,7 @@ const HEADINGS = ["App", "Health then", "Sync then", "Revision then", "Project",
 function cells(app: PastApp) {
   return (
     <>
-      <th scope="row" title={app.name}>
+      <th scope="row">
         <AppLink id={app.appId}>{app.name}</AppLink>
       </th>
       <td>
@@ -125,9 +125,15 @@ export function FleetThen({ at }: { at: string }) {
         <ScopeFilters />
         <TimeControl />
       </search>
-      <Notice tone="busy" title="This is the past.">
-        The apps are shown as they were at <Time at={at} />.
-      </Notice>
+      {Date.parse(at) > Date.now() ? (
+        <Notice tone="warn" title="That time has not come yet.">
+          The apps are shown as they were last recorded.
+        </Notice>
+      ) : (
+        <Notice tone="busy" title="This is the past.">
+          The apps are shown as they were at <Time at={at} />.
+        </Notice>
+      )}
       <Answered answer={pages} subject="the ledger">
         {body}
       </Answered>

@@ -10,6 +10,7 @@ import { StaleNotice } from "../ui/Coverage";
 import { counted, number, shortRevision, words } from "../ui/format";
 import { AppLink } from "../ui/links";
 import { Notice } from "../ui/Notice";
+import { useRepositories } from "../ui/Repositories";
 import { OpenInGraphiQL, Screen } from "../ui/Screen";
 import { Badge } from "../ui/Status";
 import { useView } from "../ui/view";
@@ -83,7 +84,12 @@ function AppPreview({ app }: { app: App }) {
 
 export function PreviewScreen() {
   const view = useView();
-  const variables = { repoUrl: view.get("repo"), revision: view.get("revision"), base: view.get("base") || undefined };
+  const repositories = useRepositories();
+  const variables = {
+    repoUrl: view.get("repo") || (repositories?.[0] ?? ""),
+    revision: view.get("revision"),
+    base: view.get("base") || undefined,
+  };
   const isAsked = Boolean(variables.repoUrl && variables.revision);
   const pages = usePages(PREVIEW, variables, appsOf, { live: false, enabled: isAsked });
 
@@ -123,7 +129,7 @@ export function PreviewScreen() {
 
   return (
     <Screen title="Preview" tools={<OpenInGraphiQL operation={PREVIEW} variables={variables} />}>
-      <PreviewForm key={JSON.stringify(variables)} onRepeat={pages.refresh} />
+      <PreviewForm key={view.searchWith({})} onRepeat={pages.refresh} />
       {isAsked ? (
         <Answered answer={{ ...pages, isOutdated: pages.isLoading }} subject="the merge, and rendering its apps">
           {body}

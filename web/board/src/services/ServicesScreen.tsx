@@ -2,74 +2,23 @@
 import "./services.css";
 import { Link } from "wouter";
 import { usePages } from "../api/answers";
-import { graphql, type ResultOf } from "../api/graphql";
 import { useRefreshOnAppChange } from "../api/live";
 import { Answered, Empty } from "../ui/Answered";
 import { StaleNotice } from "../ui/Coverage";
-import { Search, Tabs, ViewLink } from "../ui/controls";
+import { Search, Tabs } from "../ui/controls";
 import { counted, number } from "../ui/format";
 import { LongTable } from "../ui/LongTable";
 import { ScopeFilters, scopeOf } from "../ui/ScopeFilters";
 import { OpenInGraphiQL, Screen } from "../ui/Screen";
-import { Badge, Status } from "../ui/Status";
 import { searchWith, useView } from "../ui/view";
+import { EnvironmentCell, mayDiffer } from "./EnvironmentCell";
 import { PromotionDialog } from "./PromotionDialog";
-
-const SERVICES = graphql(`
-  query Services($where: GitOpsAppFilter, $after: String) {
-    gitOpsServices(where: $where, first: 300, after: $after) {
-      totalCount
-      stale
-      pageInfo { hasNextPage endCursor }
-      nodes { name environments { name health versions apps { id sync } } }
-    }
-    gitOpsEnvironments
-  }
-`);
-
-type Services = ResultOf<typeof SERVICES>;
-type Service = NonNullable<Services["gitOpsServices"]>["nodes"][number];
-type Environment = Service["environments"][number];
+import { SERVICES, type Service, type Services } from "./query";
 
 const servicesOf = (data: Services) => data.gitOpsServices;
 
-const TABS = { all: "Every service", differing: "Awaiting promotion" };
-
-/** Returns the environment from which a promotion would come. */
-function previousOf(service: Service, environment: Environment): Environment | undefined {
-  return environment.name === null ? undefined : service.environments[service.environments.indexOf(environment) - 1];
-}
-
-function differs(service: Service, environment: Environment): boolean {
-  const previous = previousOf(service, environment);
-  return previous !== undefined && previous.versions.toSorted().join() !== environment.versions.toSorted().join();
-}
-
-function Cell({ service, environment }: { service: Service; environment: Environment }) {
-  const { name, health, versions, apps } = environment;
-  const previous = previousOf(service, environment);
-  const unsynced = apps.filter(({ sync }) => sync !== "Synced");
-  const target =
-    apps.length === 1
-      ? `/app${searchWith({ id: apps[0]?.id })}`
-      : `/${searchWith({ service: service.name, environment: name })}`;
-  const promotion = { promote: service.name, from: previous?.apps[0]?.id, to: apps[0]?.id };
-  return (
-    <div className="environment row">
-      <Link href={target}>{versions.length ? <code>{versions.join(", ")}</code> : "not known"}</Link>
-      {apps.length > 1 && <span className="muted">{counted(apps.length, "app")}</span>}
-      <Status value={health} absent="Not assessed" />
-      {unsynced.length > 0 && (
-        <Badge tone="warn">{apps.length > 1 ? `${unsynced.length} not synced` : "Not synced"}</Badge>
-      )}
-      {previous && (
-        <ViewLink changes={promotion} className={differs(service, environment) ? "promotion differs" : "promotion"}>
-          {differs(service, environment) ? `Differs from ${previous.name}` : "Compare"}
-        </ViewLink>
-      )}
-    </div>
-  );
-}
+const MOST_FITTING_COLUMNS = 5;
+const TABS = { all: "Every service", differing: "Versions differ" };
 
 export function ServicesScreen() {
   const view = useView();
@@ -78,7 +27,7 @@ export function ServicesScreen() {
   useRefreshOnAppChange();
 
   const onlyDiffering = view.get("show") === "differing";
-  const hasDifference = (service: Service) => service.environments.some((each) => differs(service, each));
+  const hasDifference = (service: Service) => service.environments.some((each) => mayDiffer(service, each));
   const services = onlyDiffering ? pages.nodes.filter(hasDifference) : pages.nodes;
   const total = pages.reply?.data.gitOpsServices?.totalCount;
   const share = onlyDiffering ? `${number(services.length)}${pages.hasMore ? " or more" : ""} of ` : "";
@@ -100,7 +49,7 @@ export function ServicesScreen() {
             const environment = byName.get(name);
             return (
               <td key={name} data-label={titleOf(name)}>
-                {environment && <Cell service={service} environment={environment} />}
+                {environment && <EnvironmentCell service={service} environment={environment} />}
               </td>
             );
           })}
@@ -114,7 +63,7 @@ export function ServicesScreen() {
         {services.length || pages.hasMore ? (
           <LongTable
             label="Services"
-            className="services"
+            className={columns.length > MOST_FITTING_COLUMNS ? "services wide" : "services"}
             headings={["Service", ...columns.map(titleOf)].map((heading, index) => <th key={index}>{heading}</th>)}
             rows={services}
             total={onlyDiffering ? -1 : gitOpsServices.totalCount}

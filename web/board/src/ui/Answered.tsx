@@ -1,8 +1,9 @@
 import type { ReactNode } from "react";
 import type { Answer } from "../api/answers";
+import { sentence } from "./format";
 import { Notice } from "./Notice";
 import { Problems } from "./Problems";
-import { Time } from "./Time";
+import { Time, useHasPassed } from "./Time";
 
 type Props<Data> = {
   answer: Answer<Data>;
@@ -23,6 +24,7 @@ export function Loading({ subject }: { subject: string }) {
 /** Shows an answer together with everything that is wrong with it. Every query on the board goes through this. */
 export function Answered<Data>({ answer, subject, children }: Props<Data>) {
   const { reply, failure, isOutdated } = answer;
+  const isOverdue = useHasPassed(answer.overdueAt);
   if (!reply && !failure) return <Loading subject={subject} />;
   return (
     <div className="stack" aria-busy={isOutdated}>
@@ -37,6 +39,11 @@ export function Answered<Data>({ answer, subject, children }: Props<Data>) {
           <button type="button" className="plain" onClick={() => answer.refresh()}>
             Try again
           </button>
+        </Notice>
+      )}
+      {isOverdue && !failure && (
+        <Notice tone="warn" title="Waiting for a newer answer.">
+          This is as of <Time at={answer.receivedAt} />.
         </Notice>
       )}
       {reply && <Problems reply={reply} />}
@@ -55,7 +62,7 @@ export function Incomplete({ of }: { of: { complete: boolean; reason: string | n
   if (of.complete) return null;
   return (
     <Notice tone="unknown" title="Incomplete.">
-      {of.reason}
+      {sentence(of.reason)}
     </Notice>
   );
 }

@@ -1,5 +1,5 @@
 import { graphql, type ResultOf } from "../api/graphql";
-import { counted } from "./format";
+import { counted, sentence } from "./format";
 import { Notice } from "./Notice";
 import { Time } from "./Time";
 
@@ -24,7 +24,7 @@ export function CoverageNotice({ coverage, reason }: { coverage: Coverage; reaso
   );
   return (
     <Notice tone={gaps.length ? "warn" : "unknown"} title="Something may be missing.">
-      {reason ?? general}
+      {reason ? sentence(reason) : general}
       <ul>
         {gaps.slice(-SHOWN_GAPS).map((gap) => (
           <li key={gap.plane + gap.since}>

@@ -4,6 +4,7 @@ import type { Pages } from "../api/answers";
 
 const ROW_PIXELS = 37;
 const ROWS_AHEAD = 30;
+const ROWS_KEPT = 300;
 
 type Props<Row> = {
   label: string;
@@ -37,13 +38,16 @@ export function LongTable<Row>({ label, className = "", headings, rows, total, p
   const above = (items[0]?.start ?? top) - top;
   const below = virtualizer.getTotalSize() - ((items.at(-1)?.end ?? top) - top);
 
-  const isNearEnd = (items.at(-1)?.index ?? 0) >= rows.length - ROWS_AHEAD;
+  const lastShown = items.at(-1)?.index ?? 0;
+  const isNearEnd = lastShown >= rows.length - ROWS_AHEAD;
   useEffect(() => {
-    if (isNearEnd && pages?.hasMore && !pages.isLoading && !pages.failure) pages.loadMore();
+    if (!pages || pages.isLoading || pages.failure) return;
+    if (isNearEnd && pages.hasMore) pages.loadMore();
+    else if (rows === pages.nodes) pages.forgetAfter(lastShown + ROWS_KEPT);
   });
 
   return (
-    <div className="card flush">
+    <div className="card flush table-frame">
       <table className={`list ${className}`} aria-label={label} aria-rowcount={total < 0 ? -1 : total + 1}>
         <thead>
           <tr aria-rowindex={1}>{headings}</tr>

@@ -6,7 +6,7 @@ import { Notice, type Tone } from "./Notice";
 const SHOWN = 4;
 
 const HEADINGS: Record<string, [Tone, string]> = {
-  FORBIDDEN: ["unknown", "Not shown to you."],
+  FORBIDDEN: ["unknown", "Not allowed."],
   BAD_USER_INPUT: ["bad", "Check what you entered."],
   NOT_FOUND: ["warn", "Not found."],
   CONFLICT: ["bad", "Conflict."],

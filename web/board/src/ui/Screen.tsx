@@ -7,7 +7,7 @@ import { ENDPOINT } from "../api/request";
 export function OpenInGraphiQL<Variables>(props: { operation: Operation<unknown, Variables>; variables: Variables }) {
   const request = { query: print(props.operation), variables: JSON.stringify(props.variables, null, 2) };
   return (
-    <a className="graphiql" href={`${ENDPOINT}#${new URLSearchParams(request)}`} target="_blank" rel="noreferrer">
+    <a className="aside" href={`${ENDPOINT}#${new URLSearchParams(request)}`} target="_blank" rel="noreferrer">
       Open in GraphiQL
     </a>
   );

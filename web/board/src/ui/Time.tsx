@@ -2,14 +2,16 @@ import { useSyncExternalStore } from "react";
 import { duration } from "./format";
 
 const TICK_MS = 10_000;
-const CLOCK = new Intl.DateTimeFormat("en", {
+const CLOCK_PARTS = {
   month: "short",
   day: "numeric",
   hour: "2-digit",
   minute: "2-digit",
   second: "2-digit",
   hourCycle: "h23",
-});
+} as const;
+const CLOCK = new Intl.DateTimeFormat("en", CLOCK_PARTS);
+const CLOCK_WITH_YEAR = new Intl.DateTimeFormat("en", { ...CLOCK_PARTS, year: "numeric", second: undefined });
 const IN_FULL = new Intl.DateTimeFormat("en", { dateStyle: "full", timeStyle: "long", hourCycle: "h23" });
 
 function onTick(listener: () => void) {
@@ -23,9 +25,14 @@ export function Time({ at, children }: { at: string | number; children?: string 
   if (Number.isNaN(date.getTime())) return String(at);
   return (
     <time dateTime={date.toISOString()} title={IN_FULL.format(date)}>
-      {children ?? CLOCK.format(date)}
+      {children ?? (date.getFullYear() === new Date().getFullYear() ? CLOCK : CLOCK_WITH_YEAR).format(date)}
     </time>
   );
+}
+
+/** Tells whether a time has passed, and renders again once it has. */
+export function useHasPassed(time: number): boolean {
+  return useSyncExternalStore(onTick, () => Date.now() > time);
 }
 
 export function Ago({ at }: { at: string }) {

@@ -14,7 +14,7 @@ type SelectProps = {
 
 export function Select({ name, label, options, resets }: SelectProps) {
   const view = useView();
-  const value = view.get(name) || (options[0]?.[0] ?? "");
+  const value = view.list(name)?.join(", ") || (options[0]?.[0] ?? "");
   const isListed = options.some(([each]) => each === value);
   return (
     <select

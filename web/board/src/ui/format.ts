@@ -43,3 +43,8 @@ export function words(constant: string): string {
 export function valueText(value: unknown): string {
   return typeof value === "string" && value.includes("\n") ? value : JSON.stringify(value);
 }
+
+/** Gives one of the gateway's reasons a capital, unless it begins with a name or a path. */
+export function sentence(reason: string | null): string | null {
+  return reason?.replace(/^(the|some|an?|its?|no|this)\b(?= )/, (word) => words(word.toUpperCase())) ?? null;
+}
