@@ -139,7 +139,8 @@ class _Checker:
         known = await self._today.values("name")
         if name in known:
             return []
-        warning = await _misspelt(f"{step.name}: no app that you may see has the name", "id", name, known)
+        problem = f"{step.name}: no app that you may see has the id"
+        warning = await _misspelt(problem, "id", step.arguments["id"], known, part=name)
         warning["path"] = [step.key]
         return [warning]
 
@@ -159,11 +160,12 @@ def _is_at(item: App | AppSet, locator: ObjectLocator) -> bool:
     return locator.namespace in (None, item.namespace) and locator.plane in (None, item.plane)
 
 
-async def _misspelt(problem: str, field: str, value: str, known: Collection[str]) -> NameWarning:
-    value = value[:MAX_VALUE_LENGTH]
+async def _misspelt(problem: str, field: str, value: str, known: Collection[str], part: str = "") -> NameWarning:
+    """Make the warning. `part` is the name within `value`, if that is more than a name."""
+    value, word = value[:MAX_VALUE_LENGTH], (part or value)[:MAX_VALUE_LENGTH]
     candidates: list[str] = []
     async for chunk in in_chunks(list(known)):
-        candidates += shortlist(value, chunk)
-    nearest = nearest_names(value, candidates)
+        candidates += shortlist(word, chunk)
+    nearest = nearest_names(word, candidates)
     message = f'{problem} "{value}".{did_you_mean(nearest)}'
     return NameWarning(code="UNKNOWN_NAME", message=message, field=field, value=value, nearest=nearest)

@@ -39,6 +39,8 @@ def test_a_look_up_keeps_its_null_and_gets_the_nearest_name(client):
         ('cdApp(name: "checkout")', ("checkout", "shop-checkout")),
         ('cdApp(name: "billing", appNamespace: "shop")', ("billing", "files/argocd/billing")),
         ('gitOpsApp(name: "billing", plane: "fiels")', ("billing", "files/argocd/billing")),
+        ('gitOpsApp(id: "GitOpsApp:files/argocd/biling")', ("GitOpsApp:files/argocd/biling", "billing")),
+        ('gitOpsApp(name: "billing-in-production")', ("billing-in-production", "billing")),
         ('gitOpsApp(name: "zzz")', ("zzz",)),
         ('gitOpsApp(name: "")', ("",)),
         ('gitOpsService(name: "chekout")', ("chekout", "checkout")),
