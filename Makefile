@@ -3,7 +3,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 BUILD_INPUTS := pyproject.toml constraints.txt hatch_build.py $(wildcard web/*.* web/*/*/*.* web/*/src/*/*.*)
 
-.PHONY: demo test test-quick check bench pictures schema constraints
+.PHONY: demo test test-quick check bench pictures schema settings constraints
 
 demo: .venv/installed .venv/installed-rattler
 	@echo "Looking for Helm and kustomize. The first run installs them from conda-forge."
@@ -33,6 +33,9 @@ pictures: .venv/installed-dev
 
 schema: .venv/installed
 	$(BIN)/gitops-gateway schema > schema.graphql
+
+settings: .venv/installed
+	$(BIN)/python -m docs.settings_page
 
 constraints: .venv/installed-dev
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev --upgrade --no-header --no-annotate \

@@ -1,4 +1,44 @@
-"""Finds where git, Argo CD and Palette disagree. To avoid false alarms, a finding is raised only when it is proved."""
+"""Finds where git, Argo CD and Palette disagree. To avoid false alarms, a finding is raised only when it is proved.
+
+Kind                   Reported when                                     Not reported for                   Reads
+=====================  ================================================  =================================  ============
+`OUT_OF_SYNC`          `sync` is OutOfSync                               The status Unknown                 The app
+`STUCK`                The app is Synced, but its last operation is      A running operation                The app
+                         Failed or Error
+`CANNOT_COMPARE`       The app has a ComparisonError, InvalidSpecError   Other conditions                   The app
+                         or UnknownError condition. `health` may still
+                         be Healthy, and `cd { message }` then has the
+                         condition's message
+`PARTLY_APPLIED`       A sync applied or pruned an object and then       A dry run, a sync in which only    The app
+                         failed, even if it is waiting to retry            hooks ran, or a sync of the
+                                                                           state that was last deployed
+`STUCK_DELETING`       `deletionRequestedAt` is more than five minutes                                      The app and
+                         ago. Subscribers get an event within about 30                                        the clock
+                         s of that
+`BEHIND_TARGET`        A source's branch has moved past the compared     A source that tracks a commit, a   git
+                         commit, or was rewritten. This is normal          tag or a packaged chart; an app
+                         between a push and Argo CD's next poll            that was never compared; a
+                                                                           compared commit that is newer
+                                                                           than the head that the gateway
+                                                                           sees
+`AUTOMATION_MISMATCH`  `cd.automated` in the values file disagrees with  A file that does not set it, or    git
+                         the app's auto-sync setting                       an app of a RollingSync that
+                                                                           has auto-sync off
+`NAMESPACE_MISMATCH`   The destination namespace is not the one that     A generator that the gateway       The set's
+                         the app's ApplicationSet renders                  cannot run                         generators
+`UNDECLARED`           The app's ApplicationSet no longer generates it   A generator that the gateway       The set's
+                                                                           cannot run, or a set that was      generators
+                                                                           deleted
+`PALETTE_DRIFT`        The app's Palette counterpart is not ready, not   A condition that is not yet        Crossplane,
+                         synced or missing from Palette, or Palette        reported, or a difference in       and the
+                         reports another name, profile, cluster or         `initProvider` or in limits        Palette
+                         tags. Or its profile is not ready, not synced                                        API if it
+                         or at another version                                                                is
+                                                                                                              configured
+
+If any source that a finding needs cannot be read, `findings` is null and the reply has an error. A missing or broken
+values file is no error for an app that has `CANNOT_COMPARE`, because that finding already reports it.
+"""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Collection, Sequence

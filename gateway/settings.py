@@ -38,11 +38,11 @@ def _setting(default: Any, description: str) -> Any:
 class SourceSettings(pydantic.BaseModel):
     """The settings that every command takes: where the data comes from, what may be written, and logging."""
 
-    kubeconfig: Path | None = _setting(None, "A kubeconfig file, in place of the usual one.")
+    kubeconfig: Path | None = _setting(None, "A kubeconfig file, in place of KUBECONFIG or ~/.kube/config.")
     context: StringList = _setting((), "[ALIAS=]NAME: a kubeconfig context to watch, as one plane.")
     plane_name: str | None = _setting(None, "The name of a single plane, which is part of every id.")
     namespace: StringList = _setting((), "Watch only this namespace, for an account without cluster-wide rights.")
-    argocd_namespace: str = _setting("argocd", "Where projects, policy and Secrets live.")
+    argocd_namespace: str = _setting("argocd", "The namespace of Argo CD's projects, policy and Secrets.")
     application_namespace: StringList = _setting(
         (), "A glob of further namespaces that Argo CD manages, where argocd-cmd-params-cm does not say."
     )
@@ -54,27 +54,39 @@ class SourceSettings(pydantic.BaseModel):
     expand: bool = _setting(False, "With --files, add the apps that its sets and apps of apps would create.")
     demo: bool = _setting(False, "A bundled fleet with its own git history, in place of a cluster.")
 
-    service_key: StringList = _setting(DEFAULT_SERVICE_KEYS, "A label or annotation that names an app's service.")
+    service_key: StringList = _setting(
+        DEFAULT_SERVICE_KEYS, "A label or annotation that names an app's service. The first that it has counts."
+    )
     environment_key: StringList = _setting(
         DEFAULT_ENVIRONMENT_KEYS, "A label or annotation, of an app or its cluster Secret, that names its environment."
     )
-    environment: StringList = _setting(DEFAULT_ENVIRONMENTS, "An environment's name, in the order of promotion.")
+    environment: StringList = _setting(
+        DEFAULT_ENVIRONMENTS, "An environment's name, in any letter case, in the order of promotion."
+    )
 
     git_allow: StringList = _setting((), "A glob of remotes to contact. Default: https, ssh, oci; none for --files.")
     git_mirror: StringList = _setting((), "URL=DIR: read a local clone or chart folder in place of that remote.")
     git_cache_dir: Path | None = _setting(None, "Keep fetched repositories here. Default: a temporary folder.")
-    git_disk_bytes: PositiveInt = _setting(GitOptions.max_disk_bytes, "The git cache's bound on disk.")
-    git_memory_bytes: PositiveInt = _setting(GitOptions.max_memory_bytes, "The git cache's bound in memory.")
+    git_disk_bytes: PositiveInt = _setting(GitOptions.max_disk_bytes, "The most disk space for the git cache.")
+    git_memory_bytes: PositiveInt = _setting(GitOptions.max_memory_bytes, "The most memory for what was read from git.")
     git_poll_seconds: PositiveFloat = _setting(GitOptions.poll_seconds, "How often a remote's branches are checked.")
     git_timeout_seconds: PositiveFloat = _setting(
         GitOptions.timeout_seconds, "How long a git process may go without progress."
     )
-    chart_memory_bytes: PositiveInt = _setting(DEFAULT_CHART_MEMORY_BYTES, "The bound on chart archives and indexes.")
-    values_memory_bytes: PositiveInt = _setting(DEFAULT_MAX_MEMORY_BYTES, "The bound on values, inputs and objects.")
-    preview_memory_bytes: PositiveInt = _setting(128 << 20, "The bound on what previews have read and rendered.")
-    render_concurrency: PositiveInt | None = _setting(None, "Renderers at once. Default: the usable cores, 2 to 8.")
+    chart_memory_bytes: PositiveInt = _setting(
+        DEFAULT_CHART_MEMORY_BYTES, "The most memory for chart archives and indexes."
+    )
+    values_memory_bytes: PositiveInt = _setting(
+        DEFAULT_MAX_MEMORY_BYTES, "The most memory for parsed files, values, inputs and objects together."
+    )
+    preview_memory_bytes: PositiveInt = _setting(128 << 20, "The most memory for what previews have read and rendered.")
+    render_concurrency: PositiveInt | None = _setting(
+        None, "Renderers at once, each with up to 384 MB. Default: the usable cores, 2 to 8."
+    )
     preload_values: bool = _setting(True, "While serving, read ApplicationSet values and declarations in advance.")
-    helm_version: Literal["auto", "3", "4"] = _setting("auto", "The Helm that renders charts and merges values.")
+    helm_version: Literal["auto", "3", "4"] = _setting(
+        "auto", "The Helm that renders charts and merges values. auto follows each plane's Argo CD."
+    )
     git_file_globbing: Literal["auto", "old", "new"] = _setting("auto", "The git files generator's glob rules.")
     secret_key_pattern: StringList = _setting(DEFAULT_SECRET_KEYS, "A regular expression for keys to mask.")
     reference_key_pattern: StringList = _setting(DEFAULT_REFERENCE_KEYS, "A regular expression for keys not to mask.")
@@ -82,25 +94,34 @@ class SourceSettings(pydantic.BaseModel):
     argocd_url: StringList = _setting((), "[PLANE=]URL: the plane's argocd-server. Switches on `live`.")
     argocd_token_file: StringList = _setting((), "[PLANE=]FILE: a token for it. Default: the caller's OIDC token.")
     argocd_ca_file: StringList = _setting((), "[PLANE=]FILE: the certificates to trust for it, not the system's.")
-    argocd_cache_seconds: NonNegativeFloat = _setting(ArgoCdOptions.cache_seconds, "How long its replies are cached.")
-    argocd_timeout_seconds: PositiveFloat = _setting(ArgoCdOptions.timeout_seconds, "For one call to it.")
+    argocd_cache_seconds: NonNegativeFloat = _setting(
+        ArgoCdOptions.cache_seconds, "How long Argo CD's replies are cached. 0 turns the cache off."
+    )
+    argocd_timeout_seconds: PositiveFloat = _setting(
+        ArgoCdOptions.timeout_seconds,
+        "For one call to Argo CD, with its wait in the queue. At most a third of --max-operation-seconds.",
+    )
     argocd_concurrency: PositiveInt = _setting(ArgoCdOptions.concurrency, "Calls at once to each argocd-server.")
 
     palette_url: str | None = _setting(None, "Switches on the Palette API.")
-    palette_key_file: Path | None = _setting(None, "A file that holds the API key, else GATEWAY_PALETTE_KEY.")
+    palette_key_file: Path | None = _setting(
+        None, "A file with the API key, else GATEWAY_PALETTE_KEY. No flag takes it, since others can read flags."
+    )
     palette_project: StringList = _setting((), "KEY=PROJECT, where KEY is namespace/NS, provider-config/NAME or *.")
     palette_cache_seconds: PositiveFloat = _setting(
         PaletteOptions.cache_seconds, "How long Palette replies are cached."
     )
     palette_requests_per_second: PositiveFloat = _setting(
-        PaletteOptions.requests_per_second, "This replica's Palette rate."
+        PaletteOptions.requests_per_second, "The most requests that this replica sends to Palette."
     )
 
     ledger: str | None = Field(
         default=None, repr=False, description="sqlite:///FILE, postgresql://… or memory. Default: the state folder."
     )
     ledger_retention_days: int = Field(default=400, ge=1, le=36_500, description="How long the ledger keeps events.")
-    ledger_queue_bytes: PositiveInt = _setting(32 * 2**20, "The bound on changes that wait while the ledger is down.")
+    ledger_queue_bytes: PositiveInt = _setting(
+        32 * 2**20, "The most memory for changes that wait while the ledger is down."
+    )
     settle_seconds: int = Field(
         default=1_800,
         ge=0,
@@ -115,21 +136,27 @@ class SourceSettings(pydantic.BaseModel):
     apply_kind: StringList = _setting((), "A glob of further kinds to diff, apply and delete: group/Kind, or Kind.")
     refresh_needs: Literal["sync", "get"] = _setting("sync", "The right that gitOpsRefresh needs.")
 
-    log_level: Literal["debug", "info", "warning", "error"] = _setting("info", "The audit log is always written.")
+    log_level: Literal["debug", "info", "warning", "error"] = _setting(
+        "info", "The least level that is logged. The audit log is always written."
+    )
     log_format: Literal["auto", "json", "text"] = _setting("auto", "auto is text on a terminal, else JSON.")
 
 
 class ServerSettings(pydantic.BaseModel):
     """The settings of `serve`: where it listens, and who may call."""
 
-    host: str = _setting("127.0.0.1", "The address to listen on. Off loopback, choose who may call.")
-    port: int = Field(default=8080, ge=0, le=65535, description="0 takes any free port.")
+    host: str = _setting(
+        "127.0.0.1", "The address to listen on. Off loopback, give --oidc-issuer, --kubernetes-auth or --no-auth."
+    )
+    port: int = Field(default=8080, ge=0, le=65535, description="The port to listen on. 0 takes any free one.")
     oidc_issuer: str | None = _setting(None, "Accept bearer tokens from this OIDC issuer.")
     oidc_audience: StringList = _setting((), "An audience that OIDC tokens may be for.")
     oidc_client_id: str | None = _setting(
         None, "The public OIDC client that the board signs in with. It is an audience too."
     )
-    oidc_scope: StringList = _setting((), "A scope that the board asks for, in place of the usual ones.")
+    oidc_scope: StringList = _setting(
+        (), "A scope that the board asks for, in place of profile, email, groups and offline_access."
+    )
     kubernetes_auth: bool = _setting(False, "Accept Kubernetes tokens, checked by the first plane's TokenReview.")
     kubernetes_audience: StringList = _setting((), "An audience that Kubernetes tokens must be for.")
     kubernetes_default_role: bool = _setting(False, "Give Kubernetes callers Argo CD's policy.default too.")

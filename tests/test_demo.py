@@ -6,7 +6,7 @@ import pytest
 
 from gateway.demo import write_demo
 from gateway.errors import StartupError
-from tests.manual.pages import queries_in
+from tests.manual.pages import EXAMPLES
 from tests.queries import MAIN_QUERY
 from tests.running import serving
 
@@ -96,7 +96,7 @@ def test_only_the_intended_apps_have_findings(client):
 
 
 def test_the_manuals_query_shows_blockers_and_links(client):
-    (query,) = queries_in("blockers.md")
+    query = EXAMPLES["Blockers"]
     apps = {app["name"]: app for app in client.data(query)["nodes"]}
     assert {name: [blocker["kind"] for blocker in app["blockers"]] for name, app in apps.items()} == {
         "edge-proxy-prod-eu": ["OPERATION_RUNNING"],
@@ -110,7 +110,7 @@ def test_the_manuals_query_shows_blockers_and_links(client):
 
 
 def test_ninety_days_are_covered_and_have_incidents(client):
-    (query,) = queries_in("metrics.md")
+    query = EXAMPLES["Delivery"]
     report = client.data(query, since=(datetime.now(UTC) - timedelta(days=90)).isoformat())
     assert report["coverage"]["complete"]
     teams = [row for row in report["rows"] if row["group"].startswith("org-")]

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
+from docs.settings_page import PAGE, page_text
 from gateway.errors import StartupError
 from gateway.settings import Settings, flag, load_settings
 
-DOCS = Path(__file__).parent.parent / "docs"
 CONFIG = "# ours\n---\nport: 9000\nmax-depth: 5\nallow_writes: yes\nhost:\nnamespace:\n  - a\n  - 2024\n"
 
 
@@ -114,8 +114,12 @@ def test_the_palette_key_is_never_shown(monkeypatch):
     assert "the-key" not in repr(settings)
 
 
-def documented(page, heading):
-    text = (DOCS / page).read_text().partition(f"## {heading}\n")[2]
+def test_the_settings_page_is_current():
+    assert PAGE.read_text() == page_text(), "run `make settings`"
+
+
+def documented(heading):
+    text = PAGE.read_text().partition(f"## {heading}\n")[2].partition("\n## ")[0]
     return dict(re.findall(r"^\| `(--[a-z-]+)[^`]*`…? \| (.*?) ?\|", text, re.MULTILINE))
 
 
@@ -127,11 +131,11 @@ def written(default):
 
 def test_the_table_of_limits_is_equal_to_the_defaults():
     limits = {name: field for name, field in Settings.model_fields.items() if name.startswith("max_")}
-    assert documented("access.md", "Limits") == {flag(name): written(field.default) for name, field in limits.items()}
+    assert documented("Limits") == {flag(name): written(field.default) for name, field in limits.items()}
 
 
 def test_every_other_setting_is_documented_with_its_default():
-    rows, fields = documented("settings.md", "Source"), Settings.model_fields
+    rows, fields = documented("Sources") | documented("Server"), Settings.model_fields
     others = {flag(name): field.default for name, field in fields.items() if not name.startswith("max_")}
     del others["--palette-key"]  # a variable, never a flag
     assert rows.keys() == others.keys()

@@ -17,7 +17,7 @@ auth:
     clientId: ""  # the public client that the board signs in with; it is an audience too
     scopes: []  # what the board asks for, in place of the usual scopes
   none: false  # anyone who can connect sees everything; also switch kubernetes off
-  strictValues: false  # what is read from a repository also needs Argo CD's `repositories, get`
+  strictValues: false  # objects, commits and outcomes need Argo CD's `repositories, get`, as values do
 
 argocd:
   namespace: argocd
@@ -59,7 +59,7 @@ extraPlanes:
   contexts: []  # [ALIAS=]NAME
 
 git:
-  allow: []  # globs of remotes; empty means any over https or ssh
+  allow: []  # globs of remotes; empty means any over https, ssh or oci
   cacheMiB: 2048  # its volume is twice this, since a fetch ends before older clones are evicted
 
 palette:

@@ -1,4 +1,9 @@
-"""An app's annotations and links, as they may be shown."""
+"""An app's annotations and links, as they may be shown.
+
+To give a link a title, write the value of its `link.argocd.argoproj.io/*` annotation as `title|url`. The deep links in
+`argocd-cm` are not evaluated. An app's `argocd.argoproj.io/managed-by-url` annotation replaces `url` in `argocd-cm` as
+the base of its own page.
+"""
 
 import re
 from typing import NamedTuple

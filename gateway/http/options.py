@@ -18,5 +18,7 @@ class HttpOptions(BaseModel):
     max_concurrent_requests: PositiveInt = Field(default=500, description="Queries and mutations at once.")
     max_subscriptions: PositiveInt = Field(default=2_000, description="Open subscriptions, and open WebSockets.")
     max_subscriptions_per_caller: PositiveInt = Field(default=1_000, description="Open subscriptions of one caller.")
-    max_requests_per_second: PositiveInt = Field(default=5_000, description="Of one caller, or of one address.")
+    max_requests_per_second: PositiveInt = Field(
+        default=5_000, description="Requests of one caller, or of one address."
+    )
     max_bad_tokens_per_second: PositiveInt = Field(default=10, description="Refused tokens from one address.")

@@ -1,4 +1,26 @@
-"""Reads an app's Palette counterpart from the fleet, and compares it with the recorded one. It does no I/O."""
+"""Reads an app's Palette counterpart from the fleet, and compares it with the recorded one. It does no I/O.
+
+A `PALETTE_CHANGED` event has the paths `palette.id`, `palette.ready`, `palette.synced`, `palette.profile.name`,
+`palette.profile.version` and `palette.profile.observedVersion`. `gitOpsAppsAt` has `paletteReady` too. If an app moved
+from a project that you may not see, the counterpart that it had there is masked.
+
+Situation                                                The answer
+=======================================================  =============================================================
+Before the ledger first watched Palette, as before an    `paletteReady` is null. Events are incomplete if `kind` names
+  upgrade from 0.1.0                                       `PALETTE_CHANGED`, or if there is no `kind` and you see a
+                                                           Palette Application on the plane
+A counterpart changed while no gateway watched           The difference is one event. The time up to it is a gap, in
+                                                           which `paletteReady` is null
+A condition changed and came back in such a time         There is no event, but its `lastTransitionTime` shows it, and
+                                                           that time is a gap
+A counterpart went from one profile that has no Profile  Nothing shows it
+  resource to another
+A counterpart came and went, or a profile changed and    Nothing shows it
+  came back, in such a time
+
+Replicas that share a ledger record a change once, if their clocks and watches differ by less than the time between two
+changes.
+"""
 
 from typing import NamedTuple
 

@@ -2,6 +2,25 @@
 
 A setting has no effect if it changes no answer, or if its effect reaches the gateway through Argo CD's own status or
 API, as a health check's does. One that is not in the table takes the rule of its family, at the end of each part.
+
+A newer Argo CD or a fork may have settings that the table lacks. Each is judged by its place and its family.
+
+Unknown                                                               Affects
+====================================================================  =================================================
+A field of a source, also within a tool's settings or an              That source's values, inputs, manifests and syncs
+  `.argocd-source.yaml`
+A key of a repository or repo-creds Secret                            The same, for each source in that repository
+A key of a cluster's Secret                                           The blockers of that cluster's apps
+A Secret's key that is named like a credential, such as               Nothing
+  `sshPublicKey`
+`helm.*`, `kustomize.*`, `jsonnet.*` or `directory.*` in `argocd-cm`  The values, inputs, manifests and syncs of that
+                                                                        tool's sources
+`git.*`, `oci.*`, `source.*`, `repository.*` or `manifest*` in        The same, for every source
+  `argocd-cm`
+`application.sync.*` or `sync.*` in `argocd-cm`                       Blockers and syncs
+Any other key of `argocd-cm`                                          Nothing. Only `doctor` names it
+
+`drift` is Argo CD's own comparison, so it holds under any of these.
 """
 
 from enum import Enum, Flag, auto

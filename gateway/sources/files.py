@@ -1,4 +1,39 @@
-"""Manifest files as a source: what `kubectl get -o yaml` writes, or a folder that `kubectl apply` would read."""
+"""Manifest files as a source: what `kubectl get -o yaml` writes, or a folder that `kubectl apply` would read.
+
+- Files are read once, at start. A folder is searched recursively for `.yaml`, `.yml` and `.json` files, and hidden
+  files and folders are skipped.
+- A file may hold multi-document YAML, JSON, a List, or several dumps appended with `>>`. Kinds that the gateway does
+  not serve are ignored.
+- If a file that you name directly is broken, the gateway does not start, and gives the file and line. Nesting deeper
+  than 100 levels counts as broken.
+- An object with no namespace is put in `--argocd-namespace`, or in `default` if it is a Palette object. Projects,
+  Secrets and ConfigMaps count only if they are in `--argocd-namespace`.
+- If two objects have the same name, the later one is used, with a warning.
+- If the files hold none of Argo CD's Secrets, the list of clusters counts as unknown, not as empty.
+- Scalars and nulls are read as Kubernetes reads them. For example, a null label or annotation is the empty string.
+
+Found in the folder                                          What happens
+===========================================================  ===========================================================
+`templates/` beside a `Chart.yaml`                           The templates are skipped, with a warning if they seem to
+                                                               make objects that the gateway serves. To include those
+                                                               objects, add the output of `helm template`, or use
+                                                               `--expand`
+A file that a kustomization lists as a patch, and that none  It is skipped
+  lists as a resource
+An object with a patch directive, such as `$patch: delete`   It is left out with a warning, even in a file that you name
+                                                               directly
+A file that cannot be parsed, and mentions a served kind     It is skipped, and what it mentions counts as partly
+  with its API group, an AppProject, one of Argo CD's          unknown
+  ConfigMaps, or Argo CD's Secret label
+A malformed object of a served kind, other than a Secret     It is left out, and its kind counts as partly unknown
+A file or folder that cannot be opened                       It is skipped, and every kind counts as partly unknown
+Any other file that cannot be parsed                         It is skipped with a warning in the log
+
+`--files-exclude` takes a glob, in which `*` stops at `/`, `**` does not, and `{a,b}` is a choice. A glob without a `/`
+matches the name of a file or folder at any depth. A glob with a `/` matches the path below the `--files` folder, or the
+path as the gateway's messages show it. A glob that matches nothing gets a warning. A file that you name directly is
+never excluded.
+"""
 
 import logging
 import re

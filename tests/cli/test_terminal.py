@@ -79,7 +79,7 @@ def test_what_broke_the_degraded_app_who_changed_it_and_whether_the_fix_is_in_pr
 
 def test_the_commands_that_the_readme_and_the_manual_open_with(ask):
     in_table = re.findall(r"^\| .*\? \|.*\| `(.*)` \|$", (ROOT / "README.md").read_text(), re.MULTILINE)
-    manual = (ROOT / "docs" / "terminal.md").read_text()
+    manual = (ROOT / "docs" / "getting-started.md").read_text().partition("## Write a query")[0]
     in_block = re.findall(r"^gitops-gateway (.*?) +# ", manual, re.MULTILINE)
     assert in_table
     assert in_block

@@ -1,15 +1,20 @@
-"""The examples of docs/changes.md, on the demo."""
+"""The example of docs/changes.md, and a pending change, on the demo."""
 
 import pytest
 
 from tests.compare.building import flattened
 from tests.lab import tools
-from tests.manual.pages import queries_in
+from tests.manual.pages import EXAMPLES
 from tests.running import serving
 
 pytestmark = pytest.mark.slow
 
-LAST_DEPLOY, PENDING = queries_in("changes.md")
+LAST_DEPLOY = EXAMPLES["OwnCommits"]
+PENDING = """{
+  gitOpsApp(name: "payments-payouts") {
+    pendingChanges { changed commits { author message } values { path before after } }
+  }
+}"""
 
 
 @pytest.fixture(scope="module")

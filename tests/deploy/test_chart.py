@@ -193,5 +193,5 @@ def test_the_image_and_the_chart_agree():
     project = tomllib.loads((DEPLOY.parent / "pyproject.toml").read_text())["project"]
     chart = yaml.safe_load((DEPLOY / "chart/Chart.yaml").read_text())
     assert (chart["name"], chart["version"], chart["appVersion"]) == (NAME, project["version"], project["version"])
-    for text in (dockerfile, (DEPLOY.parent / "docs/deployment.md").read_text()):
+    for text in (dockerfile, (DEPLOY.parent / "docs/guides/running.md").read_text()):
         assert set(re.findall(rf"/{NAME}:(\S+)", text)) == {project["version"]}

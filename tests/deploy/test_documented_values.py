@@ -12,13 +12,14 @@ from gateway.settings import Settings
 from tests.deploy.chart import DEPLOY, NAME, helm, objects_in, pod_of, render, settings_of
 
 ROOT = DEPLOY.parent
-PAGES = {path.name: path.read_text() for path in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])}
+FILES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
+PAGES = {path.relative_to(ROOT).as_posix().removeprefix("docs/guides/"): path.read_text() for path in FILES}
 SCHEMA = json.loads((DEPLOY / "chart/values.schema.json").read_text())
 
 CODE_BLOCK = re.compile(r"^ *```(\w*)\n(.*?)^ *```", re.DOTALL | re.MULTILINE)
 # A YAML block is the chart's values, unless it has a `kind` or opens with a comment that names another file.
 OTHER_YAML = re.compile(r"^kind: |\A# (?!values\.yaml)", re.MULTILINE)
-ABOUT_OUR_CHART = re.compile(r"the Helm chart|deployment\.md", re.IGNORECASE)
+ABOUT_OUR_CHART = re.compile(r"the Helm chart|running\.md", re.IGNORECASE)
 # Such as `git.allow`, `auth.none: true` or `replicas=1`. `.secretKey` stands beside the name before it.
 VALUE_NAME = re.compile(r"`(\.?[a-z][a-zA-Z]*(?:\.[a-z][a-zA-Z]*)*)(?:(?:: |=)[^`]+)?`")
 NOT_VALUES = re.compile(r"policy\.(csv|default)|extensions\..*|.*\.(txt|yaml|json|md|db|crt|toml|graphql)")
@@ -46,9 +47,9 @@ def set_flags():
 
 
 def value_names(page):
-    """Yield the dotted names in deployment.md, and in other pages' paragraphs about the chart."""
+    """Yield the dotted names in running.md, and in other pages' paragraphs about the chart."""
     for paragraph in CODE_BLOCK.sub("", PAGES[page]).split("\n\n"):
-        if page != "deployment.md" and not ABOUT_OUR_CHART.search(paragraph):
+        if page != "running.md" and not ABOUT_OUR_CHART.search(paragraph):
             continue
         parent = ""
         for name in VALUE_NAME.findall(paragraph):
@@ -96,14 +97,14 @@ def test_every_value_that_the_prose_names_exists():
 
 
 def test_each_kind_of_example_is_found():
-    assert {"deployment.md: auth:", "services.md: naming:"} <= {block.id for block in values_blocks()}
+    assert {"running.md: auth:", "release.md: naming:"} <= {block.id for block in values_blocks()}
     assert ["--set", "replicas=1,ledger.volume.enabled=true"] in [flags.values[0] for flags in set_flags()]
-    assert {"auth.none", "ledger.postgres.secretKey"} <= set(value_names("deployment.md"))
+    assert {"auth.none", "ledger.postgres.secretKey"} <= set(value_names("running.md"))
 
 
 @pytest.mark.slow
-def test_the_values_in_services_md_mean_what_its_flags_do():
-    blocks = [block for _, block in CODE_BLOCK.findall(PAGES["services.md"])]
+def test_the_values_in_the_release_guide_mean_what_its_flags_do():
+    blocks = [block for _, block in CODE_BLOCK.findall(PAGES["release.md"])]
     (command,) = (block for block in blocks if "--service-key" in block)
     (values,) = (block for block in blocks if block.startswith("naming:"))
     _, _, *flags = shlex.split(command.replace("\\\n", " "))

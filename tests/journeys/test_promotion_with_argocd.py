@@ -11,7 +11,7 @@ from tests.lab.argocd import APPLICATIONS
 from tests.lab.fleet import ARGO, IN_CLUSTER, resource
 from tests.lab.git import GitDaemon
 from tests.lab.processes import wait_for
-from tests.manual.pages import RECIPES
+from tests.manual.pages import EXAMPLES
 from tests.running import serving
 
 PROJECT = "promotion"
@@ -80,7 +80,7 @@ class Pipeline:
         return found["spec"]["containers"][0]["image"]
 
     def check_versions(self):
-        query = RECIPES[16].replace("gitOpsServices", f'gitOpsServices(where: {{project: ["{PROJECT}"]}})')
+        query = EXAMPLES["Versions"].replace("gitOpsServices", f'gitOpsServices(where: {{project: ["{PROJECT}"]}})')
         found = [
             (service["name"], environment["name"], app["images"], app["appliedRevision"])
             for service in self.client.data(query)["nodes"]
@@ -93,7 +93,7 @@ class Pipeline:
     def waiting(self, service):
         """What is in staging and not in prod, once checked against git and the Pods."""
         ids = (f"GitOpsApp:lab/argocd/{service}-{environment}" for environment in ("prod", "staging"))
-        query = re.sub(r"GitOpsApp:[\w/-]+", lambda _: next(ids), RECIPES[17])
+        query = re.sub(r"GitOpsApp:[\w/-]+", lambda _: next(ids), EXAMPLES["Promotion"])
         changes = self.client.data(query.replace("complete", "complete objects { name difference }"))
         between = f"{self.deployed(service, 'prod')}..{self.deployed(service, 'staging')}"
         log = self.repository.git("log", "--format=%H", between, "--", PATHS[service])
@@ -105,7 +105,9 @@ class Pipeline:
 
     def reached(self, service, commit):
         """The environments that have the commit, once checked against git."""
-        found = self.client.data(RECIPES[18].replace("shop-checkout", service), commit=commit[:8])["environments"]
+        found = self.client.data(EXAMPLES["Reached"].replace("shop-checkout", service), commit=commit[:8])[
+            "environments"
+        ]
         answers = {environment["name"]: environment["apps"][0]["contains"] for environment in found}
         histories = {name: self.repository.git("rev-list", self.deployed(service, name)) for name in BRANCHES}
         assert answers == {name: commit in history for name, history in histories.items()}

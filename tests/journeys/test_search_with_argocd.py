@@ -9,7 +9,7 @@ from tests.lab.argocd import APPLICATIONS
 from tests.lab.fleet import ARGO, IN_CLUSTER, resource
 from tests.lab.git import GitDaemon
 from tests.lab.processes import wait_for
-from tests.manual.pages import RECIPES
+from tests.manual.pages import EXAMPLES
 from tests.render.helm.building import TEMPLATE, chart, subchart
 from tests.render.manifests.building import config_map, kustomization
 from tests.running import serving
@@ -49,9 +49,9 @@ class Lab:
     def search(self, where):
         return search(self.client, where, project=[PROJECT])
 
-    def recipe(self, number, **variables):
-        """The names in each of the recipe's lists, within this project."""
-        query = RECIPES[number].replace("where: {", f'where: {{project: ["{PROJECT}"], ')
+    def recipe(self, example, **variables):
+        """The names in each of the example's lists, within this project."""
+        query = example.replace("where: {", f'where: {{project: ["{PROJECT}"], ')
         reply = self.client.reply(query, **variables)
         assert "errors" not in reply
         return list(map(names, reply["data"].values()))
@@ -107,7 +107,7 @@ def test_who_runs_an_image_or_chart_below_a_version(lab):
     assert lab.search({"usesImage": {"name": "nginx"}}) == Found({"search-overlay", "search-plain"})
     assert lab.search({"usesChart": {"name": "queue", "version": "<1.10"}}) == Found({"search-old"})
     old = {"image": {"name": "nginx", "version": "<1.10"}, "chart": {"name": "queue", "version": "<1.10"}}
-    assert lab.recipe(19, **old) == [["search-overlay"], ["search-old"]]
+    assert lab.recipe(EXAMPLES["OldVersions"], **old) == [["search-overlay"], ["search-old"]]
     assert lab.search({"sourceType": ["KUSTOMIZE", "DIRECTORY"]}) == Found({"search-overlay", "search-plain"})
     for name in ("search-old", "search-new"):
         _, queue = lab.client.data(f'{{ gitOpsApp(name: "{name}") {{ charts {{ name version }} }} }}')["charts"]
@@ -123,7 +123,9 @@ def test_reads_foretells_what_goes_out_of_sync_and_the_old_value_stays_deployed(
     out_of_sync, foretold = set(), []
     for files in changes:
         found = lab.search({"reads": {"repoUrl": lab.repository.url, "paths": list(files)}})
-        assert lab.recipe(20, repoUrl=lab.repository.url, paths=list(files)) == [sorted(found.matching)]
+        assert lab.recipe(EXAMPLES["Readers"], repoUrl=lab.repository.url, paths=list(files)) == [
+            sorted(found.matching)
+        ]
         now = lab.out_of_sync_at(lab.repository.commit("Change", files))
         assert found == Found(now - out_of_sync)
         out_of_sync = now
@@ -134,7 +136,7 @@ def test_reads_foretells_what_goes_out_of_sync_and_the_old_value_stays_deployed(
     assert json.loads(lab.data_of("search-old")["values"])["tls"] is False
     assert lab.search({"deployedValue": without_tls}) == Found({"search-old", "search-new"})
     assert lab.search({"value": without_tls}) == Found({"search-new"})
-    assert lab.recipe(21, value=without_tls) == [["search-new", "search-old"], ["search-new"]]
+    assert lab.recipe(EXAMPLES["DeployedValue"], value=without_tls) == [["search-new", "search-old"], ["search-new"]]
 
     # The upgrade is merged and not synced, so the cluster still has the old chart.
     assert "search-old" in lab.out_of_sync_at(lab.repository.commit("Upgrade", umbrella("old", "1.10.0")))

@@ -1,5 +1,6 @@
 """Checks the pages under docs/: their links, their GraphQL, and the examples that open them."""
 
+import importlib.util
 import json
 import re
 
@@ -8,10 +9,11 @@ import pytest
 
 from gateway.graph.schema import schema
 from tests.fleet.manifests import names
-from tests.manual.pages import DOCS, queries_in
+from tests.manual.pages import DOCS, EXAMPLES, PAGES, blocks_in
 from tests.running import serving
 
-PAGES = sorted(page.name for page in DOCS.glob("*.md"))
+ROOT = DOCS.parent
+MARKDOWN = [*PAGES, *sorted(ROOT.glob("*.md")), ROOT / "web/README.md"]
 
 
 @pytest.fixture(scope="module")
@@ -29,37 +31,61 @@ def anchors(path):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", [*PAGES, "../README.md"])
-def test_every_link_leads_to_a_file_and_a_heading(page):
-    path = DOCS / page
+@pytest.mark.parametrize("path", MARKDOWN, ids=lambda path: str(path.relative_to(ROOT)))
+def test_every_link_leads_to_a_file_and_a_heading(path):
     for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(path)):
         target = path.parent / name if name else path
         assert target.exists()
-        assert not anchor or anchor in anchors(target)
+        assert not anchor or anchor in anchors(target), name
 
 
-@pytest.mark.parametrize(
-    "page", ["querying.md", "values.md", "application-sets.md", "palette.md", "writes.md", "ledger.md"]
-)
-def test_every_example_is_valid(page):
-    examples = queries_in(page)
-    assert examples
-    assert [error for text in examples for error in graphql.validate(schema._schema, graphql.parse(text))] == []
+def test_the_index_lists_every_page():
+    listed = {DOCS / name for name in re.findall(r"\]\(([^)#]*)", prose(DOCS / "README.md"))}
+    assert set(PAGES) - listed == {DOCS / "README.md"}
+
+
+def test_every_page_that_the_source_names_exists():
+    patterns = ("gateway/**/*.py", "bench/**/*.py", "deploy/*", "deploy/chart/**/*", "web/*/src/**/*")
+    sources = [path for pattern in patterns for path in ROOT.glob(pattern) if path.is_file()]
+    named = {name for path in sources for name in re.findall(rb"\bdocs/([\w/-]+\.md)", path.read_bytes())}
+    assert b"ledger.md" in named
+    assert [name for name in named if not (DOCS / name.decode()).exists()] == []
+
+
+def test_every_package_that_the_manual_names_exists():
+    named = {name for page in PAGES for name in re.findall(r"`(gateway(?:\.[a-z_]+)+)`", prose(page))}
+    assert "gateway.compare" in named
+    assert [name for name in named if not importlib.util.find_spec(name)] == []
+
+
+def test_every_operation_has_a_name_of_its_own():
+    blocks = [block for page in PAGES if page.name != "developing.md" for block in blocks_in(page, "graphql")]
+    assert [block for block in blocks if not block.startswith("type ")] == list(EXAMPLES.values())
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_every_example_is_valid(name):
+    assert graphql.validate(schema._schema, graphql.parse(EXAMPLES[name])) == []
+
+
+def test_every_query_is_run_by_a_test():
+    run = {name for path in ROOT.glob("tests/**/*.py") for name in re.findall(r'EXAMPLES\["(\w+)"', path.read_text())}
+    assert {name for name, text in EXAMPLES.items() if text.startswith("query")} == run
 
 
 def test_the_example_of_values_names_the_file_that_set_the_tag(client):
-    (app,) = client.data(queries_in("values.md")[0])["nodes"]
+    (app,) = client.data(EXAMPLES["ValueOrigin"])["nodes"]
     assert (app["name"], app["helmValues"]["origin"]) == ("shop-checkout", "teams/shop/checkout.yaml")
 
 
 def test_the_example_of_application_sets_gives_the_printed_answer(client):
-    printed = re.search(r"```json\n(.*?)```", (DOCS / "application-sets.md").read_text(), re.DOTALL)[1]
-    assert client.data(queries_in("application-sets.md")[0])["appSetValues"] == json.loads(printed)
+    (printed,) = blocks_in("application-sets.md", "json")
+    assert client.data(EXAMPLES["GeneratorValues"])["appSetValues"] == json.loads(printed)
 
 
 def test_the_example_of_palette_finds_a_counterpart(client):
-    assert client.data(queries_in("palette.md")[0])["palette"]["profile"] == {"name": "checkout", "version": "2.0.1"}
+    assert client.data(EXAMPLES["Counterpart"])["palette"]["profile"] == {"name": "checkout", "version": "2.0.1"}
 
 
-def test_the_first_example_of_querying_finds_the_degraded_app(client):
-    assert names(client.data(queries_in("querying.md")[0])) == ["shop-checkout"]
+def test_the_first_example_finds_the_degraded_app(client):
+    assert names(client.data(EXAMPLES["Degraded"])) == ["shop-checkout"]

@@ -1,4 +1,4 @@
-"""Runs the examples in docs/services.md and docs/search.md on the demo."""
+"""Asks the demo about services and searches it, and runs the manual's example for Backstage."""
 
 import json
 import re
@@ -10,10 +10,65 @@ import pytest
 from gateway.demo.history import REMOTE
 from tests.fleet.manifests import app, names, serving_manifests
 from tests.lab import tools
-from tests.manual.pages import DOCS, queries_in, rows
+from tests.manual.pages import DOCS, EXAMPLES, blocks_in, rows
 from tests.running import serving
 
-SERVICE, COMPARISON, CONTAINS, COUNTS, METRICS, BACKSTAGE = queries_in("services.md")
+SERVICE = """{
+  gitOpsService(name: "shop-checkout") {
+    environments { name versions health apps { name health images } }
+  }
+}"""
+COMPARISON = """{
+  gitOpsCompare(from: "GitOpsApp:demo/argocd/shop-storefront", to: "GitOpsApp:demo/argocd/shop-storefront-dev") {
+    commits { message }
+    removedCommits { message }
+    values { path before after }
+    images { before after }
+    complete
+    reason
+  }
+}"""
+CONTAINS = """query ($commit: String!) {
+  gitOpsService(name: "shop-storefront") {
+    environments { name apps { name contains(commit: $commit) } }
+  }
+}"""
+COUNTS = """{
+  unwell: gitOpsCounts(by: SERVICE, where: {environment: ["prod"], health: ["Degraded"]}) { value count }
+  environments: gitOpsCounts(by: ENVIRONMENT) { value count }
+  teams: gitOpsLabelCounts(label: "team") { value count }
+}"""
+METRICS = """query ($since: DateTime!) {
+  gitOpsDeliveryMetrics(since: $since, where: {service: ["shop-checkout"]}, by: ENVIRONMENT) {
+    coverage { complete }
+    rows { group deploys }
+  }
+}"""
+SEARCHES = [
+    """{
+  gitOpsApps(where: {usesImage: {name: "shop/checkout", version: "<2.4.1"}}) {
+    nodes { name environment images }
+  }
+}""",
+    """{
+  gitOpsApps(where: {usesChart: {name: "message-queue", version: "<3.6"}}) {
+    nodes { name sync charts { name version dependency } }
+  }
+}""",
+    """{
+  gitOpsApps(where: {reads: {
+    repoUrl: "git@git.example.test:platform/deploy.git"
+    paths: ["apps/edge-cache/base", "teams/payments/api.yaml"]
+  }}) { nodes { name environment } }
+}""",
+    """{
+  gitOpsApps(where: {
+    deployedValue: {path: "image.tag", equals: "2.0.3"}
+    not: {value: {path: "image.tag", equals: "2.0.3"}}
+  }) { nodes { name sync helmValues { values(path: "image.tag") } } }
+}""",
+    "{ gitOpsApps(where: {sourceType: [KUSTOMIZE, DIRECTORY]}) { nodes { name sources { type path } } } }",
+]
 
 
 @pytest.fixture(scope="module")
@@ -47,25 +102,25 @@ def test_a_commit_that_only_dev_has(demo):
 
 @pytest.mark.slow
 def test_the_backstage_function_leads_from_each_annotation_to_apps(tmp_path):
-    page = (DOCS / "services.md").read_text()
+    page = (DOCS / "guides/front-end.md").read_text()
     documented = [{key: value} for key, value in re.findall(r"^\| `(\S+/\S+): (\S+)` \|", page, re.MULTILINE)]
     elsewhere = {"argocd/app-name": "shop-checkout", "argocd/app-namespace": "other"}
     entities = [{"metadata": {"annotations": each}} for each in (*documented, elsewhere)] + [{"metadata": {}}]
     script = tmp_path / "backstage.mjs"
-    function = re.search(r"```js\n(.*?)```", page, re.DOTALL)[1]
+    (function,) = (block for block in blocks_in("guides/front-end.md", "js") if "filterFor" in block)
     script.write_text(f"{function}console.log(JSON.stringify({json.dumps(entities)}.map(filterFor)));")
     *filters, unannotated = json.loads(subprocess.check_output(["node", script], env=tools.environment()))
 
     renamed = {"app.kubernetes.io/name": "cart", "backstage.io/kubernetes-id": "shop-checkout"}
     apps = [app("renamed", labels=renamed), app("selected", labels={"service": "shop-checkout"}), app("shop-checkout")]
     with serving_manifests(tmp_path, [*apps, app("unrelated")]) as client:
-        found = [names(client.data(BACKSTAGE, where=where)) for where in filters]
+        found = [names(client.data(EXAMPLES["Backstage"], where=where)) for where in filters]
     assert found == [["shop-checkout"], ["selected"], ["renamed", "selected", "shop-checkout"], []]
     assert unannotated is None
 
 
 def test_the_searches(demo):
-    replies = list(map(demo.reply, queries_in("search.md")))
+    replies = list(map(demo.reply, SEARCHES))
     assert [names(reply["data"]["gitOpsApps"]) for reply in replies] == [
         ["shop-checkout"],
         ["message-queue"],
@@ -73,7 +128,7 @@ def test_the_searches(demo):
         ["payments-payouts"],
         ["edge-cache", "maintenance-page", "platform-root"],
     ]
-    shown = re.search(r"```json\n(.*?)```", (DOCS / "search.md").read_text(), re.DOTALL)[1]
+    (shown,) = blocks_in("guides/security-search.md", "json")
     assert replies[0]["errors"] == [json.loads(shown)]
 
 

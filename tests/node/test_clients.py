@@ -30,7 +30,7 @@ def demo():
 @pytest.fixture(scope="module")
 def apollo(node, demo):
     """With the cache setting exactly as the manual prints it."""
-    blocks = re.findall(r"```js\n(.*?)```", (ROOT / "docs" / "front-ends.md").read_text(), re.DOTALL)
+    blocks = re.findall(r"```js\n(.*?)```", (ROOT / "docs" / "guides" / "front-end.md").read_text(), re.DOTALL)
     (setting,) = (block for block in blocks if "export const typePolicies" in block)
     (node.folder / "policies.js").write_text(setting)
     return json.loads(node.run("node", "apollo-client.js", f"{demo.url}/graphql", "./policies.js"))

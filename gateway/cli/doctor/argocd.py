@@ -16,7 +16,7 @@ from gateway.startup.app import Gateway
 
 _KINDS_WITH_HEALTH = {("apps", "Deployment"), ("apps", "StatefulSet"), ("apps", "DaemonSet"), (None, "Service")}
 _APPS_TRIED = 20
-_REMEDY = "check --argocd-url, --argocd-ca-file and --argocd-token-file (docs/live-state.md)"
+_REMEDY = "check --argocd-url, --argocd-ca-file and --argocd-token-file (docs/argocd.md)"
 
 
 def _resource_health(plane: Plane) -> Iterator[Check]:
@@ -28,7 +28,7 @@ def _resource_health(plane: Plane) -> Iterator[Check]:
             f"plane {plane.name}: resource health",
             "missing, since Argo CD 3 keeps it out of the Application by default, so a Degraded app names no cause",
             'pass --argocd-url and select `live`, or set controller.resource.health.persist: "true" in '
-            "argocd-cmd-params-cm and restart the application controller (docs/live-state.md)",
+            "argocd-cmd-params-cm and restart the application controller (docs/argocd.md)",
         )
 
 

@@ -24,7 +24,7 @@ def check_naming(fleet: Fleet) -> Iterator[Check]:
     with_environment = sum(environment_or_warning(view, app) is not None for app in apps)
     detail = f"{with_environment:,} of {len(apps):,} apps have an --environment-key, or a cluster Secret that has one"
     if view.warnings:
-        remedy = "label the other apps, or let the gateway read cluster Secrets (docs/services.md)"
+        remedy = "label the other apps, or let the gateway read cluster Secrets (docs/guides/release.md)"
         yield Check("warning", "environments", f"{detail}; {next(iter(view.warnings))}", remedy)
     else:
         yield Check("ok", "environments", detail)

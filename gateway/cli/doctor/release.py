@@ -9,7 +9,7 @@ def check_release(plane: Plane) -> Check:
     """Say which release was found, and how. The gateway works without one, so this is never a warning."""
     subject = f"plane {plane.name}: release of Argo CD"
     assumed = "{}.{} is assumed".format(*ASSUMED_RELEASE)
-    remedy = "to name it, pass --argocd-url or label argocd-cm (docs/argocd-releases.md)"
+    remedy = "to name it, pass --argocd-url or label argocd-cm (docs/argocd.md)"
     if plane.runs_a_fork:
         return Check("ok", subject, f"a fork, whose version numbers are not Argo CD's, so {assumed}")
     found = plane.argocd_version

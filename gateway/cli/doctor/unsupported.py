@@ -13,7 +13,7 @@ from gateway.render.request import has_excluded_objects
 from gateway.render.unsupported import unsupported_settings
 
 _USERS_NAMED = 3
-_REMEDY = "remove it if it is not needed, or upgrade the gateway (docs/argocd-settings.md)"
+_REMEDY = "remove it if it is not needed, or upgrade the gateway (docs/argocd.md)"
 _EFFECTS = {
     Answer.VALUES: "values",
     Answer.INPUTS: "inputs",

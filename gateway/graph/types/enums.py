@@ -85,7 +85,7 @@ publish(
     RevisionKind,
     "GitOpsRevisionKind",
     "Which of an app's revisions is meant. An app has each of them once for every source.",
-    DEPLOYED="The revision of the app's last deploy.",
+    DEPLOYED="The revision of the last sync that covered every object, as in `appliedRevision`.",
     COMPARED="The revision that Argo CD last compared with the cluster. A Synced app runs what this revision renders, "
     "even if no deploy was needed.",
     FAILED="The revision of the last sync that was not a dry run, if that sync failed. Once Argo CD has compared a "

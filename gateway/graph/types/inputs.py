@@ -123,7 +123,7 @@ class GitOpsAppFilter:
         "`repositories, get`."
     )
     deployed_value: GitOpsValueFilter | None = input_field(
-        "Like `value`, but it searches the sources and revisions of the last deploy, whatever git or the spec says "
+        "Like `value`, but it searches the sources and revisions that were last applied, whatever git or the spec says "
         "today. An app is also in doubt if an object that uses the value was edited by hand, or if a later sync has "
         "applied the value to only some of those objects."
     )

@@ -1,8 +1,8 @@
-"""The demo's `live`, and the examples of its page in the manual."""
+"""The demo's `live`, and its examples in the manual."""
 
 import pytest
 
-from tests.manual.pages import queries_in
+from tests.manual.pages import EXAMPLES
 from tests.running import serving
 
 
@@ -13,8 +13,9 @@ def client():
 
 
 def test_the_manuals_examples_show_a_failing_pod_and_a_drifted_field(client):
-    why, drift, rendered = queries_in("live-state.md")
-    assert client.data(rendered.replace("my-plugin-app", "platform-root"))["manifests"]["renderedBy"] == "GATEWAY"
+    why, drift = EXAMPLES["FailingPods"], EXAMPLES["Drift"]
+    rendered = '{ gitOpsApp(name: "platform-root") { manifests { renderedBy images complete reason } } }'
+    assert client.data(rendered)["manifests"]["renderedBy"] == "GATEWAY"
     (pod,) = (each for each in client.data(why)["live"]["resources"] if each["kind"] == "Pod")
     assert pod["message"].startswith("OOMKilled: back-off")
     assert [(event["reason"], event["count"]) for event in pod["events"]] == [("BackOff", 131), ("Started", 9)]

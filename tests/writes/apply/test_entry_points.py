@@ -108,7 +108,7 @@ def test_an_option_that_cannot_work_is_refused(make, error):
 
 
 async def test_the_example_in_the_manual(client, scratch, capsys):
-    page = (Path(__file__).parents[3] / "docs/apply-api.md").read_text().replace("shop", scratch.name)
+    page = (Path(__file__).parents[3] / "docs/writes.md").read_text().replace("shop", scratch.name)
     example = {}
     exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], example)
     await example["main"](client)
