@@ -1,6 +1,6 @@
 // node build.js FOLDER: writes the board and GraphiQL there, each with its page, scripts and licence notices.
 import { copyFileSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import { build } from "esbuild";
 
 const read = (...path) => readFileSync(join(...path), "utf8");
@@ -24,6 +24,15 @@ function notice(folder) {
   return [`${name} ${version} (${license})`, ...texts].join("\n\n");
 }
 
+/** Names the chunks that the page's script imports, so that the browser need not read that script to find them. */
+function withPreloads(html, metafile) {
+  const [, script] = Object.entries(metafile.outputs).find(([path]) => basename(path) === "app.js");
+  const chunks = script.imports.filter(({ kind }) => kind === "import-statement").map(({ path }) => basename(path));
+  return html.replace(/<script type="module" src="(.*)app\.js"><\/script>/, (tag, folder) =>
+    [...chunks.map((chunk) => `<link rel="modulepreload" href="${folder}${chunk}" />`), tag].join("\n    "),
+  );
+}
+
 /** Bundles one page. The pages share no chunk, so that the board loads nothing of GraphiQL's. */
 async function bundle(page, preface, options) {
   const outdir = join(process.argv[2], page);
@@ -42,7 +51,7 @@ async function bundle(page, preface, options) {
   const packages = new Set(bundled.flatMap((path) => path.match(/^.*node_modules\/(@[^/]+\/)?[^/]+/)?.[0] ?? []));
   const notices = [preface, ...[...packages].sort().map(notice)];
   writeFileSync(join(outdir, "LICENSES.txt"), notices.join(`\n\n${"=".repeat(80)}\n`));
-  copyFileSync(join(page, "src", "index.html"), join(outdir, "index.html"));
+  writeFileSync(join(outdir, "index.html"), withPreloads(read(page, "src", "index.html"), metafile));
   copyFileSync("icon.svg", join(outdir, "icon.svg"));
 }
 

@@ -25,6 +25,7 @@ from gateway.compare.settings import destination_changes, rendering_settings, se
 from gateway.errors import GatewayError
 from gateway.joins.joins import Joins
 from gateway.joins.manifests import ManifestsSource, Renderings
+from gateway.model.application import App
 from gateway.model.sources import PinnedSource, PinnedSources
 from gateway.render.helm.results import reading
 from gateway.render.inputs.records import Inputs, joined_reasons
@@ -69,6 +70,9 @@ class Comparer:
             for state in (earlier, later)
         )
         return self._comparisons.setdefault(key, Comparison(earlier, later))
+
+    def may_ignore_differences_of(self, app: App) -> bool:
+        return self._joins.view.installation_for(app).may_ignore_differences_of(app)
 
     def require_access(self, comparison: Comparison) -> None:
         """Raise if the caller may see no part of the comparison. Each part that reads git has its own check."""

@@ -19,7 +19,7 @@ from gateway.render.state import AppState
 from gateway.sources.git import Difference
 
 MIXED = "a sync that failed, is running or was limited to some objects has applied part of another state"
-_IGNORED = "it is Synced although its objects changed in git, and its spec ignores some differences"
+_IGNORED = "it is Synced although its objects changed in git, and Argo CD ignores some differences"
 _ALL_MISSING = "none of its objects exists, and it is not known whether its destination has changed"
 
 
@@ -39,9 +39,9 @@ def all_states(app: App) -> set[PinnedSources]:
     return {app.applied.latest, *others}
 
 
-def states_of(app: App, keys: Iterable[ObjectKey]) -> set[PinnedSources]:
+def states_of(comparer: Comparer, app: App, keys: Iterable[ObjectKey]) -> set[PinnedSources]:
     """Return the states of which the cluster may have these objects. One that is not known is empty."""
-    synced = set() if app.ignores_differences else objects_with_status(app, "Synced")
+    synced = set() if comparer.may_ignore_differences_of(app) else objects_with_status(app, "Synced")
     synced -= objects_with_status(app, "OutOfSync")
     is_unknown = is_mixed(app) and not app.applied.parts
     states: set[PinnedSources] = set()
@@ -92,7 +92,7 @@ async def whole_state(comparer: Comparer, app: App) -> Running:
     overlooked = [each for each in removed if (each.kind, each.name) in listed]
     if all(each.hook_type or each in overlooked for each in objects.value):
         return recorded
-    if app.ignores_differences:
+    if comparer.may_ignore_differences_of(app):
         return Running(recorded.state, _IGNORED)
     return Running(matched)
 
@@ -111,19 +111,19 @@ async def pending_comparison(comparer: Comparer, joins: Joins, app: App) -> Comp
     if not is_same_state(pending.sources, app.compared):
         return Comparison(running.state, pending, running.doubt)
     out_of_sync = tuple(sorted(objects_with_status(app, "OutOfSync")))
-    if out_of_sync and (left := _left_to_apply(app, frozenset(out_of_sync))) is not None:
+    if out_of_sync and (left := _left_to_apply(comparer, app, frozenset(out_of_sync))) is not None:
         doubt = (await whole_state(comparer, app)).doubt
         return Comparison(running.state, pending, doubt, out_of_sync=out_of_sync, left_to_apply=left)
     synced = frozenset(objects_with_status(app, "Synced")).difference(out_of_sync)
     return Comparison(running.state, pending, running.doubt, out_of_sync=out_of_sync, synced=synced)
 
 
-def _left_to_apply(app: App, out_of_sync: frozenset[ObjectKey]) -> frozenset[ObjectKey] | None:
+def _left_to_apply(comparer: Comparer, app: App, out_of_sync: frozenset[ObjectKey]) -> frozenset[ObjectKey] | None:
     """Return the objects of a mixed app that no sync has written, if the others are all of the compared state."""
     left = out_of_sync
     for part in app.applied.parts:
         is_compared = is_same_state(part.sources, app.compared)
-        if not is_compared and (app.ignores_differences or part.objects & out_of_sync):
+        if not is_compared and (comparer.may_ignore_differences_of(app) or part.objects & out_of_sync):
             return None
         left -= part.objects
     return left if app.applied.parts else None

@@ -164,7 +164,8 @@ TABLE = (
     Rule(_CM, _NO_EFFECT, "kustomize.path.* kustomize.version.*"),  # See the source's `kustomize.version`.
     Rule(_CM, _NO_EFFECT, "helm.enabled kustomize.enabled jsonnet.enabled"),  # Argo CD ignores these misspellings.
     Rule(_CM, _NO_EFFECT, "helm.repositories repository.credentials configManagementPlugins"),  # from Argo CD 2
-    Rule(_CM, _NO_EFFECT, "resource.customizations resource.customizations.* resource.compareoptions"),
+    Rule(_CM, _FOLLOWED, "resource.customizations resource.customizations.ignoreDifferences.*"),
+    Rule(_CM, _NO_EFFECT, "resource.customizations.* resource.compareoptions"),
     Rule(_CM, _NO_EFFECT, "resource.ignoreResourceUpdatesEnabled resource.respectRBAC resource.customLabels"),
     Rule(_CM, _NO_EFFECT, "resource.includeEventLabelKeys resource.excludeEventLabelKeys"),
     Rule(_CM, _NO_EFFECT, "application.sync.impersonation.enabled application.sync.impersonation.enforced"),

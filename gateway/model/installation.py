@@ -258,6 +258,20 @@ class Installation:
         period = _seconds(self.settings.get("timeout.reconciliation"), default=120)
         return period + _seconds(self.settings.get("timeout.reconciliation.jitter"), default=60) if period > 0 else None
 
+    def may_ignore_differences_of(self, app: App) -> bool:
+        """Tell whether the app can be Synced while an object differs from git, by its own spec or by argocd-cm."""
+        kinds = self._kinds_with_ignored_differences
+        return app.ignores_differences or "all" in kinds or not kinds.isdisjoint(app.resource_table.kinds)
+
+    @cached_property
+    def _kinds_with_ignored_differences(self) -> frozenset[str]:
+        """Each key ends in `group_Kind`, `Kind` or `all`. The older key's globs are all taken to match."""
+        prefix = "resource.customizations.ignoreDifferences."
+        kinds = {key.removeprefix(prefix).rpartition("_")[2] for key in self.settings if key.startswith(prefix)}
+        if "ignoreDifferences" in self.settings.get("resource.customizations", ""):
+            kinds.add("all")
+        return frozenset(kinds)
+
     @cached_property
     def sensitive_annotations(self) -> frozenset[str]:
         """The annotations of Secrets that Argo CD hides like their data."""

@@ -68,7 +68,7 @@ class ValueObjects:
         if users & edited:
             key = " ".join(min(users & edited))
             return not_known(f"{key} uses it, and was changed in the cluster, which `live.drift` shows")
-        sources = states_of(app, users) if users else all_states(app)
+        sources = states_of(self._comparer, app, users) if users else all_states(app)
         matches = {states[each].match if each in states else None for each in sources}
         if len(matches) > 1 or None in matches:
             return not_known(MIXED)

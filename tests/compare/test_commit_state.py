@@ -8,7 +8,7 @@ from gateway.compare.progress import tracker
 from tests.compare.building import flattened
 from tests.compare.commit_cases import after_operation, config_map, folder, hook, managing, reading, self_healed
 from tests.fleet.manifests import URL, A, app, repository, serving_manifests
-from tests.lab.fleet import ARGO, IN_CLUSTER
+from tests.lab.fleet import ARGO, IN_CLUSTER, resource
 from tests.subscriptions.objects import app_set, git_files, listing, project
 
 WEB = folder("web")
@@ -174,6 +174,25 @@ def test_a_synced_status_does_not_vouch_for_an_app_that_ignores_differences(tmp_
     with serving_manifests(tmp_path, apps, git) as client:
         assert states(client, release)["web"][0] is None
         assert states(client, edit)["child"] == (None, "WAITING")
+
+
+@pytest.mark.parametrize(
+    ("key", "text", "is_ignored"),
+    [
+        ("resource.customizations.ignoreDifferences.ConfigMap", "jsonPointers: [/data]", True),
+        ("resource.customizations.ignoreDifferences.all", "jsonPointers: [/data]", True),
+        ("resource.customizations", "ConfigMap: {ignoreDifferences: 'jsonPointers: [/data]'}", True),
+        ("resource.customizations.ignoreDifferences.apps_Deployment", "jsonPointers: [/spec/replicas]", False),
+        ("resource.customizations.ignoreResourceUpdates.all", "jsonPointers: [/status]", False),
+    ],
+)
+def test_argocd_cm_can_ignore_differences_too(tmp_path, git, key, text, is_ignored):
+    release = git.commit("Release", {"web/a.json": config_map("a", 2)})
+    web = reading("web", WEB, release, git.first, objects={"a": "Synced", "b": "Synced"})
+    settings = resource("v1", "ConfigMap", "argocd-cm", "argocd") | {"data": {key: text}}
+    with serving_manifests(tmp_path, [web, settings], git) as client:
+        assert states(client, release)["web"] == ((None, "WAITING") if is_ignored else ("APPLIED", "READY"))
+        assert pending(client, "web")["complete"] is not is_ignored
 
 
 def test_what_no_file_shows_is_not_called_unchanged(tmp_path, git):

@@ -46,4 +46,4 @@ async def _progress(readers: Readers, app: App, base: RepoInputs, change: Change
         doubt = f"Argo CD does not record at which commit it read the remote base {base.tree.repo_url}"
         return Progress(CommitState.WAITING, doubt, doubt)
     applied = Progress(CommitState.APPLIED, applied_at=app.applied.started_at)
-    return without_a_sync(app, applied, (await running_state(readers.comparer, app)).doubt)
+    return without_a_sync(readers.comparer, app, applied, (await running_state(readers.comparer, app)).doubt)

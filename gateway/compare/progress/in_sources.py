@@ -95,12 +95,13 @@ async def _state_of_its_objects(edit: Edit, only: ObjectKey | None) -> PinnedSou
     if not is_mixed(app) or await _all_agree(edit, all_states(app), only):
         return running
     objects, differing = await edit.objects(), objects_with_status(app, "OutOfSync")
-    if objects.value is None or objects.reasons or app.ignores_differences or not differing:
+    comparer = edit.readers.comparer
+    if objects.value is None or objects.reasons or comparer.may_ignore_differences_of(app) or not differing:
         return None
     edited = differing.intersection([only] if only else [(each.kind, each.name) for each in objects.value])
     if not edited:
         return app.compared
-    states = states_of(app, edited)
+    states = states_of(comparer, app, edited)
     if not await _all_agree(edit, states, only):
         return None
     state = next(each for each in (running, *reversed(app.applied.mixed_with), app.compared) if each in states)
@@ -145,7 +146,8 @@ async def _what_is_left(edit: Edit) -> Progress | None:
             return _awaiting_hook(change, have_hooks_run)
         if change.difference is Difference.REMOVED and _awaits_pruning(app, change):
             return Progress(CommitState.WAITING, f"it removes {change.kind} {change.name}, which has not been pruned")
-    if app.ignores_differences and objects.value and not await edit.is_known_in(app.applied.sources):
+    may_be_ignored = edit.readers.comparer.may_ignore_differences_of(app)
+    if may_be_ignored and objects.value and not await edit.is_known_in(app.applied.sources):
         doubt = "no sync has followed the commit, and Argo CD may be ignoring the difference that it makes"
         return Progress(CommitState.WAITING, doubt, doubt)
     return None

@@ -24,7 +24,7 @@ async def progress_in_spec(
         return progress
     if change and _runs_edit(app, change, app.applied.sources) is _runs_edit(app, change, app.applied.latest):
         return progress
-    return without_a_sync(app, progress, (await whole_state(comparer, app)).doubt)
+    return without_a_sync(comparer, app, progress, (await whole_state(comparer, app)).doubt)
 
 
 def _in_recorded_state(app: App, declarer: str, declared: Progress, change: ObjectChange | None) -> Progress:

@@ -3,6 +3,7 @@
 from enum import Enum
 from typing import NamedTuple
 
+from gateway.compare.comparer import Comparer
 from gateway.errors import GatewayError
 from gateway.formats.times import Timestamp
 from gateway.model.application import App
@@ -57,11 +58,11 @@ def combined(parts: list[Progress]) -> Progress:
     )
 
 
-def without_a_sync(app: App, progress: Progress, doubt: str | None) -> Progress:
+def without_a_sync(comparer: Comparer, app: App, progress: Progress, doubt: str | None) -> Progress:
     """Qualify a progress that rests on a Synced status alone. `doubt` is why the cluster may not have that state."""
     if doubt is None:
         return progress
-    if app.ignores_differences and progress.state is CommitState.APPLIED:
+    if comparer.may_ignore_differences_of(app) and progress.state is CommitState.APPLIED:
         return progress._replace(state=CommitState.WAITING, reason=doubt, doubt=doubt)
     return progress._replace(doubt=progress.doubt or doubt)
 

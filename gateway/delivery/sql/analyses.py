@@ -59,14 +59,16 @@ def read_due(
     starts with each app's oldest, since an analysis depends on those of the app's earlier deploys.
     """
     own_project_keys = select(realms.c.id).where(of_clusters(realms, clusters))
-    is_due = (judgements.c.due_at <= now) & (judgements.c.realm_id + 0).in_(own_project_keys)
+    is_own = (judgements.c.realm_id + 0).in_(own_project_keys)
     if app_ids is None:
-        newest = select(judgements.c.app_id).where(is_due).order_by(judgements.c.due_at, judgements.c.at.desc())
+        newest = select(judgements.c.app_id).where(judgements.c.due_at <= now, is_own)
+        newest = newest.order_by(judgements.c.due_at, judgements.c.at.desc())
         app_ids = connection.scalars(newest.limit(limit)).all()
     ranks = {app_id: rank for rank, app_id in enumerate(dict.fromkeys(app_ids))}
     if not ranks:
         return []
-    of_apps = select(judgements.c.app_id, judgements.c.seq).where(is_due, among(connection, judgements.c.app_id, ranks))
+    of_apps = select(deploys.c.app_id, deploys.c.seq).join_from(deploys, judgements, judgements.c.seq == deploys.c.seq)
+    of_apps = of_apps.where(among(connection, deploys.c.app_id, ranks), judgements.c.due_at + 0 <= now, is_own)
     ranked = sorted((ranks[app_id], seq) for app_id, seq in connection.execute(of_apps))
     return sorted(read_entries(connection, [seq for _, seq in ranked[:limit]]))
 
