@@ -114,8 +114,17 @@ def amended_from_older_format(app: App, last_known: LastKnownState) -> App:
         operation.applied_in_full or operation.started_at == app.applied.started_at
     )
     if last_known.partial_apply and not app.partial_apply and not is_repaired:
-        app = replace(app, partial_apply=PartialApply(*last_known.partial_apply))
+        app = replace(app, partial_apply=PartialApply(*last_known.partial_apply), applied=_with_unknown_part(app))
     return app
+
+
+def _with_unknown_part(app: App) -> Applied:
+    """Note that a failed sync may have written any object, unless the app has been found Synced since."""
+    applied = app.applied
+    if app.sync == "Synced" or applied.matched:
+        return applied
+    objects = frozenset((each.kind, each.name) for each in app.managed_resources)
+    return replace(applied, parts=(Part((), objects), *applied.parts))
 
 
 def adds_facts(last_known: LastKnownState, app: App) -> bool:

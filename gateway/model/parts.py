@@ -8,6 +8,8 @@ from gateway.model.operation import Operation
 from gateway.model.resources import ObjectKey
 from gateway.model.sources import PinnedSources, is_same_state
 
+MAX_PARTS = 5  # Each is stored in the ledger, and read by a search.
+
 
 def written_by(operation: Operation) -> frozenset[ObjectKey]:
     """Return the objects that a sync has applied or pruned, without its hooks."""
@@ -27,7 +29,16 @@ def parts_after(applied: Applied, app: App, operation: Operation) -> tuple[Part,
             parts.append(Part(part.sources, left))
     if applied.matched or not is_same_state(operation.sources, applied.sources):
         parts.append(Part(operation.sources, written))
-    return tuple(parts)
+    return _within_limit(parts)
+
+
+def _within_limit(parts: list[Part]) -> tuple[Part, ...]:
+    """Merge the oldest parts into one whose state is not known, if there are too many."""
+    if len(parts) <= MAX_PARTS:
+        return tuple(parts)
+    merged = len(parts) - MAX_PARTS + 1
+    objects = frozenset(key for part in parts[:merged] for key in part.objects)
+    return (Part((), objects), *parts[merged:])
 
 
 def states_of_objects(applied: Applied, app: App, keys: Iterable[ObjectKey]) -> dict[ObjectKey, set[PinnedSources]]:

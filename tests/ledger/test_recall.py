@@ -4,12 +4,15 @@ import itertools
 import random
 
 import pytest
+from msgspec.structs import replace
 
+from gateway.compare.running import is_mixed
 from gateway.ledger.recall import amended
 from gateway.ledger.redaction import Redactor
 from gateway.ledger.stored import LastKnownState, pack, unpack
 from gateway.ledger.transitions import Transition
 from gateway.model.following import following
+from gateway.model.parts import states_of_objects
 from gateway.values.masking import Masker
 from tests.ledger.apps import DEPLOYMENT, Story, sha
 
@@ -126,3 +129,24 @@ def test_a_self_heal_that_completes_a_state_ends_a_partial_apply():
     assert list(records(story))[-1][2].partial_apply == (sha("b"), "done")
     life.heal(sha("b"))
     assert list(records(story))[-1][2].partial_apply is None
+
+
+def test_a_failed_sync_that_an_older_format_kept_stays_in_doubt_until_the_app_is_synced():
+    story = Story()
+    life = story.app("web")
+    life.sync(sha("a"))
+    life.sync(sha("b"), "Failed", applied="web:b")
+    life.status["resources"] = [{"kind": "Deployment", "name": name, "status": "OutOfSync"} for name in ("web", "db")]
+    life.compare(sha("b"), "OutOfSync")
+    life.sync(sha("b"), dryRun=True)
+    *_, (fresh, _, last_known) = records(story)
+    older = replace(last_known, applied=None)
+    upgraded = amended(fresh, older)
+    assert amended(upgraded, older) is upgraded
+    life.sync(sha("c"), applied="web:c", resources=[DEPLOYMENT])
+    life.compare(sha("c"), "OutOfSync")
+    selective = following(upgraded, story.observations[-1].app)
+    db, web = ("Deployment", "db"), ("Deployment", "web")
+    assert states_of_objects(selective.applied, selective, [db, web]) == {db: {()}, web: {selective.operation.sources}}
+    life.compare(sha("c"), "Synced")
+    assert not is_mixed(following(selective, story.observations[-1].app))

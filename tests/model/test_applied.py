@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gateway.model.following import following
+from gateway.model.parts import MAX_PARTS
 from tests.fleet.manifests import A, B, C, helm_source, synced
 from tests.model.building import decoded
 
@@ -103,6 +104,16 @@ def test_a_state_is_dropped_once_later_syncs_have_overwritten_its_objects():
         {C: ["db", "web"]},
         {},
     ]
+
+
+def test_the_oldest_of_many_failed_syncs_become_one_unknown_state():
+    app, names = record(A, "Synced", A), [f"web-{at}" for at in range(20)]
+    for at, name in enumerate(names):
+        failed = {"operation": ("full", f"{at:040}"), "phase": "Failed", "at": at, "results": written(name)}
+        app = following(app, record(C, "OutOfSync", A, **failed))
+    unknown, *known = app.applied.parts
+    assert [revisions(part.sources) for part in known] == [[f"{at:040}"] for at in range(21 - MAX_PARTS, 20)]
+    assert (unknown.sources, {name for _, name in unknown.objects}) == ((), set(names[: -len(known)]))
 
 
 def test_an_object_has_drifted_if_its_status_changes_with_no_sync_and_no_commit():
