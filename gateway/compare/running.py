@@ -11,7 +11,7 @@ from gateway.compare.comparer import Comparer
 from gateway.compare.comparison import Comparison
 from gateway.joins.joins import Joins
 from gateway.model.application import App
-from gateway.model.applied import objects_with_status
+from gateway.model.applied import objects_with_status, synced_objects
 from gateway.model.parts import states_of_objects
 from gateway.model.resources import ObjectKey
 from gateway.model.sources import PinnedSources, is_same_state
@@ -41,8 +41,7 @@ def all_states(app: App) -> set[PinnedSources]:
 
 def states_of(comparer: Comparer, app: App, keys: Iterable[ObjectKey]) -> set[PinnedSources]:
     """Return the states of which the cluster may have these objects. One that is not known is empty."""
-    synced = set() if comparer.may_ignore_differences_of(app) else objects_with_status(app, "Synced")
-    synced -= objects_with_status(app, "OutOfSync")
+    synced = set() if comparer.may_ignore_differences_of(app) else synced_objects(app)
     is_unknown = is_mixed(app) and not app.applied.parts
     states: set[PinnedSources] = set()
     for key, written in states_of_objects(app.applied, app, keys).items():
@@ -114,7 +113,7 @@ async def pending_comparison(comparer: Comparer, joins: Joins, app: App) -> Comp
     if out_of_sync and (left := _left_to_apply(comparer, app, frozenset(out_of_sync))) is not None:
         doubt = (await whole_state(comparer, app)).doubt
         return Comparison(running.state, pending, doubt, out_of_sync=out_of_sync, left_to_apply=left)
-    synced = frozenset(objects_with_status(app, "Synced")).difference(out_of_sync)
+    synced = frozenset(synced_objects(app))
     return Comparison(running.state, pending, running.doubt, out_of_sync=out_of_sync, synced=synced)
 
 

@@ -52,6 +52,11 @@ def objects_with_status(app: App, sync: str) -> set[ObjectKey]:
     return {(each.kind, each.name) for each in app.managed_resources if each.sync == sync}
 
 
+def synced_objects(app: App) -> set[ObjectKey]:
+    """Return the keys whose objects are all Synced. Objects of several namespaces or groups may share one."""
+    return objects_with_status(app, "Synced") - objects_with_status(app, "OutOfSync")
+
+
 def _after_deploy(app: App, earlier: App | None) -> Applied:
     deploy, before = app.deploys[0], app.deploys[1:2]
     previous = before[0].sources if before else ()
@@ -168,7 +173,7 @@ def _with_drift(applied: Applied, app: App, earlier: App | None) -> Applied:
     differing = frozenset(objects_with_status(app, "OutOfSync"))
     if not differing:
         return applied
-    drifted = drifted_objects(applied, app, differing, objects_with_status(app, "Synced") - differing)
+    drifted = drifted_objects(applied, app, differing, synced_objects(app))
     return replace(applied, drifted=drifted, out_of_sync=Part(app.compared, differing))
 
 

@@ -28,6 +28,7 @@ settings_of: Callable[[App], AppSettings] = attrgetter(
     "project", "destination.namespace", "source_types", "hydrator", "generate_paths"
 )
 _source_of = attrgetter("source")
+_applied_of = attrgetter("applied.sources", "applied.nulls", "applied.destination")
 
 
 class KnownInputs(msgspec.Struct, gc=False):
@@ -85,7 +86,7 @@ class KnownValues(msgspec.Struct, gc=False):
 
     def _holds_for(self, app: App) -> bool:
         known = self.app
-        if known.applied.sources != app.applied.sources or settings_of(known) != settings_of(app):
+        if _applied_of(known) != _applied_of(app) or settings_of(known) != settings_of(app):
             return False
         # Today's sources tell whether the deploy's record may lack nulls.
         return list(map(_source_of, known.sources)) == list(map(_source_of, app.sources))

@@ -1,14 +1,19 @@
 """Gets the values that may run in many apps' clusters: from the index, or else from git."""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from gateway.compare.running import all_states, is_mixed
 from gateway.errors import GatewayError, SourceUnavailable
 from gateway.model.application import App
-from gateway.model.applied import objects_with_status
+from gateway.model.applied import objects_with_status, synced_objects
+from gateway.model.parts import drifted_objects
 from gateway.model.sources import PinnedSources
 from gateway.render.helm.results import HelmValues
+from gateway.render.inputs.moves import MovedInputs
 from gateway.render.source_types import SourceType, declared_type, known_type
 from gateway.render.state import AppState
 from gateway.runtime.results import map_each
@@ -18,6 +23,7 @@ from gateway.search.inputs import known_inputs
 from gateway.search.matches import Search
 
 SourceValues = Sequence[HelmValues | GatewayError | None]  # None for a source that Helm does not render
+_OTHER_PROJECT = "its values depend on $ARGOCD_APP_PROJECT_NAME, and Argo CD does not record the project of a deploy"
 
 
 class LaterState(NamedTuple):
@@ -26,6 +32,14 @@ class LaterState(NamedTuple):
     position: int  # of the app
     sources: PinnedSources
     values: SourceValues
+
+
+class UnevenApp(NamedTuple):
+    """An app that is mixed, or has objects that were edited by hand."""
+
+    position: int
+    app: App  # with the edits that only git shows
+    states: list[LaterState]  # all that are known
 
 
 class _Place(NamedTuple):
@@ -41,7 +55,7 @@ class RunningValues:
     def __init__(self, search: Search, apps: Sequence[App]) -> None:
         self._search, self._joins, self._apps = search, search.joins, apps
         self._places: dict[tuple[object, ...], _Place] = {}
-        self._uneven: list[int] = []
+        self._uneven: dict[int, App] = {}
 
     async def deployed(self) -> list[SourceValues]:
         """Return, for each app, the values of each source of its last whole sync."""
@@ -57,16 +71,20 @@ class RunningValues:
                     record = self._record(app) or KnownValues(app)
                     record.remember_deployed(values)
                     self._place(app).records[app.id] = record
+        async for positions in in_chunks([at for at, app in enumerate(self._apps) if app.sync != "Synced"]):
+            for position in positions:
+                results[position] = _unless_of_other_project(self._apps[position], results[position])
         return results
 
     async def later(self) -> list[LaterState]:
         """Return the later state with which each app was found Synced, unless it is uneven or has the same values."""
         matched: list[int] = []
+        edited = await self._edited_despite_commits()
         async for positions in in_chunks(range(len(self._apps))):
             for position in positions:
-                app = self._apps[position]
+                app = edited.get(position) or self._apps[position]
                 if (app.applied.drifted or is_mixed(app)) and _may_have_values(app):
-                    self._uneven.append(position)
+                    self._uneven[position] = app
                 elif app.applied.matched:
                     matched.append(position)
         known, unknown = await self._recall_matched(matched)
@@ -76,14 +94,35 @@ class RunningValues:
         missing = [(position, self._apps[position].applied.matched) for position in unknown]
         return [*known, *carried_over, *await self._read_later(missing)]
 
-    async def uneven(self) -> dict[int, list[LaterState]]:
-        """Return by position the known states of each app that is mixed, or has objects that were edited by hand."""
-        wanted = [(position, sources) for position in self._uneven for sources in _states(self._apps[position])]
+    async def uneven(self) -> list[UnevenApp]:
+        """Return the uneven apps that Helm may have rendered in any of their states."""
+        wanted = [(position, sources) for position, app in self._uneven.items() for sources in _states(app)]
         found = await self._joins.values_by_source([state_of(self._apps[at], sources) for at, sources in wanted])
-        states: dict[int, list[LaterState]] = {position: [] for position in self._uneven}
+        uneven = {position: UnevenApp(position, app, []) for position, app in self._uneven.items()}
         for (position, sources), values in zip(wanted, found, strict=True):
-            states[position].append(LaterState(position, sources, values))
-        return states
+            uneven[position].states.append(LaterState(position, sources, values))
+        return [
+            each
+            for each in uneven.values()
+            if _may_be_helm_today(each.app) or any(values for state in each.states for values in state.values)
+        ]
+
+    async def _edited_despite_commits(self) -> dict[int, App]:
+        """Return by position the apps that are OutOfSync at commits that changed none of their inputs.
+
+        Their records cannot tell an edit by hand from a pending change, so they are returned with `drifted` set.
+        """
+        behind: list[int] = []
+        async for positions in in_chunks([at for at, app in enumerate(self._apps) if app.sync == "OutOfSync"]):
+            behind += (at for at in positions if _may_hide_edits(self._apps[at]))
+        inputs = await known_inputs(self._search, [self._apps[at] for at in behind])
+        moves = {}
+        for position, known in zip(behind, inputs, strict=True):
+            if isinstance(known, KnownInputs) and known.can_carry_over:
+                app = self._apps[position]
+                moves[position] = MovedInputs(known.paths, state_of(app, app.applied.latest).sources, app.compared)
+        untouched = await self._joins.are_untouched(list(moves.values()))
+        return {at: _with_edits(self._apps[at]) for at in compress(moves, untouched)}
 
     async def _recall_matched(self, positions: list[int]) -> tuple[list[LaterState], list[int]]:
         """Return the remembered states that have values of their own, and the positions of the apps to read."""
@@ -170,7 +209,36 @@ def _if_all_read(sources: SourceValues) -> list[HelmValues] | None:
     return [each for each in sources if isinstance(each, HelmValues)]
 
 
+def _may_hide_edits(app: App) -> bool:
+    """Tell whether objects are OutOfSync with another state than the one that they are all of, in the same place."""
+    applied = app.applied
+    if not applied.sources or applied.latest == app.compared or is_mixed(app):
+        return False
+    has_moved = applied.destination not in (None, app.compared_destination)
+    return not has_moved and _may_be_helm_today(app) and bool(objects_with_status(app, "OutOfSync"))
+
+
+def _with_edits(app: App) -> App:
+    """Return the record with the drift that it would show if the compared state were the applied one."""
+    as_compared = replace(app.applied, matched=app.compared)
+    drifted = drifted_objects(as_compared, app, objects_with_status(app, "OutOfSync"), synced_objects(app))
+    return replace(app, applied=replace(app.applied, drifted=drifted))
+
+
+def _unless_of_other_project(app: App, deployed: SourceValues) -> SourceValues:
+    """Give an error in the place of values that depend on a project which the deploy may not have had."""
+    uses_project = any(isinstance(each, HelmValues) and each.uses_project_name for each in deployed)
+    if uses_project and AppState.applied(app).may_be_of_other_project:
+        return [SourceUnavailable(_OTHER_PROJECT)]
+    return deployed
+
+
 def _may_have_values(app: App) -> bool:
+    earlier = (pinned.source for state in _states(app) - {app.compared} for pinned in state)
+    return _may_be_helm_today(app) or any(declared_type(source) in (SourceType.HELM, None) for source in earlier)
+
+
+def _may_be_helm_today(app: App) -> bool:
     reported = zip(app.compared, app.source_types, strict=True)
     return any(known_type(pinned.source, tool) in (SourceType.HELM, None) for pinned, tool in reported)
 

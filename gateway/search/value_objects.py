@@ -16,7 +16,7 @@ from gateway.errors import GatewayError, SourceUnavailable
 from gateway.formats.json import json_equal
 from gateway.joins.joins import Joins
 from gateway.model.application import App
-from gateway.model.applied import objects_with_status
+from gateway.model.applied import synced_objects
 from gateway.model.resources import ObjectKey
 from gateway.model.sources import PinnedSource, PinnedSources
 from gateway.render.helm.results import HelmValues, reading
@@ -57,7 +57,7 @@ class ValueObjects:
         if error := next((each.match for each in states.values() if isinstance(each.match, GatewayError)), None):
             return error
         found = dict(zip(states, await asyncio.gather(*map(self._value, states.values())), strict=True))
-        edited = app.applied.drifted - objects_with_status(app, "Synced")
+        edited = app.applied.drifted - synced_objects(app)
         may_be_edited = bool(edited) and self._asks_for_value and found[app.applied.latest] is not MISS
         if len({each.match for each in states.values()}) == 1 and not may_be_edited:
             return synced_to.pop()

@@ -17,7 +17,7 @@ from gateway.runtime.batches import Batches
 from gateway.runtime.cache import MISS
 from gateway.runtime.yielding import in_chunks
 from gateway.search.matches import Match, Search
-from gateway.search.running_values import LaterState, RunningValues, SourceValues, state_of
+from gateway.search.running_values import LaterState, RunningValues, SourceValues, UnevenApp, state_of
 from gateway.search.value_objects import StateValues, ValueObjects, not_known
 from gateway.values.paths import parse_path
 
@@ -38,7 +38,7 @@ class HasValue:
         running = RunningValues(search, apps)
         results = await self._match_all(await running.deployed())
         await self._match_later_states(search, apps, await running.later(), results)
-        await self._match_by_objects(search, apps, await running.uneven(), results)
+        await self._match_by_objects(search, await running.uneven(), results)
         return results
 
     async def _match_later_states(
@@ -62,15 +62,13 @@ class HasValue:
         ]
         await asyncio.gather(*differing)
 
-    async def _match_by_objects(
-        self, search: Search, apps: Sequence[App], uneven: dict[int, list[LaterState]], results: list[Match]
-    ) -> None:
+    async def _match_by_objects(self, search: Search, uneven: list[UnevenApp], results: list[Match]) -> None:
         """Correct the result of each app whose objects are not all of one state."""
         comparer = Comparer(search.joins, Batches())
         by_objects = ValueObjects(search.joins, comparer, self._path, asks_for_value=self._equals is not MISS)
 
-        async def settle(position: int, states: list[LaterState]) -> None:
-            app, matches = apps[position], await self._match_all([state.values for state in states])
+        async def settle(position: int, app: App, states: list[LaterState]) -> None:
+            matches = await self._match_all([state.values for state in states])
             by_sources = {
                 state.sources: StateValues(state_of(app, state.sources), state.values, match)
                 for state, match in zip(states, matches, strict=True)
@@ -78,7 +76,7 @@ class HasValue:
             results[position] = await by_objects.match(app, by_sources)
 
         await asyncio.gather(
-            *(settle(*each) for each in uneven.items() if not isinstance(results[each[0]], GatewayError))
+            *(settle(*each) for each in uneven if not isinstance(results[each.position], GatewayError))
         )
 
     async def _match_all(self, values: Sequence[SourceValues]) -> list[Match]:

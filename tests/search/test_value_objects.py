@@ -3,7 +3,7 @@
 import pytest
 
 from gateway.search import value_objects
-from tests.compare.commit_cases import after_operation, folder, reading
+from tests.compare.commit_cases import after_operation, config_map, folder, reading
 from tests.fleet.manifests import URL, repository
 from tests.lab import tools
 from tests.render.helm.building import chart
@@ -78,3 +78,54 @@ def test_a_search_renders_only_so_many_apps(tmp_path, git, monkeypatch):
     edited = out_of_sync(git.first, git.first, "edited", a="OutOfSync", b="Synced")
     with serve(tmp_path, git, edited, reading("whole", CHART, git.first, git.first)) as stage:
         assert search(stage.client, {"deployedValue": {"path": "b", "equals": "old"}}) == Found({"whole"}, {"edited"})
+
+
+def test_an_edit_by_hand_is_noticed_after_a_commit_for_another_app(tmp_path, git):
+    unrelated = git.commit("Add a note", {"README": "Text."})
+    released = git.commit("Release a", values(2, "old", "false"))
+    edited = out_of_sync(unrelated, git.first, "edited", a="OutOfSync", b="Synced")
+    pending = out_of_sync(released, git.first, "pending", a="OutOfSync", b="Synced")
+    with serve(tmp_path, git, edited, pending) as stage:
+        assert search(stage.client, {"deployedValue": {"path": "a", "equals": 1}}) == Found({"pending"}, {"edited"})
+        assert search(stage.client, {"deployedValue": {"path": "b", "equals": "old"}}) == Found({"pending", "edited"})
+
+
+def test_a_synced_object_of_the_same_name_hides_no_edit(tmp_path, git):
+    item = out_of_sync(git.first, git.first, a="OutOfSync", b="Synced")
+    item["status"]["resources"].append({"kind": "ConfigMap", "name": "a", "namespace": "other", "status": "Synced"})
+    with serve(tmp_path, git, item) as stage:
+        assert runs(stage, "a", 1) is None
+
+
+def test_a_null_that_is_synced_at_the_same_commit_removes_the_value(tmp_path, git):
+    def with_null(sync, *deployed):
+        item = reading("web", recorded, git.first, *deployed, sync=sync)
+        item["spec"]["source"] = item["status"]["sync"]["comparedTo"]["source"] = written
+        return item
+
+    recorded, written = (folder("chart", helm={"valuesObject": each}) for each in ({"x": 1}, {"x": 1, "a": None}))
+    with serve(tmp_path, git, reading("web", recorded, git.first, git.first)) as stage:
+        stage.put(with_null("OutOfSync", git.first))
+        assert runs(stage, "a", 1) is True
+        stage.put(with_null("Synced", git.first, git.first))
+        assert runs(stage, "a", 1) is False
+
+
+def test_values_that_depend_on_the_project_are_in_doubt_unless_the_app_is_synced(tmp_path, git):
+    deployed = git.commit("Add the projects", {"chart/default.yaml": "a: 10", "chart/other.yaml": "a: 20"})
+    released = git.commit("Release b", values(1, "new", "false"))
+    source = folder("chart", helm={"valueFiles": ["$ARGOCD_APP_PROJECT_NAME.yaml"]})
+    with serve(tmp_path, git, reading("web", source, deployed, deployed)) as stage:
+        assert runs(stage, "a", 10) is True
+        stage.put(reading("web", source, released, deployed, sync="OutOfSync", project="other"))
+        assert [runs(stage, "a", 10), runs(stage, "a", 20)] == [None, None]
+
+
+def test_a_value_that_a_failed_sync_without_helm_has_overwritten_does_not_match(tmp_path, git):
+    plain = git.commit("Leave Helm", {"plain/a.json": config_map("a", 99)})
+    item = reading("web", folder("plain"), plain, git.first, sync="OutOfSync", objects={"a": "Synced"})
+    after_operation(item, plain, "a", phase="Failed")
+    item["status"]["history"][0]["source"] = CHART
+    item["status"]["sourceType"] = "Directory"
+    with serve(tmp_path, git, item) as stage:
+        assert [runs(stage, "a", 1), runs(stage, "absent", 1)] == [None, False]
