@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
-BUILD_INPUTS := pyproject.toml constraints.txt hatch_build.py $(wildcard web/*.* web/*/*/*.* web/*/src/*/*.*)
+BUILD_INPUTS := pyproject.toml constraints.txt hatch_build.py $(wildcard web/*.*) $(shell find web/board/src web/graphiql -type f)
 
 .PHONY: demo test test-quick check bench pictures schema settings constraints
 

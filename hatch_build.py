@@ -15,7 +15,7 @@ ROOT = Path(__file__).resolve().parent
 PROJECT, STATIC = ROOT / "web", ROOT / "gateway" / "http" / "static"
 STAMP = "sources.sha256"
 OPT_OUT = "GITOPS_GATEWAY_NO_NPM"
-_INPUTS = ("package.json", "package-lock.json", "build.js", "icon.svg", "*/src/**/*.*", "graphiql/examples/*")
+_INPUTS = ("package.json", "package-lock.json", "build.js", "icon.svg", "board/src/**/*.*", "graphiql/**/*.*")
 
 
 def _sources() -> dict[str, bytes]:

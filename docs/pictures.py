@@ -4,7 +4,7 @@ import io
 import re
 from pathlib import Path
 
-from playwright.sync_api import Browser
+from playwright.sync_api import Browser, expect
 from rich.console import Console
 from rich.terminal_theme import TerminalTheme
 from rich.text import Text
@@ -13,7 +13,7 @@ from tests.cli.program import run, run_on_terminal
 from tests.lab.browser import GraphiQL, chromium
 from tests.lab.node import bundle_pages
 from tests.running import serving
-from tests.web.board import open_board
+from tests.web.board import PATIENCE_MS, open_board
 
 IMAGES = Path(__file__).with_name("images")
 _COLUMNS = 136
@@ -83,6 +83,7 @@ PICTURES = {"board.png": fleet, "board-app.png": app, "graphiql.png": graphiql, 
 
 def main() -> None:
     bundle_pages()
+    expect.set_options(timeout=PATIENCE_MS)
     with serving(demo=True) as demo, chromium() as browser:
         for name, take in PICTURES.items():
             take(browser, demo.url, IMAGES / name)

@@ -10,7 +10,7 @@ import msgspec
 from gateway.model.app_set import decode_app_set
 from gateway.model.application_decoding import decode_application
 from gateway.model.installation import ARGOCD_GROUPS as ARGOCD_GROUPS
-from gateway.model.installation import decode_config_map, decode_project, decode_secret
+from gateway.model.installation_decoding import decode_config_map, decode_project, decode_secret
 from gateway.model.palette import decode_palette_app, decode_palette_target
 
 Key = tuple[str, str]  # namespace (empty if cluster-scoped) and name

@@ -13,7 +13,8 @@ from gateway.fleet.view import FleetView, ObjectLocator
 from gateway.model.app_set import AppSet
 from gateway.model.application import App
 from gateway.model.capabilities import IN_CLUSTER_NAME, IN_CLUSTER_SERVER
-from gateway.model.installation import ARGOCD_GROUPS, Installation, Project, decode_project
+from gateway.model.installation import ARGOCD_GROUPS, Installation, Project
+from gateway.model.installation_decoding import decode_project
 from gateway.model.trust import Trust
 from gateway.preview.declarations import APP_SET, APPLICATION, PROJECT, SET_FAILS, Change, Declaration, Key
 from gateway.preview.deletions import is_deleted_with_app, is_pruned

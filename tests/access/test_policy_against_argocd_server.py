@@ -12,7 +12,8 @@ from gateway.access.policy import Policies
 from gateway.access.repositories import require_repository
 from gateway.errors import Forbidden
 from gateway.model.application_decoding import decode_application
-from gateway.model.installation import Installation, ProjectRole, decode_project, decode_secret
+from gateway.model.installation import Installation, ProjectRole
+from gateway.model.installation_decoding import decode_project, decode_secret
 from gateway.model.namespaces import Management
 from tests.access import policies
 from tests.lab.argocd import ArgoCd

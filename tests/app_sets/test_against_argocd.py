@@ -10,7 +10,8 @@ from gateway.app_sets import Evaluation
 from gateway.app_sets.evaluator import AppSetEvaluator
 from gateway.errors import InvalidSourceData
 from gateway.model.application_decoding import decode_application
-from gateway.model.installation import Installation, decode_project, decode_secret
+from gateway.model.installation import Installation
+from gateway.model.installation_decoding import decode_project, decode_secret
 from gateway.sources.git import GitOptions
 from gateway.sources.git.store import GitStore
 from tests.app_sets import awkward, sets

@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from gateway.model.installation import Cluster, RepoSecret, decode_secret
+from gateway.model.installation import Cluster, RepoSecret
+from gateway.model.installation_decoding import decode_secret
 
 
 @pytest.mark.parametrize(

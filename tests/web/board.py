@@ -11,8 +11,6 @@ from tests.lab.node import ROOT, packages
 PATIENCE_MS = 90_000
 DESKTOP, PHONE = {"width": 1400, "height": 900}, {"width": 390, "height": 800}
 
-expect.set_options(timeout=PATIENCE_MS)
-
 
 class Board:
     """`urls` has every address that the page asked for, and `faults` every error on its console."""

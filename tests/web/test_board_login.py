@@ -12,9 +12,8 @@ import pytest
 from playwright.sync_api import expect
 
 from gateway.access import authentication
-from tests.lab.browser import chromium
 from tests.lab.fleet import ARGO, application, members, resource
-from tests.lab.node import NodeProject, bundle_pages
+from tests.lab.node import NodeProject
 from tests.lab.oidc import DISCOVERY, Issuer
 from tests.lab.processes import LOOPBACK, free_port, wait_for
 from tests.running import serving
@@ -88,13 +87,6 @@ class Tab:
         old = self.session()["renewal"]["refreshToken"]
         self.context.clock.fast_forward(int(seconds * 1000))
         self.until("a renewal", lambda: self.session()["renewal"]["refreshToken"] != old)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    bundle_pages()
-    with chromium() as opened:
-        yield opened
 
 
 @contextmanager

@@ -6,7 +6,7 @@ import graphql
 import pytest
 
 from tests.lab import fleet
-from tests.lab.browser import GraphiQL, chromium
+from tests.lab.browser import GraphiQL
 from tests.lab.git import GitDaemon
 from tests.lab.node import ROOT, NodeProject, bundle_pages
 from tests.lab.oidc import Issuer
@@ -29,12 +29,6 @@ def operation(text):
 @pytest.fixture(scope="module", autouse=True)
 def bundle():
     bundle_pages()
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as opened:
-        yield opened
 
 
 @pytest.fixture(scope="module")

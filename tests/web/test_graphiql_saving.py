@@ -5,8 +5,7 @@ import json
 import pytest
 from playwright.sync_api import expect
 
-from tests.lab.browser import GraphiQL, chromium
-from tests.lab.node import bundle_pages
+from tests.lab.browser import GraphiQL
 from tests.lab.processes import wait_for
 from tests.running import serving
 from tests.web.examples import examples
@@ -15,14 +14,6 @@ pytestmark = pytest.mark.slow
 
 EXAMPLES = examples()
 NAMES = "query Names { gitOpsApps { nodes { name } } }"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    bundle_pages()
-    expect.set_options(timeout=60_000)
-    with chromium() as opened:
-        yield opened
 
 
 @pytest.fixture(scope="module")

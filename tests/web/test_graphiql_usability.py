@@ -9,8 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.lab import fleet
-from tests.lab.browser import GraphiQL, chromium
-from tests.lab.node import bundle_pages
+from tests.lab.browser import GraphiQL
 from tests.lab.oidc import Issuer
 from tests.lab.processes import wait_for
 from tests.running import serving, serving_command
@@ -21,14 +20,6 @@ pytestmark = pytest.mark.slow
 EXAMPLES = examples()
 NAMES = "query Names { gitOpsApps { nodes { name } } }"
 PHONE = {"width": 390, "height": 844}
-
-
-@pytest.fixture(scope="module")
-def browser():
-    bundle_pages()
-    expect.set_options(timeout=60_000)
-    with chromium() as opened:
-        yield opened
 
 
 @pytest.fixture(scope="module")

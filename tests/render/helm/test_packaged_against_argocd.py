@@ -6,7 +6,8 @@ import json
 import pytest
 
 from gateway.model.application_decoding import decode_application
-from gateway.model.installation import Installation, decode_project, decode_secret
+from gateway.model.installation import Installation
+from gateway.model.installation_decoding import decode_project, decode_secret
 from gateway.render.reader import RenderReader
 from gateway.render.renderers import Renderers
 from gateway.render.request import request_for

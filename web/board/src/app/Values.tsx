@@ -49,7 +49,7 @@ function SourceValues({ source, isOnlyOne }: { source: Source; isOnlyOne: boolea
       {entries.length ? (
         <LongTable
           label="Helm values"
-          headings={HEADINGS.map((heading) => <th key={heading}>{heading}</th>)}
+          headings={HEADINGS}
           rows={entries}
           total={entries.length}
           keyOf={({ path }) => path}

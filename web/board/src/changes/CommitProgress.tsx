@@ -66,7 +66,7 @@ function Apps({ progress }: { progress: Progress[] }) {
       </p>
       <LongTable
         label="Apps that the commit changes"
-        headings={HEADINGS.map((heading) => <th key={heading}>{heading}</th>)}
+        headings={HEADINGS}
         rows={[...progress.filter((each) => !isApplied(each)), ...applied]}
         total={progress.length}
         keyOf={({ app }) => app.id}

@@ -1,4 +1,5 @@
 import "./delivery.css";
+import type { ReactNode } from "react";
 import { useAnswer } from "../api/answers";
 import type { Scope } from "../api/graphql";
 import { Answered, Empty } from "../ui/Answered";
@@ -40,13 +41,11 @@ function narrowedTo(grouping: keyof typeof GROUPINGS, label: string, groups: str
   return grouping === "team" ? { labelSelector: `${label} in (${groups.join(",")})` } : { [grouping]: groups };
 }
 
-function Table({ label, rows, nameOf }: { label: string; rows: Row[]; nameOf: (row: Row) => React.ReactNode }) {
+function Table({ label, rows, nameOf }: { label: string; rows: Row[]; nameOf: (row: Row) => ReactNode }) {
   return (
     <LongTable
       label={`Figures by ${label.toLowerCase()}`}
-      headings={[label, "Deploys", ...FIGURES.map(({ title }) => title)].map((heading) => (
-        <th key={heading}>{heading}</th>
-      ))}
+      headings={[label, "Deploys", ...FIGURES.map(({ title }) => title)]}
       rows={rows}
       total={rows.length}
       keyOf={(row) => `${row.group}/${row.since}`}

@@ -98,11 +98,7 @@ export function FleetThen({ at }: { at: string }) {
           <LongTable
             label="Apps"
             className="fleet"
-            headings={HEADINGS.map((heading) => (
-              <th key={heading} className={heading === "App" ? "name" : undefined}>
-                {heading}
-              </th>
-            ))}
+            headings={HEADINGS}
             rows={pages.nodes}
             total={apps.totalCount}
             pages={pages}

@@ -64,7 +64,7 @@ export function ServicesScreen() {
           <LongTable
             label="Services"
             className={columns.length > MOST_FITTING_COLUMNS ? "services wide" : "services"}
-            headings={["Service", ...columns.map(titleOf)].map((heading, index) => <th key={index}>{heading}</th>)}
+            headings={["Service", ...columns.map(titleOf)]}
             rows={services}
             total={onlyDiffering ? -1 : gitOpsServices.totalCount}
             pages={pages}

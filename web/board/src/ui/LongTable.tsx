@@ -1,5 +1,5 @@
 import { useWindowVirtualizer } from "@tanstack/react-virtual";
-import { type ReactNode, useEffect, useLayoutEffect, useRef, useState } from "react";
+import { type ReactElement, type ReactNode, useEffect, useLayoutEffect, useRef, useState } from "react";
 import type { Pages } from "../api/answers";
 
 const ROW_PIXELS = 37;
@@ -9,7 +9,8 @@ const ROWS_KEPT = 300;
 type Props<Row> = {
   label: string;
   className?: string;
-  headings: ReactNode;
+  /** The columns' titles, or their cells. */
+  headings: string[] | ReactElement;
   rows: Row[];
   /** The number of rows on all pages, or -1 if that is not known. */
   total: number;
@@ -50,7 +51,9 @@ export function LongTable<Row>({ label, className = "", headings, rows, total, p
     <div className="card flush table-frame">
       <table className={`list ${className}`} aria-label={label} aria-rowcount={total < 0 ? -1 : total + 1}>
         <thead>
-          <tr aria-rowindex={1}>{headings}</tr>
+          <tr aria-rowindex={1}>
+            {Array.isArray(headings) ? headings.map((title, index) => <th key={index}>{title}</th>) : headings}
+          </tr>
         </thead>
         <tbody ref={body}>
           {above > 0 && <tr className="spacer" style={{ height: above }} />}
