@@ -46,7 +46,7 @@ async def _at_revision(joins: Joins, pending: AppState, revision: str) -> AppSta
 
     version = None if sources[0].is_git else revision
     asked = tuple(PinnedSource(replace(source, target_revision=revision), version) for source in sources)
-    resolved = await joins.at_heads(replace(pending, sources=asked, at_head=False))
+    resolved = await joins.at_heads(replace(pending, sources=asked, at_head=False), afresh=True)
     found = resolved.sources[0].revision
     if found is None:
         raise SourceUnavailable(f"{revision!r} was not found in {sources[0].repo_url}, or that cannot be read")

@@ -3,7 +3,9 @@
 A method that takes a batch gives a result or an error for each item, in order.
 """
 
+import asyncio
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from typing import TypeVar
 
 from msgspec.structs import replace
@@ -147,14 +149,23 @@ class Joins:
         """Return the leaves of each commit and path, in order to compare versions of inputs. Never serve them."""
         return await read_leaves(self._readers.git, remote, wanted)
 
-    async def at_heads(self, state: AppState) -> AppState:
-        """Pin each git source that has no commit to the head of its `targetRevision`, which is what a sync resolves."""
+    async def at_heads(self, state: AppState, *, afresh: bool = False) -> AppState:
+        """Pin each git source that has no commit to the head of its `targetRevision`, which is what a sync resolves.
+
+        The heads are those of the last poll. With `afresh`, the remotes are asked first, as they are for a sync.
+        """
         if all(pinned.revision or not pinned.source.is_git for pinned in state.sources):
             return state
         (request,) = await self._derived_requests([state])
         if isinstance(request, GatewayError):
             return state  # Reading the state reports it.
+        if afresh:
+            await asyncio.gather(*(self._poll(state.app, each.source) for each in state.sources if not each.revision))
         return replace(state, sources=await with_git_heads(self._readers.git, request))
+
+    async def _poll(self, app: App, source: Source) -> None:
+        with suppress(GatewayError):  # Reading the head reports an outage, and a mirror has no remote to ask.
+            await self._readers.git.current_head(self._remote(app, source), source.target_revision, source.tag_prefix)
 
     async def are_untouched(self, apps: Sequence[MovedInputs]) -> list[bool]:
         """Tell whether inputs that were read earlier still hold at later commits."""

@@ -7,8 +7,9 @@ import pytest
 from gateway.compare.progress import tracker
 from tests.compare.building import flattened
 from tests.compare.commit_cases import after_operation, config_map, folder, hook, managing, reading, self_healed
-from tests.fleet.manifests import URL, A, app, repository, serving_manifests
+from tests.fleet.manifests import URL, A, app, fields_of, repository, serving_manifests
 from tests.lab.fleet import ARGO, IN_CLUSTER, resource
+from tests.lab.git import GitDaemon
 from tests.subscriptions.objects import app_set, git_files, listing, project
 
 WEB = folder("web")
@@ -193,6 +194,17 @@ def test_argocd_cm_can_ignore_differences_too(tmp_path, git, key, text, is_ignor
     with serving_manifests(tmp_path, [web, settings], git) as client:
         assert states(client, release)["web"] == ((None, "WAITING") if is_ignored else ("APPLIED", "READY"))
         assert pending(client, "web")["complete"] is not is_ignored
+
+
+def test_a_sync_to_a_branch_is_shown_at_a_commit_that_no_poll_has_seen(tmp_path, git_daemon):
+    git = git_daemon.repository("just-pushed")
+    first = git.commit("Begin", {"web/a.json": config_map("a", 1)})
+    web = reading("web", WEB | {"repoURL": git.url}, first, first)
+    selection = 'pendingChanges(revision: "main") { commits { message } }'
+    with serving_manifests(tmp_path, [web], git_allow=[GitDaemon.ALLOW], git_poll_seconds=3600) as client:
+        assert fields_of(client, "web", selection) == {"pendingChanges": {"commits": []}}
+        git.commit("Release", {"web/a.json": config_map("a", 2)})
+        assert fields_of(client, "web", selection) == {"pendingChanges": {"commits": [{"message": "Release"}]}}
 
 
 def test_what_no_file_shows_is_not_called_unchanged(tmp_path, git):

@@ -36,13 +36,13 @@ export function About({ app }: { app: App }) {
         <Fact name="Cluster">{destination.name ?? destination.server}</Fact>
         <Fact name="Namespace">{destination.namespace}</Fact>
         <Fact name="Made by">{app.appSet?.name ?? (parent && <AppLink id={parent.id}>{parent.name}</AppLink>)}</Fact>
-        {app.sources.map(({ repoUrl, path, chart, targetRevision }, index) => (
+        {app.sources.map(({ repoUrl, path, chart, ref, targetRevision }, index) => (
           <Fact key={index} name="Source">
             <div>
               <OutsideLink url={chart ? null : repoUrl}>{repoUrl.replace(/^https?:\/\/|\.git$/g, "")}</OutsideLink>
             </div>
             <code>
-              {chart ?? path} @ {targetRevision ?? "HEAD"}
+              {chart ?? path ?? `$${ref}`} @ {targetRevision ?? "HEAD"}
             </code>
           </Fact>
         ))}

@@ -27,7 +27,7 @@ export const APP = graphql(`
       automated
       selfHeal
       destination { name server namespace }
-      sources { repoUrl path chart targetRevision }
+      sources { repoUrl path chart ref targetRevision }
       appSet { name }
       parent { id name }
       url
