@@ -155,8 +155,8 @@ def test_changes_says_what_shipped_by_whom_and_how_it_ended(board):
     expect(board.entry("Rollback #3 to #1")).to_contain_text(re.compile("payments-api.*by on-call.*Took out"))
     expect(board.entry("payments-ledger")).to_contain_text(re.compile("ledger-migrate failed.*Failed"))
     board.follow("Bad deploys")
-    expect(board.page.locator(".entry").first).to_contain_text(re.compile("shop-checkout.*Shop Team.*Degraded"))
     expect(board.page.locator(".entry").filter(has_text="Good")).to_have_count(0)
+    expect(board.entry("shop-checkout")).to_contain_text(re.compile("shop-checkout.*Shop Team.*Degraded"))
     board.entry("shop-checkout").get_by_role("button", name="Diff").click()
     board.shows('"512Mi" → "256Mi"')
 

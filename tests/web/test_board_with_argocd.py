@@ -79,7 +79,7 @@ def test_sync_and_rollback_show_what_they_would_change_and_then_do_it(browser, l
         board.page.unroute_all(behavior="ignoreErrors")
         board.press("Sync…")
         board.dialog.get_by_label("Prune").check()
-        board.wait_until_read()
+        expect(board.dialog).to_contain_text("Removed ConfigMap/spare")
 
         # A commit that lands while the dialog is open is shown before it is deployed.
         release(lab, "pressed", "Release 3", {"pressed/a.json": config_map("pressed", "3")})

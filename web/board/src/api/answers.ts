@@ -7,10 +7,11 @@ import { type Reply, request } from "./request";
 // Some answers change with no event, as when a deploy is judged or a plane goes stale.
 const REFRESH_MS = 15_000;
 const GRACE_MS = 20_000;
+const KEPT_MS = 60_000;
 const RETRY_MS = 5_000;
 
 export function makeQueryClient(): QueryClient {
-  return new QueryClient({ defaultOptions: { queries: { retry: false, networkMode: "always", gcTime: 60_000 } } });
+  return new QueryClient({ defaultOptions: { queries: { retry: false, networkMode: "always" } } });
 }
 
 export type Options = {
@@ -19,6 +20,8 @@ export type Options = {
   live?: boolean;
   /** How often to ask again, for a reply that is not live. By default it is asked for once. */
   everyMs?: number;
+  /** Forgets the reply as soon as nothing shows it, so that an earlier one never stands in for it. */
+  isForgotten?: boolean;
   /** Shows the previous reply, marked as outdated, while one for other variables is on its way. */
   keepsPrevious?: boolean;
 };
@@ -47,6 +50,7 @@ function queryOptions(operation: Operation<unknown, never>, variables: unknown, 
     queryKey: [name, variables],
     enabled,
     meta: { live },
+    gcTime: options.isForgotten ? 0 : KEPT_MS,
     refetchOnWindowFocus: period !== undefined,
     refetchOnReconnect: period !== undefined,
     refetchInterval: ({ state }: { state: { error: Error | null } }) => (state.error ? RETRY_MS : (period ?? false)),

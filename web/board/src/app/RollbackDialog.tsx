@@ -36,7 +36,7 @@ const ROLLBACK = graphql(`
 function Rollback({ app, deployId, onDone }: { app: App; deployId: number; onDone: () => void }) {
   const [prune, setPrune] = useState(false);
   const variables = { id: app.id, deployId, prune };
-  const answer = useAnswer(WOULD_CHANGE, variables);
+  const answer = useAnswer(WOULD_CHANGE, variables, { isForgotten: true });
   const isUnknownDeploy = answer.reply?.errors?.some(
     ({ path, extensions }) => path?.length === 1 && extensions?.code === "NOT_FOUND",
   );
@@ -64,7 +64,7 @@ function Rollback({ app, deployId, onDone }: { app: App; deployId: number; onDon
 
 export function RollbackDialog({ app, onClose }: { app: App; onClose: () => void }) {
   const view = useView();
-  const answer = useAnswer(LAST_GOOD, { id: app.id }, { live: false });
+  const answer = useAnswer(LAST_GOOD, { id: app.id }, { live: false, isForgotten: true });
   const lastGood = answer.reply?.data.gitOpsApp?.lastGoodDeploy?.deployId;
   const chosen = /^\d+$/.test(view.get("to")) ? Number(view.get("to")) : lastGood;
   return (

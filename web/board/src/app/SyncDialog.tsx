@@ -35,7 +35,7 @@ export function SyncDialog({ app, onClose }: { app: App; onClose: () => void }) 
   const followed = new Set(app.sources.map(({ repoUrl, targetRevision }) => `${repoUrl} ${targetRevision}`));
   const revision = followed.size === 1 ? (app.sources[0]?.targetRevision ?? "HEAD") : null;
   const variables = { id: app.id, revision, prune };
-  const answer = useAnswer(WOULD_CHANGE, variables, { live: false });
+  const answer = useAnswer(WOULD_CHANGE, variables, { live: false, isForgotten: true });
 
   async function send(closed: AbortSignal) {
     const latest = await request(WOULD_CHANGE, variables, closed).catch((error: Error) => error.message);
