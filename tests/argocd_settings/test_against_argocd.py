@@ -32,6 +32,7 @@ OTHER_KEYS = {
     *("application.sync.impersonation.enforced", "server.rbac.rollback.enforce.enable"),
     *("helm.enabled", "kustomize.enabled", "jsonnet.enabled"),
     "admin.enabled",  # Argo CD looks it up by a name that is in the program only in parts.
+    *("timeout.reconciliation", "timeout.reconciliation.jitter"),  # Argo CD's manifests pass these on as variables.
 }
 
 

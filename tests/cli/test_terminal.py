@@ -6,13 +6,12 @@ import re
 from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
 
-from gateway.cli.main import main
 from gateway.cli.terminal.spreadsheets import as_text, csv_lines
 from gateway.demo.history import REMOTE
 from tests.cli.program import complete_in_bash, run, run_on_terminal
 from tests.fleet.manifests import app
+from tests.running import run_command
 
 pytestmark = pytest.mark.slow
 
@@ -145,7 +144,7 @@ def test_csv_keeps_users_text_as_text(tmp_path):
     file = tmp_path / "app.json"
     file.write_text(json.dumps(app("web", {"history": history}, project="=1+1")))
     words = ["metrics", f"--files={file}", "--since=2026-03-01", "--until=2026-03-02", "--by=project", "-o", "csv"]
-    (row,) = csv.DictReader(CliRunner().invoke(main, words).stdout.splitlines())
+    (row,) = csv.DictReader(run_command(*words).stdout.splitlines())
     assert (row["group"], row["deploys"], row["complete"]) == ("'=1+1", "1", "false")
 
 

@@ -26,7 +26,8 @@ def stored_text(url):
     for table in tables.metadata.sorted_tables:
         for row in stored_rows(url, select(table)):
             for column, value in zip(table.columns, row, strict=True):
-                values.append(unpack(value, object) if isinstance(value, bytes) and column.name != "key" else value)
+                is_packed = isinstance(value, bytes) and column.name not in ("key", "cursor_key")
+                values.append(unpack(value, object) if is_packed else value)
     return repr(values)
 
 

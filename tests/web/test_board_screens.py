@@ -9,7 +9,6 @@ from playwright.sync_api import expect
 
 from tests.fleet.manifests import fields_of, matching
 from tests.lab.node import NodeProject
-from tests.running import serving
 from tests.web.board import DESKTOP, PHONE, open_board
 
 pytestmark = pytest.mark.slow
@@ -31,9 +30,8 @@ VIEWS = [
 
 
 @pytest.fixture(scope="module")
-def demo():
-    with serving(demo=True) as client:
-        yield client
+def demo(rendering_demo):
+    return rendering_demo
 
 
 @pytest.fixture
