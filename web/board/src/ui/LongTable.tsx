@@ -36,6 +36,7 @@ export function LongTable<Row>({ label, className = "", headings, rows, total, p
     scrollMargin: top,
   });
   const items = virtualizer.getVirtualItems();
+  const keys = items.map(({ index }) => keyOf(rows[index] as Row));
   const above = (items[0]?.start ?? top) - top;
   const below = virtualizer.getTotalSize() - ((items.at(-1)?.end ?? top) - top);
 
@@ -57,10 +58,12 @@ export function LongTable<Row>({ label, className = "", headings, rows, total, p
         </thead>
         <tbody ref={body}>
           {above > 0 && <tr className="spacer" style={{ height: above }} />}
-          {items.map(({ index }) => {
+          {items.map(({ index }, position) => {
             const row = rows[index] as Row;
+            // An app that moves while the pages are read can be on two of them, until the next refresh.
+            const key = keys.indexOf(keyOf(row)) === position ? keyOf(row) : index;
             return (
-              <tr key={keyOf(row)} ref={virtualizer.measureElement} data-index={index} aria-rowindex={index + 2}>
+              <tr key={key} ref={virtualizer.measureElement} data-index={index} aria-rowindex={index + 2}>
                 {cells(row)}
               </tr>
             );
