@@ -1,8 +1,9 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.lab.browser import chromium
+from tests.lab.browser import GraphiQL, chromium
 from tests.lab.node import bundle_pages
+from tests.running import serving
 from tests.web.board import PATIENCE_MS
 
 
@@ -11,4 +12,16 @@ def browser():
     bundle_pages()
     expect.set_options(timeout=PATIENCE_MS)
     with chromium() as opened:
+        yield opened
+
+
+@pytest.fixture(scope="module")
+def demo():
+    with serving(demo=True) as client:
+        yield client
+
+
+@pytest.fixture
+def ide(browser, demo):
+    with GraphiQL(browser, demo.url) as opened:
         yield opened

@@ -31,12 +31,6 @@ def bundle():
     bundle_pages()
 
 
-@pytest.fixture(scope="module")
-def demo():
-    with serving(demo=True) as client:
-        yield client
-
-
 def test_the_first_example_selects_of_each_app_what_the_main_query_does():
     def nodes(text):
         (apps,) = operation(text).selection_set.selections

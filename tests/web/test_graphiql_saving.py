@@ -7,25 +7,12 @@ from playwright.sync_api import expect
 
 from tests.lab.browser import GraphiQL
 from tests.lab.processes import wait_for
-from tests.running import serving
 from tests.web.examples import examples
 
 pytestmark = pytest.mark.slow
 
 EXAMPLES = examples()
 NAMES = "query Names { gitOpsApps { nodes { name } } }"
-
-
-@pytest.fixture(scope="module")
-def demo():
-    with serving(demo=True) as client:
-        yield client
-
-
-@pytest.fixture
-def ide(browser, demo):
-    with GraphiQL(browser, demo.url) as opened:
-        yield opened
 
 
 def titles(ide, section):

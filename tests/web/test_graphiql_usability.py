@@ -22,18 +22,6 @@ NAMES = "query Names { gitOpsApps { nodes { name } } }"
 PHONE = {"width": 390, "height": 844}
 
 
-@pytest.fixture(scope="module")
-def demo():
-    with serving(demo=True) as client:
-        yield client
-
-
-@pytest.fixture
-def ide(browser, demo):
-    with GraphiQL(browser, demo.url) as opened:
-        yield opened
-
-
 @pytest.fixture
 def one_app(tmp_path):
     """The files of a fleet whose one app is in the project `retail`, and which the group `readers` may read."""
