@@ -64,6 +64,7 @@ class FleetView:
         self._cluster_environments: dict[tuple[object, ...], str | None] = {}
         self._unknown_namespaces: SourceUnavailable | None = None  # set while a list or look-up withholds objects
         self.warnings: dict[str, GatewayError] = {}  # by message: why a successful answer is incomplete
+        self.caveats: dict[str, str] = {}  # by code: what a complete answer cannot rule out
 
     def add_warning(self, warning: GatewayError) -> None:
         # Two filters can give the same message about different apps.

@@ -105,7 +105,8 @@ class Engine:
             context.batches.stop()
             self._running -= 1
         _SECONDS.labels(kind.value).observe(time.perf_counter() - started)
-        return _with_warnings(reply, [*self._warnings(plan), *about_names])
+        caveats = [_Warning(code=code, message=message) for code, message in context.view.caveats.items()]
+        return _with_warnings(reply, [*self._warnings(plan), *about_names, *caveats])
 
     async def stream(self, plan: Plan, caller: Caller | None) -> AsyncGenerator[Reply, None]:
         """Yield a subscription's events, or any other operation's one reply. Raises RequestError if it fails."""

@@ -198,6 +198,11 @@ def state_of(app: App, sources: PinnedSources) -> AppState:
     return AppState.applied(app) if sources == app.applied.sources else AppState.earlier(app, sources)
 
 
+def may_have_unseen_edits(app: App) -> bool:
+    """Tell whether a pending change may explain an OutOfSync status that an edit by hand would also give."""
+    return app.sync == "OutOfSync" and bool(all_states(app) - {app.compared, ()}) and _may_have_values(app)
+
+
 def _states(app: App) -> set[PinnedSources]:
     compared = app.compared if objects_with_status(app, "Synced") else ()
     return {*all_states(app), app.applied.sources, compared} - {()}

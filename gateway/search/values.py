@@ -17,11 +17,22 @@ from gateway.runtime.batches import Batches
 from gateway.runtime.cache import MISS
 from gateway.runtime.yielding import in_chunks
 from gateway.search.matches import Match, Search
-from gateway.search.running_values import LaterState, RunningValues, SourceValues, UnevenApp, state_of
+from gateway.search.running_values import (
+    LaterState,
+    RunningValues,
+    SourceValues,
+    UnevenApp,
+    may_have_unseen_edits,
+    state_of,
+)
 from gateway.search.value_objects import StateValues, ValueObjects, not_known
 from gateway.values.paths import parse_path
 
 _APPS_PER_READ = 50  # Packed values are read by one thread, for which other queries wait meanwhile.
+_EDITS_NOT_SEEN = (
+    "where.deployedValue: apps with a pending change, such as {}, were judged by what their syncs applied. "
+    "An edit by hand to them may not be seen: check their `live.drift`."
+)
 
 
 class HasValue:
@@ -39,6 +50,9 @@ class HasValue:
         results = await self._match_all(await running.deployed())
         await self._match_later_states(search, apps, await running.later(), results)
         await self._match_by_objects(search, await running.uneven(), results)
+        judged = (app for app, result in zip(apps, results, strict=True) if not isinstance(result, GatewayError))
+        if self._equals is not MISS and (unchecked := next(filter(may_have_unseen_edits, judged), None)):
+            search.joins.view.caveats["EDITS_NOT_SEEN"] = _EDITS_NOT_SEEN.format(unchecked.id)
         return results
 
     async def _match_later_states(

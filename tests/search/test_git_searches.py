@@ -2,6 +2,7 @@
 
 import json
 import weakref
+from unittest.mock import ANY
 
 import pytest
 
@@ -273,7 +274,11 @@ def test_counts_and_deploys(client):
     query = """query($where: GitOpsAppFilter) {
         gitOpsCounts(by: PROJECT, where: $where) { count } gitOpsDeploys(where: $where) { nodes { app { name } } } }"""
     reply = client.reply(query, where=where | {"sourceType": ["HELM"]})
-    assert reply == {"data": {"gitOpsCounts": [{"count": 1}], "gitOpsDeploys": {"nodes": [{"app": {"name": "a"}}]}}}
+    warning = {"code": "EDITS_NOT_SEEN", "message": ANY}
+    assert reply == {
+        "data": {"gitOpsCounts": [{"count": 1}], "gitOpsDeploys": {"nodes": [{"app": {"name": "a"}}]}},
+        "extensions": {"warnings": [warning]},
+    }
 
 
 def test_what_cannot_be_read_is_in_doubt(tmp_path, git):

@@ -51,6 +51,19 @@ def out_of_sync(compared, deployed, name="web", **objects):
     return reading(name, CHART, compared, deployed, sync="OutOfSync", objects=objects)
 
 
+def test_a_search_warns_that_a_pending_change_can_hide_an_edit_by_hand(tmp_path, git):
+    head = git.commit("Release", values(2, "old", "false"))
+    apps = [out_of_sync(head, git.first, a="OutOfSync", b="Synced"), reading("synced", CHART, head, head)]
+    query = """query($name: [String!]) {
+      gitOpsApps(where: {name: $name, deployedValue: {path: "a", equals: 1}}) { totalCount } }"""
+    with serve(tmp_path, git, *apps) as stage:
+        behind, synced = (stage.client.reply(query, name=[name]) for name in ("web", "synced"))
+    (warning,) = behind["extensions"]["warnings"]
+    assert (behind["data"]["gitOpsApps"]["totalCount"], warning["code"]) == (1, "EDITS_NOT_SEEN")
+    assert "argocd/web" in warning["message"]
+    assert synced == {"data": {"gitOpsApps": {"totalCount": 0}}}
+
+
 def test_after_a_failed_sync_the_objects_that_use_a_value_decide(tmp_path, git):
     tried = git.commit("Release", values(2, "new", "true"))
     head = git.commit("Release again", values(3, "new", "true"))
