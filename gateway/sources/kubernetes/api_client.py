@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any, cast
 
 import aiohttp
-from kubernetes_asyncio.client import ApiClient, Configuration
 from yarl import URL
 
 from gateway.runtime.http_client import open_connector
 from gateway.runtime.socks import is_socks
 from gateway.runtime.tls import client_context
 from gateway.sources.kubernetes.connection import Request
+from gateway.sources.kubernetes.library import ApiClient, Configuration
 
 Header = tuple[str, str]
 

@@ -42,7 +42,7 @@ class Client:
     """A Connection with the gateway's own credentials, which are first loaded when a request needs them."""
 
     def __init__(self, choice: ClusterChoice) -> None:
-        # kubernetes-asyncio is slow to import and large, so only a process that talks to a cluster loads it.
+        # Only a process that talks to a cluster loads kubernetes-asyncio.
         from gateway.sources.kubernetes.credentials import Credentials
 
         self.name = choice.name

@@ -10,9 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import aiohttp
-from kubernetes_asyncio.client import ApiClient, Configuration
-from kubernetes_asyncio.config import load_incluster_config
-from kubernetes_asyncio.config.kube_config import KubeConfigLoader
 
 from gateway.errors import SourceUnavailable
 from gateway.formats.urls import without_credentials
@@ -22,6 +19,7 @@ from gateway.sources.kubernetes import kubeconfig
 from gateway.sources.kubernetes.api_client import Header, open_api_client, send
 from gateway.sources.kubernetes.connection import Request
 from gateway.sources.kubernetes.kubeconfig import ClusterChoice, Kubeconfig
+from gateway.sources.kubernetes.library import ApiClient, Configuration, KubeConfigLoader, load_incluster_config
 from gateway.sources.kubernetes.users import impersonation_headers, resolve_user
 
 log = logging.getLogger(__name__)

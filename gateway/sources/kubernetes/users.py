@@ -6,10 +6,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from kubernetes_asyncio.config.exec_provider import ExecProvider
-from kubernetes_asyncio.config.kube_config import ConfigNode
-
 from gateway.sources.kubernetes.api_client import Header
+from gateway.sources.kubernetes.library import ConfigNode, ExecProvider
 
 
 class ResolvedUser(NamedTuple):

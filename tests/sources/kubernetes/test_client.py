@@ -180,3 +180,25 @@ def test_start_up_imports_nothing_in_a_thread(kubernetes):
     imports = imports_of("query", "--kubeconfig", kubernetes.kubeconfig, "{ __typename }")
     assert ("kubernetes_asyncio", "MainThread") in imports
     assert {thread for _, thread in imports} == {"MainThread"}
+
+
+def test_a_gateway_on_a_cluster_leaves_its_largest_libraries_unloaded(kubernetes):
+    script = (
+        "import atexit, sys, gateway.cli.main as cli; atexit.register(lambda: print(*sys.modules)); cli.main()"
+    )
+    words = ["query", "--kubeconfig", kubernetes.kubeconfig, "{ __typename }"]
+    modules = subprocess.check_output([sys.executable, "-c", script, *words], text=True).split()
+    assert "kubernetes_asyncio.config.kube_config" in modules
+    unused = ("kubernetes_asyncio.client.api.", "kubernetes_asyncio.client.models.", "alembic", "cryptography", "rich.")
+    assert [module for module in modules if module.startswith(unused)] == []
+
+
+@pytest.mark.slow
+def test_a_program_that_uses_the_apply_api_still_gets_the_whole_library():
+    script = """
+from gateway.sources.kubernetes import library
+from kubernetes_asyncio import client, watch
+from kubernetes_asyncio.client.models import V1Pod
+assert client.CoreV1Api and watch.Watch and client.V1Pod is V1Pod and client.ApiClient is library.ApiClient
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
