@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 
@@ -29,7 +29,7 @@ from gateway.ledger.records import AnalysisStatus, AppIdentity, Coverage, Period
 from gateway.ledger.scope import LedgerScope
 from gateway.ledger.sql import reading
 from gateway.ledger.transitions import CLOCK_SKEW_SECONDS
-from gateway.ledger.view import LedgerView
+from gateway.ledger.view import Chosen, LedgerView
 from gateway.ledger.visibility import blank_app
 from gateway.model.application import App
 from gateway.runtime.yielding import in_chunks
@@ -70,6 +70,16 @@ class DeliveryView:
     def __init__(self, analyzer: DeployAnalyzer, ledger: LedgerView, view: FleetView, gate: Gate) -> None:
         self._analyzer, self._ledger, self._view, self._gate = analyzer, ledger, view, gate
 
+    async def _choose_analyzed(self, scope: LedgerScope, apps: Sequence[App] | None = None) -> Chosen:
+        """Choose the identities, and wait until a temporary ledger has analyzed their deploys."""
+        chosen = await self._ledger.choose(scope, apps)
+        if chosen.lacks_other_apps:
+            app_ids = await self._ledger.read(partial(figures.apps_of, identity_set=chosen.identity_set))
+            await self._analyzer.prepare_apps(list(app_ids or ()))
+        else:
+            await self._analyzer.prepare()
+        return chosen
+
     # gitOpsDeliveryMetrics
 
     async def report(
@@ -81,8 +91,7 @@ class DeliveryView:
         if first >= end:
             raise BadUserInput("since: it must be before `until`, and not in the future")
         intervals, rules = Intervals(first, end, interval), self._analyzer.rules
-        await self._analyzer.prepare()
-        chosen = await self._ledger.choose(scope)
+        chosen = await self._choose_analyzed(scope)
         is_hidden = await self._hidden_repositories(chosen.planes)
 
         # A failure of the period's last deploys would show after its end.
@@ -115,8 +124,7 @@ class DeliveryView:
     ) -> CoveredPage[StoredDeploy]:
         """List the apps' deploys that have one of the outcomes. An unknown outcome makes the list incomplete."""
         check_page_size(first)
-        await self._analyzer.prepare()
-        chosen = await self._ledger.choose(LedgerScope({"plane": {app.plane for app in found.items}}), found.items)
+        chosen = await self._choose_analyzed(LedgerScope({"plane": {app.plane for app in found.items}}), found.items)
         identity_set, is_hidden = chosen.identity_set, await self._hidden_repositories(chosen.planes)
         rules, now = self._analyzer.rules, int(time.time())
 
@@ -155,6 +163,7 @@ class DeliveryView:
 
     async def _find_analyzed(self, wanted: list[AppDeploy]) -> list[tuple[int, AnalyzedDeploy] | None]:
         """Find each deploy with its app's id. One that is still waiting is analyzed first, if that is quick."""
+        await self._ledger.require_apps(item.app for item in wanted)
         find = partial(figures.find_analyzed, wanted=[(item.app, item.deploy) for item in wanted])
         found = await self._ledger.read(find)
         waiting = [app_id for app_id, deploy in filter(None, found) if deploy.status == AnalysisStatus.WAITING]
@@ -219,6 +228,7 @@ class DeliveryView:
                 by_app[app_id].append(period)
             return [by_app[each[0]] if each else [] for each in found]
 
+        await self._ledger.require_apps(item.app for item in wanted)
         return await self._ledger.read(read)
 
     # Repositories that the caller may not get

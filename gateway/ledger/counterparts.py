@@ -46,6 +46,7 @@ class CounterpartObservation(NamedTuple):
     seen_at: float
     follows_gap: bool = False  # changes before it may have been missed
     is_confirmed: bool = False  # it has lasted, so it counts even if it looks older than what is recorded
+    is_first: bool = False  # the app has not been watched before, so its counterpart is no change
 
     @classmethod
     def of(cls, plane: Plane, app: App, item: PaletteApp | None, seen_at: float) -> "CounterpartObservation":

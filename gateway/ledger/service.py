@@ -21,8 +21,9 @@ from gateway.ledger.cluster_identity import ClusterIdentity, Transactions
 from gateway.ledger.health import Health
 from gateway.ledger.location import CHOICES, MEMORY, Location, default_location
 from gateway.ledger.metadata import MetadataReader
-from gateway.ledger.observations import Arrival, Observation
+from gateway.ledger.observations import Observation
 from gateway.ledger.redaction import Redactor
+from gateway.model.application import App
 from gateway.model.palette import PaletteApp
 from gateway.runtime.retry import backoff
 from gateway.runtime.tasks import BackgroundTasks
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
 
     from gateway.ledger.counterpart_recorder import CounterpartRecorder
     from gateway.ledger.recorder import Recorder
+    from gateway.ledger.snapshot import Snapshot
     from gateway.ledger.sql.database import Database
 
 log = logging.getLogger(__name__)
@@ -49,7 +51,7 @@ _NO_ANSWER = "the ledger is unavailable: no answer in time"
 class Mode(Enum):
     RECORD = "record"  # `serve` on a cluster
     READ = "read"  # a one-shot command, on a ledger that a server records
-    SNAPSHOT = "snapshot"  # a temporary ledger, filled from the fleet when it is first asked
+    SNAPSHOT = "snapshot"  # a temporary ledger, filled from the fleet with the apps that it is asked about
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,7 @@ class Ledger:
         self.options, self.mode = options, options.mode
         self.recorders: list[Recorder] = []
         self.counterpart_recorders: list[CounterpartRecorder] = []
+        self.snapshot: Snapshot | None = None  # of a temporary ledger, once that is open
         self.started_at = int(time.time())
         self._health = Health()
         self._fleet, self._clusters, self._redactor = fleet, clusters, Redactor(masker)
@@ -97,6 +100,11 @@ class Ledger:
     @property
     def knows_more_than_fleet(self) -> bool:
         return self.mode is not Mode.SNAPSHOT or self.options.past is not None
+
+    @property
+    def lacks_apps(self) -> bool:
+        """Whether it is an open temporary ledger that has not been asked about every app."""
+        return bool(self.snapshot and self.snapshot.unrecorded)
 
     async def __aenter__(self) -> Self:
         metrics.UP.set(self.mode is not Mode.RECORD)
@@ -124,6 +132,12 @@ class Ledger:
             await asyncio.shield(self._opening)
         if self._health.failure or not self._is_open:
             raise SourceUnavailable(self._health.failure or "the ledger is unavailable: it is still being opened")
+
+    async def require_apps(self, apps: Iterable[App]) -> None:
+        """Have a temporary ledger record these apps. Call it before looking for an app's rows."""
+        await self.require_available()
+        if self.snapshot and (missing := {app.id: None for app in apps if app.id in self.snapshot.unrecorded}):
+            await asyncio.shield(self.tasks.share(self.snapshot.record(missing)))
 
     async def read(self, work: Callable[["Connection"], T]) -> T:
         await self.require_available()
@@ -268,15 +282,14 @@ class Ledger:
             self._health.failure = f"the ledger is unavailable: no temporary file can be made: {error.strerror}"
 
     async def _take_snapshot(self) -> None:
-        from gateway.ledger.counterpart_snapshot import record_snapshot
+        from gateway.ledger.snapshot import Snapshot
 
-        apps = [app for plane in self._fleet.planes.values() for app in plane.apps.values()]
-        if self.options.past:
+        self.snapshot = Snapshot(self._fleet, self.started_at, self._redactor, self.record, self.write)
+        if self.options.past:  # It has apps that the fleet lacks, so the fleet cannot tell which a scope matches.
             await self.record(await asyncio.to_thread(self.options.past))
-        await self.record(Observation(app, self.started_at, Arrival.LISTED) for app in apps)
-        for plane in self._fleet.planes.values():
-            past = [(at, item) for at, item in self.options.palette_past if item.plane == plane.name]
-            await record_snapshot(plane, past, self.started_at, self.write)
+            await self.snapshot.record_all(self.options.palette_past)
+        else:
+            await self.snapshot.start_empty()
 
     async def _start_recording(self) -> None:
         from gateway.ledger.counterpart_recorder import CounterpartRecorder

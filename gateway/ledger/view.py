@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
 from operator import attrgetter
 from typing import NamedTuple, TypeVar
@@ -20,6 +20,7 @@ from gateway.ledger.pages import CoveredPage
 from gateway.ledger.past_states import StateFilter, StatusCount, count_statuses, known_states
 from gateway.ledger.records import (
     AppGap,
+    AppIdentity,
     Coverage,
     Event,
     EventKind,
@@ -72,6 +73,7 @@ class Chosen(NamedTuple):
     is_whole: bool  # no app is withheld because a policy could not be read
     is_written: bool  # the ledger holds every change that the fleet shows
     counterparts: Watched
+    lacks_other_apps: bool  # the ledger is temporary, and has not recorded the whole fleet
 
     def coverage(self, period: Period, *, needs_watch: bool = True) -> Coverage:
         found = self.watched.coverage(self.planes, period, needs_watch=needs_watch)
@@ -87,6 +89,10 @@ class LedgerView:
         """Run statements of `sql`. Confine them to an IdentitySet from `choose`."""
         return await self._ledger.read(work)
 
+    async def require_apps(self, apps: Iterable[App]) -> None:
+        """Call it before reading the rows of apps that do not come from `choose`."""
+        await self._ledger.require_apps(apps)
+
     # Choosing identities
 
     async def choose(self, scope: LedgerScope, apps: Sequence[App] | None = None) -> Chosen:
@@ -94,14 +100,16 @@ class LedgerView:
         await self._ledger.require_available()
         is_written = await self._ledger.wait_until_written(_WRITE_WAIT_SECONDS)
         planes = self.visibility.readable_planes(scope.planes)
+        await self._ledger.require_apps(await self._unrecorded_apps(scope) if apps is None else apps)
+        lacks_apps = self._ledger.lacks_apps  # Another query may then add apps that are outside this scope.
         clusters = await self._ledger.cluster_numbers()
         project_keys, stored = await self.read(
             lambda connection: (reading.read_project_keys(connection), read_coverage(connection, clusters))
         )
         own = [key for key in project_keys.values() if key.cluster_number == clusters.get(key.plane)]
         in_scope = [key for key in own if key.plane in planes and scope.admits_project_key(key)]
-        identity_set = await self._visible_identities(scope, apps, in_scope)
-        if len(identity_set.project_key_ids) == len(project_keys) and not identity_set.excluded_ids:
+        identity_set = await self._visible_identities(scope, apps, in_scope, may_exclude=not lacks_apps)
+        if len(identity_set.project_key_ids) == len(project_keys) and not (identity_set.excluded_ids or lacks_apps):
             identity_set = IdentitySet(everything=True, newest_project_key_id=max(project_keys, default=0))
         app_gaps = [gap for gap in stored.app_gaps if gap.plane in planes and self._could_include(gap, scope, apps)]
         withheld = [error for plane, error in self.visibility.withheld.items() if plane in planes]
@@ -109,9 +117,19 @@ class LedgerView:
             self._view.add_warning(error)
         is_whole = not withheld and not any(map(self._view.access_error, planes))
         watched = Watched(stored, self._expected(stored, is_written), app_gaps)
-        return Chosen(
-            identity_set, planes, watched, is_whole, is_written, self._watched_counterparts(stored, is_written)
-        )
+        watched_counterparts = self._watched_counterparts(stored, is_written)
+        return Chosen(identity_set, planes, watched, is_whole, is_written, watched_counterparts, lacks_apps)
+
+    async def _unrecorded_apps(self, scope: LedgerScope) -> list[App]:
+        """Find the apps in the scope that a temporary ledger has yet to record."""
+        if self._ledger.snapshot is None:
+            return []
+        return await self._ledger.snapshot.find_unrecorded(scope, self._identity_test(scope))
+
+    def _identity_test(self, scope: LedgerScope) -> Callable[[AppIdentity], bool]:
+        """Join the scope's tests. One may add a warning, so it is given only what the caller sees."""
+        naming = PastNaming(self._view, scope.clusters or ())
+        return lambda identity: self.visibility.sees(identity) and all(test(identity, naming) for test in scope.tests)
 
     def _could_include(self, gap: AppGap, scope: LedgerScope, apps: Sequence[App] | None) -> bool:
         """Tell whether the answer could lack something of the gap's app. Its labels and destination are not known."""
@@ -125,7 +143,7 @@ class LedgerView:
         return any(self.visibility.sees_name(key, gap.name) for key in in_scope)
 
     async def _visible_identities(
-        self, scope: LedgerScope, apps: Sequence[App] | None, in_scope: list[ProjectKey]
+        self, scope: LedgerScope, apps: Sequence[App] | None, in_scope: list[ProjectKey], *, may_exclude: bool
     ) -> IdentitySet:
         """Take all the apps of a project key where the scope and the policy allow. Choose the other apps one by one."""
         takes_whole = scope.takes_whole_projects and apps is None
@@ -139,10 +157,16 @@ class LedgerView:
                 partly[key.id] = key
         if not partly:
             return IdentitySet(project_key_ids=whole)
-        return await self._choose_identities(scope, apps, whole, partly)
+        return await self._choose_identities(scope, apps, whole, partly, may_exclude=may_exclude)
 
     async def _choose_identities(
-        self, scope: LedgerScope, apps: Sequence[App] | None, whole: list[int], project_keys: dict[int, ProjectKey]
+        self,
+        scope: LedgerScope,
+        apps: Sequence[App] | None,
+        whole: list[int],
+        project_keys: dict[int, ProjectKey],
+        *,
+        may_exclude: bool,
     ) -> IdentitySet:
         """Return the project keys in `whole`, plus the identities of `project_keys` that match and are visible."""
         names = scope.names
@@ -154,11 +178,9 @@ class LedgerView:
         if scope.tests:
             identities = await self.read(partial(reading.find_identities, project_key_ids=project_keys, terms=terms))
             found = [IdentityName(identity.id, identity.project_key.id, identity.name) for identity in identities]
-            passing, naming = set[int](), PastNaming(self._view, scope.clusters or ())
+            passing, passes = set[int](), self._identity_test(scope)
             async for some in in_chunks(identities):
-                # A test may add a warning, so it is given only what the caller sees.
-                seen = filter(self.visibility.sees, some)
-                passing.update(identity.id for identity in seen if all(test(identity, naming) for test in scope.tests))
+                passing.update(identity.id for identity in some if passes(identity))
         else:
             found = await self.read(partial(reading.find_identity_names, project_key_ids=project_keys, terms=terms))
 
@@ -181,7 +203,7 @@ class LedgerView:
             # If most of a project key's identities are taken, it is quicker to count them all and subtract the rest.
             # That would include an identity that is added meanwhile, so it is done only if the caller sees them all.
             is_most = terms == IdentityTerms() and len(ids) > len(left[project_key_id])
-            if is_most and self.visibility.sees_project_key(project_keys[project_key_id]):
+            if may_exclude and is_most and self.visibility.sees_project_key(project_keys[project_key_id]):
                 whole.append(project_key_id)
                 excluded += left[project_key_id]
             else:

@@ -138,7 +138,7 @@ class _Writer:
         if last and not observation.is_confirmed and counterparts.looks_older(observation, last.detail):
             return False
         state = PaletteDetail(after, observation.seen_at)
-        if last is None and self._twin.started_at is None:
+        if last is None and (self._twin.started_at is None or observation.is_first):
             self._add(app, PALETTE_STATE, seen_at, Detail(palette=state))
             return True
 

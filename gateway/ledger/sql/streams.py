@@ -119,6 +119,12 @@ def open_stream(connection: Connection, key: StreamKey, cluster_number: int = 0)
         return read_streams(connection, streams.c.id == values["id"])[0]
 
 
+def mark_watched(connection: Connection, stream: Stream, times: Sequence[int]) -> None:
+    """Count a stream that no watch feeds as watched from the first of these times to the last."""
+    started_at = stream.started_at or min(times)
+    _update(connection, stream, started_at=started_at, watched_until=max(stream.watched_until or 0, *times))
+
+
 def of_its_cluster(table: Table, stream: Stream) -> ColumnElement[bool]:
     return of_clusters(table, {stream.key.plane: stream.cluster_number})
 
@@ -272,7 +278,6 @@ class StreamWriter:
             batch = Batch(lock, stream.id, stream.cluster_number)
             recalls = batch.record(observations, self.redactor, self.metadata)
             batch.flush()
-            if times := [observation.seen_at for observation in observations]:
-                started_at = stream.started_at or min(times)
-                _update(connection, stream, started_at=started_at, watched_until=max(stream.watched_until or 0, *times))
+            if observations:
+                mark_watched(connection, stream, [observation.seen_at for observation in observations])
             return Written(recalls, batch.written, batch.opened_gaps)

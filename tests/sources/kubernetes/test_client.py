@@ -183,9 +183,7 @@ def test_start_up_imports_nothing_in_a_thread(kubernetes):
 
 
 def test_a_gateway_on_a_cluster_leaves_its_largest_libraries_unloaded(kubernetes):
-    script = (
-        "import atexit, sys, gateway.cli.main as cli; atexit.register(lambda: print(*sys.modules)); cli.main()"
-    )
+    script = "import atexit, sys, gateway.cli.main as cli; atexit.register(lambda: print(*sys.modules)); cli.main()"
     words = ["query", "--kubeconfig", kubernetes.kubeconfig, "{ __typename }"]
     modules = subprocess.check_output([sys.executable, "-c", script, *words], text=True).split()
     assert "kubernetes_asyncio.config.kube_config" in modules
