@@ -24,8 +24,8 @@ deploy 3. Deploys 3 and 5 failed, a rate of 0.4, and took 40 and 120 minutes to 
 
 Judging
 -------
-In the background, each batch waits up to 10 s for a moment when no query is running and no subscriber is waiting.
-Judging has 8 MiB of caches of its own, so it evicts nothing that queries use.
+In the background, each batch is a turn of the `Pacer`. Judging has 8 MiB of caches of its own, so it evicts
+nothing that queries use.
 
 Known days
 ----------

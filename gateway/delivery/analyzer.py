@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -17,7 +17,6 @@ from gateway.joins.joins import OpenJoins
 from gateway.ledger.joins import LedgerJoins
 from gateway.ledger.records import AnalysisStatus
 from gateway.ledger.service import Ledger, Mode
-from gateway.runtime.yielding import give_way
 
 if TYPE_CHECKING:
     from gateway.delivery.sql.analyses import Entry
@@ -26,12 +25,11 @@ log = logging.getLogger(__name__)
 
 _ANALYZED = Counter("gateway_ledger_judgements", "Attempts by this replica to judge a deploy", ("verdict",))
 
-_DEPLOYS_AT_ONCE = 100
+_DEPLOYS_AT_ONCE = 1_000  # Git reads a commit's files once for each batch.
 _MOST_ASKED_APPS = 50
 _ASKED_SECONDS = 1
 _IDLE_SECONDS = 2
-_REST_PER_SECOND_OF_WORK = 4  # The analysis takes at most a fifth of the time.
-_LONGEST_REST_SECONDS = 10  # A batch that took long was waiting for a remote, not working.
+_IMPORT_WAIT_SECONDS = 30
 
 
 async def _wait_for(work: asyncio.Task[None], seconds: float) -> None:
@@ -55,9 +53,9 @@ class DeployAnalyzer:
         self._asked_apps: set[int] = set()
         self._asked_pass: asyncio.Task[None] | None = None
 
-    def start(self, is_busy: Callable[[], bool]) -> None:
+    def start(self) -> None:
         if self._ledger.mode is Mode.RECORD:
-            self._ledger.tasks.start("judging deploys", self._run(is_busy))
+            self._ledger.tasks.start("judging deploys", self._run())
 
     async def prepare(self) -> None:
         """Wait for a temporary ledger's deploys to be analyzed. Those that take too long count as `unjudged`."""
@@ -90,19 +88,20 @@ class DeployAnalyzer:
         while await self._analyze_some(now, app_ids):
             pass
 
-    async def _run(self, is_busy: Callable[[], bool]) -> None:
+    async def _run(self) -> None:
         while True:
-            await give_way(is_busy, _LONGEST_REST_SECONDS)
-            started, count = time.monotonic(), 0
+            await self._ledger.wait_until_written(_IMPORT_WAIT_SECONDS)  # Until then, the newest deploys are unknown.
+            count = 0
             if self._fleet.settled:  # Until then, the credentials for a repository may be unknown.
                 try:
-                    count = await self._analyze_some(int(time.time()))
+                    async with self._ledger.tasks.pacer.turn():
+                        count = await self._analyze_some(int(time.time()))
                 except SourceUnavailable:
                     pass  # The ledger's own log and metrics report the outage.
                 except Exception:
                     log.exception("Judging the ledger's deploys failed")
-            rest = min((time.monotonic() - started) * _REST_PER_SECOND_OF_WORK, _LONGEST_REST_SECONDS)
-            await asyncio.sleep(rest if count == _DEPLOYS_AT_ONCE else max(rest, _IDLE_SECONDS))
+            if count < _DEPLOYS_AT_ONCE:
+                await asyncio.sleep(_IDLE_SECONDS)
 
     async def _analyze_some(self, now: int, app_ids: Collection[int] | None = None) -> int:
         from gateway.delivery.sql.analyses import read_due  # It loads SQLAlchemy.

@@ -29,6 +29,7 @@ from gateway.model.application import App
 from gateway.model.installation import Installation
 from gateway.preview.previews import FileRoot, Previewer
 from gateway.runtime.batches import Batches
+from gateway.runtime.pacing import Pacer
 from gateway.search.index import SearchIndex
 from gateway.search.matches import Search
 from gateway.search.repositories import repository_test
@@ -53,6 +54,7 @@ class Services:
     policies: Policies
     writes: WriteService
     limits: OperationLimits
+    pacer: Pacer
     open_proposal_joins: OpenProposalJoins
     file_roots: Sequence[FileRoot] = ()
 

@@ -52,14 +52,9 @@ class Engine:
         self.memory = MemoryBudget(services.limits.max_working_bytes)
         self.change_feed = services.change_feed
         self.shutdown = Shutdown()
-        self._running = 0
         self._name_examples = Examples()
         self._subscribers_by_shape: dict[str, int] = {}
         self._shared_replies: dict[object, _SharedReply] | None = None
-
-    def is_busy(self) -> bool:
-        """Tell whether a query or a mutation is running, or subscribers are waiting for their turn."""
-        return self._running > 0 or self.change_feed.budget.is_exhausted
 
     def view(self, caller: Caller | None) -> FleetView:
         return Context(self._services, caller).view
@@ -88,11 +83,11 @@ class Engine:
         is_query = kind is graphql.OperationType.QUERY
         execution = Execution(plan, context, self._limits, lease if is_query else None, timed=is_query)
         about_names: list[NameWarning] = []
-        self._running += 1
         try:
-            async with self.shutdown.interruptible(writes=not is_query):
-                reply = _reply(await execution.run(), execution, context)
-                about_names = await self._name_warnings(plan, reply, context)
+            with self._services.pacer.serving():
+                async with self.shutdown.interruptible(writes=not is_query):
+                    reply = _reply(await execution.run(), execution, context)
+                    about_names = await self._name_warnings(plan, reply, context)
         except Overloaded:
             raise
         except Interrupted as error:
@@ -103,7 +98,6 @@ class Engine:
             reply = {"data": None, **error_reply(error)}
         finally:
             context.batches.stop()
-            self._running -= 1
         _SECONDS.labels(kind.value).observe(time.perf_counter() - started)
         caveats = [_Warning(code=code, message=message) for code, message in context.view.caveats.items()]
         return _with_warnings(reply, [*self._warnings(plan), *about_names, *caveats])
@@ -187,7 +181,8 @@ class Engine:
         context.in_subscription = True
         execution = Execution(plan, context, self._limits, lease)
         try:
-            return _reply(await execution.run_event(event), execution, context)
+            with self._services.pacer.serving():
+                return _reply(await execution.run_event(event), execution, context)
         finally:
             context.batches.stop()
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import accumulate
 from math import inf
@@ -17,7 +17,7 @@ from gateway.joins.readers import Readers
 from gateway.model.application import App
 from gateway.model.namespaces import Management
 from gateway.render.state import AppState
-from gateway.runtime.yielding import give_way
+from gateway.runtime.pacing import Pacer
 
 log = logging.getLogger(__name__)
 
@@ -26,15 +26,14 @@ _CACHE_SHARE = 0.8  # The rest of the declarations' cache is left for what queri
 # Argo CD takes a moment to report a new commit for its apps, and heads that move together cost one pass.
 _SETTLE_SECONDS = 2
 _RETRY_SECONDS = 300  # Each try may fetch a whole repository, or send a password that was refused.
-_MAX_WAIT_SECONDS = 2
 
 
 class Preloader:
     """Goes over the fleet when a branch moves, and at least once in `interval_seconds`."""
 
-    def __init__(self, fleet: Fleet, readers: Readers, interval_seconds: float, is_busy: Callable[[], bool]) -> None:
+    def __init__(self, fleet: Fleet, readers: Readers, interval_seconds: float, pacer: Pacer) -> None:
         self._fleet, self._readers, self._interval_seconds = fleet, readers, interval_seconds
-        self._is_busy = is_busy
+        self._pacer = pacer
         self._sizes: dict[str, float] = {}  # by app id, what its declaration took in the cache
         self._unreadable: TTLCache[str, None] = TTLCache(inf, _RETRY_SECONDS)  # app ids
         self._heads_moved = asyncio.Event()
@@ -54,23 +53,30 @@ class Preloader:
 
     async def load_all(self) -> None:
         """Read what is not cached. Declarations stop once their cache is nearly full, or they would evict others."""
+        for part in self._parts():
+            async with self._pacer.turn():
+                await self._joins().map_app_set_evaluations(part, lambda evaluation, app: evaluation.values_for(app))
         room = self._readers.render.declarations.cache.maxsize * _CACHE_SHARE
         sizes: dict[str, float] = {}
+        for part in self._parts():
+            if room <= 0:
+                break
+            async with self._pacer.turn():
+                loaded = await self._load_declarations(self._joins(), part, room)
+            room -= sum(loaded.values())
+            sizes |= loaded
+        self._sizes = sizes
+
+    def _joins(self) -> Joins:
+        return Joins(self._readers, FleetView(self._fleet))
+
+    def _parts(self) -> Iterator[list[App]]:
         for plane in list(self._fleet.planes.values()):
             apps = plane.app_index.ordered()
             for start in range(0, len(apps), _APPS_AT_ONCE):
-                await give_way(self._is_busy, _MAX_WAIT_SECONDS)
-                joins = Joins(self._readers, FleetView(self._fleet))
                 management_of = plane.installation.management_of
                 # Whoever writes an app that Argo CD does not manage must not be able to make the gateway fetch for it.
-                part = [app for app in apps[start : start + _APPS_AT_ONCE] if management_of(app) is Management.MANAGED]
-                await joins.map_app_set_evaluations(part, lambda evaluation, app: evaluation.values_for(app))
-                if room > 0:
-                    await give_way(self._is_busy, _MAX_WAIT_SECONDS)
-                    loaded = await self._load_declarations(joins, part, room)
-                    room -= sum(loaded.values())
-                    sizes |= loaded
-        self._sizes = sizes
+                yield [app for app in apps[start : start + _APPS_AT_ONCE] if management_of(app) is Management.MANAGED]
 
     async def _load_declarations(self, joins: Joins, apps: list[App], room: float) -> dict[str, float]:
         """Read the declarations that fit in `room` by their last known sizes. Return each app's size, read or not."""

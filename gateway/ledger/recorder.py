@@ -28,6 +28,7 @@ from gateway.ledger.redaction import Redactor
 from gateway.ledger.sql import streams
 from gateway.ledger.sql.streams import Stream, StreamKey, StreamWriter, Superseded, Written
 from gateway.model.kinds import FeedState, Kind
+from gateway.runtime.pacing import Pacer
 from gateway.runtime.retry import backoff
 from gateway.sources.kubernetes.list_watch import Collection, RelistRequired
 from gateway.sources.kubernetes.replay import list_pages, read_uid, replay
@@ -57,11 +58,13 @@ class Recorder:
         cluster_identity: ClusterIdentity,
         write: Transactions,
         redactor: Redactor,
+        pacer: Pacer,
     ) -> None:
         self.key = StreamKey(plane.name, watcher.target.group, watcher.target.namespace or "")
         self.is_catching_up = True
         self._plane, self._watcher, self._queue = plane, watcher, queue
         self._cluster_identity, self._write, self._redactor = cluster_identity, write, redactor
+        self._pacer = pacer
         self._stream: Stream | None = None  # None while it has to catch up
         self._written_version = 0
         self._progress = asyncio.Event()
@@ -189,7 +192,8 @@ class Recorder:
 
         async for page in list_pages(collection):
             listed_at = listed_at or int(time.time())
-            self._note(await self._write(partial(add, items=page.items, seen_at=listed_at)))
+            async with self._pacer.turn():
+                self._note(await self._write(partial(add, items=page.items, seen_at=listed_at)))
         lag = math.ceil(collection.options.max_backlog + collection.options.probe_interval)
         finish = partial(writer.finish_list, uids=uids, version=page.version, listed_at=listed_at, lag=lag)
         self._note(await self._write(finish))
@@ -209,7 +213,8 @@ class Recorder:
             return writer.compare_again(connection, listed)
 
         async for page in list_pages(collection):
-            self._note(await self._write(partial(compare, items=page.items)))
+            async with self._pacer.turn():
+                self._note(await self._write(partial(compare, items=page.items)))
         await self._write(writer.finish_comparing)
 
     def _note(self, written: Written) -> None:

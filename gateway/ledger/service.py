@@ -304,7 +304,9 @@ class Ledger:
             queues = [ChangeQueue(name, budget) for _ in watchers]
             for watcher, queue in zip(watchers, queues, strict=True):
                 watcher.listen(queue)
-                recorder = Recorder(plane, watcher, queue, cluster_identity, self.write, self._redactor)
+                recorder = Recorder(
+                    plane, watcher, queue, cluster_identity, self.write, self._redactor, self.tasks.pacer
+                )
                 counterpart_recorder = CounterpartRecorder(plane, recorder, self.write)
                 self.recorders.append(recorder)
                 self.counterpart_recorders.append(counterpart_recorder)

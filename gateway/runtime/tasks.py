@@ -6,6 +6,8 @@ from collections.abc import Coroutine
 from functools import partial
 from typing import Any, Self, TypeVar
 
+from gateway.runtime.pacing import Pacer
+
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
@@ -16,6 +18,7 @@ class BackgroundTasks:
 
     def __init__(self, parent: "BackgroundTasks | None" = None) -> None:
         self.dead_jobs: list[str] = parent.dead_jobs if parent else []  # by name, those of the whole family
+        self.pacer: Pacer = parent.pacer if parent else Pacer()
         self._tasks: set[asyncio.Task[Any]] = set()
 
     async def __aenter__(self) -> Self:

@@ -2,13 +2,11 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Sequence
 from functools import lru_cache
 from typing import TypeVar
 
 T = TypeVar("T")
-
-_CHECK_SECONDS = 0.05
 
 
 @lru_cache(maxsize=8)
@@ -42,11 +40,3 @@ async def in_chunks(items: Sequence[T], size: int = 500) -> AsyncIterator[Sequen
         if start:
             await yielder.yield_if_due()
         yield items[start : start + size]
-
-
-async def give_way(is_busy: Callable[[], bool], max_seconds: float) -> None:
-    """Hold background work back until the gateway is not busy. The wait is bounded, or the work might never be done."""
-    deadline = time.monotonic() + max_seconds
-    await asyncio.sleep(_CHECK_SECONDS)
-    while is_busy() and time.monotonic() < deadline:
-        await asyncio.sleep(_CHECK_SECONDS)

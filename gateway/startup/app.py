@@ -197,11 +197,12 @@ async def open_gateway(settings: Settings, planes: Planes, *, serves: bool = Fal
             policies,
             writes,
             settings,
+            tasks.pacer,
             open_proposal_joins,
             planes.file_roots,
         )
         engine = Engine(services)
-        analyzer.start(engine.is_busy)
+        analyzer.start()
         yield Gateway(settings, services, engine, clusters, renderers, readers)
 
 
@@ -259,7 +260,7 @@ async def open_server(settings: Settings, planes: Planes, listener: socket.socke
             gateway.fleet, admission, planes.tasks, on_loopback=on_loopback, tracer=tracer, login=login
         )
         if settings.preload_values:
-            preloader = Preloader(gateway.fleet, gateway.readers, settings.git_poll_seconds, gateway.engine.is_busy)
+            preloader = Preloader(gateway.fleet, gateway.readers, settings.git_poll_seconds, planes.tasks.pacer)
             tasks = await stack.enter_async_context(BackgroundTasks(planes.tasks))
             tasks.start("loading values in the background", preloader.run())
         yield RunningServer(gateway, Server(application, admission, settings.shutdown_delay_seconds), listener)

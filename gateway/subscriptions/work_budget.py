@@ -34,11 +34,6 @@ class WorkBudget:
         self._served = 0  # the tasks that took steps in this turn
         self._turn_end_scheduled = False
 
-    @property
-    def is_exhausted(self) -> bool:
-        """Whether any subscriber is waiting for a later turn."""
-        return self._waiting > 0
-
     async def wait(self, *, equal_share: bool = False) -> None:
         """Return when there is time for a step. A task may take further steps until this turn's time is used up.
 

@@ -31,7 +31,7 @@ def manifests(git):
 
 def preloading(client):
     """Return a function that makes one pass over the fleet."""
-    preloader = Preloader(client.gateway.fleet, client.gateway.readers, 30, client.gateway.engine.is_busy)
+    preloader = Preloader(client.gateway.fleet, client.gateway.readers, 30, client.gateway.services.pacer)
     return lambda: asyncio.run_coroutine_threadsafe(preloader.load_all(), client.loop).result(60)
 
 
