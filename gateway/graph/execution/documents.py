@@ -14,6 +14,7 @@ from graphql.execution.collect_fields import FragmentDetails
 
 from gateway.errors import LimitExceeded
 from gateway.graph.execution.replies import RequestError
+from gateway.graph.execution.rules import rules_for
 from gateway.graph.execution.steps import Step
 from gateway.graph.limits import OperationLimits
 
@@ -196,15 +197,15 @@ class Documents:
         document = self._valid.get(text)
         if document is None:
             document = self._parse(text)
-            self._validate(document.tree)
+            self._validate(document.tree, text)
             if hash(text) in self._seen and document.characters <= _CACHED_CHARACTERS:
                 self._valid[text] = document
             self._seen[hash(text)] = None
         return document
 
-    def _validate(self, tree: graphql.DocumentNode) -> None:
+    def _validate(self, tree: graphql.DocumentNode, text: str) -> None:
         errors = graphql.validate(
-            self._schema, tree, max_errors=_MAX_VALIDATION_ERRORS, allow_empty_selection_sets=False
+            self._schema, tree, rules_for(text), max_errors=_MAX_VALIDATION_ERRORS, allow_empty_selection_sets=False
         )
         if errors:
             raise RequestError(*errors)
