@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from gateway.app_sets import generation
 from gateway.compare.progress import tracker
 from tests.compare.building import flattened
 from tests.compare.commit_cases import after_operation, config_map, folder, hook, managing, reading, self_healed
@@ -328,6 +329,19 @@ def test_a_commit_that_edits_a_generators_file(tmp_path, git):
         }
         awaited = client.data(f'{{ gitOpsAwaitedApps(repoUrl: "{URL}", commit: "{commit}") {{ name }} }}')
     assert awaited == [{"name": "to-come"}]
+
+
+def test_a_sets_templates_are_not_parsed_again_for_each_app_that_a_commit_edits(tmp_path, git, monkeypatch):
+    names = [f"web-{number}" for number in range(20)]
+    git.commit("Declare", {f"apps/{name}.yaml": f"name: {name}\ntag: a\n" for name in names})
+    commit = git.commit("Edit", {f"apps/{name}.yaml": f"name: {name}\ntag: b\n" for name in names})
+    apps = [*(generated(name, "b", commit) for name in names), generating(git_files(URL)), project("default")]
+    renderers, make = [], generation.Renderer
+    monkeypatch.setattr(generation, "Renderer", lambda *options: renderers.append(options) or make(*options))
+    with serving_manifests(tmp_path, apps, git) as client:
+        found = client.data(f'{{ gitOpsCommitProgress(repoUrl: "{URL}", commit: "{commit}") {{ state }} }}')
+    assert found == [{"state": "APPLIED"}] * 20
+    assert len(renderers) == 3  # before the commit, with it, and today
 
 
 @pytest.mark.parametrize("is_applied", [False, True])

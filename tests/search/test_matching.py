@@ -91,5 +91,15 @@ def test_a_set_of_paths_touches_what_one_of_them_does():
         changed = paths(2)
         expected = any(touches(inputs, path) for path in changed)
         assert ChangedPaths(changed).touches(inputs) == expected, (inputs, changed)
+        assert ChangedPaths(changed).touching(inputs) == {path for path in changed if touches(inputs, path)}
         outcomes.add(expected)
     assert outcomes == {True, False}
+
+
+def test_the_paths_that_touch_one_app_are_found_without_testing_those_of_the_others():
+    tested = []
+    folders = (FolderInput("apps/7", lambda name: tested.append(name) or True),)
+    inputs = InputPaths(None, "", (), folders, enclosing_folders((), folders))
+    changed = ChangedPaths(f"apps/{number}/app.yaml" for number in range(1000))
+    assert changed.touching(inputs) == {"apps/7/app.yaml"}
+    assert tested == ["app.yaml"]

@@ -201,7 +201,7 @@ def _narrow(edit: Edit, state: AppState, inputs: Inputs | None) -> None:
     touched = [part for part in parts if change.paths.touches(part.reads)]
     if touched:
         edit.positions = [at for at in edit.positions if any(_serves(state, at, part) for part in touched)]
-        edit.paths = tuple(sorted(path for path in change.paths.paths if any(part.touches(path) for part in touched)))
+        edit.paths = tuple(sorted({path for part in touched for path in change.paths.touching(part.reads)}))
     elif reason := unread_reason(inputs):
         edit.doubt = f"it is not known whether the commit edits what it reads: {reason}"
     elif not inputs.uses_revision:

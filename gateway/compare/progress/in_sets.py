@@ -5,7 +5,7 @@ generates before the commit, with it, and today.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import msgspec
 
@@ -18,6 +18,7 @@ from gateway.model.app_set import AppSet, decode_app_set
 from gateway.model.application import App
 from gateway.model.application_decoding import decode_application
 from gateway.model.installation import Installation
+from gateway.runtime.batches import Batches
 from gateway.values.parsing import Values
 
 _NOT_WRITTEN = "the controller has yet to read the commit"
@@ -25,6 +26,7 @@ _NOT_WRITTEN = "the controller has yet to read the commit"
 
 @dataclass(eq=False)
 class SetEdit:
+    batches: Batches
     installation: Installation
     before: Generation | None  # None if the commit creates the set
     after: Generation | None  # None if it removes the set
@@ -43,16 +45,24 @@ class SetEdit:
         if app.name not in self.names:
             is_known = app.name in self.today.names or not self.today.reasons
             return UNAFFECTED if is_known else UNAFFECTED._replace(doubt=self.today.reasons[0])
-        before, after, today = [await _generated(side, app.name) for side in (self.before, self.after, self.today)]
+        before, after = await self._generated(self.before, app.name), await self._generated(self.after, app.name)
         old = before.manifest if before else None
         written = reconcile(self.today.app_set, self.installation, old, after, set_is_deleted=self.after is None)
         if written.action is Action.NONE:
             return UNAFFECTED._replace(doubt=written.unknown)
         if self.reached_set.state is not CommitState.APPLIED:
             return self.reached_set
+        today = await self._generated(self.today, app.name)
         if written.manifest is None:
             return Progress(CommitState.UNDONE, "the set generates it again") if today else _waiting()
         return _compared(app, old, written.manifest, today.manifest if today else None)
+
+    async def _generated(self, generation: Generation | None, name: str) -> GeneratedApp | None:
+        """Render one app. Those that are asked for together share one parsing of the templates."""
+        if generation is None:
+            return None
+        found: GeneratedApp | None = await self.batches.load(generation, partial(_generate, generation), name)
+        return found
 
     async def created(self) -> list[App]:
         """List the Applications that the commit makes the set create, and that it still generates."""
@@ -86,6 +96,7 @@ async def find_set_edit(
     elif not is_tracked:
         reached_set = Progress(CommitState.WAITING, "no branch that it follows has the commit", is_tracked=False)
     return SetEdit(
+        readers.batches,
         joins.view.installation_for(app_set),
         await joins.generation(before, before_pins) if before else None,
         await joins.generation(after, after_pins) if after else None,
@@ -98,7 +109,8 @@ async def _unknown_edit(readers: Readers, app_set: AppSet, progress: Progress) -
     """Count every app as changed. A spec that is not merged is never run, since it could name any repository."""
     today = await readers.joins.generation(app_set)
     doubt = progress.doubt or f"the commit edits the ApplicationSet {app_set.name} on a branch that it does not follow"
-    return SetEdit(readers.joins.view.installation_for(app_set), None, today, today, progress._replace(doubt=doubt))
+    installation = readers.joins.view.installation_for(app_set)
+    return SetEdit(readers.batches, installation, None, today, today, progress._replace(doubt=doubt))
 
 
 async def _pins(readers: Readers, app_set: AppSet) -> tuple[list[Pin], list[Pin], bool]:
@@ -119,11 +131,9 @@ def _with_spec_of(app_set: AppSet, manifest: Values) -> AppSet:
     return decode_app_set(msgspec.json.encode({"metadata": metadata, "spec": manifest.get("spec")}), app_set.plane)
 
 
-async def _generated(generation: Generation | None, name: str) -> GeneratedApp | None:
-    found = (await generation.applications([name])).get(name) if generation else None
-    if isinstance(found, GatewayError):
-        raise SourceUnavailable(str(found))
-    return found
+async def _generate(generation: Generation, names: list[str]) -> list[GeneratedApp | GatewayError | None]:
+    found = map((await generation.applications(names)).get, names)
+    return [SourceUnavailable(str(each)) if isinstance(each, GatewayError) else each for each in found]
 
 
 def _decoded(manifest: Values, plane: str) -> App:

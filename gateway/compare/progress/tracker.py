@@ -25,6 +25,7 @@ from gateway.runtime.batches import Batches
 from gateway.runtime.yielding import in_chunks
 
 MAX_ANCESTORS = 10
+_APPS_AT_ONCE = 500  # They all take a step in one turn of the event loop, and share git's processes.
 
 
 class CommitTracker:
@@ -74,7 +75,9 @@ class CommitTracker:
         reachable: list[App] = []
         async for chunk in in_chunks(apps):
             reachable += (app for app in chunk if app.id not in untouched or self._may_be_declared(app))
-        found = [each for each in await asyncio.gather(*map(self._progress_or_error, reachable)) if each]
+        found: list[AppProgress] = []
+        async for chunk in in_chunks(reachable, _APPS_AT_ONCE):
+            found += filter(None, await asyncio.gather(*map(self._progress_or_error, chunk)))
         if not found and not untouched:
             commit = short(self._readers.commits.commit)
             raise NotFound(f"commit: the repository lacks {commit}, or none of the apps uses that repository")

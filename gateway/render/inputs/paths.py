@@ -72,6 +72,15 @@ class ChangedPaths:
         is_above_an_input = not self.paths.isdisjoint(inputs.enclosing)
         return is_within_an_input or is_above_an_input or any(map(self._is_selected_in, inputs.folders))
 
+    def touching(self, inputs: InputPaths) -> set[str]:
+        """Return each of these paths that touches the inputs by itself. It visits only those near an input."""
+        found = set(self.paths.intersection((*inputs.whole, *inputs.enclosing)))
+        for path in inputs.whole:
+            found.update(_under(self._in_order, path))
+        for folder in inputs.folders:
+            found.update(self._selected_in(folder))
+        return found
+
     def holds(self, path: str) -> bool:
         """Tell whether a path is one of these, or lies under one."""
         return path in self.paths or not self.paths.isdisjoint(parents(path))
@@ -83,10 +92,12 @@ class ChangedPaths:
         if folder.path in self._with_other_entries:
             return True
         if folder not in self._selected:
-            prefix = f"{folder.path}/" if folder.path else ""
-            names = (path.removeprefix(prefix) for path in _under(self._in_order, folder.path))
-            self._selected[folder] = any(map(folder.selects, names))
+            self._selected[folder] = any(self._selected_in(folder))
         return self._selected[folder]
+
+    def _selected_in(self, folder: FolderInput) -> Iterator[str]:
+        prefix = f"{folder.path}/" if folder.path else ""
+        return (path for path in _under(self._in_order, folder.path) if folder.selects(path.removeprefix(prefix)))
 
 
 def parents(path: str) -> Iterator[str]:
