@@ -1,15 +1,15 @@
 """Runs the commands `serve`, `query` and `doctor`. Each returns whether it succeeded."""
 
-import asyncio
 import logging
 import socket
-import sys
 from contextlib import aclosing
 from typing import Any
 
 import click
+from graphql import OperationType
 
-from gateway.cli.terminal.output import print_reply, printable
+from gateway.cli.terminal.output import Text, join, print_lines, print_reply, printable
+from gateway.cli.terminal.progress import idling, progress
 from gateway.errors import BadUserInput
 from gateway.fleet.store import Fleet
 from gateway.graph.execution.replies import RequestError, error_reply
@@ -24,21 +24,13 @@ log = logging.getLogger(__name__)
 
 async def load_planes(fleet: Fleet) -> None:
     """Wait until the planes have been listed. On a terminal, show the progress."""
-    loading = asyncio.create_task(fleet.wait_until_settled())
-    try:
-        await asyncio.wait([loading], timeout=0.5 if sys.stderr.isatty() else None)
-        if loading.done():
-            return
-        from rich.console import Console
-        from rich.markup import escape
 
-        with Console(stderr=True).status("") as status:
-            while not loading.done():
-                counts = (f"{escape(plane.name)}: {plane.listed_so_far:,} objects" for plane in fleet.planes.values())
-                status.update(f"Listing {', '.join(counts)}")
-                await asyncio.wait([loading], timeout=0.1)
-    finally:
-        loading.cancel()
+    def describe() -> str:
+        counts = (f"{printable(plane.name)}: {plane.listed_so_far:,} objects" for plane in fleet.planes.values())
+        return f"Listing {', '.join(counts)}"
+
+    with progress(describe):
+        await fleet.wait_until_settled()
 
 
 async def _log_loaded_planes(fleet: Fleet) -> None:
@@ -74,9 +66,11 @@ async def query(settings: Settings, planes: Planes, text: str, operation_name: s
             await load_planes(planes.fleet)
             plan = gateway.engine.prepare(text, operation_name, values, gateway.engine.view(None))
             async with aclosing(gateway.engine.stream(plan, None)) as replies:
-                async for reply in replies:
-                    print_reply(reply)
-                    succeeded &= "errors" not in reply
+                is_subscription = plan.operation.operation is OperationType.SUBSCRIPTION
+                with idling() if is_subscription else progress("Reading"):
+                    async for reply in replies:
+                        print_reply(reply)
+                        succeeded &= "errors" not in reply
         except (RequestError, BadUserInput) as error:
             print_reply(error_reply(error))
             return False
@@ -90,8 +84,8 @@ async def doctor(settings: Settings, planes: Planes) -> bool:
         await load_planes(planes.fleet)
         checks = await run_checks(gateway)
     for check in checks:
-        level = click.style(f"{check.level:8}", fg={"ok": "green", "warning": "yellow", "problem": "red"}[check.level])
-        click.echo(level + printable(f"{check.subject}: {check.detail}"))
+        level = Text(f"{check.level:8}", {"ok": "green", "warning": "yellow", "problem": "red"}[check.level])
+        print_lines([join([level, f"{check.subject}: {check.detail}"], "")])
         if check.remedy:
-            click.echo(f"{'':8}→ {printable(check.remedy)}")
+            print_lines([f"{'':8}→ {check.remedy}"])
     return all(check.level != "problem" for check in checks)

@@ -16,6 +16,7 @@ from gateway.cli.ledger import ledger
 from gateway.cli.settings_command import SettingsCommand
 from gateway.cli.terminal import commands as terminal
 from gateway.cli.terminal.failures import CommandError
+from gateway.cli.terminal.progress import idling, progress
 from gateway.cli.terminal.standard_output import guarded_output
 from gateway.cli.terminal.targets import choose_url, url_option
 from gateway.errors import StartupError
@@ -65,6 +66,7 @@ def serve(config: Path | None, **flags: Any) -> None:
 @click.option("--variables", metavar="JSON", default="{}", help="The document's variables.")
 @click.option("--operation-name", help="Which of the document's operations to run.")
 @url_option
+@progress("Working")
 def query(
     document: str, variables: str, operation_name: str | None, url: str | None, config: Path | None, **flags: Any
 ) -> None:
@@ -85,15 +87,18 @@ def query(
         )
 
 
+@idling()
 def _read_document(argument: str) -> str:
     return (sys.stdin.buffer.read() if argument == "-" else os.fsencode(argument)).decode("utf-8-sig", "replace")
 
 
 @main.command(help="Print the subgraph's SDL.")
 def schema() -> None:
-    from gateway.graph.schema import print_sdl
+    with progress("Loading"):
+        from gateway.graph.schema import print_sdl
 
-    click.echo(print_sdl())
+        sdl = print_sdl()
+    click.echo(sdl)
 
 
 @main.command(
@@ -101,6 +106,7 @@ def schema() -> None:
     short_help="Say what is reachable and permitted.",
     help="Say what is reachable and permitted, and how to fix the rest. Exits with 1 on a problem.",
 )
+@progress("Checking")
 def doctor(config: Path | None, **flags: Any) -> None:
     from gateway.cli import startup
 

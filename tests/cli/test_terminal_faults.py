@@ -1,6 +1,7 @@
 """The installed program on fleets and gateways that are unlike the demo: large, guarded, hostile or broken."""
 
 import json
+import re
 import signal
 import socket
 from contextlib import ExitStack
@@ -8,13 +9,15 @@ from contextlib import ExitStack
 import pytest
 
 from tests.cli.program import run, run_on_terminal, started
-from tests.cli.servers import Scripted
+from tests.cli.servers import Paged, Scripted
 from tests.fleet.manifests import CHART, URL, A, B, app, helm_source, repository, serving_manifests, synced, tracking
 from tests.lab.oidc import Issuer
 from tests.lab.processes import LOOPBACK
 from tests.subscriptions.objects import policy
 
 pytestmark = pytest.mark.slow
+
+PROGRESS = re.compile(r"\r\x1b\[KWaiting for the gateway \(\d+s\)")
 
 SOURCE = helm_source()
 ESCAPES = "\x1b]0;title\x07\x9b2J\r\u202e"
@@ -238,5 +241,17 @@ def test_wait_gives_up_on_a_url_that_never_connected_and_outlasts_a_busy_gateway
 
 def test_a_slow_answer_shows_progress_only_on_a_terminal():
     with Scripted(502, seconds=2.5) as server:
-        assert "\r\x1b[KWaiting for the gateway (1s)" in run_on_terminal("apps", "--url", server.url)
+        assert PROGRESS.search(run_on_terminal("apps", "--url", server.url))
         assert "Waiting" not in run("apps", "--url", server.url).stderr
+
+
+def test_a_slow_query_shows_progress():
+    with Scripted(502, seconds=2.5) as server:
+        assert "\r\x1b[KWorking (" in run_on_terminal("query", "{ __typename }", "--url", server.url)
+
+
+def test_many_quick_pages_show_progress_and_erase_it_before_the_table():
+    with Paged(pages=8, seconds=0.3) as server:
+        before, _, after = run_on_terminal("services", "--url", server.url, NO_COLOR="1").rpartition("\r\x1b[K")
+    assert PROGRESS.search(before)
+    assert after.split() == ["SERVICE", *(f"service-{page}" for page in range(8))]

@@ -71,7 +71,7 @@ def list_apps(
 ) -> None:
     terms = app_filter(project=project, health=health, sync=sync, labelSelector=selector)
     where = {**terms, **{name: wanted for name, wanted in (("usesImage", image), ("usesChart", chart)) if wanted}}
-    reply = client.ask_pages(_DOCUMENT, "gitOpsApps", page_size=1000, where=where)
+    reply = client.ask_pages(_DOCUMENT, "gitOpsApps", where=where)
     has_doubts = _name_apps_in_doubt(client, reply)
     warn_of_partly_applied(client, where)
     if output == "json":

@@ -5,17 +5,10 @@ from datetime import datetime
 
 from gateway.cli.terminal import deploys
 from gateway.cli.terminal.client import PAGE, PLANES, Client, Record, field_of, planes_of, read
-from gateway.cli.terminal.names import (
-    LOCATOR_ARGUMENTS,
-    LOCATOR_VARIABLES,
-    AppName,
-    app_filter,
-    require_app,
-)
+from gateway.cli.terminal.names import AppName, app_filter, find_app, require_app
 from gateway.cli.terminal.output import note, print_lines, print_reply
 from gateway.cli.terminal.times import clock_time
 
-_FIND_APP = f"query FindApp({LOCATOR_VARIABLES}) {{ gitOpsApp({LOCATOR_ARGUMENTS}) {{ id }} {PLANES} }}"
 _DOCUMENT = f"""query Changes($where: GitOpsAppFilter, $since: DateTime, $first: Int!, $after: String) {{
   gitOpsDeploys(where: $where, since: $since, first: $first, after: $after) {{
     {PAGE}
@@ -54,7 +47,7 @@ def list_changes(
     project: Sequence[str],
     selector: str,
 ) -> None:
-    ids = [require_app(client, app, client.ask(_FIND_APP, **app._asdict()))["id"]] if app else None
+    ids = [require_app(client, app, find_app(client, app))["id"]] if app else None
     where = app_filter(id=ids, project=project, labelSelector=selector)
     reply = client.ask_pages(_DOCUMENT, "gitOpsDeploys", limit=limit, page_size=_PAGE_SIZE, where=where, since=since)
     if output == "json":

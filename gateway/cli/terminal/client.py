@@ -14,7 +14,7 @@ from gateway.cli.terminal.times import ago
 Json = dict[str, Any]
 Data = TypeVar("Data")
 
-_PAGE_SIZE = 500
+_PAGE_SIZE = 1000
 _MOST_ERRORS_SHOWN = 10
 # Every document selects this, since a router between the command and the gateway may drop `extensions`.
 PLANES = "gitOpsPlanes { name stale installed reason lastContactAt }"
@@ -159,13 +159,14 @@ class Client:
         """Follow a connection's pages up to `limit` nodes, and return them as one reply.
 
         The document takes `$first` and `$after`, and selects PAGE. If a later page fails, the reply holds the earlier
-        ones, the error, and `hasNextPage`.
+        ones, the error, and `hasNextPage`. Only the first page's other fields are kept, so `$isLaterPage` may skip them.
         """
         merged = self.ask(document, **variables, first=min(page_size, limit or page_size))
         connection = field_of(merged, field)
         while connection and connection["pageInfo"]["hasNextPage"] and len(connection["nodes"]) != limit:
             first = min(page_size, limit - len(connection["nodes"])) if limit else page_size
-            reply = self.ask(document, **variables, first=first, after=connection["pageInfo"]["endCursor"])
+            after = connection["pageInfo"]["endCursor"]
+            reply = self.ask(document, **variables, first=first, after=after, isLaterPage=True)
             _merge_errors(merged, reply, field, len(connection["nodes"]))
             if not (page := field_of(reply, field)):
                 self.add_warning(f"the list stops at {len(connection['nodes']):,} of {connection['totalCount']:,}")

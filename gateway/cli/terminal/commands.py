@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from gateway.cli.settings_command import SettingsCommand
+from gateway.cli.terminal.progress import progress
 from gateway.cli.terminal.targets import URL_VARIABLE, open_client, url_option
 from gateway.cli.terminal.times import duration_flag, past_time_flag
 from gateway.model.statuses import HEALTH_STATUSES, SYNC_STATUSES
@@ -26,9 +27,10 @@ Completer = Callable[[click.Context, click.Parameter, str], list[str]]
 
 def _command(summary: str, details: str = "") -> Callable[[Callable[..., None]], click.Command]:
     described = f"{summary}\n\n{details}"
-    return click.command(
+    declare = click.command(
         cls=SettingsCommand, short_help=summary, help=described, epilog=_EPILOG, help_lists_settings=False
     )
+    return lambda function: declare(progress("Working")(function))
 
 
 def _split_commas(context: click.Context, flag: click.Parameter, values: Sequence[str]) -> list[str]:

@@ -16,7 +16,7 @@ from gateway.cli import startup
 from gateway.cli.commands import load_planes
 from gateway.cli.terminal.client import Json
 from gateway.cli.terminal.failures import Unavailable
-from gateway.cli.terminal.output import progress
+from gateway.cli.terminal.progress import idling, progress
 from gateway.graph.execution.replies import Reply, RequestError, error_reply
 from gateway.settings import Settings
 from gateway.startup.app import Gateway, open_gateway
@@ -32,7 +32,8 @@ class LocalGateway:
         self.is_snapshot = not gateway.settings.reads_cluster
 
     def pause(self, seconds: float) -> None:
-        self._runner.run(asyncio.sleep(seconds))
+        with idling():
+            self._runner.run(asyncio.sleep(seconds))
 
     def execute(self, document: str, variables: Mapping[str, object], seconds: float | None) -> Json:
         try:

@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import click
 
-from gateway.cli.terminal.client import Client, Json, field_of, planes_of, warnings_of
+from gateway.cli.terminal.client import PLANES, Client, Json, field_of, planes_of, warnings_of
 from gateway.cli.terminal.failures import CommandError, NoSuchApp
 
 LOCATOR_VARIABLES = "$name: String!, $namespace: String, $plane: String"
 LOCATOR_ARGUMENTS = "name: $name, namespace: $namespace, plane: $plane"
 
+_FIND_APP = f"query FindApp({LOCATOR_VARIABLES}) {{ gitOpsApp({LOCATOR_ARGUMENTS}) {{ id service }} {PLANES} }}"
 _MATCHING_NAMES = "query Names($part: String) { gitOpsApps(where: {search: $part}, first: 1000) { nodes { name } } }"
 _COMPLETION_SECONDS = 3
 
@@ -32,6 +33,11 @@ def read_app_name(text: str) -> AppName:
     if not all(parts):
         raise click.BadParameter("expected NAME, NAMESPACE/NAME or PLANE/NAMESPACE/NAME", param_hint="APP")
     return AppName(*reversed(parts))
+
+
+def find_app(client: Client, app: AppName) -> Json:
+    """Return a reply for `require_app` that has only the app's `id` and `service`."""
+    return client.ask(_FIND_APP, **app._asdict())
 
 
 def no_such_app(app: AppName, reply: Json) -> NoSuchApp:

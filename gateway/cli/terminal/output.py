@@ -2,19 +2,18 @@
 
 import re
 import sys
-import threading
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from functools import cache, cached_property
 from os import environ
-from typing import TextIO
 
 import click
+
+from gateway.cli.terminal.progress import printing
+from gateway.cli.terminal.standard_output import takes_escapes
 
 # Control characters, line separators, the marks that reorder text, and the surrogates of undecodable arguments.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _ONE_COLUMN_EACH = re.compile("[ -~→…·▁-█]*")  # with the commands' own symbols, which must not cost the import of rich
-_PROGRESS_DELAY_SECONDS = 1
 _GAP = "   "
 _STATUS_COLORS = {
     **dict.fromkeys(("Healthy", "Synced", "Succeeded", "GOOD"), "green"),
@@ -98,16 +97,13 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[Cell]]) -> list[Text]
     return align([[Text(heading, bold=True) for heading in headings], *rows])
 
 
-def _takes_escapes(stream: TextIO) -> bool:
-    return stream.isatty() and environ.get("TERM") != "dumb"
-
-
 def print_lines(lines: Iterable[Cell], *, err: bool = False) -> None:
     """Print lines, in colour only on a terminal and without NO_COLOR."""
     stream = sys.stderr if err else sys.stdout
-    in_color = _takes_escapes(stream) and not environ.get("NO_COLOR")
+    in_color = takes_escapes(stream) and not environ.get("NO_COLOR")
     text = "".join(f"{line.styled if in_color else line.plain}\n" for line in map(_as_text, lines))
-    click.echo(text.encode(stream.encoding, "backslashreplace"), nl=False, err=err)
+    with printing():
+        click.echo(text.encode(stream.encoding, "backslashreplace"), nl=False, err=err)
 
 
 def note(message: str) -> None:
@@ -127,29 +123,5 @@ def print_reply(reply: object, *, indent: bool = False) -> None:
         encoded = msgspec.json.format(encoded)
     # JSON escapes only the first 32 control characters, and a terminal obeys more than those.
     escaped = _UNSAFE.sub(lambda found: "\n" if found[0] == "\n" else f"\\u{ord(found[0]):04x}", encoded.decode())
-    click.echo(escaped.encode())
-
-
-@contextmanager
-def progress(message: str) -> Iterator[None]:
-    """If the block takes long and standard error is a terminal, show a line there that counts the seconds."""
-    if not _takes_escapes(sys.stderr):
-        yield
-        return
-    finished = threading.Event()
-
-    def count_seconds() -> None:
-        seconds = 0
-        while not finished.wait(_PROGRESS_DELAY_SECONDS):
-            seconds += _PROGRESS_DELAY_SECONDS
-            click.echo(f"\r\x1b[K{printable(message)} ({seconds}s)", nl=False, err=True)
-        if seconds:
-            click.echo("\r\x1b[K", nl=False, err=True)
-
-    counter = threading.Thread(target=count_seconds, daemon=True)
-    counter.start()
-    try:
-        yield
-    finally:
-        finished.set()
-        counter.join()
+    with printing():
+        click.echo(escaped.encode())

@@ -17,7 +17,8 @@ import msgspec
 
 from gateway.cli.terminal.client import Json
 from gateway.cli.terminal.failures import CommandError, Unavailable, Unreachable
-from gateway.cli.terminal.output import print_reply, progress
+from gateway.cli.terminal.output import print_reply
+from gateway.cli.terminal.progress import idling, progress
 
 _SILENCE_SECONDS = 150  # longer than a gateway lets a query run, and than the pause between a stream's heartbeats
 _EVENTS = "text/event-stream"
@@ -87,7 +88,8 @@ class RemoteGateway:
         self._opener = _make_opener(self._endpoint)
 
     def pause(self, seconds: float) -> None:
-        time.sleep(seconds)
+        with idling():
+            time.sleep(seconds)
 
     def execute(self, document: str, variables: Mapping[str, object], seconds: float | None) -> Json:
         request = {"query": document, "variables": variables}
@@ -103,12 +105,13 @@ class RemoteGateway:
             if response.headers.get_content_type() != _EVENTS:
                 yield self._decode(response, response.read())
                 return
-            for line in response:
-                name, _, value = line.strip().partition(b":")
-                if name == b"event" and value.strip() == b"complete":
-                    return
-                if name == b"data":
-                    yield self._decode(response, value)
+            with idling():
+                for line in response:
+                    name, _, value = line.strip().partition(b":")
+                    if name == b"event" and value.strip() == b"complete":
+                        return
+                    if name == b"data":
+                        yield self._decode(response, value)
         raise Unreachable(f"{self._endpoint} closed the subscription")
 
     @contextmanager

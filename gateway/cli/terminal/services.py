@@ -11,7 +11,8 @@ from gateway.cli.terminal.output import NONE, Cell, Text, join, note, print_line
 # `-o json` prints the reply, so it keeps `images` and `lastDeploy`, which the table does not show.
 APP_FIELDS = "id name sync health stale appliedRevision images versions lastDeploy { deployedAt }"
 _DOCUMENT = f"""query Services(
-  $where: GitOpsAppFilter, $commit: String! = "", $withCommit: Boolean!, $first: Int!, $after: String
+  $where: GitOpsAppFilter, $commit: String! = "", $withCommit: Boolean!, $first: Int!, $after: String,
+  $isLaterPage: Boolean! = false
 ) {{
   gitOpsServices(where: $where, first: $first, after: $after) {{
     {PAGE}
@@ -26,7 +27,7 @@ _DOCUMENT = f"""query Services(
       }}
     }}
   }}
-  gitOpsEnvironments
+  gitOpsEnvironments @skip(if: $isLaterPage)
   {PLANES}
 }}"""
 

@@ -16,7 +16,7 @@ from gateway.cli.terminal.differences import (
     shortened,
     value_entry,
 )
-from gateway.cli.terminal.names import LOCATOR_ARGUMENTS, LOCATOR_VARIABLES, AppName, require_app
+from gateway.cli.terminal.names import LOCATOR_ARGUMENTS, LOCATOR_VARIABLES, AppName, find_app, require_app
 from gateway.cli.terminal.output import (
     NONE,
     UNKNOWN,
@@ -32,7 +32,8 @@ from gateway.cli.terminal.output import (
 from gateway.cli.terminal.palette import PaletteApp, PaletteMatch
 from gateway.cli.terminal.times import age, ago, clock_time
 
-_DOCUMENT = f"""query Show({LOCATOR_VARIABLES}) {{
+# One document asks for all the rest, so that the gateway reads git, the ledger and Argo CD at the same time.
+_DOCUMENT = f"""query Show({LOCATOR_VARIABLES}, $id: ID!, $service: String!) {{
   gitOpsApp({LOCATOR_ARGUMENTS}) {{
     id name project service environment stale url
     health healthChangedAt sync revision reconciledAt automated
@@ -55,8 +56,6 @@ _DOCUMENT = f"""query Show({LOCATOR_VARIABLES}) {{
     pendingChanges {{ ...Comparison }}
   }}
   {PLANES}
-}}{deploys.COMPARISON_FRAGMENT}"""
-_RELATED = f"""query Related($id: ID!, $service: String!) {{
   gitOpsDeploys(where: {{id: [$id]}}, first: 3) {{ totalCount nodes {{ {deploys.DEPLOY_FIELDS} }} }}
   gitOpsEvents(where: {{id: [$id]}}, kind: [SPEC_CHANGED], first: 3) {{
     totalCount nodes {{ at changes {{ path before after changedBy }} }}
@@ -281,12 +280,13 @@ def _add_reply(reply: Json, further: Json) -> None:
 
 
 def show_app(client: Client, output: str, name: AppName) -> None:
-    reply = client.ask(_DOCUMENT, **name._asdict())
+    reply = find_app(client, name)
     is_absent = field_of(reply, "gitOpsApp") is None and not client.has_errors
     if is_absent and palette.show_palette_app(client, output, name):
         return
+    known = require_app(client, name, reply)
+    reply = client.ask(_DOCUMENT, **name._asdict(), id=known["id"], service=known["service"])
     app = read(require_app(client, name, reply), _App)
-    _add_reply(reply, client.ask(_RELATED, id=app.id, service=app.service))
     found = field_of(reply, "gitOpsService")
     service = read(found, services.Service) if found else None
     if earlier := _promoted_from(app, service):

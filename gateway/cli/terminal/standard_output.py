@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, TextIO
 
 
 class _Output(io.FileIO):
@@ -22,6 +22,10 @@ class _Output(io.FileIO):
         except OSError as error:
             self.failure = error
             raise
+
+
+def takes_escapes(stream: TextIO) -> bool:
+    return stream.isatty() and os.environ.get("TERM") != "dumb"
 
 
 @contextmanager
