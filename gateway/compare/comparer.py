@@ -191,10 +191,12 @@ class Comparer:
         return [joined(own, *(each.removed for each in more)) for own, more in zip(in_range, edits, strict=True)]
 
     async def _edits(self, batch: Batch) -> list[tuple[EditedCommits, EditedCommits]]:
-        found = await asyncio.gather(
-            self._shared(self._own_file_edits, batch), self._shared(self._declaring_commits, batch)
+        edited = [each for each in batch if each.is_of_two_apps or each.has_other_settings]
+        own_files, declaring = await asyncio.gather(
+            self._shared(self._own_file_edits, edited), self._shared(self._declaring_commits, edited)
         )
-        return list(zip(*found, strict=True))
+        found = dict(zip(edited, zip(own_files, declaring, strict=True), strict=True))
+        return [found.get(each, (NO_EDITS, NO_EDITS)) for each in batch]
 
     async def _own_file_edits(self, batch: Batch) -> list[EditedCommits]:
         async def find(comparison: Comparison) -> EditedCommits:

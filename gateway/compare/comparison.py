@@ -47,6 +47,12 @@ class Comparison:
         return self.earlier.app.id != self.later.app.id
 
     @property
+    def has_other_settings(self) -> bool:
+        """Whether both states have sources, and these differ in more than their revisions."""
+        old, new = ([pinned.source for pinned in state.sources] for state in (self.earlier, self.later))
+        return bool(old and new) and old != new
+
+    @property
     def lacks_a_side(self) -> bool:
         return self.earlier.is_absent or self.later.is_absent
 

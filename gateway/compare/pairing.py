@@ -92,6 +92,8 @@ class PairedInputs(NamedTuple):
 
 def match_sources(earlier: PinnedSources, later: PinnedSources) -> list[Positions]:
     """Find each source in the other list, although sources were reordered, moved, added or removed."""
+    if len(earlier) == len(later) == 1 and earlier[0].source == later[0].source:
+        return [Positions(0, 0)]
     unmatched_earlier, unmatched_later = list(range(len(earlier))), list(range(len(later)))
     matches = []
     for key_of in _SOURCE_KEYS:

@@ -1,8 +1,9 @@
 """Finds the inputs of each of an app's sources, whichever tool renders it."""
 
-import posixpath
 import re
 from collections.abc import Iterator
+from functools import partial
+from operator import call
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -17,11 +18,12 @@ from gateway.render.inputs.collector import Collector
 from gateway.render.inputs.records import BaseUse, Inputs, PackagedSource, RepoInputs, Role
 from gateway.render.request import RenderRequest, no_revision_reason
 from gateway.render.source_types import (
-    KUSTOMIZATION_FILES,
     NoRevision,
     SourceType,
     declared_type,
     known_type,
+    marker_paths,
+    may_have_overrides,
     override_paths,
     read_source_folder,
     resolve_repo_path,
@@ -117,11 +119,11 @@ def _add_git_source(collector: Collector, request: RenderRequest, part: _Part) -
     reader, source = collector.reader, part.pinned.source
     tree = tree_of(reader, request, part.pinned)
     path = resolve_repo_path("", source.path or "")
+    _add_deciding_files(collector, request, source, tree, path)
     # A request starts again after each round of reads, so the steps that it has finished are remembered.
-    key = (tree, source, request.instance_name, request.scope)
-    collector.include(reader.memoize(("deciding files", key), lambda: _deciding_files(reader, request, source, tree)))
+    key = ("source folder", tree, source, request.instance_name, request.scope)
     try:
-        folder = reader.memoize(("source folder", key), lambda: read_source_folder(reader, request, part.pinned))
+        folder = reader.memoize(key, lambda: read_source_folder(reader, request, part.pinned))
         # Git cannot show that a plugin claims a folder by discovery, so only Argo CD's status tells.
         is_plugin = known_type(source, part.reported_type) is SourceType.PLUGIN
         tool = TOOLS[SourceType.PLUGIN if is_plugin else folder.type]
@@ -135,16 +137,32 @@ def _add_git_source(collector: Collector, request: RenderRequest, part: _Part) -
     return folder.settings
 
 
-def _deciding_files(reader: BatchFileReader, request: RenderRequest, source: Source, tree: RepoAtCommit) -> Collector:
-    """Collect the files that decide which tool renders a source, and with which settings."""
-    path = resolve_repo_path("", source.path or "")
-    deciding = override_paths(request, path)
-    if declared_type(source) is None:
-        deciding += [posixpath.join(path, name) for name in ("Chart.yaml", *KUSTOMIZATION_FILES)]
-    reader.prefetch(tree, *deciding)
-    collector = Collector(reader)
-    collector.follow_all(tree, [path, *deciding])
-    return collector
+def _add_deciding_files(
+    collector: Collector, request: RenderRequest, source: Source, tree: RepoAtCommit, folder: str
+) -> None:
+    """Count the files that decide which tool renders a source, and with which settings."""
+    reader, is_declared = collector.reader, declared_type(source) is not None
+
+    def examine_folder() -> tuple[Collector, bool]:
+        markers = [] if is_declared else marker_paths(folder)
+        reader.prefetch(tree, *markers)
+        shared = Collector(reader)
+        steps = (
+            partial(shared.follow_all, tree, [folder, *markers]),
+            partial(may_have_overrides, reader, tree, folder),
+        )
+        _, has_overrides = reader.map_prefetching(call, steps)
+        return shared, has_overrides
+
+    shared, has_overrides = reader.memoize(("deciding files", tree, folder, is_declared), examine_folder)
+    collector.include(shared)
+    overrides = override_paths(request, folder)
+    if has_overrides:
+        reader.prefetch(tree, *overrides)
+        collector.follow_all(tree, overrides)
+    else:
+        for path in overrides:
+            collector.record(tree, path, exists=False)
 
 
 def _narrowed(request: RenderRequest, part: _Part) -> RenderRequest:

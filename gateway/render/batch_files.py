@@ -4,6 +4,9 @@ Each request is computed by synchronous code that asks a BatchFileReader for fil
 fetched stops that request, which starts again after the next round. A round fetches what all requests want, so the
 number of git processes depends on the depth of a chart, not on the number of apps or commits. Only large files take
 more rounds: git gives a few megabytes of them at a time, and they are dropped before the next are fetched.
+
+Starting again is most of the cost of a small request. So of the requests for the same folders, one goes first, and the
+others run when it has read all that they share, such as a chart.
 """
 
 import asyncio
@@ -20,11 +23,11 @@ from gateway.model.sources import Source
 from gateway.model.unsupported import Unsupported
 from gateway.render.packaged_tree import PackagedTree
 from gateway.render.parsed_files import ParsedFiles
-from gateway.render.request import ProjectRepoScope
+from gateway.render.request import ProjectRepoScope, RenderRequest
 from gateway.runtime.budget import MAX_COST, Budget, OverBudget
 from gateway.runtime.results import by_group
 from gateway.runtime.threads import NeedsThread
-from gateway.runtime.yielding import LoopYielder
+from gateway.runtime.yielding import LoopYielder, in_chunks
 from gateway.sources.charts import ChartRequest, Package
 from gateway.sources.charts.store import ChartStore
 from gateway.sources.git import Commit, File, Head, InLfs, Remote, ResolvedPath
@@ -36,7 +39,7 @@ from gateway.values.packing import LARGE_BYTES
 from gateway.values.parsing import Parsed, parse_values, size_of
 
 T = TypeVar("T")
-R = TypeVar("R")
+Requests = Sequence[RenderRequest]
 
 HEAVY_BYTES = 8_000  # of YAML: a few milliseconds of parsing
 
@@ -104,6 +107,8 @@ class BatchFileReader:
         self._wanted_listings: set[tuple[RepoAtCommit, str]] = set()
         self._resolved: dict[tuple[FileTree, str], ResolvedPath | GatewayError] = {}
         self._wanted_paths: set[tuple[RepoAtCommit, str]] = set()
+        self._names: dict[tuple[FileTree, str, str], bool | GatewayError] = {}
+        self._wanted_names: set[tuple[RepoAtCommit, str, str]] = set()
         self._heads: dict[tuple[Remote, str], Head | GatewayError] = {}
         self._wanted_heads: set[tuple[Remote, str]] = set()
         self._commits: dict[tuple[Remote, str], Commit | GatewayError] = {}
@@ -119,17 +124,20 @@ class BatchFileReader:
         self._in_thread = False
         self._work = 0
 
-    async def run_batch(self, job: Callable[[R], T], requests: Sequence[R]) -> list[T | GatewayError]:
+    async def run_batch(self, job: Callable[[RenderRequest], T], requests: Requests) -> list[T | GatewayError]:
         """Return what `job` returns or raises for each request. It may be called several times for the same one."""
         yielder = LoopYielder()
         results: dict[int, T | GatewayError] = {}
         long_requests: dict[int, Budget] = {}  # A budget outlasts an attempt only if time was spent from it.
+        leaders = await _leaders(requests)
         while len(results) < len(requests):
             await self._fetch()
             finished_before = len(results)
             for index, request in enumerate(requests):
-                if index not in results:
-                    self.budget = long_requests.pop(index, Budget())
+                # A leader that waits for a package holds nobody back, so that all packages are fetched at once.
+                may_run = leaders[index] == index or leaders[index] in results or self._wanted_packages
+                if may_run and index not in results:
+                    self.budget = long_requests.pop(index, None) or Budget()
                     try:
                         results[index] = await self._attempt(job, request)
                     except GatewayError as error:
@@ -143,7 +151,8 @@ class BatchFileReader:
                             long_requests[index] = self.budget
                     if self._in_thread:
                         self._bound_shared_results()
-                    await yielder.yield_if_due()
+                    if yielder.is_due():
+                        await yielder.yield_if_due()
             # Until a request finishes nothing is dropped, so the batch ends however much one request needs.
             if self._has_postponed and len(results) > finished_before:
                 self._drop_large_files()
@@ -164,7 +173,7 @@ class BatchFileReader:
             if not (isinstance(file, File) and len(file.content) > LARGE_FILE_BYTES)
         }
 
-    async def _attempt(self, job: Callable[[R], T], request: R) -> T:
+    async def _attempt(self, job: Callable[[RenderRequest], T], request: RenderRequest) -> T:
         self._in_thread, self._work = False, 0
         try:
             self.budget.start_over()
@@ -246,7 +255,14 @@ class BatchFileReader:
     def prefetch(self, tree: FileTree, *paths: str) -> None:
         """Have these fetched in the next round, if there is one."""
         if isinstance(tree, RepoAtCommit):
-            self._wanted_files |= {(tree, path): None for path in paths if (tree, path) not in self._files}
+            for path in paths:
+                if (tree, path) not in self._files:
+                    self._wanted_files[tree, path] = None
+
+    def prefetch_resolved(self, tree: FileTree, path: str) -> None:
+        """Do as `prefetch` for `resolve`, which reads no content."""
+        if isinstance(tree, RepoAtCommit) and (tree, path) not in self._resolved:
+            self._wanted_paths.add((tree, path))
 
     def file(self, tree: FileTree, path: str) -> File | None:
         """Return the file, or None if there is none. Raises InSubmodule, or its InLfs, if git does not have it."""
@@ -275,6 +291,16 @@ class BatchFileReader:
             self._wanted_listings.add((tree, folder))
             raise FileNotFetched
         return unwrapped(self._listings[tree, folder])
+
+    def may_have_names(self, tree: FileTree, folder: str, prefix: str) -> bool:
+        """Tell whether a name in the folder may start with `prefix`. If not, no such file need be asked for."""
+        if isinstance(tree, PackagedTree):
+            return True
+        found = self._names.get((tree, folder, prefix))
+        if found is None:
+            self._wanted_names.add((tree, folder, prefix))
+            raise FileNotFetched
+        return unwrapped(found)
 
     def resolve(self, tree: RepoAtCommit, path: str) -> ResolvedPath:
         """Follow a path's symlinks. Raises InvalidSourceData if it leaves the repository or enters a submodule."""
@@ -358,10 +384,11 @@ class BatchFileReader:
         files, self._wanted_files = self._wanted_files, {}
         listings, self._wanted_listings = self._wanted_listings, set()
         paths, self._wanted_paths = self._wanted_paths, set()
+        names, self._wanted_names = self._wanted_names, set()
         heads, self._wanted_heads = self._wanted_heads, set()
         commits, self._wanted_commits = self._wanted_commits, set()
         self._waiting = set()
-        if self._has_postponed or not (files or listings):
+        if self._has_postponed or not (files or listings or names):
             # Packages come last and all at once, so that the waits for several silent registries do not add up.
             # They do not wait for postponed files, or no request could finish until the batch held all of those.
             packages, self._wanted_packages = self._wanted_packages, set()
@@ -370,6 +397,7 @@ class BatchFileReader:
             _fill(self._files, files, self._git.read_some_files),
             _fill(self._listings, listings, self._git.list_folders),
             _fill(self._resolved, paths, self._git.resolve_paths),
+            _fill(self._names, names, self._git.may_have_names),
             *(self._fetch_head(remote, revision) for remote, revision in heads),
             *(self._fetch_commit(remote, sha) for remote, sha in commits),
         )
@@ -396,17 +424,29 @@ class BatchFileReader:
             self._packages[request] = _detached(error)
 
 
+async def _leaders(requests: Requests) -> list[int]:
+    """Return, for each request, the index of the first that has the same folders at the same revisions."""
+    first_by_folders: dict[Hashable, int] = {}
+    leaders = []
+    async for chunk in in_chunks(range(len(requests))):
+        for index in chunk:
+            request = requests[index]
+            folders = [(each.source.repo_url, each.source.path, each.revision) for each in request.sources]
+            leaders.append(first_by_folders.setdefault((request.position, *folders), index))
+    return leaders
+
+
 def _may_use_lfs(tree: FileTree) -> bool:
     return isinstance(tree, RepoAtCommit) and tree.enables_lfs is not False
 
 
 async def _fill(
-    fetched: dict[tuple[FileTree, str], Any],
-    wanted: Iterable[tuple[RepoAtCommit, str]],
-    read: Callable[[Remote, list[tuple[str, str]]], Awaitable[Sequence[object]]],
+    fetched: dict[Any, Any],
+    wanted: Iterable[tuple[RepoAtCommit, *tuple[str, ...]]],
+    read: Callable[[Remote, list[Any]], Awaitable[Sequence[object]]],
 ) -> None:
     locations = list(wanted)
-    results = await by_group(read, [(tree.remote, (tree.commit, path)) for tree, path in locations])
+    results = await by_group(read, [(tree.remote, (tree.commit, *rest)) for tree, *rest in locations])
     fetched.update(zip(locations, results, strict=True))
 
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import TypeVar
@@ -14,11 +14,12 @@ from gateway.errors import GatewayError
 from gateway.model.capabilities import UNKNOWN_CAPABILITIES
 from gateway.render.app_inputs import find_inputs
 from gateway.render.app_plans import plan_manifests
-from gateway.render.batch_files import BatchFileReader
+from gateway.render.batch_files import BatchFileReader, FileTree, Requests
 from gateway.render.heads import resolve_heads, without_commits
 from gateway.render.helm.merging import DefaultsByContent, ValuesMerger
 from gateway.render.helm.results import Declaration, HelmValues
 from gateway.render.helm.used_charts import UsedCharts, find_charts
+from gateway.render.helm.value_files import expected_value_files
 from gateway.render.helm.versions import HelmVersion
 from gateway.render.inputs.records import Inputs
 from gateway.render.inputs.reuse import InputsReuse
@@ -40,7 +41,6 @@ from gateway.sources.git.store import GitStore
 from gateway.values.masking import Masker
 
 T = TypeVar("T")
-Requests = Sequence[RenderRequest]
 
 _ENTRY_BYTES = 900
 
@@ -72,6 +72,16 @@ def _lifetime(result: HelmValues | UsedCharts | Plans | None) -> float | None:
 def _none_if_it_may_change(result: Inputs | Survey) -> float | None:
     """Drop at once what rests on a tag or on a failed remote. Its rendering stays cached, by content."""
     return 0 if result.may_change else None
+
+
+async def _ask_for_value_files(
+    files: BatchFileReader, requests: Requests, ask: Callable[[FileTree, str], None], at_most: int | None = None
+) -> None:
+    """Have the first round fetch each app's own files, so that an app with a shared chart need not start again."""
+    async for chunk in in_chunks(requests, 200):
+        for request in chunk:
+            for tree, path in expected_value_files(files, request)[:at_most]:
+                ask(tree, path)
 
 
 class RenderReader:
@@ -210,18 +220,22 @@ class RenderReader:
 
     async def _read_declarations(self, requests: Requests) -> list[Declaration | GatewayError | None]:
         files = self._files(packages=False)
+        await _ask_for_value_files(files, requests, files.prefetch, at_most=1)
         merger = ValuesMerger(files, self._masker, self._helm_version, self._defaults)
         return await files.run_batch(merger.declaration, requests)
 
     async def _read_helm_values(self, requests: Requests) -> list[HelmValues | GatewayError | None]:
         files = self._files(packages=True)
+        await _ask_for_value_files(files, requests, files.prefetch)
         merger = ValuesMerger(files, self._masker, self._helm_version, self._defaults)
         return await files.run_batch(merger.helm_values, requests)
 
     async def _read_inputs(self, requests: Requests) -> list[Inputs | GatewayError]:
         found: dict[RenderRequest, Inputs | GatewayError] = dict(await self._reuse.carry_over(requests))
         rest = [request for request in requests if request not in found]
-        found.update(zip(rest, await self._read(find_inputs, rest), strict=True))
+        files = self._files(packages=False)
+        await _ask_for_value_files(files, rest, files.prefetch_resolved)
+        found.update(zip(rest, await files.run_batch(partial(find_inputs, files), rest), strict=True))
         return [found[request] for request in requests]
 
     async def _read_plans(self, requests: Requests) -> list[Plans | GatewayError]:

@@ -2,6 +2,7 @@
 
 import posixpath
 from enum import Enum
+from functools import lru_cache, partial
 from itertools import zip_longest
 from typing import Any
 
@@ -33,7 +34,9 @@ class SourceType(Enum):
 
 # Argo CD refuses a source with settings for two tools. Helm comes last, so that such a source gets no Helm values.
 _TOOLS = (SourceType.KUSTOMIZE, SourceType.DIRECTORY, SourceType.PLUGIN, SourceType.HELM)
+_TOOLS_BY_KEY = {tool.value: tool for tool in _TOOLS}
 _TOOLS_BY_STATUS = {tool.value.title(): tool for tool in _TOOLS}
+_OVERRIDE_PREFIX = ".argocd-source"
 # The fields that override files may set, by their names in lower case, since Go matches names in any letter case.
 _FIELD_NAMES = {name.lower(): name for field in SOURCE_FIELDS for name in field.split(".")[1:]}
 # The keys of these fields are the user's own, so their letter case is kept.
@@ -58,12 +61,17 @@ class SourceFolder(Record, frozen=True):
         return self.tree.describe(self.path or ".")
 
 
+@lru_cache(maxsize=256)  # Each step of a request resolves its folder, and many requests have the same one.
 def resolve_repo_path(folder: str, path: str) -> str:
     """Resolve `path` from `folder` or, if it starts with a slash, from the repository's root."""
-    joined = posixpath.normpath(posixpath.join("" if path.startswith("/") else folder, path.lstrip("/")))
+    joined = posixpath.normpath(path.lstrip("/") if path.startswith("/") else _path_in(folder, path))
     if joined == ".." or joined.startswith("../"):
         raise InvalidSourceData(f"the path {without_credentials(path)[:200]!r} leads out of the repository")
     return "" if joined == "." else joined
+
+
+def _path_in(folder: str, name: str) -> str:
+    return f"{folder}/{name}" if folder else name
 
 
 def tree_of(reader: BatchFileReader, request: RenderRequest, pinned: PinnedSource) -> RepoAtCommit:
@@ -77,8 +85,8 @@ def declared_type(source: Source) -> SourceType | None:
     """Return the type that the source's own fields decide. An override file cannot change it."""
     if not source.renders:
         return SourceType.REF
-    for tool in _TOOLS:
-        if getattr(source, tool.value) is not None:
+    for key, tool in _TOOLS_BY_KEY.items():
+        if getattr(source, key) is not None:
             return tool
     return SourceType.HELM if source.chart else None
 
@@ -121,33 +129,44 @@ def detect_tool(
     reader: BatchFileReader, request: RenderRequest, source: Source, tree: FileTree, folder: str
 ) -> tuple[SourceType, Values]:
     """Return the tool that renders a folder of git or of an archive, and its settings after the override files."""
-    markers = [posixpath.join(folder, name) for name in ("Chart.yaml", *KUSTOMIZATION_FILES)]
     if declared_type(source) is None:
-        reader.prefetch(tree, *markers)
-    patches = reader.map_prefetching(lambda path: _read_override(reader, tree, path), override_paths(request, folder))
+        reader.prefetch(tree, *marker_paths(folder))
+    patches: list[Values] = []
+    if may_have_overrides(reader, tree, folder):
+        patches = reader.map_prefetching(partial(_read_override, reader, tree), override_paths(request, folder))
 
     settings: Values = {}
-    for tool in _TOOLS:
-        if block := getattr(source, tool.value):
+    for key in _TOOLS_BY_KEY:
+        if block := getattr(source, key):
             reader.charge_cpu(len(block) // 8)
-            settings[tool.value] = msgspec.json.decode(block)
+            settings[key] = msgspec.json.decode(block)
     for patch in filter(None, patches):
         settings = _go_unmarshal_into(settings, merge_patch(settings, patch))
     disabled = request.scope.installation.disabled_tools
-    for tool in _TOOLS:
-        if settings.get(tool.value) is not None:
-            return (SourceType.DIRECTORY, {}) if tool.value in disabled else (tool, settings[tool.value])
+    for key, tool in _TOOLS_BY_KEY.items():
+        if settings.get(key) is not None:
+            return (SourceType.DIRECTORY, {}) if key in disabled else (tool, settings[key])
 
-    chart, *kustomizations = reader.map_prefetching(lambda path: reader.file(tree, path), markers)
+    chart, *kustomizations = reader.map_prefetching(lambda path: reader.file(tree, path), marker_paths(folder))
     if any(kustomizations) and "kustomize" not in disabled:
         return SourceType.KUSTOMIZE, {}
     return SourceType.HELM if chart and "helm" not in disabled else SourceType.DIRECTORY, {}
 
 
+def marker_paths(folder: str) -> list[str]:
+    """List the files that decide the tool of a source which declares none."""
+    return [_path_in(folder, name) for name in ("Chart.yaml", *KUSTOMIZATION_FILES)]
+
+
+def may_have_overrides(reader: BatchFileReader, tree: FileTree, folder: str) -> bool:
+    """Each app has an override file of its own name. Few folders have any, and one look tells that for all the apps."""
+    return reader.may_have_names(tree, folder, _OVERRIDE_PREFIX)
+
+
 def override_paths(request: RenderRequest, folder: str) -> list[str]:
     """List the files that may patch the settings of a source in `folder`, in the order that they apply."""
-    names = (".argocd-source.yaml", f".argocd-source-{request.instance_name}.yaml")
-    return [posixpath.join(folder, name) for name in names]
+    start = _path_in(folder, _OVERRIDE_PREFIX)
+    return [f"{start}.yaml", f"{start}-{request.instance_name}.yaml"]
 
 
 def _read_override(reader: BatchFileReader, tree: FileTree, path: str) -> Values:

@@ -59,7 +59,7 @@ def _children(value: Any) -> dict[Any, Any]:
 
 
 def differences(old: Any, new: Any, path: ValuePath = ()) -> Iterator[Difference]:
-    if old is new:
+    if old is new or (type(old) is str and old == new):
         return
     old_children, new_children = _children(old), _children(new)
     for step in old_children.keys() | new_children.keys():

@@ -77,8 +77,14 @@ def size_of(value: Any, *shared_with: Any) -> int:
     kind = type(value)
     if kind is dict:
         maps = [other for other in shared_with if type(other) is dict]
-        inner = (size_of(item, *[other.get(key) for other in maps]) for key, item in value.items())
-        return sys.getsizeof(value) + sum(inner) + (0 if maps else sum(map(len, value)))
+        size = sys.getsizeof(value) + (0 if maps else sum(map(len, value)))
+        for key, item in value.items():
+            for other in maps:
+                if other.get(key) is item:
+                    break
+            else:
+                size += size_of(item, *[other.get(key) for other in maps]) if maps else size_of(item)
+        return size
     if kind is list:
         return sys.getsizeof(value) + sum(map(size_of, value))
     return 0 if value is None or kind is bool else sys.getsizeof(value)

@@ -25,8 +25,7 @@ async def declaring_commits(declarers: Declarers, batch: Sequence[Comparison]) -
     differing = []
     yielder = LoopYielder()
     for comparison in batch:
-        old, new = ([pinned.source for pinned in state.sources] for state in (comparison.earlier, comparison.later))
-        if old and new and old != new:
+        if comparison.has_other_settings:
             differing.append(comparison)
         await yielder.yield_if_due()
     found = dict(zip(differing, await asyncio.gather(*(_find(declarers, each) for each in differing)), strict=True))

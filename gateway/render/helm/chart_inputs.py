@@ -40,7 +40,8 @@ class ChartInputs(NamedTuple):
 
 
 def mentions_files(text: bytes) -> bool:
-    return _USES_FILES.search(text) is not None
+    may_match = b"Files" in text or b"$" in text  # far quicker than the pattern
+    return may_match and _USES_FILES.search(text) is not None
 
 
 def scan_templates(content: bytes, name: str, budget: Budget) -> TemplateUse:

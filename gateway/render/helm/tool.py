@@ -13,7 +13,7 @@ from gateway.formats.globs import path_glob
 from gateway.model.capabilities import UNKNOWN_CAPABILITIES
 from gateway.render.batch_files import BatchFileReader, FileNotFetched, RepoAtCommit
 from gateway.render.helm.chart_copy import SubmoduleInChart, lay_out
-from gateway.render.helm.chart_inputs import chart_inputs, mentions_files, scan_templates
+from gateway.render.helm.chart_inputs import chart_inputs, mentions_files
 from gateway.render.helm.charts import chart_of
 from gateway.render.helm.command import capabilities_for, read_command, release_name, release_namespace, with_overrides
 from gateway.render.helm.job import HelmJob
@@ -26,6 +26,7 @@ from gateway.render.inputs.collector import Collector
 from gateway.render.manifests.plans import Build, SourcePlan
 from gateway.render.request import RenderRequest, no_revision_reason
 from gateway.render.source_types import SourceFolder
+from gateway.runtime.budget import Budget
 from gateway.sources.git import InSubmodule
 
 _GLOB_SYNTAX = re.compile(r"[*?\[{\\]")
@@ -133,8 +134,11 @@ def _add_listed(collector: Collector, helm: HelmSource, written: str, may_be_glo
         blobs = collector.add_tree(tree, location.path)
     if helm.tree is None:
         return False
-    uses = reader.map_prefetching(lambda path: reader.parsed(tree, path, blobs[path], scan_templates), blobs)
-    return any(use.uses_files for use in uses)
+    return any(reader.map_prefetching(lambda path: reader.parsed(tree, path, blobs[path], _scan_values), blobs))
+
+
+def _scan_values(content: bytes, name: str, budget: Budget) -> bool:
+    return mentions_files(content)
 
 
 def _add_glob(collector: Collector, tree: RepoAtCommit, pattern: str) -> dict[str, str]:

@@ -6,19 +6,23 @@ from collections import Counter
 from contextlib import suppress
 from itertools import accumulate, chain
 
-from gateway.errors import InvalidSourceData
+from gateway.errors import GatewayError, InvalidSourceData
 from gateway.formats.globs import path_glob
 from gateway.model.releases import REPEATED_VALUE_FILES_ARE_SKIPPED, VALUE_FILE_GLOBS
+from gateway.model.sources import primary
 from gateway.render.batch_files import BatchFileReader, FileLocation
 from gateway.render.helm.documents import read_value_file
 from gateway.render.helm.results import IncompleteReason
-from gateway.render.helm.sources import IS_GLOB, HelmSource
-from gateway.render.source_types import resolve_repo_path, tree_of
+from gateway.render.helm.sources import IS_GLOB, HelmSettings, HelmSource
+from gateway.render.helm.versions import ASSUMED_HELM
+from gateway.render.request import RenderRequest
+from gateway.render.source_types import NoRevision, resolve_repo_path, tree_of
 from gateway.sources.git import File, InSubmodule
 from gateway.values.parsing import Parsed
 
 _URL = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]*):(?://(?:[^/]*@)?([^?#]*))?")
 _GLOB_SYNTAX = re.compile(r"[*?\[{\\]")
+_NO_SETTINGS = HelmSettings()
 
 
 def locate(reader: BatchFileReader, helm: HelmSource, written: str) -> FileLocation | IncompleteReason:
@@ -70,6 +74,25 @@ def value_files(reader: BatchFileReader, helm: HelmSource) -> list[FileLocation 
             seen.add(entry)
             listed.append(entry)
     return listed
+
+
+def expected_value_files(reader: BatchFileReader, request: RenderRequest) -> list[FileLocation]:
+    """List the value files in git that the request's first source names outright, in order to fetch them early.
+
+    Nothing is read, so an override file may yet name others. Errors are left for the request's own reading to report.
+    """
+    pinned = primary(request.sources) if request.position is None else request.sources[request.position]
+    if pinned is None or not pinned.source.value_files:
+        return []
+    source = pinned.source
+    helm = HelmSource(request, source, pinned.revision, ASSUMED_HELM, _NO_SETTINGS)
+    try:
+        if source.is_git:
+            helm.tree, helm.folder = tree_of(reader, request, pinned), resolve_repo_path("", source.path or "")
+        found = [locate(reader, helm, written) for written in source.value_files if not IS_GLOB.search(written)]
+    except (GatewayError, NoRevision):
+        return []
+    return [each for each in found if isinstance(each, FileLocation)]
 
 
 def skips_repeated_files(helm: HelmSource) -> bool:

@@ -52,7 +52,7 @@ class RepoInputs:
 
     def touches(self, path: str) -> bool:
         """Tell whether adding, editing or removing this file may alter what is rendered. It need not exist yet."""
-        return ChangedPaths([path]).touches(self.reads)
+        return path in self.reads.whole or ChangedPaths([path]).touches(self.reads)
 
 
 @dataclass(frozen=True, eq=False, slots=True)

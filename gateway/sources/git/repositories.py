@@ -37,6 +37,7 @@ _OBJECT_READS = (
     tree_walks.read_files,
     tree_walks.list_folders,
     tree_walks.resolve_paths,
+    tree_walks.search_names,
     objects.read_commits,
     read_file_changes,
 )

@@ -283,6 +283,13 @@ class GitStore:
         """For each commit and path, follow the symlinks and tell what is there. No file's content is read."""
         return await self._read_many(remote, tree_walks.resolve_paths, wanted)
 
+    async def may_have_names(self, remote: Remote, wanted: Sequence[tuple[str, str, str]]) -> list[bool | GatewayError]:
+        """For each commit, folder and prefix, tell whether a name directly in the folder may start with the prefix.
+
+        It is False only for a folder that exists, and is behind no symlink.
+        """
+        return await self._read_many(remote, tree_walks.search_names, wanted)
+
     async def read_commits(self, remote: Remote, shas: Sequence[str]) -> list[Commit | GatewayError]:
         """For each id, return the commit or why it is not read."""
         return await self._read_many(remote, objects.read_commits, [(sha,) for sha in shas])

@@ -5,7 +5,7 @@ Trees are walked here because `git cat-file COMMIT:PATH` inflates every tree on 
 
 import posixpath
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from math import inf
 
@@ -90,6 +90,19 @@ class _Walker:
                 path = "/".join((*walk.folders, walk.name, *reversed(walk.remaining)))
                 blob = blobs.get(id(walk), "")
                 results[key] = ResolvedPath("file" if blob else "missing", path, blob, walk.links)
+        return results
+
+    def search_names(self, wanted: Sequence[tuple[str, str, str]]) -> dict[tuple[str, str, str], bool]:
+        walks = self._walk((commit, folder) for commit, folder, _ in wanted)
+        trees = {id(walk): walk.trees[-1] for walk in self._at_folders if not walk.links}
+        searches: defaultdict[str, list[tuple[str, str, str]]] = defaultdict(list)
+        for search, walk in zip(wanted, walks, strict=True):
+            if id(walk) in trees:
+                searches[trees[id(walk)]].append(search)
+        results = dict.fromkeys(wanted, True)
+        for tree, data in self._objects.read(searches, MAX_TREE_BYTES):
+            for commit, folder, prefix in searches[tree]:
+                results[commit, folder, prefix] = not isinstance(data, bytes) or b" " + prefix.encode() in data
         return results
 
     def _files_below(self, roots: set[str]) -> dict[str, FolderListing | GatewayError]:
@@ -221,6 +234,11 @@ def resolve_paths(
 ) -> dict[tuple[str, str], ResolvedPath | GatewayError]:
     with open_reader(job) as objects:
         return _Walker(objects, url).resolve(wanted)
+
+
+def search_names(job: Job, url: str, wanted: Sequence[tuple[str, str, str]]) -> dict[tuple[str, str, str], bool]:
+    with open_reader(job) as objects:
+        return _Walker(objects, url).search_names(wanted)
 
 
 def list_files(job: Job, url: str, wanted: Iterable[tuple[str]]) -> dict[tuple[str], FolderListing]:
