@@ -20,6 +20,7 @@ from gateway.model.application import App
 from gateway.model.installation import Installation
 from gateway.model.projects import project_allows_repo
 from gateway.sources.git import Remote
+from gateway.values.packing import PackedValues
 
 _MAX_CANDIDATES = 200
 _BUDGET_SECONDS = 10
@@ -66,7 +67,7 @@ class Evaluation:
         if entry.row.repositories and not self._admits(app, entry.row):
             return AppSetValues(None, self._kind([entry]), False, _REPOSITORY_NOT_ADMITTED)
         if entry.answer is None:
-            entry.answer = AppSetValues(self._shown(entry.row.unpack()), self._kind([entry]), True, None)
+            entry.answer = AppSetValues(PackedValues(self._shown(entry.row.unpack())), self._kind([entry]), True, None)
         return entry.answer
 
     def generates(self, app: App) -> bool | GatewayError | None:
@@ -209,7 +210,7 @@ class Evaluation:
         if not all(self._admits(app, entry.row) for entry in entries):
             return AppSetValues(None, self._kind(entries), False, _REPOSITORY_NOT_ADMITTED)
         shared = self._shown(reduce(common_values, rows)) if rows else None
-        return AppSetValues(shared or None, self._kind(entries), False, reason)
+        return AppSetValues(PackedValues(shared) if shared else None, self._kind(entries), False, reason)
 
     def _shown(self, parameters: Parameters) -> dict[str, Any]:
         masked: dict[str, Any] = self._mask(as_json(parameters))

@@ -11,13 +11,18 @@ from gateway.app_sets.rows import Row
 from gateway.app_sets.templates import PartialText, cause_of, match_partial_text
 from gateway.errors import GatewayError
 from gateway.model.metadata import Record
+from gateway.values.packing import PackedValues
 
 
 class AppSetValues(Record, frozen=True):
-    values: dict[str, Any] | None  # masked; None when nothing is known
+    packed: PackedValues | None  # masked; None when nothing is known
     generator: str | None
     complete: bool
     reason: str | None
+
+    @property
+    def values(self) -> dict[str, Any] | None:
+        return self.packed.unpack() if self.packed else None
 
 
 class NamedRow(msgspec.Struct, gc=False):

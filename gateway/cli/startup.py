@@ -1,5 +1,6 @@
-"""Prepares the process for a command that runs a gateway: its settings, its logs and its garbage collector."""
+"""Prepares the process for a command that runs a gateway: its settings, its logs and its memory."""
 
+import ctypes
 import gc
 import sys
 from collections.abc import Awaitable, Callable, Iterator
@@ -15,6 +16,8 @@ from gateway.http.sockets import allow_open_files
 from gateway.logs import configure_logs
 from gateway.settings import Settings, load_settings
 from gateway.startup.planes import Planes, open_planes
+
+_M_ARENA_MAX = -8  # from glibc's malloc.h
 
 
 class ClientLimits(OperationLimits):
@@ -36,8 +39,15 @@ def with_client_limits(settings: Settings) -> Settings:
     return settings.model_copy(update={"max_operation_seconds": ClientLimits().max_operation_seconds})
 
 
+def _share_one_heap() -> None:
+    """Stop glibc from giving each thread a heap, where what it has freed is of no use to the others."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):  # macOS and musl have none
+        mallopt(_M_ARENA_MAX, 1)
+
+
 def tune_process(settings: Settings) -> None:
-    """Set the open-file limit and the garbage collector for serving, once start-up is over."""
+    """Set the open-file limit, the allocator and the garbage collector for serving, once start-up is over."""
+    _share_one_heap()
     allow_open_files(settings.max_connections + 2_000)  # Idle git processes take up to 960 of the rest.
     # Validating a query leaves reference cycles, so collect young objects often. Make the long full collections rare.
     gc.freeze()

@@ -70,6 +70,12 @@ def _destination(server: str, name: str | None, namespace: str | None) -> Destin
     return Destination(intern_or_none(server), intern_or_none(name), intern_or_none(namespace))
 
 
+@lru_cache(maxsize=1024)
+def _shared_labels(labels: tuple[tuple[str, str], ...]) -> dict[str, str]:
+    """Return one shared map for all apps with the same labels, to save memory."""
+    return {sys.intern(key): sys.intern(value) for key, value in labels}
+
+
 def _read_destination(raw: wire.RawDestination) -> Destination:
     return _destination(without_credentials(raw.server or ""), raw.name, raw.namespace)
 
@@ -136,7 +142,7 @@ def decode_application(data: bytes | msgspec.Raw, plane: str) -> App:
         plane=plane,
         namespace=namespace,
         name=sys.intern(meta.name),  # An ApplicationSet's row for the app has it too.
-        labels=meta.labels or {},
+        labels=_shared_labels(tuple(meta.labels.items()) if meta.labels else ()),
         packed_notes=pack_notes(raw),
         app_set_name=intern_or_none(app_set.name) if app_set else None,
         app_set_uid=intern_or_none(app_set.uid) if app_set else None,

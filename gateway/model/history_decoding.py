@@ -8,7 +8,7 @@ from typing import NamedTuple
 import msgspec
 
 from gateway.formats.semver import is_fixed_revision, is_version
-from gateway.formats.times import read_timestamp
+from gateway.formats.times import Timestamp, read_timestamp
 from gateway.formats.urls import normalize_repo_url
 from gateway.model import application_wire as wire
 from gateway.model.application import Deploy, looks_like_commit
@@ -23,6 +23,11 @@ class _State(NamedTuple):
 
     revisions: tuple[str, ...]
     settings: tuple[Source, ...]
+
+
+def _shared_time(text: str | None) -> Timestamp | None:
+    """Share a time: the last operation has those of its deploy, and one commit deploys many apps in the same second."""
+    return intern_or_none(read_timestamp(text))
 
 
 def _resolved(revision: str | None, source: Source | None, requested: Sequence[str | None] = ()) -> str | None:
@@ -103,8 +108,8 @@ def read_deploys(history: list[wire.RawDeploy], sources: SourceDecoder) -> tuple
             Deploy(
                 raw.id,
                 revision,
-                read_timestamp(raw.deploy_started_at),
-                read_timestamp(raw.deployed_at),
+                _shared_time(raw.deploy_started_at),
+                _shared_time(raw.deployed_at),
                 bool(by and by.automated),
                 intern_or_none(by.username) if by else None,
                 rollback_of,
@@ -129,11 +134,12 @@ def read_operation(
         requested = () if state.phase == "Succeeded" else (request.revision, *(request.revisions or ()))
         attempted, revision = pair_revisions(sources.of(result) or declared, result, requested)
     results = (result and result.resources) or ()
+    message = read_message(state.message)
     return Operation(
         phase=sys.intern(state.phase),
-        message=read_message(state.message),
-        started_at=read_timestamp(state.started_at),
-        finished_at=read_timestamp(state.finished_at),
+        message=intern_or_none(message) if state.phase == "Succeeded" else message,
+        started_at=_shared_time(state.started_at),
+        finished_at=_shared_time(state.finished_at),
         revision=revision,
         sources=attempted,
         dry_run=bool(request.dry_run),

@@ -26,7 +26,7 @@ class ManagedResource(Record, frozen=True):
     requires_confirmation: bool = False  # before it is deleted
 
 
-class ResourceState(Record, frozen=True):
+class ResourceState(Record, frozen=True, cache_hash=True):
     """All that is known of an object but its namespace and name. Most of a fleet's objects share a few of these."""
 
     group: str | None
@@ -96,6 +96,12 @@ def _shared_kinds(kinds: frozenset[str]) -> frozenset[str]:
     return kinds
 
 
+@lru_cache(maxsize=1024)
+def _shared_states(states: tuple[ResourceState, ...]) -> tuple[ResourceState, ...]:
+    """Share a whole list, since the apps of one chart mostly have the same kinds of objects in the same states."""
+    return states
+
+
 def read_resources(resources: Sequence[RawResource]) -> ResourceTable:
     states = [
         _shared_state(
@@ -113,4 +119,4 @@ def read_resources(resources: Sequence[RawResource]) -> ResourceTable:
     ]
     kinds = _shared_kinds(frozenset([state.kind for state in states]))
     places = [(raw.namespace or None, raw.name) for raw in resources]
-    return ResourceTable(tuple(states), kinds, msgspec.msgpack.encode(places))
+    return ResourceTable(_shared_states(tuple(states)), kinds, msgspec.msgpack.encode(places))

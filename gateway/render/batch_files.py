@@ -156,6 +156,7 @@ class BatchFileReader:
             # Until a request finishes nothing is dropped, so the batch ends however much one request needs.
             if self._has_postponed and len(results) > finished_before:
                 self._drop_large_files()
+        self._done.clear()  # Its results refer to this reader, so they would wait for a full garbage collection.
         return [results[index] for index in range(len(requests))]
 
     def _bound_shared_results(self) -> None:

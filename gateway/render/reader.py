@@ -43,6 +43,7 @@ from gateway.values.masking import Masker
 T = TypeVar("T")
 
 _ENTRY_BYTES = 900
+_new_cache = partial(BatchCache, max_batch=2_000)  # A request holds about 5 KB until its batch ends.
 
 
 def _size(result: object) -> int:
@@ -110,25 +111,25 @@ class RenderReader:
 
         self._parsed_files = ParsedFiles(percent(15))
         # First in, first out makes a hit cheapest, and lets the objects that a batch shares leave with that batch.
-        self.declarations: BatchCache[RenderRequest, Declaration | None] = BatchCache(
+        self.declarations: BatchCache[RenderRequest, Declaration | None] = _new_cache(
             self._read_declarations, FIFOCache(percent(15), _size), _git_urls
         )
-        self.helm_values: BatchCache[RenderRequest, HelmValues | None] = BatchCache(
+        self.helm_values: BatchCache[RenderRequest, HelmValues | None] = _new_cache(
             self._read_helm_values, FIFOCache(percent(22.5), _size), _git_and_chart_urls, _lifetime
         )
-        self.source_types: BatchCache[RenderRequest, SourceType | None] = BatchCache(
+        self.source_types: BatchCache[RenderRequest, SourceType | None] = _new_cache(
             partial(self._read, type_from_files), FIFOCache(percent(2.5), _size), _git_urls
         )
-        self._used_charts: BatchCache[RenderRequest, UsedCharts] = BatchCache(
+        self._used_charts: BatchCache[RenderRequest, UsedCharts] = _new_cache(
             partial(self._read, find_charts, packages=True),
             FIFOCache(percent(1), _size),
             _git_and_chart_urls,
             _lifetime,
         )
-        self._inputs: BatchCache[RenderRequest, Inputs] = BatchCache(
+        self._inputs: BatchCache[RenderRequest, Inputs] = _new_cache(
             self._read_inputs, LRUCache(percent(15), _size), _git_urls, _none_if_it_may_change
         )
-        self._plans: BatchCache[RenderRequest, Plans] = BatchCache(
+        self._plans: BatchCache[RenderRequest, Plans] = _new_cache(
             self._read_plans,
             LRUCache(percent(5), _size),
             _git_and_chart_urls,
@@ -139,7 +140,7 @@ class RenderReader:
         self._builder: Builder = Builder(
             git, masker, renderers or Renderers(), percent(24), lender._builder if lender else None
         )
-        self._surveys: BatchCache[RenderRequest, Survey] = BatchCache(
+        self._surveys: BatchCache[RenderRequest, Survey] = _new_cache(
             self._read_surveys, LRUCache(percent(10), _size), _git_and_chart_urls, _none_if_it_may_change
         )
 

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Hashable, Sequence
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from aiodataloader import DataLoader
 
@@ -16,6 +16,12 @@ class Batches:
         self._loaders: dict[Hashable, DataLoader[Any, Any]] = {}
         self._running: set[asyncio.Task[Any]] = set()
         self._is_stopped = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
 
     def load(
         self, kind: Hashable, fetch: Callable[[list[T]], Awaitable[Sequence[R]]], item: T, *, remember: bool = False
@@ -35,6 +41,7 @@ class Batches:
         self._is_stopped = True
         for task in self._running:
             task.cancel()
+        self._loaders.clear()  # They refer to their owners, so their results would wait for a full garbage collection.
 
     async def _run(self, fetch: Callable[[list[T]], Awaitable[Sequence[R]]], items: list[T]) -> list[R]:
         task = asyncio.current_task()

@@ -1,6 +1,7 @@
 """A bounded cache whose misses are fetched in batches, once however many ask."""
 
 import asyncio
+import sys
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Hashable, Iterable, Sequence
 from contextlib import nullcontext
@@ -33,7 +34,8 @@ class BatchCache(Generic[K, V]):
     next try may succeed. Keys for which `group_of` differs are fetched apart, so that whoever asks for one group never
     waits for another group's slow source. A value for which `lifetime_of` gives a number of seconds is dropped after
     that time, by a timer, so that a hit needs no look at the clock. A fetch goes on when all who asked for it have
-    given up, so that their next try finds it done, unless `stops_unwanted_work` is set.
+    given up, so that their next try finds it done, unless `stops_unwanted_work` is set. With `max_batch`, more keys
+    than that are fetched in parts, one after another, which bounds what a fetch holds while it works.
     """
 
     def __init__(
@@ -44,8 +46,9 @@ class BatchCache(Generic[K, V]):
         lifetime_of: Callable[[V], float | None] = lambda _: None,
         *,
         stops_unwanted_work: bool = False,
+        max_batch: int = sys.maxsize,
     ) -> None:
-        self._stops_unwanted_work = stops_unwanted_work
+        self._stops_unwanted_work, self._max_batch = stops_unwanted_work, max_batch
         self._fetch = fetch
         self.cache = cache
         self._group_of, self._lifetime_of = group_of, lifetime_of
@@ -88,6 +91,12 @@ class BatchCache(Generic[K, V]):
         await self._loads.close()
 
     async def _load(self, keys: list[K]) -> dict[K, V | GatewayError]:
+        results: dict[K, V | GatewayError] = {}
+        for start in range(0, len(keys), self._max_batch):
+            results |= await self._load_part(keys[start : start + self._max_batch])
+        return results
+
+    async def _load_part(self, keys: list[K]) -> dict[K, V | GatewayError]:
         try:
             results = dict(zip(keys, await self._fetch(keys), strict=True))
         except GatewayError as error:

@@ -12,6 +12,7 @@ from gateway.errors import BadUserInput, GatewayError, SourceUnavailable
 from gateway.formats.images import parse_image
 from gateway.joins.joins import Joins
 from gateway.model.application import App
+from gateway.model.resources import ManagedResource
 from gateway.render.manifests.records import Manifests
 from gateway.render.state import AppState
 from gateway.runtime.results import map_each
@@ -66,17 +67,20 @@ class UsesImage:
                     states = [_applied_states(app) for app, _ in chunk]
                     rendered = iter(await joins.manifests([state for each in states for state in each]))
                     for (app, known), own in zip(chunk, states, strict=True):
-                        matches[app.id] = _agreed([self._matches_objects(known, next(rendered)) for _ in own])
+                        matches[app.id] = _agreed([self._matches_objects(app, known, next(rendered)) for _ in own])
         return matches
 
-    def _matches_objects(self, known: KnownImages, rendered: Manifests | GatewayError | None) -> Match:
+    def _matches_objects(self, app: App, known: KnownImages, rendered: Manifests | GatewayError | None) -> Match:
         """Search the rendered objects of the workloads that have no report, or no Pod."""
-        in_idle = self._matches_idle(known, rendered) if known.idle else False
-        return either(self._matches_unreported(known, rendered), in_idle) if known.unreported else in_idle
+        resources = app.managed_resources
+        idle = [resources[position] for position in known.idle]
+        unreported = [resources[position] for position in known.unreported]
+        in_idle = self._matches_idle(idle, rendered) if idle else False
+        return either(self._matches_unreported(unreported, rendered), in_idle) if unreported else in_idle
 
-    def _matches_idle(self, known: KnownImages, rendered: Manifests | GatewayError | None) -> Match:
+    def _matches_idle(self, workloads: list[ManagedResource], rendered: Manifests | GatewayError | None) -> Match:
         """Search for the init containers, which a report leaves out."""
-        idle = {(each.kind, each.name) for each in known.idle}
+        idle = {(each.kind, each.name) for each in workloads}
         objects = (
             [item for item in rendered.packed if item.key[1::2] in idle] if isinstance(rendered, Manifests) else []
         )
@@ -91,8 +95,8 @@ class UsesImage:
             return SourceUnavailable(f"{subject}, and what was applied is not known")
         return SourceUnavailable(f"{subject}, and {rendered.reason or 'it is not in the applied source'}")
 
-    def _matches_unreported(self, known: KnownImages, rendered: Manifests | GatewayError | None) -> Match:
-        first = known.unreported[0]
+    def _matches_unreported(self, workloads: list[ManagedResource], rendered: Manifests | GatewayError | None) -> Match:
+        first = workloads[0]
         subject = f"Argo CD has not reported the images of {first.kind}/{first.name}"
         if isinstance(rendered, GatewayError):
             return type(rendered)(f"{subject}, and rendering it failed: {rendered}")
@@ -100,7 +104,7 @@ class UsesImage:
             return SourceUnavailable(f"{subject}, and what was applied is not known")
         objects = {item.key: item for item in rendered.packed}
         match: Match = SourceUnavailable(f"{subject}, and {rendered.reason}") if rendered.reasons else False
-        for workload in known.unreported:
+        for workload in workloads:
             group, kind, name = workload.group or "", workload.kind, workload.name
             item = objects.get((group, kind, workload.namespace or "", name)) or objects.get((group, kind, "", name))
             if item:

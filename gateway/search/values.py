@@ -60,7 +60,8 @@ class HasValue:
     ) -> None:
         """Correct the result of each app that was found Synced with a later state than that of its last sync."""
         matches = await self._match_all([state.values for state in later])
-        comparer = Comparer(search.joins, Batches())
+        batches = Batches()
+        comparer = Comparer(search.joins, batches)
 
         async def settle(position: int, sources: PinnedSources, match: Match) -> None:
             running = await running_state(comparer, apps[position])
@@ -74,11 +75,13 @@ class HasValue:
             for (position, sources, _), match in zip(later, matches, strict=True)
             if not isinstance(results[position], GatewayError) and match is not results[position]
         ]
-        await asyncio.gather(*differing)
+        with batches:
+            await asyncio.gather(*differing)
 
     async def _match_by_objects(self, search: Search, uneven: list[UnevenApp], results: list[Match]) -> None:
         """Correct the result of each app whose objects are not all of one state."""
-        comparer = Comparer(search.joins, Batches())
+        batches = Batches()
+        comparer = Comparer(search.joins, batches)
         by_objects = ValueObjects(search.joins, comparer, self._path, asks_for_value=self._equals is not MISS)
 
         async def settle(position: int, app: App, states: list[LaterState]) -> None:
@@ -89,9 +92,10 @@ class HasValue:
             }
             results[position] = await by_objects.match(app, by_sources)
 
-        await asyncio.gather(
-            *(settle(*each) for each in uneven if not isinstance(results[each.position], GatewayError))
-        )
+        with batches:
+            await asyncio.gather(
+                *(settle(*each) for each in uneven if not isinstance(results[each.position], GatewayError))
+            )
 
     async def _match_all(self, values: Sequence[SourceValues]) -> list[Match]:
         results: list[Match] = []

@@ -44,9 +44,10 @@ class KnownImages(Record, frozen=True):
 
     evidence: object  # the parts of the record that the rest is worked out from
     images: tuple[str, ...]  # of its Pods, and of each object's last report
-    unreported: tuple[ManagedResource, ...]  # the workloads that neither accounts for
+    # Workloads are named by their positions in `App.managed_resources`, which spares a record for each.
+    unreported: tuple[int, ...]  # the workloads that neither accounts for
     doubt: str | None  # why it may have other images, which rendering would not show
-    idle: tuple[ManagedResource, ...] = ()  # They have a report, which leaves out `initContainers`, and no Pod.
+    idle: tuple[int, ...] = ()  # They have a report, which leaves out `initContainers`, and no Pod.
 
 
 _REPORTS = ("sync", "health", "images", "operation", "earlier_reports", "resource_table")
@@ -64,18 +65,18 @@ def known_images(app: App, earlier: KnownImages | None = None) -> KnownImages:
     images = tuple({*app.images, *reported, *(app.operation.images if app.operation else ())})
     if not images and app.sync in (None, "Unknown"):
         return KnownImages(evidence, (), (), "Argo CD has not compared it, and reports no images")
-    workloads = [each for each in app.managed_resources if _is_workload(each)]
-    if _pods_tell_all(app, workloads):
+    workloads = {position: each for position, each in enumerate(app.managed_resources) if _is_workload(each)}
+    if _pods_tell_all(app, list(workloads.values())):
         return KnownImages(evidence, images, (), None)
 
     unreported, idle, doubt = [], [], None
-    for workload in workloads:
+    for position, workload in workloads.items():
         report = reports.get((workload.group, workload.kind, workload.namespace, workload.name))
         if report is None and not _is_yet_to_be_created(app, workload):
-            unreported.append(workload)
+            unreported.append(position)
         has_pods = report is not None and set(report.images) <= set(app.images)
         if report and not has_pods:
-            idle.append(workload)
+            idle.append(position)
         if _has_drifted(app, workload) and not has_pods:
             doubt = f"{workload.kind}/{workload.name} was changed outside its source, and may have no Pod"
     return KnownImages(evidence, images, tuple(unreported), doubt, tuple(idle))

@@ -15,8 +15,9 @@ BY_FILE = '{{ .path.filename | trimSuffix ".yaml" }}'
 async def test_a_parameter_that_the_name_omits_is_found(evaluate):
     teams, services = listed({"team": "pay-eu", "tier": "gold"}), listed({"svc": "api", "tier": "base"}, {"svc": "web"})
     evaluation = await evaluate(spec("{{.team}}-{{.svc}}", matrix(teams, services)))
-    expected = AppSetValues({"team": "pay-eu", "svc": "api", "tier": "gold"}, "matrix", True, None)
-    assert evaluation.values_for(app("pay-eu-api")) == expected
+    found = evaluation.values_for(app("pay-eu-api"))
+    assert found.values == {"team": "pay-eu", "svc": "api", "tier": "gold"}
+    assert (found.generator, found.complete, found.reason) == ("matrix", True, None)
     assert evaluation.names() == {"pay-eu-api", "pay-eu-web"}
 
 

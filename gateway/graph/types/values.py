@@ -28,7 +28,10 @@ def _value_at(values: object, path: str | None) -> object | None:
 
 
 def _parameters(root: AppSetValues, path: Annotated[str | None, _PATH] = None) -> object | None:
-    return _value_at(root.values, path)
+    if path is None or root.packed is None:
+        return _value_at(root.values, path)
+    found = root.packed.at(parse_path(path))
+    return None if found is MISS else found
 
 
 def _values(root: Declaration | HelmValues, path: Annotated[str | None, _PATH] = None) -> Answer[object]:

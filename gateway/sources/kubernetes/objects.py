@@ -22,7 +22,7 @@ class ObjectVersion(WireStruct):
 
     @property
     def key(self) -> Key:
-        return sys.intern(self.namespace), self.name
+        return sys.intern(self.namespace), sys.intern(self.name)  # The record has both too.
 
 
 class _Identified(WireStruct):
