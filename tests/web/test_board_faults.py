@@ -168,7 +168,7 @@ def test_slow_git_holds_up_no_entry_and_a_slow_answer_is_marked(browser, kuberne
     web = home.app("web")
     web.sync("1" * 40)
     with serving(**home.settings) as client, open_board(browser, client.url) as board:
-        held, waiting = ['"withGit":true'], []
+        held, waiting = ["query CommitsOfEvents"], []
         board.page.route(
             "**/graphql",
             lambda route: waiting.append(route) if held[0] in route.request.post_data else route.fallback(),
@@ -184,6 +184,18 @@ def test_slow_git_holds_up_no_entry_and_a_slow_answer_is_marked(browser, kuberne
             "the notice", lambda: board.page.clock.run_for(5000) or "Waiting for a newer" in board.main.inner_text()
         )
         board.shows("This is as of")
+        board.page.unroute_all(behavior="ignoreErrors")
+
+
+def test_a_slow_search_says_that_it_is_still_reading(browser, tmp_path):
+    web = tracking("web", helm_source(), "1" * 40, "1" * 40)
+    with staged(tmp_path, [web]) as stage, open_board(browser, stage.client.url) as board:
+        board.open()
+        board.shows("1 app")
+        waiting = []
+        board.page.route("**/graphql", lambda route: waiting.append(route))
+        board.page.get_by_role("searchbox").fill("other")
+        board.shows("Reading the apps…", "web")
         board.page.unroute_all(behavior="ignoreErrors")
 
 

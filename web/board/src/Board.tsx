@@ -1,22 +1,20 @@
 import { QueryClientProvider } from "@tanstack/react-query";
-import { lazy, Suspense, useEffect, useState } from "react";
+import { useEffect, useState } from "react";
 import { Link, Route, Router, Switch, useLocation } from "wouter";
 import { makeQueryClient } from "./api/answers";
 import { LiveProvider } from "./api/live";
 import { AppScreen } from "./app/AppScreen";
 import { ChangesScreen } from "./changes/ChangesScreen";
+import { DeliveryScreen } from "./delivery/DeliveryScreen";
 import { FleetScreen } from "./fleet/FleetScreen";
 import { Crashes } from "./frame/Crashes";
 import { Freshness } from "./frame/Freshness";
 import { TopBar } from "./frame/TopBar";
 import { PreviewScreen } from "./preview/PreviewScreen";
 import { ServicesScreen } from "./services/ServicesScreen";
-import { Empty, Loading } from "./ui/Answered";
+import { Empty } from "./ui/Answered";
 import { Screen } from "./ui/Screen";
 import { useView } from "./ui/view";
-
-// Its chart library is as large as all the rest.
-const DeliveryScreen = lazy(() => import("./delivery/DeliveryScreen"));
 
 // The path up to and including "/board", whatever prefix a proxy has added.
 const BASE = location.pathname.replace(/\/[^/]*$/, "");
@@ -43,17 +41,15 @@ function Screens() {
   return (
     <Crashes key={path + useView().get("id")}>
       <ScrollToTop />
-      <Suspense fallback={<Loading subject="the screen" />}>
-        <Switch>
-          <Route path="/" component={FleetScreen} />
-          <Route path="/app" component={AppScreen} />
-          <Route path="/changes" component={ChangesScreen} />
-          <Route path="/services" component={ServicesScreen} />
-          <Route path="/delivery" component={DeliveryScreen} />
-          <Route path="/preview" component={PreviewScreen} />
-          <Route component={NoSuchScreen} />
-        </Switch>
-      </Suspense>
+      <Switch>
+        <Route path="/" component={FleetScreen} />
+        <Route path="/app" component={AppScreen} />
+        <Route path="/changes" component={ChangesScreen} />
+        <Route path="/services" component={ServicesScreen} />
+        <Route path="/delivery" component={DeliveryScreen} />
+        <Route path="/preview" component={PreviewScreen} />
+        <Route component={NoSuchScreen} />
+      </Switch>
     </Crashes>
   );
 }

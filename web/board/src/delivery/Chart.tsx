@@ -2,22 +2,10 @@ import { CartesianGrid, Line, LineChart, ReferenceArea, Tooltip, XAxis, YAxis } 
 import type { Coverage } from "../ui/Coverage";
 import { duration, number, unitFor } from "../ui/format";
 import type { Figure, Row } from "./figures";
+import { DAY, LINES, type Series } from "./series";
 
-// Lines differ in their dashes as well as their colours.
-export const LINES = [
-  { stroke: "var(--series-1)", strokeDasharray: undefined },
-  { stroke: "var(--series-2)", strokeDasharray: "7 3" },
-  { stroke: "var(--series-3)", strokeDasharray: "2 3" },
-  { stroke: "var(--series-4)", strokeDasharray: "10 3 2 3" },
-  { stroke: "var(--series-5)", strokeDasharray: "4 6" },
-];
-
-// The gateway's intervals are days in UTC.
-export const DAY = new Intl.DateTimeFormat("en", { month: "short", day: "numeric", timeZone: "UTC" });
 const TICK = { fill: "var(--muted)", fontSize: 11.5 };
 const TOOLTIP = { background: "var(--surface)", border: "1px solid var(--line)", borderRadius: 6, fontSize: 12.5 };
-
-export type Series = { name: string; rows: Row[] };
 
 /** Returns the times between `from` and `to` that the ledger did not watch. */
 function unwatched(coverage: Coverage, from: number, to: number): [number, number][] {
@@ -35,7 +23,7 @@ function axisOf(figure: Figure, series: Series[]): { size: number; format: (valu
   return { size, format: (value) => `${number(value)}\u00a0${unit}` };
 }
 
-export function Chart({ figure, series, coverage }: { figure: Figure; series: Series[]; coverage: Coverage }) {
+export default function Chart({ figure, series, coverage }: { figure: Figure; series: Series[]; coverage: Coverage }) {
   const intervals = series[0]?.rows ?? [];
   const from = Date.parse(intervals[0]?.since ?? "");
   const to = Date.parse(intervals.at(-1)?.until ?? "");
@@ -97,30 +85,5 @@ export function Chart({ figure, series, coverage }: { figure: Figure; series: Se
         />
       ))}
     </LineChart>
-  );
-}
-
-/** Names the lines, and defines the hatching with which every chart marks unwatched time. */
-export function Legend({ series }: { series: Series[] }) {
-  return (
-    <ul className="legend row">
-      {series.map(({ name }, index) => (
-        <li key={name}>
-          <svg viewBox="0 0 28 12" aria-hidden="true">
-            <path d="M0 6h28" strokeWidth={2} {...LINES[index]} />
-          </svg>
-          {name}
-        </li>
-      ))}
-      <li className="muted">
-        <svg viewBox="0 0 28 12" aria-hidden="true">
-          <pattern id="unwatched" width={6} height={6} patternUnits="userSpaceOnUse" patternTransform="rotate(45)">
-            <path d="M0 0v6" stroke="var(--hatch)" strokeWidth={2} />
-          </pattern>
-          <rect width={28} height={12} fill="url(#unwatched)" />
-        </svg>
-        Not watched, so failures may be missing
-      </li>
-    </ul>
   );
 }

@@ -1,5 +1,5 @@
 import "./delivery.css";
-import type { ReactNode } from "react";
+import { lazy, type ReactNode, Suspense, useEffect } from "react";
 import { useAnswer } from "../api/answers";
 import type { Scope } from "../api/graphql";
 import { Answered, Empty } from "../ui/Answered";
@@ -10,8 +10,12 @@ import { LongTable } from "../ui/LongTable";
 import { ScopeFilters, scopeOf } from "../ui/ScopeFilters";
 import { OpenInGraphiQL, Screen } from "../ui/Screen";
 import { useView } from "../ui/view";
-import { Chart, DAY, Legend, LINES } from "./Chart";
 import { DELIVERY, FIGURES, figureText, type Row } from "./figures";
+import { DAY, Legend, LINES } from "./series";
+
+// The chart library is as large as the rest of the board, so only this screen loads it, while it waits for its figures.
+const loadChart = () => import("./Chart");
+const Chart = lazy(loadChart);
 
 const DAY_MS = 86_400_000;
 const EACH_MINUTE = { live: false, everyMs: 60_000 };
@@ -64,7 +68,10 @@ function Table({ label, rows, nameOf }: { label: string; rows: Row[]; nameOf: (r
   );
 }
 
-export default function DeliveryScreen() {
+export function DeliveryScreen() {
+  useEffect(() => {
+    loadChart().catch(() => {}); // Drawing a chart reports a failure.
+  }, []);
   const view = useView();
   const { days, interval } = PERIODS[view.choice("period", PERIODS)];
   const grouping = view.choice("by", GROUPINGS);
@@ -119,7 +126,9 @@ export default function DeliveryScreen() {
                       <strong>{total ? figureText(figure, total) : "no data"}</strong>{" "}
                       <span className="muted">{total && (by ? "overall, " : "") + figure.basis(total)}</span>
                     </figcaption>
-                    <Chart figure={figure} series={series.slice(0, LINES.length)} coverage={report.coverage} />
+                    <Suspense fallback={<div className="chart" />}>
+                      <Chart figure={figure} series={series.slice(0, LINES.length)} coverage={report.coverage} />
+                    </Suspense>
                   </figure>
                 ))}
               </div>

@@ -9,25 +9,34 @@ import { type Coverage, CoverageNotice, StaleNotice } from "../ui/Coverage";
 import { Problems } from "../ui/Problems";
 import { DeployEntry } from "./Entry";
 import { EventEntry, NO_EARLIER_STATE } from "./EventEntry";
-import { DEPLOY_CHANGES, DEPLOYS, type Deploy, EVENTS, type Outcome, secondOf } from "./queries";
+import {
+  DEPLOY_CHANGES,
+  DEPLOY_COMMITS,
+  DEPLOYS,
+  type Deploy,
+  EVENT_COMMITS,
+  EVENTS,
+  type Outcome,
+  secondOf,
+} from "./queries";
 
 const eventsOf = (data: ResultOf<typeof EVENTS>) => data.gitOpsEvents;
 const deploysOf = (data: ResultOf<typeof DEPLOYS>) => data.gitOpsDeploys;
 
-/** Asks for the same entries again with their commits. That is a request apart, so that slow git holds up no entry. */
-function useCommits<Data, Variables extends { withGit: boolean; first?: number }>(
-  operation: Operation<Data, Variables>,
-  variables: NoInfer<Variables>,
+/** Asks for the commits of the entries that are shown. That is a request apart, so that slow git holds up no entry. */
+function useCommits<Data, Variables>(
+  operation: Operation<Data, Variables & { first: number }>,
+  variables: Variables,
   pages: Pages<unknown, unknown>,
 ): Answer<Data> {
   const first = pages.nodes.length;
-  return useAnswer(operation, { ...variables, withGit: true, first }, { enabled: first > 0, keepsPrevious: true });
+  return useAnswer(operation, { ...variables, first }, { enabled: first > 0, keepsPrevious: true });
 }
 
 /** Returns the deploy with its commits: undefined while they are on their way, and null if they have not come. */
 function withCommits<Item extends Deploy>(
   deploy: Item,
-  same: Deploy | null | undefined,
+  same: Pick<Deploy, "changes"> | null | undefined,
   commits: Answer<unknown>,
 ): Item {
   return { ...deploy, changes: same ? same.changes : commits.failure ? null : undefined };
@@ -85,11 +94,14 @@ function DeployChanges({ app, deploy }: { app: string; deploy: Deploy }) {
   );
 }
 
+function idOf({ app, deployId, deployedAt }: Pick<Deploy, "deployId" | "deployedAt"> & { app: { id: string } }) {
+  return [app.id, deployId, deployedAt].join("@");
+}
+
 export function DeployFeed({ where, outcome }: { where: AppFilter; outcome?: Outcome[] }) {
-  const variables = { where, outcome, withGit: false };
+  const variables = { where, outcome };
   const pages = usePages(DEPLOYS, variables, deploysOf);
-  const commits = useCommits(DEPLOYS, variables, pages);
-  const idOf = (deploy: (typeof pages.nodes)[number]) => [deploy.app.id, deploy.deployId, deploy.deployedAt].join("@");
+  const commits = useCommits(DEPLOY_COMMITS, variables, pages);
   const detailed = new Map(commits.reply?.data.gitOpsDeploys?.nodes.map((deploy) => [idOf(deploy), deploy]));
   const doubt = outcome && "A deploy that is not judged yet, or that the gateway did not see, is left out.";
   const entries = pages.nodes.map((deploy) => {
@@ -114,9 +126,9 @@ export function DeployFeed({ where, outcome }: { where: AppFilter; outcome?: Out
 
 /** The ledger's events. If they cannot be read, it says why, and lists the deploys that Argo CD remembers. */
 export function EventFeed({ where, kind }: { where: Scope; kind?: EventKind[] }) {
-  const variables = { where, kind, withGit: false };
+  const variables = { where, kind };
   const pages = usePages(EVENTS, variables, eventsOf);
-  const commits = useCommits(EVENTS, variables, pages);
+  const commits = useCommits(EVENT_COMMITS, variables, pages);
   const detailed = new Map(commits.reply?.data.gitOpsEvents?.nodes.map(({ id, deploy }) => [id, deploy]));
   const entries = pages.nodes.map((event) => {
     const deploy = event.deploy && withCommits(event.deploy, detailed.get(event.id), commits);

@@ -18,6 +18,7 @@ const SUMMARY = graphql(
   [COMMIT],
 );
 
+// `withGit` is for "Open in GraphiQL". The board asks for the commits apart.
 const DEPLOY = graphql(
   `
   fragment Deploy on GitOpsDeploy {
@@ -36,7 +37,7 @@ const DEPLOY = graphql(
 
 export const EVENTS = graphql(
   `
-  query Events($where: GitOpsScope, $kind: [GitOpsEventKind!], $withGit: Boolean!, $first: Int! = 40, $after: String) {
+  query Events($where: GitOpsScope, $kind: [GitOpsEventKind!], $withGit: Boolean! = false, $first: Int! = 40, $after: String) {
     gitOpsEvents(where: $where, kind: $kind, first: $first, after: $after) {
       stale
       coverage { ...Coverage }
@@ -58,7 +59,7 @@ export const EVENTS = graphql(
 
 export const DEPLOYS = graphql(
   `
-  query Deploys($where: GitOpsAppFilter, $outcome: [GitOpsDeployOutcome!], $withGit: Boolean!, $first: Int! = 40, $after: String) {
+  query Deploys($where: GitOpsAppFilter, $outcome: [GitOpsDeployOutcome!], $withGit: Boolean! = false, $first: Int! = 40, $after: String) {
     gitOpsDeploys(where: $where, outcome: $outcome, first: $first, after: $after) {
       stale
       coverage { ...Coverage }
@@ -68,6 +69,28 @@ export const DEPLOYS = graphql(
   }
 `,
   [COVERAGE, DEPLOY],
+);
+
+export const EVENT_COMMITS = graphql(
+  `
+  query CommitsOfEvents($where: GitOpsScope, $kind: [GitOpsEventKind!], $first: Int!) {
+    gitOpsEvents(where: $where, kind: $kind, first: $first) {
+      nodes { id deploy { changes { ...Summary } } }
+    }
+  }
+`,
+  [SUMMARY],
+);
+
+export const DEPLOY_COMMITS = graphql(
+  `
+  query CommitsOfDeploys($where: GitOpsAppFilter, $outcome: [GitOpsDeployOutcome!], $first: Int!) {
+    gitOpsDeploys(where: $where, outcome: $outcome, first: $first) {
+      nodes { deployId deployedAt app { id } changes { ...Summary } }
+    }
+  }
+`,
+  [SUMMARY],
 );
 
 export const EVENT_CHANGES = graphql(

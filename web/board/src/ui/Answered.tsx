@@ -1,9 +1,11 @@
-import type { ReactNode } from "react";
+import { type ReactNode, useEffect, useState } from "react";
 import type { Answer } from "../api/answers";
 import { sentence } from "./format";
 import { Notice } from "./Notice";
 import { Problems } from "./Problems";
 import { Time, useHasPassed } from "./Time";
+
+const UNNOTICED_MS = 1_000;
 
 type Props<Data> = {
   answer: Answer<Data>;
@@ -21,6 +23,16 @@ export function Loading({ subject }: { subject: string }) {
   );
 }
 
+/** Says nothing at first, so that a quick answer does not move the page. */
+function StillLoading({ subject }: { subject: string }) {
+  const [isSlow, setSlow] = useState(false);
+  useEffect(() => {
+    const timer = setTimeout(() => setSlow(true), UNNOTICED_MS);
+    return () => clearTimeout(timer);
+  }, []);
+  return isSlow && <Loading subject={subject} />;
+}
+
 /** Shows an answer together with everything that is wrong with it. Every query on the board goes through this. */
 export function Answered<Data>({ answer, subject, children }: Props<Data>) {
   const { reply, failure, isOutdated } = answer;
@@ -28,6 +40,7 @@ export function Answered<Data>({ answer, subject, children }: Props<Data>) {
   if (!reply && !failure) return <Loading subject={subject} />;
   return (
     <div className="stack" aria-busy={isOutdated}>
+      {isOutdated && !failure && <StillLoading subject={subject} />}
       {failure && (
         <Notice tone="bad" title={reply ? "Out of date." : `Cannot read ${subject}.`}>
           {failure.message}{" "}

@@ -6,8 +6,12 @@ const DURATION_UNITS = [
   [60, 60, "min"],
 ] as const;
 
+// Making a format takes far longer than using it.
+const NUMBER = new Intl.NumberFormat("en", { maximumFractionDigits: 2 });
+const PERCENT = new Intl.NumberFormat("en", { style: "percent", maximumFractionDigits: 1 });
+
 export function number(value: number): string {
-  return value.toLocaleString("en", { maximumFractionDigits: 2 });
+  return NUMBER.format(value);
 }
 
 export function counted(count: number, noun: string): string {
@@ -15,7 +19,7 @@ export function counted(count: number, noun: string): string {
 }
 
 export function percent(share: number): string {
-  return share.toLocaleString("en", { style: "percent", maximumFractionDigits: 1 });
+  return PERCENT.format(share);
 }
 
 /** Returns the unit in which such a duration is best read, with its size in seconds. */
