@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import pkgutil
 import platform
 import sys
 import tempfile
@@ -14,11 +13,13 @@ from pathlib import Path
 
 import uvloop
 
-from bench import report, suites
+from bench import report
 from bench.lab import Lab, say
 from tests.lab import tools
 
-SUITES = [module.name for module in pkgutil.iter_modules(suites.__path__)]
+# In the order in which they run. Those that change the shared cluster's apps come last.
+USUAL = ["argocd", "cold", "terminal", "board", "search", "palette", "rendering", "preview", "tenfold"]
+LONGER = ["large_chart", "changes", "live", "executor", "subscriptions", "board_memory"]
 
 
 async def measure(lab: Lab, names: list[str]) -> list[report.Row]:
@@ -39,11 +40,11 @@ async def measure(lab: Lab, names: list[str]) -> list[report.Row]:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
     parser.add_argument("--chart", type=Path, help="write an SVG chart here")
-    parser.add_argument("--only", nargs="+", choices=SUITES, default=SUITES, help="run only these suites")
+    parser.add_argument("--all", action="store_true", help=f"also run {', '.join(LONGER)}")
+    parser.add_argument("--only", nargs="+", choices=USUAL + LONGER, help="run only these suites")
     parser.add_argument("--apps", type=int, default=10_000, help="try a suite on a smaller fleet, of 200 or more")
-    parser.add_argument("--cluster-only", action="store_true", help="leave out the rows for 100,000 apps")
     chosen = parser.parse_args()
-    names = [name for name in chosen.only if not (chosen.cluster_only and name == "tenfold")]
+    names = chosen.only or (USUAL + LONGER if chosen.all else USUAL)
     tools.programs()
     with tempfile.TemporaryDirectory(prefix="gateway-bench-") as folder, ExitStack() as stack:
         os.environ["XDG_STATE_HOME"] = folder  # where the gateways keep their ledger
@@ -55,4 +56,5 @@ def main() -> None:
     sys.exit(0 if all(row.met for row in rows) else 1)
 
 
-main()
+if __name__ == "__main__":
+    main()

@@ -39,10 +39,3 @@ def write_files(folder: Path, apps: list[fleet.Member]) -> list[str]:
             f"apps-{start}", (fleet.application(app, repository.url, commits, "") for app in apps[start : start + 500])
         )
     return [f"--files={manifests}", f"--git-mirror={repository.url}={repository.folder}"]
-
-
-def policy(teams: list[str]) -> str:
-    """200 lines that show the caller every app, so that the replies equal those with no policy."""
-    lines = [f"p, role:{team}, applications, get, {team}/{team}-*, allow" for team in teams]
-    lines += [f"g, {team}, role:{team}" for team in teams]
-    return "\n".join(lines)

@@ -4,14 +4,17 @@ import asyncio
 import re
 import sys
 import time
-from contextlib import ExitStack, asynccontextmanager, contextmanager
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+import psutil
+
 from bench import fleets
 from bench.traffic import Request, link_to
 from bench.workload import Workload
+from tests.lab import tools
 from tests.lab.argocd import ArgoCd
 from tests.lab.git import GitDaemon, Repository
 from tests.lab.kubernetes import Kubernetes
@@ -19,6 +22,8 @@ from tests.lab.processes import wait_for
 from tests.running import serving_command
 
 PEER = "argocd-server"
+_IDLE_SECONDS = 2.5  # longer than the pauses of a background job that has work left
+_IDLE_PERCENT = 10
 
 
 def say(text: str) -> None:
@@ -29,16 +34,24 @@ def peak_memory(pid: int) -> int:
     return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) * 1024
 
 
-def wait_until_recording(client, token: str | None = None) -> None:
-    """Wait until the gateway's ledger has caught up with the cluster, which a new one does by importing its history."""
-    query = '{ gitOpsEvents(since: "2999-01-01T00:00:00Z") { stale coverage { complete } } }'
+def childrens_memory(pid: int) -> int:
+    """Return what the process's idle git readers and renderers now add to the machine's memory."""
+    total = 0
+    for child in psutil.Process(pid).children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            total += child.memory_full_info().pss
+    return total
 
-    def is_recording() -> bool:
-        time.sleep(0.5)
-        found = client.data(query, token)
-        return found["coverage"]["complete"] and not found["stale"]
 
-    wait_for("the ledger", is_recording, 600)
+def wait_until_judged(client, deploys: float) -> None:
+    """Wait until the gateway has judged so many deploys. It reads the metrics, since a query would slow the judging."""
+
+    def judged() -> float:
+        time.sleep(0.4)
+        counts = re.findall(r"^gateway_ledger_judgements_total\S* (.+)", client.http.get("/metrics").text, re.MULTILINE)
+        return sum(map(float, counts))
+
+    wait_for("the outcomes", lambda: judged() >= deploys, 600)
 
 
 @dataclass
@@ -49,16 +62,22 @@ class Cluster:
     repository: Repository
     work: Workload
 
+    @property
+    def source(self) -> tuple[str, ...]:
+        """The flags with which a command reads this cluster."""
+        return f"--kubeconfig={self.kubernetes.kubeconfig}", f"--git-allow={GitDaemon.ALLOW}"
+
     def gateway(self, *flags: str, **options):
         """Serve this cluster with the shipped defaults, in a process of its own."""
-        source = (f"--kubeconfig={self.kubernetes.kubeconfig}", f"--git-allow={GitDaemon.ALLOW}")
-        return serving_command(*source, *flags, log=self.folder / "gateway.log", **options)
+        log = self.folder / "gateway.log"
+        return serving_command(*self.source, *flags, log=log, env=tools.environment(), **options)
 
     @contextmanager
-    def recording_gateway(self, *flags: str, **options):
-        """Do as `gateway`, and also wait for the ledger. Its judging of old deploys goes on in the background."""
-        with self.gateway(*flags, **options) as client:
-            wait_until_recording(client)
+    def idle_gateway(self):
+        """Do as `gateway`, and wait until its background work is done. All such gateways share one ledger."""
+        with self.gateway() as client:
+            process = psutil.Process(client.process.pid)
+            wait_for("the background work", lambda: process.cpu_percent(_IDLE_SECONDS) < _IDLE_PERCENT, 600)
             yield client
 
     @asynccontextmanager
@@ -66,12 +85,12 @@ class Cluster:
         """Run argocd-server for the block alone, so that it takes no CPU from the other rows."""
         self.argocd.start_server()
         try:
-            await self.peer_has_every_app()
+            await self._peer_has_every_app()
             yield
         finally:
             self.argocd.stop(PEER)
 
-    async def peer_has_every_app(self) -> None:
+    async def _peer_has_every_app(self) -> None:
         last = max(app.application for app in self.work.apps)
         async with asyncio.timeout(300), link_to(self.argocd.url) as link:
             while not (await link.json(Request(f"/api/v1/applications?name={last}"))).get("items"):

@@ -5,8 +5,8 @@ from html import escape
 
 from bench.traffic import Timings
 
-PROMPT_SECONDS = 0.25
 WARM_QUERY_SECONDS = 0.1  # at 10,000 apps
+PATIENCE_SECONDS = 1  # for anything that a person waits for
 
 
 @dataclass(frozen=True)
@@ -24,38 +24,39 @@ def duration(seconds: float) -> str:
     return f"{seconds:.1f} s" if seconds >= 1 else f"{seconds * 1000:.{0 if seconds >= 0.02 else 1}f} ms"
 
 
-def timing(timings: Timings) -> str:
-    return f"{duration(timings.median)} (p99 {duration(timings.p99)})"
-
-
-def megabytes(size: int) -> str:
+def megabytes(size: float) -> str:
     return f"{size / 1e6:,.0f} MB"
 
 
 def faster(work: str, ours: Timings, theirs: Timings, other: str, times: float, *, chart: bool = False) -> Row:
     """Make the row for work that must be at least so many times faster than the other side's."""
     ratio = theirs.median / ours.median
-    compared = f"{other}: {timing(theirs)}"
-    advantage = ratio if chart else None
-    return Row(work, timing(ours), compared, f"{ratio:.1f}x faster", f"{times}x", ratio >= times, advantage)
+    sides = duration(ours.median), f"{other}: {duration(theirs.median)}"
+    return Row(work, *sides, f"{ratio:.1f}x as fast", f"{times}x", ratio >= times, ratio if chart else None)
 
 
-def at_most(work: str, ours: Timings, base: Timings, other: str, times: float) -> Row:
+def at_most(work: str, ours: Timings, base: Timings, other: str, times: float, *, chart: bool = False) -> Row:
     """Make the row for work that may take at most so many times as long as other work."""
     ratio = ours.median / base.median
-    return Row(work, timing(ours), f"{other}: {timing(base)}", f"{ratio:.2f}x the time", f"{times}x", ratio <= times)
+    sides = duration(ours.median), f"{other}: {duration(base.median)}"
+    return Row(work, *sides, f"{ratio:.2f}x the time", f"{times:.3g}x", ratio <= times, 1 / ratio if chart else None)
 
 
-def within_budget(work: str, timings: Timings) -> Row:
-    """Make the row for a query whose median may take at most 100 ms once warm."""
-    target = f"at most {duration(WARM_QUERY_SECONDS)}"
-    return Row(work, timing(timings), "", duration(timings.median), target, timings.median <= WARM_QUERY_SECONDS)
+def smaller(work: str, ours: int, base: int, other: str, times: float, *, chart: bool = False) -> Row:
+    """Make the row for memory that may be at most so many times another process's."""
+    ratio = ours / base
+    sides = megabytes(ours), f"{other}: {megabytes(base)}"
+    return Row(work, *sides, f"{ratio:.2f}x the size", f"{times}x", ratio <= times, 1 / ratio if chart else None)
 
 
-def prompt(work: str, timings: Timings) -> Row:
-    """Make the row for work whose slowest hundredth must stay under 250 ms."""
-    result = f"p99 {duration(timings.p99)}"
-    return Row(work, timing(timings), "", result, "p99 under 250 ms", timings.p99 < PROMPT_SECONDS)
+def within(work: str, seconds: float, budget: float) -> Row:
+    return Row(work, duration(seconds), "", "", duration(budget), seconds <= budget)
+
+
+def slowest_within(work: str, timings: dict[str, Timings], budget: float) -> Row:
+    """Make one row for several kinds of work, which names the slowest."""
+    name = max(timings, key=lambda each: timings[each].median)
+    return within(f"The slowest of {len(timings)} {work}: {name}", timings[name].median, budget)
 
 
 def line(row: Row) -> str:

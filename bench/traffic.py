@@ -20,12 +20,9 @@ class OutOfTime(RuntimeError):
 class Request:
     path: str
     body: bytes | None = None
-    token: str | None = None
 
     def encoded(self) -> bytes:
         head = f"{'POST' if self.body else 'GET'} {self.path} HTTP/1.1\r\nHost: 127.0.0.1\r\n"
-        if self.token:
-            head += f"Authorization: Bearer {self.token}\r\n"
         if self.body:
             head += f"Content-Type: application/json\r\nContent-Length: {len(self.body)}\r\n"
         return f"{head}\r\n".encode() + (self.body or b"")
@@ -95,7 +92,7 @@ async def in_turn(rounds: int, *sides) -> list[Timings]:
     return list(map(Timings, seconds))
 
 
-async def repeat(url: str, request, keep_going, *, connections: int = 1, pause: float = 0) -> Timings:
+async def repeat(url: str, request, keep_going, *, connections: int = 1) -> Timings:
     seconds: list[float] = []
     deadline = time.monotonic() + PATIENCE_SECONDS
 
@@ -105,7 +102,6 @@ async def repeat(url: str, request, keep_going, *, connections: int = 1, pause: 
                 if not keep_going() or time.monotonic() > deadline:
                     return
                 seconds.append((await link.timed(request(number)))[0])
-                await asyncio.sleep(pause)
 
     await asyncio.gather(*map(work, range(connections)))
     return Timings(seconds)

@@ -16,11 +16,14 @@ _ARGO_BOARD = ("metadata.name", "metadata.namespace", "spec", "status.health", "
 _names = itertools.count()
 
 
-def graphql(selection: str, token: str | None = None) -> Request:
+def graphql(selection: str) -> Request:
     """Never the same text twice, so not even its parsing comes from a cache."""
-    return Request(
-        "/graphql", json.dumps({"query": f"query Operation{next(_names)} {{ {selection} }}"}).encode(), token
-    )
+    return Request("/graphql", json.dumps({"query": f"query Operation{next(_names)} {{ {selection} }}"}).encode())
+
+
+def _with_variables(query: str, **variables: object) -> Request:
+    """The same text each time, as front ends send it."""
+    return Request("/graphql", json.dumps({"query": query, "variables": variables}).encode())
 
 
 class Workload:
@@ -34,24 +37,26 @@ class Workload:
     def _app(self, number: int) -> str:
         return self.apps[number * 7919 % len(self.apps)].application
 
-    def board(self, number: int, token: str | None = None) -> Request:
-        return graphql(f"gitOpsApps(first: 10000) {{ nodes {{ {_BOARD} }} }}", token)
+    def board(self, number: int) -> Request:
+        return graphql(f"gitOpsApps(first: 10000) {{ nodes {{ {_BOARD} }} }}")
 
-    def team(self, number: int, token: str | None = None) -> Request:
-        return graphql(f'gitOpsApps(where: {{project: ["{self._team(number)}"]}}) {{ nodes {{ {_JOIN} }} }}', token)
+    def team(self, number: int) -> Request:
+        return graphql(f'gitOpsApps(where: {{project: ["{self._team(number)}"]}}) {{ nodes {{ {_JOIN} }} }}')
 
     def join(self, number: int) -> Request:
         teams = json.dumps([self._team(number * 10 + offset) for offset in range(10)])
         fields = f"{_JOIN} declaration {{ path automated }}"
         return graphql(f"gitOpsApps(first: 1000, where: {{project: {teams}}}) {{ nodes {{ {fields} }} }}")
 
-    def one(self, number: int) -> Request:
-        return graphql(f'gitOpsApp(name: "{self._app(number)}") {{ {_ONE} }}')
+    def team_by_variable(self, number: int) -> Request:
+        query = (
+            f"query Team($project: [String!]) {{ gitOpsApps(where: {{project: $project}}) {{ nodes {{ {_JOIN} }} }} }}"
+        )
+        return _with_variables(query, project=[self._team(number)])
 
     def one_by_variable(self, number: int) -> Request:
-        """The same text each time, as clients send it."""
         query = f"query One($name: String) {{ gitOpsApp(name: $name) {{ {_ONE} }} }}"
-        return Request("/graphql", json.dumps({"query": query, "variables": {"name": self._app(number)}}).encode())
+        return _with_variables(query, name=self._app(number))
 
     def argo_board(self, number: int) -> Request:
         return Request(f"/api/v1/applications?fields={','.join(f'items.{field}' for field in _ARGO_BOARD)}")
@@ -63,36 +68,24 @@ class Workload:
         return Request(f"/api/v1/applications/{self._app(number)}")
 
 
-async def every_page(link: Link, fields: str = _BOARD, token: str | None = None) -> tuple[float, int]:
-    """The seconds that the server took for the whole fleet, and how many apps came."""
-    after, total, count = None, 0.0, 0
-    while True:
-        page = f"first: 10000, after: {json.dumps(after)}"
-        seconds, body = await link.timed(
-            graphql(f"gitOpsApps({page}) {{ nodes {{ {fields} }} pageInfo {{ hasNextPage endCursor }} }}", token)
-        )
-        found = json.loads(body)["data"]["gitOpsApps"]
-        total += seconds
-        count += len(found["nodes"])
-        after = found["pageInfo"]["endCursor"]
-        if not found["pageInfo"]["hasNextPage"]:
-            return total, count
+async def _every_page(link: Link, fields: str) -> None:
+    info = {"hasNextPage": True, "endCursor": None}
+    while info["hasNextPage"]:
+        page = f"first: 10000, after: {json.dumps(info['endCursor'])}"
+        selection = f"gitOpsApps({page}) {{ nodes {{ {fields} }} pageInfo {{ hasNextPage endCursor }} }}"
+        info = (await link.json(graphql(selection)))["data"]["gitOpsApps"]["pageInfo"]
 
 
-async def load_values(link: Link, token: str | None) -> float:
+async def with_values(url: str) -> float:
     """The seconds until every app's parameters, values file and Helm values have been read once."""
     started, parameters = time.perf_counter(), 'appSetValues { values(path: "image.tag") }'
-    for _ in range(3):  # a large set's first evaluation can outlast one request, and goes on regardless
-        with suppress(OutOfTime):
-            await link.timed(graphql(f"gitOpsApps(first: 1) {{ nodes {{ {parameters} }} }}", token))
-            break
-    await every_page(link, f'{parameters} declaration {{ path }} helmValues {{ values(path: "replicas") }}', token)
-    return time.perf_counter() - started
-
-
-async def with_values(url: str, token: str | None = None) -> float:
     async with link_to(url) as link:
-        return await load_values(link, token)
+        for _ in range(3):  # a large set's first evaluation can outlast one request, and goes on regardless
+            with suppress(OutOfTime):
+                await link.timed(graphql(f"gitOpsApps(first: 1) {{ nodes {{ {parameters} }} }}"))
+                break
+        await _every_page(link, f'{parameters} declaration {{ path }} helmValues {{ values(path: "replicas") }}')
+    return time.perf_counter() - started
 
 
 def _require_equal(what: str, ours: object, theirs: object) -> None:

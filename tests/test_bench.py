@@ -6,17 +6,30 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
+import graphql
 import pytest
 
 from bench import fleets, suites
+from bench.__main__ import LONGER, USUAL
+from bench.queries import every_kind
 from bench.traffic import link_to
 from bench.workload import Workload
+from gateway.graph.schema import schema
 from tests.running import serving_command
 
 ROOT = Path(__file__).parents[1]
 
 
-@pytest.mark.parametrize("name", [module.name for module in pkgutil.iter_modules(suites.__path__)])
+def test_every_suite_is_part_of_a_whole_run():
+    assert sorted(USUAL + LONGER) == [module.name for module in pkgutil.iter_modules(suites.__path__)]
+
+
+def test_the_queries_are_valid():
+    for selection in every_kind(Workload(fleets.members(200)), "url", "head", "proposal").values():
+        assert graphql.validate(schema._schema, graphql.parse(f"{{ {selection} }}")) == []
+
+
+@pytest.mark.parametrize("name", USUAL + LONGER)
 def test_each_suite_loads_and_yields_rows(name):
     assert inspect.isasyncgenfunction(import_module(f"bench.suites.{name}").rows)
 

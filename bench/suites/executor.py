@@ -14,7 +14,7 @@ ROOT = Path(__file__).parents[2]
 async def rows(lab: Lab):
     cluster = lab.cluster
     with (
-        cluster.recording_gateway() as gateway,
+        cluster.idle_gateway() as gateway,
         cluster.gateway(command=(sys.executable, "-m", "bench.stock"), cwd=ROOT) as stock,
     ):
         for url in (gateway.url, stock.url):

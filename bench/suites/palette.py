@@ -5,7 +5,7 @@ import msgspec
 from bench import fleets
 from bench.lab import Lab
 from bench.monorepo import URL
-from bench.report import Row, within_budget
+from bench.report import WARM_QUERY_SECONDS, Row, within
 from bench.traffic import in_turn
 from bench.workload import graphql
 from tests.lab import fleet
@@ -47,12 +47,16 @@ async def rows(lab: Lab):
             if len(nodes) != len(uids):
                 raise RuntimeError(f"the filter keeps only {len(nodes)} apps, which would flatter the row")
             (timings,) = await in_turn(30, (gateway.url, lambda _: graphql(FILTERED)))
-            yield within_budget("Apps filtered by their counterpart, with its profile", timings)
+            yield within("Apps filtered by their Palette counterpart", timings.median, WARM_QUERY_SECONDS)
 
             nodes = gateway.data("{ paletteApps(first: 10000) { nodes { deployment { state } } } }")["nodes"]
             found, count = sum(bool(node["deployment"]) for node in nodes), len(palette.requests)
             is_met = found == len(uids[:_DEPLOYMENTS]) and count <= _MOST_REQUESTS
-            target = f"at most {_MOST_REQUESTS}"
             yield Row(
-                f"The states of {found} deployments", f"{count} requests to Palette", "", str(count), target, is_met
+                f"The states of {found} deployments",
+                f"{count} requests to Palette",
+                "",
+                "",
+                str(_MOST_REQUESTS),
+                is_met,
             )

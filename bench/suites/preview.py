@@ -1,23 +1,21 @@
 """A pull request's preview, beside asking Argo CD for every app's manifests at its commit.
 
 Argo CD is asked only at the proposed commit, as if the base's manifests were already known. So the target for every app
-is for a gateway that has rendered the base too, and a further row shows one that has not. The gateway's time is that
-of the `preview` command's own requests, from the fetch and the merge to every object's diff.
+is for a gateway that has rendered the base too, and the log gives the time for one that has not. The gateway's time is
+that of the `preview` command's own requests, from the fetch and the merge to every object's diff.
 """
 
 import asyncio
 import json
-import subprocess
 import time
 from contextlib import ExitStack
-from dataclasses import replace
 from itertools import count
 
 import aiohttp
 
 from bench.lab import PEER, Lab, say
-from bench.report import at_most, faster
-from bench.suites.rendering import ask_argocd, files_in, helm_application
+from bench.report import at_most, duration, faster
+from bench.suites.rendering import ask_argocd, helm_application, starter_chart
 from bench.traffic import Timings
 from gateway.cli.terminal.client import Client
 from gateway.cli.terminal.preview_pages import ask_preview
@@ -73,8 +71,7 @@ def _one_app_previews(url: str, repository: Repository, names: list[str]) -> Tim
 async def rows(lab: Lab):
     folder = lab.folder / "preview"
     folder.mkdir()
-    subprocess.run([tools.helm(3), "create", folder / "starter"], check=True, capture_output=True)
-    chart = {f"chart/{path}": content for path, content in files_in(folder / "starter").items()}
+    chart = {f"chart/{path}": content for path, content in starter_chart(lab).items()}
     few, many = _names(lab.apps // 10), _names(lab.apps)
     with ExitStack() as stack:
         git = stack.enter_context(GitDaemon(folder / "git")).boot()
@@ -108,5 +105,4 @@ async def rows(lab: Lab):
             theirs = Timings([(await ask_argocd(peer, commit, few))[0]])
         yield faster(f"Preview of {len(few):,} Helm apps: one app changes", one, theirs, PEER, 100)
         yield faster(f"Preview of {len(few):,} Helm apps: every app changes", Timings([every]), theirs, PEER, 1.5)
-        cold = faster("The same, when the base must be rendered too", Timings([first]), theirs, PEER, 0)
-        yield replace(cold, target="")
+        say(f"When the base must be rendered too, that takes {duration(first)}")

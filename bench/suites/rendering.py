@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import os
 import subprocess
 import time
 from contextlib import ExitStack
@@ -14,7 +13,6 @@ import aiohttp
 import msgspec
 
 from bench.lab import PEER, Lab, say
-from bench.large_chart import large_chart
 from bench.report import faster
 from bench.traffic import Timings, link_to
 from bench.workload import graphql
@@ -34,8 +32,8 @@ TARGETS = {"every app's values changed": 1.5, "no app's inputs changed": 50}
 class Chart(NamedTuple):
     name: str
     files: dict[str, bytes]
-    rounds: int = 1  # Argo CD takes over a minute for each round of a large chart.
-    page_size: int = 50  # A large chart's objects for all the apps are over the limit on one reply.
+    rounds: int
+    page_size: int
 
 
 class Rendered(NamedTuple):
@@ -47,15 +45,10 @@ def files_in(folder: Path) -> dict[str, bytes]:
     return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-def _charts(lab: Lab) -> list[Chart]:
-    """Return both built-in charts, or what BENCH_CHART names: one of them, or a chart's folder."""
-    starter = lab.folder / "rendering/starter"
-    starter.parent.mkdir(parents=True, exist_ok=True)
-    subprocess.run([tools.helm(3), "create", starter], check=True, capture_output=True)
-    charts = [Chart("starter", files_in(starter), rounds=3, page_size=len(APPS)), Chart("large", large_chart())]
-    if chosen := os.environ.get("BENCH_CHART"):
-        return [chart for chart in charts if chart.name == chosen] or [Chart(Path(chosen).name, files_in(Path(chosen)))]
-    return charts
+def starter_chart(lab: Lab) -> dict[str, bytes]:
+    """Return the files that `helm create` makes."""
+    subprocess.run([tools.helm(3), "create", lab.folder / "starter"], check=True, capture_output=True)
+    return files_in(lab.folder / "starter")
 
 
 def _values(number: int) -> dict[str, str]:
@@ -107,12 +100,12 @@ async def _round(url: str, peer: aiohttp.ClientSession, chart: Chart, commit: st
 
 
 async def rows(lab: Lab):
-    for chart in _charts(lab):
-        async for row in _rows_of(chart, lab.folder / f"rendering/for-{chart.name}"):
-            yield row
+    async for row in rows_of(Chart("starter", starter_chart(lab), rounds=3, page_size=len(APPS)), lab):
+        yield row
 
 
-async def _rows_of(chart: Chart, folder: Path):
+async def rows_of(chart: Chart, lab: Lab):
+    folder = lab.folder / f"rendering-{chart.name}"
     with ExitStack() as stack:
         say(f"Rendering the chart {chart.name} for {len(APPS)} apps")
         kubernetes = stack.enter_context(Kubernetes(folder / "kubernetes")).boot()

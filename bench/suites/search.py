@@ -8,7 +8,7 @@ from pathlib import Path
 
 from bench import fleets
 from bench.lab import Lab, say
-from bench.report import within_budget
+from bench.report import WARM_QUERY_SECONDS, duration, slowest_within
 from bench.traffic import Request, Timings, in_turn, link_to
 from bench.workload import Workload, graphql
 from gateway.cli.startup import tune_process
@@ -68,11 +68,10 @@ async def rows(lab: Lab):
     with staged(folder, [fleet.application_set(URL)], git_mirror=[f"{URL}={repository.folder}"]) as stage:
         tune_process(stage.client.gateway.settings)
         stage.relist(_applications(work, deployed, deployed))
-        url = stage.client.url
+        url, timings = stage.client.url, {}
         for name, (value, expected) in filters.items():
             say(f"{name}, with nothing cached for it: {await _count(url, name, value, expected):.2f} s")
-            (timings,) = await in_turn(15, (url, lambda _, n=name, v=value: _search(n, v)))
-            yield within_budget(f"`{name}`, warm", timings)
+            (timings[f"`{name}`"],) = await in_turn(15, (url, lambda _, n=name, v=value: _search(n, v)))
 
         # The first search after a commit does the work for the others, so these two take turns to go first.
         first: dict[str, list[float]] = {"reads": [], "usesChart": []}
@@ -84,5 +83,6 @@ async def rows(lab: Lab):
             first[name].append(await _count(url, name, *filters[name]))
             for other, seconds in later.items():
                 seconds.append(await _count(url, other, *filters[other]))
-        for name, seconds in (first | later).items():
-            yield within_budget(f"`{name}`, first after an unrelated commit", Timings(seconds))
+    timings |= {f"`{name}` after a commit": Timings(seconds) for name, seconds in (first | later).items()}
+    say(", ".join(f"{name}: {duration(each.median)}" for name, each in timings.items()))
+    yield slowest_within("searches", timings, WARM_QUERY_SECONDS)
