@@ -137,7 +137,7 @@ class BatchFileReader:
                 # A leader that waits for a package holds nobody back, so that all packages are fetched at once.
                 may_run = leaders[index] == index or leaders[index] in results or self._wanted_packages
                 if may_run and index not in results:
-                    self.budget = long_requests.pop(index, None) or Budget()
+                    self.budget = long_requests.pop(index) if index in long_requests else Budget()
                     try:
                         results[index] = await self._attempt(job, request)
                     except GatewayError as error:

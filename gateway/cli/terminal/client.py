@@ -159,7 +159,7 @@ class Client:
         """Follow a connection's pages up to `limit` nodes, and return them as one reply.
 
         The document takes `$first` and `$after`, and selects PAGE. If a later page fails, the reply holds the earlier
-        ones, the error, and `hasNextPage`. Only the first page's other fields are kept, so `$isLaterPage` may skip them.
+        ones, the error, and `hasNextPage`. Other fields are kept from the first page, so `$isLaterPage` may skip them.
         """
         merged = self.ask(document, **variables, first=min(page_size, limit or page_size))
         connection = field_of(merged, field)
