@@ -8,6 +8,7 @@ from tests.lab.argocd import APPLICATIONS
 from tests.lab.fleet import ARGO, IN_CLUSTER, resource
 from tests.lab.git import GitDaemon
 from tests.lab.processes import wait_for
+from tests.lab.releases import skip_before
 from tests.ledger.apps import DEPLOYMENT, START, Story, sha
 from tests.ledger.cluster import settled
 from tests.running import serving
@@ -77,6 +78,7 @@ def test_a_selective_sync_is_a_release_once_the_app_is_synced(tmp_path, url):
 
 
 def test_releases_by_real_argocds_self_heal_count_and_outlast_a_restart(argocd, git_daemon, tmp_path):
+    skip_before("3.4", "the self-heal that applies a new commit of this app, and writes no history")
     name, kubernetes = "healed-releases", argocd.kubernetes
     repository, path = git_daemon.repository(name), f"{APPLICATIONS}/{name}"
     config_map = f"/api/v1/namespaces/{name}/configmaps/settings"
