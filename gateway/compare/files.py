@@ -67,7 +67,7 @@ def _unshared(paired: PairedInputs) -> Iterator[_Unshared]:
     for checkout, difference in (earlier | later).items():
         if not checkout.other_state_is_known:
             continue
-        shared = {path for other in checkout.counterparts for part in other.parts for path in part.paths}
+        shared = {path for part in checkout.paired_parts for path in part.paths}
         own = {path for part in checkout.parts for path in part.paths}
         yield from (_Unshared(checkout, path, difference) for path in own - shared)
 

@@ -36,7 +36,7 @@ class Checkout:
     role: Role
     parts: list[RepoInputs] = field(default_factory=list)
     positions: set[int] = field(default_factory=set)  # of the sources that it serves
-    counterparts: list["Checkout"] = field(default_factory=list, repr=False)
+    paired_parts: list[RepoInputs] = field(default_factory=list)  # what the other state reads at the paired commits
     other_state_is_known: bool = True  # False if the other state may read more of this repository than it is seen to
 
     def reads(self, path: str) -> bool:
@@ -44,7 +44,7 @@ class Checkout:
 
     def is_only_reader(self, path: str) -> bool:
         """Tell whether this state reads the path here, and the other state reads it at no paired commit."""
-        return self.reads(path) and not any(other.reads(path) for other in self.counterparts)
+        return self.reads(path) and not any(part.touches(path) for part in self.paired_parts)
 
 
 class CheckoutPair(NamedTuple):
@@ -126,8 +126,8 @@ def pair_inputs(
         pairs |= dict.fromkeys(_pair_up(left_olds, left_news))
     for old, new in pairs:
         if old and new:
-            old.counterparts.append(new)
-            new.counterparts.append(old)
+            old.paired_parts += new.parts
+            new.paired_parts += old.parts
     for pair in pairs:
         for checkout, sources, other in ((pair.earlier, later_sources, later), (pair.later, earlier_sources, earlier)):
             if checkout and not other.complete:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from prometheus_client import Counter
 
+from gateway.compare import Comparer
 from gateway.delivery.records import Rules
 from gateway.errors import SourceUnavailable
 from gateway.fleet.store import Fleet
@@ -17,6 +18,7 @@ from gateway.joins.joins import OpenJoins
 from gateway.ledger.joins import LedgerJoins
 from gateway.ledger.records import AnalysisStatus
 from gateway.ledger.service import Ledger, Mode
+from gateway.runtime.batches import Batches
 
 if TYPE_CHECKING:
     from gateway.delivery.sql.analyses import Entry
@@ -119,10 +121,12 @@ class DeployAnalyzer:
         from gateway.delivery.batch import AnalysisBatch
         from gateway.delivery.sql.analyses import write_results
 
-        view = FleetView(self._fleet)
-        batch = AnalysisBatch(self._open_joins(view), LedgerJoins(self._ledger, view), self.rules, now)
+        view, batches = FleetView(self._fleet), Batches()
+        comparer = Comparer(self._open_joins(view), batches)
+        batch = AnalysisBatch(comparer, LedgerJoins(self._ledger, view, batches), self.rules, now)
         try:
-            results = await batch.run(due)
+            with batches:
+                results = await batch.run(due)
         except SourceUnavailable:
             raise
         except Exception:

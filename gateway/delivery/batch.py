@@ -12,12 +12,10 @@ from gateway.compare.results import Compared
 from gateway.delivery.records import DeployAnalysis, Rules
 from gateway.delivery.sql.analyses import COMMIT_BYTES, Entry, Result, read_since
 from gateway.formats.urls import without_credentials
-from gateway.joins.joins import Joins
 from gateway.ledger.joins import LedgerJoins, compare_deploys
 from gateway.ledger.records import AnalysisStatus, to_seconds
 from gateway.ledger.sql.tables import DAY
 from gateway.render.inputs.records import Inputs
-from gateway.runtime.batches import Batches
 
 # A revert is found by comparing files, so only this many earlier deploys are tried. A rollback needs no comparison.
 MAX_REVERT_DEPTH = 10
@@ -43,11 +41,10 @@ class _Reversed(NamedTuple):
 
 
 class AnalysisBatch:
-    """Analyzes one batch. `joins` and `ledger_joins` must belong to no caller, so that they see every app."""
+    """Analyzes one batch. `comparer` and `ledger_joins` must belong to no caller, so that they see every app."""
 
-    def __init__(self, joins: Joins, ledger_joins: LedgerJoins, rules: Rules, now: int) -> None:
-        self._joins, self._ledger_joins, self._rules, self._now = joins, ledger_joins, rules, now
-        self._comparer = Comparer(joins, Batches())
+    def __init__(self, comparer: Comparer, ledger_joins: LedgerJoins, rules: Rules, now: int) -> None:
+        self._comparer, self._ledger_joins, self._rules, self._now = comparer, ledger_joins, rules, now
         self._entries: dict[int, Entry] = {}  # by seq: the batch's deploys, and the same apps' earlier ones
 
     async def run(self, due: Sequence[Entry]) -> list[Result]:

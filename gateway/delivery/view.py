@@ -5,9 +5,8 @@ import time
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import partial
 
-from aiodataloader import DataLoader
 from msgspec.structs import replace
 from sqlalchemy import ColumnElement, Connection
 
@@ -32,6 +31,7 @@ from gateway.ledger.transitions import CLOCK_SKEW_SECONDS
 from gateway.ledger.view import Chosen, LedgerView
 from gateway.ledger.visibility import blank_app
 from gateway.model.application import App
+from gateway.runtime.batches import Batches
 from gateway.runtime.yielding import in_chunks
 
 _HIDDEN = (
@@ -67,8 +67,11 @@ class _Hidden:
 
 
 class DeliveryView:
-    def __init__(self, analyzer: DeployAnalyzer, ledger: LedgerView, view: FleetView, gate: Gate) -> None:
+    def __init__(
+        self, analyzer: DeployAnalyzer, ledger: LedgerView, view: FleetView, gate: Gate, batches: Batches
+    ) -> None:
         self._analyzer, self._ledger, self._view, self._gate = analyzer, ledger, view, gate
+        self._batches = batches
 
     async def _choose_analyzed(self, scope: LedgerScope, apps: Sequence[App] | None = None) -> Chosen:
         """Choose the identities, and wait until a temporary ledger has analyzed their deploys."""
@@ -152,14 +155,10 @@ class DeliveryView:
 
     async def outcome(self, deploy: AppDeploy) -> DeployOutcome | None:
         self._gate.require_if_strict(deploy.state)
-        found = await self._outcomes.load(deploy)
+        found = await self._batches.get(self._load_outcomes, deploy)
         if isinstance(found, GatewayError):
             raise found
         return found
-
-    @cached_property
-    def _outcomes(self) -> DataLoader[AppDeploy, DeployOutcome | GatewayError | None]:
-        return DataLoader(self._load_outcomes, cache=False)
 
     async def _find_analyzed(self, wanted: list[AppDeploy]) -> list[tuple[int, AnalyzedDeploy] | None]:
         """Find each deploy with its app's id. One that is still waiting is analyzed first, if that is quick."""
@@ -212,11 +211,7 @@ class DeliveryView:
 
     async def unhealthy_times(self, deploy: AppDeploy) -> list[Period]:
         """List the times in which the deploy's app was Degraded or Progressing, from the deploy on."""
-        return await self._unhealthy_times.load(deploy)
-
-    @cached_property
-    def _unhealthy_times(self) -> DataLoader[AppDeploy, list[Period]]:
-        return DataLoader(self._load_unhealthy_times, cache=False)
+        return await self._batches.get(self._load_unhealthy_times, deploy)
 
     async def _load_unhealthy_times(self, wanted: list[AppDeploy]) -> list[list[Period]]:
         def read(connection: Connection) -> list[list[Period]]:

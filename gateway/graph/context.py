@@ -135,7 +135,7 @@ class Context:
 
     @cached_property
     def ledger_joins(self) -> LedgerJoins:
-        return LedgerJoins(self._services.ledger, self.view)
+        return LedgerJoins(self._services.ledger, self.view, self.batches)
 
     @cached_property
     def service_catalog(self) -> ServiceCatalog:
@@ -145,7 +145,7 @@ class Context:
     def delivery(self) -> "DeliveryView":
         from gateway.delivery.view import DeliveryView  # It loads SQLAlchemy.
 
-        return DeliveryView(self._services.analyzer, self.ledger_joins.ledger, self.view, self.joins.gate)
+        return DeliveryView(self._services.analyzer, self.ledger_joins.ledger, self.view, self.joins.gate, self.batches)
 
     def fresh_view(self) -> FleetView:
         """Return a new view for the same caller, which reads their rights again."""

@@ -3,9 +3,8 @@
 import asyncio
 from collections.abc import Awaitable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from aiodataloader import DataLoader
 from msgspec.structs import replace
 
 from gateway.compare import Comparison
@@ -18,12 +17,13 @@ from gateway.ledger.pages import CoveredPage
 from gateway.ledger.records import AppIdentity, Coverage, Event, EventKind, PastApp, Period, StoredDeploy, from_seconds
 from gateway.ledger.scope import LedgerScope
 from gateway.ledger.service import Ledger
-from gateway.ledger.stored import Detail, StoredAttempt, StoredOperation, unpack
+from gateway.ledger.stored import Detail, unpack
 from gateway.ledger.visibility import blank_app
 from gateway.model.application import App, Deploy
 from gateway.model.operation import Operation
 from gateway.model.sources import PinnedSource, is_same_state
 from gateway.render.state import AppState
+from gateway.runtime.batches import Batches
 from gateway.values.diff import ValueChange
 from gateway.values.masking import MASK
 
@@ -38,8 +38,8 @@ _SECRETS_MAY_DIFFER = "a masked setting differs between these deploys, or may, a
 class LedgerJoins:
     """Loads stored deploys, operations and changes, and joins them to today's apps."""
 
-    def __init__(self, ledger: Ledger, view: FleetView) -> None:
-        self._ledger, self._view = ledger, view
+    def __init__(self, ledger: Ledger, view: FleetView, batches: Batches) -> None:
+        self._ledger, self._view, self._batches = ledger, view, batches
 
     @cached_property
     def ledger(self) -> "LedgerView":
@@ -96,17 +96,12 @@ class LedgerJoins:
             return AppDeploy(app, listed, stored)
         return AppDeploy(app, _with_credentials(stored.deploy, app), stored)
 
-    @cached_property
-    def _stored(self) -> DataLoader[int, StoredDeploy | None]:
-        async def load(seqs: list[int]) -> list[StoredDeploy | None]:
-            found = await self.ledger.stored_deploys(seqs)
-            return [found.get(seq) for seq in seqs]
-
-        return DataLoader(load)
+    async def _stored(self, seqs: list[int]) -> list[StoredDeploy | None]:
+        return list(map((await self.ledger.stored_deploys(seqs)).get, seqs))
 
     async def deploy(self, seq: int | None) -> AppDeploy | None:
         """Return None for a deploy that is unknown, or was made under a project that the caller does not see."""
-        stored: StoredDeploy | None = await self._stored.load(seq) if seq else None
+        stored = await self._batches.get(self._stored, seq, remember=True) if seq else None
         if stored is None:
             return None
         if self.ledger.visibility.sees(stored.identity):
@@ -123,19 +118,14 @@ class LedgerJoins:
         await self._ledger.require_available()
         return await self.deploy(await self.ledger.deploy_seq(app, deploy_id))
 
-    @cached_property
-    def _standing_deploys(self) -> DataLoader[int, int | None]:
-        async def load(seqs: list[int]) -> list[int | None]:
-            found = await self.ledger.standing_deploys(seqs)
-            return [found.get(seq) for seq in seqs]
-
-        return DataLoader(load)
+    async def _standing_deploys(self, seqs: list[int]) -> list[int | None]:
+        return list(map((await self.ledger.standing_deploys(seqs)).get, seqs))
 
     async def running_deploy(self, seq: int, *, uses_analyses: bool) -> AppDeploy | None:
         """Return the deploy that ran while this was the last deploy or release. None if a release had replaced it."""
         found = await self.deploy(seq)
         if found and found.is_release:
-            return await self.deploy(await self._standing_deploys.load(seq)) if uses_analyses else None
+            return await self.deploy(await self._batches.get(self._standing_deploys, seq)) if uses_analyses else None
         return found
 
     async def comparison(self, later: AppDeploy) -> Comparison | None:
@@ -157,36 +147,15 @@ class LedgerJoins:
 
     # Events
 
-    @cached_property
-    def _sync_change_times(self) -> DataLoader[App, Timestamp | None]:
-        async def load(apps: list[App]) -> list[Timestamp | None]:
-            return await self.ledger.sync_change_times(apps)
-
-        return DataLoader(load, cache=False)
-
     def sync_changed_at(self, app: App) -> Awaitable[Timestamp | None] | None:
-        return self._sync_change_times.load(app) if self._ledger.knows_more_than_fleet else None
-
-    @cached_property
-    def _operations(self) -> DataLoader[tuple[int, StoredOperation], Operation]:
-        async def load(wanted: list[Any]) -> list[Operation]:
-            return await self.ledger.operations(wanted)
-
-        return DataLoader(load, cache=False)
+        return self._batches.get(self.ledger.sync_change_times, app) if self._ledger.knows_more_than_fleet else None
 
     async def operation(self, event: Event) -> AppOperation | None:
         stored = unpack(event.detail, Detail).operation if event.detail else None
         if stored is None:
             return None
-        found: Operation = await self._operations.load((event.past_app.identity.app_id, stored))
+        found = await self._batches.get(self.ledger.operations, (event.past_app.identity.app_id, stored))
         return AppOperation(found, event=event)
-
-    @cached_property
-    def _attempts(self) -> DataLoader[tuple[Event, StoredAttempt], StoredDeploy]:
-        async def load(wanted: list[Any]) -> list[StoredDeploy]:
-            return await self.ledger.attempts(wanted)
-
-        return DataLoader(load, cache=False)
 
     async def operation_comparison(self, item: AppOperation) -> Comparison | None:
         """Compare what a sync applied, or tried to, with what ran before it. Return None if either is not known."""
@@ -197,18 +166,11 @@ class LedgerJoins:
         if event.kind is EventKind.DEPLOYED:
             later = await self.deploy(event.seq)
         elif event.detail and (stored := unpack(event.detail, Detail).operation) and stored.attempt:
-            later = self.restore(await self._attempts.load((event, stored.attempt)))
+            later = self.restore(await self._batches.get(self.ledger.attempts, (event, stored.attempt)))
         return await self.comparison(later) if later else None
 
-    @cached_property
-    def _palette_readiness(self) -> DataLoader[PastApp, bool | None]:
-        async def load(apps: list[PastApp]) -> list[bool | None]:
-            return await self.ledger.palette_readiness(apps)
-
-        return DataLoader(load, cache=False)
-
     async def palette_ready(self, app: PastApp) -> bool | None:
-        return await self._palette_readiness.load(app)
+        return await self._batches.get(self.ledger.palette_readiness, app)
 
     def changes(self, event: Event) -> list[ValueChange]:
         """Return the event's changes. Mask `before` if the app came from a project that the caller does not see."""

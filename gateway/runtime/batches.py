@@ -36,6 +36,12 @@ class Batches:
         future: asyncio.Future[Any] = self._loaders[kind].load(item)
         return future
 
+    def get(
+        self, fetch: Callable[[list[T]], Awaitable[Sequence[R]]], item: T, *, remember: bool = False
+    ) -> asyncio.Future[R]:
+        """Do as `load`, with one batch for each `fetch`."""
+        return self.load(fetch, fetch, item, remember=remember)
+
     def stop(self) -> None:
         """Cancel the batches that are still running, since nobody waits for their results."""
         self._is_stopped = True
