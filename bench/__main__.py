@@ -18,8 +18,18 @@ from bench.lab import Lab, say
 from tests.lab import tools
 
 # In the order in which they run. Those that change the shared cluster's apps come last.
-USUAL = ["argocd", "cold", "terminal", "board", "search", "palette", "rendering", "preview", "tenfold"]
-LONGER = ["large_chart", "changes", "live", "executor", "subscriptions", "board_memory"]
+USUAL = ["argocd", "cold", "terminal", "board", "search", "palette"]
+LONGER = [
+    "rendering",
+    "large_chart",
+    "preview",
+    "tenfold",
+    "changes",
+    "live",
+    "executor",
+    "subscriptions",
+    "board_memory",
+]
 
 
 async def measure(lab: Lab, names: list[str]) -> list[report.Row]:

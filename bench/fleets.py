@@ -18,7 +18,8 @@ def fill_cluster(kubernetes: Kubernetes, repository: Repository, apps: list[flee
     commits = [repository.commit(f"Release {n}", fleet.CHART | fleet.values_files(apps, n)) for n in range(RELEASES)]
     kubernetes.apply(*fleet.organisations(apps, repository.url), fleet.application_set(repository.url))
     owner = kubernetes.get("applicationsets.argoproj.io", "fleet")["metadata"]["uid"]
-    kubernetes.create_many(fleet.application(app, repository.url, commits, owner) for app in apps)
+    applications = (fleet.application(app, repository.url, commits, owner) for app in apps)
+    kubernetes.create_many(map(fleet.with_image_reports, applications))
     kubernetes.create_many(fleet.palette(apps))
 
 

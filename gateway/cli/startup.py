@@ -51,7 +51,7 @@ def tune_process(settings: Settings) -> None:
     allow_open_files(settings.max_connections + 2_000)  # Idle git processes take up to 960 of the rest.
     # Validating a query leaves reference cycles, so collect young objects often. Make the long full collections rare.
     gc.freeze()
-    gc.set_threshold(2_000, 10, 50)
+    gc.set_threshold(10_000, 5, 20)
 
 
 @contextmanager

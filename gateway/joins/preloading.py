@@ -53,8 +53,8 @@ class Preloader:
 
     async def load_all(self) -> None:
         """Read what is not cached. Declarations stop once their cache is nearly full, or they would evict others."""
-        for part in self._parts():
-            async with self._pacer.turn():
+        async with self._pacer.turn():  # Only one, or a new ledger's import would spread them over half a minute.
+            for part in self._parts():
                 await self._joins().map_app_set_evaluations(part, lambda evaluation, app: evaluation.values_for(app))
         room = self._readers.render.declarations.cache.maxsize * _CACHE_SHARE
         sizes: dict[str, float] = {}

@@ -23,6 +23,7 @@ from gateway.sources.git.processes import Job, Lender, Pipes, end_process, exit_
 # A round reads every repository of a query before the next round begins, so each repository needs an idle process.
 MAX_IDLE_PROCESSES = 320
 MAX_IDLE_BYTES = 128 << 20  # A process takes 0.3 MB, and more for the objects that git caches as it reads.
+MAX_BYTES_EACH = 4 << 20  # Starting a new process takes a few milliseconds.
 IDLE_SECONDS = 30  # By default, a round waits up to 20 s for its slowest remote.
 WAIT_SECONDS = 0.5  # for the process that another job is using, before a job starts a second one
 MAX_WAITED_FOR_REQUESTS = 100  # A larger job does not take turns with other jobs.
@@ -118,7 +119,7 @@ class KeptProcesses:
             # A process is counted after its first job, so that the count does not move while nothing is being read.
             if is_new:
                 count_call("git", ok=succeeded)
-            if process and succeeded and process.is_clean and process.memory_bytes <= MAX_IDLE_BYTES // 4:
+            if process and succeeded and process.is_clean and process.memory_bytes <= MAX_BYTES_EACH:
                 self._keep(process)
             elif process:
                 process.stop()

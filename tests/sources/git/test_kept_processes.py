@@ -328,7 +328,7 @@ async def test_the_least_recently_used_reader_ends_at_a_limit(git_daemon, monkey
 
 @on_linux
 async def test_a_reader_that_has_grown_large_is_not_kept(repository, monkeypatch, started):
-    monkeypatch.setattr(kept_processes, "MAX_IDLE_BYTES", 8 << 20)
+    monkeypatch.setattr(kept_processes, "MAX_BYTES_EACH", 2 << 20)
     noise = os.urandom(3 << 20)
     commit = repository.commit("c", {"small": "1", "a": noise + b"a", "b": noise + b"b"})
     repository.git("repack", "-adq")  # git now caches one large file as the base of the other

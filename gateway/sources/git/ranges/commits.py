@@ -78,12 +78,12 @@ def read_range_commits(job: Job, url: str, wanted: list[CommitRange]) -> dict[Co
     ranges = [CommitRange(*each) for each in wanted]
     groups = _groups(ranges)
     log, commits = _read_log(job, groups)
-    indexes = [_PathIndex(group) for group in groups]
+    of_any_range = _PathIndex([ranges[0]._replace(paths=tuple({path for each in ranges for path in each.paths}))])
     touches: defaultdict[str, list[_Touch]] = defaultdict(list)
     count = 0
     with _reading_touches(job, commits) as found:
         for commit, touch in found:
-            if any(index.ranges_for(touch) for index in indexes):
+            if of_any_range.ranges_for(touch):
                 touches[commit].append(touch)
                 count += 1
                 check_path_count(count)
