@@ -24,7 +24,7 @@ from gateway.formats.times import Timestamp
 from gateway.joins.gate import Gate
 from gateway.ledger.deploys import AppDeploy
 from gateway.ledger.pages import CoveredPage
-from gateway.ledger.records import AnalysisStatus, AppIdentity, Coverage, Period, StoredDeploy, to_seconds
+from gateway.ledger.records import AppIdentity, Coverage, Period, StoredDeploy, to_seconds
 from gateway.ledger.scope import LedgerScope
 from gateway.ledger.sql import reading
 from gateway.ledger.transitions import CLOCK_SKEW_SECONDS
@@ -161,14 +161,24 @@ class DeliveryView:
         return found
 
     async def _find_analyzed(self, wanted: list[AppDeploy]) -> list[tuple[int, AnalyzedDeploy] | None]:
-        """Find each deploy with its app's id. One that is still waiting is analyzed first, if that is quick."""
+        """Find each deploy with its app's id.
+
+        If that is quick, it first has the deploy analyzed, and the app's later ones, which may have undone it.
+        """
         await self._ledger.require_apps(item.app for item in wanted)
         find = partial(figures.find_analyzed, wanted=[(item.app, item.deploy) for item in wanted])
-        found = await self._ledger.read(find)
-        waiting = [app_id for app_id, deploy in filter(None, found) if deploy.status == AnalysisStatus.WAITING]
+
+        def read(connection: Connection) -> tuple[list[tuple[int, AnalyzedDeploy] | None], list[int]]:
+            found = find(connection)
+            app_ids = dict.fromkeys(app_id for app_id, _ in filter(None, found))
+            oldest = min((deploy.seq for _, deploy in filter(None, found)), default=0)
+            waiting = figures.apps_with_waiting(connection, app_ids, oldest)
+            return found, [app_id for app_id in app_ids if app_id in waiting]
+
+        found, waiting = await self._ledger.read(read)
         if not waiting:
             return found
-        await self._analyzer.prepare_apps(list(dict.fromkeys(waiting)))
+        await self._analyzer.prepare_apps(waiting)
         return await self._ledger.read(find)
 
     async def _load_outcomes(self, wanted: list[AppDeploy]) -> list[DeployOutcome | GatewayError | None]:

@@ -8,9 +8,10 @@ from functools import partial
 import pytest
 from sqlalchemy import func, select, update
 
+from gateway.delivery import analyzer
 from gateway.delivery.sql.analyses import read_due
 from gateway.ledger.joins import LedgerJoins
-from gateway.ledger.records import AnalysisStatus, from_seconds
+from gateway.ledger.records import AnalysisStatus, from_seconds, to_seconds
 from gateway.ledger.sql.tables import judgements
 from tests.delivery.histories import DAY, HOUR, METRICS, MINUTE, History, outcomes
 from tests.fleet.manifests import app, serving_manifests
@@ -269,3 +270,18 @@ def test_a_period_without_deploys_has_no_rates_and_ends_at_the_present(quiet):
     assert (row["deploys"], row["changeFailRate"], row["reworkRate"]) == (0, None, None)
     assert row["until"] <= from_seconds(int(time.time()) + 1)
     assert quiet.data(METRICS, since="2026-04-01T00:00:00Z", by="PROJECT")["rows"] == []
+
+
+def test_an_outcome_waits_for_the_later_deploy_that_undid_it(tmp_path, url, monkeypatch):
+    history, _ = begun()
+    history.release("web", 1)
+    history.release("web", 0)
+    query = "query($until: DateTime) { gitOpsDeploys(until: $until) { nodes { outcome } } }"
+    with history.recorded(tmp_path, url) as client:
+        _, middle, _ = client.data("{ gitOpsDeploys { nodes { deployedAt } } }")["nodes"]
+        until = from_seconds(to_seconds(middle["deployedAt"]) + 1)
+        # A batch ends between the app's last two deploys.
+        monkeypatch.setattr(analyzer, "_DEPLOYS_AT_ONCE", 2)
+        first_batch = client.gateway.services.analyzer._analyze_some(int(time.time()))
+        assert asyncio.run_coroutine_threadsafe(first_batch, client.loop).result(60) == 2
+        assert [deploy["outcome"] for deploy in client.data(query, until=until)["nodes"]] == ["UNDONE", "GOOD"]

@@ -241,6 +241,17 @@ def find_analyzed(
     ]
 
 
+def apps_with_waiting(connection: Connection, app_ids: Collection[int], since_seq: int) -> set[int]:
+    """Return those of the apps that have a deploy, from this one on, which has not been analyzed yet."""
+    found = (
+        select(deploys.c.app_id)
+        .join(judgements, judgements.c.seq == deploys.c.seq)
+        .where(among(connection, deploys.c.app_id, app_ids), deploys.c.seq >= since_seq)
+        .where(judgements.c.verdict == AnalysisStatus.WAITING.value)
+    )
+    return set(connection.scalars(found.distinct()))
+
+
 def read_unhealthy_times(connection: Connection, app_ids: Collection[int], since: int) -> list[tuple[int, Period]]:
     """Read, each with its app's id, the times from turning Degraded or Progressing until being Healthy again."""
     # A rollout also ends when the app is Suspended.
