@@ -32,6 +32,7 @@ class Pacer:
     @asynccontextmanager
     async def turn(self) -> AsyncIterator[None]:
         """Run one batch of background work. While there are callers, it first rests for the batches before it."""
+        await asyncio.sleep(0)  # A batch that finds all it needs in a cache never lets a caller in.
         rested_at = self._rested_at
         while self._has_callers() and time.monotonic() < rested_at:
             await asyncio.sleep(_CHECK_SECONDS)

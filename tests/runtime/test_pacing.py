@@ -63,3 +63,10 @@ async def test_waiting_for_a_remote_earns_no_rest_and_no_rest_is_long(clock):
         await rest_before_batch(pacer, clock, works=0, waits=30)
         assert await rest_before_batch(pacer, clock, works=60) == 0
         assert await rest_before_batch(pacer, clock) == pytest.approx(10, abs=0.06)
+
+
+async def test_a_caller_gets_in_between_batches_that_never_wait():
+    pacer, called = Pacer(), asyncio.Event()
+    asyncio.get_running_loop().call_soon(called.set)
+    async with pacer.turn():
+        assert called.is_set()
