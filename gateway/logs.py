@@ -3,9 +3,13 @@
 import json
 import logging
 import sys
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
 from datetime import UTC, datetime
 from typing import Any
+
+Around = Callable[[], AbstractContextManager[None]]
 
 request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
 
@@ -41,16 +45,21 @@ class _PlainLines(logging.Formatter):
 class _StandardError(logging.Handler):
     """Writes to whatever standard error is at the moment, because a progress display replaces it."""
 
+    def __init__(self, around: Around) -> None:
+        super().__init__()
+        self._around = around
+
     def emit(self, record: logging.LogRecord) -> None:
         try:
-            sys.stderr.write(self.format(record) + "\n")
+            with self._around():
+                sys.stderr.write(self.format(record) + "\n")
         except Exception:
             self.handleError(record)
 
 
-def configure_logs(level: str, style: str, *, quiet: str | None = None) -> None:
-    """Send logs to standard error. The logger named by `quiet` writes only its errors."""
-    handler = _StandardError()
+def configure_logs(level: str, style: str, *, quiet: str | None = None, around: Around = nullcontext) -> None:
+    """Send logs to standard error, each line inside `around`. The logger named by `quiet` writes only its errors."""
+    handler = _StandardError(around)
     plain = style == "text" or (style == "auto" and sys.stderr.isatty())
     handler.setFormatter(_PlainLines() if plain else _JsonLines())
     # Libraries stay at WARNING: their debug output holds headers and frames, and so tokens.

@@ -11,6 +11,7 @@ from typing import Any
 import uvloop
 from pydantic import Field, PositiveFloat
 
+from gateway.cli.terminal.progress import printing
 from gateway.graph.limits import OperationLimits
 from gateway.http.sockets import allow_open_files
 from gateway.logs import configure_logs
@@ -29,7 +30,7 @@ class ClientLimits(OperationLimits):
 def read_settings(config: Path | None, flags: dict[str, Any], *, quiet: str | None = None) -> Settings:
     """Merge the flags that were given with the environment and the file, and set up logging."""
     settings = load_settings({name: value for name, value in flags.items() if value not in (None, ())}, config)
-    configure_logs(settings.log_level, settings.log_format, quiet=quiet)
+    configure_logs(settings.log_level, settings.log_format, quiet=quiet, around=printing)
     return settings
 
 

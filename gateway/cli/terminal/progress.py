@@ -3,6 +3,7 @@
 The silence is timed over the whole command, so many short steps show it as one long step does.
 """
 
+import os
 import sys
 import threading
 import time
@@ -36,11 +37,14 @@ class _Line:
         message, seconds = self.messages[-1], int(time.monotonic() - self.silent_since)
         if message is None or seconds < _DELAY_SECONDS:
             return ""
-        return f"{message if isinstance(message, str) else message()} ({seconds}s)"
+        text, count = message if isinstance(message, str) else message(), f" ({seconds}s)"
+        # Only one row can be erased, so a line that wrapped would leave a row behind each time it is drawn.
+        room = (os.get_terminal_size(sys.stderr.fileno()).columns or 80) - 1
+        return (text[: max(room - len(count), 0)] + count)[:room]
 
     def show(self, text: str) -> None:
         if text != self._shown:
-            # The cursor goes back to the start, so that a line of the log overwrites the text.
+            # The cursor goes back to the start, so that what another program prints overwrites the text.
             click.echo(f"{_ERASE}{text}\r" if text else _ERASE, nl=False, err=True)
             self._shown = text
 
