@@ -143,15 +143,18 @@ class Failures:
         """Tell whether the deploy changed nothing, as far as the caller may know."""
         return deploy.status == AnalysisStatus.NO_CHANGE and not self._is_hidden(deploy)
 
-    def outcome(self, deploy: AnalyzedDeploy, now: int) -> DeployOutcome | None:
+    def outcome(self, deploy: AnalyzedDeploy, now: int, waiting_since: int | None) -> DeployOutcome | None:
+        """`waiting_since` is the time of the app's first deploy that is not analyzed yet. It may have undone this."""
         if deploy.status == AnalysisStatus.WAITING:
             return None
         if deploy.status == AnalysisStatus.NO_CHANGE:
             return DeployOutcome.NO_CHANGE
         if failure := self.failed.get(deploy.seq):
             return failure.outcome
-        is_pending = now - deploy.at < self.rules.settle_seconds or deploy.seq in self.progressing
-        return DeployOutcome.PENDING if is_pending else DeployOutcome.GOOD
+        if now - deploy.at < self.rules.settle_seconds or deploy.seq in self.progressing:
+            return DeployOutcome.PENDING
+        may_be_undone = waiting_since is not None and waiting_since - deploy.at <= self.rules.undo_seconds
+        return None if may_be_undone else DeployOutcome.GOOD
 
 
 def _recovery(deploy: AnalyzedDeploy, recovered_at: int | None) -> int | None:

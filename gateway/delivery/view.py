@@ -50,6 +50,7 @@ _UNJUDGED = (
 _UNJUDGED_LATER = "a deploy just after the period is unjudged, and may have reverted one of the period"
 _ONE_SUM = figures.Detail(by_identity=False, by_day=False, by_repositories=False)
 
+_Found = list[tuple[int, AnalyzedDeploy] | None]  # each with its app's id
 _Use = tuple[int, int | None]  # a project key's id, and the digest of a set of repositories
 
 
@@ -141,7 +142,8 @@ class DeliveryView:
             hidden = outcome_filter.find_hidden(connection, identity_set, period, is_hidden) if is_hidden else []
             failures = Failures(evidence, rules, is_hidden_deploy)
             condition = outcome_filter.has_outcome(connection, outcomes, failures, now, hidden)
-            return condition, bool(hidden) or outcome_filter.has_waiting(connection, identity_set, period)
+            with_undos = Period(period.since, period.until and period.until + rules.undo_seconds)
+            return condition, bool(hidden) or outcome_filter.has_waiting(connection, identity_set, with_undos)
 
         condition, lacks_outcomes = await self._ledger.read(read)
         if is_hidden and is_hidden.has_met_outage:
@@ -160,40 +162,36 @@ class DeliveryView:
             raise found
         return found
 
-    async def _find_analyzed(self, wanted: list[AppDeploy]) -> list[tuple[int, AnalyzedDeploy] | None]:
-        """Find each deploy with its app's id.
+    async def _find_analyzed(self, wanted: list[AppDeploy]) -> tuple[_Found, dict[int, int]]:
+        """Find each deploy with its app's id, and since when each app's deploys wait to be analyzed.
 
         If that is quick, it first has the deploy analyzed, and the app's later ones, which may have undone it.
         """
         await self._ledger.require_apps(item.app for item in wanted)
-        find = partial(figures.find_analyzed, wanted=[(item.app, item.deploy) for item in wanted])
 
-        def read(connection: Connection) -> tuple[list[tuple[int, AnalyzedDeploy] | None], list[int]]:
-            found = find(connection)
-            app_ids = dict.fromkeys(app_id for app_id, _ in filter(None, found))
-            oldest = min((deploy.seq for _, deploy in filter(None, found)), default=0)
-            waiting = figures.apps_with_waiting(connection, app_ids, oldest)
-            return found, [app_id for app_id in app_ids if app_id in waiting]
+        def read(connection: Connection) -> tuple[_Found, dict[int, int]]:
+            found = figures.find_analyzed(connection, [(item.app, item.deploy) for item in wanted])
+            return found, figures.read_waiting(connection, [each for each in found if each])
 
-        found, waiting = await self._ledger.read(read)
-        if not waiting:
-            return found
-        await self._analyzer.prepare_apps(waiting)
-        return await self._ledger.read(find)
+        found, waiting_since = await self._ledger.read(read)
+        if not waiting_since:
+            return found, waiting_since
+        in_asked_order = dict.fromkeys(app_id for app_id, _ in filter(None, found) if app_id in waiting_since)
+        await self._analyzer.prepare_apps(list(in_asked_order))
+        return await self._ledger.read(read)
 
     async def _load_outcomes(self, wanted: list[AppDeploy]) -> list[DeployOutcome | GatewayError | None]:
         rules = self._analyzer.rules
 
-        def read(connection: Connection) -> tuple[list[AnalyzedDeploy | None], FailureEvidence, dict[int, AppIdentity]]:
+        def read(connection: Connection) -> tuple[FailureEvidence, dict[int, AppIdentity]]:
             known = [each for each in found if each]
             times = [deploy.at for _, deploy in known] or [0]
             app_ids = {app_id for app_id, _ in known}
             evidence = figures.read_failure_evidence(connection, app_ids, min(times), max(times) + 1, rules)
-            identities = reading.read_identities(connection, {deploy.identity_id for _, deploy in known})
-            return [each[1] if each else None for each in found], evidence, identities
+            return evidence, reading.read_identities(connection, {deploy.identity_id for _, deploy in known})
 
-        found = await self._find_analyzed(wanted)
-        deploys, evidence, identities = await self._ledger.read(read)
+        found, waiting_since = await self._find_analyzed(wanted)
+        evidence, identities = await self._ledger.read(read)
         is_hidden = await self._hidden_repositories({item.app.plane for item in wanted})
 
         # The ids of the identities that have a deploy which an outage hides. That deploy may have undone another.
@@ -206,15 +204,16 @@ class DeliveryView:
 
         failures, now = Failures(evidence, rules, is_hidden_deploy), int(time.time())
         outcomes: list[DeployOutcome | GatewayError | None] = []
-        async for chunk in in_chunks(deploys):
-            for deploy in chunk:
+        async for chunk in in_chunks(found):
+            for each in chunk:
+                app_id, deploy = each or (0, None)
                 if deploy is None or not self._ledger.visibility.sees(identities[deploy.identity_id]):
                     outcomes.append(None)
                 elif is_hidden_deploy(deploy) or deploy.identity_id in in_doubt:
                     outage = SourceUnavailable(f"the outcome is not shown: {_UNCHECKED}")
                     outcomes.append(outage if deploy.identity_id in in_doubt else Forbidden(_HIDDEN))
                 else:
-                    outcomes.append(failures.outcome(deploy, now))
+                    outcomes.append(failures.outcome(deploy, now, waiting_since.get(app_id)))
         return outcomes
 
     # GitOpsApp.lastGoodDeploy

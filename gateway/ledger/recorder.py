@@ -36,6 +36,7 @@ from gateway.sources.kubernetes.watcher import Watcher
 
 log = logging.getLogger(__name__)
 
+_PACED_SECONDS = 60  # of a list, since Kubernetes may refuse to continue it after five minutes
 _BATCH_CHANGES = 200
 _BATCH_SECONDS = 0.05  # Changes are gathered for this long, so that a busy fleet takes few transactions.
 
@@ -190,9 +191,10 @@ class Recorder:
             listed = [observe_any(bytes(item), self.key.plane, seen_at, Arrival.LISTED) for item in items]
             return writer.add_listed(connection, listed, seen_at)
 
+        paced_until = time.monotonic() + _PACED_SECONDS
         async for page in list_pages(collection):
             listed_at = listed_at or int(time.time())
-            async with self._pacer.turn():
+            async with self._pacer.turn(paced_until):
                 self._note(await self._write(partial(add, items=page.items, seen_at=listed_at)))
         lag = math.ceil(collection.options.max_backlog + collection.options.probe_interval)
         finish = partial(writer.finish_list, uids=uids, version=page.version, listed_at=listed_at, lag=lag)
@@ -212,8 +214,9 @@ class Recorder:
             listed = [observe_any(bytes(item), self.key.plane, int(time.time()), Arrival.LISTED) for item in items]
             return writer.compare_again(connection, listed)
 
+        paced_until = time.monotonic() + _PACED_SECONDS
         async for page in list_pages(collection):
-            async with self._pacer.turn():
+            async with self._pacer.turn(paced_until):
                 self._note(await self._write(partial(compare, items=page.items)))
         await self._write(writer.finish_comparing)
 

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
+from math import inf
 
 _QUIET_SECONDS = 0.5  # A page or a command sends its queries one after another.
 _SHARE_OF_TIME = 1 / 3
@@ -30,10 +31,13 @@ class Pacer:
             self._quiet_at = time.monotonic() + _QUIET_SECONDS
 
     @asynccontextmanager
-    async def turn(self) -> AsyncIterator[None]:
-        """Run one batch of background work. While there are callers, it first rests for the batches before it."""
+    async def turn(self, paced_until: float = inf) -> AsyncIterator[None]:
+        """Run one batch of background work. While there are callers, it first rests for the batches before it.
+
+        Work that must end soon does not rest after the monotonic time `paced_until`.
+        """
         await asyncio.sleep(0)  # A batch that finds all it needs in a cache never lets a caller in.
-        rested_at = self._rested_at
+        rested_at = min(self._rested_at, paced_until)
         while self._has_callers() and time.monotonic() < rested_at:
             await asyncio.sleep(_CHECK_SECONDS)
         began_at = time.monotonic()

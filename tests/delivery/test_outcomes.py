@@ -4,6 +4,7 @@ import asyncio
 import re
 import time
 from functools import partial
+from unittest.mock import AsyncMock
 
 import pytest
 from sqlalchemy import func, select, update
@@ -277,6 +278,8 @@ def test_an_outcome_waits_for_the_later_deploy_that_undid_it(tmp_path, url, monk
     history.release("web", 1)
     history.release("web", 0)
     query = "query($until: DateTime) { gitOpsDeploys(until: $until) { nodes { outcome } } }"
+    good = """query($since: DateTime, $until: DateTime) {
+      gitOpsDeploys(since: $since, until: $until, outcome: [GOOD]) { coverage { complete } } }"""
     with history.recorded(tmp_path, url) as client:
         _, middle, _ = client.data("{ gitOpsDeploys { nodes { deployedAt } } }")["nodes"]
         until = from_seconds(to_seconds(middle["deployedAt"]) + 1)
@@ -284,4 +287,10 @@ def test_an_outcome_waits_for_the_later_deploy_that_undid_it(tmp_path, url, monk
         monkeypatch.setattr(analyzer, "_DEPLOYS_AT_ONCE", 2)
         first_batch = client.gateway.services.analyzer._analyze_some(int(time.time()))
         assert asyncio.run_coroutine_threadsafe(first_batch, client.loop).result(60) == 2
+        with monkeypatch.context() as too_busy:
+            too_busy.setattr(analyzer.DeployAnalyzer, "prepare_apps", AsyncMock())
+            too_busy.setattr(analyzer.DeployAnalyzer, "prepare", AsyncMock())
+            assert client.data(query, until=until)["nodes"][0]["outcome"] is None
+            assert not client.data(good, since=middle["deployedAt"], until=until)["coverage"]["complete"]
         assert [deploy["outcome"] for deploy in client.data(query, until=until)["nodes"]] == ["UNDONE", "GOOD"]
+        assert client.data(good, since=middle["deployedAt"], until=until)["coverage"]["complete"]

@@ -65,6 +65,15 @@ async def test_waiting_for_a_remote_earns_no_rest_and_no_rest_is_long(clock):
         assert await rest_before_batch(pacer, clock) == pytest.approx(10, abs=0.06)
 
 
+async def test_work_that_must_end_soon_stops_resting(clock):
+    pacer = Pacer()
+    with pacer.serving():
+        await rest_before_batch(pacer, clock, works=4)
+        paced_until = clock.now + 1
+        async with pacer.turn(paced_until):
+            assert clock.now == pytest.approx(paced_until, abs=0.06)
+
+
 async def test_a_caller_gets_in_between_batches_that_never_wait():
     pacer, called = Pacer(), asyncio.Event()
     asyncio.get_running_loop().call_soon(called.set)

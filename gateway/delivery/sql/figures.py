@@ -241,15 +241,16 @@ def find_analyzed(
     ]
 
 
-def apps_with_waiting(connection: Connection, app_ids: Collection[int], since_seq: int) -> set[int]:
-    """Return those of the apps that have a deploy, from this one on, which has not been analyzed yet."""
-    found = (
-        select(deploys.c.app_id)
+def read_waiting(connection: Connection, found: Sequence[tuple[int, AnalyzedDeploy]]) -> dict[int, int]:
+    """Return, by app id, the time of the first deploy from the oldest of these on that has not been analyzed yet."""
+    oldest = min((deploy.seq for _, deploy in found), default=0)
+    waiting = (
+        select(deploys.c.app_id, func.min(deploys.c.at))
         .join(judgements, judgements.c.seq == deploys.c.seq)
-        .where(among(connection, deploys.c.app_id, app_ids), deploys.c.seq >= since_seq)
+        .where(among(connection, deploys.c.app_id, {app_id for app_id, _ in found}), deploys.c.seq >= oldest)
         .where(judgements.c.verdict == AnalysisStatus.WAITING.value)
     )
-    return set(connection.scalars(found.distinct()))
+    return dict(connection.execute(waiting.group_by(deploys.c.app_id)).all())
 
 
 def read_unhealthy_times(connection: Connection, app_ids: Collection[int], since: int) -> list[tuple[int, Period]]:
