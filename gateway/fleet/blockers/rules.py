@@ -134,7 +134,8 @@ def _protected_objects(app: App) -> Blocker | None:
     """Name the objects that a sync with prune does not delete, or deletes only once that is confirmed."""
     last = app.operation
     if last and last.phase == "Running" and "pruning confirmation" in (last.message or ""):
-        objects = [each for each in app.managed_resources if each.requires_pruning and each.requires_confirmation]
+        waiting = [each for each in app.managed_resources if each.requires_pruning]
+        objects = [each for each in waiting if each.requires_confirmation] or waiting  # Before 3.4, none is marked.
         advice = "Prune=confirm holds the sync until the deletion is confirmed, as with `argocd app confirm-deletion`"
     elif _only_protected_objects_are_left(app):
         objects = [each for each in app.managed_resources if each.requires_pruning]
