@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from gateway.compare.comparer import Comparer
 from gateway.compare.comparison import Comparison
+from gateway.compare.overlooked import overlooked_edit
 from gateway.joins.joins import Joins
 from gateway.model.application import App
 from gateway.model.applied import objects_with_status, synced_objects
@@ -74,6 +75,8 @@ async def running_state(comparer: Comparer, app: App) -> Running:
 async def whole_state(comparer: Comparer, app: App) -> Running:
     """Return the last state that every object was of. With no doubt, its ordinary objects are `Applied.latest`'s."""
     recorded = Running(AppState.applied(app))
+    if doubt := await overlooked_edit(comparer, app):
+        return Running(recorded.state, doubt)
     if not (app.applied.matched and recorded.state.sources):
         return recorded
     matched = AppState.earlier(app, app.applied.matched)

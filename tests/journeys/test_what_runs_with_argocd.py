@@ -160,19 +160,26 @@ def quick_to_heal(argocd):
     argocd.start_controller()
 
 
-@pytest.mark.timeout(300 + 3 * STEPS)
-def test_what_it_says_runs_is_in_the_cluster(quick_to_heal, git_daemon, monkeypatch):
-    argocd = quick_to_heal
+@pytest.fixture
+def client(argocd, monkeypatch):
     project = resource(ARGO, "AppProject", PROJECT, "argocd")
     project["spec"] = {"sourceRepos": ["*"], "destinations": [{"server": "*", "namespace": "*"}]}
     argocd.kubernetes.apply(project)
     monkeypatch.setenv("PATH", tools.environment()["PATH"])
+    with serving(
+        kubeconfig=argocd.kubernetes.kubeconfig, git_allow=[GitDaemon.ALLOW], argocd_url=[argocd.url]
+    ) as served:
+        yield served
+
+
+@pytest.mark.timeout(300 + 3 * STEPS)
+def test_what_it_says_runs_is_in_the_cluster(quick_to_heal, git_daemon, client):
+    argocd = quick_to_heal
     walkers = [
         Walker(argocd, git_daemon, f"walk-{shape}-{policy}", shape, policy, Random(f"{SEED} {shape} {policy}"))
         for shape, policy in KINDS
     ]
-    settings = {"git_allow": [GitDaemon.ALLOW], "argocd_url": [argocd.url]}
-    with serving(kubeconfig=argocd.kubernetes.kubeconfig, **settings) as client, ThreadPoolExecutor(len(KINDS)) as pool:
+    with ThreadPoolExecutor(len(KINDS)) as pool:
         results = list(pool.map(lambda walker: walk(client, walker, -(-STEPS // len(KINDS))), walkers))
 
     tally = sum((own for own, _ in results), Counter())
@@ -180,3 +187,23 @@ def test_what_it_says_runs_is_in_the_cluster(quick_to_heal, git_daemon, monkeypa
     assert [fault for _, faults in results for fault in faults] == []
     sure, unsure = (sum(count for (_, kind), count in tally.items() if kind == each) for each in ("sure", "unsure"))
     assert unsure <= MOST_UNSURE * (sure + unsure)
+
+
+def test_an_edit_that_argo_cd_overlooks_is_not_taken_to_run(argocd, git_daemon, client, request):
+    walker = Walker(argocd, git_daemon, "overlooking", "single", "manual", Random(SEED))
+    walker.generate_paths = "."
+    # Some releases keep a rendering only if a Secret gives the repository's type.
+    secret = resource("v1", "Secret", walker.name, "argocd", labels={"argocd.argoproj.io/secret-type": "repository"})
+    argocd.kubernetes.apply(secret | {"stringData": {"type": "git", "url": walker.repository.url}})
+    request.addfinalizer(lambda: argocd.kubernetes.request("DELETE", "/api/v1/namespaces/argocd/secrets/overlooking"))
+    request.addfinalizer(walker.delete)
+    walker.create()
+
+    for step in (lambda: walker.set_value("a", 2), walker.sync, walker.commit_elsewhere, walker.sync):
+        walker.log.append("step")
+        step()
+        walker.settle()
+        while (answers := look(client, walker)) is None:
+            walker.settle()
+        assert (walker.status()["sync"]["status"], answers.live["a"]) == ("Synced", 1)
+        assert answers.wrong == []

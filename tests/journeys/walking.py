@@ -59,6 +59,7 @@ class Walker:
         self.kubernetes, self.random = argocd.kubernetes, random
         self.link = self.kubernetes.connect()  # A new TLS connection for each poll would cost more than Argo CD's work.
         self.name, self.shape, self.policy = name, shape, policy
+        self.generate_paths = ".;/values.yaml" if policy == "healing" else None
         self.parent = f"{name}-parent" if shape == "child" else None
         self.repository = git_daemon.repository(name)
         self.charts = git_daemon.repository(f"{name}-charts") if shape == "multi" else self.repository
@@ -77,8 +78,8 @@ class Walker:
         if self.shape == "multi":
             helm["valueFiles"] = ["$values/values.yaml"]
             sources = {"sources": [chart, {"repoURL": self.repository.url, "ref": "values", "targetRevision": "main"}]}
-        paths = {"argocd.argoproj.io/manifest-generate-paths": "."}  # It leaves out the values, as many do.
-        app = resource(ARGO, "Application", self.name, "argocd", annotations=paths if self.policy == "healing" else {})
+        paths = {"argocd.argoproj.io/manifest-generate-paths": self.generate_paths} if self.generate_paths else {}
+        app = resource(ARGO, "Application", self.name, "argocd", annotations=paths)
         policy = {"automated": _POLICIES[self.policy], "retry": {"limit": 0}, "syncOptions": _OPTIONS}
         destination = {"server": IN_CLUSTER, "namespace": self.name}
         return app | {"spec": {"project": PROJECT, "destination": destination, "syncPolicy": policy, **sources}}
@@ -183,7 +184,7 @@ class Walker:
         step()
         self.settle()
 
-    def _set(self, key, value):
+    def set_value(self, key, value):
         before, self.values[key] = self.values[key], value
         sha = self.repository.commit(f"Set {key} to {value}", {"values.yaml": json.dumps(self.values)})
         self.commits.append(Commit(sha, key, before, value) if before != value else Commit(sha, None))
@@ -191,23 +192,23 @@ class Walker:
 
     def release(self):
         key = self.random.choice(("a", "a", "b", "b", "optional"))
-        self._set(key, 0 if key == "optional" and self.values[key] else next(self.numbers))
+        self.set_value(key, 0 if key == "optional" and self.values[key] else next(self.numbers))
 
     def commit_elsewhere(self):
         self.commits.append(Commit(self.repository.commit("Add a note", {"notes": str(next(self.numbers))}), None))
 
     def edit_hook(self):
-        self._set("hook", next(self.numbers))
+        self.set_value("hook", next(self.numbers))
 
     def revert(self):
         last = next((commit for commit in reversed(self.commits) if commit.key), None)
         if last and last.key == "spec":
             self.edit_spec(last.before)
         elif last:
-            self._set(last.key, last.before)
+            self.set_value(last.key, last.before)
 
     def break_or_fix(self):
-        self._set("broken", 0 if self.values["broken"] else 1)
+        self.set_value("broken", 0 if self.values["broken"] else 1)
 
     def edit_spec(self, value=None):
         before, self.spec_value = self.spec_value, value or next(self.numbers)
@@ -230,7 +231,7 @@ class Walker:
         live, applied = self.cluster()
         key = next(key for key in KEYS if live[key] != applied[key])
         self.hand_edits.pop(live[key], None)
-        self._set(key, live[key])
+        self.set_value(key, live[key])
 
     def sync(self, **request):
         compared = self.status()["sync"]

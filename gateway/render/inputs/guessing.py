@@ -7,8 +7,9 @@ from gateway.errors import InvalidSourceData
 from gateway.formats.globs import path_glob
 from gateway.render.batch_files import RepoAtCommit
 from gateway.render.inputs.collector import Collector
+from gateway.render.inputs.generate_paths import listed_paths
 from gateway.render.request import RenderRequest
-from gateway.render.source_types import SourceFolder, resolve_repo_path
+from gateway.render.source_types import SourceFolder
 
 _GLOB_SYNTAX = re.compile(r"[*?\[\\]")
 
@@ -16,8 +17,7 @@ _GLOB_SYNTAX = re.compile(r"[*?\[\\]")
 def add_plugin_inputs(collector: Collector, request: RenderRequest, source: SourceFolder) -> None:
     """Count a source's whole folder, and the paths in the app's manifest-generate-paths annotation."""
     collector.reasons.append(f"a plugin renders {source.describe()}, and may read any file")
-    written = filter(None, map(str.strip, (request.generate_paths or "").split(";")))
-    paths = [source.path, *(resolve_repo_path(source.path, path) for path in written)]
+    paths = [source.path, *listed_paths(request.generate_paths, source.path)]
     collector.reader.map_prefetching(lambda path: _add_path_or_glob(collector, source.tree, path), paths)
 
 
