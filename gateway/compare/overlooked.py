@@ -4,49 +4,51 @@ At a commit that changes nothing in those paths, Argo CD keeps the rendering tha
 reports the app as Synced at the new commit, and a sync of that commit applies the old objects.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from gateway.compare.comparer import Comparer
+from gateway.errors import GatewayError
 from gateway.formats.times import Timestamp, seconds_between
 from gateway.model.application import App
 from gateway.model.sources import PinnedSources
 from gateway.render.inputs.generate_paths import covers
+from gateway.render.inputs.records import RepoInputs, Role
 from gateway.render.state import AppState
 
 _KEPT_SECONDS = 24 * 3600  # the default of Argo CD's --repo-cache-expiration
+_DOUBT = (
+    "the app's manifest-generate-paths leave out {}, so Argo CD may have overlooked an edit to it: "
+    "add it to the annotation, then hard-refresh and sync the app"
+)
 
 
-def is_left_out(app: App, file: str) -> bool:
-    """Tell whether the app has manifest-generate-paths that do not cover a file. A hydrated app's are not used."""
-    if not app.generate_paths or app.hydrator:
-        return False
-    folders = (pinned.source.path or "" for pinned in app.sources if pinned.source.renders)
-    return not any(covers(app.generate_paths, folder, file) for folder in folders)
+def may_leave_out(app: App, paths: Iterable[str]) -> bool:
+    """Tell whether the annotation fails to cover one of these inputs for some source. That is quick to rule out."""
+    folders = _rendered_folders(app.compared)
+    return not all(covers(app.generate_paths, folder, path) for path in paths for folder in folders)
 
 
 def may_have_synced_old_objects(app: App) -> bool:
-    """Tell from the record alone whether the last sync is so recent that its rendering may still be kept."""
-    return bool(app.generate_paths) and _is_recent(app, app.applied.finished_at)
+    """Tell from the record alone. Once a rendering has expired, an app that has its old objects is not Synced."""
+    return bool(app.generate_paths) and (app.sync != "Synced" or _is_recent(app, app.applied.finished_at))
 
 
 async def overlooked_edit(comparer: Comparer, app: App) -> str | None:
     """Say which edit may be missing from the cluster, although Argo CD reports a commit that has it."""
-    if not (app.generate_paths and app.applied.sources):
+    if not app.generate_paths or app.hydrator:  # Argo CD does not use a hydrated app's annotation.
         return None
     applied = AppState.applied(app)
     pairs = [(AppState.earlier(app, sources), applied) for sources in _replaced_lately(app)]
     pairs += [(applied, AppState.earlier(app, sources)) for sources in _reported_since(app)]
     for earlier, later in pairs:
-        if earlier.sources and later.sources and (file := await _edit_left_out(comparer, earlier, later)):
-            return (
-                f"{file} was edited, and its manifest-generate-paths leave that file out, so Argo CD may still use "
-                "an earlier rendering: add the file to the annotation"
-            )
+        are_two_states = earlier.sources and later.sources and earlier.sources != later.sources
+        if are_two_states and (path := await _edit_left_out(comparer, earlier, later)) is not None:
+            return _DOUBT.format(path or "the repository's root")
     return None
 
 
 def _replaced_lately(app: App) -> Iterator[PinnedSources]:
-    """Yield the states that ran within the last day. An older rendering has expired, and the status shows its fault."""
+    """Yield the states whose rendering the last sync may have applied in the place of its own."""
     if not may_have_synced_old_objects(app):
         return
     yield app.applied.previous
@@ -67,11 +69,27 @@ def _is_recent(app: App, moment: Timestamp | None) -> bool:
 
 
 async def _edit_left_out(comparer: Comparer, earlier: AppState, later: AppState) -> str | None:
-    """Return a file that differs and is left out, unless the two states are known to have the same objects."""
-    comparison = comparer.comparison_of(earlier, later)
-    own_urls = {pinned.source.repo_url for pinned in later.sources}  # A remote base changes only with its reference.
-    files = (each.path for each in (await comparer.files(comparison)).value or () if each.repo_url in own_urls)
-    file = next((each for each in files if is_left_out(later.app, each)), None)
-    if file is None or (await comparer.objects(comparison)).value == []:
+    """Return an input that is left out and may differ, unless the two states are known to have the same objects."""
+    try:
+        inputs = await comparer.inputs_of(later)
+    except GatewayError:  # Every answer that rests on the state reports that itself.
         return None
-    return file
+    own = [part for part in inputs.repositories if part.role is Role.SOURCE]  # A remote base is named by its ref.
+    left_out = [path for part in own for path in sorted(part.reads.roots) if _is_left_out(later, part, path)]
+    if not left_out:
+        return None
+    comparison = comparer.comparison_of(earlier, later)
+    if (files := (await comparer.files(comparison)).value) is not None:
+        read = ((part, file.path) for part in own for file in files if file.repo_url == part.tree.repo_url)
+        left_out = [path for part, path in read if part.touches(path) and _is_left_out(later, part, path)]
+    return left_out[0] if left_out and (await comparer.objects(comparison)).value != [] else None
+
+
+def _is_left_out(state: AppState, part: RepoInputs, path: str) -> bool:
+    """Judge an input by the source that it belongs to or, if that is only a `ref`, by those that may read it."""
+    folders = _rendered_folders((state.sources[part.position],)) or _rendered_folders(state.sources)
+    return not any(covers(state.app.generate_paths, folder, path) for folder in folders)
+
+
+def _rendered_folders(sources: PinnedSources) -> list[str]:
+    return [pinned.source.path or "" for pinned in sources if pinned.source.renders]

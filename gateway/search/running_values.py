@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from gateway.compare.overlooked import may_have_synced_old_objects, may_leave_out
 from gateway.compare.running import all_states, is_mixed
 from gateway.errors import GatewayError, SourceUnavailable
 from gateway.model.application import App
@@ -106,6 +107,18 @@ class RunningValues:
             for each in uneven.values()
             if _may_be_helm_today(each.app) or any(values for state in each.states for values in state.values)
         ]
+
+    async def with_inputs_left_out(self) -> list[int]:
+        """Return the positions of the apps whose manifest-generate-paths may have made a sync apply old values."""
+        suspects: list[int] = []
+        async for positions in in_chunks([at for at, app in enumerate(self._apps) if app.generate_paths]):
+            synced = (at for at in positions if may_have_synced_old_objects(self._apps[at]))
+            suspects += (at for at in synced if _may_have_values(self._apps[at]))
+        inputs = await known_inputs(self._search, [self._apps[at] for at in suspects])
+        found: list[int] = []
+        async for chunk in in_chunks(list(zip(suspects, inputs, strict=True))):
+            found += (at for at, known in chunk if _may_read_what_is_left_out(self._apps[at], known))
+        return found
 
     async def _edited_despite_commits(self) -> dict[int, App]:
         """Return by position the apps that are OutOfSync at commits that changed none of their inputs.
@@ -212,6 +225,10 @@ def _if_all_read(sources: SourceValues) -> list[HelmValues] | None:
     if any(isinstance(each, GatewayError) for each in sources):
         return None
     return [each for each in sources if isinstance(each, HelmValues)]
+
+
+def _may_read_what_is_left_out(app: App, known: KnownInputs | GatewayError) -> bool:
+    return isinstance(known, GatewayError) or any(may_leave_out(app, each.roots) for each in known.paths)
 
 
 def _may_hide_edits(app: App) -> bool:

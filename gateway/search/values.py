@@ -7,7 +7,7 @@ from itertools import chain
 from typing import Any
 
 from gateway.compare import Comparer
-from gateway.compare.overlooked import may_have_synced_old_objects, overlooked_edit
+from gateway.compare.overlooked import overlooked_edit
 from gateway.compare.running import running_state
 from gateway.errors import BadUserInput, GatewayError, SourceUnavailable
 from gateway.model.application import App
@@ -51,7 +51,7 @@ class HasValue:
         results = await self._match_all(await running.deployed())
         await self._match_later_states(search, apps, await running.later(), results)
         await self._match_by_objects(search, await running.uneven(), results)
-        await _doubt_overlooked_edits(search, apps, results)
+        await _doubt_overlooked_edits(search, await running.with_inputs_left_out(), apps, results)
         judged = (app for app, result in zip(apps, results, strict=True) if not isinstance(result, GatewayError))
         if self._equals is not MISS and (unchecked := next(filter(may_have_unseen_edits, judged), None)):
             search.joins.view.caveats["EDITS_NOT_SEEN"] = _EDITS_NOT_SEEN.format(unchecked.id)
@@ -118,8 +118,10 @@ class HasValue:
         return error or False
 
 
-async def _doubt_overlooked_edits(search: Search, apps: Sequence[App], results: list[Match]) -> None:
-    """Put in doubt each app whose last sync may have applied an earlier rendering than that of its commit."""
+async def _doubt_overlooked_edits(
+    search: Search, positions: list[int], apps: Sequence[App], results: list[Match]
+) -> None:
+    """Put in doubt each of these apps whose last sync may have applied an earlier rendering than that of its commit."""
     batches = Batches()
     comparer = Comparer(search.joins, batches)
 
@@ -127,6 +129,5 @@ async def _doubt_overlooked_edits(search: Search, apps: Sequence[App], results: 
         if doubt := await overlooked_edit(comparer, apps[position]):
             results[position] = not_known(doubt)
 
-    annotated = (position for position, app in enumerate(apps) if app.generate_paths)
     with batches:
-        await asyncio.gather(*(settle(at) for at in annotated if may_have_synced_old_objects(apps[at])))
+        await asyncio.gather(*(settle(at) for at in positions if not isinstance(results[at], GatewayError)))

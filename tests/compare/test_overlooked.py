@@ -5,7 +5,7 @@ import json
 import pytest
 
 from gateway.render.inputs.generate_paths import covers
-from tests.compare.commit_cases import folder, reading
+from tests.compare.commit_cases import config_map, folder, reading
 from tests.fleet.manifests import fields_of, repository, serving_manifests
 from tests.fleet.related_objects import annotated
 from tests.lab import tools
@@ -32,6 +32,8 @@ STATE = """query($name: String!, $commit: String!) {
         ("/values/*.yaml", "values/prod/web.yaml", False),
         ("/values/[", "values/web.yaml", False),
         ("../../..", "a.yaml", False),
+        ("../../..;.", "apps/web/a.yaml", True),
+        (" ; ", "a.yaml", True),
     ],
 )
 def test_what_the_annotation_covers(annotation, file, is_covered):
@@ -47,7 +49,9 @@ def with_paths(item, paths, synced_at="2026-01-01T12:00:00Z"):
 def test_only_an_edit_that_argo_cd_may_still_overlook_is_in_doubt(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", tools.environment()["PATH"])
     git = repository(tmp_path)
-    first = git.commit("Begin", CHART | {"values.yaml": json.dumps({"tag": "v1"})})
+    first = git.commit(
+        "Begin", CHART | {"old-chart/a.json": config_map("a", 1), "values.yaml": json.dumps({"tag": "v1"})}
+    )
     release = git.commit("Release", {"values.yaml": json.dumps({"tag": "v2"})})
     unused = git.commit("Add a value that no template uses", {"values.yaml": json.dumps({"tag": "v2", "other": 1})})
     two_days_before = "2025-12-31T00:00:00Z"
@@ -58,13 +62,16 @@ def test_only_an_edit_that_argo_cd_may_still_overlook_is_in_doubt(tmp_path, monk
         with_paths(reading("expired", WEB, release, first, release), ".", two_days_before),
         with_paths(reading("same-objects", WEB, unused, release), "."),
         with_paths(reading("covered", WEB, release, first, release), ".;/values.yaml"),
+        with_paths(reading("found-out", WEB, release, first, release, sync="OutOfSync"), ".", two_days_before),
+        with_paths(reading("moved", WEB, release, first, release), ".;/values.yaml"),
     ]
-    unsure, sure = {"unsynced", "synced", "synced-twice"}, {"expired", "same-objects", "covered"}
+    apps[-1]["status"]["history"][0]["source"] = folder("old-chart")
+    unsure, sure = {"unsynced", "synced", "synced-twice", "found-out"}, {"expired", "same-objects", "covered", "moved"}
     with serving_manifests(tmp_path, apps, git) as client:
         assert search(client, {"deployedValue": {"path": "tag", "equals": "v2"}}) == Found(sure, unsure)
         for name in unsure | sure:
             reason = fields_of(client, name, "pendingChanges { reason }")["pendingChanges"]["reason"] or ""
-            assert ("values.yaml was edited, and its manifest-generate-paths" in reason) is (name in unsure)
+            assert ("manifest-generate-paths leave out values.yaml" in reason) is (name in unsure)
             state = client.reply(STATE, name=name, commit=release)["data"]["gitOpsApp"]
             assert state["commitState"] == (None if name in unsure else "APPLIED")
-            assert state["readiness"]["state"] == ("WAITING" if name == "unsynced" else "READY")
+            assert state["readiness"]["state"] == ("WAITING" if name in ("unsynced", "found-out") else "READY")

@@ -1,7 +1,7 @@
 """Tells whether the edit that a commit makes to an app's inputs has been applied."""
 
 from gateway.compare.objects import ObjectChange
-from gateway.compare.overlooked import is_left_out, overlooked_edit
+from gateway.compare.overlooked import may_leave_out, overlooked_edit
 from gateway.compare.progress.edits import Edit
 from gateway.compare.progress.records import UNAFFECTED, CommitState, Progress, short
 from gateway.compare.running import MIXED, all_states, is_mixed, states_of, whole_state
@@ -39,7 +39,7 @@ async def progress_in_sources(edit: Edit, only: ObjectKey | None = None) -> Prog
 async def _unless_overlooked(edit: Edit, progress: Progress) -> Progress:
     """Doubt a commit to a file that manifest-generate-paths leave out. Without a sync, it is taken to be waiting."""
     app = edit.app
-    if not any(is_left_out(app, path) for path in edit.paths):
+    if progress.state is CommitState.WAITING or not may_leave_out(app, edit.paths):
         return progress
     doubt = await overlooked_edit(edit.readers.comparer, app)
     if doubt and progress.state is CommitState.APPLIED and not await edit.is_known_in(app.applied.sources):
