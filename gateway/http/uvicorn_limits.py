@@ -160,6 +160,10 @@ class BoundedWebSocket(_DropsStalledReaders, WebSocketsSansIOProtocol):
         await super().send(message)
         await self.writable.wait()  # a reply counts against the memory budget until a slow client has read it
 
+    def keepalive_timeout(self) -> None:
+        super().keepalive_timeout()
+        self.disconnected = True  # Until the socket has closed, uvicorn would take a reply for the application's fault.
+
     def handle_ping(self) -> None:
         if self.writable.is_set():
             super().handle_ping()

@@ -1,9 +1,14 @@
 """The graphql-transport-ws protocol."""
 
+import asyncio
+import queue
+
 import pytest
 
+from gateway.http.uvicorn_limits import BoundedWebSocket
 from tests.http.wire import COUNT, INIT, WATCH, close_frame, gauge, receive, send, subscribe_message
 from tests.lab.processes import wait_for
+from tests.running import serving
 
 QUIET = "subscription { gitOpsAppChanged { type } }"
 
@@ -69,3 +74,17 @@ def test_text_that_is_not_utf8_gets_its_close_code(client):
 def test_the_legacy_protocol_is_not_spoken(client):
     with client.socket(subprotocols=["graphql-ws"]) as link:
         assert close_frame(link).code == 4406
+
+
+def test_a_reply_just_after_a_missed_pong_meets_a_disconnection(small_fleet, monkeypatch):
+    protocols, start_keepalive = queue.Queue(), BoundedWebSocket.start_keepalive
+    monkeypatch.setattr(BoundedWebSocket, "start_keepalive", lambda self: (protocols.put(self), start_keepalive(self)))
+
+    async def reply_too_late(protocol):
+        protocol.keepalive_timeout()
+        await protocol.send({"type": "websocket.send", "text": "{}"})
+
+    with serving(files=[str(small_fleet)]) as client, client.socket():
+        protocol = protocols.get(timeout=10)
+        error = asyncio.run_coroutine_threadsafe(reply_too_late(protocol), protocol.loop).exception(10)
+    assert isinstance(error, OSError)  # which is how an ASGI server reports a client that has gone
