@@ -12,6 +12,7 @@ demo: .venv/installed .venv/installed-rattler
 test: .venv/installed-dev
 	$(BIN)/python -m tests.lab.tools
 	$(BIN)/python -m tests.lab.node
+	$(BIN)/python -m compileall -q gateway
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup -rs
 
 test-quick: .venv/installed-dev

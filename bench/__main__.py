@@ -1,6 +1,7 @@
 """Runs the suites in bench/suites, prints the table, and exits with 1 if a target is missed."""
 
 import argparse
+import compileall
 import os
 import platform
 import sys
@@ -13,6 +14,7 @@ from pathlib import Path
 
 import uvloop
 
+import gateway
 from bench import report
 from bench.lab import Lab, say
 from tests.lab import tools
@@ -56,6 +58,8 @@ def main() -> None:
     chosen = parser.parse_args()
     names = chosen.only or (USUAL + LONGER if chosen.all else USUAL)
     tools.programs()
+    # An install does that too. Under PYTHONDONTWRITEBYTECODE, each timed process would otherwise compile the package.
+    compileall.compile_dir(Path(gateway.__file__).parent, quiet=1)
     with tempfile.TemporaryDirectory(prefix="gateway-bench-") as folder, ExitStack() as stack:
         os.environ["XDG_STATE_HOME"] = folder  # where the gateways keep their ledger
         rows = uvloop.run(measure(Lab(Path(folder), chosen.apps, stack), names))

@@ -19,6 +19,7 @@ from tests.lab.kubernetes import Kubernetes
 
 _SELECTION = "{ gitOpsAppChanged { type app { view%d: name health sync revision operation { message } } } }"
 _CHANGE = re.compile(rb'"change (-?\d+) ')
+_PING = re.compile(rb"\x89\x04(.{4})", re.DOTALL)  # The server closes a socket that leaves one unanswered.
 _HANDSHAKE = (
     "GET /graphql HTTP/1.1\r\nHost: 127.0.0.1\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n"
     "Sec-WebSocket-Version: 13\r\nSec-WebSocket-Protocol: graphql-transport-ws\r\nSec-WebSocket-Key: {}\r\n\r\n"
@@ -43,6 +44,8 @@ class _Reader(asyncio.Protocol):
             self._heard[int(change[1])].append(now)
             end = change.end()
         self._unread = text[end:]
+        if ping := _PING.search(data):
+            self._transport.write(Frame(Opcode.PONG, ping[1]).serialize(mask=True))
         if not self._greeted:
             self._greeted = True
             subscribe = {"type": "subscribe", "id": "1", "payload": {"query": self._query}}
