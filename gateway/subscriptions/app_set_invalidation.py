@@ -15,6 +15,7 @@ from gateway.model.application import App
 from gateway.model.kinds import Key
 from gateway.runtime.tasks import BackgroundTasks
 from gateway.runtime.yielding import LoopYielder
+from gateway.values.packing import PackedValues
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +23,9 @@ log = logging.getLogger(__name__)
 def _outcome(evaluation: Evaluation, app: App) -> object:
     """Return the app's parameters, or the type of their error, in a form that can be compared."""
     values = evaluation.values_for(app)
-    return type(values) if isinstance(values, GatewayError) else msgspec.json.encode(values, order="sorted")
+    if isinstance(values, GatewayError):
+        return type(values)
+    return msgspec.json.encode(values, order="sorted", enc_hook=PackedValues.unpack)
 
 
 class ParameterChanges:
