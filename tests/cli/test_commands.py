@@ -152,4 +152,5 @@ def test_a_long_first_list_shows_progress_on_a_terminal_and_ctrl_c_ends_it_clean
         finally:
             process.kill()
     assert b"Traceback" not in text
-    assert text.rindex(b"\x1b[?25h") > text.rindex(b"\x1b[?25l"), "the cursor is left hidden"
+    assert b"\x1b[?25l" not in text, "the cursor is hidden"
+    assert text.rindex(b"\x1b[K") > text.rindex(b"Listing"), "the line is left on the screen"

@@ -190,7 +190,7 @@ def test_what_it_says_runs_is_in_the_cluster(quick_to_heal, git_daemon, client):
 
 
 def test_an_edit_that_argo_cd_overlooks_is_not_taken_to_run(argocd, git_daemon, client, request):
-    walker = Walker(argocd, git_daemon, "overlooking", "single", "manual", Random(SEED))
+    walker = Walker(argocd, git_daemon, "overlooking", "single", "automated", Random(SEED))
     walker.generate_paths = "."
     # Some releases keep a rendering only if a Secret gives the repository's type.
     secret = resource("v1", "Secret", walker.name, "argocd", labels={"argocd.argoproj.io/secret-type": "repository"})
