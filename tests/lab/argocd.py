@@ -40,6 +40,7 @@ class ArgoCd(Processes):
             ARGOCD_FAKE_IN_CLUSTER="true",  # kubernetes.default.svc now means KUBECONFIG's server
             ARGOCD_TLS_DATA_PATH=str(self.authorities),
             SSL_CERT_DIR=str(self.authorities),  # Argo CD gives `helm dependency build` no CA for a registry.
+            ARGOCD_ASK_PASS_SOCK=str(scratch / "ask"),  # By default, all repo servers on a machine share one socket.
             ARGOCD_GPG_ENABLED="false",
             GRPC_ENABLE_TXT_SERVICE_CONFIG="false",
             **dict.fromkeys(paths, str(scratch)),
