@@ -39,7 +39,7 @@ def with_kept_objects(
         option = _own_option(change) or default_option
         namespace = change.namespace or comparison.earlier.app.destination.namespace
         live = left_over.get(_key(change, namespace)) or left_over.get(_key(change, None))
-        cause = _why_it_would_stay(app, option, live, prune) if is_yet_to_apply else _why_it_stayed(option, live)
+        cause = _why_it_would_stay(app, option, live, prune) if is_yet_to_apply else _why_it_stayed(app, option, live)
         return replace(change, difference=Difference.KEPT, kept_because=cause) if cause else change
 
     return list(map(marked, changes))
@@ -95,12 +95,16 @@ def _why_it_would_stay(
     return None if prune or prunes_by_itself(app) else KeptBecause.PRUNE_OFF
 
 
-def _why_it_stayed(option: str | None, live: ManagedResource | None) -> KeptBecause | None:
+def _why_it_stayed(app: App, option: str | None, live: ManagedResource | None) -> KeptBecause | None:
     if option == "false":
         return KeptBecause.PRUNE_FALSE
     if live is None:
         return None
-    return KeptBecause.PRUNE_CONFIRM if live.requires_confirmation else KeptBecause.PRUNE_OFF
+    if live.requires_confirmation:
+        return KeptBecause.PRUNE_CONFIRM
+    # Argo CD writes a sync's history before its results, and clears those when the next sync begins.
+    may_have_pruned = app.operation is None or app.operation.is_running
+    return None if may_have_pruned and prunes_by_itself(app) else KeptBecause.PRUNE_OFF
 
 
 def prunes_by_itself(app: App) -> bool:

@@ -2,7 +2,7 @@
 
 import json
 
-from tests.compare.commit_cases import folder, reading
+from tests.compare.commit_cases import after_operation, config_map, folder, reading
 from tests.fleet.manifests import repository, serving_manifests
 
 
@@ -25,3 +25,19 @@ def test_the_image_of_an_object_that_stays_is_neither_gone_nor_replaced(tmp_path
     with serving_manifests(tmp_path, [reading("web", folder("web"), removal, first, removal)], git) as client:
         images = client.data(query)["lastDeploy"]["changes"]["images"]
     assert images == [{"before": "pruned:1", "after": None}, {"before": None, "after": "web:2"}]
+
+
+def test_an_object_does_not_read_as_kept_while_a_sync_may_be_pruning_it(tmp_path):
+    git = repository(tmp_path)
+    first = git.commit("Add", {f"web/{name}.json": config_map(name, 1) for name in "ab"})
+    removal = git.commit("Remove", {"web/b.json": None})
+    left_over = {"kind": "ConfigMap", "name": "b", "status": "OutOfSync", "requiresPruning": True}
+    apps = []
+    for name, phase in (("running", "Running"), ("synced-without-prune", "Succeeded")):
+        item = reading(name, folder("web"), removal, first, removal, syncPolicy={"automated": {"prune": True}})
+        item["status"]["resources"] = [left_over]
+        apps.append(after_operation(item, removal, phase=phase))
+    query = "{ gitOpsApps { nodes { lastDeploy { changes { objects { keptBecause } } } } } }"
+    with serving_manifests(tmp_path, apps, git) as client:
+        objects = [node["lastDeploy"]["changes"]["objects"] for node in client.data(query)["nodes"]]
+    assert objects == [[{"keptBecause": None}], [{"keptBecause": "PRUNE_OFF"}]]
