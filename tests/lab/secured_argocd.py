@@ -1,6 +1,7 @@
 """Argo CD as it is installed by default: its server makes its own certificate, asks for a token and enforces RBAC."""
 
 import base64
+import secrets
 import ssl
 
 import httpx
@@ -19,6 +20,9 @@ class SecuredArgoCd(ArgoCd):
         self.ca_file, self.token_file = self.folder / "server.pem", self.folder / "token"
         self._configure("argocd-cm", {"accounts.gateway": "apiKey", "url": self.url, **(settings or {})})
         self._configure("argocd-rbac-cm", {"policy.csv": policy})
+        # If Argo CD 3.3 has to make this key itself, its login knows no OIDC issuer until the process starts again.
+        key = {"stringData": {"server.secretkey": secrets.token_hex(16)}}
+        assert kubernetes.request("PATCH", "/api/v1/namespaces/argocd/secrets/argocd-secret", key)[0] == 200
 
     def _configure(self, name, data):
         path = f"/api/v1/namespaces/argocd/configmaps/{name}"
