@@ -49,21 +49,22 @@ class HasValue:
             return await self._match_all(await search.joins.values_by_source(list(map(AppState.compared, apps))))
         running = RunningValues(search, apps)
         results = await self._match_all(await running.deployed())
-        await self._match_later_states(search, apps, await running.later(), results)
-        await self._match_by_objects(search, await running.uneven(), results)
-        await _doubt_overlooked_edits(search, await running.with_inputs_left_out(), apps, results)
+        batches = Batches()
+        comparer = Comparer(search.joins, batches)
+        with batches:
+            await self._match_later_states(comparer, apps, await running.later(), results)
+            await self._match_by_objects(search, comparer, await running.uneven(), results)
+            await _doubt_overlooked_edits(comparer, await running.with_inputs_left_out(), apps, results)
         judged = (app for app, result in zip(apps, results, strict=True) if not isinstance(result, GatewayError))
         if self._equals is not MISS and (unchecked := next(filter(may_have_unseen_edits, judged), None)):
             search.joins.view.caveats["EDITS_NOT_SEEN"] = _EDITS_NOT_SEEN.format(unchecked.id)
         return results
 
     async def _match_later_states(
-        self, search: Search, apps: Sequence[App], later: list[LaterState], results: list[Match]
+        self, comparer: Comparer, apps: Sequence[App], later: list[LaterState], results: list[Match]
     ) -> None:
         """Correct the result of each app that was found Synced with a later state than that of its last sync."""
         matches = await self._match_all([state.values for state in later])
-        batches = Batches()
-        comparer = Comparer(search.joins, batches)
 
         async def settle(position: int, sources: PinnedSources, match: Match) -> None:
             running = await running_state(comparer, apps[position])
@@ -77,13 +78,12 @@ class HasValue:
             for (position, sources, _), match in zip(later, matches, strict=True)
             if not isinstance(results[position], GatewayError) and match is not results[position]
         ]
-        with batches:
-            await asyncio.gather(*differing)
+        await asyncio.gather(*differing)
 
-    async def _match_by_objects(self, search: Search, uneven: list[UnevenApp], results: list[Match]) -> None:
+    async def _match_by_objects(
+        self, search: Search, comparer: Comparer, uneven: list[UnevenApp], results: list[Match]
+    ) -> None:
         """Correct the result of each app whose objects are not all of one state."""
-        batches = Batches()
-        comparer = Comparer(search.joins, batches)
         by_objects = ValueObjects(search.joins, comparer, self._path, asks_for_value=self._equals is not MISS)
 
         async def settle(position: int, app: App, states: list[LaterState]) -> None:
@@ -94,10 +94,9 @@ class HasValue:
             }
             results[position] = await by_objects.match(app, by_sources)
 
-        with batches:
-            await asyncio.gather(
-                *(settle(*each) for each in uneven if not isinstance(results[each.position], GatewayError))
-            )
+        await asyncio.gather(
+            *(settle(*each) for each in uneven if not isinstance(results[each.position], GatewayError))
+        )
 
     async def _match_all(self, values: Sequence[SourceValues]) -> list[Match]:
         results: list[Match] = []
@@ -119,15 +118,12 @@ class HasValue:
 
 
 async def _doubt_overlooked_edits(
-    search: Search, positions: list[int], apps: Sequence[App], results: list[Match]
+    comparer: Comparer, positions: list[int], apps: Sequence[App], results: list[Match]
 ) -> None:
     """Put in doubt each of these apps whose last sync may have applied an earlier rendering than that of its commit."""
-    batches = Batches()
-    comparer = Comparer(search.joins, batches)
 
     async def settle(position: int) -> None:
         if doubt := await overlooked_edit(comparer, apps[position]):
             results[position] = not_known(doubt)
 
-    with batches:
-        await asyncio.gather(*(settle(at) for at in positions if not isinstance(results[at], GatewayError)))
+    await asyncio.gather(*(settle(at) for at in positions if not isinstance(results[at], GatewayError)))
