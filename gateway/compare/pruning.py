@@ -103,7 +103,7 @@ def _why_it_stayed(app: App, option: str | None, live: ManagedResource | None) -
     if live.requires_confirmation:
         return KeptBecause.PRUNE_CONFIRM
     # Argo CD writes a sync's history before its results, and clears those when the next sync begins.
-    may_have_pruned = app.operation is None or app.operation.is_running
+    may_have_pruned = option != "confirm" and (app.operation is None or app.operation.is_running)
     return None if may_have_pruned and prunes_by_itself(app) else KeptBecause.PRUNE_OFF
 
 

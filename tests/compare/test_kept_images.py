@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.compare.commit_cases import after_operation, config_map, folder, reading
 from tests.fleet.manifests import repository, serving_manifests
 
@@ -27,9 +29,11 @@ def test_the_image_of_an_object_that_stays_is_neither_gone_nor_replaced(tmp_path
     assert images == [{"before": "pruned:1", "after": None}, {"before": None, "after": "web:2"}]
 
 
-def test_an_object_does_not_read_as_kept_while_a_sync_may_be_pruning_it(tmp_path):
+@pytest.mark.parametrize(("options", "while_running"), [("", None), ("Prune=confirm", "PRUNE_OFF")])
+def test_an_object_does_not_read_as_kept_while_a_sync_may_be_pruning_it(tmp_path, options, while_running):
     git = repository(tmp_path)
-    first = git.commit("Add", {f"web/{name}.json": config_map(name, 1) for name in "ab"})
+    annotations = {"argocd.argoproj.io/sync-options": options}
+    first = git.commit("Add", {f"web/{name}.json": config_map(name, 1, **annotations) for name in "ab"})
     removal = git.commit("Remove", {"web/b.json": None})
     left_over = {"kind": "ConfigMap", "name": "b", "status": "OutOfSync", "requiresPruning": True}
     apps = []
@@ -40,4 +44,4 @@ def test_an_object_does_not_read_as_kept_while_a_sync_may_be_pruning_it(tmp_path
     query = "{ gitOpsApps { nodes { lastDeploy { changes { objects { keptBecause } } } } } }"
     with serving_manifests(tmp_path, apps, git) as client:
         objects = [node["lastDeploy"]["changes"]["objects"] for node in client.data(query)["nodes"]]
-    assert objects == [[{"keptBecause": None}], [{"keptBecause": "PRUNE_OFF"}]]
+    assert objects == [[{"keptBecause": while_running}], [{"keptBecause": "PRUNE_OFF"}]]
