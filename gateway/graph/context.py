@@ -19,7 +19,7 @@ from gateway.fleet.view import FleetView, RightsOf
 from gateway.graph.limits import OperationLimits
 from gateway.graph.live_loaders import LiveLoaders, LiveSources
 from gateway.graph.loaders import Loaders
-from gateway.joins.joins import OpenJoins
+from gateway.joins.joins import Joins, OpenJoins
 from gateway.joins.manifests import ManifestsSource
 from gateway.joins.proposals import OpenProposalJoins, ProposalJoins
 from gateway.ledger.joins import LedgerJoins
@@ -88,8 +88,14 @@ class Context:
         self.view = FleetView(services.fleet, self._rights_of)
         self.batches = Batches()
         self._trackers: dict[tuple[str, str | None], CommitTracker] = {}
-        self.joins = services.open_joins(self.view)
-        self.search = Search(self.joins, services.search_index)
+
+    @cached_property
+    def joins(self) -> Joins:
+        return self._services.open_joins(self.view)
+
+    @cached_property
+    def search(self) -> Search:
+        return Search(self.joins, self._services.search_index)
 
     @cached_property
     def loaders(self) -> Loaders:
@@ -150,6 +156,10 @@ class Context:
     def fresh_view(self) -> FleetView:
         """Return a new view for the same caller, which reads their rights again."""
         return FleetView(self._services.fleet, self._rights_of)
+
+    def fresh_search(self) -> Search:
+        """Return new joins on such a view."""
+        return Search(self._services.open_joins(self.fresh_view()), self._services.search_index)
 
     def fresh(self) -> "Context":
         """Return a new context for the same caller, which reads their rights and the sources again."""

@@ -90,7 +90,7 @@ class Subscription:
         selected = _selected_fields(context.selected_fields, context.selected_commits)
         request = SubscriptionRequest(read_filter(where), selected, initial)
         max_events = context.limits.max_queued_events
-        return Subscriber(request, context.change_feed, lambda: context.fresh().search, max_events).events()
+        return Subscriber(request, context.change_feed, context.fresh_search, max_events).events()
 
     @strawberry.subscription(  # type: ignore[untyped-decorator]
         graphql_type=GitOpsEventEdge,

@@ -82,6 +82,20 @@ async def test_generated_subscriptions_give_the_same_events(services, monkeypatc
     assert sized > 10
 
 
+@pytest.mark.parametrize(
+    ("selection", "is_flat"),
+    [
+        ("name health sync revision operation { message }", True),
+        ("name url cd { message }", True),
+        ("name images", False),
+        ("name helmValues { complete }", False),
+    ],
+)
+async def test_an_event_of_fields_in_memory_is_made_without_columns(services, selection, is_flat):
+    plan = Engine(services).prepare(f"subscription {{ gitOpsAppChanged {{ type app {{ {selection} }} }} }}")
+    assert plan.steps[0].is_flat is is_flat
+
+
 async def test_introspection_is_the_same():
     query = graphql.get_introspection_query(input_value_deprecation=True, schema_description=True)
     assert await ours(schema, query, limits=OperationLimits()) == await stock(schema, query)

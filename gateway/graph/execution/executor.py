@@ -113,7 +113,7 @@ class Execution:
     async def run_event(self, event: object) -> dict[str, Any] | None:
         """Return the `data` for one event, which is the value of the subscription's only root field."""
         (step,) = self._plan.steps
-        if (row := self._event_of_attributes(step, event)) is not None:
+        if (row := self._flat_event(step, event)) is not None:
             self._meter.add()
             return {step.key: row}
         try:
@@ -125,14 +125,14 @@ class Execution:
     def resolver(self, step: Step) -> Callable[[Any], Any]:
         return bind_resolver(step, self._context, self._plan.schema._schema)
 
-    def _event_of_attributes(self, step: Step, event: object) -> dict[str, Any] | None:
-        """Read an event whose fields are all attributes. Returns None if `_complete` must do the work."""
-        if not step.selects_only_attributes:
+    def _flat_event(self, step: Step, event: object) -> dict[str, Any] | None:
+        """Complete an event whose selection is flat. Returns None if `_complete` must do the work."""
+        if not step.is_flat:
             return None
         children = step.children[step.named_type.name]
         self._meter.fields += len(children)
         try:
-            return self._attribute_row(children, event)
+            return self._flat_row(children, event)
         except Exception:  # `_complete` meets the same error and reports it with its path.
             return None
 
@@ -166,7 +166,7 @@ class Execution:
         columns = {}
         for step in steps:
             if step.key not in tasks:
-                columns[step.key] = self._attribute_column(step, parents) or await self._column(step, parents, locate)
+                columns[step.key] = self._flat_column(step, parents) or await self._column(step, parents, locate)
             if len(parents) > ROWS_PER_YIELD:
                 await self._yielder.yield_if_due()
         for key, task in tasks.items():
@@ -194,14 +194,14 @@ class Execution:
 
         It reads every column of a few parents before the next few, so that they stay in the processor's cache.
         """
-        if not (steps and all(step.attributes_only and not step.children for step in steps)):
+        if not (steps and all(step.read and step.is_flat and not step.children for step in steps)):
             return None
         row_type = _row_type(tuple(step.key for step in steps))
         rows: list[Any] = []
         own_bytes = 0  # Other fields add to the meter while this yields, and only these may be taken back.
         for start in range(0, len(parents), _ROWS_PER_PASS):
             some, bytes_before = parents[start : start + _ROWS_PER_PASS], self._meter.bytes
-            columns = [self._attribute_column(step, some) or () for step in steps]
+            columns = [self._flat_column(step, some) or () for step in steps]
             own_bytes += self._meter.bytes - bytes_before
             if not all(columns):
                 self._meter.bytes -= own_bytes
@@ -211,14 +211,14 @@ class Execution:
         self._meter.add()
         return rows
 
-    def _attribute_column(self, step: Step, parents: Sequence[Any]) -> list[Any] | None:
-        """Read a column of attributes that need no conversion. Returns None if `_column` must do the work."""
-        if not (step.read and step.attributes_only):
+    def _flat_column(self, step: Step, parents: Sequence[Any]) -> list[Any] | None:
+        """Complete one parent's flat field, or attributes that need no conversion. None leaves it to `_column`."""
+        if not step.is_flat:
             return None
         try:
             if len(parents) == 1:
-                return [self._attribute_row([step], parents[0])[step.key]]
-            if step.children:
+                return [self._flat_row([step], parents[0])[step.key]]
+            if step.children or not step.read:
                 return None
             values = list(map(step.read, parents))
         except Exception:  # `_column` meets the same error and reports it with its path.
@@ -226,12 +226,12 @@ class Execution:
         is_whole = len(values) == len(parents)  # A property that raises StopIteration cuts the list short.
         return values if is_whole and self._accept_as_is(step, values) else None
 
-    def _attribute_row(self, steps: list[Step], parent: Any) -> dict[str, Any]:
-        """Complete attributes of a single parent without columns, which halves the time for a subscription event."""
+    def _flat_row(self, steps: list[Step], parent: Any) -> dict[str, Any]:
+        """Complete flat fields of a single parent without columns, which halves the time for a subscription event."""
         row = {}
         size = 0
         for step in steps:
-            value: Any = step.read(parent) if step.read else None
+            value: Any = (step.read or self.resolver(step))(parent)
             kind = type(value)
             if kind in step.passthrough_types and kind is not int:  # An Int's range is checked below.
                 size += len(value) if kind is str else 0
@@ -240,7 +240,7 @@ class Execution:
             elif step.children:
                 children = step.children[step.named_type.name]
                 self._meter.fields += len(children)
-                value = self._attribute_row(children, value)
+                value = self._flat_row(children, value)
             elif isinstance(step.named_type, graphql.GraphQLEnumType):
                 value = _enum_name(step.named_type, value)
             else:

@@ -109,8 +109,9 @@ def _choose_fast_paths(step: Step) -> None:
     if step.named_type.name in _PASSTHROUGH_TYPES:
         passthrough.append(_PASSTHROUGH_TYPES[step.named_type.name])
     step.passthrough_types = frozenset(passthrough)
-    step.selects_only_attributes = all(child.attributes_only for steps in step.children.values() for child in steps)
-    step.attributes_only = step.selects_only_attributes and step.read is not None and step.named_type.name != "JSON"
+    if step.is_async or step.named_type.name == "JSON" or isinstance(step.named_type, graphql.GraphQLUnionType):
+        return
+    step.is_flat = all(child.is_flat for steps in step.children.values() for child in steps)
 
 
 class _Planner:

@@ -23,6 +23,5 @@ class Step:
     passthrough_types: frozenset[type] = frozenset()  # Values of these Python types need no conversion.
     arguments: dict[str, Any] = field(default_factory=dict)
     children: dict[str, list["Step"]] = field(default_factory=dict)  # The selection for each possible type, by name.
-    selects_only_attributes: bool = False  # All steps below this one read attributes, and none is a list or JSON.
-    attributes_only: bool = False  # The same holds for this step too.
+    is_flat: bool = False  # Neither this step nor one below it gives a list, a union or JSON, or may wait.
     is_async: bool = False  # This step, or one below it, may wait for a source.
