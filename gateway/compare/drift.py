@@ -52,7 +52,7 @@ async def describe_drift(joins: Joins, app: App, objects: Sequence[DriftedObject
 
     def describe() -> list[ObjectChange]:
         sides = [side for item in objects for side in (item.live, item.desired) if side]
-        drifted = manifests_of(sides, joins.masker, budget)
+        drifted = partial(manifests_of, sides, joins.masker, budget)
         own = rendered if isinstance(rendered, Manifests) else None
         secrets = secrets_given_to(app, values, drifted, joins.masker, budget, own)
         return drift_changes(objects, joins.masker, secrets, annotations)

@@ -1,7 +1,7 @@
 """Turns the objects that Argo CD's API rendered into the record that is served: untracked and masked."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -39,7 +39,7 @@ def argocd_manifests(
     budget.spend(sum(map(size_of, objects)))
     instance = app.instance_name(installation.namespace)
     manifests = manifests_of([_untracked(item, instance, installation) for item in objects], masker, budget)
-    secrets = secrets_given_to(app, values, manifests, masker, budget)
+    secrets = secrets_given_to(app, values, lambda: manifests, masker, budget)
     masked = with_secrets_masked(*manifests.unpack(), secrets, budget)
     masked = with_annotations_masked(masked, installation.sensitive_annotations)
     return replace(without_overridden(masked, app.destination.namespace), rendered_by=Renderer.ARGO_CD)
@@ -48,22 +48,26 @@ def argocd_manifests(
 def secrets_given_to(
     app: App,
     values: Sequence[HelmValues],
-    manifests: Manifests,
+    get_manifests: Callable[[], Manifests],
     masker: Masker,
     budget: Budget,
     own: Manifests | None = None,
 ) -> KnownSecrets:
-    """Learn the credentials in the app's settings and `values`, to mask their copies in `manifests`.
+    """Learn the credentials in the app's settings and `values`, to mask their copies in the manifests.
 
     Argo CD hides the data of Secrets, so only the gateway's `own` rendering tells what is a copy of that.
+    The manifests and their plain texts are read only if there is a credential.
     """
     given = [*_settings(app), *(each.trees.all_unmasked() for each in values)]
-    plain = list(_identifying_texts(manifests))
     if own:
-        unmasked, masked = own.unpack()
-        given += (item for item in unmasked if item.get("kind") == "Secret")
-        plain += leaf_texts(list(masked))
-    return secrets_in(given, masker, budget, plain)
+        given += own.of_kind("Secret").unmasked
+
+    def plain_texts() -> Iterator[str]:
+        yield from _identifying_texts(get_manifests())
+        if own:
+            yield from leaf_texts(list(own.objects))
+
+    return secrets_in(given, masker, budget, plain_texts())
 
 
 def _settings(app: App) -> list[Any]:

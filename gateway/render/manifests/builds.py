@@ -114,7 +114,8 @@ class Builder:
             await self._prefetch([build for build in chunk if self._results.peek(build) is MISS])
             waiting = iter(chunk)
             # One more than the renderers, so that the next build's files are read while those run.
-            await asyncio.gather(*(ask(waiting) for _ in range(self._renderers.slots.concurrency + 1)))
+            askers = min(len(chunk), self._renderers.slots.concurrency + 1)
+            await asyncio.gather(*(ask(waiting) for _ in range(askers)))
             if held.size > MAX_HELD_BYTES:
                 refusal = LimitExceeded(
                     f"it is not rendered, since the objects that the query asks for are over the limit of "

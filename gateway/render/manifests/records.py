@@ -74,6 +74,10 @@ class Manifests:
         reasons = (f"it is rendered with {each} of today, which may have changed" for each in assumed)
         return replace(self, reasons=(*self.reasons, *reasons))
 
+    def of_kind(self, kind: str) -> "Manifests":
+        """Return only the objects whose unmasked kind is this one."""
+        return Manifests(tuple(item for item in self.packed if item.key[1] == kind))
+
     def unpack(self) -> Unpacked:
         """Build the objects anew. They take about twenty times the memory of the record, so do not keep them."""
         pairs = [unpack(item.pair) for item in self.packed]
