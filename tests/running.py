@@ -17,8 +17,8 @@ from gateway.cli import main as cli
 from gateway.cli import startup
 from gateway.http.sockets import listen
 from gateway.settings import load_settings
-from gateway.startup.app import open_server
 from gateway.startup.planes import open_planes
+from gateway.startup.server import open_server
 from tests.lab.processes import wait_for
 
 COMMAND = (sys.executable, "-m", "gateway")

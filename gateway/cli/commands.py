@@ -1,11 +1,8 @@
-"""Runs the commands `serve`, `query` and `doctor`. Each returns whether it succeeded."""
+"""Runs the commands `query` and `doctor`. Each returns whether it succeeded."""
 
-import logging
-import socket
 from contextlib import aclosing
 from typing import Any
 
-import click
 from graphql import OperationType
 
 from gateway.cli.terminal.output import Text, join, print_lines, print_reply, printable
@@ -13,13 +10,10 @@ from gateway.cli.terminal.progress import idling, progress
 from gateway.errors import BadUserInput
 from gateway.fleet.store import Fleet
 from gateway.graph.execution.replies import RequestError, error_reply
-from gateway.http import pages
 from gateway.http.parameters import decode
 from gateway.settings import Settings
-from gateway.startup.app import open_gateway, open_server
+from gateway.startup.app import open_gateway
 from gateway.startup.planes import Planes
-
-log = logging.getLogger(__name__)
 
 
 async def load_planes(fleet: Fleet) -> None:
@@ -31,29 +25,6 @@ async def load_planes(fleet: Fleet) -> None:
 
     with progress(describe):
         await fleet.wait_until_settled()
-
-
-async def _log_loaded_planes(fleet: Fleet) -> None:
-    await load_planes(fleet)
-    for plane in fleet.planes.values():
-        fields = {"fields": {"plane": plane.name, "apps": len(plane.apps), "reason": plane.reason}}
-        if plane.installed:
-            log.info("plane loaded", extra=fields)
-        else:
-            log.warning("plane has no apps to serve", extra=fields)
-
-
-async def serve(settings: Settings, planes: Planes, listener: socket.socket) -> bool:
-    async with open_server(settings, planes, listener) as running:
-        running.server.stop_on_signals()
-        click.echo(f"GraphiQL: {running.url}/graphql")
-        if pages.is_bundled():
-            click.echo(f"Board: {running.url}/board/")
-        else:
-            log.warning(pages.NOT_BUNDLED)
-        planes.tasks.start("reporting the loaded planes", _log_loaded_planes(planes.fleet))
-        await running.run()
-    return True
 
 
 async def query(settings: Settings, planes: Planes, text: str, operation_name: str | None, variables: str) -> bool:

@@ -52,9 +52,9 @@ def serve(config: Path | None, **flags: Any) -> None:
     settings = startup.read_settings(config, flags)
     listening = listen(settings.host, settings.port, callers_chosen=settings.auth_mode_is_set)
     with listening as listener, startup.gc_paused():
-        from gateway.cli import commands
+        from gateway.cli import serving
 
-        startup.run_on_planes(settings, lambda planes: commands.serve(settings, planes, listener))
+        startup.run_on_planes(settings, lambda planes: serving.serve(settings, planes, listener))
 
 
 @main.command(

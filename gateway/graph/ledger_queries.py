@@ -12,8 +12,7 @@ from gateway.graph.types.fields import async_field
 from gateway.graph.types.scalars import DateTime
 from gateway.ledger.naming import PastNaming
 from gateway.ledger.pages import CoveredPage
-from gateway.ledger.past_states import StateFilter, StatusCount
-from gateway.ledger.records import Event, EventKind, PastApp, Period
+from gateway.ledger.records import Event, EventKind, PastApp, Period, StateFilter, StatusCount
 
 
 async def _events(

@@ -1,33 +1,12 @@
 """The states of apps at a past time: which of them are known, which are wanted, and how many are alike."""
 
 from collections import Counter
-from collections.abc import Collection
-from typing import NamedTuple
 
 from sqlalchemy import Connection
 
 from gateway.ledger.coverage import Watched
-from gateway.ledger.records import IdentitySet
+from gateway.ledger.records import IdentitySet, StateFilter, StatusCount
 from gateway.ledger.sql.reading import PastAppRow, read_states
-
-
-class StateFilter(NamedTuple):
-    search: str | None = None
-    health: Collection[str | None] | None = None
-    sync: Collection[str | None] | None = None
-
-    def admits(self, state: PastAppRow) -> bool:
-        return (
-            (self.search is None or self.search.lower() in state.name.lower())
-            and (self.health is None or state.health in self.health)
-            and (self.sync is None or state.sync in self.sync)
-        )
-
-
-class StatusCount(NamedTuple):
-    health: str | None
-    sync: str | None
-    size: int
 
 
 def known_states(
@@ -42,7 +21,7 @@ def known_states(
 
     stored = read_states(connection, identity_set, time)
     present = (state for state in stored if not watched.has_left(state.stream_id, state.namespace, time))
-    return list(filter(wanted.admits, map(as_known, present)))
+    return [state for state in map(as_known, present) if wanted.admits(state.name, state.health, state.sync)]
 
 
 def count_statuses(states: list[PastAppRow]) -> list[StatusCount]:

@@ -6,7 +6,7 @@ A release is a new state that a partial sync, such as a self-heal, brought to ev
 entry for it. It is stored and judged as a deploy with the id `RELEASE_ID`, but is never listed as one.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import UTC, datetime
 from enum import Enum, IntEnum
 
@@ -150,6 +150,27 @@ class PastApp(Record, frozen=True):
     deploy_seq: int | None  # of the app's last deploy or release up to that time
     seconds: int  # that time
     event_seq: int | None = None  # of the event just after which it is taken, if there is one
+
+
+class StateFilter(Record, frozen=True):
+    """Which of the apps at a past time are wanted."""
+
+    search: str | None = None
+    health: Collection[str | None] | None = None
+    sync: Collection[str | None] | None = None
+
+    def admits(self, name: str, health: str | None, sync: str | None) -> bool:
+        return (
+            (self.search is None or self.search.lower() in name.lower())
+            and (self.health is None or health in self.health)
+            and (self.sync is None or sync in self.sync)
+        )
+
+
+class StatusCount(Record, frozen=True):
+    health: str | None
+    sync: str | None
+    size: int
 
 
 class Event(Record, frozen=True):

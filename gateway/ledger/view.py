@@ -17,7 +17,7 @@ from gateway.ledger.coverage import RECENT_SECONDS, Span, StoredCoverage, Watche
 from gateway.ledger.cursors import write_cursor
 from gateway.ledger.naming import PastNaming
 from gateway.ledger.pages import CoveredPage
-from gateway.ledger.past_states import StateFilter, StatusCount, count_statuses, known_states
+from gateway.ledger.past_states import count_statuses, known_states
 from gateway.ledger.records import (
     AppGap,
     AppIdentity,
@@ -28,6 +28,8 @@ from gateway.ledger.records import (
     PastApp,
     Period,
     ProjectKey,
+    StateFilter,
+    StatusCount,
     StoredDeploy,
     from_seconds,
     to_seconds,

@@ -48,7 +48,10 @@ def open_client(url: str | None, config: Path | None, **flags: Any) -> Iterator[
         with Client(RemoteGateway(url)) as client:
             yield client
     else:
-        from gateway.cli.terminal.local import open_local_gateway, prepare_process
+        from gateway.cli.startup import gc_paused
+
+        with gc_paused():
+            from gateway.cli.terminal.local import open_local_gateway, prepare_process
 
         with open_local_gateway(prepare_process(config, flags)) as gateway, Client(gateway) as client:
             yield client

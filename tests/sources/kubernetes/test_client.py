@@ -188,6 +188,7 @@ def test_a_gateway_on_a_cluster_leaves_its_largest_libraries_unloaded(kubernetes
     modules = subprocess.check_output([sys.executable, "-c", script, *words], text=True).split()
     assert "kubernetes_asyncio.config.kube_config" in modules
     unused = ("kubernetes_asyncio.client.api.", "kubernetes_asyncio.client.models.", "alembic", "cryptography", "rich.")
+    unused += ("sqlalchemy", "starlette", "uvicorn")  # It neither serves nor reads the ledger.
     assert [module for module in modules if module.startswith(unused)] == []
 
 
