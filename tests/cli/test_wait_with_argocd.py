@@ -16,6 +16,7 @@ from tests.running import serving
 NAME = "awaited"  # of the namespace and the project
 DEPLOYMENTS = f"/apis/apps/v1/namespaces/{NAME}/deployments"
 DESTINATION = {"server": IN_CLUSTER, "namespace": NAME}
+REFRESH = "argocd.argoproj.io/refresh"
 
 
 def config_map(name, value="1", **metadata):
@@ -62,6 +63,17 @@ class App:
         self.request_sync(**options)
         wait_for(f"a sync of {self.name}", lambda: "operation" not in self.argocd.application(self.name))
         assert self.status()["operationState"]["phase"] == phase, self.status()["operationState"]
+        if not options.get("dryRun"):
+            self._await_refresh()
+
+    def _await_refresh(self):
+        """Argo CD reads the branch again after a sync. On a busy machine it would find the test's next commit."""
+        self.patch({"metadata": {"annotations": {REFRESH: "normal"}}})
+
+        def is_refreshed():
+            return REFRESH not in self.argocd.application(self.name)["metadata"].get("annotations", {})
+
+        wait_for(f"the refresh of {self.name}", is_refreshed)
 
     def roll_out(self, health):
         path = f"{DEPLOYMENTS}/{self.name}"
