@@ -1,5 +1,5 @@
 import "./delivery.css";
-import { lazy, type ReactNode, Suspense, useEffect } from "react";
+import { type ComponentProps, type FC, lazy, type ReactNode, Suspense, useEffect, useState } from "react";
 import { useAnswer } from "../api/answers";
 import type { Scope } from "../api/graphql";
 import { Answered, Empty } from "../ui/Answered";
@@ -15,7 +15,16 @@ import { DAY, Legend, LINES } from "./series";
 
 // The chart library is as large as the rest of the board, so only this screen loads it, while it waits for its figures.
 const loadChart = () => import("./Chart");
-const Chart = lazy(loadChart);
+const LazyChart = lazy(loadChart);
+
+/** Gives the chart itself once it is loaded, since React holds back a lazy one for 300 ms even then. */
+function useChart() {
+  const [loaded, setLoaded] = useState<{ default: FC<ComponentProps<typeof LazyChart>> }>();
+  useEffect(() => {
+    loadChart().then(setLoaded, () => {}); // Drawing the lazy chart reports a failure.
+  }, []);
+  return loaded?.default ?? LazyChart;
+}
 
 const DAY_MS = 86_400_000;
 const EACH_MINUTE = { live: false, everyMs: 60_000 };
@@ -69,9 +78,7 @@ function Table({ label, rows, nameOf }: { label: string; rows: Row[]; nameOf: (r
 }
 
 export function DeliveryScreen() {
-  useEffect(() => {
-    loadChart().catch(() => {}); // Drawing a chart reports a failure.
-  }, []);
+  const Chart = useChart();
   const view = useView();
   const { days, interval } = PERIODS[view.choice("period", PERIODS)];
   const grouping = view.choice("by", GROUPINGS);
