@@ -9,7 +9,7 @@ from sqlalchemy import Connection, func, select, true
 from gateway.delivery.known_days import Span
 from gateway.delivery.sql.figures import in_period
 from gateway.ledger.records import PALETTE_KINDS, AnalysisStatus, IdentitySet, Period
-from gateway.ledger.sql.database import among
+from gateway.ledger.sql.database import among, read_numbers
 from gateway.ledger.sql.reading import during, read_project_keys, selected
 from gateway.ledger.sql.tables import apps, events, judgements, missing_deploys
 
@@ -46,15 +46,16 @@ def read_known_apps(
     keys = (judgements.c.app_id, judgements.c.realm_id, judgements.c.subject_id)
     is_counted = judgements.c.verdict != AnalysisStatus.NO_CHANGE.value if uses_analyses else true()
     counted = select(*keys, func.count()).where(in_period(connection, identity_set, Period(since, until)), is_counted)
-    counts = [tuple(row) for row in connection.execute(counted.group_by(*keys))]
+    counts = read_numbers(connection, counted.group_by(*keys))
     with_deploys = {app_id for app_id, *_ in counts}
-    counts += [(app_id, *place, 0) for app_id, place in lacking.items() if app_id not in with_deploys]
+    counts += [[app_id, *place, 0] for app_id, place in lacking.items() if app_id not in with_deploys]
 
     if since < watch.since:  # Before the watch began, an app's own history reaches back to its first event.
         is_own = (events.c.kind + 0).not_in(PALETTE_KINDS)
         first_event = select(func.min(events.c.at)).where(events.c.app_id == apps.c.id, is_own).scalar_subquery()
-        firsts = select(apps.c.id, first_event).where(among(connection, apps.c.id, with_deploys | lacking.keys()))
-        for app_id, first in connection.execute(firsts):
+        firsts = select(apps.c.id, func.coalesce(first_event, 0))
+        firsts = firsts.where(among(connection, apps.c.id, with_deploys | lacking.keys()))
+        for app_id, first in read_numbers(connection, firsts):
             unknown[app_id].append((since, min(first or watch.since, watch.since)))
     project_keys = read_project_keys(connection)
     found = []

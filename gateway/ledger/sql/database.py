@@ -12,11 +12,25 @@ import threading
 from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
+import msgspec
 import uvloop
-from sqlalchemy import ColumnElement, Connection, Table, any_, bindparam, create_engine, func, select
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    SelectBase,
+    Table,
+    Text,
+    any_,
+    bindparam,
+    cast,
+    create_engine,
+    func,
+    select,
+)
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 from sqlalchemy.pool import NullPool
 from sqlalchemy.types import ARRAY
@@ -323,6 +337,17 @@ def among(connection: Connection, column: ColumnElement[Any], values: Collection
     if len(values) <= _SHORT_LIST:
         return column.in_(values)  # SQLite plans better for a list whose length it knows.
     return column.in_(select(func.json_each(json.dumps(list(values))).table_valued("value").c.value))
+
+
+def read_numbers(connection: Connection, query: SelectBase) -> list[list[int]]:
+    """Run a query whose columns are integers and never null. The rows come in any order.
+
+    The database joins them into one text, since a thread that fetches rows waits for Python's lock after each.
+    """
+    columns: list[ColumnElement[str]] = [cast(column, Text) for column in query.subquery().c]
+    row = reduce(lambda text, column: text + "," + column, columns)
+    joined = connection.scalar(select(func.aggregate_strings("[" + row + "]", ",")))
+    return msgspec.json.decode(f"[{joined or ''}]", type=list[list[int]])
 
 
 def upsert(connection: Connection, table: Table) -> Any:
