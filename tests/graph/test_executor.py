@@ -314,6 +314,7 @@ async def test_a_reply_carries_100_errors_and_says_how_many_more_there_were():
         ("max_fields", "{ loose(count: 6000) { number a: number } }"),
         ("max_reply_bytes", "{ loose(count: 20) { text } }"),
         ("max_reply_bytes", f"{{ loose(count: 20) {{ {'a' * 1000}: number }} }}"),
+        ("max_reply_bytes", f"{{ required {{ {'a' * 10_000}: number }} }}"),
     ],
 )
 async def test_what_is_really_produced_is_capped_whatever_the_estimate(limit, query):

@@ -23,7 +23,7 @@ from gateway.graph.execution.metering import Meter
 from gateway.graph.execution.planning import Plan
 from gateway.graph.execution.replies import Errors, Path
 from gateway.graph.execution.resolving import ROWS_PER_YIELD, await_values, bind_resolver, call_resolver
-from gateway.graph.execution.steps import Step
+from gateway.graph.execution.steps import Step, key_bytes
 from gateway.graph.limits import OperationLimits
 from gateway.graph.memory import Lease
 from gateway.runtime.yielding import LoopYielder
@@ -131,6 +131,7 @@ class Execution:
             return None
         children = step.children[step.named_type.name]
         self._meter.fields += len(children)
+        self._meter.bytes += step.flat_key_bytes
         try:
             return self._flat_row(children, event)
         except Exception:  # `_complete` meets the same error and reports it with its path.
@@ -153,8 +154,7 @@ class Execution:
 
     async def _complete_objects(self, steps: list[Step], parents: Sequence[Any], locate: Locate) -> list[Any]:
         """Return one row for each parent, with a value for each step."""
-        key_bytes = sum([len(step.key) + 6 for step in steps])  # Six bytes are for the quotes, colon and comma.
-        self._meter.add(len(steps) * len(parents), key_bytes * len(parents))
+        self._meter.add(len(steps) * len(parents), key_bytes(steps) * len(parents))
 
         if len(parents) > _ROWS_PER_PASS and (leaf_rows := await self._leaf_rows(steps, parents)):
             return leaf_rows
@@ -240,6 +240,7 @@ class Execution:
             elif step.children:
                 children = step.children[step.named_type.name]
                 self._meter.fields += len(children)
+                size += step.flat_key_bytes
                 value = self._flat_row(children, value)
             elif isinstance(step.named_type, graphql.GraphQLEnumType):
                 value = _enum_name(step.named_type, value)

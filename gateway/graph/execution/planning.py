@@ -17,7 +17,7 @@ from gateway.fleet.view import FleetView
 from gateway.graph.execution.cost import estimate_cost
 from gateway.graph.execution.documents import ParsedQuery, check_variables
 from gateway.graph.execution.replies import RequestError
-from gateway.graph.execution.steps import Step
+from gateway.graph.execution.steps import Step, key_bytes
 from gateway.graph.execution.supported import strawberry_field_of
 from gateway.graph.filter_warnings import Filter
 from gateway.graph.limits import OperationLimits
@@ -111,7 +111,9 @@ def _choose_fast_paths(step: Step) -> None:
     step.passthrough_types = frozenset(passthrough)
     if step.is_async or step.named_type.name == "JSON" or isinstance(step.named_type, graphql.GraphQLUnionType):
         return
-    step.is_flat = all(child.is_flat for steps in step.children.values() for child in steps)
+    children = step.children.get(step.named_type.name, ())
+    step.is_flat = all(child.is_flat for child in children)
+    step.flat_key_bytes = key_bytes(children)
 
 
 class _Planner:
