@@ -55,7 +55,7 @@ async def describe_drift(joins: Joins, app: App, objects: Sequence[DriftedObject
         drifted = partial(manifests_of, sides, joins.masker, budget)
         own = rendered if isinstance(rendered, Manifests) else None
         secrets = secrets_given_to(app, values, drifted, joins.masker, budget, own)
-        return drift_changes(objects, joins.masker, secrets, annotations)
+        return drift_changes(budget.timed(objects), joins.masker, secrets, annotations)
 
     try:
         return await budget.run_in_thread(describe)

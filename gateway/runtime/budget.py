@@ -5,7 +5,7 @@ A limit for each file is not enough, since an app can have thousands of files th
 
 import asyncio
 import time
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from concurrent.futures import Executor
 from typing import TypeVar
 
@@ -78,9 +78,15 @@ class Budget:
         if self._deadline is not None and time.thread_time() > self._deadline:
             raise OverBudget(TimedOut(f"reading the app's files took over {MAX_CPU_SECONDS} s"))
 
+    def timed(self, items: Iterable[T]) -> Iterator[T]:
+        """Yield the items, and call `check_time` before each."""
+        for item in items:
+            self.check_time()
+            yield item
+
     async def run_in_thread(self, work: Callable[[], T], threads: Executor | None = None) -> T:
         """Run work that calls `check_time`. If the caller is cancelled, stop the work and wait until it has stopped."""
-        running = asyncio.get_running_loop().run_in_executor(threads, self._timed, work)
+        running = asyncio.get_running_loop().run_in_executor(threads, self._within_time, work)
         try:
             return await asyncio.shield(running)
         except asyncio.CancelledError:
@@ -88,7 +94,7 @@ class Budget:
             await asyncio.gather(running, return_exceptions=True)
             raise
 
-    def _timed(self, work: Callable[[], T]) -> T:
+    def _within_time(self, work: Callable[[], T]) -> T:
         self._deadline = time.thread_time() + self._cpu_seconds_left
         try:
             self.check_time()

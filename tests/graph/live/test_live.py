@@ -1,9 +1,11 @@
 """`live` against a scripted argocd-server: tokens, the cache, limits and faults."""
 
 import json
+import math
 import threading
 import time
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import pytest
 
@@ -272,6 +274,20 @@ def test_large_drift_is_compared_and_masked_too(gateway, server):
     with gateway() as stage:
         found = stage.client.data(TREE.replace("resources { name }", "drift { fields { path before after } }"))
     assert found["live"]["drift"] == [{"fields": [{"path": "data.password", "before": "***", "after": "***"}]}]
+
+
+def test_masking_drift_stops_between_objects_once_its_time_is_up(gateway, server, monkeypatch):
+    def outlasting_the_limit(*sides):
+        time_module.thread_time = lambda: math.inf
+        return []
+
+    time_module = SimpleNamespace(thread_time=lambda: 0)
+    monkeypatch.setattr("gateway.runtime.budget.time", time_module)
+    monkeypatch.setattr("gateway.compare.drift.changed_leaves", outlasting_the_limit)
+    items = [compared(name, {"data": {"mode": "a"}}, {"data": {"mode": "b"}}) for name in "ab"]
+    server.replies["web", "managed-resources"] = (200, {}, {"items": items})
+    with gateway() as stage:
+        assert "took over 20 s" in stage.client.error(TREE.replace("resources", "drift"))[1]
 
 
 def test_with_strict_values_drift_needs_the_repository_and_the_tree_does_not(gateway, server, issuer):
