@@ -6,7 +6,7 @@ from contextlib import ExitStack
 import pytest
 
 from tests.cli.program import run, started
-from tests.lab.argocd import APPLICATIONS, CONTROLLER
+from tests.lab.argocd import APPLICATIONS
 from tests.lab.fleet import ARGO, IN_CLUSTER, resource
 from tests.lab.git import GitDaemon
 from tests.lab.processes import LOOPBACK, wait_for
@@ -155,17 +155,14 @@ def test_health_from_before_the_sync_and_trouble_from_before_the_commit(create, 
     app.roll_out("Healthy")
     broken = app.repository.commit("Break it", {"app/main.json": deployment(app.name, "2")})
 
-    # While the controller is down, the app is Synced and Healthy with a sync that has not started.
-    argocd.stop(CONTROLLER)
+    # While the controller is paused, the app is Synced and Healthy with a sync that has not started.
     with ExitStack() as stack:
-        try:
+        with argocd.controller_paused():
             app.request_sync()
             wait_for("the gateway to see the request", lambda: run_wait(app, "--timeout=0").returncode == 4)
             plain = stack.enter_context(app.waiting())
             pinned = stack.enter_context(app.waiting("--commit", broken))
             plain.says("a sync has been requested")
-        finally:
-            argocd.start_controller()
         plain.says("its health is Progressing")
         pinned.says("its health is Progressing")
         app.roll_out("Degraded")

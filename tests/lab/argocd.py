@@ -2,8 +2,9 @@
 
 import http.client
 import json
+import signal
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 from tests.lab import fleet, tools
 from tests.lab.processes import LOOPBACK, Processes, free_port, wait_for
@@ -14,6 +15,12 @@ SETTINGS = "/api/v1/namespaces/argocd/configmaps/argocd-cm"
 CONTROLLER = "argocd-application-controller"
 SET_CONTROLLER = "argocd-applicationset-controller"
 _LISTEN = (f"--address={LOOPBACK}", f"--metrics-address={LOOPBACK}")
+
+
+def _is_healthy(port):
+    with closing(http.client.HTTPConnection(LOOPBACK, port, timeout=5)) as link:
+        link.request("GET", "/healthz")
+        return link.getresponse().status == 200
 
 
 class ArgoCd(Processes):
@@ -62,24 +69,27 @@ class ArgoCd(Processes):
         return self
 
     def start_server(self):
-        def serving():
-            link = http.client.HTTPConnection(LOOPBACK, self.port, timeout=5)
-            try:
-                link.request("GET", "/healthz")
-                return link.getresponse().status == 200
-            finally:
-                link.close()
-
         self._component(
             "argocd-server",
             *(*_LISTEN, f"--port={self.port}", f"--metrics-port={free_port()}", "--insecure", "--disable-auth"),
             *(self._redis, *self._repo_server, f"--dex-server=http://{LOOPBACK}:{self._unused_port}"),
         )
-        wait_for("argocd-server", serving, 300)
+        wait_for("argocd-server", lambda: _is_healthy(self.port), 300)
 
     def start_controller(self, *flags):
-        unused = f"--commit-server={LOOPBACK}:{self._unused_port}"
-        self._component(CONTROLLER, self._redis, *self._repo_server, unused, f"--metrics-port={free_port()}", *flags)
+        """Until it has listed the projects, it may mark an app as having none, and so fail its sync."""
+        unused, port = f"--commit-server={LOOPBACK}:{self._unused_port}", free_port()
+        self._component(CONTROLLER, self._redis, *self._repo_server, unused, f"--metrics-port={port}", *flags)
+        wait_for(CONTROLLER, lambda: _is_healthy(port), 300)
+
+    @contextmanager
+    def controller_paused(self):
+        """Hold the controller still. A restart would not do, since it may fail a sync that is waiting for it."""
+        self.running[CONTROLLER].send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self.running[CONTROLLER].send_signal(signal.SIGCONT)
 
     def start_set_controller(self, *flags):
         self._component(
