@@ -10,7 +10,7 @@ from gateway.graph.context import Context
 from gateway.graph.loaders import Loaders
 from gateway.graph.schema import schema
 from gateway.render.state import AppState
-from gateway.startup import app
+from gateway.startup import server
 
 
 class _AlwaysAwaited(Loaders):
@@ -37,5 +37,5 @@ def _stock_application(fleet, admission, tasks, **options):
 
 
 if __name__ == "__main__":
-    _usual_application, app.make_application = app.make_application, _stock_application
+    _usual_application, server.make_application = server.make_application, _stock_application
     main()
