@@ -1,5 +1,10 @@
 """The connection pool of every outbound HTTP client."""
 
+import asyncio
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
 import aiohttp
 from aiohttp.client_proto import ResponseHandler
 from aiohttp.client_reqrep import ConnectionKey
@@ -10,6 +15,20 @@ class Connector(aiohttp.TCPConnector):
 
     aiohttp would start a TLS shutdown and forget the connection, whose socket would then outlive the closed session.
     """
+
+    @contextmanager
+    def _connecting(self) -> Iterator[Callable[[], ResponseHandler]]:
+        """Give one connection's protocol factory. asyncio too starts a shutdown, if cancelled as a handshake ends."""
+        protocol = self._factory()
+        try:
+            yield lambda: protocol
+        except asyncio.CancelledError:
+            protocol.abort()
+            raise
+
+    async def _wrap_create_connection(self, *args: Any, **kwargs: Any) -> tuple[asyncio.Transport, ResponseHandler]:
+        with self._connecting() as factory:
+            return await super()._wrap_create_connection(factory, *args[1:], **kwargs)
 
     def _release(self, key: ConnectionKey, protocol: ResponseHandler, *, should_close: bool = False) -> None:
         must_close = should_close or protocol.should_close

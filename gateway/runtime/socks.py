@@ -35,5 +35,6 @@ class SocksConnector(Connector):
             raise aiohttp.ClientConnectionError(f"the SOCKS proxy refused: {error}") from None
         server_name = (req.server_hostname or host) if tls else None
         loop = asyncio.get_running_loop()
-        _, protocol = await loop.create_connection(self._factory, sock=tunnel, ssl=tls, server_hostname=server_name)
+        with self._connecting() as factory:
+            _, protocol = await loop.create_connection(factory, sock=tunnel, ssl=tls, server_hostname=server_name)
         return protocol
