@@ -364,6 +364,7 @@ class Ledger:
         while True:
             await self.wait_until_written(_RETENTION_INTERVAL_SECONDS)
             cutoff = int(time.time()) - self.options.retention_days * DAY
+            skipped = [recorder for recorder in self.recorders if not recorder.stream]
             try:
                 for stream in [recorder.stream for recorder in self.recorders if recorder.stream]:
                     last_app: int | None = 0
@@ -375,7 +376,15 @@ class Ledger:
                 pass  # The outage is logged, and the next round starts over.
             except Exception:  # It must not stop the recorders, which share its task group.
                 log.exception("Removing old events from the ledger failed")
-            await asyncio.sleep(_RETENTION_INTERVAL_SECONDS)
+            await _wait_for_a_stream(skipped, _RETENTION_INTERVAL_SECONDS)
+
+
+async def _wait_for_a_stream(recorders: Sequence["Recorder"], seconds: float) -> None:
+    """Sleep, but only until one of the recorders has begun. One whose cluster answers late need not wait a round."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            while not any(recorder.stream for recorder in recorders):
+                await asyncio.sleep(1)
 
 
 def _held_bytes(queues: list[ChangeQueue]) -> float:

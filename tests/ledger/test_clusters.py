@@ -156,6 +156,23 @@ def test_retention_leaves_what_the_gateway_does_not_watch(home, kubernetes, url,
         assert settled(client, where={"name": [away.name]}) == before
 
 
+def test_retention_does_not_wait_an_hour_for_a_cluster_that_answers_late(home, kubernetes, tmp_path):
+    with Proxy(kubernetes.port) as proxy:
+        settings = reader_of(home, f"late-{proxy.port}", server=proxy.url) | {"ledger": f"sqlite:///{tmp_path}/l.db"}
+        with serving(**settings) as client:
+            settled(client)
+            app = home.app("web", limit=1)
+            for revision in (A, B):
+                app.sync(revision, "Failed")
+                app.sync(revision)
+            assert counts(settled(client, has("DEPLOYED", 2)))["SYNC_FAILED"] == 2
+        proxy.refuse()
+        with serving(wait=False, ledger_retention_days=1, **settings) as client:
+            wait_for("the failure", lambda: client.gateway.fleet.settled)
+            proxy.restore()
+            settled(client, lambda found: not counts(found)["SYNC_FAILED"])
+
+
 def test_a_gateway_does_not_judge_another_planes_deploys(home, kubernetes, url, monkeypatch):
     away = Namespace(kubernetes)
     away.app("theirs").sync(A)
