@@ -72,8 +72,7 @@ def with_secrets_masked(
 ) -> Manifests:
     """Build the record from objects that are masked by their keys and forms, masking each copy of a secret too."""
     packed = []
-    for item, masked_item in zip(unmasked, masked, strict=True):
-        budget.check_time()
+    for item, masked_item in budget.timed(zip(unmasked, masked, strict=True)):
         known = shared.get(id(item))
         if known and not secrets.may_be_in(known.searchable):
             packed.append(known.packed)
@@ -92,8 +91,7 @@ def secrets_in(documents: list[Any], masker: Masker, budget: Budget, plain: Iter
 
 def _masked(documents: list[Any], masker: Masker, budget: Budget, shared: SharedObjects = _NONE_SHARED) -> list[Any]:
     masked = []
-    for document in documents:
-        budget.check_time()
+    for document in budget.timed(documents):
         known = shared.get(id(document))
         masked.append(known.masked if known else masker.mask(_without_secret_data(document)))
     return masked
