@@ -158,7 +158,7 @@ class Context:
         return FleetView(self._services.fleet, self._rights_of)
 
     def fresh_search(self) -> Search:
-        """Return new joins on such a view."""
+        """Do as `fresh().search` without making a context, since every subscriber asks for one at each change."""
         return Search(self._services.open_joins(self.fresh_view()), self._services.search_index)
 
     def fresh(self) -> "Context":

@@ -380,7 +380,7 @@ class Ledger:
 
 
 async def _wait_for_a_stream(recorders: Sequence["Recorder"], seconds: float) -> None:
-    """Sleep, but only until one of the recorders has begun. One whose cluster answers late need not wait a round."""
+    """Wait at most `seconds` for one of the recorders to begin, so that its old events are removed then."""
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds):
             while not any(recorder.stream for recorder in recorders):

@@ -18,7 +18,10 @@ class Connector(aiohttp.TCPConnector):
 
     @contextmanager
     def _connecting(self) -> Iterator[Callable[[], ResponseHandler]]:
-        """Give one connection's protocol factory. asyncio too starts a shutdown, if cancelled as a handshake ends."""
+        """Give the protocol factory for one connection, and abort that connection if the block is cancelled.
+
+        When cancelled just as a handshake ends, asyncio only starts a TLS shutdown, which leaves the socket open.
+        """
         protocol = self._factory()
         try:
             yield lambda: protocol
