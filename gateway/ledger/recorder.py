@@ -85,6 +85,13 @@ class Recorder:
         while wanted is not None and self._queue.changes and (self.is_catching_up or self._written_version < wanted):
             await self._progress.wait()
 
+    async def wait_for_stream(self) -> Stream:
+        """Wait as `wait_until_written` does, and until it has caught up. Returns the stream that it then writes."""
+        await self.wait_until_written()
+        while self._stream is None:
+            await self._progress.wait()
+        return self._stream
+
     async def run(self) -> None:
         """Record until cancelled. After any failure it tries again from what is stored."""
         delays = backoff(0.2, 4)

@@ -43,7 +43,6 @@ T = TypeVar("T")
 
 _FIRST_OPEN_SECONDS = 3  # A database that is slower than this to answer does not hold up the start.
 _SILENT_SECONDS = 15  # A database that takes longer than this over one write counts as down until it answers.
-_RETENTION_INTERVAL_SECONDS = 3_600
 _OBSERVATIONS_AT_ONCE = 200
 _NO_ANSWER = "the ledger is unavailable: no answer in time"
 
@@ -326,6 +325,7 @@ class Ledger:
                 await asyncio.wait_for(self._has_tried_opening.wait(), _FIRST_OPEN_SECONDS)
 
     async def _open_and_record(self, first_try: asyncio.Task[None]) -> None:
+        from gateway.ledger.retention import retain, retry_erasing
         from gateway.ledger.sql.remasking import mask_stored_rows
         from gateway.ledger.sql.schema import prepare
 
@@ -348,43 +348,13 @@ class Ledger:
         self._has_tried_opening.set()
         await self._fleet.wait_until_settled()  # An import would slow the first lists down.
         async with asyncio.TaskGroup() as tasks:
-            for recorder in self.recorders:
+            for recorder, counterpart_recorder in zip(self.recorders, self.counterpart_recorders, strict=True):
                 tasks.create_task(recorder.run())
-            for counterpart_recorder in self.counterpart_recorders:
                 tasks.create_task(counterpart_recorder.run())
-            tasks.create_task(self._retain())
+                tasks.create_task(retain(recorder, counterpart_recorder, self.write, self.options.retention_days))
+            tasks.create_task(retry_erasing(self._opened))
             tasks.create_task(self._health.try_transactions(self.write))
             tasks.create_task(self._health.check_for_damage(self._opened))
-
-    async def _retain(self) -> None:
-        from gateway.ledger.sql.remasking import erase_old_text
-        from gateway.ledger.sql.retention import remove_before
-        from gateway.ledger.sql.tables import DAY
-
-        while True:
-            await self.wait_until_written(_RETENTION_INTERVAL_SECONDS)
-            cutoff = int(time.time()) - self.options.retention_days * DAY
-            skipped = [recorder for recorder in self.recorders if not recorder.stream]
-            try:
-                for stream in [recorder.stream for recorder in self.recorders if recorder.stream]:
-                    last_app: int | None = 0
-                    while last_app is not None:
-                        work = partial(remove_before, stream=stream, cutoff=cutoff, after_app=last_app)
-                        last_app = await self.write(work)
-                await erase_old_text(self._opened)
-            except SourceUnavailable:
-                pass  # The outage is logged, and the next round starts over.
-            except Exception:  # It must not stop the recorders, which share its task group.
-                log.exception("Removing old events from the ledger failed")
-            await _wait_for_a_stream(skipped, _RETENTION_INTERVAL_SECONDS)
-
-
-async def _wait_for_a_stream(recorders: Sequence["Recorder"], seconds: float) -> None:
-    """Wait at most `seconds` for one of the recorders to begin, so that its old events are removed then."""
-    with suppress(TimeoutError):
-        async with asyncio.timeout(seconds):
-            while not any(recorder.stream for recorder in recorders):
-                await asyncio.sleep(1)
 
 
 def _held_bytes(queues: list[ChangeQueue]) -> float:

@@ -1,13 +1,15 @@
 """Gateways that share a ledger: each answers for, judges and trims only its own clusters."""
 
+import asyncio
 import json
 import time
 
 import pytest
 from sqlalchemy import select
 
-from gateway.ledger.records import from_seconds
-from gateway.ledger.sql.tables import apps, judgements
+from gateway.ledger.recorder import Recorder
+from gateway.ledger.records import EventKind, from_seconds
+from gateway.ledger.sql.tables import apps, events, judgements
 from tests.lab.fleet import ARGO
 from tests.lab.kubernetes import Kubernetes
 from tests.lab.processes import wait_for
@@ -171,6 +173,30 @@ def test_retention_does_not_wait_an_hour_for_a_cluster_that_answers_late(home, k
             wait_for("the failure", lambda: client.gateway.fleet.settled)
             proxy.restore()
             settled(client, lambda found: not counts(found)["SYNC_FAILED"])
+
+
+def test_a_watch_that_cannot_catch_up_delays_no_others_retention(home, kubernetes, tmp_path, monkeypatch):
+    stuck, catch_up = Namespace(kubernetes), Recorder._catch_up
+    stuck.app("waiting")
+    ledger = f"sqlite:///{tmp_path}/l.db"
+    with serving(ledger=ledger, **home.settings) as client:
+        settled(client)
+        app = home.app("web", limit=1)
+        for revision in (A, B):
+            app.sync(revision, "Failed")
+            app.sync(revision)
+        settled(client, has("SYNC_FAILED", 2))
+
+    def has_failed_syncs():
+        return any(row.kind == EventKind.SYNC_FAILED.value for row in stored_rows(ledger, select(events.c.kind)))
+
+    def catch_up_unless_stuck(recorder, target):
+        return asyncio.Event().wait() if recorder.key.namespace == stuck.name else catch_up(recorder, target)
+
+    assert has_failed_syncs()
+    monkeypatch.setattr(Recorder, "_catch_up", catch_up_unless_stuck)
+    with serving(ledger=ledger, ledger_retention_days=1, **home.settings | {"namespace": [home.name, stuck.name]}):
+        wait_for("the old events to go", lambda: not has_failed_syncs())
 
 
 def test_a_gateway_does_not_judge_another_planes_deploys(home, kubernetes, url, monkeypatch):

@@ -221,7 +221,7 @@ def test_serve_removes_what_is_older_than_its_retention(home, url):
 
 
 def test_recording_goes_on_if_retention_fails(home, monkeypatch, caplog):
-    monkeypatch.setattr("gateway.ledger.sql.retention.remove_before", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr("gateway.ledger.retention.remove_before", lambda *_, **__: 1 / 0)
     with serving(**home.settings) as client:
         wait_for("the failure", lambda: "Removing old events from the ledger failed" in caplog.text)
         home.app("web")
