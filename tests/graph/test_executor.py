@@ -322,6 +322,35 @@ async def test_what_is_really_produced_is_capped_whatever_the_estimate(limit, qu
         await execution(ROWS, query, limits=OperationLimits(**{limit: 10_000})).run()
 
 
+@strawberry.type
+class Nested:
+    @strawberry.field
+    def inner(self, info: strawberry.Info) -> "Nested | None":
+        info.context.append("inner")
+        return Nested()
+
+    @strawberry.field
+    def lost(self) -> str | None:
+        raise SourceUnavailable("lost")
+
+
+async def test_what_a_field_error_makes_run_again_is_counted_once():
+    query = "{ inner { inner { inner { lost } } } }"
+    running = execution(strawberry.Schema(Nested), query, [], limits=OperationLimits(max_fields=4))
+    assert await running.run() == {"inner": {"inner": {"inner": {"lost": None}}}}
+
+
+async def test_the_time_limit_stops_a_row_of_fields_in_memory(monkeypatch):
+    calls = []
+    query = "{ inner {" + " ".join(f"a{number}: inner {{ __typename }}" for number in range(20)) + "} }"
+    running = execution(strawberry.Schema(Nested), query, calls, limits=OperationLimits(max_operation_seconds=1))
+    started = running._meter._clock()
+    monkeypatch.setattr(running._meter, "_clock", lambda: started + len(calls))  # Each resolver takes a second.
+    with pytest.raises(LimitExceeded, match="the operation's time"):
+        await running.run()
+    assert len(calls) < 10
+
+
 async def test_bytes_that_arrive_while_a_long_list_is_built_stay_counted(monkeypatch):
     monkeypatch.setattr(LoopYielder, "SLICE_SECONDS", 0)
     reading, read = asyncio.Event(), asyncio.Event()

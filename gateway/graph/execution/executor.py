@@ -114,7 +114,6 @@ class Execution:
         """Return the `data` for one event, which is the value of the subscription's only root field."""
         (step,) = self._plan.steps
         if (row := self._flat_event(step, event)) is not None:
-            self._meter.add()
             return {step.key: row}
         try:
             (value,) = await self._complete(step, step.definition.type, [event], lambda _: (step.key,))
@@ -130,12 +129,10 @@ class Execution:
         if not step.is_flat:
             return None
         children = step.children[step.named_type.name]
-        self._meter.fields += len(children)
-        self._meter.bytes += step.flat_key_bytes
-        try:
-            return self._flat_row(children, event)
-        except Exception:  # `_complete` meets the same error and reports it with its path.
-            return None
+        row = self._try_flat_row(children, event)
+        if row is not None:
+            self._meter.add(len(children), step.flat_key_bytes)
+        return row
 
     async def _run_serially(self) -> dict[str, Any] | None:
         """Finish each root field before the next begins, as a mutation requires."""
@@ -215,16 +212,29 @@ class Execution:
         """Complete one parent's flat field, or attributes that need no conversion. None leaves it to `_column`."""
         if not step.is_flat:
             return None
+        if len(parents) == 1:
+            row = self._try_flat_row([step], parents[0])
+            return None if row is None else [row[step.key]]
+        if step.children or not step.read:
+            return None
         try:
-            if len(parents) == 1:
-                return [self._flat_row([step], parents[0])[step.key]]
-            if step.children or not step.read:
-                return None
             values = list(map(step.read, parents))
         except Exception:  # `_column` meets the same error and reports it with its path.
             return None
         is_whole = len(values) == len(parents)  # A property that raises StopIteration cuts the list short.
         return values if is_whole and self._accept_as_is(step, values) else None
+
+    def _try_flat_row(self, steps: list[Step], parent: Any) -> dict[str, Any] | None:
+        """Return `_flat_row`, or count nothing and return None if it meets an error or a limit.
+
+        The columns then meet the same and report it. So a flat field's resolver may run again, and must only read.
+        """
+        counted = self._meter.fields, self._meter.bytes
+        try:
+            return self._flat_row(steps, parent)
+        except Exception:
+            self._meter.fields, self._meter.bytes = counted
+            return None
 
     def _flat_row(self, steps: list[Step], parent: Any) -> dict[str, Any]:
         """Complete flat fields of a single parent without columns, which halves the time for a subscription event."""
@@ -239,8 +249,7 @@ class Execution:
                 raise TypeError("this value is a field error")
             elif step.children:
                 children = step.children[step.named_type.name]
-                self._meter.fields += len(children)
-                size += step.flat_key_bytes
+                self._meter.add(len(children), step.flat_key_bytes)
                 value = self._flat_row(children, value)
             elif isinstance(step.named_type, graphql.GraphQLEnumType):
                 value = _enum_name(step.named_type, value)
