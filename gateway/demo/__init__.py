@@ -41,9 +41,10 @@ def write_demo(folder: Path) -> Demo:
     packaged.write_repository(folder / "charts")
     present = list(map(timeline.as_argo_cd_keeps, items))
     manifests.write_bytes(msgspec.json.encode({"apiVersion": "v1", "kind": "List", "items": present}))
+    happenings = services.happenings() | rollout.happenings()
     return Demo(
         [manifests],
         {REMOTE: repository, packaged.REPOSITORY: folder / "charts"},
-        partial(timeline.observations, past, [*items, *services.deleted_apps(past)], services.happenings()),
+        partial(timeline.observations, past, [*items, *services.deleted_apps(past)], happenings),
         partial(palette.earlier_states, past),
     )

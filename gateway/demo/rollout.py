@@ -6,6 +6,7 @@ from gateway.demo import argocd
 from gateway.demo.argocd import Manifest, State, Sync
 from gateway.demo.charts import chart_files
 from gateway.demo.history import DAY, REMOTE, Commit, Past
+from gateway.demo.routine import Happening
 
 _NAME = "edge-proxy"
 _IMAGE = f"registry.example.test/platform/{_NAME}"
@@ -17,6 +18,10 @@ _INSTALLED, _BUMPED = 28 * DAY, 28
 def values_history(app_name: str) -> list[Manifest]:
     """Return each version of an app's values, oldest first. An app of another set has none."""
     return _VALUES if app_name.startswith(_NAME) else []
+
+
+def happenings() -> dict[str, list[Happening]]:
+    return {f"{_NAME}-{cluster}": [Happening(_BUMPED - 1, sync="OutOfSync")] for cluster in _CLUSTERS}
 
 
 def commits() -> Iterator[Commit]:

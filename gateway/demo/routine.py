@@ -19,11 +19,12 @@ class Release(NamedTuple):
 
 
 class Happening(NamedTuple):
-    """Something that leaves no entry in Argo CD's history. With neither field set, the app is deleted."""
+    """Something that leaves no entry in Argo CD's history. With only its age set, the app is deleted."""
 
     age: int
     health: str | None = None
     failure: str | None = None  # the message of a sync that failed
+    sync: str | None = None
 
 
 class Routine(NamedTuple):

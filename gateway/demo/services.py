@@ -38,6 +38,19 @@ class Service:
     def app_name(self) -> str:
         return f"{self.team}-{self.name}"
 
+    def happenings(self) -> Iterator[Happening]:
+        """List what led to its present state, beside its deploys."""
+        yield from self.routine.happenings
+        if self.state.failure:
+            age, message = self.state.failure
+            yield Happening(age, failure=message)
+        if self.rolled_back:
+            yield Happening(self.rolled_back, sync=self.state.sync)
+        elif self.pending:
+            yield Happening(min(self.releases) - 1, sync=self.state.sync)
+        elif self.state.comparison_error:
+            yield Happening(self.state.compared, sync=self.state.sync)
+
     def versions(self) -> Iterator[tuple[int, dict[str, Any]]]:
         """List each version of the service's values file, with its age."""
         values: dict[str, Any] = {"team": self.team, "service": self.name}
@@ -187,8 +200,8 @@ def deleted_apps(past: Past) -> list[Manifest]:
 
 def happenings() -> dict[str, list[Happening]]:
     """Return, by the app's name, what Argo CD no longer tells of."""
-    found = {service.app_name: service.routine.happenings for service in _SERVICES}
-    return found | {_RETIRED.app_name: [*_RETIRED.routine.happenings, Happening(_RETIREMENT)]}
+    found = {service.app_name: list(service.happenings()) for service in _SERVICES}
+    return found | {_RETIRED.app_name: [*_RETIRED.happenings(), Happening(_RETIREMENT)]}
 
 
 def manifests(past: Past) -> Iterator[Manifest]:

@@ -65,16 +65,29 @@ def _states(past: Past, app: Manifest, happenings: Sequence[Happening]) -> Itera
                 status["health"] = {"status": "Healthy", "lastTransitionTime": time}
         elif step.health:
             status = status | {"health": {"status": step.health, "lastTransitionTime": time}}
+        elif step.sync:
+            status = status | {"sync": {"status": step.sync}}
         elif step.failure:
-            ended = {"phase": "Failed", "message": step.failure, "startedAt": past.time(step.age + 0.2)}
-            request = {"sync": {"revision": past.head(step.age)}, "initiatedBy": {"automated": True}}
-            status = status | {"operationState": ended | {"finishedAt": time, "operation": request}}
-        is_deletion = isinstance(step, Happening) and not (step.health or step.failure)
+            is_last = last_operation.get("finishedAt") == time
+            status = status | {"operationState": last_operation if is_last else _failed(past, step, spec)}
+        is_deletion = isinstance(step, Happening) and not (step.health or step.sync or step.failure)
         yield _State(time, app | {"spec": spec, "status": status}, is_deletion)
 
 
 def _sources(entry: Manifest) -> Manifest:
     return {key: entry[key] for key in _SOURCE_KEYS if key in entry}
+
+
+def _failed(past: Past, happening: Happening, spec: Manifest) -> Manifest:
+    revision = {"revision": past.head(happening.age)}
+    return {
+        "phase": "Failed",
+        "message": happening.failure,
+        "startedAt": past.time(happening.age + 0.2),
+        "finishedAt": past.time(happening.age),
+        "operation": {"sync": revision, "initiatedBy": {"automated": True}},
+        "syncResult": revision | _sources(spec),
+    }
 
 
 def _succeeded(entry: Manifest) -> Manifest:

@@ -154,3 +154,13 @@ def test_a_command_prints_what_it_does_with_a_server(demo_files, whole, words):
 def without_times(text):
     """The two gateways start, and are asked, at different times."""
     return re.sub(r"\d{4}-\d\d-\d\d[T ][\d:]+", "TIME", text)
+
+
+def test_the_demos_past_leads_up_to_its_present():
+    states = "nodes { name health sync }"
+    with serving(demo=True) as client:
+        just_before = from_seconds(client.gateway.services.ledger.started_at - 1)
+        then = client.data(f'{{ gitOpsAppsAt(time: "{just_before}") {{ {states} }} }}')["nodes"]
+        now = client.data(f"{{ gitOpsApps {{ {states} }} }}")["nodes"]
+    assert then
+    assert [app for app in then if app not in now] == []
