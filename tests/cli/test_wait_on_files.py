@@ -80,7 +80,7 @@ def test_it_waits_for_several_apps_a_selector_or_what_a_commit_changes(tmp_path)
         code, said = wait(client, "--commit", commit, "-l", "team=d")
         assert (code, "would change promoted-later, but is on no revision" in said) == (0, True)
         code, said = wait(client, "--commit", "f" * 40)
-        assert (code, "the repository lacks fffffff" in said) == (4, True)
+        assert (code, "after 0s: the repository lacks fffffff" in said) == (4, True)
 
 
 def test_a_result_just_after_a_sync_settles_past_the_deadline(tmp_path):

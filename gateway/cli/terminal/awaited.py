@@ -129,7 +129,7 @@ class ChangedApps:
             if field_of(reply, "gitOpsAwaitedApps") or field_of(reply, "gitOpsCommitProgress") is not None:
                 self._repositories = [repository]
                 return self._read(reply)
-            reason = errors_of(reply)[0].message
+            reason = _why_no_commit(reply)
         return {"the commit": waiting(reason)}
 
     def _read(self, reply: Json) -> Look:
@@ -141,7 +141,7 @@ class ChangedApps:
                 apps.append((app, _seen(app, reply, ["gitOpsCommitProgress", index, "app"])))
         awaited = field_of(reply, "gitOpsAwaitedApps")
         if awaited is None:
-            return _by_name(apps) | {"the commit": waiting(errors_of(reply)[0].message)}
+            return _by_name(apps) | {"the commit": waiting(_why_no_commit(reply))}
         to_come = {app["name"]: waiting("its ApplicationSet has not created it yet") for app in awaited}
         seen = to_come | _by_name(apps) | _stale_planes(reply)
         if changed and not seen:
@@ -205,6 +205,11 @@ def _seen(app: _App, reply: Json, path: list[str | int]) -> Seen:
         return Seen(app.readiness, app.revision)
     causes = (error.message for error in errors_of(reply) if error.path == [*path, "readiness"])
     return waiting(next(causes, "its readiness is not known"))
+
+
+def _why_no_commit(reply: Json) -> str:
+    """Return the reply's error without the argument's name, which the line that shows it already has."""
+    return errors_of(reply)[0].message.removeprefix("commit: ")
 
 
 def _stale_planes(reply: Json) -> Look:
