@@ -30,8 +30,9 @@ class Connector(aiohttp.TCPConnector):
             raise
 
     async def _wrap_create_connection(self, *args: Any, **kwargs: Any) -> tuple[asyncio.Transport, ResponseHandler]:
+        _replaced_factory, *others = args
         with self._connecting() as factory:
-            return await super()._wrap_create_connection(factory, *args[1:], **kwargs)
+            return await super()._wrap_create_connection(factory, *others, **kwargs)
 
     def _release(self, key: ConnectionKey, protocol: ResponseHandler, *, should_close: bool = False) -> None:
         must_close = should_close or protocol.should_close
