@@ -1,12 +1,15 @@
 """Whether the board's memory grows while it stays open on a busy fleet."""
 
 import asyncio
+import json
 import statistics
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from itertools import count
+
+from playwright.sync_api import CDPSession
 
 from bench.lab import Cluster, Lab
 from bench.report import Row
@@ -18,6 +21,8 @@ from tests.lab.node import bundle_pages
 CHANGES_A_SECOND = 60
 MINUTES = 10
 MOST_GROWTH = 1.1
+# Chromium keeps one for each request, but only while a tool such as Playwright watches the network.
+_REQUEST_LOG_ENTRY = "blink::NetworkResourcesData::ResourceData"
 
 
 @contextmanager
@@ -46,16 +51,30 @@ def _changing(cluster: Cluster) -> Iterator[list[int]]:
         writer.join()
 
 
+def _heap_bytes(inspector: CDPSession) -> int:
+    """Return the size of what the page holds, from a heap snapshot, which collects the garbage first."""
+    chunks: list[str] = []
+
+    def keep(event: dict[str, str]) -> None:
+        chunks.append(event["chunk"])
+
+    inspector.on("HeapProfiler.addHeapSnapshotChunk", keep)
+    inspector.send("HeapProfiler.takeHeapSnapshot")
+    inspector.remove_listener("HeapProfiler.addHeapSnapshotChunk", keep)
+    heap = json.loads("".join(chunks))
+    fields = heap["snapshot"]["meta"]["node_fields"]
+    names, sizes = (heap["nodes"][fields.index(field) :: len(fields)] for field in ("name", "self_size"))
+    return sum(size for name, size in zip(names, sizes, strict=True) if heap["strings"][name] != _REQUEST_LOG_ENTRY)
+
+
 def _memory(url: str, cluster: Cluster) -> Row:
-    """Compare the page's heap, after a collection, in the second and the last fifth of the time."""
+    """Compare the page's heap in the second and the last fifth of the time."""
     with chromium() as browser, loaded(browser, url, FIRST_ROWS) as (page, _), _changing(cluster) as written:
         inspector = page.context.new_cdp_session(page)
         samples, started = [], time.perf_counter()
         for _ in range(20):
             page.wait_for_timeout(MINUTES * 3000)
-            inspector.send("HeapProfiler.collectGarbage")
-            usage = inspector.send("Runtime.getHeapUsage")
-            samples.append(usage["usedSize"] + usage["embedderHeapUsedSize"])
+            samples.append(_heap_bytes(inspector))
         rate = len(written) / (time.perf_counter() - started)
         if page.get_by_role("alert").count() or "Connected" not in page.get_by_role("banner").inner_text():
             raise RuntimeError("the page has not stayed live")
