@@ -13,6 +13,7 @@ from tests.lab.argocd import ArgoCd, LiveFleet
 from tests.lab.git import GitDaemon
 from tests.lab.kubernetes import Kubernetes
 from tests.lab.postgres import Postgres
+from tests.lab.reminders import reminding
 from tests.running import serving
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -104,7 +105,9 @@ def argocd(tmp_path_factory):
     """All of Argo CD, on an API server of its own: `argocd.kubernetes`."""
     folder = tmp_path_factory.mktemp("argocd")
     with Kubernetes(folder / "kubernetes") as server, ArgoCd(folder, server.boot()) as installation:
-        yield installation.boot()
+        installation.boot()
+        with reminding(server):
+            yield installation
 
 
 @pytest.fixture(scope="session")
