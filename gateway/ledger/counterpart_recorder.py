@@ -163,6 +163,7 @@ class CounterpartRecorder:
 
     async def _wait_for_apps(self) -> Stream:
         """Wait until the ledger has the apps, since a counterpart's rows belong to one."""
+        await self._recorder.wait_until_written()
         stream = await self._recorder.wait_for_stream()
         if self._stream and (self._stream.id, self._stream.epoch) != (stream.id, stream.epoch):
             self._note_gap()

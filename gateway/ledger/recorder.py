@@ -86,8 +86,7 @@ class Recorder:
             await self._progress.wait()
 
     async def wait_for_stream(self) -> Stream:
-        """Wait as `wait_until_written` does, and until it has caught up. Returns the stream that it then writes."""
-        await self.wait_until_written()
+        """Wait until the recorder has caught up, and return the stream that it writes."""
         while self._stream is None:
             await self._progress.wait()
         return self._stream
@@ -118,12 +117,16 @@ class Recorder:
             if self._stream is None:
                 self._queue.remove(len(self._queue.first_run(len(self._queue.changes))))
                 return
+            self._note_progress()
         elif len(self._queue.changes) < _BATCH_CHANGES:
             await asyncio.sleep(_BATCH_SECONDS)
         run = self._queue.first_run(_BATCH_CHANGES)
         await self._append(self._stream, run)
         self._queue.remove(len(run))
         self.is_catching_up, self._written_version = False, run[-1].version
+        self._note_progress()
+
+    def _note_progress(self) -> None:
         progress, self._progress = self._progress, asyncio.Event()
         progress.set()
 

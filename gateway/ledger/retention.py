@@ -8,7 +8,6 @@ from functools import partial
 
 from gateway.errors import SourceUnavailable
 from gateway.ledger.cluster_identity import Transactions
-from gateway.ledger.counterpart_recorder import CounterpartRecorder
 from gateway.ledger.recorder import Recorder
 from gateway.ledger.sql.database import Database
 from gateway.ledger.sql.remasking import erase_old_text
@@ -18,25 +17,30 @@ from gateway.ledger.sql.tables import DAY
 log = logging.getLogger(__name__)
 
 _INTERVAL_SECONDS = 3_600
+_FIRST_RETRY_SECONDS = 60
 
 
-async def retain(recorder: Recorder, counterparts: CounterpartRecorder, write: Transactions, days: int) -> None:
-    """Remove one watch's old events every hour. Each watch has its own loop, so one that is stuck delays no other."""
+class Retention:
+    def __init__(self, write: Transactions, days: int) -> None:
+        self._write, self._days = write, days
+        self._turn = asyncio.Lock()  # so that a recorder's write waits for one of these transactions at most
 
-    async def remove_old_events() -> None:
+    async def run(self, recorder: Recorder) -> None:
+        """Remove one watch's old events every hour. Each has its own loop, so one that is stuck delays no other."""
+        await _hourly("Removing old events from the ledger", partial(self._remove_old_events, recorder))
+
+    async def _remove_old_events(self, recorder: Recorder) -> None:
         stream = await recorder.wait_for_stream()
-        await counterparts.wait_until_written()
-        cutoff = int(time.time()) - days * DAY
+        cutoff = int(time.time()) - self._days * DAY
         last_app: int | None = 0
-        while last_app is not None:
-            last_app = await write(partial(remove_before, stream=stream, cutoff=cutoff, after_app=last_app))
-
-    await _hourly("Removing old events from the ledger", remove_old_events)
+        async with self._turn:
+            while last_app is not None:
+                last_app = await self._write(partial(remove_before, stream=stream, cutoff=cutoff, after_app=last_app))
 
 
 async def retry_erasing(database: Database) -> None:
     """Erase text from before the ledger's masking, in case that failed when the ledger was opened."""
-    await asyncio.sleep(_INTERVAL_SECONDS)
+    await asyncio.sleep(_FIRST_RETRY_SECONDS)
     await _hourly("Erasing unmasked text from the ledger", partial(erase_old_text, database))
 
 
@@ -45,7 +49,7 @@ async def _hourly(description: str, work: Callable[[], Awaitable[None]]) -> None
         try:
             await work()
         except SourceUnavailable:
-            pass  # The outage is logged, and the next round starts over.
+            pass  # The ledger's own checks report an outage, and the next round starts over.
         except Exception:  # It must not stop the recorders, which share its task group.
             log.exception("%s failed", description)
         await asyncio.sleep(_INTERVAL_SECONDS)

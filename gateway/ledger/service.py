@@ -325,7 +325,7 @@ class Ledger:
                 await asyncio.wait_for(self._has_tried_opening.wait(), _FIRST_OPEN_SECONDS)
 
     async def _open_and_record(self, first_try: asyncio.Task[None]) -> None:
-        from gateway.ledger.retention import retain, retry_erasing
+        from gateway.ledger.retention import Retention, retry_erasing
         from gateway.ledger.sql.remasking import mask_stored_rows
         from gateway.ledger.sql.schema import prepare
 
@@ -347,11 +347,13 @@ class Ledger:
         self._health.recover()
         self._has_tried_opening.set()
         await self._fleet.wait_until_settled()  # An import would slow the first lists down.
+        retention = Retention(self.write, self.options.retention_days)
         async with asyncio.TaskGroup() as tasks:
-            for recorder, counterpart_recorder in zip(self.recorders, self.counterpart_recorders, strict=True):
+            for recorder in self.recorders:
                 tasks.create_task(recorder.run())
+                tasks.create_task(retention.run(recorder))
+            for counterpart_recorder in self.counterpart_recorders:
                 tasks.create_task(counterpart_recorder.run())
-                tasks.create_task(retain(recorder, counterpart_recorder, self.write, self.options.retention_days))
             tasks.create_task(retry_erasing(self._opened))
             tasks.create_task(self._health.try_transactions(self.write))
             tasks.create_task(self._health.check_for_damage(self._opened))

@@ -175,7 +175,7 @@ def test_retention_does_not_wait_an_hour_for_a_cluster_that_answers_late(home, k
             settled(client, lambda found: not counts(found)["SYNC_FAILED"])
 
 
-def test_a_watch_that_cannot_catch_up_delays_no_others_retention(home, kubernetes, tmp_path, monkeypatch):
+def test_retention_waits_for_no_other_watch_and_no_counterpart(home, kubernetes, tmp_path, monkeypatch):
     stuck, catch_up = Namespace(kubernetes), Recorder._catch_up
     stuck.app("waiting")
     ledger = f"sqlite:///{tmp_path}/l.db"
@@ -195,6 +195,7 @@ def test_a_watch_that_cannot_catch_up_delays_no_others_retention(home, kubernete
 
     assert has_failed_syncs()
     monkeypatch.setattr(Recorder, "_catch_up", catch_up_unless_stuck)
+    monkeypatch.setattr("gateway.ledger.counterpart_recorder.CounterpartRecorder._record", lambda _: 1 / 0)
     with serving(ledger=ledger, ledger_retention_days=1, **home.settings | {"namespace": [home.name, stuck.name]}):
         wait_for("the old events to go", lambda: not has_failed_syncs())
 

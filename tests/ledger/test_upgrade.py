@@ -11,6 +11,7 @@ from sqlalchemy import select, text
 
 from gateway.ledger.location import parse_location
 from gateway.ledger.sql import tables
+from gateway.ledger.sql.files import run_on_file
 from gateway.ledger.stored import pack
 from tests.lab.processes import wait_for
 from tests.ledger import formats, upgrading
@@ -133,6 +134,23 @@ def test_masking_that_was_interrupted_goes_on_and_nothing_is_served_meanwhile(ho
     with serving(ledger=url, **SETTINGS, **home.settings) as client:
         assert outline(settled(client)) == outline(recorded_answer())
     assert cells_with_passwords(url) == {}
+
+
+def test_erasing_that_failed_at_the_start_is_tried_again(home, tmp_path, monkeypatch, caplog):
+    url, failures = f"sqlite:///{tmp_path}/ledger.db", [sqlite3.OperationalError("database is locked")]
+    upgrading.live(home)
+    upgrading.restore_for(home, url)
+
+    async def fail_once(file, statement):
+        if failures:
+            raise failures.pop()
+        return await run_on_file(file, statement)
+
+    monkeypatch.setattr("gateway.ledger.sql.remasking.run_on_file", fail_once)
+    monkeypatch.setattr("gateway.ledger.retention._FIRST_RETRY_SECONDS", 0)
+    with serving(ledger=url, **SETTINGS, **home.settings):
+        wait_for("the warning", lambda: "will be rewritten later" in caplog.text)
+        wait_for("the erasing", lambda: stored_rows(url, select(tables.ledger.c.remask_after_app)) == [(None,)])
 
 
 def test_streams_of_two_clusters_are_told_apart_by_their_projects(url):
