@@ -21,6 +21,9 @@ spec:
       containers:
         - name: {{ $name }}
           image: {{ .Values.image.repository }}:{{ .Values.image.tag }}
+          {{- with .Values.timeoutSeconds }}
+          env: [{name: TIMEOUT_SECONDS, value: "{{ . }}"}]
+          {{- end }}
           {{- with .Values.resources }}
           resources: {{ toJson . }}
           {{- end }}

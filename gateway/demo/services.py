@@ -45,7 +45,7 @@ class Service:
             age, message = self.state.failure
             yield Happening(age, failure=message)
         if self.rolled_back:
-            yield Happening(self.rolled_back, sync=self.state.sync)
+            yield Happening(self.rolled_back, sync=self.state.sync)  # A deploy of the same age is played first.
         elif self.pending:
             yield Happening(min(self.releases) - 1, sync=self.state.sync)
         elif self.state.comparison_error:
