@@ -5,10 +5,13 @@ change, which it then sees only at its next poll, up to three minutes later. Any
 """
 
 import http.client
+import logging
 import threading
 from contextlib import contextmanager, suppress
 
 from tests.lab.fleet import ARGO
+
+log = logging.getLogger(__name__)
 
 _SECONDS = 10
 _PATH = f"/apis/{ARGO}" + "/namespaces/{namespace}/applications/{name}"
@@ -38,6 +41,7 @@ def reminding(kubernetes):
             with suppress(OSError, http.client.HTTPException):
                 now = _waiting_apps(kubernetes)
                 for path, version in now & before:
+                    log.warning("Reminding the controller of %s", path)
                     kubernetes.request("PATCH", path, {"metadata": {"annotations": {"example.test/reminder": version}}})
                 before = now
 
