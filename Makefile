@@ -30,7 +30,7 @@ bench: .venv/installed-dev
 	$(BIN)/python -m bench
 
 pictures: .venv/installed-dev
-	$(BIN)/python -m docs.pictures
+	path="$$($(BIN)/python -m tests.lab.demo_path)" && PATH="$$path" $(BIN)/python -m docs.pictures
 
 schema: .venv/installed
 	$(BIN)/gitops-gateway schema > schema.graphql
