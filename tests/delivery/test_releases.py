@@ -1,5 +1,7 @@
 """A release that a partial sync brings counts in the metrics, although it is no deploy."""
 
+import time
+
 import pytest
 
 from gateway.ledger.records import from_seconds
@@ -99,6 +101,12 @@ def test_releases_by_real_argocds_self_heal_count_and_outlast_a_restart(argocd, 
         is_done = "operation" not in application and state.get("syncResult", {}).get("revision") == revision
         return is_done and kubernetes.request("GET", config_map)[1].get("data") == {"release": f"r{release}"}
 
+    def is_at_rest():
+        """Argo CD syncs in full if an object's late event has it compare again while a self-heal is backing off."""
+        before = argocd.application(name)
+        time.sleep(3)  # outlast the back-off after a first self-heal
+        return before["status"]["sync"]["status"] == "Synced" and argocd.application(name) == before
+
     def sync(**request):
         patch(path, {"operation": {"sync": request}, "status": {"operationState": None}})
         wait_for("the sync", lambda: "operation" not in argocd.application(name))
@@ -131,6 +139,7 @@ def test_releases_by_real_argocds_self_heal_count_and_outlast_a_restart(argocd, 
             kubernetes.create_many([application])
             wait_for("the first deploy", lambda: has_synced(revision, 0))
             for release in (1, 2):
+                wait_for("Argo CD to rest", is_at_rest)
                 revision = commit(release)
                 patch(path, {"metadata": {"annotations": {"argocd.argoproj.io/refresh": "normal"}}})
                 wait_for("the release", lambda: has_synced(revision, release))  # noqa: B023
