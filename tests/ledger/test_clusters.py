@@ -38,6 +38,12 @@ def names_now(client):
     return [app["name"] for app in client.data(APPS_AT, time=from_seconds(int(time.time()) + 5))["nodes"]]
 
 
+def fail_and_deploy_twice(app):
+    for revision in (A, B):
+        app.sync(revision, "Failed")
+        app.sync(revision)
+
+
 def reader_of(home, name, *, resources=None, server=None):
     """The settings for an account that has rights in one namespace alone."""
     role, binding = may_read("reader", home.name)
@@ -145,10 +151,7 @@ def test_retention_leaves_what_the_gateway_does_not_watch(home, kubernetes, url,
     for settings, namespace in ((kept, away), (home.settings, home)):
         with serving(ledger=url, **settings) as client:
             settled(client)
-            app = namespace.app(namespace.name, limit=1)
-            for revision in (A, B):
-                app.sync(revision, "Failed")
-                app.sync(revision)
+            fail_and_deploy_twice(namespace.app(namespace.name, limit=1))
             found = settled(client, has("DEPLOYED", 2), where={"name": [namespace.name]})
             if namespace is away:
                 before = found
@@ -163,10 +166,7 @@ def test_retention_does_not_wait_an_hour_for_a_cluster_that_answers_late(home, k
         settings = reader_of(home, f"late-{proxy.port}", server=proxy.url) | {"ledger": f"sqlite:///{tmp_path}/l.db"}
         with serving(**settings) as client:
             settled(client)
-            app = home.app("web", limit=1)
-            for revision in (A, B):
-                app.sync(revision, "Failed")
-                app.sync(revision)
+            fail_and_deploy_twice(home.app("web", limit=1))
             assert counts(settled(client, has("DEPLOYED", 2)))["SYNC_FAILED"] == 2
         proxy.refuse()
         with serving(wait=False, ledger_retention_days=1, **settings) as client:
@@ -181,10 +181,7 @@ def test_retention_waits_for_no_other_watch_and_no_counterpart(home, kubernetes,
     ledger = f"sqlite:///{tmp_path}/l.db"
     with serving(ledger=ledger, **home.settings) as client:
         settled(client)
-        app = home.app("web", limit=1)
-        for revision in (A, B):
-            app.sync(revision, "Failed")
-            app.sync(revision)
+        fail_and_deploy_twice(home.app("web", limit=1))
         settled(client, has("SYNC_FAILED", 2))
 
     def has_failed_syncs():
