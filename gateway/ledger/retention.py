@@ -23,7 +23,7 @@ _FIRST_RETRY_SECONDS = 60
 class Retention:
     def __init__(self, write: Transactions, days: int) -> None:
         self._write, self._days = write, days
-        self._turn = asyncio.Lock()  # so that a recorder's write waits for one of these transactions at most
+        self._lock = asyncio.Lock()  # so that a recorder's write waits for one of these transactions at most
 
     async def run(self, recorder: Recorder) -> None:
         """Remove one watch's old events every hour. Each has its own loop, so one that is stuck delays no other."""
@@ -33,7 +33,7 @@ class Retention:
         stream = await recorder.wait_for_stream()
         cutoff = int(time.time()) - self._days * DAY
         last_app: int | None = 0
-        async with self._turn:
+        async with self._lock:
             while last_app is not None:
                 last_app = await self._write(partial(remove_before, stream=stream, cutoff=cutoff, after_app=last_app))
 
