@@ -13,7 +13,7 @@ from gateway.delivery.records import DeliveryMetrics, Durations, Rules
 from gateway.delivery.sql import figures
 from gateway.delivery.sql.known_times import KnownApp, Watch, read_known_apps
 from gateway.ledger.records import IdentitySet, Period, from_seconds
-from gateway.ledger.sql.reading import read_identities, read_project_keys
+from gateway.ledger.sql.reading.identities import read_identities, read_project_keys
 from gateway.ledger.sql.tables import DAY
 
 # Takes a project key's id and the digest of a set of repositories. Tells whether the caller may not see those there.

@@ -26,7 +26,8 @@ from gateway.ledger.deploys import AppDeploy
 from gateway.ledger.pages import CoveredPage
 from gateway.ledger.records import AppIdentity, Coverage, Period, StoredDeploy, to_seconds
 from gateway.ledger.scope import LedgerScope
-from gateway.ledger.sql import reading
+from gateway.ledger.sql.reading.deploys import lacks_deploys
+from gateway.ledger.sql.reading.identities import read_identities, read_project_keys
 from gateway.ledger.transitions import CLOCK_SKEW_SECONDS
 from gateway.ledger.view import Chosen, LedgerView
 from gateway.ledger.visibility import blank_app
@@ -106,15 +107,15 @@ class DeliveryView:
         def read(connection: Connection) -> tuple[list[DeliveryMetrics], bool, int]:
             rows = read_report(connection, identity_set, groups, intervals, rules, watch, is_hidden)
             later = figures.sum_deploys(connection, identity_set, Period(end, end + rules.undo_seconds), _ONE_SUM)
-            lacks_deploys = reading.lacks_deploys(connection, identity_set, Period(first, end))
-            return rows, lacks_deploys, sum(each.unjudged for each in later)
+            is_lacking = lacks_deploys(connection, identity_set, Period(first, end))
+            return rows, is_lacking, sum(each.unjudged for each in later)
 
-        rows, lacks_deploys, unjudged_later = await self._ledger.read(read)
+        rows, is_lacking, unjudged_later = await self._ledger.read(read)
         if is_hidden and is_hidden.has_met_outage:
             raise SourceUnavailable(f"the delivery metrics are not shown: {_UNCHECKED}")
         causes = {
             _UNWATCHED: not coverage.complete,
-            _LACKS_DEPLOYS: lacks_deploys,
+            _LACKS_DEPLOYS: is_lacking,
             _UNJUDGED: any(row.unjudged for row in rows),
             _UNJUDGED_LATER: unjudged_later and any(row.deploys for row in rows),
         }
@@ -188,7 +189,7 @@ class DeliveryView:
             times = [deploy.at for _, deploy in known] or [0]
             app_ids = {app_id for app_id, _ in known}
             evidence = figures.read_failure_evidence(connection, app_ids, min(times), max(times) + 1, rules)
-            return evidence, reading.read_identities(connection, {deploy.identity_id for _, deploy in known})
+            return evidence, read_identities(connection, {deploy.identity_id for _, deploy in known})
 
         found, waiting_since = await self._find_analyzed(wanted)
         evidence, identities = await self._ledger.read(read)
@@ -243,7 +244,7 @@ class DeliveryView:
         if not any(self._gate.may_withhold(plane) for plane in readable):
             return None
         project_keys, uses = await self._ledger.read(
-            lambda connection: (reading.read_project_keys(connection), figures.read_repository_sets(connection))
+            lambda connection: (read_project_keys(connection), figures.read_repository_sets(connection))
         )
         hidden, checks = _Hidden(), {}
         async for chunk in in_chunks(uses):

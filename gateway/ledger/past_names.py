@@ -7,8 +7,7 @@ from gateway.fleet.view import FleetView
 from gateway.ledger.naming import PastNaming
 from gateway.ledger.records import ProjectKey
 from gateway.ledger.service import Ledger
-from gateway.ledger.sql import reading
-from gateway.ledger.sql.reading import IdentityTerms
+from gateway.ledger.sql.reading.identities import IdentityTerms, find_identities, find_identity_names, read_project_keys
 from gateway.ledger.visibility import Visibility
 from gateway.runtime.yielding import in_chunks
 
@@ -31,7 +30,7 @@ class PastNames:
         if facet == "project" and among is not None:
             keys = {id: key for id, key in keys.items() if key.effective_project in among}
         terms = IdentityTerms(names=among if facet == "name" else None)
-        found = await self._ledger.read(partial(reading.find_identity_names, project_key_ids=keys, terms=terms))
+        found = await self._ledger.read(partial(find_identity_names, project_key_ids=keys, terms=terms))
         values: set[str] = set()
         async for chunk in in_chunks(found):
             for _, key_id, name in chunk:
@@ -41,13 +40,13 @@ class PastNames:
 
     async def _project_keys(self) -> dict[int, ProjectKey]:
         """Return the project keys of today's clusters in which the caller may see an app."""
-        keys = await self._ledger.read(reading.read_project_keys)
+        keys = await self._ledger.read(read_project_keys)
         clusters = await self._ledger.cluster_numbers()
         own = [key for key in keys.values() if key.cluster_number == clusters.get(key.plane)]
         return {key.id: key for key in own if self._visibility.sees_project_key(key) is not False}
 
     async def _read_declared(self, facet: str, keys: Collection[int]) -> set[str]:
-        found = await self._ledger.read(partial(reading.find_identities, project_key_ids=keys, terms=IdentityTerms()))
+        found = await self._ledger.read(partial(find_identities, project_key_ids=keys, terms=IdentityTerms()))
         naming = PastNaming(self._view)
         read = naming.service if facet == "service" else naming.environment
         values: set[str] = set()

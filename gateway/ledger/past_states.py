@@ -6,7 +6,7 @@ from sqlalchemy import Connection
 
 from gateway.ledger.coverage import Watched
 from gateway.ledger.records import IdentitySet, StateFilter, StatusCount
-from gateway.ledger.sql.reading import PastAppRow, read_states
+from gateway.ledger.sql.reading.states import PastAppRow, read_states
 
 
 def known_states(

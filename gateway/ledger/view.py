@@ -36,8 +36,27 @@ from gateway.ledger.records import (
 )
 from gateway.ledger.scope import LedgerScope
 from gateway.ledger.service import Ledger, Mode
-from gateway.ledger.sql import counterparts, reading
-from gateway.ledger.sql.reading import EventQuery, IdentityName, IdentityTerms
+from gateway.ledger.sql import counterparts
+from gateway.ledger.sql.reading.deploys import (
+    find_deploy_seq,
+    lacks_deploys,
+    read_attempts,
+    read_deploy_places,
+    read_deploys,
+    read_images,
+    read_operations,
+    read_standing_deploys,
+)
+from gateway.ledger.sql.reading.events import EventQuery, count_events, read_events
+from gateway.ledger.sql.reading.identities import (
+    IdentityName,
+    IdentityTerms,
+    find_identities,
+    find_identity_names,
+    read_identities,
+    read_project_keys,
+)
+from gateway.ledger.sql.reading.states import read_sync_changes
 from gateway.ledger.sql.recorded_order import read_head
 from gateway.ledger.sql.streams import StreamKey
 from gateway.ledger.stored import StoredAttempt, StoredOperation
@@ -106,7 +125,7 @@ class LedgerView:
         lacks_apps = self._ledger.lacks_apps  # Another query may then add apps that are outside this scope.
         clusters = await self._ledger.cluster_numbers()
         project_keys, stored = await self.read(
-            lambda connection: (reading.read_project_keys(connection), read_coverage(connection, clusters))
+            lambda connection: (read_project_keys(connection), read_coverage(connection, clusters))
         )
         own = [key for key in project_keys.values() if key.cluster_number == clusters.get(key.plane)]
         in_scope = [key for key in own if key.plane in planes and scope.admits_project_key(key)]
@@ -178,13 +197,13 @@ class LedgerView:
         terms = IdentityTerms(names, scope.destination_namespaces)
         passing = None
         if scope.tests:
-            identities = await self.read(partial(reading.find_identities, project_key_ids=project_keys, terms=terms))
+            identities = await self.read(partial(find_identities, project_key_ids=project_keys, terms=terms))
             found = [IdentityName(identity.id, identity.project_key.id, identity.name) for identity in identities]
             passing, passes = set[int](), self._identity_test(scope)
             async for some in in_chunks(identities):
                 passing.update(identity.id for identity in some if passes(identity))
         else:
-            found = await self.read(partial(reading.find_identity_names, project_key_ids=project_keys, terms=terms))
+            found = await self.read(partial(find_identity_names, project_key_ids=project_keys, terms=terms))
 
         taken, left = defaultdict[int, list[int]](list), defaultdict[int, list[int]](list)
         async for chunk in in_chunks(found):
@@ -268,8 +287,8 @@ class LedgerView:
         query = EventQuery(chosen.identity_set, set(EventKind if kinds is None else kinds), period)
 
         def read(connection: Connection) -> tuple[int, list[Event]]:
-            count = reading.count_events(connection, query)
-            return count, reading.read_events(connection, query, count, last, first + 1) if count else []
+            count = count_events(connection, query)
+            return count, read_events(connection, query, count, last, first + 1) if count else []
 
         count, events = await self.read(read)
         return CoveredPage(
@@ -300,7 +319,7 @@ class LedgerView:
             places = [_Place(state.sort_key, None, position) for position, state in enumerate(states)]
             page = Page(sorted(places), _PAST_APPS, first, after, stale=False)
             shown = [states[place.position] for place in page.nodes]
-            identities = reading.read_identities(connection, [state.identity_id for state in shown])
+            identities = read_identities(connection, [state.identity_id for state in shown])
             return page, [
                 PastApp(identities[state.identity_id], state.health, state.sync, state.deploy_seq, second)
                 for state in shown
@@ -341,13 +360,13 @@ class LedgerView:
         query = EventQuery(chosen.identity_set, [EventKind.DEPLOYED], period, condition)
 
         def read(connection: Connection) -> CoveredPage[StoredDeploy]:
-            count = reading.count_events(connection, query)
-            found = reading.read_deploy_places(connection, query, count, until_second, first) if count else []
+            count = count_events(connection, query)
+            found = read_deploy_places(connection, query, count, until_second, first) if count else []
             places = [_Place(each.sort_key, from_seconds(each.at), each.seq) for each in found]
             page = Page(sorted(places), _DEPLOYS, first, after, stale=False)
-            stored = reading.read_deploys(connection, [place.position for place in page.nodes])
+            stored = read_deploys(connection, [place.position for place in page.nodes])
             coverage = chosen.coverage(period, needs_watch=False)
-            is_complete = coverage.complete and not reading.lacks_deploys(connection, chosen.identity_set, period)
+            is_complete = coverage.complete and not lacks_deploys(connection, chosen.identity_set, period)
             return CoveredPage(
                 [stored[place.position] for place in page.nodes],
                 lambda position: _DEPLOYS.cursor(page.nodes[position]),
@@ -364,20 +383,20 @@ class LedgerView:
 
     async def stored_deploys(self, seqs: Collection[int]) -> dict[int, StoredDeploy]:
         """Read deploys whatever their project. Check each with `visibility` before it is shown."""
-        return await self.read(partial(reading.read_deploys, seqs=seqs))
+        return await self.read(partial(read_deploys, seqs=seqs))
 
     async def deploy_seq(self, app: App, deploy_id: int) -> int | None:
         """Find a deploy of an app that the caller already holds. Check it with `visibility` before it is shown."""
-        return await self.read(partial(reading.find_deploy_seq, app=app, deploy_id=deploy_id))
+        return await self.read(partial(find_deploy_seq, app=app, deploy_id=deploy_id))
 
     async def images(self, wanted: Sequence[tuple[App, Deploy]]) -> dict[tuple[str, Deploy], tuple[str, ...]]:
         """Find the applied images of deploys that the caller already holds, by app id and deploy."""
-        return await self.read(partial(reading.read_images, wanted=wanted))
+        return await self.read(partial(read_images, wanted=wanted))
 
     async def sync_change_times(self, apps: Sequence[App]) -> list[Timestamp | None]:
         """Return when each app got its present sync status, if the ledger saw that and has watched the app since."""
         chosen = await self.choose(LedgerScope({"plane": {app.plane for app in apps}}), apps)
-        read = partial(reading.read_sync_changes, identity_set=chosen.identity_set, names={app.name for app in apps})
+        read = partial(read_sync_changes, identity_set=chosen.identity_set, names={app.name for app in apps})
         seen = {change[:-1]: change.at for change in await self.read(read)}
         gap_ends = chosen.watched.last_gap_ends()
         times: list[Timestamp | None] = []
@@ -403,13 +422,13 @@ class LedgerView:
         ]
 
     async def standing_deploys(self, release_seqs: Collection[int]) -> dict[int, int]:
-        return await self.read(partial(reading.read_standing_deploys, release_seqs=release_seqs))
+        return await self.read(partial(read_standing_deploys, release_seqs=release_seqs))
 
     async def attempts(self, wanted: list[tuple[Event, StoredAttempt]]) -> list[StoredDeploy]:
-        return await self.read(partial(reading.read_attempts, wanted=wanted))
+        return await self.read(partial(read_attempts, wanted=wanted))
 
     async def operations(self, wanted: list[tuple[int, StoredOperation]]) -> list[Operation]:
-        return await self.read(partial(reading.read_operations, wanted=wanted))
+        return await self.read(partial(read_operations, wanted=wanted))
 
 
 def _cursor_seconds(time: str) -> int:

@@ -18,7 +18,7 @@ from sqlalchemy import select
 from gateway.errors import SourceUnavailable, StartupError
 from gateway.ledger.location import parse_location
 from gateway.ledger.sql import schema, tables
-from gateway.ledger.sql.reading import read_deploys
+from gateway.ledger.sql.reading.deploys import read_deploys
 from gateway.ledger.sql.schema import Refused, prepare
 from gateway.ledger.sql.writing import try_writing
 from tests.ledger import formats

@@ -10,7 +10,7 @@ from gateway.delivery.failures import AnalyzedDeploy, Degradation, FailureEviden
 from gateway.delivery.records import Rules
 from gateway.ledger.records import AnalysisStatus, EventKind, IdentitySet, Period, from_seconds
 from gateway.ledger.sql.database import among
-from gateway.ledger.sql.reading import during, selected
+from gateway.ledger.sql.reading.selection import during, selected
 from gateway.ledger.sql.tables import (
     DAY,
     apps,

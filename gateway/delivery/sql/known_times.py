@@ -10,7 +10,8 @@ from gateway.delivery.known_days import Span
 from gateway.delivery.sql.figures import in_period
 from gateway.ledger.records import PALETTE_KINDS, AnalysisStatus, IdentitySet, Period
 from gateway.ledger.sql.database import among, read_numbers
-from gateway.ledger.sql.reading import during, read_project_keys, selected
+from gateway.ledger.sql.reading.identities import read_project_keys
+from gateway.ledger.sql.reading.selection import during, selected
 from gateway.ledger.sql.tables import apps, events, judgements, missing_deploys
 
 

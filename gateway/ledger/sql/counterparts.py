@@ -16,7 +16,7 @@ from gateway.ledger.counterparts import NO_COUNTERPART, CounterpartObservation
 from gateway.ledger.records import PALETTE_GAP, PALETTE_KINDS, PALETTE_STATE, EventKind, IdentitySet, PastApp, Period
 from gateway.ledger.sql.database import among
 from gateway.ledger.sql.earlier import event_key
-from gateway.ledger.sql.reading import during, selected
+from gateway.ledger.sql.reading.selection import during, selected
 from gateway.ledger.sql.streams import Stream, in_its_namespaces, open_stream
 from gateway.ledger.sql.tables import DAY, apps, events, realms, streams
 from gateway.ledger.sql.writing import Lock, add_to_counts, locked

@@ -11,7 +11,7 @@ from sqlalchemy import Connection, select
 from gateway.errors import BadUserInput
 from gateway.ledger.cursors import NO_ROW, START_AGAIN, Position, position_after, position_of, read_cursor
 from gateway.ledger.records import STATE, Event
-from gateway.ledger.sql.reading import to_events
+from gateway.ledger.sql.reading.events import to_events
 from gateway.ledger.sql.tables import events, ledger
 
 _EVENTS_AT_ONCE = 200
