@@ -141,16 +141,38 @@ def test_erasing_that_failed_at_the_start_is_tried_again(home, tmp_path, monkeyp
     upgrading.live(home)
     upgrading.restore_for(home, url)
 
-    async def fail_once(file, statement):
+    async def fail_once(file, statement, **options):
         if failures:
             raise failures.pop()
-        return await run_on_file(file, statement)
+        return await run_on_file(file, statement, **options)
 
     monkeypatch.setattr("gateway.ledger.sql.remasking.run_on_file", fail_once)
     monkeypatch.setattr("gateway.ledger.retention._FIRST_RETRY_SECONDS", 0)
     with serving(ledger=url, **SETTINGS, **home.settings):
         wait_for("the warning", lambda: "will be rewritten later" in caplog.text)
         wait_for("the erasing", lambda: stored_rows(url, select(tables.ledger.c.remask_after_app)) == [(None,)])
+
+
+def test_erasing_gives_way_to_a_reader_and_does_not_copy_the_file_meanwhile(home, tmp_path, monkeypatch, caplog):
+    url, statements = f"sqlite:///{tmp_path}/ledger.db", []
+    upgrading.live(home)
+    upgrading.restore_for(home, url)
+    opened(url)
+
+    def run_and_note(file, statement, **options):
+        statements.append(statement)
+        return run_on_file(file, statement, **options)
+
+    monkeypatch.setattr("gateway.ledger.sql.remasking.run_on_file", run_and_note)
+    monkeypatch.setattr("gateway.ledger.retention._FIRST_RETRY_SECONDS", 0)
+    with closing(sqlite3.connect(tmp_path / "ledger.db")) as reader:
+        reader.execute("BEGIN")
+        reader.execute("SELECT count(*) FROM apps").fetchall()
+        with serving(ledger=url, **SETTINGS, **home.settings) as client:
+            wait_for("the second try", lambda: caplog.text.count("another process is reading it") == 2)
+            assert outline(settled(client)) == outline(recorded_answer())
+    assert "VACUUM" not in statements
+    assert "no answer in time" not in caplog.text
 
 
 def test_streams_of_two_clusters_are_told_apart_by_their_projects(url):

@@ -33,11 +33,11 @@ class HeldFile:
             )
 
 
-async def run_on_file(file: Path, statement: str, *parameters: str) -> list[Any]:
+async def run_on_file(file: Path, statement: str, *parameters: str, lock_seconds: int = _LOCK_SECONDS) -> list[Any]:
     """Run a long statement on a connection of its own, outside any transaction. Cancelling interrupts it."""
     with closing(
         sqlite3.connect(
-            f"{file.as_uri()}?mode=rw", _LOCK_SECONDS, isolation_level=None, check_same_thread=False, uri=True
+            f"{file.as_uri()}?mode=rw", lock_seconds, isolation_level=None, check_same_thread=False, uri=True
         )
     ) as connection:
         running = asyncio.create_task(asyncio.to_thread(lambda: connection.execute(statement, parameters).fetchall()))

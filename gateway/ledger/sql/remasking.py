@@ -7,6 +7,7 @@ import logging
 import sqlite3
 from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
@@ -26,6 +27,7 @@ from gateway.ledger.whole_masks import WholeRemasker
 log = logging.getLogger(__name__)
 
 _APPS_AT_ONCE = 20
+_READER_WAIT_SECONDS = 2  # Every write waits meanwhile.
 _ONLY_ERASING_LEFT = -1  # in `ledger.remask_after_app`
 
 
@@ -55,15 +57,26 @@ async def erase_old_text(database: Database) -> None:
         return
     if file := database.location.file:
         try:
-            await run_on_file(file, "VACUUM")
-            is_busy = (await run_on_file(file, "PRAGMA wal_checkpoint(TRUNCATE)"))[0][0]
-            failure = "another process is reading it" if is_busy else None
+            failure = None if await _rewrite(file) else "another process is reading it"
         except sqlite3.Error as error:
             failure = str(error)
         if failure:
             log.warning("%s may hold text from before its masking, and will be rewritten later: %s", file, failure)
             return
     await database.write(lambda connection: connection.execute(update(ledger).values(remask_after_app=None)).close())
+
+
+async def _rewrite(file: Path) -> bool:
+    """Return whether it worked. While a reader holds the log, each VACUUM would add a copy of the file to it."""
+    if not await _empty_log(file):
+        return False
+    await run_on_file(file, "VACUUM")
+    return await _empty_log(file)
+
+
+async def _empty_log(file: Path) -> bool:
+    ((is_busy, _, _),) = await run_on_file(file, "PRAGMA wal_checkpoint(TRUNCATE)", lock_seconds=_READER_WAIT_SECONDS)
+    return not is_busy
 
 
 def _mask_next_apps(connection: Connection, redactor: Redactor) -> bool:
