@@ -28,8 +28,10 @@ class Board:
     def open(self, screen="", **view):
         self.page.goto(f"{self.url}/board/{screen}?{urlencode(view, doseq=True)}".removesuffix("?"))
 
-    def view(self):
-        return {name: ",".join(values) for name, values in parse_qs(urlsplit(self.page.url).query).items()}
+    def has_view(self, view):
+        """Waits until the address holds just this view. A dialog, for one, is gone before its `close` event comes."""
+        wanted = {name: [value] for name, value in view.items()}
+        self.page.wait_for_url(lambda url: parse_qs(urlsplit(url).query) == wanted, wait_until="commit")
 
     def press(self, name):
         self.page.get_by_role("button", name=name).click()

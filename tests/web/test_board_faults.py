@@ -225,4 +225,4 @@ def test_versions_that_are_not_known_may_differ_and_the_app_that_differs_is_comp
         board.lists("bank", "shop")
         expect(board.row("bank")).to_contain_text(re.compile("not known.*Sync not known.*May differ from staging"))
         board.follow("Differs from staging")
-        assert board.view()["to"].endswith("/shop-us")
+        expect(board.page).to_have_url(re.compile("[?&]to=[^&]*(/|%2F)shop-us(&|$)"))

@@ -51,7 +51,7 @@ def test_fleet_puts_what_needs_attention_first_and_its_counts_filter(board, demo
     board.lists(*troubled)
     board.press("1 Degraded")
     board.lists("shop-checkout")
-    assert board.view() == {"attention": "1", "sort": "NAME", "health": "Degraded"}
+    board.has_view({"attention": "1", "sort": "NAME", "health": "Degraded"})
 
     board.page.go_back()
     board.lists(*troubled)
@@ -110,7 +110,7 @@ def test_a_time_is_typed_in_the_readers_zone_and_linked_in_utc(browser, demo):
         board.shows("Something may be missing.", "No app is known to match")
         expect(board.page.get_by_label("Time, in your zone")).to_have_value(re.compile("2020-01-01T05:30"))
         board.page.get_by_label("Time, in your zone").fill("2020-07-01T12:00")
-        assert board.view() == {"at": "2020-07-01T06:30:00Z"}
+        board.has_view({"at": "2020-07-01T06:30:00Z"})
 
 
 def test_app_gives_the_cause_then_the_commit_and_the_diff(board):
@@ -183,7 +183,7 @@ def test_services_shows_what_awaits_promotion(board):
     expect(board.dialog).to_contain_text('"256Mi" → "512Mi"')
     board.page.keyboard.press("Escape")
     expect(board.dialog).to_have_count(0)
-    assert board.view() == {"show": "differing"}
+    board.has_view({"show": "differing"})
 
 
 def linked_request(board, position=0):
@@ -226,7 +226,7 @@ def test_preview_lists_the_risks_first_and_explains_a_wrong_branch(board):
     board.press("Preview")
     board.shows("refs/pull/12/head")
     expect(apps).to_have_count(0)
-    assert board.view() == {"repo": REPO, "revision": "refs/pull/12/head"}
+    board.has_view({"repo": REPO, "revision": "refs/pull/12/head"})
 
 
 @pytest.mark.parametrize(("viewport", "scheme"), [(DESKTOP, "light"), (PHONE, "dark")], ids=["desktop", "phone"])
