@@ -46,6 +46,7 @@ def with_paths(item, paths, synced_at="2026-01-01T12:00:00Z"):
     return annotated(item, {"argocd.argoproj.io/manifest-generate-paths": paths})
 
 
+@pytest.mark.slow
 def test_only_an_edit_that_argo_cd_may_still_overlook_is_in_doubt(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", tools.environment()["PATH"])
     git = repository(tmp_path)
