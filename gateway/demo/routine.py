@@ -25,6 +25,7 @@ class Happening(NamedTuple):
     health: str | None = None
     failure: str | None = None  # the message of a sync that failed
     sync: str | None = None
+    stops_auto_sync: bool = False
 
 
 class Routine(NamedTuple):

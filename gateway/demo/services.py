@@ -45,7 +45,10 @@ class Service:
             age, message = self.state.failure
             yield Happening(age, failure=message)
         if self.rolled_back:
+            yield Happening(self.rolled_back + 20, health="Degraded")
+            yield Happening(self.rolled_back + 1, stops_auto_sync=True)
             yield Happening(self.rolled_back, sync=self.state.sync)  # A deploy of the same age is played first.
+            yield Happening(self.rolled_back, health=self.state.health)
         elif self.pending:
             yield Happening(min(self.releases) - 1, sync=self.state.sync)
         elif self.state.comparison_error:

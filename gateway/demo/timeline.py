@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from gateway.demo.argocd import SYNCED_RESOURCES, Manifest
+from gateway.demo.argocd import AUTOMATED, SYNCED_RESOURCES, Manifest
 from gateway.demo.history import Past
 from gateway.demo.routine import Happening
 from gateway.ledger.observations import Observation, observe
@@ -50,6 +50,8 @@ def _states(past: Past, app: Manifest, happenings: Sequence[Happening]) -> Itera
     app = app | {"metadata": app["metadata"] | {"creationTimestamp": created}}
     last_operation = app["status"]["operationState"]
     spec = app["spec"] | _sources(history[0])
+    if any(happening.stops_auto_sync for happening in happenings):
+        spec["syncPolicy"] = AUTOMATED
     status: Manifest = {"health": {"status": "Missing"}, "sync": {"status": "OutOfSync"}}
     yield _State(created, app | {"spec": spec, "status": status})
 
@@ -67,10 +69,12 @@ def _states(past: Past, app: Manifest, happenings: Sequence[Happening]) -> Itera
             status = status | {"health": {"status": step.health, "lastTransitionTime": time}}
         elif step.sync:
             status = status | {"sync": {"status": step.sync}}
+        elif step.stops_auto_sync:
+            spec = spec | {"syncPolicy": {}}
         elif step.failure:
             is_last = last_operation.get("finishedAt") == time
             status = status | {"operationState": last_operation if is_last else _failed(past, step, spec)}
-        is_deletion = isinstance(step, Happening) and not (step.health or step.sync or step.failure)
+        is_deletion = isinstance(step, Happening) and step == Happening(step.age)
         yield _State(time, app | {"spec": spec, "status": status}, is_deletion)
 
 

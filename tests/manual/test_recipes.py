@@ -332,6 +332,16 @@ def test_the_timeline_of_an_incident(answer):
     events, apps = answer(EXAMPLES["Timeline"], since=(now - timedelta(hours=4)).isoformat(), until=now.isoformat())
     assert {("DEPLOYED",), ("SYNC_FAILED",)} <= set(rows(events["nodes"], "kind"))
     assert "payments-api" in names(apps)
+    story = [event for event in reversed(events["nodes"]) if event["subject"]["name"] == "payments-api"]
+    assert [(event["kind"], event["subject"]["health"]) for event in story] == [
+        ("DEPLOYED", "Healthy"),
+        ("HEALTH_CHANGED", "Degraded"),
+        ("SPEC_CHANGED", "Degraded"),
+        ("DEPLOYED", "Degraded"),
+        ("SYNC_STATUS_CHANGED", "Degraded"),
+        ("HEALTH_CHANGED", "Healthy"),
+    ]
+    assert ("spec.syncPolicy.automated.selfHeal", None) in rows(story[2]["changes"], "path", "after")
 
 
 def test_the_preview_of_the_demos_proposal(answer):
