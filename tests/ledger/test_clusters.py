@@ -175,7 +175,7 @@ def test_retention_does_not_wait_an_hour_for_a_cluster_that_answers_late(home, k
             settled(client, lambda found: not counts(found)["SYNC_FAILED"])
 
 
-def test_retention_waits_for_no_other_watch_and_no_counterpart(home, kubernetes, tmp_path, monkeypatch):
+def test_retention_waits_for_no_other_watch_no_counterpart_and_no_later_write(home, kubernetes, tmp_path, monkeypatch):
     stuck, catch_up = Namespace(kubernetes), Recorder._catch_up
     stuck.app("waiting")
     ledger = f"sqlite:///{tmp_path}/l.db"
@@ -187,8 +187,13 @@ def test_retention_waits_for_no_other_watch_and_no_counterpart(home, kubernetes,
     def has_failed_syncs():
         return any(row.kind == EventKind.SYNC_FAILED.value for row in stored_rows(ledger, select(events.c.kind)))
 
-    def catch_up_unless_stuck(recorder, target):
-        return asyncio.Event().wait() if recorder.key.namespace == stuck.name else catch_up(recorder, target)
+    async def hang(*_):
+        await asyncio.Event().wait()
+
+    async def catch_up_unless_stuck(recorder, target):
+        stream = await (hang if recorder.key.namespace == stuck.name else catch_up)(recorder, target)
+        recorder._append = hang
+        return stream
 
     assert has_failed_syncs()
     monkeypatch.setattr(Recorder, "_catch_up", catch_up_unless_stuck)
