@@ -169,7 +169,7 @@ def test_erasing_gives_way_to_a_reader_and_does_not_copy_the_file_meanwhile(home
         reader.execute("BEGIN")
         reader.execute("SELECT count(*) FROM apps").fetchall()
         with serving(ledger=url, **SETTINGS, **home.settings) as client:
-            wait_for("the second try", lambda: caplog.text.count("another process is reading it") == 2)
+            wait_for("the second try", lambda: caplog.text.count("later: it is in use") == 2)
             assert outline(settled(client)) == outline(recorded_answer())
     assert "VACUUM" not in statements
     assert "no answer in time" not in caplog.text

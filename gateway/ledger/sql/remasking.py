@@ -57,7 +57,7 @@ async def erase_old_text(database: Database) -> None:
         return
     if file := database.location.file:
         try:
-            failure = None if await _rewrite(file) else "another process is reading it"
+            failure = None if await _rewrite(file) else "it is in use"
         except sqlite3.Error as error:
             failure = str(error)
         if failure:
