@@ -155,7 +155,6 @@ class CounterpartRecorder:
             noted, now, is_current = self._noted, int(time.time()), self.is_current
             if self._needs_comparing and self._is_watching:
                 noted = self._finished  # More has changed meanwhile, which the next round compares.
-            await self._recorder.wait_until_written()
             await self._write_queue(stream, now if is_current else None)
         self._finished = noted
         progress, self._progress = self._progress, asyncio.Event()
@@ -194,7 +193,9 @@ class CounterpartRecorder:
                     self._queue.append(self._observation(app)._replace(is_confirmed=True))
 
     async def _write_queue(self, stream: Stream, watched_until: int | None = None) -> None:
+        """Write what is queued now. What comes during the wait is left for later, since its app may not be written."""
         remaining = len(self._queue)
+        await self._recorder.wait_until_written()
         while remaining or watched_until:
             batch = list(islice(self._queue, min(remaining, _BATCH_OBSERVATIONS)))
             remaining -= len(batch)

@@ -1,5 +1,6 @@
 """Recording Palette counterparts from a real API server, which has provider-palette's definitions."""
 
+import asyncio
 import time
 
 import pytest
@@ -156,3 +157,26 @@ def test_two_replicas_record_each_change_once_and_subscribers_follow_the_filter(
         first, second = (settled(client, has("PALETTE_CHANGED", 3), kind=KIND) for client in (one, other))
     assert changes(first) == [{"palette.ready": False}, {"palette.ready": True}, {"palette.profile.version": "1.1.0"}]
     assert first["nodes"] == second["nodes"]
+
+
+def test_counterparts_of_apps_made_while_the_ledger_is_behind_are_not_put_off(server, url, monkeypatch):
+    monkeypatch.setattr("gateway.ledger.counterpart_recorder.HEARTBEAT_SECONDS", 3600)  # What is put off stays so.
+    home, names = Counterpart(server).home, [f"new-{number}" for number in range(12)]
+    for name in names:
+        notes = {"gitops-gateway/application": f"{home.name}/{name}"}
+        parameters = {"name": name, "applicationProfileUid": "web", "config": [{"clusterContext": "project"}]}
+        send(server, "POST", palette(name, home.name, annotations=notes, forProvider=parameters))
+    with serving(ledger=url, **home.settings) as client:
+        settled(client, kind=KIND)
+        ledger = client.gateway.services.ledger
+
+        async def write_slowly(*arguments, **options):
+            await asyncio.sleep(0.3)
+            return await ledger.write(*arguments, **options)
+
+        monkeypatch.setattr(ledger.recorders[0], "_write", write_slowly)
+        for name in names:
+            home.app(name)
+            time.sleep(0.1)
+        found = settled(client, has("PALETTE_CHANGED", len(names)), kind=KIND)
+        assert sorted(event["subject"]["name"] for event in found["nodes"]) == sorted(names)
